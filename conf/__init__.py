@@ -1,0 +1,1 @@
+"""The YAML configs, shipped as the package sentilab.conf."""

@@ -1,0 +1,22 @@
+# Later entries win. src/sentilab/config.py holds every key with its default.
+defaults:
+  - schema
+  - _self_
+  - data: imdb
+  - tokenizer: bert
+  - model: reference
+  - trainer: reference
+  - recipe: fast
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+hydra:
+  job:
+    name: train
+    chdir: false
+  # Left empty, each becomes a new folder under outputs/.
+  run:
+    dir: ""
+  sweep:
+    dir: ""

@@ -1,0 +1,2 @@
+# Synthetic reviews from a seeded generator.
+source: demo

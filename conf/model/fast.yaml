@@ -1,0 +1,12 @@
+d_model: 64
+num_heads: 2
+d_ff: 128
+positions: relative
+norm: pre
+pooling: attention
+window: 32
+embedding_std: 0.1
+ngram_buckets: 1048576
+ngram_width: 8
+dropout: 0.0
+attention_dropout: 0.0

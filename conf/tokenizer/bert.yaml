@@ -1,0 +1,2 @@
+# bert-base-uncased, the default in config.py. For another, set tokenizer.name.
+{}

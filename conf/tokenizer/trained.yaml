@@ -1,0 +1,2 @@
+# A BPE vocabulary learned from the training and unlabeled text.
+name: trained

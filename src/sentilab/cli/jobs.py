@@ -1,0 +1,128 @@
+"""From overrides to checked jobs, before Hydra writes anything."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import cast
+
+import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from sentilab.cli.overrides import literal
+from sentilab.config import Config, check, flatten
+from sentilab.errors import UserError
+
+CONF = "sentilab.conf"
+GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer")
+ConfigStore.instance().store(name="schema", node=Config)
+
+
+@dataclass
+class Job:
+    config: Config
+    choices: dict[str, str]  # experiment and recipe
+    folder: Path | None  # None: pick a new one
+    subfolder: str  # within a sweep's folder
+
+
+def group_options(group: str) -> list[str]:
+    names = (entry.name for entry in (files(CONF) / group).iterdir())
+    return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
+
+
+def search_path_override(config_dir: Path) -> str:
+    if not config_dir.is_dir():
+        raise UserError(f"--config-dir {config_dir} is not a folder.")
+    for group in GROUPS:
+        for option in group_options(group):
+            if (file := config_dir / group / f"{option}.yaml").exists():
+                raise UserError(f"{file} would lose to the built-in {group}={option}. Rename it.")
+    return f"hydra.searchpath=[{literal(f'file://{config_dir.absolute()}')}]"
+
+
+def to_config(composed: DictConfig) -> Config:
+    """The checked dataclasses, with paths that mean the same from any folder."""
+    config = cast(Config, OmegaConf.to_object(composed))
+    check(config)
+    data = config.data
+    if data.path is None and data.source == "imdb":
+        data.path = os.environ.get("IMDB_PATH") or None
+    if data.path is not None:
+        data.path = _anchored(data.path)
+    config.tokenizer.name = _anchored(config.tokenizer.name)
+    return config
+
+
+def _anchored(name: str) -> str:
+    """A path made absolute. What does not exist may be a hub id, and stays as it is."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if name and name != "trained" and path.exists() else name
+
+
+def plan(overrides: list[str], sweeping: bool) -> list[Job]:
+    with _explaining(), hydra.initialize_config_module(CONF, version_base="1.3"):
+        if not sweeping:
+            return [_job(overrides, None)]
+        parsed = OverridesParser.create().parse_overrides(overrides)
+        (combinations,) = BasicSweeper.split_arguments(parsed, None)
+        return [_job(combination, number) for number, combination in enumerate(combinations)]
+
+
+def _job(overrides: list[str], number: int | None) -> Job:
+    composed = hydra.compose("config", overrides, return_hydra_config=True)
+    composed.hydra.job.num = number or 0
+    composed.hydra.job.id = str(number or 0)
+    HydraConfig.instance().set_config(composed)
+    settings = composed.hydra
+    folder = settings.run.dir if number is None else settings.sweep.dir
+    return Job(
+        to_config(hydra.compose("config", overrides)),
+        recorded_choices(settings),
+        Path(folder) if folder else None,
+        "" if number is None else str(settings.sweep.subdir),
+    )
+
+
+def recorded_overrides(settings: DictConfig) -> list[str]:
+    return cast(list[str], OmegaConf.to_container(settings.overrides.task, resolve=False))
+
+
+def recorded_choices(settings: DictConfig) -> dict[str, str]:
+    choices = settings.runtime.choices
+    return {group: choices[group] for group in ("experiment", "recipe") if choices.get(group)}
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except MissingConfigException as error:
+        options = f" Choose from: {', '.join(error.options)}." if error.options else ""
+        raise UserError(f"There is no config {error.missing_cfg_file!r}.{options}") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        raise UserError(_explain(error)) from error
+
+
+def _explain(error: Exception) -> str:
+    message = str(error).strip()
+    if unknown := re.match(r"Could not override '([^']+)'", message):
+        known = [*flatten(Config()), *GROUPS, "resume"]
+        close = difflib.get_close_matches(unknown[1], known, n=1)
+        close += [key for key in known if key.endswith(f".{unknown[1]}")]
+        hint = f"Did you mean {close[-1]}?" if close else "`train --cfg job` lists them all."
+        return f"There is no setting {unknown[1]}. {hint}"
+    if message.startswith("Ambiguous value"):
+        return f"{message.splitlines()[0]}. To sweep over several values, add -m."
+    causes = [error, error.__cause__]
+    return ": ".join(str(cause).strip().split("\n")[0] for cause in causes if str(cause or ""))

@@ -1,0 +1,35 @@
+"""From the words that a user types to overrides that Hydra's grammar accepts."""
+
+import re
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from sentilab.errors import UserError
+
+FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
+PATH_KEYS = {"data.path", "tokenizer.name"} | FOLDER_KEYS
+TEXT_KEYS: set[str] = set()
+
+
+def literal(text: str, interpolate: bool = False) -> str:
+    """`text` as a Hydra value that means exactly that text."""
+    if not interpolate:
+        text = re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + r"\${", text)
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def for_hydra(override: str, sweeping: bool) -> str:
+    """Quote paths and free text, so that the shell's quoting is all that a user needs."""
+    key, equals, value = override.partition("=")
+    if not equals and not key.startswith("~"):
+        raise UserError(f"{override!r} is not a setting. Write KEY=VALUE, or see `train --help`.")
+    name = key.lstrip("+")
+    quoted_already = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
+    if name not in PATH_KEYS | TEXT_KEYS or value == "null" or quoted_already:
+        return override
+    if name in FOLDER_KEYS:  # Hydra's own, in which ${now:...} is usual
+        return f"{key}={literal(str(Path(value).expanduser()), interpolate=True)}"
+    several = sweeping and value.strip(",") and not Path(value).expanduser().exists()
+    values = value.split(",") if several else [value]
+    return f"{key}={','.join(map(literal, values))}"

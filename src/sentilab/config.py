@@ -1,0 +1,193 @@
+"""Every setting, with its default and its legal values.
+
+The defaults are the tutorial's. The YAML files in conf/ state only what differs from them.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, TypeVar
+
+from sentilab.errors import UserError
+
+MAX_LENGTH = 16_384
+T = TypeVar("T")
+
+
+def one_of(default: str | None, *others: str) -> Any:
+    return field(default=default, metadata={"choices": (default, *others)})
+
+
+def number(default: float | None, low: float, high: float = math.inf) -> Any:
+    """A setting with low <= value < high."""
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass
+class DataConfig:
+    source: str = one_of("imdb", "demo")
+    path: str | None = None  # replaces the source
+    seed: int = number(42, 0, 2**32)
+    train_size: int | None = number(None, 2)  # validation rows included; null takes all
+    test_size: int | None = number(None, 1)
+    val_size: float = number(0, 0)  # a share of the training rows if below 1, else a count
+    unlabeled: bool = False
+    unlabeled_size: int | None = number(None, 0)
+    max_length: int = number(256, 4, MAX_LENGTH + 1)
+    truncation: str = one_of("head", "ends")
+    strip_breaks: bool = False  # read <br /> as a space
+    keep_padding: bool = False
+
+
+@dataclass
+class TokenizerConfig:
+    name: str = "google-bert/bert-base-uncased"  # a hub id, a folder, or "trained"
+    vocab_size: int = number(8000, 16, 2**20)  # of a trained tokenizer
+
+
+@dataclass
+class ModelConfig:
+    kind: str = one_of("transformer", "nbsvm")
+    d_model: int = number(128, 2)
+    num_heads: int = number(8, 1)
+    num_layers: int = number(2, 1)
+    d_ff: int | None = number(None, 1)  # null means 4 * d_model
+    positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
+    norm: str = one_of("post", "pre")
+    ffn: str = one_of("relu", "gelu", "swiglu")
+    pooling: str = one_of("mean", "attention")
+    window: int = number(0, 0, MAX_LENGTH + 1)  # 0 attends to the whole text
+    scale_embeddings: bool = False
+    embedding_std: float = number(1.0, 1e-6)
+    ngram_buckets: int = number(0, 0, 2**26)  # rows for hashed 2- and 3-grams; 0 turns them off
+    ngram_width: int = number(16, 1)
+    dropout: float = number(0.1, 0, 1)
+    attention_dropout: float = number(0.1, 0, 1)
+    ffn_dropout: float = number(0.0, 0, 1)
+    gradient_checkpointing: bool = False
+
+    @property
+    def ffn_width(self) -> int:
+        return self.d_ff or 4 * self.d_model
+
+
+@dataclass
+class TrainerConfig:
+    epochs: float | None = number(12, 1e-6)  # null: as many as token_budget pays for
+    token_budget: int = number(10_000_000, 1)
+    batch_size: int = number(16, 1)
+    accumulation: int = number(1, 1)
+    optimizer: str = one_of("adam", "adamw")
+    lr: float = number(1e-4, 1e-12)
+    embedding_lr: float | None = number(None, 0)  # set: embeddings get sparse Adagrad updates
+    weight_decay: float = number(0.0, 0)
+    schedule: str = one_of("constant", "linear", "cosine")
+    warmup: float = number(0.0, 0, 1)  # share of all steps
+    clip_norm: float | None = number(None, 1e-12)
+    token_masking: float = number(0.0, 0, 1)
+    snippets: float = number(0.0, 0, 8)  # short excerpts added to a batch, for each of its rows
+    keep: str = one_of("last", "best")
+    patience: int | None = number(None, 1)
+    test_every_epoch: bool = False
+    device: str = one_of("auto", "cpu", "cuda", "mps")
+    precision: str = one_of("auto", "fp32", "bf16", "native")
+    threads: int | None = number(None, 1, 4097)
+    checkpoint_minutes: float = number(3.0, 0)
+    log_every: int = number(50, 1)
+
+
+@dataclass
+class StageConfig:
+    """A training step before the last one. What it does not set comes from `trainer`."""
+
+    token_budget: int = number(0, 0)  # 0 leaves the step out
+    lr: float = number(2e-3, 1e-12)
+    embedding_lr: float = number(0.1, 0)
+
+
+@dataclass
+class StepsConfig:
+    """What a recipe does before it trains the classifier."""
+
+    word_vectors: bool = False
+    linear_teacher: bool = False
+    topics: int = number(0, 0, 4097)  # width of the topic teacher; 0 leaves it out
+    pretrain: StageConfig = field(default_factory=StageConfig)
+    neural_teacher: StageConfig = field(default_factory=StageConfig)
+
+
+@dataclass
+class Config:
+    seed: int = number(0, 0, 2**32)
+    data: DataConfig = field(default_factory=DataConfig)
+    tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    trainer: TrainerConfig = field(default_factory=TrainerConfig)
+    steps: StepsConfig = field(default_factory=StepsConfig)
+
+
+def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
+    """Rebuild nested dataclasses. A key that `values` lacks keeps its default."""
+    types = {item.name: item.type for item in fields(schema)}  # type: ignore[arg-type]
+    built = dict(values)
+    for key, value in values.items():
+        section = types.get(key)
+        if isinstance(section, type) and is_dataclass(section):
+            built[key] = from_dict(section, value)
+    return schema(**built)
+
+
+def flatten(config: Any) -> dict[str, Any]:
+    """{"model.d_model": 128, ...}"""
+    return {key: value for key, value, _ in _settings(config)}
+
+
+def _settings(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Mapping[str, Any]]]:
+    for item in fields(config):
+        value = getattr(config, item.name)
+        if is_dataclass(value):
+            yield from _settings(value, f"{prefix}{item.name}.")
+        else:
+            yield prefix + item.name, value, item.metadata
+
+
+def check(config: Config) -> None:
+    """Refuse settings that cannot work, whatever the data."""
+    for key, value, rules in _settings(config):
+        if "choices" in rules and value not in rules["choices"]:
+            choices = ", ".join(filter(None, rules["choices"]))
+            raise UserError(f"{key}={value} is not one of: {choices}.")
+        if "range" in rules and value is not None:
+            low, high = rules["range"]
+            if not low <= value < high:
+                limit = f" and below {high}" if high < math.inf else ""
+                raise UserError(f"{key}={value} is out of range: use at least {low}{limit}.")
+    for broken, message in _conflicts(config):
+        if broken:
+            raise UserError(message)
+
+
+def _conflicts(config: Config) -> Iterator[tuple[bool, str]]:
+    data, model, trainer = config.data, config.model, config.trainer
+    yield (
+        model.d_model % model.num_heads != 0,
+        f"model.num_heads={model.num_heads} does not divide model.d_model={model.d_model}.",
+    )
+    yield (
+        model.positions == "rotary" and model.d_model // model.num_heads % 2 == 1,
+        "model.positions=rotary needs an even head width, model.d_model / model.num_heads.",
+    )
+    yield model.window % 2 == 1, f"model.window={model.window} must be even."
+    yield (
+        data.val_size >= 1 and data.val_size % 1 != 0,
+        f"data.val_size={data.val_size} must be a share below 1 or a whole number of rows.",
+    )
+    yield (
+        data.train_size is not None and data.val_size >= data.train_size,
+        f"data.val_size={data.val_size:g} leaves none of data.train_size={data.train_size} "
+        "to train on.",
+    )
+    yield (
+        data.val_size == 0 and (trainer.keep == "best" or trainer.patience is not None),
+        "trainer.keep=best and trainer.patience need validation rows: set data.val_size=0.1.",
+    )

@@ -1,0 +1,1 @@
+"""Sources -> splits -> tokens -> batches."""

@@ -1,0 +1,88 @@
+"""Token rows in padded batches."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from sentilab.data.tokens import TokenRows
+
+SCORING_TOKENS = 8192  # a batch's activations then stay in the CPU's cache
+
+
+@dataclass
+class Batch:
+    ids: Tensor  # [B, L], zeros after each text's end
+    lengths: Tensor  # [B]
+    targets: Tensor  # [B] classes, or [B, classes] probabilities
+
+    def split(self, size: int) -> Iterator["Batch"]:
+        parts = (tensor.split(size) for tensor in (self.ids, self.lengths, self.targets))
+        for ids, lengths, targets in zip(*parts, strict=True):
+            yield Batch(ids[:, : max(1, int(lengths.max()))], lengths, targets)
+
+
+def pad(rows: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
+    """-> ids [B, L] and lengths [B]"""
+    lengths = [len(row) for row in rows]
+    ids = np.zeros((len(rows), max(1, *lengths)), dtype=np.int64)
+    for padded, row in zip(ids, rows, strict=True):
+        padded[: len(row)] = row
+    return torch.from_numpy(ids), torch.tensor(lengths)
+
+
+@dataclass
+class Examples(Dataset):
+    tokens: TokenRows
+    targets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.tokens[index], self.targets[index]
+
+
+def collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
+    rows, targets = zip(*examples, strict=True)
+    return Batch(*pad(rows), torch.from_numpy(np.stack(targets)))
+
+
+class ShuffledBatches(Sampler[list[int]]):
+    """Every batch of a training step. Each follows from the seed and its position alone."""
+
+    def __init__(self, rows: int, batch_size: int, epochs: float, seed: int) -> None:
+        self.rows, self.batch_size, self.seed = rows, batch_size, seed
+        self.per_epoch = math.ceil(rows / batch_size)
+        self.total = math.ceil(epochs * self.per_epoch)
+        self.start = 0
+
+    def __len__(self) -> int:
+        return self.total - self.start
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = None
+        for position in range(self.start, self.total):
+            epoch, index = divmod(position, self.per_epoch)
+            if order is None or index == 0:
+                order = np.random.default_rng([self.seed, epoch]).permutation(self.rows)
+            yield order[index * self.batch_size : (index + 1) * self.batch_size].tolist()
+
+
+def training_loader(examples: Examples, batch_size: int, epochs: float, seed: int) -> DataLoader:
+    sampler = ShuffledBatches(len(examples), batch_size, epochs, seed)
+    return DataLoader(examples, batch_sampler=sampler, collate_fn=collate)
+
+
+def batches_by_length(rows: TokenRows, tokens: int = SCORING_TOKENS) -> Iterator[list[int]]:
+    """Indices of rows of like length, about `tokens` to a batch, the longest first."""
+    order = np.argsort([-len(row) for row in rows], kind="stable").tolist()
+    start = 0
+    while start < len(order):
+        size = max(1, tokens // max(32, len(rows[order[start]])))
+        yield order[start : start + size]
+        start += size

@@ -1,0 +1,44 @@
+"""Synthetic reviews in which word order matters: "not" flips a clause, and "but" overrules one."""
+
+import random
+
+import numpy as np
+
+from sentilab.data.corpus import SENTIMENTS, Corpus, Rows
+
+NAME = "synthetic demo reviews"
+ROWS = 6000
+ADJECTIVES = (
+    ["bad", "boring", "awful", "dull", "weak", "clumsy", "terrible", "tedious", "flat", "messy"],
+    ["good", "gripping", "great", "lively", "strong", "clever", "wonderful", "moving", "fresh"],
+)
+SUBJECTS = ["film", "movie", "plot", "acting", "ending", "music", "script", "cast", "opening"]
+ADVERBS = ["", "", "really ", "very ", "so ", "quite "]
+ASIDES = ["", "", "", "I saw it on Sunday. ", "We went with friends. ", "It runs two hours. "]
+
+
+def load_demo(seed: int) -> Corpus:
+    rng = random.Random(seed)
+    reviews: dict[str, int] = {}  # by text, so that no review occurs twice
+    while len(reviews) < ROWS:
+        target = len(reviews) % 2
+        reviews[_review(rng, target)] = target
+    rows = Rows(list(reviews), np.array(list(reviews.values())))
+    order = np.arange(ROWS)
+    return Corpus(NAME, SENTIMENTS, rows.take(order[1000:]), rows.take(order[:1000]))
+
+
+def _review(rng: random.Random, target: int) -> str:
+    verdict = _clause(rng, target)
+    shape = rng.random()
+    if shape < 0.5:
+        verdict = f"{_clause(rng, 1 - target)}, but {verdict}"
+    elif shape < 0.7:
+        verdict = f"{_clause(rng, target)} and {verdict}"
+    return f"{rng.choice(ASIDES)}{verdict[0].upper()}{verdict[1:]}."
+
+
+def _clause(rng: random.Random, target: int) -> str:
+    negated = rng.random() < 0.35
+    adjective = rng.choice(ADJECTIVES[target ^ negated])
+    return f"the {rng.choice(SUBJECTS)} was {'not ' * negated}{rng.choice(ADVERBS)}{adjective}"

@@ -1,0 +1,46 @@
+"""The one path from text to token ids, for training and prediction alike."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from tokenizers import Tokenizer
+
+PAD, MASK = "[PAD]", "[MASK]"
+CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
+
+TokenRows = list[np.ndarray]
+
+
+@dataclass
+class TextEncoder:
+    tokenizer: Tokenizer
+    max_length: int
+    truncation: str
+    keep_padding: bool
+
+    def __post_init__(self) -> None:
+        self.vocab_size: int = max(self.tokenizer.get_vocab().values()) + 1
+        self.pad_id: int = self.tokenizer.token_to_id(PAD)
+        self.mask_id: int = self.tokenizer.token_to_id(MASK)
+        # How many markers, such as [CLS] and [SEP], open and close every text.
+        inside = [part is not None for part in self.tokenizer.encode(MASK).sequence_ids]
+        self.opening, self.closing = inside.index(True), inside[::-1].index(True)
+
+    def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
+        """Each text's ids, whatever their number."""
+        for start in range(0, len(texts), CHUNK):
+            for encoding in self.tokenizer.encode_batch_fast(texts[start : start + CHUNK]):
+                yield np.array(encoding.ids, dtype=np.int32)
+
+    def fit(self, ids: np.ndarray) -> np.ndarray:
+        if len(ids) > self.max_length:
+            # Reviewers sum up at the end, so `ends` gives it most of the room.
+            tail = self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
+            return np.concatenate([ids[: self.max_length - tail], ids[len(ids) - tail :]])
+        if self.keep_padding:
+            return np.pad(ids, (0, self.max_length - len(ids)), constant_values=self.pad_id)
+        return ids
+
+    def encode(self, texts: Sequence[str]) -> TokenRows:
+        return [self.fit(ids) for ids in self.tokenize(texts)]

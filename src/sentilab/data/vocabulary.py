@@ -1,0 +1,81 @@
+"""Where a tokenizer comes from: the hub, a folder, or the training text."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from huggingface_hub import try_to_load_from_cache
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+
+from sentilab.config import TokenizerConfig
+from sentilab.data.corpus import digest
+from sentilab.data.hub import downloading
+from sentilab.data.tokens import MASK, PAD
+from sentilab.errors import UserError
+from sentilab.files import cache_folder, write_atomically
+
+TRAINED = "trained"
+REMEDY = (
+    "Set tokenizer.name to a folder that holds it, or use tokenizer=trained. "
+    "With that and IMDB_PATH, or with `train experiment=demo`, nothing is downloaded."
+)
+
+
+def build_tokenizer(config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool) -> Tokenizer:
+    """`texts` is read only to train a vocabulary."""
+    trained = config.name == TRAINED
+    tokenizer = _untrained() if trained else load_pretrained(config.name)
+    if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens
+        strip = normalizers.Replace(Regex("<br ?/?>"), " ")
+        own = tokenizer.normalizer
+        tokenizer.normalizer = strip if own is None else normalizers.Sequence([strip, own])
+    if trained:
+        # BPE, because WordPiece training gives another vocabulary in every process.
+        trainer = trainers.BpeTrainer(
+            vocab_size=config.vocab_size,
+            special_tokens=[PAD, "[UNK]", "[CLS]", "[SEP]", MASK],
+            show_progress=False,
+        )
+        tokenizer.train_from_iterator(texts, trainer)
+    tokenizer.add_special_tokens([PAD, MASK])
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def _untrained() -> Tokenizer:
+    tokenizer = Tokenizer(models.BPE(unk_token="[UNK]"))
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    return tokenizer
+
+
+def load_pretrained(name: str) -> Tokenizer:
+    """A tokenizer by hub id, folder or tokenizer.json."""
+    if Path(name).exists():
+        file = Path(name) if Path(name).is_file() else Path(name, "tokenizer.json")
+        try:
+            return Tokenizer.from_file(str(file)) if file.exists() else _convert(name, local=True)
+        except Exception as error:  # tokenizers raises a bare Exception
+            raise UserError(f"{name} holds no readable tokenizer: {error}") from error
+    # Our own copy saves importing transformers, which takes seconds.
+    copy = cache_folder() / "tokenizers" / f"{digest([name])}.json"
+    if not copy.exists():
+        write_atomically(copy, _from_hub(name).to_str())
+    return Tokenizer.from_file(str(copy))
+
+
+def _from_hub(name: str) -> Tokenizer:
+    if name.count("/") > 1 or name.startswith(("/", ".")):
+        raise UserError(f"tokenizer.name={name} is neither a hub id nor an existing path.")
+    if " " not in name and isinstance(try_to_load_from_cache(name, "tokenizer.json"), str):
+        return _convert(name, local=True)
+    with downloading(name, "model", "tokenizer.json", REMEDY):
+        return _convert(name, local=False)
+
+
+def _convert(name: str, local: bool) -> Tokenizer:
+    from transformers import AutoTokenizer
+
+    loaded = AutoTokenizer.from_pretrained(name, local_files_only=local, trust_remote_code=False)
+    return loaded.backend_tokenizer

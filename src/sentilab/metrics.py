@@ -1,0 +1,93 @@
+"""How good predictions are. `probabilities` is [rows, classes]; `targets` is [rows]."""
+
+import math
+
+import numpy as np
+
+Z_95 = 1.959964
+CALIBRATION_BINS = 15
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    exponentials = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
+    return exponentials / exponentials.sum(axis=-1, keepdims=True)
+
+
+def accuracy(probabilities: np.ndarray, targets: np.ndarray) -> float:
+    return float((probabilities.argmax(axis=1) == targets).mean())
+
+
+def log_loss(probabilities: np.ndarray, targets: np.ndarray) -> float:
+    chosen = probabilities[np.arange(len(targets)), targets]
+    return float(-np.log(chosen.clip(min=1e-300)).mean())
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    """The 95% interval of a share of `count` independent trials."""
+    spread = Z_95**2 / count
+    centre = (share + spread / 2) / (1 + spread)
+    radius = math.sqrt(spread * (share * (1 - share) + spread / 4)) / (1 + spread)
+    return max(0.0, centre - radius), min(1.0, centre + radius)
+
+
+def confusion_matrix(probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """[true class, predicted class] counts."""
+    classes = probabilities.shape[1]
+    cells = targets * classes + probabilities.argmax(axis=1)
+    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+
+
+def precision_recall_f1(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By class; 0 where there is nothing to divide by."""
+    hits, predicted, actual = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
+    return (
+        hits / predicted.clip(min=1),
+        hits / actual.clip(min=1),
+        2 * hits / (predicted + actual).clip(min=1),
+    )
+
+
+def macro_f1(confusion: np.ndarray) -> float:
+    """Mean F1 of the classes that occur or are predicted."""
+    occurs = confusion.sum(axis=0) + confusion.sum(axis=1) > 0
+    return float(precision_recall_f1(confusion)[2][occurs].mean())
+
+
+def roc_auc(probabilities: np.ndarray, targets: np.ndarray) -> float | None:
+    """Each class against the rest, averaged. None if only one class occurs."""
+    areas = []
+    for label in np.unique(targets):
+        scores = probabilities[:, label]
+        own, others = scores[targets == label], np.sort(scores[targets != label])
+        if len(others):
+            # The chance that a member outranks an outsider, with ties counting half.
+            beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
+            areas.append(beaten.mean() / 2 / len(others))
+    return float(np.mean(areas)) if areas else None
+
+
+def reliability(probabilities: np.ndarray, targets: np.ndarray) -> list[tuple[float, float, int]]:
+    """(mean confidence, accuracy, rows) for each equal-width bin of confidence that has rows."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == targets
+    bins = (confidence * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1)
+    members = (bins == index for index in np.unique(bins))
+    return [(float(confidence[m].mean()), float(right[m].mean()), int(m.sum())) for m in members]
+
+
+def calibration_error(probabilities: np.ndarray, targets: np.ndarray) -> float:
+    """The expected gap between confidence and accuracy (ECE)."""
+    bins = reliability(probabilities, targets)
+    return sum(abs(confidence - right) * rows for confidence, right, rows in bins) / len(targets)
+
+
+def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
+    """The T for which softmax(logits / T) has the least log loss."""
+    rows, classes = logits.shape
+    # Smoothed by one imagined row, or a few rows that are all right would drive T to zero.
+    goal = (np.eye(classes)[targets] * rows + 1 / classes) / (rows + 1)
+    low, high = math.log(0.05), math.log(20.0)
+    for _ in range(30):  # the loss is convex in 1 / T, so bisect on the sign of its slope
+        middle = (low + high) / 2
+        too_sure = ((softmax(logits / math.exp(middle)) - goal) * logits).sum() > 0
+        low, high = (middle, high) if too_sure else (low, middle)
+    return math.exp(low)

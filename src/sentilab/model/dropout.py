@@ -1,0 +1,31 @@
+"""Dropout with masks that are cheap to draw on a CPU."""
+
+import torch
+from torch import Tensor, nn
+
+LEVELS = 2**16
+
+
+def dropout_mask(count: int, p: float, dtype: torch.dtype) -> Tensor:
+    """`count` values: 0 with probability p (to within 1/65,536), else 1 / (1 - p)."""
+    # One 64-bit draw decides four elements; F.dropout spends a draw on each.
+    bits = torch.empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    kept = bits.view(torch.int16)[:count] >= int(p * LEVELS) - LEVELS // 2
+    return kept.to(dtype).mul_(1 / (1 - p))
+
+
+def dropout(x: Tensor, p: float) -> Tensor:
+    if p == 0:
+        return x
+    if x.device.type != "cpu":
+        return nn.functional.dropout(x, p)
+    return x * dropout_mask(x.numel(), p, x.dtype).view(x.shape)
+
+
+class Dropout(nn.Module):
+    def __init__(self, p: float) -> None:
+        super().__init__()
+        self.p = p
+
+    def forward(self, x: Tensor) -> Tensor:
+        return dropout(x, self.p) if self.training else x

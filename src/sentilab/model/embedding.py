@@ -1,0 +1,60 @@
+"""From token ids to the vectors that enter the first layer."""
+
+from torch import Tensor, nn
+
+from sentilab.config import ModelConfig
+from sentilab.model.dropout import Dropout
+from sentilab.model.layout import Layout
+from sentilab.model.ngrams import ngram_hashes
+from sentilab.model.positions import sinusoidal_table
+
+PARTS = 16  # relative positions tell a token which sixteenth of its text it is in
+
+
+class NgramEmbedding(nn.Module):
+    """A narrow vector for each hashed 2- and 3-gram, so that "not bad" has one of its own."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.table = nn.Embedding(config.ngram_buckets, config.ngram_width)
+        self.widen = nn.Linear(2 * config.ngram_width, config.d_model, bias=False)
+        nn.init.zeros_(self.table.weight)  # an n-gram that training never saw says nothing
+
+    def forward(self, ids: Tensor, layout: Layout) -> Tensor:
+        buckets = layout.arrange(ngram_hashes(ids)) % self.table.num_embeddings
+        return self.widen(self.table(buckets).flatten(-2))
+
+
+class Embedding(nn.Module):
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
+        super().__init__()
+        self.kind = config.positions
+        self.scale = config.d_model**0.5 if config.scale_embeddings else None
+        self.tokens = nn.Embedding(vocab_size, config.d_model)
+        nn.init.normal_(self.tokens.weight, std=config.embedding_std)
+        self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
+        self.dropout = Dropout(config.dropout)
+
+        self.positions: Tensor | None
+        if self.kind == "sinusoidal":
+            table = sinusoidal_table(max_length, config.d_model)
+            self.register_buffer("positions", table, persistent=False)
+        elif self.kind == "rotary":
+            self.positions = None  # attention turns its queries and keys instead
+        else:
+            rows = max_length if self.kind == "learned" else PARTS
+            self.positions = nn.Parameter(self.tokens.weight.new_empty(rows, config.d_model))
+            nn.init.normal_(self.positions, std=0.02)
+
+    def forward(self, ids: Tensor, layout: Layout) -> Tensor:
+        x = self.tokens(layout.arrange(ids))  # [..., D]
+        if self.scale:
+            x = x * self.scale
+        if self.ngrams is not None:
+            x = x + self.ngrams(ids, layout)
+        if self.positions is not None:
+            rows = layout.positions * layout.real
+            if self.kind == "relative":
+                rows = rows * PARTS // layout.lengths.clamp(min=1)
+            x = x + nn.functional.embedding(rows, self.positions)
+        return self.dropout(x)

@@ -1,0 +1,31 @@
+"""The stack: embeddings, then blocks."""
+
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from sentilab.config import ModelConfig
+from sentilab.model.block import Block
+from sentilab.model.embedding import Embedding
+from sentilab.model.layout import Layout, Padded
+from sentilab.model.packed import fastest_layout
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
+        super().__init__()
+        self.config = config
+        self.skip_padding = True  # False runs the plain definition
+        self.embedding = Embedding(config, vocab_size, max_length)
+        self.blocks = nn.ModuleList(Block(config, depth) for depth in range(config.num_layers))
+        self.norm = nn.LayerNorm(config.d_model) if config.norm == "pre" else nn.Identity()
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Layout]:
+        """ids [B, L] and lengths [B] -> a vector for each token, and how they are laid out."""
+        layout = (fastest_layout if self.skip_padding else Padded)(ids, lengths, self.config.window)
+        x = self.embedding(ids, layout)
+        for block in self.blocks:
+            if self.config.gradient_checkpointing and self.training:
+                x = checkpoint(block, x, layout, use_reentrant=False)
+            else:
+                x = block(x, layout)
+        return self.norm(x), layout

@@ -1,0 +1,26 @@
+"""The two-layer network that each token passes through alone."""
+
+from torch import Tensor, nn
+
+from sentilab.config import ModelConfig
+from sentilab.model.dropout import Dropout
+
+
+class FeedForward(nn.Module):
+    """ReLU and GELU: W_down act(W_up x). SwiGLU: W_down (silu(W_gate x) * W_up x), no biases."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        gated = config.ffn == "swiglu"
+        self.up = nn.Linear(config.d_model, config.ffn_width, bias=not gated)
+        self.gate = nn.Linear(config.d_model, config.ffn_width, bias=False) if gated else None
+        self.activation = {"relu": nn.ReLU, "gelu": nn.GELU, "swiglu": nn.SiLU}[config.ffn]()
+        self.dropout = Dropout(config.ffn_dropout)
+        self.down = nn.Linear(config.ffn_width, config.d_model, bias=not gated)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.gate is None:
+            hidden = self.activation(self.up(x))
+        else:
+            hidden = self.activation(self.gate(x)) * self.up(x)
+        return self.down(self.dropout(hidden))

@@ -1,0 +1,85 @@
+"""How a batch's tokens are arranged, and so which of them may attend to each other.
+
+All other layers treat each token alone, so they work on any layout. `Padded` defines the
+model. The layouts in `packed` give the same numbers without computing on padding.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.model.dropout import dropout
+from sentilab.model.positions import DistanceBias
+
+
+@dataclass
+class AttentionRules:
+    shift: int  # windows start this many tokens before each multiple of their size
+    dropout: float
+    bias: DistanceBias | None
+
+
+def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
+    """softmax(Q K^T / sqrt(d_k) + mask): [..., L, d_k] -> [..., L, L]."""
+    scores = (q * q.shape[-1] ** -0.5) @ k.transpose(-2, -1)
+    return (scores if mask is None else scores + mask).softmax(dim=-1)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float) -> Tensor:
+    if q.is_cuda:
+        return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout_p=p)
+    return dropout(attention_weights(q, k, mask), p) @ v
+
+
+def group_mask(groups: Tensor, bias: DistanceBias | None, dtype: torch.dtype) -> Tensor:
+    """What to add to the scores so that tokens see their own group: [B, L] -> [B, 1|H, L, L].
+
+    Padding forms a group too. Every token thus sees itself, and no softmax row is empty.
+    """
+    together = (groups.unsqueeze(2) == groups.unsqueeze(1)).unsqueeze(1)
+    mask = torch.where(together, 0.0, -torch.inf).to(dtype)
+    return mask if bias is None else mask + bias(groups.shape[1]).to(dtype)
+
+
+class Layout(ABC):
+    """`[...]` below is the layout's own shape: [B, L] when padded, [N] when packed."""
+
+    positions: Tensor  # [...] each token's index in its text
+    lengths: Tensor  # [...] the length of each token's text
+    real: Tensor  # [...] False on padding
+
+    @abstractmethod
+    def arrange(self, padded: Tensor) -> Tensor:
+        """[B, L, *] -> [..., *]"""
+
+    @abstractmethod
+    def sum_by_text(self, x: Tensor) -> Tensor:
+        """[..., D] -> [B, D]"""
+
+    @abstractmethod
+    def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
+        """[..., 3, H, d_k] -> [..., H, d_k]"""
+
+
+class Padded(Layout):
+    def __init__(self, ids: Tensor, lengths: Tensor, window: int) -> None:
+        self.window = window
+        self.positions = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
+        self.lengths = lengths.to(ids.device, non_blocking=True).unsqueeze(1).expand_as(ids)
+        self.real = self.positions < self.lengths  # not ids != pad: a text may contain "[PAD]"
+
+    def arrange(self, padded: Tensor) -> Tensor:
+        return padded
+
+    def sum_by_text(self, x: Tensor) -> Tensor:
+        return x.sum(dim=1)
+
+    def mask(self, rules: AttentionRules, dtype: torch.dtype) -> Tensor:
+        groups = (self.positions + rules.shift) // self.window if self.window else 0
+        return group_mask(torch.where(self.real, groups, -1), rules.bias, dtype)
+
+    def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
+        q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()  # each [B, H, L, d_k]
+        return attention(q, k, v, self.mask(rules, q.dtype), rules.dropout).transpose(1, 2)

@@ -1,0 +1,17 @@
+"""Progress bars on a terminal, and nothing in a pipe."""
+
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> tqdm:
+    return tqdm(
+        desc=description,
+        total=total,
+        unit=unit,
+        disable=None,
+        leave=False,
+        dynamic_ncols=True,
+        **options,
+    )

@@ -1,0 +1,1 @@
+"""What a run leaves on disk: its model, its checkpoints and its result."""

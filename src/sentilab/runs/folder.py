@@ -1,0 +1,142 @@
+"""Run folders: their layout, who may write to one, and how to find them."""
+
+import itertools
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from sentilab.config import Config, flatten
+from sentilab.errors import UserError
+from sentilab.files import PARTIAL, short_path
+from sentilab.runs.result import Result
+
+OUTPUTS = Path("outputs")
+RESULT = "result.json"
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def __str__(self) -> str:
+        return short_path(self.path)
+
+    @property
+    def model(self) -> Path:
+        return self.path / "model"
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "train.log"
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / "test_predictions.npz"
+
+    @property
+    def result(self) -> Path:
+        return self.path / RESULT
+
+    def read_result(self) -> Result:
+        if not self.result.exists():
+            raise UserError(f"{self} is not a run folder: it has no {RESULT}.")
+        return Result.read(self.result)
+
+    def earlier_result(self, config: Config) -> Result | None:
+        """The one rule for a folder in use: the same config goes on, and another is refused."""
+        if not self.result.exists():
+            if self.path.is_file() or self.model.exists() or self.checkpoints.exists():
+                raise UserError(f"{self} is in the way. Choose another hydra.run.dir.")
+            return None
+        result = self.read_result()
+        old, new = flatten(result.config), flatten(config)
+        # A run may move to another device, as from a GPU machine to a laptop.
+        changed = [key for key in new if old[key] != new[key] and key != "trainer.device"]
+        if changed:
+            examples = "; ".join(f"{key} is {old[key]}, not {new[key]}" for key in changed[:3])
+            raise UserError(
+                f"{self} holds a run with another config ({examples}). Choose another folder."
+            )
+        return result
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held by the process that trains here. The system frees it when that process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout:
+            raise UserError(f"Another process is training in {self}.") from None
+        with lock:
+            for folder in (self.path, self.model, self.checkpoints):
+                for leftover in folder.glob(f".*{PARTIAL}"):  # of a killed process
+                    leftover.unlink()
+            yield
+
+    @contextmanager
+    def logging(self) -> Iterator[None]:
+        """Copy notices into train.log, and with them whatever ends the block early."""
+        handler = logging.FileHandler(self.log, encoding="utf-8")
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        logger = logging.getLogger("sentilab")
+        logger.addHandler(handler)
+        try:
+            yield
+        except BaseException as error:
+            reason = "Interrupted." if isinstance(error, KeyboardInterrupt) else f"error: {error}"
+            handler.handle(logging.makeLogRecord({"msg": reason}))
+            raise
+        finally:
+            logger.removeHandler(handler)
+            with suppress(OSError):
+                handler.close()
+
+
+def new_folder(name: str) -> Path:
+    """A folder under outputs/ that is this caller's alone, since mkdir succeeds only once."""
+    stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{name}"
+    OUTPUTS.mkdir(exist_ok=True)
+    for attempt in itertools.count(1):
+        path = OUTPUTS / (stem if attempt == 1 else f"{stem}_{attempt}")
+        with suppress(FileExistsError):
+            path.mkdir()
+            break
+    return path
+
+
+def runs_under(root: Path) -> list[RunFolder]:
+    """In natural order: a sweep's job 2 comes before its job 10."""
+    folders = (result.parent for result in root.rglob(RESULT))
+    return [RunFolder(p) for p in sorted(folders, key=lambda p: (p.parent, len(p.name), p.name))]
+
+
+def newest_classifier(root: Path = OUTPUTS) -> RunFolder:
+    finished = {}
+    for run in runs_under(root):
+        try:
+            result = run.read_result()
+        except UserError as error:
+            log.warning("Passing over a run: %s", error)
+            continue
+        if result.status == "finished" and result.task == "classification" and run.model.exists():
+            finished[run] = result.finished_at or ""
+    if not finished:
+        raise UserError(
+            f"There is no finished run under {root}/. "
+            "Make one with `train experiment=demo`, or pass --checkpoint."
+        )
+    return max(finished, key=finished.__getitem__)

@@ -1,0 +1,27 @@
+"""A run's answers on its test rows, kept so that runs can be compared row by row."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sentilab.files import atomic
+from sentilab.runs.formats import check_version, reading
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class StoredPredictions:
+    probabilities: np.ndarray  # [rows, classes]
+    targets: np.ndarray  # [rows]
+
+    def write(self, path: Path) -> None:
+        with atomic(path) as temporary, temporary.open("wb") as file:
+            np.savez(file, format_version=FORMAT_VERSION, **vars(self))
+
+    @classmethod
+    def read(cls, path: Path) -> "StoredPredictions":
+        with reading(path), np.load(path) as stored:
+            check_version(stored, FORMAT_VERSION, path)
+            return cls(stored["probabilities"], stored["targets"])

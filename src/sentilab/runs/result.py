@@ -1,0 +1,55 @@
+"""result.json: what a run was asked to do, how far it got, and what it measured."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sentilab.config import Config, from_dict
+from sentilab.files import write_atomically
+from sentilab.runs.formats import check_version, reading
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Result:
+    format_version: int = FORMAT_VERSION
+    status: str = "running"  # running, finished, interrupted or failed
+    error: str | None = None
+    task: str = "classification"
+    data: str = ""
+    labels: list[str] = field(default_factory=list)
+    n_train: int = 0
+    n_val: int = 0
+    n_test: int = 0
+    n_unlabeled: int = 0
+    n_shared_texts: int = 0
+    parameters: int | None = None
+    train_loss: float | None = None
+    val_accuracy: float | None = None
+    test_accuracy: float | None = None
+    test_interval: list[float] | None = None
+    test_macro_f1: float | None = None
+    test_calibration_error: float | None = None
+    seconds: float = 0.0  # summed over every sitting of a resumed run
+    finished_at: str | None = None
+    sentences: list[dict[str, Any]] = field(default_factory=list)
+    history: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # by step and epoch
+    overrides: list[str] = field(default_factory=list)
+    choices: dict[str, str] = field(default_factory=dict)  # experiment and recipe
+    fingerprints: dict[str, str] = field(default_factory=dict)
+    device: str = ""
+    threads: int = 0
+    versions: dict[str, str] = field(default_factory=dict)
+    config: Config = field(default_factory=Config)
+
+    def write(self, path: Path) -> None:
+        write_atomically(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")
+
+    @classmethod
+    def read(cls, path: Path) -> "Result":
+        with reading(path):
+            stored = json.loads(path.read_bytes())
+            check_version(stored, FORMAT_VERSION, path)
+            return from_dict(cls, stored)

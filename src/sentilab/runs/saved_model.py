@@ -1,0 +1,82 @@
+"""The model/ folder: all that prediction needs."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+from tokenizers import Tokenizer
+from torch import nn
+
+from sentilab.config import ModelConfig, from_dict
+from sentilab.data.tokens import TextEncoder
+from sentilab.files import write_atomically
+from sentilab.model.classifier import Classifier
+from sentilab.model.linear import LinearClassifier
+from sentilab.runs.formats import check_version, reading
+
+FORMAT_VERSION = 1
+WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
+
+
+@dataclass
+class ModelSpec:
+    """Everything about a model but its weights."""
+
+    config: ModelConfig
+    encoder: TextEncoder
+    labels: list[str]
+    trained_on: str
+    temperature: float = 1.0  # probabilities = softmax(logits / temperature)
+
+    def build(self) -> nn.Module:
+        if self.config.kind == "nbsvm":
+            return LinearClassifier(len(self.labels))
+        encoder = self.encoder
+        return Classifier(self.config, encoder.vocab_size, encoder.max_length, len(self.labels))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "task": "classification",
+            "labels": self.labels,
+            "trained_on": self.trained_on,
+            "temperature": self.temperature,
+            "text": {
+                "max_length": self.encoder.max_length,
+                "truncation": self.encoder.truncation,
+                "keep_padding": self.encoder.keep_padding,
+            },
+            "model": asdict(self.config),
+        }
+
+    @classmethod
+    def from_description(cls, stored: dict[str, Any], tokenizer: Tokenizer) -> "ModelSpec":
+        return cls(
+            from_dict(ModelConfig, stored["model"]),
+            TextEncoder(tokenizer, **stored["text"]),
+            stored["labels"],
+            stored["trained_on"],
+            stored["temperature"],
+        )
+
+
+def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> None:
+    weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    write_atomically(folder / WEIGHTS, safetensors.torch.save(weights))
+    write_atomically(folder / TOKENIZER, spec.encoder.tokenizer.to_str())
+    write_atomically(folder / CONFIG, json.dumps(spec.describe(), indent=2, ensure_ascii=False))
+
+
+def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
+    with reading(folder / CONFIG):
+        stored = json.loads((folder / CONFIG).read_bytes())
+        check_version(stored, FORMAT_VERSION, folder / CONFIG)
+        with reading(folder / TOKENIZER):
+            tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        spec = ModelSpec.from_description(stored, tokenizer)
+        model = spec.build()
+    with reading(folder / WEIGHTS):
+        model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS), assign=True)
+    return spec, model.eval()

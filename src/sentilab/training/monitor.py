@@ -1,0 +1,84 @@
+"""What the user sees of a training step: a bar or log lines, and TensorBoard's curves."""
+
+import logging
+import math
+import time
+from pathlib import Path
+
+from torch import Tensor
+from tqdm import tqdm
+
+from sentilab.data.batches import Batch, ShuffledBatches
+from sentilab.progress import progress_bar
+from sentilab.training.board import Board
+
+log = logging.getLogger(__name__)
+QUIET_SECONDS = 60  # without a bar, a line at least this often
+
+
+class Monitor:
+    def __init__(self, step: str, batches: ShuffledBatches, tensorboard: Path) -> None:
+        self.step, self.batches, self.position = step, batches, batches.start
+        self.board = Board(tensorboard, resumed_at=batches.start)
+        self.bar = progress_bar(step, batches.total, "step", initial=batches.start, smoothing=0.02)
+        self.started = self.last_line = time.monotonic()
+        self.learning_rate = 0.0
+        self._start_interval()
+
+    def __enter__(self) -> "Monitor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.close()
+        self.board.close()
+
+    def _start_interval(self) -> None:
+        self.totals: Tensor | None = None
+        self.tokens, self.since = 0, time.monotonic()
+
+    def count(self, totals: Tensor, batch: Batch, learning_rate: float) -> None:
+        self.totals = totals if self.totals is None else self.totals + totals
+        self.tokens += int(batch.lengths.sum())
+        self.learning_rate, self.updated = learning_rate, time.monotonic()
+        self.position += 1
+        self.bar.update()
+
+    def report(self) -> None:
+        """Log the updates since the last report. This waits for the device."""
+        if self.totals is None:
+            return
+        loss, hits, rows = self.totals.tolist()
+        seconds = max(self.updated - self.since, 1e-9)
+        figures = {
+            "train_loss": loss / rows,
+            "train_accuracy": hits / rows,
+            "train_learning_rate": self.learning_rate,
+            "throughput_texts_per_second": rows / seconds,
+            "throughput_tokens_per_second": self.tokens / seconds,
+        }
+        self.board.add_all(figures, self.position)
+        self.bar.set_postfix_str(f"loss {loss / rows:.3f}", refresh=False)
+        if self.bar.disable and time.monotonic() - self.last_line > QUIET_SECONDS:
+            self._line(f"step {self.position}/{self.batches.total}  loss {loss / rows:.4f}")
+        self._start_interval()
+
+    def report_epoch(self, figures: dict[str, float]) -> None:
+        self.report()
+        self.board.add_all({f"epoch_{name}": figures[name] for name in figures}, self.position)
+        epoch, epochs = (
+            math.ceil(steps / self.batches.per_epoch)
+            for steps in (self.position, self.batches.total)
+        )
+        shown = (
+            f"{name.replace('_', ' ')} {value:{'.2%' if name.endswith('accuracy') else '.4f'}}"
+            for name, value in figures.items()
+        )
+        self._line("  ".join([f"epoch {epoch}/{epochs}", *shown]))
+        self._start_interval()
+
+    def _line(self, text: str) -> None:
+        self.last_line = time.monotonic()
+        done, left = self.position - self.batches.start, self.batches.total - self.position
+        if done and left:
+            text += f"  ETA {tqdm.format_interval((self.last_line - self.started) / done * left)}"
+        log.info("%s: %s", self.step, text)

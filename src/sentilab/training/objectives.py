@@ -1,0 +1,48 @@
+"""What a training step minimises."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.config import TrainerConfig
+from sentilab.data.batches import Batch
+from sentilab.data.tokens import TextEncoder
+from sentilab.training.augment import add_snippets, mask_tokens
+
+SNIPPET_WEIGHT = 0.25  # a review's label fits its excerpts only loosely
+
+
+class Objective(Protocol):
+    name: ClassVar[str]
+
+    def __call__(
+        self, model: nn.Module, batch: Batch, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        """The mean loss and accuracy for a batch that is still on the host."""
+
+
+@dataclass
+class Classification:
+    """Cross-entropy against labels, or against a teacher's probabilities."""
+
+    name: ClassVar[str] = "classification"
+    config: TrainerConfig
+    encoder: TextEncoder
+    class_weights: Tensor | None = None
+
+    def __call__(
+        self, model: nn.Module, batch: Batch, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        rows = len(batch.lengths)
+        if self.config.token_masking:
+            batch = mask_tokens(batch, self.config.token_masking, self.encoder)
+        if self.config.snippets:
+            batch = add_snippets(batch, self.config.snippets, self.encoder)
+        logits = model(batch.ids.to(device, non_blocking=True), batch.lengths).float()
+        targets = batch.targets.to(device, non_blocking=True)
+        losses = nn.functional.cross_entropy(logits, targets, self.class_weights, reduction="none")
+        loss = (losses[:rows].sum() + SNIPPET_WEIGHT * losses[rows:].sum()) / rows
+        classes = targets if targets.ndim == 1 else targets.argmax(dim=1)
+        return loss, (logits.argmax(dim=1) == classes)[:rows].float().mean()

@@ -1,0 +1,83 @@
+"""Weight updates and their schedule."""
+
+import math
+from typing import Any
+
+import torch
+from torch import nn
+
+from sentilab.config import TrainerConfig
+
+
+def schedule_factor(config: TrainerConfig, position: int, total: int) -> float:
+    """The share of the full learning rate for the update at `position`."""
+    warmup = int(config.warmup * total)
+    if position < warmup:
+        return (position + 1) / warmup
+    progress = (position - warmup) / (total - warmup)
+    if config.schedule == "linear":
+        return 1 - progress
+    if config.schedule == "cosine":
+        return (1 + math.cos(math.pi * progress)) / 2
+    return 1.0
+
+
+class RowAdagrad(torch.optim.Optimizer):
+    """Adagrad with one accumulator a row, touching only the rows that a batch looked up.
+
+    Each use of a row is an update of its own: merging them needs a sort, and a wait on a GPU.
+    """
+
+    def __init__(self, tables: list[nn.Parameter], lr: float, eps: float = 1e-5) -> None:
+        super().__init__(tables, {"lr": lr, "eps": eps})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for table in group["params"]:
+                if table.grad is None:
+                    continue
+                rows, gradients = table.grad._indices()[0], table.grad._values()
+                state = self.state[table]
+                if not state:
+                    state["squares"] = table.new_zeros(len(table))
+                state["squares"].index_add_(0, rows, gradients.square().mean(dim=1))
+                rates = -group["lr"] / (state["squares"][rows].sqrt() + group["eps"])
+                table.index_add_(0, rows, gradients * rates.unsqueeze(1))
+
+
+class Optimizers:
+    """Adam or AdamW, and RowAdagrad for the embedding tables if `embedding_lr` is set."""
+
+    def __init__(self, model: nn.Module, config: TrainerConfig) -> None:
+        self.model, self.config = model, config
+        tables = []
+        for module in model.modules():
+            if isinstance(module, nn.Embedding):
+                module.sparse = config.embedding_lr is not None
+                tables += [module.weight] if module.sparse else []
+        self.dense = [p for p in model.parameters() if not any(p is table for table in tables)]
+        groups = [
+            {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": config.weight_decay},
+            {"params": [p for p in self.dense if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
+        self.parts: list[torch.optim.Optimizer] = [adam(groups, config.lr, fused=True)]
+        if config.embedding_lr is not None:
+            self.parts.append(RowAdagrad(tables, config.embedding_lr))
+
+    def step(self, factor: float) -> None:
+        if self.config.clip_norm is not None:
+            nn.utils.clip_grad_norm_(self.dense, self.config.clip_norm)
+        for part in self.parts:
+            for group in part.param_groups:
+                group["lr"] = part.defaults["lr"] * factor
+            part.step()
+            part.zero_grad()
+
+    def state_dict(self) -> list[dict[str, Any]]:
+        return [part.state_dict() for part in self.parts]
+
+    def load_state_dict(self, states: list[dict[str, Any]]) -> None:
+        for part, state in zip(self.parts, states, strict=True):
+            part.load_state_dict(state)

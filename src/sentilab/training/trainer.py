@@ -1,0 +1,184 @@
+"""The training loop. It knows nothing of recipes."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+
+from sentilab.config import TrainerConfig
+from sentilab.data.batches import Batch, ShuffledBatches
+from sentilab.devices import uses_bf16
+from sentilab.errors import UserError
+from sentilab.runs.checkpoints import Checkpoint
+from sentilab.training.interrupts import uninterrupted
+from sentilab.training.monitor import Monitor
+from sentilab.training.objectives import Objective
+from sentilab.training.optimizers import Optimizers, schedule_factor
+
+log = logging.getLogger(__name__)
+Figures = dict[str, float]
+Evaluate = Callable[[nn.Module], Figures]
+
+
+class Diverged(UserError):
+    """Resuming would only repeat it."""
+
+
+def derive_seed(seed: int, step: str, position: int = 0) -> int:
+    """All randomness comes from here, so a checkpoint needs no generator state."""
+    return int(np.random.SeedSequence([seed, position, *step.encode()]).generate_state(1)[0])
+
+
+@dataclass
+class Progress:
+    """What a checkpoint holds beside the weights and the optimiser."""
+
+    position: int = 0  # updates made
+    totals: Tensor = field(default_factory=lambda: torch.zeros(3))  # this epoch: loss, hits, rows
+    history: list[Figures] = field(default_factory=list)  # one entry an epoch
+    best_epoch: int = 0
+    best_weights: dict[str, Tensor] | None = None
+
+
+class Trainer:
+    def __init__(
+        self,
+        config: TrainerConfig,
+        device: torch.device,
+        seed: int,
+        checkpoint: Checkpoint,
+        tensorboard: Path,
+    ) -> None:
+        self.config, self.device, self.seed = config, device, seed
+        self.checkpoint, self.tensorboard = checkpoint, tensorboard
+        self.bf16 = uses_bf16(config.precision, device)
+
+    def fit(
+        self,
+        model: nn.Module,
+        objective: Objective,
+        loader: DataLoader,
+        evaluate: Evaluate = lambda model: {},
+    ) -> list[Figures]:
+        """Train from the checkpoint, if there is one, to the end. Returns each epoch's figures."""
+        self.model, self.objective, self.evaluate = model.to(self.device), objective, evaluate
+        self.optimizers = Optimizers(model, self.config)
+        self.batches = cast(ShuffledBatches, loader.batch_sampler)
+        self._restore()
+        with Monitor(self.checkpoint.step, self.batches, self.tensorboard) as self.monitor:
+            try:
+                self._run(loader)
+            except KeyboardInterrupt:
+                self._save()
+                raise
+        if self.progress.best_weights is not None:
+            log.info("Keeping epoch %d, the best on validation.", self.progress.best_epoch)
+            model.load_state_dict(self.progress.best_weights)
+        return self.progress.history
+
+    def _run(self, loader: DataLoader) -> None:
+        self._close_epoch_if_due()  # an interrupt may have cut the last evaluation short
+        for batch in loader:
+            if self._out_of_patience():
+                log.info("Stopping early: %d epochs without a gain.", self.config.patience)
+                break
+            with uninterrupted():
+                factor = schedule_factor(self.config, self.progress.position, self.batches.total)
+                totals = self._update(batch, factor)
+            self.monitor.count(totals, batch, self.config.lr * factor)
+            if self.progress.position % self.config.log_every == 0:
+                self._check_finite(self.progress.totals)
+                self.monitor.report()
+            self._close_epoch_if_due()
+            if time.monotonic() - self.saved_at > 60 * self.config.checkpoint_minutes:
+                self._save()
+
+    def _update(self, batch: Batch, factor: float) -> Tensor:
+        """One optimiser step. Nothing here reads a value back from the device."""
+        torch.manual_seed(derive_seed(self.seed, self.checkpoint.step, self.progress.position))
+        if not self.model.training:
+            self.model.train()
+        totals = torch.zeros(3, device=self.device)
+        for part in batch.split(self.config.batch_size):  # several when accumulating
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
+                loss, accuracy = self.objective(self.model, part, self.device)
+            rows = len(part.lengths)
+            (loss * (rows / len(batch.lengths))).backward()
+            totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * rows
+        self.optimizers.step(factor)
+        self.progress.totals += totals
+        self.progress.position += 1
+        return totals
+
+    def _close_epoch_if_due(self) -> None:
+        progress, batches = self.progress, self.batches
+        epoch = math.ceil(progress.position / batches.per_epoch)
+        at_an_end = progress.position % batches.per_epoch == 0 or progress.position == batches.total
+        if not at_an_end or epoch == len(progress.history):
+            return
+        self._check_finite(progress.totals)
+        loss, hits, rows = progress.totals.tolist()
+        figures = {"train_loss": loss / rows, "train_accuracy": hits / rows}
+        figures |= self.evaluate(self.model)
+        with uninterrupted():
+            where = {"epoch": progress.position / batches.per_epoch, "position": progress.position}
+            progress.history.append(where | figures)
+            progress.totals.zero_()
+            self._note_best()
+            self.monitor.report_epoch(figures)
+            self._save()
+
+    def _note_best(self) -> None:
+        progress = self.progress
+        if "val_accuracy" not in progress.history[-1]:
+            return
+        scores = [(epoch["val_accuracy"], -epoch["val_loss"]) for epoch in progress.history]
+        progress.best_epoch = scores.index(max(scores)) + 1
+        if self.config.keep == "best" and progress.best_epoch == len(scores):
+            weights = self.model.state_dict()
+            progress.best_weights = {name: weights[name].to("cpu", copy=True) for name in weights}
+
+    def _out_of_patience(self) -> bool:
+        patience, best = self.config.patience, self.progress.best_epoch
+        return patience is not None and best > 0 and len(self.progress.history) - best >= patience
+
+    def _check_finite(self, *tensors: Tensor) -> None:
+        if not all(tensor.sum().isfinite() for tensor in tensors):
+            kept = " The last good checkpoint is kept." if self.checkpoint.path.exists() else ""
+            raise Diverged(
+                f"The loss or the weights are no longer finite at step {self.progress.position}."
+                f"{kept} Start again with a lower trainer.lr, or with trainer.clip_norm=1."
+            )
+
+    def _save(self) -> None:
+        with uninterrupted():
+            self._check_finite(self.progress.totals, *self.model.parameters())
+            self.checkpoint.save(
+                {
+                    "objective": self.objective.name,
+                    "model": self.model.state_dict(),
+                    "optimizers": self.optimizers.state_dict(),
+                    "progress": vars(self.progress),
+                }
+            )
+            self.saved_at = time.monotonic()
+
+    def _restore(self) -> None:
+        self.progress = Progress()
+        if state := self.checkpoint.load():
+            self.model.load_state_dict(state["model"])
+            self.optimizers.load_state_dict(state["optimizers"])
+            self.progress = Progress(**state["progress"])
+            step, position = self.checkpoint.step, self.progress.position
+            log.info("Resuming %s at step %d of %d.", step, position, self.batches.total)
+        self.progress.totals = self.progress.totals.to(self.device)
+        self.batches.start = self.progress.position
+        self.saved_at = time.monotonic()
