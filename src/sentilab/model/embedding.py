@@ -1,5 +1,6 @@
 """From token ids to the vectors that enter the first layer."""
 
+import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
@@ -11,14 +12,18 @@ from sentilab.model.positions import sinusoidal_table
 PARTS = 16  # relative positions tell a token which sixteenth of its text it is in
 
 
+def trainable_table(start: Tensor) -> nn.Embedding:
+    return nn.Embedding.from_pretrained(start, freeze=False)
+
+
 class NgramEmbedding(nn.Module):
     """A narrow vector for each hashed 2- and 3-gram, so that "not bad" has one of its own."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.table = nn.Embedding(config.ngram_buckets, config.ngram_width)
+        # Zeros, so that an n-gram that training never saw says nothing.
+        self.table = trainable_table(torch.zeros(config.ngram_buckets, config.ngram_width))
         self.widen = nn.Linear(2 * config.ngram_width, config.d_model, bias=False)
-        nn.init.zeros_(self.table.weight)  # an n-gram that training never saw says nothing
 
     def forward(self, ids: Tensor, layout: Layout) -> Tensor:
         buckets = layout.arrange(ngram_hashes(ids)) % self.table.num_embeddings
@@ -30,8 +35,7 @@ class Embedding(nn.Module):
         super().__init__()
         self.kind = config.positions
         self.scale = config.d_model**0.5 if config.scale_embeddings else None
-        self.tokens = nn.Embedding(vocab_size, config.d_model)
-        nn.init.normal_(self.tokens.weight, std=config.embedding_std)
+        self.tokens = trainable_table(config.embedding_std * torch.randn(vocab_size, config.d_model))
         self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
         self.dropout = Dropout(config.dropout)
 
@@ -43,8 +47,7 @@ class Embedding(nn.Module):
             self.positions = None  # attention turns its queries and keys instead
         else:
             rows = max_length if self.kind == "learned" else PARTS
-            self.positions = nn.Parameter(self.tokens.weight.new_empty(rows, config.d_model))
-            nn.init.normal_(self.positions, std=0.02)
+            self.positions = nn.Parameter(0.02 * torch.randn(rows, config.d_model))
 
     def forward(self, ids: Tensor, layout: Layout) -> Tensor:
         x = self.tokens(layout.arrange(ids))  # [..., D]
