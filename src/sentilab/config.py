@@ -24,9 +24,25 @@ def number(default: float | None, low: float, high: float = math.inf) -> Any:
 
 
 @dataclass
-class DataConfig:
+class FileOptions:
+    """How to read a user's file. What is left null is worked out from the file."""
+
+    text_column: str | None = None
+    label_column: str | None = None
+    separator: str | None = None
+    quoting: str | None = one_of(None, "double", "backslash", "none")
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+@dataclass
+class DataConfig(FileOptions):
     source: str = one_of("imdb", "demo")
-    path: str | None = None  # replaces the source
+    path: str | None = None  # a file, a folder or a hub data set; replaces the source
+    subset: str | None = None  # of a hub data set
+    test_path: str | None = None
+    unlabeled_path: str | None = None
     seed: int = number(42, 0, 2**32)
     train_size: int | None = number(None, 2)  # validation rows included; null takes all
     test_size: int | None = number(None, 1)
@@ -86,6 +102,7 @@ class TrainerConfig:
     clip_norm: float | None = number(None, 1e-12)
     token_masking: float = number(0.0, 0, 1)
     snippets: float = number(0.0, 0, 8)  # short excerpts added to a batch, for each of its rows
+    class_weights: bool = False  # give every class the same total weight
     keep: str = one_of("last", "best")
     patience: int | None = number(None, 1)
     test_every_epoch: bool = False

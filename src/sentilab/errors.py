@@ -1,8 +1,29 @@
 """Ways for a command to end early without a traceback."""
 
+import shlex
+
 
 class UserError(Exception):
     """The user's to fix. The message names the cause and the remedy."""
+
+
+class NeedsSetting(UserError):
+    """A file can be read only once the user says how. `key` is a field of FileOptions."""
+
+    def __init__(
+        self, problem: str, key: str, example: str, remark: str = "", or_else: bool = False
+    ) -> None:
+        self.problem, self.key, self.example = problem, key, shlex.quote(example)
+        self.remark, self.or_else = f" ({remark})" if remark else "", or_else
+        super().__init__(self._with(f"data.{key}={self.example}"))
+
+    def with_flag(self) -> str:
+        """The message for commands that take flags instead of config keys."""
+        return self._with(f"--{self.key.replace('_', '-')} {self.example}")
+
+    def _with(self, setting: str) -> str:
+        verb = "If it is right as it is, try" if self.or_else else "Set"
+        return f"{self.problem}\n{verb} {setting}{self.remark}."
 
 
 class Interrupted(KeyboardInterrupt):

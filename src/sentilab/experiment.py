@@ -5,23 +5,21 @@ import platform
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from datetime import UTC, datetime
-from functools import lru_cache
 from importlib.metadata import version
-from typing import Any
 
+import numpy as np
 import torch
 
 from sentilab import metrics
-from sentilab.config import Config, DataConfig, flatten
+from sentilab.config import Config, flatten
 from sentilab.data import imdb
 from sentilab.data.batches import Examples
-from sentilab.data.sources import load_corpus
-from sentilab.data.splits import Splits, make_splits
+from sentilab.data.splits import Splits, load_splits
 from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokens import TextEncoder, TokenRows
-from sentilab.data.vocabulary import TRAINED, build_tokenizer, load_pretrained
+from sentilab.data.vocabulary import TRAINED, build_encoder, load_pretrained, warn_if_unknown
 from sentilab.devices import choose_device, keep_freed_memory, using_threads
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
@@ -67,7 +65,8 @@ def _train_and_test(result: Result, run: RunFolder) -> None:
     _describe(result, splits, device)
     result.write(run.result)
 
-    encoder = build_encoder(config, splits)
+    encoder = build_encoder(config, splits.train.texts + splits.unlabeled)
+    warn_if_unknown(encoder, splits.train.texts)
     spec = ModelSpec(config.model, encoder, splits.labels, splits.name)
     train, val, test = (
         Examples(_tokens(encoder, rows.texts), rows.targets)
@@ -75,7 +74,8 @@ def _train_and_test(result: Result, run: RunFolder) -> None:
     )
     bench = Workbench(config, run, spec, device, train, val, _tokens(encoder, splits.unlabeled))
     if config.trainer.test_every_epoch:
-        bench.displayed = test
+        known = np.flatnonzero(test.targets < len(splits.labels))
+        bench.displayed = Examples([test.tokens[row] for row in known], test.targets[known])
     model = train_classifier(bench)
 
     result.history = bench.history
@@ -98,23 +98,6 @@ def check_ready(config: Config) -> None:
         load_pretrained(config.tokenizer.name)
 
 
-def load_splits(config: DataConfig) -> Splits:
-    return _remembered_splits(astuple(config))
-
-
-@lru_cache(maxsize=1)  # a run asks twice: to check, then to train
-def _remembered_splits(settings: tuple[Any, ...]) -> Splits:
-    config = DataConfig(*settings)
-    return make_splits(load_corpus(config), config)
-
-
-def build_encoder(config: Config, splits: Splits) -> TextEncoder:
-    data = config.data
-    texts = splits.train.texts + splits.unlabeled
-    tokenizer = build_tokenizer(config.tokenizer, texts, data.strip_breaks)
-    return TextEncoder(tokenizer, data.max_length, data.truncation, data.keep_padding)
-
-
 def _tokens(encoder: TextEncoder, texts: list[str]) -> TokenRows:
     return [encoder.fit(ids) for ids in cached_tokens(encoder, texts)]
 
@@ -127,7 +110,8 @@ def _describe(result: Result, splits: Splits, device: torch.device) -> None:
     result.n_train, result.n_val, result.n_test, result.n_unlabeled = counts = tuple(
         map(len, (splits.train, splits.val, splits.test, splits.unlabeled))
     )
-    result.n_shared_texts, result.device = splits.shared_texts, device.type
+    result.unseen_labels, result.n_shared_texts = splits.unseen_labels, splits.shared_texts
+    result.device = device.type
     result.versions = {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
     log.info("%s: %d train, %d validation, %d test, %d unlabeled rows.", splits.name, *counts)
     for note in splits.notes:
@@ -137,6 +121,7 @@ def _describe(result: Result, splits: Splits, device: torch.device) -> None:
 def _test(result: Result, run: RunFolder, predictor: Predictor, test: Examples) -> None:
     probabilities = predictor.probabilities(test.tokens, "test")
     StoredPredictions(probabilities.astype("float32"), test.targets).write(run.predictions)
+    probabilities = metrics.widen(probabilities, len(result.labels + result.unseen_labels))
     result.test_accuracy = metrics.accuracy(probabilities, test.targets)
     result.test_interval = list(metrics.wilson_interval(result.test_accuracy, len(test)))
     result.test_macro_f1 = metrics.macro_f1(metrics.confusion_matrix(probabilities, test.targets))

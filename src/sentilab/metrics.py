@@ -13,6 +13,11 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
 
 
+def widen(probabilities: np.ndarray, classes: int) -> np.ndarray:
+    """Add zeros for classes that the model does not know."""
+    return np.pad(probabilities, ((0, 0), (0, classes - probabilities.shape[1])))
+
+
 def accuracy(probabilities: np.ndarray, targets: np.ndarray) -> float:
     return float((probabilities.argmax(axis=1) == targets).mean())
 

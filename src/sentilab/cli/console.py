@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from sentilab.errors import UserError
+from sentilab.errors import NeedsSetting, UserError
 
 log = logging.getLogger("sentilab")
 
@@ -35,14 +35,22 @@ def set_up_console() -> None:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
-def describe(error: Exception) -> str:
+def printable(text: str, limit: int = 200) -> str:
+    """A user's text on one line, without the escape codes that a terminal would obey."""
+    shown = "".join(c if c.isprintable() else " " for c in text[:limit])
+    return shown if len(text) <= limit else shown[:-3] + "..."
+
+
+def describe(error: Exception, flags: bool = False) -> str:
+    if isinstance(error, NeedsSetting) and flags:
+        return error.with_flag()
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"The disk is full ({error.strerror}). What was saved before is intact."
     return str(error)
 
 
-def run_command(command: Callable[[], int | None]) -> int:
-    """The command's exit code."""
+def run_command(command: Callable[[], int | None], flags: bool = False) -> int:
+    """The command's exit code. `flags`: it takes file options as flags, not as config keys."""
     set_up_console()
     try:
         code = command() or 0
@@ -52,7 +60,7 @@ def run_command(command: Callable[[], int | None]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UserError, OSError) as error:
-        log.error("%s", describe(error))
+        log.error("%s", describe(error, flags))
         return 1
     except KeyboardInterrupt as interrupt:
         return getattr(interrupt, "exit_code", 130)

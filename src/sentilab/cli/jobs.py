@@ -57,11 +57,26 @@ def to_config(composed: DictConfig) -> Config:
     check(config)
     data = config.data
     if data.path is None and data.source == "imdb":
-        data.path = os.environ.get("IMDB_PATH") or None
-    if data.path is not None:
-        data.path = _anchored(data.path)
+        data.path = imdb_path()
+    data.path, data.test_path, data.unlabeled_path = (
+        None if path is None else _anchored(path)
+        for path in (data.path, data.test_path, data.unlabeled_path)
+    )
     config.tokenizer.name = _anchored(config.tokenizer.name)
     return config
+
+
+def imdb_path() -> str | None:
+    folder = os.environ.get("IMDB_PATH") or None
+    if folder is not None:
+        from sentilab.data.imdb import is_imdb_folder
+
+        if not is_imdb_folder(Path(folder).expanduser()):
+            raise UserError(
+                f"IMDB_PATH={folder} does not hold IMDB. It needs the hub's plain_text/*.parquet "
+                "files, or an unpacked aclImdb folder."
+            )
+    return folder
 
 
 def _anchored(name: str) -> str:

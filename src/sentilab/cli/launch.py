@@ -1,7 +1,6 @@
 """Jobs as Hydra launches them, and what each prints when it ends."""
 
 import logging
-import shlex
 import sys
 import threading
 from pathlib import Path
@@ -43,16 +42,15 @@ def hydra_job(composed: DictConfig) -> None:
 def run_job(request: Result, run: RunFolder) -> int:
     """Report a failure at once rather than raise it, so that a sweep goes on."""
     threading.excepthook = _leave_disk_errors_to_main_thread
-    resume = f"train {shlex.quote(f'resume={run}')}"
     try:
         result = run_experiment(request, run)
     except KeyboardInterrupt:
-        log.info("Interrupted. To go on from where it stopped:\n  %s", resume)
+        log.info("Interrupted. To go on from where it stopped:\n  %s", run.resume_command)
         raise
     except UserError as error:
         log.error("%s", error)
     except OSError as error:
-        log.error("%s To go on once that is mended:\n  %s", describe(error), resume)
+        log.error("%s To go on once that is mended:\n  %s", describe(error), run.resume_command)
     else:
         print(summary(result, run), flush=True)
         return 0

@@ -8,8 +8,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from sentilab.errors import UserError
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-PATH_KEYS = {"data.path", "tokenizer.name"} | FOLDER_KEYS
-TEXT_KEYS: set[str] = set()
+PATH_KEYS = {"data.path", "data.test_path", "data.unlabeled_path", "tokenizer.name"} | FOLDER_KEYS
+TEXT_KEYS = {"data.text_column", "data.label_column", "data.separator", "data.sheet"}
 
 
 def literal(text: str, interpolate: bool = False) -> str:

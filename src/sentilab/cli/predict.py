@@ -10,7 +10,8 @@ from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from sentilab.cli.console import run_command
+from sentilab.cli.console import printable, run_command
+from sentilab.cli.file_flags import add_file_flags, file_options, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import newest_classifier
 
@@ -35,6 +36,13 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--device", default="cpu", choices=["auto", "cpu", "cuda", "mps"])
+    files = parser.add_argument_group("a whole file")
+    files.add_argument("--input", type=user_path, metavar="FILE", help="the texts")
+    files.add_argument("--output", type=user_path, metavar="FILE", help="its rows, with labels")
+    files.add_argument(
+        "--no-escape", action="store_true", help="in CSV, leave cells that start with = + - @ alone"
+    )
+    add_file_flags(parser, labelled=False)
     words = sys.argv[1:] if arguments is None else arguments
     end = words.index("--") if "--" in words else len(words)  # intermixed parsing mislays it
     args = parser.parse_intermixed_args(words[:end])
@@ -43,7 +51,9 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def predict(args: argparse.Namespace) -> None:
-    if not args.texts and sys.stdin.isatty():
+    if (args.input is None) != (args.output is None) or (args.input and (args.texts or args.json)):
+        raise UserError("--input and --output go together, and without texts or --json.")
+    if not args.texts and not args.input and sys.stdin.isatty():
         raise UserError('Give a text, as in `predict "A fine film."`, or pipe in one a line.')
     path = args.checkpoint
     if path is None:
@@ -58,6 +68,11 @@ def predict(args: argparse.Namespace) -> None:
     predictor = Predictor.load(path, args.device)
     if args.checkpoint is None:
         log.info("Using %s, trained on %s.", run, predictor.spec.trained_on)
+    if args.input:
+        from sentilab.inference.score_file import score_file
+
+        score_file(predictor, args.input, args.output, file_options(args), not args.no_escape)
+        return
     for texts in [args.texts] if args.texts else stdin_lines():
         for prediction in predictor.predict(texts):
             print(json.dumps(asdict(prediction)) if args.json else as_line(prediction))
@@ -75,13 +90,11 @@ def stdin_lines() -> Iterator[list[str]]:
 def as_line(prediction: "Prediction") -> str:
     if prediction.label is None:
         return "(no label: the text is empty)"
-    text = "".join(c if c.isprintable() else " " for c in prediction.text)  # no escape codes
-    shown = text if len(text) <= 200 else text[:197] + "..."
-    return f"{prediction.label}  {prediction.confidence:.2%}  {shown}"
+    return f"{prediction.label}  {prediction.confidence:.2%}  {printable(prediction.text)}"
 
 
 def main(arguments: list[str] | None = None) -> int:
-    return run_command(lambda: predict(parse(arguments)))
+    return run_command(lambda: predict(parse(arguments)), flags=True)
 
 
 if __name__ == "__main__":

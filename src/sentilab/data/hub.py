@@ -26,6 +26,8 @@ def downloading(repo: str, repo_type: str, filename: str, remedy: str) -> Iterat
         if location != url:  # large files lie on another host, which a firewall may block alone
             get_hf_file_metadata(location, token=False, timeout=PATIENCE_SECONDS)
         yield
+    except UserError:
+        raise
     except Exception as error:  # the clients' errors share no narrower base class
         cause = next(iter(str(error).strip().splitlines()), "") or type(error).__name__
         raise UserError(

@@ -1,19 +1,151 @@
-"""Which source a config means."""
+"""From a data config to a corpus: the demo, IMDB, or the user's own files."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
-from sentilab.config import DataConfig
-from sentilab.data.corpus import Corpus
+import numpy as np
+
+from sentilab.config import DataConfig, FileOptions
+from sentilab.data import imdb
+from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.demo import load_demo
-from sentilab.data.imdb import is_imdb_folder, load_imdb
-from sentilab.errors import UserError
+from sentilab.data.labels import MAX_CLASSES, class_names, label_key, tidy
+from sentilab.data.named_splits import could_be_hub_id, download_dataset, split_files
+from sentilab.data.records import (
+    UNLABELED_FOLDER,
+    Records,
+    read_class_folders,
+    read_file,
+    read_text_files,
+    subfolders,
+)
+from sentilab.errors import NeedsSetting, UserError
 
 
 def load_corpus(config: DataConfig) -> Corpus:
-    if config.path is None:
-        if config.source == "demo":
-            return load_demo(config.seed)
-        return load_imdb(None, config.unlabeled)
-    if not is_imdb_folder(Path(config.path)):
-        raise UserError(f"{config.path} is not a folder that holds IMDB.")
-    return load_imdb(Path(config.path), config.unlabeled)
+    path = config.path
+    if path is None and config.source == "demo":
+        corpus = load_demo(config.seed)
+    elif path is None or (path == imdb.REPO and not Path(path).exists()):
+        corpus = imdb.load_imdb(None, config.unlabeled)
+    elif imdb.is_imdb_folder(Path(path)):
+        corpus = imdb.load_imdb(Path(path), config.unlabeled)
+    else:
+        corpus = _own_corpus(path, config)
+    if config.test_path is not None:
+        _set_test(corpus, read_test_records(config.test_path, config), config.test_path)
+    if config.unlabeled_path is not None and config.unlabeled:
+        records = _read_unlabeled(Path(config.unlabeled_path), config)
+        corpus.unlabeled += records.texts
+        corpus.notes += records.notes
+    elif config.unlabeled_path is not None:
+        corpus.notes.append("data.unlabeled_path is not used, since data.unlabeled is false.")
+    return corpus
+
+
+def read_splits(name: str, options: FileOptions, subset: str | None = None) -> dict[str, Records]:
+    """A file, a folder or a hub data set. What has no splits of its own is all "train"."""
+    path = Path(name)
+    if not path.exists() and could_be_hub_id(name):
+        path = download_dataset(name, subset)
+    if not path.is_dir():
+        return {"train": read_file(path, options)}
+    parts = {folder.name: folder for folder in subfolders(path)}
+    if "train" in parts and subfolders(parts["train"]):
+        splits = {s: read_class_folders(parts[s], options) for s in ("train", "test") if s in parts}
+        path = parts["train"]
+    elif (files := split_files(path, subset)).get("train"):
+        splits = {split: Records() for split in files if files[split]}
+        for split, records in splits.items():
+            for file in files[split]:
+                records.extend(read_file(file, options))
+    else:
+        splits = {"train": read_class_folders(path, options)}
+    if (path / UNLABELED_FOLDER).is_dir():
+        splits["unsup"] = unlabeled = read_text_files(path / UNLABELED_FOLDER, options)
+        unlabeled.labels = ["-1"] * len(unlabeled.texts)
+    return splits
+
+
+def read_test_records(name: str, options: FileOptions) -> Records:
+    splits = read_splits(name, options)
+    return splits[_test_split(splits) or "train"]
+
+
+def _test_split(splits: dict[str, Records]) -> str | None:
+    labelled = (s for s in ("test", "validation") if s in splits and not splits[s].all_unlabeled)
+    return next(labelled, None)
+
+
+def _own_corpus(name: str, config: DataConfig) -> Corpus:
+    splits = read_splits(name, config, config.subset)
+    train = splits.pop("train")
+    if train.all_unlabeled:
+        raise UserError(f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path.")
+    corpus = Corpus(Path(name).name if Path(name).exists() else name, [], Rows([], np.empty(0)), None)
+    corpus.train = _number_labels(corpus, train)
+    _check_classes(name, corpus)
+    test_split = None if config.test_path else _test_split(splits)
+    for split, records in splits.items():
+        if split == test_split:
+            corpus.notes.append(f"The {split} split gives the test rows.")
+            _set_test(corpus, records, name)
+        elif records.all_unlabeled:
+            corpus.notes += [*records.notes, f"The {split} split is unlabeled."]
+            corpus.unlabeled += records.texts
+        else:
+            corpus.notes.append(f"The {split} split is not used.")
+    return corpus
+
+
+def _set_test(corpus: Corpus, records: Records, name: str) -> None:
+    if records.all_unlabeled:
+        corpus.notes.append(f"Every label in {name} is -1, so it is unlabeled text, not a test set.")
+        corpus.unlabeled += records.texts
+        return
+    known = len(corpus.labels)
+    corpus.test = _number_labels(corpus, records)
+    if corpus.test.targets.min() >= known or len(corpus.labels) > 2 * MAX_CLASSES:
+        raise UserError(
+            f"The test labels in {name} ({', '.join(corpus.labels[known:][:5])}) do not match "
+            f"the training labels ({', '.join(corpus.labels[:known][:5])})."
+        )
+
+
+def _number_labels(corpus: Corpus, records: Records) -> Rows:
+    """Labels that are new to the corpus join its list."""
+    corpus.notes += records.notes
+    numbers = {label_key(label): number for number, label in enumerate(corpus.labels)}
+    for key, name in class_names(records.labels).items():
+        if key not in numbers:
+            numbers[key] = len(corpus.labels)
+            corpus.labels.append(name)
+    targets = {label: numbers[label_key(label)] for label in Counter(records.labels)}
+    merged = [f"{a!r} as {b!r}" for a in targets if tidy(a) != (b := corpus.labels[targets[a]])]
+    if merged:
+        corpus.notes.append(f"Read the label {', '.join(merged[:10])}.")
+    return Rows(records.texts, np.array([targets[label] for label in records.labels]))
+
+
+def _check_classes(name: str, corpus: Corpus) -> None:
+    classes, rows = len(corpus.labels), len(corpus.train)
+    if classes == 1:
+        raise UserError(f"{name} has only one class, {corpus.labels[0]!r}. A classifier needs two.")
+    if classes > MAX_CLASSES or classes > 0.7 * rows:
+        raise NeedsSetting(
+            f"{name} has {classes:,} different labels in {rows:,} rows. "
+            f"Labels must repeat, and the limit is {MAX_CLASSES:,} classes.",
+            "label_column",
+            "NAME",
+            "if another column holds them",
+        )
+
+
+def _read_unlabeled(path: Path, config: DataConfig) -> Records:
+    if path.is_dir():
+        return read_text_files(path, config)
+    try:
+        return read_file(path, config, labelled=False)
+    except NeedsSetting:  # the training file's layout need not be this file's
+        return read_file(path, replace(FileOptions(), encoding=config.encoding), labelled=False)

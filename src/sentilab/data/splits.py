@@ -1,13 +1,16 @@
 """Which rows train, which validate and which test. Only `data.*` settings have a say."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from sentilab.config import DataConfig
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, digest
+from sentilab.data.sources import load_corpus
 from sentilab.errors import UserError
 
 TEST_SHARE = 0.2
@@ -18,7 +21,8 @@ VAL_BLOCKS = 5
 @dataclass
 class Splits:
     name: str
-    labels: list[str]
+    labels: list[str]  # the classes that training sees
+    unseen_labels: list[str]  # in the test rows alone; their targets follow those of `labels`
     train: Rows
     val: Rows
     test: Rows
@@ -27,12 +31,23 @@ class Splits:
     notes: list[str]
 
     def fingerprints(self) -> dict[str, str]:
+        names = self.labels + self.unseen_labels
         labelled = {"train": self.train, "val": self.val, "test": self.test}
         prints = {
-            name: digest([*rows.texts, *(self.labels[target] for target in rows.targets)])
+            name: digest([*rows.texts, *(names[target] for target in rows.targets)])
             for name, rows in labelled.items()
         }
         return prints | {"unlabeled": digest(self.unlabeled)}
+
+
+def load_splits(config: DataConfig) -> Splits:
+    return _remembered_splits(astuple(config))
+
+
+@lru_cache(maxsize=1)  # a run asks twice: to check, then to train
+def _remembered_splits(settings: tuple[Any, ...]) -> Splits:
+    config = DataConfig(*settings)
+    return make_splits(load_corpus(config), config)
 
 
 def make_splits(corpus: Corpus, config: DataConfig) -> Splits:
@@ -57,11 +72,16 @@ def make_splits(corpus: Corpus, config: DataConfig) -> Splits:
     notes = list(corpus.notes)
     shared = len(set(chosen.texts).intersection(test.texts))
     if shared:
-        notes.append(f"{shared:,} texts are in both the training and the test rows.")
-    for target in np.setdiff1d(test.targets, train.targets):
-        notes.append(f"The test label {corpus.labels[target]!r} is never seen in training.")
+        notes.append(f"Texts in both the training and the test rows: {shared:,}.")
+    seen, unseen = np.unique(train.targets), np.setdiff1d(test.targets, train.targets)
+    labels, unseen_labels = ([corpus.labels[target] for target in part] for part in (seen, unseen))
+    for label in unseen_labels:
+        notes.append(f"The test label {label!r} is never seen in training; its rows count as wrong.")
+    numbers = np.zeros(len(corpus.labels), dtype=np.int64)
+    numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
+    train, val, test = (Rows(rows.texts, numbers[rows.targets]) for rows in (train, val, test))
     unlabeled = _unlabeled(corpus, {*pool.texts, *all_test.texts}, config, notes)
-    return Splits(corpus.name, corpus.labels, train, val, test, unlabeled, shared, notes)
+    return Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
 
 
 def _check_size(key: str, wanted: int, available: int) -> None:

@@ -1,27 +1,56 @@
 """Where a tokenizer comes from: the hub, a folder, or the training text."""
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from sentilab.config import TokenizerConfig
+from sentilab.config import Config, TokenizerConfig
 from sentilab.data.corpus import digest
 from sentilab.data.hub import downloading
-from sentilab.data.tokens import MASK, PAD
+from sentilab.data.tokens import MASK, PAD, TextEncoder
 from sentilab.errors import UserError
 from sentilab.files import cache_folder, write_atomically
 
+log = logging.getLogger(__name__)
 TRAINED = "trained"
+MANY_UNKNOWN = 0.05  # of the words
+SAMPLE_TEXTS = 500
 REMEDY = (
     "Set tokenizer.name to a folder that holds it, or use tokenizer=trained. "
     "With that and IMDB_PATH, or with `train experiment=demo`, nothing is downloaded."
 )
 
 
-def build_tokenizer(config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool) -> Tokenizer:
+def build_encoder(config: Config, texts: Iterable[str]) -> TextEncoder:
     """`texts` is read only to train a vocabulary."""
+    data = config.data
+    tokenizer = _build_tokenizer(config.tokenizer, texts, data.strip_breaks)
+    return TextEncoder(tokenizer, data.max_length, data.truncation, data.keep_padding)
+
+
+def unknown_share(encoder: TextEncoder, texts: list[str]) -> float:
+    """The share of words, in an even sample of the texts, that the tokenizer cannot spell."""
+    tokenizer = encoder.tokenizer
+    unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
+    sample = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
+    words = [word for text in sample for word in text[:500].split()]
+    spelled = tokenizer.encode_batch_fast(words, add_special_tokens=False)
+    return sum(unknown in word.ids for word in spelled) / max(1, len(words))
+
+
+def warn_if_unknown(encoder: TextEncoder, texts: list[str]) -> None:
+    if (share := unknown_share(encoder, texts)) >= MANY_UNKNOWN:
+        log.warning(
+            "%.0f%% of the words are unknown to this tokenizer, so the model cannot read them. "
+            "Train with tokenizer=trained, which learns a vocabulary from your text.",
+            100 * share,
+        )
+
+
+def _build_tokenizer(config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool) -> Tokenizer:
     trained = config.name == TRAINED
     tokenizer = _untrained() if trained else load_pretrained(config.name)
     if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens

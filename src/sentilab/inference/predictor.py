@@ -85,7 +85,7 @@ def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
         return load_model(run.model)
     if run.result.exists():
         raise UserError(
-            f"{run} has not finished. Finish it with `train resume=RUN`, "
-            "or name a file in its checkpoints/ folder."
+            f"{run} has not finished. Name a file in its checkpoints/ folder, "
+            f"or go on with it: {run.resume_command}"
         )
     raise UserError(f"{path} holds no model. Name one run, its model folder or a checkpoint.")

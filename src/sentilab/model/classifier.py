@@ -18,11 +18,11 @@ class Classifier(nn.Module):
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] on the model's device and lengths [B] on the host -> logits [B, classes]."""
         x, layout = self.encoder(ids, lengths)
-        weights = layout.real.unsqueeze(-1).to(x.dtype)  # [..., 1]
+        weights = layout.real.unsqueeze(-1).float()  # [..., 1]
         if self.importance is None:
             total = layout.sum_by_text(weights).clamp(min=1)
         else:
-            weights = weights * self.importance(x).to(x.dtype).clamp(max=MAX_POOLING_SCORE).exp()
+            weights = weights * self.importance(x).float().clamp(max=MAX_POOLING_SCORE).exp()
             # The 1 is the weight of "no evidence": a few bland words cannot make a sure verdict.
             total = layout.sum_by_text(weights) + 1
-        return self.head(layout.sum_by_text(weights * x) / total)
+        return self.head(layout.sum_by_text(weights * x.float()) / total)

@@ -54,7 +54,7 @@ class Embedding(nn.Module):
         if self.scale:
             x = x * self.scale
         if self.ngrams is not None:
-            x = x + self.ngrams(ids, layout)
+            x = x + self.ngrams(ids, layout).float()
         if self.positions is not None:
             rows = layout.positions * layout.real
             if self.kind == "relative":

@@ -1,5 +1,6 @@
 """The stack: embeddings, then blocks."""
 
+import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
@@ -23,6 +24,8 @@ class Encoder(nn.Module):
         """ids [B, L] and lengths [B] -> a vector for each token, and how they are laid out."""
         layout = (fastest_layout if self.skip_padding else Padded)(ids, lengths, self.config.window)
         x = self.embedding(ids, layout)
+        if x.is_cpu and torch.is_autocast_enabled("cpu"):
+            x = x.bfloat16()  # a CPU adds two different types far more slowly than one
         for block in self.blocks:
             if self.config.gradient_checkpointing and self.training:
                 x = checkpoint(block, x, layout, use_reentrant=False)

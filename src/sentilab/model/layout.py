@@ -59,6 +59,10 @@ class Layout(ABC):
         """[..., D] -> [B, D]"""
 
     @abstractmethod
+    def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
+        """[..., D] -> [M, D]: the tokens at M pairs of text and position."""
+
+    @abstractmethod
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
         """[..., 3, H, d_k] -> [..., H, d_k]"""
 
@@ -75,6 +79,9 @@ class Padded(Layout):
 
     def sum_by_text(self, x: Tensor) -> Tensor:
         return x.sum(dim=1)
+
+    def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
+        return x[texts, positions]
 
     def mask(self, rules: AttentionRules, dtype: torch.dtype) -> Tensor:
         groups = (self.positions + rules.shift) // self.window if self.window else 0

@@ -44,6 +44,9 @@ class Packed(Layout):
     def sum_by_text(self, x: Tensor) -> Tensor:
         return x.new_zeros(self.num_texts, x.shape[-1]).index_add(0, self.texts, x)
 
+    def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
+        return x.index_select(0, torch.searchsorted(self.texts, texts.contiguous()) + positions)
+
 
 class PackedWindows(Packed):
     """Each text is rounded up to whole windows, and all windows attend in one product."""

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -51,10 +52,20 @@ class RunFolder:
     def result(self) -> Path:
         return self.path / RESULT
 
+    @property
+    def resume_command(self) -> str:
+        return f"train resume={shlex.quote(str(self))}"
+
     def read_result(self) -> Result:
         if not self.result.exists():
             raise UserError(f"{self} is not a run folder: it has no {RESULT}.")
         return Result.read(self.result)
+
+    def read_finished(self) -> Result:
+        result = self.read_result()
+        if result.status != "finished":
+            raise UserError(f"{self} has not finished. Go on with it: {self.resume_command}")
+        return result
 
     def earlier_result(self, config: Config) -> Result | None:
         """The one rule for a folder in use: the same config goes on, and another is refused."""

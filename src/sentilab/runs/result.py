@@ -20,6 +20,7 @@ class Result:
     task: str = "classification"
     data: str = ""
     labels: list[str] = field(default_factory=list)
+    unseen_labels: list[str] = field(default_factory=list)  # in the test rows alone
     n_train: int = 0
     n_val: int = 0
     n_test: int = 0

@@ -1,0 +1,1 @@
+"""Questions put to finished runs. Nothing here trains."""

@@ -1,0 +1,121 @@
+"""How well a model does on labelled rows."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sentilab import metrics
+from sentilab.analysis.label_matching import match_labels
+from sentilab.config import FileOptions
+from sentilab.data import imdb
+from sentilab.data.labels import MAX_CLASSES, label_key
+from sentilab.data.records import Records
+from sentilab.data.sources import read_test_records
+from sentilab.data.splits import load_splits
+from sentilab.data.vocabulary import warn_if_unknown
+from sentilab.errors import UserError
+from sentilab.inference.predictor import Predictor
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.predictions import StoredPredictions
+
+log = logging.getLogger(__name__)
+MISTAKE_COLUMNS = ["where", "label", "predicted_label", "confidence", "text"]
+
+
+@dataclass
+class Scored:
+    """A model's answers beside the right ones."""
+
+    data: str
+    labels: list[str]  # the model's, then any that it does not know
+    probabilities: np.ndarray
+    targets: np.ndarray
+    texts: list[str]
+    places: list[str]
+
+    def __post_init__(self) -> None:
+        self.probabilities = metrics.widen(self.probabilities, len(self.labels))
+
+    def figures(self) -> dict[str, Any]:
+        answers = self.probabilities, self.targets
+        accuracy, confusion = metrics.accuracy(*answers), metrics.confusion_matrix(*answers)
+        by_class = zip(*metrics.precision_recall_f1(confusion), confusion.sum(axis=1), strict=True)
+        return {
+            "data": self.data,
+            "rows": len(self.targets),
+            "labels": self.labels,
+            "accuracy": accuracy,
+            "accuracy_interval": metrics.wilson_interval(accuracy, len(self.targets)),
+            "macro_f1": metrics.macro_f1(confusion),
+            "roc_auc": metrics.roc_auc(*answers),
+            "calibration_error": metrics.calibration_error(*answers),
+            "classes": {
+                label: {"precision": precision, "recall": recall, "f1": f1, "rows": int(rows)}
+                for label, (precision, recall, f1, rows) in zip(self.labels, by_class, strict=True)
+            },
+            "confusion_matrix": confusion.tolist(),
+        }
+
+    def mistakes(self) -> Iterator[list[Any]]:
+        """Rows of MISTAKE_COLUMNS, the most confident first."""
+        guesses, confidence = self.probabilities.argmax(axis=1), self.probabilities.max(axis=1)
+        for row in np.argsort(-confidence, kind="stable"):
+            if guesses[row] != self.targets[row]:
+                right, wrong = self.labels[self.targets[row]], self.labels[guesses[row]]
+                sureness = round(float(confidence[row]), 6)
+                yield [self.places[row], right, wrong, sureness, self.texts[row]]
+
+
+def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
+    """From the run's stored predictions. Only the texts need its data."""
+    result = run.read_finished()
+    stored = StoredPredictions.read(run.predictions)
+    texts = []
+    if with_texts:
+        splits = load_splits(result.config.data)
+        if splits.fingerprints()["test"] != result.fingerprints["test"]:
+            raise UserError(f"The data of {run} has changed since it was trained.")
+        texts = splits.test.texts
+    places = [f"test row {number}" for number in range(1, len(texts) + 1)]
+    labels = result.labels + result.unseen_labels
+    probabilities = stored.probabilities.astype(np.float64)
+    return Scored(f"{result.data}, test rows", labels, probabilities, stored.targets, texts, places)
+
+
+def score_data(
+    predictor: Predictor, data: str, options: FileOptions, given: Mapping[str, str]
+) -> Scored:
+    records = _read(data, options)
+    for note in records.notes:
+        log.info("%s", note)
+    if records.all_unlabeled and "-1" not in [*predictor.labels, *given]:
+        raise UserError(f"Every label in {data} is -1, so it is unlabeled. Use predict --input.")
+    matched = match_labels(records.labels, predictor.labels, given)
+    if renamed := [f"{key} as {name}" for key, name in matched.items() if key != label_key(name)]:
+        log.info("Reading the label %s.", ", ".join(renamed))
+    unknown = [name for name in matched.values() if name not in predictor.labels]
+    if len(unknown) > MAX_CLASSES:
+        raise UserError(f"{data} has {len(matched):,} labels; the limit is {MAX_CLASSES:,}.")
+    if unknown:
+        shown = ", ".join(map(repr, unknown[:20]))
+        log.warning("Labels never seen in training, whose rows count as wrong: %s.", shown)
+    labels = predictor.labels + unknown
+    numbers = {label: labels.index(matched[label_key(label)]) for label in set(records.labels)}
+    targets = np.array([numbers[label] for label in records.labels])
+    encoder = predictor.spec.encoder
+    warn_if_unknown(encoder, records.texts)
+    probabilities = predictor.probabilities(encoder.encode(records.texts), "evaluate")
+    return Scored(data, labels, probabilities, targets, records.texts, records.places)
+
+
+def _read(data: str, options: FileOptions) -> Records:
+    if data != imdb.REPO and not imdb.is_imdb_folder(Path(data)):
+        return read_test_records(data, options)
+    corpus = imdb.load_imdb(None if data == imdb.REPO else Path(data), with_unlabeled=False)
+    assert corpus.test is not None
+    places = [f"test row {number}" for number in range(1, len(corpus.test) + 1)]
+    return Records(corpus.test.texts, [corpus.labels[t] for t in corpus.test.targets], places)

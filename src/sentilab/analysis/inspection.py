@@ -1,0 +1,57 @@
+"""What training would see in a data set."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from sentilab.config import Config
+from sentilab.data.sources import load_corpus
+from sentilab.data.splits import make_splits
+from sentilab.data.token_cache import cached_tokens
+from sentilab.data.vocabulary import build_encoder, unknown_share, warn_if_unknown
+
+
+@dataclass
+class Inspection:
+    data: str
+    notes: list[str]  # columns, reading and skipped rows
+    rows: int
+    classes: dict[str, int]
+    n_train: int
+    n_val: int
+    n_test: int
+    n_unlabeled: int
+    duplicates: int  # rows that repeat an earlier text
+    conflicts: int  # texts that have more than one label
+    tokens: dict[str, int]
+    max_length: int
+    truncated_share: float
+    unknown_share: float
+
+
+def inspect_data(config: Config) -> Inspection:
+    corpus = load_corpus(config.data)
+    splits = make_splits(corpus, config.data)
+    texts, targets = corpus.train.texts, corpus.train.targets.tolist()
+    encoder = build_encoder(config, splits.train.texts + splits.unlabeled)
+    warn_if_unknown(encoder, texts)
+    lengths = np.array([len(ids) for ids in cached_tokens(encoder, texts)])
+    quantiles = {"shortest": 0, "median": 50, "95th percentile": 95, "longest": 100}
+    labels_by_text = Counter(text for text, _ in set(zip(texts, targets, strict=True)))
+    return Inspection(
+        data=corpus.name,
+        notes=splits.notes,
+        rows=len(texts),
+        classes={corpus.labels[target]: n for target, n in sorted(Counter(targets).items())},
+        n_train=len(splits.train),
+        n_val=len(splits.val),
+        n_test=len(splits.test),
+        n_unlabeled=len(splits.unlabeled),
+        duplicates=len(texts) - len(labels_by_text),
+        conflicts=sum(count > 1 for count in labels_by_text.values()),
+        tokens={name: int(np.percentile(lengths, q)) for name, q in quantiles.items()},
+        max_length=encoder.max_length,
+        truncated_share=float((lengths > encoder.max_length).mean()),
+        unknown_share=unknown_share(encoder, texts),
+    )

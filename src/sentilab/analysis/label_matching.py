@@ -1,0 +1,36 @@
+"""From the labels in a file to those of a model."""
+
+from collections.abc import Iterable, Mapping
+
+from sentilab.data.labels import class_names, label_key
+from sentilab.errors import UserError
+
+POLARITY = {"0": 0, "-1": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positive": 1}
+
+
+def match_labels(
+    found: Iterable[str], known: list[str], given: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """The key of each label found -> the model's name for it, or its own if the model has none."""
+    names = class_names(found)
+    own = {label_key(label): label for label in known}
+    for source, target in (given or {}).items():
+        if label_key(target) not in own:
+            raise UserError(f"--map {source}={target}: the model's labels are {', '.join(known)}.")
+    chosen = {label_key(a): own[label_key(b)] for a, b in (given or {}).items()}
+    if not chosen and not names.keys() <= own.keys() and _is_polar(names) and _is_polar(own):
+        by_polarity = {POLARITY[key]: label for key, label in own.items()}
+        chosen = {key: by_polarity[POLARITY[key]] for key in names}
+    matched = {key: chosen.get(key) or own.get(key) or name for key, name in names.items()}
+    if not set(matched.values()) & set(known):
+        shown = list(names.values())[:10]
+        raise UserError(
+            f"The data's labels ({', '.join(shown)}) are not the model's ({', '.join(known[:10])})."
+            f"\nSay which is which, as in --map {shown[0]}={known[0]}."
+        )
+    return matched
+
+
+def _is_polar(keys: Mapping[str, str]) -> bool:
+    """At most one name for each pole: in a file of -1, 0 and 1, the 0 is not negative."""
+    return keys.keys() <= POLARITY.keys() and len({POLARITY[key] for key in keys}) == len(keys)

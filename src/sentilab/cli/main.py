@@ -1,0 +1,31 @@
+"""The `sentilab` command. Each subcommand is a module with HELP, add_arguments and run."""
+
+import argparse
+import sys
+from importlib.metadata import version
+
+from sentilab.cli import evaluate, inspect
+from sentilab.cli.console import run_command
+
+COMMANDS = {"inspect": inspect, "evaluate": evaluate}
+
+
+def main(arguments: list[str] | None = None) -> int:
+    words = sys.argv[1:] if arguments is None else arguments
+    parser = argparse.ArgumentParser(
+        "sentilab",
+        description="Look into data and finished runs. `train` and `predict` are commands of their own.",
+    )
+    parser.add_argument("--version", action="version", version=version("sentilab"))
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        module.add_arguments(subparsers.add_parser(name, help=module.HELP, description=module.HELP))
+    if not words or words[0] not in COMMANDS:
+        parser.parse_args(words)  # prints help, the version or an error, and exits
+    args = subparsers.choices[words[0]].parse_intermixed_args(words[1:])
+    # inspect previews training, so its advice names the keys that train takes.
+    return run_command(lambda: COMMANDS[words[0]].run(args), flags=words[0] != "inspect")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""Files as rows of cells. Libraries do the parsing; this package checks what they make of it."""

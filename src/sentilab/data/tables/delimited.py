@@ -1,0 +1,175 @@
+"""CSV and its kin: which separator and quoting to take. The whole file must fit the choice."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+from sentilab.config import FileOptions
+from sentilab.data.tables.header import Header, TextRow, find_header, named_row
+from sentilab.data.tables.names import is_categorical
+from sentilab.data.tables.reading import ONE_COLUMN, SEPARATOR_NAMES, SEPARATORS, Misfit, Reading
+from sentilab.data.tables.table import Table, format_of, open_text
+from sentilab.errors import NeedsSetting, UserError
+
+
+@dataclass
+class Fit:
+    reading: Reading
+    header: Header
+    rows: int
+
+
+def open_delimited(path: Path, options: FileOptions) -> Table:
+    if options.separator is None:
+        separators = _likely_separators(path, options)
+    else:
+        given = options.separator.replace("\\t", "\t")
+        separators = [SEPARATORS.get(given, given)]
+        if len(separators[0]) != 1 or separators[0] in '"\r\n\\':
+            problem = f"A separator is one character, or one of: {', '.join(SEPARATORS)}."
+            raise NeedsSetting(problem, "separator", "tab")
+    fits, misfits = [], []
+    for separator in separators:
+        try:
+            fits.append(_choose_quoting(path, options, separator))
+        except NeedsSetting as misfit:
+            misfits.append(misfit)
+    if not fits:
+        raise misfits[0]
+    if len(fits) > 1:
+        one, other = (SEPARATOR_NAMES[fit.reading.separator] for fit in fits[:2])
+        problem = f"{path}: line 1 and all others split evenly at a {one} and at a {other}."
+        raise NeedsSetting(problem, "separator", one, f"or {other}")
+    reading, header = fits[0].reading, fits[0].header
+    name = SEPARATOR_NAMES.get(reading.separator, reading.separator)
+    notes = [f"Separator: {name}. Quoting: {reading.quoting}.", *header.notes("line")]
+    separator = "," if reading.separator == ONE_COLUMN else reading.separator
+    with open_text(path, options.encoding) as file:
+        wants_bom = getattr(file, "encoding", "") != "utf-8"
+    rows = partial(reading.rows, header)
+    return Table(path, header.columns, rows, "line", notes, separator, wants_bom)
+
+
+def _likely_separators(path: Path, options: FileOptions) -> list[str]:
+    """Those with the strongest sign of a table, judged by the first rows."""
+    strengths = {
+        separator: max(
+            _strength(Reading(path, options.encoding, separator, quoting).sample(), separator, options)
+            for quoting in ("double", "none")
+        )
+        for separator in "\t,;|"
+    }
+    # A one-column file with a header, whose texts may well hold commas.
+    lines = Reading(path, options.encoding, ONE_COLUMN, "double").sample()
+    strongest = max(strengths.values())
+    if strongest == 0 or (strongest < 3 and lines and named_row(lines, options) == 0):
+        return [ONE_COLUMN]
+    likely = [separator for separator in strengths if strengths[separator] == strongest]
+    return ["\t"] if "\t" in likely and format_of(path) == "tsv" else likely
+
+
+def _strength(sample: list[TextRow], separator: str, options: FileOptions) -> int:
+    """3: it splits a header. 2: it splits off labels. 1: it does not look like punctuation."""
+    split = [cells for _, cells in sample if len(cells) > 1]
+    if not split:
+        return 0
+    named = named_row(sample, options)
+    if named is not None and len(sample[named][1]) > 1 and _is_terse(sample[named][1]):
+        return 3
+    if 2 * len(split) <= len(sample):
+        return 0
+    spaced = sum(not _has_tight_separator(cells) for cells in split) > len(split) / 2
+    prose = separator in ",;" and spaced
+    for edge in (0, -1):
+        values = [cells[edge].strip() for cells in split]
+        one_word = all(re.fullmatch(r"[\w+-]+(\.\d+)?", value) for value in values[1:])
+        if is_categorical(values) and (not prose or (one_word and edge == -1)):
+            return 2
+    return int(not prose)
+
+
+def _is_terse(cells: list[str]) -> bool:
+    """Unlike the sentence "Review, it was not."."""
+    return _has_tight_separator(cells) or all(len(cell.split()) <= 2 for cell in cells)
+
+
+def _has_tight_separator(cells: list[str]) -> bool:
+    """Neither the comma of "good, long" nor that of "1,000 times"."""
+    return any(
+        not after.startswith(" ") and not (before[-1:].isdigit() and re.match(r"\d{3}\b", after))
+        for before, after in pairwise(cells)
+    )
+
+
+def _fit(reading: Reading, options: FileOptions) -> Fit:
+    sample = reading.sample()
+    if not sample:
+        for _ in reading.records():  # raises what cut the sample short, if anything did
+            pass
+        raise UserError(f"{reading.path} is empty.")
+    header = find_header(reading.path, sample, options, "line")
+    return Fit(reading, header, sum(bool(cells) for _, cells in reading.rows(header)))
+
+
+def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
+    """Standard quoting if it fits, else backslashes, else none if the quotes look like text."""
+    plain = Reading(path, options.encoding, separator, "none")
+    split = [cells for _, cells in plain.sample()[1:] if len(cells) > 1]
+    spaced = bool(split) and not any(map(_has_tight_separator, split)) and separator != " "
+
+    def attempt(quoting: str) -> Fit | Misfit:
+        try:
+            return _fit(replace(plain, quoting=quoting, spaced=spaced), options)
+        except Misfit as misfit:
+            return misfit
+
+    one_column = separator == ONE_COLUMN
+    if options.quoting or (one_column and format_of(path) not in ("csv", "tsv")):
+        return _or_raise(attempt(options.quoting or "none"))
+    quoted = attempt("double")
+    if isinstance(quoted, Misfit):
+        escaped = attempt("backslash")
+        if isinstance(escaped, Fit) or escaped.line > quoted.line:
+            quoted = escaped
+    if isinstance(quoted, Fit):
+        return quoted if one_column else _unless_ambiguous(quoted, attempt)
+    if not _quotes_are_text(plain, quoted.line):
+        raise quoted
+    return _or_raise(attempt("none"))
+
+
+def _or_raise(outcome: Fit | Misfit) -> Fit:
+    if isinstance(outcome, Misfit):
+        raise outcome
+    return outcome
+
+
+def _unless_ambiguous(quoted: Fit, attempt: Callable[[str], Fit | Misfit]) -> Fit:
+    """Two stray quotes can pass for one long cell, which would swallow the rows between them."""
+    records = quoted.reading.records()
+    line = next((line for line, cells in records if re.search("[\r\n]", "".join(cells))), None)
+    if line is not None and isinstance(plain := attempt("none"), Fit) and plain.rows != quoted.rows:
+        raise NeedsSetting(
+            f"{quoted.reading.path}: the quote on line {line} may enclose a line break "
+            f"({quoted.rows:,} rows in all) or be part of the text ({plain.rows:,} rows).",
+            "quoting",
+            quoted.reading.quoting,
+            "or none",
+        )
+    return quoted
+
+
+def _quotes_are_text(plain: Reading, failed_at: int) -> bool:
+    """Whether a file's quotes are its authors' own, rather than those of a damaged quoted file."""
+    enclosing = stray = last_line = 0
+    for line, cells in plain.records():
+        last_line = line if cells else last_line
+        quoted = [cell for cell in cells if '"' in cell]
+        whole = sum(cell.startswith('"') and cell.endswith('"') for cell in quoted)
+        enclosing += whole
+        # A writer that quotes never leaves a quote in a cell that does not start with one.
+        stray += line != failed_at and not any(c.startswith('"') for c in quoted) and bool(quoted)
+    return stray > enclosing or (enclosing == 0 and failed_at != last_line)

@@ -1,0 +1,104 @@
+"""Where a grid's header is, if it has one, and what stands above it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from sentilab.config import FileOptions
+from sentilab.data.tables.names import KNOWN_NAMES, is_categorical, is_number, name_key
+from sentilab.errors import NeedsSetting
+
+MAX_TITLE_ROWS = 10
+SAMPLE_ROWS = 2000
+TextRow = tuple[int, list[str]]
+
+
+@dataclass
+class Header:
+    columns: list[str]
+    number: int  # of the header's row; 0 if there is none
+    titles: int  # rows above it that are not blank
+
+    def notes(self, unit: str) -> list[str]:
+        if not self.number:
+            return ["There is no header, so the columns are called by number."]
+        return [f"The header is {unit} {self.number}, under a title."] * bool(self.titles)
+
+
+def named_row(sample: list[TextRow], options: FileOptions) -> int | None:
+    """The index of the first row that has a well-known column name, or one that the user gave."""
+    given = (name for name in (options.text_column, options.label_column) if name)
+    names = KNOWN_NAMES | {name_key(name) for name in given if not name.isdigit()}
+    width = usual_width(sample)
+    for index, (_, cells) in enumerate(sample[:MAX_TITLE_ROWS]):
+        if _filled(cells) >= min(width, 2) and all(map(_could_be_name, cells)):
+            for column, cell in enumerate(cells):
+                below = [row[column] for _, row in sample[index + 1 :] if column < len(row)]
+                # A class may be called "review"; unlike a name, it comes back below.
+                repeats = sum(name_key(value) == name_key(cell) for value in below)
+                repeats -= sum(row == cells for _, row in sample[index + 1 :])
+                if name_key(cell) in names and repeats == 0:
+                    return index
+        if _filled(cells) >= width and not _is_title(cells):
+            break  # data has begun
+    return None
+
+
+def find_header(path: Path, sample: list[TextRow], options: FileOptions, unit: str) -> Header:
+    """`sample` holds the first rows that are not blank."""
+    width = usual_width(sample)
+    index = None if options.header is False else named_row(sample, options)
+    if index is None and options.header is not False:
+        leading = sample[:MAX_TITLE_ROWS]
+        first = next((i for i, row in enumerate(leading) if _filled(row[1]) >= min(width, 2)), 0)
+        if options.header or _stands_out(path, sample[first:], unit):
+            index = first
+    if index is None:
+        return Header([str(column + 1) for column in range(width)], 0, 0)
+    number, cells = sample[index]
+    return Header([cell.strip() for cell in cells], number, index)
+
+
+def usual_width(sample: list[TextRow]) -> int:
+    widths = Counter(len(cells) for _, cells in sample)
+    return max(widths, key=lambda width: (width > 1, widths[width]))
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _is_title(cells: list[str]) -> bool:
+    """A title with a comma in it, such as "Reviews, March", has a space after that comma."""
+    return len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+
+
+def _could_be_name(cell: str) -> bool:
+    return len(cell) <= 200
+
+
+def _stands_out(path: Path, sample: list[TextRow], unit: str) -> bool:
+    """Whether a first row of unfamiliar words is a header, judged by the rows below it."""
+    (number, first), rest = sample[0], [cells for _, cells in sample[1:]]
+    if len(first) == 1 or not rest:
+        return False
+    if first == [str(column) for column in range(len(first))]:  # as pandas names them
+        return True
+    odd_one_out = False
+    for column, cell in enumerate(first):
+        below = [row[column] for row in rest if column < len(row) and row[column].strip()]
+        if not below or not cell.strip():
+            continue
+        if all(map(is_number, below)):
+            return not is_number(cell)
+        if is_categorical(below):
+            if name_key(cell) in map(name_key, below):
+                return False
+            odd_one_out = True
+    if not all(re.fullmatch(r"\s*([\w()/-]+ ?){0,3}\s*", cell[:40]) for cell in first):
+        return False  # it holds a sentence
+    if odd_one_out and not any(" " in cell.strip() for cell in first):
+        return True
+    problem = f"{path}: {unit} {number} could be a header or data."
+    raise NeedsSetting(problem, "header", "true", "or false")

@@ -1,0 +1,133 @@
+"""Writing rows, a few at a time, in the format that a file's name calls for."""
+
+import csv
+import gzip
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+from sentilab.data.tables.names import is_number
+from sentilab.data.tables.table import cell_text, format_of
+from sentilab.errors import UserError
+from sentilab.files import atomic
+
+TEXT_FORMATS = ("csv", "tsv", "txt", "jsonl", "ndjson", "json")
+XLSX_ROWS, XLSX_CHARACTERS = 1_048_575, 32_767
+Cells = Iterable[list[Any]]
+
+
+def spreadsheet_safe(text: str) -> str:
+    """With an apostrophe in front if a spreadsheet would take it for a formula."""
+    risky = text.lstrip().startswith(("=", "+", "-", "@")) and not is_number(text)
+    return f"'{text}" if risky else text
+
+
+@dataclass
+class TableWriter:
+    path: Path
+    separator: str = ","
+    escape: bool = True
+    bom: bool = False
+    escaped: int = 0  # cells
+
+    def __post_init__(self) -> None:
+        self.format, self.zipped = format_of(self.path), self.path.suffix.lower() == ".gz"
+        if self.format not in TEXT_FORMATS and (self.zipped or self.format not in ("parquet", "xlsx")):
+            raise UserError(f"{self.path} must end in .csv, .tsv, .jsonl, .json, .parquet or .xlsx.")
+        if self.path.is_dir():
+            raise UserError(f"{self.path} is a folder.")
+
+    def refuse_to_replace(self, *inputs: str | Path | None) -> None:
+        for source in filter(None, inputs):
+            if self.path.exists() and Path(source).exists() and self.path.samefile(source):
+                raise UserError(f"{self.path} is the input. Choose another file to write.")
+
+    def check_fits(self, number: int, cells: list[Any]) -> None:
+        """Refuse a row that the format would cut short. `number` counts from 1."""
+        if self.format != "xlsx":
+            return
+        if number > XLSX_ROWS or any(len(cell_text(cell)) > XLSX_CHARACTERS for cell in cells):
+            raise UserError(
+                f"Row {number:,} does not fit in {self.path}: xlsx holds {XLSX_ROWS:,} rows, "
+                f"and {XLSX_CHARACTERS:,} characters in a cell. Write CSV or Parquet instead."
+            )
+
+    def write(self, columns: list[str], rows: Cells, types: list[Any] | None = None) -> None:
+        """An empty list is a blank row. `types` are for Parquet, where the default is text."""
+        with atomic(self.path) as temporary:
+            if self.format == "xlsx":
+                _write_workbook(temporary, chain([columns], rows))
+            elif self.format == "parquet":
+                _write_parquet(temporary, columns, rows, types or [None] * len(columns))
+            else:
+                opener: Any = gzip.open if self.zipped else open
+                with opener(temporary, "wt", encoding="utf-8", newline="") as file:
+                    write = self._write_json if "json" in self.format else self._write_delimited
+                    write(file, columns, rows)
+
+    def _write_delimited(self, file: IO[str], columns: list[str], rows: Cells) -> None:
+        file.write("\ufeff" * self.bom)
+        separator = {"tsv": "\t", "txt": self.separator}.get(self.format)
+        writer = csv.writer(file, delimiter=separator or self.separator.replace("\t", ","))
+        for cells in chain([columns], rows):
+            texts = [cell_text(cell) for cell in cells] or [""] * len(columns)
+            safe = [spreadsheet_safe(text) for text in texts] if self.escape else texts
+            self.escaped += sum(a != b for a, b in zip(texts, safe, strict=True))
+            writer.writerow(safe)
+
+    def _write_json(self, file: IO[str], columns: list[str], rows: Cells) -> None:
+        names, as_list = distinct_names(columns), self.format == "json"
+        file.write("[" * as_list)
+        for index, cells in enumerate(rows):
+            record = {name: None if c != c else c for name, c in zip(names, cells, strict=False)}
+            line = json.dumps(record, ensure_ascii=False, default=str)
+            file.write(f"{',' * bool(index)}\n{line}" if as_list else f"{line}\n" if cells else "\n")
+        file.write("\n]\n" * as_list)
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """A repeated name gets _2, _3 and so on."""
+    distinct: dict[str, None] = {}
+    for name in names:
+        numbered = (name if n == 1 else f"{name}_{n}" for n in range(1, len(distinct) + 2))
+        distinct[next(option for option in numbered if option not in distinct)] = None
+    return list(distinct)
+
+
+def _write_workbook(path: Path, rows: Cells) -> None:
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet()
+
+    def as_cell(value: Any) -> Any:
+        if not isinstance(value, str | list | dict | bytes) and not getattr(value, "tzinfo", None):
+            return value if value == value else None
+        text = re.sub(ILLEGAL_CHARACTERS_RE, lambda m: f"_x{ord(m[0]):04X}_", cell_text(value))
+        cell = WriteOnlyCell(sheet, text)
+        cell.data_type = "s"  # never a formula
+        return cell
+
+    for cells in rows:
+        sheet.append([as_cell(value) for value in cells])
+    book.save(path)
+
+
+def _write_parquet(path: Path, columns: list[str], rows: Cells, types: list[Any]) -> None:
+    schema = pa.schema(zip(distinct_names(columns), (t or pa.string() for t in types), strict=True))
+    filled = (cells or [None] * len(columns) for cells in rows)
+    with pq.ParquetWriter(path, schema) as writer:
+        while chunk := list(islice(filled, 8192)):
+            arrays = [
+                list(values) if kind else [None if v is None else cell_text(v) for v in values]
+                for kind, values in zip(types, zip(*chunk, strict=True), strict=True)
+            ]
+            writer.write_batch(pa.record_batch(arrays, schema=schema))

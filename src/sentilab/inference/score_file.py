@@ -1,0 +1,81 @@
+"""A copy of a user's file, with a label and probabilities added to each row."""
+
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from sentilab.config import FileOptions
+from sentilab.data.records import checked_text
+from sentilab.data.tables.columns import Columns
+from sentilab.data.tables.formats import open_table
+from sentilab.data.tables.table import Table
+from sentilab.data.tables.writers import TableWriter, distinct_names
+from sentilab.inference.predictor import Predictor
+from sentilab.progress import progress_bar
+
+log = logging.getLogger(__name__)
+CHUNK_ROWS, CHUNK_CHARACTERS = 4096, 4_000_000  # in memory at a time
+Chunk = list[tuple[list[Any], str]]  # each row's cells and its text
+
+
+def score_file(
+    predictor: Predictor, source: Path, target: Path, options: FileOptions, escape: bool = True
+) -> None:
+    writer = TableWriter(target, escape=escape)
+    writer.refuse_to_replace(source)
+    table = open_table(source, options)
+    writer.separator, writer.bom = table.separator or ",", table.wants_bom
+    text_at = Columns(table).text(options.text_column)
+    log.info("%s: %s", source.name, " ".join([f"Text: {table.columns[text_at]!r}.", *table.notes]))
+
+    total = 0  # a first pass, so that a bad row is met before the long work
+    for chunk in _chunks(table, text_at):
+        for cells, _ in chunk:
+            total += 1
+            writer.check_fits(total, cells)
+
+    added = ["predicted_label", "confidence", *(f"probability_{n}" for n in predictor.labels)]
+    columns = table.columns + distinct_names(table.columns + added)[len(table.columns) :]
+    types = table.schema.types if table.schema else [None] * len(table.columns)
+    unlabeled = 0
+
+    def scored_rows() -> Iterator[list[Any]]:
+        nonlocal unlabeled
+        with progress_bar("predict", total, "row") as bar:
+            for chunk in _chunks(table, text_at):
+                answers = predictor.predict(text for _, text in chunk)
+                for (cells, _), answer in zip(chunk, answers, strict=True):
+                    unlabeled += answer.label is None
+                    if answer.confidence is None:
+                        yield cells and cells + [None] * len(added)
+                    else:
+                        numbers = (answer.confidence, *answer.probabilities.values())
+                        yield [*cells, answer.label, *(round(number, 6) for number in numbers)]
+                bar.update(len(chunk))
+
+    writer.write(columns, scored_rows(), [*types, None, *[pa.float64()] * (len(added) - 1)])
+    log.info("Wrote %s rows to %s.", f"{total:,}", target)
+    if unlabeled:
+        log.info("Rows without text, and so without a label: %s.", f"{unlabeled:,}")
+    if writer.escaped:
+        log.info(
+            "Cells that start with = + - or @ got an apostrophe, so that a spreadsheet shows them "
+            "as text: %s. --no-escape turns this off.",
+            f"{writer.escaped:,}",
+        )
+
+
+def _chunks(table: Table, text_at: int) -> Iterator[Chunk]:
+    chunk: Chunk = []
+    size = 0
+    for number, cells in table.rows():
+        text = checked_text(cells[text_at], f"{table.path}: {table.unit} {number}") if cells else ""
+        chunk.append((cells, text))
+        size += len(text)
+        if len(chunk) == CHUNK_ROWS or size >= CHUNK_CHARACTERS:
+            yield chunk
+            chunk, size = [], 0
+    yield chunk
