@@ -6,7 +6,6 @@ norm: pre
 pooling: attention
 window: 32
 embedding_std: 0.1
-ngram_buckets: 1048576
-ngram_width: 8
+ngram_buckets: 4194304
 dropout: 0.0
 attention_dropout: 0.0

@@ -1,4 +1,5 @@
 # @package _global_
+# Minutes on a laptop. docs/recipes.md explains each step.
 defaults:
   - override /model: fast
   - override /trainer: fast
@@ -9,3 +10,10 @@ data:
   max_length: 1024
   truncation: ends
   strip_breaks: true
+
+steps:
+  topics:
+    width: 128
+  word_vectors: true
+  polarity: true
+  soft_labels: true

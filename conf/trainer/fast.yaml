@@ -1,10 +1,9 @@
 epochs: null
 optimizer: adamw
 lr: 2e-3
-embedding_lr: 0.1
+embedding_lr: 0.01
 weight_decay: 0.01
 schedule: linear
 warmup: 0.03
-token_masking: 0.1
 snippets: 0.5
 precision: native

@@ -75,8 +75,8 @@ class ModelConfig:
     window: int = number(0, 0, MAX_LENGTH + 1)  # 0 attends to the whole text
     scale_embeddings: bool = False
     embedding_std: float = number(1.0, 1e-6)
-    ngram_buckets: int = number(0, 0, 2**26)  # rows for hashed 2- and 3-grams; 0 turns them off
-    ngram_width: int = number(16, 1)
+    ngram_buckets: int = number(0, 0, 2**26)  # at most this many rows for 2- and 3-grams
+    ngram_width: int | None = number(None, 1)  # null: the number of classes, up to 8
     dropout: float = number(0.1, 0, 1)
     attention_dropout: float = number(0.1, 0, 1)
     ffn_dropout: float = number(0.0, 0, 1)
@@ -119,16 +119,27 @@ class StageConfig:
 
     token_budget: int = number(0, 0)  # 0 leaves the step out
     lr: float = number(2e-3, 1e-12)
-    embedding_lr: float = number(0.1, 0)
+    embedding_lr: float = number(0.01, 0)
+    token_masking: float = number(0.0, 0, 1)
+
+
+@dataclass
+class TopicsConfig:
+    """Vectors for n-grams, learned from which texts they share."""
+
+    width: int = number(0, 0, 4097)  # 0 leaves them out
+    ngrams: int = number(250_000, 1)  # the most common ones
+    iterations: int = number(3, 1)
 
 
 @dataclass
 class StepsConfig:
     """What a recipe does before it trains the classifier."""
 
-    word_vectors: bool = False
-    linear_teacher: bool = False
-    topics: int = number(0, 0, 4097)  # width of the topic teacher; 0 leaves it out
+    topics: TopicsConfig = field(default_factory=TopicsConfig)
+    word_vectors: bool = False  # token embeddings start as topic vectors
+    polarity: bool = False  # embeddings start with each n-gram's leaning in the topic model
+    soft_labels: bool = False  # teachers label the unlabeled text
     pretrain: StageConfig = field(default_factory=StageConfig)
     neural_teacher: StageConfig = field(default_factory=StageConfig)
 
@@ -185,7 +196,7 @@ def check(config: Config) -> None:
 
 
 def _conflicts(config: Config) -> Iterator[tuple[bool, str]]:
-    data, model, trainer = config.data, config.model, config.trainer
+    data, model, trainer, steps = config.data, config.model, config.trainer, config.steps
     yield (
         model.d_model % model.num_heads != 0,
         f"model.num_heads={model.num_heads} does not divide model.d_model={model.d_model}.",
@@ -193,6 +204,10 @@ def _conflicts(config: Config) -> Iterator[tuple[bool, str]]:
     yield (
         model.positions == "rotary" and model.d_model // model.num_heads % 2 == 1,
         "model.positions=rotary needs an even head width, model.d_model / model.num_heads.",
+    )
+    yield (
+        (steps.word_vectors or steps.polarity) and not steps.topics.width,
+        "steps.word_vectors and steps.polarity need topics: set steps.topics.width=128.",
     )
     yield model.window % 2 == 1, f"model.window={model.window} must be even."
     yield (

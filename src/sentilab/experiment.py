@@ -29,6 +29,7 @@ from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import ModelSpec, save_model
 from sentilab.training.board import log_hparams
+from sentilab.training.budget import sized_for
 from sentilab.training.interrupts import raising_interrupts
 from sentilab.training.recipe import train_classifier
 from sentilab.training.workbench import Workbench
@@ -67,12 +68,14 @@ def _train_and_test(result: Result, run: RunFolder) -> None:
 
     encoder = build_encoder(config, splits.train.texts + splits.unlabeled)
     warn_if_unknown(encoder, splits.train.texts)
-    spec = ModelSpec(config.model, encoder, splits.labels, splits.name)
     train, val, test = (
         Examples(_tokens(encoder, rows.texts), rows.targets)
         for rows in (splits.train, splits.val, splits.test)
     )
-    bench = Workbench(config, run, spec, device, train, val, _tokens(encoder, splits.unlabeled))
+    unlabeled = _tokens(encoder, splits.unlabeled)
+    architecture = sized_for(config.model, train.tokens + unlabeled, len(splits.labels))
+    spec = ModelSpec(architecture, encoder, splits.labels, splits.name)
+    bench = Workbench(config, run, spec, device, train, val, unlabeled)
     if config.trainer.test_every_epoch:
         known = np.flatnonzero(test.targets < len(splits.labels))
         bench.displayed = Examples([test.tokens[row] for row in known], test.targets[known])

@@ -21,9 +21,10 @@ class NgramEmbedding(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
+        width = config.ngram_width or 2
         # Zeros, so that an n-gram that training never saw says nothing.
-        self.table = trainable_table(torch.zeros(config.ngram_buckets, config.ngram_width))
-        self.widen = nn.Linear(2 * config.ngram_width, config.d_model, bias=False)
+        self.table = trainable_table(torch.zeros(config.ngram_buckets, width))
+        self.widen = nn.Linear(2 * width, config.d_model, bias=False)
 
     def forward(self, ids: Tensor, layout: Layout) -> Tensor:
         buckets = layout.arrange(ngram_hashes(ids)) % self.table.num_embeddings
@@ -34,7 +35,7 @@ class Embedding(nn.Module):
     def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
         super().__init__()
         self.kind = config.positions
-        self.scale = config.d_model**0.5 if config.scale_embeddings else None
+        self.scale = config.d_model**0.5 if config.scale_embeddings else 1.0
         self.tokens = trainable_table(config.embedding_std * torch.randn(vocab_size, config.d_model))
         self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
         self.dropout = Dropout(config.dropout)
@@ -51,7 +52,7 @@ class Embedding(nn.Module):
 
     def forward(self, ids: Tensor, layout: Layout) -> Tensor:
         x = self.tokens(layout.arrange(ids))  # [..., D]
-        if self.scale:
+        if self.scale != 1:
             x = x * self.scale
         if self.ngrams is not None:
             x = x + self.ngrams(ids, layout).float()

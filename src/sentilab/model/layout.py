@@ -38,8 +38,8 @@ def group_mask(groups: Tensor, bias: DistanceBias | None, dtype: torch.dtype) ->
 
     Padding forms a group too. Every token thus sees itself, and no softmax row is empty.
     """
-    together = (groups.unsqueeze(2) == groups.unsqueeze(1)).unsqueeze(1)
-    mask = torch.where(together, 0.0, -torch.inf).to(dtype)
+    groups = groups.float().unsqueeze(1)  # arithmetic is several times faster here than where()
+    mask = (groups.unsqueeze(3) - groups.unsqueeze(2)).abs_().mul_(-1e9).to(dtype)
     return mask if bias is None else mask + bias(groups.shape[1]).to(dtype)
 
 

@@ -60,7 +60,7 @@ class PackedWindows(Packed):
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
         # A shifted window may span two texts, or wrap from the stream's end to its start.
         groups = (self.positions + rules.shift) // self.window * self.num_texts + self.texts
-        groups = torch.where(self.real, groups, -1).int()
+        groups = torch.where(self.real, groups, -1)
         if rules.shift:
             qkv, groups = qkv.roll(rules.shift, 0), groups.roll(rules.shift, 0)
         q, k, v = qkv.unflatten(0, (-1, self.window)).permute(2, 0, 3, 1, 4).contiguous()

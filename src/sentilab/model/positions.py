@@ -41,4 +41,5 @@ class DistanceBias(nn.Module):
     def forward(self, length: int) -> Tensor:
         index = torch.arange(length, device=self.scores.device)
         distance = (index - index.unsqueeze(1)).clamp(-MAX_DISTANCE, MAX_DISTANCE)
-        return nn.functional.embedding(distance + MAX_DISTANCE, self.scores.T).permute(2, 0, 1)
+        scores = self.scores.index_select(1, distance.flatten() + MAX_DISTANCE)
+        return scores.view(-1, length, length)  # [H, L, L]

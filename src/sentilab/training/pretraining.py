@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -39,8 +40,6 @@ class MaskedTokens:
     @classmethod
     def for_text(cls, encoder: TextEncoder, rows: TokenRows) -> "MaskedTokens":
         """Rare tokens are hidden more often: guessing "the" teaches little."""
-        import numpy as np
-
         counts = torch.from_numpy(np.bincount(np.concatenate(rows), minlength=encoder.vocab_size))
         return cls(encoder, (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt())
 

@@ -3,44 +3,58 @@
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
+from sentilab.config import TopicsConfig
 from sentilab.training.ngram_table import NgramTable, most_common
 
-MAX_NGRAMS = 250_000
 MIN_TEXTS = 3
-POWER_ITERATIONS = 3
 COLUMNS_AT_A_TIME = 64  # so that the rows being summed stay in the cache
 
 
-def topic_vectors(table: NgramTable, width: int) -> tuple[np.ndarray, Tensor]:
-    """Columns of the table, and a vector for each: [n-grams] and [n-grams, at most width]."""
+def topic_vectors(table: NgramTable, config: TopicsConfig) -> tuple[np.ndarray, Tensor]:
+    """Columns of the table, and a vector for each: [n-grams] and [n-grams, at most config.width]."""
     least = min(MIN_TEXTS, table.counts.max())
-    columns = np.flatnonzero(most_common(table.counts, least, MAX_NGRAMS))
+    columns = np.flatnonzero(most_common(table.counts, least, config.ngrams))
     matrix = table.features[:, columns]
     # Squared idf: with plain idf, the leading directions go to length and grammar.
     rarity = np.log((matrix.shape[0] + 1) / table.counts[columns]).astype(np.float32) ** 2
     matrix.data = rarity[matrix.indices]
-    norms = np.sqrt(matrix.power(2).sum(axis=1))
-    matrix.data /= np.repeat(norms, np.diff(matrix.indptr))
-    return columns, _right_singular_vectors(matrix, width) * torch.from_numpy(rarity).unsqueeze(1)
+    normalize(matrix, copy=False)
+    directions = _right_singular_vectors(matrix, config.width, config.iterations)
+    return columns, directions.mul_(torch.from_numpy(rarity).unsqueeze(1))
 
 
-def _right_singular_vectors(matrix: sparse.csr_array, width: int) -> Tensor:
+def _right_singular_vectors(matrix: sparse.csr_array, width: int, iterations: int) -> Tensor:
     """Randomised SVD, by subspace iteration on the side of the texts."""
     transposed = matrix.T.tocsr()
     basis = torch.randn(matrix.shape[0], min(width, *matrix.shape))
-    for _ in range(POWER_ITERATIONS):
-        basis = torch.linalg.qr(multiply(matrix, multiply(transposed, basis))).Q
+    for _ in range(iterations):
+        parts = basis.split(COLUMNS_AT_A_TIME, dim=1)
+        images = [multiply(matrix, multiply(transposed, part)) for part in parts]
+        basis = torch.linalg.qr(torch.cat(images, dim=1)).Q
     projected = multiply(transposed, basis)
     squares, rotation = torch.linalg.eigh((projected.T @ projected).double())
     real = squares > squares.max() * 1e-5  # few texts may span fewer directions than asked for
-    return projected @ (rotation[:, real] / squares[real].sqrt()).flip(1).float()
+    rotation = (rotation[:, real] / squares[real].sqrt()).flip(1).float()
+    for rows in projected.split(2**14):  # in place: this is the largest array of a run
+        rows[:, : rotation.shape[1]] = rows @ rotation
+    return projected[:, : rotation.shape[1]]
 
 
 def multiply(matrix: sparse.csr_array, dense: Tensor) -> Tensor:
     """matrix @ dense. Unlike SciPy's product, embedding_bag uses SIMD and every core."""
     indices, ends, values = map(torch.from_numpy, (matrix.indices, matrix.indptr, matrix.data))
-    options = {"mode": "sum", "per_sample_weights": values, "include_last_offset": True}
-    parts = (part.contiguous() for part in dense.split(COLUMNS_AT_A_TIME, dim=1))
-    return torch.cat([nn.functional.embedding_bag(indices, p, ends, **options) for p in parts], 1)
+    product = torch.empty(matrix.shape[0], dense.shape[1])
+    for start in range(0, dense.shape[1], COLUMNS_AT_A_TIME):
+        part = slice(start, start + COLUMNS_AT_A_TIME)
+        product[:, part] = nn.functional.embedding_bag(
+            indices,
+            dense[:, part].contiguous(),
+            ends,
+            mode="sum",
+            per_sample_weights=values,
+            include_last_offset=True,
+        )
+    return product

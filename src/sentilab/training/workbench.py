@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,13 +17,12 @@ from sentilab.inference.scoring import compute_logits
 from sentilab.runs.checkpoints import Checkpoint, read_state, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.saved_model import ModelSpec
+from sentilab.training.budget import affordable_epochs
 from sentilab.training.objectives import Objective
 from sentilab.training.trainer import Figures, Trainer, derive_seed
 
 log = logging.getLogger(__name__)
 Tensors = dict[str, Tensor]
-MAX_BUDGET_EPOCHS = 30
-ROW_COST = 128  # in tokens: however short a text is, an update has a fixed price
 
 
 @dataclass
@@ -36,6 +36,11 @@ class Workbench:
     unlabeled: TokenRows
     displayed: Examples | None = None  # test rows, for a curve that decides nothing
     history: dict[str, list[Figures]] = field(default_factory=dict)
+
+    @property
+    def class_weights(self) -> np.ndarray:
+        sizes = np.bincount(self.train.targets)
+        return sizes.mean() / sizes if self.config.trainer.class_weights else np.ones(len(sizes))
 
     def prepare(self, step: str, make: Callable[[], Tensors]) -> Tensors:
         """A preparation step: made once, and read back ever after."""
@@ -58,8 +63,8 @@ class Workbench:
     ) -> None:
         """A training step."""
         seed = self.config.seed
-        epochs = config.epochs or affordable_epochs(config.token_budget, examples.tokens)
         rows = config.batch_size * config.accumulation
+        epochs = config.epochs or affordable_epochs(config.token_budget, examples.tokens, rows)
         loader = training_loader(examples, rows, epochs, derive_seed(seed, step))
         checkpoint = Checkpoint(self.run.checkpoints / f"{step}.pt", self.spec)
         curves = self.run.tensorboard if step == "train" else self.run.tensorboard / step
@@ -75,9 +80,3 @@ class Workbench:
                 figures[f"{name}_loss"] = metrics.log_loss(probabilities, examples.targets)
                 figures[f"{name}_accuracy"] = metrics.accuracy(probabilities, examples.targets)
         return figures
-
-
-def affordable_epochs(token_budget: int, rows: TokenRows) -> float:
-    """Many passes over a small data set, and at least one over a large one."""
-    cost = sum(max(len(row), ROW_COST) for row in rows)
-    return max(1, min(MAX_BUDGET_EPOCHS, round(token_budget / cost)))

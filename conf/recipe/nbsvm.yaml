@@ -1,0 +1,10 @@
+# @package _global_
+# The linear baseline, on the same rows and tokens as `fast`.
+defaults:
+  - override /model: nbsvm
+
+data:
+  val_size: 0.1
+  max_length: 1024
+  truncation: ends
+  strip_breaks: true

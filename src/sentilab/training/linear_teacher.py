@@ -1,0 +1,47 @@
+"""The preparation step that counts n-grams: word vectors, linear models and their answers."""
+
+import torch
+from torch import Tensor
+
+from sentilab.model.linear import LinearClassifier
+from sentilab.model.ngrams import PRIME
+from sentilab.training.linear_models import Labels, fit_nbsvm, fit_topic_model
+from sentilab.training.ngram_table import tabulate_ngrams
+from sentilab.training.topics import multiply, topic_vectors
+from sentilab.training.workbench import Tensors, Workbench
+
+MAX_WEIGHTS = 8_000_000  # n-grams x classes
+MANY_TEXTS = 5000  # from here on, an n-gram seen once is not worth its memory
+TOPIC_SHARE = 0.6  # of the teacher's verdict; NBSVM has the rest
+
+
+def prepare_linear_teacher(bench: Workbench) -> Tensors:
+    """keys, weight and bias make a LinearClassifier. Without topics, that is plain NBSVM."""
+    rows, labelled = bench.train.tokens + bench.unlabeled, len(bench.train)
+    labels = Labels(bench.train.targets, bench.class_weights)
+    limit = MAX_WEIGHTS // len(bench.spec.labels)
+    table = tabulate_ngrams(rows, 1 + (len(rows) >= MANY_TEXTS), limit)
+    keys = torch.from_numpy(table.keys)
+    weight, bias = fit_nbsvm(table.features[:labelled], labels)
+    made = {"keys": keys, "weight": weight, "bias": bias}
+
+    if bench.config.steps.topics.width:
+        columns, vectors = topic_vectors(table, bench.config.steps.topics)
+        leaning, offset = fit_topic_model(table.features[:labelled][:, columns], vectors, labels)
+        weight.mul_(1 - TOPIC_SHARE)[columns] += TOPIC_SHARE * leaning
+        bias.lerp_(offset, TOPIC_SHARE)
+        words = keys[columns] >= PRIME
+        made |= {
+            "topic_keys": keys[columns],
+            "topic_counts": torch.from_numpy(table.counts[columns]),
+            "topic_leaning": leaning,
+            "word_ids": keys[columns][words] - PRIME,
+            "word_vectors": vectors[words, : bench.spec.config.d_model],
+        }
+    return made | {"unlabeled_logits": (multiply(table.features, weight) + bias)[labelled:]}
+
+
+def linear_classifier(teacher: dict[str, Tensor]) -> LinearClassifier:
+    model = LinearClassifier(len(teacher["bias"]))
+    model.load_state_dict({name: teacher[name] for name in model.state_dict()})
+    return model

@@ -1,0 +1,45 @@
+"""Starting values for the embeddings, from what the run's own text has shown."""
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.model.embedding import Embedding
+from sentilab.model.ngrams import PRIME
+
+POLARITY_SCALE = 3.0  # its spread, in units of the other dimensions' spread
+
+
+@torch.no_grad()
+def start_from_word_vectors(embedding: Embedding, ids: Tensor, vectors: Tensor) -> None:
+    """Some noise stays, since it tells apart the words whose vectors are alike."""
+    table = embedding.tokens.weight
+    length = table.std() * table.shape[1] ** 0.5
+    table[ids] /= 2
+    table[ids, : vectors.shape[1]] += nn.functional.normalize(vectors) * length
+
+
+@torch.no_grad()
+def start_from_polarity(
+    embedding: Embedding, keys: Tensor, counts: Tensor, leaning: Tensor
+) -> None:
+    """Give the last few dimensions to each n-gram's leaning, [n-grams, classes].
+
+    The model starts out knowing roughly which way words point, and learns what context does.
+    """
+    table, ngrams = embedding.tokens.weight, embedding.ngrams
+    leaning = leaning - leaning.mean(dim=1, keepdim=True)
+    variances, axes = torch.linalg.eigh(leaning.T @ (leaning * (counts / counts.sum())[:, None]))
+    width = min(leaning.shape[1] - 1, table.shape[1] // 2)
+    spread = variances[-width:].mean().clamp(min=1e-12).sqrt()
+    polarity = leaning @ axes[:, -width:] * (POLARITY_SCALE * table.std() / spread)
+
+    words = keys >= PRIME
+    table[:, -width:] = 0
+    table[keys[words] - PRIME, -width:] = polarity[words]
+    if ngrams is not None:
+        rows, narrow = ngrams.table.weight, min(width, ngrams.table.embedding_dim)
+        rows[:, -narrow:].index_add_(0, keys[~words] % len(rows), polarity[~words, -narrow:])
+        # Route those columns, of the 2-gram and of the 3-gram, to the same dimensions.
+        routes = ngrams.widen.weight.view(table.shape[1], 2, -1)
+        routes[-narrow:], routes[:, :, -narrow:] = 0, 0
+        routes[-narrow:, :, -narrow:] = torch.eye(narrow).unsqueeze(1) * embedding.scale
