@@ -41,5 +41,9 @@ def run(args: argparse.Namespace) -> None:
         ["Unknown", f"{found.unknown_share:.1%} of words, to {config.tokenizer.name}"],
     ]
     classes = [[name, f"{n:,}", f"{n / found.rows:.1%}"] for name, n in found.classes.items()]
-    parts = ["\n".join(found.notes), aligned(facts), aligned([["Class", "Rows", "Share"], *classes])]
+    parts = [
+        "\n".join(found.notes),
+        aligned(facts),
+        aligned([["Class", "Rows", "Share"], *classes]),
+    ]
     print("\n\n".join(filter(None, parts)))

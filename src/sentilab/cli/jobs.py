@@ -54,6 +54,8 @@ def search_path_override(config_dir: Path) -> str:
 def to_config(composed: DictConfig) -> Config:
     """The checked dataclasses, with paths that mean the same from any folder."""
     config = cast(Config, OmegaConf.to_object(composed))
+    for key in sorted(_keys(composed) - flatten(Config()).keys()):  # +key=value gets past Hydra
+        raise UserError(_no_such_setting(key))
     check(config)
     data = config.data
     if data.path is None and data.source == "imdb":
@@ -64,6 +66,14 @@ def to_config(composed: DictConfig) -> Config:
     )
     config.tokenizer.name = _anchored(config.tokenizer.name)
     return config
+
+
+def _keys(node: DictConfig) -> set[str]:
+    keys = set()
+    for name, value in node.items():
+        inner = _keys(value) if isinstance(value, DictConfig) else None
+        keys |= {str(name)} if inner is None else {f"{name!s}.{key}" for key in inner}
+    return keys
 
 
 def imdb_path() -> str | None:
@@ -129,14 +139,18 @@ def _explaining() -> Iterator[None]:
         raise UserError(_explain(error)) from error
 
 
+def _no_such_setting(key: str) -> str:
+    known = [*flatten(Config()), *GROUPS, "resume"]
+    close = [name for name in known if name.endswith(f".{key}")]
+    close += difflib.get_close_matches(key, known, n=1)
+    hint = f"Did you mean {close[0]}?" if close else "`train --cfg job` lists them all."
+    return f"There is no setting {key}. {hint}"
+
+
 def _explain(error: Exception) -> str:
     message = str(error).strip()
     if unknown := re.match(r"Could not override '([^']+)'", message):
-        known = [*flatten(Config()), *GROUPS, "resume"]
-        close = difflib.get_close_matches(unknown[1], known, n=1)
-        close += [key for key in known if key.endswith(f".{unknown[1]}")]
-        hint = f"Did you mean {close[-1]}?" if close else "`train --cfg job` lists them all."
-        return f"There is no setting {unknown[1]}. {hint}"
+        return _no_such_setting(unknown[1])
     if message.startswith("Ambiguous value"):
         return f"{message.splitlines()[0]}. To sweep over several values, add -m."
     causes = [error, error.__cause__]

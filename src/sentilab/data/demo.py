@@ -12,7 +12,9 @@ ADJECTIVES = (
     ["bad", "boring", "awful", "dull", "weak", "clumsy", "terrible", "tedious", "flat", "messy"],
     ["good", "gripping", "great", "lively", "strong", "clever", "wonderful", "moving", "fresh"],
 )
-SUBJECTS = ["film", "movie", "plot", "acting", "ending", "music", "script", "cast", "opening"]
+PARTS = ["film", "movie", "plot", "acting", "ending", "music", "script", "cast", "opening"]
+OPENINGS = [f"the {part} was " for part in PARTS] + ["this movie is ", "it was ", "it is ", ""]
+ENDINGS = [".", ".", "!", ""]
 ADVERBS = ["", "", "really ", "very ", "so ", "quite "]
 ASIDES = ["", "", "", "I saw it on Sunday. ", "We went with friends. ", "It runs two hours. "]
 
@@ -32,13 +34,13 @@ def _review(rng: random.Random, target: int) -> str:
     verdict = _clause(rng, target)
     shape = rng.random()
     if shape < 0.5:
-        verdict = f"{_clause(rng, 1 - target)}, but {verdict}"
+        verdict = f"{_clause(rng, 1 - target)}{rng.choice([',', ''])} but {verdict}"
     elif shape < 0.7:
         verdict = f"{_clause(rng, target)} and {verdict}"
-    return f"{rng.choice(ASIDES)}{verdict[0].upper()}{verdict[1:]}."
+    return f"{rng.choice(ASIDES)}{verdict[0].upper()}{verdict[1:]}{rng.choice(ENDINGS)}"
 
 
 def _clause(rng: random.Random, target: int) -> str:
     negated = rng.random() < 0.35
     adjective = rng.choice(ADJECTIVES[target ^ negated])
-    return f"the {rng.choice(SUBJECTS)} was {'not ' * negated}{rng.choice(ADVERBS)}{adjective}"
+    return f"{rng.choice(OPENINGS)}{'not ' * negated}{rng.choice(ADVERBS)}{adjective}"

@@ -48,7 +48,11 @@ def split_files(folder: Path, subset: str | None) -> dict[str, list[Path]]:
     if listed := _listed_in_card(folder, subset):
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         return {
-            split: [f for f in files if any(fnmatch(f.relative_to(folder).as_posix(), p) for p in patterns)]
+            split: [
+                f
+                for f in files
+                if any(fnmatch(f.relative_to(folder).as_posix(), p) for p in patterns)
+            ]
             for split, patterns in listed.items()
         }
     from datasets.data_files import SPLIT_KEYWORDS
@@ -72,7 +76,9 @@ def _listed_in_card(folder: Path, subset: str | None) -> Patterns:
     by_name = {config["config_name"]: config for config in configs}
     if not by_name:
         return {}
-    defaults = [n for n in by_name if n == "default" or by_name[n].get("default") or len(by_name) == 1]
+    defaults = [
+        n for n in by_name if n == "default" or by_name[n].get("default") or len(by_name) == 1
+    ]
     name = subset or next(iter(defaults), None)
     if name not in by_name:
         problem = f"This data set has the subsets {', '.join(by_name)}."

@@ -49,7 +49,9 @@ def read_file(path: Path, options: FileOptions, labelled: bool = True) -> Record
     columns = Columns(table)
     text_at = columns.text(options.text_column)
     label_at = columns.label(options.label_column, text_at) if labelled else text_at
-    chosen = f"Text: {table.columns[text_at]!r}." + f" Label: {table.columns[label_at]!r}." * labelled
+    chosen = (
+        f"Text: {table.columns[text_at]!r}." + f" Label: {table.columns[label_at]!r}." * labelled
+    )
     names = dict(enumerate(table.class_names.get(table.columns[label_at], [])))
 
     records = Records()

@@ -82,8 +82,12 @@ def _own_corpus(name: str, config: DataConfig) -> Corpus:
     splits = read_splits(name, config, config.subset)
     train = splits.pop("train")
     if train.all_unlabeled:
-        raise UserError(f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path.")
-    corpus = Corpus(Path(name).name if Path(name).exists() else name, [], Rows([], np.empty(0)), None)
+        raise UserError(
+            f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
+        )
+    corpus = Corpus(
+        Path(name).name if Path(name).exists() else name, [], Rows([], np.empty(0)), None
+    )
     corpus.train = _number_labels(corpus, train)
     _check_classes(name, corpus)
     test_split = None if config.test_path else _test_split(splits)
@@ -101,7 +105,9 @@ def _own_corpus(name: str, config: DataConfig) -> Corpus:
 
 def _set_test(corpus: Corpus, records: Records, name: str) -> None:
     if records.all_unlabeled:
-        corpus.notes.append(f"Every label in {name} is -1, so it is unlabeled text, not a test set.")
+        corpus.notes.append(
+            f"Every label in {name} is -1, so it is unlabeled text, not a test set."
+        )
         corpus.unlabeled += records.texts
         return
     known = len(corpus.labels)

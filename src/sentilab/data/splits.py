@@ -76,7 +76,9 @@ def make_splits(corpus: Corpus, config: DataConfig) -> Splits:
     seen, unseen = np.unique(train.targets), np.setdiff1d(test.targets, train.targets)
     labels, unseen_labels = ([corpus.labels[target] for target in part] for part in (seen, unseen))
     for label in unseen_labels:
-        notes.append(f"The test label {label!r} is never seen in training; its rows count as wrong.")
+        notes.append(
+            f"The test label {label!r} is never seen in training; its rows count as wrong."
+        )
     numbers = np.zeros(len(corpus.labels), dtype=np.int64)
     numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
     train, val, test = (Rows(rows.texts, numbers[rows.targets]) for rows in (train, val, test))

@@ -50,7 +50,9 @@ def warn_if_unknown(encoder: TextEncoder, texts: list[str]) -> None:
         )
 
 
-def _build_tokenizer(config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool) -> Tokenizer:
+def _build_tokenizer(
+    config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool
+) -> Tokenizer:
     trained = config.name == TRAINED
     tokenizer = _untrained() if trained else load_pretrained(config.name)
     if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens

@@ -36,7 +36,9 @@ class Embedding(nn.Module):
         super().__init__()
         self.kind = config.positions
         self.scale = config.d_model**0.5 if config.scale_embeddings else 1.0
-        self.tokens = trainable_table(config.embedding_std * torch.randn(vocab_size, config.d_model))
+        self.tokens = trainable_table(
+            config.embedding_std * torch.randn(vocab_size, config.d_model)
+        )
         self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
         self.dropout = Dropout(config.dropout)
 

@@ -40,7 +40,7 @@ def group_mask(groups: Tensor, bias: DistanceBias | None, dtype: torch.dtype) ->
     """
     groups = groups.float().unsqueeze(1)  # arithmetic is several times faster here than where()
     mask = (groups.unsqueeze(3) - groups.unsqueeze(2)).abs_().mul_(-1e9).to(dtype)
-    return mask if bias is None else mask + bias(groups.shape[1]).to(dtype)
+    return mask if bias is None else mask + bias(groups.shape[-1]).to(dtype)
 
 
 class Layout(ABC):

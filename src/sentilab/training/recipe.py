@@ -62,7 +62,9 @@ def _classify(
     bench: Workbench, step: str, config: TrainerConfig, model: nn.Module, examples: Examples
 ) -> None:
     weights = torch.tensor(bench.class_weights, dtype=torch.float32, device=bench.device)
-    objective = Classification(config, bench.spec.encoder, weights if config.class_weights else None)
+    objective = Classification(
+        config, bench.spec.encoder, weights if config.class_weights else None
+    )
     bench.fit(step, config, model, objective, examples)
 
 

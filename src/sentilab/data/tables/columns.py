@@ -67,7 +67,11 @@ class Columns:
 
     def _only(self, candidates: list[int], role: str) -> int:
         if len(candidates) != 1:
-            self._ask(f"has {'more than one' if candidates else 'no'} likely {role} column", role, candidates)
+            self._ask(
+                f"has {'more than one' if candidates else 'no'} likely {role} column",
+                role,
+                candidates,
+            )
         return candidates[0]
 
     def _ask(self, problem: str, role: str, candidates: list[int]) -> NoReturn:

@@ -57,7 +57,9 @@ def _likely_separators(path: Path, options: FileOptions) -> list[str]:
     """Those with the strongest sign of a table, judged by the first rows."""
     strengths = {
         separator: max(
-            _strength(Reading(path, options.encoding, separator, quoting).sample(), separator, options)
+            _strength(
+                Reading(path, options.encoding, separator, quoting).sample(), separator, options
+            )
             for quoting in ("double", "none")
         )
         for separator in "\t,;|"

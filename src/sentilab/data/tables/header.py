@@ -10,6 +10,7 @@ from sentilab.data.tables.names import KNOWN_NAMES, is_categorical, is_number, n
 from sentilab.errors import NeedsSetting
 
 MAX_TITLE_ROWS = 10
+MAX_NAME = 200  # characters
 SAMPLE_ROWS = 2000
 TextRow = tuple[int, list[str]]
 
@@ -27,22 +28,23 @@ class Header:
 
 
 def named_row(sample: list[TextRow], options: FileOptions) -> int | None:
-    """The index of the first row that has a well-known column name, or one that the user gave."""
+    """The index of the leading row with the most column names that are well known, or given."""
     given = (name for name in (options.text_column, options.label_column) if name)
     names = KNOWN_NAMES | {name_key(name) for name in given if not name.isdigit()}
     width = usual_width(sample)
+    scores = {}
     for index, (_, cells) in enumerate(sample[:MAX_TITLE_ROWS]):
-        if _filled(cells) >= min(width, 2) and all(map(_could_be_name, cells)):
-            for column, cell in enumerate(cells):
-                below = [row[column] for _, row in sample[index + 1 :] if column < len(row)]
-                # A class may be called "review"; unlike a name, it comes back below.
-                repeats = sum(name_key(value) == name_key(cell) for value in below)
-                repeats -= sum(row == cells for _, row in sample[index + 1 :])
-                if name_key(cell) in names and repeats == 0:
-                    return index
-        if _filled(cells) >= width and not _is_title(cells):
-            break  # data has begun
-    return None
+        below = [row for _, row in sample[index + 1 :] if row != cells]
+        # A class may be called "review"; unlike a column's name, it comes back below.
+        known = sum(
+            name_key(cell) in names and name_key(cell) not in map(name_key, _column(below, column))
+            for column, cell in enumerate(cells)
+        )
+        if known and _filled(cells) >= min(width, 2) and max(map(len, cells)) <= MAX_NAME:
+            scores[index] = (known, not _is_prose(cells))
+        if _filled(cells) >= width and not _is_prose(cells):
+            break  # the table has begun
+    return max(scores, key=scores.__getitem__, default=None)
 
 
 def find_header(path: Path, sample: list[TextRow], options: FileOptions, unit: str) -> Header:
@@ -69,25 +71,26 @@ def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
 
 
-def _is_title(cells: list[str]) -> bool:
-    """A title with a comma in it, such as "Reviews, March", has a space after that comma."""
+def _column(rows: list[list[str]], column: int) -> list[str]:
+    return [row[column] for row in rows if column < len(row) and row[column].strip()]
+
+
+def _is_prose(cells: list[str]) -> bool:
+    """A title such as "Reviews, March" has a space after each comma."""
     return len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
-
-
-def _could_be_name(cell: str) -> bool:
-    return len(cell) <= 200
 
 
 def _stands_out(path: Path, sample: list[TextRow], unit: str) -> bool:
     """Whether a first row of unfamiliar words is a header, judged by the rows below it."""
-    (number, first), rest = sample[0], [cells for _, cells in sample[1:]]
+    number, first = sample[0]
+    rest = [cells for _, cells in sample[1:] if len(cells) == len(first)]
     if len(first) == 1 or not rest:
         return False
     if first == [str(column) for column in range(len(first))]:  # as pandas names them
         return True
     odd_one_out = False
     for column, cell in enumerate(first):
-        below = [row[column] for row in rest if column < len(row) and row[column].strip()]
+        below = _column(rest, column)
         if not below or not cell.strip():
             continue
         if all(map(is_number, below)):

@@ -21,7 +21,9 @@ class Misfit(NeedsSetting):
     """The file does not fit this reading."""
 
     def __init__(self, path: Path, line: int, problem: str, key: str, value: str) -> None:
-        super().__init__(f"{path}: line {line} {problem}. Mend that line.", key, value, or_else=True)
+        super().__init__(
+            f"{path}: line {line} {problem}. Mend that line.", key, value, or_else=True
+        )
         self.line = line
 
 

@@ -42,8 +42,12 @@ class TableWriter:
 
     def __post_init__(self) -> None:
         self.format, self.zipped = format_of(self.path), self.path.suffix.lower() == ".gz"
-        if self.format not in TEXT_FORMATS and (self.zipped or self.format not in ("parquet", "xlsx")):
-            raise UserError(f"{self.path} must end in .csv, .tsv, .jsonl, .json, .parquet or .xlsx.")
+        if self.format not in TEXT_FORMATS and (
+            self.zipped or self.format not in ("parquet", "xlsx")
+        ):
+            raise UserError(
+                f"{self.path} must end in .csv, .tsv, .jsonl, .json, .parquet or .xlsx."
+            )
         if self.path.is_dir():
             raise UserError(f"{self.path} is a folder.")
 
@@ -91,7 +95,9 @@ class TableWriter:
         for index, cells in enumerate(rows):
             record = {name: None if c != c else c for name, c in zip(names, cells, strict=False)}
             line = json.dumps(record, ensure_ascii=False, default=str)
-            file.write(f"{',' * bool(index)}\n{line}" if as_list else f"{line}\n" if cells else "\n")
+            file.write(
+                f"{',' * bool(index)}\n{line}" if as_list else f"{line}\n" if cells else "\n"
+            )
         file.write("\n]\n" * as_list)
 
 

@@ -1,0 +1,4 @@
+defaults:
+  - fast
+
+num_heads: 4

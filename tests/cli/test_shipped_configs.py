@@ -1,0 +1,56 @@
+from importlib.resources import files
+
+import pytest
+from omegaconf import OmegaConf
+from support import result_of
+
+from sentilab.cli.jobs import CONF, group_options, plan
+
+
+def config_for(*overrides):
+    return plan(list(overrides), sweeping=False)[0].config
+
+
+def keys_set_by(group):
+    keys = set()
+    for option in group_options(group):
+        overlay = OmegaConf.to_container(OmegaConf.load(files(CONF) / group / f"{option}.yaml"))
+        keys |= {
+            key for entry in overlay.pop("defaults") if isinstance(entry, dict) for key in entry
+        }
+        keys |= {f"{section}.{key}" for section in overlay for key in overlay[section]}
+    return keys
+
+
+def test_experiments_and_recipes_set_different_keys():
+    experiment, recipe = keys_set_by("experiment"), keys_set_by("recipe")
+    assert "data.train_size" in experiment
+    assert "data.val_size" in recipe
+    assert not experiment & recipe
+    assert not any(key.startswith("model.") for key in recipe)
+
+
+def test_default_recipes_and_what_the_user_types_wins():
+    assert config_for("experiment=full").model == config_for("recipe=reference").model
+    assert config_for() == config_for("experiment=full", "recipe=fast")
+    assert config_for("experiment=demo").model == config_for().model
+    assert config_for("recipe=fast", "model=reference").model.d_model == 128
+    assert config_for("experiment=demo", "tokenizer=bert").tokenizer == config_for().tokenizer
+    assert config_for("experiment=full", "model.d_model=32").model.ffn_width == 128
+
+
+@pytest.mark.parametrize("recipe", group_options("recipe"))
+@pytest.mark.parametrize("experiment", group_options("experiment"))
+def test_every_experiment_runs_with_every_recipe(cli, small_imdb, monkeypatch, experiment, recipe):
+    monkeypatch.setenv("IMDB_PATH", str(small_imdb))
+    small = "tokenizer=trained data.train_size=40 data.test_size=9 trainer.epochs=1".split()
+    small += ["steps.pretrain.token_budget=1", "steps.neural_teacher.token_budget=1"] * (
+        recipe == "best"
+    )
+    cli("train", f"experiment={experiment}", f"recipe={recipe}", *small, "hydra.run.dir=run").ok()
+    result = result_of("run")
+    assert result["n_train"] + result["n_val"] == 40
+    assert result["n_unlabeled"] == (
+        80 if recipe in ("fast", "best") and experiment != "demo" else 0
+    )
+    assert cli("predict", "--checkpoint", "run", "--json", "great").json_lines()[0]["label"]

@@ -1,0 +1,139 @@
+import os
+import threading
+from hashlib import sha1
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import json
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from support import TINY, Outcome
+
+from sentilab.cli import main, predict, train
+from sentilab.data import splits
+from sentilab.data.demo import load_demo
+
+REAL_IMDB = os.environ.pop("IMDB_PATH", None)
+COMMANDS = {"train": train.main, "predict": predict.main, "sentilab": main.main}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["SENTILAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    torch.set_num_threads(1)  # tiny models gain nothing from more
+
+
+@pytest.fixture(autouse=True)
+def in_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run a command's entry point in this process."""
+
+    def run(name, *arguments):
+        splits._remembered_splits.cache_clear()  # as in a new process
+        capfd.readouterr()
+        code = COMMANDS[name]([str(argument) for argument in arguments])
+        return Outcome(code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def demo_run(tmp_path_factory, private_cache):
+    """`train experiment=demo`, as it ships."""
+    run = tmp_path_factory.mktemp("demo") / "outputs" / "run"
+    assert train.main(["experiment=demo", "trainer.device=cpu", f"hydra.run.dir={run}"]) == 0
+    return run
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory, private_cache):
+    run = tmp_path_factory.mktemp("tiny") / "run"
+    assert train.main([*TINY, f"hydra.run.dir={run}"]) == 0
+    return run
+
+
+@pytest.fixture
+def real_imdb(monkeypatch):
+    if not REAL_IMDB:
+        pytest.skip("IMDB_PATH does not point to the IMDB corpus")
+    monkeypatch.setenv("IMDB_PATH", REAL_IMDB)
+    return Path(REAL_IMDB)
+
+
+@pytest.fixture
+def small_imdb(tmp_path):
+    """Synthetic reviews in the layout of the hub's IMDB."""
+    rows = load_demo(7).train
+    folder = tmp_path / "small imdb" / "plain_text"
+    folder.mkdir(parents=True)
+    order = sorted(range(120), key=lambda row: (row >= 80, rows.targets[row]))
+    unlabeled = rows.texts[120:200] + rows.texts[80:83]  # three of them are test reviews
+    parts = {
+        "train": ([rows.texts[row] for row in order[:80]], rows.targets[order[:80]]),
+        "test": ([rows.texts[row] for row in order[80:]], rows.targets[order[80:]]),
+        "unsupervised": (unlabeled, [-1] * len(unlabeled)),
+    }
+    for split, (texts, labels) in parts.items():
+        table = pa.table({"text": texts, "label": labels})
+        pq.write_table(table, folder / f"{split}-00000-of-00001.parquet")
+    return folder.parent
+
+
+class StandInHub(BaseHTTPRequestHandler):
+    """Serves `server.folder` as every repository, or answers with `server.refusal`."""
+
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        path, folder = unquote(urlparse(self.path).path), self.server.folder
+        files = {f.relative_to(folder).as_posix(): f for f in folder.rglob("*") if f.is_file()}
+        status, body, headers = 200, b"", {"X-Repo-Commit": "c" * 40}
+        if self.server.refusal:
+            status = self.server.refusal
+        elif "/tree/" in path:
+            sizes = {name: file.stat().st_size for name, file in files.items()}
+            tree = [{"type": "file", "path": n, "size": sizes[n], "oid": "0" * 40} for n in files]
+            body = json.dumps(tree).encode()
+        elif path.startswith("/api/"):
+            siblings = [{"rfilename": name} for name in files]
+            body = json.dumps({"id": "a/b", "sha": "c" * 40, "siblings": siblings}).encode()
+        elif file := files.get(path.partition("/resolve/")[2].partition("/")[2]):
+            body = file.read_bytes()
+            headers["ETag"] = f'"{sha1(body).hexdigest()}"'
+        else:
+            status, headers["X-Error-Code"] = 404, "EntryNotFound"
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def hub(small_imdb, tmp_path):
+    """A stand-in for the hub on loopback. Give `hub.env` to a new process."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), StandInHub)
+    server.folder, server.refusal, server.requests = small_imdb, None, []
+    server.env = os.environ | {
+        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "HF_HOME": str(tmp_path / "hf"),
+        "HF_HUB_CACHE": str(tmp_path / "hf" / "hub"),
+        "HF_HUB_OFFLINE": "0",
+        "SENTILAB_CACHE": str(tmp_path / "cache"),
+    }
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    yield server
+    server.shutdown()
+    server.server_close()

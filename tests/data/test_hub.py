@@ -1,0 +1,61 @@
+"""The hub's path, against a stand-in on loopback."""
+
+import shutil
+
+import pytest
+from support import in_new_process, result_of
+
+from sentilab.cli.jobs import plan
+from sentilab.data.vocabulary import build_encoder
+
+QUICK = ["model.d_model=8", "model.num_heads=1", "trainer.epochs=1", "trainer.threads=1"]
+
+
+def test_imdb_and_the_tokenizer_download_once_and_then_work_offline(hub, tiny_run):
+    shutil.copy(tiny_run / "model" / "tokenizer.json", hub.folder)
+    (hub.folder / "tokenizer_config.json").write_text(
+        '{"tokenizer_class": "PreTrainedTokenizerFast"}'
+    )
+    in_new_process("train", *QUICK, "hydra.run.dir=online", env=hub.env).ok()
+    assert any("datasets/stanfordnlp/imdb" in path for path in hub.requests)
+    assert any("bert-base-uncased" in path for path in hub.requests)
+
+    hub.refusal, hub.requests = 503, []
+    in_new_process("train", *QUICK, "hydra.run.dir=offline", env=hub.env).ok()
+    assert hub.requests == []
+    online, offline = result_of("online"), result_of("offline")
+    assert (online["n_train"] + online["n_val"], online["n_test"]) == (80, 40)
+    assert online["fingerprints"] == offline["fingerprints"]
+    assert len(online["sentences"]) == 3
+
+
+@pytest.mark.parametrize("trouble", [403, 503, "unreachable"])
+def test_a_hub_in_trouble_is_asked_once_and_gets_one_message(hub, trouble, tmp_path):
+    hub.refusal = trouble
+    if trouble == "unreachable":
+        hub.shutdown()
+        hub.server_close()
+    outcome = in_new_process("train", "experiment=sampled", env=hub.env)
+    outcome.refused("IMDB_PATH", "experiment=demo")
+    assert len(outcome.err.splitlines()) == 2
+    assert sum("imdb" in path for path in hub.requests) <= 1
+    assert not (tmp_path / "outputs").exists()
+
+
+def test_a_hub_data_set_is_read_by_its_card_and_then_works_offline(hub):
+    (hub.folder / "README.md").write_text(
+        "---\nconfigs:\n- config_name: default\n  data_files:\n"
+        "  - {split: train, path: plain_text/train-*}\n"
+        "  - {split: test, path: plain_text/test-*}\n"
+        "  - {split: extra, path: plain_text/unsupervised-*}\n---\n"
+    )
+    arguments = "inspect", "someone/reviews", "tokenizer=trained", "--json"
+    [online] = in_new_process("sentilab", *arguments, env=hub.env).json_lines()
+    assert (online["rows"], online["n_test"], online["n_unlabeled"]) == (80, 40, 80)
+    hub.refusal = 503
+    assert in_new_process("sentilab", *arguments, env=hub.env).json_lines() == [online]
+
+
+def test_a_tokenizer_can_be_a_folder(tiny_run):
+    [job] = plan([f"tokenizer.name='{tiny_run / 'model'}'"], sweeping=False)
+    assert build_encoder(job.config, []).tokenizer.encode("the").tokens == ["[CLS]", "the", "[SEP]"]

@@ -1,0 +1,91 @@
+"""The fast paths against the plain definition, on seeded random models and batches."""
+
+import random
+from dataclasses import replace
+
+import pytest
+import torch
+
+from sentilab.config import ModelConfig
+from sentilab.model.classifier import Classifier
+from sentilab.model.layout import AttentionRules
+from sentilab.model.packed import PackedTexts
+
+SEEDS = range(24)
+
+
+def random_case(seed, **fixed):
+    rng = random.Random(seed)
+    torch.manual_seed(seed)
+    config = ModelConfig(
+        d_model=16,
+        num_heads=rng.choice([1, 2, 4]),
+        num_layers=rng.choice([2, 3]),
+        positions=["sinusoidal", "learned", "rotary", "relative"][seed % 4],
+        window=[0, 4, 16][seed % 3],
+        norm=rng.choice(["pre", "post"]),
+        ffn=rng.choice(["relu", "gelu", "swiglu"]),
+        pooling=rng.choice(["mean", "attention"]),
+        scale_embeddings=rng.random() < 0.3,
+        ngram_buckets=rng.choice([0, 97]),
+        dropout=0,
+        attention_dropout=0,
+    )
+    model = Classifier(replace(config, **fixed), vocab_size=50, max_length=100, classes=3)
+    if model.encoder.embedding.ngrams:
+        model.encoder.embedding.ngrams.table.weight.data.normal_()
+    lengths = torch.tensor([rng.randint(65, 100), 1, 16, 32, *rng.choices(range(2, 100), k=3)])
+    return model, torch.randint(50, (len(lengths), int(lengths.max()))), lengths
+
+
+def outputs_and_gradients(model, ids, lengths):
+    logits = model(ids, lengths)
+    return logits, torch.autograd.grad(logits.sin().sum(), list(model.parameters()))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_skipping_padding_changes_no_output_or_gradient(seed):
+    model, ids, lengths = random_case(seed)
+    fast = outputs_and_gradients(model, ids, lengths)
+    model.encoder.skip_padding = False
+    plain = outputs_and_gradients(model, ids, lengths)
+    torch.testing.assert_close(fast, plain, atol=5e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_text_scores_the_same_alone_and_in_any_batch(seed):
+    model, ids, lengths = random_case(seed)
+    order = torch.randperm(len(ids))
+    alone = torch.cat([model(ids[i, None, : lengths[i]], lengths[i, None]) for i in order])
+    together = model(ids[order], lengths[order])
+    torch.testing.assert_close(alone.softmax(1), together.softmax(1), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_gradient_checkpointing_keeps_the_gradients_even_with_dropout(seed):
+    plain, recomputed = (
+        outputs_and_gradients(
+            *random_case(seed, dropout=0.1, attention_dropout=0.1, gradient_checkpointing=on)
+        )
+        for on in (False, True)
+    )
+    torch.testing.assert_close(plain, recomputed)
+
+
+def test_news_crosses_one_window_border_in_two_layers_and_no_more():
+    model, ids, lengths = random_case(0, window=8, num_layers=2, ngram_buckets=0)
+    changed = ids.clone()
+    changed[0, 0] = (ids[0, 0] + 1) % 50
+    before, after = (model.encoder(batch[:1], lengths[:1])[0] for batch in (ids, changed))
+    assert (before != after).any(dim=1).nonzero().flatten().tolist() == list(range(12))
+
+
+def test_pooled_attention_dropout_has_the_mean_and_variance_of_ordinary_dropout():
+    torch.manual_seed(0)
+    layout = PackedTexts(torch.zeros(8, 100), torch.full((8,), 100))
+    qkv = torch.zeros(800, 3, 4, 1)
+    qkv[:, 2] = 1  # each output is then the mean of 100 entries of the mask
+    mixed = layout.attend(qkv, AttentionRules(shift=0, dropout=0.1, bias=None))
+    assert mixed.mean() == pytest.approx(1, abs=0.005)
+    assert mixed.var() == pytest.approx(0.1 / 0.9 / 100, rel=0.2)
+    assert not torch.equal(mixed[:100], mixed[100:200])

@@ -1,0 +1,122 @@
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from support import TINY, result_of
+
+from sentilab.data.batches import pad
+from sentilab.model.linear import LinearClassifier
+from sentilab.training.ngram_table import tabulate_ngrams
+from sentilab.training.topics import _right_singular_vectors
+
+TOPICS = {
+    "billing": "invoice refund charge payment card price",
+    "bug": "crash error freeze broken glitch fails",
+    "login": "password account locked reset username signin",
+    "wish": "feature please add support option theme",
+}
+FILLER = "the my it is we have today again with app help urgent when after".split()
+
+
+def write_tickets(name, counts, seed=0, on_topic=2):
+    """Short synthetic tickets."""
+    rng, lines = random.Random(seed), ["text,label"]
+    for (label, words), count in zip(TOPICS.items(), counts, strict=False):
+        for _ in range(count):
+            chosen = rng.choices(words.split(), k=on_topic) + rng.choices(FILLER, k=6)
+            lines.append(f"{' '.join(rng.sample(chosen, len(chosen)))},{label}")
+    Path(name).write_text("\n".join(lines))
+    return name
+
+
+@pytest.mark.parametrize("recipe", ["fast", "best", "nbsvm"])
+def test_recipes_learn_several_classes_from_a_few_short_rows(cli, recipe):
+    path = write_tickets("tickets.csv", [80, 60, 40, 20])
+    cli(
+        "train", f"data.path={path}", "tokenizer=trained", f"recipe={recipe}", "hydra.run.dir=run"
+    ).ok()
+    result = result_of("run")
+    assert result["labels"] == list(TOPICS)
+    assert result["test_macro_f1"] > 0.9
+
+
+@pytest.mark.parametrize("recipe", ["fast", "nbsvm"])
+def test_class_weights_undo_the_prior(cli, recipe):
+    path = write_tickets("noise.csv", [180, 20], on_topic=0)
+    rare = {}
+    for on in (False, True):
+        settings = f"recipe={recipe}", "data.val_size=0", "trainer.epochs=4", f"hydra.run.dir={on}"
+        cli(
+            "train",
+            f"data.path={path}",
+            "tokenizer=trained",
+            f"trainer.class_weights={on}",
+            *settings,
+        ).ok()
+        rare[on] = np.load(f"{on}/test_predictions.npz")["probabilities"][:, 1].mean()
+    assert rare[True] > 1.3 * rare[False]
+
+
+def test_an_unseen_test_label_is_named_and_counts_as_wrong(cli):
+    paths = (
+        f"data.path={write_tickets('a.csv', [30, 30])}",
+        f"data.test_path={write_tickets('b.csv', [9, 9, 2], 1)}",
+    )
+    outcome = cli("train", *paths, "recipe=nbsvm", "tokenizer=trained", "hydra.run.dir=run").ok()
+    assert "'login' is never seen in training" in outcome.err
+    assert (result_of("run")["labels"], result_of("run")["test_accuracy"]) == (
+        ["billing", "bug"],
+        0.9,
+    )
+    [figures] = cli("sentilab", "evaluate", "run", "--json").json_lines()
+    assert figures["classes"]["login"] == {"precision": 0, "recall": 0, "f1": 0, "rows": 2}
+
+
+def test_nothing_that_is_learned_depends_on_the_test_rows(cli, small_imdb):
+    for size in (5, 40):
+        settings = "recipe=best", f"data.path={small_imdb}", "data.train_size=80"
+        settings += "steps.pretrain.token_budget=1", "steps.neural_teacher.token_budget=1"
+        cli("train", *TINY, *settings, f"data.test_size={size}", f"hydra.run.dir={size}").ok()
+    for file in Path("5/model").iterdir():
+        assert file.read_bytes() == Path("40/model", file.name).read_bytes()
+
+
+def test_unlabeled_text_can_be_turned_off(cli, small_imdb):
+    settings = f"data.path={small_imdb}", "data.train_size=80", "data.unlabeled=false"
+    cli("train", *TINY, *settings, "hydra.run.dir=run").ok()
+    assert result_of("run")["n_unlabeled"] == 0
+    assert not Path("run/checkpoints/soft_labels.pt").exists()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_linear_module_scores_what_was_fitted(seed):
+    rng = np.random.default_rng(seed)
+    rows = [rng.integers(6, size=size) for size in rng.integers(1, 30, size=20)]
+    table = tabulate_ngrams(rows, min_texts=2, limit=100)
+    weight, model = torch.randn(len(table.keys), 3), LinearClassifier(3)
+    model.load_state_dict(
+        {"keys": torch.from_numpy(table.keys), "weight": weight, "bias": torch.ones(3)}
+    )
+    np.testing.assert_allclose(
+        model(*pad(rows)).detach(), table.features @ weight.numpy() + 1, atol=1e-5
+    )
+
+    padded = [[-1, -1, *row] for row in rows]
+    ngrams = {
+        tuple(row[i - n : i]) for row in padded for n in (1, 2, 3) for i in range(3, len(row) + 1)
+    }
+    assert len(tabulate_ngrams(rows, min_texts=1, limit=10**6).keys) == len(ngrams)
+
+
+def test_the_randomised_svd_finds_the_leading_directions():
+    rng = np.random.default_rng(0)
+    dense = (rng.normal(size=(60, 3)) * [9, 5, 3]) @ rng.normal(size=(3, 40)) + rng.normal(
+        size=(60, 40)
+    )
+    found = _right_singular_vectors(sparse.csr_array(dense.astype(np.float32)), 70, 3)[:, :3]
+    np.testing.assert_allclose(
+        abs(np.linalg.svd(dense).Vh[:3] @ found.numpy()), np.eye(3), atol=1e-3
+    )
