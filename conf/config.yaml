@@ -8,6 +8,7 @@ defaults:
   - trainer: reference
   - recipe: fast
   - experiment: null
+  - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

@@ -1,3 +1,4 @@
+import json
 import os
 import threading
 from hashlib import sha1
@@ -5,7 +6,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest

@@ -34,10 +34,13 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
 
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
+    from threadpoolctl import threadpool_limits
+
     previous = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        yield
+        with threadpool_limits(count, "blas"):  # NumPy's and SciPy's
+            yield
     finally:
         torch.set_num_threads(previous)
 

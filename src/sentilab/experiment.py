@@ -36,11 +36,6 @@ from sentilab.training.workbench import Workbench
 
 log = logging.getLogger(__name__)
 LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-core")
-TUTORIAL_SENTENCES = (
-    "This movie was a masterpiece. The depth of the characters was incredible.",
-    "I hated this film. It was way too long and very boring.",
-    "It was okay, but the ending was a bit disappointing.",
-)
 
 
 def run_experiment(request: Result, run: RunFolder) -> Result:
@@ -110,9 +105,8 @@ def _describe(result: Result, splits: Splits, device: torch.device) -> None:
     if result.fingerprints and result.fingerprints != fingerprints:
         raise UserError("The data has changed since this run began. Restore it, or start anew.")
     result.fingerprints, result.data, result.labels = fingerprints, splits.name, splits.labels
-    result.n_train, result.n_val, result.n_test, result.n_unlabeled = counts = tuple(
-        map(len, (splits.train, splits.val, splits.test, splits.unlabeled))
-    )
+    counts = len(splits.train), len(splits.val), len(splits.test), len(splits.unlabeled)
+    result.n_train, result.n_val, result.n_test, result.n_unlabeled = counts
     result.unseen_labels, result.n_shared_texts = splits.unseen_labels, splits.shared_texts
     result.device = device.type
     result.versions = {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
@@ -130,7 +124,7 @@ def _test(result: Result, run: RunFolder, predictor: Predictor, test: Examples) 
     result.test_macro_f1 = metrics.macro_f1(metrics.confusion_matrix(probabilities, test.targets))
     result.test_calibration_error = metrics.calibration_error(probabilities, test.targets)
     if result.data == imdb.NAME:
-        result.sentences = [asdict(answer) for answer in predictor.predict(TUTORIAL_SENTENCES)]
+        result.sentences = [asdict(answer) for answer in predictor.predict(imdb.TUTORIAL_SENTENCES)]
     names = ("train_loss", "val_accuracy", "test_accuracy", "test_macro_f1")
     figures = {name: getattr(result, name) for name in names if getattr(result, name) is not None}
     log_hparams(run.tensorboard, result.choices | flatten(result.config), figures)

@@ -18,7 +18,22 @@ TOPICS = {
     "login": "password account locked reset username signin",
     "wish": "feature please add support option theme",
 }
-FILLER = "the my it is we have today again with app help urgent when after".split()
+FILLER = [
+    "the",
+    "my",
+    "it",
+    "is",
+    "we",
+    "have",
+    "today",
+    "again",
+    "with",
+    "app",
+    "help",
+    "urgent",
+    "when",
+    "after",
+]
 
 
 def write_tickets(name, counts, seed=0, on_topic=2):

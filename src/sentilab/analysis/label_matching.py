@@ -31,6 +31,10 @@ def match_labels(
     return matched
 
 
+def is_sentiment(labels: list[str]) -> bool:
+    return _is_polar({label_key(label): label for label in labels})
+
+
 def _is_polar(keys: Mapping[str, str]) -> bool:
     """At most one name for each pole: in a file of -1, 0 and 1, the 0 is not negative."""
     return keys.keys() <= POLARITY.keys() and len({POLARITY[key] for key in keys}) == len(keys)

@@ -24,7 +24,7 @@ from sentilab.config import Config, check, flatten
 from sentilab.errors import UserError
 
 CONF = "sentilab.conf"
-GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer")
+GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep")
 ConfigStore.instance().store(name="schema", node=Config)
 
 
@@ -99,7 +99,12 @@ def plan(overrides: list[str], sweeping: bool) -> list[Job]:
     with _explaining(), hydra.initialize_config_module(CONF, version_base="1.3"):
         if not sweeping:
             return [_job(overrides, None)]
-        parsed = OverridesParser.create().parse_overrides(overrides)
+        parser = OverridesParser.create()
+        parsed = parser.parse_overrides(overrides)
+        (first, *_), *_ = BasicSweeper.split_arguments(parsed, None)
+        preset = hydra.compose("config", first, return_hydra_config=True).hydra.sweeper.params
+        # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
+        parsed = parser.parse_overrides([f"{k}={v}" for k, v in (preset or {}).items()]) + parsed
         (combinations,) = BasicSweeper.split_arguments(parsed, None)
         return [_job(combination, number) for number, combination in enumerate(combinations)]
 

@@ -3,6 +3,7 @@
 import logging
 import sys
 import threading
+import traceback
 from pathlib import Path
 
 import hydra
@@ -16,6 +17,7 @@ from sentilab.errors import UserError
 from sentilab.experiment import run_experiment
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
+from sentilab.training.interrupts import raising_interrupts
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,8 @@ log = logging.getLogger(__name__)
 def launch(arguments: list[str]) -> None:
     own, sys.argv = sys.argv, ["train", *arguments]
     try:
-        hydra.main(f"pkg://{CONF}", "config", version_base="1.3")(hydra_job)()
+        with raising_interrupts():  # so that SIGTERM also stops a launcher's workers
+            hydra.main(f"pkg://{CONF}", "config", version_base="1.3")(hydra_job)()
     finally:
         sys.argv = own
 
@@ -48,9 +51,11 @@ def run_job(request: Result, run: RunFolder) -> int:
         log.info("Interrupted. To go on from where it stopped:\n  %s", run.resume_command)
         raise
     except UserError as error:
-        log.error("%s", error)
+        log.error("%s: %s", run, error)
     except OSError as error:
         log.error("%s To go on once that is mended:\n  %s", describe(error), run.resume_command)
+    except Exception:
+        log.error("%s failed:\n%s", run, traceback.format_exc().rstrip())
     else:
         print(summary(result, run), flush=True)
         return 0

@@ -4,17 +4,23 @@ import argparse
 import sys
 from importlib.metadata import version
 
-from sentilab.cli import evaluate, inspect
+from sentilab.cli import compare, evaluate, inspect, probe, report
 from sentilab.cli.console import run_command
 
-COMMANDS = {"inspect": inspect, "evaluate": evaluate}
+COMMANDS = {
+    "inspect": inspect,
+    "evaluate": evaluate,
+    "compare": compare,
+    "probe": probe,
+    "report": report,
+}
 
 
 def main(arguments: list[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
         "sentilab",
-        description="Look into data and finished runs. `train` and `predict` are commands of their own.",
+        description="Look into data and finished runs. See also `train` and `predict`.",
     )
     parser.add_argument("--version", action="version", version=version("sentilab"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -4,6 +4,7 @@ import argparse
 import gc
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -17,9 +18,11 @@ from sentilab.runs.folder import newest_classifier
 
 if TYPE_CHECKING:
     from sentilab import Prediction
+    from sentilab.inference.explain import Word
 
 log = logging.getLogger(__name__)
 LINES_AT_A_TIME = 1024
+FOR, AGAINST = (153, 117, 75), (223, 215, 208)  # of a terminal's 256 colours, pale to strong
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -35,6 +38,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         help="a run, its model folder or a checkpoint file; default: the newest run in outputs/",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
+    parser.add_argument("--explain", action="store_true", help="show which words drove it")
     parser.add_argument("--device", default="cpu", choices=["auto", "cpu", "cuda", "mps"])
     files = parser.add_argument_group("a whole file")
     files.add_argument("--input", type=user_path, metavar="FILE", help="the texts")
@@ -51,8 +55,9 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def predict(args: argparse.Namespace) -> None:
-    if (args.input is None) != (args.output is None) or (args.input and (args.texts or args.json)):
-        raise UserError("--input and --output go together, and without texts or --json.")
+    extras = args.texts or args.json or args.explain
+    if (args.input is None) != (args.output is None) or (args.input and extras):
+        raise UserError("--input and --output go together, and without texts, --json or --explain.")
     if not args.texts and not args.input and sys.stdin.isatty():
         raise UserError('Give a text, as in `predict "A fine film."`, or pipe in one a line.')
     path = args.checkpoint
@@ -62,6 +67,7 @@ def predict(args: argparse.Namespace) -> None:
 
     gc.disable()  # importing torch makes a million objects, and none of them is garbage
     from sentilab import Predictor
+    from sentilab.inference.explain import explain
 
     gc.freeze()
     gc.enable()
@@ -75,7 +81,12 @@ def predict(args: argparse.Namespace) -> None:
         return
     for texts in [args.texts] if args.texts else stdin_lines():
         for prediction in predictor.predict(texts):
-            print(json.dumps(asdict(prediction)) if args.json else as_line(prediction))
+            words = explain(predictor, prediction) if args.explain else None
+            if args.json:
+                extra = {} if words is None else {"words": [asdict(word) for word in words]}
+                print(json.dumps(asdict(prediction) | extra))
+            else:
+                print(as_explained(prediction, words) if words else as_line(prediction))
 
 
 def stdin_lines() -> Iterator[list[str]]:
@@ -91,6 +102,28 @@ def as_line(prediction: "Prediction") -> str:
     if prediction.label is None:
         return "(no label: the text is empty)"
     return f"{prediction.label}  {prediction.confidence:.2%}  {printable(prediction.text)}"
+
+
+def as_explained(prediction: "Prediction", words: list["Word"]) -> str:
+    """Blue words speak for the label and orange ones against it."""
+    from sentilab.inference.explain import shaded
+
+    lines = [as_line(prediction)]
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        pieces = (_coloured(printable(t, len(t)), s) for t, s in shaded(prediction.text, words))
+        lines = [f"{prediction.label}  {prediction.confidence:.2%}  {''.join(pieces)}"]
+    ranked = sorted(words, key=lambda word: -abs(word.score))
+    for side, sign in (("for", 1), ("against", -1)):
+        top = [f"{printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0][:5]
+        lines += [f"  {side + ':':<9}{', '.join(top)}"] * bool(top)
+    return "\n".join(lines)
+
+
+def _coloured(text: str, strength: float) -> str:
+    if abs(strength) < 0.1:
+        return text
+    background = (FOR if strength > 0 else AGAINST)[min(2, int(3 * abs(strength)))]
+    return f"\x1b[38;5;16;48;5;{background}m{text}\x1b[0m"
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -5,12 +5,17 @@ import logging
 import sys
 from pathlib import Path
 
+from omegaconf import OmegaConf
+
+from sentilab.cli.compare import leaderboard
 from sentilab.cli.console import run_command
-from sentilab.cli.jobs import Job, group_options, plan, search_path_override
+from sentilab.cli.jobs import GROUPS, Job, group_options, plan, search_path_override
 from sentilab.cli.overrides import for_hydra, literal
 from sentilab.config import check
 from sentilab.errors import UserError
+from sentilab.files import short_path
 from sentilab.runs.folder import RunFolder, new_folder
+from sentilab.runs.formats import reading
 
 log = logging.getLogger(__name__)
 HELP = """\
@@ -20,12 +25,15 @@ Train a text classifier from scratch, and test it.
   train                                  all of IMDB with the fast recipe, minutes
   train experiment=sampled               the tutorial's model on 2,000 reviews
   train experiment=full recipe=best      any experiment goes with any recipe
+  train data.path=reviews.csv            your own data; see `sentilab inspect` first
   train -m seed=1,2 trainer.lr=1e-4,3e-4 a sweep: one run for each combination
-  train resume=RUN                       go on with an interrupted run
+  train sweep=learning_rate              a ready sweep; hydra/launcher=joblib runs it in parallel
+  train resume=RUN                       go on with an interrupted run or sweep
 
 experiment: {experiment}
 recipe:     {recipe}
 tokenizer:  {tokenizer}
+sweep:      {sweep}
 
 Common settings: seed, data.path, data.train_size, data.test_size, data.val_size,
 data.max_length, model.d_model, model.num_heads, model.num_layers, model.positions,
@@ -35,7 +43,7 @@ hydra.run.dir. IMDB comes from the Hugging Face hub, or from the folder in IMDB_
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
-    options = {g: ", ".join(group_options(g)) for g in ("experiment", "recipe", "tokenizer")}
+    options = {group: ", ".join(group_options(group)) for group in GROUPS}
     parser = argparse.ArgumentParser(
         "train", description=HELP.format(**options), formatter_class=argparse.RawTextHelpFormatter
     )
@@ -48,26 +56,52 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def train(args: argparse.Namespace) -> int:
-    if any(word.startswith("resume=") for word in args.overrides):
-        return resume(dict(word.partition("=")[::2] for word in args.overrides))
-    overrides = [for_hydra(word, args.multirun) for word in args.overrides]
+    settings = dict(word.partition("=")[::2] for word in args.overrides)
+    if "resume" in settings:
+        return resume(settings)
+    preset = settings.get("sweep", "null") != "null" or settings.get("hydra.mode") == "MULTIRUN"
+    sweeping = args.multirun or preset
+    overrides = [for_hydra(word, sweeping) for word in args.overrides]
     if args.config_dir:
         overrides.append(search_path_override(args.config_dir.expanduser()))
-    jobs = plan(overrides, args.multirun)
+    if not args.cfg:
+        return start(overrides, sweeping)
+    plan(overrides, sweeping=False)
+
+    from sentilab.cli.launch import launch
+
+    launch([*overrides, "--cfg", args.cfg, *["--resolve"] * args.resolve])
+    return 0
+
+
+def start(overrides: list[str], sweeping: bool) -> int:
+    jobs = plan(overrides, sweeping)
 
     from sentilab.cli.launch import launch  # imports torch, which a typo need not wait for
 
-    if args.cfg:
-        launch([*overrides, "--cfg", args.cfg, *["--resolve"] * args.resolve])
-        return 0
-    folder = claim_folder(jobs, args.multirun)
-    key = "hydra.sweep.dir" if args.multirun else "hydra.run.dir"
+    folder = claim_folder(jobs, sweeping)
+    key = "hydra.sweep.dir" if sweeping else "hydra.run.dir"
     overrides = [word for word in overrides if not word.lstrip("+").startswith(f"{key}=")]
+    overrides.append(f"{key}={literal(str(folder))}")
     runs = [RunFolder(folder / job.subfolder) for job in jobs]
-    if all(map(is_finished, runs)) and not args.multirun:
-        return resume({"resume": str(folder)})
-    launch([*overrides, f"{key}={literal(str(folder))}", *["--multirun"] * args.multirun])
-    return 0 if all(map(is_finished, runs)) else 1
+    if not sweeping:
+        if is_finished(runs[0]):
+            return resume({"resume": str(folder)})
+        launch(overrides)
+        return 0 if is_finished(runs[0]) else 1
+
+    again = RunFolder(folder).resume_command
+    log.info("Sweep of %d jobs in %s.", len(jobs), short_path(folder))
+    try:
+        launch([*overrides, "--multirun"])
+    except KeyboardInterrupt:
+        log.info("To go on with the whole sweep:\n  %s", again)
+        raise
+    if finished := [run for run in runs if is_finished(run)]:
+        print(f"\n{leaderboard(finished)}")
+    if failed := [str(run) for run in runs if run not in finished]:
+        raise UserError(f"These jobs failed, and their train.log says why: {', '.join(failed)}.")
+    return 0
 
 
 def is_finished(run: RunFolder) -> bool:
@@ -93,6 +127,12 @@ def resume(settings: dict[str, str]) -> int:
     from sentilab.cli.launch import run_job
 
     run = RunFolder(Path(settings.pop("resume")).expanduser())
+    if (record := run.path / "multirun.yaml").exists() and not settings:
+        with reading(record):
+            typed = OmegaConf.to_container(OmegaConf.load(record).hydra.overrides)
+            assert isinstance(typed, dict)
+        folder = f"hydra.sweep.dir={literal(str(run.path))}"
+        return start([*typed["task"], *typed["hydra"], folder], sweeping=True)
     result = run.read_result()
     result.config.trainer.device = settings.pop("trainer.device", result.config.trainer.device)
     if settings:

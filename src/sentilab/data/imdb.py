@@ -13,6 +13,11 @@ from sentilab.errors import UserError
 
 NAME = "IMDB"
 REPO = "stanfordnlp/imdb"
+TUTORIAL_SENTENCES = (
+    "This movie was a masterpiece. The depth of the characters was incredible.",
+    "I hated this film. It was way too long and very boring.",
+    "It was okay, but the ending was a bit disappointing.",
+)
 REMEDY = (
     "Set IMDB_PATH to a folder that holds the corpus, "
     "or try `train experiment=demo`, which needs no download."

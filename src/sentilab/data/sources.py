@@ -51,6 +51,7 @@ def read_splits(name: str, options: FileOptions, subset: str | None = None) -> d
         path = download_dataset(name, subset)
     if not path.is_dir():
         return {"train": read_file(path, options)}
+    splits: dict[str, Records]
     parts = {folder.name: folder for folder in subfolders(path)}
     if "train" in parts and subfolders(parts["train"]):
         splits = {s: read_class_folders(parts[s], options) for s in ("train", "test") if s in parts}

@@ -21,8 +21,7 @@ class TextEncoder:
 
     def __post_init__(self) -> None:
         self.vocab_size: int = max(self.tokenizer.get_vocab().values()) + 1
-        self.pad_id: int = self.tokenizer.token_to_id(PAD)
-        self.mask_id: int = self.tokenizer.token_to_id(MASK)
+        self.pad_id, self.mask_id = self.tokenizer.encode(PAD + MASK, add_special_tokens=False).ids
         # How many markers, such as [CLS] and [SEP], open and close every text.
         inside = [part is not None for part in self.tokenizer.encode(MASK).sequence_ids]
         self.opening, self.closing = inside.index(True), inside[::-1].index(True)
@@ -33,11 +32,16 @@ class TextEncoder:
             for encoding in self.tokenizer.encode_batch_fast(texts[start : start + CHUNK]):
                 yield np.array(encoding.ids, dtype=np.int32)
 
+    def truncate(self, ids: np.ndarray) -> np.ndarray:
+        if len(ids) <= self.max_length:
+            return ids
+        # Reviewers sum up at the end, so `ends` gives it most of the room.
+        tail = self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
+        return np.concatenate([ids[: self.max_length - tail], ids[len(ids) - tail :]])
+
     def fit(self, ids: np.ndarray) -> np.ndarray:
-        if len(ids) > self.max_length:
-            # Reviewers sum up at the end, so `ends` gives it most of the room.
-            tail = self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
-            return np.concatenate([ids[: self.max_length - tail], ids[len(ids) - tail :]])
+        """As the model takes them."""
+        ids = self.truncate(ids)
         if self.keep_padding:
             return np.pad(ids, (0, self.max_length - len(ids)), constant_values=self.pad_id)
         return ids

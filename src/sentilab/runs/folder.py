@@ -4,7 +4,7 @@ import itertools
 import logging
 import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -133,6 +133,23 @@ def runs_under(root: Path) -> list[RunFolder]:
     """In natural order: a sweep's job 2 comes before its job 10."""
     folders = (result.parent for result in root.rglob(RESULT))
     return [RunFolder(p) for p in sorted(folders, key=lambda p: (p.parent, len(p.name), p.name))]
+
+
+def finished_runs(paths: Iterable[Path]) -> list[RunFolder]:
+    """The runs named, and those inside the sweeps named."""
+    found: dict[Path, RunFolder] = {}
+    for path in paths:
+        runs = [RunFolder(path)] if RunFolder(path).result.exists() else runs_under(path)
+        if not runs:
+            raise UserError(f"{path} is neither a run nor a sweep: it holds no {RESULT}.")
+        for run in runs:
+            if (status := run.read_result().status) == "finished":
+                found[run.path.resolve()] = run
+            else:
+                log.warning("Leaving out %s, which is %s.", run, status)
+    if not found:
+        raise UserError("None of these runs has finished. Go on with `train resume=RUN`.")
+    return list(found.values())
 
 
 def newest_classifier(root: Path = OUTPUTS) -> RunFolder:

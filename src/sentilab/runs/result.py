@@ -1,6 +1,7 @@
 """result.json: what a run was asked to do, how far it got, and what it measured."""
 
 import json
+import shlex
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,12 @@ class Result:
     threads: int = 0
     versions: dict[str, str] = field(default_factory=dict)
     config: Config = field(default_factory=Config)
+
+    @property
+    def command(self) -> str:
+        """The command that repeats this run alone."""
+        own = (word for word in self.overrides if not word.startswith("sweep="))
+        return shlex.join(["train", *own])
 
     def write(self, path: Path) -> None:
         write_atomically(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")

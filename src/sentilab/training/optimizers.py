@@ -28,7 +28,7 @@ class RowAdagrad(torch.optim.Optimizer):
     Each use of a row is an update of its own: merging them needs a sort, and a wait on a GPU.
     """
 
-    def __init__(self, tables: list[nn.Parameter], lr: float, eps: float = 1e-4) -> None:
+    def __init__(self, tables: list[torch.Tensor], lr: float, eps: float = 1e-4) -> None:
         super().__init__(tables, {"lr": lr, "eps": eps})
 
     @torch.no_grad()

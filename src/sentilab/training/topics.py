@@ -14,7 +14,7 @@ COLUMNS_AT_A_TIME = 64  # so that the rows being summed stay in the cache
 
 
 def topic_vectors(table: NgramTable, config: TopicsConfig) -> tuple[np.ndarray, Tensor]:
-    """Columns of the table, and a vector for each: [n-grams] and [n-grams, at most config.width]."""
+    """Columns of the table, and a vector for each: [n-grams] and [n-grams, up to width]."""
     least = min(MIN_TEXTS, table.counts.max())
     columns = np.flatnonzero(most_common(table.counts, least, config.ngrams))
     matrix = table.features[:, columns]

@@ -1,0 +1,9 @@
+# @package _global_
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      data.val_size: "0.1"
+      model.positions: sinusoidal,learned,rotary,relative
+      model.norm: post,pre
+      model.ffn: relu,gelu,swiglu

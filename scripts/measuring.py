@@ -1,0 +1,84 @@
+"""What the scripts share: timing a command in its own process, and printing a table. POSIX only."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+RESULTS = Path("outputs/published")
+Figures = dict[str, Any]
+
+
+@dataclass
+class Measured:
+    seconds: float
+    gigabytes: float  # peak resident memory
+    stdout: str
+
+
+def installed(command: str) -> str:
+    return str(Path(sys.executable).with_name(command))
+
+
+def measure(*command: object, **variables: str) -> Measured:
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as stdout:
+        process = subprocess.Popen([*map(str, command)], stdout=stdout, env=os.environ | variables)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        if status:
+            sys.exit(f"Failed: {' '.join(map(str, command))}")
+        stdout.seek(0)
+        unit = 1 if sys.platform == "darwin" else 1024
+        return Measured(seconds, usage.ru_maxrss * unit / 1e9, stdout.read())
+
+
+def remembered(name: str, compute: Callable[[], Figures]) -> Figures:
+    """Measured once, so that an interrupted script goes on. Delete the file to measure again."""
+    file = RESULTS / f"{name}.json"
+    if not file.exists():
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(compute()))
+    return json.loads(file.read_text())
+
+
+def train(name: str, *overrides: str, **variables: str) -> Figures:
+    """The run's result.json, with the time and memory of the whole command."""
+
+    def run() -> Figures:
+        folder = RESULTS / name
+        if folder.exists():
+            sys.exit(f"{folder} was cut short, so its time is unknown. Delete it.")
+        took = measure(installed("train"), *overrides, f"hydra.run.dir={folder}", **variables)
+        result = json.loads((folder / "result.json").read_text())
+        return result | {"seconds": took.seconds, "gigabytes": took.gigabytes}
+
+    return remembered(name, run)
+
+
+def throughput(run: Path, unit: str) -> float:
+    """`texts` or `tokens` a second in a run's last training step, without its first interval."""
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    rates = [event.value for event in events.Scalars(f"throughput/{unit}_per_second")]
+    return statistics.harmonic_mean(rates[1:])
+
+
+def duration(seconds: float) -> str:
+    if seconds < 180:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, row))} |")
+    print()

@@ -1,0 +1,81 @@
+"""Time and memory at ten times the rows, and how quickly `predict` answers.
+
+python scripts/scaling.py RUN        a finished `fast` run on IMDB
+"""
+
+import csv
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from measuring import Figures, duration, installed, measure, print_table, remembered, train
+
+from sentilab import Predictor
+from sentilab.data.splits import load_splits
+from sentilab.runs.folder import RunFolder
+
+
+def training(rows: int) -> Figures:
+    """One pass over everything, with every kind of row in proportion."""
+    sizes = [f"data.{kind}_size={rows}" for kind in ("train", "test", "unlabeled")]
+    return train(f"scaling-{rows}", *sizes, "trainer.epochs=1", "trainer.token_budget=999999999")
+
+
+def scoring(run: Path, texts: list[str], rows: int) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, "in.csv"), Path(folder, "out.csv")
+        with source.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(["text"])
+            writer.writerows([texts[row % len(texts)]] for row in range(rows))
+        files = "--input", source, "--output", target
+        took = measure(installed("predict"), "--checkpoint", run, *files)
+    return {"seconds": took.seconds, "gigabytes": took.gigabytes}
+
+
+def against_baselines(run: Path, reviews: list[str]) -> Figures:
+    commands = {
+        "import": [sys.executable, "-c", "import torch"],
+        "answer": [installed("predict"), "--checkpoint", run, "A fine film."],
+    }
+    turns = [{name: measure(*words).seconds for name, words in commands.items()} for _ in range(7)]
+    encoder = Predictor.load(run).spec.encoder
+    started = time.perf_counter()
+    encoder.encode(reviews)
+    figures = {"tokenize": time.perf_counter() - started}
+    figures["score"] = scoring(run, reviews, len(reviews))["seconds"]
+    return figures | {name: statistics.median(turn[name] for turn in turns) for name in commands}
+
+
+def main() -> None:
+    run = Path(sys.argv[1])
+    reviews = load_splits(RunFolder(run).read_finished().config.data).test.texts
+    times = remembered("predict-times", lambda: against_baselines(run, reviews))
+    pairs = [
+        ('`predict "A fine film."`', "answer", '`python -c "import torch"`', "import"),
+        ("`predict --input`, 25,000 test reviews", "score", "tokenizing them", "tokenize"),
+    ]
+    print_table(
+        ["Command", "Seconds", "Baseline", "Seconds", "Ratio"],
+        [
+            [name, f"{times[a]:.2f}", base, f"{times[b]:.2f}", f"{times[a] / times[b]:.2f}"]
+            for name, a, base, b in pairs
+        ],
+    )
+    openings = [review[:80] for review in reviews]
+    rows = {f"`fast`, {n:,} rows of each kind": training(n) for n in (2500, 25_000)} | {
+        f"`predict --input`, {n:,} short rows": remembered(
+            f"scoring-{n}", lambda n=n: scoring(run, openings, n)
+        )
+        for n in (100_000, 1_000_000)
+    }
+    print_table(
+        ["Job", "Time", "Memory"],
+        [[name, duration(r["seconds"]), f"{r['gigabytes']:.2f} GB"] for name, r in rows.items()],
+    )
+
+
+if __name__ == "__main__":
+    main()

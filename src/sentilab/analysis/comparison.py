@@ -1,0 +1,173 @@
+"""Runs side by side: what differs, and whether it matters."""
+
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from sentilab.config import flatten
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.predictions import StoredPredictions
+from sentilab.runs.result import Result
+
+SIGNIFICANCE = 0.05
+NO_VALIDATION = (
+    "Not ranked: some runs have no validation rows, and test rows must not pick a winner. "
+    "Add data.val_size=0.1 to get some."
+)
+
+
+@dataclass
+class Spread:
+    mean: float
+    sd: float | None  # None for a single run
+
+    @classmethod
+    def of(cls, values: list[Any]) -> "Spread | None":
+        if None in values:
+            return None
+        return cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None)
+
+    def __str__(self) -> str:
+        return f"{self.mean:.2%}" + ("" if self.sd is None else f" ± {100 * self.sd:.2f}")
+
+
+@dataclass
+class Group:
+    """Runs that differ in their seed alone."""
+
+    settings: dict[str, Any]
+    runs: list[str]
+    seeds: list[int]
+    val_accuracy: Spread | None
+    test_accuracy: Spread | None
+    seconds: float
+    parameters: int | None
+    n_train: int
+    n_val: int
+    n_unlabeled: int
+
+
+@dataclass
+class PairedTest:
+    """McNemar's exact test, on the rows that just one of two runs gets right."""
+
+    runs: list[str]
+    only_right: list[int]
+    rows: int
+    p_value: float
+
+    def __str__(self) -> str:
+        first, second = self.only_right
+        better = self.runs[second > first]
+        verdict = (
+            f"The difference is real: {better} is the better of these two models"
+            if self.p_value < SIGNIFICANCE
+            else "The difference could be chance"
+        )
+        return (
+            f"Of {self.rows:,} test rows, {first:,} are right only in {self.runs[0]} and "
+            f"{second:,} only in {self.runs[1]}. {verdict} (McNemar's p = {self.p_value:.2g})."
+        )
+
+
+@dataclass
+class Comparison:
+    groups: list[Group]
+    ranked: bool  # by validation accuracy, the best first
+    warnings: list[str]
+    paired_test: PairedTest | None
+
+    def table(self) -> list[list[str]]:
+        """A header, then a row for each group."""
+        header = [*self.groups[0].settings, "Seeds", "Validation", "Test", "Seconds", "Parameters"]
+        rows = [[*header, "Train + val", "Unlabeled", "Run"]]
+        for group in self.groups:
+            rows.append(
+                [
+                    *("null" if value is None else str(value) for value in group.settings.values()),
+                    str(len(group.seeds)),
+                    str(group.val_accuracy or "none"),
+                    str(group.test_accuracy),
+                    f"{group.seconds:,.0f}",
+                    f"{group.parameters:,}",
+                    f"{group.n_train:,} + {group.n_val:,}",
+                    f"{group.n_unlabeled:,}",
+                    group.runs[0] + f" and {len(group.runs) - 1} more" * (len(group.runs) > 1),
+                ]
+            )
+        ranks = ["Rank", *map(str, range(1, len(rows)))]
+        return (
+            [[rank, *row] for rank, row in zip(ranks, rows, strict=True)] if self.ranked else rows
+        )
+
+
+def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:
+    results = {run: run.read_finished() for run in runs}
+    shown = differing_settings(list(results.values()))
+    members = defaultdict(list)
+    for run, result in results.items():
+        # The fingerprints keep apart two runs on a file that was edited between them.
+        members[repr([settings_of(result), result.fingerprints])].append(run)
+    groups = [_group(group, [results[run] for run in group], shown) for group in members.values()]
+
+    def differ(split: str) -> bool:
+        return len({result.fingerprints[split] for result in results.values()}) > 1
+
+    warnings = []
+    if differ("test"):
+        warnings.append("These runs have different test rows, so compare their accuracy with care.")
+    ranked = rank and all(group.val_accuracy for group in groups)
+    if ranked:
+        groups.sort(key=lambda group: -group.val_accuracy.mean if group.val_accuracy else 0)
+        if differ("val"):
+            warnings.append("These runs have different validation rows, so the ranks are rough.")
+    elif rank:
+        warnings.append(NO_VALIDATION)
+    paired = paired_test(*runs) if len(runs) == 2 and not differ("test") else None
+    return Comparison(groups, ranked, warnings, paired)
+
+
+def settings_of(result: Result) -> dict[str, Any]:
+    choices = {group: result.choices.get(group) for group in ("experiment", "recipe")}
+    return choices | {key: value for key, value in flatten(result.config).items() if key != "seed"}
+
+
+def differing_settings(results: list[Result]) -> list[str]:
+    """Without the many keys that differ only because the recipes or experiments do."""
+    settings = [settings_of(result) for result in results]
+    typed = {word.lstrip("+").partition("=")[0] for result in results for word in result.overrides}
+    choices = [(own["experiment"], own["recipe"]) for own in settings]
+
+    def is_news(key: str) -> bool:
+        values = [own[key] for own in settings]
+        implied = len(set(zip(choices, values, strict=True))) == len(set(choices))
+        return len(set(values)) > 1 and (key in {"experiment", "recipe", *typed} or not implied)
+
+    return list(filter(is_news, settings[0]))
+
+
+def _group(runs: list[RunFolder], results: list[Result], shown: list[str]) -> Group:
+    first = results[0]
+    return Group(
+        settings={key: settings_of(first)[key] for key in shown},
+        runs=[str(run) for run in runs],
+        seeds=[result.config.seed for result in results],
+        val_accuracy=Spread.of([result.val_accuracy for result in results]),
+        test_accuracy=Spread.of([result.test_accuracy for result in results]),
+        seconds=statistics.fmean(result.seconds for result in results),
+        parameters=first.parameters,
+        n_train=first.n_train,
+        n_val=first.n_val,
+        n_unlabeled=first.n_unlabeled,
+    )
+
+
+def paired_test(one: RunFolder, other: RunFolder) -> PairedTest:
+    from scipy.stats import binomtest
+
+    stored = (StoredPredictions.read(run.predictions) for run in (one, other))
+    first, second = (own.probabilities.argmax(axis=1) == own.targets for own in stored)
+    only = [int((first & ~second).sum()), int((second & ~first).sum())]
+    p_value = float(binomtest(only[0], sum(only)).pvalue) if any(only) else 1.0
+    return PairedTest([str(one), str(other)], only, len(first), p_value)

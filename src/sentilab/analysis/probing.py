@@ -1,0 +1,64 @@
+"""How a model behaves on cases with a known answer."""
+
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from sentilab.analysis.label_matching import is_sentiment, match_labels
+from sentilab.analysis.probe_cases import Case, built_in_suites
+from sentilab.config import FileOptions
+from sentilab.data.labels import label_key
+from sentilab.data.records import read_file
+from sentilab.errors import UserError
+from sentilab.inference.predictor import Predictor
+from sentilab.metrics import wilson_interval
+
+
+@dataclass
+class Answer:
+    text: str
+    expected: str
+    label: str | None
+    confidence: float | None
+
+
+@dataclass
+class SuiteResult:
+    suite: str
+    cases: int
+    passed: int  # a pair passes only if both of its texts do
+    rate: float
+    interval: tuple[float, float]
+    failures: list[list[Answer]]
+
+
+def own_suite(path: Path, options: FileOptions) -> tuple[list[Case], list[str]]:
+    """Any labelled file, with each row as a case; and the notes on its reading."""
+    records = read_file(path, options)
+    pairs = zip(records.texts, records.labels, strict=True)
+    return [Case((text,), (label,)) for text, label in pairs], records.notes
+
+
+def probe(predictor: Predictor, own: dict[str, list[Case]] | None = None) -> list[SuiteResult]:
+    """The built-in suites if the model's labels are sentiments, and then the user's own."""
+    suites = (built_in_suites() if is_sentiment(predictor.labels) else {}) | (own or {})
+    return [_run(predictor, name, cases) for name, cases in suites.items()]
+
+
+def _run(predictor: Predictor, suite: str, cases: list[Case]) -> SuiteResult:
+    wanted = [label for case in cases for label in case.expected or ()]
+    names = match_labels(wanted, predictor.labels) if wanted else {}
+    if unknown := sorted(set(names.values()) - set(predictor.labels)):
+        raise UserError(f"{suite} expects labels that the model lacks: {', '.join(unknown[:10])}.")
+    predictions = iter(predictor.predict(text for case in cases for text in case.texts))
+    failures = []
+    for case in cases:
+        found = list(islice(predictions, len(case.texts)))
+        expected = [names[label_key(label)] for label in case.expected or ()]
+        expected = expected or [str(found[0].label)] * len(found)
+        if [answer.label for answer in found] != expected:
+            pairs = zip(found, expected, strict=True)
+            failures.append([Answer(a.text, label, a.label, a.confidence) for a, label in pairs])
+    passed = len(cases) - len(failures)
+    rate = passed / len(cases)
+    return SuiteResult(suite, len(cases), passed, rate, wilson_interval(rate, len(cases)), failures)

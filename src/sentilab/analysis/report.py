@@ -1,0 +1,165 @@
+"""One HTML page about a run or a sweep, with everything inside it."""
+
+import logging
+from collections import defaultdict
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from sentilab import metrics
+from sentilab.analysis import plots
+from sentilab.analysis.comparison import Spread, compare, differing_settings, settings_of
+from sentilab.analysis.evaluation import Scored, score_own_test
+from sentilab.analysis.label_matching import is_sentiment
+from sentilab.analysis.probing import probe
+from sentilab.config import flatten
+from sentilab.data.imdb import TUTORIAL_SENTENCES
+from sentilab.errors import UserError
+from sentilab.inference.attention_maps import attention_maps
+from sentilab.inference.explain import explain, shaded
+from sentilab.inference.predictor import Predictor
+from sentilab.model.classifier import Classifier
+from sentilab.runs.folder import RunFolder, finished_runs
+from sentilab.runs.result import Result
+
+log = logging.getLogger(__name__)
+MISTAKES, LENGTH_GROUPS, CURVE_POINTS = 6, 6, 60
+MAP_TOKENS, MAP_HEADS = 24, 16
+SHOWN_CHARACTERS = 20_000
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("sentilab.analysis"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters |= {"percent": "{:.1%}".format, "count": "{:,}".format}
+
+
+def render_report(path: Path, sentence: str | None = None) -> str:
+    with plots.styled():
+        if RunFolder(path).result.exists():
+            return TEMPLATES.get_template("run.html").render(_run_page(RunFolder(path), sentence))
+        return TEMPLATES.get_template("sweep.html").render(_sweep_page(path))
+
+
+def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
+    result, predictor = run.read_finished(), Predictor.load(run.path)
+    try:
+        scored = score_own_test(run, with_texts=True)
+    except UserError as error:
+        log.warning("Leaving out the parts that need the test texts. %s", error)
+        scored = score_own_test(run, with_texts=False)
+    figures = scored.figures()
+    if sentence is None:
+        usual = is_sentiment(result.labels) and all(map(str.isascii, scored.texts[:1]))
+        own = min(scored.texts, key=lambda text: abs(len(text) - 50), default=None)
+        sentence = TUTORIAL_SENTENCES[2] if usual or own is None else own
+    return {
+        "name": run.path.resolve().name,
+        "result": result,
+        "figures": figures,
+        "curves": _learning_curves(run, result),
+        "confusion": plots.confusion(np.array(figures["confusion_matrix"]), scored.labels),
+        "reliability": plots.reliability(metrics.reliability(scored.probabilities, scored.targets)),
+        "by_length": _accuracy_by_length(scored) if scored.texts else None,
+        "probes": probe(predictor),
+        "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
+        "sentence": sentence,
+        "maps": _attention(predictor, sentence),
+        "settings": flatten(result.config),
+    }
+
+
+def _learning_curves(run: RunFolder, result: Result) -> dict[str, str]:
+    epochs = result.history.get("train")
+    if not epochs:
+        return {}
+    events = EventAccumulator(str(run.tensorboard), {"scalars": 0})
+    logged = events.Reload().Tags()["scalars"] if run.tensorboard.is_dir() else []
+    steps_per_epoch = epochs[-1]["position"] / epochs[-1]["epoch"]
+    images = {}
+    for measure in ("loss", "accuracy"):
+        lines = {
+            name: [(epoch["epoch"], epoch[f"{split}_{measure}"]) for epoch in epochs]
+            for split, name in (("train", "training"), ("val", "validation"), ("test", "test"))
+            if f"{split}_{measure}" in epochs[0]
+        }
+        if len(epochs) < 5 and f"train/{measure}" in logged:  # too few points for a curve
+            points = [
+                (e.step / steps_per_epoch, e.value) for e in events.Scalars(f"train/{measure}")
+            ]
+            parts = np.array_split(np.array(points), min(CURVE_POINTS, len(points)))
+            lines["training"] = [tuple(part.mean(axis=0)) for part in parts]
+        images[measure] = plots.curves(lines, measure)
+    return images
+
+
+def _accuracy_by_length(scored: Scored) -> str:
+    words = np.array([len(text.split()) for text in scored.texts])
+    right = scored.probabilities.argmax(axis=1) == scored.targets
+    groups = np.digitize(words, np.quantile(words, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS))
+    names, points = [], []
+    for members in (groups == group for group in np.unique(groups)):
+        share = float(right[members].mean())
+        names.append(f"{words[members].min()}-{words[members].max()}")
+        points.append((share, *metrics.wilson_interval(share, int(members.sum()))))
+    return plots.by_category("Words in the text", names, {"test": points})
+
+
+def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]]:
+    mistakes = []
+    for _, right, wrong, confidence, text in islice(scored.mistakes(), MISTAKES):
+        words = explain(predictor, predictor.predict(text)[0])
+        # Only stretches that the model did not read can be this long.
+        pieces = [
+            (piece if len(piece) < SHOWN_CHARACTERS else " […] ", strength)
+            for piece, strength in shaded(text, words)
+        ]
+        mistakes.append(
+            {"right": right, "wrong": wrong, "confidence": confidence, "pieces": pieces}
+        )
+    return mistakes
+
+
+def _attention(predictor: Predictor, sentence: str) -> dict[str, str]:
+    encoder = predictor.spec.encoder
+    row = encoder.encode([sentence])[0][:MAP_TOKENS]
+    if not isinstance(predictor.model, Classifier) or len(row) == 0:
+        return {}
+    tokens = [str(encoder.tokenizer.id_to_token(token)) for token in row]
+    maps = attention_maps(predictor.model, row)
+    heads = {f"Layer {i + 1}, head {j + 1}": maps[i, j] for i, j in np.ndindex(maps.shape[:2])}
+    return {name: plots.attention(heads[name], tokens, name) for name in islice(heads, MAP_HEADS)}
+
+
+def _sweep_page(path: Path) -> dict[str, Any]:
+    runs = finished_runs([path])
+    results = [run.read_result() for run in runs]
+    swept = differing_settings(results) or ["seed"]
+    return {
+        "name": path.resolve().name,
+        "results": results,
+        "data": sorted({result.data for result in results}),
+        "comparison": compare(runs, rank=True),
+        "effects": {key: _effect(key, results) for key in swept},
+    }
+
+
+def _effect(key: str, results: list[Result]) -> str:
+    by_value = defaultdict(list)
+    for result in results:
+        by_value[(settings_of(result) | {"seed": result.config.seed})[key]].append(result)
+    numeric = all(isinstance(value, int | float) for value in by_value)
+    values = sorted(by_value) if numeric else list(by_value)
+    lines = {}
+    for name, field in (("validation", "val_accuracy"), ("test", "test_accuracy")):
+        spreads = [Spread.of([getattr(r, field) for r in by_value[value]]) for value in values]
+        if all(spreads):
+            known = filter(None, spreads)
+            lines[name] = [(s.mean, s.mean - (s.sd or 0), s.mean + (s.sd or 0)) for s in known]
+    return plots.by_category(key, values, lines)

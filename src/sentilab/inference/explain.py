@@ -1,0 +1,56 @@
+"""Which words drove a prediction, found by deleting each in turn."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sentilab.inference.predictor import Prediction, Predictor
+from sentilab.inference.scoring import compute_logits
+
+
+@dataclass
+class Word:
+    word: str
+    start: int  # word == text[start:end]
+    end: int
+    score: float  # how far the label's log-odds fall without it
+
+
+def explain(predictor: Predictor, prediction: Prediction) -> list[Word]:
+    """The words that the model read, in order. The pieces of a word go together."""
+    if prediction.label is None:
+        return []
+    encoder, text = predictor.spec.encoder, prediction.text
+    encoding = encoder.tokenizer.encode(text)
+    read = encoder.truncate(np.arange(len(encoding.ids)))
+    ids = np.array(encoding.ids)[read]
+    owners = np.array([-1 if word is None else word for word in encoding.word_ids])[read]
+    offsets = np.array(encoding.offsets)[read]
+    words = np.unique(owners[owners >= 0])
+
+    rows = [encoder.fit(ids)] + [encoder.fit(ids[owners != word]) for word in words]
+    logits = compute_logits(predictor.model, rows) / predictor.spec.temperature
+    odds = log_odds(logits, predictor.labels.index(prediction.label))
+    spans = [(int(offsets[owners == w].min()), int(offsets[owners == w].max())) for w in words]
+    return [
+        Word(text[start:end], start, end, float(odds[0] - without))
+        for (start, end), without in zip(spans, odds[1:], strict=True)
+    ]
+
+
+def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
+    """log(p / (1 - p)), which still moves where p has all but reached 1."""
+    return logits[:, label] - np.logaddexp.reduce(np.delete(logits, label, axis=1), axis=1)
+
+
+def shaded(text: str, words: list[Word]) -> Iterator[tuple[str, float]]:
+    """All of `text` in pieces, each with a strength from -1 to 1."""
+    strongest = max((abs(word.score) for word in words), default=0.0) or 1.0
+    done = 0
+    for word in words:
+        start = max(done, word.start)
+        yield text[done:start], 0.0
+        yield text[start : word.end], word.score / strongest
+        done = max(done, word.end)
+    yield text[done:], 0.0
