@@ -3,7 +3,6 @@ import os
 import threading
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pyarrow as pa
@@ -59,12 +58,20 @@ def tiny_run(tmp_path_factory, private_cache):
     return run
 
 
-@pytest.fixture
-def real_imdb(monkeypatch):
+@pytest.fixture(scope="session")
+def real_imdb():
     if not REAL_IMDB:
         pytest.skip("IMDB_PATH does not point to the IMDB corpus")
-    monkeypatch.setenv("IMDB_PATH", REAL_IMDB)
-    return Path(REAL_IMDB)
+    return f"data.path={REAL_IMDB}"
+
+
+@pytest.fixture(scope="session")
+def imdb_run(real_imdb, tmp_path_factory, private_cache):
+    """A short `fast` run on real reviews."""
+    run = tmp_path_factory.mktemp("imdb") / "run"
+    short = "data.unlabeled_size=3000", "trainer.token_budget=700000", f"hydra.run.dir={run}"
+    assert train.main(["experiment=sampled", "recipe=fast", real_imdb, *short]) == 0
+    return run
 
 
 @pytest.fixture

@@ -5,5 +5,5 @@ defaults:
   - override /tokenizer: trained
 
 data:
-  train_size: 3000
+  train_size: 5000
   test_size: 500

@@ -129,7 +129,7 @@ class TopicsConfig:
 
     width: int = number(0, 0, 4097)  # 0 leaves them out
     ngrams: int = number(250_000, 1)  # the most common ones
-    iterations: int = number(3, 1)
+    iterations: int = number(4, 1)
 
 
 @dataclass

@@ -145,16 +145,14 @@ def test_own_configs_are_found_and_never_silently_lose(cli):
     cli("train", "-cd", "mine", "experiment=full").refused("would lose", "Rename")
 
 
-def test_real_imdb_sample(cli, real_imdb):
-    cli("train", "experiment=sampled", "trainer.epochs=0.05", "hydra.run.dir=reference").ok()
-    result = result_of("reference")
+def test_the_sampled_experiment_has_the_tutorials_sizes(cli, real_imdb):
+    cli("train", "experiment=sampled", real_imdb, "trainer.epochs=0.02", "hydra.run.dir=run").ok()
+    result = result_of("run")
     assert (result["parameters"], result["n_train"], result["n_test"]) == (4_303_618, 2000, 500)
     assert len(result["sentences"]) == 3
 
 
-def test_real_imdb_is_learned(cli, real_imdb):
-    small = "data.unlabeled_size=3000", "trainer.token_budget=700000", "hydra.run.dir=fast"
-    cli("train", "experiment=sampled", "recipe=fast", *small).ok()
-    result = result_of("fast")
+def test_real_reviews_are_learned(imdb_run):
+    result = result_of(imdb_run)
     assert (result["n_train"] + result["n_val"], result["n_unlabeled"]) == (2000, 3000)
     assert result["test_accuracy"] > 0.8

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from sentilab.config import ModelConfig
+from sentilab.config import ModelConfig, TrainerConfig
 from sentilab.data.tokens import TokenRows
 
 ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
-ENOUGH_EPOCHS, ENOUGH_UPDATES, MAX_EPOCHS = 3, 1000, 20
+MAX_EPOCHS, ENOUGH_UPDATES, MAX_EMBEDDING_LR = 3, 1200, 0.1
 BUCKETS_PER_TOKEN = 16
 MAX_NGRAM_WIDTH = 8
 
@@ -18,10 +18,18 @@ def costs(rows: TokenRows) -> np.ndarray:
     return np.array([max(len(row), ROW_COST) for row in rows], dtype=np.int64)
 
 
-def affordable_epochs(token_budget: int, rows: TokenRows, batch_size: int) -> int:
-    """At least one pass, and no more than a model can learn from."""
-    useful = max(ENOUGH_EPOCHS, math.ceil(ENOUGH_UPDATES * batch_size / len(rows)))
-    return max(1, min(round(token_budget / costs(rows).sum()), useful, MAX_EPOCHS))
+def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> TrainerConfig:
+    """Settle `epochs: null`: at least one pass, and no more than a model can learn from."""
+    if config.epochs is not None:
+        return config
+    per_epoch = math.ceil(len(rows) / (config.batch_size * config.accumulation))
+    epochs = max(1, min(round(config.token_budget / costs(rows).sum()), MAX_EPOCHS))
+    if labelled:  # further passes only memorise the labels
+        epochs = min(epochs, math.ceil(ENOUGH_UPDATES / per_epoch))
+    rate = config.embedding_lr
+    if rate is not None:  # in a short run, embeddings need larger steps to get anywhere
+        rate = max(rate, min(MAX_EMBEDDING_LR, rate * ENOUGH_UPDATES / (epochs * per_epoch)))
+    return replace(config, epochs=epochs, embedding_lr=rate)
 
 
 def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray:

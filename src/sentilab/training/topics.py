@@ -23,7 +23,9 @@ def topic_vectors(table: NgramTable, config: TopicsConfig) -> tuple[np.ndarray, 
     matrix.data = rarity[matrix.indices]
     normalize(matrix, copy=False)
     directions = _right_singular_vectors(matrix, config.width, config.iterations)
-    return columns, directions.mul_(torch.from_numpy(rarity).unsqueeze(1))
+    # Each length becomes its square root, or a few n-grams would drown out the many others.
+    lengths = directions.norm(dim=1).clamp(min=1e-12)
+    return columns, directions.mul_((torch.from_numpy(rarity) / lengths.sqrt()).unsqueeze(1))
 
 
 def _right_singular_vectors(matrix: sparse.csr_array, width: int, iterations: int) -> Tensor:

@@ -17,7 +17,7 @@ from sentilab.inference.scoring import compute_logits
 from sentilab.runs.checkpoints import Checkpoint, read_state, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.saved_model import ModelSpec
-from sentilab.training.budget import affordable_epochs
+from sentilab.training.budget import within_budget
 from sentilab.training.objectives import Objective
 from sentilab.training.trainer import Figures, Trainer, derive_seed
 
@@ -64,12 +64,13 @@ class Workbench:
         """A training step."""
         seed = self.config.seed
         rows = config.batch_size * config.accumulation
-        epochs = config.epochs or affordable_epochs(config.token_budget, examples.tokens, rows)
-        loader = training_loader(examples, rows, epochs, derive_seed(seed, step))
+        classifying = objective.name == "classification"
+        config = within_budget(config, examples.tokens, classifying)
+        loader = training_loader(examples, rows, config.epochs or 1, derive_seed(seed, step))
         checkpoint = Checkpoint(self.run.checkpoints / f"{step}.pt", self.spec)
         curves = self.run.tensorboard if step == "train" else self.run.tensorboard / step
         trainer = Trainer(config, self.device, seed, checkpoint, curves)
-        evaluate = self.evaluate if objective.name == "classification" else lambda model: {}
+        evaluate = self.evaluate if classifying else lambda model: {}
         self.history[step] = trainer.fit(model, objective, loader, evaluate)
 
     def evaluate(self, model: nn.Module) -> Figures:

@@ -1,0 +1,90 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import TINY, same_weights
+
+MARKUP = "<script>document.title='ran'</script><img src=x> $a^$ &amp;"
+# Puts the report in frames of a laptop's and a phone's width, and prints what the browser sees.
+HARNESS = """<body><iframe width=1366 height=800></iframe><iframe width=375 height=800></iframe>
+<script>
+const seen = [];
+for (const frame of document.querySelectorAll("iframe")) {
+  frame.onload = () => {
+    const page = frame.contentDocument, root = page.documentElement;
+    seen.push({
+      overflow: root.scrollWidth - root.clientWidth,
+      images: page.images.length,
+      broken: [...page.images].filter(image => !image.naturalWidth).length,
+      scripts: page.scripts.length,
+      text: page.body.innerText,
+    });
+    if (seen.length == 2) document.body.textContent = JSON.stringify(seen);
+  };
+  frame.src = "%s";
+}
+</script>"""
+
+
+def in_browser(page):
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser is None:
+        pytest.skip("Chromium is not on PATH")
+    Path("harness.html").write_text(HARNESS % page)
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = [browser, *(f"--{flag}" for flag in flags.split()), "--user-data-dir=profile"]
+    address = Path("harness.html").resolve().as_uri()
+    dom = subprocess.run([*command, address], capture_output=True, timeout=120).stdout.decode()
+    views = json.loads(html.unescape(re.search(r"(?s)<body>(.*)</body>", dom)[1]))
+    for view in views:
+        assert (view["overflow"], view["broken"], view["scripts"]) == (0, 0, 0)
+    return views[0]
+
+
+def test_a_runs_page_fits_a_phone_and_shows_markup_as_text(cli):
+    labels = "<b>$yes^$</b>", "아니오"
+    rows = (f"{MARKUP} {'w' * 200} review {n},{labels[n % 2]}" for n in range(60))
+    Path("data.csv").write_text("\n".join(["text,label", *rows]), encoding="utf-8")
+    sizes = "data.train_size=40", "data.test_size=12"
+    cli("train", *TINY, *sizes, "data.path=data.csv", "hydra.run.dir=run").ok()
+    assert cli("sentilab", "report", "run").ok().out.strip() == str(Path("run/report.html"))
+    source = Path("run/report.html").read_text(encoding="utf-8")
+    assert "<script" not in source
+    assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', source))
+    view = in_browser("run/report.html")
+    assert MARKUP in view["text"]
+    assert labels[0] in view["text"]
+    assert view["images"] == 2 + 3 + 4  # curves, test plots, attention heads
+
+
+def test_the_command_in_the_page_repeats_the_run(cli, tiny_run):
+    cli("sentilab", "report", tiny_run, "-o", "page.html").ok()
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert "late verdict" in page
+    command = html.unescape(re.search("<pre>(.*)</pre>", page)[1])
+    cli(*command.split(), "hydra.run.dir=again").ok()
+    assert same_weights(tiny_run, "again")
+
+
+def test_a_linear_run_whose_data_is_gone_still_gets_a_page(cli, small_imdb):
+    settings = f"data.path={small_imdb}", "recipe=nbsvm", "tokenizer=trained"
+    cli("train", *settings, "hydra.run.dir=run").ok()
+    shutil.rmtree(small_imdb)
+    assert "Leaving out" in cli("sentilab", "report", "run").ok().err
+    assert "Reliability diagram" in Path("run/report.html").read_text(encoding="utf-8")
+
+
+def test_a_sweeps_page_has_a_plot_for_each_setting(cli):
+    axes = "data.train_size=50,100", "data.max_length=8,16"
+    cli("train", "-m", *TINY, "recipe=nbsvm", *axes, "hydra.sweep.dir=sweep").ok()
+    cli("sentilab", "report", "sweep").ok()
+    view = in_browser("sweep/report.html")
+    assert view["images"] == 2
+    assert "Ranked on validation" in view["text"]

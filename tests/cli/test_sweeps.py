@@ -1,0 +1,96 @@
+import signal
+from pathlib import Path
+
+import pytest
+from support import TINY, in_new_process, result_of, same_weights
+
+from sentilab.cli.jobs import plan
+from sentilab.training.trainer import Trainer
+
+
+def leaderboard(outcome):
+    return outcome.out.rpartition("\n\n")[2].splitlines()
+
+
+def test_each_job_gets_a_folder_and_the_best_on_validation_leads(cli):
+    outcome = cli("train", *TINY, "seed=1,2", "-m", "trainer.lr=1e-6,1e-2", "trainer.epochs=4").ok()
+    [sweep] = Path("outputs").iterdir()
+    results = [result_of(sweep / str(job)) for job in range(4)]
+    settings = [(r["config"]["seed"], r["config"]["trainer"]["lr"]) for r in results]
+    assert sorted(settings) == [(1, 1e-6), (1, 1e-2), (2, 1e-6), (2, 1e-2)]
+    assert len({file.parent for file in sweep.rglob("events.out.*")}) == 4
+    means = {
+        lr: sum(r["val_accuracy"] for r in results if r["config"]["trainer"]["lr"] == lr) / 2
+        for lr in (1e-6, 1e-2)
+    }
+    assert means[1e-6] != means[1e-2]
+    best = max(means, key=means.get)
+    header, first, _ = leaderboard(outcome)
+    assert header.split()[:3] == ["Rank", "trainer.lr", "Seeds"]
+    assert first.split()[:4] == ["1", str(best), "2", f"{means[best]:.2%}"]
+
+
+def test_without_validation_rows_nothing_is_ranked(cli):
+    lines = leaderboard(cli("train", "-m", *TINY, "recipe=nbsvm", "data.val_size=0,20").ok())
+    assert "Rank" not in lines[0]
+    assert "data.val_size=0.1" in lines[-1]
+
+
+@pytest.mark.parametrize("axis", ["model.num_heads=2,3", "data.train_size=100,99999"])
+def test_every_job_is_checked_before_the_first_starts(cli, axis):
+    cli("train", "-m", *TINY, axis).refused(axis.partition("=")[0])
+    assert not Path("outputs").exists()
+
+
+def test_a_failing_job_is_reported_at_once_and_the_rest_go_on(cli):
+    outcome = cli("train", "-m", *TINY, "trainer.lr=1e30,1e-3", "hydra.sweep.dir=sweep")
+    outcome.refused("These jobs failed")
+    assert outcome.err.index("no longer finite") < outcome.err.index(str(Path("sweep/1")))
+    assert "no longer finite" in Path("sweep/0/train.log").read_text()
+    assert [result_of(f"sweep/{job}")["status"] for job in (0, 1)] == ["failed", "finished"]
+
+
+@pytest.mark.parametrize("by_resume", [False, True])
+def test_an_interrupted_sweep_goes_on_in_its_folder(cli, tiny_run, monkeypatch, by_resume):
+    command = ["-m", *TINY, "seed=1,0,2", "hydra.sweep.dir=my sweep"]
+    update = Trainer._update
+
+    def interrupting(trainer, *arguments):
+        if (trainer.seed, trainer.progress.position) == (0, 4):
+            signal.raise_signal(signal.SIGINT)
+        return update(trainer, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "_update", interrupting)
+        cli("train", *command).refused("train resume='my sweep'")
+    first = result_of("my sweep/0")
+    outcome = cli("train", *(["resume=my sweep"] if by_resume else command)).ok()
+    assert "Resuming train at step 5" in outcome.err
+    assert result_of("my sweep/0") == first
+    assert same_weights("my sweep/1", tiny_run)
+    assert result_of("my sweep/2")["status"] == "finished"
+    cli("train", *command, "trainer.lr=0.5").refused("another config")
+
+
+def test_parallel_jobs_share_the_cores_and_match_serial_ones(cli):
+    unpinned = [word for word in TINY if "threads" not in word]
+    parallel = "hydra/launcher=joblib", "hydra.sweep.dir=parallel"
+    in_new_process("train", "-m", *unpinned, "seed=0,1", *parallel).ok()
+    assert result_of("parallel/0")["threads"] == 1  # by default, there is a job for each core
+    cli("train", "-m", *TINY, "seed=0,1", "hydra.sweep.dir=serial").ok()
+    assert all(same_weights(f"parallel/{job}", f"serial/{job}") for job in (0, 1))
+
+
+@pytest.mark.parametrize(
+    "preset, jobs", [("data_scale", 18), ("architecture", 24), ("learning_rate", 6)]
+)
+def test_presets_make_valid_and_different_jobs(preset, jobs):
+    planned = plan([f"sweep={preset}"], sweeping=True)
+    assert len({repr(job.config) for job in planned}) == jobs
+
+
+def test_a_preset_needs_no_flag_and_yields_to_the_command_line(cli):
+    axes = "data.train_size=50,60", "seed=3", "recipe=nbsvm"
+    cli("train", "sweep=data_scale", "experiment=demo", *axes, "hydra.sweep.dir=sweep").ok()
+    results = [result_of(run.parent) for run in sorted(Path("sweep").glob("*/result.json"))]
+    assert [(r["n_train"] + r["n_val"], r["config"]["seed"]) for r in results] == [(50, 3), (60, 3)]
