@@ -5,7 +5,7 @@ python scripts/ablations.py
 
 import re
 
-from measuring import RESULTS, Figures, duration, print_table, remembered, train
+from measuring import RESULTS, Figures, print_table, remembered, train
 
 from sentilab import Predictor, metrics
 from sentilab.config import Config, from_dict
@@ -45,9 +45,9 @@ def row(title: str) -> list[str]:
     name = "-".join(["ablation", *VARIANTS[title]]).replace("=", "-")
     run = train(name, *COMMON, *VARIANTS[title])
     figures = remembered(f"{name}-validation", lambda: validate(name, run))
-    return [title, *figures["whole"], *figures["sentence"], duration(run["seconds"])]
+    return [title, *figures["whole"], *figures["sentence"]]
 
 
 if __name__ == "__main__":
-    header = ["Variant", "Accuracy", "Log loss", "One sentence: accuracy", "Log loss", "Time"]
+    header = ["Variant", "Accuracy", "Log loss", "One sentence: accuracy", "Log loss"]
     print_table(header, [row(title) for title in VARIANTS])

@@ -55,7 +55,12 @@ def main() -> None:
     times = remembered("predict-times", lambda: against_baselines(run, reviews))
     pairs = [
         ('`predict "A fine film."`', "answer", '`python -c "import torch"`', "import"),
-        ("`predict --input`, 25,000 test reviews", "score", "tokenizing them", "tokenize"),
+        (
+            "`predict --input`, 25,000 test reviews",
+            "score",
+            "tokenizing them",
+            "tokenize",
+        ),
     ]
     print_table(
         ["Command", "Seconds", "Baseline", "Seconds", "Ratio"],

@@ -9,7 +9,7 @@ import numpy as np
 from torch import nn
 
 from sentilab.data.tokens import TokenRows
-from sentilab.devices import choose_device
+from sentilab.devices import choose_device, keep_freed_memory
 from sentilab.errors import UserError
 from sentilab.inference.scoring import compute_logits
 from sentilab.metrics import softmax
@@ -32,6 +32,7 @@ class Predictor:
     def __init__(self, spec: ModelSpec, model: nn.Module) -> None:
         self.spec, self.model = spec, model.eval()
         self.labels = spec.labels
+        keep_freed_memory()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Predictor":
