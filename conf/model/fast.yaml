@@ -1,10 +1,10 @@
-d_model: 64
+d_model: 32
 num_heads: 2
-d_ff: 128
+d_ff: 64
 positions: relative
 norm: pre
 pooling: attention
-window: 32
+window: 16
 embedding_std: 0.1
 ngram_buckets: 4194304
 dropout: 0.0

@@ -78,12 +78,13 @@ def _train_and_test(result: Result, run: RunFolder) -> None:
 
     result.history = bench.history
     result.parameters = sum(parameter.numel() for parameter in model.parameters())
-    if epochs := bench.history.get("train"):
-        result.train_loss = epochs[-1]["train_loss"]
+    result.train_loss = list(bench.history.values())[-1][-1]["train_loss"]  # last step, last epoch
     if val:
         logits = compute_logits(model, val.tokens)
         result.val_accuracy = metrics.accuracy(logits, val.targets)
         spec.temperature = metrics.fit_temperature(logits, val.targets)
+    if not np.isfinite(compute_logits(model, train.tokens[:16])).all():
+        raise UserError("The last update broke the model. Start again with a lower trainer.lr.")
     save_model(run.model, spec, model)
     _test(result, run, Predictor(spec, model), test)
 

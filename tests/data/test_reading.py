@@ -158,6 +158,12 @@ def test_a_column_of_sentences_is_not_split(name, header, lines):
     assert read(header + "\n".join(lines), name, labelled=False).texts == lines
 
 
+@pytest.mark.parametrize("first", [("comment", "1"), ("A long one here", "review")])
+def test_a_first_row_that_holds_a_column_name_is_still_data(first):
+    rows = [first, ("Some more words", "0"), ("Yet other words", first[1]), ("The last", "0")]
+    assert pairs(read(delimited(rows, header=None))) == rows
+
+
 AMBIGUOUS_QUOTES = 'text\tlabel\n"Opens here\t1\nmiddle\t0\ncloses here"\t1\nlast\t0\n'
 REFUSALS = [
     ("long row.csv", "text,label\ngood,1\nbad, really,0\nfine,1\n", "line 3 has 3 comma"),
@@ -166,6 +172,7 @@ REFUSALS = [
     ("cut.csv", 'label,text\n1,good\n0,"it was cut', "line 3 opens a quote that never closes"),
     ("cut.tsv", 'label\ttext\n1\t"good"\n0\t"it was\ncut', "line 3 opens a quote"),
     ("quotes.tsv", AMBIGUOUS_QUOTES, "line 2 .*data.quoting="),
+    ("column.csv", '"Opens here\nmiddle\ncloses here"\nlast\n', "line 1 .*data.quoting="),
     ("both.csv", "a,x;1\nb,x;0\nc,x;1\nd,x;0\n", "data.separator="),
     (
         "header.csv",

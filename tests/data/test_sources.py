@@ -44,6 +44,11 @@ def test_labels_that_cannot_train_are_refused(labels, reason):
         load_corpus(DataConfig(path=write("a.csv", labels)))
 
 
+def test_a_likely_typo_in_a_label_is_pointed_out():
+    corpus = load_corpus(DataConfig(path=write("a.csv", ["pos", "neg"] * 5 + ["pos."])))
+    assert "perhaps mistyped: 'pos.'." in corpus.notes[-1]
+
+
 def test_shared_texts_and_unseen_labels_are_reported():
     config = DataConfig(path=write("a.csv", "bc" * 10), test_path=write("b.csv", "abc"))
     splits = make_splits(load_corpus(config), config)

@@ -12,7 +12,7 @@ MAX_CLASSES = 1000
 
 def tidy(label: str) -> str:
     """Spacing made even, and 1.0 or +1 written as 1. "007" stays as it is."""
-    label = " ".join(unicodedata.normalize("NFC", label).split())
+    label = " ".join(unicodedata.normalize("NFKC", label).split())
     whole = re.fullmatch(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:\.0+|,00?)?", label)
     return str(int(whole[1])) if whole else label
 

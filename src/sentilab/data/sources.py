@@ -91,6 +91,13 @@ def _own_corpus(name: str, config: DataConfig) -> Corpus:
     )
     corpus.train = _number_labels(corpus, train)
     _check_classes(name, corpus)
+    sizes = np.bincount(corpus.train.targets)
+    if rare := [
+        repr(corpus.labels[t]) for t in np.flatnonzero((sizes <= 2) & (sizes < sizes.max() / 2))
+    ]:
+        corpus.notes.append(
+            f"Classes of one or two rows, perhaps mistyped: {', '.join(rare[:20])}."
+        )
     test_split = None if config.test_path else _test_split(splits)
     for split, records in splits.items():
         if split == test_split:

@@ -14,7 +14,7 @@ from sentilab.model.layout import (
 )
 
 SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
-WINDOWS_AT_A_TIME = 8  # fewer distinct shapes, so that the CPU's bf16 kernels get reused
+STREAM_STEP = 256  # tokens; with few distinct shapes, the CPU's bf16 kernels get reused
 
 
 def fastest_layout(ids: Tensor, lengths: Tensor, window: int) -> Layout:
@@ -53,7 +53,7 @@ class PackedWindows(Packed):
 
     def __init__(self, ids: Tensor, lengths: Tensor, window: int) -> None:
         windows = (lengths.clamp(min=1) + window - 1) // window
-        windows[-1] += -windows.sum() % WINDOWS_AT_A_TIME
+        windows[-1] += -windows.sum() % max(1, STREAM_STEP // window)
         super().__init__(ids, lengths, windows * window)
         self.window = window
 

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
+from sentilab.progress import progress_bar
 from sentilab.training.topics import multiply
 
 NBSVM_C, TOPIC_C = 30.0, 10.0  # inverse strengths of the L2 penalty
@@ -33,7 +34,8 @@ def fit_nbsvm(features: sparse.csr_array, labels: Labels) -> tuple[Tensor, Tenso
     classes = len(labels.class_weights)
     weight, bias = torch.zeros(features.shape[1], classes), torch.zeros(classes)
     everywhere = np.bincount(features.indices, minlength=features.shape[1])
-    for label in range(classes) if classes > 2 else [1]:  # each class against the rest
+    fitted = range(classes) if classes > 2 else [1]  # each class against the rest
+    for label in progress_bar("nbsvm", len(fitted), "class", iterable=fitted):
         members = labels.targets == label
         inside = np.bincount(features[members].indices, minlength=len(everywhere)) + 1.0
         outside = everywhere - inside + 2.0

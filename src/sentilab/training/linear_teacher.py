@@ -10,7 +10,7 @@ from sentilab.training.ngram_table import tabulate_ngrams
 from sentilab.training.topics import multiply, topic_vectors
 from sentilab.training.workbench import Tensors, Workbench
 
-MAX_WEIGHTS = 8_000_000  # n-grams x classes
+MAX_NGRAMS, MAX_WEIGHTS = 4_000_000, 32_000_000  # weights are n-grams x classes
 MANY_TEXTS = 5000  # from here on, an n-gram seen once is not worth its memory
 TOPIC_SHARE = 0.6  # of the teacher's verdict; NBSVM has the rest
 
@@ -19,7 +19,7 @@ def prepare_linear_teacher(bench: Workbench) -> Tensors:
     """keys, weight and bias make a LinearClassifier. Without topics, that is plain NBSVM."""
     rows, labelled = bench.train.tokens + bench.unlabeled, len(bench.train)
     labels = Labels(bench.train.targets, bench.class_weights)
-    limit = MAX_WEIGHTS // len(bench.spec.labels)
+    limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(bench.spec.labels))
     table = tabulate_ngrams(rows, 1 + (len(rows) >= MANY_TEXTS), limit)
     keys = torch.from_numpy(table.keys)
     weight, bias = fit_nbsvm(table.features[:labelled], labels)
@@ -38,7 +38,7 @@ def prepare_linear_teacher(bench: Workbench) -> Tensors:
             "word_ids": keys[columns][words] - PRIME,
             "word_vectors": vectors[words, : bench.spec.config.d_model],
         }
-    return made | {"unlabeled_logits": (multiply(table.features, weight) + bias)[labelled:]}
+    return made | {"logits": multiply(table.features, weight) + bias}  # training rows first
 
 
 def linear_classifier(teacher: dict[str, Tensor]) -> LinearClassifier:

@@ -28,6 +28,8 @@ def train_classifier(bench: Workbench) -> nn.Module:
     if is_linear or distilling or steps.word_vectors or steps.polarity:
         teacher = bench.prepare("linear_teacher", lambda: prepare_linear_teacher(bench))
     if is_linear:
+        fitted = metrics.softmax(teacher["logits"][: len(bench.train)].numpy())
+        bench.history["linear"] = [{"train_loss": metrics.log_loss(fitted, bench.train.targets)}]
         return linear_classifier(teacher).to(bench.device)
 
     torch.manual_seed(derive_seed(config.seed, "weights"))
@@ -85,7 +87,7 @@ def _pretrain(bench: Workbench, model: Classifier) -> None:
 def _soft_labels(bench: Workbench, teacher: Tensors, neural: nn.Module | None) -> Tensors:
     """The teachers' joint verdict on each unlabeled text, calibrated on the validation rows."""
     val = bench.val
-    logits = [teacher["unlabeled_logits"].numpy()]
+    logits = [teacher["logits"][len(bench.train) :].numpy()]
     if neural is not None:
         logits.append(compute_logits(neural, bench.unlabeled, "soft labels"))
     temperature = float(len(logits))

@@ -28,10 +28,6 @@ Figures = dict[str, float]
 Evaluate = Callable[[nn.Module], Figures]
 
 
-class Diverged(UserError):
-    """Resuming would only repeat it."""
-
-
 def derive_seed(seed: int, step: str, position: int = 0) -> int:
     """All randomness comes from here, so a checkpoint needs no generator state."""
     return int(np.random.SeedSequence([seed, position, *step.encode()]).generate_state(1)[0])
@@ -128,6 +124,7 @@ class Trainer:
         loss, hits, rows = progress.totals.tolist()
         figures = {"train_loss": loss / rows, "train_accuracy": hits / rows}
         figures |= self.evaluate(self.model)
+        self._check_finite(torch.tensor(list(figures.values())))
         with uninterrupted():
             where = {"epoch": progress.position / batches.per_epoch, "position": progress.position}
             progress.history.append(where | figures)
@@ -153,7 +150,7 @@ class Trainer:
     def _check_finite(self, *tensors: Tensor) -> None:
         if not all(tensor.sum().isfinite() for tensor in tensors):
             kept = " The last good checkpoint is kept." if self.checkpoint.path.exists() else ""
-            raise Diverged(
+            raise UserError(
                 f"The loss or the weights are no longer finite at step {self.progress.position}."
                 f"{kept} Start again with a lower trainer.lr, or with trainer.clip_norm=1."
             )

@@ -137,7 +137,8 @@ def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
         if isinstance(escaped, Fit) or escaped.line > quoted.line:
             quoted = escaped
     if isinstance(quoted, Fit):
-        return quoted if one_column else _unless_ambiguous(quoted, attempt)
+        # Any file fits as one unquoted column; a header shows that a CSV writer made this one.
+        return quoted if one_column and quoted.header.number else _unless_ambiguous(quoted, attempt)
     if not _quotes_are_text(plain, quoted.line):
         raise quoted
     return _or_raise(attempt("none"))

@@ -35,12 +35,14 @@ def named_row(sample: list[TextRow], options: FileOptions) -> int | None:
     scores = {}
     for index, (_, cells) in enumerate(sample[:MAX_TITLE_ROWS]):
         below = [row for _, row in sample[index + 1 :] if row != cells]
-        # A class may be called "review"; unlike a column's name, it comes back below.
-        known = sum(
-            name_key(cell) in names and name_key(cell) not in map(name_key, _column(below, column))
-            for column, cell in enumerate(cells)
+        keys = [name_key(cell) for cell in cells]
+        known = sum(key in names for key in keys)
+        # A text or a class may be "review" too, but then the row's label comes back below.
+        is_data = known < width and any(
+            key in map(name_key, _column(below, column)) for column, key in enumerate(keys)
         )
-        if known and _filled(cells) >= min(width, 2) and max(map(len, cells)) <= MAX_NAME:
+        fits = _filled(cells) >= min(width, 2) and max(map(len, cells)) <= MAX_NAME
+        if known and fits and not is_data:
             scores[index] = (known, not _is_prose(cells))
         if _filled(cells) >= width and not _is_prose(cells):
             break  # the table has begun
