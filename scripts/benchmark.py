@@ -3,9 +3,9 @@
 pip install ".[bench]" && python scripts/benchmark.py [PLOT.png]
 """
 
+import os
 import statistics
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -61,15 +61,6 @@ def recipe(name: str, *overrides: str, seeds: tuple[int, ...] = (0,)) -> Figures
     return figures
 
 
-def cold_start() -> Figures:
-    """Filling the token cache, as the difference between two runs that do little else."""
-    idle = ["trainer.epochs=0.001", "model.ngram_buckets=0", "steps.topics.width=0"]
-    idle += [f"steps.{step}=false" for step in ("word_vectors", "polarity", "soft_labels")]
-    with tempfile.TemporaryDirectory() as cache:
-        cold, warm = (train(name, *idle, SENTILAB_CACHE=cache) for name in ("cold", "warm"))
-    return {"seconds": cold["seconds"] - warm["seconds"]}
-
-
 def speed_only() -> dict[str, Figures]:
     stock, reference = map(speed.medians, speed.rounds().values())
     reference["predict_rate"] = predict_rate("sampled", train("sampled", "experiment=sampled"))
@@ -97,8 +88,8 @@ def plot(rows: dict[str, Figures], path: Path) -> None:
 
 def main() -> None:
     extrapolated = speed_only()
-    cold = remembered("cold-start", cold_start)["seconds"]
-    train("fill-cache", "trainer.epochs=0.001")
+    os.environ["SENTILAB_CACHE"] = str(RESULTS / "cache")  # empty, until the next line fills it
+    cold = train("fast-cold", "experiment=full", "recipe=fast", "trainer.device=cpu")["seconds"]
     rows = {
         "`fast`": recipe("fast", "experiment=full", "recipe=fast", seeds=SEEDS),
         "`best`": recipe("best", "experiment=full", "recipe=best"),
@@ -130,7 +121,7 @@ def main() -> None:
         if len(row.get("accuracies", [])) > 1:
             print(f"Seeds of {name}: {', '.join(f'{a:.2%}' for a in row['accuracies'])}.")
     print(f"Calibration error of `fast`: {rows['`fast`']['test_calibration_error']:.4f}.")
-    print(f"An empty token cache adds {duration(cold)} to `fast` and `best`.")
+    print(f"With an empty token cache, `fast` takes {duration(cold)}.")
     plot(rows, Path(sys.argv[1]) if sys.argv[1:] else RESULTS / "accuracy-time.png")
 
 

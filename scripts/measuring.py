@@ -29,10 +29,10 @@ def installed(command: str) -> str:
     return str(Path(sys.executable).with_name(command))
 
 
-def measure(*command: object, **variables: str) -> Measured:
+def measure(*command: object) -> Measured:
     started = time.perf_counter()
     with tempfile.TemporaryFile("w+") as stdout:
-        process = subprocess.Popen([*map(str, command)], stdout=stdout, env=os.environ | variables)
+        process = subprocess.Popen([*map(str, command)], stdout=stdout)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         if status:
@@ -51,14 +51,14 @@ def remembered(name: str, compute: Callable[[], Figures]) -> Figures:
     return json.loads(file.read_text())
 
 
-def train(name: str, *overrides: str, **variables: str) -> Figures:
+def train(name: str, *overrides: str) -> Figures:
     """The run's result.json, with the time and memory of the whole command."""
 
     def run() -> Figures:
         folder = RESULTS / name
         if folder.exists():
             sys.exit(f"{folder} was cut short, so its time is unknown. Delete it.")
-        took = measure(installed("train"), *overrides, f"hydra.run.dir={folder}", **variables)
+        took = measure(installed("train"), *overrides, f"hydra.run.dir={folder}")
         result = json.loads((folder / "result.json").read_text())
         return result | {"seconds": took.seconds, "gigabytes": took.gigabytes}
 

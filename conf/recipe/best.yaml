@@ -11,7 +11,7 @@ steps:
     ngrams: 500_000
     iterations: 12
   pretrain:
-    token_budget: 65_000_000
+    token_budget: 45_000_000
     lr: 3e-3
     embedding_lr: 0.1
   neural_teacher:

@@ -6,9 +6,12 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from support import in_new_process
 
 from sentilab import Predictor
+from sentilab.data.demo import load_demo
+from sentilab.devices import using_threads
 
 TEXTS = [
     "good, not bad",
@@ -92,3 +95,12 @@ def test_a_newer_format_asks_for_an_upgrade(cli, tiny_run):
     cli("predict", "--checkpoint", "model", "good").refused(
         "config.json has format version 99", "Upgrade"
     )
+
+
+def test_several_cores_give_the_same_answers_in_the_same_order(demo_run):
+    predictor, texts = Predictor.load(demo_run), load_demo(1).test.texts
+    expected = [answer.confidence for answer in predictor.predict(texts)]
+    with using_threads(2):
+        found = [answer.confidence for answer in predictor.predict(texts)]
+        assert torch.get_num_threads() == 2
+    assert found == pytest.approx(expected, abs=1e-6)

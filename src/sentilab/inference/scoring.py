@@ -1,25 +1,43 @@
 """Logits for many token rows."""
 
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sentilab.data.batches import SCORING_TOKENS, batches_by_length, pad
 from sentilab.data.tokens import TokenRows
 from sentilab.progress import progress_bar
 
 
-@torch.no_grad()
 def compute_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:
     """[rows, classes], in the order given and always in float32. A description shows a bar."""
     model.eval()
     device = next(model.parameters()).device
-    batches = list(batches_by_length(rows, SCORING_TOKENS * (1 if device.type == "cpu" else 16)))
-    order = np.concatenate(batches)
-    if description:
-        batches = progress_bar(description, len(batches), "batch", iterable=batches)
-    logits = []
-    for indices in batches:
+    on_cpu = device.type == "cpu"
+    batches = list(batches_by_length(rows, SCORING_TOKENS * (1 if on_cpu else 16)))
+
+    @torch.no_grad()
+    def score(indices: list[int]) -> Tensor:
         ids, lengths = pad([rows[index] for index in indices])
-        logits.append(model(ids.to(device, non_blocking=True), lengths))
-    return torch.cat(logits).cpu().numpy()[np.argsort(order)]
+        return model(ids.to(device, non_blocking=True), lengths)
+
+    many = on_cpu and 1 < torch.get_num_threads() <= len(batches)
+    logits = _a_batch_for_each_core(score, batches) if many else map(score, batches)
+    if description:
+        logits = progress_bar(description, len(batches), "batch", iterable=logits)
+    return torch.cat(list(logits)).cpu().numpy()[np.argsort(np.concatenate(batches))]
+
+
+def _a_batch_for_each_core(
+    score: Callable[[list[int]], Tensor], batches: list[list[int]]
+) -> Iterator[Tensor]:
+    """Far quicker than sharing each small operation out between the cores."""
+    cores = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            yield from pool.map(score, batches)
+    finally:
+        torch.set_num_threads(cores)

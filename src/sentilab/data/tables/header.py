@@ -11,7 +11,7 @@ from sentilab.errors import NeedsSetting
 
 MAX_TITLE_ROWS = 10
 MAX_NAME = 200  # characters
-SAMPLE_ROWS = 2000
+SAMPLE_ROWS = 1000
 TextRow = tuple[int, list[str]]
 
 
@@ -35,10 +35,10 @@ def named_row(sample: list[TextRow], options: FileOptions) -> int | None:
     scores = {}
     for index, (_, cells) in enumerate(sample[:MAX_TITLE_ROWS]):
         below = [row for _, row in sample[index + 1 :] if row != cells]
-        keys = [name_key(cell) for cell in cells]
+        keys = [name_key(cell[:MAX_NAME]) for cell in cells]
         known = sum(key in names for key in keys)
         # A text or a class may be "review" too, but then the row's label comes back below.
-        is_data = known < width and any(
+        is_data = 0 < known < width and any(
             key in map(name_key, _column(below, column)) for column, key in enumerate(keys)
         )
         fits = _filled(cells) >= min(width, 2) and max(map(len, cells)) <= MAX_NAME

@@ -29,5 +29,6 @@ def is_number(text: str) -> bool:
 
 def is_categorical(values: list[str]) -> bool:
     """Short values that repeat."""
-    filled = [name_key(value) for value in values if value.strip()]
-    return 0 < len(set(filled)) <= 0.7 * len(filled) and max(map(len, filled)) <= 80
+    filled = [value for value in values if value.strip()]
+    short = all(len(value) <= 80 for value in filled)
+    return short and 0 < len(set(map(name_key, filled))) <= 0.7 * len(filled)
