@@ -95,7 +95,7 @@ def main() -> None:
         "`best`": recipe("best", "experiment=full", "recipe=best"),
         "`nbsvm`": recipe("nbsvm", "experiment=full", "recipe=nbsvm"),
         "fastText": remembered("fasttext", lambda: speed.peer("fasttext")),
-        "`fast`, 2,000 labels": recipe("fast-2000", *FEW_LABELS, "recipe=fast", seeds=SEEDS),
+        "`fast`, 2,000 labels": recipe("fast-2000", *FEW_LABELS, "recipe=fast"),
         "`nbsvm`, 2,000 labels": recipe("nbsvm-2000", *FEW_LABELS, "recipe=nbsvm"),
     }
     tutorial = extrapolated["Stock PyTorch"]["seconds"]

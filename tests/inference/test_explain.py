@@ -71,4 +71,4 @@ def test_attention_maps_are_distributions_within_windows(tiny_run):
     maps = attention_maps(Predictor.load(tiny_run).model, np.arange(40))
     assert maps.shape == (2, 2, 40, 40)
     np.testing.assert_allclose(maps.sum(axis=-1), 1, atol=1e-5)
-    assert maps[0, :, 31, 32].max() == 0 < maps[1, :, 31, 32].min()
+    assert maps[0, :, 15, 16].max() == 0 < maps[1, :, 15, 16].min()

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
@@ -99,8 +100,9 @@ def load_pretrained(name: str) -> Tokenizer:
 def _from_hub(name: str) -> Tokenizer:
     if name.count("/") > 1 or name.startswith(("/", ".")):
         raise UserError(f"tokenizer.name={name} is neither a hub id nor an existing path.")
-    if " " not in name and isinstance(try_to_load_from_cache(name, "tokenizer.json"), str):
-        return _convert(name, local=True)
+    with suppress(OSError, ValueError):  # the hub's own cache may hold only part of it
+        if isinstance(try_to_load_from_cache(name, "tokenizer.json"), str):
+            return _convert(name, local=True)
     with downloading(name, "model", "tokenizer.json", REMEDY):
         return _convert(name, local=False)
 

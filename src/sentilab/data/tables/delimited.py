@@ -19,7 +19,8 @@ from sentilab.errors import NeedsSetting, UserError
 class Fit:
     reading: Reading
     header: Header
-    rows: int
+    rows: int = 0
+    line_break_at: int | None = None  # the first row with one inside a cell
 
 
 def open_delimited(path: Path, options: FileOptions) -> Table:
@@ -112,8 +113,12 @@ def _fit(reading: Reading, options: FileOptions) -> Fit:
         for _ in reading.records():  # raises what cut the sample short, if anything did
             pass
         raise UserError(f"{reading.path} is empty.")
-    header = find_header(reading.path, sample, options, "line")
-    return Fit(reading, header, sum(bool(cells) for _, cells in reading.rows(header)))
+    fit = Fit(reading, find_header(reading.path, sample, options, "line"))
+    for line, cells in reading.rows(fit.header):
+        fit.rows += bool(cells)
+        if fit.line_break_at is None and any("\n" in cell or "\r" in cell for cell in cells):
+            fit.line_break_at = line
+    return fit
 
 
 def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
@@ -152,8 +157,7 @@ def _or_raise(outcome: Fit | Misfit) -> Fit:
 
 def _unless_ambiguous(quoted: Fit, attempt: Callable[[str], Fit | Misfit]) -> Fit:
     """Two stray quotes can pass for one long cell, which would swallow the rows between them."""
-    records = quoted.reading.records()
-    line = next((line for line, cells in records if re.search("[\r\n]", "".join(cells))), None)
+    line = quoted.line_break_at
     if line is not None and isinstance(plain := attempt("none"), Fit) and plain.rows != quoted.rows:
         raise NeedsSetting(
             f"{quoted.reading.path}: the quote on line {line} may enclose a line break "
