@@ -99,7 +99,7 @@ def main() -> None:
         "`nbsvm`, 2,000 labels": recipe("nbsvm-2000", *FEW_LABELS, "recipe=nbsvm"),
     }
     tutorial = extrapolated["Stock PyTorch"]["seconds"]
-    header = ["Model", "Train + validation", "Unlabeled", "Test accuracy", "Time", "Of T"]
+    header = ["Model", "Train + validation", "Unlabeled", "Test accuracy", "Time", "T / time"]
     print_table(
         [*header, "Memory", "Predicts, reviews/s", "Matrix-product rate"],
         [
@@ -109,7 +109,7 @@ def main() -> None:
                 f"{row.get('n_unlabeled', 0):,}",
                 f"{row['test_accuracy']:.2%}" if name in rows else "speed only",
                 duration(row["seconds"]) + ("" if name in rows else ", extrapolated"),
-                f"1/{tutorial / row['seconds']:.3g}",
+                f"{tutorial / row['seconds']:,.1f}",
                 f"{row['gigabytes']:.1f} GB",
                 f"{row['predict_rate']:,.0f}",
                 f"{row['share']:.0%}" if "share" in row else "",

@@ -1,12 +1,9 @@
 """What the scripts share: timing a command in its own process, and printing a table. POSIX only."""
 
 import json
-import os
 import statistics
 import subprocess
 import sys
-import tempfile
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +13,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 RESULTS = Path("outputs/published")
 Figures = dict[str, Any]
+# A child's peak memory starts at its parent's, so a small process stands between.
+METER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+code = subprocess.call(sys.argv[1:])
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
+"""
 
 
 @dataclass
@@ -30,16 +35,13 @@ def installed(command: str) -> str:
 
 
 def measure(*command: object) -> Measured:
-    started = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as stdout:
-        process = subprocess.Popen([*map(str, command)], stdout=stdout)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        if status:
-            sys.exit(f"Failed: {' '.join(map(str, command))}")
-        stdout.seek(0)
-        unit = 1 if sys.platform == "darwin" else 1024
-        return Measured(seconds, usage.ru_maxrss * unit / 1e9, stdout.read())
+    words = [str(word) for word in command]
+    done = subprocess.run([sys.executable, "-c", METER, *words], stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        sys.exit(f"Failed: {' '.join(words)}")
+    stdout, _, figures = done.stdout.rstrip().rpartition("\n")
+    seconds, peak = map(float, figures.split())
+    return Measured(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9, stdout)
 
 
 def remembered(name: str, compute: Callable[[], Figures]) -> Figures:

@@ -23,12 +23,14 @@ def main() -> None:
                 f"{run['train_loss']:.4f} ({loss})",
                 f"**{run['test_accuracy']:.2%}** ({accuracy})",
                 f"{low:.1%} to {high:.1%}",
-                f"{duration(run['seconds'])}, {run['threads']} thread(s)",
+                f"{duration(run['seconds'])} / {run['threads']}",
                 f"{run['gigabytes']:.1f} GB",
             ]
         )
     header = ["Experiment", "Train / test", "Parameters", "Last loss (tutorial)"]
-    print_table([*header, "Test accuracy (tutorial)", "95% interval", "Time", "Memory"], rows)
+    print_table(
+        [*header, "Test accuracy (tutorial)", "95% interval", "Time / threads", "Memory"], rows
+    )
     print_table(
         ["Sentence", *(f"`{name}`" for name in runs)],
         [

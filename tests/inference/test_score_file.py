@@ -80,14 +80,14 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(score, monkeypatch):
         raise KeyboardInterrupt
 
     Path("out.csv").write_text("old")
-    monkeypatch.setattr(Predictor, "predict", interrupted)
+    monkeypatch.setattr(Predictor, "answer", interrupted)
     assert score("out.csv").code == 130
     assert Path("out.csv").read_text() == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
 
 
 def test_refusals_name_flags_and_come_before_any_scoring(score, monkeypatch):
-    monkeypatch.setattr(Predictor, "predict", None)
+    monkeypatch.setattr(Predictor, "answer", None)
     Path("old.csv").write_bytes("text\ncafé au lait\n".encode("cp1252"))
     score("out.csv", source="old.csv").refused("--encoding cp1252")
     Path("long.txt").write_text("short\n" + "x" * 40_000)

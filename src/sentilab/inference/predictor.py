@@ -42,13 +42,19 @@ class Predictor:
 
     def predict(self, texts: str | Iterable[str]) -> list[Prediction]:
         texts = [texts] if isinstance(texts, str) else list(texts)
+        return self.answer(texts, self.encode(texts))
+
+    def encode(self, texts: Sequence[str]) -> dict[int, np.ndarray]:
+        """The tokens of each text that has any, by the text's index."""
         encoder = self.spec.encoder
         markers = encoder.opening + encoder.closing
-        rows = {
+        return {
             index: encoder.fit(ids)
             for index, ids in enumerate(encoder.tokenize(_checked(texts)))
             if len(ids) > markers and not texts[index].isspace()
         }
+
+    def answer(self, texts: Sequence[str], rows: dict[int, np.ndarray]) -> list[Prediction]:
         predictions = [Prediction(text, None, None, {}) for text in texts]
         for index, row in zip(rows, self.probabilities(list(rows.values())).tolist(), strict=True):
             by_label = dict(zip(self.labels, row, strict=True))

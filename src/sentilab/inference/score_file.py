@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from sentilab.config import FileOptions
@@ -18,6 +20,7 @@ from sentilab.progress import progress_bar
 
 log = logging.getLogger(__name__)
 CHUNK_ROWS, CHUNK_CHARACTERS = 4096, 4_000_000  # in memory at a time
+T = TypeVar("T")
 Chunk = list[tuple[list[Any], str]]  # each row's cells and its text
 
 
@@ -42,12 +45,15 @@ def score_file(
     types = table.schema.types if table.schema else [None] * len(table.columns)
     unlabeled = 0
 
+    def encoded(chunk: Chunk) -> tuple[Chunk, list[str], dict[int, np.ndarray]]:
+        texts = [text for _, text in chunk]
+        return chunk, texts, predictor.encode(texts)
+
     def scored_rows() -> Iterator[list[Any]]:
         nonlocal unlabeled
         with progress_bar("predict", total, "row") as bar:
-            for chunk in _chunks(table, text_at):
-                answers = predictor.predict(text for _, text in chunk)
-                for (cells, _), answer in zip(chunk, answers, strict=True):
+            for chunk, texts, tokens in _one_ahead(map(encoded, _chunks(table, text_at))):
+                for (cells, _), answer in zip(chunk, predictor.answer(texts, tokens), strict=True):
                     unlabeled += answer.label is None
                     if answer.confidence is None:
                         yield cells and cells + [None] * len(added)
@@ -66,6 +72,15 @@ def score_file(
             "as text: %s. --no-escape turns this off.",
             f"{writer.escaped:,}",
         )
+
+
+def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Makes the next item on another thread, so that no core idles while rows are written."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def _chunks(table: Table, text_at: int) -> Iterator[Chunk]:
