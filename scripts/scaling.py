@@ -16,6 +16,8 @@ from sentilab import Predictor
 from sentilab.data.splits import load_splits
 from sentilab.runs.folder import RunFolder
 
+ROWS = (100_000, 1_000_000)
+
 
 def training(rows: int) -> Figures:
     """One pass over everything, with every kind of row in proportion."""
@@ -69,16 +71,16 @@ def main() -> None:
             for name, a, base, b in pairs
         ],
     )
-    openings = [review[:80] for review in reviews]
-    rows = {f"`fast`, {n:,} rows of each kind": training(n) for n in (2500, 25_000)} | {
-        f"`predict --input`, {n:,} short rows": remembered(
-            f"scoring-{n}", lambda n=n: scoring(run, openings, n)
-        )
-        for n in (100_000, 1_000_000)
-    }
+    runs = {rows: training(rows) for rows in (2500, 25_000)}
     print_table(
-        ["Job", "Time", "Memory"],
-        [[name, duration(r["seconds"]), f"{r['gigabytes']:.2f} GB"] for name, r in rows.items()],
+        ["`fast`: training, unlabeled and test rows, each", "Time", "Memory"],
+        [[f"{n:,}", duration(r["seconds"]), f"{r['gigabytes']:.2f} GB"] for n, r in runs.items()],
+    )
+    openings = [review[:80] for review in reviews]
+    runs = {n: remembered(f"scoring-{n}", lambda n=n: scoring(run, openings, n)) for n in ROWS}
+    print_table(
+        ["`predict --input`: rows of 80 characters", "Memory"],
+        [[f"{n:,}", f"{r['gigabytes']:.2f} GB"] for n, r in runs.items()],
     )
 
 
