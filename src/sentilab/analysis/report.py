@@ -14,10 +14,9 @@ from sentilab import metrics
 from sentilab.analysis import plots
 from sentilab.analysis.comparison import Spread, compare, differing_settings, settings_of
 from sentilab.analysis.evaluation import Scored, score_own_test
-from sentilab.analysis.label_matching import is_sentiment
 from sentilab.analysis.probing import probe
 from sentilab.config import flatten
-from sentilab.data.imdb import TUTORIAL_SENTENCES
+from sentilab.data import imdb
 from sentilab.errors import UserError
 from sentilab.inference.attention_maps import attention_maps
 from sentilab.inference.explain import explain, shaded
@@ -56,9 +55,8 @@ def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
         scored = score_own_test(run, with_texts=False)
     figures = scored.figures()
     if sentence is None:
-        usual = is_sentiment(result.labels) and all(map(str.isascii, scored.texts[:1]))
         own = min(scored.texts, key=lambda text: abs(len(text) - 50), default=None)
-        sentence = TUTORIAL_SENTENCES[2] if usual or own is None else own
+        sentence = imdb.TUTORIAL_SENTENCES[2] if result.data == imdb.NAME or own is None else own
     return {
         "name": run.path.resolve().name,
         "result": result,
