@@ -13,7 +13,8 @@ def leaderboard(outcome):
 
 
 def test_each_job_gets_a_folder_and_the_best_on_validation_leads(cli):
-    outcome = cli("train", *TINY, "seed=1,2", "-m", "trainer.lr=1e-6,1e-2", "trainer.epochs=4").ok()
+    sizes = "data.train_size=800", "data.val_size=200"
+    outcome = cli("train", *TINY, "seed=1,2", "-m", "trainer.lr=1e-6,1e-2", *sizes).ok()
     [sweep] = Path("outputs").iterdir()
     results = [result_of(sweep / str(job)) for job in range(4)]
     settings = [(r["config"]["seed"], r["config"]["trainer"]["lr"]) for r in results]
@@ -23,11 +24,10 @@ def test_each_job_gets_a_folder_and_the_best_on_validation_leads(cli):
         lr: sum(r["val_accuracy"] for r in results if r["config"]["trainer"]["lr"] == lr) / 2
         for lr in (1e-6, 1e-2)
     }
-    assert means[1e-6] != means[1e-2]
-    best = max(means, key=means.get)
+    assert means[1e-2] > means[1e-6]
     header, first, _ = leaderboard(outcome)
     assert header.split()[:3] == ["Rank", "trainer.lr", "Seeds"]
-    assert first.split()[:4] == ["1", str(best), "2", f"{means[best]:.2%}"]
+    assert first.split()[:4] == ["1", "0.01", "2", f"{means[1e-2]:.2%}"]
 
 
 def test_without_validation_rows_nothing_is_ranked(cli):

@@ -60,10 +60,10 @@ def test_recipes_learn_several_classes_from_a_few_short_rows(cli, recipe):
 
 @pytest.mark.parametrize("recipe", ["fast", "nbsvm"])
 def test_class_weights_undo_the_prior(cli, recipe):
-    path = write_tickets("noise.csv", [180, 20], on_topic=0)
+    path = write_tickets("noise.csv", [1350, 150], on_topic=0)
     rare = {}
     for on in (False, True):
-        settings = f"recipe={recipe}", "data.val_size=0", "trainer.epochs=4", f"hydra.run.dir={on}"
+        settings = f"recipe={recipe}", "data.val_size=0", "trainer.epochs=1", f"hydra.run.dir={on}"
         cli(
             "train",
             f"data.path={path}",
