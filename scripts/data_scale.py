@@ -8,7 +8,7 @@ import sys
 from collections import defaultdict
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 from measuring import RESULTS, Figures, installed, measure, print_table, remembered
 from scipy import stats
 
@@ -83,6 +83,7 @@ def main() -> None:
         axes.set(xscale="log", xlabel="Labelled reviews", ylabel=MEASURES[name])
         axes.set_xticks(sizes := [500, 2000, 5000, 25_000], [f"{size:,}" for size in sizes])
         axes.xaxis.set_minor_locator(NullLocator())
+        axes.yaxis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10]))
         axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.grid(alpha=0.3)
     panels["accuracy"].legend()
