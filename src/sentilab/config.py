@@ -6,11 +6,13 @@ The defaults are the tutorial's. The YAML files in conf/ state only what differs
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from itertools import chain
 from typing import Any, TypeVar
 
 from sentilab.errors import UserError
 
 MAX_LENGTH = 16_384
+DEVICES = ("auto", "cpu", "cuda", "mps")
 T = TypeVar("T")
 
 
@@ -59,6 +61,8 @@ class DataConfig(FileOptions):
 class TokenizerConfig:
     name: str = "google-bert/bert-base-uncased"  # a hub id, a folder, or "trained"
     vocab_size: int = number(8000, 16, 2**20)  # of a trained tokenizer
+    lowercase: bool = True  # a trained tokenizer ignores case
+    byte_level: bool = False  # a trained tokenizer keeps spaces, and can spell any text
 
 
 @dataclass
@@ -81,6 +85,7 @@ class ModelConfig:
     attention_dropout: float = number(0.1, 0, 1)
     ffn_dropout: float = number(0.0, 0, 1)
     gradient_checkpointing: bool = False
+    causal: bool = False  # each token sees only those before it
 
     @property
     def ffn_width(self) -> int:
@@ -106,11 +111,12 @@ class TrainerConfig:
     keep: str = one_of("last", "best")
     patience: int | None = number(None, 1)
     test_every_epoch: bool = False
-    device: str = one_of("auto", "cpu", "cuda", "mps")
+    device: str = one_of(*DEVICES)
     precision: str = one_of("auto", "fp32", "bf16", "native")
     threads: int | None = number(None, 1, 4097)
     checkpoint_minutes: float = number(3.0, 0)
     log_every: int = number(50, 1)
+    devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
 
 
 @dataclass
@@ -152,6 +158,9 @@ class Config:
     model: ModelConfig = field(default_factory=ModelConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     steps: StepsConfig = field(default_factory=StepsConfig)
+    task: str = one_of("classification", "masked_lm", "causal_lm")
+    init_from: str | None = None  # a finished run, whose architecture and tokenizer are taken
+    init_weights: bool = True  # its weights too; false shows what they are worth
 
 
 def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
@@ -190,7 +199,7 @@ def check(config: Config) -> None:
             if not low <= value < high:
                 limit = f" and below {high}" if high < math.inf else ""
                 raise UserError(f"{key}={value} is out of range: use at least {low}{limit}.")
-    for broken, message in _conflicts(config):
+    for broken, message in chain(_conflicts(config), _language_conflicts(config)):
         if broken:
             raise UserError(message)
 
@@ -223,3 +232,40 @@ def _conflicts(config: Config) -> Iterator[tuple[bool, str]]:
         data.val_size == 0 and (trainer.keep == "best" or trainer.patience is not None),
         "trainer.keep=best and trainer.patience need validation rows: set data.val_size=0.1.",
     )
+    yield (
+        model.causal and model.positions == "relative",
+        "model.positions=relative tells each token how long its text is, which would show a "
+        "causal model its future. Use learned, rotary or sinusoidal.",
+    )
+    yield not config.init_weights and not config.init_from, "init_weights=false needs init_from."
+
+
+def _language_conflicts(config: Config) -> Iterator[tuple[bool, str]]:
+    task, causal = config.task, config.model.causal
+    if task == "classification":
+        return
+    yield (
+        task == "causal_lm" and not causal,
+        "model.causal=false would show the model the future that task=causal_lm asks it to guess.",
+    )
+    yield task == "masked_lm" and causal, "task=masked_lm reads both ways: set model.causal=false."
+    yield (
+        task == "masked_lm" and not config.trainer.token_masking,
+        "task=masked_lm needs tokens to guess: set trainer.token_masking=0.15.",
+    )
+    unusable = {
+        "model.kind": "a language model is a Transformer",
+        "data.truncation": "it would splice a text's future into its start, and no text is cut",
+        "data.keep_padding": "padding is no text to learn from",
+        "trainer.embedding_lr": "the tied head updates every row of the embedding",
+        "trainer.test_every_epoch": "test text is scored once, at the end",
+        "trainer.snippets": "there are no labels",
+        "trainer.class_weights": "there are no labels",
+    }
+    if task == "causal_lm":
+        unusable["trainer.token_masking"] = "no token is hidden"
+    values, defaults = flatten(config), flatten(Config())
+    unusable |= {key: "it prepares a classifier" for key in values if key.startswith("steps.")}
+    for key, reason in unusable.items():
+        message = f"{key}={values[key]} does not go with task={task}: {reason}."
+        yield values[key] != defaults[key], message

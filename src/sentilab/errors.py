@@ -26,6 +26,10 @@ class NeedsSetting(UserError):
         return f"{self.problem}\n{verb} {setting}{self.remark}."
 
 
+class LostProcess(UserError):
+    """One of several training processes is gone. The run can be resumed."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM arrived."""
 

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
@@ -22,6 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from sentilab.cli.overrides import literal
 from sentilab.config import Config, check, flatten
 from sentilab.errors import UserError
+from sentilab.runs.inheritance import inherit
 
 CONF = "sentilab.conf"
 GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep")
@@ -51,11 +52,15 @@ def search_path_override(config_dir: Path) -> str:
     return f"hydra.searchpath=[{literal(f'file://{config_dir.absolute()}')}]"
 
 
-def to_config(composed: DictConfig) -> Config:
+def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     """The checked dataclasses, with paths that mean the same from any folder."""
     config = cast(Config, OmegaConf.to_object(composed))
     for key in sorted(_keys(composed) - flatten(Config()).keys()):  # +key=value gets past Hydra
         raise UserError(_no_such_setting(key))
+    config.tokenizer.name = _anchored(config.tokenizer.name)
+    if config.init_from is not None:
+        config.init_from = str(Path(config.init_from).expanduser().resolve())
+        inherit(config, {word.lstrip("+").partition("=")[0] for word in overrides})
     check(config)
     data = config.data
     if data.path is None and data.source == "imdb":
@@ -64,7 +69,6 @@ def to_config(composed: DictConfig) -> Config:
         None if path is None else _anchored(path)
         for path in (data.path, data.test_path, data.unlabeled_path)
     )
-    config.tokenizer.name = _anchored(config.tokenizer.name)
     return config
 
 
@@ -117,7 +121,7 @@ def _job(overrides: list[str], number: int | None) -> Job:
     settings = composed.hydra
     folder = settings.run.dir if number is None else settings.sweep.dir
     return Job(
-        to_config(hydra.compose("config", overrides)),
+        to_config(hydra.compose("config", overrides), overrides),
         recorded_choices(settings),
         Path(folder) if folder else None,
         "" if number is None else str(settings.sweep.subdir),

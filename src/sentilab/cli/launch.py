@@ -35,7 +35,7 @@ def hydra_job(composed: DictConfig) -> None:
     set_up_console()  # a launcher may have started a new process
     settings: DictConfig = HydraConfig.get()  # type: ignore[assignment]
     request = Result(
-        config=to_config(composed),
+        config=to_config(composed, recorded_overrides(settings)),
         overrides=recorded_overrides(settings),
         choices=recorded_choices(settings),
     )

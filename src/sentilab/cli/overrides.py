@@ -8,7 +8,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from sentilab.errors import UserError
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-PATH_KEYS = {"data.path", "data.test_path", "data.unlabeled_path", "tokenizer.name"} | FOLDER_KEYS
+PATH_KEYS = {"data.path", "data.test_path", "data.unlabeled_path", "tokenizer.name", "init_from"}
+PATH_KEYS |= FOLDER_KEYS
 TEXT_KEYS = {"data.text_column", "data.label_column", "data.separator", "data.sheet"}
 
 

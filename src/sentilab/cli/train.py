@@ -62,6 +62,8 @@ def train(args: argparse.Namespace) -> int:
     preset = settings.get("sweep", "null") != "null" or settings.get("hydra.mode") == "MULTIRUN"
     sweeping = args.multirun or preset
     overrides = [for_hydra(word, sweeping) for word in args.overrides]
+    if settings.get("init_from", "null") != "null" and "recipe" not in settings:
+        overrides.append("recipe=finetune")
     if args.config_dir:
         overrides.append(search_path_override(args.config_dir.expanduser()))
     if not args.cfg:

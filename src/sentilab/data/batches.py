@@ -64,12 +64,19 @@ class ShuffledBatches(Sampler[list[int]]):
     def __len__(self) -> int:
         return self.total - self.start
 
+    def _order(self, epoch: int) -> np.ndarray:
+        return np.random.default_rng([self.seed, epoch]).permutation(self.rows)
+
+    def rows_used(self) -> np.ndarray:
+        """Those in any batch: all of them, unless the step is shorter than an epoch."""
+        return self._order(0)[: self.total * self.batch_size]
+
     def __iter__(self) -> Iterator[list[int]]:
         order = None
         for position in range(self.start, self.total):
             epoch, index = divmod(position, self.per_epoch)
             if order is None or index == 0:
-                order = np.random.default_rng([self.seed, epoch]).permutation(self.rows)
+                order = self._order(epoch)
             yield order[index * self.batch_size : (index + 1) * self.batch_size].tolist()
 
 

@@ -29,6 +29,7 @@ class Corpus:
     test: Rows | None  # None: hold some of `train` out
     unlabeled: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
+    without_label: list[str] = field(default_factory=list)  # training rows with an empty label
 
 
 def digest(texts: Iterable[str]) -> str:

@@ -20,6 +20,7 @@ class Records:
     labels: list[str] = field(default_factory=list)  # empty if they were not asked for
     places: list[str] = field(default_factory=list)  # "line 7", or a file's name
     notes: list[str] = field(default_factory=list)
+    without_label: list[str] = field(default_factory=list)  # the texts skipped for that reason
 
     def extend(self, other: "Records") -> None:
         for name, values in vars(other).items():
@@ -62,6 +63,7 @@ def read_file(path: Path, options: FileOptions, labelled: bool = True) -> Record
         label = checked_text(cells[label_at], where) if cells and labelled else text
         if not text or not label:
             reason = "nothing in them" if is_blank(cells) else "no label" if text else "no text"
+            records.without_label += [text] * bool(text)
         elif text == table.columns[text_at] and label == table.columns[label_at]:
             reason = "the header again"  # as when files are joined
         else:
@@ -95,16 +97,19 @@ def read_class_folders(folder: Path, options: FileOptions) -> Records:
 def read_text_files(folder: Path, options: FileOptions) -> Records:
     check_encoding(options)
     records, empty = Records(), []
-    for file in sorted(folder.rglob("*")):
-        inside = file.relative_to(folder.parent)
-        if file.is_file() and not any(map(_is_clutter, inside.parts[1:])):
-            if text := checked_text("".join(read_lines(file, options.encoding)), str(file)):
-                records.texts.append(text)
-                records.places.append(str(inside))
-            else:
-                empty.append(file.name)
+    for file in text_files(folder):
+        if text := checked_text("".join(read_lines(file, options.encoding)), str(file)):
+            records.texts.append(text)
+            records.places.append(str(file.relative_to(folder.parent)))
+        else:
+            empty.append(file.name)
     records.notes = [f"{folder.name}: {_skipped('no text', 'file', empty)}"] if empty else []
     return records
+
+
+def text_files(folder: Path) -> list[Path]:
+    files = (file for file in sorted(folder.rglob("*")) if file.is_file())
+    return [file for file in files if not any(map(_is_clutter, file.relative_to(folder).parts))]
 
 
 def subfolders(folder: Path) -> list[Path]:

@@ -12,6 +12,7 @@ from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.demo import load_demo
 from sentilab.data.labels import MAX_CLASSES, class_names, label_key, tidy
 from sentilab.data.named_splits import could_be_hub_id, download_dataset, split_files
+from sentilab.data.plain_text import load_plain_text
 from sentilab.data.records import (
     UNLABELED_FOLDER,
     Records,
@@ -35,13 +36,35 @@ def load_corpus(config: DataConfig) -> Corpus:
         corpus = _own_corpus(path, config)
     if config.test_path is not None:
         _set_test(corpus, read_test_records(config.test_path, config), config.test_path)
+    _add_unlabeled(corpus, config)
+    return corpus
+
+
+def load_text_corpus(config: DataConfig) -> Corpus:
+    """For a language model. Labels, if there are any, serve only to split the rows as they would
+    be for a classifier, which can then start from this model and still be tested fairly."""
+    try:
+        corpus = load_corpus(config)
+    except UserError:
+        if config.path in (None, imdb.REPO) or config.label_column:
+            raise
+        if imdb.is_imdb_folder(Path(str(config.path))):
+            raise
+        corpus = load_plain_text(config)
+        _add_unlabeled(corpus, config)
+    if corpus.without_label and config.unlabeled:
+        corpus.notes.append("The rows with no label are used as unlabeled text.")
+        corpus.unlabeled += corpus.without_label
+    return corpus
+
+
+def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
     if config.unlabeled_path is not None and config.unlabeled:
         records = _read_unlabeled(Path(config.unlabeled_path), config)
         corpus.unlabeled += records.texts
         corpus.notes += records.notes
     elif config.unlabeled_path is not None:
         corpus.notes.append("data.unlabeled_path is not used, since data.unlabeled is false.")
-    return corpus
 
 
 def read_splits(name: str, options: FileOptions, subset: str | None = None) -> dict[str, Records]:
@@ -90,6 +113,7 @@ def _own_corpus(name: str, config: DataConfig) -> Corpus:
         Path(name).name if Path(name).exists() else name, [], Rows([], np.empty(0)), None
     )
     corpus.train = _number_labels(corpus, train)
+    corpus.without_label = train.without_label
     _check_classes(name, corpus)
     sizes = np.bincount(corpus.train.targets)
     if rare := [

@@ -1,7 +1,7 @@
 """Which rows train, which validate and which test. Only `data.*` settings have a say."""
 
 from collections import defaultdict
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -10,12 +10,13 @@ import numpy as np
 from sentilab.config import DataConfig
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, digest
-from sentilab.data.sources import load_corpus
+from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.errors import UserError
 
 TEST_SHARE = 0.2
 MAX_VAL_SHARE_ROWS = 1500  # a share stops here: more rows are worth more in training
 VAL_BLOCKS = 5
+MIN_TEXTS, TEXT_TEST_SHARE, MAX_TEST_TEXTS = 10, 0.1, 2000  # for a language model
 
 
 @dataclass
@@ -40,14 +41,33 @@ class Splits:
         return prints | {"unlabeled": digest(self.unlabeled)}
 
 
-def load_splits(config: DataConfig) -> Splits:
-    return _remembered_splits(astuple(config))
+def load_splits(config: DataConfig, need_labels: bool = True) -> Splits:
+    return _remembered_splits(astuple(config), need_labels)
 
 
 @lru_cache(maxsize=1)  # a run asks twice: to check, then to train
-def _remembered_splits(settings: tuple[Any, ...]) -> Splits:
+def _remembered_splits(settings: tuple[Any, ...], need_labels: bool) -> Splits:
     config = DataConfig(*settings)
-    return make_splits(load_corpus(config), config)
+    if need_labels:
+        return make_splits(load_corpus(config), config)
+    return make_text_splits(load_text_corpus(config), config)
+
+
+def make_text_splits(corpus: Corpus, config: DataConfig) -> Splits:
+    """For a language model, to which every token is a test, so that fewer test rows will do."""
+    if len(corpus.labels) == 1 and corpus.test is None:
+        if len(corpus.train) < MIN_TEXTS:
+            raise UserError(
+                f"{corpus.name} has too few texts to hold some out: {len(corpus.train)}, where "
+                f"{MIN_TEXTS} are needed. Put each on its own line, or blank lines between them."
+            )
+        count = min(round(TEXT_TEST_SHARE * len(corpus.train)), MAX_TEST_TEXTS)
+        config = replace(config, test_size=config.test_size or count)
+    splits = make_splits(corpus, config)
+    if config.test_size is None and len(splits.test) > MAX_TEST_TEXTS:
+        splits.notes.append(f"{MAX_TEST_TEXTS:,} test rows are scored; data.test_size sets that.")
+        splits.test = _sample(splits.test, "", MAX_TEST_TEXTS, config.seed, corpus.name)
+    return splits
 
 
 def make_splits(corpus: Corpus, config: DataConfig) -> Splits:
@@ -66,7 +86,7 @@ def make_splits(corpus: Corpus, config: DataConfig) -> Splits:
         test = _sample(all_test, "data.test_size", config.test_size, config.seed, corpus.name)
     chosen = _sample(pool, "data.train_size", config.train_size, config.seed, corpus.name)
     train, val = _hold_out(chosen, _val_count(config, len(chosen)), config.seed, in_blocks=True)
-    if len(np.unique(train.targets)) < 2:
+    if len(np.unique(train.targets)) < min(2, len(corpus.labels)):
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 
     notes = list(corpus.notes)

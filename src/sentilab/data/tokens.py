@@ -46,5 +46,10 @@ class TextEncoder:
             return np.pad(ids, (0, self.max_length - len(ids)), constant_values=self.pad_id)
         return ids
 
+    def pieces(self, ids: np.ndarray) -> TokenRows:
+        """All of a text, for a language model. Each piece starts on the last one's last token."""
+        starts = range(0, len(ids) - 1, self.max_length - 1)
+        return [ids[start : start + self.max_length] for start in starts]
+
     def encode(self, texts: Sequence[str]) -> TokenRows:
         return [self.fit(ids) for ids in self.tokenize(texts)]

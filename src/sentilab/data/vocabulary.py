@@ -3,10 +3,11 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from sentilab.config import Config, TokenizerConfig
 from sentilab.data.corpus import digest
@@ -17,6 +18,7 @@ from sentilab.files import cache_folder, write_atomically
 
 log = logging.getLogger(__name__)
 TRAINED = "trained"
+CLS, SEP = "[CLS]", "[SEP]"
 MANY_UNKNOWN = 0.05  # of the words
 SAMPLE_TEXTS = 500
 REMEDY = (
@@ -29,7 +31,14 @@ def build_encoder(config: Config, texts: Iterable[str]) -> TextEncoder:
     """`texts` is read only to train a vocabulary."""
     data = config.data
     tokenizer = _build_tokenizer(config.tokenizer, texts, data.strip_breaks)
-    return TextEncoder(tokenizer, data.max_length, data.truncation, data.keep_padding)
+    encoder = TextEncoder(tokenizer, data.max_length, data.truncation, data.keep_padding)
+    if config.task == "classification" or (encoder.opening and encoder.closing):
+        return encoder
+    # A language model needs a marker to start from, and one to end with.
+    tokenizer.add_special_tokens([CLS, SEP])
+    markers = ((marker, tokenizer.token_to_id(marker)) for marker in (SEP, CLS))
+    tokenizer.post_processor = processors.BertProcessing(*markers)
+    return replace(encoder)
 
 
 def unknown_share(encoder: TextEncoder, texts: list[str]) -> float:
@@ -55,31 +64,46 @@ def _build_tokenizer(
     config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool
 ) -> Tokenizer:
     trained = config.name == TRAINED
-    tokenizer = _untrained() if trained else load_pretrained(config.name)
+    tokenizer = _untrained(config) if trained else load_pretrained(config.name)
     if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens
-        strip = normalizers.Replace(Regex("<br ?/?>"), " ")
+        breaks = "(<br ?/?>)+" if trained and config.byte_level else "<br ?/?>"  # spaces count there
+        strip = normalizers.Replace(Regex(breaks), " ")
         own = tokenizer.normalizer
         tokenizer.normalizer = strip if own is None else normalizers.Sequence([strip, own])
     if trained:
-        # BPE, because WordPiece training gives another vocabulary in every process.
-        trainer = trainers.BpeTrainer(
-            vocab_size=config.vocab_size,
-            special_tokens=[PAD, "[UNK]", "[CLS]", "[SEP]", MASK],
-            show_progress=False,
-        )
-        tokenizer.train_from_iterator(texts, trainer)
+        tokenizer = _trained(tokenizer, config, list(texts))
     tokenizer.add_special_tokens([PAD, MASK])
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
 
 
-def _untrained() -> Tokenizer:
+def _untrained(config: TokenizerConfig) -> Tokenizer:
     tokenizer = Tokenizer(models.BPE(unk_token="[UNK]"))
-    tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    lowercase = [normalizers.Lowercase()] * config.lowercase
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase])
+    if config.byte_level:
+        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
+    else:
+        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    tokenizer.post_processor = processors.BertProcessing((SEP, 3), (CLS, 2))
     return tokenizer
+
+
+def _trained(tokenizer: Tokenizer, config: TokenizerConfig, texts: list[str]) -> Tokenizer:
+    key = digest([tokenizer.to_str(), str(config.vocab_size), *texts])
+    copy = cache_folder() / "tokenizers" / f"{key}.json"
+    if not copy.exists():
+        # BPE, because WordPiece training gives another vocabulary in every process.
+        trainer = trainers.BpeTrainer(
+            vocab_size=config.vocab_size,
+            special_tokens=[PAD, "[UNK]", CLS, SEP, MASK],
+            initial_alphabet=pre_tokenizers.ByteLevel.alphabet() if config.byte_level else [],
+            show_progress=False,
+        )
+        tokenizer.train_from_iterator(texts, trainer)
+        write_atomically(copy, tokenizer.to_str())
+    return Tokenizer.from_file(str(copy))
 
 
 def load_pretrained(name: str) -> Tokenizer:

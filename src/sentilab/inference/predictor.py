@@ -13,9 +13,9 @@ from sentilab.devices import choose_device, keep_freed_memory
 from sentilab.errors import UserError
 from sentilab.inference.scoring import compute_logits
 from sentilab.metrics import softmax
-from sentilab.runs.checkpoints import load_checkpoint_model
-from sentilab.runs.folder import RunFolder, newest_classifier
-from sentilab.runs.saved_model import CONFIG, WEIGHTS, ModelSpec, load_model
+from sentilab.runs.folder import newest_classifier
+from sentilab.runs.loading import load_for_task
+from sentilab.runs.saved_model import ModelSpec
 
 
 @dataclass
@@ -37,7 +37,8 @@ class Predictor:
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Predictor":
         """From a run, its model folder or a checkpoint file; by default the newest run."""
-        spec, model = _load(newest_classifier().path if path is None else Path(path).expanduser())
+        chosen = newest_classifier().path if path is None else Path(path).expanduser()
+        spec, model = load_for_task(chosen, "classification")
         return cls(spec, model.to(choose_device(device)))
 
     def predict(self, texts: str | Iterable[str]) -> list[Prediction]:
@@ -78,21 +79,3 @@ def _checked(texts: Sequence[str]) -> Sequence[str]:
         except UnicodeEncodeError:
             raise UserError(f"Text {number} is not valid UTF-8.") from None
     return texts
-
-
-def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
-    if not path.exists():
-        raise UserError(f"{path} does not exist. Name a run, its model folder or a checkpoint.")
-    if path.is_file():
-        return load_model(path.parent) if path.name == WEIGHTS else load_checkpoint_model(path)
-    if (path / CONFIG).exists() or (path / WEIGHTS).exists():
-        return load_model(path)
-    run = RunFolder(path)
-    if run.model.is_dir():
-        return load_model(run.model)
-    if run.result.exists():
-        raise UserError(
-            f"{run} has not finished. Name a file in its checkpoints/ folder, "
-            f"or go on with it: {run.resume_command}"
-        )
-    raise UserError(f"{path} holds no model. Name one run, its model folder or a checkpoint.")

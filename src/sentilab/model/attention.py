@@ -19,6 +19,7 @@ class SelfAttention(nn.Module):
         self.rotary = config.positions == "rotary"
         self.distance = DistanceBias(config.num_heads) if config.positions == "relative" else None
         self.dropout = config.attention_dropout
+        self.causal, self.depth = config.causal, depth
         # Every other layer shifts its windows by half, which lets news cross their borders.
         self.shift = config.window // 2 if depth % 2 else 0
 
@@ -30,7 +31,8 @@ class SelfAttention(nn.Module):
         return torch.stack([rotate(q, layout.positions), rotate(k, layout.positions), v], dim=-3)
 
     def rules(self) -> AttentionRules:
-        return AttentionRules(self.shift, self.dropout if self.training else 0.0, self.distance)
+        dropout = self.dropout if self.training else 0.0
+        return AttentionRules(self.shift, dropout, self.distance, self.causal, self.depth)
 
     def forward(self, x: Tensor, layout: Layout) -> Tensor:
         heads = layout.attend(self.project(x, layout), self.rules())  # [..., H, d_k]

@@ -1,4 +1,4 @@
-"""The stack: embeddings, then blocks."""
+"""The stack: embeddings, then blocks. With `causal` set, it is a decoder-only stack."""
 
 import torch
 from torch import Tensor, nn
@@ -20,9 +20,13 @@ class Encoder(nn.Module):
         self.blocks = nn.ModuleList(Block(config, depth) for depth in range(config.num_layers))
         self.norm = nn.LayerNorm(config.d_model) if config.norm == "pre" else nn.Identity()
 
-    def forward(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Layout]:
+    def forward(
+        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
+    ) -> tuple[Tensor, Layout]:
         """ids [B, L] and lengths [B] -> a vector for each token, and how they are laid out."""
-        layout = (fastest_layout if self.skip_padding else Padded)(ids, lengths, self.config.window)
+        if layout is None and self.skip_padding:
+            layout = fastest_layout(ids, lengths, self.config.window, self.config.causal)
+        layout = layout or Padded(ids, lengths, self.config.window)
         x = self.embedding(ids, layout)
         if x.is_cpu and torch.is_autocast_enabled("cpu"):
             x = x.bfloat16()  # a CPU adds two different types far more slowly than one

@@ -19,6 +19,8 @@ class AttentionRules:
     shift: int  # windows start this many tokens before each multiple of their size
     dropout: float
     bias: DistanceBias | None
+    causal: bool = False  # a token sees only itself and those before it
+    depth: int = 0  # which layer is asking
 
 
 def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
@@ -33,13 +35,22 @@ def attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor, p: float) -> Tensor
     return dropout(attention_weights(q, k, mask), p) @ v
 
 
-def group_mask(groups: Tensor, bias: DistanceBias | None, dtype: torch.dtype) -> Tensor:
+def causal_mask(length: int, like: Tensor) -> Tensor:
+    """What to add to the scores so that no query sees a later key: [L, L]."""
+    return like.new_full((length, length), -1e9).triu(diagonal=1)
+
+
+def group_mask(
+    groups: Tensor, bias: DistanceBias | None, dtype: torch.dtype, causal: bool = False
+) -> Tensor:
     """What to add to the scores so that tokens see their own group: [B, L] -> [B, 1|H, L, L].
 
     Padding forms a group too. Every token thus sees itself, and no softmax row is empty.
     """
     groups = groups.float().unsqueeze(1)  # arithmetic is several times faster here than where()
     mask = (groups.unsqueeze(3) - groups.unsqueeze(2)).abs_().mul_(-1e9).to(dtype)
+    if causal:
+        mask = mask + causal_mask(groups.shape[-1], mask)
     return mask if bias is None else mask + bias(groups.shape[-1]).to(dtype)
 
 
@@ -85,7 +96,7 @@ class Padded(Layout):
 
     def mask(self, rules: AttentionRules, dtype: torch.dtype) -> Tensor:
         groups = (self.positions + rules.shift) // self.window if self.window else 0
-        return group_mask(torch.where(self.real, groups, -1), rules.bias, dtype)
+        return group_mask(torch.where(self.real, groups, -1), rules.bias, dtype, rules.causal)
 
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
         q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()  # each [B, H, L, d_k]

@@ -10,19 +10,27 @@ from sentilab.model.layout import (
     Padded,
     attention,
     attention_weights,
+    causal_mask,
     group_mask,
 )
 
 SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
-STREAM_STEP = 256  # tokens; with few distinct shapes, the CPU's bf16 kernels get reused
+TEXT_STEP, STREAM_STEP = 32, 256  # tokens; with few distinct shapes, the CPU's bf16 kernels get reused
 
 
-def fastest_layout(ids: Tensor, lengths: Tensor, window: int) -> Layout:
+def fastest_layout(ids: Tensor, lengths: Tensor, window: int, causal: bool = False) -> Layout:
     if window:
         return PackedWindows(ids, lengths, window)
     if ids.device.type == "cpu" and ids.shape[1] > SHORT_TEXT:
-        return PackedTexts(ids, lengths)
+        return PackedTexts(ids, lengths, causal)
     return Padded(ids, lengths, window)
+
+
+def _rounded_up(lengths: Tensor, step: int) -> Tensor:
+    """Each to whole steps, and the last one further, to round up the stream."""
+    steps = (lengths.clamp(min=1) + step - 1) // step
+    steps[-1] += -steps.sum() % max(1, STREAM_STEP // step)
+    return steps * step
 
 
 class Packed(Layout):
@@ -52,9 +60,7 @@ class PackedWindows(Packed):
     """Each text is rounded up to whole windows, and all windows attend in one product."""
 
     def __init__(self, ids: Tensor, lengths: Tensor, window: int) -> None:
-        windows = (lengths.clamp(min=1) + window - 1) // window
-        windows[-1] += -windows.sum() % max(1, STREAM_STEP // window)
-        super().__init__(ids, lengths, windows * window)
+        super().__init__(ids, lengths, _rounded_up(lengths, window))
         self.window = window
 
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
@@ -64,7 +70,7 @@ class PackedWindows(Packed):
         if rules.shift:
             qkv, groups = qkv.roll(rules.shift, 0), groups.roll(rules.shift, 0)
         q, k, v = qkv.unflatten(0, (-1, self.window)).permute(2, 0, 3, 1, 4).contiguous()
-        mask = group_mask(groups.view(-1, self.window), rules.bias, q.dtype)
+        mask = group_mask(groups.view(-1, self.window), rules.bias, q.dtype, rules.causal)
         mixed = attention(q, k, v, mask, rules.dropout).transpose(1, 2).flatten(0, 1)
         return mixed.roll(-rules.shift, 0) if rules.shift else mixed
 
@@ -72,13 +78,17 @@ class PackedWindows(Packed):
 class PackedTexts(Packed):
     """Full attention, one text at a time: no mask, and the scores fit the CPU's cache."""
 
-    def __init__(self, ids: Tensor, lengths: Tensor) -> None:
-        super().__init__(ids, lengths, lengths)
-        self.sizes: list[int] = lengths.tolist()
+    def __init__(self, ids: Tensor, lengths: Tensor, causal: bool = False) -> None:
+        # Padding follows a text, so a causal model cannot see it, and may have some for speed.
+        spans = _rounded_up(lengths, TEXT_STEP) if causal else lengths
+        super().__init__(ids, lengths, spans)
+        self.sizes: list[int] = spans.tolist()
 
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
         longest, heads = max(self.sizes), qkv.shape[-2]
         bias = rules.bias(longest).to(qkv.dtype) if rules.bias else None
+        if rules.causal:
+            bias = causal_mask(longest, qkv).unsqueeze(0) + (0 if bias is None else bias)
         # Each text reads its dropout mask at a random offset in one pool. Its own mask is then
         # distributed as usual, so the expected gradient is unchanged, for far fewer draws.
         pool_size = 2 * heads * longest**2
@@ -87,11 +97,13 @@ class PackedTexts(Packed):
         for text, size in zip(qkv.split(self.sizes), self.sizes, strict=True):
             q, k, v = text.permute(1, 2, 0, 3).unsqueeze(1).contiguous()  # [1, H, size, d_k]
             mask = None if bias is None else bias[:, :size, :size]
-            if pool is None:
-                values = nn.functional.scaled_dot_product_attention(q, k, v, mask)
-            else:
+            if pool is not None:
                 weights = attention_weights(q, k, mask)
                 start = int(torch.randint(pool_size // 2, ()))
                 values = (weights * pool[start : start + weights.numel()].view_as(weights)) @ v
+            elif qkv.dtype == torch.bfloat16:  # where the flash kernel takes twice as long
+                values = attention_weights(q, k, mask) @ v
+            else:
+                values = nn.functional.scaled_dot_product_attention(q, k, v, mask)
             mixed.append(values.squeeze(0).transpose(0, 1))
         return torch.cat(mixed)

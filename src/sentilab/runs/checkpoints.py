@@ -11,10 +11,10 @@ from torch import nn
 
 from sentilab.errors import UserError
 from sentilab.files import write_atomically
-from sentilab.runs.formats import check_version, reading
+from sentilab.runs.formats import TASKS, check_version, reading
 from sentilab.runs.saved_model import ModelSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_state(path: Path, state: dict[str, Any]) -> None:
@@ -51,8 +51,8 @@ class Checkpoint:
 
 def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
     state = read_state(path)
-    if state.get("objective") != "classification":
-        raise UserError(f"{path} holds no classifier. Use the run's checkpoints/train.pt.")
+    if state.get("objective") not in TASKS:
+        raise UserError(f"{path} holds no classifier or language model. Use the run's checkpoints/train.pt.")
     with reading(path):
         spec = ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
         model = spec.build()

@@ -18,6 +18,7 @@ from sentilab.runs.result import Result
 
 OUTPUTS = Path("outputs")
 RESULT = "result.json"
+MOVABLE = ("trainer.device", "trainer.devices")  # as from a GPU machine to a laptop
 log = logging.getLogger(__name__)
 
 
@@ -75,8 +76,7 @@ class RunFolder:
             return None
         result = self.read_result()
         old, new = flatten(result.config), flatten(config)
-        # A run may move to another device, as from a GPU machine to a laptop.
-        changed = [key for key in new if old[key] != new[key] and key != "trainer.device"]
+        changed = [key for key in new if old[key] != new[key] and key not in MOVABLE]
         if changed:
             examples = "; ".join(f"{key} is {old[key]}, not {new[key]}" for key in changed[:3])
             raise UserError(

@@ -10,7 +10,7 @@ from sentilab.config import Config, from_dict
 from sentilab.files import write_atomically
 from sentilab.runs.formats import check_version, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -45,6 +45,13 @@ class Result:
     threads: int = 0
     versions: dict[str, str] = field(default_factory=dict)
     config: Config = field(default_factory=Config)
+    processes: int = 1
+    # Of language models. Losses are in nats a token.
+    n_tokens: int | None = None  # in the texts that training reached, each counted once
+    val_loss: float | None = None
+    test_loss: float | None = None
+    test_perplexity: float | None = None
+    bigram_perplexity: float | None = None
 
     @property
     def command(self) -> str:
@@ -60,4 +67,4 @@ class Result:
         with reading(path):
             stored = json.loads(path.read_bytes())
             check_version(stored, FORMAT_VERSION, path)
-            return from_dict(cls, stored)
+            return from_dict(cls, stored | {"format_version": FORMAT_VERSION})  # 2 only adds keys

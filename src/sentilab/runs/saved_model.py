@@ -13,10 +13,11 @@ from sentilab.config import ModelConfig, from_dict
 from sentilab.data.tokens import TextEncoder
 from sentilab.files import write_atomically
 from sentilab.model.classifier import Classifier
+from sentilab.model.language_model import LanguageModel
 from sentilab.model.linear import LinearClassifier
 from sentilab.runs.formats import check_version, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
 
 
@@ -29,17 +30,20 @@ class ModelSpec:
     labels: list[str]
     trained_on: str
     temperature: float = 1.0  # probabilities = softmax(logits / temperature)
+    task: str = "classification"
 
     def build(self) -> nn.Module:
         if self.config.kind == "nbsvm":
             return LinearClassifier(len(self.labels))
         encoder = self.encoder
+        if self.task != "classification":
+            return LanguageModel(self.config, encoder.vocab_size, encoder.max_length)
         return Classifier(self.config, encoder.vocab_size, encoder.max_length, len(self.labels))
 
     def describe(self) -> dict[str, Any]:
         return {
             "format_version": FORMAT_VERSION,
-            "task": "classification",
+            "task": self.task,
             "labels": self.labels,
             "trained_on": self.trained_on,
             "temperature": self.temperature,
@@ -59,6 +63,7 @@ class ModelSpec:
             stored["labels"],
             stored["trained_on"],
             stored["temperature"],
+            stored["task"],
         )
 
 

@@ -10,6 +10,7 @@ from sentilab.data.tokens import TokenRows
 
 ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
 MAX_EPOCHS, ENOUGH_UPDATES, MAX_EMBEDDING_LR = 3, 1200, 0.1
+MAX_LANGUAGE_EPOCHS = 12
 BUCKETS_PER_TOKEN = 16
 MAX_NGRAM_WIDTH = 8
 
@@ -30,6 +31,12 @@ def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> Tra
     if rate is not None:  # in a short run, embeddings need larger steps to get anywhere
         rate = max(rate, min(MAX_EMBEDDING_LR, rate * ENOUGH_UPDATES / (epochs * per_epoch)))
     return replace(config, epochs=epochs, embedding_lr=rate)
+
+
+def within_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
+    """Settle `epochs: null` for a language model, which may stop within its first pass."""
+    epochs = min(config.token_budget / costs(rows).sum(), MAX_LANGUAGE_EPOCHS)
+    return replace(config, epochs=config.epochs or float(epochs))
 
 
 def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sentilab import distributed
 from sentilab.errors import Interrupted
 
 
@@ -12,6 +13,9 @@ from sentilab.errors import Interrupted
 def _handling(action: Callable[[int], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield  # signals reach the main thread alone
+        return
+    if not distributed.is_leader():
+        yield  # the leader decides when to stop, and needs the others to finish its update
         return
     previous = {
         number: signal.signal(number, lambda received, _: action(received))

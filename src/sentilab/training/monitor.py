@@ -8,6 +8,7 @@ from pathlib import Path
 from torch import Tensor
 from tqdm import tqdm
 
+from sentilab import distributed
 from sentilab.data.batches import Batch, ShuffledBatches
 from sentilab.progress import progress_bar
 from sentilab.training.board import Board
@@ -19,7 +20,7 @@ QUIET_SECONDS = 60  # without a bar, a line at least this often
 class Monitor:
     def __init__(self, step: str, batches: ShuffledBatches, tensorboard: Path) -> None:
         self.step, self.batches, self.position = step, batches, batches.start
-        self.board = Board(tensorboard, resumed_at=batches.start)
+        self.board = Board(tensorboard, batches.start) if distributed.is_leader() else None
         self.bar = progress_bar(step, batches.total, "step", initial=batches.start, smoothing=0.02)
         self.started = self.last_line = time.monotonic()
         self.learning_rate = 0.0
@@ -30,14 +31,16 @@ class Monitor:
 
     def __exit__(self, *_: object) -> None:
         self.bar.close()
-        self.board.close()
+        if self.board:
+            self.board.close()
 
     def _start_interval(self) -> None:
         self.totals: Tensor | None = None
-        self.tokens, self.since = 0, time.monotonic()
+        self.texts, self.tokens, self.since = 0, 0, time.monotonic()
 
     def count(self, totals: Tensor, batch: Batch, learning_rate: float) -> None:
         self.totals = totals if self.totals is None else self.totals + totals
+        self.texts += len(batch.lengths)
         self.tokens += int(batch.lengths.sum())
         self.learning_rate, self.updated = learning_rate, time.monotonic()
         self.position += 1
@@ -45,24 +48,26 @@ class Monitor:
 
     def report(self) -> None:
         """Log the updates since the last report. This waits for the device."""
-        if self.totals is None:
+        if self.totals is None or not self.board:
             return
-        loss, hits, rows = self.totals.tolist()
+        loss, hits, weight = self.totals.tolist()
         seconds = max(self.updated - self.since, 1e-9)
         figures = {
-            "train_loss": loss / rows,
-            "train_accuracy": hits / rows,
+            "train_loss": loss / weight,
+            "train_accuracy": hits / weight,
             "train_learning_rate": self.learning_rate,
-            "throughput_texts_per_second": rows / seconds,
+            "throughput_texts_per_second": self.texts / seconds,
             "throughput_tokens_per_second": self.tokens / seconds,
         }
         self.board.add_all(figures, self.position)
-        self.bar.set_postfix_str(f"loss {loss / rows:.3f}", refresh=False)
+        self.bar.set_postfix_str(f"loss {loss / weight:.3f}", refresh=False)
         if self.bar.disable and time.monotonic() - self.last_line > QUIET_SECONDS:
-            self._line(f"step {self.position}/{self.batches.total}  loss {loss / rows:.4f}")
+            self._line(f"step {self.position}/{self.batches.total}  loss {loss / weight:.4f}")
         self._start_interval()
 
     def report_epoch(self, figures: dict[str, float]) -> None:
+        if not self.board:
+            return
         self.report()
         self.board.add_all({f"epoch_{name}": figures[name] for name in figures}, self.position)
         epoch, epochs = (

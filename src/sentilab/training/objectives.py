@@ -6,10 +6,13 @@ from typing import ClassVar, Protocol
 import torch
 from torch import Tensor, nn
 
+from sentilab import distributed
 from sentilab.config import TrainerConfig
 from sentilab.data.batches import Batch
 from sentilab.data.tokens import TextEncoder
 from sentilab.training.augment import add_snippets, mask_tokens
+from sentilab.training.data_parallel import own_rows
+from sentilab.training.language_objectives import TokenObjective
 
 SNIPPET_WEIGHT = 0.25  # a review's label fits its excerpts only loosely
 
@@ -20,7 +23,15 @@ class Objective(Protocol):
     def __call__(
         self, model: nn.Module, batch: Batch, device: torch.device
     ) -> tuple[Tensor, Tensor]:
-        """The mean loss and accuracy for a batch that is still on the host."""
+        """The mean loss and accuracy for a batch that is still on the host.
+
+        Among several processes, each returns its own rows' part of those means.
+        """
+
+
+def weight_of(batch: Batch, objective: Objective) -> int:
+    """How many things the objective's mean is over: tokens for a language model, else rows."""
+    return objective.count(batch) if isinstance(objective, TokenObjective) else len(batch.lengths)
 
 
 @dataclass
@@ -40,9 +51,12 @@ class Classification:
             batch = mask_tokens(batch, self.config.token_masking, self.encoder)
         if self.config.snippets:
             batch = add_snippets(batch, self.config.snippets, self.encoder)
+        batch, own = own_rows(batch), len(range(rows)[distributed.own_share()])  # then snippets
+        if len(batch.lengths) == 0:
+            return torch.zeros((), device=device), torch.zeros((), device=device)
         logits = model(batch.ids.to(device, non_blocking=True), batch.lengths).float()
         targets = batch.targets.to(device, non_blocking=True)
         losses = nn.functional.cross_entropy(logits, targets, self.class_weights, reduction="none")
-        loss = (losses[:rows].sum() + SNIPPET_WEIGHT * losses[rows:].sum()) / rows
+        loss = (losses[:own].sum() + SNIPPET_WEIGHT * losses[own:].sum()) / rows
         classes = targets if targets.ndim == 1 else targets.argmax(dim=1)
-        return loss, (logits.argmax(dim=1) == classes)[:rows].float().mean()
+        return loss, (logits.argmax(dim=1) == classes)[:own].float().sum() / rows

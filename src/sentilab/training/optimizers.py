@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from sentilab.config import TrainerConfig
+from sentilab.training.data_parallel import sum_gradients
 
 
 def schedule_factor(config: TrainerConfig, position: int, total: int) -> float:
@@ -51,11 +52,12 @@ class Optimizers:
 
     def __init__(self, model: nn.Module, config: TrainerConfig) -> None:
         self.model, self.config = model, config
-        tables = []
+        tables: list[torch.Tensor] = []
         for module in model.modules():
             if isinstance(module, nn.Embedding):
                 module.sparse = config.embedding_lr is not None
                 tables += [module.weight] if module.sparse else []
+        self.tables = tables
         self.dense = [p for p in model.parameters() if not any(p is table for table in tables)]
         groups = [
             {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": config.weight_decay},
@@ -67,6 +69,7 @@ class Optimizers:
             self.parts.append(RowAdagrad(tables, config.embedding_lr))
 
     def step(self, factor: float) -> None:
+        sum_gradients(self.dense, self.tables)
         if self.config.clip_norm is not None:
             nn.utils.clip_grad_norm_(self.dense, self.config.clip_norm)
         for part in self.parts:

@@ -36,27 +36,42 @@ class MaskedTokens:
     name: ClassVar[str] = "masked_tokens"
     encoder: TextEncoder
     appeal: Tensor  # [vocabulary]: how likely each token is to be hidden
+    share: float = MASKED_SHARE
+    most: int | None = MAX_CANDIDATES  # hidden tokens in a batch
 
     @classmethod
-    def for_text(cls, encoder: TextEncoder, rows: TokenRows) -> "MaskedTokens":
+    def for_text(
+        cls,
+        encoder: TextEncoder,
+        rows: TokenRows,
+        share: float = MASKED_SHARE,
+        most: int | None = MAX_CANDIDATES,
+    ) -> "MaskedTokens":
         """Rare tokens are hidden more often: guessing "the" teaches little."""
         counts = torch.from_numpy(np.bincount(np.concatenate(rows), minlength=encoder.vocab_size))
-        return cls(encoder, (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt())
+        appeal = (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt()
+        return cls(encoder, appeal, share, most)
 
-    def __call__(
-        self, model: nn.Module, batch: Batch, device: torch.device
-    ) -> tuple[Tensor, Tensor]:
+    def hidden_count(self, batch: Batch) -> int:
+        words = int(word_places(batch, self.encoder).sum())
+        count = max(1, min(round(self.share * words), self.most or words))
+        return count - count % 64 or count
+
+    def hide(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The masked ids [B, L], the hidden places [M, (text, position)], and their tokens [M]."""
         places = word_places(batch, self.encoder).nonzero()
         if len(places) == 0:  # texts without a single word: hide their markers
             places = torch.zeros(1, 2, dtype=torch.int64)
         tokens = batch.ids[places[:, 0], places[:, 1]]
-        count = max(1, min(round(MASKED_SHARE * len(places)), MAX_CANDIDATES))
-        chosen = torch.multinomial(self.appeal[tokens], count - count % 64 or count)
+        chosen = torch.multinomial(self.appeal[tokens], self.hidden_count(batch))
         hidden = places[chosen]
         ids = batch.ids.index_put((hidden[:, 0], hidden[:, 1]), torch.tensor(self.encoder.mask_id))
-        ids, hidden, answers = (
-            tensor.to(device, non_blocking=True) for tensor in (ids, hidden, tokens[chosen])
-        )
+        return ids, hidden, tokens[chosen]
+
+    def __call__(
+        self, model: nn.Module, batch: Batch, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        ids, hidden, answers = (part.to(device, non_blocking=True) for part in self.hide(batch))
         logits = model(ids, batch.lengths, hidden, answers).float()
         loss = nn.functional.cross_entropy(logits, torch.arange(len(answers), device=device))
         return loss, (answers[logits.max(dim=1).indices] == answers).float().mean()

@@ -16,7 +16,6 @@ from sentilab.training.budget import affordable_rows, costs
 from sentilab.training.linear_teacher import linear_classifier, prepare_linear_teacher
 from sentilab.training.objectives import Classification
 from sentilab.training.pretraining import MaskedTokenModel, MaskedTokens
-from sentilab.training.trainer import derive_seed
 from sentilab.training.warm_start import start_from_polarity, start_from_word_vectors
 from sentilab.training.workbench import Tensors, Workbench
 
@@ -32,8 +31,7 @@ def train_classifier(bench: Workbench) -> nn.Module:
         bench.history["linear"] = [{"train_loss": metrics.log_loss(fitted, bench.train.targets)}]
         return linear_classifier(teacher).to(bench.device)
 
-    torch.manual_seed(derive_seed(config.seed, "weights"))
-    model = cast(Classifier, bench.spec.build())
+    model = cast(Classifier, bench.new_model())
     embedding = model.encoder.embedding
     if steps.word_vectors:
         start_from_word_vectors(embedding, teacher["word_ids"], teacher["word_vectors"])

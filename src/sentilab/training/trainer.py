@@ -13,14 +13,15 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
+from sentilab import distributed
 from sentilab.config import TrainerConfig
 from sentilab.data.batches import Batch, ShuffledBatches
 from sentilab.devices import uses_bf16
-from sentilab.errors import UserError
+from sentilab.errors import LostProcess, UserError
 from sentilab.runs.checkpoints import Checkpoint
 from sentilab.training.interrupts import uninterrupted
 from sentilab.training.monitor import Monitor
-from sentilab.training.objectives import Objective
+from sentilab.training.objectives import Objective, weight_of
 from sentilab.training.optimizers import Optimizers, schedule_factor
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ class Progress:
     """What a checkpoint holds beside the weights and the optimiser."""
 
     position: int = 0  # updates made
-    totals: Tensor = field(default_factory=lambda: torch.zeros(3))  # this epoch: loss, hits, rows
+    totals: Tensor = field(default_factory=lambda: torch.zeros(3))  # an epoch's loss, hits, weight
     history: list[Figures] = field(default_factory=list)  # one entry an epoch
     best_epoch: int = 0
     best_weights: dict[str, Tensor] | None = None
@@ -72,7 +73,7 @@ class Trainer:
         with Monitor(self.checkpoint.step, self.batches, self.tensorboard) as self.monitor:
             try:
                 self._run(loader)
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, LostProcess):
                 self._save()
                 raise
         if self.progress.best_weights is not None:
@@ -99,16 +100,20 @@ class Trainer:
 
     def _update(self, batch: Batch, factor: float) -> Tensor:
         """One optimiser step. Nothing here reads a value back from the device."""
-        torch.manual_seed(derive_seed(self.seed, self.checkpoint.step, self.progress.position))
+        seed = derive_seed(self.seed, self.checkpoint.step, self.progress.position)
         if not self.model.training:
             self.model.train()
         totals = torch.zeros(3, device=self.device)
-        for part in batch.split(self.config.batch_size):  # several when accumulating
+        parts = list(batch.split(self.config.batch_size))  # several when accumulating
+        weights = [weight_of(part, self.objective) for part in parts]
+        for number, (part, weight) in enumerate(zip(parts, weights, strict=True)):
+            torch.manual_seed(seed + number)
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
                 loss, accuracy = self.objective(self.model, part, self.device)
-            rows = len(part.lengths)
-            (loss * (rows / len(batch.lengths))).backward()
-            totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * rows
+            if loss.requires_grad:  # a short batch may leave this process without a row
+                (loss * (weight / sum(weights))).backward()
+            totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * weight
+        distributed.summed(totals[:2])
         self.optimizers.step(factor)
         self.progress.totals += totals
         self.progress.position += 1
@@ -121,8 +126,8 @@ class Trainer:
         if not at_an_end or epoch == len(progress.history):
             return
         self._check_finite(progress.totals)
-        loss, hits, rows = progress.totals.tolist()
-        figures = {"train_loss": loss / rows, "train_accuracy": hits / rows}
+        loss, hits, weight = progress.totals.tolist()
+        figures = {"train_loss": loss / weight, "train_accuracy": hits / weight}
         figures |= self.evaluate(self.model)
         self._check_finite(torch.tensor(list(figures.values())))
         with uninterrupted():
@@ -135,13 +140,15 @@ class Trainer:
 
     def _note_best(self) -> None:
         progress = self.progress
-        if "val_accuracy" not in progress.history[-1]:
+        if "val_loss" not in progress.history[-1]:
             return
-        scores = [(epoch["val_accuracy"], -epoch["val_loss"]) for epoch in progress.history]
+        scores = [(e.get("val_accuracy", 0), -e["val_loss"]) for e in progress.history]
         progress.best_epoch = scores.index(max(scores)) + 1
         if self.config.keep == "best" and progress.best_epoch == len(scores):
-            weights = self.model.state_dict()
-            progress.best_weights = {name: weights[name].to("cpu", copy=True) for name in weights}
+            progress.best_weights = self._weights_on_host()
+
+    def _weights_on_host(self) -> dict[str, Tensor]:
+        return {name: part.to("cpu", copy=True) for name, part in self.model.state_dict().items()}
 
     def _out_of_patience(self) -> bool:
         patience, best = self.config.patience, self.progress.best_epoch
@@ -156,6 +163,8 @@ class Trainer:
             )
 
     def _save(self) -> None:
+        if not distributed.is_leader():
+            return
         with uninterrupted():
             self._check_finite(self.progress.totals, *self.model.parameters())
             self.checkpoint.save(
@@ -170,12 +179,14 @@ class Trainer:
 
     def _restore(self) -> None:
         self.progress = Progress()
-        if state := self.checkpoint.load():
+        if state := distributed.from_leader(self.checkpoint.load):
             self.model.load_state_dict(state["model"])
             self.optimizers.load_state_dict(state["optimizers"])
             self.progress = Progress(**state["progress"])
             step, position = self.checkpoint.step, self.progress.position
             log.info("Resuming %s at step %d of %d.", step, position, self.batches.total)
+        elif distributed.size() > 1:  # one seed may give other weights on another processor
+            self.model.load_state_dict(distributed.from_leader(self._weights_on_host))
         self.progress.totals = self.progress.totals.to(self.device)
         self.batches.start = self.progress.position
         self.saved_at = time.monotonic()

@@ -9,17 +9,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab import metrics
+from sentilab import distributed, metrics
 from sentilab.config import Config, TrainerConfig
-from sentilab.data.batches import Examples, training_loader
+from sentilab.data.batches import Examples, ShuffledBatches, training_loader
 from sentilab.data.tokens import TokenRows
-from sentilab.inference.scoring import compute_logits
 from sentilab.runs.checkpoints import Checkpoint, read_state, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.saved_model import ModelSpec
 from sentilab.training.budget import within_budget
+from sentilab.training.data_parallel import shared_logits
 from sentilab.training.objectives import Objective
-from sentilab.training.trainer import Figures, Trainer, derive_seed
+from sentilab.training.parent import Parent
+from sentilab.training.trainer import Evaluate, Figures, Trainer, derive_seed
 
 log = logging.getLogger(__name__)
 Tensors = dict[str, Tensor]
@@ -36,14 +37,25 @@ class Workbench:
     unlabeled: TokenRows
     displayed: Examples | None = None  # test rows, for a curve that decides nothing
     history: dict[str, list[Figures]] = field(default_factory=dict)
+    parent: Parent | None = None
 
     @property
     def class_weights(self) -> np.ndarray:
         sizes = np.bincount(self.train.targets)
         return sizes.mean() / sizes if self.config.trainer.class_weights else np.ones(len(sizes))
 
+    def new_model(self) -> nn.Module:
+        torch.manual_seed(derive_seed(self.config.seed, "weights"))
+        model = self.spec.build()
+        if self.parent and self.config.init_weights:
+            self.parent.hand_down(model, self.spec.labels)
+        return model
+
     def prepare(self, step: str, make: Callable[[], Tensors]) -> Tensors:
-        """A preparation step: made once, and read back ever after."""
+        """A preparation step: made once, by the leading process, and read back ever after."""
+        return distributed.from_leader(lambda: self._prepared(step, make))
+
+    def _prepared(self, step: str, make: Callable[[], Tensors]) -> Tensors:
         path = self.run.checkpoints / f"{step}.pt"
         if not path.exists():
             log.info("%s: preparing", step)
@@ -60,24 +72,27 @@ class Workbench:
         model: nn.Module,
         objective: Objective,
         examples: Examples,
-    ) -> None:
-        """A training step."""
+        evaluate: Evaluate = lambda model: {},
+    ) -> ShuffledBatches:
+        """A training step. A classifier is evaluated on the bench's own rows."""
         seed = self.config.seed
         rows = config.batch_size * config.accumulation
         classifying = objective.name == "classification"
         config = within_budget(config, examples.tokens, classifying)
-        loader = training_loader(examples, rows, config.epochs or 1, derive_seed(seed, step))
+        assert config.epochs is not None
+        loader = training_loader(examples, rows, config.epochs, derive_seed(seed, step))
         checkpoint = Checkpoint(self.run.checkpoints / f"{step}.pt", self.spec)
         curves = self.run.tensorboard if step == "train" else self.run.tensorboard / step
         trainer = Trainer(config, self.device, seed, checkpoint, curves)
-        evaluate = self.evaluate if classifying else lambda model: {}
+        evaluate = self.evaluate if classifying else evaluate
         self.history[step] = trainer.fit(model, objective, loader, evaluate)
+        return trainer.batches
 
     def evaluate(self, model: nn.Module) -> Figures:
         figures = {}
         for name, examples in (("val", self.val), ("test", self.displayed)):
             if examples:
-                probabilities = metrics.softmax(compute_logits(model, examples.tokens, name))
+                probabilities = metrics.softmax(shared_logits(model, examples.tokens, name))
                 figures[f"{name}_loss"] = metrics.log_loss(probabilities, examples.targets)
                 figures[f"{name}_accuracy"] = metrics.accuracy(probabilities, examples.targets)
         return figures

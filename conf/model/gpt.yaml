@@ -1,0 +1,11 @@
+# A decoder-only stack in GPT-2's shape, small enough for a laptop.
+causal: true
+d_model: 128
+num_heads: 4
+num_layers: 3
+positions: learned
+norm: pre
+ffn: gelu
+embedding_std: 0.02
+dropout: 0.0
+attention_dropout: 0.0

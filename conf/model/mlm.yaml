@@ -1,0 +1,10 @@
+d_model: 96
+num_heads: 3
+d_ff: 192
+positions: relative
+norm: pre
+ffn: gelu
+window: 64
+embedding_std: 0.05
+dropout: 0.0
+attention_dropout: 0.0

@@ -1,0 +1,18 @@
+# @package _global_
+# A causal language model: it guesses each next token. See docs/language-models.md.
+defaults:
+  - override /model: gpt
+  - override /trainer: gpt
+  - override /tokenizer: trained
+
+task: causal_lm
+
+data:
+  val_size: 0.1
+  unlabeled: true
+  max_length: 512
+  strip_breaks: true
+
+tokenizer:
+  byte_level: true
+  lowercase: false

@@ -1,0 +1,17 @@
+# @package _global_
+# A masked language model: it guesses hidden tokens. See docs/language-models.md.
+defaults:
+  - override /model: mlm
+  - override /trainer: mlm
+  - override /tokenizer: trained
+
+task: masked_lm
+
+data:
+  val_size: 0.1
+  unlabeled: true
+  max_length: 1024
+  strip_breaks: true
+
+tokenizer:
+  byte_level: true

@@ -1,0 +1,76 @@
+"""A user's text without labels, for a language model."""
+
+from collections.abc import Iterable
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from sentilab.config import DataConfig, FileOptions
+from sentilab.data.corpus import Corpus, Rows
+from sentilab.data.named_splits import could_be_hub_id, download_dataset, split_files
+from sentilab.data.records import Records, checked_text, read_file, text_files
+from sentilab.data.tables.formats import READERS, check_encoding
+from sentilab.data.tables.table import format_of, read_lines
+from sentilab.errors import UserError
+
+MAX_PARAGRAPH_LINES = 30  # on average; rarer blank lines are strays in a list of texts
+MAX_DOCUMENT_BYTES = 20_000  # in a folder, a larger file is a book rather than one text
+
+
+def load_plain_text(config: DataConfig) -> Corpus:
+    """A corpus with a single, nameless class."""
+    assert config.path is not None
+    check_encoding(config)
+    splits = _read_splits(config.path, config, config.subset)
+    train, test = splits["train"], splits.get("test") or splits.get("validation")
+    if config.test_path is not None:
+        given = _read_splits(config.test_path, config, None)
+        test = given.get("test") or given["train"]
+    name = Path(config.path).name if Path(config.path).exists() else config.path
+    corpus = Corpus(name, [""], _rows(train), _rows(test) if test else None)
+    corpus.notes = [f"{name} is read as text without labels.", *train.notes]
+    corpus.notes += test.notes if test else []
+    unused = (split for split, records in splits.items() if records not in (train, test))
+    corpus.notes += [f"The {split} split is not used." for split in unused]
+    return corpus
+
+
+def _rows(records: Records) -> Rows:
+    return Rows(records.texts, np.zeros(len(records.texts), dtype=np.int64))
+
+
+def _read_splits(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
+    path = Path(name)
+    if not path.exists() and could_be_hub_id(name):
+        path = download_dataset(name, subset)
+    files = split_files(path, subset) if path.is_dir() else {"train": [path]}
+    in_splits = bool(files.get("train"))
+    splits = {}
+    for split, members in (files if in_splits else {"train": text_files(path)}).items():
+        for file in members:
+            whole = not in_splits and file.stat().st_size <= MAX_DOCUMENT_BYTES
+            splits.setdefault(split, Records()).extend(_read(file, options, whole))
+    if "train" not in splits or not splits["train"].texts:
+        raise UserError(f"{name} holds no text.")
+    return splits
+
+
+def _read(path: Path, options: FileOptions, whole: bool) -> Records:
+    is_table = format_of(path) != "txt" and format_of(path) in (*READERS, "xls", "ods", "zip")
+    if is_table or options.text_column or options.separator or not path.is_file():
+        return read_file(path, options, labelled=False)
+    lines = [line.rstrip() for line in read_lines(path, options.encoding)]
+    if whole:
+        text = checked_text("\n".join(lines), str(path))
+        return Records([text]) if text else Records(notes=[f"{path.name}: Skipped, as empty."])
+    paragraphs = ["\n".join(block) for filled, block in groupby(lines, bool) if filled]
+    lines = list(filter(None, lines))
+    if len(paragraphs) > 1 and len(lines) <= MAX_PARAGRAPH_LINES * len(paragraphs):
+        return _prose(path, paragraphs, "paragraph")
+    return _prose(path, lines, "line")
+
+
+def _prose(path: Path, parts: Iterable[str], unit: str) -> Records:
+    texts = [checked_text(part, f"{path}: {unit} {n}") for n, part in enumerate(parts, 1)]
+    return Records(texts, notes=[f"{path.name}: Each of its {len(texts):,} {unit}s is a text."])

@@ -1,0 +1,86 @@
+"""The processes that train one model together. Alone, each function here does the obvious.
+
+Process 0 leads: it alone reads and writes the run folder.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from sentilab.errors import LostProcess
+
+T = TypeVar("T")
+
+
+def is_joined() -> bool:
+    return dist.is_available() and dist.is_initialized()
+
+
+def rank() -> int:
+    return dist.get_rank() if is_joined() else 0
+
+
+def size() -> int:
+    return dist.get_world_size() if is_joined() else 1
+
+
+def is_leader() -> bool:
+    return rank() == 0
+
+
+def own_share() -> slice:
+    """This process's part of a sequence. Each item falls to one process, and none is repeated."""
+    return slice(rank(), None, size())
+
+
+def own_randomness() -> None:
+    """Until this call, all processes draw the same numbers."""
+    if size() > 1:
+        torch.manual_seed(int(torch.randint(2**31, ())) + rank())
+
+
+@contextmanager
+def communicating() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # how every backend reports a closed connection or a timeout
+        raise LostProcess("Another training process has died or stopped answering.") from error
+
+
+def summed(tensor: Tensor) -> Tensor:
+    """Over all processes, in place."""
+    if size() > 1:
+        with communicating():
+            dist.all_reduce(tensor)
+    return tensor
+
+
+def from_leader(make: Callable[[], T]) -> T:
+    """Only the leader calls `make`, and everyone gets the result."""
+    box: list[Any] = [make() if is_leader() else None]
+    if size() > 1:
+        with communicating():
+            dist.broadcast_object_list(box)
+    return box[0]
+
+
+def from_everyone(value: T) -> list[T]:
+    values = [value] * size()
+    if size() > 1:
+        with communicating():
+            dist.all_gather_object(values, value)
+    return values
+
+
+def concatenated(rows: Tensor, counts: list[int]) -> Tensor:
+    """The rows of all processes, of which process i has counts[i]."""
+    padded = rows.new_zeros(max(counts), *rows.shape[1:])
+    padded[: len(rows)] = rows
+    parts = [torch.empty_like(padded) for _ in counts]
+    with communicating():
+        dist.all_gather(parts, padded)
+    return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])

@@ -1,0 +1,35 @@
+"""A model by any path that a user might name: a run, its model folder or a checkpoint."""
+
+from pathlib import Path
+
+from torch import nn
+
+from sentilab.errors import UserError
+from sentilab.runs.checkpoints import load_checkpoint_model
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.formats import require_task
+from sentilab.runs.saved_model import CONFIG, WEIGHTS, ModelSpec, load_model
+
+
+def load_for_task(path: Path, task: str) -> tuple[ModelSpec, nn.Module]:
+    spec, model = _load(path)
+    require_task(task, spec.task, path)
+    return spec, model
+
+
+def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
+    if not path.exists():
+        raise UserError(f"{path} does not exist. Name a run, its model folder or a checkpoint.")
+    if path.is_file():
+        return load_model(path.parent) if path.name == WEIGHTS else load_checkpoint_model(path)
+    if (path / CONFIG).exists() or (path / WEIGHTS).exists():
+        return load_model(path)
+    run = RunFolder(path)
+    if run.model.is_dir():
+        return load_model(run.model)
+    if run.result.exists():
+        raise UserError(
+            f"{run} has not finished. Name a file in its checkpoints/ folder, "
+            f"or go on with it: {run.resume_command}"
+        )
+    raise UserError(f"{path} holds no model. Name one run, its model folder or a checkpoint.")

@@ -1,0 +1,54 @@
+"""Sharing work between processes, so that several compute what one would.
+
+Every process draws the same batch and makes the same random changes to it. Each then computes its
+share of the rows' loss, and the shares' gradients add up to the batch's.
+
+DistributedDataParallel is not used: it merges sparse gradients by row, which changes RowAdagrad's
+steps, and it cannot send them between GPUs.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sentilab import distributed
+from sentilab.data.batches import Batch
+from sentilab.data.tokens import TokenRows
+from sentilab.inference.scoring import compute_logits
+
+
+def own_rows(batch: Batch) -> Batch:
+    """This process's share, which may be empty. Dropout from here on is its own too."""
+    distributed.own_randomness()
+    share = distributed.own_share()
+    return Batch(batch.ids[share], batch.lengths[share], batch.targets[share])
+
+
+def sum_gradients(dense: list[nn.Parameter], tables: list[Tensor]) -> None:
+    """`tables` have sparse gradients."""
+    if distributed.size() == 1:
+        return
+    own = [torch.zeros_like(p) if p.grad is None else p.grad for p in dense]
+    total = distributed.summed(torch.cat([gradient.flatten() for gradient in own]))
+    for parameter, gradient in zip(dense, total.split([p.numel() for p in dense]), strict=True):
+        parameter.grad = gradient.view_as(parameter)
+    for table in tables:
+        if table.grad is None:
+            rows, values = table.new_zeros(0, dtype=torch.int64), table.detach()[:0]
+        else:
+            rows, values = table.grad._indices()[0], table.grad._values()
+        counts = distributed.from_everyone(len(rows))
+        rows, values = (distributed.concatenated(part, counts) for part in (rows, values))
+        table.grad = torch.sparse_coo_tensor(rows[None], values, table.shape, check_invariants=False)
+
+
+def shared_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:
+    """As `compute_logits`. Each row is scored by one process, and all get every answer."""
+    own = rows[distributed.own_share()]
+    shown = description if distributed.is_leader() else None
+    parts = distributed.from_everyone(compute_logits(model, own, shown) if own else None)
+    assert parts[0] is not None
+    logits = np.empty((len(rows), parts[0].shape[1]), parts[0].dtype)
+    for rank, part in enumerate(parts[: len(rows)]):
+        logits[rank :: len(parts)] = part
+    return logits

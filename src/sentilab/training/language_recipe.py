@@ -1,0 +1,35 @@
+"""The one step from tokens to a trained language model."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+from sentilab.data.tokens import TokenRows
+from sentilab.training.budget import within_language_budget
+from sentilab.training.language_objectives import HiddenToken, NextToken, TokenObjective
+from sentilab.training.pretraining import MaskedTokens
+from sentilab.training.trainer import Figures
+from sentilab.training.workbench import Workbench
+
+
+@dataclass
+class TrainedLanguageModel:
+    model: nn.Module
+    objective: TokenObjective
+    seen: TokenRows  # the budget may end before the text does
+
+
+def train_language_model(bench: Workbench) -> TrainedLanguageModel:
+    rows, trainer = bench.train.tokens, bench.config.trainer
+    objective: TokenObjective = NextToken()
+    if bench.config.task == "masked_lm":
+        masking = MaskedTokens.for_text(bench.spec.encoder, rows, trainer.token_masking, None)
+        objective = HiddenToken(masking)
+
+    def evaluate(model: nn.Module) -> Figures:
+        return {"val_loss": objective.held_out_loss(model, bench.val.tokens)} if bench.val else {}
+
+    model = bench.new_model()
+    config = within_language_budget(trainer, rows)
+    batches = bench.fit("train", config, model, objective, bench.train, evaluate)
+    return TrainedLanguageModel(model, objective, [rows[index] for index in batches.rows_used()])
