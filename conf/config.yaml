@@ -9,6 +9,7 @@ defaults:
   - recipe: fast
   - experiment: null
   - sweep: null
+  - cluster: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 

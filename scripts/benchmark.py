@@ -1,4 +1,4 @@
-"""Accuracy, time and memory of the recipes and their peers: the first table of docs/benchmarks.md.
+"""Accuracy, time and memory of the recipes and their peers: the main tables of docs/benchmarks.md.
 
 pip install ".[bench]" && python scripts/benchmark.py [PLOT.png]
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import speed
 import torch
+from exported import print_exports
 from matplotlib.figure import Figure
 from measuring import RESULTS, Figures, duration, print_table, remembered, throughput, train
 
@@ -121,7 +122,8 @@ def main() -> None:
         if len(row.get("accuracies", [])) > 1:
             print(f"Seeds of {name}: {', '.join(f'{a:.2%}' for a in row['accuracies'])}.")
     print(f"Calibration error of `fast`: {rows['`fast`']['test_calibration_error']:.4f}.")
-    print(f"With an empty token cache, `fast` takes {duration(cold)}.")
+    print(f"With an empty token cache, `fast` takes {duration(cold)}.\n")
+    print_exports([RESULTS / name for name in ("sampled", "fast-0", "best-0")])
     plot(rows, Path(sys.argv[1]) if sys.argv[1:] else RESULTS / "accuracy-time.png")
 
 

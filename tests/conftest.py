@@ -9,13 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from support import TINY, Outcome
+from support import TINY, TINY_LM, Outcome
 
 from sentilab.cli import main, predict, train
 from sentilab.data import splits
 from sentilab.data.demo import load_demo
 
-REAL_IMDB = os.environ.pop("IMDB_PATH", None)
+# Hidden from the commands under test, under a name that pytest's own workers inherit.
+REAL_IMDB = os.environ.setdefault("SENTILAB_REAL_IMDB", os.environ.pop("IMDB_PATH", ""))
 COMMANDS = {"train": train.main, "predict": predict.main, "sentilab": main.main}
 
 
@@ -55,6 +56,20 @@ def demo_run(tmp_path_factory, private_cache):
 def tiny_run(tmp_path_factory, private_cache):
     run = tmp_path_factory.mktemp("tiny") / "run"
     assert train.main([*TINY, f"hydra.run.dir={run}"]) == 0
+    return run
+
+
+@pytest.fixture(scope="session")
+def gpt_run(tmp_path_factory, private_cache):
+    run = tmp_path_factory.mktemp("gpt") / "run"
+    assert train.main([*TINY_LM, "recipe=gpt", f"hydra.run.dir={run}"]) == 0
+    return run
+
+
+@pytest.fixture(scope="session")
+def mlm_run(tmp_path_factory, private_cache):
+    run = tmp_path_factory.mktemp("mlm") / "run"
+    assert train.main([*TINY_LM, "recipe=mlm", f"hydra.run.dir={run}"]) == 0
     return run
 
 

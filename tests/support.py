@@ -1,8 +1,10 @@
 """Helpers that several test modules share."""
 
 import json
+import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +22,7 @@ TINY = [
     "trainer.device=cpu",
     "trainer.threads=1",
 ]
+TINY_LM = [*TINY, "model.num_layers=2", "data.max_length=24", "tokenizer.vocab_size=400"]
 
 
 @dataclass
@@ -58,6 +61,35 @@ def result_of(run):
     return json.loads((Path(run) / "result.json").read_text(encoding="utf-8"))
 
 
+def weights_of(run):
+    return safetensors.torch.load_file(Path(run, "model/model.safetensors"))
+
+
+def interrupt_once(monkeypatch, owner, method, call):
+    original, calls = getattr(owner, method), iter(range(1, 10**9))
+
+    def interrupting(*arguments):
+        if next(calls) == call:
+            signal.raise_signal(signal.SIGINT)
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, method, interrupting)
+
+
+def wait_for(condition, process):
+    """The first true value of `condition`, as long as the process lives."""
+    while not (value := condition()):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+    return value
+
+
+def position(run):
+    """How many updates the run's checkpoint holds."""
+    path = Path(run, "checkpoints/train.pt")
+    return torch.load(path, weights_only=True)["progress"]["position"] if path.exists() else 0
+
+
 def same_weights(one, other):
-    a, b = (safetensors.torch.load_file(Path(r, "model/model.safetensors")) for r in (one, other))
+    a, b = weights_of(one), weights_of(other)
     return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)

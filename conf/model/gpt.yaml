@@ -6,6 +6,6 @@ num_layers: 3
 positions: learned
 norm: pre
 ffn: gelu
-embedding_std: 0.02
+embedding_std: 0.08
 dropout: 0.0
 attention_dropout: 0.0

@@ -5,3 +5,4 @@ defaults:
 d_model: 1024
 num_heads: 16
 num_layers: 24
+embedding_std: 0.02

@@ -5,3 +5,4 @@ defaults:
 d_model: 768
 num_heads: 12
 num_layers: 12
+embedding_std: 0.02

@@ -5,6 +5,6 @@ positions: relative
 norm: pre
 ffn: gelu
 window: 64
-embedding_std: 0.05
+embedding_std: 0.1
 dropout: 0.0
 attention_dropout: 0.0

@@ -1,11 +1,11 @@
 epochs: null
-token_budget: 10_000_000
+token_budget: 9_000_000
 batch_size: 8
 optimizer: adamw
-lr: 3e-3
+lr: 4e-3
 weight_decay: 0.1
 schedule: linear
-warmup: 0.03
+warmup: 0.06
 clip_norm: 1.0
 keep: best
 precision: native

@@ -1,6 +1,6 @@
 defaults:
   - gpt
 
-token_budget: 42_000_000
+token_budget: 40_000_000
 batch_size: 16
-token_masking: 0.2
+token_masking: 0.3

@@ -1,17 +1,19 @@
 """Text classification with a Transformer written from scratch."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from sentilab.config import Sampling
+    from sentilab.inference.generate import TextGenerator
     from sentilab.inference.predictor import Prediction, Predictor
 
-__all__ = ["Prediction", "Predictor"]
+__all__ = ["Prediction", "Predictor", "Sampling", "TextGenerator"]
+_HOMES = {"Sampling": "config", "TextGenerator": "inference.generate"}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that --help and refusals do not wait for torch.
     if name in __all__:
-        from sentilab.inference import predictor
-
-        return getattr(predictor, name)
+        return getattr(import_module(f"sentilab.{_HOMES.get(name, 'inference.predictor')}"), name)
     raise AttributeError(f"module 'sentilab' has no attribute {name!r}")

@@ -163,6 +163,22 @@ class Config:
     init_weights: bool = True  # its weights too; false shows what they are worth
 
 
+@dataclass(frozen=True)
+class Sampling:
+    """How `sentilab generate` chooses tokens."""
+
+    max_tokens: int = 100
+    temperature: float = 0.8  # 0 always takes the likeliest token
+    top_k: int = 40  # 0 allows every token
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        limits = {"max_tokens": 100_000, "temperature": 1000, "top_k": 2**31, "seed": 2**32 - 1}
+        for name, most in limits.items():
+            if not 0 <= getattr(self, name) <= most:
+                raise UserError(f"{name.replace('_', '-')} must be from 0 to {most:,}.")
+
+
 def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
     """Rebuild nested dataclasses. A key that `values` lacks keeps its default."""
     types = {item.name: item.type for item in fields(schema)}  # type: ignore[arg-type]

@@ -55,7 +55,9 @@ def check_parallel(config: Config, here: bool = True) -> None:
             "in one process. Pretrain with recipe=mlm, or set steps.pretrain.token_budget=0."
         )
     if trainer.batch_size < count:
-        raise UserError(f"trainer.batch_size={trainer.batch_size} is too small for {count} to share.")
+        raise UserError(
+            f"trainer.batch_size={trainer.batch_size} is too small for {count} to share."
+        )
     if not here:
         return
     device = choose_device(trainer.device).type
@@ -110,7 +112,9 @@ def next_job() -> Job | None:
 def _local_workers(size: int) -> Iterator[None]:
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         meeting = Path(folder)
-        workers = {rank: stack.enter_context(_worker(rank, size, meeting)) for rank in range(1, size)}
+        workers = {
+            rank: stack.enter_context(_worker(rank, size, meeting)) for rank in range(1, size)
+        }
         try:
             # Joining would wait for a worker that died at its start.
             while not all((meeting / f"{rank}.ready").exists() for rank in workers):
@@ -119,7 +123,6 @@ def _local_workers(size: int) -> Iterator[None]:
                 time.sleep(0.05)
             with joined(0, size, meeting):
                 yield
-                next_job()
         except LostProcess as error:
             causes = (_last_words(rank, workers[rank], meeting) for rank in workers)
             raise LostProcess(" ".join([str(error), *filter(None, causes)])) from error

@@ -26,7 +26,9 @@ def test_experiments_and_recipes_set_different_keys():
     experiment, recipe = keys_set_by("experiment"), keys_set_by("recipe")
     assert "data.train_size" in experiment
     assert "data.val_size" in recipe
-    assert not experiment & recipe
+    assert experiment & recipe == {"override /tokenizer"}  # always to the same: `trained`
+    for chosen in ("experiment=demo", "recipe=gpt", "recipe=mlm"):
+        assert config_for(chosen).tokenizer.name == "trained"
     assert not any(key.startswith("model.") for key in recipe)
 
 
@@ -36,6 +38,7 @@ def test_default_recipes_and_what_the_user_types_wins():
     assert config_for("experiment=demo").model == config_for().model
     assert config_for("recipe=fast", "model=reference").model.d_model == 128
     assert config_for("experiment=demo", "tokenizer=bert").tokenizer == config_for().tokenizer
+    assert config_for("recipe=gpt", "tokenizer=bert").tokenizer.name == config_for().tokenizer.name
     assert config_for("experiment=full", "model.d_model=32").model.ffn_width == 128
 
 
@@ -51,6 +54,9 @@ def test_every_experiment_runs_with_every_recipe(cli, small_imdb, monkeypatch, e
     result = result_of("run")
     assert result["n_train"] + result["n_val"] == 40
     assert result["n_unlabeled"] == (
-        80 if recipe in ("fast", "best") and experiment != "demo" else 0
+        80 if recipe in ("fast", "best", "mlm", "gpt") and experiment != "demo" else 0
     )
-    assert cli("predict", "--checkpoint", "run", "--json", "great").json_lines()[0]["label"]
+    if recipe in ("mlm", "gpt"):
+        assert result["test_loss"] > 0
+    else:
+        assert cli("predict", "--checkpoint", "run", "--json", "great").json_lines()[0]["label"]

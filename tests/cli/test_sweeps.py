@@ -94,3 +94,18 @@ def test_a_preset_needs_no_flag_and_yields_to_the_command_line(cli):
     cli("train", "sweep=data_scale", "experiment=demo", *axes, "hydra.sweep.dir=sweep").ok()
     results = [result_of(run.parent) for run in sorted(Path("sweep").glob("*/result.json"))]
     assert [(r["n_train"] + r["n_val"], r["config"]["seed"]) for r in results] == [(50, 3), (60, 3)]
+
+
+def test_a_users_own_config_can_ask_for_a_sweep(cli):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/twice.yaml").write_text(
+        "# @package _global_\ndefaults: [demo]\n"
+        "hydra: {mode: MULTIRUN, sweeper: {params: {seed: '1,2'}}}"
+    )
+    own = "--config-dir=mine", "experiment=twice", "recipe=nbsvm", "hydra.sweep.dir=sweep"
+    cli("train", *own, *TINY[1:]).ok()
+    assert [result_of(f"sweep/{job}")["config"]["seed"] for job in (0, 1)] == [1, 2]
+
+
+def test_the_config_of_a_sweep_is_that_of_its_first_job(cli):
+    assert "seed: 5\n" in cli("train", "sweep=learning_rate", "seed=5,6", "--cfg", "job").ok().out

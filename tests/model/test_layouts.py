@@ -28,6 +28,7 @@ def random_case(seed, **fixed):
         pooling=rng.choice(["mean", "attention"]),
         scale_embeddings=rng.random() < 0.3,
         ngram_buckets=rng.choice([0, 97]),
+        causal=seed % 5 > 2,
         dropout=0,
         attention_dropout=0,
     )

@@ -4,12 +4,11 @@ import shlex
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 import torch
-from support import TINY, command_line, result_of, same_weights
+from support import TINY, command_line, interrupt_once, position, result_of, same_weights, wait_for
 
 from sentilab.runs.folder import RunFolder
 from sentilab.training.trainer import Trainer
@@ -18,10 +17,6 @@ from sentilab.training.workbench import Workbench
 # Dropout, accumulation and a schedule, and long enough to be caught in the middle.
 LONG = [*TINY, "model.dropout=0.1", "model.attention_dropout=0.1", "trainer.epochs=3"]
 LONG += ["data.train_size=400", "trainer.batch_size=4", "trainer.accumulation=2"]
-
-
-def position(run):
-    return torch.load(Path(run, "checkpoints/train.pt"), weights_only=True)["progress"]["position"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
@@ -33,12 +28,7 @@ def test_every_kind_of_stop_resumes_to_the_same_bits(cli):
         process = subprocess.Popen(
             command_line("train", *arguments), stderr=subprocess.PIPE, text=True
         )
-        while (
-            not Path("broken run/checkpoints/train.pt").exists()
-            or position("broken run") <= reached
-        ):
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.01)
+        wait_for(lambda: position("broken run") > reached, process)  # noqa: B023
         process.send_signal(stop)
         notices = process.communicate()[1]
         reached = position("broken run")
@@ -52,17 +42,6 @@ def test_every_kind_of_stop_resumes_to_the_same_bits(cli):
     cli("train", *arguments).ok()
     assert same_weights("unbroken", "broken run")
     assert result_of("unbroken")["history"] == result_of("broken run")["history"]
-
-
-def interrupt_once(monkeypatch, owner, method, call):
-    original, calls = getattr(owner, method), iter(range(1, 10**9))
-
-    def interrupting(*arguments):
-        if next(calls) == call:
-            signal.raise_signal(signal.SIGINT)
-        return original(*arguments)
-
-    monkeypatch.setattr(owner, method, interrupting)
 
 
 def test_the_best_recipe_resumes_from_within_each_of_its_steps(cli, small_imdb, monkeypatch):

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
-import safetensors.torch
 import torch
-from support import TINY, result_of, same_weights
+from support import TINY, result_of, same_weights, weights_of
 
 from sentilab.config import Config, TokenizerConfig, TrainerConfig
 from sentilab.data.batches import Batch, ShuffledBatches, pad
@@ -15,17 +14,13 @@ from sentilab.training.workbench import Workbench
 PLAIN = [*TINY, "recipe=reference", "model.dropout=0", "model.attention_dropout=0"]
 
 
-def weights(run):
-    return safetensors.torch.load_file(f"{run}/model/model.safetensors")
-
-
 def test_accumulation_equals_a_larger_batch(cli):
     cli("train", *PLAIN, "trainer.batch_size=48", "hydra.run.dir=whole").ok()
     cli(
         "train", *PLAIN, "trainer.batch_size=12", "trainer.accumulation=4", "hydra.run.dir=parts"
     ).ok()
     torch.testing.assert_close(
-        weights("whole")["head.weight"], weights("parts")["head.weight"], atol=1e-6, rtol=0
+        weights_of("whole")["head.weight"], weights_of("parts")["head.weight"], atol=1e-6, rtol=0
     )
 
 

@@ -15,6 +15,9 @@ NO_VALIDATION = (
     "Not ranked: some runs have no validation rows, and test rows must not pick a winner. "
     "Add data.val_size=0.1 to get some."
 )
+OTHER_YARDSTICKS = (
+    "These runs differ in their task, vocabulary or masking, so their figures cannot be ranked."
+)
 
 
 @dataclass
@@ -31,6 +34,9 @@ class Spread:
     def __str__(self) -> str:
         return f"{self.mean:.2%}" + ("" if self.sd is None else f" ± {100 * self.sd:.2f}")
 
+    def as_loss(self) -> str:
+        return f"loss {self.mean:.3f}" + ("" if self.sd is None else f" ± {self.sd:.3f}")
+
 
 @dataclass
 class Group:
@@ -46,6 +52,14 @@ class Group:
     n_train: int
     n_val: int
     n_unlabeled: int
+    val_loss: Spread | None = None  # of language models, in place of accuracy
+    test_loss: Spread | None = None
+
+    def shortfall(self) -> float | None:
+        """On validation rows. Less is better."""
+        if self.val_accuracy:
+            return 1 - self.val_accuracy.mean
+        return self.val_loss.mean if self.val_loss else None
 
 
 @dataclass
@@ -74,7 +88,7 @@ class PairedTest:
 @dataclass
 class Comparison:
     groups: list[Group]
-    ranked: bool  # by validation accuracy, the best first
+    ranked: bool  # on validation rows, the best first
     warnings: list[str]
     paired_test: PairedTest | None
 
@@ -87,8 +101,8 @@ class Comparison:
                 [
                     *("null" if value is None else str(value) for value in group.settings.values()),
                     str(len(group.seeds)),
-                    str(group.val_accuracy or "none"),
-                    str(group.test_accuracy),
+                    _cell(group.val_accuracy, group.val_loss),
+                    _cell(group.test_accuracy, group.test_loss),
                     f"{group.seconds:,.0f}",
                     f"{group.parameters:,}",
                     f"{group.n_train:,} + {group.n_val:,}",
@@ -100,6 +114,22 @@ class Comparison:
         return (
             [[rank, *row] for rank, row in zip(ranks, rows, strict=True)] if self.ranked else rows
         )
+
+
+def _cell(accuracy: Spread | None, loss: Spread | None) -> str:
+    return loss.as_loss() if loss else str(accuracy or "none")
+
+
+def _yardstick(result: Result) -> object:
+    """Runs with the same one have figures on the same scale."""
+    config = result.config
+    if result.task == "classification":
+        return result.task
+    # A trained vocabulary follows from the training text.
+    texts = [
+        result.fingerprints[s] for s in ("train", "unlabeled") if config.tokenizer.name == "trained"
+    ]
+    return repr([result.task, config.tokenizer, texts, config.trainer.token_masking])
 
 
 def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:
@@ -116,15 +146,19 @@ def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:
 
     warnings = []
     if differ("test"):
-        warnings.append("These runs have different test rows, so compare their accuracy with care.")
-    ranked = rank and all(group.val_accuracy for group in groups)
-    if ranked:
-        groups.sort(key=lambda group: -group.val_accuracy.mean if group.val_accuracy else 0)
+        warnings.append("These runs have different test rows, so compare their results with care.")
+    alike = len(set(map(_yardstick, results.values()))) == 1
+    ranked = rank and alike and all(group.shortfall() is not None for group in groups)
+    if not alike:
+        warnings.append(OTHER_YARDSTICKS)
+    elif ranked:
+        groups.sort(key=lambda group: group.shortfall() or 0)
         if differ("val"):
             warnings.append("These runs have different validation rows, so the ranks are rough.")
     elif rank:
         warnings.append(NO_VALIDATION)
-    paired = paired_test(*runs) if len(runs) == 2 and not differ("test") else None
+    classifiers = all(result.task == "classification" for result in results.values())
+    paired = paired_test(*runs) if classifiers and len(runs) == 2 and not differ("test") else None
     return Comparison(groups, ranked, warnings, paired)
 
 
@@ -160,6 +194,8 @@ def _group(runs: list[RunFolder], results: list[Result], shown: list[str]) -> Gr
         n_train=first.n_train,
         n_val=first.n_val,
         n_unlabeled=first.n_unlabeled,
+        val_loss=Spread.of([result.val_loss for result in results]),
+        test_loss=Spread.of([result.test_loss for result in results]),
     )
 
 

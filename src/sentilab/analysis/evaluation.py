@@ -20,6 +20,7 @@ from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.formats import require_task
 from sentilab.runs.predictions import StoredPredictions
 
 log = logging.getLogger(__name__)
@@ -73,6 +74,7 @@ class Scored:
 def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
     """From the run's stored predictions. Only the texts need its data."""
     result = run.read_finished()
+    require_task("classification", result.task, run.path)
     stored = StoredPredictions.read(run.predictions)
     texts = []
     if with_texts:
@@ -80,7 +82,7 @@ def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
         if splits.fingerprints()["test"] != result.fingerprints["test"]:
             raise UserError(f"The data of {run} has changed since it was trained.")
         texts = splits.test.texts
-    places = [f"test row {number}" for number in range(1, len(texts) + 1)]
+    places = _test_places(texts)
     labels = result.labels + result.unseen_labels
     probabilities = stored.probabilities.astype(np.float64)
     return Scored(f"{result.data}, test rows", labels, probabilities, stored.targets, texts, places)
@@ -117,5 +119,9 @@ def _read(data: str, options: FileOptions) -> Records:
         return read_test_records(data, options)
     corpus = imdb.load_imdb(None if data == imdb.REPO else Path(data), with_unlabeled=False)
     assert corpus.test is not None
-    places = [f"test row {number}" for number in range(1, len(corpus.test) + 1)]
+    places = _test_places(corpus.test.texts)
     return Records(corpus.test.texts, [corpus.labels[t] for t in corpus.test.targets], places)
+
+
+def _test_places(texts: list[str]) -> list[str]:
+    return [f"test row {number}" for number in range(1, len(texts) + 1)]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sentilab.config import Config
-from sentilab.data.sources import load_corpus
-from sentilab.data.splits import make_splits
+from sentilab.data.sources import load_corpus, load_text_corpus
+from sentilab.data.splits import make_splits, make_text_splits
 from sentilab.data.token_cache import cached_tokens
 from sentilab.data.vocabulary import build_encoder, unknown_share, warn_if_unknown
 
@@ -31,8 +31,9 @@ class Inspection:
 
 
 def inspect_data(config: Config) -> Inspection:
-    corpus = load_corpus(config.data)
-    splits = make_splits(corpus, config.data)
+    classifying = config.task == "classification"
+    corpus = (load_corpus if classifying else load_text_corpus)(config.data)
+    splits = (make_splits if classifying else make_text_splits)(corpus, config.data)
     texts, targets = corpus.train.texts, corpus.train.targets.tolist()
     encoder = build_encoder(config, splits.train.texts + splits.unlabeled)
     warn_if_unknown(encoder, texts)
@@ -43,7 +44,7 @@ def inspect_data(config: Config) -> Inspection:
         data=corpus.name,
         notes=splits.notes,
         rows=len(texts),
-        classes={corpus.labels[target]: n for target, n in sorted(Counter(targets).items())},
+        classes={corpus.labels[t]: n for t, n in sorted(Counter(targets).items()) if classifying},
         n_train=len(splits.train),
         n_val=len(splits.val),
         n_test=len(splits.test),
@@ -52,6 +53,6 @@ def inspect_data(config: Config) -> Inspection:
         conflicts=sum(count > 1 for count in labels_by_text.values()),
         tokens={name: int(np.percentile(lengths, q)) for name, q in quantiles.items()},
         max_length=encoder.max_length,
-        truncated_share=float((lengths > encoder.max_length).mean()),
+        truncated_share=float((lengths > encoder.max_length).mean()) if classifying else 0.0,
         unknown_share=unknown_share(encoder, texts),
     )

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from sentilab import metrics
+from sentilab.text import printable
 
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
@@ -44,7 +45,7 @@ def _embedded(axes: Any) -> str:
 
 
 def _short(label: object) -> str:
-    text = "".join(c if c.isprintable() else " " for c in str(label))
+    text = printable(str(label), len(str(label)))
     return text if len(text) <= 18 else f"…{text[-17:]}"
 
 
@@ -85,8 +86,10 @@ def reliability(bins: list[tuple[float, float, int]]) -> str:
     return _embedded(axes)
 
 
-def by_category(title: str, names: Sequence[object], lines: dict[str, list[Point]]) -> str:
-    axes = _axes(xlabel=title, ylabel="Accuracy")
+def by_category(
+    title: str, names: Sequence[object], lines: dict[str, list[Point]], measure: str = "accuracy"
+) -> str:
+    axes = _axes(xlabel=title, ylabel=measure.capitalize())
     for index, (name, points) in enumerate(lines.items()):
         places = np.arange(len(names)) + 0.08 * (index - (len(lines) - 1) / 2)
         _error_bars(axes, places.tolist(), points, label=name)
@@ -102,7 +105,8 @@ def _error_bars(axes: Any, places: list[float], points: list[Point], label: str)
     values, low, high = np.array(points).T
     reach = np.array([values - low, high - values]).clip(min=0)
     axes.errorbar(places, values, reach, fmt="o-", ms=4, capsize=3, label=label)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+    if axes.get_ylabel() == "Accuracy":
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
 def attention(weights: np.ndarray, tokens: list[str], title: str) -> str:

@@ -15,18 +15,19 @@ from sentilab.analysis import plots
 from sentilab.analysis.comparison import Spread, compare, differing_settings, settings_of
 from sentilab.analysis.evaluation import Scored, score_own_test
 from sentilab.analysis.probing import probe
-from sentilab.config import flatten
+from sentilab.config import Sampling, flatten
 from sentilab.data import imdb
 from sentilab.errors import UserError
 from sentilab.inference.attention_maps import attention_maps
 from sentilab.inference.explain import explain, shaded
+from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
 from sentilab.model.classifier import Classifier
 from sentilab.runs.folder import RunFolder, finished_runs
 from sentilab.runs.result import Result
 
 log = logging.getLogger(__name__)
-MISTAKES, LENGTH_GROUPS, CURVE_POINTS = 6, 6, 60
+MISTAKES, LENGTH_GROUPS, CURVE_POINTS, SAMPLES = 6, 6, 60, 3
 MAP_TOKENS, MAP_HEADS = 24, 16
 SHOWN_CHARACTERS = 20_000
 TEMPLATES = jinja2.Environment(
@@ -41,9 +42,26 @@ TEMPLATES.filters |= {"percent": "{:.1%}".format, "count": "{:,}".format}
 
 def render_report(path: Path, sentence: str | None = None) -> str:
     with plots.styled():
-        if RunFolder(path).result.exists():
-            return TEMPLATES.get_template("run.html").render(_run_page(RunFolder(path), sentence))
-        return TEMPLATES.get_template("sweep.html").render(_sweep_page(path))
+        run = RunFolder(path)
+        if not run.result.exists():
+            return TEMPLATES.get_template("sweep.html").render(_sweep_page(path))
+        if run.read_finished().task == "classification":
+            return TEMPLATES.get_template("run.html").render(_run_page(run, sentence))
+        return TEMPLATES.get_template("language.html").render(_language_page(run, sentence))
+
+
+def _language_page(run: RunFolder, prompt: str | None) -> dict[str, Any]:
+    result, samples = run.read_finished(), []
+    if result.task == "causal_lm":
+        writer = TextGenerator.load(run.path)
+        samples = [writer.generate(prompt or "", Sampling(seed=seed)) for seed in range(SAMPLES)]
+    return {
+        "name": run.path.resolve().name,
+        "result": result,
+        "curves": _learning_curves(run, result),
+        "samples": samples,
+        "settings": flatten(result.config),
+    }
 
 
 def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
@@ -139,25 +157,28 @@ def _sweep_page(path: Path) -> dict[str, Any]:
     runs = finished_runs([path])
     results = [run.read_result() for run in runs]
     swept = differing_settings(results) or ["seed"]
+    tasks = {result.task for result in results}
+    measure = "accuracy" if tasks == {"classification"} else "loss"
     return {
         "name": path.resolve().name,
         "results": results,
         "data": sorted({result.data for result in results}),
         "comparison": compare(runs, rank=True),
-        "effects": {key: _effect(key, results) for key in swept},
+        "measure": measure,
+        "effects": {key: _effect(key, results, measure) for key in swept if len(tasks) == 1},
     }
 
 
-def _effect(key: str, results: list[Result]) -> str:
+def _effect(key: str, results: list[Result], measure: str) -> str:
     by_value = defaultdict(list)
     for result in results:
         by_value[(settings_of(result) | {"seed": result.config.seed})[key]].append(result)
     numeric = all(isinstance(value, int | float) for value in by_value)
     values = sorted(by_value) if numeric else list(by_value)
     lines = {}
-    for name, field in (("validation", "val_accuracy"), ("test", "test_accuracy")):
+    for name, field in (("validation", f"val_{measure}"), ("test", f"test_{measure}")):
         spreads = [Spread.of([getattr(r, field) for r in by_value[value]]) for value in values]
         if all(spreads):
             known = filter(None, spreads)
             lines[name] = [(s.mean, s.mean - (s.sd or 0), s.mean + (s.sd or 0)) for s in known]
-    return plots.by_category(key, values, lines)
+    return plots.by_category(key, values, lines, measure)

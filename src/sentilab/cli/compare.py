@@ -4,15 +4,14 @@ import argparse
 import csv
 import json
 import logging
-import re
 import sys
 from dataclasses import asdict
 
 from sentilab.analysis.comparison import Comparison, compare
-from sentilab.cli.console import printable
 from sentilab.cli.file_flags import user_path
 from sentilab.cli.tables import aligned
 from sentilab.runs.folder import RunFolder, finished_runs
+from sentilab.text import escaped
 
 log = logging.getLogger(__name__)
 HELP = "show how runs differ, and whether the difference is real"
@@ -22,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", metavar="RUN_OR_SWEEP", type=user_path, nargs="+")
     parser.add_argument("--format", choices=["table", "markdown", "csv", "json"], default="table")
     parser.add_argument("--json", action="store_const", const="json", dest="format")
-    parser.add_argument("--rank", action="store_true", help="sort by validation accuracy")
+    parser.add_argument("--rank", action="store_true", help="sort by the validation result")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -47,10 +46,6 @@ def leaderboard(runs: list[RunFolder]) -> str:
     return "\n".join([aligned(comparison.table()), *comparison.warnings])
 
 
-def escaped(text: str) -> str:
-    return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))
-
-
 def as_markdown(rows: list[list[str]]) -> str:
     header, *body = ([escaped(cell) for cell in row] for row in rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
@@ -64,7 +59,7 @@ def write_csv(comparison: Comparison) -> None:
     records = []
     for group in comparison.groups:
         figures = asdict(group)
-        for name in ("val_accuracy", "test_accuracy"):
+        for name in ("val_accuracy", "test_accuracy", "val_loss", "test_loss"):
             spread = figures.pop(name) or {}
             figures |= {name: spread.get("mean"), f"{name}_sd": spread.get("sd")}
         records.append(figures.pop("settings") | figures)

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 
 from sentilab.errors import NeedsSetting, UserError
+from sentilab.text import printable as printable
 
 log = logging.getLogger("sentilab")
 
@@ -33,12 +34,6 @@ def set_up_console() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-
-
-def printable(text: str, limit: int = 200) -> str:
-    """A user's text on one line, without the escape codes that a terminal would obey."""
-    shown = "".join(c if c.isprintable() else " " for c in text[:limit])
-    return shown if len(text) <= limit else shown[:-3] + "..."
 
 
 def describe(error: Exception, flags: bool = False) -> str:

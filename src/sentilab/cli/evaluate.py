@@ -7,7 +7,7 @@ from typing import Any
 
 from sentilab.cli.file_flags import add_file_flags, file_options, user_path
 from sentilab.cli.tables import aligned
-from sentilab.config import DataConfig
+from sentilab.config import DEVICES, DataConfig
 from sentilab.runs.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--map", metavar="THEIRS=OURS", action="append", default=[], help="rename a label of DATA"
     )
-    parser.add_argument("--device", default="cpu", choices=["auto", "cpu", "cuda", "mps"])
+    parser.add_argument("--device", default="cpu", choices=DEVICES)
     add_file_flags(parser)
 
 

@@ -44,6 +44,6 @@ def run(args: argparse.Namespace) -> None:
     parts = [
         "\n".join(found.notes),
         aligned(facts),
-        aligned([["Class", "Rows", "Share"], *classes]),
+        aligned([["Class", "Rows", "Share"], *classes]) if classes else "",
     ]
     print("\n\n".join(filter(None, parts)))

@@ -1,5 +1,6 @@
 """From overrides to checked jobs, before Hydra writes anything."""
 
+import copy
 import difflib
 import os
 import re
@@ -7,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
@@ -16,16 +18,18 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig, OmegaConf
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
+from sentilab import extras
 from sentilab.cli.overrides import literal
 from sentilab.config import Config, check, flatten
 from sentilab.errors import UserError
 from sentilab.runs.inheritance import inherit
 
 CONF = "sentilab.conf"
-GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep")
+GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep", "cluster")
 ConfigStore.instance().store(name="schema", node=Config)
 
 
@@ -35,6 +39,7 @@ class Job:
     choices: dict[str, str]  # experiment and recipe
     folder: Path | None  # None: pick a new one
     subfolder: str  # within a sweep's folder
+    launcher: str = ""  # its class; empty outside a sweep
 
 
 def group_options(group: str) -> list[str]:
@@ -99,16 +104,33 @@ def _anchored(name: str) -> str:
     return str(path.resolve()) if name and name != "trained" and path.exists() else name
 
 
+def first_combination(overrides: list[str]) -> list[str]:
+    with _explaining():
+        parsed = OverridesParser.create().parse_overrides(overrides)
+        return [
+            BasicSweeper.split_arguments([one], None)[0][0][0] if one.is_sweep_override() else word
+            for one, word in zip(parsed, overrides, strict=True)
+        ]
+
+
+def _hydra_settings(overrides: list[str]) -> DictConfig:
+    return hydra.compose("config", first_combination(overrides), return_hydra_config=True).hydra
+
+
+def asks_for_sweep(overrides: list[str]) -> bool:
+    """Whether any config that they choose does, as the presets do."""
+    with _explaining(), hydra.initialize_config_module(CONF, version_base="1.3"):
+        return _hydra_settings(overrides).mode == RunMode.MULTIRUN
+
+
 def plan(overrides: list[str], sweeping: bool) -> list[Job]:
     with _explaining(), hydra.initialize_config_module(CONF, version_base="1.3"):
         if not sweeping:
             return [_job(overrides, None)]
-        parser = OverridesParser.create()
-        parsed = parser.parse_overrides(overrides)
-        (first, *_), *_ = BasicSweeper.split_arguments(parsed, None)
-        preset = hydra.compose("config", first, return_hydra_config=True).hydra.sweeper.params
+        preset = _hydra_settings(overrides).sweeper.params or {}
         # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
-        parsed = parser.parse_overrides([f"{k}={v}" for k, v in (preset or {}).items()]) + parsed
+        words = [*(f"{key}={value}" for key, value in preset.items()), *overrides]
+        parsed = OverridesParser.create().parse_overrides(words)
         (combinations,) = BasicSweeper.split_arguments(parsed, None)
         return [_job(combination, number) for number, combination in enumerate(combinations)]
 
@@ -120,11 +142,15 @@ def _job(overrides: list[str], number: int | None) -> Job:
     HydraConfig.instance().set_config(composed)
     settings = composed.hydra
     folder = settings.run.dir if number is None else settings.sweep.dir
+    own = copy.deepcopy(composed)
+    with open_dict(own):
+        del own["hydra"]
     return Job(
-        to_config(hydra.compose("config", overrides), overrides),
+        to_config(own, overrides),
         recorded_choices(settings),
         Path(folder) if folder else None,
         "" if number is None else str(settings.sweep.subdir),
+        "" if number is None else settings.launcher._target_,
     )
 
 
@@ -142,6 +168,8 @@ def _explaining() -> Iterator[None]:
     try:
         yield
     except MissingConfigException as error:
+        if "submitit" in str(error.missing_cfg_file) and not find_spec("submitit"):
+            raise extras.missing("slurm") from error
         options = f" Choose from: {', '.join(error.options)}." if error.options else ""
         raise UserError(f"There is no config {error.missing_cfg_file!r}.{options}") from error
     except (HydraException, OmegaConfBaseException) as error:

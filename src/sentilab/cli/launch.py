@@ -1,6 +1,7 @@
 """Jobs as Hydra launches them, and what each prints when it ends."""
 
 import logging
+import os
 import sys
 import threading
 import traceback
@@ -10,10 +11,11 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from sentilab.cli.cluster import explaining_lost_jobs, requeued_if_preempted
 from sentilab.cli.console import describe, set_up_console
 from sentilab.cli.jobs import CONF, recorded_choices, recorded_overrides, to_config
 from sentilab.cli.summary import summary
-from sentilab.errors import UserError
+from sentilab.errors import LostProcess, UserError
 from sentilab.experiment import run_experiment
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
@@ -24,8 +26,10 @@ log = logging.getLogger(__name__)
 
 def launch(arguments: list[str]) -> None:
     own, sys.argv = sys.argv, ["train", *arguments]
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of exiting
     try:
-        with raising_interrupts():  # so that SIGTERM also stops a launcher's workers
+        # SIGTERM, too, has to stop a launcher's workers.
+        with raising_interrupts(), explaining_lost_jobs():
             hydra.main(f"pkg://{CONF}", "config", version_base="1.3")(hydra_job)()
     finally:
         sys.argv = own
@@ -39,7 +43,8 @@ def hydra_job(composed: DictConfig) -> None:
         overrides=recorded_overrides(settings),
         choices=recorded_choices(settings),
     )
-    run_job(request, RunFolder(Path(settings.runtime.output_dir)))
+    with requeued_if_preempted(settings.launcher._target_ if "num" in settings.job else ""):
+        run_job(request, RunFolder(Path(settings.runtime.output_dir)))
 
 
 def run_job(request: Result, run: RunFolder) -> int:
@@ -50,10 +55,10 @@ def run_job(request: Result, run: RunFolder) -> int:
     except KeyboardInterrupt:
         log.info("Interrupted. To go on from where it stopped:\n  %s", run.resume_command)
         raise
+    except (OSError, LostProcess) as error:
+        log.error("%s To go on once that is mended:\n  %s", describe(error), run.resume_command)
     except UserError as error:
         log.error("%s: %s", run, error)
-    except OSError as error:
-        log.error("%s To go on once that is mended:\n  %s", describe(error), run.resume_command)
     except Exception:
         log.error("%s failed:\n%s", run, traceback.format_exc().rstrip())
     else:

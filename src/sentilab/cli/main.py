@@ -4,7 +4,7 @@ import argparse
 import sys
 from importlib.metadata import version
 
-from sentilab.cli import compare, evaluate, inspect, probe, report
+from sentilab.cli import compare, evaluate, export, generate, inspect, probe, report
 from sentilab.cli.console import run_command
 
 COMMANDS = {
@@ -13,6 +13,8 @@ COMMANDS = {
     "compare": compare,
     "probe": probe,
     "report": report,
+    "generate": generate,
+    "export": export,
 }
 
 
@@ -20,7 +22,7 @@ def main(arguments: list[str] | None = None) -> int:
     words = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
         "sentilab",
-        description="Look into data and finished runs. See also `train` and `predict`.",
+        description="Look into data, and use finished runs. See also `train` and `predict`.",
     )
     parser.add_argument("--version", action="version", version=version("sentilab"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -28,7 +30,8 @@ def main(arguments: list[str] | None = None) -> int:
         module.add_arguments(subparsers.add_parser(name, help=module.HELP, description=module.HELP))
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words)  # prints help, the version or an error, and exits
-    args = subparsers.choices[words[0]].parse_intermixed_args(words[1:])
+    own = subparsers.choices[words[0]]
+    args = (own.parse_args if "--" in words else own.parse_intermixed_args)(words[1:])
     # inspect previews training, so its advice names the keys that train takes.
     return run_command(lambda: COMMANDS[words[0]].run(args), flags=words[0] != "inspect")
 

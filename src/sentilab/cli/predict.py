@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from sentilab.cli.console import printable, run_command
 from sentilab.cli.file_flags import add_file_flags, file_options, user_path
+from sentilab.config import DEVICES
 from sentilab.errors import UserError
 from sentilab.runs.folder import newest_classifier
 
@@ -39,7 +40,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--explain", action="store_true", help="show which words drove it")
-    parser.add_argument("--device", default="cpu", choices=["auto", "cpu", "cuda", "mps"])
+    parser.add_argument("--device", default="cpu", choices=DEVICES)
     files = parser.add_argument_group("a whole file")
     files.add_argument("--input", type=user_path, metavar="FILE", help="the texts")
     files.add_argument("--output", type=user_path, metavar="FILE", help="its rows, with labels")

@@ -12,7 +12,9 @@ HELP = "write one HTML page about a run or a sweep"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN_OR_SWEEP", type=user_path)
     parser.add_argument("-o", "--output", type=user_path, help="default: report.html in the folder")
-    parser.add_argument("--sentence", help="the text for the attention maps")
+    parser.add_argument(
+        "--sentence", help="the text for the attention maps, or the samples' prompt"
+    )
 
 
 def run(args: argparse.Namespace) -> None:

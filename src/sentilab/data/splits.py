@@ -63,14 +63,10 @@ def make_text_splits(corpus: Corpus, config: DataConfig) -> Splits:
             )
         count = min(round(TEXT_TEST_SHARE * len(corpus.train)), MAX_TEST_TEXTS)
         config = replace(config, test_size=config.test_size or count)
-    splits = make_splits(corpus, config)
-    if config.test_size is None and len(splits.test) > MAX_TEST_TEXTS:
-        splits.notes.append(f"{MAX_TEST_TEXTS:,} test rows are scored; data.test_size sets that.")
-        splits.test = _sample(splits.test, "", MAX_TEST_TEXTS, config.seed, corpus.name)
-    return splits
+    return make_splits(corpus, config, None if config.test_size else MAX_TEST_TEXTS)
 
 
-def make_splits(corpus: Corpus, config: DataConfig) -> Splits:
+def make_splits(corpus: Corpus, config: DataConfig, most_tests: int | None = None) -> Splits:
     pool, all_test = corpus.train, corpus.test
     if all_test is None:
         count = config.test_size or max(1, round(TEST_SHARE * len(pool)))
@@ -90,6 +86,9 @@ def make_splits(corpus: Corpus, config: DataConfig) -> Splits:
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 
     notes = list(corpus.notes)
+    if most_tests and len(test) > most_tests:
+        notes.append(f"{most_tests:,} of the test rows are scored; data.test_size changes that.")
+        test = _sample(test, "data.test_size", most_tests, config.seed, corpus.name)
     shared = len(set(chosen.texts).intersection(test.texts))
     if shared:
         notes.append(f"Texts in both the training and the test rows: {shared:,}.")

@@ -25,6 +25,8 @@ class TextEncoder:
         # How many markers, such as [CLS] and [SEP], open and close every text.
         inside = [part is not None for part in self.tokenizer.encode(MASK).sequence_ids]
         self.opening, self.closing = inside.index(True), inside[::-1].index(True)
+        # What a cut text keeps of its end. Reviewers sum up there, so `ends` gives it most room.
+        self.tail = self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
 
     def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Each text's ids, whatever their number."""
@@ -35,9 +37,7 @@ class TextEncoder:
     def truncate(self, ids: np.ndarray) -> np.ndarray:
         if len(ids) <= self.max_length:
             return ids
-        # Reviewers sum up at the end, so `ends` gives it most of the room.
-        tail = self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
-        return np.concatenate([ids[: self.max_length - tail], ids[len(ids) - tail :]])
+        return np.concatenate([ids[: self.max_length - self.tail], ids[len(ids) - self.tail :]])
 
     def fit(self, ids: np.ndarray) -> np.ndarray:
         """As the model takes them."""

@@ -7,7 +7,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import (
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers,
+    processors,
+    trainers,
+)
 
 from sentilab.config import Config, TokenizerConfig
 from sentilab.data.corpus import digest
@@ -66,7 +75,9 @@ def _build_tokenizer(
     trained = config.name == TRAINED
     tokenizer = _untrained(config) if trained else load_pretrained(config.name)
     if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens
-        breaks = "(<br ?/?>)+" if trained and config.byte_level else "<br ?/?>"  # spaces count there
+        breaks = (
+            "(<br ?/?>)+" if trained and config.byte_level else "<br ?/?>"
+        )  # spaces count there
         strip = normalizers.Replace(Regex(breaks), " ")
         own = tokenizer.normalizer
         tokenizer.normalizer = strip if own is None else normalizers.Sequence([strip, own])
@@ -83,7 +94,10 @@ def _untrained(config: TokenizerConfig) -> Tokenizer:
     lowercase = [normalizers.Lowercase()] * config.lowercase
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase])
     if config.byte_level:
-        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(), decoders.ByteLevel()
+        tokenizer.pre_tokenizer, tokenizer.decoder = (
+            pre_tokenizers.ByteLevel(),
+            decoders.ByteLevel(),
+        )
     else:
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = processors.BertProcessing((SEP, 3), (CLS, 2))

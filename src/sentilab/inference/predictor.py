@@ -51,7 +51,7 @@ class Predictor:
         markers = encoder.opening + encoder.closing
         return {
             index: encoder.fit(ids)
-            for index, ids in enumerate(encoder.tokenize(_checked(texts)))
+            for index, ids in enumerate(encoder.tokenize(checked_texts(texts)))
             if len(ids) > markers and not texts[index].isspace()
         }
 
@@ -70,7 +70,7 @@ class Predictor:
         return softmax(compute_logits(self.model, rows, description) / self.spec.temperature)
 
 
-def _checked(texts: Sequence[str]) -> Sequence[str]:
+def checked_texts(texts: Sequence[str]) -> Sequence[str]:
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):
             raise TypeError(f"Text {number} is a {type(text).__name__}, not a str.")

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.encoder import Encoder
+from sentilab.model.layout import Layout
 
 MAX_POOLING_SCORE = 15.0  # keeps exp() finite without a maximum for each text
 
@@ -15,9 +16,9 @@ class Classifier(nn.Module):
         self.importance = nn.Linear(config.d_model, 1) if config.pooling == "attention" else None
         self.head = nn.Linear(config.d_model, classes)
 
-    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         """ids [B, L] on the model's device and lengths [B] on the host -> logits [B, classes]."""
-        x, layout = self.encoder(ids, lengths)
+        x, layout = self.encoder(ids, lengths, layout)
         weights = layout.real.unsqueeze(-1).float()  # [..., 1]
         if self.importance is None:
             total = layout.sum_by_text(weights).clamp(min=1)

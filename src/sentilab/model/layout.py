@@ -94,9 +94,13 @@ class Padded(Layout):
     def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
         return x[texts, positions]
 
+    def groups(self, rules: AttentionRules) -> Tensor:
+        """[B, L]: each token's window, or -1 on padding."""
+        windows = (self.positions + rules.shift) // self.window if self.window else 0
+        return torch.where(self.real, windows, -1)
+
     def mask(self, rules: AttentionRules, dtype: torch.dtype) -> Tensor:
-        groups = (self.positions + rules.shift) // self.window if self.window else 0
-        return group_mask(torch.where(self.real, groups, -1), rules.bias, dtype, rules.causal)
+        return group_mask(self.groups(rules), rules.bias, dtype, rules.causal)
 
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
         q, k, v = qkv.permute(2, 0, 3, 1, 4).unbind()  # each [B, H, L, d_k]

@@ -15,7 +15,10 @@ from sentilab.model.layout import (
 )
 
 SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
-TEXT_STEP, STREAM_STEP = 32, 256  # tokens; with few distinct shapes, the CPU's bf16 kernels get reused
+TEXT_STEP, STREAM_STEP = (
+    32,
+    256,
+)  # tokens; with few distinct shapes, the CPU's bf16 kernels get reused
 
 
 def fastest_layout(ids: Tensor, lengths: Tensor, window: int, causal: bool = False) -> Layout:
@@ -66,13 +69,26 @@ class PackedWindows(Packed):
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
         # A shifted window may span two texts, or wrap from the stream's end to its start.
         groups = (self.positions + rules.shift) // self.window * self.num_texts + self.texts
-        groups = torch.where(self.real, groups, -1)
-        if rules.shift:
-            qkv, groups = qkv.roll(rules.shift, 0), groups.roll(rules.shift, 0)
-        q, k, v = qkv.unflatten(0, (-1, self.window)).permute(2, 0, 3, 1, 4).contiguous()
-        mask = group_mask(groups.view(-1, self.window), rules.bias, q.dtype, rules.causal)
-        mixed = attention(q, k, v, mask, rules.dropout).transpose(1, 2).flatten(0, 1)
-        return mixed.roll(-rules.shift, 0) if rules.shift else mixed
+        return _attend_in_windows(qkv, torch.where(self.real, groups, -1), self.window, rules)
+
+
+class PaddedWindows(Padded):
+    """The same product for a batch that is padded to whole windows, which ONNX can express."""
+
+    def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
+        groups = self.groups(rules).flatten()
+        mixed = _attend_in_windows(qkv.flatten(0, 1), groups, self.window, rules)
+        return mixed.unflatten(0, qkv.shape[:2])
+
+
+def _attend_in_windows(qkv: Tensor, groups: Tensor, window: int, rules: AttentionRules) -> Tensor:
+    """qkv [N, 3, H, d_k] and groups [N] -> [N, H, d_k]"""
+    if rules.shift:
+        qkv, groups = qkv.roll(rules.shift, 0), groups.roll(rules.shift, 0)
+    q, k, v = qkv.unflatten(0, (-1, window)).permute(2, 0, 3, 1, 4).contiguous()
+    mask = group_mask(groups.view(-1, window), rules.bias, q.dtype, rules.causal)
+    mixed = attention(q, k, v, mask, rules.dropout).transpose(1, 2).flatten(0, 1)
+    return mixed.roll(-rules.shift, 0) if rules.shift else mixed
 
 
 class PackedTexts(Packed):

@@ -52,7 +52,9 @@ class Checkpoint:
 def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
     state = read_state(path)
     if state.get("objective") not in TASKS:
-        raise UserError(f"{path} holds no classifier or language model. Use the run's checkpoints/train.pt.")
+        raise UserError(
+            f"{path} holds no classifier or language model. Use the run's checkpoints/train.pt."
+        )
     with reading(path):
         spec = ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
         model = spec.build()

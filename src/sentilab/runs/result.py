@@ -56,7 +56,7 @@ class Result:
     @property
     def command(self) -> str:
         """The command that repeats this run alone."""
-        own = (word for word in self.overrides if not word.startswith("sweep="))
+        own = (word for word in self.overrides if not word.startswith(("sweep=", "cluster=")))
         return shlex.join(["train", *own])
 
     def write(self, path: Path) -> None:

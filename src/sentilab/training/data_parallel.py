@@ -39,7 +39,9 @@ def sum_gradients(dense: list[nn.Parameter], tables: list[Tensor]) -> None:
             rows, values = table.grad._indices()[0], table.grad._values()
         counts = distributed.from_everyone(len(rows))
         rows, values = (distributed.concatenated(part, counts) for part in (rows, values))
-        table.grad = torch.sparse_coo_tensor(rows[None], values, table.shape, check_invariants=False)
+        table.grad = torch.sparse_coo_tensor(
+            rows[None], values, table.shape, check_invariants=False
+        )
 
 
 def shared_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:

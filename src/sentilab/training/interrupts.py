@@ -4,9 +4,24 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from sentilab import distributed
 from sentilab.errors import Interrupted
+
+_stop_signals: ContextVar[tuple[int, ...]] = ContextVar(
+    "stop_signals", default=(signal.SIGINT, signal.SIGTERM)
+)
+
+
+@contextmanager
+def stopping_on(*numbers: int) -> Iterator[None]:
+    """Within the block, these take the place of Ctrl-C and SIGTERM."""
+    before = _stop_signals.set(numbers)
+    try:
+        yield
+    finally:
+        _stop_signals.reset(before)
 
 
 @contextmanager
@@ -19,7 +34,7 @@ def _handling(action: Callable[[int], None]) -> Iterator[None]:
         return
     previous = {
         number: signal.signal(number, lambda received, _: action(received))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in _stop_signals.get()
     }
     try:
         yield

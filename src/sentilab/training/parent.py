@@ -74,7 +74,10 @@ def _warn_of_seen_rows(source: RunFolder, splits: Splits) -> None:
         return
     seen = {*theirs.train.texts, *theirs.unlabeled}
     # Validation texts give nothing away to a language model, which never sees their labels.
-    for name, rows in {"test": splits.test, **({"validation": splits.val} if classifier else {})}.items():
+    for name, rows in {
+        "test": splits.test,
+        **({"validation": splits.val} if classifier else {}),
+    }.items():
         if count := sum(text in seen for text in rows.texts):
             log.warning(
                 "%s has trained on %d of these %d %s texts, which flatters their result.",

@@ -1,12 +1,32 @@
 """Starting values for the embeddings, from what the run's own text has shown."""
 
+from typing import cast
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sentilab.data.tokens import TokenRows
 from sentilab.model.embedding import Embedding
+from sentilab.model.encoder import Encoder
 from sentilab.model.ngrams import PRIME
 
 POLARITY_SCALE = 3.0  # its spread, in units of the other dimensions' spread
+FREQUENCY_SCALE = 8.0
+
+
+@torch.no_grad()
+def start_from_frequencies(encoder: Encoder, rows: TokenRows) -> None:
+    """Make a language model's first guess the tokens' frequencies, through one dimension.
+
+    A tied head has no bias to hold them, and would bend every embedding to learn them.
+    """
+    table = encoder.embedding.tokens.weight
+    scores = torch.from_numpy(np.log1p(np.bincount(np.concatenate(rows), minlength=len(table))))
+    table[:, 0] = (scores - scores.mean()) / FREQUENCY_SCALE
+    norm = encoder.norm if encoder.config.norm == "pre" else encoder.blocks[-1].feed_forward_norm
+    last = cast(nn.LayerNorm, norm)
+    last.weight[0], last.bias[0] = 0, FREQUENCY_SCALE
 
 
 @torch.no_grad()

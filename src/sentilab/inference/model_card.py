@@ -1,0 +1,74 @@
+"""What someone who is handed an exported model should know about it."""
+
+from pathlib import Path
+
+from sentilab.runs.result import Result
+from sentilab.runs.saved_model import ModelSpec
+from sentilab.text import escaped
+
+USAGE = """\
+import json
+
+import onnxruntime
+from tokenizers import Tokenizer
+
+session = onnxruntime.InferenceSession("model.onnx")
+labels = json.loads(session.get_modelmeta().custom_metadata_map["labels"])
+texts = ["The acting was wonderful.", "The plot was dull."]
+batch = Tokenizer.from_file("tokenizer.json").encode_batch(texts)
+inputs = {"input_ids": [t.ids for t in batch], "attention_mask": [t.attention_mask for t in batch]}
+for row in session.run(None, inputs)[0]:
+    print(labels[row.argmax()], row.max())
+"""
+
+
+def model_card(result: Result, spec: ModelSpec) -> str:
+    assert result.test_interval is not None
+    model, text, (low, high) = spec.config, spec.encoder, result.test_interval
+    kept = "start" if text.truncation == "head" else "start and end"
+    parent = result.config.init_from if result.config.init_weights else None
+    origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
+    calibration = "are calibrated on the validation rows" if result.n_val else "are not calibrated"
+    overlap = f"{result.n_shared_texts:,} texts are in both the training and the test rows."
+    return f"""\
+# Text classifier for {escaped(result.data)}
+
+A Transformer of {model.num_layers} layers, {model.d_model} wide, with {result.parameters:,} \
+parameters. It was trained with sentilab {result.versions["sentilab"]}, {origin}.
+
+Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
+
+## Data
+
+| Source | Training rows | Validation rows | Test rows | Unlabeled rows |
+|---|---|---|---|---|
+| {escaped(result.data)} | {result.n_train:,} | {result.n_val:,} | {result.n_test:,} | \
+{result.n_unlabeled:,} |
+
+{overlap if result.n_shared_texts else "No text is in both the training and the test rows."}
+
+## Metrics
+
+| Test accuracy | 95% interval | Macro-F1 | Calibration error |
+|---|---|---|---|
+| {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
+{result.test_calibration_error:.3f} |
+
+## Limits
+
+- The metrics hold for text like the test rows. Other topics, lengths and languages are unmeasured.
+- It reads {text.max_length:,} tokens. Of a longer text, the graph keeps the {kept}.
+- Probabilities {calibration}.
+- Every text gets one of the labels, even an empty one.
+- It repeats whatever bias its training text has. Negation and contrast often mislead small models.
+
+## Usage
+
+`pip install onnxruntime tokenizers`, and in this folder:
+
+```python
+{USAGE}```
+
+The inputs are int64 `[batch, length]`, padded on the right. Both sizes are free. The output is
+float32 `[batch, labels]`. Texts of like length run fastest together.
+"""

@@ -1,0 +1,63 @@
+"""A classifier as one ONNX graph, from a tokenizer's output to probabilities."""
+
+import json
+import logging
+import warnings
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.model.classifier import Classifier
+from sentilab.model.layout import Padded
+from sentilab.model.packed import PaddedWindows
+from sentilab.runs.saved_model import ModelSpec
+
+FORMAT_VERSION = 1
+INPUTS, OUTPUT = ["input_ids", "attention_mask"], "probabilities"
+
+
+class Standalone(nn.Module):
+    """Also does what `TextEncoder.fit` does, which no tokenizer.json can express."""
+
+    def __init__(self, spec: ModelSpec, classifier: Classifier) -> None:
+        super().__init__()
+        self.spec, self.classifier = spec, classifier
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+        text, window, given = self.spec.encoder, self.spec.config.window, input_ids.shape[1]
+        width = text.max_length if text.keep_padding else torch.sym_min(given, text.max_length)
+        if window:
+            width = (width + window - 1) // window * window
+        positions = torch.arange(width)
+        full_lengths = attention_mask.sum(dim=1, keepdim=True)
+        lengths = full_lengths.clamp(max=text.max_length)
+        skipped = (full_lengths - lengths) * (positions >= text.max_length - text.tail)
+        real = positions < lengths
+        ids = torch.where(real, input_ids.gather(1, (positions + skipped) * real), text.pad_id)
+        lengths = (lengths.clamp(min=text.max_length) if text.keep_padding else lengths)[:, 0]
+        layout = (PaddedWindows if window else Padded)(ids, lengths, window)
+        return (self.classifier(ids, lengths, layout) / self.spec.temperature).softmax(dim=1)
+
+
+def write_graph(spec: ModelSpec, classifier: Classifier, path: Path) -> None:
+    example = torch.ones(2, 3, 3 * max(spec.config.window, 4), dtype=torch.int64).unbind()
+    free = {0: "batch", 1: "length"}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
+        program = torch.onnx.export(
+            Standalone(spec, classifier).eval(),
+            example,
+            input_names=INPUTS,
+            output_names=[OUTPUT],
+            dynamic_shapes=(free, free),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    graph = program.model.graph
+    for part in (graph, *graph.all_nodes()):
+        part.metadata_props.clear()  # stack traces, with this machine's paths
+    about = {"format_version": str(FORMAT_VERSION), "labels": json.dumps(spec.labels)}
+    program.model.metadata_props.update(about)
+    program.save(path)

@@ -1,0 +1,14 @@
+"""Showing a user's text where some characters would be taken as commands."""
+
+import re
+
+
+def printable(text: str, limit: int = 200) -> str:
+    """On one line, without the escape codes that a terminal would obey."""
+    shown = "".join(c if c.isprintable() else " " for c in text[:limit])
+    return shown if len(text) <= limit else shown[:-3] + "..."
+
+
+def escaped(text: str) -> str:
+    """For Markdown."""
+    return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))

@@ -1,0 +1,111 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import TINY
+from tokenizers import Tokenizer
+
+import sentilab
+from sentilab import Predictor, extras
+from sentilab.cli import main
+from sentilab.data.demo import load_demo
+from sentilab.data.imdb import load_imdb
+from sentilab.inference.onnx_graph import Standalone
+
+onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
+TESTS = Path(__file__).parents[1]
+WITHOUT_TORCH = "import sys; sys.modules.update(torch=None, sentilab=None, onnx=None)\n"
+
+
+@pytest.fixture(scope="module")
+def exported(demo_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export") / "my model"
+    assert main.main(["export", str(demo_run), "-o", str(folder)]) == 0
+    return folder
+
+
+def assert_matches_predict(folder, run, texts):
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    tokenizer, found = Tokenizer.from_file(str(folder / "tokenizer.json")), []
+    for start in range(0, len(texts), 37):
+        batch = tokenizer.encode_batch(texts[start : start + 37])
+        ids, mask = [text.ids for text in batch], [text.attention_mask for text in batch]
+        found += list(session.run(None, {"input_ids": ids, "attention_mask": mask})[0])
+    expected = [list(p.probabilities.values()) for p in Predictor.load(run).predict(texts)]
+    assert np.ptp(expected, axis=0).min() > 0.01  # else any graph would do
+    np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
+
+
+def run_example(page, folder):
+    [example] = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    command = [sys.executable, "-c", WITHOUT_TORCH + example]
+    lines = subprocess.check_output(command, cwd=folder, text=True).splitlines()
+    return [line.split()[0] for line in lines]
+
+
+def test_the_examples_in_the_docs_and_the_card_run_without_torch(exported):
+    for page in (TESTS.parent / "docs" / "export.md", exported / "README.md"):
+        assert run_example(page, exported) == ["positive", "negative"]
+
+
+@pytest.mark.parametrize("folder", sorted(TESTS.glob("samples/*/*/export")), ids=str)
+def test_a_stored_export_still_answers_the_example(folder):
+    texts = ["The acting was wonderful.", "The plot was dull."]
+    expected = [answer.label for answer in Predictor.load(folder.parent).predict(texts)]
+    assert run_example(TESTS.parent / "docs" / "export.md", folder) == expected
+
+
+@pytest.mark.parametrize("recipe", ["reference", "fast", "best"])
+def test_1000_real_reviews_match_predict(cli, real_imdb, recipe):
+    short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
+    short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
+    short += ("steps.pretrain.token_budget=0", "steps.topics.width=32") * (recipe == "best")
+    cli("train", real_imdb, f"recipe={recipe}", *short, "hydra.run.dir=run").ok()
+    assert cli("sentilab", "export", "run").ok().out.strip() == str(Path("run/export"))
+    texts = sorted(load_imdb(Path(real_imdb.partition("=")[2]), False).test.texts, key=len)
+    chosen = [texts[round(index)] for index in np.linspace(0, len(texts) - 1, 1000)]
+    assert_matches_predict(Path("run/export"), "run", chosen)
+
+
+def test_the_other_options_export_too(cli):
+    options = "model.positions=rotary", "model.ffn=swiglu", "model.causal=true", "model.window=0"
+    options += "data.keep_padding=true", "data.max_length=12", "model.num_layers=1"
+    cli("train", *TINY, *options, "hydra.run.dir=run").ok()
+    cli("sentilab", "export", "run").ok()
+    assert_matches_predict(Path("run/export"), "run", load_demo(1).test.texts[:38])
+
+
+def test_the_card_has_the_runs_figures_and_no_path(exported, demo_run):
+    card = (exported / "README.md").read_text(encoding="utf-8")
+    assert "| synthetic demo reviews | 4,500 | 500 | 500 | 0 |" in card
+    assert re.findall("^## (.*)", card, re.MULTILINE) == ["Data", "Metrics", "Limits", "Usage"]
+    for file in exported.iterdir():
+        for private in (Path(sentilab.__file__).parent, demo_run.parent, sys.prefix):
+            assert str(private).encode() not in file.read_bytes()
+
+
+def test_a_graph_that_answers_differently_is_not_written(cli, monkeypatch):
+    cli("train", *TINY, "model.num_layers=1", "model.window=0", "hydra.run.dir=run").ok()
+    forward = Standalone.forward
+    monkeypatch.setattr(Standalone, "forward", lambda s, ids, mask: forward(s, ids, mask) + 0.001)
+    cli("sentilab", "export", "run").refused("differs")
+    assert not list(Path("run").rglob("*.onnx"))
+
+
+def test_other_files_are_never_replaced(cli, tiny_run):
+    Path("README.md").write_text("mine")
+    for folder in (".", "README.md", tiny_run / "model"):
+        cli("sentilab", "export", tiny_run, "-o", folder).refused("other things")
+    assert Path("README.md").read_text() == "mine"
+
+
+def test_a_linear_model_is_refused(cli):
+    cli("sentilab", "export", TESTS / "samples/v1/nbsvm", "-o", "out").refused("linear")
+
+
+def test_a_missing_extra_names_the_install_command(cli, tiny_run, monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    cli("sentilab", "export", tiny_run).refused('pip install ".[onnx]"')
