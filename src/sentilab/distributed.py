@@ -76,11 +76,16 @@ def from_everyone(value: T) -> list[T]:
     return values
 
 
-def concatenated(rows: Tensor, counts: list[int]) -> Tensor:
-    """The rows of all processes, of which process i has counts[i]."""
-    padded = rows.new_zeros(max(counts), *rows.shape[1:])
-    padded[: len(rows)] = rows
-    parts = [torch.empty_like(padded) for _ in counts]
-    with communicating():
-        dist.all_gather(parts, padded)
-    return torch.cat([part[:count] for part, count in zip(parts, counts, strict=True)])
+def concatenated(*tensors: Tensor) -> list[Tensor]:
+    """The rows of all processes. The tensors have equally many, but each process its own number."""
+    if size() == 1:
+        return list(tensors)
+    counts, results = from_everyone(len(tensors[0])), []
+    for rows in tensors:
+        padded = rows.new_zeros(max(counts), *rows.shape[1:])
+        padded[: len(rows)] = rows
+        parts = [torch.empty_like(padded) for _ in counts]
+        with communicating():
+            dist.all_gather(parts, padded)
+        results.append(torch.cat([part[:n] for part, n in zip(parts, counts, strict=True)]))
+    return results

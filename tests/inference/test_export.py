@@ -62,7 +62,9 @@ def test_a_stored_export_still_answers_the_example(folder):
 def test_1000_real_reviews_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
-    short += ("steps.pretrain.token_budget=0", "steps.topics.width=32") * (recipe == "best")
+    short += ("steps.pretrain.token_budget=0", "steps.topics.width=32", "trainer.lr=0.02") * (
+        recipe == "best"
+    )
     cli("train", real_imdb, f"recipe={recipe}", *short, "hydra.run.dir=run").ok()
     assert cli("sentilab", "export", "run").ok().out.strip() == str(Path("run/export"))
     texts = sorted(load_imdb(Path(real_imdb.partition("=")[2]), False).test.texts, key=len)

@@ -14,14 +14,16 @@ from sentilab.training.workbench import Workbench
 PLAIN = [*TINY, "recipe=reference", "model.dropout=0", "model.attention_dropout=0"]
 
 
-def test_accumulation_equals_a_larger_batch(cli):
-    cli("train", *PLAIN, "trainer.batch_size=48", "hydra.run.dir=whole").ok()
-    cli(
-        "train", *PLAIN, "trainer.batch_size=12", "trainer.accumulation=4", "hydra.run.dir=parts"
-    ).ok()
-    torch.testing.assert_close(
-        weights_of("whole")["head.weight"], weights_of("parts")["head.weight"], atol=1e-6, rtol=0
-    )
+@pytest.mark.parametrize("embedding_lr", ["null", 0.01])
+def test_accumulation_equals_a_larger_batch(cli, embedding_lr):
+    settings = *PLAIN, f"trainer.embedding_lr={embedding_lr}"
+    cli("train", *settings, "trainer.batch_size=48", "hydra.run.dir=whole").ok()
+    parts = "trainer.batch_size=12", "trainer.accumulation=4", "hydra.run.dir=parts"
+    cli("train", *settings, *parts).ok()
+    for name in ("head.weight", "encoder.embedding.tokens.weight"):
+        torch.testing.assert_close(
+            weights_of("whole")[name], weights_of("parts")[name], atol=1e-6, rtol=0
+        )
 
 
 def test_the_test_curve_changes_nothing(cli):

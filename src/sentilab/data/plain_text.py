@@ -46,7 +46,7 @@ def _read_splits(name: str, options: FileOptions, subset: str | None) -> dict[st
         path = download_dataset(name, subset)
     files = split_files(path, subset) if path.is_dir() else {"train": [path]}
     in_splits = bool(files.get("train"))
-    splits = {}
+    splits: dict[str, Records] = {}
     for split, members in (files if in_splits else {"train": text_files(path)}).items():
         for file in members:
             whole = not in_splits and file.stat().st_size <= MAX_DOCUMENT_BYTES

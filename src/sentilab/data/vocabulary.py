@@ -45,8 +45,8 @@ def build_encoder(config: Config, texts: Iterable[str]) -> TextEncoder:
         return encoder
     # A language model needs a marker to start from, and one to end with.
     tokenizer.add_special_tokens([CLS, SEP])
-    markers = ((marker, tokenizer.token_to_id(marker)) for marker in (SEP, CLS))
-    tokenizer.post_processor = processors.BertProcessing(*markers)
+    ids = tokenizer.get_vocab()
+    tokenizer.post_processor = processors.BertProcessing((SEP, ids[SEP]), (CLS, ids[CLS]))
     return replace(encoder)
 
 

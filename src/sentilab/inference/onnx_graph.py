@@ -56,8 +56,9 @@ def write_graph(spec: ModelSpec, classifier: Classifier, path: Path) -> None:
         )
     assert program is not None
     graph = program.model.graph
-    for part in (graph, *graph.all_nodes()):
-        part.metadata_props.clear()  # stack traces, with this machine's paths
+    graph.metadata_props.clear()
+    for node in graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
     about = {"format_version": str(FORMAT_VERSION), "labels": json.dumps(spec.labels)}
     program.model.metadata_props.update(about)
     program.save(path)

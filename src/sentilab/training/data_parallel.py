@@ -9,7 +9,7 @@ steps, and it cannot send them between GPUs.
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sentilab import distributed
 from sentilab.data.batches import Batch
@@ -24,24 +24,13 @@ def own_rows(batch: Batch) -> Batch:
     return Batch(batch.ids[share], batch.lengths[share], batch.targets[share])
 
 
-def sum_gradients(dense: list[nn.Parameter], tables: list[Tensor]) -> None:
-    """`tables` have sparse gradients."""
+def sum_gradients(dense: list[nn.Parameter]) -> None:
     if distributed.size() == 1:
         return
     own = [torch.zeros_like(p) if p.grad is None else p.grad for p in dense]
     total = distributed.summed(torch.cat([gradient.flatten() for gradient in own]))
     for parameter, gradient in zip(dense, total.split([p.numel() for p in dense]), strict=True):
         parameter.grad = gradient.view_as(parameter)
-    for table in tables:
-        if table.grad is None:
-            rows, values = table.new_zeros(0, dtype=torch.int64), table.detach()[:0]
-        else:
-            rows, values = table.grad._indices()[0], table.grad._values()
-        counts = distributed.from_everyone(len(rows))
-        rows, values = (distributed.concatenated(part, counts) for part in (rows, values))
-        table.grad = torch.sparse_coo_tensor(
-            rows[None], values, table.shape, check_invariants=False
-        )
 
 
 def shared_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from sentilab import distributed
 from sentilab.config import TrainerConfig
 from sentilab.training.data_parallel import sum_gradients
 
@@ -57,7 +58,7 @@ class Optimizers:
             if isinstance(module, nn.Embedding):
                 module.sparse = config.embedding_lr is not None
                 tables += [module.weight] if module.sparse else []
-        self.tables = tables
+        self.uses: dict[torch.Tensor, list[torch.Tensor]] = {table: [] for table in tables}
         self.dense = [p for p in model.parameters() if not any(p is table for table in tables)]
         groups = [
             {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": config.weight_decay},
@@ -68,8 +69,29 @@ class Optimizers:
         if config.embedding_lr is not None:
             self.parts.append(RowAdagrad(tables, config.embedding_lr))
 
+    def set_aside(self) -> None:
+        """Take the sparse gradients out after a backward pass. The next would merge some rows."""
+        for table, uses in self.uses.items():
+            if table.grad is not None:
+                uses.append(table.grad)
+                table.grad = None
+
+    def _gather_gradients(self) -> None:
+        """From every backward pass of every process."""
+        sum_gradients(self.dense)
+        self.set_aside()
+        for table, uses in self.uses.items():
+            rows, values = distributed.concatenated(
+                torch.cat([table.new_zeros(0).long(), *(use._indices()[0] for use in uses)]),
+                torch.cat([table.detach()[:0], *(use._values() for use in uses)]),
+            )
+            table.grad = torch.sparse_coo_tensor(
+                rows[None], values, table.shape, check_invariants=False
+            )
+            uses.clear()
+
     def step(self, factor: float) -> None:
-        sum_gradients(self.dense, self.tables)
+        self._gather_gradients()
         if self.config.clip_norm is not None:
             nn.utils.clip_grad_norm_(self.dense, self.config.clip_norm)
         for part in self.parts:

@@ -112,6 +112,7 @@ class Trainer:
                 loss, accuracy = self.objective(self.model, part, self.device)
             if loss.requires_grad:  # a short batch may leave this process without a row
                 (loss * (weight / sum(weights))).backward()
+                self.optimizers.set_aside()
             totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * weight
         distributed.summed(totals[:2])
         self.optimizers.step(factor)
