@@ -1,9 +1,9 @@
-epochs: 4
+epochs: 3
 optimizer: adamw
 lr: 1e-3
 weight_decay: 0.01
 schedule: linear
 warmup: 0.1
 clip_norm: 1.0
-token_masking: 0.1
+token_masking: 0.3
 precision: native

@@ -3,7 +3,7 @@ token_budget: 9_000_000
 batch_size: 8
 optimizer: adamw
 lr: 4e-3
-weight_decay: 0.1
+weight_decay: null
 schedule: linear
 warmup: 0.06
 clip_norm: 1.0

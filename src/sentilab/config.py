@@ -101,7 +101,7 @@ class TrainerConfig:
     optimizer: str = one_of("adam", "adamw")
     lr: float = number(1e-4, 1e-12)
     embedding_lr: float | None = number(None, 0)  # set: embeddings get sparse Adagrad updates
-    weight_decay: float = number(0.0, 0)
+    weight_decay: float | None = number(0.0, 0)  # null: the less data, the more
     schedule: str = one_of("constant", "linear", "cosine")
     warmup: float = number(0.0, 0, 1)  # share of all steps
     clip_norm: float | None = number(None, 1e-12)

@@ -10,7 +10,8 @@ from sentilab.data.tokens import TokenRows
 
 ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
 MAX_EPOCHS, ENOUGH_UPDATES, MAX_EMBEDDING_LR = 3, 1200, 0.1
-MAX_LANGUAGE_EPOCHS = 12
+MAX_LANGUAGE_EPOCHS = 8
+MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY = 0.1, 5.0
 BUCKETS_PER_TOKEN = 16
 MAX_NGRAM_WIDTH = 8
 
@@ -20,10 +21,13 @@ def costs(rows: TokenRows) -> np.ndarray:
 
 
 def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> TrainerConfig:
-    """Settle `epochs: null`: at least one pass, and no more than a model can learn from."""
+    """Settle what is null. Epochs: at least one, and no more than a model can learn from."""
+    per_epoch = math.ceil(len(rows) / (config.batch_size * config.accumulation))
+    if config.weight_decay is None:  # forget in about one pass, so that none is learned by heart
+        decay = np.clip(1 / (config.lr * per_epoch), MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY)
+        config = replace(config, weight_decay=float(decay))
     if config.epochs is not None:
         return config
-    per_epoch = math.ceil(len(rows) / (config.batch_size * config.accumulation))
     epochs = max(1, min(round(config.token_budget / costs(rows).sum()), MAX_EPOCHS))
     if labelled:  # further passes only memorise the labels
         epochs = min(epochs, math.ceil(ENOUGH_UPDATES / per_epoch))
