@@ -23,7 +23,8 @@ COMMANDS = {"train": train.main, "predict": predict.main, "sentilab": main.main}
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["SENTILAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    torch.set_num_threads(1)  # tiny models gain nothing from more
+    os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from more, here or in a child
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)

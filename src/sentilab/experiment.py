@@ -45,6 +45,7 @@ def run_experiment(request: Result, run: RunFolder) -> Result:
             log.info("%s has already finished.", run)
             return result
         config = result.config = request.config
+        check_parallel(config)
         processes = process_count(config)
         # Rounding depends on the number of threads, so a resumed run keeps its own.
         if not result.threads or processes != result.processes:

@@ -44,7 +44,7 @@ def threads_for_each(config: Config) -> int:
 def check_parallel(config: Config, here: bool = True) -> None:
     trainer, count = config.trainer, process_count(config)
     if trainer.devices not in (1, count):
-        raise UserError(f"torchrun started {count} processes. Leave trainer.devices out.")
+        raise UserError(f"torchrun started {count} processes, so set trainer.devices=1.")
     if count == 1:
         return
     if config.model.kind == "nbsvm":
@@ -82,7 +82,7 @@ def joined(rank: int, size: int, meeting: Path | None) -> Iterator[None]:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])  # loopback
         store = dist.FileStore(str(meeting / "store"), size)
         (meeting / f"{rank}.ready").touch()
-    own_hook = sys.excepthook
+    own_hook = sys.excepthook  # torch replaces it with one that names the rank
     with distributed.communicating():
         dist.init_process_group(backend, None, PATIENCE, size, rank, store)
     try:
@@ -95,7 +95,6 @@ def joined(rank: int, size: int, meeting: Path | None) -> Iterator[None]:
 @contextmanager
 def with_workers(result: Result, run: RunFolder) -> Iterator[None]:
     """For the leader: within the block, every other process is at work on the same job."""
-    check_parallel(result.config)
     with ExitStack() as stack:
         if result.processes > 1 and not distributed.is_joined():
             stack.enter_context(_local_workers(result.processes))

@@ -72,7 +72,8 @@ def test_an_interrupted_sweep_goes_on_in_its_folder(cli, tiny_run, monkeypatch, 
     cli("train", *command, "trainer.lr=0.5").refused("another config")
 
 
-def test_parallel_jobs_share_the_cores_and_match_serial_ones(cli):
+def test_parallel_jobs_share_the_cores_and_match_serial_ones(cli, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
     unpinned = [word for word in TINY if "threads" not in word]
     parallel = "hydra/launcher=joblib", "hydra.sweep.dir=parallel"
     in_new_process("train", "-m", *unpinned, "seed=0,1", *parallel).ok()

@@ -5,34 +5,54 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
+from support import result_of, same_weights, weights_of
+
+from sentilab.runs.result import FORMAT_VERSION
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parents[1].glob("samples/*/*/result.json"))
+CHILD = "experiment=demo", "data.train_size=24", "data.test_size=8", "trainer.device=cpu"
 
 
-@pytest.fixture(params=SAMPLES, ids=lambda path: f"{path.parent.name}-{path.name}")
-def sample(request):
-    return shutil.copytree(request.param, Path("run"))
+def each_sample(holding="result.json"):
+    found = [path for path in SAMPLES if (path / holding).exists()]
+    return pytest.mark.parametrize("sample", found, ids=lambda p: f"{p.parent.name}-{p.name}")
 
 
 def test_there_is_a_sample_of_each_kind_of_model():
-    assert {path.name for path in SAMPLES} >= {"reference", "best", "nbsvm"}
+    assert {path.name for path in SAMPLES} >= {"reference", "best", "nbsvm", "gpt", "mlm", "tuned"}
 
 
-def test_a_stored_model_gives_the_answers_that_it_gave(cli, sample):
+@each_sample("answers.jsonl")
+def test_a_stored_classifier_gives_the_answers_that_it_gave(cli, sample):
     expected = [json.loads(line) for line in (sample / "answers.jsonl").read_text().splitlines()]
     found = cli("predict", "--json", "--checkpoint", sample, *(a["text"] for a in expected))
     for then, now in zip(expected, found.json_lines(), strict=True):
         assert now["probabilities"] == pytest.approx(then["probabilities"], abs=1e-5)
-
-
-def test_stored_results_and_checkpoints_lead_to_the_same_figures(cli, sample):
-    stored = json.loads((sample / "result.json").read_text())
     [figures] = cli("sentilab", "evaluate", sample, "--json").json_lines()
-    assert figures["accuracy"] == stored["test_accuracy"]
+    assert figures["accuracy"] == result_of(sample)["test_accuracy"]
 
+
+@each_sample("generated.json")
+def test_a_stored_language_model_writes_what_it_wrote(cli, sample):
+    [found] = cli("sentilab", "generate", sample, "--max-tokens=20", "--json").json_lines()
+    assert found == json.loads((sample / "generated.json").read_text())
+
+
+@each_sample()
+def test_stored_results_and_checkpoints_lead_to_the_same_figures(cli, sample):
+    run, stored = shutil.copytree(sample, Path("run")), result_of(sample)
     # As if it had stopped just before saving its model.
-    (sample / "result.json").write_text(json.dumps(stored | {"status": "interrupted"}))
-    weights = (sample / "model" / "model.safetensors").read_bytes()
-    shutil.rmtree(sample / "model")
-    assert "preparing" not in cli("train", f"resume={sample}").ok().err
-    assert (sample / "model" / "model.safetensors").read_bytes() == weights
+    (run / "result.json").write_text(json.dumps(stored | {"status": "interrupted"}))
+    shutil.rmtree(run / "model")
+    assert "preparing" not in cli("train", f"resume={run}").ok().err
+    assert same_weights(run, sample)
+    assert result_of(run)["format_version"] == FORMAT_VERSION
+    for figure in ("test_accuracy", "test_loss"):
+        assert result_of(run)[figure] == pytest.approx(stored.get(figure), abs=1e-4)
+
+
+def test_a_run_of_the_first_version_can_be_fine_tuned(cli):
+    parent = Path(__file__).parents[1] / "samples/v1/best"
+    cli("train", *CHILD, f"init_from={parent}", "trainer.lr=1e-12", "hydra.run.dir=child").ok()
+    torch.testing.assert_close(weights_of("child"), weights_of(parent))

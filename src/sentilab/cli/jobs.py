@@ -105,7 +105,7 @@ def _anchored(name: str) -> str:
 
 
 def first_combination(overrides: list[str]) -> list[str]:
-    with _explaining():
+    with explaining_errors():
         parsed = OverridesParser.create().parse_overrides(overrides)
         return [
             BasicSweeper.split_arguments([one], None)[0][0][0] if one.is_sweep_override() else word
@@ -119,12 +119,12 @@ def _hydra_settings(overrides: list[str]) -> DictConfig:
 
 def asks_for_sweep(overrides: list[str]) -> bool:
     """Whether any config that they choose does, as the presets do."""
-    with _explaining(), hydra.initialize_config_module(CONF, version_base="1.3"):
+    with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
         return _hydra_settings(overrides).mode == RunMode.MULTIRUN
 
 
 def plan(overrides: list[str], sweeping: bool) -> list[Job]:
-    with _explaining(), hydra.initialize_config_module(CONF, version_base="1.3"):
+    with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
         if not sweeping:
             return [_job(overrides, None)]
         preset = _hydra_settings(overrides).sweeper.params or {}
@@ -164,7 +164,7 @@ def recorded_choices(settings: DictConfig) -> dict[str, str]:
 
 
 @contextmanager
-def _explaining() -> Iterator[None]:
+def explaining_errors() -> Iterator[None]:
     try:
         yield
     except MissingConfigException as error:

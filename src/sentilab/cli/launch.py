@@ -13,7 +13,13 @@ from omegaconf import DictConfig
 
 from sentilab.cli.cluster import explaining_lost_jobs, requeued_if_preempted
 from sentilab.cli.console import describe, set_up_console
-from sentilab.cli.jobs import CONF, recorded_choices, recorded_overrides, to_config
+from sentilab.cli.jobs import (
+    CONF,
+    explaining_errors,
+    recorded_choices,
+    recorded_overrides,
+    to_config,
+)
 from sentilab.cli.summary import summary
 from sentilab.errors import LostProcess, UserError
 from sentilab.experiment import run_experiment
@@ -29,7 +35,7 @@ def launch(arguments: list[str]) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then raises its errors instead of exiting
     try:
         # SIGTERM, too, has to stop a launcher's workers.
-        with raising_interrupts(), explaining_lost_jobs():
+        with raising_interrupts(), explaining_errors(), explaining_lost_jobs():
             hydra.main(f"pkg://{CONF}", "config", version_base="1.3")(hydra_job)()
     finally:
         sys.argv = own

@@ -11,11 +11,12 @@ from dataclasses import asdict
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from sentilab.cli.console import printable, run_command
+from sentilab.cli.console import run_command
 from sentilab.cli.file_flags import add_file_flags, file_options, user_path
 from sentilab.config import DEVICES
 from sentilab.errors import UserError
 from sentilab.runs.folder import newest_classifier
+from sentilab.text import printable
 
 if TYPE_CHECKING:
     from sentilab import Prediction

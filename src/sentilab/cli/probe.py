@@ -6,11 +6,11 @@ import logging
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from sentilab.cli.console import printable
 from sentilab.cli.file_flags import add_file_flags, file_options, user_path
 from sentilab.cli.tables import aligned
 from sentilab.errors import UserError
 from sentilab.runs.folder import finished_runs, runs_under
+from sentilab.text import printable
 
 if TYPE_CHECKING:
     from sentilab.analysis.probing import SuiteResult

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tqdm.utils import disp_len
 
-from sentilab.cli.console import printable
+from sentilab.text import printable
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> str:

@@ -78,9 +78,8 @@ def train(args: argparse.Namespace) -> int:
         implied.append("recipe=finetune")
     if args.config_dir:
         implied.append(search_path_override(args.config_dir.expanduser()))
-    as_run, as_sweep = (
-        [for_hydra(w, many) for w in args.overrides] + implied for many in (False, True)
-    )
+    as_run = [for_hydra(word, sweeping=False) for word in args.overrides] + implied
+    as_sweep = [for_hydra(word, sweeping=True) for word in args.overrides] + implied
     sweeping = args.multirun or asks_for_sweep(as_sweep)
     if args.cfg:
         return show(first_combination(as_sweep) if sweeping else as_run, args.cfg, args.resolve)

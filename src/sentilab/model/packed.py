@@ -15,10 +15,8 @@ from sentilab.model.layout import (
 )
 
 SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
-TEXT_STEP, STREAM_STEP = (
-    32,
-    256,
-)  # tokens; with few distinct shapes, the CPU's bf16 kernels get reused
+# In tokens. With few distinct shapes, the CPU's bf16 kernels get reused.
+TEXT_STEP, STREAM_STEP = 32, 256
 
 
 def fastest_layout(ids: Tensor, lengths: Tensor, window: int, causal: bool = False) -> Layout:
@@ -92,7 +90,7 @@ def _attend_in_windows(qkv: Tensor, groups: Tensor, window: int, rules: Attentio
 
 
 class PackedTexts(Packed):
-    """Full attention, one text at a time: no mask, and the scores fit the CPU's cache."""
+    """Full attention, one text at a time: no padding mask, and the scores fit the CPU's cache."""
 
     def __init__(self, ids: Tensor, lengths: Tensor, causal: bool = False) -> None:
         # Padding follows a text, so a causal model cannot see it, and may have some for speed.

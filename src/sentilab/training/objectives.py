@@ -51,7 +51,8 @@ class Classification:
             batch = mask_tokens(batch, self.config.token_masking, self.encoder)
         if self.config.snippets:
             batch = add_snippets(batch, self.config.snippets, self.encoder)
-        batch, own = own_rows(batch), len(range(rows)[distributed.own_share()])  # then snippets
+        batch = own_rows(batch)
+        own = len(range(rows)[distributed.own_share()])  # whole texts; the rest are snippets
         if len(batch.lengths) == 0:
             return torch.zeros((), device=device), torch.zeros((), device=device)
         logits = model(batch.ids.to(device, non_blocking=True), batch.lengths).float()

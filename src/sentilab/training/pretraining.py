@@ -33,6 +33,8 @@ class MaskedTokenModel(nn.Module):
 
 @dataclass
 class MaskedTokens:
+    """Chooses the tokens to hide. As an objective, it trains a MaskedTokenModel."""
+
     name: ClassVar[str] = "masked_tokens"
     encoder: TextEncoder
     appeal: Tensor  # [vocabulary]: how likely each token is to be hidden
