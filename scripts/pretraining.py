@@ -9,9 +9,9 @@ import statistics
 from measuring import RESULTS, Figures, duration, print_table, train
 
 SEEDS = (0, 1, 2)
-FEW_LABELS = "experiment=sampled", "data.test_size=25000"
+TEST_ROWS = {"mlm": 25_000, "gpt": 5000}  # full attention is slow to score
 # Each start gets the training that suited it best on validation rows.
-STARTS = {"pretrained": [], "random": ["init_weights=false"]}
+STARTS = {"pretrained": [], "random": ["init_weights=false", "trainer.epochs=4", "trainer.lr=1e-3"]}
 
 
 def pretrain(recipe: str) -> Figures:
@@ -20,7 +20,8 @@ def pretrain(recipe: str) -> Figures:
 
 
 def finetune(recipe: str, start: str) -> list[float]:
-    settings = *FEW_LABELS, f"init_from={RESULTS / recipe}", *STARTS[start], "trainer.threads=1"
+    data = "experiment=sampled", f"data.test_size={TEST_ROWS[recipe]}"
+    settings = *data, f"init_from={RESULTS / recipe}", *STARTS[start], "trainer.threads=1"
     runs = (train(f"{recipe}-{start}-{seed}", *settings, f"seed={seed}") for seed in SEEDS)
     return [100 * run["test_accuracy"] for run in runs]
 
@@ -46,10 +47,10 @@ def main() -> None:
         spreads = (
             f"{statistics.mean(a):.2f}% ± {statistics.stdev(a):.2f}" for a in (random, pretrained)
         )
-        gains.append([f"`{recipe}`", *spreads, f"{gain:+.1f}"])
+        gains.append([f"`{recipe}`", f"{TEST_ROWS[recipe]:,}", *spreads, f"{gain:+.1f}"])
     header = ["Recipe", "Parameters", "Passes", "Test loss", "Perplexity", "Bigram's"]
     print_table([*header, "Time", "Memory"], models)
-    print_table(["Architecture", "From random weights", "Pretrained", "Gain, points"], gains)
+    print_table(["Model", "Test reviews", "From random weights", "Pretrained", "Gain"], gains)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,9 @@
 epochs: 3
 optimizer: adamw
-lr: 1e-3
+lr: 7e-4
 weight_decay: 0.01
 schedule: linear
 warmup: 0.1
 clip_norm: 1.0
-token_masking: 0.3
+token_masking: 0.1
 precision: native
