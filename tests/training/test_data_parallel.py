@@ -30,6 +30,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals a
 # 145 training rows leave a last batch of one, so that the second process goes without.
 EXACT = ["trainer.precision=fp32", "data.train_size=165", "data.val_size=20", "data.test_size=501"]
 RANDOM_CHANGES = ["trainer.token_masking=0.1", "trainer.batch_size=8", "trainer.accumulation=2"]
+EXACT += ["model.ffn=gelu"]  # at ReLU's kink, a rounding error can switch a unit on
 TWO = "trainer.devices=2"
 
 
@@ -37,7 +38,7 @@ def assert_alike(one, other):
     a, b = weights_of(one), weights_of(other)
     # The bias of the keys has no true gradient, so Adam turns its rounding errors into steps.
     names = [name for name in a if not name.endswith("qkv.bias")]
-    torch.testing.assert_close([a[n] for n in names], [b[n] for n in names], atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close([a[n] for n in names], [b[n] for n in names], atol=2e-5, rtol=0)
     for figure in ("train_loss", "val_loss", "test_loss", "val_accuracy", "test_accuracy"):
         assert result_of(one)[figure] == pytest.approx(result_of(other)[figure], abs=1e-5)
 

@@ -25,8 +25,11 @@ class TextEncoder:
         # How many markers, such as [CLS] and [SEP], open and close every text.
         inside = [part is not None for part in self.tokenizer.encode(MASK).sequence_ids]
         self.opening, self.closing = inside.index(True), inside[::-1].index(True)
-        # What a cut text keeps of its end. Reviewers sum up there, so `ends` gives it most room.
-        self.tail = self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
+
+    @property
+    def tail(self) -> int:
+        """What a cut text keeps of its end. Reviewers sum up there, so `ends` keeps most."""
+        return self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
 
     def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Each text's ids, whatever their number."""
