@@ -1,5 +1,6 @@
 import random
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -72,3 +73,11 @@ def test_attention_maps_are_distributions_within_windows(tiny_run):
     assert maps.shape == (2, 2, 40, 40)
     np.testing.assert_allclose(maps.sum(axis=-1), 1, atol=1e-5)
     assert maps[0, :, 15, 16].max() == 0 < maps[1, :, 15, 16].min()
+
+
+def test_a_byte_level_model_explains_words_without_their_spaces(cli):
+    tuned = Path(__file__).parents[1] / "samples/v2/tuned"
+    [answer] = cli(
+        "predict", "--checkpoint", tuned, "--explain", "--json", "a fine film"
+    ).json_lines()
+    assert [word["word"] for word in answer["words"]] == ["a", "fine", "film"]

@@ -147,7 +147,7 @@ def _attention(predictor: Predictor, sentence: str) -> dict[str, str]:
     row = encoder.encode([sentence])[0][:MAP_TOKENS]
     if not isinstance(predictor.model, Classifier) or len(row) == 0:
         return {}
-    tokens = [str(encoder.tokenizer.id_to_token(token)) for token in row]
+    tokens = [encoder.tokenizer.decode([token], skip_special_tokens=False) for token in row]
     maps = attention_maps(predictor.model, row)
     heads = {f"Layer {i + 1}, head {j + 1}": maps[i, j] for i, j in np.ndindex(maps.shape[:2])}
     return {name: plots.attention(heads[name], tokens, name) for name in islice(heads, MAP_HEADS)}

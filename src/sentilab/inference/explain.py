@@ -32,11 +32,17 @@ def explain(predictor: Predictor, prediction: Prediction) -> list[Word]:
     rows = [encoder.fit(ids)] + [encoder.fit(ids[owners != word]) for word in words]
     logits = compute_logits(predictor.model, rows) / predictor.spec.temperature
     odds = log_odds(logits, predictor.labels.index(prediction.label))
-    spans = [(int(offsets[owners == w].min()), int(offsets[owners == w].max())) for w in words]
+    spans = [_span(text, offsets[owners == word]) for word in words]
     return [
         Word(text[start:end], start, end, float(odds[0] - without))
         for (start, end), without in zip(spans, odds[1:], strict=True)
     ]
+
+
+def _span(text: str, offsets: np.ndarray) -> tuple[int, int]:
+    """Without the space that a byte-level token starts with."""
+    start, end = int(offsets.min()), int(offsets.max())
+    return end - len(text[start:end].lstrip() or text[start:end]), end
 
 
 def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
