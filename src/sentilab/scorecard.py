@@ -23,8 +23,8 @@ from sentilab.training.workbench import Workbench
 
 log = logging.getLogger(__name__)
 BROKEN = "The last update broke the model. Start again with a lower trainer.lr."
-HPARAM_FIGURES = ("train_loss", "val_accuracy", "test_accuracy", "test_macro_f1")
-HPARAM_FIGURES_OF_TEXT = ("val_loss", "test_loss", "test_perplexity")
+HPARAM_FIGURES = ["train_loss", "val_accuracy", "test_accuracy", "test_macro_f1"]
+HPARAM_FIGURES += ["val_loss", "test_loss", "test_perplexity"]
 
 
 def score_classifier(result: Result, bench: Workbench, model: nn.Module, test: Examples) -> None:
@@ -71,6 +71,6 @@ def score_language_model(
 
 
 def show_in_tensorboard(result: Result, bench: Workbench) -> None:
-    figures = {name: getattr(result, name) for name in HPARAM_FIGURES + HPARAM_FIGURES_OF_TEXT}
+    figures = {name: getattr(result, name) for name in HPARAM_FIGURES}
     known = {name: value for name, value in figures.items() if value is not None}
     log_hparams(bench.run.tensorboard, result.choices | flatten(result.config), known)

@@ -73,13 +73,10 @@ def _warn_of_seen_rows(source: RunFolder, splits: Splits) -> None:
         log.warning("Cannot tell whether %s has trained on these test rows. %s", source, error)
         return
     seen = {*theirs.train.texts, *theirs.unlabeled}
-    # Validation texts give nothing away to a language model, which never sees their labels.
-    for name, rows in {
-        "test": splits.test,
-        **({"validation": splits.val} if classifier else {}),
-    }.items():
-        if count := sum(text in seen for text in rows.texts):
-            log.warning(
-                "%s has trained on %d of these %d %s texts, which flatters their result.",
-                *(source, count, len(rows), name),
-            )
+    held_out = {"test": splits.test.texts}
+    if classifier:  # a language model never sees the labels that validation goes by
+        held_out["validation"] = splits.val.texts
+    for name, texts in held_out.items():
+        if count := sum(text in seen for text in texts):
+            share = f"{count:,} of these {len(texts):,} {name} texts"
+            log.warning("%s has trained on %s, which may flatter the result.", source, share)
