@@ -8,7 +8,7 @@ demo: .venv/installed
 	$(BIN)/predict "The plot was dull, but the acting was wonderful." "The ending was not good."
 
 test: .venv/installed
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/installed
 	$(BIN)/ruff check .

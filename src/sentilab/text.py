@@ -9,6 +9,11 @@ def printable(text: str, limit: int = 200) -> str:
     return shown if len(text) <= limit else shown[:-3] + "..."
 
 
+def without_controls(text: str) -> str:
+    """All of it, with its line breaks and tabs, but without escape codes."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
 def escaped(text: str) -> str:
     """For Markdown."""
     return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))

@@ -13,7 +13,9 @@ from sentilab import Predictor, extras
 from sentilab.cli import main
 from sentilab.data.demo import load_demo
 from sentilab.data.imdb import load_imdb
+from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import Standalone
+from sentilab.runs.folder import RunFolder
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 TESTS = Path(__file__).parents[1]
@@ -111,3 +113,11 @@ def test_a_linear_model_is_refused(cli):
 def test_a_missing_extra_names_the_install_command(cli, tiny_run, monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None)
     cli("sentilab", "export", tiny_run).refused('pip install ".[onnx]"')
+
+
+def test_the_card_shows_labels_and_file_names_as_text(tiny_run):
+    result, spec = RunFolder(tiny_run).read_result(), Predictor.load(tiny_run).spec
+    result.data, spec.labels = "a|b\n# c.csv", ["<img src=x>", "[link](x)"]
+    card = model_card(result, spec)
+    assert r"| a\|b # c.csv |" in card
+    assert r"\<img src=x\>, \[link\](x)" in card

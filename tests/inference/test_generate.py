@@ -20,7 +20,7 @@ def test_the_seed_fixes_the_text_unless_nothing_is_left_to_chance(generate):
 
 
 @pytest.mark.parametrize(
-    "prompt", ["The plot", "", "영화 🎬", "${seed} [SEP]", "-_-", "long " * 99 + "."]
+    "prompt", ["The plot", "", "영화\t👩\u200d💻", "${seed} [SEP]", "-_-", "long " * 99 + "."]
 )
 def test_the_text_starts_with_the_prompt_as_typed(generate, prompt):
     assert generate("--max-tokens=0", "--", prompt) == f"{prompt}\n"

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from sentilab.cli.file_flags import user_path
 from sentilab.config import DEVICES, Sampling
-from sentilab.text import printable
+from sentilab.text import without_controls
 
 HELP = "continue a text with a model from `train recipe=gpt`"
 
@@ -37,4 +37,4 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print(json.dumps({"prompt": args.prompt, "text": text, **asdict(sampling)}))
     else:
-        print(*(printable(line, len(line)) for line in text.split("\n")), sep="\n")
+        print(without_controls(text))

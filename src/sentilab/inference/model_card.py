@@ -30,6 +30,10 @@ def model_card(result: Result, spec: ModelSpec) -> str:
     origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
     calibration = "are calibrated on the validation rows" if result.n_val else "are not calibrated"
     overlap = f"{result.n_shared_texts:,} texts are in both the training and the test rows."
+    if not result.n_shared_texts:
+        overlap = "No text is in both the training and the test rows."
+    if parent:
+        overlap += " The earlier run's data is not counted here, and may hold test texts."
     return f"""\
 # Text classifier for {escaped(result.data)}
 
@@ -45,7 +49,7 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 | {escaped(result.data)} | {result.n_train:,} | {result.n_val:,} | {result.n_test:,} | \
 {result.n_unlabeled:,} |
 
-{overlap if result.n_shared_texts else "No text is in both the training and the test rows."}
+{overlap}
 
 ## Metrics
 
