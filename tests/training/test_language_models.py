@@ -6,12 +6,13 @@ import pytest
 import torch
 from support import TINY_LM, interrupt_once, result_of, same_weights, weights_of
 
-from sentilab.config import Config, from_dict
+from sentilab.config import Config, TrainerConfig, from_dict
 from sentilab.data.batches import Batch, pad
 from sentilab.data.splits import load_splits
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.saved_model import load_model
 from sentilab.training.bigram import Bigram
+from sentilab.training.budget import within_budget
 from sentilab.training.language_objectives import NOT_ASKED, HiddenToken
 from sentilab.training.pretraining import MaskedTokens
 from sentilab.training.trainer import Trainer
@@ -165,3 +166,12 @@ def test_a_sweep_ranks_language_models_by_validation_loss(cli, mlm_run):
     for folder, heading in (("sweep", "Loss by setting"), ("sweep/1", "Samples")):
         cli("sentilab", "report", folder).ok()
         assert heading in Path(folder, "report.html").read_text(encoding="utf-8")
+
+
+def test_weight_decay_follows_the_data_unless_it_is_set():
+    def decay(rows, **settings):
+        config = TrainerConfig(**{"lr": 0.01, "batch_size": 1, "weight_decay": None} | settings)
+        return within_budget(config, [np.arange(9)] * rows, labelled=False).weight_decay
+
+    assert [decay(rows) for rows in (2, 100, 10_000)] == [5, 1, 0.1]
+    assert decay(100, weight_decay=0.02) == 0.02

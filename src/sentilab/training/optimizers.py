@@ -60,6 +60,7 @@ class Optimizers:
                 tables += [module.weight] if module.sparse else []
         self.uses: dict[torch.Tensor, list[torch.Tensor]] = {table: [] for table in tables}
         self.dense = [p for p in model.parameters() if not any(p is table for table in tables)]
+        assert config.weight_decay is not None  # within_budget has settled it
         groups = [
             {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": config.weight_decay},
             {"params": [p for p in self.dense if p.ndim <= 1], "weight_decay": 0.0},
