@@ -48,6 +48,6 @@ def explaining_lost_jobs() -> Iterator[None]:
             raise
         cause = str(error).strip().split("\n")[0]
         raise UserError(
-            f"The cluster refused or lost a job; the others may still be running. {cause} "
-            "The jobs' logs are in the sweep's .submitit folder."
+            f"The cluster refused or lost a job ({cause}). Others may still be running, "
+            "and their logs are in the sweep's .submitit folder."
         ) from error
