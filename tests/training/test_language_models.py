@@ -175,3 +175,14 @@ def test_weight_decay_follows_the_data_unless_it_is_set():
 
     assert [decay(rows) for rows in (2, 100, 10_000)] == [5, 1, 0.1]
     assert decay(100, weight_decay=0.02) == 0.02
+
+
+@pytest.mark.parametrize("device, count", [("cuda", 1), ("cuda", 2), ("mps", 1)])
+def test_accelerators_learn_and_write_as_the_cpu_does(cli, device, count):
+    if not getattr(torch, device).is_available() or getattr(torch, device).device_count() < count:
+        pytest.skip(f"there are not {count} {device} devices")
+    placed = f"trainer.device={device}", f"trainer.devices={count}", "hydra.run.dir=run"
+    cli("train", *TINY_LM, "recipe=gpt", *LEARNING, *placed).ok()
+    assert result_of("run")["test_perplexity"] < result_of("run")["bigram_perplexity"]
+    greedy = "generate", "run", "The", "--temperature=0", "--max-tokens=4"
+    assert cli("sentilab", *greedy, "--device", device).ok().out == cli("sentilab", *greedy).out

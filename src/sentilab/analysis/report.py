@@ -1,7 +1,6 @@
 """One HTML page about a run or a sweep, with everything inside it."""
 
 import logging
-from collections import defaultdict
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from sentilab import metrics
 from sentilab.analysis import plots
-from sentilab.analysis.comparison import Spread, compare, differing_settings, settings_of
 from sentilab.analysis.evaluation import Scored, score_own_test
 from sentilab.analysis.probing import probe
+from sentilab.analysis.sweep_page import sweep_page
 from sentilab.config import Sampling, flatten
 from sentilab.data import imdb
 from sentilab.errors import UserError
@@ -23,7 +22,7 @@ from sentilab.inference.explain import explain, shaded
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
 from sentilab.model.classifier import Classifier
-from sentilab.runs.folder import RunFolder, finished_runs
+from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 
 log = logging.getLogger(__name__)
@@ -44,7 +43,7 @@ def render_report(path: Path, sentence: str | None = None) -> str:
     with plots.styled():
         run = RunFolder(path)
         if not run.result.exists():
-            return TEMPLATES.get_template("sweep.html").render(_sweep_page(path))
+            return TEMPLATES.get_template("sweep.html").render(sweep_page(path))
         if run.read_finished().task == "classification":
             return TEMPLATES.get_template("run.html").render(_run_page(run, sentence))
         return TEMPLATES.get_template("language.html").render(_language_page(run, sentence))
@@ -151,34 +150,3 @@ def _attention(predictor: Predictor, sentence: str) -> dict[str, str]:
     maps = attention_maps(predictor.model, row)
     heads = {f"Layer {i + 1}, head {j + 1}": maps[i, j] for i, j in np.ndindex(maps.shape[:2])}
     return {name: plots.attention(heads[name], tokens, name) for name in islice(heads, MAP_HEADS)}
-
-
-def _sweep_page(path: Path) -> dict[str, Any]:
-    runs = finished_runs([path])
-    results = [run.read_result() for run in runs]
-    swept = differing_settings(results) or ["seed"]
-    tasks = {result.task for result in results}
-    measure = "accuracy" if tasks == {"classification"} else "loss"
-    return {
-        "name": path.resolve().name,
-        "results": results,
-        "data": sorted({result.data for result in results}),
-        "comparison": compare(runs, rank=True),
-        "measure": measure,
-        "effects": {key: _effect(key, results, measure) for key in swept if len(tasks) == 1},
-    }
-
-
-def _effect(key: str, results: list[Result], measure: str) -> str:
-    by_value = defaultdict(list)
-    for result in results:
-        by_value[(settings_of(result) | {"seed": result.config.seed})[key]].append(result)
-    numeric = all(isinstance(value, int | float) for value in by_value)
-    values = sorted(by_value) if numeric else list(by_value)
-    lines = {}
-    for name, field in (("validation", f"val_{measure}"), ("test", f"test_{measure}")):
-        spreads = [Spread.of([getattr(r, field) for r in by_value[value]]) for value in values]
-        if all(spreads):
-            known = filter(None, spreads)
-            lines[name] = [(s.mean, s.mean - (s.sd or 0), s.mean + (s.sd or 0)) for s in known]
-    return plots.by_category(key, values, lines, measure)
