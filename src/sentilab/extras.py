@@ -7,13 +7,9 @@ from sentilab.errors import UserError
 MODULES = {"onnx": ("onnx", "onnxscript", "onnxruntime"), "slurm": ("submitit",)}
 
 
-def missing(extra: str) -> UserError:
-    return UserError(
-        f'This needs the {extra} extra. In the checkout: pip install ".[{extra}]". '
-        f'From a wheel or a git URL: pip install "sentilab[{extra}] @ URL".'
-    )
-
-
 def require(extra: str) -> None:
     if not all(map(find_spec, MODULES[extra])):
-        raise missing(extra)
+        raise UserError(
+            f'This needs the {extra} extra. In the checkout: pip install ".[{extra}]". '
+            f'From a wheel or a git URL: pip install "sentilab[{extra}] @ URL".'
+        )

@@ -115,7 +115,7 @@ def score_data(
 
 
 def _read(data: str, options: FileOptions) -> Records:
-    if data != imdb.REPO and not imdb.is_imdb_folder(Path(data)):
+    if not imdb.is_imdb(data):
         return read_test_records(data, options)
     corpus = imdb.load_imdb(None if data == imdb.REPO else Path(data), with_unlabeled=False)
     assert corpus.test is not None

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
-from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
 
@@ -168,8 +167,8 @@ def explaining_errors() -> Iterator[None]:
     try:
         yield
     except MissingConfigException as error:
-        if "submitit" in str(error.missing_cfg_file) and not find_spec("submitit"):
-            raise extras.missing("slurm") from error
+        if "submitit" in str(error.missing_cfg_file):
+            extras.require("slurm")
         options = f" Choose from: {', '.join(error.options)}." if error.options else ""
         raise UserError(f"There is no config {error.missing_cfg_file!r}.{options}") from error
     except (HydraException, OmegaConfBaseException) as error:

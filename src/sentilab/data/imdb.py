@@ -31,6 +31,10 @@ def is_imdb_folder(folder: Path) -> bool:
     return in_archive_layout or all(_shards(folder, split) for split in ("train", "unsupervised"))
 
 
+def is_imdb(name: str) -> bool:
+    return name == REPO or is_imdb_folder(Path(name))
+
+
 def load_imdb(folder: Path | None, with_unlabeled: bool) -> Corpus:
     """From the hub if `folder` is None."""
     train, test = _read_split(folder, "train"), _read_split(folder, "test")

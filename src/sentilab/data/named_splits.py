@@ -27,6 +27,17 @@ def could_be_hub_id(name: str) -> bool:
     return shaped and format_of(Path(name)) not in READERS and not Path(name).parent.exists()
 
 
+def local_path(name: str, subset: str | None) -> Path:
+    """The path itself, or the downloaded copy of a hub data set."""
+    is_remote = not Path(name).exists() and could_be_hub_id(name)
+    return download_dataset(name, subset) if is_remote else Path(name)
+
+
+def short_name(name: str) -> str:
+    """A path's last part, or a hub id whole."""
+    return Path(name).name if Path(name).exists() else name
+
+
 def download_dataset(name: str, subset: str | None) -> Path:
     folder = cache_folder() / "datasets" / digest([name, subset or ""])
     complete = folder / ".complete"

@@ -8,9 +8,9 @@ import numpy as np
 
 from sentilab.config import DataConfig, FileOptions
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.named_splits import could_be_hub_id, download_dataset, split_files
+from sentilab.data.named_splits import local_path, short_name, split_files
 from sentilab.data.records import Records, checked_text, read_file, text_files
-from sentilab.data.tables.formats import READERS, check_encoding
+from sentilab.data.tables.formats import READERS, UNREAD_FORMATS, check_encoding
 from sentilab.data.tables.table import format_of, read_lines
 from sentilab.errors import UserError
 
@@ -27,7 +27,7 @@ def load_plain_text(config: DataConfig) -> Corpus:
     if config.test_path is not None:
         given = _read_splits(config.test_path, config, None)
         test = given.get("test") or given["train"]
-    name = Path(config.path).name if Path(config.path).exists() else config.path
+    name = short_name(config.path)
     corpus = Corpus(name, [""], _rows(train), _rows(test) if test else None)
     corpus.notes = [f"{name} is read as text without labels.", *train.notes]
     corpus.notes += test.notes if test else []
@@ -41,9 +41,7 @@ def _rows(records: Records) -> Rows:
 
 
 def _read_splits(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
-    path = Path(name)
-    if not path.exists() and could_be_hub_id(name):
-        path = download_dataset(name, subset)
+    path = local_path(name, subset)
     files = split_files(path, subset) if path.is_dir() else {"train": [path]}
     in_splits = bool(files.get("train"))
     splits: dict[str, Records] = {}
@@ -57,7 +55,7 @@ def _read_splits(name: str, options: FileOptions, subset: str | None) -> dict[st
 
 
 def _read(path: Path, options: FileOptions, whole: bool) -> Records:
-    is_table = format_of(path) != "txt" and format_of(path) in (*READERS, "xls", "ods", "zip")
+    is_table = format_of(path) != "txt" and format_of(path) in (*READERS, *UNREAD_FORMATS)
     if is_table or options.text_column or options.separator or not path.is_file():
         return read_file(path, options, labelled=False)
     lines = [line.rstrip() for line in read_lines(path, options.encoding)]

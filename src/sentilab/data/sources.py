@@ -11,7 +11,7 @@ from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.demo import load_demo
 from sentilab.data.labels import MAX_CLASSES, class_names, label_key, tidy
-from sentilab.data.named_splits import could_be_hub_id, download_dataset, split_files
+from sentilab.data.named_splits import local_path, short_name, split_files
 from sentilab.data.plain_text import load_plain_text
 from sentilab.data.records import (
     UNLABELED_FOLDER,
@@ -46,9 +46,7 @@ def load_text_corpus(config: DataConfig) -> Corpus:
     try:
         corpus = load_corpus(config)
     except UserError:
-        if config.path in (None, imdb.REPO) or config.label_column:
-            raise
-        if imdb.is_imdb_folder(Path(str(config.path))):
+        if config.path is None or imdb.is_imdb(config.path) or config.label_column:
             raise
         corpus = load_plain_text(config)
         _add_unlabeled(corpus, config)
@@ -69,9 +67,7 @@ def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
 
 def read_splits(name: str, options: FileOptions, subset: str | None = None) -> dict[str, Records]:
     """A file, a folder or a hub data set. What has no splits of its own is all "train"."""
-    path = Path(name)
-    if not path.exists() and could_be_hub_id(name):
-        path = download_dataset(name, subset)
+    path = local_path(name, subset)
     if not path.is_dir():
         return {"train": read_file(path, options)}
     splits: dict[str, Records]
@@ -109,9 +105,7 @@ def _own_corpus(name: str, config: DataConfig) -> Corpus:
         raise UserError(
             f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
         )
-    corpus = Corpus(
-        Path(name).name if Path(name).exists() else name, [], Rows([], np.empty(0)), None
-    )
+    corpus = Corpus(short_name(name), [], Rows([], np.empty(0)), None)
     corpus.train = _number_labels(corpus, train)
     corpus.without_label = train.without_label
     _check_classes(name, corpus)

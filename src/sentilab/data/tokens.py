@@ -12,6 +12,10 @@ CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
 TokenRows = list[np.ndarray]
 
 
+def token_counts(rows: TokenRows, vocab_size: int) -> np.ndarray:
+    return np.bincount(np.concatenate(rows), minlength=vocab_size)
+
+
 @dataclass
 class TextEncoder:
     tokenizer: Tokenizer

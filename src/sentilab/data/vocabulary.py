@@ -75,9 +75,8 @@ def _build_tokenizer(
     trained = config.name == TRAINED
     tokenizer = _untrained(config) if trained else load_pretrained(config.name)
     if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens
-        breaks = (
-            "(<br ?/?>)+" if trained and config.byte_level else "<br ?/?>"
-        )  # spaces count there
+        # Byte-level tokens keep every space, so there a run of breaks becomes just one.
+        breaks = "(<br ?/?>)+" if trained and config.byte_level else "<br ?/?>"
         strip = normalizers.Replace(Regex(breaks), " ")
         own = tokenizer.normalizer
         tokenizer.normalizer = strip if own is None else normalizers.Sequence([strip, own])
@@ -94,10 +93,8 @@ def _untrained(config: TokenizerConfig) -> Tokenizer:
     lowercase = [normalizers.Lowercase()] * config.lowercase
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase])
     if config.byte_level:
-        tokenizer.pre_tokenizer, tokenizer.decoder = (
-            pre_tokenizers.ByteLevel(),
-            decoders.ByteLevel(),
-        )
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel()
+        tokenizer.decoder = decoders.ByteLevel()
     else:
         tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.post_processor = processors.BertProcessing((SEP, 3), (CLS, 2))

@@ -45,14 +45,14 @@ class TextGenerator:
         spec, model = load_for_task(Path(path).expanduser(), "causal_lm")
         return cls(spec, cast(LanguageModel, model.to(choose_device(device))))
 
-    def generate(self, prompt: str, sampling: Sampling | None = None, cache: bool = True) -> str:
+    def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
         """The prompt and what follows it, until the model ends the text or the tokens run out."""
         sampling, encoder = sampling or Sampling(), self.spec.encoder
         prompt = prompt.rstrip(" ")  # a space belongs to the token after it
         ids = next(encoder.tokenize(checked_texts([prompt])))[: -encoder.closing].tolist()
         if len(ids) > encoder.max_length:
             log.warning("The model reads only the prompt's last %d tokens.", encoder.max_length)
-        tokens = islice(self.tokens_after(ids, sampling, cache), sampling.max_tokens)
+        tokens = islice(self.tokens_after(ids, sampling, cache=True), sampling.max_tokens)
         new = list(takewhile(lambda token: token != self.end, tokens))
         # Whether a token brings a space depends on the one before it, so decode them together.
         decode = encoder.tokenizer.decode

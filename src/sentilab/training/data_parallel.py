@@ -36,8 +36,7 @@ def sum_gradients(dense: list[nn.Parameter]) -> None:
 def shared_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:
     """As `compute_logits`. Each row is scored by one process, and all get every answer."""
     own = rows[distributed.own_share()]
-    shown = description if distributed.is_leader() else None
-    parts = distributed.from_everyone(compute_logits(model, own, shown) if own else None)
+    parts = distributed.from_everyone(compute_logits(model, own, description) if own else None)
     assert parts[0] is not None
     logits = np.empty((len(rows), parts[0].shape[1]), parts[0].dtype)
     for rank, part in enumerate(parts[: len(rows)]):

@@ -51,8 +51,9 @@ class TokenObjective(ABC):
         for number, indices in enumerate(batches_by_length(rows)):
             torch.manual_seed(number)
             batch = Batch(*pad([rows[index] for index in indices]), torch.zeros(len(indices)))
-            total += self(model, batch, device)[0] * self.count(batch)
-            count += self.count(batch)
+            asked = self.count(batch)
+            total += self(model, batch, device)[0] * asked
+            count += asked
         return float(distributed.summed(total)) / count
 
 

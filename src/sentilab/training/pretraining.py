@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from sentilab.data.batches import Batch
-from sentilab.data.tokens import TextEncoder, TokenRows
+from sentilab.data.tokens import TextEncoder, TokenRows, token_counts
 from sentilab.model.encoder import Encoder
 from sentilab.training.augment import word_places
 
@@ -50,7 +49,7 @@ class MaskedTokens:
         most: int | None = MAX_CANDIDATES,
     ) -> "MaskedTokens":
         """Rare tokens are hidden more often: guessing "the" teaches little."""
-        counts = torch.from_numpy(np.bincount(np.concatenate(rows), minlength=encoder.vocab_size))
+        counts = torch.from_numpy(token_counts(rows, encoder.vocab_size))
         appeal = (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt()
         return cls(encoder, appeal, share, most)
 

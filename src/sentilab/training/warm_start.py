@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab.data.tokens import TokenRows
+from sentilab.data.tokens import TokenRows, token_counts
 from sentilab.model.embedding import Embedding
 from sentilab.model.encoder import Encoder
 from sentilab.model.ngrams import PRIME
@@ -22,7 +22,7 @@ def start_from_frequencies(encoder: Encoder, rows: TokenRows) -> None:
     A tied head has no bias to hold them, and would bend every embedding to learn them.
     """
     table = encoder.embedding.tokens.weight
-    scores = torch.from_numpy(np.log1p(np.bincount(np.concatenate(rows), minlength=len(table))))
+    scores = torch.from_numpy(np.log1p(token_counts(rows, len(table))))
     table[:, 0] = (scores - scores.mean()) / FREQUENCY_SCALE
     norm = encoder.norm if encoder.config.norm == "pre" else encoder.blocks[-1].feed_forward_norm
     last = cast(nn.LayerNorm, norm)

@@ -22,6 +22,7 @@ READERS = {
     "xlsx": open_workbook,
     "xlsm": open_workbook,
 }
+UNREAD_FORMATS = ("xls", "ods", "numbers", "zip")
 
 
 def open_table(path: Path, options: FileOptions) -> Table:
@@ -32,7 +33,7 @@ def open_table(path: Path, options: FileOptions) -> Table:
         raise UserError(f"{path} is not a file. Data is read twice, so a pipe will not do.")
     if path.stat().st_size == 0:
         raise UserError(f"{path} is empty.")
-    if format_of(path) in ("xls", "ods", "numbers", "zip"):
+    if format_of(path) in UNREAD_FORMATS:
         raise UserError(f"{path} is in a format that is not read. Save it as xlsx or CSV.")
     check_encoding(options)
     return READERS.get(format_of(path), open_delimited)(path, options)
