@@ -36,7 +36,7 @@ def validate(name: str, run: Figures) -> Figures:
     endings = [re.split(r"(?<=[.!?])\s+", t.replace("<br />", " ").strip())[-1] for t in val.texts]
     figures = {}
     for kind, texts in (("whole", val.texts), ("sentence", endings)):
-        answers = predictor.probabilities(predictor.spec.encoder.encode(texts)), val.targets
+        answers = predictor.probabilities(predictor.spec.tokenizer.encode(texts)), val.targets
         figures[kind] = [f"{metrics.accuracy(*answers):.2%}", f"{metrics.log_loss(*answers):.3f}"]
     return figures
 

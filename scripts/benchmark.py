@@ -18,7 +18,7 @@ from measuring import RESULTS, Figures, duration, print_table, remembered, throu
 from sentilab import Predictor
 from sentilab.config import Config, from_dict
 from sentilab.data.splits import load_splits
-from sentilab.devices import uses_bf16
+from sentilab.utils.devices import uses_bf16
 
 SEEDS = (0, 1, 2)
 FEW_LABELS = "experiment=sampled", "data.test_size=25000"

@@ -15,9 +15,9 @@ from measuring import Figures, measure, print_table, remembered
 
 from sentilab.config import ModelConfig
 from sentilab.data.batches import Batch
-from sentilab.devices import keep_freed_memory
 from sentilab.model.language_model import LanguageModel
-from sentilab.training.language_objectives import NextToken
+from sentilab.tasks._language import NextToken
+from sentilab.utils.devices import keep_freed_memory
 
 SHAPE = {"num_layers": 24, "d_model": 256, "num_heads": 4}
 VOCABULARY, TEXTS, TOKENS = 8000, 8, 512

@@ -14,9 +14,9 @@ from scipy import stats
 
 from sentilab import Predictor, metrics
 from sentilab.analysis.probing import probe
-from sentilab.cli.jobs import plan
 from sentilab.data.imdb import TUTORIAL_SENTENCES
 from sentilab.data.splits import load_splits
+from sentilab.launch.compose import plan
 from sentilab.runs.folder import RunFolder, finished_runs
 
 TEST = "data.test_size=5000"
@@ -36,7 +36,7 @@ def examine(run: RunFolder) -> Figures:
     accuracy, rows = result.test_accuracy, 5000
     if result.n_test != rows:  # the tutorial's experiments have test rows of their own
         test = load_splits(plan([TEST], sweeping=False)[0].config.data).test
-        tokens = predictor.spec.encoder.encode(test.texts)
+        tokens = predictor.spec.tokenizer.encode(test.texts)
         accuracy = metrics.accuracy(predictor.probabilities(tokens), test.targets)
     figures = {suite.suite: (suite.rate, suite.cases) for suite in probe(predictor)}
     return figures | {

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from measuring import Figures
 
-from sentilab.cli.jobs import plan
 from sentilab.data.splits import load_splits
+from sentilab.launch.compose import plan
 
 WARM_UP, STEPS, BATCH, LENGTH = 3, 15, 16, 256
 
@@ -27,13 +27,13 @@ def padded_reviews() -> tuple:
     import numpy as np
     import torch
 
-    from sentilab.data.vocabulary import build_encoder
+    from sentilab.data.vocabulary import build_tokenizer
 
     rows = f"data.train_size={(WARM_UP + STEPS) * BATCH}"
     config = plan(["experiment=full", "data.keep_padding=true", rows], sweeping=False)[0].config
-    train, encoder = load_splits(config.data).train, build_encoder(config, [])
-    ids = torch.from_numpy(np.stack(encoder.encode(train.texts))).long()
-    return ids, torch.from_numpy(train.targets), encoder.pad_id
+    train, tokenizer = load_splits(config.data).train, build_tokenizer(config, [])
+    ids = torch.from_numpy(np.stack(tokenizer.encode(train.texts))).long()
+    return ids, torch.from_numpy(train.targets), tokenizer.pad_id
 
 
 def texts_a_second(step: Callable[[slice], object]) -> float:

@@ -43,9 +43,9 @@ def against_baselines(run: Path, reviews: list[str]) -> Figures:
         "answer": [installed("predict"), "--checkpoint", run, "A fine film."],
     }
     turns = [{name: measure(*words).seconds for name, words in commands.items()} for _ in range(7)]
-    encoder = Predictor.load(run).spec.encoder
+    tokenizer = Predictor.load(run).spec.tokenizer
     started = time.perf_counter()
-    encoder.encode(reviews)
+    tokenizer.encode(reviews)
     figures = {"tokenize": time.perf_counter() - started}
     figures["score"] = scoring(run, reviews, len(reviews))["seconds"]
     return figures | {name: statistics.median(turn[name] for turn in turns) for name in commands}

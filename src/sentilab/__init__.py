@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sentilab import _compat
+
 if TYPE_CHECKING:
     from sentilab.config import Sampling
     from sentilab.inference.generate import TextGenerator
@@ -10,6 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Prediction", "Predictor", "Sampling", "TextGenerator"]
 _HOMES = {"Sampling": "config", "TextGenerator": "inference.generate"}
+_compat.install()
 
 
 def __getattr__(name: str) -> Any:

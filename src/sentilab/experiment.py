@@ -13,25 +13,26 @@ import numpy as np
 import torch
 from torch import nn
 
-from sentilab import distributed, scorecard
+from sentilab import scorecard
 from sentilab.config import Config
 from sentilab.data.batches import Examples
 from sentilab.data.splits import Splits, load_splits
 from sentilab.data.token_cache import cached_tokens
-from sentilab.data.tokens import TextEncoder, TokenRows
-from sentilab.data.vocabulary import TRAINED, build_encoder, load_pretrained, warn_if_unknown
-from sentilab.devices import choose_device, keep_freed_memory, using_threads
+from sentilab.data.tokens import TextTokenizer, TokenRows
+from sentilab.data.vocabulary import TRAINED, build_tokenizer, load_pretrained, warn_if_unknown
 from sentilab.errors import UserError
+from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
+from sentilab.parallel import collectives
+from sentilab.recipes.budget import sized_for
+from sentilab.recipes.context import Workbench
+from sentilab.recipes.distillation import train_classifier
+from sentilab.recipes.language_model import train_language_model
+from sentilab.recipes.parent import Parent
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import ModelSpec, load_model, save_model
-from sentilab.training.budget import sized_for
 from sentilab.training.interrupts import raising_interrupts
-from sentilab.training.language_recipe import train_language_model
-from sentilab.training.parent import Parent
-from sentilab.training.recipe import train_classifier
-from sentilab.training.workbench import Workbench
-from sentilab.workers import check_parallel, process_count, threads_for_each, with_workers
+from sentilab.utils.devices import choose_device, keep_freed_memory, using_threads
 
 log = logging.getLogger(__name__)
 LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-core")
@@ -63,35 +64,35 @@ def train_and_test(result: Result, run: RunFolder) -> None:
     keep_freed_memory()
     splits = load_splits(config.data, need_labels=classifying)
     _describe(result, splits, device)
-    if distributed.is_leader():
+    if collectives.is_leader():
         result.write(run.result)
 
     parent = Parent.of(config, run, splits) if config.init_from else None
     texts = splits.train.texts + splits.unlabeled
-    encoder = parent.encoder(config) if parent else build_encoder(config, texts)
-    warn_if_unknown(encoder, splits.train.texts)
+    tokenizer = parent.tokenizer(config) if parent else build_tokenizer(config, texts)
+    warn_if_unknown(tokenizer, splits.train.texts)
     if classifying:
         train, val, test = (
-            Examples(_whole(encoder, rows.texts), rows.targets)
+            Examples(_whole(tokenizer, rows.texts), rows.targets)
             for rows in (splits.train, splits.val, splits.test)
         )
-        unlabeled = _whole(encoder, splits.unlabeled)
+        unlabeled = _whole(tokenizer, splits.unlabeled)
     else:
         train, val, test = (
-            _in_pieces(encoder, part) for part in (texts, splits.val.texts, splits.test.texts)
+            _in_pieces(tokenizer, part) for part in (texts, splits.val.texts, splits.test.texts)
         )
         unlabeled = []
 
     architecture = sized_for(config.model, train.tokens + unlabeled, len(splits.labels))
     architecture = parent.architecture(architecture) if parent else architecture
-    spec = ModelSpec(architecture, encoder, result.labels, splits.name, task=config.task)
+    spec = ModelSpec(architecture, tokenizer, result.labels, splits.name, task=config.task)
     bench = Workbench(config, run, spec, device, train, val, unlabeled, parent=parent)
     model = (_classifier if classifying else _language_model)(result, bench, test)
 
     result.history = bench.history
     result.parameters = sum(parameter.numel() for parameter in model.parameters())
     result.train_loss = list(bench.history.values())[-1][-1]["train_loss"]  # last step, last epoch
-    if distributed.is_leader():
+    if collectives.is_leader():
         save_model(run.model, spec, model)
         scorecard.show_in_tensorboard(result, bench)
 
@@ -123,12 +124,12 @@ def check_ready(config: Config, here: bool = True) -> None:
         load_pretrained(config.tokenizer.name)
 
 
-def _whole(encoder: TextEncoder, texts: list[str]) -> TokenRows:
-    return [encoder.fit(ids) for ids in cached_tokens(encoder, texts)]
+def _whole(tokenizer: TextTokenizer, texts: list[str]) -> TokenRows:
+    return [tokenizer.truncate_and_pad(ids) for ids in cached_tokens(tokenizer, texts)]
 
 
-def _in_pieces(encoder: TextEncoder, texts: list[str]) -> Examples:
-    rows = [piece for ids in cached_tokens(encoder, texts) for piece in encoder.pieces(ids)]
+def _in_pieces(tokenizer: TextTokenizer, texts: list[str]) -> Examples:
+    rows = [piece for ids in cached_tokens(tokenizer, texts) for piece in tokenizer.pieces(ids)]
     return Examples(rows, np.zeros(len(rows)))
 
 
@@ -136,7 +137,7 @@ def _describe(result: Result, splits: Splits, device: torch.device) -> None:
     fingerprints = splits.fingerprints()
     if result.fingerprints and result.fingerprints != fingerprints:
         raise UserError("The data has changed since this run began. Restore it, or start anew.")
-    if any(theirs != fingerprints for theirs in distributed.from_everyone(fingerprints)):
+    if any(theirs != fingerprints for theirs in collectives.all_gather(fingerprints)):
         raise UserError("The machines of this run hold different data under the same path.")
     result.fingerprints, result.data = fingerprints, splits.name
     if result.task == "classification":

@@ -86,7 +86,7 @@ def calibration_error(probabilities: np.ndarray, targets: np.ndarray) -> float:
 
 
 def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
-    """The T for which softmax(logits / T) has the least log loss."""
+    """Temperature scaling (Guo et al. 2017): the T for which softmax(logits / T) fits best."""
     rows, classes = logits.shape
     # Smoothed by one imagined row, or a few rows that are all right would drive T to zero.
     goal = (np.eye(classes)[targets] * rows + 1 / classes) / (rows + 1)

@@ -7,19 +7,20 @@ from dataclasses import asdict
 import numpy as np
 from torch import nn
 
-from sentilab import distributed, metrics
+from sentilab import metrics
 from sentilab.config import flatten
 from sentilab.data import imdb
 from sentilab.data.batches import Examples
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.linear.bigram import Bigram
+from sentilab.parallel import collectives
+from sentilab.recipes.context import Workbench
+from sentilab.recipes.language_model import TrainedLanguageModel
 from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.result import Result
-from sentilab.training.bigram import Bigram
 from sentilab.training.board import log_hparams
 from sentilab.training.data_parallel import shared_logits
-from sentilab.training.language_recipe import TrainedLanguageModel
-from sentilab.training.workbench import Workbench
 
 log = logging.getLogger(__name__)
 BROKEN = "The last update broke the model. Start again with a lower trainer.lr."
@@ -37,7 +38,7 @@ def score_classifier(result: Result, bench: Workbench, model: nn.Module, test: E
     if not np.isfinite(logits).all():
         raise UserError(BROKEN)
     probabilities = metrics.softmax(logits / bench.spec.temperature)
-    if distributed.is_leader():
+    if collectives.is_leader():
         stored = StoredPredictions(probabilities.astype("float32"), test.targets)
         stored.write(bench.run.predictions)
     probabilities = metrics.widen(probabilities, len(result.labels + result.unseen_labels))
@@ -63,7 +64,7 @@ def score_language_model(
     result.n_tokens = sum(map(len, trained.seen))
     log.info("Test loss: %.4f.", result.test_loss)
     if result.task == "causal_lm":
-        bigram = Bigram(trained.seen, bench.spec.encoder.vocab_size)
+        bigram = Bigram(trained.seen, bench.spec.tokenizer.vocab_size)
         result.test_perplexity = math.exp(result.test_loss)
         result.bigram_perplexity = math.exp(bigram.loss(test.tokens))
         if result.test_perplexity >= result.bigram_perplexity:
@@ -71,6 +72,6 @@ def score_language_model(
 
 
 def show_in_tensorboard(result: Result, bench: Workbench) -> None:
-    figures = {name: getattr(result, name) for name in HPARAM_FIGURES}
-    known = {name: value for name, value in figures.items() if value is not None}
+    scores = {name: getattr(result, name) for name in HPARAM_FIGURES}
+    known = {name: value for name, value in scores.items() if value is not None}
     log_hparams(bench.run.tensorboard, result.choices | flatten(result.config), known)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import TINY, command_line, position, result_of, same_weights, wait_for
 
-from sentilab.cli.jobs import plan
+from sentilab.launch.compose import plan
 
 pytest.importorskip("submitit", reason="needs the slurm extra")
 

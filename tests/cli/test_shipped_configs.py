@@ -4,7 +4,7 @@ import pytest
 from omegaconf import OmegaConf
 from support import result_of
 
-from sentilab.cli.jobs import CONF, group_options, plan
+from sentilab.launch.compose import CONF, group_options, plan
 
 
 def config_for(*overrides):

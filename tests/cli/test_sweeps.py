@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from support import TINY, in_new_process, result_of, same_weights
 
-from sentilab.cli.jobs import plan
+from sentilab.launch.compose import plan
 from sentilab.training.trainer import Trainer
 
 

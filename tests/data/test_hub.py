@@ -5,8 +5,8 @@ import shutil
 import pytest
 from support import in_new_process, result_of
 
-from sentilab.cli.jobs import plan
-from sentilab.data.vocabulary import build_encoder
+from sentilab.data.vocabulary import build_tokenizer
+from sentilab.launch.compose import plan
 
 QUICK = ["model.d_model=8", "model.num_heads=1", "trainer.epochs=1", "trainer.threads=1"]
 
@@ -58,4 +58,4 @@ def test_a_hub_data_set_is_read_by_its_card_and_then_works_offline(hub):
 
 def test_a_tokenizer_can_be_a_folder(tiny_run):
     [job] = plan([f"tokenizer.name='{tiny_run / 'model'}'"], sweeping=False)
-    assert build_encoder(job.config, []).tokenizer.encode("the").tokens == ["[CLS]", "the", "[SEP]"]
+    assert build_tokenizer(job.config, []).backend.encode("the").tokens == ["[CLS]", "the", "[SEP]"]

@@ -10,7 +10,7 @@ from sentilab.config import Config, DataConfig, TokenizerConfig
 from sentilab.data.demo import load_demo
 from sentilab.data.sources import load_text_corpus
 from sentilab.data.splits import load_splits
-from sentilab.data.vocabulary import build_encoder
+from sentilab.data.vocabulary import build_tokenizer
 
 TEXTS = [*load_demo(5).train.texts[:58], '"Well," she said, "no."', "정말 재미있어요 🎬"]
 LINES = "\n".join(TEXTS) + "\n"
@@ -83,9 +83,11 @@ def test_unusable_text_is_refused_with_its_cause(cli, content, cause):
 @pytest.mark.parametrize("longest", [4, 5, 16])
 def test_pieces_ask_for_each_token_once_and_bytes_spell_anything(longest):
     tokenizer = TokenizerConfig("trained", 300, lowercase=False, byte_level=True)
-    encoder = build_encoder(Config(data=DataConfig(max_length=longest), tokenizer=tokenizer), ["a"])
-    for text, ids in zip(TEXTS, encoder.tokenize(TEXTS), strict=True):
-        pieces = encoder.pieces(ids)
+    tokenizer = build_tokenizer(
+        Config(data=DataConfig(max_length=longest), tokenizer=tokenizer), ["a"]
+    )
+    for text, ids in zip(TEXTS, tokenizer.tokenize(TEXTS), strict=True):
+        pieces = tokenizer.pieces(ids)
         assert max(map(len, pieces)) <= longest
         assert np.array_equal(np.concatenate([piece[1:] for piece in pieces]), ids[1:])
-        assert encoder.tokenizer.decode(ids.tolist()) == f" {text}"
+        assert tokenizer.backend.decode(ids.tolist()) == f" {text}"

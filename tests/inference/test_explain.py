@@ -27,7 +27,7 @@ def test_a_score_is_the_fall_in_log_odds_without_the_whole_word(cli, demo_run):
     text = "The Unforgettable plot was not good"
     [answer] = cli("predict", "--explain", "--json", "--checkpoint", demo_run, text).json_lines()
     predictor = Predictor.load(demo_run)
-    assert len(predictor.spec.encoder.tokenizer.encode("Unforgettable").ids) > 3
+    assert len(predictor.spec.tokenizer.backend.encode("Unforgettable").ids) > 3
     assert [word["word"] for word in answer["words"]] == text.split()
     assert max(answer["words"], key=lambda word: word["score"])["word"] == "not"
     for word in answer["words"]:
@@ -48,7 +48,7 @@ def test_colours_appear_on_a_terminal_alone(cli, demo_run, monkeypatch):
 
 def test_words_that_were_cut_get_no_score_and_the_text_stays_whole(tiny_run):
     predictor = Predictor.load(tiny_run)
-    predictor.spec.encoder.max_length = 8
+    predictor.spec.tokenizer.max_length = 8
     text = "good 🎬 bad<br />dull the plot was not so very great "
     words = explain(predictor, predictor.predict(text)[0])
     assert [word.word for word in words] == ["good", "was", "not", "so", "very", "great"]

@@ -9,13 +9,14 @@ from support import TINY
 from tokenizers import Tokenizer
 
 import sentilab
-from sentilab import Predictor, extras
+from sentilab import Predictor
 from sentilab.cli import main
 from sentilab.data.demo import load_demo
 from sentilab.data.imdb import load_imdb
 from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import Standalone
 from sentilab.runs.folder import RunFolder
+from sentilab.utils import extras
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
 TESTS = Path(__file__).parents[1]

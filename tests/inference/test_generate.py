@@ -41,7 +41,7 @@ def test_the_cache_changes_no_token_even_past_the_context(gpt_run, seed):
 
 def test_the_text_is_the_tokens_up_to_the_end_marker(gpt_run):
     writer = TextGenerator.load(gpt_run / "checkpoints" / "train.pt")
-    tokenizer = writer.spec.encoder.tokenizer
+    tokenizer = writer.spec.tokenizer.backend
     prompt = tokenizer.encode("The plot").ids[:-1]
     tokens = list(islice(writer.tokens_after(prompt, Sampling(), cache=True), 100))
     expected = tokenizer.decode(prompt + tokens[: tokens.index(writer.end)])

@@ -8,8 +8,8 @@ from sentilab.config import ModelConfig
 from sentilab.model.block import Block
 from sentilab.model.classifier import Classifier
 from sentilab.model.dropout import dropout_mask
+from sentilab.model.fast.layout import Padded
 from sentilab.model.feed_forward import FeedForward
-from sentilab.model.layout import Padded
 from sentilab.model.positions import rotate, sinusoidal_table
 
 STOCK_NAMES = {

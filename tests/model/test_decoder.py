@@ -4,10 +4,10 @@ import pytest
 import torch
 from transformers import GPT2Config, GPT2LMHeadModel
 
-from sentilab.cli.jobs import plan
 from sentilab.config import ModelConfig
-from sentilab.model.cache import Cached
-from sentilab.model.head_loss import head_loss
+from sentilab.launch.compose import plan
+from sentilab.model.fast.cache import Cached
+from sentilab.model.fast.head_loss import head_loss
 from sentilab.model.language_model import LanguageModel
 
 SEEDS = range(18)

@@ -8,8 +8,8 @@ import torch
 
 from sentilab.config import ModelConfig
 from sentilab.model.classifier import Classifier
-from sentilab.model.layout import AttentionRules
-from sentilab.model.packed import PackedTexts
+from sentilab.model.fast.layout import AttentionRules
+from sentilab.model.fast.packed import PackedTexts
 
 SEEDS = range(24)
 

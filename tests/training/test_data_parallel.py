@@ -22,7 +22,7 @@ from support import (
     weights_of,
 )
 
-from sentilab import distributed
+from sentilab.parallel import collectives
 from sentilab.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals and loopback names")
@@ -133,12 +133,12 @@ def test_a_worker_that_cannot_start_is_an_error(cli, monkeypatch):
 
 
 def test_each_process_draws_its_own_dropout(monkeypatch):
-    monkeypatch.setattr(distributed, "size", lambda: 2)
+    monkeypatch.setattr(collectives, "world_size", lambda: 2)
     draws = set()
     for rank in (0, 1, 1):
-        monkeypatch.setattr(distributed, "rank", lambda rank=rank: rank)
+        monkeypatch.setattr(collectives, "rank", lambda rank=rank: rank)
         torch.manual_seed(0)
-        distributed.own_randomness()
+        collectives.seed_by_rank()
         draws.add(torch.rand(()).item())
     assert len(draws) == 2
 

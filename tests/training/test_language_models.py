@@ -9,12 +9,12 @@ from support import TINY_LM, interrupt_once, result_of, same_weights, weights_of
 from sentilab.config import Config, TrainerConfig, from_dict
 from sentilab.data.batches import Batch, pad
 from sentilab.data.splits import load_splits
+from sentilab.linear.bigram import Bigram
+from sentilab.recipes.budget import within_budget
+from sentilab.recipes.pretraining import MaskedTokens
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.saved_model import load_model
-from sentilab.training.bigram import Bigram
-from sentilab.training.budget import within_budget
-from sentilab.training.language_objectives import NOT_ASKED, HiddenToken
-from sentilab.training.pretraining import MaskedTokens
+from sentilab.tasks._language import IGNORE_INDEX, HiddenToken
 from sentilab.training.trainer import Trainer
 
 LEARNING = ["data.train_size=3000", "model.d_model=32", "trainer.batch_size=16", "trainer.lr=1e-2"]
@@ -33,7 +33,7 @@ def test_a_masked_model_learns_from_context(cli):
     spec, _ = load_model(Path("run/model"))
     texts = load_splits(from_dict(Config, result_of("run")["config"]).data).test.texts
     _, counts = np.unique(
-        np.concatenate([row[1:-1] for row in spec.encoder.encode(texts)]), return_counts=True
+        np.concatenate([row[1:-1] for row in spec.tokenizer.encode(texts)]), return_counts=True
     )
     without_context = -(counts * np.log(counts / counts.sum())).sum() / counts.sum()
     assert 0.5 < result_of("run")["test_loss"] < without_context - 0.5
@@ -44,7 +44,7 @@ def test_the_reported_loss_is_that_of_the_saved_model_on_every_test_token(cli):
     spec, model = load_model(Path("run/model"))
     result, losses = result_of("run"), []
     texts = load_splits(from_dict(Config, result["config"]).data).test.texts
-    for ids in spec.encoder.tokenize(texts):
+    for ids in spec.tokenizer.tokenize(texts):
         for at in range(1, len(ids)):
             context = pad([ids[(at - 1) // 5 * 5 : at]])
             losses.append(-model(*context)[0, -1].log_softmax(0)[ids[at]].item())
@@ -82,21 +82,21 @@ def test_the_bigram_model_learns_what_follows_what():
 
 
 def test_a_masked_model_is_asked_only_for_tokens_that_it_cannot_see(mlm_run):
-    encoder = load_model(mlm_run / "model")[0].encoder
-    rows = encoder.encode(["The plot was dull, but the acting was great.", "Not good."] * 5)
-    objective = HiddenToken(MaskedTokens.for_text(encoder, rows, 0.3, None))
+    tokenizer = load_model(mlm_run / "model")[0].tokenizer
+    rows = tokenizer.encode(["The plot was dull, but the acting was great.", "Not good."] * 5)
+    objective = HiddenToken(MaskedTokens.for_text(tokenizer, rows, 0.3, None))
     batch = Batch(*pad(rows), torch.zeros(len(rows)))
-    shown = objective.questions(batch)
-    asked = shown.targets != NOT_ASKED
+    shown = objective.with_targets(batch)
+    asked = shown.targets != IGNORE_INDEX
     assert asked.sum() == objective.count(batch) == round(0.3 * sum(len(r) - 2 for r in rows))
-    assert torch.equal(shown.ids == encoder.mask_id, asked)
+    assert torch.equal(shown.ids == tokenizer.mask_id, asked)
     assert torch.equal(torch.where(asked, shown.targets, shown.ids), batch.ids)
 
 
 @pytest.mark.parametrize("stored", ["model", "checkpoints/train.pt"])
 def test_the_tied_weights_stay_one_tensor(gpt_run, stored):
     spec, model = (load_model if stored == "model" else load_checkpoint_model)(gpt_run / stored)
-    shape = (spec.encoder.vocab_size, spec.config.d_model)
+    shape = (spec.tokenizer.vocab_size, spec.config.d_model)
     assert [tensor.shape for tensor in weights_of(gpt_run).values()].count(shape) == 1
     ids, lengths = torch.tensor([[2, 7]]), torch.tensor([2])
     assert model(ids, lengths)[..., 9].all()
@@ -139,7 +139,7 @@ def test_options_that_mean_nothing_to_a_masked_model_are_refused(cli, setting):
 
 
 def test_a_tokenizer_without_markers_gets_some(cli, gpt_run):
-    tokenizer = load_model(gpt_run / "model")[0].encoder.tokenizer
+    tokenizer = load_model(gpt_run / "model")[0].tokenizer.backend
     tokenizer.post_processor = None
     tokenizer.save("bare.json")
     cli("train", *TINY_LM, "recipe=gpt", "tokenizer.name=bare.json", "hydra.run.dir=run").ok()

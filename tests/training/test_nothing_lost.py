@@ -10,9 +10,9 @@ import pytest
 import torch
 from support import TINY, command_line, interrupt_once, position, result_of, same_weights, wait_for
 
+from sentilab.recipes.context import Workbench
 from sentilab.runs.folder import RunFolder
 from sentilab.training.trainer import Trainer
-from sentilab.training.workbench import Workbench
 
 # Dropout, accumulation and a schedule, and long enough to be caught in the middle.
 LONG = [*TINY, "model.dropout=0.1", "model.attention_dropout=0.1", "trainer.epochs=3"]

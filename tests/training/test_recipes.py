@@ -8,9 +8,9 @@ from scipy import sparse
 from support import TINY, result_of
 
 from sentilab.data.batches import pad
+from sentilab.linear.lsa import _right_singular_vectors
+from sentilab.linear.ngram_table import tabulate_ngrams
 from sentilab.model.linear import LinearClassifier
-from sentilab.training.ngram_table import tabulate_ngrams
-from sentilab.training.topics import _right_singular_vectors
 
 TOPICS = {
     "billing": "invoice refund charge payment card price",

@@ -5,11 +5,11 @@ from support import TINY, result_of, same_weights, weights_of
 
 from sentilab.config import Config, TokenizerConfig, TrainerConfig
 from sentilab.data.batches import Batch, ShuffledBatches, pad
-from sentilab.data.vocabulary import build_encoder
-from sentilab.training.augment import add_snippets
+from sentilab.data.vocabulary import build_tokenizer
+from sentilab.recipes.context import Workbench
+from sentilab.training.augment import add_random_crops
 from sentilab.training.optimizers import RowAdagrad, schedule_factor
 from sentilab.training.trainer import Trainer
-from sentilab.training.workbench import Workbench
 
 PLAIN = [*TINY, "recipe=reference", "model.dropout=0", "model.attention_dropout=0"]
 
@@ -102,14 +102,14 @@ def test_each_epoch_has_every_row_once_from_any_starting_point(seed):
     assert list(batches) == everything[start:]
 
 
-def test_snippets_are_marked_excerpts_with_their_texts_target():
-    encoder = build_encoder(Config(tokenizer=TokenizerConfig("trained")), ["a"])
+def test_random_crops_are_marked_excerpts_with_their_texts_target():
+    tokenizer = build_tokenizer(Config(tokenizer=TokenizerConfig("trained")), ["a"])
     rows = [
         np.array([2, *range(first, first + size), 3])
         for first, size in ((100, 200), (50, 9), (500, 120))
     ]
     torch.manual_seed(0)
-    batch = add_snippets(Batch(*pad(rows), torch.tensor([0, 1, 2])), 4, encoder)
+    batch = add_random_crops(Batch(*pad(rows), torch.tensor([0, 1, 2])), 4, tokenizer)
     assert len(batch.ids) == 3 + 8
     for ids, length, target in zip(
         batch.ids[3:], batch.lengths[3:], batch.targets[3:], strict=True

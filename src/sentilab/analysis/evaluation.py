@@ -41,7 +41,7 @@ class Scored:
     def __post_init__(self) -> None:
         self.probabilities = metrics.widen(self.probabilities, len(self.labels))
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         answers = self.probabilities, self.targets
         accuracy, confusion = metrics.accuracy(*answers), metrics.confusion_matrix(*answers)
         by_class = zip(*metrics.precision_recall_f1(confusion), confusion.sum(axis=1), strict=True)
@@ -108,9 +108,9 @@ def score_data(
     labels = predictor.labels + unknown
     numbers = {label: labels.index(matched[label_key(label)]) for label in set(records.labels)}
     targets = np.array([numbers[label] for label in records.labels])
-    encoder = predictor.spec.encoder
-    warn_if_unknown(encoder, records.texts)
-    probabilities = predictor.probabilities(encoder.encode(records.texts), "evaluate")
+    tokenizer = predictor.spec.tokenizer
+    warn_if_unknown(tokenizer, records.texts)
+    probabilities = predictor.probabilities(tokenizer.encode(records.texts), "evaluate")
     return Scored(data, labels, probabilities, targets, records.texts, records.places)
 
 

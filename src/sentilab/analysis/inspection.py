@@ -9,7 +9,7 @@ from sentilab.config import Config
 from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.data.splits import make_splits, make_text_splits
 from sentilab.data.token_cache import cached_tokens
-from sentilab.data.vocabulary import build_encoder, unknown_share, warn_if_unknown
+from sentilab.data.vocabulary import build_tokenizer, unknown_share, warn_if_unknown
 
 
 @dataclass
@@ -35,9 +35,9 @@ def inspect_data(config: Config) -> Inspection:
     corpus = (load_corpus if classifying else load_text_corpus)(config.data)
     splits = (make_splits if classifying else make_text_splits)(corpus, config.data)
     texts, targets = corpus.train.texts, corpus.train.targets.tolist()
-    encoder = build_encoder(config, splits.train.texts + splits.unlabeled)
-    warn_if_unknown(encoder, texts)
-    lengths = np.array([len(ids) for ids in cached_tokens(encoder, texts)])
+    tokenizer = build_tokenizer(config, splits.train.texts + splits.unlabeled)
+    warn_if_unknown(tokenizer, texts)
+    lengths = np.array([len(ids) for ids in cached_tokens(tokenizer, texts)])
     quantiles = {"shortest": 0, "median": 50, "95th percentile": 95, "longest": 100}
     labels_by_text = Counter(text for text, _ in set(zip(texts, targets, strict=True)))
     return Inspection(
@@ -52,7 +52,7 @@ def inspect_data(config: Config) -> Inspection:
         duplicates=len(texts) - len(labels_by_text),
         conflicts=sum(count > 1 for count in labels_by_text.values()),
         tokens={name: int(np.percentile(lengths, q)) for name, q in quantiles.items()},
-        max_length=encoder.max_length,
-        truncated_share=float((lengths > encoder.max_length).mean()) if classifying else 0.0,
-        unknown_share=unknown_share(encoder, texts),
+        max_length=tokenizer.max_length,
+        truncated_share=float((lengths > tokenizer.max_length).mean()) if classifying else 0.0,
+        unknown_share=unknown_share(tokenizer, texts),
     )

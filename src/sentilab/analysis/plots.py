@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from sentilab import metrics
-from sentilab.text import printable
+from sentilab.utils.text import printable
 
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script

@@ -1,4 +1,4 @@
-"""Synthetic minimal pairs. Nothing trains or tunes on them, and the demo uses other words."""
+"""Synthetic minimal pairs, as in CheckList (Ribeiro et al. 2020). Nothing trains on them."""
 
 import random
 import re

@@ -70,16 +70,16 @@ def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
     except UserError as error:
         log.warning("Leaving out the parts that need the test texts. %s", error)
         scored = score_own_test(run, with_texts=False)
-    figures = scored.figures()
+    scores = scored.metrics()
     if sentence is None:
         own = min(scored.texts, key=lambda text: abs(len(text) - 50), default=None)
         sentence = imdb.TUTORIAL_SENTENCES[2] if result.data == imdb.NAME or own is None else own
     return {
         "name": run.path.resolve().name,
         "result": result,
-        "figures": figures,
+        "scores": scores,
         "curves": _learning_curves(run, result),
-        "confusion": plots.confusion(np.array(figures["confusion_matrix"]), scored.labels),
+        "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scored.labels),
         "reliability": plots.reliability(metrics.reliability(scored.probabilities, scored.targets)),
         "by_length": _accuracy_by_length(scored) if scored.texts else None,
         "probes": probe(predictor),
@@ -142,11 +142,11 @@ def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]
 
 
 def _attention(predictor: Predictor, sentence: str) -> dict[str, str]:
-    encoder = predictor.spec.encoder
-    row = encoder.encode([sentence])[0][:MAP_TOKENS]
+    tokenizer = predictor.spec.tokenizer
+    row = tokenizer.encode([sentence])[0][:MAP_TOKENS]
     if not isinstance(predictor.model, Classifier) or len(row) == 0:
         return {}
-    tokens = [encoder.tokenizer.decode([token], skip_special_tokens=False) for token in row]
+    tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
     maps = attention_maps(predictor.model, row)
     heads = {f"Layer {i + 1}, head {j + 1}": maps[i, j] for i, j in np.ndindex(maps.shape[:2])}
     return {name: plots.attention(heads[name], tokens, name) for name in islice(heads, MAP_HEADS)}

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Callable
 
 from sentilab.errors import NeedsSetting, UserError
-from sentilab.text import printable as printable  # still offered from here
 
 log = logging.getLogger("sentilab")
 

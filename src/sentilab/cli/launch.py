@@ -11,18 +11,18 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from sentilab.cli.cluster import explaining_lost_jobs, requeued_if_preempted
 from sentilab.cli.console import describe, set_up_console
-from sentilab.cli.jobs import (
+from sentilab.cli.summary import summary
+from sentilab.errors import LostProcess, UserError
+from sentilab.experiment import run_experiment
+from sentilab.launch.cluster import explaining_lost_jobs, requeued_if_preempted
+from sentilab.launch.compose import (
     CONF,
     explaining_errors,
     recorded_choices,
     recorded_overrides,
     to_config,
 )
-from sentilab.cli.summary import summary
-from sentilab.errors import LostProcess, UserError
-from sentilab.experiment import run_experiment
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 from sentilab.training.interrupts import raising_interrupts

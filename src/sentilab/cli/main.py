@@ -4,7 +4,7 @@ import argparse
 import sys
 from importlib.metadata import version
 
-from sentilab.cli import compare, evaluate, export, generate, inspect, probe, report
+from sentilab.cli.commands import compare, evaluate, export, generate, inspect, probe, report
 from sentilab.cli.console import run_command
 
 COMMANDS = {

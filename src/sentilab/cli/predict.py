@@ -16,7 +16,7 @@ from sentilab.cli.file_flags import add_file_flags, file_options, user_path
 from sentilab.config import DEVICES
 from sentilab.errors import UserError
 from sentilab.runs.folder import newest_classifier
-from sentilab.text import printable
+from sentilab.utils.text import printable
 
 if TYPE_CHECKING:
     from sentilab import Prediction

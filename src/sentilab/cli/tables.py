@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tqdm.utils import disp_len
 
-from sentilab.text import printable
+from sentilab.utils.text import printable
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> str:

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from omegaconf import OmegaConf
 
-from sentilab.cli.compare import leaderboard
+from sentilab.cli.commands.compare import leaderboard
 from sentilab.cli.console import run_command
-from sentilab.cli.jobs import (
+from sentilab.config import check
+from sentilab.errors import UserError
+from sentilab.launch.compose import (
     GROUPS,
     Job,
     asks_for_sweep,
@@ -20,12 +22,10 @@ from sentilab.cli.jobs import (
     plan,
     search_path_override,
 )
-from sentilab.cli.overrides import for_hydra, literal
-from sentilab.config import check
-from sentilab.errors import UserError
-from sentilab.files import short_path
+from sentilab.launch.overrides import for_hydra, literal
 from sentilab.runs.folder import RunFolder, new_folder
 from sentilab.runs.formats import reading
+from sentilab.utils.files import short_path
 
 log = logging.getLogger("sentilab.cli.train")  # torchrun -m makes __name__ "__main__"
 HELP = """\
@@ -142,8 +142,8 @@ def is_finished(run: RunFolder) -> bool:
 
 def claim_folder(jobs: list[Job], sweeping: bool) -> Path:
     """Check every job against its folder, the machine and the data. Only then make a folder."""
-    from sentilab.cli.cluster import check_launcher, is_slurm
     from sentilab.experiment import check_ready
+    from sentilab.launch.cluster import check_launcher, is_slurm
 
     check_launcher(jobs[0].launcher)
     folder = jobs[0].folder
@@ -192,7 +192,7 @@ def main(arguments: list[str] | None = None) -> int:
     if not is_one_of_several():
         return run_command(lambda: train(args))
 
-    from sentilab.cli.ranks import run_as_rank
+    from sentilab.launch.ranks import run_as_rank
 
     return run_command(lambda: run_as_rank(lambda: train(args)))
 

@@ -16,7 +16,7 @@ from sentilab.data.hub import downloading
 from sentilab.data.tables.formats import READERS
 from sentilab.data.tables.table import format_of
 from sentilab.errors import NeedsSetting, UserError
-from sentilab.files import cache_folder
+from sentilab.utils.files import cache_folder
 
 CARD = "README.md"
 Patterns = dict[str, list[str]]  # by split

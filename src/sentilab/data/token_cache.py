@@ -6,24 +6,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from sentilab.data.corpus import digest
-from sentilab.data.tokens import TextEncoder, TokenRows
-from sentilab.files import atomic, cache_folder
-from sentilab.progress import progress_bar
+from sentilab.data.tokens import TextTokenizer, TokenRows
+from sentilab.utils.files import atomic, cache_folder
+from sentilab.utils.progress import progress_bar
 
 FORMAT_VERSION = 1
 
 
-def cached_tokens(encoder: TextEncoder, texts: Sequence[str]) -> TokenRows:
-    """As `encoder.tokenize`. Runs that start together each write the same file, atomically."""
+def cached_tokens(tokenizer: TextTokenizer, texts: Sequence[str]) -> TokenRows:
+    """As `tokenizer.tokenize`. Runs that start together each write the same file, atomically."""
     if not texts:
         return []
-    key = digest([encoder.tokenizer.to_str(), *texts])
+    key = digest([tokenizer.backend.to_str(), *texts])
     path = cache_folder() / "tokens" / f"v{FORMAT_VERSION}-{key}.npz"
     try:
         with np.load(path) as stored:
             ids, lengths = stored["ids"], stored["lengths"]
     except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
-        rows = list(progress_bar("tokenize", len(texts), "text", iterable=encoder.tokenize(texts)))
+        rows = list(
+            progress_bar("tokenize", len(texts), "text", iterable=tokenizer.tokenize(texts))
+        )
         ids, lengths = np.concatenate(rows), np.array([len(row) for row in rows])
         with atomic(path) as temporary, temporary.open("wb") as file:
             np.savez(file, ids=ids, lengths=lengths)

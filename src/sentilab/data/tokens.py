@@ -17,17 +17,17 @@ def token_counts(rows: TokenRows, vocab_size: int) -> np.ndarray:
 
 
 @dataclass
-class TextEncoder:
-    tokenizer: Tokenizer
+class TextTokenizer:
+    backend: Tokenizer
     max_length: int
     truncation: str
     keep_padding: bool
 
     def __post_init__(self) -> None:
-        self.vocab_size: int = max(self.tokenizer.get_vocab().values()) + 1
-        self.pad_id, self.mask_id = self.tokenizer.encode(PAD + MASK, add_special_tokens=False).ids
+        self.vocab_size: int = max(self.backend.get_vocab().values()) + 1
+        self.pad_id, self.mask_id = self.backend.encode(PAD + MASK, add_special_tokens=False).ids
         # How many markers, such as [CLS] and [SEP], open and close every text.
-        inside = [part is not None for part in self.tokenizer.encode(MASK).sequence_ids]
+        inside = [part is not None for part in self.backend.encode(MASK).sequence_ids]
         self.opening, self.closing = inside.index(True), inside[::-1].index(True)
 
     @property
@@ -38,7 +38,7 @@ class TextEncoder:
     def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Each text's ids, whatever their number."""
         for start in range(0, len(texts), CHUNK):
-            for encoding in self.tokenizer.encode_batch_fast(texts[start : start + CHUNK]):
+            for encoding in self.backend.encode_batch_fast(texts[start : start + CHUNK]):
                 yield np.array(encoding.ids, dtype=np.int32)
 
     def truncate(self, ids: np.ndarray) -> np.ndarray:
@@ -46,7 +46,7 @@ class TextEncoder:
             return ids
         return np.concatenate([ids[: self.max_length - self.tail], ids[len(ids) - self.tail :]])
 
-    def fit(self, ids: np.ndarray) -> np.ndarray:
+    def truncate_and_pad(self, ids: np.ndarray) -> np.ndarray:
         """As the model takes them."""
         ids = self.truncate(ids)
         if self.keep_padding:
@@ -59,4 +59,4 @@ class TextEncoder:
         return [ids[start : start + self.max_length] for start in starts]
 
     def encode(self, texts: Sequence[str]) -> TokenRows:
-        return [self.fit(ids) for ids in self.tokenize(texts)]
+        return [self.truncate_and_pad(ids) for ids in self.tokenize(texts)]

@@ -21,9 +21,9 @@ from tokenizers import (
 from sentilab.config import Config, TokenizerConfig
 from sentilab.data.corpus import digest
 from sentilab.data.hub import downloading
-from sentilab.data.tokens import MASK, PAD, TextEncoder
+from sentilab.data.tokens import MASK, PAD, TextTokenizer
 from sentilab.errors import UserError
-from sentilab.files import cache_folder, write_atomically
+from sentilab.utils.files import cache_folder, write_atomically
 
 log = logging.getLogger(__name__)
 TRAINED = "trained"
@@ -36,32 +36,32 @@ REMEDY = (
 )
 
 
-def build_encoder(config: Config, texts: Iterable[str]) -> TextEncoder:
+def build_tokenizer(config: Config, texts: Iterable[str]) -> TextTokenizer:
     """`texts` is read only to train a vocabulary."""
     data = config.data
-    tokenizer = _build_tokenizer(config.tokenizer, texts, data.strip_breaks)
-    encoder = TextEncoder(tokenizer, data.max_length, data.truncation, data.keep_padding)
-    if config.task == "classification" or (encoder.opening and encoder.closing):
-        return encoder
+    backend = _build_backend(config.tokenizer, texts, data.strip_breaks)
+    tokenizer = TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
+    if config.task == "classification" or (tokenizer.opening and tokenizer.closing):
+        return tokenizer
     # A language model needs a marker to start from, and one to end with.
-    tokenizer.add_special_tokens([CLS, SEP])
-    ids = tokenizer.get_vocab()
-    tokenizer.post_processor = processors.BertProcessing((SEP, ids[SEP]), (CLS, ids[CLS]))
-    return replace(encoder)
+    backend.add_special_tokens([CLS, SEP])
+    ids = backend.get_vocab()
+    backend.post_processor = processors.BertProcessing((SEP, ids[SEP]), (CLS, ids[CLS]))
+    return replace(tokenizer)
 
 
-def unknown_share(encoder: TextEncoder, texts: list[str]) -> float:
+def unknown_share(tokenizer: TextTokenizer, texts: list[str]) -> float:
     """The share of words, in an even sample of the texts, that the tokenizer cannot spell."""
-    tokenizer = encoder.tokenizer
-    unknown = tokenizer.token_to_id(getattr(tokenizer.model, "unk_token", None) or "<unk>")
+    backend = tokenizer.backend
+    unknown = backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
     sample = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
     words = [word for text in sample for word in text[:500].split()]
-    spelled = tokenizer.encode_batch_fast(words, add_special_tokens=False)
+    spelled = backend.encode_batch_fast(words, add_special_tokens=False)
     return sum(unknown in word.ids for word in spelled) / max(1, len(words))
 
 
-def warn_if_unknown(encoder: TextEncoder, texts: list[str]) -> None:
-    if (share := unknown_share(encoder, texts)) >= MANY_UNKNOWN:
+def warn_if_unknown(tokenizer: TextTokenizer, texts: list[str]) -> None:
+    if (share := unknown_share(tokenizer, texts)) >= MANY_UNKNOWN:
         log.warning(
             "%.0f%% of the words are unknown to this tokenizer, so the model cannot read them. "
             "Train with tokenizer=trained, which learns a vocabulary from your text.",
@@ -69,40 +69,38 @@ def warn_if_unknown(encoder: TextEncoder, texts: list[str]) -> None:
         )
 
 
-def _build_tokenizer(
-    config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool
-) -> Tokenizer:
+def _build_backend(config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool) -> Tokenizer:
     trained = config.name == TRAINED
-    tokenizer = _untrained(config) if trained else load_pretrained(config.name)
+    backend = _untrained(config) if trained else load_pretrained(config.name)
     if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens
         # Byte-level tokens keep every space, so there a run of breaks becomes just one.
         breaks = "(<br ?/?>)+" if trained and config.byte_level else "<br ?/?>"
         strip = normalizers.Replace(Regex(breaks), " ")
-        own = tokenizer.normalizer
-        tokenizer.normalizer = strip if own is None else normalizers.Sequence([strip, own])
+        own = backend.normalizer
+        backend.normalizer = strip if own is None else normalizers.Sequence([strip, own])
     if trained:
-        tokenizer = _trained(tokenizer, config, list(texts))
-    tokenizer.add_special_tokens([PAD, MASK])
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
+        backend = _trained(backend, config, list(texts))
+    backend.add_special_tokens([PAD, MASK])
+    backend.no_truncation()
+    backend.no_padding()
+    return backend
 
 
 def _untrained(config: TokenizerConfig) -> Tokenizer:
-    tokenizer = Tokenizer(models.BPE(unk_token="[UNK]"))
+    backend = Tokenizer(models.BPE(unk_token="[UNK]"))
     lowercase = [normalizers.Lowercase()] * config.lowercase
-    tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase])
+    backend.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase])
     if config.byte_level:
-        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel()
-        tokenizer.decoder = decoders.ByteLevel()
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel()
+        backend.decoder = decoders.ByteLevel()
     else:
-        tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.post_processor = processors.BertProcessing((SEP, 3), (CLS, 2))
-    return tokenizer
+        backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
+    backend.post_processor = processors.BertProcessing((SEP, 3), (CLS, 2))
+    return backend
 
 
-def _trained(tokenizer: Tokenizer, config: TokenizerConfig, texts: list[str]) -> Tokenizer:
-    key = digest([tokenizer.to_str(), str(config.vocab_size), *texts])
+def _trained(backend: Tokenizer, config: TokenizerConfig, texts: list[str]) -> Tokenizer:
+    key = digest([backend.to_str(), str(config.vocab_size), *texts])
     copy = cache_folder() / "tokenizers" / f"{key}.json"
     if not copy.exists():
         # BPE, because WordPiece training gives another vocabulary in every process.
@@ -112,8 +110,8 @@ def _trained(tokenizer: Tokenizer, config: TokenizerConfig, texts: list[str]) ->
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet() if config.byte_level else [],
             show_progress=False,
         )
-        tokenizer.train_from_iterator(texts, trainer)
-        write_atomically(copy, tokenizer.to_str())
+        backend.train_from_iterator(texts, trainer)
+        write_atomically(copy, backend.to_str())
     return Tokenizer.from_file(str(copy))
 
 

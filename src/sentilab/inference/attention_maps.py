@@ -7,7 +7,7 @@ from torch import Tensor
 from sentilab.data.batches import pad
 from sentilab.model.attention import SelfAttention
 from sentilab.model.classifier import Classifier
-from sentilab.model.layout import Padded, attention_weights
+from sentilab.model.fast.layout import Padded, attention_weights
 
 
 @torch.no_grad()

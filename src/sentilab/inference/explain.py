@@ -1,4 +1,4 @@
-"""Which words drove a prediction, found by deleting each in turn."""
+"""Which words drove a prediction, found by occlusion: deleting each in turn."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,15 +21,17 @@ def explain(predictor: Predictor, prediction: Prediction) -> list[Word]:
     """The words that the model read, in order. The pieces of a word go together."""
     if prediction.label is None:
         return []
-    encoder, text = predictor.spec.encoder, prediction.text
-    encoding = encoder.tokenizer.encode(text)
-    read = encoder.truncate(np.arange(len(encoding.ids)))
+    tokenizer, text = predictor.spec.tokenizer, prediction.text
+    encoding = tokenizer.backend.encode(text)
+    read = tokenizer.truncate(np.arange(len(encoding.ids)))
     ids = np.array(encoding.ids)[read]
     owners = np.array([-1 if word is None else word for word in encoding.word_ids])[read]
     offsets = np.array(encoding.offsets)[read]
     words = np.unique(owners[owners >= 0])
 
-    rows = [encoder.fit(ids)] + [encoder.fit(ids[owners != word]) for word in words]
+    rows = [tokenizer.truncate_and_pad(ids)] + [
+        tokenizer.truncate_and_pad(ids[owners != word]) for word in words
+    ]
     logits = compute_logits(predictor.model, rows) / predictor.spec.temperature
     odds = log_odds(logits, predictor.labels.index(prediction.label))
     spans = [_span(text, offsets[owners == word]) for word in words]

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from sentilab import extras
 from sentilab.data.tokens import PAD
 from sentilab.errors import UserError
 from sentilab.inference.model_card import model_card
@@ -14,6 +13,7 @@ from sentilab.inference.onnx_graph import INPUTS, write_graph
 from sentilab.inference.predictor import Predictor
 from sentilab.model.classifier import Classifier
 from sentilab.runs.folder import RunFolder
+from sentilab.utils import extras
 
 GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
 TOLERANCE = 1e-4
@@ -27,11 +27,11 @@ def export(run: RunFolder, target: Path) -> None:
     _check_free(target)
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=target) as name:
-        draft, encoder = Path(name), predictor.spec.encoder
+        draft, tokenizer = Path(name), predictor.spec.tokenizer
         write_graph(predictor.spec, predictor.model, draft / GRAPH)
-        tokenizer = Tokenizer.from_str(encoder.tokenizer.to_str())
-        tokenizer.enable_padding(pad_id=encoder.pad_id, pad_token=PAD)
-        (draft / TOKENIZER).write_text(tokenizer.to_str(), encoding="utf-8")
+        padded = Tokenizer.from_str(tokenizer.backend.to_str())
+        padded.enable_padding(pad_id=tokenizer.pad_id, pad_token=PAD)
+        (draft / TOKENIZER).write_text(padded.to_str(), encoding="utf-8")
         (draft / CARD).write_text(model_card(result, predictor.spec), encoding="utf-8")
         _check_answers(draft / GRAPH, predictor)
         for file in draft.iterdir():
@@ -50,13 +50,16 @@ def _check_answers(graph: Path, predictor: Predictor) -> None:
     """On random tokens, in other shapes than the one that was traced."""
     import onnxruntime
 
-    session, encoder = onnxruntime.InferenceSession(graph), predictor.spec.encoder
+    session, tokenizer = onnxruntime.InferenceSession(graph), predictor.spec.tokenizer
     rng = np.random.default_rng(0)
-    for lengths in ([3], [encoder.max_length + 9, 5]):
-        ids = rng.integers(encoder.vocab_size, size=(len(lengths), max(lengths)))
+    for lengths in ([3], [tokenizer.max_length + 9, 5]):
+        ids = rng.integers(tokenizer.vocab_size, size=(len(lengths), max(lengths)))
         mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
         [found] = session.run(None, dict(zip(INPUTS, (ids, mask), strict=True)))
-        rows = [encoder.fit(row[:length]) for row, length in zip(ids, lengths, strict=True)]
+        rows = [
+            tokenizer.truncate_and_pad(row[:length])
+            for row, length in zip(ids, lengths, strict=True)
+        ]
         if not (gap := np.abs(found - predictor.probabilities(rows)).max()) <= TOLERANCE:
             raise UserError(
                 f"The exported model differs from the run's by {gap:.2g}, so it is not written. "

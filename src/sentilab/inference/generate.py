@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 
 from sentilab.config import Sampling
-from sentilab.devices import choose_device
 from sentilab.inference.predictor import checked_texts
-from sentilab.model.cache import Cached, KeysAndValues
+from sentilab.model.fast.cache import Cached, KeysAndValues
 from sentilab.model.language_model import LanguageModel
 from sentilab.runs.loading import load_for_task
 from sentilab.runs.saved_model import ModelSpec
+from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +34,9 @@ def sample(logits: Tensor, sampling: Sampling, randomness: torch.Generator) -> i
 class TextGenerator:
     def __init__(self, spec: ModelSpec, model: LanguageModel) -> None:
         self.spec, self.model = spec, model.eval()
-        tokenizer = spec.encoder.tokenizer
-        self.end = tokenizer.encode("").ids[spec.encoder.opening]
-        added = tokenizer.get_added_tokens_decoder()
+        backend = spec.tokenizer.backend
+        self.end = backend.encode("").ids[spec.tokenizer.opening]
+        added = backend.get_added_tokens_decoder()
         self.markers = [token for token in added if added[token].special and token != self.end]
 
     @classmethod
@@ -47,21 +47,21 @@ class TextGenerator:
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
         """The prompt and what follows it, until the model ends the text or the tokens run out."""
-        sampling, encoder = sampling or Sampling(), self.spec.encoder
+        sampling, tokenizer = sampling or Sampling(), self.spec.tokenizer
         prompt = prompt.rstrip(" ")  # a space belongs to the token after it
-        ids = next(encoder.tokenize(checked_texts([prompt])))[: -encoder.closing].tolist()
-        if len(ids) > encoder.max_length:
-            log.warning("The model reads only the prompt's last %d tokens.", encoder.max_length)
+        ids = next(tokenizer.tokenize(checked_texts([prompt])))[: -tokenizer.closing].tolist()
+        if len(ids) > tokenizer.max_length:
+            log.warning("The model reads only the prompt's last %d tokens.", tokenizer.max_length)
         tokens = islice(self.tokens_after(ids, sampling, cache=True), sampling.max_tokens)
         new = list(takewhile(lambda token: token != self.end, tokens))
         # Whether a token brings a space depends on the one before it, so decode them together.
-        decode = encoder.tokenizer.decode
+        decode = tokenizer.backend.decode
         continuation = decode(ids + new)[len(decode(ids)) :]
         return prompt + continuation if prompt else continuation.lstrip()
 
     @torch.no_grad()
     def tokens_after(self, prompt: list[int], sampling: Sampling, cache: bool) -> Iterator[int]:
-        longest, window = self.spec.encoder.max_length, self.spec.config.window
+        longest, window = self.spec.tokenizer.max_length, self.spec.config.window
         randomness = torch.Generator().manual_seed(sampling.seed)
         context = prompt[-longest:]
         past: KeysAndValues = {}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import ModelSpec
-from sentilab.text import escaped
+from sentilab.utils.text import escaped
 
 USAGE = """\
 import json
@@ -24,7 +24,7 @@ for row in session.run(None, inputs)[0]:
 
 def model_card(result: Result, spec: ModelSpec) -> str:
     assert result.test_interval is not None
-    model, text, (low, high) = spec.config, spec.encoder, result.test_interval
+    model, text, (low, high) = spec.config, spec.tokenizer, result.test_interval
     kept = "start" if text.truncation == "head" else "start and end"
     parent = result.config.init_from if result.config.init_weights else None
     origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"

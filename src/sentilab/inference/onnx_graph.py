@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.model.classifier import Classifier
-from sentilab.model.layout import Padded
-from sentilab.model.packed import PaddedWindows
+from sentilab.model.fast.layout import Padded
+from sentilab.model.fast.packed import PaddedWindows
 from sentilab.runs.saved_model import ModelSpec
 
 FORMAT_VERSION = 1
@@ -18,14 +18,14 @@ INPUTS, OUTPUT = ["input_ids", "attention_mask"], "probabilities"
 
 
 class Standalone(nn.Module):
-    """Also does what `TextEncoder.fit` does, which no tokenizer.json can express."""
+    """Also does what `TextTokenizer.truncate_and_pad` does, which no tokenizer.json can express."""
 
     def __init__(self, spec: ModelSpec, classifier: Classifier) -> None:
         super().__init__()
         self.spec, self.classifier = spec, classifier
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        text, window, given = self.spec.encoder, self.spec.config.window, input_ids.shape[1]
+        text, window, given = self.spec.tokenizer, self.spec.config.window, input_ids.shape[1]
         width = text.max_length if text.keep_padding else torch.sym_min(given, text.max_length)
         if window:
             width = (width + window - 1) // window * window

@@ -9,13 +9,13 @@ import numpy as np
 from torch import nn
 
 from sentilab.data.tokens import TokenRows
-from sentilab.devices import choose_device, keep_freed_memory
 from sentilab.errors import UserError
 from sentilab.inference.scoring import compute_logits
 from sentilab.metrics import softmax
 from sentilab.runs.folder import newest_classifier
 from sentilab.runs.loading import load_for_task
 from sentilab.runs.saved_model import ModelSpec
+from sentilab.utils.devices import choose_device, keep_freed_memory
 
 
 @dataclass
@@ -47,11 +47,11 @@ class Predictor:
 
     def encode(self, texts: Sequence[str]) -> dict[int, np.ndarray]:
         """The tokens of each text that has any, by the text's index."""
-        encoder = self.spec.encoder
-        markers = encoder.opening + encoder.closing
+        tokenizer = self.spec.tokenizer
+        markers = tokenizer.opening + tokenizer.closing
         return {
-            index: encoder.fit(ids)
-            for index, ids in enumerate(encoder.tokenize(checked_texts(texts)))
+            index: tokenizer.truncate_and_pad(ids)
+            for index, ids in enumerate(tokenizer.tokenize(checked_texts(texts)))
             if len(ids) > markers and not texts[index].isspace()
         }
 
@@ -64,7 +64,7 @@ class Predictor:
         return predictions
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
-        """[rows, classes] for texts that `spec.encoder` has encoded."""
+        """[rows, classes] for texts that `spec.tokenizer` has encoded."""
         if not rows:
             return np.empty((0, len(self.labels)))
         return softmax(compute_logits(self.model, rows, description) / self.spec.temperature)

@@ -16,7 +16,7 @@ from sentilab.data.tables.formats import open_table
 from sentilab.data.tables.table import Table
 from sentilab.data.tables.writers import TableWriter, distinct_names
 from sentilab.inference.predictor import Predictor
-from sentilab.progress import progress_bar
+from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
 CHUNK_ROWS, CHUNK_CHARACTERS = 4096, 4_000_000  # in memory at a time

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sentilab.data.batches import SCORING_TOKENS, batches_by_length, pad
 from sentilab.data.tokens import TokenRows
-from sentilab.progress import progress_bar
+from sentilab.utils.progress import progress_bar
 
 
 def compute_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.layout import AttentionRules, Layout
+from sentilab.model.fast.layout import AttentionRules, Layout
 from sentilab.model.positions import DistanceBias, rotate
 
 

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from sentilab.config import ModelConfig
 from sentilab.model.attention import SelfAttention
 from sentilab.model.dropout import Dropout
+from sentilab.model.fast.layout import Layout
 from sentilab.model.feed_forward import FeedForward
-from sentilab.model.layout import Layout
 
 
 class Block(nn.Module):

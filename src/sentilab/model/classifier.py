@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.encoder import Encoder
-from sentilab.model.layout import Layout
+from sentilab.model.fast.layout import Layout
+from sentilab.model.transformer import Encoder
 
 MAX_POOLING_SCORE = 15.0  # keeps exp() finite without a maximum for each text
 

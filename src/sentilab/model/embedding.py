@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
-from sentilab.model.layout import Layout
+from sentilab.model.fast.layout import Layout
 from sentilab.model.ngrams import ngram_hashes
 from sentilab.model.positions import sinusoidal_table
 

@@ -3,9 +3,9 @@
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.encoder import Encoder
-from sentilab.model.head_loss import head_loss
-from sentilab.model.layout import Layout, Padded
+from sentilab.model.fast.head_loss import head_loss
+from sentilab.model.fast.layout import Layout, Padded
+from sentilab.model.transformer import Encoder
 
 
 class LanguageModel(nn.Module):

@@ -10,9 +10,9 @@ from tokenizers import Tokenizer
 from torch import nn
 
 from sentilab.errors import UserError
-from sentilab.files import write_atomically
 from sentilab.runs.formats import TASKS, check_version, reading
 from sentilab.runs.saved_model import ModelSpec
+from sentilab.utils.files import write_atomically
 
 FORMAT_VERSION = 2
 
@@ -42,7 +42,7 @@ class Checkpoint:
         return self.path.stem
 
     def save(self, state: dict[str, Any]) -> None:
-        about = {"spec": self.spec.describe(), "tokenizer": self.spec.encoder.tokenizer.to_str()}
+        about = {"spec": self.spec.describe(), "tokenizer": self.spec.tokenizer.backend.to_str()}
         write_state(self.path, {"step": self.step, **about, **state})
 
     def load(self) -> dict[str, Any] | None:

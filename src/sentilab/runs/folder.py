@@ -13,8 +13,8 @@ from filelock import FileLock, Timeout
 
 from sentilab.config import Config, flatten
 from sentilab.errors import UserError
-from sentilab.files import PARTIAL, short_path
 from sentilab.runs.result import Result
+from sentilab.utils.files import PARTIAL, short_path
 
 OUTPUTS = Path("outputs")
 RESULT = "result.json"

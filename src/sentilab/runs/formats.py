@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sentilab.errors import UserError
-from sentilab.files import short_path
+from sentilab.utils.files import short_path
 
 # What each task's model is called, and what to do with one.
 TASKS = {

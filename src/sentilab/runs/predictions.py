@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sentilab.files import atomic
 from sentilab.runs.formats import check_version, reading
+from sentilab.utils.files import atomic
 
 FORMAT_VERSION = 1
 

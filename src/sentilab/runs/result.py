@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from sentilab.config import Config, from_dict
-from sentilab.files import write_atomically
 from sentilab.runs.formats import check_version, reading
+from sentilab.utils.files import write_atomically
 
 FORMAT_VERSION = 2
 

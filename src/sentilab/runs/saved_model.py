@@ -10,12 +10,12 @@ from tokenizers import Tokenizer
 from torch import nn
 
 from sentilab.config import ModelConfig, from_dict
-from sentilab.data.tokens import TextEncoder
-from sentilab.files import write_atomically
+from sentilab.data.tokens import TextTokenizer
 from sentilab.model.classifier import Classifier
 from sentilab.model.language_model import LanguageModel
 from sentilab.model.linear import LinearClassifier
 from sentilab.runs.formats import check_version, reading
+from sentilab.utils.files import write_atomically
 
 FORMAT_VERSION = 2
 WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
@@ -26,7 +26,7 @@ class ModelSpec:
     """Everything about a model but its weights."""
 
     config: ModelConfig
-    encoder: TextEncoder
+    tokenizer: TextTokenizer
     labels: list[str]
     trained_on: str
     temperature: float = 1.0  # probabilities = softmax(logits / temperature)
@@ -35,10 +35,10 @@ class ModelSpec:
     def build(self) -> nn.Module:
         if self.config.kind == "nbsvm":
             return LinearClassifier(len(self.labels))
-        encoder = self.encoder
+        tokenizer = self.tokenizer
         if self.task != "classification":
-            return LanguageModel(self.config, encoder.vocab_size, encoder.max_length)
-        return Classifier(self.config, encoder.vocab_size, encoder.max_length, len(self.labels))
+            return LanguageModel(self.config, tokenizer.vocab_size, tokenizer.max_length)
+        return Classifier(self.config, tokenizer.vocab_size, tokenizer.max_length, len(self.labels))
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -48,9 +48,9 @@ class ModelSpec:
             "trained_on": self.trained_on,
             "temperature": self.temperature,
             "text": {
-                "max_length": self.encoder.max_length,
-                "truncation": self.encoder.truncation,
-                "keep_padding": self.encoder.keep_padding,
+                "max_length": self.tokenizer.max_length,
+                "truncation": self.tokenizer.truncation,
+                "keep_padding": self.tokenizer.keep_padding,
             },
             "model": asdict(self.config),
         }
@@ -59,7 +59,7 @@ class ModelSpec:
     def from_description(cls, stored: dict[str, Any], tokenizer: Tokenizer) -> "ModelSpec":
         return cls(
             from_dict(ModelConfig, stored["model"]),
-            TextEncoder(tokenizer, **stored["text"]),
+            TextTokenizer(tokenizer, **stored["text"]),
             stored["labels"],
             stored["trained_on"],
             stored["temperature"],
@@ -70,7 +70,7 @@ class ModelSpec:
 def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     write_atomically(folder / WEIGHTS, safetensors.torch.save(weights))
-    write_atomically(folder / TOKENIZER, spec.encoder.tokenizer.to_str())
+    write_atomically(folder / TOKENIZER, spec.tokenizer.backend.to_str())
     write_atomically(folder / CONFIG, json.dumps(spec.describe(), indent=2, ensure_ascii=False))
 
 

@@ -4,43 +4,45 @@ import torch
 from torch import Tensor
 
 from sentilab.data.batches import Batch
-from sentilab.data.tokens import TextEncoder
+from sentilab.data.tokens import TextTokenizer
 
-SNIPPET_TOKENS = (8, 33)  # about a sentence, markers included
-SNIPPET_SOURCE_TOKENS = 96  # a shorter text is a lesson in short texts as it is
+CROP_TOKENS = (8, 33)  # about a sentence, markers included
+CROP_SOURCE_TOKENS = 96  # a shorter text is a lesson in short texts as it is
 
 
-def word_places(batch: Batch, encoder: TextEncoder) -> Tensor:
+def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
     """[B, L]: True where the text's own tokens stand, False on markers and padding."""
     positions = torch.arange(batch.ids.shape[1])
-    return (positions >= encoder.opening) & (positions < batch.lengths[:, None] - encoder.closing)
+    return (positions >= tokenizer.opening) & (
+        positions < batch.lengths[:, None] - tokenizer.closing
+    )
 
 
-def mask_tokens(batch: Batch, share: float, encoder: TextEncoder) -> Batch:
-    hidden = (torch.rand(batch.ids.shape) < share) & word_places(batch, encoder)
-    return Batch(batch.ids.masked_fill(hidden, encoder.mask_id), batch.lengths, batch.targets)
+def mask_tokens(batch: Batch, share: float, tokenizer: TextTokenizer) -> Batch:
+    hidden = (torch.rand(batch.ids.shape) < share) & word_places(batch, tokenizer)
+    return Batch(batch.ids.masked_fill(hidden, tokenizer.mask_id), batch.lengths, batch.targets)
 
 
-def add_snippets(batch: Batch, per_row: float, encoder: TextEncoder) -> Batch:
-    """Append sentence-sized excerpts of long texts, each with its text's target.
+def add_random_crops(batch: Batch, per_row: float, tokenizer: TextTokenizer) -> Batch:
+    """Append sentence-sized random crops of long texts, each with its text's target.
 
     The model then learns how much one sentence says, which whole reviews never show it.
     """
-    long_rows = torch.nonzero(batch.lengths >= SNIPPET_SOURCE_TOKENS).squeeze(1)
+    long_rows = torch.nonzero(batch.lengths >= CROP_SOURCE_TOKENS).squeeze(1)
     count = round(per_row * len(long_rows))
     if count == 0:
         return batch
     rows = long_rows[torch.arange(count) % len(long_rows)]
-    sizes = torch.randint(*SNIPPET_TOKENS, (count, 1))
+    sizes = torch.randint(*CROP_TOKENS, (count, 1))
     spare = batch.lengths[rows, None] - sizes
     positions = torch.arange(batch.ids.shape[1])
     skipped = (torch.rand(count, 1) * spare).long()
     # The opening and closing markers come from the text's own two ends.
-    skipped = torch.where(positions < sizes - encoder.closing, skipped, spare)
-    sources = (positions + skipped * (positions >= encoder.opening)).clamp(max=len(positions) - 1)
-    snippets = batch.ids[rows].gather(1, sources) * (positions < sizes)
+    skipped = torch.where(positions < sizes - tokenizer.closing, skipped, spare)
+    sources = (positions + skipped * (positions >= tokenizer.opening)).clamp(max=len(positions) - 1)
+    crops = batch.ids[rows].gather(1, sources) * (positions < sizes)
     return Batch(
-        torch.cat([batch.ids, snippets]),
+        torch.cat([batch.ids, crops]),
         torch.cat([batch.lengths, sizes.squeeze(1)]),
         torch.cat([batch.targets, batch.targets[rows]]),
     )

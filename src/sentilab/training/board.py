@@ -19,10 +19,10 @@ class Board(SummaryWriter):
             self.add_scalar(name.replace("_", "/", 1), value, position)
 
 
-def log_hparams(folder: Path, settings: Mapping[str, Any], figures: Mapping[str, float]) -> None:
+def log_hparams(folder: Path, settings: Mapping[str, Any], scores: Mapping[str, float]) -> None:
     """One HParams row, in the run's own folder; add_hparams would open a second run for it."""
     shown = {key: "null" if value is None else value for key, value in settings.items()}
-    metrics = {f"final/{name}": value for name, value in figures.items()}
+    metrics = {f"final/{name}": value for name, value in scores.items()}
     with Board(folder) as board:
         for summary in hparams(shown, metrics):
             board._get_file_writer().add_summary(summary)

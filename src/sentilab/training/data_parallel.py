@@ -11,32 +11,32 @@ import numpy as np
 import torch
 from torch import nn
 
-from sentilab import distributed
 from sentilab.data.batches import Batch
 from sentilab.data.tokens import TokenRows
 from sentilab.inference.scoring import compute_logits
+from sentilab.parallel import collectives
 
 
 def own_rows(batch: Batch) -> Batch:
     """This process's share, which may be empty. Dropout from here on is its own too."""
-    distributed.own_randomness()
-    share = distributed.own_share()
+    collectives.seed_by_rank()
+    share = collectives.shard()
     return Batch(batch.ids[share], batch.lengths[share], batch.targets[share])
 
 
 def sum_gradients(dense: list[nn.Parameter]) -> None:
-    if distributed.size() == 1:
+    if collectives.world_size() == 1:
         return
     own = [torch.zeros_like(p) if p.grad is None else p.grad for p in dense]
-    total = distributed.summed(torch.cat([gradient.flatten() for gradient in own]))
+    total = collectives.all_reduce(torch.cat([gradient.flatten() for gradient in own]))
     for parameter, gradient in zip(dense, total.split([p.numel() for p in dense]), strict=True):
         parameter.grad = gradient.view_as(parameter)
 
 
 def shared_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:
     """As `compute_logits`. Each row is scored by one process, and all get every answer."""
-    own = rows[distributed.own_share()]
-    parts = distributed.from_everyone(compute_logits(model, own, description) if own else None)
+    own = rows[collectives.shard()]
+    parts = collectives.all_gather(compute_logits(model, own, description) if own else None)
     assert parts[0] is not None
     logits = np.empty((len(rows), parts[0].shape[1]), parts[0].dtype)
     for rank, part in enumerate(parts[: len(rows)]):

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from sentilab import distributed
 from sentilab.errors import Interrupted
+from sentilab.parallel import collectives
 
 _stop_signals: ContextVar[tuple[int, ...]] = ContextVar(
     "stop_signals", default=(signal.SIGINT, signal.SIGTERM)
@@ -29,7 +29,7 @@ def _handling(action: Callable[[int], None]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield  # signals reach the main thread alone
         return
-    if not distributed.is_leader():
+    if not collectives.is_leader():
         yield  # the leader decides when to stop, and needs the others to finish its update
         return
     previous = {

@@ -8,10 +8,10 @@ from pathlib import Path
 from torch import Tensor
 from tqdm import tqdm
 
-from sentilab import distributed
 from sentilab.data.batches import Batch, ShuffledBatches
-from sentilab.progress import progress_bar
+from sentilab.parallel import collectives
 from sentilab.training.board import Board
+from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
 QUIET_SECONDS = 60  # without a bar, a line at least this often
@@ -20,7 +20,7 @@ QUIET_SECONDS = 60  # without a bar, a line at least this often
 class Monitor:
     def __init__(self, step: str, batches: ShuffledBatches, tensorboard: Path) -> None:
         self.step, self.batches, self.position = step, batches, batches.start
-        self.board = Board(tensorboard, batches.start) if distributed.is_leader() else None
+        self.board = Board(tensorboard, batches.start) if collectives.is_leader() else None
         self.bar = progress_bar(step, batches.total, "step", initial=batches.start, smoothing=0.02)
         self.started = self.last_line = time.monotonic()
         self.learning_rate = 0.0
@@ -52,31 +52,31 @@ class Monitor:
             return
         loss, hits, weight = self.totals.tolist()
         seconds = max(self.updated - self.since, 1e-9)
-        figures = {
+        scores = {
             "train_loss": loss / weight,
             "train_accuracy": hits / weight,
             "train_learning_rate": self.learning_rate,
             "throughput_texts_per_second": self.texts / seconds,
             "throughput_tokens_per_second": self.tokens / seconds,
         }
-        self.board.add_all(figures, self.position)
+        self.board.add_all(scores, self.position)
         self.bar.set_postfix_str(f"loss {loss / weight:.3f}", refresh=False)
         if self.bar.disable and time.monotonic() - self.last_line > QUIET_SECONDS:
             self._line(f"step {self.position}/{self.batches.total}  loss {loss / weight:.4f}")
         self._start_interval()
 
-    def report_epoch(self, figures: dict[str, float]) -> None:
+    def report_epoch(self, scores: dict[str, float]) -> None:
         if not self.board:
             return
         self.report()
-        self.board.add_all({f"epoch_{name}": figures[name] for name in figures}, self.position)
+        self.board.add_all({f"epoch_{name}": scores[name] for name in scores}, self.position)
         epoch, epochs = (
             math.ceil(steps / self.batches.per_epoch)
             for steps in (self.position, self.batches.total)
         )
         shown = (
             f"{name.replace('_', ' ')} {value:{'.2%' if name.endswith('accuracy') else '.4f'}}"
-            for name, value in figures.items()
+            for name, value in scores.items()
         )
         self._line("  ".join([f"epoch {epoch}/{epochs}", *shown]))
         self._start_interval()

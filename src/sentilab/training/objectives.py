@@ -6,15 +6,15 @@ from typing import ClassVar, Protocol
 import torch
 from torch import Tensor, nn
 
-from sentilab import distributed
 from sentilab.config import TrainerConfig
 from sentilab.data.batches import Batch
-from sentilab.data.tokens import TextEncoder
-from sentilab.training.augment import add_snippets, mask_tokens
+from sentilab.data.tokens import TextTokenizer
+from sentilab.parallel import collectives
+from sentilab.tasks._language import TokenObjective
+from sentilab.training.augment import add_random_crops, mask_tokens
 from sentilab.training.data_parallel import own_rows
-from sentilab.training.language_objectives import TokenObjective
 
-SNIPPET_WEIGHT = 0.25  # a review's label fits its excerpts only loosely
+CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
 
 
 class Objective(Protocol):
@@ -40,7 +40,7 @@ class Classification:
 
     name: ClassVar[str] = "classification"
     config: TrainerConfig
-    encoder: TextEncoder
+    tokenizer: TextTokenizer
     class_weights: Tensor | None = None
 
     def __call__(
@@ -48,16 +48,16 @@ class Classification:
     ) -> tuple[Tensor, Tensor]:
         rows = len(batch.lengths)
         if self.config.token_masking:
-            batch = mask_tokens(batch, self.config.token_masking, self.encoder)
+            batch = mask_tokens(batch, self.config.token_masking, self.tokenizer)
         if self.config.snippets:
-            batch = add_snippets(batch, self.config.snippets, self.encoder)
+            batch = add_random_crops(batch, self.config.snippets, self.tokenizer)
         batch = own_rows(batch)
-        own = len(range(rows)[distributed.own_share()])  # whole texts; the rest are snippets
+        own = len(range(rows)[collectives.shard()])  # whole texts; the rest are crops
         if len(batch.lengths) == 0:
             return torch.zeros((), device=device), torch.zeros((), device=device)
         logits = model(batch.ids.to(device, non_blocking=True), batch.lengths).float()
         targets = batch.targets.to(device, non_blocking=True)
         losses = nn.functional.cross_entropy(logits, targets, self.class_weights, reduction="none")
-        loss = (losses[:own].sum() + SNIPPET_WEIGHT * losses[own:].sum()) / rows
+        loss = (losses[:own].sum() + CROP_WEIGHT * losses[own:].sum()) / rows
         classes = targets if targets.ndim == 1 else targets.argmax(dim=1)
         return loss, (logits.argmax(dim=1) == classes)[:own].float().sum() / rows

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from sentilab import distributed
 from sentilab.config import TrainerConfig
+from sentilab.parallel import collectives
 from sentilab.training.data_parallel import sum_gradients
 
 
@@ -82,7 +82,7 @@ class Optimizers:
         sum_gradients(self.dense)
         self.set_aside()
         for table, uses in self.uses.items():
-            rows, values = distributed.concatenated(
+            rows, values = collectives.all_gather_rows(
                 torch.cat([table.new_zeros(0).long(), *(use._indices()[0] for use in uses)]),
                 torch.cat([table.detach()[:0], *(use._values() for use in uses)]),
             )

@@ -13,20 +13,20 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from sentilab import distributed
 from sentilab.config import TrainerConfig
 from sentilab.data.batches import Batch, ShuffledBatches
-from sentilab.devices import uses_bf16
 from sentilab.errors import LostProcess, UserError
+from sentilab.parallel import collectives
 from sentilab.runs.checkpoints import Checkpoint
 from sentilab.training.interrupts import uninterrupted
 from sentilab.training.monitor import Monitor
 from sentilab.training.objectives import Objective, weight_of
 from sentilab.training.optimizers import Optimizers, schedule_factor
+from sentilab.utils.devices import uses_bf16
 
 log = logging.getLogger(__name__)
-Figures = dict[str, float]
-Evaluate = Callable[[nn.Module], Figures]
+Metrics = dict[str, float]
+Evaluate = Callable[[nn.Module], Metrics]
 
 
 def derive_seed(seed: int, step: str, position: int = 0) -> int:
@@ -40,7 +40,7 @@ class Progress:
 
     position: int = 0  # updates made
     totals: Tensor = field(default_factory=lambda: torch.zeros(3))  # an epoch's loss, hits, weight
-    history: list[Figures] = field(default_factory=list)  # one entry an epoch
+    history: list[Metrics] = field(default_factory=list)  # one entry an epoch
     best_epoch: int = 0
     best_weights: dict[str, Tensor] | None = None
 
@@ -64,8 +64,8 @@ class Trainer:
         objective: Objective,
         loader: DataLoader,
         evaluate: Evaluate = lambda model: {},
-    ) -> list[Figures]:
-        """Train from the checkpoint, if there is one, to the end. Returns each epoch's figures."""
+    ) -> list[Metrics]:
+        """Train from the checkpoint, if there is one, to the end. Returns each epoch's scores."""
         self.model, self.objective, self.evaluate = model.to(self.device), objective, evaluate
         self.optimizers = Optimizers(model, self.config)
         self.batches = cast(ShuffledBatches, loader.batch_sampler)
@@ -114,7 +114,7 @@ class Trainer:
                 (loss * (weight / sum(weights))).backward()
                 self.optimizers.set_aside()
             totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * weight
-        distributed.summed(totals[:2])
+        collectives.all_reduce(totals[:2])
         self.optimizers.step(factor)
         self.progress.totals += totals
         self.progress.position += 1
@@ -128,15 +128,15 @@ class Trainer:
             return
         self._check_finite(progress.totals)
         loss, hits, weight = progress.totals.tolist()
-        figures = {"train_loss": loss / weight, "train_accuracy": hits / weight}
-        figures |= self.evaluate(self.model)
-        self._check_finite(torch.tensor(list(figures.values())))
+        scores = {"train_loss": loss / weight, "train_accuracy": hits / weight}
+        scores |= self.evaluate(self.model)
+        self._check_finite(torch.tensor(list(scores.values())))
         with uninterrupted():
             where = {"epoch": progress.position / batches.per_epoch, "position": progress.position}
-            progress.history.append(where | figures)
+            progress.history.append(where | scores)
             progress.totals.zero_()
             self._note_best()
-            self.monitor.report_epoch(figures)
+            self.monitor.report_epoch(scores)
             self._save()
 
     def _note_best(self) -> None:
@@ -164,7 +164,7 @@ class Trainer:
             )
 
     def _save(self) -> None:
-        if not distributed.is_leader():
+        if not collectives.is_leader():
             return
         with uninterrupted():
             self._check_finite(self.progress.totals, *self.model.parameters())
@@ -180,14 +180,14 @@ class Trainer:
 
     def _restore(self) -> None:
         self.progress = Progress()
-        if state := distributed.from_leader(self.checkpoint.load):
+        if state := collectives.broadcast(self.checkpoint.load):
             self.model.load_state_dict(state["model"])
             self.optimizers.load_state_dict(state["optimizers"])
             self.progress = Progress(**state["progress"])
             step, position = self.checkpoint.step, self.progress.position
             log.info("Resuming %s at step %d of %d.", step, position, self.batches.total)
-        elif distributed.size() > 1:  # one seed may give other weights on another processor
-            self.model.load_state_dict(distributed.from_leader(self._weights_on_host))
+        elif collectives.world_size() > 1:  # one seed may give other weights on another processor
+            self.model.load_state_dict(collectives.broadcast(self._weights_on_host))
         self.progress.totals = self.progress.totals.to(self.device)
         self.batches.start = self.progress.position
         self.saved_at = time.monotonic()

@@ -19,7 +19,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from sentilab.data.tables.names import is_number
 from sentilab.data.tables.table import cell_text, format_of
 from sentilab.errors import UserError
-from sentilab.files import atomic
+from sentilab.utils.files import atomic
 
 TEXT_FORMATS = ("csv", "tsv", "txt", "jsonl", "ndjson", "json")
 XLSX_ROWS, XLSX_CHARACTERS = 1_048_575, 32_767

@@ -1,0 +1,1 @@
+"""The subcommands of `sentilab`. Each has HELP, add_arguments and run."""

@@ -1,0 +1,68 @@
+"""`sentilab compare`, and the leaderboard that ends a sweep."""
+
+import argparse
+import csv
+import json
+import logging
+import sys
+from dataclasses import asdict
+
+from sentilab.analysis.comparison import Comparison, compare
+from sentilab.cli.file_flags import user_path
+from sentilab.cli.tables import aligned
+from sentilab.runs.folder import RunFolder, finished_runs
+from sentilab.utils.text import escaped
+
+log = logging.getLogger(__name__)
+HELP = "show how runs differ, and whether the difference is real"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", metavar="RUN_OR_SWEEP", type=user_path, nargs="+")
+    parser.add_argument("--format", choices=["table", "markdown", "csv", "json"], default="table")
+    parser.add_argument("--json", action="store_const", const="json", dest="format")
+    parser.add_argument("--rank", action="store_true", help="sort by the validation result")
+
+
+def run(args: argparse.Namespace) -> None:
+    comparison = compare(finished_runs(args.runs), args.rank)
+    for warning in comparison.warnings:
+        log.warning("%s", warning)
+    if args.format == "json":
+        print(json.dumps(asdict(comparison)))
+    elif args.format == "csv":
+        write_csv(comparison)
+        if comparison.paired_test:
+            log.info("%s", comparison.paired_test)
+    else:
+        plain = args.format == "table"
+        print(aligned(comparison.table()) if plain else as_markdown(comparison.table()))
+        if comparison.paired_test:
+            print(f"\n{comparison.paired_test if plain else escaped(str(comparison.paired_test))}")
+
+
+def leaderboard(runs: list[RunFolder]) -> str:
+    comparison = compare(runs, rank=True)
+    return "\n".join([aligned(comparison.table()), *comparison.warnings])
+
+
+def as_markdown(rows: list[list[str]]) -> str:
+    header, *body = ([escaped(cell) for cell in row] for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
+
+
+def write_csv(comparison: Comparison) -> None:
+    """Plain numbers, for a spreadsheet or pandas."""
+    from sentilab.data.tables.table import cell_text
+    from sentilab.data.tables.writers import spreadsheet_safe
+
+    records = []
+    for group in comparison.groups:
+        scores = asdict(group)
+        for name in ("val_accuracy", "test_accuracy", "val_loss", "test_loss"):
+            spread = scores.pop(name) or {}
+            scores |= {name: spread.get("mean"), f"{name}_sd": spread.get("sd")}
+        records.append(scores.pop("settings") | scores)
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    for row in (records[0], *(record.values() for record in records)):
+        writer.writerow(spreadsheet_safe(cell_text(cell)) for cell in row)

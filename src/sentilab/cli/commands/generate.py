@@ -1,0 +1,40 @@
+"""`sentilab generate`"""
+
+import argparse
+import json
+from dataclasses import asdict
+
+from sentilab.cli.file_flags import user_path
+from sentilab.config import DEVICES, Sampling
+from sentilab.utils.text import without_controls
+
+HELP = "continue a text with a model from `train recipe=gpt`"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", type=user_path, help="or a model or checkpoint")
+    prompt = parser.add_argument("prompt", metavar="PROMPT", default="", help="may be left out")
+    prompt.required = False  # with nargs="?", argparse would miss a prompt that follows a flag
+    for name, remark in (
+        ("max_tokens", "stop after so many"),
+        ("temperature", "lower is safer, and 0 always takes the likeliest token"),
+        ("top_k", "choose among so many of the likeliest tokens; 0 allows all"),
+        ("seed", "another seed gives another text"),
+    ):
+        default = getattr(Sampling, name)
+        flag, remark = f"--{name.replace('_', '-')}", f"{remark} (default: {default})"
+        parser.add_argument(flag, type=type(default), default=default, metavar="N", help=remark)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--device", default="cpu", choices=DEVICES)
+
+
+def run(args: argparse.Namespace) -> None:
+    sampling = Sampling(args.max_tokens, args.temperature, args.top_k, args.seed)
+
+    from sentilab.inference.generate import TextGenerator
+
+    text = TextGenerator.load(args.run, args.device).generate(args.prompt, sampling)
+    if args.json:
+        print(json.dumps({"prompt": args.prompt, "text": text, **asdict(sampling)}))
+    else:
+        print(without_controls(text))

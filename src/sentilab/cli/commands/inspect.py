@@ -1,0 +1,49 @@
+"""`sentilab inspect`"""
+
+import argparse
+import json
+from dataclasses import asdict
+
+from sentilab.cli.file_flags import add_file_flags, file_options
+from sentilab.cli.tables import aligned
+
+HELP = "show what training would see in a file, a folder or a hub data set"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="FILE")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for train")
+    parser.add_argument("--json", action="store_true")
+    add_file_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from sentilab.analysis.inspection import inspect_data
+    from sentilab.launch.compose import plan
+    from sentilab.launch.overrides import for_hydra, literal
+
+    overrides = [f"data.path={literal(args.data)}", *(for_hydra(o, False) for o in args.overrides)]
+    config = plan(overrides, sweeping=False)[0].config
+    for key, value in asdict(file_options(args)).items():
+        if value is not None:
+            setattr(config.data, key, value)
+    found = inspect_data(config)
+    if args.json:
+        print(json.dumps(asdict(found)))
+        return
+    splits = f"{found.n_train:,} train, {found.n_val:,} validation, {found.n_test:,} test"
+    facts = [
+        ["Rows", f"{found.rows:,}"],
+        ["Split", f"{splits}, {found.n_unlabeled:,} unlabeled"],
+        ["Duplicates", f"{found.duplicates:,} repeated texts, {found.conflicts:,} with two labels"],
+        ["Tokens", ", ".join(f"{name} {count:,}" for name, count in found.tokens.items())],
+        ["Truncated", f"{found.truncated_share:.1%} of texts, at {found.max_length:,} tokens"],
+        ["Unknown", f"{found.unknown_share:.1%} of words, to {config.tokenizer.name}"],
+    ]
+    classes = [[name, f"{n:,}", f"{n / found.rows:.1%}"] for name, n in found.classes.items()]
+    parts = [
+        "\n".join(found.notes),
+        aligned(facts),
+        aligned([["Class", "Rows", "Share"], *classes]) if classes else "",
+    ]
+    print("\n\n".join(filter(None, parts)))

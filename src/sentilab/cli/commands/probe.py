@@ -1,0 +1,77 @@
+"""`sentilab probe`"""
+
+import argparse
+import json
+import logging
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from sentilab.cli.file_flags import add_file_flags, file_options, user_path
+from sentilab.cli.tables import aligned
+from sentilab.errors import UserError
+from sentilab.runs.folder import finished_runs, runs_under
+from sentilab.utils.text import printable
+
+if TYPE_CHECKING:
+    from sentilab.analysis.probing import SuiteResult
+
+log = logging.getLogger(__name__)
+HELP = 'test models on synthetic minimal pairs: "but", negation, late verdicts, names and typos'
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", metavar="RUN", type=user_path, nargs="+", help="or a sweep")
+    parser.add_argument(
+        "--cases",
+        metavar="FILE",
+        type=user_path,
+        action="append",
+        default=[],
+        help="your own texts and expected labels",
+    )
+    parser.add_argument("--show", type=int, default=2, metavar="N", help="failures for each suite")
+    parser.add_argument("--json", action="store_true", help="a line for each run, all failures")
+    add_file_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from sentilab.analysis.probing import own_suite, probe
+    from sentilab.inference.predictor import Predictor
+
+    own = {}
+    for file in args.cases:
+        own[str(file)], notes = own_suite(file, file_options(args))
+        log.info("%s", "\n".join(notes))
+    paths = [
+        model
+        for path in args.runs
+        for model in ([run.path for run in finished_runs([path])] if runs_under(path) else [path])
+    ]
+    for path in paths:
+        predictor = Predictor.load(path)
+        results = probe(predictor, own)
+        if not results:
+            raise UserError(
+                f"The built-in probes are about sentiment, but {path} has the labels "
+                f"{', '.join(predictor.labels[:10])}. Give cases of your own with --cases FILE."
+            )
+        if args.json:
+            print(json.dumps({"run": str(path), "suites": [asdict(own) for own in results]}))
+        else:
+            print(f"{path}\n{as_text(results, max(0, args.show))}\n")
+
+
+def as_text(results: list["SuiteResult"], shown: int) -> str:
+    rows = [["Suite", "Passed", "Rate", "95% interval"]] + [
+        [r.suite, f"{r.passed}/{r.cases}", f"{r.rate:.1%}", "{:.1%} to {:.1%}".format(*r.interval)]
+        for r in results
+    ]
+    lines = [aligned(rows)]
+    for result in results:
+        for failure in result.failures[:shown]:
+            lines.append(f"\nFailed {result.suite}:")
+            for answer in failure:
+                verdict = "ok   " if answer.label == answer.expected else "wrong"
+                text = answer.text if len(answer.text) <= 100 else f"...{answer.text[-97:]}"
+                lines.append(printable(f"  {verdict}  {answer.label}  {text}"))
+    return "\n".join(lines)

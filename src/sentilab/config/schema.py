@@ -1,0 +1,204 @@
+"""Every setting, with its default and its legal values.
+
+The defaults are the tutorial's. The YAML files in conf/ state only what differs from them.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, TypeVar
+
+from sentilab.errors import UserError
+
+MAX_LENGTH = 16_384
+DEVICES = ("auto", "cpu", "cuda", "mps")
+T = TypeVar("T")
+
+
+def one_of(default: str | None, *others: str) -> Any:
+    return field(default=default, metadata={"choices": (default, *others)})
+
+
+def number(default: float | None, low: float, high: float = math.inf) -> Any:
+    """A setting with low <= value < high."""
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass
+class FileOptions:
+    """How to read a user's file. What is left null is worked out from the file."""
+
+    text_column: str | None = None
+    label_column: str | None = None
+    separator: str | None = None
+    quoting: str | None = one_of(None, "double", "backslash", "none")
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+
+
+@dataclass
+class DataConfig(FileOptions):
+    source: str = one_of("imdb", "demo")
+    path: str | None = None  # a file, a folder or a hub data set; replaces the source
+    subset: str | None = None  # of a hub data set
+    test_path: str | None = None
+    unlabeled_path: str | None = None
+    seed: int = number(42, 0, 2**32)
+    train_size: int | None = number(None, 2)  # validation rows included; null takes all
+    test_size: int | None = number(None, 1)
+    val_size: float = number(0, 0)  # a share of the training rows if below 1, else a count
+    unlabeled: bool = False
+    unlabeled_size: int | None = number(None, 0)
+    max_length: int = number(256, 4, MAX_LENGTH + 1)
+    truncation: str = one_of("head", "ends")
+    strip_breaks: bool = False  # read <br /> as a space
+    keep_padding: bool = False
+
+
+@dataclass
+class TokenizerConfig:
+    name: str = "google-bert/bert-base-uncased"  # a hub id, a folder, or "trained"
+    vocab_size: int = number(8000, 16, 2**20)  # of a trained tokenizer
+    lowercase: bool = True  # a trained tokenizer ignores case
+    byte_level: bool = False  # a trained tokenizer keeps spaces, and can spell any text
+
+
+@dataclass
+class ModelConfig:
+    kind: str = one_of("transformer", "nbsvm")
+    d_model: int = number(128, 2)
+    num_heads: int = number(8, 1)
+    num_layers: int = number(2, 1)
+    d_ff: int | None = number(None, 1)  # null means 4 * d_model
+    positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
+    norm: str = one_of("post", "pre")
+    ffn: str = one_of("relu", "gelu", "swiglu")
+    pooling: str = one_of("mean", "attention")
+    window: int = number(0, 0, MAX_LENGTH + 1)  # 0 attends to the whole text
+    scale_embeddings: bool = False
+    embedding_std: float = number(1.0, 1e-6)
+    ngram_buckets: int = number(0, 0, 2**26)  # at most this many rows for 2- and 3-grams
+    ngram_width: int | None = number(None, 1)  # null: the number of classes, up to 8
+    dropout: float = number(0.1, 0, 1)
+    attention_dropout: float = number(0.1, 0, 1)
+    ffn_dropout: float = number(0.0, 0, 1)
+    gradient_checkpointing: bool = False
+    causal: bool = False  # each token sees only those before it
+
+    @property
+    def ffn_width(self) -> int:
+        return self.d_ff or 4 * self.d_model
+
+
+@dataclass
+class TrainerConfig:
+    epochs: float | None = number(12, 1e-6)  # null: as many as token_budget pays for
+    token_budget: int = number(10_000_000, 1)
+    batch_size: int = number(16, 1)
+    accumulation: int = number(1, 1)
+    optimizer: str = one_of("adam", "adamw")
+    lr: float = number(1e-4, 1e-12)
+    embedding_lr: float | None = number(None, 0)  # set: embeddings get sparse Adagrad updates
+    weight_decay: float | None = number(0.0, 0)  # null: the less data, the more
+    schedule: str = one_of("constant", "linear", "cosine")
+    warmup: float = number(0.0, 0, 1)  # share of all steps
+    clip_norm: float | None = number(None, 1e-12)
+    token_masking: float = number(0.0, 0, 1)
+    snippets: float = number(0.0, 0, 8)  # random crops added to a batch, for each of its rows
+    class_weights: bool = False  # give every class the same total weight
+    keep: str = one_of("last", "best")
+    patience: int | None = number(None, 1)
+    test_every_epoch: bool = False
+    device: str = one_of(*DEVICES)
+    precision: str = one_of("auto", "fp32", "bf16", "native")
+    threads: int | None = number(None, 1, 4097)
+    checkpoint_minutes: float = number(3.0, 0)
+    log_every: int = number(50, 1)
+    devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
+
+
+@dataclass
+class StageConfig:
+    """A training step before the last one. What it does not set comes from `trainer`."""
+
+    token_budget: int = number(0, 0)  # 0 leaves the step out
+    lr: float = number(2e-3, 1e-12)
+    embedding_lr: float = number(0.01, 0)
+    token_masking: float = number(0.0, 0, 1)
+
+
+@dataclass
+class LsaConfig:
+    """Latent semantic analysis: vectors for n-grams, from which texts they share."""
+
+    width: int = number(0, 0, 4097)  # 0 leaves them out
+    ngrams: int = number(250_000, 1)  # the most common ones
+    iterations: int = number(4, 1)
+
+
+@dataclass
+class StepsConfig:
+    """What a recipe does before it trains the classifier."""
+
+    topics: LsaConfig = field(default_factory=LsaConfig)
+    word_vectors: bool = False  # token embeddings start as LSA vectors
+    polarity: bool = False  # embeddings start with each n-gram's coefficients in the LSA regression
+    soft_labels: bool = False  # distillation: teachers pseudo-label the unlabeled text
+    pretrain: StageConfig = field(default_factory=StageConfig)
+    neural_teacher: StageConfig = field(default_factory=StageConfig)
+
+
+@dataclass
+class Config:
+    seed: int = number(0, 0, 2**32)
+    data: DataConfig = field(default_factory=DataConfig)
+    tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    trainer: TrainerConfig = field(default_factory=TrainerConfig)
+    steps: StepsConfig = field(default_factory=StepsConfig)
+    task: str = one_of("classification", "masked_lm", "causal_lm")
+    init_from: str | None = None  # a finished run, whose architecture and tokenizer are taken
+    init_weights: bool = True  # its weights too; false shows what they are worth
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How `sentilab generate` chooses tokens."""
+
+    max_tokens: int = 100
+    temperature: float = 0.8  # 0 always takes the likeliest token
+    top_k: int = 40  # 0 allows every token
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        limits = {"max_tokens": 100_000, "temperature": 1000, "top_k": 2**31, "seed": 2**32 - 1}
+        for name, most in limits.items():
+            if not 0 <= getattr(self, name) <= most:
+                raise UserError(f"{name.replace('_', '-')} must be from 0 to {most:,}.")
+
+
+def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
+    """Rebuild nested dataclasses. A key that `values` lacks keeps its default."""
+    types = {item.name: item.type for item in fields(schema)}  # type: ignore[arg-type]
+    built = dict(values)
+    for key, value in values.items():
+        section = types.get(key)
+        if isinstance(section, type) and is_dataclass(section):
+            built[key] = from_dict(section, value)
+    return schema(**built)
+
+
+def flatten(config: Any) -> dict[str, Any]:
+    """{"model.d_model": 128, ...}"""
+    return {key: value for key, value, _ in settings(config)}
+
+
+def settings(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Mapping[str, Any]]]:
+    """Each key, its value, and the rules on it."""
+    for item in fields(config):
+        value = getattr(config, item.name)
+        if is_dataclass(value):
+            yield from settings(value, f"{prefix}{item.name}.")
+        else:
+            yield prefix + item.name, value, item.metadata

@@ -1,0 +1,1 @@
+"""From overrides to jobs: composing, sweeps, workers and clusters."""

@@ -1,0 +1,193 @@
+"""From overrides to checked jobs, before Hydra writes anything."""
+
+import copy
+import difflib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import cast
+
+import hydra
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from sentilab.config import Config, check, flatten
+from sentilab.errors import UserError
+from sentilab.launch.overrides import literal
+from sentilab.runs.inheritance import inherit
+from sentilab.utils import extras
+
+CONF = "sentilab.conf"
+GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep", "cluster")
+ConfigStore.instance().store(name="schema", node=Config)
+
+
+@dataclass
+class Job:
+    config: Config
+    choices: dict[str, str]  # experiment and recipe
+    folder: Path | None  # None: pick a new one
+    subfolder: str  # within a sweep's folder
+    launcher: str = ""  # its class; empty outside a sweep
+
+
+def group_options(group: str) -> list[str]:
+    names = (entry.name for entry in (files(CONF) / group).iterdir())
+    return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
+
+
+def search_path_override(config_dir: Path) -> str:
+    if not config_dir.is_dir():
+        raise UserError(f"--config-dir {config_dir} is not a folder.")
+    for group in GROUPS:
+        for option in group_options(group):
+            if (file := config_dir / group / f"{option}.yaml").exists():
+                raise UserError(f"{file} would lose to the built-in {group}={option}. Rename it.")
+    return f"hydra.searchpath=[{literal(f'file://{config_dir.absolute()}')}]"
+
+
+def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
+    """The checked dataclasses, with paths that mean the same from any folder."""
+    config = cast(Config, OmegaConf.to_object(composed))
+    for key in sorted(_keys(composed) - flatten(Config()).keys()):  # +key=value gets past Hydra
+        raise UserError(_no_such_setting(key))
+    config.tokenizer.name = _anchored(config.tokenizer.name)
+    if config.init_from is not None:
+        config.init_from = str(Path(config.init_from).expanduser().resolve())
+        inherit(config, {word.lstrip("+").partition("=")[0] for word in overrides})
+    check(config)
+    data = config.data
+    if data.path is None and data.source == "imdb":
+        data.path = imdb_path()
+    data.path, data.test_path, data.unlabeled_path = (
+        None if path is None else _anchored(path)
+        for path in (data.path, data.test_path, data.unlabeled_path)
+    )
+    return config
+
+
+def _keys(node: DictConfig) -> set[str]:
+    keys = set()
+    for name, value in node.items():
+        inner = _keys(value) if isinstance(value, DictConfig) else None
+        keys |= {str(name)} if inner is None else {f"{name!s}.{key}" for key in inner}
+    return keys
+
+
+def imdb_path() -> str | None:
+    folder = os.environ.get("IMDB_PATH") or None
+    if folder is not None:
+        from sentilab.data.imdb import is_imdb_folder
+
+        if not is_imdb_folder(Path(folder).expanduser()):
+            raise UserError(
+                f"IMDB_PATH={folder} does not hold IMDB. It needs the hub's plain_text/*.parquet "
+                "files, or an unpacked aclImdb folder."
+            )
+    return folder
+
+
+def _anchored(name: str) -> str:
+    """A path made absolute. What does not exist may be a hub id, and stays as it is."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if name and name != "trained" and path.exists() else name
+
+
+def first_combination(overrides: list[str]) -> list[str]:
+    with explaining_errors():
+        parsed = OverridesParser.create().parse_overrides(overrides)
+        return [
+            BasicSweeper.split_arguments([one], None)[0][0][0] if one.is_sweep_override() else word
+            for one, word in zip(parsed, overrides, strict=True)
+        ]
+
+
+def _hydra_settings(overrides: list[str]) -> DictConfig:
+    return hydra.compose("config", first_combination(overrides), return_hydra_config=True).hydra
+
+
+def asks_for_sweep(overrides: list[str]) -> bool:
+    """Whether any config that they choose does, as the presets do."""
+    with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
+        return _hydra_settings(overrides).mode == RunMode.MULTIRUN
+
+
+def plan(overrides: list[str], sweeping: bool) -> list[Job]:
+    with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
+        if not sweeping:
+            return [_job(overrides, None)]
+        preset = _hydra_settings(overrides).sweeper.params or {}
+        # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
+        words = [*(f"{key}={value}" for key, value in preset.items()), *overrides]
+        parsed = OverridesParser.create().parse_overrides(words)
+        (combinations,) = BasicSweeper.split_arguments(parsed, None)
+        return [_job(combination, number) for number, combination in enumerate(combinations)]
+
+
+def _job(overrides: list[str], number: int | None) -> Job:
+    composed = hydra.compose("config", overrides, return_hydra_config=True)
+    composed.hydra.job.num = number or 0
+    composed.hydra.job.id = str(number or 0)
+    HydraConfig.instance().set_config(composed)
+    settings = composed.hydra
+    folder = settings.run.dir if number is None else settings.sweep.dir
+    own = copy.deepcopy(composed)
+    with open_dict(own):
+        del own["hydra"]
+    return Job(
+        to_config(own, overrides),
+        recorded_choices(settings),
+        Path(folder) if folder else None,
+        "" if number is None else str(settings.sweep.subdir),
+        "" if number is None else settings.launcher._target_,
+    )
+
+
+def recorded_overrides(settings: DictConfig) -> list[str]:
+    return cast(list[str], OmegaConf.to_container(settings.overrides.task, resolve=False))
+
+
+def recorded_choices(settings: DictConfig) -> dict[str, str]:
+    choices = settings.runtime.choices
+    return {group: choices[group] for group in ("experiment", "recipe") if choices.get(group)}
+
+
+@contextmanager
+def explaining_errors() -> Iterator[None]:
+    try:
+        yield
+    except MissingConfigException as error:
+        if "submitit" in str(error.missing_cfg_file):
+            extras.require("slurm")
+        options = f" Choose from: {', '.join(error.options)}." if error.options else ""
+        raise UserError(f"There is no config {error.missing_cfg_file!r}.{options}") from error
+    except (HydraException, OmegaConfBaseException) as error:
+        raise UserError(_explain(error)) from error
+
+
+def _no_such_setting(key: str) -> str:
+    known = [*flatten(Config()), *GROUPS, "resume"]
+    close = [name for name in known if name.endswith(f".{key}")]
+    close += difflib.get_close_matches(key, known, n=1)
+    hint = f"Did you mean {close[0]}?" if close else "`train --cfg job` lists them all."
+    return f"There is no setting {key}. {hint}"
+
+
+def _explain(error: Exception) -> str:
+    message = str(error).strip()
+    if unknown := re.match(r"Could not override '([^']+)'", message):
+        return _no_such_setting(unknown[1])
+    if message.startswith("Ambiguous value"):
+        return f"{message.splitlines()[0]}. To sweep over several values, add -m."
+    causes = [error, error.__cause__]
+    return ": ".join(str(cause).strip().split("\n")[0] for cause in causes if str(cause or ""))

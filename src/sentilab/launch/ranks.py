@@ -1,0 +1,42 @@
+"""`train` as one of several processes, started by torchrun or by trainer.devices."""
+
+import logging
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sentilab.errors import LostProcess
+from sentilab.experiment import train_and_test
+from sentilab.launch.workers import RENDEZVOUS, next_job, process_group
+from sentilab.utils.devices import using_threads
+
+
+def run_as_rank(command: Callable[[], int]) -> int:
+    """Rank 0 runs the command as usual. The others work on the job that it sends them."""
+    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    rendezvous = os.environ.get(RENDEZVOUS)
+    with process_group(rank, size, Path(rendezvous) if rendezvous else None):
+        if rank > 0:
+            return _work()
+        code = command()
+        if code == 0:
+            with suppress(LostProcess):  # the run is safe already
+                next_job()
+        return code
+
+
+def _work() -> int:
+    logging.getLogger("sentilab").setLevel(logging.ERROR)
+    # The leader needs its workers to finish an update. They end when it does.
+    for name in {"SIGINT", "SIGTERM", "SIGUSR2"} & set(signal.Signals.__members__):
+        signal.signal(signal.Signals[name], signal.SIG_IGN)
+    try:
+        while job := next_job():
+            result, run = job
+            with using_threads(result.threads):
+                train_and_test(result, run)
+    except LostProcess:
+        return 1  # the leader, or torchrun, says what happened
+    return 0

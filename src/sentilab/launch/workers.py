@@ -1,0 +1,157 @@
+"""Starting the other processes of a run, or meeting those that torchrun has started.
+
+Either way a worker is `train` with RANK above 0. It reads no config: the leader sends it the job.
+"""
+
+import logging
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+
+from sentilab.config import Config
+from sentilab.errors import LostProcess, UserError
+from sentilab.parallel import collectives
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
+from sentilab.utils.devices import choose_device
+
+log = logging.getLogger(__name__)
+PATIENCE = timedelta(minutes=30)  # workers wait this long for the leader's preparation steps
+RENDEZVOUS = "SENTILAB_RENDEZVOUS"  # a folder in which the processes of one machine find each other
+Job = tuple[Result, RunFolder]
+
+
+def process_count(config: Config) -> int:
+    return collectives.world_size() if collectives.is_initialized() else config.trainer.devices
+
+
+def threads_for_each(config: Config) -> int:
+    """torchrun has shared the cores out already."""
+    sharing = 1 if collectives.is_initialized() else config.trainer.devices
+    return max(1, torch.get_num_threads() // sharing)
+
+
+def check_parallel(config: Config, here: bool = True) -> None:
+    trainer, count = config.trainer, process_count(config)
+    if trainer.devices not in (1, count):
+        raise UserError(f"torchrun started {count} processes, so set trainer.devices=1.")
+    if count == 1:
+        return
+    if config.model.kind == "nbsvm":
+        raise UserError("recipe=nbsvm has no batches to share out, so it runs in one process.")
+    if config.steps.pretrain.token_budget:
+        raise UserError(
+            "steps.pretrain, as in recipe=best, compares the tokens of a whole batch, so it runs "
+            "in one process. Pretrain with recipe=mlm, or set steps.pretrain.token_budget=0."
+        )
+    if trainer.batch_size < count:
+        raise UserError(
+            f"trainer.batch_size={trainer.batch_size} is too small for {count} to share."
+        )
+    if not here:
+        return
+    device = choose_device(trainer.device).type
+    if device == "mps":
+        raise UserError("Processes cannot share an mps device. Set trainer.device=cpu.")
+    local = (
+        int(os.environ.get("LOCAL_WORLD_SIZE", count)) if collectives.is_initialized() else count
+    )
+    present = torch.cuda.device_count() if device == "cuda" else max(2, os.cpu_count() or 1)
+    if local > present:
+        units = "GPUs" if device == "cuda" else "cores"
+        raise UserError(f"{local} devices are asked for, but this machine has {present} {units}.")
+
+
+@contextmanager
+def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[None]:
+    """Without a rendezvous folder, torchrun's variables say where the others are."""
+    backend = "gloo"
+    if torch.cuda.is_available() and dist.is_nccl_available():
+        backend = "cpu:gloo,cuda:nccl"
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+    store = None
+    if rendezvous:
+        os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])  # loopback
+        store = dist.FileStore(str(rendezvous / "store"), size)
+        (rendezvous / f"{rank}.ready").touch()
+    own_hook = sys.excepthook  # torch replaces it with one that names the rank
+    with collectives.communicating():
+        dist.init_process_group(backend, None, PATIENCE, size, rank, store)
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+        sys.excepthook = own_hook
+
+
+@contextmanager
+def with_workers(result: Result, run: RunFolder) -> Iterator[None]:
+    """For the leader: within the block, every other process is at work on the same job."""
+    with ExitStack() as stack:
+        if result.processes > 1 and not collectives.is_initialized():
+            stack.enter_context(_local_workers(result.processes))
+        collectives.broadcast(lambda: (result, run))
+        yield
+
+
+def next_job() -> Job | None:
+    """For a worker. The leader calls it too, to say that there is no more to do."""
+    return collectives.broadcast(lambda: None)
+
+
+@contextmanager
+def _local_workers(size: int) -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        rendezvous = Path(folder)
+        workers = {
+            rank: stack.enter_context(_worker(rank, size, rendezvous)) for rank in range(1, size)
+        }
+        try:
+            # Joining would wait for a worker that died at its start.
+            while not all((rendezvous / f"{rank}.ready").exists() for rank in workers):
+                if any(worker.poll() is not None for worker in workers.values()):
+                    raise LostProcess("A training process could not start.")
+                time.sleep(0.05)
+            with process_group(0, size, rendezvous):
+                yield
+        except LostProcess as error:
+            causes = (_last_words(rank, workers[rank], rendezvous) for rank in workers)
+            raise LostProcess(" ".join([str(error), *filter(None, causes)])) from error
+
+
+@contextmanager
+def _worker(rank: int, size: int, rendezvous: Path) -> Iterator[subprocess.Popen[bytes]]:
+    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, RENDEZVOUS: rendezvous}
+    with (rendezvous / f"{rank}.log").open("wb") as notices:
+        worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "sentilab.cli.train"],
+            env=os.environ | {name: str(value) for name, value in place.items()},
+            stdin=subprocess.DEVNULL,
+            stdout=notices,
+            stderr=notices,
+            start_new_session=True,  # Ctrl-C is for the leader
+        )
+    log.info("Process %d has the pid %d.", rank, worker.pid)
+    try:
+        yield worker
+    finally:
+        worker.kill()
+        worker.wait()
+
+
+def _last_words(rank: int, worker: subprocess.Popen[bytes], rendezvous: Path) -> str:
+    with suppress(subprocess.TimeoutExpired):
+        if (code := worker.wait(timeout=5)) < 0:
+            return f"Process {rank} got signal {-code}, as when memory runs out."
+    lines = (rendezvous / f"{rank}.log").read_text(errors="replace").splitlines()
+    return f"Process {rank} said: {lines[-1]}" if lines else ""

@@ -1,0 +1,1 @@
+"""What needs no Trainer: n-gram counts, LSA, NBSVM and the bigram baseline."""

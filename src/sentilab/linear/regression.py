@@ -1,0 +1,74 @@
+"""Fitting linear models: NBSVM on n-grams, and a regression on their LSA vectors."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor
+
+from sentilab.linear.lsa import multiply
+from sentilab.utils.progress import progress_bar
+
+NBSVM_C, LSA_C = 30.0, 10.0  # inverse strengths of the L2 penalty
+
+
+@dataclass
+class Labels:
+    targets: np.ndarray  # every class occurs
+    class_weights: np.ndarray
+
+    def fit(self, solver: LogisticRegression, features: object, answers: np.ndarray) -> None:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            solver.fit(features, answers, self.class_weights[self.targets])
+
+
+def fit_nbsvm(features: sparse.csr_array, labels: Labels) -> tuple[Tensor, Tensor]:
+    """Wang and Manning (2012): a linear model on features scaled by their Naive Bayes log-ratio.
+
+    The loss is logistic, so that scores are log-odds. -> weight [n-grams, classes], bias [classes]
+    """
+    classes = len(labels.class_weights)
+    weight, bias = torch.zeros(features.shape[1], classes), torch.zeros(classes)
+    everywhere = np.bincount(features.indices, minlength=features.shape[1])
+    fitted = range(classes) if classes > 2 else [1]  # each class against the rest
+    for label in progress_bar("nbsvm", len(fitted), "class", iterable=fitted):
+        members = labels.targets == label
+        inside = np.bincount(features[members].indices, minlength=len(everywhere)) + 1.0
+        outside = everywhere - inside + 2.0
+        ratio = np.log(inside / inside.sum()) - np.log(outside / outside.sum())
+        scaled = sparse.csr_array(
+            (features.data * ratio[features.indices], features.indices, features.indptr),
+            shape=features.shape,
+        )
+        seed = int(torch.randint(2**31, ()))
+        solver = LogisticRegression(
+            C=NBSVM_C, solver="liblinear", dual=True, tol=0.01, random_state=seed
+        )
+        labels.fit(solver, scaled, members)
+        weight[:, label] = torch.from_numpy(solver.coef_[0] * ratio)
+        bias[label] = solver.intercept_[0]
+    return weight, bias
+
+
+def fit_lsa_regression(
+    features: sparse.csr_array, vectors: Tensor, labels: Labels
+) -> tuple[Tensor, Tensor]:
+    """Logistic regression on each text's sum of n-gram vectors. -> as fit_nbsvm
+
+    A linear function of that sum is linear in the n-grams. So every n-gram gets a weight, even
+    one that occurs in unlabeled text alone.
+    """
+    texts = multiply(features, vectors).double()
+    centre = texts.mean(dim=0)
+    spread = (texts - centre).square().sum(dim=1).mean().sqrt().clamp(min=1e-12)
+    solver = LogisticRegression(C=LSA_C, max_iter=300)
+    labels.fit(solver, ((texts - centre) / spread).numpy(), labels.targets)
+    slopes = torch.from_numpy(solver.coef_.T) / spread
+    bias = torch.from_numpy(solver.intercept_) - centre @ slopes
+    first_of_two = (len(labels.class_weights) - len(bias), 0)  # scikit-learn gives it no score
+    pad = torch.nn.functional.pad
+    return pad(vectors @ slopes.float(), first_of_two), pad(bias.float(), first_of_two)

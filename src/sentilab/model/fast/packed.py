@@ -1,0 +1,123 @@
+"""The fast layouts: a batch's texts end to end in one stream of N tokens."""
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.model.dropout import dropout_mask
+from sentilab.model.fast.layout import (
+    AttentionRules,
+    Layout,
+    Padded,
+    attention,
+    attention_weights,
+    causal_mask,
+    group_mask,
+)
+
+SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
+# In tokens. With few distinct shapes, the CPU's bf16 kernels get reused.
+TEXT_STEP, STREAM_STEP = 32, 256
+
+
+def fastest_layout(ids: Tensor, lengths: Tensor, window: int, causal: bool = False) -> Layout:
+    if window:
+        return PackedWindows(ids, lengths, window)
+    if ids.device.type == "cpu" and ids.shape[1] > SHORT_TEXT:
+        return PackedTexts(ids, lengths, causal)
+    return Padded(ids, lengths, window)
+
+
+def _rounded_up(lengths: Tensor, step: int) -> Tensor:
+    """Each to whole steps, and the last one further, to round up the stream."""
+    steps = (lengths.clamp(min=1) + step - 1) // step
+    steps[-1] += -steps.sum() % max(1, STREAM_STEP // step)
+    return steps * step
+
+
+class Packed(Layout):
+    def __init__(self, ids: Tensor, lengths: Tensor, spans: Tensor) -> None:
+        """Text i gets spans[i] >= lengths[i] places. Both are on the host, so no GPU waits."""
+        self.num_texts, longest = ids.shape
+        texts = torch.repeat_interleave(spans)
+        positions = torch.arange(len(texts)) - (spans.cumsum(0) - spans)[texts]
+        sources = texts * longest + positions.clamp(max=longest - 1)
+        table = torch.stack([texts, positions, lengths[texts], sources])
+        self.texts, self.positions, self.lengths, self.sources = table.to(
+            ids.device, non_blocking=True
+        )
+        self.real = self.positions < self.lengths
+
+    def arrange(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self.sources)
+
+    def sum_by_text(self, x: Tensor) -> Tensor:
+        return x.new_zeros(self.num_texts, x.shape[-1]).index_add(0, self.texts, x)
+
+    def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
+        return x.index_select(0, torch.searchsorted(self.texts, texts.contiguous()) + positions)
+
+
+class PackedWindows(Packed):
+    """Each text is rounded up to whole windows, and all windows attend in one product."""
+
+    def __init__(self, ids: Tensor, lengths: Tensor, window: int) -> None:
+        super().__init__(ids, lengths, _rounded_up(lengths, window))
+        self.window = window
+
+    def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
+        # A shifted window may span two texts, or wrap from the stream's end to its start.
+        groups = (self.positions + rules.shift) // self.window * self.num_texts + self.texts
+        return _attend_in_windows(qkv, torch.where(self.real, groups, -1), self.window, rules)
+
+
+class PaddedWindows(Padded):
+    """The same product for a batch that is padded to whole windows, which ONNX can express."""
+
+    def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
+        groups = self.groups(rules).flatten()
+        mixed = _attend_in_windows(qkv.flatten(0, 1), groups, self.window, rules)
+        return mixed.unflatten(0, qkv.shape[:2])
+
+
+def _attend_in_windows(qkv: Tensor, groups: Tensor, window: int, rules: AttentionRules) -> Tensor:
+    """qkv [N, 3, H, d_k] and groups [N] -> [N, H, d_k]"""
+    if rules.shift:
+        qkv, groups = qkv.roll(rules.shift, 0), groups.roll(rules.shift, 0)
+    q, k, v = qkv.unflatten(0, (-1, window)).permute(2, 0, 3, 1, 4).contiguous()
+    mask = group_mask(groups.view(-1, window), rules.bias, q.dtype, rules.causal)
+    mixed = attention(q, k, v, mask, rules.dropout).transpose(1, 2).flatten(0, 1)
+    return mixed.roll(-rules.shift, 0) if rules.shift else mixed
+
+
+class PackedTexts(Packed):
+    """Full attention, one text at a time: no padding mask, and the scores fit the CPU's cache."""
+
+    def __init__(self, ids: Tensor, lengths: Tensor, causal: bool = False) -> None:
+        # Padding follows a text, so a causal model cannot see it, and may have some for speed.
+        spans = _rounded_up(lengths, TEXT_STEP) if causal else lengths
+        super().__init__(ids, lengths, spans)
+        self.sizes: list[int] = spans.tolist()
+
+    def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
+        longest, heads = max(self.sizes), qkv.shape[-2]
+        bias = rules.bias(longest).to(qkv.dtype) if rules.bias else None
+        if rules.causal:
+            bias = causal_mask(longest, qkv).unsqueeze(0) + (0 if bias is None else bias)
+        # Each text reads its dropout mask at a random offset in one pool. Its own mask is then
+        # distributed as usual, so the expected gradient is unchanged, for far fewer draws.
+        pool_size = 2 * heads * longest**2
+        pool = dropout_mask(pool_size, rules.dropout, qkv.dtype) if rules.dropout else None
+        mixed = []
+        for text, size in zip(qkv.split(self.sizes), self.sizes, strict=True):
+            q, k, v = text.permute(1, 2, 0, 3).unsqueeze(1).contiguous()  # [1, H, size, d_k]
+            mask = None if bias is None else bias[:, :size, :size]
+            if pool is not None:
+                weights = attention_weights(q, k, mask)
+                start = int(torch.randint(pool_size // 2, ()))
+                values = (weights * pool[start : start + weights.numel()].view_as(weights)) @ v
+            elif qkv.dtype == torch.bfloat16:  # where the flash kernel takes twice as long
+                values = attention_weights(q, k, mask) @ v
+            else:
+                values = nn.functional.scaled_dot_product_attention(q, k, v, mask)
+            mixed.append(values.squeeze(0).transpose(0, 1))
+        return torch.cat(mixed)

@@ -1,0 +1,82 @@
+"""The model that a run with `init_from` starts from."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from sentilab.config import Config, ModelConfig
+from sentilab.data.splits import Splits, load_splits
+from sentilab.data.tokens import TextTokenizer
+from sentilab.errors import UserError
+from sentilab.parallel import collectives
+from sentilab.runs.checkpoints import Checkpoint, read_state
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.saved_model import ModelSpec, load_model
+
+log = logging.getLogger(__name__)
+POSITIONS = "encoder.embedding.positions"
+
+
+@dataclass
+class Parent:
+    spec: ModelSpec
+    weights: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, config: Config, run: RunFolder, splits: Splits) -> "Parent":
+        """Copied into the run, which then resumes whatever becomes of the original."""
+
+        def copy() -> dict[str, Any]:
+            path = run.checkpoints / "parent.pt"
+            if not path.exists():
+                source = RunFolder(Path(str(config.init_from)))
+                spec, model = load_model(source.model)
+                _warn_of_seen_rows(source, splits)
+                Checkpoint(path, spec).save({"model": model.state_dict()})
+            return read_state(path)
+
+        state = collectives.broadcast(copy)
+        spec = ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
+        return cls(spec, state["model"])
+
+    def tokenizer(self, config: Config) -> TextTokenizer:
+        data, backend = config.data, self.spec.tokenizer.backend
+        return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
+
+    def architecture(self, config: ModelConfig) -> ModelConfig:
+        own = self.spec.config  # its n-gram table was sized for its own data
+        return replace(config, ngram_buckets=own.ngram_buckets, ngram_width=own.ngram_width)
+
+    def load_pretrained_weights(self, model: nn.Module, labels: list[str]) -> None:
+        """Every weight that both models have. The head serves only for the same labels."""
+        weights = model.state_dict()
+        for name in weights.keys() & self.weights.keys():
+            if name == POSITIONS:  # the child may read shorter texts
+                weights[name] = self.weights[name][: len(weights[name])]
+            elif labels == self.spec.labels or not name.startswith("head."):
+                weights[name] = self.weights[name]
+        model.load_state_dict(weights)
+
+
+def _warn_of_seen_rows(source: RunFolder, splits: Splits) -> None:
+    result = source.read_result()
+    classifier = result.task == "classification"
+    try:
+        theirs = load_splits(result.config.data, need_labels=classifier)
+        if theirs.fingerprints() != result.fingerprints:
+            raise UserError("Its data has changed.")
+    except UserError as error:
+        log.warning("Cannot tell whether %s has trained on these test rows. %s", source, error)
+        return
+    seen = {*theirs.train.texts, *theirs.unlabeled}
+    held_out = {"test": splits.test.texts}
+    if classifier:  # a language model never sees the labels that validation goes by
+        held_out["validation"] = splits.val.texts
+    for name, texts in held_out.items():
+        if count := sum(text in seen for text in texts):
+            share = f"{count:,} of these {len(texts):,} {name} texts"
+            log.warning("%s has trained on %s, which may flatter the result.", source, share)

@@ -1,0 +1,80 @@
+"""Masked-token prediction: learning from text without labels."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.data.batches import Batch
+from sentilab.data.tokens import TextTokenizer, TokenRows, token_counts
+from sentilab.model.transformer import Encoder
+from sentilab.training.augment import word_places
+
+MASKED_SHARE = 0.15
+MAX_CANDIDATES = 1024
+
+
+class MaskedTokenModel(nn.Module):
+    """Scores each hidden token against those hidden with it, not against the whole vocabulary."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.transform = nn.Linear(encoder.config.d_model, encoder.config.d_model)
+
+    def forward(self, ids: Tensor, lengths: Tensor, hidden: Tensor, answers: Tensor) -> Tensor:
+        """hidden [M, 2] holds (text, position), and answers [M] the true ids -> logits [M, M]."""
+        x, layout = self.encoder(ids, lengths)
+        guesses = self.transform(layout.pick(x, hidden[:, 0], hidden[:, 1]))
+        return guesses @ self.encoder.embedding.tokens(answers).T
+
+
+@dataclass
+class MaskedTokens:
+    """Chooses the tokens to hide. As an objective, it trains a MaskedTokenModel."""
+
+    name: ClassVar[str] = "masked_tokens"
+    tokenizer: TextTokenizer
+    masking_weights: Tensor  # [vocabulary]: how likely each token is to be hidden
+    share: float = MASKED_SHARE
+    most: int | None = MAX_CANDIDATES  # hidden tokens in a batch
+
+    @classmethod
+    def for_text(
+        cls,
+        tokenizer: TextTokenizer,
+        rows: TokenRows,
+        share: float = MASKED_SHARE,
+        most: int | None = MAX_CANDIDATES,
+    ) -> "MaskedTokens":
+        """Rare tokens are hidden more often: guessing "the" teaches little."""
+        counts = torch.from_numpy(token_counts(rows, tokenizer.vocab_size))
+        masking_weights = (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt()
+        return cls(tokenizer, masking_weights, share, most)
+
+    def hidden_count(self, batch: Batch) -> int:
+        words = int(word_places(batch, self.tokenizer).sum())
+        count = max(1, min(round(self.share * words), self.most or words))
+        return count - count % 64 or count
+
+    def hide(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The masked ids [B, L], the hidden places [M, (text, position)], and their tokens [M]."""
+        places = word_places(batch, self.tokenizer).nonzero()
+        if len(places) == 0:  # texts without a single word: hide their markers
+            places = torch.zeros(1, 2, dtype=torch.int64)
+        tokens = batch.ids[places[:, 0], places[:, 1]]
+        chosen = torch.multinomial(self.masking_weights[tokens], self.hidden_count(batch))
+        hidden = places[chosen]
+        ids = batch.ids.index_put(
+            (hidden[:, 0], hidden[:, 1]), torch.tensor(self.tokenizer.mask_id)
+        )
+        return ids, hidden, tokens[chosen]
+
+    def __call__(
+        self, model: nn.Module, batch: Batch, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        ids, hidden, answers = (part.to(device, non_blocking=True) for part in self.hide(batch))
+        logits = model(ids, batch.lengths, hidden, answers).float()
+        loss = nn.functional.cross_entropy(logits, torch.arange(len(answers), device=device))
+        return loss, (answers[logits.max(dim=1).indices] == answers).float().mean()
