@@ -15,7 +15,7 @@ from measuring import Figures, measure, print_table, remembered
 
 from sentilab.config import ModelConfig
 from sentilab.data.batches import Batch
-from sentilab.model.language_model import LanguageModel
+from sentilab.model.fast.heads import PackedLM
 from sentilab.tasks._language import NextToken
 from sentilab.utils.devices import keep_freed_memory
 
@@ -30,7 +30,7 @@ def turn(recompute: bool, gradients: Path) -> None:
     torch.manual_seed(0)
     gpt = {"causal": True, "positions": "learned", "norm": "pre", "ffn": "gelu"}
     settings = {"embedding_std": 0.02, "attention_dropout": 0, "gradient_checkpointing": recompute}
-    model = LanguageModel(ModelConfig(**SHAPE, **gpt, **settings), VOCABULARY, TOKENS)
+    model = PackedLM(ModelConfig(**SHAPE, **gpt, **settings), VOCABULARY, TOKENS)
     ids = torch.randint(VOCABULARY, (TEXTS, TOKENS))
     batch = Batch(ids, torch.full((TEXTS,), TOKENS), torch.zeros(TEXTS))
     seconds = []

@@ -5,12 +5,13 @@ import torch
 from torch import nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.block import Block
-from sentilab.model.classifier import Classifier
+from sentilab.model.attention import MultiHeadAttention
+from sentilab.model.block import TransformerBlock
 from sentilab.model.dropout import dropout_mask
-from sentilab.model.fast.layout import Padded
 from sentilab.model.feed_forward import FeedForward
+from sentilab.model.heads import SequenceClassifier
 from sentilab.model.positions import rotate, sinusoidal_table
+from sentilab.model.transformer import Transformer, padding_mask
 
 STOCK_NAMES = {
     "attention.qkv.": "self_attn.in_proj_",
@@ -29,7 +30,7 @@ def test_block_has_the_outputs_and_gradients_of_the_stock_layer(norm, ffn):
     config = ModelConfig(
         d_model=32, num_heads=4, norm=norm, ffn=ffn, dropout=0, attention_dropout=0
     )
-    ours = Block(config, depth=0).double()
+    ours = TransformerBlock(config, MultiHeadAttention(config, 0), FeedForward(config)).double()
     stock = nn.TransformerEncoderLayer(
         32, 4, 128, 0.0, ffn, batch_first=True, norm_first=norm == "pre"
     ).double()
@@ -41,13 +42,13 @@ def test_block_has_the_outputs_and_gradients_of_the_stock_layer(norm, ffn):
     assert len(pairs) == len(list(ours.parameters()))
     for own, theirs in pairs:
         theirs.data.copy_(own.data.normal_(std=0.3))
-    layout = Padded(torch.zeros(3, 9), torch.tensor([9, 4, 1]), window=0)
+    mask = padding_mask(torch.zeros(3, 9), torch.tensor([9, 4, 1]))
     x, weights = torch.randn(2, 3, 9, 32, dtype=torch.double)
     x.requires_grad_()
 
-    outputs = ours(x, layout)[layout.real], stock(x, src_key_padding_mask=~layout.real)[layout.real]
+    outputs = ours(x, mask)[mask], stock(x, src_key_padding_mask=~mask)[mask]
     gradients = [
-        torch.autograd.grad((output * weights[layout.real]).sum(), [x, *parameters])
+        torch.autograd.grad((output * weights[mask]).sum(), [x, *parameters])
         for output, parameters in zip(outputs, zip(*pairs, strict=True), strict=True)
     ]
     torch.testing.assert_close(*outputs)
@@ -55,7 +56,7 @@ def test_block_has_the_outputs_and_gradients_of_the_stock_layer(norm, ffn):
 
 
 def test_the_default_model_has_the_tutorials_size():
-    model = Classifier(ModelConfig(), vocab_size=30_522, max_length=256, classes=2)
+    model = SequenceClassifier(Transformer(ModelConfig(), vocab_size=30_522, max_length=256), 2)
     assert sum(parameter.numel() for parameter in model.parameters()) == 4_303_618
 
 

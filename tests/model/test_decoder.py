@@ -8,7 +8,7 @@ from sentilab.config import ModelConfig
 from sentilab.launch.compose import plan
 from sentilab.model.fast.cache import Cached
 from sentilab.model.fast.head_loss import head_loss
-from sentilab.model.language_model import LanguageModel
+from sentilab.model.fast.heads import PackedLM
 
 SEEDS = range(18)
 VOCABULARY, LONGEST = 50, 100
@@ -31,7 +31,7 @@ def random_decoder(seed, dropout=0.0):
         dropout=dropout,
         attention_dropout=dropout,
     )
-    model = LanguageModel(config, VOCABULARY, LONGEST)
+    model = PackedLM(config, VOCABULARY, LONGEST)
     if model.encoder.embedding.ngrams:
         model.encoder.embedding.ngrams.table.weight.data.normal_()
     return model, torch.randint(VOCABULARY, (3, LONGEST)), rng.randrange(1, 70)
@@ -94,7 +94,7 @@ def test_the_sliced_loss_is_plain_cross_entropy(rows):
 def test_the_gpt2_presets_have_gpt2s_parameter_counts(preset, count):
     [job] = plan(["recipe=gpt", f"model=gpt2_{preset}"], sweeping=False)
     with torch.device("meta"):
-        model = LanguageModel(job.config.model, vocab_size=50_257, max_length=1024)
+        model = PackedLM(job.config.model, vocab_size=50_257, max_length=1024)
     assert sum(parameter.numel() for parameter in model.parameters()) == count
 
 
@@ -125,7 +125,7 @@ def test_the_logits_match_those_of_transformers_gpt2():
             name = name.replace(old, new)
         weights[f"encoder.{name}"] = weight.T if is_conv1d else weight
     [job] = plan(["recipe=gpt", "model.d_model=32", "model.num_layers=3"], sweeping=False)
-    ours = LanguageModel(job.config.model, VOCABULARY, LONGEST).eval()
+    ours = PackedLM(job.config.model, VOCABULARY, LONGEST).eval()
     ours.load_state_dict(weights)
 
     ids, lengths = torch.randint(VOCABULARY, (2, LONGEST)), torch.full((2,), LONGEST)

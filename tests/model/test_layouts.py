@@ -7,9 +7,11 @@ import pytest
 import torch
 
 from sentilab.config import ModelConfig
-from sentilab.model.classifier import Classifier
+from sentilab.model.fast.heads import PackedClassifier
 from sentilab.model.fast.layout import AttentionRules
 from sentilab.model.fast.packed import PackedTexts
+from sentilab.model.heads import SequenceClassifier
+from sentilab.model.transformer import Transformer
 
 SEEDS = range(24)
 
@@ -32,7 +34,7 @@ def random_case(seed, **fixed):
         dropout=0,
         attention_dropout=0,
     )
-    model = Classifier(replace(config, **fixed), vocab_size=50, max_length=100, classes=3)
+    model = PackedClassifier(replace(config, **fixed), vocab_size=50, max_length=100, classes=3)
     if model.encoder.embedding.ngrams:
         model.encoder.embedding.ngrams.table.weight.data.normal_()
     lengths = torch.tensor([rng.randint(65, 100), 1, 16, 32, *rng.choices(range(2, 100), k=3)])
@@ -47,10 +49,34 @@ def outputs_and_gradients(model, ids, lengths):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_skipping_padding_changes_no_output_or_gradient(seed):
     model, ids, lengths = random_case(seed)
-    fast = outputs_and_gradients(model, ids, lengths)
-    model.encoder.skip_padding = False
-    plain = outputs_and_gradients(model, ids, lengths)
-    torch.testing.assert_close(fast, plain, atol=5e-5, rtol=1e-3)
+    plain = SequenceClassifier(Transformer(model.encoder.config, 50, 100), classes=3)
+    plain.load_state_dict(dict(model.named_parameters()))
+    for longest in (100, 40):  # short texts take another path
+        batch = ids[:, :longest], lengths.clamp(max=longest)
+        fast, expected = (outputs_and_gradients(one, *batch) for one in (model, plain))
+        torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
+
+
+class Padless(torch.nn.Module):
+    """A mixer, a feed-forward or a pooling that notes the shapes which it is given."""
+
+    def __init__(self, pools):
+        super().__init__()
+        self.pools = pools
+
+    def forward(self, x, mask=None):
+        self.shapes = x.shape, None if mask is None else (mask.shape, mask.dtype)
+        return x[:, 0] if self.pools else x
+
+
+@pytest.mark.parametrize(
+    "part", ["encoder.blocks.1.attention", "encoder.blocks.0.feed_forward", "pooling"]
+)
+def test_a_replaced_part_gets_a_padded_batch(part):
+    model, ids, lengths = random_case(1)
+    model.set_submodule(part, own := Padless(part == "pooling"))
+    assert model(ids, lengths).shape == (len(ids), 3)
+    assert own.shapes == ((*ids.shape, 16), None if "feed" in part else (ids.shape, torch.bool))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -73,7 +99,7 @@ def test_gradient_checkpointing_keeps_the_gradients_even_with_dropout(seed):
     torch.testing.assert_close(plain, recomputed)
 
 
-def test_news_crosses_one_window_border_in_two_layers_and_no_more():
+def test_shifted_windows_reach_across_one_border_in_two_layers_and_no_more():
     model, ids, lengths = random_case(0, window=8, num_layers=2, ngram_buckets=0)
     changed = ids.clone()
     changed[0, 0] = (ids[0, 0] + 1) % 50

@@ -62,6 +62,14 @@ NAMES = {
         "from_everyone": "parallel.collectives:all_gather",
         "concatenated": "parallel.collectives:all_gather_rows",
     },
+    "model.attention": {"SelfAttention": "model.fast.stack:PackedAttention"},
+    "model.block": {"Block": "_compat.block:Block"},
+    "model.classifier": {
+        "MAX_POOLING_SCORE": "model.pooling:MAX_POOLING_SCORE",
+        "Classifier": "model.fast.heads:PackedClassifier",
+    },
+    "model.encoder": {"Encoder": "model.fast.stack:PackedTransformer"},
+    "model.language_model": {"LanguageModel": "model.fast.heads:PackedLM"},
     "training.augment": {
         "SNIPPET_TOKENS": "training.augment:CROP_TOKENS",
         "SNIPPET_SOURCE_TOKENS": "training.augment:CROP_SOURCE_TOKENS",
@@ -74,6 +82,7 @@ NAMES = {
     },
     "training.linear_teacher": {"TOPIC_SHARE": "recipes.linear_teacher:LSA_SHARE"},
     "training.objectives": {"SNIPPET_WEIGHT": "training.objectives:CROP_WEIGHT"},
+    "training.pretraining": {"MaskedTokenModel": "model.fast.heads:MaskedTokenModel"},
     "training.topics": {"topic_vectors": "linear.lsa:lsa_vectors"},
     "training.trainer": {"Figures": "training.trainer:Metrics"},
     "workers": {"MEETING": "launch.workers:RENDEZVOUS", "joined": "launch.workers:process_group"},
@@ -121,4 +130,7 @@ KEYWORDS = {
 }
 
 # Modules whose classes also take the arguments that they took: what to call with the module.
-ADAPTED: dict[str, str] = {}
+ADAPTED: dict[str, str] = {
+    "model.embedding": "_compat.model:layers_take_layouts",
+    "model.fast.heads": "_compat.model:classifier_has_importance",
+}

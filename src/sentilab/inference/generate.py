@@ -14,7 +14,7 @@ from torch import Tensor
 from sentilab.config import Sampling
 from sentilab.inference.predictor import checked_texts
 from sentilab.model.fast.cache import Cached, KeysAndValues
-from sentilab.model.language_model import LanguageModel
+from sentilab.model.fast.heads import PackedLM
 from sentilab.runs.loading import load_for_task
 from sentilab.runs.saved_model import ModelSpec
 from sentilab.utils.devices import choose_device
@@ -32,7 +32,7 @@ def sample(logits: Tensor, sampling: Sampling, randomness: torch.Generator) -> i
 
 
 class TextGenerator:
-    def __init__(self, spec: ModelSpec, model: LanguageModel) -> None:
+    def __init__(self, spec: ModelSpec, model: PackedLM) -> None:
         self.spec, self.model = spec, model.eval()
         backend = spec.tokenizer.backend
         self.end = backend.encode("").ids[spec.tokenizer.opening]
@@ -43,7 +43,7 @@ class TextGenerator:
     def load(cls, path: str | os.PathLike[str], device: str = "cpu") -> "TextGenerator":
         """From a run, its model folder or a checkpoint file."""
         spec, model = load_for_task(Path(path).expanduser(), "causal_lm")
-        return cls(spec, cast(LanguageModel, model.to(choose_device(device))))
+        return cls(spec, cast(PackedLM, model.to(choose_device(device))))
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
         """The prompt and what follows it, until the model ends the text or the tokens run out."""

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.classifier import Classifier
+from sentilab.model.fast.heads import PackedClassifier
 from sentilab.model.fast.layout import Padded
 from sentilab.model.fast.packed import PaddedWindows
 from sentilab.runs.saved_model import ModelSpec
@@ -20,7 +20,7 @@ INPUTS, OUTPUT = ["input_ids", "attention_mask"], "probabilities"
 class Standalone(nn.Module):
     """Also does what `TextTokenizer.truncate_and_pad` does, which no tokenizer.json can express."""
 
-    def __init__(self, spec: ModelSpec, classifier: Classifier) -> None:
+    def __init__(self, spec: ModelSpec, classifier: PackedClassifier) -> None:
         super().__init__()
         self.spec, self.classifier = spec, classifier
 
@@ -40,7 +40,7 @@ class Standalone(nn.Module):
         return (self.classifier(ids, lengths, layout) / self.spec.temperature).softmax(dim=1)
 
 
-def write_graph(spec: ModelSpec, classifier: Classifier, path: Path) -> None:
+def write_graph(spec: ModelSpec, classifier: PackedClassifier, path: Path) -> None:
     example = torch.ones(2, 3, 3 * max(spec.config.window, 4), dtype=torch.int64).unbind()
     free = {0: "batch", 1: "length"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

@@ -1,8 +1,8 @@
-"""The Transformer, from its smallest parts up.
+"""The Transformer of "Attention Is All You Need" (Vaswani et al. 2017), from its smallest parts up.
 
-Read in this order: positions, embedding, attention, feed_forward, block, encoder, and then its
-two heads, classifier and language_model. `layout` says which tokens attend to which, and `packed`,
-`cache`, `head_loss` and `dropout` make it all run faster.
+Read in this order: positions, embedding, attention, feed_forward, block, transformer, pooling and
+heads. These define the model, on a padded batch. `fast/` computes the same numbers with less work.
 
-Shapes: B texts, L tokens in the longest, N tokens in all, D model width, H heads, V vocabulary.
+Shapes: B texts, L tokens in the longest, D model width, H heads of width d_k, V vocabulary.
+A mask is [B, L], and True on real tokens.
 """

@@ -1,39 +1,58 @@
-"""Multi-head self-attention."""
+"""Multi-head self-attention: how a token takes in the other tokens of its text."""
+
+import math
 
 import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.fast.layout import AttentionRules, Layout
+from sentilab.model.dropout import dropout
 from sentilab.model.positions import DistanceBias, rotate
 
 
-class SelfAttention(nn.Module):
-    """head_i = softmax(Q_i K_i^T / sqrt(d_k)) V_i, and output = concat(heads) W_O."""
+class MultiHeadAttention(nn.Module):
+    """Scaled dot-product attention, in H heads side by side:
+
+    head_i = softmax(Q_i K_i^T / sqrt(d_k)) V_i
+    output = concat(head_1, ..., head_H) W_O
+    """
 
     def __init__(self, config: ModelConfig, depth: int) -> None:
         super().__init__()
-        self.num_heads = config.num_heads
-        self.qkv = nn.Linear(config.d_model, 3 * config.d_model)  # Q, K and V in one product
+        self.num_heads, self.causal, self.window = config.num_heads, config.causal, config.window
+        self.qkv = nn.Linear(config.d_model, 3 * config.d_model)  # W_Q, W_K and W_V in one product
         self.output = nn.Linear(config.d_model, config.d_model)
         self.rotary = config.positions == "rotary"
         self.distance = DistanceBias(config.num_heads) if config.positions == "relative" else None
         self.dropout = config.attention_dropout
-        self.causal, self.depth = config.causal, depth
-        # Every other layer shifts its windows by half, which lets news cross their borders.
+        # Shifted windows, as in Swin (Liu et al. 2021): every other layer moves them by half.
         self.shift = config.window // 2 if depth % 2 else 0
 
-    def project(self, x: Tensor, layout: Layout) -> Tensor:
-        qkv: Tensor = self.qkv(x).unflatten(-1, (3, self.num_heads, -1))  # [..., 3, H, d_k]
-        if not self.rotary:
-            return qkv
-        q, k, v = qkv.unbind(-3)
-        return torch.stack([rotate(q, layout.positions), rotate(k, layout.positions), v], dim=-3)
+    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        """x [B, L, D] -> [B, L, D]"""
+        weights, v = self.weights_and_values(x, mask)
+        heads = dropout(weights, self.dropout if self.training else 0) @ v  # [B, H, L, d_k]
+        return self.output(heads.transpose(1, 2).flatten(2))
 
-    def rules(self) -> AttentionRules:
-        dropout = self.dropout if self.training else 0.0
-        return AttentionRules(self.shift, dropout, self.distance, self.causal, self.depth)
+    def weights_and_values(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """softmax(Q K^T / sqrt(d_k)), which is [B, H, query, key], and V."""
+        positions = torch.arange(x.shape[1], device=x.device)
+        q, k, v = self.qkv(x).unflatten(-1, (3, self.num_heads, -1)).unbind(2)  # [B, L, H, d_k]
+        if self.rotary:
+            q, k = rotate(q, positions), rotate(k, positions)
+        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)  # [B, H, L, d_k]
+        scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[-1])
+        if self.distance is not None:
+            scores = scores + self.distance(len(positions))
+        return scores.masked_fill(~self.visible(mask, positions), -math.inf).softmax(dim=-1), v
 
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        heads = layout.attend(self.project(x, layout), self.rules())  # [..., H, d_k]
-        return self.output(heads.flatten(-2))
+    def visible(self, mask: Tensor, positions: Tensor) -> Tensor:
+        """Which keys each query may see: [B, 1, query, key]."""
+        queries, keys = positions[:, None], positions[None, :]
+        # Text sees text, and padding sees padding, so that no row of the softmax is empty.
+        visible = mask[:, None, :, None] == mask[:, None, None, :]
+        if self.causal:
+            visible &= keys <= queries
+        if self.window:
+            visible &= (keys + self.shift) // self.window == (queries + self.shift) // self.window
+        return visible

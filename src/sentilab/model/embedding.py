@@ -5,7 +5,6 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
-from sentilab.model.fast.layout import Layout
 from sentilab.model.ngrams import ngram_hashes
 from sentilab.model.positions import sinusoidal_table
 
@@ -26,9 +25,9 @@ class NgramEmbedding(nn.Module):
         self.table = trainable_table(torch.zeros(config.ngram_buckets, width))
         self.widen = nn.Linear(2 * width, config.d_model, bias=False)
 
-    def forward(self, ids: Tensor, layout: Layout) -> Tensor:
-        buckets = layout.arrange(ngram_hashes(ids)) % self.table.num_embeddings
-        return self.widen(self.table(buckets).flatten(-2))
+    def forward(self, hashes: Tensor) -> Tensor:
+        """[..., 2] -> [..., D]"""
+        return self.widen(self.table(hashes % self.table.num_embeddings).flatten(-2))
 
 
 class Embedding(nn.Module):
@@ -52,15 +51,24 @@ class Embedding(nn.Module):
             rows = max_length if self.kind == "learned" else PARTS
             self.positions = nn.Parameter(0.02 * torch.randn(rows, config.d_model))
 
-    def forward(self, ids: Tensor, layout: Layout) -> Tensor:
-        x = self.tokens(layout.arrange(ids))  # [..., D]
+    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
+        """ids [B, L] -> [B, L, D]"""
+        positions = torch.arange(ids.shape[1], device=ids.device) * mask
+        hashes = ngram_hashes(ids) if self.ngrams else None
+        return self.embed(ids, hashes, positions, mask.sum(dim=1, keepdim=True))
+
+    def embed(
+        self, ids: Tensor, hashes: Tensor | None, positions: Tensor, lengths: Tensor
+    ) -> Tensor:
+        """Each token by itself, given its n-grams, its position and the length of its text."""
+        x = self.tokens(ids)
         if self.scale != 1:
             x = x * self.scale
         if self.ngrams is not None:
-            x = x + self.ngrams(ids, layout).float()
+            x = x + self.ngrams(hashes).float()
         if self.positions is not None:
-            rows = layout.positions * layout.real
-            if self.kind == "relative":
-                rows = rows * PARTS // layout.lengths.clamp(min=1)
+            rows = (
+                positions * PARTS // lengths.clamp(min=1) if self.kind == "relative" else positions
+            )
             x = x + nn.functional.embedding(rows, self.positions)
         return self.dropout(x)

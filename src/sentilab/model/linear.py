@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.model.ngrams import PRIME, ngram_hashes
+from sentilab.model.transformer import padding_mask
 
 
 def ngram_keys(ids: Tensor) -> Tensor:
@@ -31,7 +32,7 @@ class LinearClassifier(nn.Module):
         return super().load_state_dict(state_dict, strict, assign)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        real = torch.arange(ids.shape[1], device=ids.device) < lengths.to(ids.device).unsqueeze(1)
+        real = padding_mask(ids, lengths)
         keys = torch.where(real.unsqueeze(-1), ngram_keys(ids), -1).flatten(1).sort().values
         rows = torch.searchsorted(self.keys, keys).clamp(max=len(self.keys) - 1)
         first = keys != nn.functional.pad(keys[:, :-1], (1, 0), value=-1)  # a repeat adds nothing

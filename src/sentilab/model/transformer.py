@@ -1,38 +1,50 @@
-"""The stack: embeddings, then blocks. With `causal` set, it is a decoder-only stack."""
+"""The stack: embeddings, then blocks. It is an encoder, or with `causal` set a decoder."""
+
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from sentilab.config import ModelConfig
-from sentilab.model.block import Block
+from sentilab.model.attention import MultiHeadAttention
+from sentilab.model.block import TransformerBlock
 from sentilab.model.embedding import Embedding
-from sentilab.model.fast.layout import Layout, Padded
-from sentilab.model.fast.packed import fastest_layout
+from sentilab.model.feed_forward import FeedForward
+
+Mixer = Callable[[ModelConfig, int], nn.Module]  # given the layer's depth
 
 
-class Encoder(nn.Module):
-    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
+def padding_mask(ids: Tensor, lengths: Tensor) -> Tensor:
+    """By length, and not ids != pad: a text may contain "[PAD]"."""
+    return torch.arange(ids.shape[1], device=ids.device) < lengths.to(ids.device).unsqueeze(1)
+
+
+class Transformer(nn.Module):
+    def __init__(
+        self,
+        config: ModelConfig,
+        vocab_size: int,
+        max_length: int,
+        mixer: Mixer = MultiHeadAttention,
+    ) -> None:
         super().__init__()
         self.config = config
-        self.skip_padding = True  # False runs the plain definition
         self.embedding = Embedding(config, vocab_size, max_length)
-        self.blocks = nn.ModuleList(Block(config, depth) for depth in range(config.num_layers))
+        self.blocks = nn.ModuleList(
+            TransformerBlock(config, mixer(config, depth), FeedForward(config))
+            for depth in range(config.num_layers)
+        )
         self.norm = nn.LayerNorm(config.d_model) if config.norm == "pre" else nn.Identity()
 
-    def forward(
-        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
-    ) -> tuple[Tensor, Layout]:
-        """ids [B, L] and lengths [B] -> a vector for each token, and how they are laid out."""
-        if layout is None and self.skip_padding:
-            layout = fastest_layout(ids, lengths, self.config.window, self.config.causal)
-        layout = layout or Padded(ids, lengths, self.config.window)
-        x = self.embedding(ids, layout)
-        if x.is_cpu and torch.is_autocast_enabled("cpu"):
-            x = x.bfloat16()  # a CPU adds two different types far more slowly than one
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """ids [B, L] and lengths [B] -> a vector for each token, [B, L, D]."""
+        mask = padding_mask(ids, lengths)
+        return self.run_blocks(self.embedding(ids, mask), mask)
+
+    def run_blocks(self, x: Tensor, mask: Any) -> Tensor:
+        recompute = self.config.gradient_checkpointing and self.training
         for block in self.blocks:
-            if self.config.gradient_checkpointing and self.training:
-                x = checkpoint(block, x, layout, use_reentrant=False)
-            else:
-                x = block(x, layout)
-        return self.norm(x), layout
+            x = checkpoint(block, x, mask, use_reentrant=False) if recompute else block(x, mask)
+        return self.norm(x)

@@ -11,11 +11,11 @@ from sentilab import metrics
 from sentilab.config import StageConfig, TrainerConfig
 from sentilab.data.batches import Examples
 from sentilab.inference.scoring import compute_logits
-from sentilab.model.classifier import Classifier
+from sentilab.model.fast.heads import MaskedTokenModel, PackedClassifier
 from sentilab.recipes.budget import affordable_rows, costs
 from sentilab.recipes.context import Tensors, Workbench
 from sentilab.recipes.linear_teacher import linear_classifier, prepare_linear_teacher
-from sentilab.recipes.pretraining import MaskedTokenModel, MaskedTokens
+from sentilab.recipes.pretraining import MaskedTokens
 from sentilab.recipes.warm_start import start_from_polarity, start_from_word_vectors
 from sentilab.training.objectives import Classification
 
@@ -31,7 +31,7 @@ def train_classifier(bench: Workbench) -> nn.Module:
         bench.history["linear"] = [{"train_loss": metrics.log_loss(fitted, bench.train.targets)}]
         return linear_classifier(teacher).to(bench.device)
 
-    model = cast(Classifier, bench.new_model())
+    model = cast(PackedClassifier, bench.new_model())
     embedding = model.encoder.embedding
     if steps.word_vectors:
         start_from_word_vectors(embedding, teacher["word_ids"], teacher["word_vectors"])
@@ -68,7 +68,7 @@ def _classify(
     bench.fit(step, config, model, objective, examples)
 
 
-def _pretrain(bench: Workbench, model: Classifier) -> None:
+def _pretrain(bench: Workbench, model: PackedClassifier) -> None:
     rows = bench.train.tokens + bench.unlabeled
     embedding = model.encoder.embedding
     ngrams, embedding.ngrams = embedding.ngrams, None  # they are kept for what labels teach

@@ -6,7 +6,7 @@ from typing import cast
 from torch import nn
 
 from sentilab.data.tokens import TokenRows
-from sentilab.model.language_model import LanguageModel
+from sentilab.model.fast.heads import PackedLM
 from sentilab.recipes.budget import within_language_budget
 from sentilab.recipes.context import Workbench
 from sentilab.recipes.pretraining import MaskedTokens
@@ -32,7 +32,7 @@ def train_language_model(bench: Workbench) -> TrainedLanguageModel:
     def evaluate(model: nn.Module) -> Metrics:
         return {"val_loss": objective.held_out_loss(model, bench.val.tokens)} if bench.val else {}
 
-    model = cast(LanguageModel, bench.new_model())
+    model = cast(PackedLM, bench.new_model())
     if not (bench.parent and bench.config.init_weights):
         start_from_frequencies(model.encoder, rows)
     config = within_language_budget(trainer, rows)

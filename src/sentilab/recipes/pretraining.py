@@ -8,26 +8,10 @@ from torch import Tensor, nn
 
 from sentilab.data.batches import Batch
 from sentilab.data.tokens import TextTokenizer, TokenRows, token_counts
-from sentilab.model.transformer import Encoder
 from sentilab.training.augment import word_places
 
 MASKED_SHARE = 0.15
 MAX_CANDIDATES = 1024
-
-
-class MaskedTokenModel(nn.Module):
-    """Scores each hidden token against those hidden with it, not against the whole vocabulary."""
-
-    def __init__(self, encoder: Encoder) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.transform = nn.Linear(encoder.config.d_model, encoder.config.d_model)
-
-    def forward(self, ids: Tensor, lengths: Tensor, hidden: Tensor, answers: Tensor) -> Tensor:
-        """hidden [M, 2] holds (text, position), and answers [M] the true ids -> logits [M, M]."""
-        x, layout = self.encoder(ids, lengths)
-        guesses = self.transform(layout.pick(x, hidden[:, 0], hidden[:, 1]))
-        return guesses @ self.encoder.embedding.tokens(answers).T
 
 
 @dataclass

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 from sentilab.data.tokens import TokenRows, token_counts
 from sentilab.model.embedding import Embedding
 from sentilab.model.ngrams import PRIME
-from sentilab.model.transformer import Encoder
+from sentilab.model.transformer import Transformer
 
 POLARITY_SCALE = 3.0  # its spread, in units of the other dimensions' spread
 FREQUENCY_SCALE = 8.0
 
 
 @torch.no_grad()
-def start_from_frequencies(encoder: Encoder, rows: TokenRows) -> None:
+def start_from_frequencies(encoder: Transformer, rows: TokenRows) -> None:
     """Make a language model's first guess the tokens' frequencies, through one dimension.
 
     A tied head has no bias to hold them, and would bend every embedding to learn them.

@@ -11,8 +11,7 @@ from torch import nn
 
 from sentilab.config import ModelConfig, from_dict
 from sentilab.data.tokens import TextTokenizer
-from sentilab.model.classifier import Classifier
-from sentilab.model.language_model import LanguageModel
+from sentilab.model.fast.heads import PackedClassifier, PackedLM
 from sentilab.model.linear import LinearClassifier
 from sentilab.runs.formats import check_version, reading
 from sentilab.utils.files import write_atomically
@@ -37,8 +36,10 @@ class ModelSpec:
             return LinearClassifier(len(self.labels))
         tokenizer = self.tokenizer
         if self.task != "classification":
-            return LanguageModel(self.config, tokenizer.vocab_size, tokenizer.max_length)
-        return Classifier(self.config, tokenizer.vocab_size, tokenizer.max_length, len(self.labels))
+            return PackedLM(self.config, tokenizer.vocab_size, tokenizer.max_length)
+        return PackedClassifier(
+            self.config, tokenizer.vocab_size, tokenizer.max_length, len(self.labels)
+        )
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from sentilab.data.batches import Batch, batches_by_length, pad
 from sentilab.data.tokens import TokenRows
-from sentilab.model.language_model import LanguageModel
+from sentilab.model.fast.heads import PackedLM
 from sentilab.parallel import collectives
 from sentilab.recipes.pretraining import MaskedTokens
 from sentilab.training.data_parallel import own_rows
@@ -39,7 +39,7 @@ class TokenObjective(ABC):
             tensor.to(device, non_blocking=True)
             for tensor in (own.ids, asked.nonzero(), own.targets[asked])
         )
-        loss, hits = cast(LanguageModel, model).loss(ids, own.lengths, places, answers)
+        loss, hits = cast(PackedLM, model).loss(ids, own.lengths, places, answers)
         count = self.count(batch)
         return loss / count, hits / count
 

@@ -1,7 +1,7 @@
 """How a batch's tokens are arranged, and so which of them may attend to each other.
 
-All other layers treat each token alone, so they work on any layout. `Padded` defines the
-model. The layouts in `packed` give the same numbers without computing on padding.
+A layout stands in for the plain model's mask. Every layer but attention and pooling treats each
+token alone, and so works on any layout.
 """
 
 from abc import ABC, abstractmethod
@@ -83,7 +83,7 @@ class Padded(Layout):
         self.window = window
         self.positions = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
         self.lengths = lengths.to(ids.device, non_blocking=True).unsqueeze(1).expand_as(ids)
-        self.real = self.positions < self.lengths  # not ids != pad: a text may contain "[PAD]"
+        self.real = self.positions < self.lengths
 
     def arrange(self, padded: Tensor) -> Tensor:
         return padded

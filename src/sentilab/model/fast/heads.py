@@ -1,0 +1,77 @@
+"""The heads on a packed stack. These are the models that runs train and save."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from sentilab.config import ModelConfig
+from sentilab.model.fast.head_loss import head_loss
+from sentilab.model.fast.layout import Layout, Padded
+from sentilab.model.fast.stack import PackedTransformer
+from sentilab.model.heads import SequenceClassifier, TransformerLM
+from sentilab.model.pooling import POOLINGS
+
+
+class PackedClassifier(SequenceClassifier):
+    encoder: PackedTransformer
+
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int, classes: int) -> None:
+        super().__init__(PackedTransformer(config, vocab_size, max_length), classes)
+        self.register_state_dict_post_hook(_to_stored_names)
+        self.register_load_state_dict_pre_hook(_from_stored_names)
+
+    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
+        if type(self.pooling) not in POOLINGS.values():  # a replacement expects [B, L, D]
+            x, layout = self.encoder(ids, lengths, Padded(ids, lengths, self.encoder.config.window))
+            return self.head(self.pooling(x, layout.real))
+        x, layout = self.encoder(ids, lengths, layout)
+        return self.head(self.pooling(x, layout.real, layout.sum_by_text))
+
+
+def _to_stored_names(model: nn.Module, weights: dict[str, Tensor], prefix: str, _: Any) -> None:
+    """Saved models call the pooling's layer `importance`."""
+    _rename(weights, f"{prefix}pooling.importance.", f"{prefix}importance.")
+
+
+def _from_stored_names(model: nn.Module, weights: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    _rename(weights, f"{prefix}importance.", f"{prefix}pooling.importance.")
+
+
+def _rename(weights: dict[str, Tensor], old: str, new: str) -> None:
+    for name in [name for name in weights if name.startswith(old)]:
+        weights[new + name.removeprefix(old)] = weights.pop(name)
+
+
+class PackedLM(TransformerLM):
+    encoder: PackedTransformer
+
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
+        super().__init__(PackedTransformer(config, vocab_size, max_length))
+
+    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
+        x, _ = self.encoder(
+            ids, lengths, layout or Padded(ids, lengths, self.encoder.config.window)
+        )
+        return x @ self.head.T
+
+    def loss(
+        self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The summed cross-entropy of answers [M] at places [M, (text, position)], and the hits."""
+        x, layout = self.encoder(ids, lengths)
+        return head_loss(layout.pick(x, places[:, 0], places[:, 1]), self.head, answers)
+
+
+class MaskedTokenModel(nn.Module):
+    """In-batch negatives: a hidden token is scored against those hidden with it, not all V."""
+
+    def __init__(self, encoder: PackedTransformer) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.transform = nn.Linear(encoder.config.d_model, encoder.config.d_model)
+
+    def forward(self, ids: Tensor, lengths: Tensor, hidden: Tensor, answers: Tensor) -> Tensor:
+        """hidden [M, 2] holds (text, position), and answers [M] the true ids -> logits [M, M]."""
+        x, layout = self.encoder(ids, lengths)
+        guesses = self.transform(layout.pick(x, hidden[:, 0], hidden[:, 1]))
+        return guesses @ self.encoder.embedding.tokens(answers).T

@@ -1,0 +1,68 @@
+"""The Transformer on any layout, and by default the fastest."""
+
+import torch
+from torch import Tensor
+
+from sentilab.config import ModelConfig
+from sentilab.model.attention import MultiHeadAttention
+from sentilab.model.embedding import Embedding
+from sentilab.model.fast.layout import AttentionRules, Layout, Padded
+from sentilab.model.fast.packed import fastest_layout
+from sentilab.model.feed_forward import FeedForward
+from sentilab.model.ngrams import ngram_hashes
+from sentilab.model.positions import rotate
+from sentilab.model.transformer import Transformer
+
+
+class PackedAttention(MultiHeadAttention):
+    def __init__(self, config: ModelConfig, depth: int) -> None:
+        super().__init__(config, depth)
+        self.depth = depth
+
+    def project(self, x: Tensor, layout: Layout) -> Tensor:
+        qkv: Tensor = self.qkv(x).unflatten(-1, (3, self.num_heads, -1))  # [..., 3, H, d_k]
+        if not self.rotary:
+            return qkv
+        q, k, v = qkv.unbind(-3)
+        return torch.stack([rotate(q, layout.positions), rotate(k, layout.positions), v], dim=-3)
+
+    def rules(self) -> AttentionRules:
+        dropout = self.dropout if self.training else 0.0
+        return AttentionRules(self.shift, dropout, self.distance, self.causal, self.depth)
+
+    def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
+        if isinstance(layout, Tensor):
+            return super().forward(x, layout)
+        return self.output(layout.attend(self.project(x, layout), self.rules()).flatten(-2))
+
+
+class PackedTransformer(Transformer):
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
+        super().__init__(config, vocab_size, max_length, PackedAttention)
+        self.skip_padding = True  # False runs the plain definition
+
+    def can_pack(self) -> bool:
+        """A part that someone has replaced expects [B, L, D]."""
+        parts = {
+            type(part) for block in self.blocks for part in (block.attention, block.feed_forward)
+        }
+        return self.skip_padding and parts <= {PackedAttention, FeedForward}
+
+    def forward(  # type: ignore[override]
+        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
+    ) -> tuple[Tensor, Layout]:
+        """A vector for each token, and how they are laid out. `lengths` stays on the host."""
+        if not self.can_pack() and type(layout) in (type(None), Padded):
+            return super().forward(ids, lengths), Padded(ids, lengths, self.config.window)
+        layout = layout or fastest_layout(ids, lengths, self.config.window, self.config.causal)
+        x = embed(self.embedding, ids, layout)
+        if x.is_cpu and torch.is_autocast_enabled("cpu"):
+            x = x.bfloat16()  # a CPU adds two different types far more slowly than one
+        return self.run_blocks(x, layout), layout
+
+
+def embed(embedding: Embedding, ids: Tensor, layout: Layout) -> Tensor:
+    hashes = layout.arrange(ngram_hashes(ids)) if embedding.ngrams else None
+    return embedding.embed(
+        layout.arrange(ids), hashes, layout.positions * layout.real, layout.lengths
+    )

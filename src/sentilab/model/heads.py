@@ -1,0 +1,36 @@
+"""What goes on top of the stack: a head that names a class, or one that names tokens."""
+
+from torch import Tensor, nn
+
+from sentilab.model.pooling import POOLINGS
+from sentilab.model.transformer import Transformer, padding_mask
+
+
+class SequenceClassifier(nn.Module):
+    def __init__(self, encoder: Transformer, classes: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.pooling: nn.Module = POOLINGS[encoder.config.pooling](encoder.config)
+        self.head = nn.Linear(encoder.config.d_model, classes)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """ids [B, L] and lengths [B] -> logits [B, classes]"""
+        x = self.encoder(ids, lengths)
+        return self.head(self.pooling(x, padding_mask(ids, lengths)))
+
+
+class TransformerLM(nn.Module):
+    """GPT if the stack is causal, and BERT if not."""
+
+    def __init__(self, encoder: Transformer) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    @property
+    def head(self) -> Tensor:
+        """[V, D]. Weight tying (Press and Wolf 2017): the embedding also scores the tokens."""
+        return self.encoder.embedding.tokens.weight
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """ids [B, L] and lengths [B] -> logits [B, L, V]"""
+        return self.encoder(ids, lengths) @ self.head.T
