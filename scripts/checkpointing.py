@@ -16,8 +16,8 @@ from measuring import Figures, measure, print_table, remembered
 from sentilab.config import ModelConfig
 from sentilab.data.batches import Batch
 from sentilab.model.fast.heads import PackedLM
-from sentilab.tasks._language import NextToken
-from sentilab.utils.devices import keep_freed_memory
+from sentilab.tasks.causal_lm import NextToken
+from sentilab.utils.allocator import keep_freed_memory
 
 SHAPE = {"num_layers": 24, "d_model": 256, "num_heads": 4}
 VOCABULARY, TEXTS, TOKENS = 8000, 8, 512

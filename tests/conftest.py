@@ -12,7 +12,6 @@ import torch
 from support import TINY, TINY_LM, Outcome
 
 from sentilab.cli import main, predict, train
-from sentilab.data import splits
 from sentilab.data.demo import load_demo
 
 # Hidden from the commands under test, under a name that pytest's own workers inherit.
@@ -37,7 +36,6 @@ def cli(capfd):
     """Run a command's entry point in this process."""
 
     def run(name, *arguments):
-        splits._remembered_splits.cache_clear()  # as in a new process
         capfd.readouterr()
         code = COMMANDS[name]([str(argument) for argument in arguments])
         return Outcome(code, *capfd.readouterr())

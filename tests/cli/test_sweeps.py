@@ -56,7 +56,7 @@ def test_an_interrupted_sweep_goes_on_in_its_folder(cli, tiny_run, monkeypatch, 
     update = Trainer._update
 
     def interrupting(trainer, *arguments):
-        if (trainer.seed, trainer.progress.position) == (0, 4):
+        if (trainer.seed, trainer.state.global_step) == (0, 4):
             signal.raise_signal(signal.SIGINT)
         return update(trainer, *arguments)
 

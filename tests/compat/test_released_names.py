@@ -4,6 +4,7 @@ import inspect
 import json
 from importlib import import_module
 from pathlib import Path
+from typing import Protocol
 
 import pytest
 
@@ -34,7 +35,7 @@ def test_a_released_module_offers_all_that_it_did(module, names):
         for member, parameters in shape.items() if isinstance(shape, dict) else ():
             if parameters is not None:
                 assert_takes(getattr(offered, member), parameters, method=True)
-            elif not hasattr(offered, member):
+            elif not hasattr(offered, member) and Protocol not in offered.__bases__:
                 assert any(member in inspect.get_annotations(c) for c in offered.__mro__), member
 
 

@@ -99,7 +99,7 @@ def test_a_dead_worker_is_an_error_and_the_run_resumes_to_the_same_bits(cli, mon
     update = Trainer._update
 
     def killing(trainer, *arguments):
-        if trainer.progress.position == 12:
+        if trainer.state.global_step == 12:
             os.kill(worker_of("broken"), signal.SIGKILL)
         return update(trainer, *arguments)
 

@@ -10,11 +10,12 @@ from sentilab.config import Config, TrainerConfig, from_dict
 from sentilab.data.batches import Batch, pad
 from sentilab.data.splits import load_splits
 from sentilab.linear.bigram import Bigram
-from sentilab.recipes.budget import within_budget
-from sentilab.recipes.pretraining import MaskedTokens
+from sentilab.recipes.steps.budget import within_budget
+from sentilab.recipes.steps.pretraining import MaskedTokens
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.saved_model import load_model
-from sentilab.tasks._language import IGNORE_INDEX, HiddenToken
+from sentilab.tasks._language import IGNORE_INDEX
+from sentilab.tasks.masked_lm import HiddenToken
 from sentilab.training.trainer import Trainer
 
 LEARNING = ["data.train_size=3000", "model.d_model=32", "trainer.batch_size=16", "trainer.lr=1e-2"]

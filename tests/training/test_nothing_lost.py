@@ -10,8 +10,9 @@ import pytest
 import torch
 from support import TINY, command_line, interrupt_once, position, result_of, same_weights, wait_for
 
-from sentilab.recipes.context import Workbench
+from sentilab.recipes.steps.context import RunContext
 from sentilab.runs.folder import RunFolder
+from sentilab.tasks.classification import ClassificationTask
 from sentilab.training.trainer import Trainer
 
 # Dropout, accumulation and a schedule, and long enough to be caught in the middle.
@@ -49,8 +50,12 @@ def test_the_best_recipe_resumes_from_within_each_of_its_steps(cli, small_imdb, 
     settings += ["steps.pretrain.token_budget=1", "steps.neural_teacher.token_budget=1"]
     cli("train", *settings, "hydra.run.dir=unbroken").ok()
     arguments = [*settings, "hydra.run.dir=broken"]
-    stops = [(Workbench, "prepare", 1), (Trainer, "_update", 3), (Trainer, "_update", 9)]
-    stops += [(Workbench, "evaluate", 1), (Workbench, "prepare", 2), (Trainer, "_update", 4)]
+    stops = [(RunContext, "prepare", 1), (Trainer, "_update", 3), (Trainer, "_update", 9)]
+    stops += [
+        (ClassificationTask, "validate", 1),
+        (RunContext, "prepare", 2),
+        (Trainer, "_update", 4),
+    ]
     for stop in stops:
         with monkeypatch.context() as patch:
             interrupt_once(patch, *stop)
@@ -79,7 +84,7 @@ def test_a_non_finite_loss_keeps_the_last_good_checkpoint(cli, monkeypatch):
     update = Trainer._update
 
     def poisoned(trainer, batch, factor):
-        if trainer.progress.position == 12:
+        if trainer.state.global_step == 12:
             trainer.model.head.bias.data.fill_(torch.inf)
         return update(trainer, batch, factor)
 

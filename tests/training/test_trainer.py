@@ -6,7 +6,7 @@ from support import TINY, result_of, same_weights, weights_of
 from sentilab.config import Config, TokenizerConfig, TrainerConfig
 from sentilab.data.batches import Batch, ShuffledBatches, pad
 from sentilab.data.vocabulary import build_tokenizer
-from sentilab.recipes.context import Workbench
+from sentilab.tasks.classification import ClassificationTask
 from sentilab.training.augment import add_random_crops
 from sentilab.training.optimizers import RowAdagrad, schedule_factor
 from sentilab.training.trainer import Trainer
@@ -43,7 +43,7 @@ def test_early_stopping_keeps_the_best_epoch_on_validation(cli, monkeypatch):
     cli("train", *PLAIN, "data.val_size=20", "hydra.run.dir=two").ok()
     scores = iter([0.6, 0.8, 0.7, 0.75, 0.99])
     monkeypatch.setattr(
-        Workbench, "evaluate", lambda *_: {"val_accuracy": next(scores), "val_loss": 1}
+        ClassificationTask, "validate", lambda *_: {"val_accuracy": next(scores), "val_loss": 1}
     )
     patient = "trainer.epochs=9", "trainer.patience=2", "trainer.keep=best"
     cli("train", *PLAIN, "data.val_size=20", *patient, "hydra.run.dir=early").ok()
@@ -128,7 +128,7 @@ def test_accelerators_train_a_model_that_the_cpu_can_use(cli, monkeypatch, devic
     update = Trainer._update
 
     def without_waiting(trainer, *arguments):
-        torch.cuda.set_sync_debug_mode("error" if trainer.progress.position else "default")
+        torch.cuda.set_sync_debug_mode("error" if trainer.state.global_step else "default")
         try:
             return update(trainer, *arguments)
         finally:

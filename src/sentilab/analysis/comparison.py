@@ -8,7 +8,7 @@ from typing import Any
 from sentilab.config import flatten
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.predictions import StoredPredictions
-from sentilab.runs.result import Result
+from sentilab.runs.result import Result, typed_keys
 
 SIGNIFICANCE = 0.05
 NO_VALIDATION = (
@@ -123,7 +123,7 @@ def _cell(accuracy: Spread | None, loss: Spread | None) -> str:
 def _yardstick(result: Result) -> object:
     """Runs with the same one have figures on the same scale."""
     config = result.config
-    if result.task == "classification":
+    if result.labels:
         return result.task
     # A trained vocabulary follows from the training text.
     texts = [
@@ -157,7 +157,7 @@ def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:
             warnings.append("These runs have different validation rows, so the ranks are rough.")
     elif rank:
         warnings.append(NO_VALIDATION)
-    classifiers = all(result.task == "classification" for result in results.values())
+    classifiers = all(result.labels for result in results.values())
     paired = paired_test(*runs) if classifiers and len(runs) == 2 and not differ("test") else None
     return Comparison(groups, ranked, warnings, paired)
 
@@ -170,7 +170,7 @@ def settings_of(result: Result) -> dict[str, Any]:
 def differing_settings(results: list[Result]) -> list[str]:
     """Without the many keys that differ only because the recipes or experiments do."""
     settings = [settings_of(result) for result in results]
-    typed = {word.lstrip("+").partition("=")[0] for result in results for word in result.overrides}
+    typed = typed_keys(word for result in results for word in result.overrides)
     choices = [(own["experiment"], own["recipe"]) for own in settings]
 
     def is_news(key: str) -> bool:

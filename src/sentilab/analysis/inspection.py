@@ -9,7 +9,8 @@ from sentilab.config import Config
 from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.data.splits import make_splits, make_text_splits
 from sentilab.data.token_cache import cached_tokens
-from sentilab.data.vocabulary import build_tokenizer, unknown_share, warn_if_unknown
+from sentilab.data.vocabulary import unknown_share, warn_if_unknown
+from sentilab.tasks import get_task
 
 
 @dataclass
@@ -31,11 +32,12 @@ class Inspection:
 
 
 def inspect_data(config: Config) -> Inspection:
-    classifying = config.task == "classification"
+    task = get_task(config.task)
+    classifying = task.labelled
     corpus = (load_corpus if classifying else load_text_corpus)(config.data)
     splits = (make_splits if classifying else make_text_splits)(corpus, config.data)
     texts, targets = corpus.train.texts, corpus.train.targets.tolist()
-    tokenizer = build_tokenizer(config, splits.train.texts + splits.unlabeled)
+    tokenizer = task.tokenizer(config, splits.train.texts + splits.unlabeled)
     warn_if_unknown(tokenizer, texts)
     lengths = np.array([len(ids) for ids in cached_tokens(tokenizer, texts)])
     quantiles = {"shortest": 0, "median": 50, "95th percentile": 95, "longest": 100}

@@ -44,14 +44,14 @@ def render_report(path: Path, sentence: str | None = None) -> str:
         run = RunFolder(path)
         if not run.result.exists():
             return TEMPLATES.get_template("sweep.html").render(sweep_page(path))
-        if run.read_finished().task == "classification":
+        if run.read_finished().labels:
             return TEMPLATES.get_template("run.html").render(_run_page(run, sentence))
         return TEMPLATES.get_template("language.html").render(_language_page(run, sentence))
 
 
 def _language_page(run: RunFolder, prompt: str | None) -> dict[str, Any]:
     result, samples = run.read_finished(), []
-    if result.task == "causal_lm":
+    if result.test_perplexity:
         writer = TextGenerator.load(run.path)
         samples = [writer.generate(prompt or "", Sampling(seed=seed)) for seed in range(SAMPLES)]
     return {

@@ -15,7 +15,7 @@ def sweep_page(path: Path) -> dict[str, Any]:
     results = [run.read_result() for run in runs]
     swept = differing_settings(results) or ["seed"]
     tasks = {result.task for result in results}
-    measure = "accuracy" if tasks == {"classification"} else "loss"
+    measure = "accuracy" if all(result.labels for result in results) else "loss"
     return {
         "name": path.resolve().name,
         "results": results,

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 
 from sentilab.errors import NeedsSetting, UserError
+from sentilab.utils.allocator import keep_freed_memory
 
 log = logging.getLogger("sentilab")
 
@@ -21,6 +22,7 @@ class Notices(logging.Handler):
 
 
 def set_up_console() -> None:
+    keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # emoji on a cp949 console

@@ -19,8 +19,8 @@ from sentilab.runs.folder import newest_classifier
 from sentilab.utils.text import printable
 
 if TYPE_CHECKING:
-    from sentilab import Prediction
     from sentilab.inference.explain import Word
+    from sentilab.inference.predictor import Prediction
 
 log = logging.getLogger(__name__)
 LINES_AT_A_TIME = 1024
@@ -68,8 +68,8 @@ def predict(args: argparse.Namespace) -> None:
         path = run.path
 
     gc.disable()  # importing torch makes a million objects, and none of them is garbage
-    from sentilab import Predictor
     from sentilab.inference.explain import explain
+    from sentilab.inference.predictor import Predictor
 
     gc.freeze()
     gc.enable()

@@ -1,6 +1,7 @@
 """The schema and every check on it."""
 
-from sentilab.config.checks import check
+from sentilab.config.checks import check, check_processes
+from sentilab.config.inheritance import inherited
 from sentilab.config.schema import (
     DEVICES,
     Config,
@@ -15,10 +16,11 @@ from sentilab.config.schema import (
     TrainerConfig,
     flatten,
     from_dict,
+    with_values,
 )
 
 __all__ = [
     "DEVICES", "Config", "DataConfig", "FileOptions", "LsaConfig", "ModelConfig", "Sampling",
-    "StageConfig", "StepsConfig", "TokenizerConfig", "TrainerConfig", "check", "flatten",
-    "from_dict",
+    "StageConfig", "StepsConfig", "TokenizerConfig", "TrainerConfig", "check", "check_processes",
+    "flatten", "from_dict", "inherited", "with_values",
 ]  # fmt: skip

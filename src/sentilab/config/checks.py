@@ -1,7 +1,9 @@
 """Every check on a config. The data and the machine are checked when a job is launched."""
 
 import math
+import pkgutil
 from collections.abc import Iterator
+from importlib.util import find_spec
 from itertools import chain
 from typing import Any
 
@@ -14,9 +16,11 @@ Changed = dict[str, Any]  # the settings that differ from their defaults
 def check(config: Config) -> None:
     """Refuse settings that cannot work, whatever the data."""
     for key, value, rules in settings(config):
-        if "choices" in rules and value not in rules["choices"]:
-            choices = ", ".join(filter(None, rules["choices"]))
-            raise UserError(f"{key}={value} is not one of: {choices}.")
+        choices = (
+            _modules(rules["package"]) if "package" in rules and value else rules.get("choices")
+        )
+        if choices and value not in choices:
+            raise UserError(f"{key}={value} is not one of: {', '.join(filter(None, choices))}.")
         if "range" in rules and value is not None:
             low, high = rules["range"]
             if not low <= value < high:
@@ -26,6 +30,31 @@ def check(config: Config) -> None:
     changed = {key: value for key, value in flatten(config).items() if value != defaults[key]}
     if conflict := first_conflict(config, changed):
         raise UserError(conflict)
+
+
+def check_processes(config: Config, count: int) -> None:
+    """Refuse what `count` processes cannot share. torchrun may have set that number."""
+    trainer = config.trainer
+    if trainer.devices not in (1, count):
+        raise UserError(f"torchrun started {count} processes, so set trainer.devices=1.")
+    if count > 1 and config.model.kind == "nbsvm":
+        raise UserError("recipe=nbsvm has no batches to share out, so it runs in one process.")
+    if count > 1 and config.steps.pretrain.token_budget:
+        raise UserError(
+            "steps.pretrain, as in recipe=best, compares the tokens of a whole batch, so it runs "
+            "in one process. Pretrain with recipe=mlm, or set steps.pretrain.token_budget=0."
+        )
+    if trainer.batch_size < count:
+        raise UserError(
+            f"trainer.batch_size={trainer.batch_size} is too small for {count} to share."
+        )
+
+
+def _modules(package: str) -> list[str]:
+    """Without importing it, and so torch."""
+    spec = find_spec(package)
+    found = pkgutil.iter_modules(spec.submodule_search_locations if spec else [])
+    return [module.name for module in found if not module.ispkg and module.name[0] != "_"]
 
 
 def first_conflict(config: Config, changed: Changed) -> str | None:
@@ -71,17 +100,19 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
 
 def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool, str]]:
     task, causal = config.task, config.model.causal
-    if task == "classification":
+    if task == "causal_lm":
+        yield (
+            not causal,
+            "model.causal=false would show task=causal_lm the future that it has to guess.",
+        )
+    elif task == "masked_lm":
+        yield causal, "task=masked_lm reads both ways: set model.causal=false."
+        yield (
+            not config.trainer.token_masking,
+            "task=masked_lm needs tokens to guess: set trainer.token_masking=0.15.",
+        )
+    else:
         return
-    yield (
-        task == "causal_lm" and not causal,
-        "model.causal=false would show the model the future that task=causal_lm asks it to guess.",
-    )
-    yield task == "masked_lm" and causal, "task=masked_lm reads both ways: set model.causal=false."
-    yield (
-        task == "masked_lm" and not config.trainer.token_masking,
-        "task=masked_lm needs tokens to guess: set trainer.token_masking=0.15.",
-    )
     unusable = {
         "model.kind": "a language model is a Transformer",
         "data.truncation": "it would splice a text's future into its start, and no text is cut",
@@ -91,8 +122,9 @@ def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool
         "trainer.snippets": "there are no labels",
         "trainer.class_weights": "there are no labels",
     }
-    if task == "causal_lm":
+    if causal:
         unusable["trainer.token_masking"] = "no token is hidden"
-    unusable |= {key: "it prepares a classifier" for key in changed if key.startswith("steps.")}
+    preparing = (key for key in changed if key.startswith("steps.") and key != "steps.pipeline")
+    unusable |= dict.fromkeys(preparing, "it prepares a classifier")
     for key, reason in unusable.items():
         yield key in changed, f"{key}={changed.get(key)} does not go with task={task}: {reason}."

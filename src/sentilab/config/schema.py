@@ -3,20 +3,28 @@
 The defaults are the tutorial's. The YAML files in conf/ state only what differs from them.
 """
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
+from functools import reduce
 from typing import Any, TypeVar
 
 from sentilab.errors import UserError
 
 MAX_LENGTH = 16_384
 DEVICES = ("auto", "cpu", "cuda", "mps")
+CLASSIFICATION = "classification"
 T = TypeVar("T")
 
 
 def one_of(default: str | None, *others: str) -> Any:
     return field(default=default, metadata={"choices": (default, *others)})
+
+
+def module_in(package: str, default: str | None) -> Any:
+    """Any module of that package of ours, so that a new one needs no entry here."""
+    return field(default=default, metadata={"package": f"sentilab.{package}"})
 
 
 def number(default: float | None, low: float, high: float = math.inf) -> Any:
@@ -147,6 +155,7 @@ class StepsConfig:
     soft_labels: bool = False  # distillation: teachers pseudo-label the unlabeled text
     pretrain: StageConfig = field(default_factory=StageConfig)
     neural_teacher: StageConfig = field(default_factory=StageConfig)
+    pipeline: str | None = module_in("recipes", None)  # what orders them; null: the task's own
 
 
 @dataclass
@@ -157,7 +166,7 @@ class Config:
     model: ModelConfig = field(default_factory=ModelConfig)
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     steps: StepsConfig = field(default_factory=StepsConfig)
-    task: str = one_of("classification", "masked_lm", "causal_lm")
+    task: str = module_in("tasks", CLASSIFICATION)
     init_from: str | None = None  # a finished run, whose architecture and tokenizer are taken
     init_weights: bool = True  # its weights too; false shows what they are worth
 
@@ -187,6 +196,15 @@ def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
         if isinstance(section, type) and is_dataclass(section):
             built[key] = from_dict(section, value)
     return schema(**built)
+
+
+def with_values(config: Config, values: Mapping[str, Any]) -> Config:
+    """A copy, changed by {"model.d_model": 64, ...}."""
+    config = copy.deepcopy(config)
+    for key, value in values.items():
+        *sections, name = key.split(".")
+        setattr(reduce(getattr, sections, config), name, value)
+    return config
 
 
 def flatten(config: Any) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
 
 
 class ShuffledBatches(Sampler[list[int]]):
-    """Every batch of a training step. Each follows from the seed and its position alone."""
+    """Every batch of a training step. Each follows from the seed and the global step alone."""
 
     def __init__(self, rows: int, batch_size: int, epochs: float, seed: int) -> None:
         self.rows, self.batch_size, self.seed = rows, batch_size, seed
@@ -73,8 +73,8 @@ class ShuffledBatches(Sampler[list[int]]):
 
     def __iter__(self) -> Iterator[list[int]]:
         order = None
-        for position in range(self.start, self.total):
-            epoch, index = divmod(position, self.per_epoch)
+        for step in range(self.start, self.total):
+            epoch, index = divmod(step, self.per_epoch)
             if order is None or index == 0:
                 order = self._order(epoch)
             yield order[index * self.batch_size : (index + 1) * self.batch_size].tolist()

@@ -14,6 +14,10 @@ class Rows:
     texts: list[str]
     targets: np.ndarray  # indices into the label names
 
+    @classmethod
+    def without_labels(cls, texts: list[str]) -> "Rows":
+        return cls(texts, np.zeros(len(texts), dtype=np.int64))
+
     def __len__(self) -> int:
         return len(self.texts)
 

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
-import numpy as np
-
 from sentilab.config import DataConfig, FileOptions
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.named_splits import local_path, short_name, split_files
@@ -28,16 +26,13 @@ def load_plain_text(config: DataConfig) -> Corpus:
         given = _read_splits(config.test_path, config, None)
         test = given.get("test") or given["train"]
     name = short_name(config.path)
-    corpus = Corpus(name, [""], _rows(train), _rows(test) if test else None)
+    held_out = Rows.without_labels(test.texts) if test else None
+    corpus = Corpus(name, [""], Rows.without_labels(train.texts), held_out)
     corpus.notes = [f"{name} is read as text without labels.", *train.notes]
     corpus.notes += test.notes if test else []
     unused = (split for split, records in splits.items() if records not in (train, test))
     corpus.notes += [f"The {split} split is not used." for split in unused]
     return corpus
-
-
-def _rows(records: Records) -> Rows:
-    return Rows(records.texts, np.zeros(len(records.texts), dtype=np.int64))
 
 
 def _read_splits(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:

@@ -1,9 +1,7 @@
 """Which rows train, which validate and which test. Only `data.*` settings have a say."""
 
 from collections import defaultdict
-from dataclasses import astuple, dataclass, replace
-from functools import lru_cache
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +18,17 @@ MIN_TEXTS, TEXT_TEST_SHARE, MAX_TEST_TEXTS = 10, 0.1, 2000  # for a language mod
 
 
 @dataclass
+class TrainingData:
+    """All that fitting may see."""
+
+    name: str
+    labels: list[str]
+    train: Rows
+    val: Rows
+    unlabeled: list[str]
+
+
+@dataclass
 class Splits:
     name: str
     labels: list[str]  # the classes that training sees
@@ -30,6 +39,9 @@ class Splits:
     unlabeled: list[str]
     shared_texts: int  # distinct texts in both the training and the test rows
     notes: list[str]
+
+    def without_test(self) -> TrainingData:
+        return TrainingData(self.name, self.labels, self.train, self.val, self.unlabeled)
 
     def fingerprints(self) -> dict[str, str]:
         names = self.labels + self.unseen_labels
@@ -42,12 +54,6 @@ class Splits:
 
 
 def load_splits(config: DataConfig, need_labels: bool = True) -> Splits:
-    return _remembered_splits(astuple(config), need_labels)
-
-
-@lru_cache(maxsize=1)  # a run asks twice: to check, then to train
-def _remembered_splits(settings: tuple[Any, ...], need_labels: bool) -> Splits:
-    config = DataConfig(*settings)
     if need_labels:
         return make_splits(load_corpus(config), config)
     return make_text_splits(load_text_corpus(config), config)

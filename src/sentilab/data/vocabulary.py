@@ -40,14 +40,18 @@ def build_tokenizer(config: Config, texts: Iterable[str]) -> TextTokenizer:
     """`texts` is read only to train a vocabulary."""
     data = config.data
     backend = _build_backend(config.tokenizer, texts, data.strip_breaks)
-    tokenizer = TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
-    if config.task == "classification" or (tokenizer.opening and tokenizer.closing):
+    return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
+
+
+def with_markers(tokenizer: TextTokenizer) -> TextTokenizer:
+    """A language model needs a marker to start from, and one to end with."""
+    if tokenizer.opening and tokenizer.closing:
         return tokenizer
-    # A language model needs a marker to start from, and one to end with.
+    backend = Tokenizer.from_str(tokenizer.backend.to_str())
     backend.add_special_tokens([CLS, SEP])
     ids = backend.get_vocab()
     backend.post_processor = processors.BertProcessing((SEP, ids[SEP]), (CLS, ids[CLS]))
-    return replace(tokenizer)
+    return replace(tokenizer, backend=backend)
 
 
 def unknown_share(tokenizer: TextTokenizer, texts: list[str]) -> float:

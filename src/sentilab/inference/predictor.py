@@ -15,7 +15,8 @@ from sentilab.metrics import softmax
 from sentilab.runs.folder import newest_classifier
 from sentilab.runs.loading import load_for_task
 from sentilab.runs.saved_model import ModelSpec
-from sentilab.utils.devices import choose_device, keep_freed_memory
+from sentilab.utils.allocator import keep_freed_memory
+from sentilab.utils.devices import choose_device
 
 
 @dataclass

@@ -9,22 +9,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import hydra
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from sentilab.config import Config, check, flatten
+from sentilab.config import Config, check, flatten, inherited
 from sentilab.errors import UserError
-from sentilab.launch.overrides import literal
-from sentilab.runs.inheritance import inherit
+from sentilab.launch.overrides import for_hydra, literal
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import typed_keys
 from sentilab.utils import extras
 
 CONF = "sentilab.conf"
@@ -64,7 +67,10 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     config.tokenizer.name = _anchored(config.tokenizer.name)
     if config.init_from is not None:
         config.init_from = str(Path(config.init_from).expanduser().resolve())
-        inherit(config, {word.lstrip("+").partition("=")[0] for word in overrides})
+        parent = RunFolder(Path(config.init_from))
+        config = inherited(
+            config, parent.read_finished().config, str(parent), typed_keys(overrides)
+        )
     check(config)
     data = config.data
     if data.path is None and data.source == "imdb":
@@ -112,18 +118,47 @@ def first_combination(overrides: list[str]) -> list[str]:
         ]
 
 
+@contextmanager
+def composing() -> Iterator[Any]:
+    """Hydra, on our configs. A program that calls us may have one of its own, which is put back."""
+    holder, current = GlobalHydra.instance(), HydraConfig.instance()
+    theirs = holder.hydra, current.cfg, JobRuntime.instance().conf.copy(), hydra.version.getbase()
+    holder.clear()
+    try:
+        with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
+            yield GlobalHydra.instance().hydra
+    finally:
+        GlobalHydra.instance().hydra, current.cfg, JobRuntime.instance().conf, base = theirs
+        hydra.version.VersionBase.instance().version_base = base
+
+
 def _hydra_settings(overrides: list[str]) -> DictConfig:
     return hydra.compose("config", first_combination(overrides), return_hydra_config=True).hydra
 
 
 def asks_for_sweep(overrides: list[str]) -> bool:
     """Whether any config that they choose does, as the presets do."""
-    with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
+    with composing():
         return _hydra_settings(overrides).mode == RunMode.MULTIRUN
 
 
+def interpreted(
+    words: Sequence[str], multirun: bool = False, config_dir: Path | None = None
+) -> tuple[list[str], bool]:
+    """What a user typed, as overrides for Hydra, and whether it is a sweep."""
+    settings, implied = dict(word.partition("=")[::2] for word in words), []
+    if settings.get("init_from", "null") != "null" and "recipe" not in settings:
+        implied.append("recipe=finetune")
+    if config_dir:
+        implied.append(search_path_override(config_dir.expanduser()))
+    as_run, as_sweep = (
+        [for_hydra(w, several) for w in words] + implied for several in (False, True)
+    )
+    return (as_sweep, True) if multirun or asks_for_sweep(as_sweep) else (as_run, False)
+
+
 def plan(overrides: list[str], sweeping: bool) -> list[Job]:
-    with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
+    with composing():
         if not sweeping:
             return [_job(overrides, None)]
         preset = _hydra_settings(overrides).sweeper.params or {}

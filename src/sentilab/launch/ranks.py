@@ -7,8 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from sentilab import experiment
 from sentilab.errors import LostProcess
-from sentilab.experiment import train_and_test
 from sentilab.launch.workers import RENDEZVOUS, next_job, process_group
 from sentilab.utils.devices import using_threads
 
@@ -36,7 +36,7 @@ def _work() -> int:
         while job := next_job():
             result, run = job
             with using_threads(result.threads):
-                train_and_test(result, run)
+                experiment.run(result, run)
     except LostProcess:
         return 1  # the leader, or torchrun, says what happened
     return 0

@@ -18,7 +18,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-from sentilab.config import Config
+from sentilab.config import Config, check_processes
 from sentilab.errors import LostProcess, UserError
 from sentilab.parallel import collectives
 from sentilab.runs.folder import RunFolder
@@ -42,25 +42,10 @@ def threads_for_each(config: Config) -> int:
 
 
 def check_parallel(config: Config, here: bool = True) -> None:
-    trainer, count = config.trainer, process_count(config)
-    if trainer.devices not in (1, count):
-        raise UserError(f"torchrun started {count} processes, so set trainer.devices=1.")
-    if count == 1:
+    check_processes(config, count := process_count(config))
+    if count == 1 or not here:
         return
-    if config.model.kind == "nbsvm":
-        raise UserError("recipe=nbsvm has no batches to share out, so it runs in one process.")
-    if config.steps.pretrain.token_budget:
-        raise UserError(
-            "steps.pretrain, as in recipe=best, compares the tokens of a whole batch, so it runs "
-            "in one process. Pretrain with recipe=mlm, or set steps.pretrain.token_budget=0."
-        )
-    if trainer.batch_size < count:
-        raise UserError(
-            f"trainer.batch_size={trainer.batch_size} is too small for {count} to share."
-        )
-    if not here:
-        return
-    device = choose_device(trainer.device).type
+    device = choose_device(config.trainer.device).type
     if device == "mps":
         raise UserError("Processes cannot share an mps device. Set trainer.device=cpu.")
     local = (

@@ -1,4 +1,7 @@
-"""The steps from tokens to a trained classifier. `reference` takes only the last one."""
+"""A Transformer that learns from teachers, by distillation (Hinton et al. 2015).
+
+Each step but the last is optional, and `reference` takes only that one.
+"""
 
 from dataclasses import replace
 from typing import cast
@@ -12,82 +15,66 @@ from sentilab.config import StageConfig, TrainerConfig
 from sentilab.data.batches import Examples
 from sentilab.inference.scoring import compute_logits
 from sentilab.model.fast.heads import MaskedTokenModel, PackedClassifier
-from sentilab.recipes.budget import affordable_rows, costs
-from sentilab.recipes.context import Tensors, Workbench
-from sentilab.recipes.linear_teacher import linear_classifier, prepare_linear_teacher
-from sentilab.recipes.pretraining import MaskedTokens
-from sentilab.recipes.warm_start import start_from_polarity, start_from_word_vectors
-from sentilab.training.objectives import Classification
+from sentilab.recipes.steps.budget import affordable_rows, costs
+from sentilab.recipes.steps.context import RunContext, Tensors
+from sentilab.recipes.steps.linear_teacher import linear_classifier, prepare_linear_teacher
+from sentilab.recipes.steps.pretraining import MaskedTokens
+from sentilab.recipes.steps.warm_start import start_from_polarity, start_from_word_vectors
 
 
-def train_classifier(bench: Workbench) -> nn.Module:
-    config, steps = bench.config, bench.config.steps
-    is_linear, distilling = config.model.kind == "nbsvm", steps.soft_labels and bench.unlabeled
+def train(context: RunContext) -> nn.Module:
+    config, steps = context.config, context.config.steps
+    distilling = steps.soft_labels and context.unlabeled
     teacher: Tensors = {}
-    if is_linear or distilling or steps.word_vectors or steps.polarity:
-        teacher = bench.prepare("linear_teacher", lambda: prepare_linear_teacher(bench))
-    if is_linear:
-        fitted = metrics.softmax(teacher["logits"][: len(bench.train)].numpy())
-        bench.history["linear"] = [{"train_loss": metrics.log_loss(fitted, bench.train.targets)}]
-        return linear_classifier(teacher).to(bench.device)
+    if distilling or steps.word_vectors or steps.polarity:
+        teacher = context.prepare("linear_teacher", lambda: prepare_linear_teacher(context))
 
-    model = cast(PackedClassifier, bench.new_model())
+    model = cast(PackedClassifier, context.new_model())
     embedding = model.encoder.embedding
     if steps.word_vectors:
         start_from_word_vectors(embedding, teacher["word_ids"], teacher["word_vectors"])
     if steps.pretrain.token_budget:
-        _pretrain(bench, model)
+        _pretrain(context, model)
     if steps.polarity:
         model.cpu()
         keys, counts = teacher["topic_keys"], teacher["topic_counts"]
         start_from_polarity(embedding, keys, counts, teacher["topic_leaning"])
 
-    examples = bench.train
+    examples = context.train
     if distilling:
-        taught_by_itself = bool(steps.neural_teacher.token_budget)
-        if taught_by_itself:
-            _classify(bench, "neural_teacher", _stage(bench, steps.neural_teacher), model, examples)
-        helper = model if taught_by_itself else None
-        soft = bench.prepare("soft_labels", lambda: _soft_labels(bench, teacher, helper))
-        examples = _with_soft_labels(bench, soft["probabilities"].numpy())
-    _classify(bench, "train", config.trainer, model, examples)
+        neural = model if steps.neural_teacher.token_budget else None
+        if neural:
+            context.fit("neural_teacher", _stage(context, steps.neural_teacher), model, examples)
+        soft = context.prepare("soft_labels", lambda: _pseudo_labels(context, teacher, neural))
+        examples = _with_pseudo_labels(context, soft["probabilities"].numpy())
+    context.fit("train", config.trainer, model, examples)
     return model
 
 
-def _stage(bench: Workbench, stage: StageConfig) -> TrainerConfig:
-    return replace(bench.config.trainer, epochs=None, keep="last", patience=None, **vars(stage))
+def _stage(context: RunContext, stage: StageConfig) -> TrainerConfig:
+    return replace(context.config.trainer, epochs=None, keep="last", patience=None, **vars(stage))
 
 
-def _classify(
-    bench: Workbench, step: str, config: TrainerConfig, model: nn.Module, examples: Examples
-) -> None:
-    weights = torch.tensor(bench.class_weights, dtype=torch.float32, device=bench.device)
-    objective = Classification(
-        config, bench.spec.tokenizer, weights if config.class_weights else None
-    )
-    bench.fit(step, config, model, objective, examples)
-
-
-def _pretrain(bench: Workbench, model: PackedClassifier) -> None:
-    rows = bench.train.tokens + bench.unlabeled
+def _pretrain(context: RunContext, model: PackedClassifier) -> None:
+    rows = context.train.tokens + context.unlabeled
     embedding = model.encoder.embedding
     ngrams, embedding.ngrams = embedding.ngrams, None  # they are kept for what labels teach
-    bench.fit(
+    context.fit(
         "pretrain",
-        _stage(bench, bench.config.steps.pretrain),
+        _stage(context, context.config.steps.pretrain),
         MaskedTokenModel(model.encoder),
-        MaskedTokens.for_text(bench.spec.tokenizer, rows),
         Examples(rows, np.zeros(len(rows))),
+        MaskedTokens.for_text(context.spec.tokenizer, rows),
     )
     embedding.ngrams = ngrams
 
 
-def _soft_labels(bench: Workbench, teacher: Tensors, neural: nn.Module | None) -> Tensors:
+def _pseudo_labels(context: RunContext, teacher: Tensors, neural: nn.Module | None) -> Tensors:
     """The teachers' joint verdict on each unlabeled text, calibrated on the validation rows."""
-    val = bench.val
-    logits = [teacher["logits"][len(bench.train) :].numpy()]
+    val = context.val
+    logits = [teacher["logits"][len(context.train) :].numpy()]
     if neural is not None:
-        logits.append(compute_logits(neural, bench.unlabeled, "soft labels"))
+        logits.append(compute_logits(neural, context.unlabeled, "soft labels"))
     temperature = float(len(logits))
     if val:
         models = [linear_classifier(teacher), *filter(None, [neural])]
@@ -97,13 +84,13 @@ def _soft_labels(bench: Workbench, teacher: Tensors, neural: nn.Module | None) -
     return {"probabilities": torch.from_numpy(probabilities).float()}
 
 
-def _with_soft_labels(bench: Workbench, probabilities: np.ndarray) -> Examples:
+def _with_pseudo_labels(context: RunContext, probabilities: np.ndarray) -> Examples:
     """Every labelled row, and as many unlabeled ones as the budget pays for."""
-    train, config = bench.train, bench.config
+    train, config = context.train, context.config
     spare = config.trainer.token_budget - int(costs(train.tokens).sum())
-    chosen = affordable_rows(spare, bench.unlabeled, config.seed)
-    certain = np.eye(len(bench.spec.labels), dtype=np.float32)[train.targets]
+    chosen = affordable_rows(spare, context.unlabeled, config.seed)
+    certain = np.eye(len(context.spec.labels), dtype=np.float32)[train.targets]
     return Examples(
-        train.tokens + [bench.unlabeled[index] for index in chosen],
+        train.tokens + [context.unlabeled[index] for index in chosen],
         np.concatenate([certain, probabilities[chosen]]),
     )

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from torch import nn
 
 from sentilab.errors import UserError
-from sentilab.runs.formats import TASKS, check_version, reading
+from sentilab.runs.formats import check_version, reading
 from sentilab.runs.saved_model import ModelSpec
 from sentilab.utils.files import write_atomically
 
@@ -32,18 +32,22 @@ def read_state(path: Path) -> dict[str, Any]:
 
 @dataclass
 class Checkpoint:
-    """The file of one training step. It carries the model's spec, so it can predict alone."""
+    """The file of one training step. With the model's spec, it can predict alone."""
 
     path: Path
-    spec: ModelSpec
+    spec: ModelSpec | None = None
 
     @property
     def step(self) -> str:
         return self.path.stem
 
     def save(self, state: dict[str, Any]) -> None:
-        about = {"spec": self.spec.describe(), "tokenizer": self.spec.tokenizer.backend.to_str()}
-        write_state(self.path, {"step": self.step, **about, **state})
+        if self.spec:
+            state = {
+                "spec": self.spec.describe(),
+                "tokenizer": self.spec.tokenizer.backend.to_str(),
+            } | state
+        write_state(self.path, {"step": self.step, **state})
 
     def load(self) -> dict[str, Any] | None:
         return read_state(self.path) if self.path.exists() else None
@@ -51,7 +55,7 @@ class Checkpoint:
 
 def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
     state = read_state(path)
-    if state.get("objective") not in TASKS:
+    if "spec" not in state or state.get("objective") != state["spec"]["task"]:
         raise UserError(
             f"{path} holds no classifier or language model. Use the run's checkpoints/train.pt."
         )

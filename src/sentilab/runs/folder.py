@@ -54,6 +54,10 @@ class RunFolder:
         return self.path / RESULT
 
     @property
+    def sweep_record(self) -> Path:
+        return self.path / "multirun.yaml"
+
+    @property
     def resume_command(self) -> str:
         return f"train resume={shlex.quote(str(self))}"
 
@@ -160,7 +164,7 @@ def newest_classifier(root: Path = OUTPUTS) -> RunFolder:
         except UserError as error:
             log.warning("Passing over a run: %s", error)
             continue
-        if result.status == "finished" and result.task == "classification" and run.model.exists():
+        if result.status == "finished" and result.labels and run.model.exists():
             finished[run] = result.finished_at or ""
     if not finished:
         raise UserError(

@@ -46,6 +46,9 @@ def check_version(stored: Mapping[str, Any], supported: int, path: Path) -> None
 
 def require_task(wanted: str, found: str, path: Path) -> None:
     if found != wanted:
-        (name, advice), where = TASKS[found], short_path(path)
+        (name, advice), where = (
+            TASKS.get(found, (f"a model for task={found}", "")),
+            short_path(path),
+        )
         advice = advice.format(shlex.quote(where))
         raise UserError(f"{where} holds {name}, and this needs {TASKS[wanted][0]}. {advice}")

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,10 @@ from sentilab.utils.files import write_atomically
 FORMAT_VERSION = 2
 
 
+def typed_keys(overrides: Iterable[str]) -> set[str]:
+    return {word.lstrip("+").partition("=")[0] for word in overrides}
+
+
 @dataclass
 class Result:
     format_version: int = FORMAT_VERSION
@@ -20,7 +25,7 @@ class Result:
     error: str | None = None
     task: str = "classification"
     data: str = ""
-    labels: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)  # a language model has none
     unseen_labels: list[str] = field(default_factory=list)  # in the test rows alone
     n_train: int = 0
     n_val: int = 0

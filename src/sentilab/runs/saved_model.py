@@ -26,7 +26,7 @@ class ModelSpec:
 
     config: ModelConfig
     tokenizer: TextTokenizer
-    labels: list[str]
+    labels: list[str]  # a language model has none
     trained_on: str
     temperature: float = 1.0  # probabilities = softmax(logits / temperature)
     task: str = "classification"
@@ -35,7 +35,7 @@ class ModelSpec:
         if self.config.kind == "nbsvm":
             return LinearClassifier(len(self.labels))
         tokenizer = self.tokenizer
-        if self.task != "classification":
+        if not self.labels:
             return PackedLM(self.config, tokenizer.vocab_size, tokenizer.max_length)
         return PackedClassifier(
             self.config, tokenizer.vocab_size, tokenizer.max_length, len(self.labels)

@@ -1,19 +1,33 @@
-"""What language models minimise: the cross-entropy of tokens, over the whole vocabulary."""
+"""What language models share. They minimise the cross-entropy of tokens, over all V."""
 
+import logging
+import math
+import shlex
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import ClassVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab.data.batches import Batch, batches_by_length, pad
-from sentilab.data.tokens import TokenRows
+from sentilab.config import Config, TrainerConfig
+from sentilab.data.batches import Batch, Examples, batches_by_length, pad
+from sentilab.data.corpus import Rows
+from sentilab.data.splits import TrainingData
+from sentilab.data.token_cache import cached_tokens
+from sentilab.data.tokens import TextTokenizer, TokenRows
+from sentilab.data.vocabulary import build_tokenizer, with_markers
+from sentilab.errors import UserError
 from sentilab.model.fast.heads import PackedLM
 from sentilab.parallel import collectives
-from sentilab.recipes.pretraining import MaskedTokens
+from sentilab.recipes.steps.context import RunContext
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
+from sentilab.tasks import BROKEN, Fitted, ResultFields, Task
 from sentilab.training.data_parallel import own_rows
+from sentilab.training.state import Metrics
 
+log = logging.getLogger(__name__)
 IGNORE_INDEX = -1
 
 
@@ -45,7 +59,7 @@ class TokenObjective(ABC):
 
     @torch.no_grad()
     def held_out_loss(self, model: nn.Module, rows: TokenRows) -> float:
-        """In nats a token. Every model is asked the same questions."""
+        """In nats a token. Every model gets the same targets."""
         device = next(model.eval().parameters()).device
         total, count = torch.zeros((), device=device), 0
         for number, indices in enumerate(batches_by_length(rows)):
@@ -57,28 +71,48 @@ class TokenObjective(ABC):
         return float(collectives.all_reduce(total)) / count
 
 
-class NextToken(TokenObjective):
-    name = "causal_lm"
+class LanguageModelling(Task):
+    labelled = False
 
-    def count(self, batch: Batch) -> int:
-        return int((batch.lengths - 1).sum())
+    @abstractmethod
+    def objective(self, context: RunContext, config: TrainerConfig) -> TokenObjective: ...
 
-    def with_targets(self, batch: Batch) -> Batch:
-        last = torch.arange(batch.ids.shape[1]) >= batch.lengths[:, None] - 1
-        return Batch(
-            batch.ids, batch.lengths, batch.ids.roll(-1, 1).masked_fill(last, IGNORE_INDEX)
-        )
+    def pipeline(self, config: Config) -> str:
+        return "language_model"
 
+    def tokenizer(self, config: Config, texts: list[str]) -> TextTokenizer:
+        return with_markers(build_tokenizer(config, texts))
 
-@dataclass
-class HiddenToken(TokenObjective):
-    name = "masked_lm"
-    masking: MaskedTokens
+    def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
+        pieces = [p for ids in cached_tokens(tokenizer, rows.texts) for p in tokenizer.pieces(ids)]
+        return Examples(pieces, np.zeros(len(pieces)))
 
-    def count(self, batch: Batch) -> int:
-        return self.masking.hidden_count(batch)
+    def training_examples(
+        self, tokenizer: TextTokenizer, data: TrainingData
+    ) -> tuple[Examples, Examples, TokenRows]:
+        everything = Rows.without_labels(data.train.texts + data.unlabeled)
+        return self.examples(tokenizer, everything), self.examples(tokenizer, data.val), []
 
-    def with_targets(self, batch: Batch) -> Batch:
-        ids, hidden, answers = self.masking.hide(batch)
-        targets = torch.full_like(ids, IGNORE_INDEX).index_put(hidden.unbind(dim=1), answers)
-        return Batch(ids, batch.lengths, targets)
+    def validate(self, context: RunContext, model: nn.Module) -> Metrics:
+        objective = self.objective(context, context.config.trainer)
+        return {"val_loss": objective.held_out_loss(model, context.val.tokens)}
+
+    def calibrate(self, context: RunContext, model: nn.Module) -> tuple[float, ResultFields]:
+        losses = [epoch["val_loss"] for epoch in context.history["train"]]
+        return 1.0, {
+            "val_loss": min(losses) if context.config.trainer.keep == "best" else losses[-1]
+        }
+
+    def test(self, fitted: Fitted, test: Examples) -> ResultFields:
+        context, rows = fitted.context, test.tokens
+        loss = self.objective(context, context.config.trainer).held_out_loss(fitted.model, rows)
+        if not math.isfinite(loss):
+            raise UserError(BROKEN)
+        log.info("Test loss: %.4f.", loss)
+        return {"test_loss": loss, "n_tokens": sum(map(len, context.seen))}
+
+    def summary(self, result: Result, run: RunFolder) -> list[str]:
+        return [
+            f"Test loss      {result.test_loss:.3f} nats a token",
+            f"Fine-tune it   train init_from={shlex.quote(str(run))}",
+        ]

@@ -1,1 +1,1 @@
-"""The Trainer, and the steps that recipes build from it."""
+"""The Trainer, its callbacks and optimisers."""

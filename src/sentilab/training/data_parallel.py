@@ -24,6 +24,16 @@ def own_rows(batch: Batch) -> Batch:
     return Batch(batch.ids[share], batch.lengths[share], batch.targets[share])
 
 
+def weights_on_host(model: nn.Module) -> dict[str, torch.Tensor]:
+    return {name: part.to("cpu", copy=True) for name, part in model.state_dict().items()}
+
+
+def share_weights(model: nn.Module) -> None:
+    """One seed may give other weights on another processor."""
+    if collectives.world_size() > 1:
+        model.load_state_dict(collectives.broadcast(lambda: weights_on_host(model)))
+
+
 def sum_gradients(dense: list[nn.Parameter]) -> None:
     if collectives.world_size() == 1:
         return

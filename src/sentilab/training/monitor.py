@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor
 from tqdm import tqdm
@@ -11,6 +12,8 @@ from tqdm import tqdm
 from sentilab.data.batches import Batch, ShuffledBatches
 from sentilab.parallel import collectives
 from sentilab.training.board import Board
+from sentilab.training.objectives import rows_in, training_metrics
+from sentilab.training.state import Epochs
 from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -18,9 +21,13 @@ QUIET_SECONDS = 60  # without a bar, a line at least this often
 
 
 class Monitor:
-    def __init__(self, step: str, batches: ShuffledBatches, tensorboard: Path) -> None:
-        self.step, self.batches, self.position = step, batches, batches.start
-        self.board = Board(tensorboard, batches.start) if collectives.is_leader() else None
+    def __init__(
+        self, step: str, batches: ShuffledBatches | Epochs, tensorboard: Path | None
+    ) -> None:
+        self.step, self.batches, self.global_step = step, batches, batches.start
+        self.board = (
+            Board(tensorboard, batches.start) if tensorboard and collectives.is_leader() else None
+        )
         self.bar = progress_bar(step, batches.total, "step", initial=batches.start, smoothing=0.02)
         self.started = self.last_line = time.monotonic()
         self.learning_rate = 0.0
@@ -38,41 +45,42 @@ class Monitor:
         self.totals: Tensor | None = None
         self.texts, self.tokens, self.since = 0, 0, time.monotonic()
 
-    def count(self, totals: Tensor, batch: Batch, learning_rate: float) -> None:
+    def count(self, totals: Tensor, batch: Any, learning_rate: float) -> None:
         self.totals = totals if self.totals is None else self.totals + totals
-        self.texts += len(batch.lengths)
-        self.tokens += int(batch.lengths.sum())
+        self.texts += rows_in(batch)
+        self.tokens += int(batch.lengths.sum()) if isinstance(batch, Batch) else 0
         self.learning_rate, self.updated = learning_rate, time.monotonic()
-        self.position += 1
+        self.global_step += 1
         self.bar.update()
 
     def report(self) -> None:
         """Log the updates since the last report. This waits for the device."""
-        if self.totals is None or not self.board:
+        if self.totals is None or not collectives.is_leader():
             return
-        loss, hits, weight = self.totals.tolist()
         seconds = max(self.updated - self.since, 1e-9)
-        scores = {
-            "train_loss": loss / weight,
-            "train_accuracy": hits / weight,
+        scores = training_metrics(self.totals) | {
             "train_learning_rate": self.learning_rate,
             "throughput_texts_per_second": self.texts / seconds,
             "throughput_tokens_per_second": self.tokens / seconds,
         }
-        self.board.add_all(scores, self.position)
-        self.bar.set_postfix_str(f"loss {loss / weight:.3f}", refresh=False)
+        if self.board:
+            self.board.add_all(scores, self.global_step)
+        self.bar.set_postfix_str(f"loss {scores['train_loss']:.3f}", refresh=False)
         if self.bar.disable and time.monotonic() - self.last_line > QUIET_SECONDS:
-            self._line(f"step {self.position}/{self.batches.total}  loss {loss / weight:.4f}")
+            self._line(
+                f"step {self.global_step}/{self.batches.total}  loss {scores['train_loss']:.4f}"
+            )
         self._start_interval()
 
     def report_epoch(self, scores: dict[str, float]) -> None:
-        if not self.board:
+        if not collectives.is_leader():
             return
         self.report()
-        self.board.add_all({f"epoch_{name}": scores[name] for name in scores}, self.position)
+        if self.board:
+            self.board.add_all({f"epoch_{name}": scores[name] for name in scores}, self.global_step)
         epoch, epochs = (
             math.ceil(steps / self.batches.per_epoch)
-            for steps in (self.position, self.batches.total)
+            for steps in (self.global_step, self.batches.total)
         )
         shown = (
             f"{name.replace('_', ' ')} {value:{'.2%' if name.endswith('accuracy') else '.4f'}}"
@@ -83,7 +91,7 @@ class Monitor:
 
     def _line(self, text: str) -> None:
         self.last_line = time.monotonic()
-        done, left = self.position - self.batches.start, self.batches.total - self.position
+        done, left = self.global_step - self.batches.start, self.batches.total - self.global_step
         if done and left:
             text += f"  ETA {tqdm.format_interval((self.last_line - self.started) / done * left)}"
         log.info("%s: %s", self.step, text)

@@ -1,63 +1,51 @@
-"""What a training step minimises."""
+"""What the Trainer minimises, and how it weighs the parts of a batch."""
 
-from dataclasses import dataclass
-from typing import ClassVar, Protocol
+import math
+from operator import itemgetter
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from sentilab.config import TrainerConfig
 from sentilab.data.batches import Batch
-from sentilab.data.tokens import TextTokenizer
-from sentilab.parallel import collectives
-from sentilab.tasks._language import TokenObjective
-from sentilab.training.augment import add_random_crops, mask_tokens
-from sentilab.training.data_parallel import own_rows
+from sentilab.training.state import Metrics
 
-CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
+NO_ACCURACY = -1.0
+Outcome = Tensor | tuple[Tensor, Tensor]
 
 
 class Objective(Protocol):
-    name: ClassVar[str]
-
-    def __call__(
-        self, model: nn.Module, batch: Batch, device: torch.device
-    ) -> tuple[Tensor, Tensor]:
-        """The mean loss and accuracy for a batch that is still on the host.
+    def __call__(self, model: nn.Module, batch: Any, device: torch.device) -> Outcome:
+        """The mean loss, alone or with the accuracy, for a batch that is still on the host.
 
         Among several processes, each returns its own rows' part of those means.
         """
 
 
-def weight_of(batch: Batch, objective: Objective) -> int:
-    """How many things the objective's mean is over: tokens for a language model, else rows."""
-    return objective.count(batch) if isinstance(objective, TokenObjective) else len(batch.lengths)
+def with_accuracy(outcome: Outcome) -> tuple[Tensor, Tensor]:
+    return outcome if isinstance(outcome, tuple) else (outcome, outcome.new_full((), NO_ACCURACY))
 
 
-@dataclass
-class Classification:
-    """Cross-entropy against labels, or against a teacher's probabilities."""
+def training_metrics(totals: Tensor) -> Metrics:
+    loss, hits, weight = totals.tolist()
+    return {"train_loss": loss / weight} | ({"train_accuracy": hits / weight} if hits >= 0 else {})
 
-    name: ClassVar[str] = "classification"
-    config: TrainerConfig
-    tokenizer: TextTokenizer
-    class_weights: Tensor | None = None
 
-    def __call__(
-        self, model: nn.Module, batch: Batch, device: torch.device
-    ) -> tuple[Tensor, Tensor]:
-        rows = len(batch.lengths)
-        if self.config.token_masking:
-            batch = mask_tokens(batch, self.config.token_masking, self.tokenizer)
-        if self.config.snippets:
-            batch = add_random_crops(batch, self.config.snippets, self.tokenizer)
-        batch = own_rows(batch)
-        own = len(range(rows)[collectives.shard()])  # whole texts; the rest are crops
-        if len(batch.lengths) == 0:
-            return torch.zeros((), device=device), torch.zeros((), device=device)
-        logits = model(batch.ids.to(device, non_blocking=True), batch.lengths).float()
-        targets = batch.targets.to(device, non_blocking=True)
-        losses = nn.functional.cross_entropy(logits, targets, self.class_weights, reduction="none")
-        loss = (losses[:own].sum() + CROP_WEIGHT * losses[own:].sum()) / rows
-        classes = targets if targets.ndim == 1 else targets.argmax(dim=1)
-        return loss, (logits.argmax(dim=1) == classes)[:own].float().sum() / rows
+def rows_in(batch: Any) -> int:
+    """A batch is a Batch, or any nest of tensors with a row for each example."""
+    return len(batch.lengths if isinstance(batch, Batch) else tree_leaves(batch)[0])
+
+
+def micro_batches(batch: Any, config: TrainerConfig) -> list[Any]:
+    if isinstance(batch, Batch):
+        return list(batch.split(config.batch_size))
+    size = math.ceil(rows_in(batch) / config.accumulation)
+    parts = (slice(start, start + size) for start in range(0, rows_in(batch), size))
+    return [tree_map(itemgetter(part), batch) for part in parts]
+
+
+def weight_of(batch: Any, objective: Objective) -> int:
+    """How many things the objective's mean is over: rows, unless it has a `count` of its own."""
+    return getattr(objective, "count", rows_in)(batch)

@@ -11,12 +11,12 @@ from sentilab.parallel import collectives
 from sentilab.training.data_parallel import sum_gradients
 
 
-def schedule_factor(config: TrainerConfig, position: int, total: int) -> float:
-    """The share of the full learning rate for the update at `position`."""
+def schedule_factor(config: TrainerConfig, global_step: int, total: int) -> float:
+    """The share of the full learning rate for the update at `global_step`."""
     warmup = int(config.warmup * total)
-    if position < warmup:
-        return (position + 1) / warmup
-    progress = (position - warmup) / (total - warmup)
+    if global_step < warmup:
+        return (global_step + 1) / warmup
+    progress = (global_step - warmup) / (total - warmup)
     if config.schedule == "linear":
         return 1 - progress
     if config.schedule == "cosine":
@@ -67,8 +67,12 @@ class Optimizers:
         ]
         adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
         self.parts: list[torch.optim.Optimizer] = [adam(groups, config.lr, fused=True)]
-        if config.embedding_lr is not None:
+        if tables and config.embedding_lr is not None:
             self.parts.append(RowAdagrad(tables, config.embedding_lr))
+
+    @property
+    def learning_rate(self) -> float:
+        return self.parts[0].param_groups[0]["lr"]
 
     def set_aside(self) -> None:
         """Take the sparse gradients out after a backward pass. The next would merge some rows."""

@@ -1,9 +1,7 @@
 """Where and in what precision the arithmetic runs."""
 
-import ctypes
-import platform
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
@@ -45,10 +43,7 @@ def using_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(previous)
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each large temporary to the kernel and faulting it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # M_* in malloc.h
-        libc = ctypes.CDLL(None)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        libc.mallopt(trim_threshold, 256 << 20)
+def own_generators() -> AbstractContextManager[None]:
+    """After the block, torch's random generators are as they were before it."""
+    gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
+    return torch.random.fork_rng(range(gpus), device_type="cuda")

@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from sentilab.cli.file_flags import add_file_flags, file_options
 from sentilab.cli.tables import aligned
+from sentilab.config import with_values
 
 HELP = "show what training would see in a file, a folder or a hub data set"
 
@@ -23,10 +24,8 @@ def run(args: argparse.Namespace) -> None:
     from sentilab.launch.overrides import for_hydra, literal
 
     overrides = [f"data.path={literal(args.data)}", *(for_hydra(o, False) for o in args.overrides)]
-    config = plan(overrides, sweeping=False)[0].config
-    for key, value in asdict(file_options(args)).items():
-        if value is not None:
-            setattr(config.data, key, value)
+    flags = {f"data.{k}": v for k, v in asdict(file_options(args)).items() if v is not None}
+    config = with_values(plan(overrides, sweeping=False)[0].config, flags)
     found = inspect_data(config)
     if args.json:
         print(json.dumps(asdict(found)))

@@ -27,15 +27,13 @@ class Parent:
     weights: dict[str, Tensor]
 
     @classmethod
-    def of(cls, config: Config, run: RunFolder, splits: Splits) -> "Parent":
+    def of(cls, config: Config, run: RunFolder) -> "Parent":
         """Copied into the run, which then resumes whatever becomes of the original."""
 
         def copy() -> dict[str, Any]:
             path = run.checkpoints / "parent.pt"
             if not path.exists():
-                source = RunFolder(Path(str(config.init_from)))
-                spec, model = load_model(source.model)
-                _warn_of_seen_rows(source, splits)
+                spec, model = load_model(RunFolder(Path(str(config.init_from))).model)
                 Checkpoint(path, spec).save({"model": model.state_dict()})
             return read_state(path)
 
@@ -62,9 +60,9 @@ class Parent:
         model.load_state_dict(weights)
 
 
-def _warn_of_seen_rows(source: RunFolder, splits: Splits) -> None:
+def warn_of_seen_rows(source: RunFolder, splits: Splits) -> None:
     result = source.read_result()
-    classifier = result.task == "classification"
+    classifier = bool(result.labels)
     try:
         theirs = load_splits(result.config.data, need_labels=classifier)
         if theirs.fingerprints() != result.fingerprints:

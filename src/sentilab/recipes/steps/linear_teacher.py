@@ -8,25 +8,25 @@ from sentilab.linear.ngram_table import tabulate_ngrams
 from sentilab.linear.regression import Labels, fit_lsa_regression, fit_nbsvm
 from sentilab.model.linear import LinearClassifier
 from sentilab.model.ngrams import PRIME
-from sentilab.recipes.context import Tensors, Workbench
+from sentilab.recipes.steps.context import RunContext, Tensors
 
 MAX_NGRAMS, MAX_WEIGHTS = 4_000_000, 32_000_000  # weights are n-grams x classes
 MANY_TEXTS = 5000  # from here on, an n-gram seen once is not worth its memory
 LSA_SHARE = 0.6  # of the teacher's verdict; NBSVM has the rest
 
 
-def prepare_linear_teacher(bench: Workbench) -> Tensors:
+def prepare_linear_teacher(context: RunContext) -> Tensors:
     """keys, weight and bias make a LinearClassifier. Without LSA, that is plain NBSVM."""
-    rows, labelled = bench.train.tokens + bench.unlabeled, len(bench.train)
-    labels = Labels(bench.train.targets, bench.class_weights)
-    limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(bench.spec.labels))
+    rows, labelled = context.train.tokens + context.unlabeled, len(context.train)
+    labels = Labels(context.train.targets, context.class_weights)
+    limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(context.spec.labels))
     table = tabulate_ngrams(rows, 1 + (len(rows) >= MANY_TEXTS), limit)
     keys = torch.from_numpy(table.keys)
     weight, bias = fit_nbsvm(table.features[:labelled], labels)
     made = {"keys": keys, "weight": weight, "bias": bias}
 
-    if bench.config.steps.topics.width:
-        columns, vectors = lsa_vectors(table, bench.config.steps.topics)
+    if context.config.steps.topics.width:
+        columns, vectors = lsa_vectors(table, context.config.steps.topics)
         coefficients, offset = fit_lsa_regression(
             table.features[:labelled][:, columns], vectors, labels
         )
@@ -38,7 +38,7 @@ def prepare_linear_teacher(bench: Workbench) -> Tensors:
             "topic_counts": torch.from_numpy(table.counts[columns]),
             "topic_leaning": coefficients,
             "word_ids": keys[columns][words] - PRIME,
-            "word_vectors": vectors[words, : bench.spec.config.d_model],
+            "word_vectors": vectors[words, : context.spec.config.d_model],
         }
     return made | {"logits": multiply(table.features, weight) + bias}  # training rows first
 

@@ -1,0 +1,83 @@
+"""One job in its folder: the lock, the processes, and the truth in result.json however it ends."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from sentilab import experiment
+from sentilab.config import Config
+from sentilab.data.splits import Splits, load_splits
+from sentilab.data.vocabulary import TRAINED, load_pretrained
+from sentilab.errors import UserError
+from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
+from sentilab.runs.saved_model import load_model
+from sentilab.tasks import get_task
+from sentilab.training.interrupts import raising_interrupts
+from sentilab.utils.devices import choose_device, using_threads
+
+log = logging.getLogger(__name__)
+
+
+def check_ready(config: Config, here: bool = True, splits: Splits | None = None) -> Splits:
+    """Raise what would stop this config before its first step. It may run elsewhere than `here`."""
+    if here:
+        choose_device(config.trainer.device)
+    check_parallel(config, here)
+    splits = splits or load_splits(config.data, get_task(config.task).labelled)
+    if config.init_from:
+        load_model(RunFolder(Path(config.init_from)).model)
+    elif config.tokenizer.name != TRAINED:
+        load_pretrained(config.tokenizer.name)
+    return splits
+
+
+def run_experiment(request: Result, run: RunFolder, splits: Splits | None = None) -> Result:
+    """Start `request.config` in the folder, or go on with it, or find it already done."""
+    with run.locked(), raising_interrupts():
+        result = run.earlier_result(request.config) or request
+        if result.status == "finished":
+            log.info("%s has already finished.", run)
+            return result
+        config, threads = request.config, result.threads
+        check_parallel(config)
+        processes = process_count(config)
+        # Rounding depends on the number of threads, so a resumed run keeps its own.
+        if not threads or processes != result.processes:
+            threads = config.trainer.threads or threads_for_each(config)
+        result = replace(
+            result, config=config, task=config.task, threads=threads, processes=processes
+        )
+        result, started = replace(result, status="running", error=None), time.monotonic()
+        result.write(run.result)
+        with run.logging(), _recording_failure(run, started), using_threads(threads):
+            log.info("Run folder: %s", run)
+            with with_workers(result, run):
+                result = experiment.run(result, run, splits)
+        return _ended(
+            result, run, started, status="finished", finished_at=datetime.now(UTC).isoformat()
+        )
+
+
+@contextmanager
+def _recording_failure(run: RunFolder, started: float) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        stopped = isinstance(error, KeyboardInterrupt)
+        status, cause = ("interrupted", None) if stopped else ("failed", str(error))
+        with suppress(OSError, UserError):  # the disk may be what failed
+            _ended(run.read_result(), run, started, status=status, error=cause)
+        raise
+
+
+def _ended(result: Result, run: RunFolder, started: float, **outcome: Any) -> Result:
+    result = replace(result, seconds=result.seconds + time.monotonic() - started, **outcome)
+    result.write(run.result)
+    return result

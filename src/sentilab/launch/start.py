@@ -1,0 +1,148 @@
+"""What `train` does with its words, for the command and for Python alike."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from sentilab.config import check, with_values
+from sentilab.errors import UserError
+from sentilab.launch.compose import (
+    Job,
+    composing,
+    interpreted,
+    plan,
+    recorded_choices,
+    recorded_overrides,
+    to_config,
+)
+from sentilab.launch.overrides import literal
+from sentilab.runs.folder import MOVABLE, RunFolder, new_folder
+from sentilab.runs.formats import reading
+from sentilab.runs.result import Result, typed_keys
+from sentilab.utils.files import short_path
+
+log = logging.getLogger(__name__)
+# Calls run_experiment, perhaps in another process, and decides what to show of it.
+Runner = Callable[[Result, RunFolder, Any], object]
+
+
+@dataclass
+class Launched:
+    folder: Path
+    runs: list[RunFolder]
+    is_sweep: bool
+    outcome: Any = None  # of a single run: what the runner returned
+
+
+def launch(
+    words: Sequence[str], runner: Runner, multirun: bool = False, config_dir: Path | None = None
+) -> Launched:
+    settings = dict(word.partition("=")[::2] for word in words)
+    if "resume" not in settings:
+        overrides, sweeping = interpreted(words, multirun, config_dir)
+    else:
+        run = RunFolder(Path(settings.pop("resume")).expanduser())
+        if settings or not run.sweep_record.exists():
+            return Launched(run.path, [run], False, runner(_to_resume(run, settings), run, None))
+        overrides, sweeping = _of_sweep(run), True
+    if sweeping and is_one_of_several():
+        raise UserError("torchrun starts a single run. For a sweep, set trainer.devices instead.")
+
+    jobs = plan(overrides, sweeping)
+    folder, splits = _claim_folder(jobs, sweeping)
+    runs = [RunFolder(folder / job.subfolder) for job in jobs]
+    key = "hydra.sweep.dir" if sweeping else "hydra.run.dir"
+    overrides = [word for word in overrides if key not in typed_keys([word])]
+    overrides.append(f"{key}={literal(str(folder))}")
+    if sweeping:
+        _sweep(overrides, runner, sweep := Launched(folder, runs, True))
+        return sweep
+    if is_finished(runs[0]):  # Hydra would write its record again
+        return Launched(folder, runs, False, runner(runs[0].read_result(), runs[0], None))
+    with composing() as hydra:
+        job = hydra.run("config", partial(_hydra_job, runner, splits), overrides)
+    return Launched(folder, runs, False, job.return_value)
+
+
+def is_finished(run: RunFolder) -> bool:
+    return run.result.exists() and run.read_result().status == "finished"
+
+
+def is_one_of_several() -> bool:
+    return "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def _hydra_job(runner: Runner, splits: Any, composed: DictConfig) -> object:
+    from sentilab.launch.cluster import requeued_if_preempted
+
+    settings: DictConfig = HydraConfig.get()  # type: ignore[assignment]
+    overrides, choices = recorded_overrides(settings), recorded_choices(settings)
+    request = Result(config=to_config(composed, overrides), overrides=overrides, choices=choices)
+    with requeued_if_preempted(settings.launcher._target_ if "num" in settings.job else ""):
+        return runner(request, RunFolder(Path(settings.runtime.output_dir)), splits)
+
+
+def _sweep(overrides: list[str], runner: Runner, sweep: Launched) -> None:
+    from sentilab.launch.cluster import explaining_lost_jobs
+    from sentilab.training.interrupts import raising_interrupts
+
+    log.info("Sweep of %d jobs in %s.", len(sweep.runs), short_path(sweep.folder))
+    try:
+        # SIGTERM, too, has to stop a launcher's workers.
+        with raising_interrupts(), composing() as hydra, explaining_lost_jobs():
+            hydra.multirun(
+                "config", partial(_hydra_job, runner, None), [*overrides, "hydra.mode=MULTIRUN"]
+            )
+    except (KeyboardInterrupt, UserError):
+        log.info("To go on with the whole sweep:\n  %s", RunFolder(sweep.folder).resume_command)
+        raise
+
+
+def _claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Any]:
+    """Check every job against its folder, the machine and the data. Only then make a folder."""
+    from sentilab.launch.cluster import check_launcher, is_slurm  # a typo need not wait for torch
+    from sentilab.launch.jobs import check_ready
+
+    check_launcher(jobs[0].launcher)
+    folder = jobs[0].folder
+    if len({job.subfolder for job in jobs}) < len(jobs):
+        raise UserError("hydra.sweep.subdir gives two jobs the same folder.")
+    for job in jobs:
+        if folder is not None:
+            RunFolder(folder / job.subfolder).earlier_result(job.config)
+    splits: Any = None
+    read = None  # jobs on the same data need not read it again
+    for job in jobs:
+        known = splits if (job.config.data, job.config.task) == read else None
+        splits = check_ready(job.config, not is_slurm(job.launcher), known)
+        read = job.config.data, job.config.task
+    name = "sweep" if sweeping else "-".join(jobs[0].choices.values())
+    return folder or new_folder(name), None if sweeping else splits
+
+
+def _of_sweep(sweep: RunFolder) -> list[str]:
+    with reading(sweep.sweep_record):
+        typed: Any = OmegaConf.to_container(OmegaConf.load(sweep.sweep_record).hydra.overrides)
+        return [*typed["task"], *typed["hydra"], f"hydra.sweep.dir={literal(str(sweep.path))}"]
+
+
+def _to_resume(run: RunFolder, settings: dict[str, Any]) -> Result:
+    result = run.read_result()
+    if fixed := [key for key in settings if key not in MOVABLE]:
+        raise UserError(
+            f"A resumed run keeps its config, so {', '.join(fixed)} cannot be set. "
+            "Only trainer.device and trainer.devices may change."
+        )
+    devices = settings.get("trainer.devices", str(result.config.trainer.devices))
+    if not devices.isdecimal():
+        raise UserError(f"trainer.devices={devices} is not a whole number.")
+    config = with_values(result.config, settings | {"trainer.devices": int(devices)})
+    check(config)
+    return replace(result, config=config)

@@ -1,0 +1,1 @@
+"""What recipes are made of: teachers, warm starts, pretraining, budgets, and the run's context."""

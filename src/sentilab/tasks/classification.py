@@ -1,0 +1,154 @@
+"""Naming a text's class."""
+
+import logging
+import shlex
+from dataclasses import asdict, dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sentilab import metrics
+from sentilab.config import Config, TrainerConfig
+from sentilab.data import imdb
+from sentilab.data.batches import Batch, Examples
+from sentilab.data.corpus import Rows
+from sentilab.data.splits import Splits
+from sentilab.data.token_cache import cached_tokens
+from sentilab.data.tokens import TextTokenizer
+from sentilab.errors import UserError
+from sentilab.inference.predictor import Predictor
+from sentilab.parallel import collectives
+from sentilab.recipes.steps.context import RunContext
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.predictions import StoredPredictions
+from sentilab.runs.result import Result
+from sentilab.tasks import BROKEN, Fitted, ResultFields, Task
+from sentilab.training.augment import add_random_crops, mask_tokens
+from sentilab.training.callbacks import Callback
+from sentilab.training.data_parallel import own_rows, shared_logits
+from sentilab.training.objectives import Objective
+from sentilab.training.state import Metrics
+from sentilab.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+EXAMPLE = "The plot was dull, but the acting was wonderful."
+CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
+
+
+@dataclass
+class Classification:
+    """Cross-entropy against labels, or against a teacher's probabilities."""
+
+    name: ClassVar[str] = "classification"
+    config: TrainerConfig
+    tokenizer: TextTokenizer
+    class_weights: Tensor | None = None
+
+    def __call__(
+        self, model: nn.Module, batch: Batch, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        rows = len(batch.lengths)
+        if self.config.token_masking:
+            batch = mask_tokens(batch, self.config.token_masking, self.tokenizer)
+        if self.config.snippets:
+            batch = add_random_crops(batch, self.config.snippets, self.tokenizer)
+        batch = own_rows(batch)
+        own = len(range(rows)[collectives.shard()])  # whole texts; the rest are crops
+        if len(batch.lengths) == 0:
+            return torch.zeros((), device=device), torch.zeros((), device=device)
+        logits = model(batch.ids.to(device, non_blocking=True), batch.lengths).float()
+        targets = batch.targets.to(device, non_blocking=True)
+        losses = nn.functional.cross_entropy(logits, targets, self.class_weights, reduction="none")
+        loss = (losses[:own].sum() + CROP_WEIGHT * losses[own:].sum()) / rows
+        classes = targets if targets.ndim == 1 else targets.argmax(dim=1)
+        return loss, (logits.argmax(dim=1) == classes)[:own].float().sum() / rows
+
+
+class ClassificationTask(Task):
+    labelled = True
+
+    def pipeline(self, config: Config) -> str:
+        return "nbsvm" if config.model.kind == "nbsvm" else "distillation"
+
+    def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
+        tokens = cached_tokens(tokenizer, rows.texts)
+        return Examples([tokenizer.truncate_and_pad(ids) for ids in tokens], rows.targets)
+
+    def objective(self, context: RunContext, config: TrainerConfig) -> Objective:
+        weights = torch.tensor(context.class_weights, dtype=torch.float32, device=context.device)
+        return Classification(
+            config, context.spec.tokenizer, weights if config.class_weights else None
+        )
+
+    def validate(self, context: RunContext, model: nn.Module) -> Metrics:
+        return loss_and_accuracy("val", model, context.val)
+
+    def calibrate(self, context: RunContext, model: nn.Module) -> tuple[float, ResultFields]:
+        logits, targets = shared_logits(model, context.val.tokens), context.val.targets
+        accuracy = metrics.accuracy(logits, targets)
+        return metrics.fit_temperature(logits, targets), {"val_accuracy": accuracy}
+
+    def displays(self, config: Config, splits: Splits) -> list[Callback]:
+        if not config.trainer.test_every_epoch:
+            return []
+        return [
+            TestCurve(splits.test.take(np.flatnonzero(splits.test.targets < len(splits.labels))))
+        ]
+
+    def test(self, fitted: Fitted, test: Examples) -> ResultFields:
+        spec, targets = fitted.spec, test.targets
+        logits = shared_logits(fitted.model, test.tokens, "test")
+        if not np.isfinite(logits).all():
+            raise UserError(BROKEN)
+        probabilities = metrics.softmax(logits / spec.temperature)
+        if collectives.is_leader():
+            StoredPredictions(probabilities.astype("float32"), targets).write(
+                fitted.context.run.predictions
+            )
+        answers = metrics.widen(probabilities, max(len(spec.labels), targets.max() + 1)), targets
+        accuracy = metrics.accuracy(*answers)
+        log.info("Test accuracy: %.2f%%.", 100 * accuracy)
+        sentences = imdb.TUTORIAL_SENTENCES if spec.trained_on == imdb.NAME else ()
+        return {
+            "test_accuracy": accuracy,
+            "test_interval": list(metrics.wilson_interval(accuracy, len(targets))),
+            "test_macro_f1": metrics.macro_f1(metrics.confusion_matrix(*answers)),
+            "test_calibration_error": metrics.calibration_error(*answers),
+            "sentences": [*map(asdict, Predictor(spec, fitted.model).predict(sentences))],
+        }
+
+    def summary(self, result: Result, run: RunFolder) -> list[str]:
+        assert result.test_interval is not None
+        low, high = result.test_interval
+        return [
+            f"Test accuracy  {result.test_accuracy:.2%} (95% interval {low:.2%} to {high:.2%}), "
+            f"macro-F1 {result.test_macro_f1:.3f}",
+            *(f"  {s['label']:<9}{s['confidence']:>7.2%}  {s['text']}" for s in result.sentences),
+            f"Try it         {shlex.join(['predict', '--checkpoint', str(run), EXAMPLE])}",
+        ]
+
+
+class TestCurve(Callback):
+    """The tutorial shows its test accuracy after every epoch."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def epoch_metrics(self, trainer: Trainer) -> Metrics:
+        if not isinstance(trainer.objective, Classification):
+            return {}
+        examples = TASK.examples(trainer.objective.tokenizer, self.rows)
+        return loss_and_accuracy("test", trainer.model, examples)
+
+
+def loss_and_accuracy(split: str, model: nn.Module, examples: Examples) -> Metrics:
+    answers = metrics.softmax(shared_logits(model, examples.tokens, split)), examples.targets
+    return {
+        f"{split}_loss": metrics.log_loss(*answers),
+        f"{split}_accuracy": metrics.accuracy(*answers),
+    }
+
+
+TASK = ClassificationTask()

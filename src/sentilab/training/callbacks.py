@@ -1,0 +1,138 @@
+"""What happens around the training loop: early stopping, checkpoints and monitoring."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from torch import Tensor
+
+from sentilab.errors import LostProcess
+from sentilab.parallel import collectives
+from sentilab.runs.checkpoints import Checkpoint
+from sentilab.runs.saved_model import ModelSpec
+from sentilab.training.data_parallel import weights_on_host
+from sentilab.training.interrupts import uninterrupted
+from sentilab.training.monitor import Monitor
+from sentilab.training.state import Metrics, TrainState
+
+if TYPE_CHECKING:
+    from sentilab.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Callback:
+    """Override any of these. Callbacks are called in the order in which the Trainer got them."""
+
+    @contextmanager
+    def during_fit(self, trainer: "Trainer") -> Iterator[None]:
+        yield
+
+    def should_stop(self, trainer: "Trainer") -> bool:
+        return False
+
+    def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
+        """`totals` is the step's summed loss, hits and weight, still on the device."""
+
+    def epoch_metrics(self, trainer: "Trainer") -> Metrics:
+        """More for the history."""
+        return {}
+
+    def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
+        pass
+
+
+class EarlyStopping(Callback):
+    """Serves `patience` and `keep`, by validation metrics. It goes before Checkpointing."""
+
+    @contextmanager
+    def during_fit(self, trainer: "Trainer") -> Iterator[None]:
+        yield
+        if trainer.state.best_weights is not None:
+            log.info("Keeping epoch %d, the best on validation.", trainer.state.best_epoch)
+            trainer.model.load_state_dict(trainer.state.best_weights)
+
+    def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
+        state = trainer.state
+        if "val_loss" in scores:
+            ranks = [(epoch.get("val_accuracy", 0), -epoch["val_loss"]) for epoch in state.history]
+            state.best_epoch = ranks.index(max(ranks)) + 1
+            if trainer.config.keep == "best" and state.best_epoch == len(ranks):
+                state.best_weights = weights_on_host(trainer.model)
+
+    def should_stop(self, trainer: "Trainer") -> bool:
+        patience, best = trainer.config.patience, trainer.state.best_epoch
+        if patience is None or best == 0 or len(trainer.state.history) - best < patience:
+            return False
+        log.info("Stopping early: %d epochs without a gain.", patience)
+        return True
+
+
+class Checkpointing(Callback):
+    """Goes on from the file if it exists. Saves each epoch, every few minutes and on a signal."""
+
+    def __init__(self, path: str | Path, spec: ModelSpec | None = None) -> None:
+        self.file = Checkpoint(Path(path), spec)
+
+    @contextmanager
+    def during_fit(self, trainer: "Trainer") -> Iterator[None]:
+        if stored := collectives.broadcast(self.file.load):
+            trainer.model.load_state_dict(stored["model"])
+            trainer.optimizers.load_state_dict(stored["optimizers"])
+            progress = stored["progress"]
+            step, totals = progress.pop("position"), progress.pop("totals").to(trainer.device)
+            trainer.state, trainer.batches.start = TrainState(step, totals, **progress), step
+            log.info("Resuming %s at step %d of %d.", trainer.name, step, trainer.batches.total)
+            del stored  # as large as the model
+        self.saved_at = time.monotonic()
+        try:
+            yield
+        except (KeyboardInterrupt, LostProcess):
+            self.save(trainer)
+            raise
+
+    def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
+        if time.monotonic() - self.saved_at > 60 * trainer.config.checkpoint_minutes:
+            self.save(trainer)
+
+    def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
+        self.save(trainer)
+
+    def save(self, trainer: "Trainer") -> None:
+        if not collectives.is_leader():
+            return
+        with uninterrupted():
+            trainer.check_finite(trainer.state.totals, *trainer.model.parameters())
+            progress = dict(vars(trainer.state))
+            self.file.save(
+                {
+                    "objective": getattr(trainer.objective, "name", ""),
+                    "model": trainer.model.state_dict(),
+                    "optimizers": trainer.optimizers.state_dict(),
+                    "progress": {"position": progress.pop("global_step"), **progress},
+                }
+            )
+            self.saved_at = time.monotonic()
+
+
+class Monitoring(Callback):
+    """A progress bar or log lines, and curves if given a folder. It goes after Checkpointing."""
+
+    def __init__(self, tensorboard: Path | None = None) -> None:
+        self.tensorboard = tensorboard
+
+    @contextmanager
+    def during_fit(self, trainer: "Trainer") -> Iterator[None]:
+        with Monitor(trainer.name, trainer.batches, self.tensorboard) as self.monitor:
+            yield
+
+    def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
+        self.monitor.count(totals, batch, trainer.optimizers.learning_rate)
+        if trainer.state.global_step % trainer.config.log_every == 0:
+            self.monitor.report()
+
+    def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
+        self.monitor.report_epoch(scores)
