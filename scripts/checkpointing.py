@@ -13,11 +13,11 @@ from pathlib import Path
 import torch
 from measuring import Figures, measure, print_table, remembered
 
+from sentilab.cli.console import keep_freed_memory
 from sentilab.config import ModelConfig
 from sentilab.data.batches import Batch
 from sentilab.model.fast.heads import PackedLM
 from sentilab.tasks.causal_lm import NextToken
-from sentilab.utils.allocator import keep_freed_memory
 
 SHAPE = {"num_layers": 24, "d_model": 256, "num_heads": 4}
 VOCABULARY, TEXTS, TOKENS = 8000, 8, 512

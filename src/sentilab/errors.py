@@ -17,6 +17,9 @@ class NeedsSetting(UserError):
         self.remark, self.or_else = f" ({remark})" if remark else "", or_else
         super().__init__(self._with(f"data.{key}={self.example}"))
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return UserError, (str(self),)  # when it comes back from another process
+
     def with_flag(self) -> str:
         """The message for commands that take flags instead of config keys."""
         return self._with(f"--{self.key.replace('_', '-')} {self.example}")

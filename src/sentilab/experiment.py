@@ -22,7 +22,7 @@ from sentilab.runs.saved_model import ModelSpec, save_model
 from sentilab.tasks import Fitted, Task, get_task
 from sentilab.training.board import log_hparams
 from sentilab.training.callbacks import Callback
-from sentilab.utils.devices import choose_device, own_generators
+from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
 LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-core")
@@ -34,15 +34,15 @@ def run(request: Result, folder: RunFolder, splits: Splits | None = None) -> Res
     """The request, with all that the run has measured. `splits` saves reading the data again."""
     config, task = request.config, get_task(request.config.task)
     splits = splits or load_splits(config.data, task.labelled)
-    result = _described(request, splits, task)
+    result = described(request, splits, task)
     if collectives.is_leader():
         result.write(folder.result)
         if config.init_from and not folder.checkpoints.exists():
             warn_of_seen_rows(RunFolder(Path(config.init_from)), splits)
 
     fitted = fit(config, splits.without_test(), folder, task.displays(config, splits))
-    tested = task.test(fitted, task.examples(fitted.spec.tokenizer, splits.test))
-    result = replace(result, **fitted.metrics, **tested)
+    test = task.examples(fitted.spec.tokenizer, splits.test)
+    result = replace(result, **fitted.metrics, **(task.test(fitted, test) if test else {}))
 
     if collectives.is_leader():
         save_model(folder.model, fitted.spec, fitted.model)
@@ -69,8 +69,7 @@ def fit(
         config, folder, spec, device, task, train, val, unlabeled, parent, callbacks
     )
     recipe = import_module(f"sentilab.recipes.{config.steps.pipeline or task.pipeline(config)}")
-    with own_generators():
-        model = recipe.train(context)
+    model = recipe.train(context)
 
     temperature, scores = task.calibrate(context, model) if val else (1.0, {})
     scores |= {
@@ -81,7 +80,7 @@ def fit(
     return Fitted(replace(spec, temperature=temperature), model, scores, context)
 
 
-def _described(result: Result, splits: Splits, task: Task) -> Result:
+def described(result: Result, splits: Splits, task: Task) -> Result:
     fingerprints = splits.fingerprints()
     if result.fingerprints and result.fingerprints != fingerprints:
         raise UserError("The data has changed since this run began. Restore it, or start anew.")

@@ -6,7 +6,7 @@ and adds the old names to one that is still there, once that has been imported.
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial, reduce, wraps
+from functools import reduce, wraps
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from operator import attrgetter
@@ -36,22 +36,15 @@ class _Finder:
         return spec
 
 
-class _StandIn(ModuleType):
-    def __setattr__(self, name: str, value: Any) -> None:
-        """What is set on a module that has moved, as by a mock, has to reach its code."""
-        home = MODULES.get(self.__name__.removeprefix(PREFIX))
-        if home and not name.startswith("__") and hasattr(module := _find(home), name):
-            setattr(module, name, value)
-        else:
-            super().__setattr__(name, value)
-
-
 class _StandInLoader:
-    def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return _StandIn(spec.name)
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
 
     def exec_module(self, module: ModuleType) -> None:
-        _restore(module)
+        short = module.__name__.removeprefix(PREFIX)
+        if short in MODULES:  # the very same module, so that a mock set on it reaches its code
+            module = sys.modules[module.__name__] = _find(MODULES[short])
+        _offer(module, NAMES.get(short, {}))
 
 
 class _RestoringLoader(SourceFileLoader):
@@ -70,8 +63,7 @@ def _find(address: str) -> Any:
 
 def _restore(module: ModuleType) -> None:
     short = module.__name__.removeprefix(PREFIX)
-    if short in NAMES or short in MODULES:
-        vars(module)["__getattr__"] = partial(_old_name, module, short)
+    _offer(module, NAMES.get(short, {}))
     for path, keywords in KEYWORDS.get(short, {}).items():
         *owners, name = path.split(".")
         owner = reduce(getattr, owners, module)
@@ -87,15 +79,16 @@ def _restore(module: ModuleType) -> None:
         _find(ADAPTED[short])(module)
 
 
-def _old_name(module: ModuleType, short: str, name: str) -> Any:
-    names, home = NAMES.get(short, {}), MODULES.get(short)
-    if name in names:
-        return _find(names[name])
-    if name == "__all__":
-        return [*names, *(own for own in vars(_find(home) if home else module) if own[0] != "_")]
-    if home and not name.startswith("__"):
-        return getattr(_find(home), name)
-    raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+def _offer(module: ModuleType, names: dict[str, str]) -> None:
+    def old_name(name: str) -> Any:
+        if name in names:
+            return _find(names[name])
+        if name == "__all__":
+            return [*names, *(own for own in vars(module) if own[0] != "_")]
+        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
+
+    if names:
+        vars(module)["__getattr__"] = old_name
 
 
 def _renaming(function: Callable[..., Any], keywords: dict[str, str]) -> Callable[..., Any]:

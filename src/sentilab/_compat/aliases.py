@@ -13,6 +13,7 @@ MODULES = {
     "cli.probe": "cli.commands.probe",
     "cli.ranks": "launch.ranks",
     "cli.report": "cli.commands.report",
+    "cli.summary": "analysis.summary",
     "conflicts": "config.checks",
     "devices": "utils.devices",
     "distributed": "parallel.collectives",
@@ -44,13 +45,15 @@ MODULES = {
 
 # Names that have moved or changed, by the module that offered them.
 NAMES = {
-    "cli.console": {"printable": "utils.text:printable"},
+    "cli.compare": {"leaderboard": "analysis.summary:leaderboard"},
+    "cli.console": {"Notices": "utils.progress:Notices", "printable": "utils.text:printable"},
     "cli.launch": {
         "launch": "_compat.commands:launch",
         "hydra_job": "_compat.commands:hydra_job",
         "run_job": "cli.train:run_job",
     },
     "cli.summary": {"EXAMPLE": "tasks.classification:EXAMPLE"},
+    "cli.tables": {"aligned": "utils.text:aligned"},
     "cli.train": {
         "start": "_compat.commands:start",
         "start_run": "_compat.commands:start_run",
@@ -68,7 +71,7 @@ NAMES = {
     },
     "data.tokens": {"TextEncoder": "data.tokens:TextTokenizer"},
     "data.vocabulary": {"build_encoder": "_compat.settings:build_encoder"},
-    "devices": {"keep_freed_memory": "utils.allocator:keep_freed_memory"},
+    "devices": {"keep_freed_memory": "cli.console:keep_freed_memory"},
     "distributed": {
         "is_joined": "parallel.collectives:is_initialized",
         "size": "parallel.collectives:world_size",

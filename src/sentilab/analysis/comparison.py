@@ -157,7 +157,7 @@ def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:
             warnings.append("These runs have different validation rows, so the ranks are rough.")
     elif rank:
         warnings.append(NO_VALIDATION)
-    classifiers = all(result.labels for result in results.values())
+    classifiers = all(result.labels and result.n_test for result in results.values())
     paired = paired_test(*runs) if classifiers and len(runs) == 2 and not differ("test") else None
     return Comparison(groups, ranked, warnings, paired)
 

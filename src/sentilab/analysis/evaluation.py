@@ -75,6 +75,8 @@ def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
     """From the run's stored predictions. Only the texts need its data."""
     result = run.read_finished()
     require_task("classification", result.task, run.path)
+    if not result.n_test:
+        raise UserError(f"{run} has no test rows. Name labelled data to measure it on.")
     stored = StoredPredictions.read(run.predictions)
     texts = []
     if with_texts:

@@ -44,49 +44,56 @@ def render_report(path: Path, sentence: str | None = None) -> str:
         run = RunFolder(path)
         if not run.result.exists():
             return TEMPLATES.get_template("sweep.html").render(sweep_page(path))
-        if run.read_finished().labels:
-            return TEMPLATES.get_template("run.html").render(_run_page(run, sentence))
-        return TEMPLATES.get_template("language.html").render(_language_page(run, sentence))
+        result = run.read_finished()
+        name, own = ("run", _run_page) if result.labels else ("language", _language_page)
+        return TEMPLATES.get_template(f"{name}.html").render(
+            own(run, sentence),
+            name=run.path.resolve().name,
+            result=result,
+            curves=_learning_curves(run, result),
+            settings=flatten(result.config),
+        )
 
 
 def _language_page(run: RunFolder, prompt: str | None) -> dict[str, Any]:
-    result, samples = run.read_finished(), []
-    if result.test_perplexity:
-        writer = TextGenerator.load(run.path)
-        samples = [writer.generate(prompt or "", Sampling(seed=seed)) for seed in range(SAMPLES)]
-    return {
-        "name": run.path.resolve().name,
-        "result": result,
-        "curves": _learning_curves(run, result),
-        "samples": samples,
-        "settings": flatten(result.config),
-    }
+    if not run.read_finished().config.model.causal:
+        return {"samples": []}
+    writer = TextGenerator.load(run.path)
+    return {"samples": [writer.generate(prompt or "", Sampling(seed=s)) for s in range(SAMPLES)]}
 
 
 def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
     result, predictor = run.read_finished(), Predictor.load(run.path)
+    scored = _own_test(run) if result.n_test else None
+    if sentence is None:
+        own = min(
+            scored.texts if scored else [], key=lambda text: abs(len(text) - 50), default=None
+        )
+        sentence = imdb.TUTORIAL_SENTENCES[2] if result.data == imdb.NAME or own is None else own
+    page = {
+        "probes": probe(predictor),
+        "sentence": sentence,
+        "maps": _attention(predictor, sentence),
+    }
+    return page | (_test_sections(predictor, scored) if scored else {"scores": None})
+
+
+def _own_test(run: RunFolder) -> Scored:
     try:
-        scored = score_own_test(run, with_texts=True)
+        return score_own_test(run, with_texts=True)
     except UserError as error:
         log.warning("Leaving out the parts that need the test texts. %s", error)
-        scored = score_own_test(run, with_texts=False)
+        return score_own_test(run, with_texts=False)
+
+
+def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
     scores = scored.metrics()
-    if sentence is None:
-        own = min(scored.texts, key=lambda text: abs(len(text) - 50), default=None)
-        sentence = imdb.TUTORIAL_SENTENCES[2] if result.data == imdb.NAME or own is None else own
     return {
-        "name": run.path.resolve().name,
-        "result": result,
         "scores": scores,
-        "curves": _learning_curves(run, result),
         "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scored.labels),
         "reliability": plots.reliability(metrics.reliability(scored.probabilities, scored.targets)),
         "by_length": _accuracy_by_length(scored) if scored.texts else None,
-        "probes": probe(predictor),
         "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
-        "sentence": sentence,
-        "maps": _attention(predictor, sentence),
-        "settings": flatten(result.config),
     }
 
 

@@ -1,24 +1,18 @@
 """How every command talks: results on stdout, notices on stderr, no traceback for a mistake."""
 
+import ctypes
 import errno
 import io
 import logging
 import os
+import platform
 import sys
 from collections.abc import Callable
 
 from sentilab.errors import NeedsSetting, UserError
-from sentilab.utils.allocator import keep_freed_memory
+from sentilab.utils.progress import Notices
 
 log = logging.getLogger("sentilab")
-
-
-class Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        from tqdm import tqdm
-
-        prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)  # above any progress bar
 
 
 def set_up_console() -> None:
@@ -60,3 +54,12 @@ def run_command(command: Callable[[], int | None], flags: bool = False) -> int:
         return 1
     except KeyboardInterrupt as interrupt:
         return getattr(interrupt, "exit_code", 130)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each large temporary to the kernel and faulting it in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # M_* in malloc.h
+        libc = ctypes.CDLL(None)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        libc.mallopt(trim_threshold, 256 << 20)

@@ -12,7 +12,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from sentilab.cli.commands.compare import leaderboard
+from sentilab.analysis.summary import leaderboard, summary
 from sentilab.cli.console import describe, run_command, set_up_console
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.compose import (
@@ -95,7 +95,6 @@ def show(overrides: list[str], part: str, resolve: bool) -> int:
 
 def run_job(request: Result, run: RunFolder, splits: Any = None) -> int:
     """Report a failure at once rather than raise it, so that a sweep goes on."""
-    from sentilab.cli.summary import summary
     from sentilab.launch.jobs import run_experiment
 
     set_up_console()  # a launcher may have started a new process

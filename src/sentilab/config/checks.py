@@ -77,10 +77,9 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         "steps.word_vectors and steps.polarity need topics: set steps.topics.width=128.",
     )
     yield model.window % 2 == 1, f"model.window={model.window} must be even."
-    yield (
-        data.val_size >= 1 and data.val_size % 1 != 0,
-        f"data.val_size={data.val_size} must be a share below 1 or a whole number of rows.",
-    )
+    for key, size in (("val_size", data.val_size), ("test_size", data.test_size or 0)):
+        whole = size < 1 or size % 1 == 0
+        yield not whole, f"data.{key}={size} must be a share below 1 or a whole number of rows."
     yield (
         data.train_size is not None and data.val_size >= data.train_size,
         f"data.val_size={data.val_size:g} leaves none of data.train_size={data.train_size} "

@@ -47,14 +47,14 @@ class FileOptions:
 
 @dataclass
 class DataConfig(FileOptions):
-    source: str = one_of("imdb", "demo")
+    source: str = one_of("imdb", "demo", "python")  # the last: rows given to TextClassifier
     path: str | None = None  # a file, a folder or a hub data set; replaces the source
     subset: str | None = None  # of a hub data set
     test_path: str | None = None
     unlabeled_path: str | None = None
     seed: int = number(42, 0, 2**32)
     train_size: int | None = number(None, 2)  # validation rows included; null takes all
-    test_size: int | None = number(None, 1)
+    test_size: int | float | None = number(None, 0)  # as val_size; 0 leaves the run untested
     val_size: float = number(0, 0)  # a share of the training rows if below 1, else a count
     unlabeled: bool = False
     unlabeled_size: int | None = number(None, 0)

@@ -26,6 +26,8 @@ from sentilab.errors import NeedsSetting, UserError
 
 def load_corpus(config: DataConfig) -> Corpus:
     path = config.path
+    if path is None and config.source == "python":
+        raise UserError("These rows were given in Python, and are not stored. Set data.path.")
     if path is None and config.source == "demo":
         corpus = load_demo(config.seed)
     elif path is None or (path == imdb.REPO and not Path(path).exists()):

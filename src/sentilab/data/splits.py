@@ -68,24 +68,25 @@ def make_text_splits(corpus: Corpus, config: DataConfig) -> Splits:
                 f"{MIN_TEXTS} are needed. Put each on its own line, or blank lines between them."
             )
         count = min(round(TEXT_TEST_SHARE * len(corpus.train)), MAX_TEST_TEXTS)
-        config = replace(config, test_size=config.test_size or count)
+        config = replace(config, test_size=count if config.test_size is None else config.test_size)
     return make_splits(corpus, config, None if config.test_size else MAX_TEST_TEXTS)
 
 
 def make_splits(corpus: Corpus, config: DataConfig, most_tests: int | None = None) -> Splits:
     pool, all_test = corpus.train, corpus.test
     if all_test is None:
-        count = config.test_size or max(1, round(TEST_SHARE * len(pool)))
+        count = _test_count(TEST_SHARE if config.test_size is None else config.test_size, len(pool))
         _check_size("data.test_size", count, len(pool) - len(corpus.labels))
         pool, all_test = _hold_out(pool, count, config.seed, in_blocks=False)
-        if not all_test:
+        if count and not all_test:
             raise UserError(
                 f"{corpus.name} has too few different texts to hold test rows out. "
                 "Add rows, or set data.test_path."
             )
         test = all_test
     else:
-        test = _sample(all_test, "data.test_size", config.test_size, config.seed, corpus.name)
+        size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
+        test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
     chosen = _sample(pool, "data.train_size", config.train_size, config.seed, corpus.name)
     train, val = _hold_out(chosen, _val_count(config, len(chosen)), config.seed, in_blocks=True)
     if len(np.unique(train.targets)) < min(2, len(corpus.labels)):
@@ -130,6 +131,10 @@ def _sample(rows: Rows, key: str, size: int | None, seed: int, source: str) -> R
             rank[members] = np.arange(members.sum()) / members.sum()
         order = order[np.argsort(rank, kind="stable")]
     return rows.take(np.sort(order[:size]))
+
+
+def _test_count(size: float, rows: int) -> int:
+    return max(1, round(size * rows)) if 0 < size < 1 else int(size)
 
 
 def _val_count(config: DataConfig, rows: int) -> int:

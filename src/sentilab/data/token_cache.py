@@ -1,5 +1,6 @@
 """Tokens kept on disk, under a key made of the texts and the tokenizer."""
 
+import io
 import zipfile
 from collections.abc import Sequence
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from sentilab.data.corpus import digest
 from sentilab.data.tokens import TextTokenizer, TokenRows
-from sentilab.utils.files import atomic, cache_folder
+from sentilab.utils.files import cache_folder, keep_in_cache
 from sentilab.utils.progress import progress_bar
 
 FORMAT_VERSION = 1
@@ -27,6 +28,6 @@ def cached_tokens(tokenizer: TextTokenizer, texts: Sequence[str]) -> TokenRows:
             progress_bar("tokenize", len(texts), "text", iterable=tokenizer.tokenize(texts))
         )
         ids, lengths = np.concatenate(rows), np.array([len(row) for row in rows])
-        with atomic(path) as temporary, temporary.open("wb") as file:
-            np.savez(file, ids=ids, lengths=lengths)
+        np.savez(buffer := io.BytesIO(), ids=ids, lengths=lengths)
+        keep_in_cache(path, buffer.getbuffer())
     return np.split(ids, lengths.cumsum()[:-1])

@@ -1,7 +1,7 @@
 """Where a tokenizer comes from: the hub, a folder, or the training text."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +23,7 @@ from sentilab.data.corpus import digest
 from sentilab.data.hub import downloading
 from sentilab.data.tokens import MASK, PAD, TextTokenizer
 from sentilab.errors import UserError
-from sentilab.utils.files import cache_folder, write_atomically
+from sentilab.utils.files import cache_folder, keep_in_cache
 
 log = logging.getLogger(__name__)
 TRAINED = "trained"
@@ -104,9 +104,7 @@ def _untrained(config: TokenizerConfig) -> Tokenizer:
 
 
 def _trained(backend: Tokenizer, config: TokenizerConfig, texts: list[str]) -> Tokenizer:
-    key = digest([backend.to_str(), str(config.vocab_size), *texts])
-    copy = cache_folder() / "tokenizers" / f"{key}.json"
-    if not copy.exists():
+    def learn() -> Tokenizer:
         # BPE, because WordPiece training gives another vocabulary in every process.
         trainer = trainers.BpeTrainer(
             vocab_size=config.vocab_size,
@@ -115,8 +113,17 @@ def _trained(backend: Tokenizer, config: TokenizerConfig, texts: list[str]) -> T
             show_progress=False,
         )
         backend.train_from_iterator(texts, trainer)
-        write_atomically(copy, backend.to_str())
-    return Tokenizer.from_file(str(copy))
+        return backend
+
+    return _cached([backend.to_str(), str(config.vocab_size), *texts], learn)
+
+
+def _cached(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:
+    copy = cache_folder() / "tokenizers" / f"{digest(key)}.json"
+    if copy.exists():
+        return Tokenizer.from_file(str(copy))
+    keep_in_cache(copy, stored := make().to_str())
+    return Tokenizer.from_str(stored)
 
 
 def load_pretrained(name: str) -> Tokenizer:
@@ -128,10 +135,7 @@ def load_pretrained(name: str) -> Tokenizer:
         except Exception as error:  # tokenizers raises a bare Exception
             raise UserError(f"{name} holds no readable tokenizer: {error}") from error
     # Our own copy saves importing transformers, which takes seconds.
-    copy = cache_folder() / "tokenizers" / f"{digest([name])}.json"
-    if not copy.exists():
-        write_atomically(copy, _from_hub(name).to_str())
-    return Tokenizer.from_file(str(copy))
+    return _cached([name], lambda: _from_hub(name))
 
 
 def _from_hub(name: str) -> Tokenizer:

@@ -23,8 +23,7 @@ for row in session.run(None, inputs)[0]:
 
 
 def model_card(result: Result, spec: ModelSpec) -> str:
-    assert result.test_interval is not None
-    model, text, (low, high) = spec.config, spec.tokenizer, result.test_interval
+    model, text = spec.config, spec.tokenizer
     kept = "start" if text.truncation == "head" else "start and end"
     parent = result.config.init_from if result.config.init_weights else None
     origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
@@ -53,10 +52,7 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 
 ## Metrics
 
-| Test accuracy | 95% interval | Macro-F1 | Calibration error |
-|---|---|---|---|
-| {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
-{result.test_calibration_error:.3f} |
+{_metrics(result)}
 
 ## Limits
 
@@ -76,3 +72,14 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 The inputs are int64 `[batch, length]`, padded on the right. Both sizes are free. The output is
 float32 `[batch, labels]`. Texts of like length run fastest together.
 """
+
+
+def _metrics(result: Result) -> str:
+    if result.test_interval is None:
+        return "None: the run had no test rows."
+    low, high = result.test_interval
+    return f"""\
+| Test accuracy | 95% interval | Macro-F1 | Calibration error |
+|---|---|---|---|
+| {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
+{result.test_calibration_error:.3f} |"""

@@ -1,7 +1,6 @@
 """A classifier as one ONNX graph, from a tokenizer's output to probabilities."""
 
 import json
-import logging
 import warnings
 from pathlib import Path
 
@@ -43,7 +42,6 @@ class Standalone(nn.Module):
 def write_graph(spec: ModelSpec, classifier: PackedClassifier, path: Path) -> None:
     example = torch.ones(2, 3, 3 * max(spec.config.window, 4), dtype=torch.int64).unbind()
     free = {0: "batch", 1: "length"}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program = torch.onnx.export(
             Standalone(spec, classifier).eval(),

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from torch import nn
@@ -15,8 +16,10 @@ from sentilab.metrics import softmax
 from sentilab.runs.folder import newest_classifier
 from sentilab.runs.loading import load_for_task
 from sentilab.runs.saved_model import ModelSpec
-from sentilab.utils.allocator import keep_freed_memory
 from sentilab.utils.devices import choose_device
+
+if TYPE_CHECKING:
+    from sentilab.inference.explain import Word
 
 
 @dataclass
@@ -30,10 +33,11 @@ class Prediction:
 
 
 class Predictor:
+    """One may serve several threads at once."""
+
     def __init__(self, spec: ModelSpec, model: nn.Module) -> None:
         self.spec, self.model = spec, model.eval()
         self.labels = spec.labels
-        keep_freed_memory()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Predictor":
@@ -41,6 +45,12 @@ class Predictor:
         chosen = newest_classifier().path if path is None else Path(path).expanduser()
         spec, model = load_for_task(chosen, "classification")
         return cls(spec, model.to(choose_device(device)))
+
+    def explain(self, text: str) -> "list[Word]":
+        """How much each word speaks for the text's label."""
+        from sentilab.inference.explain import explain
+
+        return explain(self, self.predict(text)[0])
 
     def predict(self, texts: str | Iterable[str]) -> list[Prediction]:
         texts = [texts] if isinstance(texts, str) else list(texts)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,9 +37,18 @@ def _a_batch_for_each_core(
     score: Callable[[list[int]], Tensor], batches: list[list[int]]
 ) -> Iterator[Tensor]:
     """Far quicker than sharing each small operation out between the cores."""
-    cores = torch.get_num_threads()
-    try:
-        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            yield from pool.map(score, batches)
-    finally:
-        torch.set_num_threads(cores)
+    with ThreadPoolExecutor(torch.get_num_threads(), initializer=_use_one_core) as pool:
+        yield from pool.map(score, batches)
+
+
+def _use_one_core() -> None:
+    """For this thread alone, where torch.set_num_threads would reach the whole program."""
+    torch.get_num_threads()  # torch sets a thread's count when it is first asked
+    _openmp().limit(limits=1)
+
+
+@cache
+def _openmp() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")

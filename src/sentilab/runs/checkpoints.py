@@ -12,6 +12,7 @@ from torch import nn
 from sentilab.errors import UserError
 from sentilab.runs.formats import check_version, reading
 from sentilab.runs.saved_model import ModelSpec
+from sentilab.utils.devices import own_generators
 from sentilab.utils.files import write_atomically
 
 FORMAT_VERSION = 2
@@ -59,7 +60,7 @@ def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
         raise UserError(
             f"{path} holds no classifier or language model. Use the run's checkpoints/train.pt."
         )
-    with reading(path):
+    with reading(path), own_generators():
         spec = ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
         model = spec.build()
         model.load_state_dict(state["model"])

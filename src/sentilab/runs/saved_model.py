@@ -14,6 +14,7 @@ from sentilab.data.tokens import TextTokenizer
 from sentilab.model.fast.heads import PackedClassifier, PackedLM
 from sentilab.model.linear import LinearClassifier
 from sentilab.runs.formats import check_version, reading
+from sentilab.utils.devices import own_generators
 from sentilab.utils.files import write_atomically
 
 FORMAT_VERSION = 2
@@ -82,7 +83,8 @@ def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
         with reading(folder / TOKENIZER):
             tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         spec = ModelSpec.from_description(stored, tokenizer)
-        model = spec.build()
+        with own_generators():
+            model = spec.build()
     with reading(folder / WEIGHTS):
         model.load_state_dict(safetensors.torch.load_file(folder / WEIGHTS), assign=True)
     return spec, model.eval()

@@ -72,8 +72,12 @@ class Task(ABC):
     def test(self, fitted: Fitted, test: Examples) -> ResultFields: ...
 
     @abstractmethod
-    def summary(self, result: Result, run: RunFolder) -> list[str]:
-        """The last lines that `train` prints."""
+    def summary(self, result: Result) -> list[str]:
+        """What `train` prints of the test."""
+
+    @abstractmethod
+    def next_steps(self, result: Result, run: RunFolder) -> list[str]:
+        """Commands to try on the model."""
 
 
 def get_task(name: str) -> Task:

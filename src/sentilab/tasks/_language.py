@@ -111,8 +111,8 @@ class LanguageModelling(Task):
         log.info("Test loss: %.4f.", loss)
         return {"test_loss": loss, "n_tokens": sum(map(len, context.seen))}
 
-    def summary(self, result: Result, run: RunFolder) -> list[str]:
-        return [
-            f"Test loss      {result.test_loss:.3f} nats a token",
-            f"Fine-tune it   train init_from={shlex.quote(str(run))}",
-        ]
+    def summary(self, result: Result) -> list[str]:
+        return [f"Test loss      {result.test_loss:.3f} nats a token"]
+
+    def next_steps(self, result: Result, run: RunFolder) -> list[str]:
+        return [f"Fine-tune it   train init_from={shlex.quote(str(run))}"]

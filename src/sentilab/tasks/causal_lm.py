@@ -44,15 +44,16 @@ class CausalLanguageModelling(LanguageModelling):
             log.warning("A bigram model does as well as this. It needs more text or more training.")
         return found | {"test_perplexity": own, "bigram_perplexity": baseline}
 
-    def summary(self, result: Result, run: RunFolder) -> list[str]:
-        loss, fine_tune = super().summary(result, run)
+    def summary(self, result: Result) -> list[str]:
         return [
-            loss,
+            *super().summary(result),
             f"Perplexity     {result.test_perplexity:.1f}; a bigram model of the same "
             f"{result.n_tokens:,} tokens has {result.bigram_perplexity:.1f}",
-            f"Try it         {shlex.join(['sentilab', 'generate', str(run), 'The'])}",
-            fine_tune,
         ]
+
+    def next_steps(self, result: Result, run: RunFolder) -> list[str]:
+        generate = shlex.join(["sentilab", "generate", str(run), "The"])
+        return [f"Try it         {generate}", *super().next_steps(result, run)]
 
 
 TASK = CausalLanguageModelling()

@@ -91,7 +91,7 @@ class ClassificationTask(Task):
         return metrics.fit_temperature(logits, targets), {"val_accuracy": accuracy}
 
     def displays(self, config: Config, splits: Splits) -> list[Callback]:
-        if not config.trainer.test_every_epoch:
+        if not config.trainer.test_every_epoch or not splits.test:
             return []
         return [
             TestCurve(splits.test.take(np.flatnonzero(splits.test.targets < len(splits.labels))))
@@ -119,15 +119,17 @@ class ClassificationTask(Task):
             "sentences": [*map(asdict, Predictor(spec, fitted.model).predict(sentences))],
         }
 
-    def summary(self, result: Result, run: RunFolder) -> list[str]:
+    def summary(self, result: Result) -> list[str]:
         assert result.test_interval is not None
         low, high = result.test_interval
         return [
             f"Test accuracy  {result.test_accuracy:.2%} (95% interval {low:.2%} to {high:.2%}), "
             f"macro-F1 {result.test_macro_f1:.3f}",
             *(f"  {s['label']:<9}{s['confidence']:>7.2%}  {s['text']}" for s in result.sentences),
-            f"Try it         {shlex.join(['predict', '--checkpoint', str(run), EXAMPLE])}",
         ]
+
+    def next_steps(self, result: Result, run: RunFolder) -> list[str]:
+        return [f"Try it         {shlex.join(['predict', '--checkpoint', str(run), EXAMPLE])}"]
 
 
 class TestCurve(Callback):

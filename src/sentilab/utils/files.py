@@ -3,10 +3,12 @@
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 PARTIAL = ".partial"
+_CACHING = ContextVar("caching", default=True)
 
 
 @contextmanager
@@ -30,6 +32,22 @@ def write_atomically(path: Path, content: bytes | memoryview | str) -> None:
 
 def cache_folder() -> Path:
     return Path(os.environ.get("SENTILAB_CACHE") or "~/.cache/sentilab").expanduser()
+
+
+@contextmanager
+def read_only_cache() -> Iterator[None]:
+    before = _CACHING.set(False)
+    try:
+        yield
+    finally:
+        _CACHING.reset(before)
+
+
+def keep_in_cache(path: Path, content: bytes | memoryview | str) -> None:
+    """A cache that cannot be written costs only time."""
+    if _CACHING.get():
+        with suppress(OSError):
+            write_atomically(path, content)
 
 
 def short_path(path: Path) -> str:

@@ -1,17 +1,39 @@
-"""Progress bars on a terminal, and nothing in a pipe or from a worker process."""
+"""Notices and progress bars, for a terminal or a notebook. A pipe or a worker gets no bar."""
 
+import logging
 import os
+import sys
+from contextvars import ContextVar
+from importlib.util import find_spec
 from typing import Any
 
-from tqdm import tqdm
+QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
-def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> tqdm:
+class Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from tqdm import tqdm
+
+        prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
+        tqdm.write(prefix + record.getMessage(), file=sys.stderr)  # above any progress bar
+
+
+def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> Any:
+    from tqdm import tqdm
+
+    in_notebook = "ipykernel" in sys.modules
+    if in_notebook and find_spec("ipywidgets"):
+        from tqdm.auto import tqdm
+    hidden = (
+        QUIET.get()
+        or not (in_notebook or sys.stderr.isatty())
+        or os.environ.get("RANK", "0") != "0"
+    )
     return tqdm(
         desc=description,
         total=total,
         unit=unit,
-        disable=None if os.environ.get("RANK", "0") == "0" else True,
+        disable=hidden,
         leave=False,
         dynamic_ncols=True,
         **options,

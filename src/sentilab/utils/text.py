@@ -1,6 +1,7 @@
 """Showing a user's text where some characters would be taken as commands."""
 
 import re
+from collections.abc import Sequence
 
 
 def printable(text: str, limit: int = 200) -> str:
@@ -17,3 +18,17 @@ def without_controls(text: str) -> str:
 def escaped(text: str) -> str:
     """For Markdown."""
     return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """As a table for a terminal."""
+    from tqdm.utils import disp_len
+
+    cells = [[printable(str(cell), 80) for cell in row] for row in rows]
+    widths = [max(map(disp_len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell + " " * (width - disp_len(cell)) for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    )

@@ -1,4 +1,4 @@
-"""`sentilab compare`, and the leaderboard that ends a sweep."""
+"""`sentilab compare`"""
 
 import argparse
 import csv
@@ -9,9 +9,8 @@ from dataclasses import asdict
 
 from sentilab.analysis.comparison import Comparison, compare
 from sentilab.cli.file_flags import user_path
-from sentilab.cli.tables import aligned
-from sentilab.runs.folder import RunFolder, finished_runs
-from sentilab.utils.text import escaped
+from sentilab.runs.folder import finished_runs
+from sentilab.utils.text import aligned, escaped
 
 log = logging.getLogger(__name__)
 HELP = "show how runs differ, and whether the difference is real"
@@ -39,11 +38,6 @@ def run(args: argparse.Namespace) -> None:
         print(aligned(comparison.table()) if plain else as_markdown(comparison.table()))
         if comparison.paired_test:
             print(f"\n{comparison.paired_test if plain else escaped(str(comparison.paired_test))}")
-
-
-def leaderboard(runs: list[RunFolder]) -> str:
-    comparison = compare(runs, rank=True)
-    return "\n".join([aligned(comparison.table()), *comparison.warnings])
 
 
 def as_markdown(rows: list[list[str]]) -> str:

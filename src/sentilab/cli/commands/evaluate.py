@@ -6,9 +6,9 @@ import logging
 from typing import Any
 
 from sentilab.cli.file_flags import add_file_flags, file_options, user_path
-from sentilab.cli.tables import aligned
 from sentilab.config import DEVICES, DataConfig
 from sentilab.runs.folder import RunFolder
+from sentilab.utils.text import aligned
 
 log = logging.getLogger(__name__)
 HELP = "measure a model on its own test rows, or on labelled data"

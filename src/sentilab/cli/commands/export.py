@@ -1,6 +1,7 @@
 """`sentilab export`"""
 
 import argparse
+import logging
 
 from sentilab.cli.file_flags import user_path
 from sentilab.runs.folder import RunFolder
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sentilab.inference.export import export
 
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     target = args.output or args.run / "export"
     export(RunFolder(args.run), target.resolve())
     print(short_path(target))

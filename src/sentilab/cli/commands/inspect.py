@@ -5,8 +5,8 @@ import json
 from dataclasses import asdict
 
 from sentilab.cli.file_flags import add_file_flags, file_options
-from sentilab.cli.tables import aligned
 from sentilab.config import with_values
+from sentilab.utils.text import aligned
 
 HELP = "show what training would see in a file, a folder or a hub data set"
 

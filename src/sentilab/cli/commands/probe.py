@@ -7,10 +7,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from sentilab.cli.file_flags import add_file_flags, file_options, user_path
-from sentilab.cli.tables import aligned
 from sentilab.errors import UserError
 from sentilab.runs.folder import finished_runs, runs_under
-from sentilab.utils.text import printable
+from sentilab.utils.text import aligned, printable
 
 if TYPE_CHECKING:
     from sentilab.analysis.probing import SuiteResult

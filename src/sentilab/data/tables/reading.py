@@ -1,17 +1,23 @@
 """One way to read delimited text, and the check that every line fits it."""
 
-import csv
+import _csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import module_from_spec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from sentilab.data.tables.header import SAMPLE_ROWS, Header, TextRow
 from sentilab.data.tables.table import MAX_TEXT_BYTES, Row, is_blank, read_lines
 from sentilab.errors import NeedsSetting
 
+# The limit on a cell is a setting of the csv module, so we take a copy that nobody else uses.
+csv: Any = module_from_spec(_csv_spec := _csv.__spec__)
+_csv_spec.loader.exec_module(csv)  # type: ignore[union-attr]
+csv.field_size_limit(2 * MAX_TEXT_BYTES)
 ONE_COLUMN = "\0"  # no text file has it
 SEPARATORS = {"comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "none": ONE_COLUMN}
 SEPARATOR_NAMES = {character: name for name, character in SEPARATORS.items()}
@@ -40,7 +46,6 @@ class Reading:
         lines = read_lines(self.path, self.encoding)
         if self.quoting == "backslash":
             lines = map(self._protect_backslashes, lines)
-        csv.field_size_limit(2 * MAX_TEXT_BYTES)
         reader = csv.reader(
             lines,
             delimiter=self.separator,

@@ -1,0 +1,31 @@
+"""The lines with which a run or a sweep ends."""
+
+from tqdm import tqdm
+
+from sentilab.analysis.comparison import compare
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
+from sentilab.utils.text import aligned
+
+
+def summary(result: Result, run: RunFolder) -> str:
+    from sentilab.tasks import get_task  # and with it torch, which a leaderboard does without
+
+    processes = f" in {result.processes} processes" * (result.processes > 1)
+    lines = [
+        f"Run            {run}",
+        f"Data           {result.data}: {result.n_train:,} train, {result.n_val:,} validation, "
+        f"{result.n_test:,} test, {result.n_unlabeled:,} unlabeled",
+        f"Model          {result.parameters:,} parameters, "
+        f"{tqdm.format_interval(result.seconds)} on {result.device}{processes}",
+    ]
+    task = get_task(result.task)
+    lines += (
+        task.summary(result) if result.n_test else ["Test           none: there are no test rows"]
+    )
+    return "\n".join(lines + task.next_steps(result, run))
+
+
+def leaderboard(runs: list[RunFolder]) -> str:
+    comparison = compare(runs, rank=True)
+    return "\n".join([aligned(comparison.table()), *comparison.warnings])

@@ -1,0 +1,67 @@
+"""`train`, as a function."""
+
+import os
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sentilab.analysis.summary import leaderboard, summary
+from sentilab.api.guest import as_guest
+from sentilab.data.splits import Splits
+from sentilab.inference.predictor import Predictor
+from sentilab.launch.jobs import run_experiment
+from sentilab.launch.overrides import literal
+from sentilab.launch.start import launch
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
+
+MULTIRUN = ("-m", "--multirun")
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    path: Path
+    result: Result
+
+    def predictor(self, device: str = "cpu") -> Predictor:
+        return Predictor.load(self.path, device)
+
+    def __repr__(self) -> str:
+        return summary(self.result, RunFolder(self.path))
+
+
+@dataclass(frozen=True, repr=False)
+class Sweep:
+    path: Path
+    runs: list[Run]
+
+    def __repr__(self) -> str:
+        return leaderboard([RunFolder(run.path) for run in self.runs])
+
+
+def train(
+    *overrides: str,
+    output: str | os.PathLike[str] | None = None,
+    config_dir: str | os.PathLike[str] | None = None,
+    verbose: bool = True,
+) -> Run | Sweep:
+    """What the `train` command does with these words, "-m" and "resume=RUN" among them.
+
+    It raises UserError where the command would exit with a message. In a sweep, the other jobs
+    finish first.
+    """
+    words = [word for word in overrides if word not in MULTIRUN]
+    multirun = len(words) < len(overrides)
+    if output is not None:
+        folder = literal(str(Path(output).expanduser()))
+        words += [f"hydra.run.dir={folder}", f"hydra.sweep.dir={folder}"]
+    with as_guest(verbose):
+        own_configs = None if config_dir is None else Path(config_dir)
+        launched = launch(words, partial(_run_job, verbose), multirun, own_configs)
+    runs = [Run(run.path.absolute(), run.read_finished()) for run in launched.runs]
+    return Sweep(launched.folder.absolute(), runs) if launched.is_sweep else runs[0]
+
+
+def _run_job(verbose: bool, request: Result, run: RunFolder, splits: Splits | None) -> None:
+    with as_guest(verbose):  # a launcher may have started a new process
+        run_experiment(request, run, splits)
