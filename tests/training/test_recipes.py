@@ -11,6 +11,7 @@ from sentilab.data.batches import pad
 from sentilab.linear.lsa import _right_singular_vectors
 from sentilab.linear.ngram_table import tabulate_ngrams
 from sentilab.model.linear import LinearClassifier
+from sentilab.recipes.steps.pretraining import MaskedTokens
 
 TOPICS = {
     "billing": "invoice refund charge payment card price",
@@ -135,3 +136,21 @@ def test_the_randomised_svd_finds_the_leading_directions():
     np.testing.assert_allclose(
         abs(np.linalg.svd(dense).Vh[:3] @ found.numpy()), np.eye(3), atol=1e-3
     )
+
+
+def test_pretraining_hides_the_share_that_is_set(cli, monkeypatch):
+    hide, counts = MaskedTokens.hide, []
+
+    def counting(masking, batch):
+        ids, *rest = hide(masking, batch)
+        counts.append(
+            [int((ids == masking.tokenizer.mask_id).sum()), int((batch.lengths - 2).sum())]
+        )
+        return ids, *rest
+
+    monkeypatch.setattr(MaskedTokens, "hide", counting)
+    settings = *TINY, "steps.pretrain.token_budget=1"
+    cli("train", *settings, "steps.pretrain.token_masking=0.3").ok()
+    hidden, words = np.sum(counts, axis=0)
+    assert hidden / words == pytest.approx(0.3, abs=0.01)
+    cli("train", *settings, "steps.pretrain.token_masking=0").refused("needs tokens to guess")

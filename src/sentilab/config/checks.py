@@ -76,6 +76,10 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         (steps.word_vectors or steps.polarity) and not steps.topics.width,
         "steps.word_vectors and steps.polarity need topics: set steps.topics.width=128.",
     )
+    yield (
+        steps.pretrain.token_budget > 0 and not steps.pretrain.token_masking,
+        "Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.",
+    )
     yield model.window % 2 == 1, f"model.window={model.window} must be even."
     for key, size in (("val_size", data.val_size), ("test_size", data.test_size or 0)):
         whole = size < 1 or size % 1 == 0

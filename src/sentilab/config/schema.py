@@ -153,7 +153,7 @@ class StepsConfig:
     word_vectors: bool = False  # token embeddings start as LSA vectors
     polarity: bool = False  # embeddings start with each n-gram's coefficients in the LSA regression
     soft_labels: bool = False  # distillation: teachers pseudo-label the unlabeled text
-    pretrain: StageConfig = field(default_factory=StageConfig)
+    pretrain: StageConfig = field(default_factory=lambda: StageConfig(token_masking=0.15))
     neural_teacher: StageConfig = field(default_factory=StageConfig)
     pipeline: str | None = module_in("recipes", None)  # what orders them; null: the task's own
 

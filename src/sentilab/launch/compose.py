@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -42,6 +42,7 @@ class Job:
     folder: Path | None  # None: pick a new one
     subfolder: str  # within a sweep's folder
     launcher: str = ""  # its class; empty outside a sweep
+    overrides: list[str] = field(default_factory=list)
 
 
 def group_options(group: str) -> list[str]:
@@ -185,6 +186,7 @@ def _job(overrides: list[str], number: int | None) -> Job:
         Path(folder) if folder else None,
         "" if number is None else str(settings.sweep.subdir),
         "" if number is None else settings.launcher._target_,
+        recorded_overrides(settings),
     )
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from sentilab import experiment
-from sentilab.config import Config
+from sentilab.config import Config, flatten, with_values
 from sentilab.data.splits import Splits, load_splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
 from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
-from sentilab.runs.folder import RunFolder
+from sentilab.runs.folder import MOVABLE, RunFolder
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import load_model
 from sentilab.tasks import get_task
@@ -41,11 +41,12 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
 def run_experiment(request: Result, run: RunFolder, splits: Splits | None = None) -> Result:
     """Start `request.config` in the folder, or go on with it, or find it already done."""
     with run.locked(), raising_interrupts():
-        result = run.earlier_result(request.config) or request
+        result = run.earlier_result(request.config, request.overrides) or request
         if result.status == "finished":
             log.info("%s has already finished.", run)
             return result
-        config, threads = request.config, result.threads
+        moved = {key: value for key, value in flatten(request.config).items() if key in MOVABLE}
+        config, threads = with_values(result.config, moved), result.threads
         check_parallel(config)
         processes = process_count(config)
         # Rounding depends on the number of threads, so a resumed run keeps its own.

@@ -116,7 +116,7 @@ def _claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Any]:
         raise UserError("hydra.sweep.subdir gives two jobs the same folder.")
     for job in jobs:
         if folder is not None:
-            RunFolder(folder / job.subfolder).earlier_result(job.config)
+            RunFolder(folder / job.subfolder).earlier_result(job.config, job.overrides)
     splits: Any = None
     read = None  # jobs on the same data need not read it again
     for job in jobs:

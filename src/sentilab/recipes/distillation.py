@@ -57,14 +57,14 @@ def _stage(context: RunContext, stage: StageConfig) -> TrainerConfig:
 
 def _pretrain(context: RunContext, model: PackedClassifier) -> None:
     rows = context.train.tokens + context.unlabeled
-    embedding = model.encoder.embedding
+    embedding, config = model.encoder.embedding, _stage(context, context.config.steps.pretrain)
     ngrams, embedding.ngrams = embedding.ngrams, None  # they are kept for what labels teach
     context.fit(
         "pretrain",
-        _stage(context, context.config.steps.pretrain),
+        config,
         MaskedTokenModel(model.encoder),
         Examples(rows, np.zeros(len(rows))),
-        MaskedTokens.for_text(context.spec.tokenizer, rows),
+        MaskedTokens.for_text(context.spec.tokenizer, rows, config.token_masking),
     )
     embedding.ngrams = ngrams
 

@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from sentilab.config import Config, flatten
 from sentilab.errors import UserError
-from sentilab.runs.result import Result
+from sentilab.runs.result import FORMAT_VERSION, Result
 from sentilab.utils.files import PARTIAL, short_path
 
 OUTPUTS = Path("outputs")
@@ -72,13 +72,22 @@ class RunFolder:
             raise UserError(f"{self} has not finished. Go on with it: {self.resume_command}")
         return result
 
-    def earlier_result(self, config: Config) -> Result | None:
-        """The one rule for a folder in use: the same config goes on, and another is refused."""
+    def earlier_result(self, config: Config, overrides: list[str] | None = None) -> Result | None:
+        """The one rule for a folder in use: the same config goes on, and another is refused.
+
+        Recipes change between releases, so an older run also goes on if it has these `overrides`.
+        """
         if not self.result.exists():
             if self.path.is_file() or self.model.exists() or self.checkpoints.exists():
                 raise UserError(f"{self} is in the way. Choose another hydra.run.dir.")
             return None
         result = self.read_result()
+        if (
+            result.began_as < FORMAT_VERSION
+            and overrides is not None
+            and _fixed(overrides) == _fixed(result.overrides)
+        ):
+            return result
         old, new = flatten(result.config), flatten(config)
         changed = [key for key in new if old[key] != new[key] and key not in MOVABLE]
         if changed:
@@ -119,6 +128,10 @@ class RunFolder:
             logger.removeHandler(handler)
             with suppress(OSError):
                 handler.close()
+
+
+def _fixed(overrides: list[str]) -> set[str]:
+    return {word for word in overrides if not word.startswith(("hydra", *MOVABLE))}
 
 
 def new_folder(name: str) -> Path:

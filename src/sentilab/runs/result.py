@@ -7,11 +7,13 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sentilab.config import Config, from_dict
+from sentilab.config import Config, from_dict, with_values
 from sentilab.runs.formats import check_version, reading
 from sentilab.utils.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# What runs of versions 1 and 2 did, whatever their configs say or lack.
+BEFORE_VERSION_3 = {"steps.pretrain.token_masking": 0.15}
 
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
@@ -57,6 +59,7 @@ class Result:
     test_loss: float | None = None
     test_perplexity: float | None = None
     bigram_perplexity: float | None = None
+    began_as: int = FORMAT_VERSION  # the format of the release that started the run
 
     @property
     def command(self) -> str:
@@ -72,4 +75,10 @@ class Result:
         with reading(path):
             stored = json.loads(path.read_bytes())
             check_version(stored, FORMAT_VERSION, path)
-            return from_dict(cls, stored | {"format_version": FORMAT_VERSION})  # 2 only adds keys
+            version = stored["format_version"]
+            result = from_dict(
+                cls, {"began_as": version} | stored | {"format_version": FORMAT_VERSION}
+            )
+        if version < 3:
+            result.config = with_values(result.config, BEFORE_VERSION_3)
+        return result
