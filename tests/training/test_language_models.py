@@ -187,3 +187,12 @@ def test_accelerators_learn_and_write_as_the_cpu_does(cli, device, count):
     assert result_of("run")["test_perplexity"] < result_of("run")["bigram_perplexity"]
     greedy = "generate", "run", "The", "--temperature=0", "--max-tokens=4"
     assert cli("sentilab", *greedy, "--device", device).ok().out == cli("sentilab", *greedy).out
+
+
+@pytest.mark.parametrize("rows, length", [(16, 52), (16, 33), (3, 700), (1, 12)])
+def test_the_share_of_hidden_tokens_holds_for_any_batch(mlm_run, rows, length):
+    tokenizer, tokens = load_model(mlm_run / "model")[0].tokenizer, [np.full(length, 9)] * rows
+    ids, _, _ = MaskedTokens.for_text(tokenizer, tokens).hide(
+        Batch(*pad(tokens), torch.zeros(rows))
+    )
+    assert (ids == tokenizer.mask_id).sum() == round(0.15 * rows * (length - 2))

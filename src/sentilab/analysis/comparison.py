@@ -129,7 +129,8 @@ def _yardstick(result: Result) -> object:
     texts = [
         result.fingerprints[s] for s in ("train", "unlabeled") if config.tokenizer.name == "trained"
     ]
-    return repr([result.task, config.tokenizer, texts, config.trainer.token_masking])
+    multiple = 1 if config.model.causal else config.trainer.masking_multiple
+    return repr([result.task, config.tokenizer, texts, config.trainer.token_masking, multiple])
 
 
 def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:

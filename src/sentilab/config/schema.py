@@ -124,6 +124,7 @@ class TrainerConfig:
     checkpoint_minutes: float = number(3.0, 0)
     log_every: int = number(50, 1)
     devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
+    masking_multiple: int = number(1, 1)  # a batch's tokens to guess are rounded down to one
 
 
 @dataclass

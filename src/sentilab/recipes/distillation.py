@@ -64,7 +64,9 @@ def _pretrain(context: RunContext, model: PackedClassifier) -> None:
         config,
         MaskedTokenModel(model.encoder),
         Examples(rows, np.zeros(len(rows))),
-        MaskedTokens.for_text(context.spec.tokenizer, rows, config.token_masking),
+        MaskedTokens.for_text(
+            context.spec.tokenizer, rows, config.token_masking, multiple=config.masking_multiple
+        ),
     )
     embedding.ngrams = ngrams
 

@@ -13,7 +13,7 @@ from sentilab.utils.files import write_atomically
 
 FORMAT_VERSION = 3
 # What runs of versions 1 and 2 did, whatever their configs say or lack.
-BEFORE_VERSION_3 = {"steps.pretrain.token_masking": 0.15}
+BEFORE_VERSION_3 = {"steps.pretrain.token_masking": 0.15, "trainer.masking_multiple": 64}
 
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:

@@ -28,7 +28,8 @@ class HiddenToken(TokenObjective):
 class MaskedLanguageModelling(LanguageModelling):
     def objective(self, context: RunContext, config: TrainerConfig) -> TokenObjective:
         tokenizer, rows = context.spec.tokenizer, context.train.tokens
-        return HiddenToken(MaskedTokens.for_text(tokenizer, rows, config.token_masking, None))
+        share, multiple = config.token_masking, config.masking_multiple
+        return HiddenToken(MaskedTokens.for_text(tokenizer, rows, share, None, multiple))
 
 
 TASK = MaskedLanguageModelling()

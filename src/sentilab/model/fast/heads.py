@@ -73,5 +73,13 @@ class MaskedTokenModel(nn.Module):
     def forward(self, ids: Tensor, lengths: Tensor, hidden: Tensor, answers: Tensor) -> Tensor:
         """hidden [M, 2] holds (text, position), and answers [M] the true ids -> logits [M, M]."""
         x, layout = self.encoder(ids, lengths)
-        guesses = self.transform(layout.pick(x, hidden[:, 0], hidden[:, 1]))
-        return guesses @ self.encoder.embedding.tokens(answers).T
+        states, choices = (
+            layout.pick(x, hidden[:, 0], hidden[:, 1]),
+            self.encoder.embedding.tokens(answers),
+        )
+        count = len(answers)
+        if x.is_cpu and count > 64 and count % 64:  # with few shapes, the bf16 kernels get reused
+            states, choices = (
+                nn.functional.pad(rows, (0, 0, 0, -count % 64)) for rows in (states, choices)
+            )
+        return (self.transform(states) @ choices.T)[:count, :count]

@@ -23,6 +23,7 @@ class MaskedTokens:
     masking_weights: Tensor  # [vocabulary]: how likely each token is to be hidden
     share: float = MASKED_SHARE
     most: int | None = MAX_CANDIDATES  # hidden tokens in a batch
+    multiple: int = 1
 
     @classmethod
     def for_text(
@@ -31,16 +32,17 @@ class MaskedTokens:
         rows: TokenRows,
         share: float = MASKED_SHARE,
         most: int | None = MAX_CANDIDATES,
+        multiple: int = 1,
     ) -> "MaskedTokens":
         """Rare tokens are hidden more often: guessing "the" teaches little."""
         counts = torch.from_numpy(token_counts(rows, tokenizer.vocab_size))
         masking_weights = (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt()
-        return cls(tokenizer, masking_weights, share, most)
+        return cls(tokenizer, masking_weights, share, most, multiple)
 
     def hidden_count(self, batch: Batch) -> int:
         words = int(word_places(batch, self.tokenizer).sum())
         count = max(1, min(round(self.share * words), self.most or words))
-        return count - count % 64 or count
+        return count - count % self.multiple or count
 
     def hide(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """The masked ids [B, L], the hidden places [M, (text, position)], and their tokens [M]."""
