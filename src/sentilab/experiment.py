@@ -68,12 +68,15 @@ def fit(
     context = RunContext(
         config, folder, spec, device, task, train, val, unlabeled, parent, callbacks
     )
+    if architecture.ngram_buckets:
+        context.resolve("model", architecture, "ngram_buckets", "ngram_width")
     recipe = import_module(f"sentilab.recipes.{config.steps.pipeline or task.pipeline(config)}")
     model = recipe.train(context)
 
     temperature, scores = task.calibrate(context, model) if val else (1.0, {})
     scores |= {
         "history": context.history,
+        "resolved": context.resolved,
         "train_loss": list(context.history.values())[-1][-1]["train_loss"],  # last step and epoch
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
     }
@@ -109,4 +112,6 @@ def described(result: Result, splits: Splits, task: Task) -> Result:
 
 def show_in_tensorboard(result: Result, folder: RunFolder) -> None:
     known = {name: value for name in HPARAM_METRICS if (value := getattr(result, name)) is not None}
-    log_hparams(folder.tensorboard, result.choices | flatten(result.config), known)
+    log_hparams(
+        folder.tensorboard, result.choices | flatten(result.config) | result.resolved, known
+    )

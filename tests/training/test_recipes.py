@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from support import TINY, result_of
+from support import TINY, result_of, weights_of
 
 from sentilab.data.batches import pad
 from sentilab.linear.lsa import _right_singular_vectors
@@ -154,3 +154,21 @@ def test_pretraining_hides_the_share_that_is_set(cli, monkeypatch):
     hidden, words = np.sum(counts, axis=0)
     assert hidden / words == pytest.approx(0.3, abs=0.01)
     cli("train", *settings, "steps.pretrain.token_masking=0").refused("needs tokens to guess")
+
+
+@pytest.mark.parametrize("typed, used", [([], 0.1), (["trainer.embedding_lr=0.003"], 0.003)])
+def test_the_result_has_the_settings_that_were_used(cli, typed, used):
+    outcome = cli("train", *TINY, "trainer.epochs=null", *typed, "hydra.run.dir=run").ok()
+    result, stored = result_of("run"), torch.load("run/checkpoints/train.pt", weights_only=True)
+    asked, resolved = result["config"], result["resolved"]
+    steps = stored["progress"]["position"]
+    last_rate = stored["optimizers"][1]["param_groups"][0]["lr"]  # after a linear decay
+    assert last_rate * steps == pytest.approx(used) == resolved["trainer.embedding_lr"]
+    assert ("trainer.embedding_lr is 0.1 for this data" in outcome.err) == (not typed)
+    assert (asked["trainer"]["epochs"], resolved["trainer.epochs"]) == (
+        None,
+        len(result["history"]["train"]),
+    )
+    table = weights_of("run")["encoder.embedding.ngrams.table.weight"]
+    assert table.shape == (resolved["model.ngram_buckets"], resolved["model.ngram_width"])
+    assert asked["model"]["ngram_buckets"] > len(table)

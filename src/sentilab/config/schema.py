@@ -125,6 +125,7 @@ class TrainerConfig:
     log_every: int = number(50, 1)
     devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
     masking_multiple: int = number(1, 1)  # a batch's tokens to guess are rounded down to one
+    raise_embedding_lr: bool = True  # in a short run with epochs=null; false if that rate is typed
 
 
 @dataclass
@@ -135,6 +136,7 @@ class StageConfig:
     lr: float = number(2e-3, 1e-12)
     embedding_lr: float = number(0.01, 0)
     token_masking: float = number(0.0, 0, 1)
+    raise_embedding_lr: bool = True
 
 
 @dataclass

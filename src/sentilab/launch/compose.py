@@ -23,7 +23,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from sentilab.config import Config, check, flatten, inherited
+from sentilab.config import Config, check, flatten, inherited, with_values
 from sentilab.errors import UserError
 from sentilab.launch.overrides import for_hydra, literal
 from sentilab.runs.folder import RunFolder
@@ -66,12 +66,13 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     for key in sorted(_keys(composed) - flatten(Config()).keys()):  # +key=value gets past Hydra
         raise UserError(_no_such_setting(key))
     config.tokenizer.name = _anchored(config.tokenizer.name)
+    typed = typed_keys(overrides)
+    flags = {key.replace(".embedding_lr", ".raise_embedding_lr") for key in typed} - typed
+    config = with_values(config, dict.fromkeys(flags, False))  # a typed rate is the one used
     if config.init_from is not None:
         config.init_from = str(Path(config.init_from).expanduser().resolve())
         parent = RunFolder(Path(config.init_from))
-        config = inherited(
-            config, parent.read_finished().config, str(parent), typed_keys(overrides)
-        )
+        config = inherited(config, parent.read_finished().config, str(parent), typed)
     check(config)
     data = config.data
     if data.path is None and data.source == "imdb":

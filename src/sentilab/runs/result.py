@@ -59,6 +59,7 @@ class Result:
     test_loss: float | None = None
     test_perplexity: float | None = None
     bigram_perplexity: float | None = None
+    resolved: dict[str, Any] = field(default_factory=dict)  # settings as used, where data has a say
     began_as: int = FORMAT_VERSION  # the format of the release that started the run
 
     @property

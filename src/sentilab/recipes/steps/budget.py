@@ -32,7 +32,7 @@ def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> Tra
     if labelled:  # further passes only memorise the labels
         epochs = min(epochs, math.ceil(ENOUGH_UPDATES / per_epoch))
     rate = config.embedding_lr
-    if rate is not None:  # in a short run, embeddings need larger steps to get anywhere
+    if rate is not None and config.raise_embedding_lr:  # or a short run would get nowhere
         rate = max(rate, min(MAX_EMBEDDING_LR, rate * ENOUGH_UPDATES / (epochs * per_epoch)))
     return replace(config, epochs=epochs, embedding_lr=rate)
 

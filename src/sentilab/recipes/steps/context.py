@@ -4,13 +4,13 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab.config import Config, TrainerConfig
+from sentilab.config import Config, TrainerConfig, flatten
 from sentilab.data.batches import Examples, ShuffledBatches, training_loader
 from sentilab.data.tokens import TokenRows
 from sentilab.parallel import collectives
@@ -47,6 +47,7 @@ class RunContext:
     callbacks: Sequence[Callback] = ()
     # The record of the steps so far.
     history: dict[str, list[Metrics]] = field(default_factory=dict)
+    resolved: dict[str, Any] = field(default_factory=dict)
     seen: TokenRows = field(default_factory=list)  # by the last; a budget may end before the text
 
     @property
@@ -72,6 +73,16 @@ class RunContext:
             log.info("%s: done in %.0f s", step, time.monotonic() - started)
         return collectives.broadcast(lambda: read_state(path)["tensors"])
 
+    def resolve(self, section: str, used: Any, *names: str) -> None:
+        """Record the settings that follow the data, and say where they are not as asked."""
+        asked = flatten(self.config)
+        for name in names:
+            value = self.resolved[key := f"{section}.{name}"] = getattr(used, name)
+            if asked.get(key) not in (None, value):
+                log.info(
+                    "%s is %s for this data, in place of %s.", key, round(value, 6), asked[key]
+                )
+
     def record(self, step: str, **scores: float) -> None:
         """For a step that has no epochs."""
         self.history[step] = [scores]
@@ -88,6 +99,8 @@ class RunContext:
         seed, for_task = self.config.seed, objective is None
         config = within_budget(config, examples.tokens, for_task and self.task.labelled)
         assert config.epochs is not None
+        section = "trainer" if step == "train" else f"steps.{step}"
+        self.resolve(section, config, "epochs", "embedding_lr", "weight_decay")
         rows = config.batch_size * config.accumulation
         loader = training_loader(examples, rows, config.epochs, derive_seed(seed, step))
         callbacks = [
