@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-from measuring import Figures, installed, measure, print_table, remembered
+from measuring import Figures, installed, measure, print_table, remembered, stamp
 from tokenizers import Tokenizer
 
 from sentilab import Predictor
@@ -54,7 +54,9 @@ def print_exports(runs: list[Path]) -> None:
         result.config.data.test_size = None
         texts = sorted(load_splits(result.config.data).test.texts, key=len)
         reviews = [texts[round(index)] for index in np.linspace(0, len(texts) - 1, REVIEWS)]
-        figures = remembered(f"{run.name}-onnx", lambda r=run, own=reviews: measured(r, own))
+        figures = remembered(
+            f"{run.name}-onnx", lambda r=run, own=reviews: measured(r, own), stamp(run / "model")
+        )
         rates = (f"{figures[name]:,.0f}" for name in ("onnx", "torch"))
         rows.append([f"`{result.choices['recipe']}`", f"{figures['gap']:.1e}", *rates])
     print_table(["Model", "Largest difference", "ONNX, reviews/s", "`Predictor`, reviews/s"], rows)

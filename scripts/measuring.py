@@ -1,17 +1,38 @@
 """What the scripts share: timing a command in its own process, and printing a table. POSIX only."""
 
+import inspect
 import json
+import os
+import platform
 import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import distributions
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-RESULTS = Path("outputs/published")
+from sentilab.data.corpus import digest
+
+
+def product_version() -> str:
+    """Changes with the code, the configs, the libraries and the kind of machine."""
+    sources = [
+        (files(package), pattern)
+        for package, pattern in (("sentilab", "*.py"), ("sentilab.conf", "*.yaml"))
+    ]
+    texts = [
+        f.read_text("utf-8") for root, kind in sources for f in sorted(Path(str(root)).rglob(kind))
+    ]
+    libraries = sorted(f"{library.name} {library.version}" for library in distributions())
+    return digest([*texts, *libraries, platform.node(), str(os.cpu_count())])[:12]
+
+
+RESULTS = Path("outputs/published", product_version())
 Figures = dict[str, Any]
 # A child's peak memory starts at its parent's, so a small process stands between.
 METER = """
@@ -44,13 +65,19 @@ def measure(*command: object) -> Measured:
     return Measured(seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9, stdout)
 
 
-def remembered(name: str, compute: Callable[[], Figures]) -> Figures:
-    """Measured once, so that an interrupted script goes on. Delete the file to measure again."""
-    file = RESULTS / f"{name}.json"
+def remembered(name: str, compute: Callable[[], Figures], *inputs: object) -> Figures:
+    """Measured once for this product, script and inputs, so that an interrupted script goes on."""
+    script = Path(inspect.getfile(compute)).read_text("utf-8")
+    file = RESULTS / f"{name}-{digest([script, *map(repr, inputs)])[:12]}.json"
     if not file.exists():
         RESULTS.mkdir(parents=True, exist_ok=True)
         file.write_text(json.dumps(compute()))
     return json.loads(file.read_text())
+
+
+def stamp(path: Path) -> list[tuple[str, float]]:
+    """As an input to `remembered`: it changes when the file, or one in the folder, does."""
+    return [(str(f.resolve()), f.stat().st_mtime) for f in sorted(path.rglob("*")) or [path]]
 
 
 def train(name: str, *overrides: str) -> Figures:
@@ -59,12 +86,12 @@ def train(name: str, *overrides: str) -> Figures:
     def run() -> Figures:
         folder = RESULTS / name
         if folder.exists():
-            sys.exit(f"{folder} was cut short, so its time is unknown. Delete it.")
+            sys.exit(f"{folder} was cut short, or has other settings. Delete it.")
         took = measure(installed("train"), *overrides, f"hydra.run.dir={folder}")
         result = json.loads((folder / "result.json").read_text())
         return result | {"seconds": took.seconds, "gigabytes": took.gigabytes}
 
-    return remembered(name, run)
+    return remembered(name, run, overrides)
 
 
 def throughput(run: Path, unit: str) -> float:

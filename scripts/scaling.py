@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from measuring import Figures, duration, installed, measure, print_table, remembered, train
+from measuring import Figures, duration, installed, measure, print_table, remembered, stamp, train
 
 from sentilab import Predictor
 from sentilab.data.splits import load_splits
@@ -53,8 +53,9 @@ def against_baselines(run: Path, reviews: list[str]) -> Figures:
 
 def main() -> None:
     run = Path(sys.argv[1])
+    model = stamp(run / "model")
     reviews = load_splits(RunFolder(run).read_finished().config.data).test.texts
-    times = remembered("predict-times", lambda: against_baselines(run, reviews))
+    times = remembered("predict-times", lambda: against_baselines(run, reviews), model)
     pairs = [
         ('`predict "A fine film."`', "answer", '`python -c "import torch"`', "import"),
         (
@@ -77,7 +78,9 @@ def main() -> None:
         [[f"{n:,}", duration(r["seconds"]), f"{r['gigabytes']:.2f} GB"] for n, r in runs.items()],
     )
     openings = [review[:80] for review in reviews]
-    runs = {n: remembered(f"scoring-{n}", lambda n=n: scoring(run, openings, n)) for n in ROWS}
+    runs = {
+        n: remembered(f"scoring-{n}", lambda n=n: scoring(run, openings, n), model) for n in ROWS
+    }
     print_table(
         ["`predict --input`: rows of 80 characters", "Memory"],
         [[f"{n:,}", f"{r['gigabytes']:.2f} GB"] for n, r in runs.items()],
