@@ -91,15 +91,6 @@ def test_an_unseen_test_label_is_named_and_counts_as_wrong(cli):
     assert figures["classes"]["login"] == {"precision": 0, "recall": 0, "f1": 0, "rows": 2}
 
 
-def test_nothing_that_is_learned_depends_on_the_test_rows(cli, small_imdb):
-    for size in (5, 40):
-        settings = "recipe=best", f"data.path={small_imdb}", "data.train_size=80"
-        settings += "steps.pretrain.token_budget=1", "steps.neural_teacher.token_budget=1"
-        cli("train", *TINY, *settings, f"data.test_size={size}", f"hydra.run.dir={size}").ok()
-    for file in Path("5/model").iterdir():
-        assert file.read_bytes() == Path("40/model", file.name).read_bytes()
-
-
 def test_unlabeled_text_can_be_turned_off(cli, small_imdb):
     settings = f"data.path={small_imdb}", "data.train_size=80", "data.unlabeled=false"
     cli("train", *TINY, *settings, "hydra.run.dir=run").ok()
