@@ -8,7 +8,8 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from sentilab.config import Config, flatten
+from sentilab.config import Config, flatten, unused_settings
+from sentilab.data import demo, imdb
 from sentilab.data.splits import Splits, TrainingData, load_splits
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
@@ -17,7 +18,7 @@ from sentilab.recipes.steps.budget import sized_for
 from sentilab.recipes.steps.context import RunContext
 from sentilab.recipes.steps.parent import Parent, warn_of_seen_rows
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.result import Result
+from sentilab.runs.result import Result, typed_keys
 from sentilab.runs.saved_model import ModelSpec, save_model
 from sentilab.tasks import Fitted, Task, get_task
 from sentilab.training.board import log_hparams
@@ -94,6 +95,9 @@ def described(result: Result, splits: Splits, task: Task) -> Result:
     log.info("%s: %d train, %d validation, %d test, %d unlabeled rows.", splits.name, *counts)
     for note in splits.notes:
         log.info("%s", note)
+    for key, reason in unused_with(result.config, splits).items():
+        if key in typed_keys(result.overrides):
+            log.warning("%s has no effect on this run: %s.", key, reason)
     return replace(
         result,
         data=splits.name,
@@ -115,3 +119,10 @@ def show_in_tensorboard(result: Result, folder: RunFolder) -> None:
     log_hparams(
         folder.tensorboard, result.choices | flatten(result.config) | result.resolved, known
     )
+
+
+def unused_with(config: Config, splits: Splits) -> dict[str, str]:
+    own_files = splits.name not in (imdb.NAME, demo.NAME) or bool(
+        config.data.test_path or config.data.unlabeled_path
+    )
+    return unused_settings(config, own_files, bool(splits.unlabeled))

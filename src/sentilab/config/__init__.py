@@ -16,11 +16,14 @@ from sentilab.config.schema import (
     TrainerConfig,
     flatten,
     from_dict,
+    with_typed_rates,
     with_values,
 )
+from sentilab.config.unused import unused_settings
 
 __all__ = [
     "DEVICES", "Config", "DataConfig", "FileOptions", "LsaConfig", "ModelConfig", "Sampling",
     "StageConfig", "StepsConfig", "TokenizerConfig", "TrainerConfig", "check", "check_processes",
-    "flatten", "from_dict", "inherited", "with_values",
+    "flatten", "from_dict", "inherited", "unused_settings",
+    "with_typed_rates", "with_values",
 ]  # fmt: skip

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from itertools import chain
 from typing import Any
 
-from sentilab.config.schema import Config, flatten, settings
+from sentilab.config.schema import CLASSIFICATION, Config, flatten, settings
 from sentilab.errors import UserError
 
 Changed = dict[str, Any]  # the settings that differ from their defaults
@@ -79,6 +79,16 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
     yield (
         steps.pretrain.token_budget > 0 and not steps.pretrain.token_masking,
         "Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.",
+    )
+    classifier = config.task == CLASSIFICATION
+    suits = {
+        "nbsvm": model.kind == "nbsvm",
+        "distillation": classifier and model.kind == "transformer",
+        "language_model": not classifier,
+    }
+    yield (
+        not suits.get(str(steps.pipeline), True),
+        f"steps.pipeline={steps.pipeline} does not go with this task and model.kind.",
     )
     yield model.window % 2 == 1, f"model.window={model.window} must be even."
     for key, size in (("val_size", data.val_size), ("test_size", data.test_size or 0)):

@@ -210,6 +210,12 @@ def with_values(config: Config, values: Mapping[str, Any]) -> Config:
     return config
 
 
+def with_typed_rates(config: Config, typed: set[str]) -> Config:
+    """A recipe may raise its own embedding_lr, but not one that the user typed."""
+    flags = {key.replace(".embedding_lr", ".raise_embedding_lr") for key in typed} - typed
+    return with_values(config, dict.fromkeys(flags, False))
+
+
 def flatten(config: Any) -> dict[str, Any]:
     """{"model.d_model": 128, ...}"""
     return {key: value for key, value, _ in settings(config)}

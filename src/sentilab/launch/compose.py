@@ -23,7 +23,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from sentilab.config import Config, check, flatten, inherited, with_values
+from sentilab.config import Config, check, flatten, inherited, with_typed_rates
 from sentilab.errors import UserError
 from sentilab.launch.overrides import for_hydra, literal
 from sentilab.runs.folder import RunFolder
@@ -67,8 +67,7 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
         raise UserError(_no_such_setting(key))
     config.tokenizer.name = _anchored(config.tokenizer.name)
     typed = typed_keys(overrides)
-    flags = {key.replace(".embedding_lr", ".raise_embedding_lr") for key in typed} - typed
-    config = with_values(config, dict.fromkeys(flags, False))  # a typed rate is the one used
+    config = with_typed_rates(config, typed)
     if config.init_from is not None:
         config.init_from = str(Path(config.init_from).expanduser().resolve())
         parent = RunFolder(Path(config.init_from))

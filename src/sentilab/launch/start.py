@@ -11,7 +11,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from sentilab.config import check, with_values
+from sentilab.config import check, flatten, with_values
 from sentilab.errors import UserError
 from sentilab.launch.compose import (
     Job,
@@ -107,6 +107,7 @@ def _sweep(overrides: list[str], runner: Runner, sweep: Launched) -> None:
 
 def _claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Any]:
     """Check every job against its folder, the machine and the data. Only then make a folder."""
+    from sentilab.experiment import unused_with
     from sentilab.launch.cluster import check_launcher, is_slurm  # a typo need not wait for torch
     from sentilab.launch.jobs import check_ready
 
@@ -118,11 +119,19 @@ def _claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Any]:
         if folder is not None:
             RunFolder(folder / job.subfolder).earlier_result(job.config, job.overrides)
     splits: Any = None
+    unused = []
     read = None  # jobs on the same data need not read it again
     for job in jobs:
         known = splits if (job.config.data, job.config.task) == read else None
         splits = check_ready(job.config, not is_slurm(job.launcher), known)
         read = job.config.data, job.config.task
+        unused.append(unused_with(job.config, splits))
+    for key, reason in unused[0].items():
+        swept = len({flatten(job.config)[key] for job in jobs}) > 1 and key in typed_keys(
+            jobs[0].overrides
+        )
+        if swept and all(key in own for own in unused):
+            raise UserError(f"A sweep over {key} would repeat one run: {reason}.")
     name = "sweep" if sweeping else "-".join(jobs[0].choices.values())
     return folder or new_folder(name), None if sweeping else splits
 

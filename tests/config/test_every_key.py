@@ -1,0 +1,148 @@
+"""In every recipe, each key changes the run, or the user is told: by a refusal or a warning."""
+
+import re
+from collections import Counter
+from itertools import count
+from pathlib import Path
+
+import pytest
+from torch.nn.modules.module import register_module_forward_hook
+
+from sentilab import experiment
+from sentilab.config import FileOptions, check, flatten, inherited, with_typed_rates, with_values
+from sentilab.config.schema import settings
+from sentilab.data.demo import load_demo
+from sentilab.data.splits import load_splits
+from sentilab.errors import UserError
+from sentilab.launch.compose import group_options, plan
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
+from sentilab.training import callbacks, monitor
+
+SMALL = [
+    "tokenizer=trained",
+    "data.path=train.csv",
+    "data.unlabeled_path=more.csv",
+    "data.val_size=6",
+    "trainer.token_budget=1400",
+    "data.test_size=4",
+]
+SMALL += [
+    "trainer.batch_size=7",
+    "trainer.device=cpu",
+    "trainer.threads=1",
+    "trainer.precision=fp32",
+    "data.max_length=104",
+]
+NARROW = ["model.d_model=8", "model.num_heads=2", "model.num_layers=1", "tokenizer.vocab_size=300"]
+OWN = {"best": ["steps.pretrain.token_budget=1500", "steps.neural_teacher.token_budget=1500"]}
+OWN["best"] += ["steps.pretrain.embedding_lr=0.01"]  # its own is as high as a rate is raised
+OWN["gpt"] = OWN["mlm"] = ["trainer.token_budget=1000", "model.d_ff=8"]
+OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
+# These name a file, say how to read one, or choose hardware. Other tests show what they do.
+ELSEWHERE = {
+    f"data.{key}"
+    for key in (*vars(FileOptions()), "source", "path", "subset", "test_path", "unlabeled_path")
+}
+ELSEWHERE |= {"tokenizer.name", "init_from", "trainer.device", "trainer.devices", "trainer.threads"}
+# Any other number is doubled, or set to these if that would not show.
+CHANGES = {
+    "data.train_size": 14, "data.unlabeled_size": 2, "data.max_length": 8,
+    "model.ngram_buckets": 7, "model.ngram_width": 3, "model.d_ff": 6, "model.window": 4,
+    "trainer.epochs": 1.5, "trainer.token_budget": 1, "trainer.clip_norm": 1e-3,
+    "trainer.warmup": 0.6, "trainer.patience": 1, "trainer.precision": "bf16",
+    "trainer.checkpoint_minutes": 0, "trainer.log_every": 1, "trainer.masking_multiple": 16,
+    "steps.topics.width": 3, "steps.topics.ngrams": 9, "steps.pretrain.token_budget": 4000,
+    "steps.neural_teacher.token_budget": 2500, "seed": 1, "steps.pipeline": "none",
+    "tokenizer.vocab_size": 60,
+}  # fmt: skip
+
+
+def write_rows():
+    """Synthetic, and long enough to be cut and cropped. The labels are noise."""
+    words = " ".join(load_demo(0).train.texts).replace(",", "").split()
+    texts = [" ".join([*words[60 * n :][: 10 + n % 3 * 50], "<br /> end"]) for n in range(32)]
+    rows = (f"{text},{'aab'[n * 7 // 3 % 3]}" for n, text in enumerate(texts[:24]))
+    Path("train.csv").write_text("\n".join(["text,label", *rows]))
+    Path("more.csv").write_text("\n".join(["text", *texts[24:]]))
+
+
+def other_value(key, value, rules):
+    if key in CHANGES:
+        return CHANGES[key]
+    if isinstance(value, bool):
+        return not value
+    if key == "task":
+        return "masked_lm" if value == "classification" else "classification"
+    return (
+        next(c for c in rules["choices"] if c != value)
+        if "choices" in rules
+        else 2 * (value or 0.15)
+    )
+
+
+@pytest.fixture
+def observe(monkeypatch):
+    """A run's model and metrics, and how often it saves, logs and calls a layer."""
+    calls, numbers = Counter(), count()
+    monkeypatch.setattr(callbacks.Checkpointing, "save", lambda *_: calls.update(["save"]))
+    monkeypatch.setattr(monitor.Monitor, "report", lambda *_: calls.update(["log"]))
+    monkeypatch.setattr(monitor, "Board", lambda *_: None)
+    monkeypatch.setattr(experiment, "log_hparams", lambda *_: None)
+    monkeypatch.setattr("os.fsync", lambda _: None)
+
+    def run(config):
+        calls.clear()
+        folder = RunFolder(Path(str(next(numbers))))
+        with register_module_forward_hook(lambda *_: calls.update(["layer"])):
+            result = experiment.run(Result(config=config), folder)
+        stored = [
+            (folder.model / name).read_bytes() for name in ("model.safetensors", "tokenizer.json")
+        ]
+        return stored, result.history, result.n_test, result.test_loss, dict(calls)
+
+    return run
+
+
+@pytest.mark.parametrize("recipe", group_options("recipe"))
+def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, recipe):
+    write_rows()
+    words, parent = [*SMALL, f"recipe={recipe}", *OWN.get(recipe, []), *NARROW], None
+    if recipe == "finetune":
+        cli("train", *SMALL, *NARROW, "recipe=mlm", "trainer.epochs=1", "hydra.run.dir=parent").ok()
+        words, parent = [*words, "init_from=parent"], RunFolder(Path("parent")).read_result().config
+    config = plan(words, sweeping=False)[0].config
+    usual, splits, ignored, unused = observe(config), load_splits(config.data), [], {}
+    for key, value, rules in settings(config):
+        if key in ELSEWHERE:
+            continue
+        changed = with_typed_rates(
+            with_values(config, {key: other_value(key, value, rules)}), {key}
+        )
+        try:
+            check(inherited(changed, parent, "parent", {key}) if parent else changed)
+        except UserError:
+            continue
+        if all(key in experiment.unused_with(one, splits) for one in (config, changed)):
+            unused[key] = flatten(changed)[key]
+        elif key in ("trainer.keep", "trainer.patience"):  # they wait for an epoch that is worse
+            long = with_values(
+                config, {"trainer.epochs": 6, "trainer.lr": 0.5, "trainer.schedule": "constant"}
+            )
+            ignored += [key] * (
+                observe(long) == observe(with_values(long, {key: flatten(changed)[key]}))
+            )
+        elif observe(changed) == usual:
+            ignored.append(key)
+    assert not ignored, " ".join(ignored)
+    gate = {key: unused.pop(key) for key in ["data.unlabeled"] if key in unused}  # of some others
+    for changes in (unused, gate):
+        assert observe(with_values(config, changes)) == usual  # so the warnings are true
+
+
+def test_a_typed_key_without_effect_is_named_and_a_sweep_over_it_is_refused(cli):
+    settings = "experiment=demo", "data.train_size=40", "recipe=nbsvm"
+    cli("train", "-m", *settings, "trainer.lr=1e-4,1e-2").refused("trainer.lr would repeat one run")
+    assert not Path("outputs").exists()
+    notices = cli("train", *settings, "trainer.lr=1e-4", "data.sheet=a").ok().err
+    assert re.findall(r"warning: (\S+) has no effect", notices) == ["data.sheet", "trainer.lr"]
