@@ -43,7 +43,7 @@ class _StandInLoader:
     def exec_module(self, module: ModuleType) -> None:
         short = module.__name__.removeprefix(PREFIX)
         if short in MODULES:  # the very same module, so that a mock set on it reaches its code
-            module = sys.modules[module.__name__] = _find(MODULES[short])
+            module = sys.modules[PREFIX + short] = _find(MODULES[short])
         _offer(module, NAMES.get(short, {}))
 
 

@@ -56,7 +56,7 @@ def render_report(path: Path, sentence: str | None = None) -> str:
 
 
 def _language_page(run: RunFolder, prompt: str | None) -> dict[str, Any]:
-    if not run.read_finished().config.model.causal:
+    if run.read_finished().task != TextGenerator.TASK:
         return {"samples": []}
     writer = TextGenerator.load(run.path)
     return {"samples": [writer.generate(prompt or "", Sampling(seed=s)) for s in range(SAMPLES)]}

@@ -32,6 +32,8 @@ def sample(logits: Tensor, sampling: Sampling, randomness: torch.Generator) -> i
 
 
 class TextGenerator:
+    TASK = "causal_lm"
+
     def __init__(self, spec: ModelSpec, model: PackedLM) -> None:
         self.spec, self.model = spec, model.eval()
         backend = spec.tokenizer.backend
@@ -42,7 +44,7 @@ class TextGenerator:
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str = "cpu") -> "TextGenerator":
         """From a run, its model folder or a checkpoint file."""
-        spec, model = load_for_task(Path(path).expanduser(), "causal_lm")
+        spec, model = load_for_task(Path(path).expanduser(), cls.TASK)
         return cls(spec, cast(PackedLM, model.to(choose_device(device))))
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
