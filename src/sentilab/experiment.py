@@ -116,13 +116,11 @@ def described(result: Result, splits: Splits, task: Task) -> Result:
 
 def show_in_tensorboard(result: Result, folder: RunFolder) -> None:
     known = {name: value for name in HPARAM_METRICS if (value := getattr(result, name)) is not None}
-    log_hparams(
-        folder.tensorboard, result.choices | flatten(result.config) | result.resolved, known
-    )
+    settings = result.choices | flatten(result.config) | result.resolved
+    log_hparams(folder.tensorboard, settings, known)
 
 
 def unused_with(config: Config, splits: Splits) -> dict[str, str]:
-    own_files = splits.name not in (imdb.NAME, demo.NAME) or bool(
-        config.data.test_path or config.data.unlabeled_path
-    )
+    others = config.data.test_path or config.data.unlabeled_path
+    own_files = bool(others) or splits.name not in (imdb.NAME, demo.NAME)
     return unused_settings(config, own_files, bool(splits.unlabeled))

@@ -85,7 +85,7 @@ NAMES = {
     "experiment": {
         "run_experiment": "launch.jobs:run_experiment",
         "train_and_test": "_compat.workbench:train_and_test",
-        "check_ready": "launch.jobs:check_ready",
+        "check_ready": "launch.preflight:check_ready",
     },
     "model.attention": {"SelfAttention": "model.fast.stack:PackedAttention"},
     "model.block": {"Block": "_compat.block:Block"},

@@ -8,6 +8,7 @@ import hydra
 from omegaconf import DictConfig
 
 from sentilab.cli import train
+from sentilab.launch import preflight
 from sentilab.launch import start as starting
 from sentilab.launch.cluster import explaining_lost_jobs
 from sentilab.launch.compose import CONF, Job, explaining_errors
@@ -42,7 +43,7 @@ def start_sweep(overrides: list[str], folder: Path, runs: list[RunFolder]) -> in
 
 
 def claim_folder(jobs: list[Job], sweeping: bool) -> Path:
-    return starting._claim_folder(jobs, sweeping)[0]
+    return preflight.claim_folder(jobs, sweeping)[0]
 
 
 def resume(settings: dict[str, str]) -> int:

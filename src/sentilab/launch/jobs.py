@@ -6,36 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from sentilab import experiment
-from sentilab.config import Config, flatten, with_values
-from sentilab.data.splits import Splits, load_splits
-from sentilab.data.vocabulary import TRAINED, load_pretrained
+from sentilab.config import flatten, with_values
+from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
 from sentilab.runs.folder import MOVABLE, RunFolder
 from sentilab.runs.result import Result
-from sentilab.runs.saved_model import load_model
-from sentilab.tasks import get_task
 from sentilab.training.interrupts import raising_interrupts
-from sentilab.utils.devices import choose_device, using_threads
+from sentilab.utils.devices import using_threads
 
 log = logging.getLogger(__name__)
-
-
-def check_ready(config: Config, here: bool = True, splits: Splits | None = None) -> Splits:
-    """Raise what would stop this config before its first step. It may run elsewhere than `here`."""
-    if here:
-        choose_device(config.trainer.device)
-    check_parallel(config, here)
-    splits = splits or load_splits(config.data, get_task(config.task).labelled)
-    if config.init_from:
-        load_model(RunFolder(Path(config.init_from)).model)
-    elif config.tokenizer.name != TRAINED:
-        load_pretrained(config.tokenizer.name)
-    return splits
 
 
 def run_experiment(request: Result, run: RunFolder, splits: Splits | None = None) -> Result:

@@ -11,10 +11,9 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from sentilab.config import check, flatten, with_values
+from sentilab.config import check, with_values
 from sentilab.errors import UserError
 from sentilab.launch.compose import (
-    Job,
     composing,
     interpreted,
     plan,
@@ -23,7 +22,7 @@ from sentilab.launch.compose import (
     to_config,
 )
 from sentilab.launch.overrides import literal
-from sentilab.runs.folder import MOVABLE, RunFolder, new_folder
+from sentilab.runs.folder import MOVABLE, RunFolder
 from sentilab.runs.formats import reading
 from sentilab.runs.result import Result, typed_keys
 from sentilab.utils.files import short_path
@@ -56,7 +55,10 @@ def launch(
         raise UserError("torchrun starts a single run. For a sweep, set trainer.devices instead.")
 
     jobs = plan(overrides, sweeping)
-    folder, splits = _claim_folder(jobs, sweeping)
+
+    from sentilab.launch.preflight import claim_folder  # and torch, which a typo need not wait for
+
+    folder, splits = claim_folder(jobs, sweeping)
     runs = [RunFolder(folder / job.subfolder) for job in jobs]
     key = "hydra.sweep.dir" if sweeping else "hydra.run.dir"
     overrides = [word for word in overrides if key not in typed_keys([word])]
@@ -97,43 +99,11 @@ def _sweep(overrides: list[str], runner: Runner, sweep: Launched) -> None:
     try:
         # SIGTERM, too, has to stop a launcher's workers.
         with raising_interrupts(), composing() as hydra, explaining_lost_jobs():
-            hydra.multirun(
-                "config", partial(_hydra_job, runner, None), [*overrides, "hydra.mode=MULTIRUN"]
-            )
+            job = partial(_hydra_job, runner, None)
+            hydra.multirun("config", job, [*overrides, "hydra.mode=MULTIRUN"])
     except (KeyboardInterrupt, UserError):
         log.info("To go on with the whole sweep:\n  %s", RunFolder(sweep.folder).resume_command)
         raise
-
-
-def _claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Any]:
-    """Check every job against its folder, the machine and the data. Only then make a folder."""
-    from sentilab.experiment import unused_with
-    from sentilab.launch.cluster import check_launcher, is_slurm  # a typo need not wait for torch
-    from sentilab.launch.jobs import check_ready
-
-    check_launcher(jobs[0].launcher)
-    folder = jobs[0].folder
-    if len({job.subfolder for job in jobs}) < len(jobs):
-        raise UserError("hydra.sweep.subdir gives two jobs the same folder.")
-    for job in jobs:
-        if folder is not None:
-            RunFolder(folder / job.subfolder).earlier_result(job.config, job.overrides)
-    splits: Any = None
-    unused = []
-    read = None  # jobs on the same data need not read it again
-    for job in jobs:
-        known = splits if (job.config.data, job.config.task) == read else None
-        splits = check_ready(job.config, not is_slurm(job.launcher), known)
-        read = job.config.data, job.config.task
-        unused.append(unused_with(job.config, splits))
-    for key, reason in unused[0].items():
-        swept = len({flatten(job.config)[key] for job in jobs}) > 1 and key in typed_keys(
-            jobs[0].overrides
-        )
-        if swept and all(key in own for own in unused):
-            raise UserError(f"A sweep over {key} would repeat one run: {reason}.")
-    name = "sweep" if sweeping else "-".join(jobs[0].choices.values())
-    return folder or new_folder(name), None if sweeping else splits
 
 
 def _of_sweep(sweep: RunFolder) -> list[str]:

@@ -25,9 +25,8 @@ class Monitor:
         self, step: str, batches: ShuffledBatches | Epochs, tensorboard: Path | None
     ) -> None:
         self.step, self.batches, self.global_step = step, batches, batches.start
-        self.board = (
-            Board(tensorboard, batches.start) if tensorboard and collectives.is_leader() else None
-        )
+        writes = collectives.is_leader()
+        self.board = Board(tensorboard, batches.start) if tensorboard and writes else None
         self.bar = progress_bar(step, batches.total, "step", initial=batches.start, smoothing=0.02)
         self.started = self.last_line = time.monotonic()
         self.learning_rate = 0.0
@@ -65,11 +64,10 @@ class Monitor:
         }
         if self.board:
             self.board.add_all(scores, self.global_step)
-        self.bar.set_postfix_str(f"loss {scores['train_loss']:.3f}", refresh=False)
+        loss = scores["train_loss"]
+        self.bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
         if self.bar.disable and time.monotonic() - self.last_line > QUIET_SECONDS:
-            self._line(
-                f"step {self.global_step}/{self.batches.total}  loss {scores['train_loss']:.4f}"
-            )
+            self._line(f"step {self.global_step}/{self.batches.total}  loss {loss:.4f}")
         self._start_interval()
 
     def report_epoch(self, scores: dict[str, float]) -> None:
