@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sentilab.config import Config, flatten, unused_settings
 from sentilab.data import demo, imdb
+from sentilab.data.labels import are_sentiments
 from sentilab.data.splits import Splits, TrainingData, load_splits
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
@@ -24,6 +25,7 @@ from sentilab.tasks import Fitted, Task, get_task
 from sentilab.training.board import log_hparams
 from sentilab.training.callbacks import Callback
 from sentilab.utils.devices import choose_device
+from sentilab.utils.text import printable
 
 log = logging.getLogger(__name__)
 LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-core")
@@ -69,6 +71,8 @@ def fit(
     context = RunContext(
         config, folder, spec, device, task, train, val, unlabeled, parent, callbacks
     )
+    for caution in task.cautions(context, data):
+        log.warning("%s", caution)
     if architecture.ngram_buckets:
         context.resolve("model", architecture, "ngram_buckets", "ngram_width")
     recipe = import_module(f"sentilab.recipes.{config.steps.pipeline or task.pipeline(config)}")
@@ -104,6 +108,7 @@ def described(result: Result, splits: Splits, task: Task) -> Result:
         fingerprints=fingerprints,
         labels=splits.labels if task.labelled else [],
         unseen_labels=splits.unseen_labels if task.labelled else [],
+        example=_own_example(splits) if task.labelled else None,
         n_train=train,
         n_val=val,
         n_test=test,
@@ -121,6 +126,15 @@ def show_in_tensorboard(result: Result, folder: RunFolder) -> None:
 
 
 def unused_with(config: Config, splits: Splits) -> dict[str, str]:
-    others = config.data.test_path or config.data.unlabeled_path
+    others = config.data.paths().keys() - {"path"}
     own_files = bool(others) or splits.name not in (imdb.NAME, demo.NAME)
     return unused_settings(config, own_files, bool(splits.unlabeled))
+
+
+def _own_example(splits: Splits) -> str | None:
+    """A short text to show the model on. None where an English film review would suit it."""
+    sample = splits.train.texts[:: max(1, len(splits.train) // 1000)]
+    openings = "".join(text[:200] for text in sample)
+    if are_sentiments(splits.labels) and len(openings.encode()) < 1.02 * len(openings):  # ASCII
+        return None
+    return printable(min(sample, key=lambda text: abs(len(text) - 50)), 120).strip()

@@ -42,7 +42,15 @@ OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
 # These name a file, say how to read one, or choose hardware. Other tests show what they do.
 ELSEWHERE = {
     f"data.{key}"
-    for key in (*vars(FileOptions()), "source", "path", "subset", "test_path", "unlabeled_path")
+    for key in (
+        *vars(FileOptions()),
+        "source",
+        "path",
+        "subset",
+        "val_path",
+        "test_path",
+        "unlabeled_path",
+    )
 }
 ELSEWHERE |= {"tokenizer.name", "init_from", "trainer.device", "trainer.devices", "trainer.threads"}
 # Any other number is doubled, or set to these if that would not show.

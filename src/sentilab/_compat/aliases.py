@@ -69,6 +69,7 @@ NAMES = {
         "number": "config.schema:number",
         "TopicsConfig": "config.schema:LsaConfig",
     },
+    "data.named_splits": {"short_name": "data.paths:short_name"},
     "data.tokens": {"TextEncoder": "data.tokens:TextTokenizer"},
     "data.vocabulary": {"build_encoder": "_compat.settings:build_encoder"},
     "devices": {"keep_freed_memory": "cli.console:keep_freed_memory"},
@@ -161,6 +162,7 @@ MEMBERS = {
 # Renamed parameters, by today's module and function.
 KEYWORDS = {
     "cli.commands.evaluate": {"as_tables": {"figures": "scores"}},
+    "data.paths": {"short_name": {"name": "paths"}},
     "data.token_cache": {"cached_tokens": {"encoder": "tokenizer"}},
     "data.tokens": {"TextTokenizer.__init__": {"tokenizer": "backend"}},
     "data.vocabulary": {

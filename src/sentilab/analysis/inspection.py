@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sentilab.config import Config
+from sentilab.data.cautions import texts_with_several_labels
 from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.data.splits import make_splits, make_text_splits
 from sentilab.data.token_cache import cached_tokens
@@ -41,7 +42,6 @@ def inspect_data(config: Config) -> Inspection:
     warn_if_unknown(tokenizer, texts)
     lengths = np.array([len(ids) for ids in cached_tokens(tokenizer, texts)])
     quantiles = {"shortest": 0, "median": 50, "95th percentile": 95, "longest": 100}
-    labels_by_text = Counter(text for text, _ in set(zip(texts, targets, strict=True)))
     return Inspection(
         data=corpus.name,
         notes=splits.notes,
@@ -51,8 +51,8 @@ def inspect_data(config: Config) -> Inspection:
         n_val=len(splits.val),
         n_test=len(splits.test),
         n_unlabeled=len(splits.unlabeled),
-        duplicates=len(texts) - len(labels_by_text),
-        conflicts=sum(count > 1 for count in labels_by_text.values()),
+        duplicates=len(texts) - len(set(texts)),
+        conflicts=len(texts_with_several_labels(corpus.train)),
         tokens={name: int(np.percentile(lengths, q)) for name, q in quantiles.items()},
         max_length=tokenizer.max_length,
         truncated_share=float((lengths > tokenizer.max_length).mean()) if classifying else 0.0,

@@ -69,9 +69,10 @@ def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
         own = min(
             scored.texts if scored else [], key=lambda text: abs(len(text) - 50), default=None
         )
-        sentence = imdb.TUTORIAL_SENTENCES[2] if result.data == imdb.NAME or own is None else own
+        film = imdb.TUTORIAL_SENTENCES[2] if result.suits_film_reviews else ""
+        sentence = film if result.data == imdb.NAME else own or result.example or film
     page = {
-        "probes": probe(predictor),
+        "probes": probe(predictor) if result.suits_film_reviews else [],
         "sentence": sentence,
         "maps": _attention(predictor, sentence),
     }

@@ -9,6 +9,7 @@ from sentilab.config.schema import (
     FileOptions,
     LsaConfig,
     ModelConfig,
+    Paths,
     Sampling,
     StageConfig,
     StepsConfig,
@@ -22,7 +23,8 @@ from sentilab.config.schema import (
 from sentilab.config.unused import unused_settings
 
 __all__ = [
-    "DEVICES", "Config", "DataConfig", "FileOptions", "LsaConfig", "ModelConfig", "Sampling",
+    "DEVICES", "Config", "DataConfig", "FileOptions", "LsaConfig", "ModelConfig", "Paths",
+    "Sampling",
     "StageConfig", "StepsConfig", "TokenizerConfig", "TrainerConfig", "check", "check_processes",
     "flatten", "from_dict", "inherited", "unused_settings",
     "with_typed_rates", "with_values",

@@ -90,17 +90,20 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         not suits.get(str(steps.pipeline), True),
         f"steps.pipeline={steps.pipeline} does not go with this task and model.kind.",
     )
+    for key, path in data.paths().items():
+        yield not path, f"data.{key} is empty. Name a file, or leave it out."
     yield model.window % 2 == 1, f"model.window={model.window} must be even."
     for key, size in (("val_size", data.val_size), ("test_size", data.test_size or 0)):
         whole = size < 1 or size % 1 == 0
         yield not whole, f"data.{key}={size} must be a share below 1 or a whole number of rows."
     yield (
-        data.train_size is not None and data.val_size >= data.train_size,
+        data.train_size is not None and not data.val_path and data.val_size >= data.train_size,
         f"data.val_size={data.val_size:g} leaves none of data.train_size={data.train_size} "
         "to train on.",
     )
     yield (
-        data.val_size == 0 and (trainer.keep == "best" or trainer.patience is not None),
+        not (data.val_size or data.val_path)
+        and (trainer.keep == "best" or trainer.patience is not None),
         "trainer.keep=best and trainer.patience need validation rows: set data.val_size=0.1.",
     )
     yield (

@@ -15,6 +15,7 @@ from sentilab.errors import UserError
 MAX_LENGTH = 16_384
 DEVICES = ("auto", "cpu", "cuda", "mps")
 CLASSIFICATION = "classification"
+Paths = Any  # a name, a glob, a list of them, or None: OmegaConf has no type for that
 T = TypeVar("T")
 
 
@@ -48,10 +49,10 @@ class FileOptions:
 @dataclass
 class DataConfig(FileOptions):
     source: str = one_of("imdb", "demo", "python")  # the last: rows given to TextClassifier
-    path: str | None = None  # a file, a folder or a hub data set; replaces the source
+    path: Paths = None  # a file, a folder or a hub data set; replaces the source
     subset: str | None = None  # of a hub data set
-    test_path: str | None = None
-    unlabeled_path: str | None = None
+    test_path: Paths = None
+    unlabeled_path: Paths = None
     seed: int = number(42, 0, 2**32)
     train_size: int | None = number(None, 2)  # validation rows included; null takes all
     test_size: int | float | None = number(None, 0)  # as val_size; 0 leaves the run untested
@@ -62,6 +63,15 @@ class DataConfig(FileOptions):
     truncation: str = one_of("head", "ends")
     strip_breaks: bool = False  # read <br /> as a space
     keep_padding: bool = False
+    val_path: Paths = None  # in place of val_size
+
+    def paths(self) -> dict[str, Paths]:
+        """Those that are set."""
+        return {
+            key: value
+            for key, value in vars(self).items()
+            if key.endswith("path") and value is not None
+        }
 
 
 @dataclass
@@ -218,7 +228,7 @@ def with_typed_rates(config: Config, typed: set[str]) -> Config:
 
 def flatten(config: Any) -> dict[str, Any]:
     """{"model.d_model": 128, ...}"""
-    return {key: value for key, value, _ in settings(config)}
+    return {key: tuple(v) if isinstance(v, list) else v for key, v, _ in settings(config)}
 
 
 def settings(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Mapping[str, Any]]]:

@@ -34,6 +34,7 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     yield not own_files, f"{READING} data.subset", "no file of yours is read"
     yield own_files and data.path, "data.source", "data.path replaces it"
     yield not learned, "tokenizer.*_* tokenizer.lowercase", "it is for tokenizer=trained"
+    yield data.val_path, "data.val_size", "data.val_path gives the validation rows"
     yield not data.unlabeled, "data.unlabeled_*", "data.unlabeled is false"
     yield not reads_text, "data.unlabeled", "no step of this recipe reads unlabeled text"
     yield not unlabeled, "steps.soft_labels", "there is no unlabeled text"

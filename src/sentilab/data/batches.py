@@ -39,6 +39,7 @@ def pad(rows: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
 class Examples(Dataset):
     tokens: TokenRows
     targets: np.ndarray
+    truncated: int = 0  # how many of the texts were too long
 
     def __len__(self) -> int:
         return len(self.tokens)

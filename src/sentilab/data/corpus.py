@@ -21,6 +21,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.texts)
 
+    def __add__(self, other: "Rows") -> "Rows":
+        return Rows(self.texts + other.texts, np.concatenate([self.targets, other.targets]))
+
     def take(self, indices: np.ndarray) -> "Rows":
         return Rows([self.texts[index] for index in indices], self.targets[indices])
 
@@ -34,6 +37,7 @@ class Corpus:
     unlabeled: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     without_label: list[str] = field(default_factory=list)  # training rows with an empty label
+    val: Rows | None = None  # None: hold some of `train` out
 
 
 def digest(texts: Iterable[str]) -> str:

@@ -32,3 +32,8 @@ def class_names(labels: Iterable[str]) -> dict[str, str]:
     if all(map(is_number, names)):
         return {key: names[key] for key in sorted(names, key=lambda k: float(k.replace(",", ".")))}
     return dict(sorted(names.items()))
+
+
+def are_sentiments(labels: list[str]) -> bool:
+    """By name: 0 and 1 might as well mean ham and spam."""
+    return set(map(label_key, labels)) in ({"negative", "positive"}, {"neg", "pos"})

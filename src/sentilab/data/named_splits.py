@@ -33,11 +33,6 @@ def local_path(name: str, subset: str | None) -> Path:
     return download_dataset(name, subset) if is_remote else Path(name)
 
 
-def short_name(name: str) -> str:
-    """A path's last part, or a hub id whole."""
-    return Path(name).name if Path(name).exists() else name
-
-
 def download_dataset(name: str, subset: str | None) -> Path:
     folder = cache_folder() / "datasets" / digest([name, subset or ""])
     complete = folder / ".complete"

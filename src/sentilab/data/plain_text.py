@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from itertools import groupby
 from pathlib import Path
 
-from sentilab.config import DataConfig, FileOptions
+from sentilab.config import DataConfig, FileOptions, Paths
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.named_splits import local_path, short_name, split_files
-from sentilab.data.records import Records, checked_text, read_file, text_files
+from sentilab.data.named_splits import local_path, split_files
+from sentilab.data.paths import names_in, short_name
+from sentilab.data.records import Records, checked_text, merged_splits, read_file, text_files
 from sentilab.data.tables.formats import READERS, UNREAD_FORMATS, check_encoding
 from sentilab.data.tables.table import format_of, read_lines
 from sentilab.errors import UserError
@@ -28,6 +29,8 @@ def load_plain_text(config: DataConfig) -> Corpus:
     name = short_name(config.path)
     held_out = Rows.without_labels(test.texts) if test else None
     corpus = Corpus(name, [""], Rows.without_labels(train.texts), held_out)
+    if config.val_path is not None:
+        corpus.val = Rows.without_labels(_read_splits(config.val_path, config, None)["train"].texts)
     corpus.notes = [f"{name} is read as text without labels.", *train.notes]
     corpus.notes += test.notes if test else []
     unused = (split for split, records in splits.items() if records not in (train, test))
@@ -35,7 +38,11 @@ def load_plain_text(config: DataConfig) -> Corpus:
     return corpus
 
 
-def _read_splits(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
+def _read_splits(paths: Paths, options: FileOptions, subset: str | None) -> dict[str, Records]:
+    return merged_splits(_read_one(name, options, subset) for name in names_in(paths))
+
+
+def _read_one(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
     path = local_path(name, subset)
     files = split_files(path, subset) if path.is_dir() else {"train": [path]}
     in_splits = bool(files.get("train"))

@@ -1,5 +1,6 @@
 """The texts and labels in a user's file or folder, with an account of every row left out."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,14 @@ class Records:
     def all_unlabeled(self) -> bool:
         """-1 throughout is how data sets withhold their labels."""
         return {tidy(label) for label in set(self.labels)} == {"-1"}
+
+
+def merged_splits(parts: Iterable[dict[str, Records]]) -> dict[str, Records]:
+    splits: dict[str, Records] = {}
+    for part in parts:
+        for split, records in part.items():
+            splits.setdefault(split, Records()).extend(records)
+    return splits
 
 
 def checked_text(cell: Any, where: str) -> str:

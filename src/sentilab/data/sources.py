@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from sentilab.config import DataConfig, FileOptions
+from sentilab.config import DataConfig, FileOptions, Paths
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.demo import load_demo
 from sentilab.data.labels import MAX_CLASSES, class_names, label_key, tidy
-from sentilab.data.named_splits import local_path, short_name, split_files
+from sentilab.data.named_splits import local_path, split_files
+from sentilab.data.paths import anchored, names_in, short_name
 from sentilab.data.plain_text import load_plain_text
 from sentilab.data.records import (
     UNLABELED_FOLDER,
     Records,
+    merged_splits,
     read_class_folders,
     read_file,
     read_text_files,
@@ -25,6 +27,7 @@ from sentilab.errors import NeedsSetting, UserError
 
 
 def load_corpus(config: DataConfig) -> Corpus:
+    config = anchored(config)
     path = config.path
     if path is None and config.source == "python":
         raise UserError("These rows were given in Python, and are not stored. Set data.path.")
@@ -32,12 +35,15 @@ def load_corpus(config: DataConfig) -> Corpus:
         corpus = load_demo(config.seed)
     elif path is None or (path == imdb.REPO and not Path(path).exists()):
         corpus = imdb.load_imdb(None, config.unlabeled)
-    elif imdb.is_imdb_folder(Path(path)):
+    elif isinstance(path, str) and imdb.is_imdb_folder(Path(path)):
         corpus = imdb.load_imdb(Path(path), config.unlabeled)
     else:
         corpus = _own_corpus(path, config)
     if config.test_path is not None:
-        _set_test(corpus, read_test_records(config.test_path, config), config.test_path)
+        _set_test(corpus, read_test_records(config.test_path, config), short_name(config.test_path))
+    if config.val_path is not None:
+        splits = read_splits(config.val_path, config)
+        corpus.val = _number_labels(corpus, splits.get("validation") or splits["train"])
     _add_unlabeled(corpus, config)
     return corpus
 
@@ -45,10 +51,11 @@ def load_corpus(config: DataConfig) -> Corpus:
 def load_text_corpus(config: DataConfig) -> Corpus:
     """For a language model. Labels, if there are any, serve only to split the rows as they would
     be for a classifier, which can then start from this model and still be tested fairly."""
+    config = anchored(config)
     try:
         corpus = load_corpus(config)
     except UserError:
-        if config.path is None or imdb.is_imdb(config.path) or config.label_column:
+        if config.path is None or imdb.is_imdb(names_in(config.path)[0]) or config.label_column:
             raise
         corpus = load_plain_text(config)
         _add_unlabeled(corpus, config)
@@ -60,15 +67,20 @@ def load_text_corpus(config: DataConfig) -> Corpus:
 
 def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
     if config.unlabeled_path is not None and config.unlabeled:
-        records = _read_unlabeled(Path(config.unlabeled_path), config)
-        corpus.unlabeled += records.texts
-        corpus.notes += records.notes
+        for name in names_in(config.unlabeled_path):
+            records = _read_unlabeled(Path(name), config)
+            corpus.unlabeled += records.texts
+            corpus.notes += records.notes
     elif config.unlabeled_path is not None:
         corpus.notes.append("data.unlabeled_path is not used, since data.unlabeled is false.")
 
 
-def read_splits(name: str, options: FileOptions, subset: str | None = None) -> dict[str, Records]:
-    """A file, a folder or a hub data set. What has no splits of its own is all "train"."""
+def read_splits(name: Paths, options: FileOptions, subset: str | None = None) -> dict[str, Records]:
+    """Files, folders or hub data sets. What has no splits of its own is all "train"."""
+    return merged_splits(_read_one(one, options, subset) for one in names_in(name))
+
+
+def _read_one(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
     path = local_path(name, subset)
     if not path.is_dir():
         return {"train": read_file(path, options)}
@@ -90,7 +102,7 @@ def read_splits(name: str, options: FileOptions, subset: str | None = None) -> d
     return splits
 
 
-def read_test_records(name: str, options: FileOptions) -> Records:
+def read_test_records(name: Paths, options: FileOptions) -> Records:
     splits = read_splits(name, options)
     return splits[_test_split(splits) or "train"]
 
@@ -100,14 +112,14 @@ def _test_split(splits: dict[str, Records]) -> str | None:
     return next(labelled, None)
 
 
-def _own_corpus(name: str, config: DataConfig) -> Corpus:
-    splits = read_splits(name, config, config.subset)
+def _own_corpus(paths: Paths, config: DataConfig) -> Corpus:
+    splits, name = read_splits(paths, config, config.subset), short_name(paths)
     train = splits.pop("train")
     if train.all_unlabeled:
         raise UserError(
             f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
         )
-    corpus = Corpus(short_name(name), [], Rows([], np.empty(0)), None)
+    corpus = Corpus(name, [], Rows([], np.empty(0)), None)
     corpus.train = _number_labels(corpus, train)
     corpus.without_label = train.without_label
     _check_classes(name, corpus)

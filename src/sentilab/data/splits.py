@@ -88,15 +88,18 @@ def make_splits(corpus: Corpus, config: DataConfig, most_tests: int | None = Non
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
     chosen = _sample(pool, "data.train_size", config.train_size, config.seed, corpus.name)
-    train, val = _hold_out(chosen, _val_count(config, len(chosen)), config.seed, in_blocks=True)
+    notes = list(corpus.notes)
+    if corpus.val is None:
+        train, val = _hold_out(chosen, _val_count(config, len(chosen)), config.seed, in_blocks=True)
+    else:
+        train, val = chosen, _given_validation(corpus, chosen, notes)
     if len(np.unique(train.targets)) < min(2, len(corpus.labels)):
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 
-    notes = list(corpus.notes)
     if most_tests and len(test) > most_tests:
         notes.append(f"{most_tests:,} of the test rows are scored; data.test_size changes that.")
         test = _sample(test, "data.test_size", most_tests, config.seed, corpus.name)
-    shared = len(set(chosen.texts).intersection(test.texts))
+    shared = len({*train.texts, *val.texts}.intersection(test.texts))
     if shared:
         notes.append(f"Texts in both the training and the test rows: {shared:,}.")
     seen, unseen = np.unique(train.targets), np.setdiff1d(test.targets, train.targets)
@@ -108,8 +111,22 @@ def make_splits(corpus: Corpus, config: DataConfig, most_tests: int | None = Non
     numbers = np.zeros(len(corpus.labels), dtype=np.int64)
     numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
     train, val, test = (Rows(rows.texts, numbers[rows.targets]) for rows in (train, val, test))
-    unlabeled = _unlabeled(corpus, {*pool.texts, *all_test.texts}, config, notes)
+    unlabeled = _unlabeled(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
     return Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
+
+
+def _given_validation(corpus: Corpus, train: Rows, notes: list[str]) -> Rows:
+    assert corpus.val is not None
+    known = np.isin(corpus.val.targets, train.targets)
+    unknown = ", ".join(repr(corpus.labels[t]) for t in np.unique(corpus.val.targets[~known])[:5])
+    if not known.any():
+        raise UserError(f"The labels in data.val_path ({unknown}) are not the training labels.")
+    if unknown:
+        count = f"{(~known).sum():,} validation rows"
+        notes.append(f"Left out {count} whose label training never sees: {unknown}.")
+    if shared := len(set(train.texts).intersection(corpus.val.texts)):
+        notes.append(f"Texts in both the training and the validation rows: {shared:,}.")
+    return corpus.val.take(np.flatnonzero(known))
 
 
 def _check_size(key: str, wanted: int, available: int) -> None:

@@ -1,5 +1,6 @@
 """What someone who is handed an exported model should know about it."""
 
+import re
 from pathlib import Path
 
 from sentilab.runs.result import Result
@@ -33,6 +34,9 @@ def model_card(result: Result, spec: ModelSpec) -> str:
         overlap = "No text is in both the training and the test rows."
     if parent:
         overlap += " The earlier run's data is not counted here, and may hold test texts."
+    # A card is handed on, so it quotes none of the training texts.
+    neutral = re.sub("texts = .*", 'texts = ["Your first text", "Your second text"]', USAGE)
+    usage = USAGE if result.suits_film_reviews else neutral
     return f"""\
 # Text classifier for {escaped(result.data)}
 
@@ -67,7 +71,7 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 `pip install onnxruntime tokenizers`, and in this folder:
 
 ```python
-{USAGE}```
+{usage}```
 
 The inputs are int64 `[batch, length]`, padded on the right. Both sizes are free. The output is
 float32 `[batch, labels]`. Texts of like length run fastest together.

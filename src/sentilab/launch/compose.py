@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -24,6 +24,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from sentilab.config import Config, check, flatten, inherited, with_typed_rates
+from sentilab.data.paths import anchored
 from sentilab.errors import UserError
 from sentilab.launch.overrides import for_hydra, literal
 from sentilab.runs.folder import RunFolder
@@ -73,14 +74,9 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
         parent = RunFolder(Path(config.init_from))
         config = inherited(config, parent.read_finished().config, str(parent), typed)
     check(config)
-    data = config.data
-    if data.path is None and data.source == "imdb":
-        data.path = imdb_path()
-    data.path, data.test_path, data.unlabeled_path = (
-        None if path is None else _anchored(path)
-        for path in (data.path, data.test_path, data.unlabeled_path)
-    )
-    return config
+    if config.data.path is None and config.data.source == "imdb":
+        config.data.path = imdb_path()
+    return replace(config, data=anchored(config.data))
 
 
 def _keys(node: DictConfig) -> set[str]:

@@ -8,8 +8,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from sentilab.errors import UserError
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-PATH_KEYS = {"data.path", "data.test_path", "data.unlabeled_path", "tokenizer.name", "init_from"}
-PATH_KEYS |= FOLDER_KEYS
+DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path"}
+PATH_KEYS = {"tokenizer.name", "init_from"} | DATA_KEYS | FOLDER_KEYS
 TEXT_KEYS = {"data.text_column", "data.label_column", "data.separator", "data.sheet"}
 
 
@@ -31,6 +31,16 @@ def for_hydra(override: str, sweeping: bool) -> str:
         return override
     if name in FOLDER_KEYS:  # Hydra's own, in which ${now:...} is usual
         return f"{key}={literal(str(Path(value).expanduser()), interpolate=True)}"
-    several = sweeping and value.strip(",") and not Path(value).expanduser().exists()
-    values = value.split(",") if several else [value]
-    return f"{key}={','.join(map(literal, values))}"
+    if not value.strip(",") or Path(value).expanduser().exists():
+        return f"{key}={literal(value)}"
+    if name in DATA_KEYS and re.fullmatch(r"\[[^]]*\](,\[[^]]*\])*", value):
+        return f"{key}={','.join(_as_list(one) for one in value[1:-1].split('],['))}"
+    if sweeping:
+        return f"{key}={','.join(map(literal, value.split(',')))}"
+    is_list = name in DATA_KEYS and all(Path(one).expanduser().exists() for one in value.split(","))
+    return f"{key}={_as_list(value) if is_list else literal(value)}"
+
+
+def _as_list(names: str) -> str:
+    bare = (one.strip().strip("'\"") for one in names.split(","))
+    return f"[{','.join(literal(one) for one in bare if one)}]"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from sentilab.config import Config, from_dict, with_values
+from sentilab.data.labels import are_sentiments
 from sentilab.runs.formats import check_version, reading
 from sentilab.utils.files import write_atomically
 
@@ -60,6 +61,7 @@ class Result:
     test_perplexity: float | None = None
     bigram_perplexity: float | None = None
     resolved: dict[str, Any] = field(default_factory=dict)  # settings as used, where data has a say
+    example: str | None = None  # a training text, unless a film review suits the model
     began_as: int = FORMAT_VERSION  # the format of the release that started the run
 
     @property
@@ -67,6 +69,10 @@ class Result:
         """The command that repeats this run alone."""
         own = (word for word in self.overrides if not word.startswith(("sweep=", "cluster=")))
         return shlex.join(["train", *own])
+
+    @property
+    def suits_film_reviews(self) -> bool:
+        return self.example is None and are_sentiments(self.labels)
 
     def write(self, path: Path) -> None:
         write_atomically(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")

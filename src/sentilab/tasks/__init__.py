@@ -1,6 +1,7 @@
 """What a model is asked to do. Each module here has a TASK, which `task` in the config can name."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, ClassVar
@@ -52,6 +53,10 @@ class Task(ABC):
         """Training, validation and unlabeled rows."""
         unlabeled = self.examples(tokenizer, Rows.without_labels(data.unlabeled)).tokens
         return self.examples(tokenizer, data.train), self.examples(tokenizer, data.val), unlabeled
+
+    def cautions(self, context: RunContext, data: TrainingData) -> Iterable[str]:
+        """Warnings about the data, before training."""
+        return ()
 
     @abstractmethod
     def objective(self, context: RunContext, config: TrainerConfig) -> Objective: ...

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import ClassVar
 
@@ -13,8 +14,9 @@ from sentilab import metrics
 from sentilab.config import Config, TrainerConfig
 from sentilab.data import imdb
 from sentilab.data.batches import Batch, Examples
+from sentilab.data.cautions import about_classes, about_lengths
 from sentilab.data.corpus import Rows
-from sentilab.data.splits import Splits
+from sentilab.data.splits import Splits, TrainingData
 from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
@@ -74,7 +76,13 @@ class ClassificationTask(Task):
 
     def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
         tokens = cached_tokens(tokenizer, rows.texts)
-        return Examples([tokenizer.truncate_and_pad(ids) for ids in tokens], rows.targets)
+        truncated = sum(len(ids) > tokenizer.max_length for ids in tokens)
+        return Examples([*map(tokenizer.truncate_and_pad, tokens)], rows.targets, truncated)
+
+    def cautions(self, context: RunContext, data: TrainingData) -> Iterator[str]:
+        weighted = context.config.trainer.class_weights
+        yield from about_classes(data.labels, data.train + data.val, weighted)
+        yield from about_lengths(context.spec.tokenizer, [context.train, context.val])
 
     def objective(self, context: RunContext, config: TrainerConfig) -> Objective:
         weights = torch.tensor(context.class_weights, dtype=torch.float32, device=context.device)
@@ -129,7 +137,9 @@ class ClassificationTask(Task):
         ]
 
     def next_steps(self, result: Result, run: RunFolder) -> list[str]:
-        return [f"Try it         {shlex.join(['predict', '--checkpoint', str(run), EXAMPLE])}"]
+        text = EXAMPLE if result.suits_film_reviews else result.example or "Your text"
+        words = ["predict", "--checkpoint", str(run), *["--"] * text.startswith("-"), text]
+        return [f"Try it         {shlex.join(words)}"]
 
 
 class TestCurve(Callback):

@@ -21,7 +21,10 @@ class Board(SummaryWriter):
 
 def log_hparams(folder: Path, settings: Mapping[str, Any], scores: Mapping[str, float]) -> None:
     """One HParams row, in the run's own folder; add_hparams would open a second run for it."""
-    shown = {key: "null" if value is None else value for key, value in settings.items()}
+    shown = {
+        key: "null" if v is None else str(v) if isinstance(v, tuple) else v
+        for key, v in settings.items()
+    }
     metrics = {f"final/{name}": value for name, value in scores.items()}
     with Board(folder) as board:
         for summary in hparams(shown, metrics):

@@ -7,6 +7,7 @@ from typing import Any
 
 from sentilab.cli.file_flags import add_file_flags, file_options, user_path
 from sentilab.config import DEVICES, DataConfig
+from sentilab.data.paths import names_in
 from sentilab.runs.folder import RunFolder
 from sentilab.utils.text import aligned
 
@@ -36,7 +37,8 @@ def run(args: argparse.Namespace) -> None:
     folder = RunFolder(args.run)
     if writer:
         own = folder.read_result().config.data if folder.result.exists() else DataConfig()
-        writer.refuse_to_replace(args.data, own.path, own.test_path, own.unlabeled_path)
+        read = (name for paths in own.paths().values() for name in names_in(paths))
+        writer.refuse_to_replace(args.data, *read)
     if args.data is None:
         scored = score_own_test(folder, with_texts=writer is not None)
     else:

@@ -1,0 +1,43 @@
+"""What a path setting names: one thing, a glob, or a list of them."""
+
+import glob
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sentilab.config import DataConfig, Paths
+from sentilab.errors import UserError
+
+
+def names_in(paths: Paths) -> list[str]:
+    """Each once, in the order given. What does not exist may be a hub id, and stays as it is."""
+    names: dict[str, None] = {}
+    for name in map(str, paths if isinstance(paths, list | tuple) else [paths]):
+        path = Path(name).expanduser()
+        found = [path] if name and path.exists() else []
+        if not found and glob.has_magic(name):
+            found = sorted(filter(Path.is_file, map(Path, glob.glob(str(path), recursive=True))))
+            if not found:
+                raise UserError(f"{name} does not exist, and as a pattern it matches no file.")
+        names |= dict.fromkeys([str(one.resolve()) for one in found] or [name])
+    return list(names)
+
+
+def anchored(config: DataConfig) -> DataConfig:
+    """With paths that mean the same from any folder, whatever files are added later.
+
+    A glob for the training rows passes over the files that the other settings name.
+    """
+    names = {key: names_in(paths) for key, paths in config.paths().items()}
+    taken = {name for key in names if key != "path" for name in names[key]}
+    if "path" in names and glob.has_magic(str(config.path)) and isinstance(config.path, str):
+        names["path"] = [name for name in names["path"] if name not in taken] or names["path"]
+    settled: dict[str, Any] = {key: own if own[1:] else own[0] for key, own in names.items()}
+    return replace(config, **settled)
+
+
+def short_name(paths: Paths) -> str:
+    """A path's last part, or a hub id whole."""
+    first, *others = names_in(paths)
+    name = Path(first).name if Path(first).exists() else first
+    return name + f" and {len(others):,} more" * bool(others)
