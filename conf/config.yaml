@@ -3,7 +3,7 @@ defaults:
   - schema
   - _self_
   - data: imdb
-  - tokenizer: bert
+  - tokenizer: auto
   - model: reference
   - trainer: reference
   - recipe: fast

@@ -1,53 +1,42 @@
-"""What each ingredient of `fast` buys, on 5,000 validation reviews. No test row is looked at.
+"""What each ingredient of `fast` buys, on a quarter of each train.csv. No test file is read.
 
-python scripts/ablations.py
+python scripts/ablations.py FOLDER [SET...]        FOLDER is as for suite.py
 """
 
-import re
+import sys
+from pathlib import Path
+from statistics import fmean
 
-from measuring import RESULTS, Figures, print_table, remembered, train
+from measuring import print_table, stamp, train
 
-from sentilab import Predictor, metrics
-from sentilab.config import Config, from_dict
-from sentilab.data.splits import load_splits
-
-COMMON = "data.val_size=5000", "data.test_size=1", "trainer.threads=1"
-FEW_LABELS = "data.train_size=7000"  # 2,000 beside the validation rows
 VARIANTS = {
-    "`fast`, 20,000 labels": [],
-    "without polarity": ["steps.polarity=false"],
-    "without word vectors": ["steps.word_vectors=false"],
-    "without n-gram embeddings": ["model.ngram_buckets=0"],
-    "without soft labels": ["steps.soft_labels=false"],
-    "without snippets": ["trainer.snippets=0"],
-    "without unlabeled text": ["data.unlabeled=false"],
-    "with mean pooling": ["model.pooling=mean"],
-    "on the first 256 tokens": ["data.max_length=256", "data.truncation=head"],
-    "`nbsvm`, 20,000 labels": ["recipe=nbsvm"],
-    "`fast`, 2,000 labels": [FEW_LABELS],
-    "2,000, without soft labels": [FEW_LABELS, "steps.soft_labels=false"],
+    "`fast`": [],
+    "without the adversary": ["trainer.adversarial=0"],
+    "without subwords": ["model.subwords=false"],
+    "`linear`: without the Transformer": ["recipe=linear"],
+    "`linear` without pairs": ["recipe=linear", "model.pair_window=0"],
+    "`linear` without the final fit": ["recipe=linear", "steps.refit=false"],
+    "`linear` with class weights": ["recipe=linear", "trainer.class_weights=true"],
 }
 
 
-def validate(name: str, run: Figures) -> Figures:
-    """On whole reviews, and on the last sentence of each with the review's label."""
-    predictor = Predictor.load(RESULTS / name)
-    val = load_splits(from_dict(Config, run["config"]).data).val
-    endings = [re.split(r"(?<=[.!?])\s+", t.replace("<br />", " ").strip())[-1] for t in val.texts]
-    figures = {}
-    for kind, texts in (("whole", val.texts), ("sentence", endings)):
-        answers = predictor.probabilities(predictor.spec.tokenizer.encode(texts)), val.targets
-        figures[kind] = [f"{metrics.accuracy(*answers):.2%}", f"{metrics.log_loss(*answers):.3f}"]
-    return figures
-
-
-def row(title: str) -> list[str]:
-    name = "-".join(["ablation", *VARIANTS[title]]).replace("=", "-")
-    run = train(name, *COMMON, *VARIANTS[title])
-    figures = remembered(f"{name}-validation", lambda: validate(name, run))
-    return [title, *figures["whole"], *figures["sentence"]]
+def row(number: int, title: str, files: list[Path]) -> list[str]:
+    common = *VARIANTS[title], "data.test_size=0.25", "trainer.threads=1"
+    runs = [
+        train(f"ablation-{f.parent.name}-{number}", f"data.path={f}", *common, inputs=stamp(f))
+        for f in files
+    ]
+    accuracies = [run["test_accuracy"] for run in runs]
+    macro_f1 = fmean(run["test_macro_f1"] for run in runs)
+    return [
+        title,
+        *(f"{value:.2%}" for value in (*accuracies, fmean(accuracies))),
+        f"{macro_f1:.3f}",
+    ]
 
 
 if __name__ == "__main__":
-    header = ["Variant", "Accuracy", "Log loss", "One sentence: accuracy", "Log loss"]
-    print_table(header, [row(title) for title in VARIANTS])
+    found = sorted(Path(sys.argv[1]).glob("*/train.csv"))
+    files = [file for file in found if file.parent.name in sys.argv[2:] or not sys.argv[2:]]
+    header = ["Variant", *(file.parent.name for file in files), "Mean", "Macro-F1"]
+    print_table(header, [row(number, title, files) for number, title in enumerate(VARIANTS)])

@@ -56,7 +56,7 @@ def recipe(name: str, *overrides: str, seeds: tuple[int, ...] = (0,)) -> Figures
         "predict_rate": predict_rate(f"{name}-0", runs[0]),
     }
     config = from_dict(Config, runs[0]["config"])
-    if config.model.kind == "transformer":
+    if not config.model.is_linear:
         tokens = throughput(RESULTS / f"{name}-0", "tokens")
         figures["share"] = matmul_share(config, tokens, config.model.window)
     return figures
@@ -93,6 +93,10 @@ def main() -> None:
     cold = train("fast-cold", "experiment=full", "recipe=fast", "trainer.device=cpu")["seconds"]
     rows = {
         "`fast`": recipe("fast", "experiment=full", "recipe=fast", seeds=SEEDS),
+        "`linear`": recipe("linear", "experiment=full", "recipe=linear"),
+        "`fast`, labels alone": recipe(
+            "fast-alone", "experiment=full", "recipe=fast", "data.unlabeled=false"
+        ),
         "`best`": recipe("best", "experiment=full", "recipe=best"),
         "`nbsvm`": recipe("nbsvm", "experiment=full", "recipe=nbsvm"),
         "fastText": remembered("fasttext", lambda: speed.peer("fasttext")),
@@ -121,6 +125,8 @@ def main() -> None:
     for name, row in rows.items():
         if len(row.get("accuracies", [])) > 1:
             print(f"Seeds of {name}: {', '.join(f'{a:.2%}' for a in row['accuracies'])}.")
+    alone = rows["`fast`"]["linear_test_accuracy"]
+    print(f"The linear part of `fast` alone, with the first seed: {alone:.2%}.")
     print(f"Calibration error of `fast`: {rows['`fast`']['test_calibration_error']:.4f}.")
     print(f"With an empty token cache, `fast` takes {duration(cold)}.\n")
     print_exports([RESULTS / name for name in ("sampled", "fast-0", "best-0")])

@@ -1,6 +1,6 @@
 """Accuracy and the "but" probe against the number of labels: docs/more-data.md.
 
-python scripts/data_scale.py [PLOT.png]        after scripts/reproduce.py
+python scripts/data_scale.py [PLOT.png]        with any runs of scripts/reproduce.py
 """
 
 import statistics
@@ -57,14 +57,16 @@ def with_interval(trials: list[tuple[float, int]]) -> tuple[float, float, float]
 
 def main() -> None:
     runs = {recipe: sweep(recipe) for recipe in ("fast", "nbsvm")}
-    runs["reference"] = [RunFolder(RESULTS / name) for name in ("sampled", "full")]
+    tutorial = (RunFolder(RESULTS / name) for name in ("sampled", "full"))
+    if found := [run for run in tutorial if run.result.exists()]:
+        runs["reference"] = found
     figure, rows = Figure(figsize=(9, 3.6), layout="constrained"), []
     panels = dict(zip(MEASURES, figure.subplots(1, 2), strict=False))
     for recipe, folders in runs.items():
         by_size = defaultdict(list)
         for run in folders:
-            found = remembered(f"probed-{recipe}-{run.path.name}", lambda run=run: examine(run))
-            by_size[found["labels"]].append(found)
+            seen = remembered(f"probed-{recipe}-{run.path.name}", lambda run=run: examine(run))
+            by_size[seen["labels"]].append(seen)
         points = {
             name: [with_interval([seed[name] for seed in seeds]) for seeds in by_size.values()]
             for name in MEASURES

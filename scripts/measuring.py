@@ -80,7 +80,7 @@ def stamp(path: Path) -> list[tuple[str, float]]:
     return [(str(f.resolve()), f.stat().st_mtime) for f in sorted(path.rglob("*")) or [path]]
 
 
-def train(name: str, *overrides: str) -> Figures:
+def train(name: str, *overrides: str, inputs: object = None) -> Figures:
     """The run's result.json, with the time and memory of the whole command."""
 
     def run() -> Figures:
@@ -91,7 +91,7 @@ def train(name: str, *overrides: str) -> Figures:
         result = json.loads((folder / "result.json").read_text())
         return result | {"seconds": took.seconds, "gigabytes": took.gigabytes}
 
-    return remembered(name, run, overrides)
+    return remembered(name, run, overrides, inputs)
 
 
 def throughput(run: Path, unit: str) -> float:

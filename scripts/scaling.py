@@ -4,15 +4,28 @@ python scripts/scaling.py RUN        a finished `fast` run on IMDB
 """
 
 import csv
+import itertools
+import random
 import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from measuring import Figures, duration, installed, measure, print_table, remembered, stamp, train
+from measuring import (
+    RESULTS,
+    Figures,
+    duration,
+    installed,
+    measure,
+    print_table,
+    remembered,
+    stamp,
+    train,
+)
 
 from sentilab import Predictor
+from sentilab.data.corpus import Rows
 from sentilab.data.splits import load_splits
 from sentilab.runs.folder import RunFolder
 
@@ -22,7 +35,19 @@ ROWS = (100_000, 1_000_000)
 def training(rows: int) -> Figures:
     """One pass over everything, with every kind of row in proportion."""
     sizes = [f"data.{kind}_size={rows}" for kind in ("train", "test", "unlabeled")]
-    return train(f"scaling-{rows}", *sizes, "trainer.epochs=1", "trainer.token_budget=999999999")
+    return train(f"scaling-{rows}", *sizes, "trainer.epochs=1")
+
+
+def short_texts(reviews: Rows, rows: int, recipe: str) -> Figures:
+    """On sentence-sized pieces of the reviews, each with its review's label."""
+    path = RESULTS / f"pieces-{rows}.csv"
+    pairs = (
+        (text.split(), target) for text, target in zip(reviews.texts, reviews.targets, strict=True)
+    )
+    pieces = [(" ".join(w[at : at + 12]), t) for w, t in pairs for at in range(0, len(w) - 12, 12)]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("text", "label"), *random.Random(0).sample(pieces, rows)])
+    return train(f"pieces-{rows}-{recipe}", f"data.path={path}", f"recipe={recipe}")
 
 
 def scoring(run: Path, texts: list[str], rows: int) -> Figures:
@@ -54,7 +79,8 @@ def against_baselines(run: Path, reviews: list[str]) -> Figures:
 def main() -> None:
     run = Path(sys.argv[1])
     model = stamp(run / "model")
-    reviews = load_splits(RunFolder(run).read_finished().config.data).test.texts
+    test = load_splits(RunFolder(run).read_finished().config.data).test
+    reviews = test.texts
     times = remembered("predict-times", lambda: against_baselines(run, reviews), model)
     pairs = [
         ('`predict "A fine film."`', "answer", '`python -c "import torch"`', "import"),
@@ -72,10 +98,12 @@ def main() -> None:
             for name, a, base, b in pairs
         ],
     )
-    runs = {rows: training(rows) for rows in (2500, 25_000)}
+    trained = {f"`fast`, {n:,} reviews of each kind": training(n) for n in (2500, 25_000)}
+    for recipe, n in itertools.product(("fast", "linear"), (30_000, 300_000)):
+        trained[f"`{recipe}`, {n:,} short texts"] = short_texts(test, n, recipe)
     print_table(
-        ["`fast`: training, unlabeled and test rows, each", "Time", "Memory"],
-        [[f"{n:,}", duration(r["seconds"]), f"{r['gigabytes']:.2f} GB"] for n, r in runs.items()],
+        ["Training", "Time", "Memory"],
+        [[n, duration(r["seconds"]), f"{r['gigabytes']:.2f} GB"] for n, r in trained.items()],
     )
     openings = [review[:80] for review in reviews]
     runs = {

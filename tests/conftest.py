@@ -59,6 +59,17 @@ def tiny_run(tmp_path_factory, private_cache):
 
 
 @pytest.fixture(scope="session")
+def plain_run(tmp_path_factory, private_cache):
+    """A Transformer without a linear part."""
+    run = tmp_path_factory.mktemp("plain") / "run"
+    assert (
+        train.main([*TINY, "recipe=best", "steps.pretrain.token_budget=0", f"hydra.run.dir={run}"])
+        == 0
+    )
+    return run
+
+
+@pytest.fixture(scope="session")
 def gpt_run(tmp_path_factory, private_cache):
     run = tmp_path_factory.mktemp("gpt") / "run"
     assert train.main([*TINY_LM, "recipe=gpt", f"hydra.run.dir={run}"]) == 0

@@ -1,19 +1,6 @@
 # @package _global_
-# Minutes on a laptop. docs/recipes.md explains each step.
+# A linear model and a small Transformer, mixed. docs/recipes.md explains each step.
 defaults:
+  - linear
   - override /model: fast
   - override /trainer: fast
-
-data:
-  val_size: 0.1
-  unlabeled: true
-  max_length: 1024
-  truncation: ends
-  strip_breaks: true
-
-steps:
-  topics:
-    width: 128
-  word_vectors: true
-  polarity: true
-  soft_labels: true

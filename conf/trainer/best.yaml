@@ -1,7 +1,11 @@
-defaults:
-  - fast
-
+epochs: null
 token_budget: 22_000_000
+optimizer: adamw
 lr: 1e-3
 embedding_lr: 0.02
+weight_decay: 0.01
+schedule: linear
+warmup: 0.03
 token_masking: 0.1
+snippets: 0.5
+precision: native

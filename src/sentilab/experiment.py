@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
-from pathlib import Path
+from typing import Any
 
-from sentilab.config import Config, flatten, unused_settings
+from sentilab.config import Config, flatten, unused_settings, with_values
 from sentilab.data import demo, imdb
 from sentilab.data.labels import are_sentiments
 from sentilab.data.splits import Splits, TrainingData, load_splits
+from sentilab.data.tokenizer_choice import choose_tokenizer
+from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
 from sentilab.parallel import collectives
 from sentilab.recipes.steps.budget import sized_for
-from sentilab.recipes.steps.context import RunContext
-from sentilab.recipes.steps.parent import Parent, warn_of_seen_rows
+from sentilab.recipes.steps.context import RunContext, once
+from sentilab.recipes.steps.parent import Parent, with_parents_classes
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result, typed_keys
 from sentilab.runs.saved_model import ModelSpec, save_model
@@ -37,11 +39,10 @@ def run(request: Result, folder: RunFolder, splits: Splits | None = None) -> Res
     """The request, with all that the run has measured. `splits` saves reading the data again."""
     config, task = request.config, get_task(request.config.task)
     splits = splits or load_splits(config.data, task.labelled)
+    splits = with_parents_classes(config, folder, splits) if config.init_from else splits
     result = described(request, splits, task)
     if collectives.is_leader():
         result.write(folder.result)
-        if config.init_from and not folder.checkpoints.exists():
-            warn_of_seen_rows(RunFolder(Path(config.init_from)), splits)
 
     fitted = fit(config, splits.without_test(), folder, task.displays(config, splits))
     test = task.examples(fitted.spec.tokenizer, splits.test)
@@ -59,8 +60,9 @@ def fit(
     """A trained and calibrated model. No test row comes in here."""
     task, device = get_task(config.task), choose_device(config.trainer.device)
     parent = Parent.of(config, folder) if config.init_from else None
-    texts = data.train.texts + data.unlabeled
-    tokenizer = parent.tokenizer(config) if parent else task.tokenizer(config, texts)
+    tokenizer, chosen = (
+        (parent.tokenizer(config), {}) if parent else _tokenizer(config, data, folder)
+    )
     warn_if_unknown(tokenizer, data.train.texts)
     train, val, unlabeled = task.training_examples(tokenizer, data)
 
@@ -75,17 +77,35 @@ def fit(
         log.warning("%s", caution)
     if architecture.ngram_buckets:
         context.resolve("model", architecture, "ngram_buckets", "ngram_width")
+    if architecture.has_ngram_svm:
+        context.resolve("model", architecture, "pair_window")
     recipe = import_module(f"sentilab.recipes.{config.steps.pipeline or task.pipeline(config)}")
     model = recipe.train(context)
 
-    temperature, scores = task.calibrate(context, model) if val else (1.0, {})
+    temperature, scores = context.calibration or (
+        task.calibrate(context, model) if val else (1.0, {})
+    )
     scores |= {
         "history": context.history,
-        "resolved": context.resolved,
+        "resolved": chosen | context.resolved,
         "train_loss": list(context.history.values())[-1][-1]["train_loss"],  # last step and epoch
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
     }
     return Fitted(replace(spec, temperature=temperature), model, scores, context)
+
+
+def _tokenizer(
+    config: Config, data: TrainingData, folder: RunFolder
+) -> tuple[TextTokenizer, dict[str, Any]]:
+    """And what `tokenizer.auto` chose. That is stored: a resumed run may find the hub changed."""
+    chosen = {}
+    if config.tokenizer.auto:
+        own = once(
+            folder, "tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train))
+        )
+        chosen = {f"tokenizer.{key}": value for key, value in own.items() if key != "auto"}
+    texts = data.train.texts + data.unlabeled
+    return get_task(config.task).tokenizer(with_values(config, chosen), texts), chosen
 
 
 def described(result: Result, splits: Splits, task: Task) -> Result:

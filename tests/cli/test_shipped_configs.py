@@ -54,7 +54,9 @@ def test_every_experiment_runs_with_every_recipe(cli, small_imdb, monkeypatch, e
     result = result_of("run")
     assert result["n_train"] + result["n_val"] == 40
     assert result["n_unlabeled"] == (
-        80 if recipe in ("fast", "best", "mlm", "gpt") and experiment != "demo" else 0
+        80
+        if recipe in ("fast", "update", "linear", "best", "mlm", "gpt") and experiment != "demo"
+        else 0
     )
     if recipe in ("mlm", "gpt"):
         assert result["test_loss"] > 0

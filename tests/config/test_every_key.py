@@ -37,6 +37,7 @@ SMALL += [
 NARROW = ["model.d_model=8", "model.num_heads=2", "model.num_layers=1", "tokenizer.vocab_size=300"]
 OWN = {"best": ["steps.pretrain.token_budget=1500", "steps.neural_teacher.token_budget=1500"]}
 OWN["best"] += ["steps.pretrain.embedding_lr=0.01"]  # its own is as high as a rate is raised
+OWN["fast"] = OWN["update"] = ["trainer.token_budget=2400"]
 OWN["gpt"] = OWN["mlm"] = ["trainer.token_budget=1000", "model.d_ff=8"]
 OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
 # These name a file, say how to read one, or choose hardware. Other tests show what they do.
@@ -52,7 +53,14 @@ ELSEWHERE = {
         "unlabeled_path",
     )
 }
-ELSEWHERE |= {"tokenizer.name", "init_from", "trainer.device", "trainer.devices", "trainer.threads"}
+ELSEWHERE |= {
+    "tokenizer.name",
+    "init_from",
+    "init_labels",
+    "trainer.device",
+    "trainer.devices",
+    "trainer.threads",
+}
 # Any other number is doubled, or set to these if that would not show.
 CHANGES = {
     "data.train_size": 14, "data.unlabeled_size": 2, "data.max_length": 8,
@@ -61,7 +69,9 @@ CHANGES = {
     "trainer.warmup": 0.6, "trainer.patience": 1, "trainer.precision": "bf16",
     "trainer.checkpoint_minutes": 0, "trainer.log_every": 1, "trainer.masking_multiple": 16,
     "steps.topics.width": 3, "steps.topics.ngrams": 9, "steps.pretrain.token_budget": 4000,
-    "steps.neural_teacher.token_budget": 2500, "seed": 1, "steps.pipeline": "none",
+    "steps.neural_teacher.token_budget": 2500, "seed": 1,
+    "trainer.crop": 9, "model.pair_window": 2,
+    "tokenizer.min_frequency": 40, "steps.pipeline": "none",
     "tokenizer.vocab_size": 60,
 }  # fmt: skip
 
@@ -97,6 +107,8 @@ def observe(monkeypatch):
     monkeypatch.setattr(monitor.Monitor, "report", lambda *_: calls.update(["log"]))
     monkeypatch.setattr(monitor, "Board", lambda *_: None)
     monkeypatch.setattr(experiment, "log_hparams", lambda *_: None)
+    monkeypatch.setattr("sentilab.recipes.steps.wide.LSA_TEXTS", 1)
+    monkeypatch.setattr("sentilab.recipes.steps.wide.are_long", lambda _: True)
     monkeypatch.setattr("os.fsync", lambda _: None)
 
     def run(config):
@@ -116,8 +128,15 @@ def observe(monkeypatch):
 def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, recipe):
     write_rows()
     words, parent = [*SMALL, f"recipe={recipe}", *OWN.get(recipe, []), *NARROW], None
-    if recipe == "finetune":
-        cli("train", *SMALL, *NARROW, "recipe=mlm", "trainer.epochs=1", "hydra.run.dir=parent").ok()
+    if earlier := {"finetune": "mlm", "update": "fast"}.get(recipe):
+        cli(
+            "train",
+            *SMALL,
+            *NARROW,
+            f"recipe={earlier}",
+            "trainer.epochs=1",
+            "hydra.run.dir=parent",
+        ).ok()
         words, parent = [*words, "init_from=parent"], RunFolder(Path("parent")).read_result().config
     config = plan(words, sweeping=False)[0].config
     usual, splits, ignored, unused = observe(config), load_splits(config.data), [], {}
@@ -153,4 +172,6 @@ def test_a_typed_key_without_effect_is_named_and_a_sweep_over_it_is_refused(cli)
     cli("train", "-m", *settings, "trainer.lr=1e-4,1e-2").refused("trainer.lr would repeat one run")
     assert not Path("outputs").exists()
     notices = cli("train", *settings, "trainer.lr=1e-4", "data.sheet=a").ok().err
-    assert re.findall(r"warning: (\S+) has no effect", notices) == ["data.sheet", "trainer.lr"]
+    assert re.findall(r"warning: (\S+) has no effect", notices) == ["trainer.lr", "data.sheet"]
+    notices = cli("train", *settings, "recipe=linear", "steps.topics.ngrams=9").ok().err
+    assert "steps.topics.ngrams had no effect on this data" in notices

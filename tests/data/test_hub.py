@@ -58,4 +58,8 @@ def test_a_hub_data_set_is_read_by_its_card_and_then_works_offline(hub):
 
 def test_a_tokenizer_can_be_a_folder(tiny_run):
     [job] = plan([f"tokenizer.name='{tiny_run / 'model'}'"], sweeping=False)
-    assert build_tokenizer(job.config, []).backend.encode("the").tokens == ["[CLS]", "the", "[SEP]"]
+    assert build_tokenizer(job.config, []).backend.encode("the").tokens == [
+        "[CLS]",
+        "▁the",
+        "[SEP]",
+    ]

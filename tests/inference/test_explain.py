@@ -68,11 +68,11 @@ def test_top_words_move_real_predictions_far_more_than_random_ones(imdb_run):
     assert top.mean() > 4 * abs(by_chance).mean()
 
 
-def test_attention_maps_are_distributions_within_windows(tiny_run):
-    maps = attention_maps(Predictor.load(tiny_run).model, np.arange(40))
+def test_attention_maps_are_distributions_within_windows(plain_run):
+    maps = attention_maps(Predictor.load(plain_run).model, np.arange(40))
     assert maps.shape == (2, 2, 40, 40)
     np.testing.assert_allclose(maps.sum(axis=-1), 1, atol=1e-5)
-    assert maps[0, :, 15, 16].max() == 0 < maps[1, :, 15, 16].min()
+    assert maps[0, :, 31, 32].max() == 0 < maps[1, :, 31, 32].min()
 
 
 def test_a_byte_level_model_explains_words_without_their_spaces(cli):

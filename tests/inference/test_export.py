@@ -61,10 +61,11 @@ def test_a_stored_export_still_answers_the_example(folder):
     assert run_example(TESTS.parent / "docs" / "export.md", folder) == expected
 
 
-@pytest.mark.parametrize("recipe", ["reference", "fast", "best"])
+@pytest.mark.parametrize("recipe", ["reference", "fast", "linear", "best"])
 def test_1000_real_reviews_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
+    short += ("data.val_size=0",) * (recipe == "best")  # a temperature would flatten its answers
     short += ("steps.pretrain.token_budget=0", "steps.topics.width=32", "trainer.lr=0.02") * (
         recipe == "best"
     )

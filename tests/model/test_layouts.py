@@ -27,7 +27,7 @@ def random_case(seed, **fixed):
         window=[0, 4, 16][seed % 3],
         norm=rng.choice(["pre", "post"]),
         ffn=rng.choice(["relu", "gelu", "swiglu"]),
-        pooling=rng.choice(["mean", "attention"]),
+        pooling=rng.choice(["mean", "attention", "mean_max"]),
         scale_embeddings=rng.random() < 0.3,
         ngram_buckets=rng.choice([0, 97]),
         causal=seed % 5 > 2,

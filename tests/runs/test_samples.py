@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 from support import result_of, same_weights, weights_of
 
@@ -20,7 +21,9 @@ def each_sample(holding="result.json"):
 
 
 def test_there_is_a_sample_of_each_kind_of_model():
-    assert {path.name for path in SAMPLES} >= {"reference", "best", "nbsvm", "gpt", "mlm", "tuned"}
+    assert {path.name for path in SAMPLES} >= {
+        *["reference", "best", "nbsvm", "gpt", "mlm", "tuned", "fast", "linear"]
+    }
 
 
 @each_sample("answers.jsonl")
@@ -56,3 +59,16 @@ def test_a_run_of_the_first_version_can_be_fine_tuned(cli):
     parent = Path(__file__).parents[1] / "samples/v1/best"
     cli("train", *CHILD, f"init_from={parent}", "trainer.lr=1e-12", "hydra.run.dir=child").ok()
     torch.testing.assert_close(weights_of("child"), weights_of(parent))
+
+
+@pytest.mark.parametrize("by_repeating", [False, True])
+def test_an_interrupted_run_goes_on_as_it_began_though_its_recipe_has_changed(cli, by_repeating):
+    """It stopped within pretraining, with a share and a rate that 37664cc did not keep to."""
+    run = shutil.copytree(Path(__file__).parents[1] / "samples/v2-interrupted", Path("run"))
+    words = [*result_of(run)["overrides"], "hydra.run.dir=run"] if by_repeating else ["resume=run"]
+    assert "Resuming pretrain at step 1 of" in cli("train", *words).ok().err
+    found, expected = weights_of(run), safetensors.torch.load_file(run / "unbroken.safetensors")
+    assert found.keys() == expected.keys()
+    for name in filter(lambda name: "qkv.bias" not in name, found):  # whose keys have no gradient
+        torch.testing.assert_close(found[name], expected[name], atol=1e-4, rtol=0)
+    cli("train", *words, "seed=1").refused()

@@ -31,6 +31,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals a
 EXACT = ["trainer.precision=fp32", "data.train_size=165", "data.val_size=20", "data.test_size=501"]
 RANDOM_CHANGES = ["trainer.token_masking=0.1", "trainer.batch_size=8", "trainer.accumulation=2"]
 EXACT += ["model.ffn=gelu"]  # at ReLU's kink, a rounding error can switch a unit on
+NO_DROPOUT = ["model.subword_dropout=0", "model.pooling_dropout=0"]
 TWO = "trainer.devices=2"
 
 
@@ -53,7 +54,14 @@ def test_two_processes_match_one_and_score_each_test_row_once(cli):
         for n, word in enumerate(["good", "bad"] * 333)
     )
     Path("own.tsv").write_text("\n".join(["text\tlabel", *lines]))
-    settings = *TINY, *EXACT, *RANDOM_CHANGES, "data.path=own.tsv"
+    settings = (
+        *TINY,
+        *EXACT,
+        *RANDOM_CHANGES,
+        *NO_DROPOUT,
+        "trainer.snippets=0.5",
+        "data.path=own.tsv",
+    )
     cli("train", *settings, "hydra.run.dir=one").ok()
     outcome = cli("train", *settings, TWO).ok()
     [two] = Path("outputs").iterdir()

@@ -18,7 +18,7 @@ def shared_weights(one, other):
     return {name for name in alike if torch.allclose(a[name], b[name], atol=1e-8, rtol=0)}
 
 
-@pytest.mark.parametrize("kind", ["gpt", "mlm", "tiny"])
+@pytest.mark.parametrize("kind", ["gpt", "mlm", "plain"])
 def test_a_child_starts_with_its_parents_weights_and_tokenizer(cli, request, kind):
     parent = request.getfixturevalue(f"{kind}_run")
     cli("train", *CHILD, f"init_from={parent}", FROZEN, "hydra.run.dir=child").ok()
@@ -38,17 +38,31 @@ def test_without_the_weights_the_same_model_starts_at_random(cli, mlm_run):
     assert result_of("with")["parameters"] == result_of("without")["parameters"]
 
 
-def test_other_labels_get_a_new_head(cli, tiny_run):
+def test_other_labels_get_a_new_head(cli, plain_run):
     rows = (f"{text}\t{'ab'[n % 2]}" for n, text in enumerate(load_demo(3).train.texts[:220]))
     Path("own.tsv").write_text("\n".join(["text\tlabel", *rows]))
-    settings = f"init_from={tiny_run}", "data.path=own.tsv", "hydra.run.dir=child"
+    settings = f"init_from={plain_run}", "data.path=own.tsv", "hydra.run.dir=child"
     cli("train", *CHILD, FROZEN, *settings).ok()
-    new = weights_of("child").keys() - shared_weights("child", tiny_run)
+    new = weights_of("child").keys() - shared_weights("child", plain_run)
     assert new == {"head.weight", "head.bias"}
 
 
+def test_known_classes_keep_their_rows_of_the_head_beside_a_new_one(cli, plain_run):
+    labels = "mixed", "POSITIVE"
+    rows = (f"{text}\t{labels[n % 2]}" for n, text in enumerate(load_demo(3).train.texts[:220]))
+    Path("own.tsv").write_text("\n".join(["text\tlabel", *rows]))
+    settings = *CHILD, FROZEN, f"init_from={plain_run}", "data.path=own.tsv"
+    cli("train", *settings, "hydra.run.dir=child").ok()
+    assert result_of("child")["labels"] == ["negative", "positive", "mixed"]
+    torch.testing.assert_close(
+        weights_of("child")["head.weight"][:2], weights_of(plain_run)["head.weight"]
+    )
+    assert "head is not used" in cli("train", *settings, "init_labels=false").ok().err
+
+
 def test_a_recipes_warm_start_does_not_overwrite_the_parent(cli, mlm_run):
-    settings = f"init_from={mlm_run}", "recipe=fast", "trainer.embedding_lr=null"
+    settings = f"init_from={mlm_run}", "recipe=best", "trainer.embedding_lr=null"
+    settings += ("steps.pretrain.token_budget=0",)
     cli("train", *CHILD, FROZEN, *settings, "hydra.run.dir=child").ok()
     assert shared_weights("child", mlm_run) == weights_of(mlm_run).keys()
 
@@ -114,3 +128,9 @@ def test_test_rows_that_the_parent_trained_on_are_reported(cli):
     assert (
         "of these 40 test texts" in cli("train", *own, "init_from=parent", "data.seed=1").ok().err
     )
+
+
+def test_a_pretrained_transformer_can_gain_a_linear_part(cli, mlm_run, tiny_run):
+    cli("train", *CHILD, f"init_from={mlm_run}", "recipe=fast", "hydra.run.dir=child").ok()
+    assert result_of("child")["linear_test_accuracy"] > 0.5
+    cli("train", *CHILD, f"init_from={tiny_run}", "recipe=linear").refused("cannot go on as linear")

@@ -48,7 +48,7 @@ def write_tickets(name, counts, seed=0, on_topic=2):
     return name
 
 
-@pytest.mark.parametrize("recipe", ["fast", "best", "nbsvm"])
+@pytest.mark.parametrize("recipe", ["fast", "linear", "best", "nbsvm"])
 def test_recipes_learn_several_classes_from_a_few_short_rows(cli, recipe):
     path = write_tickets("tickets.csv", [80, 60, 40, 20])
     cli(
@@ -140,7 +140,7 @@ def test_pretraining_hides_the_share_that_is_set(cli, monkeypatch):
         return ids, *rest
 
     monkeypatch.setattr(MaskedTokens, "hide", counting)
-    settings = *TINY, "steps.pretrain.token_budget=1"
+    settings = *TINY, "recipe=best", "steps.pretrain.token_budget=1"
     cli("train", *settings, "steps.pretrain.token_masking=0.3").ok()
     hidden, words = np.sum(counts, axis=0)
     assert hidden / words == pytest.approx(0.3, abs=0.01)
@@ -149,7 +149,15 @@ def test_pretraining_hides_the_share_that_is_set(cli, monkeypatch):
 
 @pytest.mark.parametrize("typed, used", [([], 0.1), (["trainer.embedding_lr=0.003"], 0.003)])
 def test_the_result_has_the_settings_that_were_used(cli, typed, used):
-    outcome = cli("train", *TINY, "trainer.epochs=null", *typed, "hydra.run.dir=run").ok()
+    outcome = cli(
+        "train",
+        *TINY,
+        "recipe=best",
+        "steps.pretrain.token_budget=0",
+        "trainer.epochs=null",
+        *typed,
+        "hydra.run.dir=run",
+    ).ok()
     result, stored = result_of("run"), torch.load("run/checkpoints/train.pt", weights_only=True)
     asked, resolved = result["config"], result["resolved"]
     steps = stored["progress"]["position"]

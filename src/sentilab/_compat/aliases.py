@@ -124,8 +124,8 @@ NAMES = {
     },
     "training.linear_teacher": {"TOPIC_SHARE": "recipes.steps.linear_teacher:LSA_SHARE"},
     "training.objectives": {
-        "SNIPPET_WEIGHT": "tasks.classification:CROP_WEIGHT",
-        "Classification": "tasks.classification:Classification",
+        "SNIPPET_WEIGHT": "training.cross_entropy:CROP_WEIGHT",
+        "Classification": "training.cross_entropy:Classification",
     },
     "training.pretraining": {"MaskedTokenModel": "model.fast.heads:MaskedTokenModel"},
     "training.recipe": {"train_classifier": "_compat.workbench:train_classifier"},
@@ -152,8 +152,8 @@ MEMBERS = {
     "runs.saved_model": {"ModelSpec": {"encoder": "tokenizer"}},
     "tasks._language": {"TokenObjective": {"questions": "with_targets"}},
     "tasks.causal_lm": {"NextToken": {"questions": "with_targets"}},
-    "tasks.classification": {"Classification": {"encoder": "tokenizer"}},
     "tasks.masked_lm": {"HiddenToken": {"questions": "with_targets"}},
+    "training.cross_entropy": {"Classification": {"encoder": "tokenizer"}},
     "training.monitor": {"Monitor": {"position": "global_step"}},
     "training.state": {"TrainState": {"position": "global_step"}},
     "training.trainer": {"Trainer": {"progress": "state"}},
@@ -177,7 +177,6 @@ KEYWORDS = {
     },
     "recipes.steps.warm_start": {"start_from_polarity": {"leaning": "coefficients"}},
     "runs.saved_model": {"ModelSpec.__init__": {"encoder": "tokenizer"}},
-    "tasks.classification": {"Classification.__init__": {"encoder": "tokenizer"}},
     "training.augment": {
         "word_places": {"encoder": "tokenizer"},
         "mask_tokens": {"encoder": "tokenizer"},
@@ -187,6 +186,7 @@ KEYWORDS = {
         "Board.add_all": {"position": "global_step"},
         "log_hparams": {"figures": "scores"},
     },
+    "training.cross_entropy": {"Classification.__init__": {"encoder": "tokenizer"}},
     "training.monitor": {"Monitor.report_epoch": {"figures": "scores"}},
     "training.optimizers": {"schedule_factor": {"position": "global_step"}},
     "training.state": {

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from sentilab.config import Config, TrainerConfig
 from sentilab.data.batches import Examples, ShuffledBatches
 from sentilab.data.tokens import TokenRows
 from sentilab.model.fast.heads import MaskedTokenModel
-from sentilab.recipes import distillation, language_model, nbsvm
+from sentilab.recipes import language_model
 from sentilab.recipes.steps.budget import within_budget
 from sentilab.recipes.steps.context import RunContext
 from sentilab.recipes.steps.parent import Parent
@@ -93,8 +94,10 @@ def train_classifier(bench: Workbench) -> nn.Module:
         shown = None if isinstance(model, MaskedTokenModel) else bench.displayed
         return loss_and_accuracy("test", model, shown) if shown else {}
 
-    recipe = nbsvm if bench.config.model.kind == "nbsvm" else distillation
-    return recipe.train(_context(bench, _Evaluating(displayed)))
+    recipe = import_module(f"sentilab.recipes.{bench.task.pipeline(bench.config)}")
+    model = recipe.train(context := _context(bench, _Evaluating(displayed)))
+    bench.calibration = context.calibration
+    return model
 
 
 @dataclass
@@ -112,8 +115,8 @@ def train_language_model(bench: Workbench) -> TrainedLanguageModel:
 
 
 def _score(result: Result, bench: Workbench, model: nn.Module, test: Examples) -> None:
-    if bench.val:
-        bench.spec.temperature, scores = bench.task.calibrate(bench, model)
+    if bench.val or bench.calibration:
+        bench.spec.temperature, scores = bench.calibration or bench.task.calibrate(bench, model)
         vars(result).update(scores)
     vars(result).update(bench.task.test(Fitted(bench.spec, model, {}, bench), test))
 

@@ -1,7 +1,7 @@
 """What training would see in a data set."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from sentilab.data.cautions import texts_with_several_labels
 from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.data.splits import make_splits, make_text_splits
 from sentilab.data.token_cache import cached_tokens
+from sentilab.data.tokenizer_choice import choose_tokenizer
 from sentilab.data.vocabulary import unknown_share, warn_if_unknown
 from sentilab.tasks import get_task
 
@@ -30,6 +31,7 @@ class Inspection:
     max_length: int
     truncated_share: float
     unknown_share: float
+    tokenizer: str = ""
 
 
 def inspect_data(config: Config) -> Inspection:
@@ -38,6 +40,8 @@ def inspect_data(config: Config) -> Inspection:
     corpus = (load_corpus if classifying else load_text_corpus)(config.data)
     splits = (make_splits if classifying else make_text_splits)(corpus, config.data)
     texts, targets = corpus.train.texts, corpus.train.targets.tolist()
+    if config.tokenizer.auto:
+        config = replace(config, tokenizer=choose_tokenizer(config.tokenizer, splits.train))
     tokenizer = task.tokenizer(config, splits.train.texts + splits.unlabeled)
     warn_if_unknown(tokenizer, texts)
     lengths = np.array([len(ids) for ids in cached_tokens(tokenizer, texts)])
@@ -57,4 +61,5 @@ def inspect_data(config: Config) -> Inspection:
         max_length=tokenizer.max_length,
         truncated_share=float((lengths > tokenizer.max_length).mean()) if classifying else 0.0,
         unknown_share=unknown_share(tokenizer, texts),
+        tokenizer=config.tokenizer.name,
     )

@@ -23,6 +23,8 @@ def summary(result: Result, run: RunFolder) -> str:
     lines += (
         task.summary(result) if result.n_test else ["Test           none: there are no test rows"]
     )
+    if result.about_linear_part:
+        lines.insert(4, f"Linear part    {result.about_linear_part}")
     return "\n".join(lines + task.next_steps(result, run))
 
 

@@ -36,10 +36,11 @@ Train a text classifier or a language model from scratch, and test it.
   train experiment=sampled               the tutorial's model on 2,000 reviews
   train experiment=full recipe=best      any experiment goes with any recipe
   train data.path=reviews.csv            your own data; see `sentilab inspect` first
+  train data.path='*.csv' recipe=linear  several files, and only the linear part: seconds
   train -m seed=1,2 trainer.lr=1e-4,3e-4 a sweep: one run for each combination
   train sweep=learning_rate              a ready sweep; hydra/launcher=joblib runs it in parallel
   train recipe=gpt                       a language model, for `sentilab generate`
-  train init_from=RUN                    fine-tune a classifier from that, or from recipe=mlm
+  train init_from=RUN                    go on from a classifier, or from recipe=gpt or mlm
   train trainer.devices=2                one run on two GPUs, or in two processes
   train resume=RUN                       go on with an interrupted run or sweep
 

@@ -37,14 +37,16 @@ def check_processes(config: Config, count: int) -> None:
     trainer = config.trainer
     if trainer.devices not in (1, count):
         raise UserError(f"torchrun started {count} processes, so set trainer.devices=1.")
-    if count > 1 and config.model.kind == "nbsvm":
-        raise UserError("recipe=nbsvm has no batches to share out, so it runs in one process.")
+    if count > 1 and config.model.is_linear:
+        raise UserError(
+            f"recipe={config.model.kind} has no batches to share out, so it runs in one process."
+        )
     if count > 1 and config.steps.pretrain.token_budget:
         raise UserError(
             "steps.pretrain, as in recipe=best, compares the tokens of a whole batch, so it runs "
             "in one process. Pretrain with recipe=mlm, or set steps.pretrain.token_budget=0."
         )
-    if trainer.batch_size < count:
+    if (trainer.batch_size or count) < count:
         raise UserError(
             f"trainer.batch_size={trainer.batch_size} is too small for {count} to share."
         )
@@ -81,8 +83,8 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         "Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.",
     )
     classifier = config.task == CLASSIFICATION
-    suits = {
-        "nbsvm": model.kind == "nbsvm",
+    suits = {kind: model.kind == kind for kind in ("nbsvm", "linear", "wide_and_deep")}
+    suits |= {
         "distillation": classifier and model.kind == "transformer",
         "language_model": not classifier,
     }
@@ -135,6 +137,10 @@ def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool
         "data.keep_padding": "padding is no text to learn from",
         "trainer.embedding_lr": "the tied head updates every row of the embedding",
         "trainer.test_every_epoch": "test text is scored once, at the end",
+        "model.subwords": "the tied head scores whole tokens",
+        "trainer.adversarial": "it is for classifiers",
+        "trainer.label_smoothing": "there are no labels",
+        "trainer.crop": "no text is cut",
         "trainer.snippets": "there are no labels",
         "trainer.class_weights": "there are no labels",
     }

@@ -8,14 +8,19 @@ from sentilab.errors import UserError
 
 # These change how a model trains, and not what its weights mean.
 FREE = {f"model.{key}" for key in ("dropout", "attention_dropout", "ffn_dropout")}
-FREE |= {"model.gradient_checkpointing"}
+FREE |= {"model.gradient_checkpointing", "model.subword_dropout", "model.pooling_dropout"}
 OVERWRITING = ("steps.word_vectors", "steps.polarity")
 
 
 def inherited(config: Config, parent: Config, run: str, typed: Collection[str]) -> Config:
     """`config`, made to fit that of `run`. `typed` names the keys and groups that the user set."""
     if "nbsvm" in (parent.model.kind, config.model.kind):
-        raise UserError("init_from needs a Transformer on both sides, and nbsvm is linear.")
+        raise UserError("init_from does not go with nbsvm. It does with recipe=linear.")
+    if parent.model.is_linear != config.model.is_linear:
+        raise UserError(
+            f"{run} has model.kind={parent.model.kind}, so it cannot go on as "
+            f"{config.model.kind}. Leave the recipe out."
+        )
     if config.task not in (CLASSIFICATION, parent.task):
         raise UserError(
             f"{run} has task={parent.task}, so it cannot go on as task={config.task}. "
@@ -25,6 +30,8 @@ def inherited(config: Config, parent: Config, run: str, typed: Collection[str]) 
     theirs["model.d_ff"] = parent.model.ffn_width
     ours["model.d_ff"] = replace(config.model, d_model=parent.model.d_model).ffn_width
     fixed = {key: theirs[key] for key in theirs if _is_fixed(key, parent)}
+    if (parent.model.kind, config.model.kind) == ("transformer", "wide_and_deep"):
+        del fixed["model.kind"], fixed["model.pair_window"]  # it gains a linear part
     fixed |= dict.fromkeys(OVERWRITING, False)
     for key, value in fixed.items():
         by_group = key.partition(".")[0] in typed and (key == "tokenizer.name" or "model." in key)

@@ -80,11 +80,14 @@ class TokenizerConfig:
     vocab_size: int = number(8000, 16, 2**20)  # of a trained tokenizer
     lowercase: bool = True  # a trained tokenizer ignores case
     byte_level: bool = False  # a trained tokenizer keeps spaces, and can spell any text
+    min_frequency: int = number(0, 0)  # a trained tokenizer joins no rarer pair
+    mark_words: bool = False  # unless byte-level, it marks each word's start and parts emoji
+    auto: bool = False  # one is trained if `name` does not suit a user's text
 
 
 @dataclass
 class ModelConfig:
-    kind: str = one_of("transformer", "nbsvm")
+    kind: str = one_of("transformer", "nbsvm", "linear", "wide_and_deep")
     d_model: int = number(128, 2)
     num_heads: int = number(8, 1)
     num_layers: int = number(2, 1)
@@ -92,7 +95,7 @@ class ModelConfig:
     positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
     norm: str = one_of("post", "pre")
     ffn: str = one_of("relu", "gelu", "swiglu")
-    pooling: str = one_of("mean", "attention")
+    pooling: str = one_of("mean", "attention", "mean_max")
     window: int = number(0, 0, MAX_LENGTH + 1)  # 0 attends to the whole text
     scale_embeddings: bool = False
     embedding_std: float = number(1.0, 1e-6)
@@ -103,6 +106,18 @@ class ModelConfig:
     ffn_dropout: float = number(0.0, 0, 1)
     gradient_checkpointing: bool = False
     causal: bool = False  # each token sees only those before it
+    subwords: bool = False  # in training, tokens share vectors for their character 3- to 5-grams
+    subword_dropout: float = number(0.0, 0, 1)
+    pooling_dropout: float = number(0.0, 0, 1)
+    pair_window: int | None = number(None, 0, 9)  # how far apart the linear part pairs tokens
+
+    @property
+    def is_linear(self) -> bool:
+        return self.kind in ("nbsvm", "linear")
+
+    @property
+    def has_ngram_svm(self) -> bool:
+        return self.kind in ("linear", "wide_and_deep")
 
     @property
     def ffn_width(self) -> int:
@@ -113,7 +128,7 @@ class ModelConfig:
 class TrainerConfig:
     epochs: float | None = number(12, 1e-6)  # null: as many as token_budget pays for
     token_budget: int = number(10_000_000, 1)
-    batch_size: int = number(16, 1)
+    batch_size: int | None = number(16, 1)  # null follows the data
     accumulation: int = number(1, 1)
     optimizer: str = one_of("adam", "adamw")
     lr: float = number(1e-4, 1e-12)
@@ -136,6 +151,11 @@ class TrainerConfig:
     devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
     masking_multiple: int = number(1, 1)  # a batch's tokens to guess are rounded down to one
     raise_embedding_lr: bool = True  # in a short run with epochs=null; false if that rate is typed
+    embedding_eps: float = number(1e-4, 1e-12)  # Adagrad's: if large, rare rows move as in SGD
+    label_smoothing: float = number(0.0, 0, 1)
+    adversarial: float | None = number(0.0, 0)  # a step against each text; null follows the data
+    adversarial_start: float = number(0.25, 0, 1)  # the share of the steps that go without
+    crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
 
 
 @dataclass
@@ -168,6 +188,7 @@ class StepsConfig:
     soft_labels: bool = False  # distillation: teachers pseudo-label the unlabeled text
     pretrain: StageConfig = field(default_factory=lambda: StageConfig(token_masking=0.15))
     neural_teacher: StageConfig = field(default_factory=StageConfig)
+    refit: bool = False  # the linear part's final fit takes in the validation rows
     pipeline: str | None = module_in("recipes", None)  # what orders them; null: the task's own
 
 
@@ -182,6 +203,7 @@ class Config:
     task: str = module_in("tasks", CLASSIFICATION)
     init_from: str | None = None  # a finished run, whose architecture and tokenizer are taken
     init_weights: bool = True  # its weights too; false shows what they are worth
+    init_labels: bool = True  # and its classes, if these rows have any of them
 
 
 @dataclass(frozen=True)

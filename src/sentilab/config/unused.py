@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 from fnmatch import fnmatchcase
 
-from sentilab.config.schema import CLASSIFICATION, Config, FileOptions, flatten
+from sentilab.config.schema import CLASSIFICATION, Config, FileOptions, TokenizerConfig, flatten
 
 ALWAYS_USED = {"model.kind", "trainer.class_weights", "trainer.device", "trainer.devices"}
 ALWAYS_USED |= {"trainer.threads", "steps.pipeline"}
@@ -24,17 +24,27 @@ def unused_settings(config: Config, own_files: bool, unlabeled: bool) -> dict[st
 
 def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[object, str, str]]:
     data, model, trainer, steps = config.data, config.model, config.trainer, config.steps
-    linear, distilling = model.kind == "nbsvm", steps.soft_labels and unlabeled
-    taught = linear or distilling or steps.word_vectors or steps.polarity
-    learned, fixed_length = config.tokenizer.name == "trained", trainer.epochs is not None
+    linear, distilling = model.is_linear, steps.soft_labels and unlabeled
+    taught = model.kind != "transformer" or distilling or steps.word_vectors or steps.polarity
+    learned, fixed_length = (
+        config.tokenizer.name == "trained" or config.tokenizer.auto,
+        trainer.epochs is not None,
+    )
     guessing = config.task == "masked_lm" or steps.pretrain.token_budget
     reads_text = taught or guessing or config.task != CLASSIFICATION
     reads_text = reads_text or (learned and not config.init_from)
-    yield linear, f"model.* trainer.* {NEURAL_STEPS}", "a linear model has no Transformer to train"
+    yield (
+        linear,
+        f"model.[!p]* model.po* trainer.* {NEURAL_STEPS}",
+        "a linear model has no Transformer to train",
+    )
     yield not own_files, f"{READING} data.subset", "no file of yours is read"
     yield own_files and data.path, "data.source", "data.path replaces it"
     yield not learned, "tokenizer.*_* tokenizer.lowercase", "it is for tokenizer=trained"
     yield data.val_path, "data.val_size", "data.val_path gives the validation rows"
+    yield config.tokenizer.byte_level, "tokenizer.mark_words", "byte-level tokens keep their spaces"
+    named = config.tokenizer.name != TokenizerConfig.name or not config.tokenizer.auto
+    yield named, "tokenizer.auto", "the tokenizer is named, or the data is IMDB"
     yield not data.unlabeled, "data.unlabeled_*", "data.unlabeled is false"
     yield not reads_text, "data.unlabeled", "no step of this recipe reads unlabeled text"
     yield not unlabeled, "steps.soft_labels", "there is no unlabeled text"
@@ -44,10 +54,23 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     for name in ("pretrain", "neural_teacher"):
         skipped = not getattr(steps, name).token_budget
         yield skipped, f"steps.{name}.*lr steps.{name}.*masking", "that step's token_budget is 0"
+    yield not model.has_ngram_svm, "model.pair_window steps.refit", "it is for fast and linear"
+    yield not model.subwords, "model.subword_dropout", "model.subwords is false"
+    yield trainer.adversarial == 0, "trainer.adversarial_start", "trainer.adversarial is 0"
     yield not model.ngram_buckets, "model.ngram_width", "model.ngram_buckets is 0"
-    yield config.task in ("masked_lm", "causal_lm"), "model.pooling", "a language model has none"
+    yield config.task in ("masked_lm", "causal_lm"), "model.pooling*", "a language model has none"
     yield fixed_length and not distilling, "trainer.token_budget", "trainer.epochs is set"
-    yield fixed_length, "trainer.raise_embedding_lr", "trainer.epochs is set"
-    yield trainer.embedding_lr is None, "trainer.raise_embedding_lr", "there is no rate to raise"
+    own_length = fixed_length or model.kind == "wide_and_deep"
+    yield own_length, "trainer.raise_embedding_lr", "no rate is raised in this recipe"
+    yield (
+        trainer.embedding_lr is None,
+        "trainer.*_embedding_lr trainer.*_eps",
+        "no table uses Adagrad",
+    )
     yield trainer.weight_decay == 0, "trainer.optimizer", "the two differ only in weight decay"
+    yield (
+        not config.init_from or config.task != CLASSIFICATION,
+        "init_labels",
+        "no classifier goes on",
+    )
     yield not guessing, "trainer.masking_multiple", "no step guesses hidden tokens"

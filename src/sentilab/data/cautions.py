@@ -16,7 +16,8 @@ SHOWN = 5
 
 
 def about_classes(labels: list[str], rows: Rows, weighted: bool) -> Iterator[str]:
-    sizes = np.bincount(rows.targets, minlength=len(labels))
+    present, sizes = np.unique(rows.targets, return_counts=True)
+    labels = [labels[target] for target in present]
     if small := [f"{labels[t]!r} ({sizes[t]})" for t in np.flatnonzero(sizes < FEW_ROWS)]:
         listing = ", ".join(small[:SHOWN]) + ", ..." * (len(small) > SHOWN)
         yield f"Classes with fewer than {FEW_ROWS} rows: {len(small):,}. They are {listing}."

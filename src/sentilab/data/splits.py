@@ -8,6 +8,7 @@ import numpy as np
 from sentilab.config import DataConfig
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, digest
+from sentilab.data.labels import label_key
 from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.errors import UserError
 
@@ -39,11 +40,39 @@ class Splits:
     unlabeled: list[str]
     shared_texts: int  # distinct texts in both the training and the test rows
     notes: list[str]
+    as_read: "Splits | None" = None  # before `with_classes`
 
     def without_test(self) -> TrainingData:
         return TrainingData(self.name, self.labels, self.train, self.val, self.unlabeled)
 
+    def with_classes(self, known: list[str]) -> "Splits":
+        """Numbered so that the `known` classes come first, whether or not any row has them."""
+        names = {label_key(label): label for label in known}
+        labels = known + [label for label in self.labels if label_key(label) not in names]
+        unseen = [label for label in self.unseen_labels if label_key(label) not in names]
+        order = [label_key(label) for label in labels + unseen]
+        numbers = np.array(
+            [order.index(label_key(old)) for old in self.labels + self.unseen_labels]
+        )
+        train, val, test = (
+            Rows(r.texts, numbers[r.targets]) for r in (self.train, self.val, self.test)
+        )
+        outdated = {_never_seen(label) for label in self.unseen_labels if label not in unseen}
+        notes = [note for note in self.notes if note not in outdated]
+        return replace(
+            self,
+            labels=labels,
+            unseen_labels=unseen,
+            train=train,
+            val=val,
+            test=test,
+            notes=notes,
+            as_read=self,
+        )
+
     def fingerprints(self) -> dict[str, str]:
+        if self.as_read:
+            return self.as_read.fingerprints()
         names = self.labels + self.unseen_labels
         labelled = {"train": self.train, "val": self.val, "test": self.test}
         prints = {
@@ -104,15 +133,16 @@ def make_splits(corpus: Corpus, config: DataConfig, most_tests: int | None = Non
         notes.append(f"Texts in both the training and the test rows: {shared:,}.")
     seen, unseen = np.unique(train.targets), np.setdiff1d(test.targets, train.targets)
     labels, unseen_labels = ([corpus.labels[target] for target in part] for part in (seen, unseen))
-    for label in unseen_labels:
-        notes.append(
-            f"The test label {label!r} is never seen in training; its rows count as wrong."
-        )
+    notes += map(_never_seen, unseen_labels)
     numbers = np.zeros(len(corpus.labels), dtype=np.int64)
     numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
     train, val, test = (Rows(rows.texts, numbers[rows.targets]) for rows in (train, val, test))
     unlabeled = _unlabeled(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
     return Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
+
+
+def _never_seen(label: str) -> str:
+    return f"The test label {label!r} is never seen in training; its rows count as wrong."
 
 
 def _given_validation(corpus: Corpus, train: Rows, notes: list[str]) -> Rows:

@@ -35,6 +35,21 @@ class TextTokenizer:
         """What a cut text keeps of its end. Reviewers sum up there, so `ends` keeps most."""
         return self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
 
+    def spellings(self) -> list[str]:
+        """Each token's characters, after a space if it starts a word. Markers have none."""
+        inside = getattr(self.backend.model, "continuing_subword_prefix", None)  # WordPiece's ##
+        spelled = [""] * self.vocab_size
+        for token, index in self.backend.get_vocab().items():
+            if not inside:
+                spelled[index] = token.replace("▁", " ").replace("Ġ", " ")
+            else:
+                spelled[index] = (
+                    token.removeprefix(inside) if token.startswith(inside) else f" {token}"
+                )
+        for index, added in self.backend.get_added_tokens_decoder().items():
+            spelled[index] = "" if added.special else spelled[index]
+        return spelled
+
     def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Each text's ids, whatever their number."""
         for start in range(0, len(texts), CHUNK):

@@ -97,6 +97,12 @@ def _untrained(config: TokenizerConfig) -> Tokenizer:
     if config.byte_level:
         backend.pre_tokenizer = pre_tokenizers.ByteLevel()
         backend.decoder = decoders.ByteLevel()
+    elif config.mark_words:
+        spaces = normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()
+        backend.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase, *spaces])
+        symbols = pre_tokenizers.Split(Regex(r"▁?[^\p{L}\p{M}\p{N}▁]"), "isolated")
+        backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), symbols])
+        backend.decoder = decoders.Metaspace()
     else:
         backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     backend.post_processor = processors.BertProcessing((SEP, 3), (CLS, 2))
@@ -108,6 +114,7 @@ def _trained(backend: Tokenizer, config: TokenizerConfig, texts: list[str]) -> T
         # BPE, because WordPiece training gives another vocabulary in every process.
         trainer = trainers.BpeTrainer(
             vocab_size=config.vocab_size,
+            min_frequency=config.min_frequency,
             special_tokens=[PAD, "[UNK]", CLS, SEP, MASK],
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet() if config.byte_level else [],
             show_progress=False,
@@ -115,7 +122,9 @@ def _trained(backend: Tokenizer, config: TokenizerConfig, texts: list[str]) -> T
         backend.train_from_iterator(texts, trainer)
         return backend
 
-    return _cached([backend.to_str(), str(config.vocab_size), *texts], learn)
+    return _cached(
+        [backend.to_str(), str(config.vocab_size), str(config.min_frequency), *texts], learn
+    )
 
 
 def _cached(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:

@@ -11,7 +11,6 @@ from sentilab.errors import UserError
 from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import INPUTS, write_graph
 from sentilab.inference.predictor import Predictor
-from sentilab.model.fast.heads import PackedClassifier
 from sentilab.runs.folder import RunFolder
 from sentilab.utils import extras
 
@@ -22,8 +21,8 @@ TOLERANCE = 1e-4
 def export(run: RunFolder, target: Path) -> None:
     extras.require("onnx")
     result, predictor = run.read_finished(), Predictor.load(run.path)
-    if not isinstance(predictor.model, PackedClassifier):
-        raise UserError(f"{run} holds a linear model. Only Transformers can be exported.")
+    if predictor.spec.config.kind == "nbsvm":
+        raise UserError(f"{run} holds an nbsvm, which cannot be exported. recipe=linear can.")
     _check_free(target)
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=target) as name:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from sentilab.config import ModelConfig
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import ModelSpec
 from sentilab.utils.text import escaped
@@ -28,7 +29,11 @@ def model_card(result: Result, spec: ModelSpec) -> str:
     kept = "start" if text.truncation == "head" else "start and end"
     parent = result.config.init_from if result.config.init_weights else None
     origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
-    calibration = "are calibrated on the validation rows" if result.n_val else "are not calibrated"
+    calibration = (
+        "are calibrated on held-out rows"
+        if result.n_val or model.has_ngram_svm
+        else "are not calibrated"
+    )
     overlap = f"{result.n_shared_texts:,} texts are in both the training and the test rows."
     if not result.n_shared_texts:
         overlap = "No text is in both the training and the test rows."
@@ -40,7 +45,7 @@ def model_card(result: Result, spec: ModelSpec) -> str:
     return f"""\
 # Text classifier for {escaped(result.data)}
 
-A Transformer of {model.num_layers} layers, {model.d_model} wide, with {result.parameters:,} \
+{_kind(model)}, with {result.parameters:,} \
 parameters. It was trained with sentilab {result.versions["sentilab"]}, {origin}.
 
 Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
@@ -86,4 +91,12 @@ def _metrics(result: Result) -> str:
 | Test accuracy | 95% interval | Macro-F1 | Calibration error |
 |---|---|---|---|
 | {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
-{result.test_calibration_error:.3f} |"""
+{result.test_calibration_error:.3f} |""" + (
+        f"\n\nThe linear part: {part}" if (part := result.about_linear_part) else ""
+    )
+
+
+def _kind(model: ModelConfig) -> str:
+    deep = f"{model.num_layers}-layer Transformer, {model.d_model} wide"
+    wide = "linear model on n-grams"
+    return "A " + {"transformer": deep, "linear": wide}.get(model.kind, f"{wide} beside a {deep}")

@@ -19,7 +19,7 @@ INPUTS, OUTPUT = ["input_ids", "attention_mask"], "probabilities"
 class Standalone(nn.Module):
     """Also does what `TextTokenizer.truncate_and_pad` does, which no tokenizer.json can express."""
 
-    def __init__(self, spec: ModelSpec, classifier: PackedClassifier) -> None:
+    def __init__(self, spec: ModelSpec, classifier: nn.Module) -> None:
         super().__init__()
         self.spec, self.classifier = spec, classifier
 
@@ -36,10 +36,13 @@ class Standalone(nn.Module):
         ids = torch.where(real, input_ids.gather(1, (positions + skipped) * real), text.pad_id)
         lengths = (lengths.clamp(min=text.max_length) if text.keep_padding else lengths)[:, 0]
         layout = (PaddedWindows if window else Padded)(ids, lengths, window)
-        return (self.classifier(ids, lengths, layout) / self.spec.temperature).softmax(dim=1)
+        logits = self.classifier(
+            ids, lengths, *[layout] * isinstance(self.classifier, PackedClassifier)
+        )
+        return (logits / self.spec.temperature).softmax(dim=1)
 
 
-def write_graph(spec: ModelSpec, classifier: PackedClassifier, path: Path) -> None:
+def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
     example = torch.ones(2, 3, 3 * max(spec.config.window, 4), dtype=torch.int64).unbind()
     free = {0: "batch", 1: "length"}
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations

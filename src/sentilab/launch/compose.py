@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, cast
@@ -23,13 +23,22 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from sentilab.config import Config, check, flatten, inherited, with_typed_rates
+from sentilab.config import (
+    Config,
+    DataConfig,
+    TokenizerConfig,
+    check,
+    flatten,
+    inherited,
+    with_typed_rates,
+)
 from sentilab.data.paths import anchored
 from sentilab.errors import UserError
 from sentilab.launch.overrides import for_hydra, literal
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import typed_keys
 from sentilab.utils import extras
+from sentilab.utils.files import short_path
 
 CONF = "sentilab.conf"
 GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep", "cluster")
@@ -71,12 +80,35 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     config = with_typed_rates(config, typed)
     if config.init_from is not None:
         config.init_from = str(Path(config.init_from).expanduser().resolve())
-        parent = RunFolder(Path(config.init_from))
-        config = inherited(config, parent.read_finished().config, str(parent), typed)
+        parent = Path(config.init_from)
+        config = inherited(config, _config_of(parent, config), short_path(parent), typed)
     check(config)
     if config.data.path is None and config.data.source == "imdb":
         config.data.path = imdb_path()
-    return replace(config, data=anchored(config.data))
+    config.data = anchored(config.data)
+    if (
+        "tokenizer.name" in typed
+        or config.tokenizer.name != TokenizerConfig.name
+        or _on_imdb(config.data)
+    ):
+        config.tokenizer.auto = False
+    return config
+
+
+def _config_of(parent: Path, child: Config) -> Config:
+    if not (parent / "config.json").exists():
+        return RunFolder(parent).read_finished().config
+    from sentilab.runs.loading import config_of_model
+
+    return config_of_model(parent, child)
+
+
+def _on_imdb(data: DataConfig) -> bool:
+    if data.path is None or isinstance(data.path, list) or Path(data.path).is_file():
+        return data.path is None and data.source == "imdb"
+    from sentilab.data.imdb import is_imdb
+
+    return is_imdb(data.path)
 
 
 def _keys(node: DictConfig) -> set[str]:
@@ -145,13 +177,21 @@ def interpreted(
     """What a user typed, as overrides for Hydra, and whether it is a sweep."""
     settings, implied = dict(word.partition("=")[::2] for word in words), []
     if settings.get("init_from", "null") != "null" and "recipe" not in settings:
-        implied.append("recipe=finetune")
+        implied.append(f"recipe={_recipe_after(settings['init_from'])}")
     if config_dir:
         implied.append(search_path_override(config_dir.expanduser()))
     as_run, as_sweep = (
         [for_hydra(w, several) for w in words] + implied for several in (False, True)
     )
     return (as_sweep, True) if multirun or asks_for_sweep(as_sweep) else (as_run, False)
+
+
+def _recipe_after(parent: str) -> str:
+    """A model with a linear part goes on as it was made. `parent` may be several, or quoted."""
+    path = Path(parent.strip("'\"")).expanduser()
+    path = path if path.exists() else Path(parent.partition(",")[0]).expanduser()
+    kind = _config_of(path, Config()).model.kind if path.exists() else None
+    return {"linear": "linear", "wide_and_deep": "update"}.get(str(kind), "finetune")
 
 
 def plan(overrides: list[str], sweeping: bool) -> list[Job]:

@@ -14,7 +14,7 @@ from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
 from sentilab.runs.folder import MOVABLE, RunFolder
-from sentilab.runs.result import Result
+from sentilab.runs.result import Result, typed_keys
 from sentilab.training.interrupts import raising_interrupts
 from sentilab.utils.devices import using_threads
 
@@ -44,6 +44,9 @@ def run_experiment(request: Result, run: RunFolder, splits: Splits | None = None
             log.info("Run folder: %s", run)
             with with_workers(result, run):
                 result = experiment.run(result, run, splits)
+            for key in typed_keys(result.overrides) & result.resolved.keys():
+                if result.resolved[key] is None and flatten(config).get(key):
+                    log.warning("%s had no effect on this data.", key)
         return _ended(
             result, run, started, status="finished", finished_at=datetime.now(UTC).isoformat()
         )

@@ -11,6 +11,7 @@ from sentilab.launch.cluster import check_launcher, is_slurm
 from sentilab.launch.compose import Job
 from sentilab.launch.workers import check_parallel
 from sentilab.runs.folder import RunFolder, new_folder
+from sentilab.runs.loading import model_folder
 from sentilab.runs.result import typed_keys
 from sentilab.runs.saved_model import load_model
 from sentilab.tasks import get_task
@@ -46,7 +47,7 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
     check_parallel(config, here)
     splits = splits or load_splits(config.data, get_task(config.task).labelled)
     if config.init_from:
-        load_model(RunFolder(Path(config.init_from)).model)
-    elif config.tokenizer.name != TRAINED:
+        load_model(model_folder(Path(config.init_from)))
+    elif config.tokenizer.name != TRAINED and not config.tokenizer.auto:
         load_pretrained(config.tokenizer.name)
     return splits

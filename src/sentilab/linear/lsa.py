@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from scipy import sparse
-from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
 from sentilab.config import LsaConfig
@@ -15,6 +14,8 @@ COLUMNS_AT_A_TIME = 64  # so that the rows being summed stay in the cache
 
 def lsa_vectors(table: NgramTable, config: LsaConfig) -> tuple[np.ndarray, Tensor]:
     """Columns of the table, and a vector for each: [n-grams] and [n-grams, up to width]."""
+    from sklearn.preprocessing import normalize  # takes a second, and short texts do without LSA
+
     least = min(MIN_TEXTS, table.counts.max())
     columns = np.flatnonzero(most_common(table.counts, least, config.ngrams))
     matrix = table.features[:, columns]

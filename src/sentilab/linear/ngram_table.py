@@ -1,16 +1,20 @@
 """Which n-grams occur in which texts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from sentilab.data.batches import batches_by_length, pad
 from sentilab.data.tokens import TokenRows
 from sentilab.model.linear import ngram_keys
+from sentilab.model.transformer import padding_mask
 
-TEXT_BITS = 30  # a key and a text's number share one int64
+TEXT_BITS = 29  # a key and a text's number share one int64
+KeysOf = Callable[[Tensor], Tensor]  # ids [B, L] -> keys [B, L, K], negative where there is none
 
 
 @dataclass
@@ -20,21 +24,38 @@ class NgramTable:
     features: sparse.csr_array  # [texts, n-grams], as LinearClassifier weighs them
 
 
-def tabulate_ngrams(rows: TokenRows, min_texts: int, limit: int) -> NgramTable:
+def tabulate_ngrams(
+    rows: TokenRows, min_texts: int, limit: int, keys_of: KeysOf = ngram_keys
+) -> NgramTable:
     """The `limit` most common 1- to 3-grams among those in at least `min_texts` texts."""
-    pairs = _distinct_pairs(rows)
-    texts = pairs.astype(np.int32) & (2**TEXT_BITS - 1)
-    pairs >>= TEXT_BITS
-    starts = np.flatnonzero(np.concatenate([[True], pairs[1:] != pairs[:-1]]))
-    keys, counts = pairs[starts], np.diff(starts, append=len(pairs))
-    del pairs
+    keys, counts, texts = occurrences(rows, keys_of)
     kept = most_common(counts, min(min_texts, counts.max()), limit)
     texts = texts[np.repeat(kept, counts)]
     keys, counts = keys[kept], counts[kept]
-    ends = np.concatenate([[0], counts.cumsum()]).astype(sparse.get_index_dtype(maxval=len(texts)))
     scales = np.bincount(texts, minlength=len(rows)).clip(min=1).astype(np.float32) ** -0.5
-    by_ngram = sparse.csc_array((scales[texts], texts, ends), shape=(len(rows), len(keys)))
-    return NgramTable(keys, counts, by_ngram.tocsr())
+    return NgramTable(keys, counts, by_key(counts, texts, len(rows), scales[texts]).T.tocsr())
+
+
+def occurrences(rows: TokenRows, keys_of: KeysOf) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct keys, in how many texts each occurs, and those texts for each key in turn."""
+    return group_by_key(_distinct_pairs(rows, keys_of))
+
+
+def group_by_key(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `occurrences`, from sorted key << TEXT_BITS | text, which it overwrites."""
+    texts = pairs.astype(np.int32) & (2**TEXT_BITS - 1)
+    pairs >>= TEXT_BITS
+    starts = np.flatnonzero(np.append(len(pairs) > 0, pairs[1:] != pairs[:-1]))
+    return pairs[starts], np.diff(starts, append=len(pairs)), texts
+
+
+def by_key(
+    counts: np.ndarray, texts: np.ndarray, width: int, values: np.ndarray | None = None
+) -> sparse.csr_array:
+    """[keys, texts], by default of ones."""
+    ends = np.append(0, counts.cumsum()).astype(sparse.get_index_dtype(maxval=len(texts)))
+    values = np.ones(len(texts), dtype=np.float32) if values is None else values
+    return sparse.csr_array((values, texts, ends), shape=(len(counts), width))
 
 
 def most_common(counts: np.ndarray, least: int, limit: int) -> np.ndarray:
@@ -45,16 +66,22 @@ def most_common(counts: np.ndarray, least: int, limit: int) -> np.ndarray:
     return mask
 
 
-def _distinct_pairs(rows: TokenRows) -> np.ndarray:
+def _distinct_pairs(rows: TokenRows, keys_of: KeysOf) -> np.ndarray:
     """Every (key, text) once, in order. One sort does the work of a dictionary."""
-    pairs = np.empty(3 * sum(map(len, rows)), dtype=np.int64)
-    filled = 0
+    per_token = keys_of(torch.zeros(1, 1, dtype=torch.int64)).numel()
+    pairs, filled = np.empty(per_token * sum(map(len, rows)), dtype=np.int64), 0
     for indices in batches_by_length(rows):
         ids, lengths = pad([rows[index] for index in indices])
-        packed = ngram_keys(ids) << TEXT_BITS | torch.tensor(indices).view(-1, 1, 1)
-        found = np.sort(packed[torch.arange(ids.shape[1]) < lengths.unsqueeze(1)].numpy(), None)
-        found = found[np.diff(found, prepend=-1) != 0]
+        packed = keys_of(ids) << TEXT_BITS | torch.tensor(indices).view(-1, 1, 1)
+        found = distinct(packed.numpy()[padding_mask(ids, lengths).numpy()])
         pairs[filled : filled + len(found)] = found
         filled += len(found)
     pairs[:filled].sort()
     return pairs[:filled]
+
+
+def distinct(pairs: np.ndarray) -> np.ndarray:
+    """Sorted, each once, and without the negative ones."""
+    pairs = np.sort(pairs, axis=None)
+    pairs = pairs[np.searchsorted(pairs, 0) :]
+    return pairs[np.diff(pairs, prepend=-1) != 0]

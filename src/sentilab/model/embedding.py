@@ -7,6 +7,7 @@ from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
 from sentilab.model.ngrams import ngram_hashes
 from sentilab.model.positions import sinusoidal_table
+from sentilab.model.subwords import SubwordEmbedding
 
 PARTS = 16  # relative positions tell a token which sixteenth of its text it is in
 
@@ -39,6 +40,7 @@ class Embedding(nn.Module):
             config.embedding_std * torch.randn(vocab_size, config.d_model)
         )
         self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
+        self.subwords = SubwordEmbedding(config) if config.subwords else None
         self.dropout = Dropout(config.dropout)
 
         self.positions: Tensor | None
@@ -61,7 +63,11 @@ class Embedding(nn.Module):
         self, ids: Tensor, hashes: Tensor | None, positions: Tensor, lengths: Tensor
     ) -> Tensor:
         """Each token by itself, given its n-grams, its position and the length of its text."""
-        x = self.tokens(ids)
+        if self.subwords is not None and self.subwords.ngrams.numel():
+            distinct, places = ids.unique(return_inverse=True)  # each is spelled once a batch
+            x = nn.functional.embedding(places, self.tokens(distinct) + self.subwords(distinct))
+        else:
+            x = self.tokens(ids)
         if self.scale != 1:
             x = x * self.scale
         if self.ngrams is not None:
@@ -72,3 +78,10 @@ class Embedding(nn.Module):
             )
             x = x + nn.functional.embedding(rows, self.positions)
         return self.dropout(x)
+
+    @torch.no_grad()
+    def fold_subwords(self) -> None:
+        if self.subwords is not None and self.subwords.ngrams.numel():
+            table = self.tokens.weight
+            table += self.subwords.eval()(torch.arange(len(table), device=table.device))
+            self.subwords.spell(torch.zeros(0, 0, dtype=torch.int64))

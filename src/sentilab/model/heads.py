@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from sentilab.model.dropout import Dropout
 from sentilab.model.pooling import POOLINGS
 from sentilab.model.transformer import Transformer, padding_mask
 
@@ -11,12 +12,13 @@ class SequenceClassifier(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.pooling: nn.Module = POOLINGS[encoder.config.pooling](encoder.config)
+        self.dropout = Dropout(encoder.config.pooling_dropout)
         self.head = nn.Linear(encoder.config.d_model, classes)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
         x = self.encoder(ids, lengths)
-        return self.head(self.pooling(x, padding_mask(ids, lengths)))
+        return self.head(self.dropout(self.pooling(x, padding_mask(ids, lengths))))
 
 
 class TransformerLM(nn.Module):

@@ -15,3 +15,11 @@ def ngram_hashes(ids: Tensor) -> Tensor:
     bigram = (unigram + tokens[:, 1:-1]) * MULTIPLIER % PRIME
     trigram = (bigram + tokens[:, :-2] + 1) * MULTIPLIER % PRIME
     return torch.stack([bigram, trigram], dim=-1)
+
+
+def take_stored_sizes(
+    module: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object
+) -> None:
+    """A hook before load_state_dict: how many n-grams there are depends on the training text."""
+    for name, own in module.state_dict(keep_vars=True).items():
+        own.data = own.new_empty(weights[prefix + name].shape)

@@ -1,26 +1,41 @@
 """From a vector for each token to one for the text: [B, L, D] -> [B, D]."""
 
-from collections.abc import Callable
-
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 
 MAX_POOLING_SCORE = 15.0  # keeps exp() finite without a maximum for each text
-SumByText = Callable[[Tensor], Tensor]
+FAR_BELOW = -1e4  # what padding counts as in a maximum
 
 
-def sum_tokens(x: Tensor) -> Tensor:
-    return x.sum(dim=1)
+class ByText:
+    """Reduces [B, L, D] over each text's tokens. A packed layout has its own way."""
+
+    def sum_by_text(self, x: Tensor) -> Tensor:
+        return x.sum(dim=1)
+
+    def max_by_text(self, x: Tensor) -> Tensor:
+        return x.amax(dim=1)
+
+
+PADDED = ByText()
 
 
 class MeanPooling(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
 
-    def forward(self, x: Tensor, mask: Tensor, total: SumByText = sum_tokens) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor, texts: ByText = PADDED) -> Tensor:
         weights = mask.unsqueeze(-1).float()
-        return total(weights * x.float()) / total(weights).clamp(min=1)
+        return texts.sum_by_text(weights * x.float()) / texts.sum_by_text(weights).clamp(min=1)
+
+
+class MeanMaxPooling(MeanPooling):
+    """The mean says what a text is about, and the maximum catches a single telling word."""
+
+    def forward(self, x: Tensor, mask: Tensor, texts: ByText = PADDED) -> Tensor:
+        peak = texts.max_by_text(x.float() + FAR_BELOW * ~mask.unsqueeze(-1))
+        return super().forward(x, mask, texts) + peak * (peak > FAR_BELOW / 2)
 
 
 class AttentionPooling(nn.Module):
@@ -33,10 +48,10 @@ class AttentionPooling(nn.Module):
         super().__init__()
         self.importance = nn.Linear(config.d_model, 1)
 
-    def forward(self, x: Tensor, mask: Tensor, total: SumByText = sum_tokens) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor, texts: ByText = PADDED) -> Tensor:
         scores = self.importance(x).float().clamp(max=MAX_POOLING_SCORE)
         weights = mask.unsqueeze(-1).float() * scores.exp()
-        return total(weights * x.float()) / (1 + total(weights))
+        return texts.sum_by_text(weights * x.float()) / (1 + texts.sum_by_text(weights))
 
 
-POOLINGS = {"mean": MeanPooling, "attention": AttentionPooling}
+POOLINGS = {"mean": MeanPooling, "attention": AttentionPooling, "mean_max": MeanMaxPooling}

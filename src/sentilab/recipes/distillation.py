@@ -23,7 +23,13 @@ from sentilab.recipes.steps.warm_start import start_from_polarity, start_from_wo
 
 
 def train(context: RunContext) -> nn.Module:
-    config, steps = context.config, context.config.steps
+    model = train_transformer(context, context.config.trainer)
+    model.encoder.embedding.fold_subwords()
+    return model
+
+
+def train_transformer(context: RunContext, last_step: TrainerConfig) -> PackedClassifier:
+    steps = context.config.steps
     distilling = steps.soft_labels and context.unlabeled
     teacher: Tensors = {}
     if distilling or steps.word_vectors or steps.polarity:
@@ -47,7 +53,7 @@ def train(context: RunContext) -> nn.Module:
             context.fit("neural_teacher", _stage(context, steps.neural_teacher), model, examples)
         soft = context.prepare("soft_labels", lambda: _pseudo_labels(context, teacher, neural))
         examples = _with_pseudo_labels(context, soft["probabilities"].numpy())
-    context.fit("train", config.trainer, model, examples)
+    context.fit("train", last_step, model, examples)
     return model
 
 

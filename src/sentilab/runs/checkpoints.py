@@ -15,7 +15,7 @@ from sentilab.runs.saved_model import ModelSpec
 from sentilab.utils.devices import own_generators
 from sentilab.utils.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def write_state(path: Path, state: dict[str, Any]) -> None:

@@ -1,9 +1,11 @@
 """A model by any path that a user might name: a run, its model folder or a checkpoint."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from torch import nn
 
+from sentilab.config import Config
 from sentilab.errors import UserError
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.folder import RunFolder
@@ -33,3 +35,15 @@ def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
             f"or go on with it: {run.resume_command}"
         )
     raise UserError(f"{path} holds no model. Name one run, its model folder or a checkpoint.")
+
+
+def model_folder(path: Path) -> Path:
+    """Of a run, or the path itself if it is one."""
+    return path if (path / CONFIG).exists() else RunFolder(path).model
+
+
+def config_of_model(path: Path, child: Config) -> Config:
+    """What a copied model folder shows of its run's config. Its tokenizer.json has the rest."""
+    spec, _ = load_model(path)
+    data = replace(child.data, max_length=spec.tokenizer.max_length)
+    return Config(data=data, tokenizer=child.tokenizer, model=spec.config, task=spec.task)

@@ -14,7 +14,11 @@ from sentilab.utils.files import write_atomically
 
 FORMAT_VERSION = 3
 # What runs of versions 1 and 2 did, whatever their configs say or lack.
-BEFORE_VERSION_3 = {"steps.pretrain.token_masking": 0.15, "trainer.masking_multiple": 64}
+BEFORE_VERSION_3 = {
+    "steps.pretrain.token_masking": 0.15,
+    "trainer.masking_multiple": 64,
+    "init_labels": False,
+}
 
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
@@ -61,6 +65,8 @@ class Result:
     test_perplexity: float | None = None
     bigram_perplexity: float | None = None
     resolved: dict[str, Any] = field(default_factory=dict)  # settings as used, where data has a say
+    linear_val_accuracy: float | None = None  # of a model's linear part alone
+    linear_test_accuracy: float | None = None
     example: str | None = None  # a training text, unless a film review suits the model
     began_as: int = FORMAT_VERSION  # the format of the release that started the run
 
@@ -73,6 +79,18 @@ class Result:
     @property
     def suits_film_reviews(self) -> bool:
         return self.example is None and are_sentiments(self.labels)
+
+    @property
+    def about_linear_part(self) -> str | None:
+        """Who does the work in a wide and deep model."""
+        if self.config.model.kind != "wide_and_deep":
+            return None
+        parts = [f"{self.linear_test_accuracy:.2%} alone on the test rows."] if self.n_test else []
+        if self.val_accuracy is not None and self.linear_val_accuracy is not None:
+            gain = 100 * (self.val_accuracy - self.linear_val_accuracy)
+            added = f"{gain:.1f} points" if gain > 0 else "nothing"
+            parts.append(f"The Transformer adds {added} on {self.n_val:,} validation rows.")
+        return " ".join(parts)
 
     def write(self, path: Path) -> None:
         write_atomically(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")

@@ -11,13 +11,14 @@ from torch import nn
 
 from sentilab.config import ModelConfig, from_dict
 from sentilab.data.tokens import TextTokenizer
-from sentilab.model.fast.heads import PackedClassifier, PackedLM
+from sentilab.model.fast.heads import PackedClassifier, PackedLM, WideAndDeep
 from sentilab.model.linear import LinearClassifier
+from sentilab.model.wide import NgramClassifier
 from sentilab.runs.formats import check_version, reading
 from sentilab.utils.devices import own_generators
 from sentilab.utils.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
 
 
@@ -35,12 +36,13 @@ class ModelSpec:
     def build(self) -> nn.Module:
         if self.config.kind == "nbsvm":
             return LinearClassifier(len(self.labels))
+        if self.config.kind == "linear":
+            return NgramClassifier(len(self.labels), self.config.pair_window or 0)
         tokenizer = self.tokenizer
         if not self.labels:
             return PackedLM(self.config, tokenizer.vocab_size, tokenizer.max_length)
-        return PackedClassifier(
-            self.config, tokenizer.vocab_size, tokenizer.max_length, len(self.labels)
-        )
+        kind = WideAndDeep if self.config.kind == "wide_and_deep" else PackedClassifier
+        return kind(self.config, tokenizer.vocab_size, tokenizer.max_length, len(self.labels))
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -3,17 +3,16 @@
 import logging
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import ClassVar
+from dataclasses import asdict
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from sentilab import metrics
 from sentilab.config import Config, TrainerConfig
 from sentilab.data import imdb
-from sentilab.data.batches import Batch, Examples
+from sentilab.data.batches import Examples
 from sentilab.data.cautions import about_classes, about_lengths
 from sentilab.data.corpus import Rows
 from sentilab.data.splits import Splits, TrainingData
@@ -21,58 +20,29 @@ from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.model.fast.heads import WideAndDeep
 from sentilab.parallel import collectives
 from sentilab.recipes.steps.context import RunContext
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.result import Result
 from sentilab.tasks import BROKEN, Fitted, ResultFields, Task
-from sentilab.training.augment import add_random_crops, mask_tokens
 from sentilab.training.callbacks import Callback
-from sentilab.training.data_parallel import own_rows, shared_logits
+from sentilab.training.cross_entropy import Classification
+from sentilab.training.data_parallel import shared_logits
 from sentilab.training.objectives import Objective
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 EXAMPLE = "The plot was dull, but the acting was wonderful."
-CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
-
-
-@dataclass
-class Classification:
-    """Cross-entropy against labels, or against a teacher's probabilities."""
-
-    name: ClassVar[str] = "classification"
-    config: TrainerConfig
-    tokenizer: TextTokenizer
-    class_weights: Tensor | None = None
-
-    def __call__(
-        self, model: nn.Module, batch: Batch, device: torch.device
-    ) -> tuple[Tensor, Tensor]:
-        rows = len(batch.lengths)
-        if self.config.token_masking:
-            batch = mask_tokens(batch, self.config.token_masking, self.tokenizer)
-        if self.config.snippets:
-            batch = add_random_crops(batch, self.config.snippets, self.tokenizer)
-        batch = own_rows(batch)
-        own = len(range(rows)[collectives.shard()])  # whole texts; the rest are crops
-        if len(batch.lengths) == 0:
-            return torch.zeros((), device=device), torch.zeros((), device=device)
-        logits = model(batch.ids.to(device, non_blocking=True), batch.lengths).float()
-        targets = batch.targets.to(device, non_blocking=True)
-        losses = nn.functional.cross_entropy(logits, targets, self.class_weights, reduction="none")
-        loss = (losses[:own].sum() + CROP_WEIGHT * losses[own:].sum()) / rows
-        classes = targets if targets.ndim == 1 else targets.argmax(dim=1)
-        return loss, (logits.argmax(dim=1) == classes)[:own].float().sum() / rows
 
 
 class ClassificationTask(Task):
     labelled = True
 
     def pipeline(self, config: Config) -> str:
-        return "nbsvm" if config.model.kind == "nbsvm" else "distillation"
+        return "distillation" if config.model.kind == "transformer" else config.model.kind
 
     def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
         tokens = cached_tokens(tokenizer, rows.texts)
@@ -118,9 +88,13 @@ class ClassificationTask(Task):
         answers = metrics.widen(probabilities, max(len(spec.labels), targets.max() + 1)), targets
         accuracy = metrics.accuracy(*answers)
         log.info("Test accuracy: %.2f%%.", 100 * accuracy)
+        linear = accuracy if spec.config.is_linear else None
+        if isinstance(fitted.model, WideAndDeep):
+            linear = metrics.accuracy(shared_logits(fitted.model.wide, test.tokens), targets)
         sentences = imdb.TUTORIAL_SENTENCES if spec.trained_on == imdb.NAME else ()
         return {
             "test_accuracy": accuracy,
+            "linear_test_accuracy": linear,
             "test_interval": list(metrics.wilson_interval(accuracy, len(targets))),
             "test_macro_f1": metrics.macro_f1(metrics.confusion_matrix(*answers)),
             "test_calibration_error": metrics.calibration_error(*answers),

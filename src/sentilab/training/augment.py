@@ -46,3 +46,12 @@ def add_random_crops(batch: Batch, per_row: float, tokenizer: TextTokenizer) -> 
         torch.cat([batch.lengths, sizes.squeeze(1)]),
         torch.cat([batch.targets, batch.targets[rows]]),
     )
+
+
+def crop(batch: Batch, longest: int) -> Batch:
+    """Of each longer text, `longest` tokens from a random start."""
+    if batch.ids.shape[1] <= longest:
+        return batch
+    starts = (torch.rand(len(batch.ids)) * ((batch.lengths - longest).clamp(min=0) + 1)).long()
+    ids = batch.ids.gather(1, starts[:, None] + torch.arange(longest))
+    return Batch(ids, batch.lengths.clamp(max=longest), batch.targets)

@@ -40,7 +40,7 @@ def rows_in(batch: Any) -> int:
 
 def micro_batches(batch: Any, config: TrainerConfig) -> list[Any]:
     if isinstance(batch, Batch):
-        return list(batch.split(config.batch_size))
+        return list(batch.split(config.batch_size or rows_in(batch)))
     size = math.ceil(rows_in(batch) / config.accumulation)
     parts = (slice(start, start + size) for start in range(0, rows_in(batch), size))
     return [tree_map(itemgetter(part), batch) for part in parts]

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from sentilab.config import TrainerConfig
+from sentilab.model.subwords import SubwordEmbedding
 from sentilab.parallel import collectives
 from sentilab.training.data_parallel import sum_gradients
 
@@ -59,7 +60,10 @@ class Optimizers:
                 module.sparse = config.embedding_lr is not None
                 tables += [module.weight] if module.sparse else []
         self.uses: dict[torch.Tensor, list[torch.Tensor]] = {table: [] for table in tables}
-        self.dense = [p for p in model.parameters() if not any(p is table for table in tables)]
+        learning = (p for p in model.parameters() if p.requires_grad)
+        self.dense = [p for p in learning if not any(p is table for table in tables)]
+        # Subwords merge a batch's uses of each row, so the parts of a batch must be merged too.
+        self.merges = any(isinstance(module, SubwordEmbedding) for module in model.modules())
         assert config.weight_decay is not None  # within_budget has settled it
         groups = [
             {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": config.weight_decay},
@@ -68,7 +72,7 @@ class Optimizers:
         adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
         self.parts: list[torch.optim.Optimizer] = [adam(groups, config.lr, fused=True)]
         if tables and config.embedding_lr is not None:
-            self.parts.append(RowAdagrad(tables, config.embedding_lr))
+            self.parts.append(RowAdagrad(tables, config.embedding_lr, config.embedding_eps))
 
     @property
     def learning_rate(self) -> float:
@@ -93,6 +97,7 @@ class Optimizers:
             table.grad = torch.sparse_coo_tensor(
                 rows[None], values, table.shape, check_invariants=False
             )
+            table.grad = table.grad.coalesce() if self.merges else table.grad
             uses.clear()
 
     def step(self, factor: float) -> None:

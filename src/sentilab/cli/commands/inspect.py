@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
         ["Duplicates", f"{found.duplicates:,} repeated texts, {found.conflicts:,} with two labels"],
         ["Tokens", ", ".join(f"{name} {count:,}" for name, count in found.tokens.items())],
         ["Truncated", f"{found.truncated_share:.1%} of texts, at {found.max_length:,} tokens"],
-        ["Unknown", f"{found.unknown_share:.1%} of words, to {config.tokenizer.name}"],
+        ["Unknown", f"{found.unknown_share:.1%} of words, to {found.tokenizer}"],
     ]
     classes = [[name, f"{n:,}", f"{n / found.rows:.1%}"] for name, n in found.classes.items()]
     parts = [

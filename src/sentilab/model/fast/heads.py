@@ -2,14 +2,16 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.fast.head_loss import head_loss
 from sentilab.model.fast.layout import Layout, Padded
-from sentilab.model.fast.stack import PackedTransformer
+from sentilab.model.fast.stack import PackedTransformer, embed
 from sentilab.model.heads import SequenceClassifier, TransformerLM
 from sentilab.model.pooling import POOLINGS
+from sentilab.model.wide import NgramClassifier
 
 
 class PackedClassifier(SequenceClassifier):
@@ -20,12 +22,38 @@ class PackedClassifier(SequenceClassifier):
         self.register_state_dict_post_hook(_to_stored_names)
         self.register_load_state_dict_pre_hook(_from_stored_names)
 
+    def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
+        if type(self.pooling) in POOLINGS.values():
+            return self.encoder.layout_for(ids, lengths)
+        return Padded(ids, lengths, self.encoder.config.window)  # a replacement expects [B, L, D]
+
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
-        if type(self.pooling) not in POOLINGS.values():  # a replacement expects [B, L, D]
-            x, layout = self.encoder(ids, lengths, Padded(ids, lengths, self.encoder.config.window))
-            return self.head(self.pooling(x, layout.real))
-        x, layout = self.encoder(ids, lengths, layout)
-        return self.head(self.pooling(x, layout.real, layout.sum_by_text))
+        layout = layout or self.layout_for(ids, lengths)
+        return self.classify(embed(self.encoder.embedding, ids, layout), layout)
+
+    def classify(self, embedded: Tensor, layout: Layout) -> Tensor:
+        x, own = self.encoder.encode(embedded, layout), type(self.pooling) in POOLINGS.values()
+        return self.head(self.dropout(self.pooling(x, layout.real, *[layout] * own)))
+
+
+class WideAndDeep(PackedClassifier):
+    """logits = a * linear model + b * Transformer (Cheng et al. 2016).
+
+    The two learn apart. Until a recipe sets `mixture` to (a, b), this is the Transformer alone.
+    """
+
+    mixture: Tensor
+
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int, classes: int) -> None:
+        super().__init__(config, vocab_size, max_length, classes)
+        self.wide = NgramClassifier(classes, config.pair_window or 0).requires_grad_(False)
+        self.register_buffer("mixture", torch.tensor([0.0, 1.0]))
+
+    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
+        deep = super().forward(ids, lengths, layout)
+        if len(self.wide.keys) == 1:  # not yet fitted
+            return deep
+        return self.mixture[0] * self.wide(ids, lengths) + self.mixture[1] * deep
 
 
 def _to_stored_names(model: nn.Module, weights: dict[str, Tensor], prefix: str, _: Any) -> None:

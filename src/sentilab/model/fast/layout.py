@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.model.dropout import dropout
+from sentilab.model.pooling import ByText
 from sentilab.model.positions import DistanceBias
 
 
@@ -54,7 +55,7 @@ def group_mask(
     return mask if bias is None else mask + bias(groups.shape[-1]).to(dtype)
 
 
-class Layout(ABC):
+class Layout(ByText, ABC):
     """`[...]` below is the layout's own shape: [B, L] when padded, [N] when packed."""
 
     positions: Tensor  # [...] each token's index in its text
@@ -64,10 +65,6 @@ class Layout(ABC):
     @abstractmethod
     def arrange(self, padded: Tensor) -> Tensor:
         """[B, L, *] -> [..., *]"""
-
-    @abstractmethod
-    def sum_by_text(self, x: Tensor) -> Tensor:
-        """[..., D] -> [B, D]"""
 
     @abstractmethod
     def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
@@ -87,9 +84,6 @@ class Padded(Layout):
 
     def arrange(self, padded: Tensor) -> Tensor:
         return padded
-
-    def sum_by_text(self, x: Tensor) -> Tensor:
-        return x.sum(dim=1)
 
     def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
         return x[texts, positions]

@@ -13,6 +13,7 @@ from sentilab.model.fast.layout import (
     causal_mask,
     group_mask,
 )
+from sentilab.model.pooling import FAR_BELOW
 
 SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
 # In tokens. With few distinct shapes, the CPU's bf16 kernels get reused.
@@ -52,6 +53,10 @@ class Packed(Layout):
 
     def sum_by_text(self, x: Tensor) -> Tensor:
         return x.new_zeros(self.num_texts, x.shape[-1]).index_add(0, self.texts, x)
+
+    def max_by_text(self, x: Tensor) -> Tensor:
+        floor = x.new_full((self.num_texts, x.shape[-1]), 2 * FAR_BELOW)
+        return floor.scatter_reduce(0, self.texts.unsqueeze(1).expand_as(x), x, "amax")
 
     def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
         return x.index_select(0, torch.searchsorted(self.texts, texts.contiguous()) + positions)

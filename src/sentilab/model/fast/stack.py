@@ -48,17 +48,23 @@ class PackedTransformer(Transformer):
         }
         return self.skip_padding and parts <= {PackedAttention, FeedForward}
 
+    def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
+        if self.can_pack():
+            return fastest_layout(ids, lengths, self.config.window, self.config.causal)
+        return Padded(ids, lengths, self.config.window)
+
     def forward(  # type: ignore[override]
         self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
     ) -> tuple[Tensor, Layout]:
         """A vector for each token, and how they are laid out. `lengths` stays on the host."""
-        if not self.can_pack() and type(layout) in (type(None), Padded):
-            return super().forward(ids, lengths), Padded(ids, lengths, self.config.window)
-        layout = layout or fastest_layout(ids, lengths, self.config.window, self.config.causal)
-        x = embed(self.embedding, ids, layout)
+        layout = layout or self.layout_for(ids, lengths)
+        return self.encode(embed(self.embedding, ids, layout), layout), layout
+
+    def encode(self, x: Tensor, layout: Layout) -> Tensor:
         if x.is_cpu and torch.is_autocast_enabled("cpu"):
             x = x.bfloat16()  # a CPU adds two different types far more slowly than one
-        return self.run_blocks(x, layout), layout
+        plain = type(layout) is Padded and not self.can_pack()
+        return self.run_blocks(x, layout.real if plain else layout)
 
 
 def embed(embedding: Embedding, ids: Tensor, layout: Layout) -> Tensor:

@@ -10,10 +10,13 @@ from sentilab.data.tokens import TokenRows
 
 ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
 MAX_EPOCHS, ENOUGH_UPDATES, MAX_EMBEDDING_LR = 3, 1200, 0.1
-MAX_LANGUAGE_EPOCHS = 8
+MAX_LANGUAGE_EPOCHS = MAX_REGULARISED_EPOCHS = 8
+MIN_BATCH, MAX_BATCH, BATCH_TOKENS, UPDATES_A_PASS = 16, 64, 2048, 32
 MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY = 0.1, 5.0
 BUCKETS_PER_TOKEN = 16
 MAX_NGRAM_WIDTH = 8
+SENTENCE, LONG_TEXT, PAIR_WINDOW = 25, 100, 4  # in tokens
+ADVERSARIAL = 0.1
 
 
 def costs(rows: TokenRows) -> np.ndarray:
@@ -22,7 +25,11 @@ def costs(rows: TokenRows) -> np.ndarray:
 
 def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> TrainerConfig:
     """Settle what is null. Epochs: at least one, and no more than a model can learn from."""
-    per_epoch = math.ceil(len(rows) / (config.batch_size * config.accumulation))
+    config = replace(config, batch_size=(size := config.batch_size or _batch_size(config, rows)))
+    per_epoch = math.ceil(len(rows) / (size * config.accumulation))
+    if config.adversarial is None:  # the longer a text, the less of its norm is signal
+        shortness = min(1, SENTENCE * len(rows) / max(1, sum(map(len, rows))))
+        config = replace(config, adversarial=0.0 if are_long(rows) else ADVERSARIAL * shortness)
     if config.weight_decay is None:  # forget in about one pass, so that none is learned by heart
         decay = np.clip(1 / (config.lr * per_epoch), MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY)
         config = replace(config, weight_decay=float(decay))
@@ -37,6 +44,23 @@ def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> Tra
     return replace(config, epochs=epochs, embedding_lr=rate)
 
 
+def _batch_size(config: TrainerConfig, rows: TokenRows) -> int:
+    by_tokens = BATCH_TOKENS * len(rows) // _tokens_a_pass(config, rows)
+    return max(MIN_BATCH, min(MAX_BATCH, by_tokens, len(rows) // UPDATES_A_PASS))
+
+
+def _tokens_a_pass(config: TrainerConfig, rows: TokenRows) -> int:
+    return max(1, sum(min(len(row), config.crop or len(row)) for row in rows))
+
+
+def within_regularised_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
+    """Settle `epochs: null` for a model whose dropout and adversary let it take many passes."""
+    epochs = np.clip(
+        round(config.token_budget / _tokens_a_pass(config, rows)), 1, MAX_REGULARISED_EPOCHS
+    )
+    return replace(config, epochs=config.epochs or int(epochs))
+
+
 def within_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Settle `epochs: null` for a language model, which may stop within its first pass."""
     epochs = min(config.token_budget / costs(rows).sum(), MAX_LANGUAGE_EPOCHS)
@@ -49,8 +73,14 @@ def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray
     return np.sort(order[costs(rows)[order].cumsum() <= token_budget])
 
 
+def are_long(rows: TokenRows) -> bool:
+    return sum(map(len, rows)) > LONG_TEXT * len(rows)
+
+
 def sized_for(config: ModelConfig, rows: TokenRows, classes: int) -> ModelConfig:
-    """With an n-gram table no larger than this much text can use."""
+    """With an n-gram table no larger than this much text can use, and pairs where they help."""
+    if config.has_ngram_svm and config.pair_window is None:
+        config = replace(config, pair_window=0 if are_long(rows) else PAIR_WINDOW)
     return replace(
         config,
         ngram_buckets=min(config.ngram_buckets, BUCKETS_PER_TOKEN * sum(map(len, rows))),

@@ -12,10 +12,12 @@ from torch import Tensor, nn
 
 from sentilab.config import Config, TrainerConfig, flatten
 from sentilab.data.batches import Examples, ShuffledBatches, training_loader
-from sentilab.data.tokens import TokenRows
+from sentilab.data.tokens import TokenRows, token_counts
+from sentilab.model.fast.heads import PackedClassifier
 from sentilab.parallel import collectives
 from sentilab.recipes.steps.budget import within_budget
 from sentilab.recipes.steps.parent import Parent
+from sentilab.recipes.steps.warm_start import start_from_spellings
 from sentilab.runs.checkpoints import read_state, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.saved_model import ModelSpec
@@ -29,6 +31,15 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 Tensors = dict[str, Tensor]
+FOLLOW_THE_DATA = "epochs", "batch_size", "embedding_lr", "weight_decay", "adversarial"
+
+
+def once(run: RunFolder, step: str, make: Callable[[], Any]) -> Any:
+    """Made by the leading process, and read back by every process ever after."""
+    path = run.checkpoints / f"{step}.pt"
+    if collectives.is_leader() and not path.exists():
+        write_state(path, {"tensors": make()})
+    return collectives.broadcast(lambda: read_state(path)["tensors"])
 
 
 @dataclass
@@ -48,30 +59,44 @@ class RunContext:
     # The record of the steps so far.
     history: dict[str, list[Metrics]] = field(default_factory=dict)
     resolved: dict[str, Any] = field(default_factory=dict)
+    # A recipe that ends up training on the validation rows calibrates and scores before that.
+    calibration: tuple[float, dict[str, Any]] | None = None
     seen: TokenRows = field(default_factory=list)  # by the last; a budget may end before the text
 
     @property
     def class_weights(self) -> np.ndarray:
-        sizes = np.bincount(self.train.targets)
-        return sizes.mean() / sizes if self.config.trainer.class_weights else np.ones(len(sizes))
+        sizes = np.bincount(self.train.targets, minlength=len(self.spec.labels))
+        balanced = sizes[sizes > 0].mean() / sizes.clip(min=1)
+        return balanced if self.config.trainer.class_weights else np.ones(len(sizes))
 
     def new_model(self) -> nn.Module:
         torch.manual_seed(derive_seed(self.config.seed, "weights"))
         model = self.spec.build()
-        if self.parent and self.config.init_weights:
+        inheriting = self.parent and self.config.init_weights
+        if self.parent and inheriting:
             self.parent.load_pretrained_weights(model, self.spec.labels)
+        if self.spec.config.subwords:
+            tokenizer, rows = (
+                self.spec.tokenizer,
+                self.train.tokens + self.val.tokens + self.unlabeled,
+            )
+            seen = token_counts(rows, tokenizer.vocab_size) > 0
+            embedding = cast(PackedClassifier, model).encoder.embedding
+            start_from_spellings(embedding, tokenizer.spellings(), seen, fresh=not inheriting)
         return model
 
     def prepare(self, step: str, make: Callable[[], Tensors]) -> Tensors:
-        """A preparation step: made once, by the leading process, and read back ever after."""
-        path = self.run.checkpoints / f"{step}.pt"
-        if collectives.is_leader() and not path.exists():
+        """A preparation step, with randomness of its own."""
+
+        def seeded() -> Tensors:
             log.info("%s: preparing", step)
             started = time.monotonic()
             torch.manual_seed(derive_seed(self.config.seed, step))
-            write_state(path, {"tensors": make()})
+            made = make()
             log.info("%s: done in %.0f s", step, time.monotonic() - started)
-        return collectives.broadcast(lambda: read_state(path)["tensors"])
+            return made
+
+        return once(self.run, step, seeded)
 
     def resolve(self, section: str, used: Any, *names: str) -> None:
         """Record the settings that follow the data, and say where they are not as asked."""
@@ -95,26 +120,28 @@ class RunContext:
         examples: Examples,
         objective: Objective | None = None,
     ) -> None:
-        """A training step: on the task's objective, validated each epoch, or on one of its own."""
+        """A training step. On the task's own objective, it is validated after each epoch."""
         seed, for_task = self.config.seed, objective is None
         config = within_budget(config, examples.tokens, for_task and self.task.labelled)
-        assert config.epochs is not None
+        assert config.epochs is not None and config.batch_size is not None
         section = "trainer" if step == "train" else f"steps.{step}"
-        self.resolve(section, config, "epochs", "embedding_lr", "weight_decay")
+        self.resolve(section, config, *FOLLOW_THE_DATA)
         rows = config.batch_size * config.accumulation
         loader = training_loader(examples, rows, config.epochs, derive_seed(seed, step))
+        objective = objective or self.task.objective(self, config)
         callbacks = [
             EarlyStopping(),
             Checkpointing(self.run.checkpoints / f"{step}.pt", self.spec),
             Monitoring(self.run.tensorboard if step == "train" else self.run.tensorboard / step),
-            *self.callbacks,
+            *(one for one in (objective, *self.callbacks) if isinstance(one, Callback)),
         ]
         trainer = Trainer(config, self.device, seed, callbacks=callbacks, name=step)
+        validating = for_task and self.val
         self.history[step] = trainer.fit(
             model,
-            objective or self.task.objective(self, config),
+            objective,
             loader,
-            lambda model: self.task.validate(self, model) if for_task and self.val else {},
+            lambda model: self.task.validate(self, model) if validating else {},
         )
         used = cast(ShuffledBatches, loader.batch_sampler).rows_used()
         self.seen = [examples.tokens[index] for index in used]

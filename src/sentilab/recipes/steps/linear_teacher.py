@@ -1,8 +1,10 @@
 """The preparation step that counts n-grams: word vectors, linear models and their answers."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from sentilab.errors import UserError
 from sentilab.linear.lsa import lsa_vectors, multiply
 from sentilab.linear.ngram_table import tabulate_ngrams
 from sentilab.linear.regression import Labels, fit_lsa_regression, fit_nbsvm
@@ -18,6 +20,8 @@ LSA_SHARE = 0.6  # of the teacher's verdict; NBSVM has the rest
 def prepare_linear_teacher(context: RunContext) -> Tensors:
     """keys, weight and bias make a LinearClassifier. Without LSA, that is plain NBSVM."""
     rows, labelled = context.train.tokens + context.unlabeled, len(context.train)
+    if len(np.unique(context.train.targets)) < len(context.spec.labels):
+        raise UserError("The linear teacher needs rows of every class. Set init_labels=false.")
     labels = Labels(context.train.targets, context.class_weights)
     limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(context.spec.labels))
     table = tabulate_ngrams(rows, 1 + (len(rows) >= MANY_TEXTS), limit)

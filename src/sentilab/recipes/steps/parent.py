@@ -9,12 +9,14 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from sentilab.config import Config, ModelConfig
+from sentilab.data.labels import label_key
 from sentilab.data.splits import Splits, load_splits
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
 from sentilab.parallel import collectives
 from sentilab.runs.checkpoints import Checkpoint, read_state
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.loading import model_folder
 from sentilab.runs.saved_model import ModelSpec, load_model
 
 log = logging.getLogger(__name__)
@@ -25,6 +27,7 @@ POSITIONS = "encoder.embedding.positions"
 class Parent:
     spec: ModelSpec
     weights: dict[str, Tensor]
+    keeps_labels: bool = False
 
     @classmethod
     def of(cls, config: Config, run: RunFolder) -> "Parent":
@@ -33,13 +36,13 @@ class Parent:
         def copy() -> dict[str, Any]:
             path = run.checkpoints / "parent.pt"
             if not path.exists():
-                spec, model = load_model(RunFolder(Path(str(config.init_from))).model)
+                spec, model = load_model(model_folder(Path(str(config.init_from))))
                 Checkpoint(path, spec).save({"model": model.state_dict()})
             return read_state(path)
 
         state = collectives.broadcast(copy)
         spec = ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
-        return cls(spec, state["model"])
+        return cls(spec, state["model"], config.init_labels)
 
     def tokenizer(self, config: Config) -> TextTokenizer:
         data, backend = config.data, self.spec.tokenizer.backend
@@ -47,23 +50,56 @@ class Parent:
 
     def architecture(self, config: ModelConfig) -> ModelConfig:
         own = self.spec.config  # its n-gram table was sized for its own data
+        config = replace(config, pair_window=own.pair_window) if own.has_ngram_svm else config
         return replace(config, ngram_buckets=own.ngram_buckets, ngram_width=own.ngram_width)
 
+    def known_classes(self, labels: list[str]) -> list[str]:
+        """Those that a child with these labels keeps. With none in common, its task is another."""
+        shared = set(map(label_key, labels)) & set(map(label_key, self.spec.labels))
+        return (
+            self.spec.labels if (self.keeps_labels and shared) or labels == self.spec.labels else []
+        )
+
     def load_pretrained_weights(self, model: nn.Module, labels: list[str]) -> None:
-        """Every weight that both models have. The head serves only for the same labels."""
-        weights = model.state_dict()
+        """Every weight that both models have, and the head's row for each known class."""
+        weights, known = model.state_dict(), self.known_classes(labels)
+        pairs = [(labels.index(label), row) for row, label in enumerate(known) if label in labels]
         for name in weights.keys() & self.weights.keys():
             if name == POSITIONS:  # the child may read shorter texts
                 weights[name] = self.weights[name][: len(weights[name])]
-            elif labels == self.spec.labels or not name.startswith("head."):
+            elif name.startswith("head."):
+                for ours, theirs in pairs:
+                    weights[name][ours] = self.weights[name][theirs]
+            elif not name.startswith(("wide.", "mixture")):  # the linear step takes those
                 weights[name] = self.weights[name]
         model.load_state_dict(weights)
 
 
+def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
+    """And say what becomes of them."""
+    if collectives.is_leader() and not (run.checkpoints / "parent.pt").exists():
+        warn_of_seen_rows(RunFolder(Path(str(config.init_from))), splits)
+    parent = Parent.of(config, run)
+    if not (config.init_weights and parent.spec.labels):
+        return splits
+    if not (known := parent.known_classes(splits.labels)):
+        log.warning("The earlier model's classes are not these, so its head is not used.")
+        return splits
+    merged = splits.with_classes(known)
+    absent, added = len(merged.labels) - len(splits.labels), len(merged.labels) - len(known)
+    log.info(
+        "Keeping %d classes, %d of them without rows here, and adding %d.",
+        len(known),
+        absent,
+        added,
+    )
+    return merged
+
+
 def warn_of_seen_rows(source: RunFolder, splits: Splits) -> None:
-    result = source.read_result()
-    classifier = bool(result.labels)
     try:
+        result = source.read_result()
+        classifier = bool(result.labels)
         theirs = load_splits(result.config.data, need_labels=classifier)
         if theirs.fingerprints() != result.fingerprints:
             raise UserError("Its data has changed.")

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.data.tokens import TokenRows, token_counts
+from sentilab.linear.spelling import character_ngrams
 from sentilab.model.embedding import Embedding
 from sentilab.model.ngrams import PRIME
 from sentilab.model.transformer import Transformer
 
 POLARITY_SCALE = 3.0  # its spread, in units of the other dimensions' spread
 FREQUENCY_SCALE = 8.0
+SUBWORD_SIZES = range(3, 6)
 
 
 @torch.no_grad()
@@ -65,3 +67,19 @@ def start_from_polarity(
         routes = ngrams.widen.weight.view(table.shape[1], 2, -1)
         routes[-narrow:], routes[:, :, -narrow:] = 0, 0
         routes[-narrow:, :, -narrow:] = torch.eye(narrow).unsqueeze(1) * embedding.scale
+
+
+@torch.no_grad()
+def start_from_spellings(
+    embedding: Embedding, spellings: list[str], seen: np.ndarray, fresh: bool
+) -> None:
+    """Give each token the character n-grams that at least two `seen` tokens have."""
+    assert embedding.subwords is not None
+    contains = character_ngrams([f"{text} " for text in spellings], SUBWORD_SIZES)
+    shared = contains[np.flatnonzero(contains @ seen >= 2)].T.tocsr()  # [V, n-grams]
+    counts = np.diff(shared.indptr)
+    ngrams = np.full((len(spellings), counts.max()), -1)
+    ngrams[np.arange(counts.max()) < counts[:, None]] = shared.indices
+    embedding.subwords.spell(torch.from_numpy(ngrams))
+    if fresh:  # only its spelling speaks for a token that training never sees
+        embedding.tokens.weight[torch.from_numpy(~seen)] = 0

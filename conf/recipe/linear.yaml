@@ -1,0 +1,17 @@
+# @package _global_
+# The linear part of `fast` alone: SVMs on word and character n-grams.
+defaults:
+  - override /model: linear
+
+data:
+  val_size: 0.1
+  unlabeled: true
+  max_length: 1024
+  truncation: ends
+  strip_breaks: true
+
+steps:
+  topics:
+    width: 128
+    iterations: 4
+  refit: true

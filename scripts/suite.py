@@ -1,0 +1,133 @@
+"""The default and its peers on other people's data: the first table of docs/benchmarks.md.
+
+pip install ".[bench]" && python scripts/suite.py FOLDER [--seeds 3] [--rows 200] [--no-fasttext]
+
+FOLDER has a subfolder for each set, with train.csv and test.csv, whose columns are text and label.
+"""
+
+import argparse
+import csv
+import json
+import os
+import random
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from statistics import fmean
+
+from measuring import RESULTS, Figures, measure, print_table, remembered, stamp, train
+from sklearn.metrics import accuracy_score, f1_score
+from suite_peers import read
+
+from sentilab.config import TokenizerConfig
+from sentilab.data.vocabulary import load_pretrained
+
+ROWS_A_CLASS = 3  # at least, in a sample
+
+
+def sample(path: Path, rows: int, seed: int) -> Path:
+    """So many rows, with the classes in proportion."""
+    pairs = list(zip(*read(path), strict=True))
+    random.Random(seed).shuffle(pairs)
+    sizes, taken, ranks = Counter(label for _, label in pairs), Counter(), []
+    for _, label in pairs:
+        ranks.append(taken[label] / sizes[label])
+        taken[label] += 1
+    chosen = sorted(range(len(pairs)), key=ranks.__getitem__)[
+        : max(rows, ROWS_A_CLASS * len(sizes))
+    ]
+    target = RESULTS / f"{path.parent.name}-{rows}-{seed}.csv"
+    if not target.exists():
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        with target.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows([("text", "label"), *(pairs[row] for row in chosen)])
+    return target
+
+
+def peer(name: str, training: Path, test: Path, *options: object) -> Figures:
+    def run() -> Figures:
+        took = measure(
+            sys.executable,
+            Path(__file__).with_name("suite_peers.py"),
+            name,
+            training,
+            test,
+            *options,
+        )
+        answers = read(test)[1], json.loads(took.stdout.splitlines()[-1])
+        scores = {
+            "test_accuracy": accuracy_score(*answers),
+            "test_macro_f1": f1_score(*answers, average="macro"),
+        }
+        return scores | {"seconds": took.seconds, "gigabytes": took.gigabytes}
+
+    return remembered(f"suite-{name}", run, stamp(training), stamp(test), options)
+
+
+def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures]]:
+    """Each model's runs. On all the rows, only the default depends on the seed."""
+    runs: dict[str, list[Figures]] = {"Default": [], "`linear`": [], "TF-IDF": []}
+    test, whole = folder / "test.csv", folder / "train.csv"
+    for seed in range(args.seeds):
+        training = sample(whole, args.rows, seed) if args.rows else whole
+        words = f"data.path={training}", f"data.test_path={test}", f"seed={seed}"
+        name, inputs = (
+            f"suite-{folder.name}-{args.rows or 'all'}-{seed}",
+            [stamp(training), stamp(test)],
+        )
+        runs["Default"].append(uncached(name, words, inputs))
+        if args.rows or seed == 0:
+            runs["`linear`"].append(uncached(f"{name}-linear", (*words, "recipe=linear"), inputs))
+            runs["TF-IDF"].append(peer("tfidf", training, test))
+    if args.fasttext:
+        runs["fastText"] = [peer("fasttext", training, test)]
+        runs["fastText, tuned"] = [
+            peer("fasttext", training, test, round(runs["Default"][0]["seconds"]))
+        ]
+    return runs
+
+
+def uncached(name: str, words: tuple[str, ...], inputs: list[object]) -> Figures:
+    """As a first run on this file: the pretrained tokenizer is at hand, and nothing else."""
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["SENTILAB_CACHE"] = cache
+        load_pretrained(TokenizerConfig.name)
+        return train(name, *words, inputs=inputs)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rows", type=int, help="train on a sample, drawn anew for each seed")
+    parser.add_argument("--no-fasttext", dest="fasttext", action="store_false")
+    args = parser.parse_args()
+    sets = {
+        f.parent.name: on_one_set(f.parent, args) for f in sorted(args.folder.glob("*/train.csv"))
+    }
+    models = list(next(iter(sets.values())))
+
+    def table(title: str, key: str, form: str, overall: Callable[[list[float]], float]) -> None:
+        cells = {
+            name: [fmean(run[key] for run in runs[model]) for model in models]
+            for name, runs in sets.items()
+        }
+        cells[f"**{overall.__name__.removeprefix('f').capitalize()}**"] = [
+            *map(overall, zip(*cells.values(), strict=True))
+        ]
+        print_table(
+            [title, *models], [[name, *map(form.format, row)] for name, row in cells.items()]
+        )
+
+    table("Accuracy", "test_accuracy", "{:.2%}", fmean)
+    table("Macro-F1", "test_macro_f1", "{:.3f}", fmean)
+    table("Seconds", "seconds", "{:.1f}", sum)
+    table("Memory, GB", "gigabytes", "{:.2f}", max)
+    alone = fmean(run["linear_test_accuracy"] for runs in sets.values() for run in runs["Default"])
+    print(f"The default's linear part alone: {alone:.2%}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""Whether an English, uncased tokenizer suits a user's text, or one should be learned from it."""
+
+import logging
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from sentilab.config import TokenizerConfig
+from sentilab.data.corpus import Rows
+from sentilab.data.vocabulary import TRAINED, load_pretrained
+from sentilab.errors import UserError
+
+log = logging.getLogger(__name__)
+LEARNED = TokenizerConfig(TRAINED, vocab_size=16_000, min_frequency=5, mark_words=True)
+SAMPLE_TEXTS, SAMPLE_CHARACTERS = 2000, 300
+MANY_FOREIGN = 0.01  # of the letters
+MANY_UNKNOWN = 0.01  # of the tokens
+MANY_PIECES = 1.6  # tokens for each word of letters; English has 1.0 to 1.3
+CLEAR_GAIN, CLEAR_Z = 0.03, 4.0  # in accuracy, and in McNemar's test
+
+
+def choose_tokenizer(config: TokenizerConfig, rows: Rows) -> TokenizerConfig:
+    """Settles `auto`."""
+    sample = rows.take(np.arange(0, len(rows), -(-len(rows) // SAMPLE_TEXTS)))
+    texts = [unicodedata.normalize("NFC", text[:SAMPLE_CHARACTERS]) for text in sample.texts]
+    cased = case_carries_meaning(Rows(texts, sample.targets))
+    reason = "upper and lower case tell the classes apart" if cased else _misfit(config.name, texts)
+    if reason is None:
+        return replace(config, auto=False)
+    log.info("Learning a tokenizer from this text in place of %s: %s.", config.name, reason)
+    own = {
+        key: value for key, value in vars(config).items() if value != getattr(TokenizerConfig, key)
+    }
+    return replace(replace(LEARNED, **own), auto=False, lowercase=config.lowercase and not cased)
+
+
+def _misfit(name: str, texts: list[str]) -> str | None:
+    letters = {letter: n for letter, n in Counter("".join(texts)).items() if letter.isalpha()}
+    foreign = sum(n for letter, n in letters.items() if not letter.isascii())
+    if (share := foreign / max(1, sum(letters.values()))) >= MANY_FOREIGN:
+        return f"{share:.0%} of the letters have accents or are in another script"
+    try:
+        backend = load_pretrained(name)
+    except UserError:
+        return "it is not cached, and the hub did not send it"
+    encodings = backend.encode_batch(texts, add_special_tokens=False)
+    tokens = [token for encoding in encodings for token in encoding.tokens]
+    if (share := tokens.count("[UNK]") / max(1, len(tokens))) >= MANY_UNKNOWN:
+        return f"{share:.0%} of the tokens are unknown to it"
+    words = [word for text in texts[::4] for word in text.split() if word.isalpha()]
+    pieces = len(backend.encode(" ".join(words), add_special_tokens=False)) / max(1, len(words))
+    return f"it cuts each word into {pieces:.1f} pieces" if pieces >= MANY_PIECES else None
+
+
+def case_carries_meaning(rows: Rows) -> bool:
+    """Whether Naive Bayes does clearly better with the words as typed than in lower case."""
+    typed, lower = (_right_when_left_out(rows, spell) for spell in (str, str.lower))
+    gain, disputed = int(typed.sum() - lower.sum()), int((typed != lower).sum())
+    return gain >= CLEAR_GAIN * len(rows) and gain >= CLEAR_Z * disputed**0.5
+
+
+def _right_when_left_out(rows: Rows, spell: Callable[[str], str]) -> np.ndarray:
+    """For each row, whether the other rows' word counts give it its own class."""
+    numbers: dict[str, int] = {}
+    found = [
+        {numbers.setdefault(w, len(numbers)) for w in re.findall(r"\w+", spell(text))}
+        for text in rows.texts
+    ]
+    lengths = np.array([len(words) for words in found])
+    texts, words = (
+        np.arange(len(rows)).repeat(lengths),
+        np.array([w for own in found for w in own], dtype=int),
+    )
+    counts = np.ones((len(numbers) + 1, rows.targets.max() + 1))  # [words, classes], smoothed
+    np.add.at(counts, (words, rows.targets[texts]), 1)
+    present = sparse.csr_array((np.ones(len(words)), (texts, words)), (len(rows), len(counts)))
+    scores = present @ np.log(counts / counts.sum(axis=0))
+    own, totals = counts[words, rows.targets[texts]] - 1, counts.sum(axis=0)[rows.targets] - lengths
+    scores[np.arange(len(rows)), rows.targets] = np.bincount(
+        texts, np.log(own / totals[texts]), len(rows)
+    )
+    return scores.argmax(axis=1) == rows.targets

@@ -1,0 +1,62 @@
+"""Fitting an NgramClassifier: an SVM for each class, on all rows and without each fold."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sentilab.linear.features import Features, Kernel
+from sentilab.linear.svm import solve_svms
+from sentilab.utils.progress import progress_bar
+
+COST = 0.7  # the SVM's C, for texts whose mean squared norm is 2
+KNOWN_CLASS_COST = 0.25  # as a share of that
+MAX_COLUMNS, MAX_CELLS = 32, 16_000_000  # SVMs solved together; cells are features x SVMs
+
+
+def fit_one_vs_rest(
+    features: Features,
+    classes_of: np.ndarray,
+    class_weights: np.ndarray,
+    folds: np.ndarray,
+    final: int,
+    start: Tensor | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """folds [rows] numbers the fold that holds each row out, or is -1. `start` is as in solve_svms.
+
+    The weights are those of the fold `final`. One without rows gives a model of them all.
+    -> the weights of the features and of LSA's axes, the bias, and the out-of-fold margins
+    """
+    classes, rows = len(class_weights), len(folds)
+    targets, fold_of = torch.from_numpy(classes_of)[:, None], torch.from_numpy(folds)[:, None]
+    costs = COST * torch.from_numpy(class_weights).float()[targets]
+    weight, latent = (
+        torch.zeros(len(features.keys), classes),
+        torch.zeros(features.latent.shape[1], classes),
+    )
+    bias, margins = torch.zeros(classes), torch.zeros(rows, classes)
+
+    fitted = torch.arange(classes) if classes > 2 else torch.tensor([1])
+    problems = torch.cartesian_prod(torch.arange(max(final, folds.max()) + 1), fitted)
+    together = min(MAX_COLUMNS, max(1, MAX_CELLS // max(len(features.keys), 8 * rows)))
+    chunks = problems.split(together)
+    for fold, label in (
+        chunk.T for chunk in progress_bar("linear", len(chunks), "part", iterable=chunks)
+    ):
+        training, members = (fold_of != fold).float(), (targets == label).float()
+        # One class against many gives noisy ratios, so Naive Bayes has less say then.
+        kernel = Kernel(features, training * members, training * (1 - members), classes**-0.5)
+        earlier = None if start is None else start[:, label]
+        if earlier is not None:  # a class that it knows, and so tells rows apart for, moves less
+            training = training * torch.where(
+                earlier.amax(0) > earlier.amin(0), KNOWN_CLASS_COST, 1
+            )
+        alpha, offsets, scores = solve_svms(kernel, 2 * members - 1, training * costs, earlier)
+        margins.index_add_(1, label, scores * (fold_of == fold))
+        if (kept := fold == final).any():
+            for whole, part in zip(
+                (weight, latent, bias), (*kernel.weights(alpha), offsets), strict=True
+            ):
+                whole[..., label[kept]] = part[..., kept]
+    for whole in (weight, latent, bias, margins) if classes == 2 else ():
+        whole[..., 0] = -whole[..., 1]
+    return weight, latent, bias, margins

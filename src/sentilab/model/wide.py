@@ -1,0 +1,83 @@
+"""A linear model on a text's n-grams: `recipe=linear`, and the wide half of wide and deep."""
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.model.ngrams import MULTIPLIER, PRIME, take_stored_sizes
+from sentilab.model.transformer import padding_mask
+
+BIGRAM, TRIGRAM, PAIR, JUNCTION = 1, 2, 3, 4  # key // PRIME. A token's own key is its id
+
+
+def hashed(kind: int, a: Tensor, b: Tensor) -> Tensor:
+    """A key for a and b together, or -1 if either is missing."""
+    return torch.where(a.minimum(b) < 0, -1, kind * PRIME + (a % PRIME * MULTIPLIER + b) % PRIME)
+
+
+def before(x: Tensor, distance: int) -> Tensor:
+    return nn.functional.pad(x, (distance, 0), value=-1)[:, : x.shape[1]]
+
+
+def feature_keys(ids: Tensor, pair_window: int = 0, edges: Tensor | None = None) -> Tensor:
+    """[B, L] -> [B, L, K]: a key for each feature that ends at a token, or -1.
+
+    They are the 1-, 2- and 3-gram; the token paired, in either order, with each of the
+    `pair_window` before it; and the character bigram that spans its start. edges [V, 2] has each
+    token's first and last character, where that is a syllable or a word as in CJK.
+    """
+    bigram = hashed(BIGRAM, ids, before(ids, 1))
+    keys = [ids, bigram, hashed(TRIGRAM, bigram, before(ids, 2))]
+    for other in (before(ids, distance) for distance in range(1, pair_window + 1)):
+        keys.append(hashed(PAIR, ids.minimum(other), ids.maximum(other)))
+    if edges is not None and len(edges):
+        first, last = edges[ids].unbind(dim=-1)
+        keys.append(hashed(JUNCTION, first, before(last, 1)))
+    return torch.stack(keys, dim=-1)
+
+
+class NgramClassifier(nn.Module):
+    """logits = bias + (sum of the weights of a text's distinct features) / sqrt(distinct tokens).
+
+    Character n-grams need no rows here: fitting adds their weights to each token that has them.
+    """
+
+    keys: Tensor  # [features], sorted
+    edges: Tensor
+
+    def __init__(self, classes: int, pair_window: int) -> None:
+        super().__init__()
+        self.pair_window = pair_window
+        self.register_buffer("keys", torch.zeros(1, dtype=torch.int64))
+        self.register_buffer("edges", torch.zeros(0, 2, dtype=torch.int64))
+        self.weight = nn.Parameter(torch.zeros(1, classes))
+        self.bias = nn.Parameter(torch.zeros(classes))
+        self.register_load_state_dict_pre_hook(take_stored_sizes)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """ids [B, L] and lengths [B] -> logits [B, classes]"""
+        keys = feature_keys(ids, self.pair_window, self.edges)
+        keys = (
+            torch.where(padding_mask(ids, lengths).unsqueeze(-1), keys, -1).flatten(1).sort().values
+        )
+        distinct = keys != before(keys, 1)
+        rows = _search(self.keys, keys)
+        total = _sum_rows(self.weight, rows, (distinct & (self.keys[rows] == keys)).float())
+        tokens = (distinct & (keys < PRIME)).float().sum(dim=1, keepdim=True)
+        return self.bias + total / tokens.clamp(min=1).sqrt()
+
+
+def _search(table: Tensor, keys: Tensor) -> Tensor:
+    """The index of the last entry <= each key, or 0."""
+    if not torch.compiler.is_exporting():
+        return (torch.searchsorted(table, keys, right=True) - 1).clamp(min=0)
+    found = torch.zeros_like(keys)  # ONNX has no searchsorted, so spell the binary search out
+    for bit in reversed(range(len(table).bit_length())):
+        probe = (found + 2**bit).clamp(max=len(table) - 1)
+        found = torch.where(table[probe] <= keys, probe, found)
+    return found
+
+
+def _sum_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    if torch.compiler.is_exporting():  # where embedding_bag would become a loop
+        return (weights.unsqueeze(1) @ nn.functional.embedding(rows, table)).squeeze(1)
+    return nn.functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)

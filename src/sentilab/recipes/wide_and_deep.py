@@ -1,0 +1,37 @@
+"""A linear model and a small Transformer, trained apart and mixed by validation rows."""
+
+from typing import cast
+
+import torch
+from torch import nn
+
+from sentilab import metrics
+from sentilab.linear.mixing import DEEP_PRIOR, WIDE_PRIOR, fit_weights
+from sentilab.model.fast.heads import WideAndDeep
+from sentilab.recipes.distillation import train_transformer
+from sentilab.recipes.steps.budget import within_regularised_budget
+from sentilab.recipes.steps.context import RunContext
+from sentilab.recipes.steps.wide import fit_wide
+from sentilab.training.data_parallel import shared_logits
+
+
+def train(context: RunContext) -> nn.Module:
+    wide, val = fit_wide(context), context.val
+    config = within_regularised_budget(context.config.trainer, context.train.tokens)
+    model = cast(WideAndDeep, train_transformer(context, config))
+
+    weights, scores = torch.tensor([WIDE_PRIOR[0], DEEP_PRIOR[0]]), {}
+    if val:
+        deep = torch.from_numpy(shared_logits(model, val.tokens))
+        weights = fit_weights(
+            [wide.val_logits, deep], torch.from_numpy(val.targets), [WIDE_PRIOR, DEEP_PRIOR]
+        )
+        mixed = weights[0] * wide.val_logits + weights[1] * deep
+        scores["val_accuracy"] = metrics.accuracy(mixed.numpy(), val.targets)
+        scores["linear_val_accuracy"] = metrics.accuracy(wide.val_logits.numpy(), val.targets)
+    context.calibration = 1.0, scores
+
+    model.encoder.embedding.fold_subwords()
+    model.wide.load_state_dict(wide.model.state_dict())
+    model.mixture.copy_(weights * torch.tensor([wide.scale, 1]))
+    return model
