@@ -13,7 +13,6 @@ from sentilab.data import demo, imdb
 from sentilab.data.labels import are_sentiments
 from sentilab.data.splits import Splits, TrainingData, load_splits
 from sentilab.data.tokenizer_choice import choose_tokenizer
-from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
 from sentilab.parallel import collectives
@@ -60,9 +59,9 @@ def fit(
     """A trained and calibrated model. No test row comes in here."""
     task, device = get_task(config.task), choose_device(config.trainer.device)
     parent = Parent.of(config, folder) if config.init_from else None
-    tokenizer, chosen = (
-        (parent.tokenizer(config), {}) if parent else _tokenizer(config, data, folder)
-    )
+    chosen = _choose_tokenizer(config, data, folder) if config.tokenizer.auto and not parent else {}
+    texts, settled = data.train.texts + data.unlabeled, with_values(config, chosen)
+    tokenizer = parent.tokenizer(config) if parent else task.tokenizer(settled, texts)
     warn_if_unknown(tokenizer, data.train.texts)
     train, val, unlabeled = task.training_examples(tokenizer, data)
 
@@ -82,9 +81,9 @@ def fit(
     recipe = import_module(f"sentilab.recipes.{config.steps.pipeline or task.pipeline(config)}")
     model = recipe.train(context)
 
-    temperature, scores = context.calibration or (
-        task.calibrate(context, model) if val else (1.0, {})
-    )
+    temperature, scores = context.calibration or (1.0, {})
+    if val and not context.calibration:
+        temperature, scores = task.calibrate(context, model)
     scores |= {
         "history": context.history,
         "resolved": chosen | context.resolved,
@@ -94,18 +93,10 @@ def fit(
     return Fitted(replace(spec, temperature=temperature), model, scores, context)
 
 
-def _tokenizer(
-    config: Config, data: TrainingData, folder: RunFolder
-) -> tuple[TextTokenizer, dict[str, Any]]:
-    """And what `tokenizer.auto` chose. That is stored: a resumed run may find the hub changed."""
-    chosen = {}
-    if config.tokenizer.auto:
-        own = once(
-            folder, "tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train))
-        )
-        chosen = {f"tokenizer.{key}": value for key, value in own.items() if key != "auto"}
-    texts = data.train.texts + data.unlabeled
-    return get_task(config.task).tokenizer(with_values(config, chosen), texts), chosen
+def _choose_tokenizer(config: Config, data: TrainingData, folder: RunFolder) -> dict[str, Any]:
+    """The choice is stored, since a resumed run may find that the hub now answers."""
+    own = once(folder, "tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train)))
+    return {f"tokenizer.{key}": value for key, value in own.items() if key != "auto"}
 
 
 def described(result: Result, splits: Splits, task: Task) -> Result:

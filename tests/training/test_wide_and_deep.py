@@ -143,3 +143,12 @@ def test_folding_the_subwords_changes_no_answer(tiny_run):
     embedding.fold_subwords()
     torch.testing.assert_close(model(*batch), before)
     assert not embedding.subwords.table.weight.any()
+
+
+def test_a_parents_validation_rows_count_as_trained_on(cli):
+    for seed, name in enumerate(("old", "val", "new")):
+        write(f"{name}.csv", ["apple", "berry"], rows=5, seed=seed)
+    own = "data.path=old.csv", "data.val_path=val.csv", "recipe=linear", "hydra.run.dir=old"
+    cli("train", *own, *QUICK).ok()
+    outcome = cli("train", "init_from=old", "data.path=new.csv", "data.test_path=val.csv").ok()
+    assert "has trained on 10 of these 10 test texts" in outcome.err

@@ -86,12 +86,8 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     if config.data.path is None and config.data.source == "imdb":
         config.data.path = imdb_path()
     config.data = anchored(config.data)
-    if (
-        "tokenizer.name" in typed
-        or config.tokenizer.name != TokenizerConfig.name
-        or _on_imdb(config.data)
-    ):
-        config.tokenizer.auto = False
+    named = "tokenizer.name" in typed or config.tokenizer.name != TokenizerConfig.name
+    config.tokenizer.auto &= not named and not _on_imdb(config.data)
     return config
 
 

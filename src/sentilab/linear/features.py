@@ -47,19 +47,16 @@ class Features:
     ) -> None:
         self.vocab_size = size = len(spellings)
         self.edges = token_edges(spellings, token_counts(rows, size) > 0)
-        keys, counts, texts = occurrences(
-            rows, partial(feature_keys, pair_window=pair_window, edges=self.edges)
-        )
+        keys_of = partial(feature_keys, pair_window=pair_window, edges=self.edges)
+        keys, counts, texts = occurrences(rows, keys_of)
         # Every token gets a row. Beyond bigrams, what one text alone has is not worth its memory.
         tokens, enough = keys < PRIME, counts > (keys >= TRIGRAM * PRIME)
-        longer = most_common(
-            counts * (enough & ~tokens), 1, min(MAX_FEATURES, MAX_WEIGHT_CELLS // classes)
-        )
+        limit = min(MAX_FEATURES, MAX_WEIGHT_CELLS // classes)
+        longer = most_common(counts * (enough & ~tokens), 1, limit)
         self.keys = torch.from_numpy(np.append(np.arange(size), keys[longer]))
         texts = texts[(tokens | longer).repeat(counts)]
-        counts = np.append(
-            np.bincount(keys[tokens], counts[tokens], size).astype(int), counts[longer]
-        )
+        of_tokens = np.bincount(keys[tokens], counts[tokens], size).astype(int)
+        counts = np.append(of_tokens, counts[longer])
         self.by_feature = by_key(counts, texts, len(rows))
         self.by_text = self.by_feature.T.tocsr()
         self.counts = torch.from_numpy(counts).float().unsqueeze(1)
@@ -129,6 +126,5 @@ class Kernel:
 
     def __call__(self, alpha: Tensor) -> Tensor:
         features, (weights, latent) = self.features, self.weights(alpha)
-        return (
-            multiply(features.by_text, weights).mul_(features.scale).addmm_(features.latent, latent)
-        )
+        scores = multiply(features.by_text, weights).mul_(features.scale)
+        return scores.addmm_(features.latent, latent)

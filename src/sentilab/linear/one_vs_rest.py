@@ -29,34 +29,30 @@ def fit_one_vs_rest(
     classes, rows = len(class_weights), len(folds)
     targets, fold_of = torch.from_numpy(classes_of)[:, None], torch.from_numpy(folds)[:, None]
     costs = COST * torch.from_numpy(class_weights).float()[targets]
-    weight, latent = (
-        torch.zeros(len(features.keys), classes),
-        torch.zeros(features.latent.shape[1], classes),
-    )
+    weight = torch.zeros(len(features.keys), classes)
+    latent = torch.zeros(features.latent.shape[1], classes)
     bias, margins = torch.zeros(classes), torch.zeros(rows, classes)
 
     fitted = torch.arange(classes) if classes > 2 else torch.tensor([1])
     problems = torch.cartesian_prod(torch.arange(max(final, folds.max()) + 1), fitted)
     together = min(MAX_COLUMNS, max(1, MAX_CELLS // max(len(features.keys), 8 * rows)))
     chunks = problems.split(together)
-    for fold, label in (
-        chunk.T for chunk in progress_bar("linear", len(chunks), "part", iterable=chunks)
-    ):
+    for chunk in progress_bar("linear", len(chunks), "part", iterable=chunks):
+        fold, label = chunk.T
         training, members = (fold_of != fold).float(), (targets == label).float()
         # One class against many gives noisy ratios, so Naive Bayes has less say then.
         kernel = Kernel(features, training * members, training * (1 - members), classes**-0.5)
         earlier = None if start is None else start[:, label]
-        if earlier is not None:  # a class that it knows, and so tells rows apart for, moves less
-            training = training * torch.where(
-                earlier.amax(0) > earlier.amin(0), KNOWN_CLASS_COST, 1
-            )
+        if earlier is not None:
+            known = earlier.amax(0) > earlier.amin(0)  # a new class scores the same on every row
+            training = training * torch.where(known, KNOWN_CLASS_COST, 1)
         alpha, offsets, scores = solve_svms(kernel, 2 * members - 1, training * costs, earlier)
         margins.index_add_(1, label, scores * (fold_of == fold))
         if (kept := fold == final).any():
-            for whole, part in zip(
-                (weight, latent, bias), (*kernel.weights(alpha), offsets), strict=True
-            ):
+            parts = *kernel.weights(alpha), offsets
+            for whole, part in zip((weight, latent, bias), parts, strict=True):
                 whole[..., label[kept]] = part[..., kept]
-    for whole in (weight, latent, bias, margins) if classes == 2 else ():
-        whole[..., 0] = -whole[..., 1]
+    if classes == 2:  # one SVM serves both
+        for whole in (weight, latent, bias, margins):
+            whole[..., 0] = -whole[..., 1]
     return weight, latent, bias, margins

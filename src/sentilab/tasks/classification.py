@@ -56,9 +56,8 @@ class ClassificationTask(Task):
 
     def objective(self, context: RunContext, config: TrainerConfig) -> Objective:
         weights = torch.tensor(context.class_weights, dtype=torch.float32, device=context.device)
-        return Classification(
-            config, context.spec.tokenizer, weights if config.class_weights else None
-        )
+        tokenizer = context.spec.tokenizer
+        return Classification(config, tokenizer, weights if config.class_weights else None)
 
     def validate(self, context: RunContext, model: nn.Module) -> Metrics:
         return loss_and_accuracy("val", model, context.val)
@@ -71,9 +70,8 @@ class ClassificationTask(Task):
     def displays(self, config: Config, splits: Splits) -> list[Callback]:
         if not config.trainer.test_every_epoch or not splits.test:
             return []
-        return [
-            TestCurve(splits.test.take(np.flatnonzero(splits.test.targets < len(splits.labels))))
-        ]
+        known = np.flatnonzero(splits.test.targets < len(splits.labels))
+        return [TestCurve(splits.test.take(known))]
 
     def test(self, fitted: Fitted, test: Examples) -> ResultFields:
         spec, targets = fitted.spec, test.targets
@@ -82,9 +80,8 @@ class ClassificationTask(Task):
             raise UserError(BROKEN)
         probabilities = metrics.softmax(logits / spec.temperature)
         if collectives.is_leader():
-            StoredPredictions(probabilities.astype("float32"), targets).write(
-                fitted.context.run.predictions
-            )
+            stored = StoredPredictions(probabilities.astype("float32"), targets)
+            stored.write(fitted.context.run.predictions)
         answers = metrics.widen(probabilities, max(len(spec.labels), targets.max() + 1)), targets
         accuracy = metrics.accuracy(*answers)
         log.info("Test accuracy: %.2f%%.", 100 * accuracy)

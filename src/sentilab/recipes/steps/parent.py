@@ -56,9 +56,8 @@ class Parent:
     def known_classes(self, labels: list[str]) -> list[str]:
         """Those that a child with these labels keeps. With none in common, its task is another."""
         shared = set(map(label_key, labels)) & set(map(label_key, self.spec.labels))
-        return (
-            self.spec.labels if (self.keeps_labels and shared) or labels == self.spec.labels else []
-        )
+        keeps = (self.keeps_labels and shared) or labels == self.spec.labels
+        return self.spec.labels if keeps else []
 
     def load_pretrained_weights(self, model: nn.Module, labels: list[str]) -> None:
         """Every weight that both models have, and the head's row for each known class."""
@@ -87,12 +86,8 @@ def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Spli
         return splits
     merged = splits.with_classes(known)
     absent, added = len(merged.labels) - len(splits.labels), len(merged.labels) - len(known)
-    log.info(
-        "Keeping %d classes, %d of them without rows here, and adding %d.",
-        len(known),
-        absent,
-        added,
-    )
+    counts = len(known), absent, added
+    log.info("Keeping %d classes, %d of them without rows here, and adding %d.", *counts)
     return merged
 
 
@@ -106,7 +101,8 @@ def warn_of_seen_rows(source: RunFolder, splits: Splits) -> None:
     except UserError as error:
         log.warning("Cannot tell whether %s has trained on these test rows. %s", source, error)
         return
-    seen = {*theirs.train.texts, *theirs.unlabeled}
+    refitted = result.config.steps.refit and result.config.model.has_ngram_svm
+    seen = {*theirs.train.texts, *theirs.unlabeled, *(theirs.val.texts if refitted else ())}
     held_out = {"test": splits.test.texts}
     if classifier:  # a language model never sees the labels that validation goes by
         held_out["validation"] = splits.val.texts

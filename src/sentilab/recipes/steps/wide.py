@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sentilab.data.batches import Examples
 from sentilab.inference.scoring import compute_logits
@@ -32,13 +32,10 @@ class Wide:
 
 def fit_wide(context: RunContext) -> Wide:
     if not _suits_lsa(context):
-        context.resolved |= {
-            f"steps.topics.{key}": None for key in vars(context.config.steps.topics)
-        }
+        topics = vars(context.config.steps.topics)
+        context.resolved |= {f"steps.topics.{key}": None for key in topics}
         if context.unlabeled and not context.config.steps.soft_labels:
-            log.warning(
-                "The linear model leaves out the unlabeled texts: too few or too short for LSA."
-            )
+            log.warning("The unlabeled texts are too few or too short for LSA, and are not used.")
     made = context.prepare("linear", lambda: _prepare(context))
     model = NgramClassifier(len(context.spec.labels), context.spec.config.pair_window or 0)
     model.load_state_dict({name: made[name] for name in model.state_dict()})
@@ -49,14 +46,9 @@ def fit_wide(context: RunContext) -> Wide:
 def _prepare(context: RunContext) -> Tensors:
     train, val, spec = context.train, context.val, context.spec
     rows, targets = train.tokens + val.tokens, np.concatenate([train.targets, val.targets])
-    lsa = (
-        lsa_of(rows + context.unlabeled, context.config.steps.topics)
-        if _suits_lsa(context)
-        else None
-    )
-    features = Features(
-        rows, spec.tokenizer.spellings(), spec.config.pair_window or 0, len(spec.labels), lsa
-    )
+    topics, window = context.config.steps.topics, spec.config.pair_window or 0
+    lsa = lsa_of(rows + context.unlabeled, topics) if _suits_lsa(context) else None
+    features = Features(rows, spec.tokenizer.spellings(), window, len(spec.labels), lsa)
     earlier = _parents_model(context)
     start = None if earlier is None else torch.from_numpy(compute_logits(earlier, rows))
     folds = np.append(_folds(train, len(val), context.config.seed), np.zeros(len(val), dtype=int))
@@ -80,7 +72,7 @@ def _prepare(context: RunContext) -> Tensors:
         "bias": bias,
         "scale": scale,
         "val_margins": margins[len(train) :].clone(),
-        "loss": torch.nn.functional.cross_entropy(scale * held_out, truth),
+        "loss": nn.functional.cross_entropy(scale * held_out, truth),
     }
 
 
@@ -116,21 +108,17 @@ def _parents_model(context: RunContext) -> NgramClassifier | None:
     prefix = "" if parent.spec.config.is_linear else "wide."
     weights = {name: parent.weights[prefix + name] for name in model.state_dict()}
     columns = [known.index(label) if label in known else len(known) for label in labels]
-    weights["weight"] = torch.nn.functional.pad(weights["weight"], (0, 1))[:, columns]
-    weights["bias"] = torch.nn.functional.pad(weights["bias"], (0, 1), value=NEW_CLASS_MARGIN)[
-        columns
-    ]
+    for name, of_new_class in (("weight", 0), ("bias", NEW_CLASS_MARGIN)):
+        weights[name] = nn.functional.pad(weights[name], (0, 1), value=of_new_class)[..., columns]
     model.load_state_dict(weights)
     return model
 
 
 def _added(parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
     """Tables of keys and weights as one, without the rows that say nothing."""
-    keys, places = np.unique(np.concatenate([keys for keys, _ in parts]), return_inverse=True)
+    keys = np.unique(np.concatenate([own for own, _ in parts]))
     total = torch.zeros(len(keys), parts[0][1].shape[1])
-    for (_, weight), rows in zip(
-        parts, torch.from_numpy(places).split([len(k) for k, _ in parts]), strict=True
-    ):
-        total.index_add_(0, rows, weight)
-    useful = total.any(dim=1).index_fill_(0, torch.arange(2), True)
+    for own, weight in parts:
+        total.index_add_(0, torch.searchsorted(torch.from_numpy(keys), own), weight)
+    useful = total.any(dim=1).index_fill_(0, torch.arange(2), True)  # one row would mean "unfitted"
     return torch.from_numpy(keys)[useful], total[useful]
