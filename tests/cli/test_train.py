@@ -137,6 +137,10 @@ def test_cfg_prints_the_config(cli):
     assert "d_model: 128" in cli("train", "experiment=full", "--cfg", "job").ok().out
 
 
+def test_cfg_never_resumes(cli, tiny_run):
+    cli("train", f"resume={tiny_run}", "--cfg", "job").refused("result.json")
+
+
 def test_own_configs_are_found_and_never_silently_lose(cli):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/odd.yaml").write_text("# @package _global_\nseed: 77\n")

@@ -32,7 +32,7 @@ HELP = """\
 Train a text classifier or a language model from scratch, and test it.
 
   train experiment=demo                  synthetic reviews, no download, seconds
-  train                                  all of IMDB with the fast recipe, minutes
+  train                                  all of IMDB with the fast recipe, a minute or two
   train experiment=sampled               the tutorial's model on 2,000 reviews
   train experiment=full recipe=best      any experiment goes with any recipe
   train data.path=reviews.csv            your own data; see `sentilab inspect` first
@@ -71,7 +71,11 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def train(args: argparse.Namespace) -> int:
-    if args.cfg and "resume" not in typed_keys(args.overrides):
+    if args.cfg:
+        if "resume" in typed_keys(args.overrides):
+            raise UserError(
+                "--cfg is for a new run. A resumed one has the config in its result.json."
+            )
         overrides, sweeping = interpreted(args.overrides, args.multirun, args.config_dir)
         return show(first_combination(overrides) if sweeping else overrides, args.cfg, args.resolve)
     launched = launch(args.overrides, run_job, args.multirun, args.config_dir)
