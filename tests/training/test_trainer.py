@@ -134,7 +134,7 @@ def test_accelerators_train_a_model_that_the_cpu_can_use(cli, monkeypatch, devic
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    if device == "cuda":
+    if device == "cuda" and recipe != "fast":  # whose subwords count each batch's distinct tokens
         monkeypatch.setattr(Trainer, "_update", without_waiting)
     settings = (
         f"recipe={recipe}",
