@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from tokenizers import Tokenizer
 
+from sentilab.data.quick_tokenizer import QuickTokenizer
+
 PAD, MASK = "[PAD]", "[MASK]"
 CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
+MUCH_TEXT = 300_000  # characters, which repay the making of a QuickTokenizer
 
 TokenRows = list[np.ndarray]
+_quick = lru_cache(maxsize=2)(QuickTokenizer.of)  # not a member, since it cannot be pickled
 
 
 def token_counts(rows: TokenRows, vocab_size: int) -> np.ndarray:
@@ -52,9 +57,13 @@ class TextTokenizer:
 
     def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Each text's ids, whatever their number."""
-        for start in range(0, len(texts), CHUNK):
-            for encoding in self.backend.encode_batch_fast(texts[start : start + CHUNK]):
-                yield np.array(encoding.ids, dtype=np.int32)
+        quick = _quick(self.backend) if sum(map(len, texts)) >= MUCH_TEXT else None
+        for chunk in (texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK)):
+            if quick:
+                yield from quick.encode(chunk)
+            else:
+                for encoding in self.backend.encode_batch_fast(chunk):
+                    yield np.array(encoding.ids, dtype=np.int32)
 
     def truncate(self, ids: np.ndarray) -> np.ndarray:
         if len(ids) <= self.max_length:

@@ -21,6 +21,7 @@ from tokenizers import (
 from sentilab.config import Config, TokenizerConfig
 from sentilab.data.corpus import digest
 from sentilab.data.hub import downloading
+from sentilab.data.quick_tokenizer import BREAK
 from sentilab.data.tokens import MASK, PAD, TextTokenizer
 from sentilab.errors import UserError
 from sentilab.utils.files import cache_folder, keep_in_cache
@@ -78,7 +79,7 @@ def _build_backend(config: TokenizerConfig, texts: Iterable[str], strip_breaks: 
     backend = _untrained(config) if trained else load_pretrained(config.name)
     if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens
         # Byte-level tokens keep every space, so there a run of breaks becomes just one.
-        breaks = "(<br ?/?>)+" if trained and config.byte_level else "<br ?/?>"
+        breaks = f"({BREAK})+" if trained and config.byte_level else BREAK
         strip = normalizers.Replace(Regex(breaks), " ")
         own = backend.normalizer
         backend.normalizer = strip if own is None else normalizers.Sequence([strip, own])
