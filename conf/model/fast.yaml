@@ -6,7 +6,8 @@ d_ff: 64
 positions: relative
 norm: pre
 pooling: mean_max
-window: 16
+gate: null
+window: null
 embedding_std: 0.03
 subwords: true
 subword_dropout: 0.3

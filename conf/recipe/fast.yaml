@@ -4,3 +4,7 @@ defaults:
   - linear
   - override /model: fast
   - override /trainer: fast
+
+steps:
+  sentences: 5
+  synthetic: 6

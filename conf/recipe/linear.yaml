@@ -13,5 +13,7 @@ data:
 steps:
   topics:
     width: 128
-    iterations: 4
+    ngrams: 500_000
+    iterations: 6
+    rounds: 1
   refit: true

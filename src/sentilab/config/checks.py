@@ -94,7 +94,7 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
     )
     for key, path in data.paths().items():
         yield not path, f"data.{key} is empty. Name a file, or leave it out."
-    yield model.window % 2 == 1, f"model.window={model.window} must be even."
+    yield model.window_size % 2 == 1, f"model.window={model.window} must be even."
     for key, size in (("val_size", data.val_size), ("test_size", data.test_size or 0)):
         whole = size < 1 or size % 1 == 0
         yield not whole, f"data.{key}={size} must be a share below 1 or a whole number of rows."

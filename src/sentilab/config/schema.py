@@ -96,7 +96,7 @@ class ModelConfig:
     norm: str = one_of("post", "pre")
     ffn: str = one_of("relu", "gelu", "swiglu")
     pooling: str = one_of("mean", "attention", "mean_max")
-    window: int = number(0, 0, MAX_LENGTH + 1)  # 0 attends to the whole text
+    window: int | None = number(0, 0, MAX_LENGTH + 1)  # 0 is the whole text; null follows the gate
     scale_embeddings: bool = False
     embedding_std: float = number(1.0, 1e-6)
     ngram_buckets: int = number(0, 0, 2**26)  # at most this many rows for 2- and 3-grams
@@ -110,6 +110,7 @@ class ModelConfig:
     subword_dropout: float = number(0.0, 0, 1)
     pooling_dropout: float = number(0.0, 0, 1)
     pair_window: int | None = number(None, 0, 9)  # how far apart the linear part pairs tokens
+    gate: bool | None = False  # the Transformer reweighs the linear part; null follows the data
 
     @property
     def is_linear(self) -> bool:
@@ -118,6 +119,10 @@ class ModelConfig:
     @property
     def has_ngram_svm(self) -> bool:
         return self.kind in ("linear", "wide_and_deep")
+
+    @property
+    def window_size(self) -> int:
+        return self.window or 0
 
     @property
     def ffn_width(self) -> int:
@@ -176,6 +181,7 @@ class LsaConfig:
     width: int = number(0, 0, 4097)  # 0 leaves them out
     ngrams: int = number(250_000, 1)  # the most common ones
     iterations: int = number(4, 1)
+    rounds: int = number(0, 0, 100)  # of self-training, with two classes and much unlabeled text
 
 
 @dataclass
@@ -190,6 +196,8 @@ class StepsConfig:
     neural_teacher: StageConfig = field(default_factory=StageConfig)
     refit: bool = False  # the linear part's final fit takes in the validation rows
     pipeline: str | None = module_in("recipes", None)  # what orders them; null: the task's own
+    sentences: float = number(0.0, 0, 65)  # single ones join each text that trains a gate
+    synthetic: float = number(0.0, 0, 65)  # and so do negations and contrasts, made by rule
 
 
 @dataclass

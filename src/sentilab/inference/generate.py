@@ -63,7 +63,7 @@ class TextGenerator:
 
     @torch.no_grad()
     def tokens_after(self, prompt: list[int], sampling: Sampling, cache: bool) -> Iterator[int]:
-        longest, window = self.spec.tokenizer.max_length, self.spec.config.window
+        longest, window = self.spec.tokenizer.max_length, self.spec.config.window_size
         randomness = torch.Generator().manual_seed(sampling.seed)
         context = prompt[-longest:]
         past: KeysAndValues = {}

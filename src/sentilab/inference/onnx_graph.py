@@ -24,7 +24,7 @@ class Standalone(nn.Module):
         self.spec, self.classifier = spec, classifier
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        text, window, given = self.spec.tokenizer, self.spec.config.window, input_ids.shape[1]
+        text, window, given = self.spec.tokenizer, self.spec.config.window_size, input_ids.shape[1]
         width = text.max_length if text.keep_padding else torch.sym_min(given, text.max_length)
         if window:
             width = (width + window - 1) // window * window
@@ -43,7 +43,7 @@ class Standalone(nn.Module):
 
 
 def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
-    example = torch.ones(2, 3, 3 * max(spec.config.window, 4), dtype=torch.int64).unbind()
+    example = torch.ones(2, 3, 3 * max(spec.config.window_size, 4), dtype=torch.int64).unbind()
     free = {0: "batch", 1: "length"}
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
         program = torch.onnx.export(

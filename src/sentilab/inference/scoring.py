@@ -1,10 +1,5 @@
 """Logits for many token rows."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,6 +7,7 @@ from torch import Tensor, nn
 from sentilab.data.batches import SCORING_TOKENS, batches_by_length, pad
 from sentilab.data.tokens import TokenRows
 from sentilab.utils.progress import progress_bar
+from sentilab.utils.threads import one_for_each_core
 
 
 def compute_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:
@@ -26,29 +22,7 @@ def compute_logits(model: nn.Module, rows: TokenRows, description: str | None = 
         ids, lengths = pad([rows[index] for index in indices])
         return model(ids.to(device, non_blocking=True), lengths)
 
-    many = on_cpu and 1 < torch.get_num_threads() <= len(batches)
-    logits = _a_batch_for_each_core(score, batches) if many else map(score, batches)
+    logits = one_for_each_core(score, batches) if on_cpu else map(score, batches)
     if description:
         logits = progress_bar(description, len(batches), "batch", iterable=logits)
     return torch.cat(list(logits)).cpu().numpy()[np.argsort(np.concatenate(batches))]
-
-
-def _a_batch_for_each_core(
-    score: Callable[[list[int]], Tensor], batches: list[list[int]]
-) -> Iterator[Tensor]:
-    """Far quicker than sharing each small operation out between the cores."""
-    with ThreadPoolExecutor(torch.get_num_threads(), initializer=_use_one_core) as pool:
-        yield from pool.map(score, batches)
-
-
-def _use_one_core() -> None:
-    """For this thread alone, where torch.set_num_threads would reach the whole program."""
-    torch.get_num_threads()  # torch sets a thread's count when it is first asked
-    _openmp().limit(limits=1)
-
-
-@cache
-def _openmp() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="openmp")

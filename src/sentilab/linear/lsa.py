@@ -49,15 +49,15 @@ def _right_singular_vectors(matrix: sparse.csr_array, width: int, iterations: in
 def multiply(matrix: sparse.csr_array, dense: Tensor) -> Tensor:
     """matrix @ dense. Unlike SciPy's product, embedding_bag uses SIMD and every core."""
     indices, ends, values = map(torch.from_numpy, (matrix.indices, matrix.indptr, matrix.data))
-    product = torch.empty(matrix.shape[0], dense.shape[1])
-    for start in range(0, dense.shape[1], COLUMNS_AT_A_TIME):
-        part = slice(start, start + COLUMNS_AT_A_TIME)
-        product[:, part] = nn.functional.embedding_bag(
+    products = [
+        nn.functional.embedding_bag(
             indices,
-            dense[:, part].contiguous(),
+            part.contiguous(),
             ends,
             mode="sum",
-            per_sample_weights=values,
+            per_sample_weights=None if values.dtype == torch.bool else values,
             include_last_offset=True,
         )
-    return product
+        for part in dense.split(COLUMNS_AT_A_TIME, dim=1)
+    ]
+    return products[0] if len(products) == 1 else torch.cat(products, dim=1)

@@ -12,6 +12,7 @@ from sentilab.data.batches import batches_by_length, pad
 from sentilab.data.tokens import TokenRows
 from sentilab.model.linear import ngram_keys
 from sentilab.model.transformer import padding_mask
+from sentilab.utils.threads import one_for_each_core
 
 TEXT_BITS = 29  # a key and a text's number share one int64
 KeysOf = Callable[[Tensor], Tensor]  # ids [B, L] -> keys [B, L, K], negative where there is none
@@ -52,28 +53,34 @@ def group_by_key(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 def by_key(
     counts: np.ndarray, texts: np.ndarray, width: int, values: np.ndarray | None = None
 ) -> sparse.csr_array:
-    """[keys, texts], by default of ones."""
+    """[keys, texts], by default of booleans."""
     ends = np.append(0, counts.cumsum()).astype(sparse.get_index_dtype(maxval=len(texts)))
-    values = np.ones(len(texts), dtype=np.float32) if values is None else values
+    values = np.ones(len(texts), dtype=bool) if values is None else values
     return sparse.csr_array((values, texts, ends), shape=(len(counts), width))
 
 
 def most_common(counts: np.ndarray, least: int, limit: int) -> np.ndarray:
-    """A mask of at most `limit` of the highest counts, none below `least`."""
-    candidates = np.flatnonzero(counts >= least)
-    mask = np.zeros(len(counts), dtype=bool)
-    mask[candidates[np.argsort(-counts[candidates], kind="stable")[:limit]]] = True
+    """A mask of at most `limit` of the highest counts, none below `least`. Ties go to the first."""
+    if np.count_nonzero(mask := counts >= least) <= limit:
+        return mask
+    at_least = np.bincount(counts)[::-1].cumsum()[::-1]  # how many have each count or a higher one
+    tied = np.count_nonzero(at_least > limit) - 1
+    mask = counts > tied
+    mask[np.flatnonzero(counts == tied)[: limit - np.count_nonzero(mask)]] = True
     return mask
 
 
 def _distinct_pairs(rows: TokenRows, keys_of: KeysOf) -> np.ndarray:
     """Every (key, text) once, in order. One sort does the work of a dictionary."""
-    per_token = keys_of(torch.zeros(1, 1, dtype=torch.int64)).numel()
-    pairs, filled = np.empty(per_token * sum(map(len, rows)), dtype=np.int64), 0
-    for indices in batches_by_length(rows):
+
+    def pairs_in(indices: list[int]) -> np.ndarray:
         ids, lengths = pad([rows[index] for index in indices])
         packed = keys_of(ids) << TEXT_BITS | torch.tensor(indices).view(-1, 1, 1)
-        found = distinct(packed.numpy()[padding_mask(ids, lengths).numpy()])
+        return distinct(packed.masked_fill_(~padding_mask(ids, lengths).unsqueeze(-1), -1).numpy())
+
+    per_token = keys_of(torch.zeros(1, 1, dtype=torch.int64)).numel()
+    pairs, filled = np.empty(per_token * sum(map(len, rows)), dtype=np.int64), 0
+    for found in one_for_each_core(pairs_in, list(batches_by_length(rows))):
         pairs[filled : filled + len(found)] = found
         filled += len(found)
     pairs[:filled].sort()

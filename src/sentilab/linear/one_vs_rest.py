@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from sentilab.linear.features import Features, Kernel
+from sentilab.linear.latent import Latent
 from sentilab.linear.svm import solve_svms
 from sentilab.utils.progress import progress_bar
 
@@ -18,41 +19,43 @@ def fit_one_vs_rest(
     classes_of: np.ndarray,
     class_weights: np.ndarray,
     folds: np.ndarray,
-    final: int,
+    kept: list[int],
+    latent: Latent | None = None,
     start: Tensor | None = None,
-) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, Tensor, Tensor]:
     """folds [rows] numbers the fold that holds each row out, or is -1. `start` is as in solve_svms.
 
-    The weights are those of the fold `final`. One without rows gives a model of them all.
-    -> the weights of the features and of LSA's axes, the bias, and the out-of-fold margins
+    Weights come back for the folds that are `kept`. One without rows gives a model of them all.
+    -> weights [kept, features, classes], biases [kept, classes], and the out-of-fold margins
     """
     classes, rows = len(class_weights), len(folds)
     targets, fold_of = torch.from_numpy(classes_of)[:, None], torch.from_numpy(folds)[:, None]
     costs = COST * torch.from_numpy(class_weights).float()[targets]
-    weight = torch.zeros(len(features.keys), classes)
-    latent = torch.zeros(features.latent.shape[1], classes)
-    bias, margins = torch.zeros(classes), torch.zeros(rows, classes)
+    weight = torch.zeros(len(kept), len(features.keys), classes)
+    bias, margins = torch.zeros(len(kept), classes), torch.zeros(rows, classes)
 
     fitted = torch.arange(classes) if classes > 2 else torch.tensor([1])
-    problems = torch.cartesian_prod(torch.arange(max(final, folds.max()) + 1), fitted)
+    problems = torch.cartesian_prod(torch.arange(max(*kept, folds.max()) + 1), fitted)
     together = min(MAX_COLUMNS, max(1, MAX_CELLS // max(len(features.keys), 8 * rows)))
     chunks = problems.split(together)
     for chunk in progress_bar("linear", len(chunks), "part", iterable=chunks):
         fold, label = chunk.T
         training, members = (fold_of != fold).float(), (targets == label).float()
         # One class against many gives noisy ratios, so Naive Bayes has less say then.
-        kernel = Kernel(features, training * members, training * (1 - members), classes**-0.5)
+        inside, outside = training * members, training * (1 - members)
+        kernel = Kernel(features, inside, outside, classes**-0.5, latent)
         earlier = None if start is None else start[:, label]
         if earlier is not None:
             known = earlier.amax(0) > earlier.amin(0)  # a new class scores the same on every row
             training = training * torch.where(known, KNOWN_CLASS_COST, 1)
         alpha, offsets, scores = solve_svms(kernel, 2 * members - 1, training * costs, earlier)
         margins.index_add_(1, label, scores * (fold_of == fold))
-        if (kept := fold == final).any():
-            parts = *kernel.weights(alpha), offsets
-            for whole, part in zip((weight, latent, bias), parts, strict=True):
-                whole[..., label[kept]] = part[..., kept]
+        if torch.isin(fold, torch.tensor(kept)).any():
+            weights = kernel.weights(alpha)
+            for place, columns in enumerate(fold == number for number in kept):
+                weight[place, :, label[columns]] = weights[:, columns]
+                bias[place, label[columns]] = offsets[columns]
     if classes == 2:  # one SVM serves both
-        for whole in (weight, latent, bias, margins):
+        for whole in (weight, bias, margins):
             whole[..., 0] = -whole[..., 1]
-    return weight, latent, bias, margins
+    return weight, bias, margins

@@ -26,7 +26,7 @@ def character_ngrams(spellings: list[str], sizes: range) -> sparse.csr_array:
         if size in sizes:
             pairs.append((hashes << TEXT_BITS | owners)[tokens[: len(last)] == owners])
     _, counts, owners = group_by_key(distinct(np.concatenate(pairs)))
-    return by_key(counts, owners, len(spelled))
+    return by_key(counts, owners, len(spelled), np.ones(len(owners), dtype=np.float32))
 
 
 def token_edges(spellings: list[str], seen: np.ndarray) -> Tensor:

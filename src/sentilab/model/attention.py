@@ -19,14 +19,18 @@ class MultiHeadAttention(nn.Module):
 
     def __init__(self, config: ModelConfig, depth: int) -> None:
         super().__init__()
-        self.num_heads, self.causal, self.window = config.num_heads, config.causal, config.window
+        self.num_heads, self.causal, self.window = (
+            config.num_heads,
+            config.causal,
+            config.window_size,
+        )
         self.qkv = nn.Linear(config.d_model, 3 * config.d_model)  # W_Q, W_K and W_V in one product
         self.output = nn.Linear(config.d_model, config.d_model)
         self.rotary = config.positions == "rotary"
         self.distance = DistanceBias(config.num_heads) if config.positions == "relative" else None
         self.dropout = config.attention_dropout
         # Shifted windows, as in Swin (Liu et al. 2021): every other layer moves them by half.
-        self.shift = config.window // 2 if depth % 2 else 0
+        self.shift = config.window_size // 2 if depth % 2 else 0
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """x [B, L, D] -> [B, L, D]"""

@@ -55,15 +55,30 @@ class NgramClassifier(nn.Module):
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
-        keys = feature_keys(ids, self.pair_window, self.edges)
-        keys = (
-            torch.where(padding_mask(ids, lengths).unsqueeze(-1), keys, -1).flatten(1).sort().values
-        )
+        keys = self._keys_of(ids, lengths).flatten(1).sort().values
         distinct = keys != before(keys, 1)
         rows = _search(self.keys, keys)
         total = _sum_rows(self.weight, rows, (distinct & (self.keys[rows] == keys)).float())
         tokens = (distinct & (keys < PRIME)).float().sum(dim=1, keepdim=True)
         return self.bias + total / tokens.clamp(min=1).sqrt()
+
+    def evidence(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """Of two classes, the same sum token by token: [B, L, 3], as a Gate takes it."""
+        in_place = self._keys_of(ids, lengths)
+        keys, places = in_place.flatten(1).sort()
+        copies = (keys != before(keys, 1)).long().cumsum(dim=1)  # equal keys get one number
+        counts = torch.zeros(keys.shape[0], keys.shape[1] + 1, device=ids.device)
+        shares = 1 / counts.scatter_add(1, copies, torch.ones_like(keys).float()).gather(1, copies)
+        rows = _search(self.keys, keys)
+        weights = nn.functional.embedding(rows, self.weight)
+        terms = (weights[..., 1] - weights[..., 0]) * shares * (self.keys[rows] == keys).float()
+        terms, shares = (x.scatter(1, places, x).view_as(in_place) for x in (terms, shares))
+        of_token = shares[..., 0] * (in_place[..., 0] >= 0).float()
+        return torch.stack([terms[..., 0], terms[..., 1:].sum(dim=-1), of_token], dim=-1)
+
+    def _keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        keys = feature_keys(ids, self.pair_window, self.edges)
+        return torch.where(padding_mask(ids, lengths).unsqueeze(-1), keys, -1)
 
 
 def _search(table: Tensor, keys: Tensor) -> Tensor:

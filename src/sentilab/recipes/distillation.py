@@ -3,7 +3,6 @@
 Each step but the last is optional, and `reference` takes only that one.
 """
 
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -11,14 +10,14 @@ import torch
 from torch import nn
 
 from sentilab import metrics
-from sentilab.config import StageConfig, TrainerConfig
+from sentilab.config import TrainerConfig
 from sentilab.data.batches import Examples
 from sentilab.inference.scoring import compute_logits
-from sentilab.model.fast.heads import MaskedTokenModel, PackedClassifier
+from sentilab.model.fast.heads import PackedClassifier
 from sentilab.recipes.steps.budget import affordable_rows, costs
 from sentilab.recipes.steps.context import RunContext, Tensors
 from sentilab.recipes.steps.linear_teacher import linear_classifier, prepare_linear_teacher
-from sentilab.recipes.steps.pretraining import MaskedTokens
+from sentilab.recipes.steps.pretraining import pretrain
 from sentilab.recipes.steps.warm_start import start_from_polarity, start_from_word_vectors
 
 
@@ -40,7 +39,7 @@ def train_transformer(context: RunContext, last_step: TrainerConfig) -> PackedCl
     if steps.word_vectors:
         start_from_word_vectors(embedding, teacher["word_ids"], teacher["word_vectors"])
     if steps.pretrain.token_budget:
-        _pretrain(context, model)
+        pretrain(context, model.encoder)
     if steps.polarity:
         model.cpu()
         keys, counts = teacher["topic_keys"], teacher["topic_counts"]
@@ -50,31 +49,11 @@ def train_transformer(context: RunContext, last_step: TrainerConfig) -> PackedCl
     if distilling:
         neural = model if steps.neural_teacher.token_budget else None
         if neural:
-            context.fit("neural_teacher", _stage(context, steps.neural_teacher), model, examples)
+            context.fit("neural_teacher", context.stage(steps.neural_teacher), model, examples)
         soft = context.prepare("soft_labels", lambda: _pseudo_labels(context, teacher, neural))
         examples = _with_pseudo_labels(context, soft["probabilities"].numpy())
     context.fit("train", last_step, model, examples)
     return model
-
-
-def _stage(context: RunContext, stage: StageConfig) -> TrainerConfig:
-    return replace(context.config.trainer, epochs=None, keep="last", patience=None, **vars(stage))
-
-
-def _pretrain(context: RunContext, model: PackedClassifier) -> None:
-    rows = context.train.tokens + context.unlabeled
-    embedding, config = model.encoder.embedding, _stage(context, context.config.steps.pretrain)
-    ngrams, embedding.ngrams = embedding.ngrams, None  # they are kept for what labels teach
-    context.fit(
-        "pretrain",
-        config,
-        MaskedTokenModel(model.encoder),
-        Examples(rows, np.zeros(len(rows))),
-        MaskedTokens.for_text(
-            context.spec.tokenizer, rows, config.token_masking, multiple=config.masking_multiple
-        ),
-    )
-    embedding.ngrams = ngrams
 
 
 def _pseudo_labels(context: RunContext, teacher: Tensors, neural: nn.Module | None) -> Tensors:

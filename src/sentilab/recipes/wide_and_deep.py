@@ -1,4 +1,7 @@
-"""A linear model and a small Transformer, trained apart and mixed by validation rows."""
+"""A linear model and a small Transformer, trained apart and mixed by validation rows.
+
+With `model.gate`, the Transformer reweighs the linear model's evidence instead.
+"""
 
 from typing import cast
 
@@ -11,11 +14,14 @@ from sentilab.model.fast.heads import WideAndDeep
 from sentilab.recipes.distillation import train_transformer
 from sentilab.recipes.steps.budget import within_regularised_budget
 from sentilab.recipes.steps.context import RunContext
+from sentilab.recipes.steps.gate import train_gated
 from sentilab.recipes.steps.wide import fit_wide
 from sentilab.training.data_parallel import shared_logits
 
 
 def train(context: RunContext) -> nn.Module:
+    if context.spec.config.gate:
+        return train_gated(context)
     wide, val = fit_wide(context), context.val
     config = within_regularised_budget(context.config.trainer, context.train.tokens)
     model = cast(WideAndDeep, train_transformer(context, config))
@@ -28,7 +34,7 @@ def train(context: RunContext) -> nn.Module:
         )
         mixed = weights[0] * wide.val_logits + weights[1] * deep
         scores["val_accuracy"] = metrics.accuracy(mixed.numpy(), val.targets)
-        scores["linear_val_accuracy"] = metrics.accuracy(wide.val_logits.numpy(), val.targets)
+        scores |= wide.scores(val)
     context.calibration = 1.0, scores
 
     model.encoder.embedding.fold_subwords()

@@ -11,7 +11,7 @@ from torch import nn
 
 from sentilab.config import ModelConfig, from_dict
 from sentilab.data.tokens import TextTokenizer
-from sentilab.model.fast.heads import PackedClassifier, PackedLM, WideAndDeep
+from sentilab.model.fast.heads import GatedClassifier, PackedClassifier, PackedLM, WideAndDeep
 from sentilab.model.linear import LinearClassifier
 from sentilab.model.wide import NgramClassifier
 from sentilab.runs.formats import check_version, reading
@@ -41,6 +41,8 @@ class ModelSpec:
         tokenizer = self.tokenizer
         if not self.labels:
             return PackedLM(self.config, tokenizer.vocab_size, tokenizer.max_length)
+        if self.config.gate:
+            return GatedClassifier(self.config, tokenizer.vocab_size, tokenizer.max_length)
         kind = WideAndDeep if self.config.kind == "wide_and_deep" else PackedClassifier
         return kind(self.config, tokenizer.vocab_size, tokenizer.max_length, len(self.labels))
 

@@ -4,10 +4,11 @@ import logging
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
+from typing import cast
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sentilab import metrics
 from sentilab.config import Config, TrainerConfig
@@ -20,7 +21,7 @@ from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
-from sentilab.model.fast.heads import WideAndDeep
+from sentilab.model.fast.heads import GatedClassifier, WideAndDeep
 from sentilab.parallel import collectives
 from sentilab.recipes.steps.context import RunContext
 from sentilab.runs.folder import RunFolder
@@ -75,7 +76,9 @@ class ClassificationTask(Task):
 
     def test(self, fitted: Fitted, test: Examples) -> ResultFields:
         spec, targets = fitted.spec, test.targets
-        logits = shared_logits(fitted.model, test.tokens, "test")
+        mixed = spec.config.kind == "wide_and_deep"
+        model = WithLinearPart(fitted.model) if mixed else fitted.model
+        logits, *of_linear = np.split(shared_logits(model, test.tokens, "test"), 1 + mixed, axis=1)
         if not np.isfinite(logits).all():
             raise UserError(BROKEN)
         probabilities = metrics.softmax(logits / spec.temperature)
@@ -86,8 +89,8 @@ class ClassificationTask(Task):
         accuracy = metrics.accuracy(*answers)
         log.info("Test accuracy: %.2f%%.", 100 * accuracy)
         linear = accuracy if spec.config.is_linear else None
-        if isinstance(fitted.model, WideAndDeep):
-            linear = metrics.accuracy(shared_logits(fitted.model.wide, test.tokens), targets)
+        if mixed:
+            linear = metrics.accuracy(of_linear[0], targets)
         sentences = imdb.TUTORIAL_SENTENCES if spec.trained_on == imdb.NAME else ()
         return {
             "test_accuracy": accuracy,
@@ -111,6 +114,17 @@ class ClassificationTask(Task):
         text = EXAMPLE if result.suits_film_reviews else result.example or "Your text"
         words = ["predict", "--checkpoint", str(run), *["--"] * text.startswith("-"), text]
         return [f"Try it         {shlex.join(words)}"]
+
+
+class WithLinearPart(nn.Module):
+    """A model's logits beside those of its linear part, for the price of the first."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = cast(WideAndDeep | GatedClassifier, model)
+
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return torch.cat(self.model.with_linear_part(ids, lengths), dim=1)
 
 
 class TestCurve(Callback):

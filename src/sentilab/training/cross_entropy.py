@@ -41,6 +41,13 @@ class Classification(Callback):
         yield
         self._trainer = None
 
+    @property
+    def epsilon(self) -> float:
+        """The size of the adversary's step, at this point of the training."""
+        trainer, config = self._trainer, self.config
+        progress = trainer.state.global_step / trainer.batches.total if trainer else 1
+        return (config.adversarial or 0) * (progress >= config.adversarial_start)
+
     def __call__(
         self, model: nn.Module, batch: Batch, device: torch.device
     ) -> tuple[Tensor, Tensor]:
@@ -61,12 +68,9 @@ class Classification(Callback):
             )
             return (losses[:own].sum() + CROP_WEIGHT * losses[own:].sum()) / rows
 
-        trainer = self._trainer
-        progress = trainer.state.global_step / trainer.batches.total if trainer else 1
-        if config.adversarial and progress >= config.adversarial_start:
-            logits = adversarial_logits(
-                cast(PackedClassifier, model), ids, batch.lengths, loss, config.adversarial
-            )
+        if epsilon := self.epsilon:
+            packed = cast(PackedClassifier, model)
+            logits = adversarial_logits(packed, ids, batch.lengths, loss, epsilon)
         else:
             logits = model(ids, batch.lengths)
         classes = targets if targets.ndim == 1 else targets.argmax(dim=1)

@@ -9,6 +9,7 @@ from sentilab.config import ModelConfig
 from sentilab.model.fast.head_loss import head_loss
 from sentilab.model.fast.layout import Layout, Padded
 from sentilab.model.fast.stack import PackedTransformer, embed
+from sentilab.model.gate import Gate, log_odds_of
 from sentilab.model.heads import SequenceClassifier, TransformerLM
 from sentilab.model.pooling import POOLINGS
 from sentilab.model.wide import NgramClassifier
@@ -25,7 +26,9 @@ class PackedClassifier(SequenceClassifier):
     def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
         if type(self.pooling) in POOLINGS.values():
             return self.encoder.layout_for(ids, lengths)
-        return Padded(ids, lengths, self.encoder.config.window)  # a replacement expects [B, L, D]
+        return Padded(
+            ids, lengths, self.encoder.config.window_size
+        )  # a replacement expects [B, L, D]
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         layout = layout or self.layout_for(ids, lengths)
@@ -50,10 +53,54 @@ class WideAndDeep(PackedClassifier):
         self.register_buffer("mixture", torch.tensor([0.0, 1.0]))
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
-        deep = super().forward(ids, lengths, layout)
         if len(self.wide.keys) == 1:  # not yet fitted
-            return deep
-        return self.mixture[0] * self.wide(ids, lengths) + self.mixture[1] * deep
+            return super().forward(ids, lengths, layout)
+        return self.with_linear_part(ids, lengths, layout)[0]
+
+    def with_linear_part(
+        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The logits, and the linear model's margins."""
+        wide, deep = self.wide(ids, lengths), super().forward(ids, lengths, layout)
+        return self.mixture[0] * wide + self.mixture[1] * deep, wide
+
+
+class GatedClassifier(nn.Module):
+    """A linear model for two classes, whose evidence a Transformer reweighs: see `Gate`."""
+
+    scale: Tensor  # from the linear model's margins to logits
+
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
+        super().__init__()
+        self.encoder = PackedTransformer(config, vocab_size, max_length)
+        self.wide = NgramClassifier(2, config.pair_window or 0).requires_grad_(False)
+        self.gate = Gate(config)
+        self.register_buffer("scale", torch.ones(1))
+
+    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
+        return self.with_linear_part(ids, lengths, layout)[0]
+
+    def with_linear_part(
+        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The logits, and the linear model's, which its evidence adds up to."""
+        evidence = self.evidence(ids, lengths)
+        layout = layout or self.encoder.layout_for(ids, lengths)
+        linear = log_odds_of(evidence).unsqueeze(1)
+        linear = self.scale * self.wide.bias + torch.cat([-linear, linear], dim=1) / 2
+        return self.classify(self.embed(ids, evidence, layout), evidence, layout), linear
+
+    def evidence(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        scales = torch.cat([self.scale, self.scale, torch.ones_like(self.scale)])
+        return self.wide.evidence(ids, lengths) * scales
+
+    def embed(self, ids: Tensor, evidence: Tensor, layout: Layout) -> Tensor:
+        x = embed(self.encoder.embedding, ids, layout)
+        return x + self.gate.embed(layout.arrange(evidence), layout.lengths)
+
+    def classify(self, embedded: Tensor, evidence: Tensor, layout: Layout) -> Tensor:
+        x = self.encoder.encode(embedded, layout)
+        return self.gate(x, layout.arrange(evidence), layout.real, layout)
 
 
 def _to_stored_names(model: nn.Module, weights: dict[str, Tensor], prefix: str, _: Any) -> None:
@@ -78,7 +125,7 @@ class PackedLM(TransformerLM):
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         x, _ = self.encoder(
-            ids, lengths, layout or Padded(ids, lengths, self.encoder.config.window)
+            ids, lengths, layout or Padded(ids, lengths, self.encoder.config.window_size)
         )
         return x @ self.head.T
 

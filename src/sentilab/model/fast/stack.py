@@ -50,8 +50,8 @@ class PackedTransformer(Transformer):
 
     def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
         if self.can_pack():
-            return fastest_layout(ids, lengths, self.config.window, self.config.causal)
-        return Padded(ids, lengths, self.config.window)
+            return fastest_layout(ids, lengths, self.config.window_size, self.config.causal)
+        return Padded(ids, lengths, self.config.window_size)
 
     def forward(  # type: ignore[override]
         self, ids: Tensor, lengths: Tensor, layout: Layout | None = None

@@ -17,6 +17,9 @@ BUCKETS_PER_TOKEN = 16
 MAX_NGRAM_WIDTH = 8
 SENTENCE, LONG_TEXT, PAIR_WINDOW = 25, 100, 4  # in tokens
 ADVERSARIAL = 0.1
+MIN_GATE_BATCH, GATE_BATCH_TOKENS = 4, 1200
+GATE_TEXTS = 1000
+WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
 
 
 def costs(rows: TokenRows) -> np.ndarray:
@@ -61,6 +64,18 @@ def within_regularised_budget(config: TrainerConfig, rows: TokenRows) -> Trainer
     return replace(config, epochs=config.epochs or int(epochs))
 
 
+def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
+    """Settle what is null for a gate. It may need only some of the rows, but many updates."""
+    tokens = sum(map(len, rows))
+    return replace(
+        config,
+        epochs=config.epochs or min(config.token_budget / tokens, MAX_EPOCHS),
+        batch_size=config.batch_size
+        or max(MIN_GATE_BATCH, GATE_BATCH_TOKENS * len(rows) // tokens),
+        adversarial=config.adversarial or 0.0,
+    )
+
+
 def within_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Settle `epochs: null` for a language model, which may stop within its first pass."""
     epochs = min(config.token_budget / costs(rows).sum(), MAX_LANGUAGE_EPOCHS)
@@ -79,6 +94,11 @@ def are_long(rows: TokenRows) -> bool:
 
 def sized_for(config: ModelConfig, rows: TokenRows, classes: int) -> ModelConfig:
     """With an n-gram table no larger than this much text can use, and pairs where they help."""
+    if config.gate is None:
+        config = replace(config, gate=are_long(rows) and len(rows) >= GATE_TEXTS)
+    config = replace(config, gate=config.gate and classes == 2 and config.kind == "wide_and_deep")
+    if config.window is None:
+        config = replace(config, window=GATE_WINDOW if config.gate else WINDOW)
     if config.has_ngram_svm and config.pair_window is None:
         config = replace(config, pair_window=0 if are_long(rows) else PAIR_WINDOW)
     return replace(

@@ -3,14 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab.config import Config, TrainerConfig, flatten
+from sentilab.config import Config, StageConfig, TrainerConfig, flatten
 from sentilab.data.batches import Examples, ShuffledBatches, training_loader
 from sentilab.data.tokens import TokenRows, token_counts
 from sentilab.model.fast.heads import PackedClassifier
@@ -112,6 +112,10 @@ class RunContext:
         """For a step that has no epochs."""
         self.history[step] = [scores]
 
+    def stage(self, stage: StageConfig) -> TrainerConfig:
+        """The settings of a training step before the last."""
+        return replace(self.config.trainer, epochs=None, keep="last", patience=None, **vars(stage))
+
     def fit(
         self,
         step: str,
@@ -121,7 +125,8 @@ class RunContext:
         objective: Objective | None = None,
     ) -> None:
         """A training step. On the task's own objective, it is validated after each epoch."""
-        seed, for_task = self.config.seed, objective is None
+        seed, task = self.config.seed, self.config.task
+        for_task = objective is None or getattr(objective, "name", None) == task
         config = within_budget(config, examples.tokens, for_task and self.task.labelled)
         assert config.epochs is not None and config.batch_size is not None
         section = "trainer" if step == "train" else f"steps.{step}"

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab.data.batches import Batch
+from sentilab.data.batches import Batch, Examples
 from sentilab.data.tokens import TextTokenizer, TokenRows, token_counts
+from sentilab.model.fast.heads import MaskedTokenModel
+from sentilab.model.fast.stack import PackedTransformer
+from sentilab.recipes.steps.context import RunContext
 from sentilab.training.augment import word_places
 
 MASKED_SHARE = 0.15
@@ -64,3 +68,15 @@ class MaskedTokens:
         logits = model(ids, batch.lengths, hidden, answers).float()
         loss = nn.functional.cross_entropy(logits, torch.arange(len(answers), device=device))
         return loss, (answers[logits.max(dim=1).indices] == answers).float().mean()
+
+
+def pretrain(context: RunContext, encoder: PackedTransformer) -> None:
+    rows = context.train.tokens + context.unlabeled
+    embedding, config = encoder.embedding, context.stage(context.config.steps.pretrain)
+    ngrams, embedding.ngrams = embedding.ngrams, None  # they are kept for what labels teach
+    objective = MaskedTokens.for_text(
+        context.spec.tokenizer, rows, config.token_masking, multiple=config.masking_multiple
+    )
+    examples = Examples(rows, np.zeros(len(rows)))
+    context.fit("pretrain", config, MaskedTokenModel(encoder), examples, objective)
+    embedding.ngrams = ngrams

@@ -1,15 +1,17 @@
 """The preparation step that fits the linear model on word and character n-grams."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sentilab import metrics
 from sentilab.data.batches import Examples
 from sentilab.inference.scoring import compute_logits
-from sentilab.linear.features import Features, lsa_of
+from sentilab.linear.features import Features
+from sentilab.linear.latent import fit_latent
 from sentilab.linear.mixing import MARGIN_PRIOR, fit_weights
 from sentilab.linear.one_vs_rest import fit_one_vs_rest
 from sentilab.model.wide import NgramClassifier
@@ -28,48 +30,75 @@ class Wide:
     model: NgramClassifier  # it gives margins
     scale: float  # logits = scale * margins
     val_logits: Tensor  # from a fit without the validation rows
+    folds: np.ndarray  # [training rows]: which fold holds each out, or -1
+    without: dict[int, NgramClassifier]  # for a gate: the fit without each fold
+
+    def scores(self, val: Examples) -> dict[str, float]:
+        return {"linear_val_accuracy": metrics.accuracy(self.val_logits.numpy(), val.targets)}
 
 
-def fit_wide(context: RunContext) -> Wide:
+def fit_wide(context: RunContext, held_out: int = ENOUGH_HELD_OUT) -> Wide:
+    """`held_out` is how many rows, validation rows first, should be scored out of fold."""
+    config, train, val = context.config, context.train, context.val
     if not _suits_lsa(context):
-        topics = vars(context.config.steps.topics)
-        context.resolved |= {f"steps.topics.{key}": None for key in topics}
-        if context.unlabeled and not context.config.steps.soft_labels:
+        context.resolved |= {f"steps.topics.{key}": None for key in vars(config.steps.topics)}
+        if context.unlabeled and not config.steps.soft_labels:
             log.warning("The unlabeled texts are too few or too short for LSA, and are not used.")
-    made = context.prepare("linear", lambda: _prepare(context))
-    model = NgramClassifier(len(context.spec.labels), context.spec.config.pair_window or 0)
-    model.load_state_dict({name: made[name] for name in model.state_dict()})
+    elif not _suits_self_training(context):
+        context.resolved["steps.topics.rounds"] = None
+    folds = np.append(_folds(train, len(val), config.seed, held_out), np.zeros(len(val), dtype=int))
+    made = context.prepare("linear", lambda: _prepare(context, folds))
+
+    def model_with(weight: Tensor, bias: Tensor) -> NgramClassifier:
+        model = NgramClassifier(len(context.spec.labels), context.spec.config.pair_window or 0)
+        shared = {name: made[name] for name in ("keys", "edges")}
+        model.load_state_dict(shared | {"weight": weight, "bias": bias}, assign=True)
+        return model
+
     context.record("linear", train_loss=float(made["loss"]))
-    return Wide(model, float(made["scale"]), made["scale"] * made["val_margins"])
-
-
-def _prepare(context: RunContext) -> Tensors:
-    train, val, spec = context.train, context.val, context.spec
-    rows, targets = train.tokens + val.tokens, np.concatenate([train.targets, val.targets])
-    topics, window = context.config.steps.topics, spec.config.pair_window or 0
-    lsa = lsa_of(rows + context.unlabeled, topics) if _suits_lsa(context) else None
-    features = Features(rows, spec.tokenizer.spellings(), window, len(spec.labels), lsa)
-    earlier = _parents_model(context)
-    start = None if earlier is None else torch.from_numpy(compute_logits(earlier, rows))
-    folds = np.append(_folds(train, len(val), context.config.seed), np.zeros(len(val), dtype=int))
-    final = int(folds.max()) + 1 if context.config.steps.refit or not val else 0
-    weight, latent, bias, margins = fit_one_vs_rest(
-        features, targets, context.class_weights, folds, final, start
+    of_folds = map(model_with, made.get("fold_weights", []), made.get("fold_biases", []))
+    return Wide(
+        model_with(made["weight"], made["bias"]),
+        float(made["scale"]),
+        made["scale"] * made["val_margins"],
+        folds[: len(train)],
+        dict(enumerate(of_folds)),
     )
 
-    parts = [(features.keys, weight)] + ([(lsa.keys, lsa.vectors @ latent)] if lsa else [])
-    edges = features.edges
+
+def _prepare(context: RunContext, folds: np.ndarray) -> Tensors:
+    train, val, spec = context.train, context.val, context.spec
+    rows, targets = train.tokens + val.tokens, np.concatenate([train.targets, val.targets])
+    lsa, topics = _suits_lsa(context), context.config.steps.topics
+    topics = replace(topics, rounds=topics.rounds * _suits_self_training(context))
+    window, unlabeled = spec.config.pair_window or 0, context.unlabeled if lsa else []
+    features = Features(rows, spec.tokenizer.spellings(), window, len(spec.labels), unlabeled)
+    latent = fit_latent(features, topics, train.targets, context.class_weights) if lsa else None
+    earlier = _parents_model(context)
+    start = None if earlier is None else torch.from_numpy(compute_logits(earlier, rows))
+    count = int(folds.max()) + 1
+    final = count if context.config.steps.refit or not val else 0
+    kept = [final, *(range(count) if spec.config.gate else ())]
+    weights, biases, margins = fit_one_vs_rest(
+        features, targets, context.class_weights, folds, kept, latent, start
+    )
+
+    keys, edges = features.keys, features.edges
+    del features, latent
     if earlier is not None:
-        parts.append((earlier.keys, earlier.weight.data))
-        bias, edges = bias + earlier.bias.data, max(edges, earlier.edges, key=len)
-    keys, weight = _added(parts)
+        keys, weights = _with_earlier(keys, weights, earlier)
+        biases, edges = biases + earlier.bias.data, max(edges, earlier.edges, key=len)
+    useful = weights.any(dim=2).any(dim=0)
+    useful[:2] = True  # one row would mean "unfitted"
     held_out, truth = margins[torch.from_numpy(folds >= 0)], torch.from_numpy(targets[folds >= 0])
     scale = fit_weights([held_out], truth, [MARGIN_PRIOR]).clamp(min=MIN_SCALE)
     return {
-        "keys": keys,
+        "keys": keys[useful],
         "edges": edges,
-        "weight": weight,
-        "bias": bias,
+        "weight": weights[0, useful],
+        "bias": biases[0],
+        "fold_weights": weights[1:, useful],
+        "fold_biases": biases[1:],
         "scale": scale,
         "val_margins": margins[len(train) :].clone(),
         "loss": nn.functional.cross_entropy(scale * held_out, truth),
@@ -84,7 +113,12 @@ def _suits_lsa(context: RunContext) -> bool:
     return bool(context.config.steps.topics.width) and enough and informative
 
 
-def _folds(train: Examples, validation_rows: int, seed: int) -> np.ndarray:
+def _suits_self_training(context: RunContext) -> bool:
+    """Its counts replace the labelled rows' own, so they must come from at least as many texts."""
+    return len(context.spec.labels) == 2 and len(context.unlabeled) >= len(context.train)
+
+
+def _folds(train: Examples, validation_rows: int, seed: int, held_out: int) -> np.ndarray:
     """The validation rows are fold 0. While too few are held out, more folds help to calibrate.
 
     They are stratified, and keep copies of a text together. -1 marks the rows in none.
@@ -94,7 +128,7 @@ def _folds(train: Examples, validation_rows: int, seed: int) -> np.ndarray:
     folds[order[np.argsort(train.targets[order], kind="stable")]] = np.arange(len(train)) % FOLDS
     first: dict[bytes, int] = {}
     folds = folds[[first.setdefault(row.tobytes(), at) for at, row in enumerate(train.tokens)]]
-    wanted = validation_rows + folds * len(train) / FOLDS < ENOUGH_HELD_OUT
+    wanted = validation_rows + folds * len(train) / FOLDS < held_out
     return np.where(wanted, folds + bool(validation_rows), -1)
 
 
@@ -114,11 +148,10 @@ def _parents_model(context: RunContext) -> NgramClassifier | None:
     return model
 
 
-def _added(parts: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    """Tables of keys and weights as one, without the rows that say nothing."""
-    keys = np.unique(np.concatenate([own for own, _ in parts]))
-    total = torch.zeros(len(keys), parts[0][1].shape[1])
-    for own, weight in parts:
-        total.index_add_(0, torch.searchsorted(torch.from_numpy(keys), own), weight)
-    useful = total.any(dim=1).index_fill_(0, torch.arange(2), True)  # one row would mean "unfitted"
-    return torch.from_numpy(keys)[useful], total[useful]
+def _with_earlier(keys: Tensor, weights: Tensor, earlier: NgramClassifier) -> tuple[Tensor, Tensor]:
+    """Each of the tables in weights [tables, keys, classes], plus the earlier model's."""
+    both = torch.cat([keys, earlier.keys]).unique()
+    total = torch.zeros(len(weights), len(both), weights.shape[2])
+    total[:, torch.searchsorted(both, keys)] = weights
+    total[:, torch.searchsorted(both, earlier.keys)] += earlier.weight.data
+    return both, total

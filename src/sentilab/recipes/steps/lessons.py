@@ -1,0 +1,104 @@
+"""What a gate learns from: whole texts, their sentences, and synthetic ones.
+
+A linear model is too sure of the rows that it was fitted on, and a gate would learn to leave it
+alone. So each row's evidence comes from the fit that held its fold out.
+"""
+
+import logging
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.special import expit
+
+from sentilab.data.batches import batches_by_length, pad
+from sentilab.data.labels import are_sentiments, label_key
+from sentilab.data.sentences import Sentences
+from sentilab.data.synthetic import Synthesiser, is_english
+from sentilab.data.tokens import TokenRows
+from sentilab.model.wide import NgramClassifier
+from sentilab.recipes.steps.context import RunContext
+from sentilab.recipes.steps.wide import Wide
+from sentilab.training.gating import Lesson
+from sentilab.training.state import derive_seed
+from sentilab.utils.threads import one_for_each_core
+
+log = logging.getLogger(__name__)
+LABEL_SHARE = 0.3  # of a sentence's target; the linear model's own verdict steadies the rest
+MAX_SENTENCES, MAX_SYNTHETIC = 200_000, 100_000
+SOURCE_TOKENS = 100  # that are read for each synthetic row
+MAX_SOURCE_TOKENS = 6_000_000
+
+
+@dataclass
+class Lessons:
+    context: RunContext
+    wide: Wide
+
+    def texts(self, indices: np.ndarray) -> list[Lesson]:
+        """The training rows at `indices`, which are held out."""
+        rows = [self.context.train.tokens[index] for index in indices]
+        evidence = self._out_of_fold(rows, self.wide.folds[indices])
+        return [*map(Lesson, rows, evidence, self.context.train.targets[indices].astype(float))]
+
+    def sentences(self, indices: np.ndarray, count: int) -> list[Lesson]:
+        """A text's label fits its sentences only loosely, but shows what one sentence is worth."""
+        train, sentences = self.context.train, Sentences(self.context.spec.tokenizer)
+        found = [(ids, index) for index in indices for ids in sentences.of(train.tokens[index])]
+        order = np.random.default_rng(self._seed("sentences")).permutation(len(found))
+        chosen = [found[place] for place in order[: min(count, MAX_SENTENCES)]]
+        rows = [sentences.as_text(ids) for ids, _ in chosen]
+        owners = np.array([index for _, index in chosen], dtype=int)
+        evidence = self._out_of_fold(rows, self.wide.folds[owners])
+        sizes = np.bincount(train.targets, minlength=2).clip(min=1) * self.context.class_weights
+        linear = expit([_terms(own).sum() + math.log(sizes[1] / sizes[0]) for own in evidence])
+        targets = LABEL_SHARE * train.targets[owners] + (1 - LABEL_SHARE) * linear
+        return [*map(Lesson, rows, evidence, targets)]
+
+    def synthetic(self, count: int) -> list[Lesson]:
+        """None unless the rules are sound: for English text whose classes are sentiments."""
+        context, count = self.context, min(count, MAX_SYNTHETIC)
+        labels, sentences = context.spec.labels, Sentences(context.spec.tokenizer)
+        if not (count and are_sentiments(labels) and is_english(sentences, context.train.tokens)):
+            return []
+        source = context.train.tokens + context.unlabeled
+        order = np.random.default_rng(self._seed("source")).permutation(len(source))
+        read = np.cumsum([len(source[index]) for index in order])
+        source = [source[i] for i in order[read <= min(SOURCE_TOKENS * count, MAX_SOURCE_TOKENS)]]
+        model, sign = self.wide.without[0], 1 if label_key(labels[1]).startswith("pos") else -1
+
+        def weigh(rows: TokenRows) -> list[np.ndarray]:
+            return [sign * _terms(own) for own in self._evidence(model, rows)]
+
+        made = Synthesiser(sentences, source, weigh, self._seed("synthetic")).rows(count)
+        rows, targets = [ids for ids, _ in made], expit([sign * log_odds for _, log_odds in made])
+        return [*map(Lesson, rows, self._evidence(model, rows), targets)]
+
+    def _seed(self, name: str) -> int:
+        return derive_seed(self.context.config.seed, name)
+
+    def _out_of_fold(self, rows: TokenRows, folds: np.ndarray) -> list[np.ndarray]:
+        found: dict[int, np.ndarray] = {}
+        for fold, model in self.wide.without.items():
+            own = np.flatnonzero(folds == fold)
+            found |= zip(own, self._evidence(model, [rows[index] for index in own]), strict=True)
+        return [found[index] for index in range(len(rows))]
+
+    def _evidence(self, model: NgramClassifier, rows: TokenRows) -> list[np.ndarray]:
+        scales = torch.tensor([self.wide.scale, self.wide.scale, 1])
+
+        @torch.no_grad()
+        def of_batch(indices: list[int]) -> dict[int, np.ndarray]:
+            padded = (model.evidence(*pad([rows[index] for index in indices])) * scales).numpy()
+            return {i: own[: len(rows[i])] for i, own in zip(indices, padded, strict=True)}
+
+        found: dict[int, np.ndarray] = {}
+        for part in one_for_each_core(of_batch, list(batches_by_length(rows))):
+            found |= part
+        return [found[index] for index in range(len(rows))]
+
+
+def _terms(evidence: np.ndarray) -> np.ndarray:
+    """Each token's part in the linear model's log-odds."""
+    return (evidence[:, 0] + evidence[:, 1]) / math.sqrt(max(1, evidence[:, 2].sum()))
