@@ -119,15 +119,24 @@ def small_imdb(tmp_path):
 
 
 class StandInHub(BaseHTTPRequestHandler):
-    """Serves `server.folder` as every repository, or answers with `server.refusal`."""
+    """Serves `server.folder` as every repository, or answers with `server.refusal`.
+
+    With `server.token`, it serves only its bearer. The owner "old" has moved to "new".
+    """
 
     def do_GET(self):
         self.server.requests.append(self.path)
         path, folder = unquote(urlparse(self.path).path), self.server.folder
         files = {f.relative_to(folder).as_posix(): f for f in folder.rglob("*") if f.is_file()}
         status, body, headers = 200, b"", {"X-Repo-Commit": "c" * 40}
+        moved = self.path.replace("/old/", "/new/")
         if self.server.refusal:
             status = self.server.refusal
+        elif moved != self.path:
+            status, headers["Location"] = 307, moved
+        elif self.server.token and self.headers["Authorization"] != f"Bearer {self.server.token}":
+            status = 401
+            headers |= {"X-Error-Code": self.server.denial, "X-Error-Message": "Ask the owner."}
         elif "/tree/" in path:
             sizes = {name: file.stat().st_size for name, file in files.items()}
             tree = [{"type": "file", "path": n, "size": sizes[n], "oid": "0" * 40} for n in files]
@@ -158,6 +167,7 @@ def hub(small_imdb, tmp_path):
     """A stand-in for the hub on loopback. Give `hub.env` to a new process."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), StandInHub)
     server.folder, server.refusal, server.requests = small_imdb, None, []
+    server.token, server.denial = None, "GatedRepo"
     server.env = os.environ | {
         "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
         "HF_HOME": str(tmp_path / "hf"),

@@ -1,6 +1,7 @@
 """Ways for a command to end early without a traceback."""
 
 import shlex
+from collections.abc import Mapping
 
 
 class UserError(Exception):
@@ -11,22 +12,34 @@ class NeedsSetting(UserError):
     """A file can be read only once the user says how. `key` is a field of FileOptions."""
 
     def __init__(
-        self, problem: str, key: str, example: str, remark: str = "", or_else: bool = False
+        self,
+        problem: str,
+        key: str,
+        example: str,
+        remark: str = "",
+        or_else: bool = False,
+        choices: Mapping[str, str] | None = None,  # values that are as likely, and what each is for
     ) -> None:
         self.problem, self.key, self.example = problem, key, shlex.quote(example)
         self.remark, self.or_else = f" ({remark})" if remark else "", or_else
-        super().__init__(self._with(f"data.{key}={self.example}"))
+        self.choices = choices or {}
+        super().__init__(self._with(f"data.{key}="))
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return UserError, (str(self),)  # when it comes back from another process
 
     def with_flag(self) -> str:
         """The message for commands that take flags instead of config keys."""
-        return self._with(f"--{self.key.replace('_', '-')} {self.example}")
+        return self._with(f"--{self.key.replace('_', '-')}{'=' if self.example[0] == '-' else ' '}")
 
     def _with(self, setting: str) -> str:
         verb = "If it is right as it is, try" if self.or_else else "Set"
-        return f"{self.problem}\n{verb} {setting}{self.remark}."
+        offers = ", ".join(f"{setting}{value} for {use}" for value, use in self.choices.items())
+        return f"{self.problem}\n{verb} {offers or setting + self.example}{self.remark}."
+
+
+class NoLabels(UserError):
+    """A file has texts but no labels for them, as the test file of a competition does."""
 
 
 class LostProcess(UserError):

@@ -1,6 +1,8 @@
 """The hub's path, against a stand-in on loopback."""
 
 import shutil
+import subprocess
+import sys
 
 import pytest
 from support import in_new_process, result_of
@@ -54,6 +56,34 @@ def test_a_hub_data_set_is_read_by_its_card_and_then_works_offline(hub):
     assert (online["rows"], online["n_test"], online["n_unlabeled"]) == (80, 40, 80)
     hub.refusal = 503
     assert in_new_process("sentilab", *arguments, env=hub.env).json_lines() == [online]
+
+
+def test_only_the_chosen_subset_is_fetched_and_a_redirect_keeps_the_token(hub):
+    (hub.folder / "README.md").write_text(
+        "---\nconfigs:\n- {config_name: a, data_files: 'a/**/*.csv'}\n"
+        "- {config_name: b, data_files: plain_text/train-*}\n---\n"
+    )
+    (hub.folder / "a/deep").mkdir(parents=True)
+    for name in ("a/top.csv", "a/deep/[1].csv"):
+        rows = (f"note {n} of {name},{n % 2}\n" for n in range(10))
+        (hub.folder / name).write_text("text,label\n" + "".join(rows))
+    hub.token = "synthetic-token"
+    arguments = "inspect", "old/reviews", "data.subset=a", "tokenizer=trained", "--json"
+    env = hub.env | {"HF_TOKEN": hub.token}
+    [found] = in_new_process("sentilab", *arguments, env=env).json_lines()
+    assert found["rows"] == 20
+    assert not any("parquet" in path for path in hub.requests)
+
+
+@pytest.mark.parametrize("denial, cause", [("GatedRepo", "gated"), ("RepoNotFound", "not exist")])
+def test_a_refusal_gives_the_hubs_reason(hub, denial, cause):
+    hub.token, hub.denial = "synthetic-token", denial
+    fetch = "from sentilab.data.named_splits import local_path; local_path('someone/set', None)"
+    done = subprocess.run(
+        [sys.executable, "-c", fetch], env=hub.env, capture_output=True, text=True
+    )
+    message = done.stderr.rpartition("UserError:")[2]
+    assert all(phrase in message for phrase in (cause, "Ask the owner", "HF_TOKEN")), message
 
 
 def test_a_tokenizer_can_be_a_folder(tiny_run):

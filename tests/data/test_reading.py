@@ -88,6 +88,7 @@ SAME_ROWS = {
     "empty rows.csv": "\n" + delimited().replace("NA,NA\n", "\n,\nNA,NA\n") + "\n\n",
     "header case.csv": delimited(header=(" TEXT ", "Label ")),
     "foreign header.csv": delimited(header=("Meinung", "Urteil")),
+    "quoted foreign header.csv": delimited(header=("Meinung", "Urteil"), quoting=csv.QUOTE_ALL),
     "no header.csv": delimited(header=None),
     "no last newline.csv": delimited().rstrip(),
     "joined.csv": delimited(ROWS[:5]) + delimited(ROWS[5:]),

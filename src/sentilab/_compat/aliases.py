@@ -69,7 +69,10 @@ NAMES = {
         "number": "config.schema:number",
         "TopicsConfig": "config.schema:LsaConfig",
     },
-    "data.named_splits": {"short_name": "data.paths:short_name"},
+    "data.named_splits": {
+        "short_name": "data.paths:short_name",
+        "split_files": "data.layout:split_files",
+    },
     "data.tokens": {"TextEncoder": "data.tokens:TextTokenizer"},
     "data.vocabulary": {"build_encoder": "_compat.settings:build_encoder"},
     "devices": {"keep_freed_memory": "cli.console:keep_freed_memory"},
@@ -197,6 +200,8 @@ KEYWORDS = {
 
 # Modules whose classes also take the arguments that they took: what to call with the module.
 ADAPTED: dict[str, str] = {
+    "data.tables.columns": "_compat.tables:columns_choose_one",
+    "data.tables.writers": "_compat.tables:writer_refuses_inputs",
     "model.embedding": "_compat.model:layers_take_layouts",
     "model.fast.heads": "_compat.model:classifier_has_importance",
     "recipes.steps.parent": "_compat.training:parent_takes_splits",

@@ -1,10 +1,13 @@
 """From the labels in a file to those of a model."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 
 from sentilab.data.labels import class_names, label_key
+from sentilab.data.tables.names import is_number
 from sentilab.errors import UserError
 
+MAX_SUGGESTED = 20
 POLARITY = {"0": 0, "-1": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positive": 1}
 
 
@@ -22,13 +25,25 @@ def match_labels(
         by_polarity = {POLARITY[key]: label for key, label in own.items()}
         chosen = {key: by_polarity[POLARITY[key]] for key in names}
     matched = {key: chosen.get(key) or own.get(key) or name for key, name in names.items()}
-    if not set(matched.values()) & set(known):
-        shown = list(names.values())[:10]
+    unknown = set(matched.values()) - set(known)
+    # Numbers that half agree, as 0 and 4 with 0 and 1, are another code for the same classes.
+    recoded = (given or all(map(is_number, names))) and len(names) == len(known)
+    if unknown and (recoded or unknown == set(matched.values())):
         raise UserError(
-            f"The data's labels ({', '.join(shown)}) are not the model's ({', '.join(known[:10])})."
-            f"\nSay which is which, as in --map {shown[0]}={known[0]}."
+            f"The data's labels ({', '.join(list(names.values())[:10])}) are not the model's "
+            f"({', '.join(known[:10])}).\nSay which is which{_example(list(names.values()), known)}"
         )
     return matched
+
+
+def _example(found: list[str], known: list[str]) -> str:
+    """A whole mapping, from the lowest label to the lowest and the highest to the highest."""
+    if len(found) > MAX_SUGGESTED:
+        return ", with --map THEIRS=OURS for each label."
+    last = max(1, len(found) - 1)
+    pairs = (f"{a}={known[round(i * (len(known) - 1) / last)]}" for i, a in enumerate(found))
+    flags = " ".join(f"--map{'=' if pair[0] == '-' else ' '}{shlex.quote(pair)}" for pair in pairs)
+    return f". If they are in the same order, that is: {flags}"
 
 
 def is_sentiment(labels: list[str]) -> bool:

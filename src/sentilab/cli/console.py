@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from sentilab.errors import NeedsSetting, UserError
 from sentilab.utils.progress import Notices
+from sentilab.utils.text import without_controls
 
 log = logging.getLogger("sentilab")
 
@@ -29,6 +30,11 @@ def set_up_console() -> None:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+def show(text: str) -> None:
+    """Print a result. Labels, texts and file names in it are the user's, and may hold anything."""
+    print(without_controls(text), flush=True)
 
 
 def describe(error: Exception, flags: bool = False) -> str:

@@ -8,19 +8,36 @@ from sentilab.config import FileOptions
 
 
 def user_path(text: str) -> Path:
+    if not text.strip():  # as from an unset variable; Path would take it for the working folder
+        raise argparse.ArgumentTypeError("the path is empty")
     return Path(text).expanduser()
 
 
 def add_file_flags(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
     group = parser.add_argument_group("how to read the file, where it cannot be told")
-    group.add_argument("--text-column", metavar="NAME", help="a name, or a number from 1")
+    group.add_argument(
+        "--text-column", metavar="NAME", help="a name or a number from 1; A+B joins two"
+    )
     if labelled:
         group.add_argument("--label-column", metavar="NAME")
-    group.add_argument("--separator", help="a character, or comma, tab, semicolon, pipe or none")
+    group.add_argument(
+        "--separator",
+        help="a character, comma, tab, semicolon, pipe, space, none, first-X or last-X",
+    )
     group.add_argument("--quoting", choices=["double", "backslash", "none"])
     group.add_argument("--header", choices=["true", "false"])
     group.add_argument("--encoding", help="such as cp1252 or cp949")
     group.add_argument("--sheet", help="of an xlsx workbook")
+
+
+def add_map_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--map", metavar="THEIRS=OURS", action="append", default=[], help="rename a file's label"
+    )
+
+
+def renamed_labels(args: argparse.Namespace) -> dict[str, str]:
+    return dict(pair.rpartition("=")[::2] for pair in args.map)
 
 
 def file_options(args: argparse.Namespace) -> FileOptions:

@@ -8,12 +8,14 @@ import os
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict
-from itertools import islice
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import run_command
 from sentilab.cli.file_flags import add_file_flags, file_options, user_path
 from sentilab.config import DEVICES
+from sentilab.data.tables.table import MAX_TEXT_BYTES
 from sentilab.errors import UserError
 from sentilab.runs.folder import newest_classifier
 from sentilab.utils.text import printable
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from sentilab.inference.predictor import Prediction
 
 log = logging.getLogger(__name__)
-LINES_AT_A_TIME = 1024
+LINES_AT_A_TIME, CHARACTERS_AT_A_TIME = 1024, 1_000_000
 FOR, AGAINST = (153, 117, 75), (223, 215, 208)  # of a terminal's 256 colours, pale to strong
 
 
@@ -77,9 +79,11 @@ def predict(args: argparse.Namespace) -> None:
     if args.checkpoint is None:
         log.info("Using %s, trained on %s.", run, predictor.spec.trained_on)
     if args.input:
+        from sentilab.analysis.as_trained import with_trained_columns
         from sentilab.inference.score_file import score_file
 
-        score_file(predictor, args.input, args.output, file_options(args), not args.no_escape)
+        options = with_trained_columns(file_options(args), args.input, Path(path))
+        score_file(predictor, args.input, args.output, options, not args.no_escape, Path(path))
         return
     for texts in [args.texts] if args.texts else stdin_lines():
         for prediction in predictor.predict(texts):
@@ -92,18 +96,37 @@ def predict(args: argparse.Namespace) -> None:
 
 
 def stdin_lines() -> Iterator[list[str]]:
+    """In batches. A line is never held whole before its length is known to be within the limit."""
+    batch: list[str] = []
+    size = 0
     with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as stdin:
         try:
-            while lines := list(islice(stdin, LINES_AT_A_TIME)):
-                yield [line.removesuffix("\n") for line in lines]
+            for number, line in enumerate(iter(partial(stdin.readline, MAX_TEXT_BYTES + 1), ""), 1):
+                text = line.removesuffix("\n")
+                if len(text.encode()) > MAX_TEXT_BYTES:
+                    yield batch
+                    raise UserError(
+                        f"Line {number} on stdin is above the limit of {MAX_TEXT_BYTES:,} bytes "
+                        "for one text. Put each text on a line of its own."
+                    )
+                batch.append(text)
+                size += len(text)
+                if len(batch) == LINES_AT_A_TIME or size >= CHARACTERS_AT_A_TIME:
+                    yield batch
+                    batch, size = [], 0
         except UnicodeDecodeError:
             raise UserError("The text on stdin is not UTF-8.") from None
+    yield batch
 
 
 def as_line(prediction: "Prediction") -> str:
     if prediction.label is None:
         return "(no label: the text is empty)"
-    return f"{prediction.label}  {prediction.confidence:.2%}  {printable(prediction.text)}"
+    return f"{_verdict(prediction)}  {printable(prediction.text)}"
+
+
+def _verdict(prediction: "Prediction") -> str:
+    return f"{printable(str(prediction.label))}  {prediction.confidence:.2%}"
 
 
 def as_explained(prediction: "Prediction", words: list["Word"]) -> str:
@@ -113,7 +136,7 @@ def as_explained(prediction: "Prediction", words: list["Word"]) -> str:
     lines = [as_line(prediction)]
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         pieces = (_coloured(printable(t, len(t)), s) for t, s in shaded(prediction.text, words))
-        lines = [f"{prediction.label}  {prediction.confidence:.2%}  {''.join(pieces)}"]
+        lines = [f"{_verdict(prediction)}  {''.join(pieces)}"]
     ranked = sorted(words, key=lambda word: -abs(word.score))
     for side, sign in (("for", 1), ("against", -1)):
         top = [f"{printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0][:5]

@@ -1,5 +1,6 @@
 """The Large Movie Review Dataset (Maas et al. 2011), from the hub or a folder."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,12 +8,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
+from sentilab.config import FileOptions
 from sentilab.data.corpus import SENTIMENTS, Corpus, Rows
 from sentilab.data.hub import downloading
-from sentilab.errors import UserError
+from sentilab.data.named_splits import choose_subset
+from sentilab.data.tables.parquet import open_parquet
+from sentilab.errors import NeedsSetting, UserError
 
 NAME = "IMDB"
 REPO = "stanfordnlp/imdb"
+ROWS = {"train": 25_000, "test": 25_000, "unsupervised": 50_000}
 TUTORIAL_SENTENCES = (
     "This movie was a masterpiece. The depth of the characters was incredible.",
     "I hated this film. It was way too long and very boring.",
@@ -25,10 +30,40 @@ REMEDY = (
 
 
 def is_imdb_folder(folder: Path) -> bool:
-    in_archive_layout = all(
-        (folder / split / label).is_dir() for split in ("train", "test") for label in ("neg", "pos")
-    )
-    return in_archive_layout or all(_shards(folder, split) for split in ("train", "unsupervised"))
+    """Many data sets copy IMDB's layout, so what the files hold has to agree too."""
+    return _is_unpacked_archive(folder) or _is_copy_of_hub(folder)
+
+
+def _is_unpacked_archive(folder: Path) -> bool:
+    for split in (folder / "train", folder / "test"):
+        if {own.name for own in split.glob("[!.]*/")} - {"unsup"} != {"neg", "pos"}:
+            return False
+        first = next(split.glob("pos/[!.]*"), split)
+        if not re.fullmatch(r"\d+_\d+\.txt", first.name):  # ID_RATING
+            return False
+    return True
+
+
+def _is_copy_of_hub(folder: Path) -> bool:
+    """The whole corpus, or a part of it with the hub's paths, columns and classes."""
+    shards = {split: _shards(folder, split) for split in ROWS}
+    if not all(shards.values()):
+        return False
+    in_place = shards["train"][0].parent != folder
+    try:
+        sizes = {s: sum(pq.read_metadata(file).num_rows for file in shards[s]) for s in shards}
+        first = open_parquet(shards["train"][0], FileOptions())
+        if first.columns != ["text", "label"] or not (in_place or sizes == ROWS):
+            return False
+        labels = pq.read_table(shards["train"], columns=["label"])["label"].unique().to_pylist()
+    except (pa.ArrowException, OSError, UserError):
+        return in_place  # loading it will name the damage
+    try:
+        on_card = {} if sizes == ROWS else choose_subset(folder, None, []).class_names
+    except NeedsSetting:  # it has several subsets
+        return False
+    names = (first.class_names | on_card).get("label", SENTIMENTS)
+    return set(labels) <= {0, 1} and names in (SENTIMENTS, ["neg", "pos"])
 
 
 def is_imdb(name: str) -> bool:

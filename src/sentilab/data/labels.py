@@ -13,6 +13,7 @@ MAX_CLASSES = 1000
 def tidy(label: str) -> str:
     """Spacing made even, and 1.0 or +1 written as 1. "007" stays as it is."""
     label = " ".join(unicodedata.normalize("NFKC", label).split())
+    label = label.removeprefix("__label__") or label  # as fastText marks it
     whole = re.fullmatch(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:\.0+|,00?)?", label)
     return str(int(whole[1])) if whole else label
 
@@ -32,6 +33,19 @@ def class_names(labels: Iterable[str]) -> dict[str, str]:
     if all(map(is_number, names)):
         return {key: names[key] for key in sorted(names, key=lambda k: float(k.replace(",", ".")))}
     return dict(sorted(names.items()))
+
+
+def combinations_among(labels: list[str]) -> list[str]:
+    """Labels such as "price#quality" that join other labels, as multi-label exports write them."""
+    parts = {label: re.findall(r"[^#|;,+/&\[\]'\"]+", label_key(label)) for label in labels}
+    sets = {label: frozenset(filter(None, map(str.strip, own))) for label, own in parts.items()}
+    alone = {part for own in sets.values() if len(own) == 1 for part in own}
+    orders = Counter(sets.values())
+    return [
+        label
+        for label, own in sets.items()
+        if len(own) > 1 and not is_number(label) and (len(own & alone) > 1 or orders[own] > 1)
+    ]
 
 
 def are_sentiments(labels: list[str]) -> bool:

@@ -1,6 +1,7 @@
 """What a path setting names: one thing, a glob, or a list of them."""
 
 import glob
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -41,3 +42,25 @@ def short_name(paths: Paths) -> str:
     first, *others = names_in(paths)
     name = Path(first).name if Path(first).exists() else first
     return name + f" and {len(others):,} more" * bool(others)
+
+
+def files_in(folder: Path) -> list[str]:
+    """Their paths within it, in order, without what systems and runs have added."""
+    names: list[str] = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: os.path.normcase(entry.name)):
+        if is_clutter(entry.name):
+            continue
+        if entry.is_file():
+            names.append(entry.name)
+        elif entry.is_dir() and not _is_run_or_loop(Path(entry)):
+            names += [f"{entry.name}/{name}" for name in files_in(Path(entry))]
+    return names
+
+
+def is_clutter(name: str) -> bool:
+    return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+def _is_run_or_loop(folder: Path) -> bool:
+    is_loop = folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
+    return is_loop or (folder / ".hydra").is_dir() or (folder / "multirun.yaml").exists()

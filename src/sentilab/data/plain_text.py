@@ -6,10 +6,12 @@ from pathlib import Path
 
 from sentilab.config import DataConfig, FileOptions, Paths
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.named_splits import local_path, split_files
+from sentilab.data.layout import is_split, split_files
+from sentilab.data.named_splits import is_readable, local_path
 from sentilab.data.paths import names_in, short_name
-from sentilab.data.records import Records, checked_text, merged_splits, read_file, text_files
-from sentilab.data.tables.formats import READERS, UNREAD_FORMATS, check_encoding
+from sentilab.data.records import Records, merged_splits, read_file, text_files
+from sentilab.data.selection import checked_text
+from sentilab.data.tables.formats import UNREAD_FORMATS, check_encoding
 from sentilab.data.tables.table import format_of, read_lines
 from sentilab.errors import UserError
 
@@ -49,7 +51,8 @@ def _read_one(name: str, options: FileOptions, subset: str | None) -> dict[str, 
     splits: dict[str, Records] = {}
     for split, members in (files if in_splits else {"train": text_files(path)}).items():
         for file in members:
-            whole = not in_splits and file.stat().st_size <= MAX_DOCUMENT_BYTES
+            one_of_many = not in_splits or (len(members) > 1 and is_split(file.parent.name))
+            whole = one_of_many and file.stat().st_size <= MAX_DOCUMENT_BYTES
             splits.setdefault(split, Records()).extend(_read(file, options, whole))
     if "train" not in splits or not splits["train"].texts:
         raise UserError(f"{name} holds no text.")
@@ -57,7 +60,9 @@ def _read_one(name: str, options: FileOptions, subset: str | None) -> dict[str, 
 
 
 def _read(path: Path, options: FileOptions, whole: bool) -> Records:
-    is_table = format_of(path) != "txt" and format_of(path) in (*READERS, *UNREAD_FORMATS)
+    is_table = format_of(path) != "txt" and (
+        is_readable(path.name) or format_of(path) in UNREAD_FORMATS
+    )
     if is_table or options.text_column or options.separator or not path.is_file():
         return read_file(path, options, labelled=False)
     lines = [line.rstrip() for line in read_lines(path, options.encoding)]

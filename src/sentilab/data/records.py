@@ -1,18 +1,23 @@
 """The texts and labels in a user's file or folder, with an account of every row left out."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from sentilab.config import FileOptions
 from sentilab.data.labels import tidy
-from sentilab.data.tables.columns import Columns
+from sentilab.data.paths import files_in, is_clutter
+from sentilab.data.selection import Selection, checked_text, select
 from sentilab.data.tables.formats import check_encoding, open_table
-from sentilab.data.tables.table import MAX_TEXT_BYTES, cell_text, is_blank, read_lines
-from sentilab.errors import UserError
+from sentilab.data.tables.labelled_lines import edge_separator
+from sentilab.data.tables.names import KNOWN_NAMES, is_number, name_key
+from sentilab.data.tables.reading import Misfit
+from sentilab.data.tables.table import Table, is_blank, read_lines
+from sentilab.errors import NeedsSetting, NoLabels, UserError
 
 UNLABELED_FOLDER = "unsup"
+BLANK = "nothing in them"
 
 
 @dataclass
@@ -22,15 +27,31 @@ class Records:
     places: list[str] = field(default_factory=list)  # "line 7", or a file's name
     notes: list[str] = field(default_factory=list)
     without_label: list[str] = field(default_factory=list)  # the texts skipped for that reason
+    selections: list[Selection] = field(default_factory=list)  # one for each table read
+    class_files: list[Path] = field(default_factory=list)  # whose names are the labels
+    doubts: list[str] = field(default_factory=list)  # to settle before these rows can be used
 
     def extend(self, other: "Records") -> None:
         for name, values in vars(other).items():
             getattr(self, name).extend(values)
 
     @property
+    def selection(self) -> Selection | None:
+        """That of the first table, which the others follow."""
+        return next(iter(self.selections), None)
+
+    @property
     def all_unlabeled(self) -> bool:
         """-1 throughout is how data sets withhold their labels."""
         return {tidy(label) for label in set(self.labels)} == {"-1"}
+
+    def as_unlabeled(self) -> "Records":
+        return replace(self, labels=["-1"] * len(self.texts))
+
+    def settled(self) -> "Records":
+        if self.doubts:
+            raise UserError(self.doubts[0])
+        return self
 
 
 def merged_splits(parts: Iterable[dict[str, Records]]) -> dict[str, Records]:
@@ -41,53 +62,88 @@ def merged_splits(parts: Iterable[dict[str, Records]]) -> dict[str, Records]:
     return splits
 
 
-def checked_text(cell: Any, where: str) -> str:
-    if isinstance(cell, list | dict | bytes):
-        raise UserError(f"{where} holds a {type(cell).__name__} where one text or label belongs.")
-    text = cell_text(cell).replace("\r\n", "\n").strip()
+def read_file(
+    path: Path,
+    options: FileOptions,
+    labelled: bool = True,
+    like: Selection | None = None,
+    class_names: dict[str, list[str]] | None = None,
+) -> Records:
+    """`like` is as for `select`. `class_names` are those of a card, by column."""
     try:
-        size = len(text.encode())
-    except UnicodeEncodeError:
-        raise UserError(f"{where} holds half of a character, as when an emoji is cut.") from None
-    if size > MAX_TEXT_BYTES:
-        raise UserError(f"{where} has a text of {size:,} bytes; the limit is {MAX_TEXT_BYTES:,}.")
-    return text
+        table = open_table(path, options)
+    except Misfit as misfit:
+        if labelled and misfit.key == "separator":  # its remedy would leave no label column
+            raise UserError(misfit.problem) from None
+        raise
+    table.class_names |= class_names or {}
+    try:
+        return read_table(table, options, labelled, like)
+    except NoLabels:
+        one_column = table.separator and len(table.columns) == 1
+        if one_column and not like and (edge := edge_separator(table.path, options)):
+            problem = f"{path} has no columns, but each line seems to have a label at one end."
+            raise NeedsSetting(problem, "separator", edge) from None
+        raise
 
 
-def read_file(path: Path, options: FileOptions, labelled: bool = True) -> Records:
-    table = open_table(path, options)
-    columns = Columns(table)
-    text_at = columns.text(options.text_column)
-    label_at = columns.label(options.label_column, text_at) if labelled else text_at
-    chosen = (
-        f"Text: {table.columns[text_at]!r}." + f" Label: {table.columns[label_at]!r}." * labelled
-    )
-    names = dict(enumerate(table.class_names.get(table.columns[label_at], [])))
-
-    records = Records()
-    skipped: dict[str, list[str]] = {}
+def read_table(
+    table: Table, options: FileOptions, labelled: bool = True, like: Selection | None = None
+) -> Records:
+    chosen = select(table, options, labelled, like)
+    records = Records(selections=[chosen])
+    rows: list[tuple[int, str, str]] = []
+    skipped: dict[str, list[int]] = {}
+    last_filled = 0
     for number, cells in table.rows():
-        where = f"{path}: {table.unit} {number}"
-        text = checked_text(cells[text_at], where) if cells else ""
-        label = checked_text(cells[label_at], where) if cells and labelled else text
-        if not text or not label:
-            reason = "nothing in them" if is_blank(cells) else "no label" if text else "no text"
-            records.without_label += [text] * bool(text)
-        elif text == table.columns[text_at] and label == table.columns[label_at]:
-            reason = "the header again"  # as when files are joined
+        if not cells:
+            reason = BLANK
+        elif chosen.is_header(cells):
+            reason = "the header again"
+        elif chosen.is_rejected(cells):
+            reason = "a rejected or ignored label, by the column 'answer'"
         else:
+            where = f"{table.path}: {table.unit} {number}"
+            text = chosen.text_of(cells, where)
+            label = chosen.label_of(cells, where) if labelled else text
+            if text and label:
+                rows.append((last_filled := number, text, label))
+                continue
+            reason = BLANK if is_blank(cells) else "no label" if text else "no text"
+            records.without_label += [text] * bool(text)
+        last_filled = last_filled if reason == BLANK else number
+        skipped.setdefault(reason, []).append(number)
+
+    headers = _stray_headers(rows) if labelled else set()
+    for number, text, label in rows:
+        if number not in headers:
             records.texts.append(text)
             records.places.append(f"{table.unit} {number}")
-            records.labels += [names.get(cells[label_at], label)] * labelled
-            continue
-        skipped.setdefault(reason, []).append(str(number))
+            records.labels += [label] * labelled
+    skipped["the names of columns"] = sorted(headers)
+    skipped[BLANK] = [number for number in skipped.get(BLANK, []) if number < last_filled]
     listing = ", ".join(map(repr, table.columns))
-    notes = [" ".join([f"Columns: {listing}.", chosen, *table.notes])]
-    notes += [_skipped(reason, table.unit, numbers) for reason, numbers in skipped.items()]
-    records.notes = [f"{path.name}: {note}" for note in notes]
+    notes = [" ".join([f"Columns: {listing}.", chosen.describe(), *table.notes])]
+    notes += [_skipped(why, table.unit, [*map(str, own)]) for why, own in skipped.items() if own]
+    records.notes = [f"{table.path.name}: {note}" for note in notes]
+    if not records.texts and records.without_label:
+        raise NoLabels(
+            f"{table.path} has no labels. {chosen.describe()} Every label is empty or -1."
+        )
     if not records.texts:
-        raise UserError(f"{path} has no usable row. {' '.join(notes)}")
+        raise UserError(f"{table.path} has no usable row. {' '.join(notes)}")
     return records
+
+
+def _stray_headers(rows: list[tuple[int, str, str]]) -> set[int]:
+    """The numbers of rows such as "polarity,tweet", as are left when a file is sorted or joined."""
+    labels = Counter(label for _, _, label in rows)
+    words = [label for label in labels if not is_number(label)]
+    odd_one = words if len(words) == 1 and len(labels) > 2 and labels[words[0]] == 1 else []
+    suspects = {label for label in words if name_key(label) in KNOWN_NAMES}.union(odd_one)
+    found = [row for row in rows if row[2] in suspects]
+    classes = {label for _, text, label in found if name_key(text) not in KNOWN_NAMES}
+    return {number for number, _, label in found if label not in classes}
 
 
 def read_class_folders(folder: Path, options: FileOptions) -> Records:
@@ -117,16 +173,11 @@ def read_text_files(folder: Path, options: FileOptions) -> Records:
 
 
 def text_files(folder: Path) -> list[Path]:
-    files = (file for file in sorted(folder.rglob("*")) if file.is_file())
-    return [file for file in files if not any(map(_is_clutter, file.relative_to(folder).parts))]
+    return [folder / name for name in files_in(folder)]
 
 
 def subfolders(folder: Path) -> list[Path]:
-    return sorted(p for p in folder.iterdir() if p.is_dir() and not _is_clutter(p.name))
-
-
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    return sorted(p for p in folder.iterdir() if p.is_dir() and not is_clutter(p.name))
 
 
 def _skipped(reason: str, unit: str, places: list[str]) -> str:

@@ -1,6 +1,7 @@
 """From a data config to a corpus: the demo, IMDB, or the user's own files."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,25 +11,20 @@ from sentilab.config import DataConfig, FileOptions, Paths
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.demo import load_demo
-from sentilab.data.labels import MAX_CLASSES, class_names, label_key, tidy
-from sentilab.data.named_splits import local_path, split_files
+from sentilab.data.folders import read_folder
+from sentilab.data.labels import MAX_CLASSES, class_names, combinations_among, label_key, tidy
+from sentilab.data.named_splits import local_path
 from sentilab.data.paths import anchored, names_in, short_name
 from sentilab.data.plain_text import load_plain_text
-from sentilab.data.records import (
-    UNLABELED_FOLDER,
-    Records,
-    merged_splits,
-    read_class_folders,
-    read_file,
-    read_text_files,
-    subfolders,
-)
+from sentilab.data.records import Records, merged_splits, read_file, read_text_files
+from sentilab.data.selection import Selection
+from sentilab.data.tables.archives import unpacked
 from sentilab.errors import NeedsSetting, UserError
 
 
 def load_corpus(config: DataConfig) -> Corpus:
     config = anchored(config)
-    path = config.path
+    path, like = config.path, None
     if path is None and config.source == "python":
         raise UserError("These rows were given in Python, and are not stored. Set data.path.")
     if path is None and config.source == "demo":
@@ -38,12 +34,16 @@ def load_corpus(config: DataConfig) -> Corpus:
     elif isinstance(path, str) and imdb.is_imdb_folder(Path(path)):
         corpus = imdb.load_imdb(Path(path), config.unlabeled)
     else:
-        corpus = _own_corpus(path, config)
+        splits = read_splits(path, config, config.subset)
+        corpus, like = _own_corpus(short_name(path), splits, config), splits["train"].selection
     if config.test_path is not None:
-        _set_test(corpus, read_test_records(config.test_path, config), short_name(config.test_path))
+        records = read_test_records(config.test_path, config, like)
+        _set_test(corpus, records, short_name(config.test_path))
     if config.val_path is not None:
-        splits = read_splits(config.val_path, config)
-        corpus.val = _number_labels(corpus, splits.get("validation") or splits["train"])
+        splits = _read_beside(config.val_path, config, like)
+        corpus.val = _number_labels(
+            corpus, (splits.get("validation") or training_rows(splits)).settled()
+        )
     _add_unlabeled(corpus, config)
     return corpus
 
@@ -53,10 +53,12 @@ def load_text_corpus(config: DataConfig) -> Corpus:
     be for a classifier, which can then start from this model and still be tested fairly."""
     config = anchored(config)
     try:
-        corpus = load_corpus(config)
+        corpus: Corpus | None = load_corpus(config)
     except UserError:
         if config.path is None or imdb.is_imdb(names_in(config.path)[0]) or config.label_column:
             raise
+        corpus = None
+    if corpus is None or corpus.file_per_class:
         corpus = load_plain_text(config)
         _add_unlabeled(corpus, config)
     if corpus.without_label and config.unlabeled:
@@ -68,43 +70,59 @@ def load_text_corpus(config: DataConfig) -> Corpus:
 def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
     if config.unlabeled_path is not None and config.unlabeled:
         for name in names_in(config.unlabeled_path):
-            records = _read_unlabeled(Path(name), config)
+            records = _read_unlabeled(unpacked(Path(name)), config)
             corpus.unlabeled += records.texts
             corpus.notes += records.notes
     elif config.unlabeled_path is not None:
         corpus.notes.append("data.unlabeled_path is not used, since data.unlabeled is false.")
 
 
-def read_splits(name: Paths, options: FileOptions, subset: str | None = None) -> dict[str, Records]:
-    """Files, folders or hub data sets. What has no splits of its own is all "train"."""
-    return merged_splits(_read_one(one, options, subset) for one in names_in(name))
+def read_splits(
+    name: Paths, options: FileOptions, subset: str | None = None, like: Selection | None = None
+) -> dict[str, Records]:
+    """Files, folders or hub data sets. What has no splits of its own is all "train".
+
+    All follow the columns of `like`, or else of the first table among them.
+    """
+    parts = []
+    for one in names_in(name):
+        path = local_path(one, subset)
+        if path.is_dir():
+            parts.append(read_folder(path, options, subset, like))
+        else:
+            parts.append({"train": read_file(path, options, like=like)})
+            parts[-1]["train"].notes += [f"{path.name} has no subsets."] * bool(subset)
+        like = like or parts[-1].get("train", Records()).selection
+    return merged_splits(parts)
 
 
-def _read_one(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
-    path = local_path(name, subset)
-    if not path.is_dir():
-        return {"train": read_file(path, options)}
-    splits: dict[str, Records]
-    parts = {folder.name: folder for folder in subfolders(path)}
-    if "train" in parts and subfolders(parts["train"]):
-        splits = {s: read_class_folders(parts[s], options) for s in ("train", "test") if s in parts}
-        path = parts["train"]
-    elif (files := split_files(path, subset)).get("train"):
-        splits = {split: Records() for split in files if files[split]}
-        for split, records in splits.items():
-            for file in files[split]:
-                records.extend(read_file(file, options))
-    else:
-        splits = {"train": read_class_folders(path, options)}
-    if (path / UNLABELED_FOLDER).is_dir():
-        splits["unsup"] = unlabeled = read_text_files(path / UNLABELED_FOLDER, options)
-        unlabeled.labels = ["-1"] * len(unlabeled.texts)
-    return splits
+def _read_beside(name: Paths, options: FileOptions, like: Selection | None) -> dict[str, Records]:
+    """The subset is that of the training data, and of any other that cannot do without one."""
+    own = options if isinstance(options, DataConfig) else DataConfig()
+    try:
+        return read_splits(name, options, own.subset if name == own.path else None, like)
+    except NeedsSetting as need:
+        if need.key != "subset" or own.subset is None:
+            raise
+        return read_splits(name, options, own.subset, like)
 
 
-def read_test_records(name: Paths, options: FileOptions) -> Records:
-    splits = read_splits(name, options)
-    return splits[_test_split(splits) or "train"]
+def training_rows(splits: dict[str, Records]) -> Records:
+    if "train" not in splits:
+        raise UserError(
+            f"This data set has no train split, only {' and '.join(splits)}. Name one of its files."
+        )
+    return splits["train"].settled()
+
+
+def read_test_records(name: Paths, options: FileOptions, like: Selection | None = None) -> Records:
+    splits = _read_beside(name, options, like)
+    if split := _test_split(splits):
+        return splits[split].settled()
+    records = training_rows(splits)
+    if "test" in splits:
+        records.notes.append("The test split has no labels, so these are the train split's rows.")
+    return records
 
 
 def _test_split(splits: dict[str, Records]) -> str | None:
@@ -112,35 +130,42 @@ def _test_split(splits: dict[str, Records]) -> str | None:
     return next(labelled, None)
 
 
-def _own_corpus(paths: Paths, config: DataConfig) -> Corpus:
-    splits, name = read_splits(paths, config, config.subset), short_name(paths)
-    train = splits.pop("train")
+def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Corpus:
+    train = training_rows(splits)
     if train.all_unlabeled:
         raise UserError(
             f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
         )
-    corpus = Corpus(name, [], Rows([], np.empty(0)), None)
+    corpus = Corpus(name, [], Rows([], np.empty(0)), None, file_per_class=bool(train.class_files))
     corpus.train = _number_labels(corpus, train)
     corpus.without_label = train.without_label
-    _check_classes(name, corpus)
-    sizes = np.bincount(corpus.train.targets)
-    if rare := [
-        repr(corpus.labels[t]) for t in np.flatnonzero((sizes <= 2) & (sizes < sizes.max() / 2))
-    ]:
-        corpus.notes.append(
-            f"Classes of one or two rows, perhaps mistyped: {', '.join(rare[:20])}."
-        )
+    _check_classes(corpus, train.selection.other_label if train.selection else None)
+    corpus.notes += _doubts_about_classes(corpus)
     test_split = None if config.test_path else _test_split(splits)
     for split, records in splits.items():
         if split == test_split:
             corpus.notes.append(f"The {split} split gives the test rows.")
-            _set_test(corpus, records, name)
+            _set_test(corpus, records.settled(), name)
         elif records.all_unlabeled:
             corpus.notes += [*records.notes, f"The {split} split is unlabeled."]
             corpus.unlabeled += records.texts
-        else:
-            corpus.notes.append(f"The {split} split is not used.")
+        elif split != "train" and config.path not in (config.val_path, config.test_path):
+            hint = " Name it as data.val_path to validate on it." * (split == "validation")
+            corpus.notes.append(f"The {split} split is not used.{hint}")
     return corpus
+
+
+def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
+    labels, sizes = corpus.labels, np.bincount(corpus.train.targets)
+    if joined := combinations_among(labels):
+        yield (
+            f"Warning: some rows seem to have several labels, as in {joined[0]!r}. A text has one "
+            "class, so each combination is taken for a class of its own."
+        )
+    if {"-1", "0", "1", "2"} <= set(labels) and "-2" not in labels:
+        yield "The label -1 is taken for a class. If it marks rows without one, leave it empty."
+    if rare := [repr(labels[t]) for t in np.flatnonzero((sizes <= 2) & (sizes < sizes.max() / 2))]:
+        yield f"Classes of one or two rows, perhaps mistyped: {', '.join(rare[:20])}."
 
 
 def _set_test(corpus: Corpus, records: Records, name: str) -> None:
@@ -174,18 +199,20 @@ def _number_labels(corpus: Corpus, records: Records) -> Rows:
     return Rows(records.texts, np.array([targets[label] for label in records.labels]))
 
 
-def _check_classes(name: str, corpus: Corpus) -> None:
-    classes, rows = len(corpus.labels), len(corpus.train)
+def _check_classes(corpus: Corpus, other_column: str | None) -> None:
+    name, classes, rows = corpus.name, len(corpus.labels), len(corpus.train)
     if classes == 1:
-        raise UserError(f"{name} has only one class, {corpus.labels[0]!r}. A classifier needs two.")
-    if classes > MAX_CLASSES or classes > 0.7 * rows:
-        raise NeedsSetting(
+        problem = f"{name} has only one class, {corpus.labels[0]!r}. A classifier needs two."
+    elif classes > MAX_CLASSES or classes > 0.7 * rows:
+        problem = (
             f"{name} has {classes:,} different labels in {rows:,} rows. "
-            f"Labels must repeat, and the limit is {MAX_CLASSES:,} classes.",
-            "label_column",
-            "NAME",
-            "if another column holds them",
+            f"Labels must repeat, and the limit is {MAX_CLASSES:,} classes."
         )
+    else:
+        return
+    if other_column is None:
+        raise UserError(problem)
+    raise NeedsSetting(problem, "label_column", other_column, "if that column holds the labels")
 
 
 def _read_unlabeled(path: Path, config: DataConfig) -> Records:
@@ -193,5 +220,5 @@ def _read_unlabeled(path: Path, config: DataConfig) -> Records:
         return read_text_files(path, config)
     try:
         return read_file(path, config, labelled=False)
-    except NeedsSetting:  # the training file's layout need not be this file's
+    except UserError:  # the training file's layout need not be this file's
         return read_file(path, replace(FileOptions(), encoding=config.encoding), labelled=False)

@@ -12,7 +12,9 @@ from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import INPUTS, write_graph
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.outputs import check_output
 from sentilab.utils import extras
+from sentilab.utils.files import replace_file
 
 GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
 TOLERANCE = 1e-4
@@ -24,6 +26,8 @@ def export(run: RunFolder, target: Path) -> None:
     if predictor.spec.config.kind == "nbsvm":
         raise UserError(f"{run} holds an nbsvm, which cannot be exported. recipe=linear can.")
     _check_free(target)
+    for output in (GRAPH, CARD):
+        check_output(target / output, model=run.path)
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=target) as name:
         draft, tokenizer = Path(name), predictor.spec.tokenizer
@@ -34,15 +38,25 @@ def export(run: RunFolder, target: Path) -> None:
         (draft / CARD).write_text(model_card(result, predictor.spec), encoding="utf-8")
         _check_answers(draft / GRAPH, predictor)
         for file in draft.iterdir():
-            file.replace(target / file.name)
+            replace_file(target / file.name, file)
 
 
 def _check_free(target: Path) -> None:
-    if not target.exists():
-        return
-    names = {file.name for file in target.glob("[!.]*")} - {f"{GRAPH}.data"}
-    if target.is_file() or names not in (set(), {GRAPH, TOKENIZER, CARD}):
+    if target.is_file() or (any(target.glob("[!.]*")) and not _is_an_export(target)):
         raise UserError(f"{target} holds other things than an export. Choose another --output.")
+
+
+def _is_an_export(folder: Path) -> bool:
+    """One of ours: other tools give their files the same names."""
+    import onnx
+
+    if {file.name for file in folder.glob("[!.]*")} - {f"{GRAPH}.data"} != {GRAPH, TOKENIZER, CARD}:
+        return False
+    try:
+        graph = onnx.load(folder / GRAPH, load_external_data=False)
+    except Exception:  # from protobuf
+        return False
+    return {"labels", "format_version"} <= {entry.key for entry in graph.metadata_props}
 
 
 def _check_answers(graph: Path, predictor: Predictor) -> None:

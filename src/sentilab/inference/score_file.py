@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from sentilab.config import FileOptions
-from sentilab.data.records import checked_text
-from sentilab.data.tables.columns import Columns
+from sentilab.data.selection import Selection, select
 from sentilab.data.tables.formats import open_table
-from sentilab.data.tables.table import Table
 from sentilab.data.tables.writers import TableWriter, distinct_names
 from sentilab.inference.predictor import Predictor
+from sentilab.runs.outputs import check_output
 from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -25,17 +24,23 @@ Chunk = list[tuple[list[Any], str]]  # each row's cells and its text
 
 
 def score_file(
-    predictor: Predictor, source: Path, target: Path, options: FileOptions, escape: bool = True
+    predictor: Predictor,
+    source: Path,
+    target: Path,
+    options: FileOptions,
+    escape: bool = True,
+    model: Path | None = None,
 ) -> None:
+    """`model` is where the predictor came from."""
     writer = TableWriter(target, escape=escape)
-    writer.refuse_to_replace(source)
+    check_output(target, source, model)
     table = open_table(source, options)
     writer.separator, writer.bom = table.separator or ",", table.wants_bom
-    text_at = Columns(table).text(options.text_column)
-    log.info("%s: %s", source.name, " ".join([f"Text: {table.columns[text_at]!r}.", *table.notes]))
+    chosen = select(table, options, labelled=False)
+    log.info("%s: %s", source.name, " ".join([chosen.describe(), *table.notes]))
 
     total = 0  # a first pass, so that a bad row is met before the long work
-    for chunk in _chunks(table, text_at):
+    for chunk in _chunks(chosen):
         for cells, _ in chunk:
             total += 1
             writer.check_fits(total, cells)
@@ -52,7 +57,7 @@ def score_file(
     def scored_rows() -> Iterator[list[Any]]:
         nonlocal unlabeled
         with progress_bar("predict", total, "row") as bar:
-            for chunk, texts, tokens in _one_ahead(map(encoded, _chunks(table, text_at))):
+            for chunk, texts, tokens in _one_ahead(map(encoded, _chunks(chosen))):
                 for (cells, _), answer in zip(chunk, predictor.answer(texts, tokens), strict=True):
                     unlabeled += answer.label is None
                     if answer.confidence is None:
@@ -83,11 +88,12 @@ def _one_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def _chunks(table: Table, text_at: int) -> Iterator[Chunk]:
+def _chunks(chosen: Selection) -> Iterator[Chunk]:
+    table = chosen.table
     chunk: Chunk = []
     size = 0
     for number, cells in table.rows():
-        text = checked_text(cells[text_at], f"{table.path}: {table.unit} {number}") if cells else ""
+        text = chosen.text_of(cells, f"{table.path}: {table.unit} {number}") if cells else ""
         chunk.append((cells, text))
         size += len(text)
         if len(chunk) == CHUNK_ROWS or size >= CHUNK_CHARACTERS:

@@ -1,6 +1,7 @@
 """Writing files so that a reader sees all of one or none of it."""
 
 import os
+import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,15 +15,27 @@ _CACHING = ContextVar("caching", default=True)
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` only if the block ends well."""
+    path = Path(os.path.realpath(path))  # a link stays a link
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
+        temporary.touch(0o600 if path.exists() else 0o666)  # the old file may be private
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
-        temporary.replace(path)
+        replace_file(path, temporary)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def replace_file(path: Path, new: Path) -> None:
+    """Move `new` to `path`, with the owner and the permissions of the file that was there."""
+    with suppress(OSError):  # there was none, or its file system has no permissions
+        old = path.stat()
+        new.chmod(stat.S_IMODE(old.st_mode))
+        if hasattr(os, "chown"):
+            os.chown(new, old.st_uid if os.geteuid() == 0 else -1, old.st_gid)
+    new.replace(path)
 
 
 def write_atomically(path: Path, content: bytes | memoryview | str) -> None:

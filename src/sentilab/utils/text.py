@@ -3,16 +3,19 @@
 import re
 from collections.abc import Sequence
 
+# Control characters but for tab and line feed, overrides of the writing direction, and surrogates.
+COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
 
 def printable(text: str, limit: int = 200) -> str:
-    """On one line, without the escape codes that a terminal would obey."""
-    shown = "".join(c if c.isprintable() else " " for c in text[:limit])
+    """On one line, with nothing that a terminal would obey."""
+    shown = without_controls(re.sub(r"\s", " ", text[:limit]))
     return shown if len(text) <= limit else shown[:-3] + "..."
 
 
 def without_controls(text: str) -> str:
-    """All of it, with its line breaks and tabs, but without escape codes."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
+    r"""All of it, with its line breaks and tabs. An escape code is spelled out, as in \x1b."""
+    return COMMANDS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def escaped(text: str) -> str:

@@ -2,12 +2,13 @@
 
 import argparse
 import csv
+import io
 import json
 import logging
-import sys
 from dataclasses import asdict
 
 from sentilab.analysis.comparison import Comparison, compare
+from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
 from sentilab.runs.folder import finished_runs
 from sentilab.utils.text import aligned, escaped
@@ -28,16 +29,16 @@ def run(args: argparse.Namespace) -> None:
     for warning in comparison.warnings:
         log.warning("%s", warning)
     if args.format == "json":
-        print(json.dumps(asdict(comparison)))
+        show(json.dumps(asdict(comparison)))
     elif args.format == "csv":
         write_csv(comparison)
         if comparison.paired_test:
             log.info("%s", comparison.paired_test)
     else:
         plain = args.format == "table"
-        print(aligned(comparison.table()) if plain else as_markdown(comparison.table()))
+        show(aligned(comparison.table()) if plain else as_markdown(comparison.table()))
         if comparison.paired_test:
-            print(f"\n{comparison.paired_test if plain else escaped(str(comparison.paired_test))}")
+            show(f"\n{comparison.paired_test if plain else escaped(str(comparison.paired_test))}")
 
 
 def as_markdown(rows: list[list[str]]) -> str:
@@ -57,6 +58,7 @@ def write_csv(comparison: Comparison) -> None:
             spread = scores.pop(name) or {}
             scores |= {name: spread.get("mean"), f"{name}_sd": spread.get("sd")}
         records.append(scores.pop("settings") | scores)
-    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer = csv.writer(table := io.StringIO(), lineterminator="\n")
     for row in (records[0], *(record.values() for record in records)):
         writer.writerow(spreadsheet_safe(cell_text(cell)) for cell in row)
+    show(table.getvalue().removesuffix("\n"))

@@ -5,9 +5,15 @@ import json
 import logging
 from typing import Any
 
-from sentilab.cli.file_flags import add_file_flags, file_options, user_path
+from sentilab.cli.console import show
+from sentilab.cli.file_flags import (
+    add_file_flags,
+    add_map_flag,
+    file_options,
+    renamed_labels,
+    user_path,
+)
 from sentilab.config import DEVICES, DataConfig
-from sentilab.data.paths import names_in
 from sentilab.runs.folder import RunFolder
 from sentilab.utils.text import aligned
 
@@ -21,37 +27,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", type=user_path, nargs="?")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--errors", metavar="FILE", type=user_path, help="list the mistakes here")
-    parser.add_argument(
-        "--map", metavar="THEIRS=OURS", action="append", default=[], help="rename a label of DATA"
-    )
+    parser.add_argument("--subset", metavar="NAME", help="of a data set that has several")
+    add_map_flag(parser)
     parser.add_argument("--device", default="cpu", choices=DEVICES)
     add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from sentilab.analysis.evaluation import MISTAKE_COLUMNS, score_data, score_own_test
+    from sentilab.analysis.as_trained import check_label_column, with_trained_columns
+    from sentilab.analysis.evaluation import score_data, score_own_test
+    from sentilab.analysis.mistakes import write_mistakes
     from sentilab.data.tables.writers import TableWriter
     from sentilab.inference.predictor import Predictor
+    from sentilab.runs.outputs import check_output
 
     writer = TableWriter(args.errors) if args.errors else None
-    folder = RunFolder(args.run)
     if writer:
-        own = folder.read_result().config.data if folder.result.exists() else DataConfig()
-        read = (name for paths in own.paths().values() for name in names_in(paths))
-        writer.refuse_to_replace(args.data, *read)
+        check_output(writer.path, args.data, args.run)
     if args.data is None:
-        scored = score_own_test(folder, with_texts=writer is not None)
+        scored = score_own_test(RunFolder(args.run), with_texts=writer is not None)
+        source = RunFolder(args.run).read_result().config.data
     else:
-        renames = dict(pair.rpartition("=")[::2] for pair in args.map)
         predictor = Predictor.load(args.run, args.device)
-        scored = score_data(predictor, str(args.data), file_options(args), renames)
+        source = DataConfig(**vars(file_options(args)), path=str(args.data), subset=args.subset)
+        source = with_trained_columns(source, args.data, args.run)
+        check_label_column(source, args.data, args.run)
+        scored = score_data(predictor, source.path, source, renamed_labels(args))
     scores = scored.metrics()
-    print(json.dumps(scores) if args.json else as_tables(scores))
+    show(json.dumps(scores) if args.json else as_tables(scores))
     if writer:
         mistakes = list(scored.mistakes())
-        for number, cells in enumerate(mistakes, 1):
-            writer.check_fits(number, cells)
-        writer.write(MISTAKE_COLUMNS, mistakes)
+        write_mistakes(writer, mistakes, source)
         log.info("Wrote %d mistakes to %s.", len(mistakes), args.errors)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import logging
 
+from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
 from sentilab.runs.folder import RunFolder
 from sentilab.utils.files import short_path
@@ -23,4 +24,4 @@ def run(args: argparse.Namespace) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     target = args.output or args.run / "export"
     export(RunFolder(args.run), target.resolve())
-    print(short_path(target))
+    show(short_path(target))

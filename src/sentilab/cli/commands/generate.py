@@ -4,9 +4,9 @@ import argparse
 import json
 from dataclasses import asdict
 
+from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
 from sentilab.config import DEVICES, Sampling
-from sentilab.utils.text import without_controls
 
 HELP = "continue a text with a model from `train recipe=gpt`"
 
@@ -35,6 +35,6 @@ def run(args: argparse.Namespace) -> None:
 
     text = TextGenerator.load(args.run, args.device).generate(args.prompt, sampling)
     if args.json:
-        print(json.dumps({"prompt": args.prompt, "text": text, **asdict(sampling)}))
+        show(json.dumps({"prompt": args.prompt, "text": text, **asdict(sampling)}))
     else:
-        print(without_controls(text))
+        show(text)

@@ -4,6 +4,7 @@ import argparse
 import json
 from dataclasses import asdict
 
+from sentilab.cli.console import show
 from sentilab.cli.file_flags import add_file_flags, file_options
 from sentilab.config import with_values
 from sentilab.utils.text import aligned
@@ -28,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     config = with_values(plan(overrides, sweeping=False)[0].config, flags)
     found = inspect_data(config)
     if args.json:
-        print(json.dumps(asdict(found)))
+        show(json.dumps(asdict(found)))
         return
     splits = f"{found.n_train:,} train, {found.n_val:,} validation, {found.n_test:,} test"
     facts = [
@@ -45,4 +46,4 @@ def run(args: argparse.Namespace) -> None:
         aligned(facts),
         aligned([["Class", "Rows", "Share"], *classes]) if classes else "",
     ]
-    print("\n\n".join(filter(None, parts)))
+    show("\n\n".join(filter(None, parts)))

@@ -3,10 +3,17 @@
 import argparse
 import json
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
-from sentilab.cli.file_flags import add_file_flags, file_options, user_path
+from sentilab.cli.console import show
+from sentilab.cli.file_flags import (
+    add_file_flags,
+    add_map_flag,
+    file_options,
+    renamed_labels,
+    user_path,
+)
 from sentilab.errors import UserError
 from sentilab.runs.folder import finished_runs, runs_under
 from sentilab.utils.text import aligned, printable
@@ -30,16 +37,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--show", type=int, default=2, metavar="N", help="failures for each suite")
     parser.add_argument("--json", action="store_true", help="a line for each run, all failures")
+    add_map_flag(parser)
     add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.probing import own_suite, probe
+    from sentilab.data.labels import label_key
     from sentilab.inference.predictor import Predictor
 
     own = {}
+    renames = {label_key(theirs): ours for theirs, ours in renamed_labels(args).items()}
     for file in args.cases:
-        own[str(file)], notes = own_suite(file, file_options(args))
+        cases, notes = own_suite(file, file_options(args))
+        own[str(file)] = [
+            replace(case, expected=tuple(renames.get(label_key(e), e) for e in case.expected or ()))
+            for case in cases
+        ]
         log.info("%s", "\n".join(notes))
     paths = [
         model
@@ -55,9 +69,9 @@ def run(args: argparse.Namespace) -> None:
                 f"{', '.join(predictor.labels[:10])}. Give cases of your own with --cases FILE."
             )
         if args.json:
-            print(json.dumps({"run": str(path), "suites": [asdict(own) for own in results]}))
+            show(json.dumps({"run": str(path), "suites": [asdict(own) for own in results]}))
         else:
-            print(f"{path}\n{as_text(results, max(0, args.show))}\n")
+            show(f"{path}\n{as_text(results, max(0, args.show))}\n")
 
 
 def as_text(results: list["SuiteResult"], shown: int) -> str:

@@ -2,6 +2,7 @@
 
 import argparse
 
+from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
 from sentilab.errors import UserError
 from sentilab.utils.files import short_path, write_atomically
@@ -19,9 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.report import render_report
+    from sentilab.runs.outputs import check_output
 
     target = args.output or args.run / "report.html"
     if target.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{target} must end in .html.")
+    check_output(target, model=args.run)
     write_atomically(target, render_report(args.run, args.sentence))
-    print(short_path(target))
+    show(short_path(target))

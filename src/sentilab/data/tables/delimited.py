@@ -6,12 +6,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 from sentilab.config import FileOptions
 from sentilab.data.tables.header import Header, TextRow, find_header, named_row
+from sentilab.data.tables.labelled_lines import (
+    EDGE_SEPARATOR,
+    edge_separator,
+    is_fasttext,
+    open_fasttext,
+    open_split_once,
+)
 from sentilab.data.tables.names import is_categorical
 from sentilab.data.tables.reading import ONE_COLUMN, SEPARATOR_NAMES, SEPARATORS, Misfit, Reading
-from sentilab.data.tables.table import Table, format_of, open_text
+from sentilab.data.tables.table import Table, format_of, open_text, read_lines
 from sentilab.errors import NeedsSetting, UserError
 
 
@@ -24,6 +32,29 @@ class Fit:
 
 
 def open_delimited(path: Path, options: FileOptions) -> Table:
+    if edge := EDGE_SEPARATOR.fullmatch(options.separator or ""):
+        return open_split_once(path, options, edge[1], edge[2])
+    if options.separator is None and is_fasttext(path, options):
+        return open_fasttext(path, options)
+    try:
+        return _open_grid(path, options)
+    except Misfit as misfit:
+        raise _with_working_remedy(misfit, path, options) from None
+
+
+def _with_working_remedy(misfit: Misfit, path: Path, options: FileOptions) -> UserError:
+    """Only a setting under which the whole file fits is offered."""
+    if misfit.key == "separator" and (edge := edge_separator(path, options)):
+        return NeedsSetting(misfit.problem, "separator", edge, or_else=True)
+    remedy: dict[str, Any] = {misfit.key: misfit.example}
+    try:
+        _open_grid(path, replace(options, **remedy))
+    except UserError:
+        return UserError(misfit.problem)
+    return misfit
+
+
+def _open_grid(path: Path, options: FileOptions) -> Table:
     if options.separator is None:
         separators = _likely_separators(path, options)
     else:
@@ -56,6 +87,8 @@ def open_delimited(path: Path, options: FileOptions) -> Table:
 
 def _likely_separators(path: Path, options: FileOptions) -> list[str]:
     """Those with the strongest sign of a table, judged by the first rows."""
+    if re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', next(read_lines(path, options.encoding), "")):
+        return [" "]  # as R's write.table does
     strengths = {
         separator: max(
             _strength(
@@ -127,9 +160,11 @@ def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
     split = [cells for _, cells in plain.sample()[1:] if len(cells) > 1]
     spaced = bool(split) and not any(map(_has_tight_separator, split)) and separator != " "
 
-    def attempt(quoting: str) -> Fit | Misfit:
+    def attempt(quoting: str, header: bool | None = options.header) -> Fit | Misfit:
         try:
-            return _fit(replace(plain, quoting=quoting, spaced=spaced), options)
+            return _fit(
+                replace(plain, quoting=quoting, spaced=spaced), replace(options, header=header)
+            )
         except Misfit as misfit:
             return misfit
 
@@ -155,10 +190,11 @@ def _or_raise(outcome: Fit | Misfit) -> Fit:
     return outcome
 
 
-def _unless_ambiguous(quoted: Fit, attempt: Callable[[str], Fit | Misfit]) -> Fit:
+def _unless_ambiguous(quoted: Fit, attempt: Callable[[str, bool], Fit | Misfit]) -> Fit:
     """Two stray quotes can pass for one long cell, which would swallow the rows between them."""
     line = quoted.line_break_at
-    if line is not None and isinstance(plain := attempt("none"), Fit) and plain.rows != quoted.rows:
+    plain = None if line is None else attempt("none", bool(quoted.header.number))
+    if isinstance(plain, Fit) and plain.rows != quoted.rows:
         raise NeedsSetting(
             f"{quoted.reading.path}: the quote on line {line} may enclose a line break "
             f"({quoted.rows:,} rows in all) or be part of the text ({plain.rows:,} rows).",

@@ -4,10 +4,11 @@ import codecs
 from pathlib import Path
 
 from sentilab.config import FileOptions
+from sentilab.data.tables.archives import unpacked
 from sentilab.data.tables.delimited import open_delimited
 from sentilab.data.tables.json_rows import open_json, open_json_lines
-from sentilab.data.tables.parquet import open_parquet
-from sentilab.data.tables.table import Table, format_of
+from sentilab.data.tables.parquet import open_arrow, open_parquet
+from sentilab.data.tables.table import ENCODINGS, Table, format_of
 from sentilab.data.tables.workbook import open_workbook
 from sentilab.errors import NeedsSetting, UserError
 
@@ -19,16 +20,21 @@ READERS = {
     "jsonl": open_json_lines,
     "ndjson": open_json_lines,
     "parquet": open_parquet,
+    "arrow": open_arrow,
     "xlsx": open_workbook,
     "xlsm": open_workbook,
 }
-UNREAD_FORMATS = ("xls", "ods", "numbers", "zip")
+UNREAD_FORMATS = ("xls", "ods", "numbers", "7z", "rar", "bz2", "xz", "zst")
 
 
 def open_table(path: Path, options: FileOptions) -> Table:
     """A name with an unknown ending is read as delimited text."""
     if not path.exists():
         raise UserError(f"{path} does not exist.")
+    if (inside := unpacked(path)) != path:
+        if inside.is_dir():
+            raise UserError(f"{path} holds several files, or none. Unpack it, and name one.")
+        path = inside
     if not path.is_file():
         raise UserError(f"{path} is not a file. Data is read twice, so a pipe will not do.")
     if path.stat().st_size == 0:
@@ -43,4 +49,6 @@ def check_encoding(options: FileOptions) -> None:
     try:
         codecs.lookup(options.encoding or "utf-8")
     except LookupError:
-        raise NeedsSetting(f"{options.encoding} is no encoding.", "encoding", "cp1252") from None
+        raise NeedsSetting(
+            f"{options.encoding} is no encoding.", "encoding", "NAME", choices=ENCODINGS
+        ) from None

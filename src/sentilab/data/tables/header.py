@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sentilab.config import FileOptions
-from sentilab.data.tables.names import KNOWN_NAMES, is_categorical, is_number, name_key
+from sentilab.data.tables.names import (
+    KNOWN_NAMES,
+    is_categorical,
+    is_number,
+    is_timestamp,
+    name_key,
+    words_in,
+)
 from sentilab.errors import NeedsSetting
 
 MAX_TITLE_ROWS = 10
@@ -52,6 +59,8 @@ def named_row(sample: list[TextRow], options: FileOptions) -> int | None:
 def find_header(path: Path, sample: list[TextRow], options: FileOptions, unit: str) -> Header:
     """`sample` holds the first rows that are not blank."""
     width = usual_width(sample)
+    if options.header is not False and _has_row_names(sample):
+        return Header(["", *(cell.strip() for cell in sample[0][1])], sample[0][0], 0)
     index = None if options.header is False else named_row(sample, options)
     if index is None and options.header is not False:
         leading = sample[:MAX_TITLE_ROWS]
@@ -67,6 +76,18 @@ def find_header(path: Path, sample: list[TextRow], options: FileOptions, unit: s
 def usual_width(sample: list[TextRow]) -> int:
     widths = Counter(len(cells) for _, cells in sample)
     return max(widths, key=lambda width: (width > 1, widths[width]))
+
+
+def _has_row_names(sample: list[TextRow]) -> bool:
+    """R starts each row with its name, and leaves that column out of the header."""
+    header, *rows = (cells for _, cells in sample)
+    names = {cells[0] for cells in rows}
+    if len(header) < 2 or not rows or any(len(cells) != len(header) + 1 for cells in rows):
+        return False
+    word = r"\S+" if len(rows) >= MAX_TITLE_ROWS else r"\d+"
+    distinct = len(names) == len(rows) and all(re.fullmatch(word, name) for name in names)
+    fits = _filled(rows[0]) == len(rows[0]) and not KNOWN_NAMES.intersection(map(name_key, rows[0]))
+    return distinct and fits and not _is_prose(header)
 
 
 def _filled(cells: list[str]) -> int:
@@ -88,22 +109,30 @@ def _stands_out(path: Path, sample: list[TextRow], unit: str) -> bool:
     rest = [cells for _, cells in sample[1:] if len(cells) == len(first)]
     if len(first) == 1 or not rest:
         return False
-    if first == [str(column) for column in range(len(first))]:  # as pandas names them
+    numbered = first[1:] if first[0] == "" else first  # as pandas names them, after its index
+    if numbered == [str(column) for column in range(len(numbered))] and numbered[1:]:
         return True
-    odd_one_out = False
+    odd_one_out, surprising = False, []
     for column, cell in enumerate(first):
         below = _column(rest, column)
         if not below or not cell.strip():
             continue
         if all(map(is_number, below)):
             return not is_number(cell)
+        if all(map(is_timestamp, below)):
+            return not any(map(str.isdigit, cell))
         if is_categorical(below):
             if name_key(cell) in map(name_key, below):
                 return False
             odd_one_out = True
-    if not all(re.fullmatch(r"\s*([\w()/-]+ ?){0,3}\s*", cell[:40]) for cell in first):
+            if min(Counter(below).values()) > 2:  # no other class is rare
+                surprising.append(cell)
+    if any(re.search(r"\w\?$", cell) or words_in(cell) & KNOWN_NAMES for cell in surprising):
+        return True  # a form's question above its answers, or a name such as "Label (final)"
+    terse = all(re.fullmatch(r"\s*([\w()/-]+ ?){0,3}\s*", cell[:40]) for cell in first)
+    if not terse and not surprising:
         return False  # it holds a sentence
-    if odd_one_out and not any(" " in cell.strip() for cell in first):
+    if terse and odd_one_out and not any(" " in cell.strip() for cell in first):
         return True
     problem = f"{path}: {unit} {number} could be a header or data."
     raise NeedsSetting(problem, "header", "true", "or false")

@@ -1,9 +1,10 @@
-"""Parquet."""
+"""Parquet and Arrow."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,29 +13,45 @@ from sentilab.config import FileOptions
 from sentilab.data.tables.table import Row, Table
 from sentilab.errors import UserError
 
-
-@contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    with path.open("rb") as file:
-        try:
-            yield pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
-        except (pa.ArrowException, OSError) as error:
-            raise UserError(f"{path} is truncated, or is not Parquet ({error}).") from None
+Batches = tuple[pa.Schema, Iterator[pa.RecordBatch]]
 
 
 def open_parquet(path: Path, options: FileOptions) -> Table:
-    def rows() -> Iterator[Row]:
-        with _opened(path) as file:
-            number = 0
-            for batch in file.iter_batches(1024):
-                for cells in zip(*(column.to_pylist() for column in batch), strict=True):
-                    number += 1
-                    yield number, list(cells)
+    def batches(file: IO[bytes]) -> Batches:
+        reader = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        return reader.schema_arrow, reader.iter_batches(1024)
 
-    with _opened(path) as file:
-        schema = file.schema_arrow
-    # The datasets library stores classes as numbers, and their names beside them.
-    about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    return _table(path, "Parquet", batches)
+
+
+def open_arrow(path: Path, options: FileOptions) -> Table:
+    """The stream format, in which the datasets library saves."""
+
+    def batches(file: IO[bytes]) -> Batches:
+        reader = pa.ipc.open_stream(file)
+        return reader.schema, iter(reader)
+
+    return _table(path, "an Arrow stream", batches)
+
+
+def _table(path: Path, kind: str, batches: Callable[[IO[bytes]], Batches]) -> Table:
+    @contextmanager
+    def opened() -> Iterator[Batches]:
+        with path.open("rb") as file:
+            try:
+                yield batches(file)
+            except (pa.ArrowException, OSError) as error:
+                raise UserError(f"{path} is truncated, or is not {kind} ({error}).") from None
+
+    def rows() -> Iterator[Row]:
+        with opened() as (_, parts):
+            columns = ([column.to_pylist() for column in batch] for batch in parts)
+            cells = (list(row) for own in columns for row in zip(*own, strict=True))
+            yield from enumerate(cells, 1)
+
+    with opened() as (schema, _):
+        # The datasets library stores classes as numbers, and their names beside them.
+        about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = about.get("info", {}).get("features", {})
-    class_names = {name: kind["names"] for name, kind in features.items() if "names" in kind}
+    class_names = {name: own["names"] for name, own in features.items() if "names" in own}
     return Table(path, schema.names, rows, schema=schema, class_names=class_names)

@@ -19,7 +19,9 @@ csv: Any = module_from_spec(_csv_spec := _csv.__spec__)
 _csv_spec.loader.exec_module(csv)  # type: ignore[union-attr]
 csv.field_size_limit(2 * MAX_TEXT_BYTES)
 ONE_COLUMN = "\0"  # no text file has it
-SEPARATORS = {"comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "none": ONE_COLUMN}
+SEPARATORS = {
+    "comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "space": " ", "none": ONE_COLUMN,
+}  # fmt: skip
 SEPARATOR_NAMES = {character: name for name, character in SEPARATORS.items()}
 
 

@@ -12,6 +12,13 @@ from sentilab.errors import NeedsSetting, UserError
 
 MAX_TEXT_BYTES = 1_000_000
 MAX_LINE_CHARACTERS = 16_000_000
+MAX_BLANK_LINES = 10_000  # in a row
+FILLER = " \t\r\n,;|"  # all that a blank row holds
+ENCODINGS = {
+    "cp1256": "Arabic", "cp1250": "Central European", "gb18030": "simplified Chinese",
+    "cp950": "traditional Chinese", "cp1251": "Cyrillic", "cp932": "Japanese", "cp949": "Korean",
+    "cp1252": "Western European",
+}  # fmt: skip
 Row = tuple[int, list[Any]]  # its number in the file, and its cells; a blank row has none
 
 
@@ -26,6 +33,10 @@ class Table:
     wants_bom: bool = False  # it came from a spreadsheet, which needs one to read UTF-8
     schema: Any = None  # of Parquet
     class_names: dict[str, list[str]] = field(default_factory=dict)  # for columns of class numbers
+
+    @property
+    def has_header(self) -> bool:
+        return self.columns != [str(number + 1) for number in range(len(self.columns))]
 
 
 def cell_text(cell: Any) -> str:
@@ -56,7 +67,8 @@ def open_text(path: Path, encoding: str | None) -> IO[str]:
 
 
 def read_lines(path: Path, encoding: str | None, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
-    number = 0
+    """Without the blank lines at the end, if they are as many as a spreadsheet may export."""
+    number = blank = 0
     try:
         with open_text(path, encoding) as file:
             for number, line in enumerate(iter(lambda: file.readline(limit), ""), 1):
@@ -64,6 +76,14 @@ def read_lines(path: Path, encoding: str | None, limit: int = MAX_LINE_CHARACTER
                     raise UserError(f"{path} is a binary file, not text (line {number} has a NUL).")
                 if len(line) == limit:
                     raise UserError(f"{path}: line {number} has over {limit:,} characters.")
+                blank = 0 if line.lstrip(FILLER) else blank + 1
+                if blank > MAX_BLANK_LINES:
+                    if any(rest.lstrip(FILLER) for rest in iter(lambda: file.read(1 << 20), "")):
+                        raise UserError(
+                            f"{path} has over {MAX_BLANK_LINES:,} blank lines in a row, from line "
+                            f"{number - MAX_BLANK_LINES}, and then goes on. Delete them."
+                        )
+                    return
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeDecodeError as error:
         if b"\0" in error.object and error.encoding == "utf-8":
@@ -71,8 +91,9 @@ def read_lines(path: Path, encoding: str | None, limit: int = MAX_LINE_CHARACTER
         if error.reason in ("unexpected end of data", "truncated data"):
             raise UserError(f"{path} is cut off in the middle of a character.") from None
         number += error.object[: error.start].count(b"\n") + 1
-        problem = f"{path}: line {number} is not {error.encoding} text."
-        raise NeedsSetting(problem, "encoding", "cp1252", "or cp949, or what saved it") from None
+        problem = f"{path}: line {number} is not {encoding or error.encoding} text."
+        remark = "or whichever saved it"
+        raise NeedsSetting(problem, "encoding", "NAME", remark, choices=ENCODINGS) from None
     except UnicodeError as error:
         raise UserError(f"{path} is not {encoding} text: {error}.") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -3,9 +3,12 @@
 import csv
 import gzip
 import json
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
@@ -14,7 +17,6 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from openpyxl.cell import WriteOnlyCell
-from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from sentilab.data.tables.names import is_number
 from sentilab.data.tables.table import cell_text, format_of
@@ -23,6 +25,10 @@ from sentilab.utils.files import atomic
 
 TEXT_FORMATS = ("csv", "tsv", "txt", "jsonl", "ndjson", "json")
 XLSX_ROWS, XLSX_CHARACTERS = 1_048_575, 32_767
+XLSX_DIGITS = 15
+SURROGATE = re.compile(r"[\ud800-\udfff]")
+# What XML forbids or would change, and an underscore that would be read as the start of an escape.
+NOT_FOR_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 Cells = Iterable[list[Any]]
 
 
@@ -48,26 +54,27 @@ class TableWriter:
             raise UserError(
                 f"{self.path} must end in .csv, .tsv, .jsonl, .json, .parquet or .xlsx."
             )
-        if self.path.is_dir():
-            raise UserError(f"{self.path} is a folder.")
-
-    def refuse_to_replace(self, *inputs: str | Path | None) -> None:
-        for source in filter(None, inputs):
-            if self.path.exists() and Path(source).exists() and self.path.samefile(source):
-                raise UserError(f"{self.path} is the input. Choose another file to write.")
 
     def check_fits(self, number: int, cells: list[Any]) -> None:
-        """Refuse a row that the format would cut short. `number` counts from 1."""
-        if self.format != "xlsx":
+        """Refuse a row that the format would not keep whole. The header's `number` is 0."""
+        if "json" in self.format:
             return
-        if number > XLSX_ROWS or any(len(cell_text(cell)) > XLSX_CHARACTERS for cell in cells):
+        row, texts = f"Row {number:,}" if number else "The header", map(cell_text, cells)
+        if self.format != "xlsx":
+            if any(map(SURROGATE.search, texts)):
+                raise UserError(
+                    f"{row} holds half of a character, as when an emoji is cut, which "
+                    f"{self.path} cannot store. Write .jsonl or .xlsx instead."
+                )
+        elif number > XLSX_ROWS or any(len(_for_xml(text)) > XLSX_CHARACTERS for text in texts):
             raise UserError(
-                f"Row {number:,} does not fit in {self.path}: xlsx holds {XLSX_ROWS:,} rows, "
+                f"{row} does not fit in {self.path}: xlsx holds {XLSX_ROWS:,} rows, "
                 f"and {XLSX_CHARACTERS:,} characters in a cell. Write CSV or Parquet instead."
             )
 
     def write(self, columns: list[str], rows: Cells, types: list[Any] | None = None) -> None:
         """An empty list is a blank row. `types` are for Parquet, where the default is text."""
+        self.check_fits(0, list(columns))
         with atomic(self.path) as temporary:
             if self.format == "xlsx":
                 _write_workbook(temporary, chain([columns], rows))
@@ -75,7 +82,10 @@ class TableWriter:
                 _write_parquet(temporary, columns, rows, types or [None] * len(columns))
             else:
                 opener: Any = gzip.open if self.zipped else open
-                with opener(temporary, "wt", encoding="utf-8", newline="") as file:
+                # backslashreplace spells half a character just as JSON does.
+                with opener(
+                    temporary, "wt", encoding="utf-8", errors="backslashreplace", newline=""
+                ) as file:
                     write = self._write_json if "json" in self.format else self._write_delimited
                     write(file, columns, rows)
 
@@ -110,15 +120,31 @@ def distinct_names(names: list[str]) -> list[str]:
     return list(distinct)
 
 
+def _for_xml(text: str) -> str:
+    """With the _xHHHH_ escapes of ECMA-376."""
+    return NOT_FOR_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+
+
+def _excel_keeps(value: Any) -> bool:
+    """Whether Excel has a type that holds it. A long id would be rounded as a number."""
+    if isinstance(value, float):
+        return math.isfinite(value)
+    if isinstance(value, int | Decimal):
+        return len(Decimal(value).as_tuple().digits) <= XLSX_DIGITS
+    is_time = isinstance(value, date | time | timedelta)
+    return is_time and not getattr(value, "tzinfo", None) and getattr(value, "year", 1900) >= 1900
+
+
 def _write_workbook(path: Path, rows: Cells) -> None:
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
 
     def as_cell(value: Any) -> Any:
-        if not isinstance(value, str | list | dict | bytes) and not getattr(value, "tzinfo", None):
-            return value if value == value else None
-        text = re.sub(ILLEGAL_CHARACTERS_RE, lambda m: f"_x{ord(m[0]):04X}_", cell_text(value))
-        cell = WriteOnlyCell(sheet, text)
+        if _excel_keeps(value):
+            return value
+        if not (text := cell_text(value)):
+            return None
+        cell = WriteOnlyCell(sheet, _for_xml(text))
         cell.data_type = "s"  # never a formula
         return cell
 
