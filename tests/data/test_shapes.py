@@ -86,6 +86,8 @@ READ = {
     ),
     "form.csv": table("Timestamp,Happy?,Tell us why.", lambda n, t, c: [WHEN(n), c, t]),
     "form without times.csv": table("Were you happy?,Tell us why.", lambda n, t, c: [c, t]),
+    "links.csv": table("review,words,label", lambda n, t, c: [f"reviews/{n}.html", t, c]),
+    "pandas split.json": json.dumps({"columns": ["text", "label"], "data": TRAIN}),
     "pandas.csv": table(",0,1", lambda n, t, c: [n, t, c]),
     "late header.csv": table("", rows=[*TRAIN[:3], ("tweet", "polarity"), *TRAIN[3:]]),
     "score.csv": table("text,score,SentimentLabel", lambda n, t, c: [t, n % 5, c]),
@@ -113,6 +115,7 @@ ASKED = {
     "at.txt": lines(lambda n, t, c: f"{t}@{c}"),
     "colons.txt": lines(lambda n, t, c: f"{c} :: {t}"),
     "never quoted.csv": "text,label\n" + lines(lambda n, t, c: f"{t},{c}"),
+    "typed.csv": "Day, Mood, Words\n" + lines(lambda n, t, c: f'{n} May, {c}, "{t}"'),
     "vague score.csv": table("text,score,mood", lambda n, t, c: [t, n % 5, c]),
     "ids.csv": table("text,product,mood", lambda n, t, c: [t, f"P{n % 4}", c]),
     "one hot and more.csv": table(
@@ -211,8 +214,9 @@ FEATURES = (
     "  - {name: label, dtype: {class_label: {names: {'0': neg, '1': pos}}}}"
 )
 WITH_TEST = {
-    "split folders": {"train/a.csv": A, "train/b.csv": B, "test/a.csv": T},
+    "split folders": {"train/a.csv": A, "train/more/b.csv": B, "test/a.csv": T},
     "shards": {"train-00000-of-00002.csv": A, "train-00001-of-00002.csv": B, "test.csv": T},
+    "letters": {"train_a.csv": A, "train_b.csv": B, "test.csv": T},
     "parts": {"Train_part1.csv": A, "Train_part2.csv": B, "Dev.csv": T},
     "versions": {"train.csv": table(), "train_clean.csv": A, "old/train.csv": B, "test.csv": T},
     "formats": {
@@ -235,6 +239,15 @@ WITH_TEST = {
         f"{split}/{label}/{n}.txt": text
         for split, rows in (("train", TRAIN), ("test", TEST))
         for n, (text, label) in enumerate(rows)
+    },
+    "parallel folders": {
+        f"{split}/{part}": lines(lambda n, *row, at=at: row[at], rows)
+        for split, rows in (("train", TRAIN), ("test", TEST))
+        for at, part in enumerate(["seq.in", "moods"])
+    },
+    "split endings": {
+        f"a.{split}": lines(lambda n, t, c: f"__label__{c} {t}", rows)
+        for split, rows in (("train", TRAIN), ("valid", TEST))
     },
     "data_dir": card("configs:\n- {config_name: x, data_dir: en}")
     | {"en/train.csv": table(), "en/test.csv": T, "fr/train.csv": A},
@@ -267,6 +280,11 @@ WITHOUT_TEST = {
     "class tables": {
         f"{c}/a.csv": table("text", lambda n, t, c: [t], TRAIN[i::2]) for i, c in enumerate(NAMES)
     },
+    "x and y": {
+        "X_train.csv": table(",text", lambda n, t, c: [n, t]),
+        "y_train.csv": table(",label", lambda n, t, c: [n, c]),
+    },
+    "question marks": {"train.csv": table(), "test.tsv": "text\tlabel\nGood.\t?\nBad.\t?\n"},
     "labelled texts": {
         "shop.txt": lines(lambda n, t, c: f"{t}\t{c}", TRAIN[:10]),
         "web.txt": lines(lambda n, t, c: f"{t}\t{c}", TRAIN[10:]),
@@ -293,8 +311,9 @@ def test_a_test_file_that_was_named_must_have_labels():
         load("set/train.csv", test_path="set/test.csv")
 
 
-def test_versions_of_a_split_are_not_joined_unasked():
-    write({"train_raw.csv": A, "train_clean.csv": table()})
+@pytest.mark.parametrize("names", [("train_ar", "train_en"), ("reviews", "reviews_old")])
+def test_versions_of_a_split_are_not_joined_unasked(names):
+    write({f"{names[0]}.csv": table(), f"{names[1]}.csv": A})
     with pytest.raises(UserError, match="could each be the train split") as refusal:
         load("set")
     assert pairs(load(re.search(r"data\.path=([^,']+)", str(refusal.value))[1])) == sorted(TRAIN)

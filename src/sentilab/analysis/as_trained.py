@@ -48,7 +48,7 @@ def check_label_column(options: FileOptions, file: Path, model: Path) -> None:
     except UserError:  # reading it will name the fault
         return
     trained = training_data(model)[:1] if chosen.guessed and chosen.table.has_header else []
-    like, name = next(map(_chosen_in_training, trained), None), chosen.labels[0].name
+    like, name = next(map(chosen_in_training, trained), None), chosen.labels[0].name
     if like and name in like.table.columns and name not in (field.name for field in like.labels):
         raise NeedsSetting(
             f"{file} seems to have no labels: in training they were in {like.labels[0].name!r}, "
@@ -59,7 +59,7 @@ def check_label_column(options: FileOptions, file: Path, model: Path) -> None:
         )
 
 
-def _chosen_in_training(config: DataConfig) -> Selection | None:
+def chosen_in_training(config: DataConfig) -> Selection | None:
     if config.path is not None and all(Path(name).exists() for name in names_in(config.path)):
         with suppress(UserError):  # the data may have changed
             return training_rows(read_splits(config.path, config, config.subset)).selection

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sentilab.analysis.as_trained import chosen_in_training
 from sentilab.analysis.evaluation import MISTAKE_COLUMNS
 from sentilab.config import DataConfig
 from sentilab.data import imdb
@@ -26,7 +27,8 @@ def write_mistakes(writer: TableWriter, mistakes: list[list[Any]], source: DataC
     """`mistakes` are rows of MISTAKE_COLUMNS, made on the test rows of `source`."""
     paths = source.test_path or source.path
     own_files = paths is not None and not imdb.is_imdb(names_in(paths)[0])
-    read = read_test_records(paths, source).selections if own_files else []
+    like = chosen_in_training(source) if source.test_path else None
+    read = read_test_records(paths, source, like).selections if own_files else []
     text_at, label_at, place_at = map(MISTAKE_COLUMNS.index, ("text", "label", "where"))
     wanted = {mistake[text_at] for mistake in mistakes}
     by_text: dict[str, list[SourceRow]] = defaultdict(list)

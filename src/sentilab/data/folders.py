@@ -25,9 +25,10 @@ from sentilab.data.records import (
     read_text_files,
 )
 from sentilab.data.selection import Selection, select
+from sentilab.data.tables.columns import Columns
 from sentilab.data.tables.formats import open_table
 from sentilab.data.tables.labelled_lines import edge_separator
-from sentilab.data.tables.names import LABEL_NAMES
+from sentilab.data.tables.names import LABEL_NAMES, is_categorical
 from sentilab.data.tables.table import Row, Table, format_of, is_blank
 from sentilab.errors import NoLabels, UserError
 
@@ -53,7 +54,8 @@ def _read_split(
     files = in_one_format(layout.files[split])
     if paired := _texts_beside_labels(files, options):
         return read_table(paired, FileOptions("text", "label"))
-    if like is None and (classes := _classes_in_names(files, options)):
+    follows_a_table = like is not None and split != "train"
+    if not follows_a_table and (classes := _classes_in_names(files, options)):
         return _read_class_files(classes, options)
 
     files, *rivals = layout.versions_of(files)
@@ -69,7 +71,9 @@ def _read_split(
             records.extend(read_file(file, options, True, like, layout.class_names))
             like = like or records.selection
     except NoLabels as lack:
-        if split == "train" or like is None or records.texts:
+        if records.texts or (split == "train" and files[1:]):
+            raise NoLabels(f"{lack} If it is not meant, name the other files.") from None
+        if split == "train":
             raise
         records.notes.append(str(lack))
         for file in files:
@@ -98,13 +102,13 @@ def _is_table(file: Path) -> bool:
 
 def _texts_beside_labels(files: list[Path], options: FileOptions) -> Table | None:
     """As train_text.txt and train_labels.txt, whose lines go together by number."""
-    of_labels = [f for f in files if LABEL_NAMES.intersection(map(str.lower, name_words(f)))]
-    if len(files) != 2 or len(of_labels) != 1:
+    of_labels = [file for file in files if _lists_labels(file, options)] if len(files) == 2 else []
+    if len(of_labels) != 1:
         return None
     [of_texts] = set(files).difference(of_labels)
-    labels = open_table(of_labels[0], FileOptions(encoding=options.encoding))
-    if len(labels.columns) > 1:
+    if _has_labels(of_texts, options):
         return None
+    labels = open_table(of_labels[0], FileOptions(encoding=options.encoding))
     chosen = select(_open_texts(of_texts, options), options, labelled=False)
     texts, classes = _up_to_last_filled(chosen.table), _up_to_last_filled(labels)
     if len(texts) != len(classes):
@@ -112,14 +116,31 @@ def _texts_beside_labels(files: list[Path], options: FileOptions) -> Table | Non
             f"{of_texts} has {len(texts):,} rows, but {labels.path} has {len(classes):,} labels. "
             "Give each text one line, and its label the same line."
         )
+    has_ids = len(labels.columns) == 2
+    if has_ids and any(a[:1] != b[:1] for (_, a), (_, b) in zip(texts, classes, strict=True)):
+        raise UserError(
+            f"The first columns of {of_texts} and {labels.path} differ, so their rows may not go "
+            "together. Put the texts and the labels in one file."
+        )
 
     def rows() -> Iterator[Row]:
         for (number, cells), (_, label) in zip(texts, classes, strict=True):
             text = chosen.text_of(cells, f"{of_texts}: line {number}") if cells else ""
-            yield number, [text, label[0] if label else ""]
+            yield number, [text, label[-1] if label else ""]
 
     note = f"The labels are those in {labels.path.name}, row by row."
     return Table(of_texts, ["text", "label"], rows, chosen.table.unit, [note])
+
+
+def _lists_labels(file: Path, options: FileOptions) -> bool:
+    """By its name, or because it repeats a few single words. An id may stand before each."""
+    with suppress(UserError):
+        columns = Columns(open_table(file, FileOptions(encoding=options.encoding)))
+        if LABEL_NAMES.intersection(map(str.lower, name_words(file))):
+            return len(columns.names) == 1 or (len(columns.names) == 2 and columns.wordiness(0) < 2)
+        terse = len(columns.names) == 1 and columns.wordiness(0) < 2
+        return terse and is_categorical(columns.values[0])
+    return False
 
 
 def _up_to_last_filled(table: Table) -> list[Row]:

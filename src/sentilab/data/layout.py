@@ -32,19 +32,29 @@ class Layout:
     class_names: dict[str, list[str]] = field(default_factory=dict)  # by column
     named: bool = True  # else no name shows a split, and all the files are for training
     listed: bool = False  # by a card or a library, so that every file is meant
+    root: Path = Path()
 
     def versions_of(self, files: list[Path]) -> list[list[Path]]:
         """Shards make one version of a split, but train.csv and train_clean.csv make two.
 
         A file that has only the split's name is the split, and its rivals are left out.
         """
-        if self.listed or not self.named:
+        if self.listed:
             return [files]
         versions: dict[tuple[Path, str], list[Path]] = {}
         for file in files:
-            in_own_folder = is_split(file.parent.name) and not any(map(is_split, name_words(file)))
-            name = "" if in_own_folder else without_shard_number(file)
-            versions.setdefault((file.parent, name), []).append(file)
+            top, *below = file.relative_to(self.root).parts
+            in_own_folder = below and is_split(top) and not any(map(is_split, name_words(file)))
+            key = (
+                (self.root / top, "")
+                if in_own_folder
+                else (file.parent, without_shard_number(file))
+            )
+            versions.setdefault(key, []).append(file)
+        if not self.named:  # north.csv and south.csv join, but not a.csv and a_clean.csv
+            origins = {(at, re.sub(r"[-_. ]?[^-_. ]+$", "", name)) for at, name in versions if name}
+            derived = any(name and (at, name) in origins for at, name in versions)
+            return list(versions.values()) if derived else [files]
         plain = [own for (_, name), own in versions.items() if is_split(name)]
         return plain or list(versions.values())
 
@@ -60,7 +70,7 @@ def find_layout(folder: Path, subset: str | None) -> Layout:
         data = (Path(name) for name in names if not NOT_DATA.fullmatch(Path(name).name))
         inside = [p.relative_to(chosen.folder) for p in data if p.is_relative_to(chosen.folder)]
         layout = _by_names(folder / chosen.folder, inside)
-    return replace(layout, class_names=chosen.class_names)
+    return replace(layout, class_names=chosen.class_names, root=folder / chosen.folder)
 
 
 def split_files(folder: Path, subset: str | None) -> dict[str, list[Path]]:
@@ -87,10 +97,11 @@ def _by_names(root: Path, paths: list[Path]) -> Layout:
         return Layout(class_folders={split: root / name for split, name in split_folders.items()})
 
     # train.csv, data/train-00000-of-00002.parquet, or train/a.csv
-    top = [path for path in readable if path.parent in (Path(), Path("data"))]
-    nested = readable if len(split_folders) == len(subfolders) else tables
+    at_top = [path for path in paths if path.parent in (Path(), Path("data"))]
+    top = [path for path in at_top if is_readable(path.name)]
+    nested = paths if len(split_folders) == len(subfolders) else tables
     splits = _named(root, [p for p in nested if p.parts[0] in split_folders.values()])
-    splits |= _named(root, top)
+    splits |= _named(root, top or ([] if subfolders else at_top))
     if "train" in splits or (splits and len(split_folders) == len(subfolders) and len(paths) > 1):
         return Layout(splits)
 
@@ -145,6 +156,7 @@ def name_words(file: Path) -> list[str]:
 
 
 def without_shard_number(file: Path) -> str:
-    """The same for train-00001-of-00004, train_part2 and train_b, but not for train_v2."""
+    """The same for train_part1 and train_part2, or train_a and train_b, but not for train_v2."""
     name = re.sub(r"-\d+-of-\d+.*", "", stem(file).lower())
-    return re.sub(r"([-_. ]*(part|shard|chunk|batch)?[-_. ]*\d+)+$|[-_]a?[a-z]$", "", name)
+    name = re.sub(r"[-_]a?[a-z]$", "_*", name)
+    return re.sub(r"[-_. ]*(part|shard|chunk|batch)?[-_. ]*\d[-_. \d]*$", "", name)

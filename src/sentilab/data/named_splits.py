@@ -142,8 +142,9 @@ def assign_to_splits(names: list[str], subset: Subset) -> dict[str, list[str]]:
     originals: dict[str, list[str]] = {}
     for name in inside:
         own = str(PurePosixPath(name).relative_to(base))
-        if subset.patterns or is_readable(name):  # the library knows train.csv, but not Train.csv
-            originals.setdefault(own if subset.patterns else own.lower(), []).append(name)
+        if not subset.patterns:  # the library knows train.csv, but not Train.csv or data.train
+            own = own.lower() + ".txt" * (not is_readable(own))
+        originals.setdefault(own, []).append(name)
     splits: dict[str, list[str]] = {}
     with _as_empty_files(list(originals)) as root:
         patterns = subset.patterns or (get_data_patterns(str(root)) if originals else {})
@@ -160,6 +161,7 @@ def assign_to_splits(names: list[str], subset: Subset) -> dict[str, list[str]]:
                     f"is no such file. Mend {CARD}, or name a data file."
                 )
             files = [n for f in found for n in originals[Path(f).relative_to(root).as_posix()]]
+            files = [*filter(is_readable, files)] or files
             splits.setdefault(usual_split_name(str(split)), []).extend(sorted(files))
     return splits
 

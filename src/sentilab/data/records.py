@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -81,10 +82,20 @@ def read_file(
         return read_table(table, options, labelled, like)
     except NoLabels:
         one_column = table.separator and len(table.columns) == 1
-        if one_column and not like and (edge := edge_separator(table.path, options)):
-            problem = f"{path} has no columns, but each line seems to have a label at one end."
-            raise NeedsSetting(problem, "separator", edge) from None
+        if one_column and not like and (separator := _separator_of_labels(table.path, options)):
+            problem = f"{path} reads as one column, but each line seems to hold a label."
+            raise NeedsSetting(problem, "separator", separator) from None
         raise
+
+
+def _separator_of_labels(path: Path, options: FileOptions) -> str | None:
+    """One that passed for punctuation, or that is not a table's."""
+    for name in ("comma", "semicolon"):
+        with suppress(UserError):
+            table = open_table(path, replace(options, separator=name))
+            if table.has_header and select(table, options).labels:
+                return name
+    return edge_separator(path, options)
 
 
 def read_table(

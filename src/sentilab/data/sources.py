@@ -141,6 +141,11 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
     corpus.without_label = train.without_label
     _check_classes(corpus, train.selection.other_label if train.selection else None)
     corpus.notes += _doubts_about_classes(corpus)
+    filler = set(splits.get("test", Records()).labels)
+    if len(filler) == 1 and not splits["test"].all_unlabeled:  # as "?", or 0 throughout
+        corpus.notes.append(f"Every label in the test split is {min(filler)!r}.")
+        if label_key(min(filler)) not in map(label_key, corpus.labels):
+            splits = splits | {"test": splits["test"].as_unlabeled()}
     test_split = None if config.test_path else _test_split(splits)
     for split, records in splits.items():
         if split == test_split:
@@ -162,7 +167,7 @@ def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
             f"Warning: some rows seem to have several labels, as in {joined[0]!r}. A text has one "
             "class, so each combination is taken for a class of its own."
         )
-    if {"-1", "0", "1", "2"} <= set(labels) and "-2" not in labels:
+    if {"-1", "0"} <= set(labels) and "-2" not in labels:
         yield "The label -1 is taken for a class. If it marks rows without one, leave it empty."
     if rare := [repr(labels[t]) for t in np.flatnonzero((sizes <= 2) & (sizes < sizes.max() / 2))]:
         yield f"Classes of one or two rows, perhaps mistyped: {', '.join(rare[:20])}."

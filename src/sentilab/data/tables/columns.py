@@ -57,7 +57,7 @@ class Columns:
         varied = [index for index in possible if not is_categorical(self.values[index])]
         named = [index for index in self._named(TEXT_NAMES) if index not in taken]
         if any(self.wordiness(index) > WORDIER for index in varied):  # "feedback" may be a flag
-            named = [index for index in named if not self._is_flag(index)]
+            named = [index for index in named if not self._is_code(index)]
         others = [i for i in possible if self.keys[i] not in LABEL_NAMES | RATING_NAMES | ID_NAMES]
         candidates = self._outermost(named) or others
         if len(candidates) > 1:
@@ -146,8 +146,11 @@ class Columns:
     def _has_words(self, index: int) -> bool:
         return not all(is_number(v) or is_timestamp(v) for v in self.values[index] if v)
 
-    def _is_flag(self, index: int) -> bool:
+    def _is_code(self, index: int) -> bool:
+        """Numbers, flags, ids or links."""
         values = self.values[index]
+        if self.keys[index] != "text" and all(re.fullmatch(r"[!-~]*", value) for value in values):
+            return True
         terse = is_categorical(values) and all(len(value.split()) <= 2 for value in values)
         return not self._has_words(index) or (terse and self.wordiness(index) <= WORDIER)
 
@@ -157,7 +160,8 @@ class Columns:
     def _is_id(self, index: int) -> bool:
         unique = not is_categorical(self.values[index])
         counting = not self.names[index] or re.search(r"(\b|_)id$|Id$|ID$", self.names[index])
-        return self.keys[index] in ID_NAMES or bool(unique and counting)
+        is_time = all(map(is_timestamp, self.values[index]))
+        return self.keys[index] in ID_NAMES or is_time or bool(unique and counting)
 
     def _named(self, names: frozenset[str]) -> list[int]:
         return [index for index, key in enumerate(self.keys) if key in names]

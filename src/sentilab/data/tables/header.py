@@ -61,6 +61,8 @@ def find_header(path: Path, sample: list[TextRow], options: FileOptions, unit: s
     width = usual_width(sample)
     if options.header is not False and _has_row_names(sample):
         return Header(["", *(cell.strip() for cell in sample[0][1])], sample[0][0], 0)
+    if options.header is not False and _is_indexed_column(sample):
+        return Header([cell.strip() for cell in sample[0][1]], sample[0][0], 0)
     index = None if options.header is False else named_row(sample, options)
     if index is None and options.header is not False:
         leading = sample[:MAX_TITLE_ROWS]
@@ -88,6 +90,13 @@ def _has_row_names(sample: list[TextRow]) -> bool:
     distinct = len(names) == len(rows) and all(re.fullmatch(word, name) for name in names)
     fits = _filled(rows[0]) == len(rows[0]) and not KNOWN_NAMES.intersection(map(name_key, rows[0]))
     return distinct and fits and not _is_prose(header)
+
+
+def _is_indexed_column(sample: list[TextRow]) -> bool:
+    """pandas leaves its index nameless, so that the header of one column looks like a title."""
+    header, *rows = (cells for _, cells in sample)
+    index = {cells[0] for cells in rows if len(cells) == 2 and cells[0].isdecimal()}
+    return len(header) == 2 and not header[0] and len(index) == len(rows) > 2
 
 
 def _filled(cells: list[str]) -> int:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,10 @@ def _records_in(path: Path, document: Any) -> list[Any]:
         nested = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
         if len(nested) == 1:  # {"data": [{...}, ...]}
             return nested[0]
+        if document.keys() - {"index"} == {"columns", "data"}:  # pandas' orient="split"
+            with suppress(TypeError, ValueError):
+                names = [*map(str, document["columns"])]
+                return [dict(zip(names, row, strict=True)) for row in document["data"]]
         if not any(isinstance(value, list | dict) for value in values):
             return [document]
         if all(isinstance(value, dict) for value in values):  # pandas: {"text": {"0": ...}}
