@@ -1,20 +1,50 @@
 """Every check on a config. The data and the machine are checked when a job is launched."""
 
-import math
 import pkgutil
 from collections.abc import Iterator
+from dataclasses import fields
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any
 
-from sentilab.config.schema import CLASSIFICATION, Config, flatten, settings
+from sentilab.config.schema import (
+    CLASSIFICATION,
+    Config,
+    DataConfig,
+    ModelConfig,
+    Paths,
+    flatten,
+    settings,
+)
 from sentilab.errors import UserError
 
 Changed = dict[str, Any]  # the settings that differ from their defaults
+# For settings without a limit of their own. Beyond these, int64 and float32 would overflow.
+MAX_COUNT, MAX_REAL = 10**12, 1e36
 
 
 def check(config: Config) -> None:
     """Refuse settings that cannot work, whatever the data."""
+    _check_values(config)
+    defaults = flatten(Config())
+    changed = {key: value for key, value in flatten(config).items() if value != defaults[key]}
+    if conflict := first_conflict(config, changed):
+        raise UserError(conflict)
+
+
+def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
+    """Those of the checks that bear on a saved model, whose types Hydra has not seen."""
+    for section, values in (("model", model), ("data", data)):
+        for item in fields(values):
+            value, kind = getattr(values, item.name), item.type
+            if kind is not Paths and not isinstance(value, int | float if kind is float else kind):  # type: ignore[arg-type]
+                raise UserError(f"{section}.{item.name}={value!r} is of the wrong type.")
+    _check_values(Config(data=data, model=model))
+    if conflict := next((text for broken, text in _of_model(model, task) if broken), None):
+        raise UserError(conflict)
+
+
+def _check_values(config: Config) -> None:
     for key, value, rules in settings(config):
         choices = (
             _modules(rules["package"]) if "package" in rules and value else rules.get("choices")
@@ -23,13 +53,12 @@ def check(config: Config) -> None:
             raise UserError(f"{key}={value} is not one of: {', '.join(filter(None, choices))}.")
         if "range" in rules and value is not None:
             low, high = rules["range"]
+            is_count = isinstance(value, int) or key == "trainer.epochs"
+            high = min(high, MAX_COUNT if is_count else MAX_REAL)
             if not low <= value < high:
-                limit = f" and below {high}" if high < math.inf else ""
-                raise UserError(f"{key}={value} is out of range: use at least {low}{limit}.")
-    defaults = flatten(Config())
-    changed = {key: value for key, value in flatten(config).items() if value != defaults[key]}
-    if conflict := first_conflict(config, changed):
-        raise UserError(conflict)
+                raise UserError(
+                    f"{key}={value} is out of range: use {low} or more, below {high:,}."
+                )
 
 
 def check_processes(config: Config, count: int) -> None:
@@ -60,12 +89,13 @@ def _modules(package: str) -> list[str]:
 
 
 def first_conflict(config: Config, changed: Changed) -> str | None:
-    rules = chain(_general(config), _of_language_models(config, changed))
+    rules = chain(
+        _of_model(config.model, config.task), _general(config), _of_language_models(config, changed)
+    )
     return next((message for broken, message in rules if broken), None)
 
 
-def _general(config: Config) -> Iterator[tuple[bool, str]]:
-    data, model, trainer, steps = config.data, config.model, config.trainer, config.steps
+def _of_model(model: ModelConfig, task: str) -> Iterator[tuple[bool, str]]:
     yield (
         model.d_model % model.num_heads != 0,
         f"model.num_heads={model.num_heads} does not divide model.d_model={model.d_model}.",
@@ -74,6 +104,24 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         model.positions == "rotary" and model.d_model // model.num_heads % 2 == 1,
         "model.positions=rotary needs an even head width, model.d_model / model.num_heads.",
     )
+    yield model.window_size % 2 == 1, f"model.window={model.window} must be even."
+    yield (
+        model.causal and model.positions == "relative",
+        "model.positions=relative tells each token how long its text is, which would show a "
+        "causal model its future. Use learned, rotary or sinusoidal.",
+    )
+    yield (
+        task == "causal_lm" and not model.causal,
+        "model.causal=false would show task=causal_lm the future that it has to guess.",
+    )
+    yield (
+        task == "masked_lm" and model.causal,
+        "task=masked_lm reads both ways: set model.causal=false.",
+    )
+
+
+def _general(config: Config) -> Iterator[tuple[bool, str]]:
+    data, model, trainer, steps = config.data, config.model, config.trainer, config.steps
     yield (
         (steps.word_vectors or steps.polarity) and not steps.topics.width,
         "steps.word_vectors and steps.polarity need topics: set steps.topics.width=128.",
@@ -94,7 +142,6 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
     )
     for key, path in data.paths().items():
         yield not path, f"data.{key} is empty. Name a file, or leave it out."
-    yield model.window_size % 2 == 1, f"model.window={model.window} must be even."
     for key, size in (("val_size", data.val_size), ("test_size", data.test_size or 0)):
         whole = size < 1 or size % 1 == 0
         yield not whole, f"data.{key}={size} must be a share below 1 or a whole number of rows."
@@ -108,29 +155,17 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         and (trainer.keep == "best" or trainer.patience is not None),
         "trainer.keep=best and trainer.patience need validation rows: set data.val_size=0.1.",
     )
-    yield (
-        model.causal and model.positions == "relative",
-        "model.positions=relative tells each token how long its text is, which would show a "
-        "causal model its future. Use learned, rotary or sinusoidal.",
-    )
     yield not config.init_weights and not config.init_from, "init_weights=false needs init_from."
 
 
 def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool, str]]:
     task, causal = config.task, config.model.causal
-    if task == "causal_lm":
-        yield (
-            not causal,
-            "model.causal=false would show task=causal_lm the future that it has to guess.",
-        )
-    elif task == "masked_lm":
-        yield causal, "task=masked_lm reads both ways: set model.causal=false."
-        yield (
-            not config.trainer.token_masking,
-            "task=masked_lm needs tokens to guess: set trainer.token_masking=0.15.",
-        )
-    else:
+    if task not in ("causal_lm", "masked_lm"):
         return
+    yield (
+        task == "masked_lm" and not config.trainer.token_masking,
+        "task=masked_lm needs tokens to guess: set trainer.token_masking=0.15.",
+    )
     unusable = {
         "model.kind": "a language model is a Transformer",
         "data.truncation": "it would splice a text's future into its start, and no text is cut",

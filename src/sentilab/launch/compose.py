@@ -2,12 +2,14 @@
 
 import copy
 import difflib
+import math
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.resources import files
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -17,6 +19,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -42,6 +45,7 @@ from sentilab.utils.files import short_path
 
 CONF = "sentilab.conf"
 GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep", "cluster")
+MAX_JOBS = 1000  # as a SLURM job array by default
 ConfigStore.instance().store(name="schema", node=Config)
 
 
@@ -138,9 +142,23 @@ def first_combination(overrides: list[str]) -> list[str]:
     with explaining_errors():
         parsed = OverridesParser.create().parse_overrides(overrides)
         return [
-            BasicSweeper.split_arguments([one], None)[0][0][0] if one.is_sweep_override() else word
+            f"{one.get_key_element()}={_values(one)[0]}" if one.is_sweep_override() else word
             for one, word in zip(parsed, overrides, strict=True)
         ]
+
+
+def _values(axis: Override) -> list[str]:
+    """Of a swept setting, up to one more than a sweep may have: a range can be endless."""
+    values = axis.sweep_string_iterator() if axis.is_discrete_sweep() else ()
+    if not (first := list(islice(values, MAX_JOBS + 1))):
+        raise UserError(f"{axis.input_line} lists no values. Write them as in 1,2,3 or range(1,4).")
+    return first
+
+
+def _check_job_count(parsed: list[Override]) -> None:
+    last = {one.get_key_element(): one for one in parsed}
+    if math.prod(len(_values(one)) for one in last.values() if one.is_sweep_override()) > MAX_JOBS:
+        raise UserError(f"A sweep has at most {MAX_JOBS:,} jobs. Try fewer values, or split it.")
 
 
 @contextmanager
@@ -198,6 +216,7 @@ def plan(overrides: list[str], sweeping: bool) -> list[Job]:
         # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
         words = [*(f"{key}={value}" for key, value in preset.items()), *overrides]
         parsed = OverridesParser.create().parse_overrides(words)
+        _check_job_count(parsed)
         (combinations,) = BasicSweeper.split_arguments(parsed, None)
         return [_job(combination, number) for number, combination in enumerate(combinations)]
 

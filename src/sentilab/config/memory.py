@@ -1,0 +1,35 @@
+"""The least memory that a config needs, so that what cannot fit is refused before it is tried."""
+
+from sentilab.config.schema import Config, ModelConfig
+
+FLOAT = 4  # bytes
+ADAM_COPIES = 4  # a weight, its gradient and two moments
+BLOCK_OVERHEAD = 20_000  # bytes of Python objects, however narrow the block
+
+
+def block_parameters(model: ModelConfig) -> int:
+    """In the matrices of all blocks: Q, K, V and the output, then the feed-forward's."""
+    d, matrices = model.d_model, 3 if model.ffn == "swiglu" else 2
+    return 0 if model.is_linear else model.num_layers * d * (4 * d + matrices * model.ffn_width)
+
+
+def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> int:
+    """For one process, on `rows` texts of `length` tokens. It errs on the low side."""
+    model, trainer = config.model, config.trainer
+    if model.is_linear:
+        return 0
+    d, ngram_width = model.d_model, (model.ngram_width or 1) if model.ngram_buckets else 0
+    tables = vocab_size * d + min(model.ngram_buckets, rows * length) * ngram_width
+    table_copies = ADAM_COPIES if trainer.embedding_lr is None else 1
+    weights = ADAM_COPIES * (block_parameters(model) + 2 * ngram_width * d) + table_copies * tables
+
+    # What the backward pass keeps for each token. Checkpointing keeps only each block's input.
+    longest = min(config.data.max_length, trainer.crop or config.data.max_length)
+    length = longest if config.data.keep_padding else min(length, longest)
+    scores = model.num_heads * min(model.window or length, length) * bool(model.attention_dropout)
+    block = 7 * d + model.ffn_width + scores
+    layers = model.num_layers
+    token = layers * d + block if model.gradient_checkpointing else layers * block
+    texts = max(1, min(trainer.batch_size or 1, rows) // trainer.devices)
+    activation = FLOAT if trainer.precision == "fp32" else FLOAT // 2  # it may be bf16
+    return FLOAT * weights + activation * texts * length * token + BLOCK_OVERHEAD * layers
