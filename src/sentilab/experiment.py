@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from sentilab.config import Config, flatten, unused_settings, with_values
 from sentilab.data import demo, imdb
 from sentilab.data.labels import are_sentiments
+from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, about_seen_rows
 from sentilab.data.splits import Splits, TrainingData, load_splits
 from sentilab.data.tokenizer_choice import choose_tokenizer
 from sentilab.data.vocabulary import warn_if_unknown
@@ -20,12 +23,16 @@ from sentilab.recipes.steps.budget import sized_for
 from sentilab.recipes.steps.context import RunContext, once
 from sentilab.recipes.steps.parent import Parent, with_parents_classes
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.lineage import INCOMPLETE, require_same_data, seen_by_ancestors, seen_in_fit
 from sentilab.runs.result import Result, typed_keys
 from sentilab.runs.saved_model import ModelSpec, save_model
+from sentilab.runs.seen_file import seen_as_bytes
+from sentilab.runs.stored_warnings import collecting_warnings
 from sentilab.tasks import Fitted, Task, get_task
 from sentilab.training.board import log_hparams
 from sentilab.training.callbacks import Callback
 from sentilab.utils.devices import choose_device
+from sentilab.utils.files import write_atomically
 from sentilab.utils.text import printable
 
 log = logging.getLogger(__name__)
@@ -37,20 +44,33 @@ HPARAM_METRICS += ["val_loss", "test_loss", "test_perplexity"]
 def run(request: Result, folder: RunFolder, splits: Splits | None = None) -> Result:
     """The request, with all that the run has measured. `splits` saves reading the data again."""
     config, task = request.config, get_task(request.config.task)
-    splits = splits or load_splits(config.data, task.labelled)
-    splits = with_parents_classes(config, folder, splits) if config.init_from else splits
-    result = described(request, splits, task)
-    if collectives.is_leader():
-        result.write(folder.result)
+    inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
+    avoided = inherited if request.avoids_seen_rows else NOTHING_SEEN
+    splits = splits or load_splits(config.data, task.labelled, avoided)
+    require_same_data(request, folder, splits)
 
-    fitted = fit(config, splits.without_test(), folder, task.displays(config, splits))
-    test = task.examples(fitted.spec.tokenizer, splits.test)
-    result = replace(result, **fitted.metrics, **(task.test(fitted, test) if test else {}))
+    with collecting_warnings() as warnings:
+        splits = with_parents_classes(config, folder, splits) if config.init_from else splits
+        result = described(request, splits, task)
+        if collectives.is_leader():
+            if config.init_from:
+                write_atomically(folder.inherited_texts, seen_as_bytes(inherited))
+            result.write(folder.result)
 
-    if collectives.is_leader():
-        save_model(folder.model, fitted.spec, fitted.model)
-        show_in_tensorboard(result, folder)
-    return result
+        fitted = fit(config, splits.without_test(), folder, task.displays(config, splits))
+        test = task.examples(fitted.spec.tokenizer, splits.test)
+        result = replace(result, **fitted.metrics, **(task.test(fitted, test) if test else {}))
+        if not collectives.is_leader():
+            return result
+        seen = cast(SeenTexts, fitted.spec.seen)
+        result = _with_seen_rows(result, folder, seen.unfit_for_test(splits.test.texts))
+        _warn_of_idle_settings(result)
+
+    # A descendant holds the same rows out again, and so can learn from its new ones.
+    seen = seen.adding(splits.held_out, Role.TESTED)
+    save_model(folder.model, replace(fitted.spec, seen=seen), fitted.model)
+    show_in_tensorboard(result, folder)
+    return replace(result, warnings=warnings)
 
 
 def fit(
@@ -68,7 +88,8 @@ def fit(
     architecture = sized_for(config.model, train.tokens + unlabeled, len(data.labels))
     architecture = parent.architecture(architecture) if parent else architecture
     labels = data.labels if task.labelled else []
-    spec = ModelSpec(architecture, tokenizer, labels, data.name, task=config.task)
+    seen = _seen_once_fitted(config, data, folder)
+    spec = ModelSpec(architecture, tokenizer, labels, data.name, task=config.task, seen=seen)
     context = RunContext(
         config, folder, spec, device, task, train, val, unlabeled, parent, callbacks
     )
@@ -93,6 +114,36 @@ def fit(
     return Fitted(replace(spec, temperature=temperature), model, scores, context)
 
 
+def _seen_once_fitted(config: Config, data: TrainingData, folder: RunFolder) -> SeenTexts:
+    inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
+    seen = seen_in_fit(config, data, inherited)
+    if not seen.complete:
+        log.warning("%s", INCOMPLETE)
+    trained = set(data.train.texts)
+    leaked = np.array([text in trained for text in data.val.texts], dtype=bool)
+    if config.init_weights:
+        leaked |= inherited.roles_of(data.val.texts) == Role.TRAINED
+    if count := int(leaked.sum()):
+        log.warning("%s", about_seen_rows(count, f"{len(leaked):,} validation texts"))
+    return seen
+
+
+def _with_seen_rows(result: Result, folder: RunFolder, seen: np.ndarray) -> Result:
+    """`seen` marks the test rows that have had a say in the model."""
+    count, accuracy = int(seen.sum()), None
+    if 0 < count < len(seen) and result.test_accuracy is not None:
+        accuracy = float(folder.read_predictions().are_right()[~seen].mean())
+    if count:
+        log.warning("%s", about_seen_rows(count, f"{len(seen):,} test texts", accuracy))
+    return replace(result, n_seen_test=count, unseen_test_accuracy=accuracy)
+
+
+def _warn_of_idle_settings(result: Result) -> None:
+    for key in sorted(typed_keys(result.overrides) & result.resolved.keys()):
+        if result.resolved[key] is None and flatten(result.config).get(key):
+            log.warning("%s had no effect on this data.", key)
+
+
 def _choose_tokenizer(config: Config, data: TrainingData, folder: RunFolder) -> dict[str, Any]:
     """The choice is stored, since a resumed run may find that the hub now answers."""
     own = once(folder, "tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train)))
@@ -101,8 +152,6 @@ def _choose_tokenizer(config: Config, data: TrainingData, folder: RunFolder) -> 
 
 def described(result: Result, splits: Splits, task: Task) -> Result:
     fingerprints = splits.fingerprints()
-    if result.fingerprints and result.fingerprints != fingerprints:
-        raise UserError("The data has changed since this run began. Restore it, or start anew.")
     if any(theirs != fingerprints for theirs in collectives.all_gather(fingerprints)):
         raise UserError("The machines of this run hold different data under the same path.")
     counts = len(splits.train), len(splits.val), len(splits.test), len(splits.unlabeled)
@@ -110,6 +159,8 @@ def described(result: Result, splits: Splits, task: Task) -> Result:
     log.info("%s: %d train, %d validation, %d test, %d unlabeled rows.", splits.name, *counts)
     for note in splits.notes:
         log.info("%s", note)
+    for caution in splits.cautions:
+        log.warning("%s", caution)
     for key, reason in unused_with(result.config, splits).items():
         if key in typed_keys(result.overrides):
             log.warning("%s has no effect on this run: %s.", key, reason)

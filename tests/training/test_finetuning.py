@@ -116,20 +116,6 @@ def test_a_child_resumes_without_its_parent(cli, mlm_run, monkeypatch):
     assert same_weights("broken", "unbroken")
 
 
-def test_test_rows_that_the_parent_trained_on_are_reported(cli):
-    rows = load_demo(3).train
-    lines = (
-        f"{text}\t{label}" for text, label in zip(rows.texts[:200], rows.targets, strict=False)
-    )
-    Path("own.tsv").write_text("\n".join(["text\tlabel", *lines]))
-    own = "data.path=own.tsv", "trainer.epochs=1", "trainer.threads=1"
-    cli("train", *own, "recipe=mlm", "hydra.run.dir=parent").ok()
-    assert "has trained on" not in cli("train", *own, "init_from=parent").ok().err
-    assert (
-        "of these 40 test texts" in cli("train", *own, "init_from=parent", "data.seed=1").ok().err
-    )
-
-
 def test_a_pretrained_transformer_can_gain_a_linear_part(cli, mlm_run, tiny_run):
     cli("train", *CHILD, f"init_from={mlm_run}", "recipe=fast", "hydra.run.dir=child").ok()
     assert result_of("child")["linear_test_accuracy"] > 0.5

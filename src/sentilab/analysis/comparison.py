@@ -7,8 +7,8 @@ from typing import Any
 
 from sentilab.config import flatten
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.result import Result, typed_keys
+from sentilab.utils.text import printable
 
 SIGNIFICANCE = 0.05
 NO_VALIDATION = (
@@ -107,7 +107,7 @@ class Comparison:
                     f"{group.parameters:,}",
                     f"{group.n_train:,} + {group.n_val:,}",
                     f"{group.n_unlabeled:,}",
-                    group.runs[0] + f" and {len(group.runs) - 1} more" * (len(group.runs) > 1),
+                    _first_of(group.runs),
                 ]
             )
         ranks = ["Rank", *map(str, range(1, len(rows)))]
@@ -145,7 +145,7 @@ def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:
     def differ(split: str) -> bool:
         return len({result.fingerprints[split] for result in results.values()}) > 1
 
-    warnings = []
+    warnings = _stored_warnings(results)
     if differ("test"):
         warnings.append("These runs have different test rows, so compare their results with care.")
     alike = len(set(map(_yardstick, results.values()))) == 1
@@ -161,6 +161,19 @@ def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:
     classifiers = all(result.labels and result.n_test for result in results.values())
     paired = paired_test(*runs) if classifiers and len(runs) == 2 and not differ("test") else None
     return Comparison(groups, ranked, warnings, paired)
+
+
+def _stored_warnings(results: dict[RunFolder, Result]) -> list[str]:
+    """Each once, with the runs that have it."""
+    holders = defaultdict(list)
+    for run, result in results.items():
+        for warning in result.warnings:
+            holders[printable(warning, 1000)].append(str(run))
+    return [f"{_first_of(runs)}: {warning}" for warning, runs in holders.items()]
+
+
+def _first_of(runs: list[str]) -> str:
+    return runs[0] + f" and {len(runs) - 1} more" * (len(runs) > 1)
 
 
 def settings_of(result: Result) -> dict[str, Any]:
@@ -203,8 +216,7 @@ def _group(runs: list[RunFolder], results: list[Result], shown: list[str]) -> Gr
 def paired_test(one: RunFolder, other: RunFolder) -> PairedTest:
     from scipy.stats import binomtest
 
-    stored = (StoredPredictions.read(run.predictions) for run in (one, other))
-    first, second = (own.probabilities.argmax(axis=1) == own.targets for own in stored)
+    first, second = (run.read_predictions().are_right() for run in (one, other))
     only = [int((first & ~second).sum()), int((second & ~first).sum())]
     p_value = float(binomtest(only[0], sum(only)).pvalue) if any(only) else 1.0
     return PairedTest([str(one), str(other)], only, len(first), p_value)

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,14 @@ from sentilab.config import FileOptions
 from sentilab.data import imdb
 from sentilab.data.labels import MAX_CLASSES, label_key
 from sentilab.data.records import Records
+from sentilab.data.seen import NO_RECORD, about_seen_rows
 from sentilab.data.sources import read_test_records
-from sentilab.data.splits import load_splits
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.formats import require_task
-from sentilab.runs.predictions import StoredPredictions
+from sentilab.runs.lineage import INCOMPLETE, seen_by, splits_of
 
 log = logging.getLogger(__name__)
 MISTAKE_COLUMNS = ["where", "label", "predicted_label", "confidence", "text"]
@@ -37,6 +37,8 @@ class Scored:
     targets: np.ndarray
     texts: list[str]
     places: list[str]
+    seen_rows: int | None = None  # that the model or an ancestor has trained on
+    unseen_accuracy: float | None = None  # on the others, if there are both kinds
 
     def __post_init__(self) -> None:
         self.probabilities = metrics.widen(self.probabilities, len(self.labels))
@@ -51,6 +53,8 @@ class Scored:
             "labels": self.labels,
             "accuracy": accuracy,
             "accuracy_interval": metrics.wilson_interval(accuracy, len(self.targets)),
+            "seen_rows": self.seen_rows,
+            "unseen_accuracy": self.unseen_accuracy,
             "macro_f1": metrics.macro_f1(confusion),
             "roc_auc": metrics.roc_auc(*answers),
             "calibration_error": metrics.calibration_error(*answers),
@@ -77,17 +81,18 @@ def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
     require_task("classification", result.task, run.path)
     if not result.n_test:
         raise UserError(f"{run} has no test rows. Name labelled data to measure it on.")
-    stored = StoredPredictions.read(run.predictions)
-    texts = []
-    if with_texts:
-        splits = load_splits(result.config.data)
-        if splits.fingerprints()["test"] != result.fingerprints["test"]:
-            raise UserError(f"The data of {run} has changed since it was trained.")
-        texts = splits.test.texts
+    stored = run.read_predictions()
+    texts = splits_of(result, run, only="test").test.texts if with_texts else []
     places = _test_places(texts)
     labels = result.labels + result.unseen_labels
     probabilities = stored.probabilities.astype(np.float64)
-    return Scored(f"{result.data}, test rows", labels, probabilities, stored.targets, texts, places)
+    name = f"{result.data}, test rows"
+    scored = Scored(name, labels, probabilities, stored.targets, texts, places)
+    for warning in result.warnings:
+        log.warning("%s", warning)
+    return replace(
+        scored, seen_rows=result.n_seen_test, unseen_accuracy=result.unseen_test_accuracy
+    )
 
 
 def score_data(
@@ -113,7 +118,22 @@ def score_data(
     tokenizer = predictor.spec.tokenizer
     warn_if_unknown(tokenizer, records.texts)
     probabilities = predictor.probabilities(tokenizer.encode(records.texts), "evaluate")
-    return Scored(data, labels, probabilities, targets, records.texts, records.places)
+    scored = Scored(data, labels, probabilities, targets, records.texts, records.places)
+    return _with_seen_rows(scored, predictor)
+
+
+def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
+    record = predictor.spec.seen or (seen_by(predictor.path) if predictor.path else NO_RECORD)
+    seen = record.unfit_for_test(scored.texts)
+    count, accuracy = int(seen.sum()), None
+    if 0 < count < len(seen):
+        accuracy = metrics.accuracy(scored.probabilities[~seen], scored.targets[~seen])
+    if count:
+        log.warning("%s", about_seen_rows(count, f"{len(seen):,} rows", accuracy))
+    if not record.complete:
+        log.warning("%s", INCOMPLETE)
+    known = count or record.complete
+    return replace(scored, seen_rows=count if known else None, unseen_accuracy=accuracy)
 
 
 def _read(data: str, options: FileOptions) -> Records:

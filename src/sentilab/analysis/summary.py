@@ -5,7 +5,7 @@ from tqdm import tqdm
 from sentilab.analysis.comparison import compare
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
-from sentilab.utils.text import aligned
+from sentilab.utils.text import aligned, printable
 
 
 def summary(result: Result, run: RunFolder) -> str:
@@ -25,6 +25,7 @@ def summary(result: Result, run: RunFolder) -> str:
     )
     if result.about_linear_part:
         lines.insert(4, f"Linear part    {result.about_linear_part}")
+    lines += (f"Warning        {printable(warning, 1000)}" for warning in result.warnings)
     return "\n".join(lines + task.next_steps(result, run))
 
 

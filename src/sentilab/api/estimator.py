@@ -24,9 +24,12 @@ from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor, checked_texts
 from sentilab.launch.compose import plan
 from sentilab.launch.overrides import for_hydra
+from sentilab.launch.preflight import check_memory
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.lineage import seen_by_ancestors
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import save_model
+from sentilab.runs.stored_warnings import collecting_warnings
 from sentilab.tasks import get_task
 from sentilab.utils.devices import using_threads
 from sentilab.utils.files import read_only_cache
@@ -72,14 +75,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 raise UserError(
                     f"recipe={self.recipe} has data.unlabeled=false, so it takes no unlabeled text."
                 )
-            splits = make_splits(corpus, config.data)
-            result = experiment.described(request, splits, get_task(config.task))
-            with using_threads(result.threads):
+            splits = make_splits(corpus, config.data, inherited=seen_by_ancestors(config))
+            check_memory(config, splits)
+            with using_threads(request.threads), collecting_warnings() as warnings:
+                result = experiment.described(request, splits, get_task(config.task))
                 fitted = experiment.fit(config, splits.without_test(), RunFolder(Path(folder)))
         seconds, now = time.monotonic() - started, datetime.now(UTC).isoformat()
-        self.result_ = replace(
-            result, **fitted.metrics, status="finished", seconds=seconds, finished_at=now
-        )
+        result = replace(result, **fitted.metrics, warnings=warnings)
+        self.result_ = replace(result, status="finished", seconds=seconds, finished_at=now)
         self.predictor_ = Predictor(fitted.spec, fitted.model.cpu())
         self.classes_ = classes[np.isin(corpus.labels, splits.labels)]
         return self

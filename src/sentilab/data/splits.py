@@ -1,7 +1,10 @@
-"""Which rows train, which validate and which test. Only `data.*` settings have a say."""
+"""Which rows train, which validate and which test.
+
+Only `data.*` settings have a say, and what the ancestors of a run with `init_from` have seen.
+"""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,12 +12,14 @@ from sentilab.config import DataConfig
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, digest
 from sentilab.data.labels import label_key
+from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.errors import UserError
 
 TEST_SHARE = 0.2
 MAX_VAL_SHARE_ROWS = 1500  # a share stops here: more rows are worth more in training
 VAL_BLOCKS = 5
+ENOUGH_HELD_OUT = 0.9  # of the rows asked for
 MIN_TEXTS, TEXT_TEST_SHARE, MAX_TEST_TEXTS = 10, 0.1, 2000  # for a language model
 
 
@@ -41,6 +46,8 @@ class Splits:
     shared_texts: int  # distinct texts in both the training and the test rows
     notes: list[str]
     as_read: "Splits | None" = None  # before `with_classes`
+    held_out: list[str] = field(default_factory=list)  # for the test, unless that was given apart
+    cautions: list[str] = field(default_factory=list)
 
     def without_test(self) -> TrainingData:
         return TrainingData(self.name, self.labels, self.train, self.val, self.unlabeled)
@@ -82,13 +89,17 @@ class Splits:
         return prints | {"unlabeled": digest(self.unlabeled)}
 
 
-def load_splits(config: DataConfig, need_labels: bool = True) -> Splits:
+def load_splits(
+    config: DataConfig, need_labels: bool = True, inherited: SeenTexts = NOTHING_SEEN
+) -> Splits:
     if need_labels:
-        return make_splits(load_corpus(config), config)
-    return make_text_splits(load_text_corpus(config), config)
+        return make_splits(load_corpus(config), config, inherited=inherited)
+    return make_text_splits(load_text_corpus(config), config, inherited)
 
 
-def make_text_splits(corpus: Corpus, config: DataConfig) -> Splits:
+def make_text_splits(
+    corpus: Corpus, config: DataConfig, inherited: SeenTexts = NOTHING_SEEN
+) -> Splits:
     """For a language model, to which every token is a test, so that fewer test rows will do."""
     if len(corpus.labels) == 1 and corpus.test is None:
         if len(corpus.train) < MIN_TEXTS:
@@ -98,16 +109,28 @@ def make_text_splits(corpus: Corpus, config: DataConfig) -> Splits:
             )
         count = min(round(TEXT_TEST_SHARE * len(corpus.train)), MAX_TEST_TEXTS)
         config = replace(config, test_size=count if config.test_size is None else config.test_size)
-    return make_splits(corpus, config, None if config.test_size else MAX_TEST_TEXTS)
+    return make_splits(corpus, config, None if config.test_size else MAX_TEST_TEXTS, inherited)
 
 
-def make_splits(corpus: Corpus, config: DataConfig, most_tests: int | None = None) -> Splits:
+def make_splits(
+    corpus: Corpus,
+    config: DataConfig,
+    most_tests: int | None = None,
+    inherited: SeenTexts = NOTHING_SEEN,
+) -> Splits:
     pool, all_test = corpus.train, corpus.test
+    notes, cautions = list(corpus.notes), []
     if all_test is None:
         count = _test_count(TEST_SHARE if config.test_size is None else config.test_size, len(pool))
         _check_size("data.test_size", count, len(pool) - len(corpus.labels))
-        pool, all_test = _hold_out(pool, count, config.seed, in_blocks=False)
-        if count and not all_test:
+        roles = inherited.roles_of(pool.texts)
+        if trained := int((roles == Role.TRAINED).sum()):
+            notes.append(
+                f"Rows that an ancestor has learned, and so are not held out: {trained:,}."
+            )
+        pool, all_test = _hold_out(pool, count, config.seed, Role.TESTED, roles)
+        cautions += _too_few("test", len(all_test), count, roles)
+        if count and not all_test and not roles.any():
             raise UserError(
                 f"{corpus.name} has too few different texts to hold test rows out. "
                 "Add rows, or set data.test_path."
@@ -117,9 +140,10 @@ def make_splits(corpus: Corpus, config: DataConfig, most_tests: int | None = Non
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
     chosen = _sample(pool, "data.train_size", config.train_size, config.seed, corpus.name)
-    notes = list(corpus.notes)
     if corpus.val is None:
-        train, val = _hold_out(chosen, _val_count(config, len(chosen)), config.seed, in_blocks=True)
+        count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen.texts)
+        train, val = _hold_out(chosen, count, config.seed, Role.VALIDATED, roles)
+        cautions += _too_few("val", len(val), count, roles)
     else:
         train, val = chosen, _given_validation(corpus, chosen, notes)
     if len(np.unique(train.targets)) < min(2, len(corpus.labels)):
@@ -138,7 +162,18 @@ def make_splits(corpus: Corpus, config: DataConfig, most_tests: int | None = Non
     numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
     train, val, test = (Rows(rows.texts, numbers[rows.targets]) for rows in (train, val, test))
     unlabeled = _unlabeled(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
-    return Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
+    splits = Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
+    return replace(splits, held_out=all_test.texts * (corpus.test is None), cautions=cautions)
+
+
+def _too_few(split: str, held: int, wanted: int, roles: np.ndarray) -> list[str]:
+    if not roles.any() or held >= ENOUGH_HELD_OUT * wanted:
+        return []
+    name = "validation" if split == "val" else split
+    return [
+        f"There are {held:,} {name} rows in place of {wanted:,}, since too few rows are new to "
+        f"the earlier model. For more, add rows or set data.{split}_path."
+    ]
 
 
 def _never_seen(label: str) -> str:
@@ -191,8 +226,13 @@ def _val_count(config: DataConfig, rows: int) -> int:
     return int(config.val_size)
 
 
-def _hold_out(rows: Rows, count: int, seed: int, in_blocks: bool) -> tuple[Rows, Rows]:
-    """(rest, held): up to `count` rows, by class, with identical texts on one side."""
+def _hold_out(
+    rows: Rows, count: int, seed: int, role: Role, roles: np.ndarray
+) -> tuple[Rows, Rows]:
+    """(rest, held): up to `count` rows for that role, by class, with identical texts on one side.
+
+    `roles` has what each row was to the run's ancestors.
+    """
     rng = np.random.default_rng(seed)
     copies = defaultdict(list)
     for index, text in enumerate(rows.texts):
@@ -203,7 +243,8 @@ def _hold_out(rows: Rows, count: int, seed: int, in_blocks: bool) -> tuple[Rows,
     quotas = np.minimum(quotas, sizes - 1)  # every class keeps a row to train on
     for target in np.flatnonzero(quotas > 0):
         members = np.flatnonzero(rows.targets == target)
-        for index in _block_order(members, rng) if in_blocks else rng.permutation(members):
+        order = _block_order(members, rng) if role == Role.VALIDATED else rng.permutation(members)
+        for index in _candidates(order, role, roles) if roles.any() else order:
             if quotas[target] == 0:
                 break
             if held[index]:
@@ -214,6 +255,13 @@ def _hold_out(rows: Rows, count: int, seed: int, in_blocks: bool) -> tuple[Rows,
                 held[group] = True
                 quotas -= needed
     return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+
+
+def _candidates(order: np.ndarray, role: Role, roles: np.ndarray) -> np.ndarray:
+    """First the rows that ancestors held out too. Of the new ones, half are left to learn from."""
+    held_before = [order[roles[order] == lower] for lower in range(role, Role.NEW, -1)]
+    new = order[roles[order] == Role.NEW]
+    return np.concatenate([*held_before, new[: len(new) // 2]])
 
 
 def _block_order(members: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -37,8 +37,9 @@ def model_card(result: Result, spec: ModelSpec) -> str:
     overlap = f"{result.n_shared_texts:,} texts are in both the training and the test rows."
     if not result.n_shared_texts:
         overlap = "No text is in both the training and the test rows."
-    if parent:
-        overlap += " The earlier run's data is not counted here, and may hold test texts."
+    if result.n_seen_test and not result.n_shared_texts:
+        overlap = f"{result.n_seen_test:,} test rows are texts that an ancestor has trained on."
+    warnings = "".join(f"\n\n**Warning:** {escaped(warning)}" for warning in result.warnings)
     # A card is handed on, so it quotes none of the training texts.
     neutral = re.sub("texts = .*", 'texts = ["Your first text", "Your second text"]', USAGE)
     usage = USAGE if result.suits_film_reviews else neutral
@@ -61,7 +62,7 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 
 ## Metrics
 
-{_metrics(result)}
+{_metrics(result)}{warnings}
 
 ## Limits
 

@@ -35,8 +35,8 @@ class Prediction:
 class Predictor:
     """One may serve several threads at once."""
 
-    def __init__(self, spec: ModelSpec, model: nn.Module) -> None:
-        self.spec, self.model = spec, model.eval()
+    def __init__(self, spec: ModelSpec, model: nn.Module, path: Path | None = None) -> None:
+        self.spec, self.model, self.path = spec, model.eval(), path
         self.labels = spec.labels
 
     @classmethod
@@ -44,7 +44,7 @@ class Predictor:
         """From a run, its model folder or a checkpoint file; by default the newest run."""
         chosen = newest_classifier().path if path is None else Path(path).expanduser()
         spec, model = load_for_task(chosen, "classification")
-        return cls(spec, model.to(choose_device(device)))
+        return cls(spec, model.to(choose_device(device)), chosen.absolute())
 
     def explain(self, text: str) -> "list[Word]":
         """How much each word speaks for the text's label."""

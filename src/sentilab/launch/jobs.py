@@ -14,7 +14,9 @@ from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
 from sentilab.runs.folder import MOVABLE, RunFolder
-from sentilab.runs.result import Result, typed_keys
+from sentilab.runs.lineage import DataChanged, require_same_data, splits_of
+from sentilab.runs.repair import damage_to_outputs, set_damaged_steps_aside
+from sentilab.runs.result import Result
 from sentilab.training.interrupts import raising_interrupts
 from sentilab.utils.devices import using_threads
 
@@ -22,12 +24,16 @@ log = logging.getLogger(__name__)
 
 
 def run_experiment(request: Result, run: RunFolder, splits: Splits | None = None) -> Result:
-    """Start `request.config` in the folder, or go on with it, or find it already done."""
+    """Start `request.config` in the folder, or go on with it, or repair it, or find it done."""
     with run.locked(), raising_interrupts():
         result = run.earlier_result(request.config, request.overrides) or request
         if result.status == "finished":
-            log.info("%s has already finished.", run)
-            return result
+            if (damage := damage_to_outputs(run, result)) is None:
+                _check_data_of_finished(result, run, splits)
+                log.info("%s has already finished.", run)
+                return result
+            splits = _data_to_rebuild_from(result, run, damage)
+        set_damaged_steps_aside(run)
         moved = {key: value for key, value in flatten(request.config).items() if key in MOVABLE}
         config, threads = with_values(result.config, moved), result.threads
         check_parallel(config)
@@ -44,12 +50,28 @@ def run_experiment(request: Result, run: RunFolder, splits: Splits | None = None
             log.info("Run folder: %s", run)
             with with_workers(result, run):
                 result = experiment.run(result, run, splits)
-            for key in typed_keys(result.overrides) & result.resolved.keys():
-                if result.resolved[key] is None and flatten(config).get(key):
-                    log.warning("%s had no effect on this data.", key)
-        return _ended(
-            result, run, started, status="finished", finished_at=datetime.now(UTC).isoformat()
-        )
+        finished_at = result.finished_at or datetime.now(UTC).isoformat()
+        return _ended(result, run, started, status="finished", finished_at=finished_at)
+
+
+def _check_data_of_finished(result: Result, run: RunFolder, splits: Splits | None) -> None:
+    """Its figures must not pass for those of other data."""
+    try:
+        require_same_data(result, run, splits or splits_of(result, run))
+    except DataChanged:
+        raise
+    except UserError as error:
+        log.warning("Cannot tell whether the data has changed since. %s", error)
+
+
+def _data_to_rebuild_from(result: Result, run: RunFolder, damage: str) -> Splits:
+    """Read before anything is written, so that a run that cannot be rebuilt keeps its result."""
+    try:
+        splits = splits_of(result, run)
+    except UserError as error:
+        raise UserError(f"{damage} It cannot be rebuilt without its data. {error}") from error
+    log.warning("%s Rebuilding it: a step without a checkpoint is taken again.", damage)
+    return splits
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from sentilab.config import Config, flatten
+from sentilab.config.memory import training_bytes
 from sentilab.data.splits import Splits, load_splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
@@ -11,11 +12,15 @@ from sentilab.launch.cluster import check_launcher, is_slurm
 from sentilab.launch.compose import Job
 from sentilab.launch.workers import check_parallel
 from sentilab.runs.folder import RunFolder, new_folder
-from sentilab.runs.loading import model_folder
+from sentilab.runs.lineage import seen_by_ancestors, splits_of
+from sentilab.runs.loading import load_any
 from sentilab.runs.result import typed_keys
-from sentilab.runs.saved_model import load_model
 from sentilab.tasks import get_task
-from sentilab.utils.devices import choose_device
+from sentilab.utils.devices import choose_device, memory_of
+
+SAMPLE_TEXTS = 200
+SIZES = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
+SIZES += ["trainer.batch_size", "data.max_length"]
 
 
 def claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Splits | None]:
@@ -25,14 +30,20 @@ def claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Splits | None]:
     splits: Splits | None = None
     if len({job.subfolder for job in jobs}) < len(jobs):
         raise UserError("hydra.sweep.subdir gives two jobs the same folder.")
-    for job in jobs:
-        if folder is not None:
-            RunFolder(folder / job.subfolder).earlier_result(job.config, job.overrides)
-    for job in jobs:
-        known = splits if (job.config.data, job.config.task) == read else None
-        splits = check_ready(job.config, not is_slurm(job.launcher), known)
-        read = job.config.data, job.config.task
-        unused.append(unused_with(job.config, splits))
+    runs = [RunFolder(folder / job.subfolder) if folder else None for job in jobs]
+    begun = [
+        run.earlier_result(job.config, job.overrides) if run else None
+        for job, run in zip(jobs, runs, strict=True)
+    ]
+    for job, run, earlier in zip(jobs, runs, begun, strict=True):
+        config, here = job.config, not is_slurm(job.launcher)
+        wanted = config.data, config.task, config.init_from
+        if run and earlier and earlier.fingerprints:  # it goes on with its own settings
+            splits, read = splits_of(earlier, run), None
+            check_machine(config, here and earlier.status != "finished")
+        else:
+            splits, read = check_ready(config, here, splits if wanted == read else None), wanted
+        unused.append(unused_with(config, splits))
     for key in sorted(typed_keys(jobs[0].overrides).intersection(*unused)):
         if len({flatten(job.config)[key] for job in jobs}) > 1:
             raise UserError(f"A sweep over {key} would repeat one run: {unused[0][key]}.")
@@ -42,12 +53,35 @@ def claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Splits | None]:
 
 def check_ready(config: Config, here: bool = True, splits: Splits | None = None) -> Splits:
     """Raise what would stop this config before its first step. It may run elsewhere than `here`."""
+    check_machine(config, here)
+    vocab_size = 0  # of a tokenizer that is yet to be trained or chosen
+    parent = load_any(Path(config.init_from))[0] if config.init_from else None
+    labelled = get_task(config.task).labelled
+    splits = splits or load_splits(config.data, labelled, seen_by_ancestors(config))
+    if parent:
+        vocab_size = parent.tokenizer.vocab_size
+    elif config.tokenizer.name != TRAINED and not config.tokenizer.auto:
+        vocab_size = load_pretrained(config.tokenizer.name).get_vocab_size()
+    if here:
+        check_memory(config, splits, vocab_size)
+    return splits
+
+
+def check_machine(config: Config, here: bool) -> None:
     if here:
         choose_device(config.trainer.device)
     check_parallel(config, here)
-    splits = splits or load_splits(config.data, get_task(config.task).labelled)
-    if config.init_from:
-        load_model(model_folder(Path(config.init_from)))
-    elif config.tokenizer.name != TRAINED and not config.tokenizer.auto:
-        load_pretrained(config.tokenizer.name)
-    return splits
+
+
+def check_memory(config: Config, splits: Splits, vocab_size: int = 0) -> None:
+    sample = splits.train.texts[:: max(1, len(splits.train) // SAMPLE_TEXTS)]
+    words = (min(len(text.split()), config.data.max_length) for text in sample)  # <= its tokens
+    needed = training_bytes(config, vocab_size, len(splits.train), 1 + sum(words) // len(sample))
+    device = choose_device(config.trainer.device)
+    needed *= 1 if device.type == "cuda" else config.trainer.devices
+    if needed > (present := memory_of(device)):
+        sizes = ", ".join(f"{key}={value}" for key in SIZES if (value := flatten(config)[key]))
+        raise UserError(
+            f"Training needs at least {needed / 1e9:,.0f} GB of memory, and the {device.type} has "
+            f"{present / 1e9:,.0f} GB. Lower some of {sizes}."
+        )

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from torch import nn
 
 from sentilab.errors import UserError
-from sentilab.runs.formats import check_version, reading
+from sentilab.runs.formats import check_archive, check_version, reading
 from sentilab.runs.saved_model import ModelSpec
 from sentilab.utils.devices import own_generators
 from sentilab.utils.files import write_atomically
@@ -26,6 +26,7 @@ def write_state(path: Path, state: dict[str, Any]) -> None:
 
 def read_state(path: Path) -> dict[str, Any]:
     with reading(path):
+        check_archive(path)
         state: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
         check_version(state, FORMAT_VERSION, path)
     return state

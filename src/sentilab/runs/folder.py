@@ -13,6 +13,8 @@ from filelock import FileLock, Timeout
 
 from sentilab.config import Config, flatten
 from sentilab.errors import UserError
+from sentilab.runs.formats import Damaged
+from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.result import FORMAT_VERSION, Result
 from sentilab.utils.files import PARTIAL, short_path
 
@@ -50,6 +52,10 @@ class RunFolder:
         return self.path / "test_predictions.npz"
 
     @property
+    def inherited_texts(self) -> Path:
+        return self.path / "inherited_texts.npz"
+
+    @property
     def result(self) -> Path:
         return self.path / RESULT
 
@@ -58,13 +64,41 @@ class RunFolder:
         return self.path / "multirun.yaml"
 
     @property
+    def sweep_jobs(self) -> Path:
+        return self.path / "jobs.json"
+
+    @property
     def resume_command(self) -> str:
         return f"train resume={shlex.quote(str(self))}"
 
     def read_result(self) -> Result:
         if not self.result.exists():
             raise UserError(f"{self} is not a run folder: it has no {RESULT}.")
-        return Result.read(self.result)
+        try:
+            return Result.read(self.result)
+        except Damaged as error:
+            usable = f" Its model is in {short_path(self.model)}." * self.model.is_dir()
+            raise Damaged(f"{error} The run's settings and figures are lost.{usable}") from error
+
+    def read_predictions(self) -> StoredPredictions:
+        with self.offering_repair():
+            return StoredPredictions.read(self.predictions)
+
+    @contextmanager
+    def offering_repair(self) -> Iterator[None]:
+        """Damage to a file of this run comes with what to do about it."""
+        try:
+            yield
+        except Damaged as error:
+            raise Damaged(f"{error} {self._repair()}") from error
+
+    def _repair(self) -> str:
+        data = self.read_result().config.data
+        if data.source == "python" and data.path is None:
+            return "Its rows were given in Python, and are not stored. Fit and save it again."
+        if any(self.checkpoints.glob("*.pt")):
+            return f"To rebuild it from the run's checkpoints and data: {self.resume_command}"
+        return f"The checkpoints are gone too. To train it again: {self.resume_command}"
 
     def read_finished(self) -> Result:
         result = self.read_result()
@@ -134,6 +168,14 @@ def _fixed(overrides: list[str]) -> set[str]:
     return {word for word in overrides if not word.startswith(("hydra", *MOVABLE))}
 
 
+def run_around(path: Path) -> RunFolder | None:
+    """The run that `path` is, or whose model or checkpoint it is."""
+    path = path.absolute()
+    parts = (part for part in (path, path.parent) if part.name in ("model", "checkpoints"))
+    runs = map(RunFolder, [path, *(part.parent for part in parts)])
+    return next((run for run in runs if run.result.exists()), None)
+
+
 def new_folder(name: str) -> Path:
     """A folder under outputs/ that is this caller's alone, since mkdir succeeds only once."""
     stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{name}"
@@ -177,11 +219,15 @@ def newest_classifier(root: Path = OUTPUTS) -> RunFolder:
         except UserError as error:
             log.warning("Passing over a run: %s", error)
             continue
-        if result.status == "finished" and result.labels and run.model.exists():
+        if result.status == "finished" and result.labels:
             finished[run] = result.finished_at or ""
     if not finished:
         raise UserError(
             f"There is no finished run under {root}/. "
             "Make one with `train experiment=demo`, or pass --checkpoint."
         )
-    return max(finished, key=finished.__getitem__)
+    *older, newest = sorted(finished, key=finished.__getitem__)
+    while older and not newest.model.exists():
+        log.warning("Passing over %s, whose model is missing.", newest)
+        newest = older.pop()
+    return newest

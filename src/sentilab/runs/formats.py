@@ -1,6 +1,8 @@
-"""What all stored files have in common: a version, and a clear error when they cannot be read."""
+"""What all stored files have in common: a version, checksums, and a clear error when damaged."""
 
+import hashlib
 import shlex
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,19 +22,43 @@ TASKS = {
 }
 
 
+class Damaged(UserError):
+    """A stored file is missing, or is not as it was written."""
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except UserError:
+    except (UserError, PermissionError):
         raise
     except Exception as error:  # json, pickle, safetensors and tokenizers each have their own
         if not path.exists():
-            raise UserError(f"{path} is missing.") from error
+            raise Damaged(f"{path} is missing.") from error
         cause = str(error).strip().split("\n")[0][:160]
-        raise UserError(
+        raise Damaged(
             f"{path} is damaged or is not sentilab's ({type(error).__name__}: {cause})."
         ) from error
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def read_checked(path: Path, expected: str | None) -> bytes:
+    """The whole file. Older formats have no checksum to expect."""
+    with reading(path):
+        content = path.read_bytes()
+    if expected is not None and checksum(content) != expected:
+        raise Damaged(f"{path} is damaged or is another model's: its checksum does not match.")
+    return content
+
+
+def check_archive(path: Path) -> None:
+    """A .pt or .npz file is a zip archive with a CRC for each part, which torch.load ignores."""
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip() is not None:
+            raise Damaged(f"{path} is damaged: its checksum does not match.")
 
 
 def check_version(stored: Mapping[str, Any], supported: int, path: Path) -> None:

@@ -8,15 +8,46 @@ from torch import nn
 from sentilab.config import Config
 from sentilab.errors import UserError
 from sentilab.runs.checkpoints import load_checkpoint_model
-from sentilab.runs.folder import RunFolder
-from sentilab.runs.formats import require_task
+from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.formats import Damaged, require_task
 from sentilab.runs.saved_model import CONFIG, WEIGHTS, ModelSpec, load_model
+from sentilab.utils.files import short_path
 
 
 def load_for_task(path: Path, task: str) -> tuple[ModelSpec, nn.Module]:
-    spec, model = _load(path)
+    spec, model = load_any(path)
     require_task(task, spec.task, path)
     return spec, model
+
+
+def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
+    run = run_around(path)
+    if run and path.parent.name != run.checkpoints.name:
+        with run.offering_repair():
+            return _load_from_run(path, run)
+    try:
+        return _load(path)
+    except Damaged as error:
+        raise Damaged(f"{error} {_instead_of_copy(run)}") from error
+
+
+def _instead_of_copy(run: RunFolder | None) -> str:
+    if run is None:
+        return "Copy it again from the run that made it."
+    if run.read_result().status == "finished":
+        return f"The run's own model does not need it: name {run}."
+    return f"To make it again: {run.resume_command}"
+
+
+def _load_from_run(path: Path, run: RunFolder) -> tuple[ModelSpec, nn.Module]:
+    if path.absolute() not in (run.path, run.model):
+        return _load(path)
+    if not run.model.is_dir() and run.read_result().status != "finished":
+        raise UserError(
+            f"{run} has not finished. Name a file in its checkpoints/ folder, "
+            f"or go on with it: {run.resume_command}"
+        )
+    return load_model(Path(short_path(run.model)))
 
 
 def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
@@ -26,24 +57,13 @@ def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
         return load_model(path.parent) if path.name == WEIGHTS else load_checkpoint_model(path)
     if (path / CONFIG).exists() or (path / WEIGHTS).exists():
         return load_model(path)
-    run = RunFolder(path)
-    if run.model.is_dir():
-        return load_model(run.model)
-    if run.result.exists():
-        raise UserError(
-            f"{run} has not finished. Name a file in its checkpoints/ folder, "
-            f"or go on with it: {run.resume_command}"
-        )
+    if (model := RunFolder(path).model).is_dir():  # of a run that has lost its result
+        return load_model(model)
     raise UserError(f"{path} holds no model. Name one run, its model folder or a checkpoint.")
-
-
-def model_folder(path: Path) -> Path:
-    """Of a run, or the path itself if it is one."""
-    return path if (path / CONFIG).exists() else RunFolder(path).model
 
 
 def config_of_model(path: Path, child: Config) -> Config:
     """What a copied model folder shows of its run's config. Its tokenizer.json has the rest."""
-    spec, _ = load_model(path)
+    spec, _ = load_any(path)
     data = replace(child.data, max_length=spec.tokenizer.max_length)
     return Config(data=data, tokenizer=child.tokenizer, model=spec.config, task=spec.task)

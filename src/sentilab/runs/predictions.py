@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sentilab.runs.formats import check_version, reading
+from sentilab.runs.formats import check_archive, check_version, reading
 from sentilab.utils.files import atomic
 
 FORMAT_VERSION = 1
@@ -22,6 +22,11 @@ class StoredPredictions:
 
     @classmethod
     def read(cls, path: Path) -> "StoredPredictions":
-        with reading(path), np.load(path) as stored:
-            check_version(stored, FORMAT_VERSION, path)
-            return cls(stored["probabilities"], stored["targets"])
+        with reading(path):
+            check_archive(path)
+            with np.load(path) as stored:
+                check_version(stored, FORMAT_VERSION, path)
+                return cls(stored["probabilities"], stored["targets"])
+
+    def are_right(self) -> np.ndarray:
+        return self.probabilities.argmax(axis=1) == self.targets

@@ -12,13 +12,17 @@ from sentilab.data.labels import are_sentiments
 from sentilab.runs.formats import check_version, reading
 from sentilab.utils.files import write_atomically
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # What runs of versions 1 and 2 did, whatever their configs say or lack.
 BEFORE_VERSION_3 = {
     "steps.pretrain.token_masking": 0.15,
     "trainer.masking_multiple": 64,
     "init_labels": False,
 }
+UNCOUNTED = (
+    "This run is from a release that could hold out rows that an ancestor had trained on, "
+    "which may flatter its score."
+)
 
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
@@ -69,6 +73,14 @@ class Result:
     linear_test_accuracy: float | None = None
     example: str | None = None  # a training text, unless a film review suits the model
     began_as: int = FORMAT_VERSION  # the format of the release that started the run
+    warnings: list[str] = field(default_factory=list)
+    n_seen_test: int | None = None  # test rows that this model or an ancestor has trained on
+    unseen_test_accuracy: float | None = None  # on the others, if there are both kinds
+
+    @property
+    def avoids_seen_rows(self) -> bool:
+        """Whether its splits follow what its ancestors have seen."""
+        return self.began_as >= 4
 
     @property
     def command(self) -> str:
@@ -106,4 +118,12 @@ class Result:
             )
         if version < 3:
             result.config = with_values(result.config, BEFORE_VERSION_3)
+        if version < 4 and result.status == "finished":
+            result.warnings = _warnings_of_older(result)
         return result
+
+
+def _warnings_of_older(result: Result) -> list[str]:
+    shared = f"Texts in both the training and the test rows: {result.n_shared_texts:,}."
+    inheriting = result.config.init_from is not None and result.config.init_weights
+    return [shared] * bool(result.n_shared_texts) + [UNCOUNTED] * inheriting

@@ -1,11 +1,15 @@
 """Where and in what precision the arithmetic runs."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 
 import torch
 
 from sentilab.errors import UserError
+
+log = logging.getLogger(__name__)
 
 
 def choose_device(name: str) -> torch.device:
@@ -15,10 +19,29 @@ def choose_device(name: str) -> torch.device:
         "cpu": True,
     }
     if name == "auto":
-        return torch.device(next(kind for kind in present if present[kind]))
+        if present["mps"]:
+            _offer_mps()
+        return torch.device("cuda" if present["cuda"] else "cpu")
     if not present[name]:
         raise UserError(f"PyTorch finds no {name} device here. Use trainer.device=auto or cpu.")
     return torch.device(name)
+
+
+@cache  # said once
+def _offer_mps() -> None:
+    log.info(
+        "Using the CPU, since Apple's GPU is untested. To opt in, set trainer.device=mps or "
+        "--device mps. `sentilab check-device mps` tries it out."
+    )
+
+
+def memory_of(device: torch.device) -> int:
+    """In bytes, used or not. Apple's GPU shares the host's."""
+    import psutil
+
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return psutil.virtual_memory().total
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:

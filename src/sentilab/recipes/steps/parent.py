@@ -10,14 +10,13 @@ from torch import Tensor, nn
 
 from sentilab.config import Config, ModelConfig
 from sentilab.data.labels import label_key
-from sentilab.data.splits import Splits, load_splits
+from sentilab.data.splits import Splits
 from sentilab.data.tokens import TextTokenizer
-from sentilab.errors import UserError
 from sentilab.parallel import collectives
 from sentilab.runs.checkpoints import Checkpoint, read_state
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.loading import model_folder
-from sentilab.runs.saved_model import ModelSpec, load_model
+from sentilab.runs.loading import load_any
+from sentilab.runs.saved_model import ModelSpec
 
 log = logging.getLogger(__name__)
 POSITIONS = "encoder.embedding.positions"
@@ -36,7 +35,7 @@ class Parent:
         def copy() -> dict[str, Any]:
             path = run.checkpoints / "parent.pt"
             if not path.exists():
-                spec, model = load_model(model_folder(Path(str(config.init_from))))
+                spec, model = load_any(Path(str(config.init_from)))
                 Checkpoint(path, spec).save({"model": model.state_dict()})
             return read_state(path)
 
@@ -76,8 +75,6 @@ class Parent:
 
 def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
     """And say what becomes of them."""
-    if collectives.is_leader() and not (run.checkpoints / "parent.pt").exists():
-        warn_of_seen_rows(RunFolder(Path(str(config.init_from))), splits)
     parent = Parent.of(config, run)
     if not (config.init_weights and parent.spec.labels):
         return splits
@@ -89,24 +86,3 @@ def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Spli
     counts = len(known), absent, added
     log.info("Keeping %d classes, %d of them without rows here, and adding %d.", *counts)
     return merged
-
-
-def warn_of_seen_rows(source: RunFolder, splits: Splits) -> None:
-    try:
-        result = source.read_result()
-        classifier = bool(result.labels)
-        theirs = load_splits(result.config.data, need_labels=classifier)
-        if theirs.fingerprints() != result.fingerprints:
-            raise UserError("Its data has changed.")
-    except UserError as error:
-        log.warning("Cannot tell whether %s has trained on these test rows. %s", source, error)
-        return
-    refitted = result.config.steps.refit and result.config.model.has_ngram_svm
-    seen = {*theirs.train.texts, *theirs.unlabeled, *(theirs.val.texts if refitted else ())}
-    held_out = {"test": splits.test.texts}
-    if classifier:  # a language model never sees the labels that validation goes by
-        held_out["validation"] = splits.val.texts
-    for name, texts in held_out.items():
-        if count := sum(text in seen for text in texts):
-            share = f"{count:,} of these {len(texts):,} {name} texts"
-            log.warning("%s has trained on %s, which may flatter the result.", source, share)

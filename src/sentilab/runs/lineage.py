@@ -1,0 +1,78 @@
+"""What a model and its ancestors have seen, and the rows that a run therefore gets."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from sentilab.config import Config
+from sentilab.data.seen import NO_RECORD, NOTHING_SEEN, Role, SeenTexts
+from sentilab.data.splits import Splits, TrainingData, load_splits
+from sentilab.errors import UserError
+from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.result import Result
+from sentilab.runs.saved_model import SEEN
+from sentilab.runs.seen_file import read_seen
+
+INCOMPLETE = (
+    "Some rows that this model or an ancestor has trained on cannot be recognised: "
+    "that model holds no record of them, and its data has changed or is not at hand."
+)
+
+
+class DataChanged(UserError):
+    """A run's data is no longer what it began with."""
+
+
+def seen_in_fit(config: Config, data: TrainingData, inherited: SeenTexts) -> SeenTexts:
+    """All that the model of this config has seen once it is fitted."""
+    refitted = config.steps.refit and config.model.has_ngram_svm
+    seen = inherited if config.init_weights else NOTHING_SEEN
+    seen = seen.adding(data.train.texts + data.unlabeled, Role.TRAINED)
+    return seen.adding(data.val.texts, Role.TRAINED if refitted else Role.VALIDATED)
+
+
+def seen_by(path: Path) -> SeenTexts:
+    """Of a run, or a model within or outside one. Without a record, its data is read again."""
+    run = run_around(path)
+    if (record := (run.model if run else path) / SEEN).exists():
+        return read_seen(record)
+    if run:
+        with suppress(UserError):
+            result = run.read_result()
+            splits, inherited = splits_of(result, run), seen_by_ancestors(result.config, run)
+            seen = seen_in_fit(result.config, splits.without_test(), inherited)
+            return seen.adding(splits.held_out, Role.TESTED)
+    return NO_RECORD
+
+
+def seen_by_ancestors(config: Config, run: RunFolder | None = None) -> SeenTexts:
+    """A run that has begun has its own copy, whatever becomes of its parent."""
+    if run and run.inherited_texts.exists():
+        return read_seen(run.inherited_texts)
+    parent = Path(config.init_from) if config.init_from else None
+    if run and parent == run.path.resolve():  # it was moved into its parent's place
+        return NO_RECORD
+    return seen_by(parent) if parent else NOTHING_SEEN
+
+
+def splits_of(result: Result, run: RunFolder, only: str | None = None) -> Splits:
+    """The rows that a run began with, read again. `only` names the one split that matters."""
+    splits = load_splits(result.config.data, bool(result.labels), rows_to_avoid(result, run))
+    require_same_data(result, run, splits, only)
+    return splits
+
+
+def rows_to_avoid(result: Result, run: RunFolder) -> SeenTexts:
+    """A run of an older release keeps the splits that it began with."""
+    return seen_by_ancestors(result.config, run) if result.avoids_seen_rows else NOTHING_SEEN
+
+
+def require_same_data(
+    result: Result, run: RunFolder, splits: Splits, only: str | None = None
+) -> None:
+    then = result.fingerprints
+    now = splits.fingerprints() if then else {}
+    if any(then[split] != now[split] for split in ([only] if only else then)):
+        raise DataChanged(
+            f"The data has changed since {run} began. Restore it, or train on the new data in "
+            "another folder."
+        )
