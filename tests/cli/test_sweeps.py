@@ -1,10 +1,23 @@
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
+import psutil
 import pytest
-from support import TINY, in_new_process, result_of, same_weights
+from support import (
+    TINY,
+    command_line,
+    in_new_process,
+    interrupt_once,
+    position,
+    result_of,
+    same_weights,
+    wait_for,
+)
 
 from sentilab.launch.compose import plan
+from sentilab.tasks.classification import ClassificationTask
 from sentilab.training.trainer import Trainer
 
 
@@ -110,3 +123,49 @@ def test_a_users_own_config_can_ask_for_a_sweep(cli):
 
 def test_the_config_of_a_sweep_is_that_of_its_first_job(cli):
     assert "seed: 5\n" in cli("train", "sweep=learning_rate", "seed=5,6", "--cfg", "job").ok().out
+
+
+@pytest.mark.parametrize("of_older_release", [False, True])
+def test_a_sweep_resumes_from_any_folder(cli, monkeypatch, of_older_release):
+    Path("own.csv").write_text(
+        "text,label\n" + "".join(f"w{n % 2} {n},{n % 2}\n" for n in range(40))
+    )
+    words = "-m", "seed=0,1,2", "recipe=nbsvm", "tokenizer=trained", "data.path=own.csv"
+    for call, arguments in enumerate([(*words, "hydra.sweep.dir=sweep"), ["resume=../sweep"]], 1):
+        with monkeypatch.context() as patch:
+            interrupt_once(patch, ClassificationTask, "test", call)
+            assert cli("train", *arguments).code == 130
+        if call == 1:
+            if of_older_release:
+                Path("sweep/jobs.json").unlink()
+            Path("elsewhere").mkdir()
+            monkeypatch.chdir("elsewhere")
+    cli("train", "resume=../sweep", "trainer.device=cpu").ok()
+    assert [result_of(f"../sweep/{job}")["status"] for job in range(3)] == ["finished"] * 3
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_parallel_jobs_save_and_end_when_their_sweep_is_killed():
+    endless = "-m", "seed=0,1,2", "trainer.epochs=100000", "hydra.sweep.dir=sweep"
+    parallel = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"
+    sweep = psutil.Popen(command_line("train", *TINY, *endless, *parallel), stderr=subprocess.PIPE)
+    wait_for(lambda: position("sweep/0") and position("sweep/1"), sweep)
+    children = sweep.children()
+    try:
+        sweep.kill()
+        sweep.communicate(timeout=100)  # until every process that shares its stderr has ended
+    except subprocess.TimeoutExpired:
+        for child in children:
+            child.kill()
+        raise
+    assert not Path("sweep/2/result.json").exists()
+    assert {result_of(f"sweep/{job}")["status"] for job in (0, 1)} == {"interrupted"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+def test_a_closed_terminal_stops_a_sweep_as_ctrl_c_does(cli, monkeypatch):
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+        pytest.skip("under nohup, it rightly goes on")
+    monkeypatch.setattr(ClassificationTask, "test", lambda *_: signal.raise_signal(signal.SIGHUP))
+    outcome = cli("train", "-m", *TINY, "recipe=nbsvm", "seed=0,1", "hydra.sweep.dir=sweep")
+    assert (outcome.code, result_of("sweep/0")["status"]) == (129, "interrupted")

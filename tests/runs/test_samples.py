@@ -9,6 +9,7 @@ import safetensors.torch
 import torch
 from support import result_of, same_weights, weights_of
 
+from sentilab.data.demo import load_demo
 from sentilab.runs.result import FORMAT_VERSION
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parents[1].glob("samples/*/*/result.json"))
@@ -22,7 +23,7 @@ def each_sample(holding="result.json"):
 
 def test_there_is_a_sample_of_each_kind_of_model():
     assert {path.name for path in SAMPLES} >= {
-        *["reference", "best", "nbsvm", "gpt", "mlm", "tuned", "fast", "linear"]
+        *["reference", "best", "nbsvm", "gpt", "mlm", "tuned", "fast", "linear", "update"]
     }
 
 
@@ -53,6 +54,23 @@ def test_stored_results_and_checkpoints_lead_to_the_same_figures(cli, sample):
     assert result_of(run)["format_version"] == FORMAT_VERSION
     for figure in ("test_accuracy", "test_loss"):
         assert result_of(run)[figure] == pytest.approx(stored.get(figure), abs=1e-4)
+
+
+def test_a_stored_sweep_takes_the_jobs_that_it_planned(cli):
+    shutil.copytree(Path(__file__).parents[1] / "samples/v4-sweep", "sweep")
+    cli("train", "resume=sweep").ok()
+    [job] = json.loads(Path("sweep/jobs.json").read_text())["jobs"]
+    assert result_of("sweep/0")["config"] == job["config"]
+    assert result_of("sweep/0")["n_test"] == 8
+
+
+def test_a_stored_model_knows_its_own_rows_and_its_parents(cli):
+    rows = load_demo(42).train
+    lines = (f"{text}\t{target}" for text, target in zip(rows.texts, rows.targets, strict=True))
+    Path("all.tsv").write_text("\n".join(["text\tlabel", *lines]))
+    model = shutil.copytree(Path(__file__).parents[1] / "samples/v4/update/model", "copy")
+    [scores] = cli("sentilab", "evaluate", model, "all.tsv", "--json").json_lines()
+    assert scores["seen_rows"] == 32
 
 
 def test_a_run_of_the_first_version_can_be_fine_tuned(cli):

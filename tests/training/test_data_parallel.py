@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from support import (
@@ -75,7 +76,14 @@ def test_two_processes_match_one_and_score_each_test_row_once(cli):
     assert events[0] == events[1]
 
 
-def test_a_masked_model_in_two_processes_matches_one(cli):
+def test_a_masked_model_in_two_processes_matches_one_and_both_leave_together(cli, monkeypatch):
+    destroy = torch.distributed.destroy_process_group
+
+    def as_with_nccl():  # it returns only once the other process has called it too
+        assert psutil.Process(worker_of("two")).wait(timeout=100) == 0
+        destroy()
+
+    monkeypatch.setattr(torch.distributed, "destroy_process_group", as_with_nccl)
     settings = *TINY_LM, *EXACT, "recipe=mlm"
     cli("train", *settings, "hydra.run.dir=one").ok()
     cli("train", *settings, TWO, "hydra.run.dir=two").ok()

@@ -13,6 +13,11 @@ def is_slurm(launcher: str) -> bool:
     return launcher.endswith("SlurmLauncher")
 
 
+def is_local(launcher: str) -> bool:
+    """Whether it starts its jobs as processes of this machine."""
+    return launcher.endswith(("JoblibLauncher", "LocalLauncher"))
+
+
 def check_launcher(launcher: str) -> None:
     if is_slurm(launcher) and not shutil.which("srun"):
         raise UserError("There is no srun here. Submit from a SLURM node, or try cluster=local.")

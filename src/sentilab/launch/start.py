@@ -3,17 +3,19 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 
-from sentilab.config import check, with_values
+from sentilab.config import Config, check, with_values
 from sentilab.errors import UserError
 from sentilab.launch.compose import (
+    Job,
     composing,
     interpreted,
     plan,
@@ -21,9 +23,10 @@ from sentilab.launch.compose import (
     recorded_overrides,
     to_config,
 )
+from sentilab.launch.orphans import stopping_with
 from sentilab.launch.overrides import literal
+from sentilab.launch.sweep_record import read_sweep, write_jobs
 from sentilab.runs.folder import MOVABLE, RunFolder
-from sentilab.runs.formats import reading
 from sentilab.runs.result import Result, typed_keys
 from sentilab.utils.files import short_path
 
@@ -46,15 +49,17 @@ def launch(
     settings = dict(word.partition("=")[::2] for word in words)
     if "resume" not in settings:
         overrides, sweeping = interpreted(words, multirun, config_dir)
+        jobs = plan(overrides, sweeping)
     else:
         run = RunFolder(Path(settings.pop("resume")).expanduser())
-        if settings or not run.sweep_record.exists():
-            return Launched(run.path, [run], False, runner(_to_resume(run, settings), run, None))
-        overrides, sweeping = _of_sweep(run), True
+        if not (sweeping := run.sweep_record.exists()):
+            result = run.read_result()
+            result = replace(result, config=_moved(result.config, settings))
+            return Launched(run.path, [run], False, runner(result, run, None))
+        overrides, jobs = read_sweep(run)
+        jobs = [replace(job, config=_moved(job.config, settings)) for job in jobs]
     if sweeping and is_one_of_several():
         raise UserError("torchrun starts a single run. For a sweep, set trainer.devices instead.")
-
-    jobs = plan(overrides, sweeping)
 
     from sentilab.launch.preflight import claim_folder  # and torch, which a typo need not wait for
 
@@ -64,10 +69,10 @@ def launch(
     overrides = [word for word in overrides if key not in typed_keys([word])]
     overrides.append(f"{key}={literal(str(folder))}")
     if sweeping:
-        _sweep(overrides, runner, sweep := Launched(folder, runs, True))
+        _sweep(overrides, jobs, runner, sweep := Launched(folder, runs, True))
         return sweep
     if is_finished(runs[0]):  # Hydra would write its record again
-        return Launched(folder, runs, False, runner(runs[0].read_result(), runs[0], None))
+        return Launched(folder, runs, False, runner(runs[0].read_result(), runs[0], splits))
     with composing() as hydra:
         job = hydra.run("config", partial(_hydra_job, runner, splits), overrides)
     return Launched(folder, runs, False, job.return_value)
@@ -82,46 +87,50 @@ def is_one_of_several() -> bool:
 
 
 def _hydra_job(runner: Runner, splits: Any, composed: DictConfig) -> object:
-    from sentilab.launch.cluster import requeued_if_preempted
-
     settings: DictConfig = HydraConfig.get()  # type: ignore[assignment]
     overrides, choices = recorded_overrides(settings), recorded_choices(settings)
     request = Result(config=to_config(composed, overrides), overrides=overrides, choices=choices)
-    with requeued_if_preempted(settings.launcher._target_ if "num" in settings.job else ""):
-        return runner(request, RunFolder(Path(settings.runtime.output_dir)), splits)
+    return runner(request, RunFolder(Path(settings.runtime.output_dir)), splits)
 
 
-def _sweep(overrides: list[str], runner: Runner, sweep: Launched) -> None:
+def _sweep_job(runner: Runner, jobs: list[Job], launcher_pid: int, _: DictConfig) -> object:
+    """As it was planned. Composed again, it would depend on the working folder."""
+    from sentilab.launch.cluster import is_local, requeued_if_preempted
+
+    settings = HydraConfig.get()
+    job = jobs[settings.job.num]
+    request = Result(config=job.config, overrides=job.overrides, choices=job.choices)
+    tied = stopping_with(launcher_pid) if is_local(job.launcher) else nullcontext()
+    with tied, requeued_if_preempted(job.launcher):
+        return runner(request, RunFolder(Path(settings.runtime.output_dir)), None)
+
+
+def _sweep(overrides: list[str], jobs: list[Job], runner: Runner, sweep: Launched) -> None:
     from sentilab.launch.cluster import explaining_lost_jobs
     from sentilab.training.interrupts import raising_interrupts
 
     log.info("Sweep of %d jobs in %s.", len(sweep.runs), short_path(sweep.folder))
+    write_jobs(RunFolder(sweep.folder), jobs)
     try:
         # SIGTERM, too, has to stop a launcher's workers.
         with raising_interrupts(), composing() as hydra, explaining_lost_jobs():
-            job = partial(_hydra_job, runner, None)
+            job = partial(_sweep_job, runner, jobs, os.getpid())
             hydra.multirun("config", job, [*overrides, "hydra.mode=MULTIRUN"])
     except (KeyboardInterrupt, UserError):
         log.info("To go on with the whole sweep:\n  %s", RunFolder(sweep.folder).resume_command)
         raise
 
 
-def _of_sweep(sweep: RunFolder) -> list[str]:
-    with reading(sweep.sweep_record):
-        typed: Any = OmegaConf.to_container(OmegaConf.load(sweep.sweep_record).hydra.overrides)
-        return [*typed["task"], *typed["hydra"], f"hydra.sweep.dir={literal(str(sweep.path))}"]
-
-
-def _to_resume(run: RunFolder, settings: dict[str, Any]) -> Result:
-    result = run.read_result()
+def _moved(config: Config, settings: dict[str, Any]) -> Config:
+    """A stored config, with the settings typed beside `resume`."""
     if fixed := [key for key in settings if key not in MOVABLE]:
         raise UserError(
             f"A resumed run keeps its config, so {', '.join(fixed)} cannot be set. "
             "Only trainer.device and trainer.devices may change."
         )
-    devices = settings.get("trainer.devices", str(result.config.trainer.devices))
+    devices = settings.get("trainer.devices", str(config.trainer.devices))
     if not devices.isdecimal():
         raise UserError(f"trainer.devices={devices} is not a whole number.")
-    config = with_values(result.config, settings | {"trainer.devices": int(devices)})
+    config = with_values(config, settings | {"trainer.devices": int(devices)})
     check(config)
-    return replace(result, config=config)
+    return config

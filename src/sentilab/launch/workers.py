@@ -28,6 +28,7 @@ from sentilab.utils.devices import choose_device
 log = logging.getLogger(__name__)
 PATIENCE = timedelta(minutes=30)  # workers wait this long for the leader's preparation steps
 RENDEZVOUS = "SENTILAB_RENDEZVOUS"  # a folder in which the processes of one machine find each other
+LEADER = "SENTILAB_LEADER"  # the pid of the process that has started them
 Job = tuple[Result, RunFolder]
 
 
@@ -59,14 +60,18 @@ def check_parallel(config: Config, here: bool = True) -> None:
 
 @contextmanager
 def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[None]:
-    """Without a rendezvous folder, torchrun's variables say where the others are."""
+    """Without a rendezvous folder, torchrun's variables say where the others are.
+
+    NCCL's shutdown is a collective: all processes leave the block together, or else abort.
+    """
     backend = "gloo"
     if torch.cuda.is_available() and dist.is_nccl_available():
         backend = "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     store = None
     if rendezvous:
-        os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])  # loopback
+        if os.name == "posix":  # Windows lists its interfaces under other names than gloo takes
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])  # loopback
         store = dist.FileStore(str(rendezvous / "store"), size)
         (rendezvous / f"{rank}.ready").touch()
     own_hook = sys.excepthook  # torch replaces it with one that names the rank
@@ -74,6 +79,9 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
         dist.init_process_group(backend, None, PATIENCE, size, rank, store)
     try:
         yield
+    except BaseException:
+        collectives.abort()
+        raise
     finally:
         dist.destroy_process_group()
         sys.excepthook = own_hook
@@ -90,8 +98,16 @@ def with_workers(result: Result, run: RunFolder) -> Iterator[None]:
 
 
 def next_job() -> Job | None:
-    """For a worker. The leader calls it too, to say that there is no more to do."""
+    """For a worker."""
     return collectives.broadcast(lambda: None)
+
+
+def dismiss_workers() -> None:
+    """For the leader: there is no next job, so that they leave the process group with it."""
+    try:
+        collectives.broadcast(lambda: None)
+    except LostProcess:  # the run is safe already
+        collectives.abort()
 
 
 @contextmanager
@@ -109,6 +125,7 @@ def _local_workers(size: int) -> Iterator[None]:
                 time.sleep(0.05)
             with process_group(0, size, rendezvous):
                 yield
+                dismiss_workers()
         except LostProcess as error:
             causes = (_last_words(rank, workers[rank], rendezvous) for rank in workers)
             raise LostProcess(" ".join([str(error), *filter(None, causes)])) from error
@@ -117,6 +134,7 @@ def _local_workers(size: int) -> Iterator[None]:
 @contextmanager
 def _worker(rank: int, size: int, rendezvous: Path) -> Iterator[subprocess.Popen[bytes]]:
     place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, RENDEZVOUS: rendezvous}
+    place[LEADER] = os.getpid()
     with (rendezvous / f"{rank}.log").open("wb") as notices:
         worker = subprocess.Popen(
             [sys.executable, "-P", "-m", "sentilab.cli.train"],

@@ -51,6 +51,12 @@ def communicating() -> Iterator[None]:
         raise LostProcess("Another training process has died or stopped answering.") from error
 
 
+def abort() -> None:
+    """Give up on the others, so that leaving the process group does not wait for them."""
+    if (group := dist.group.WORLD) is not None:
+        group.abort()
+
+
 def all_reduce(tensor: Tensor) -> Tensor:
     """Over all processes, in place."""
     if world_size() > 1:

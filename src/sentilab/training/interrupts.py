@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as one exception, which never lands inside an update."""
+"""Ctrl-C, SIGTERM and SIGHUP as one exception, which never lands inside an update."""
 
 import signal
 import threading
@@ -9,14 +9,20 @@ from contextvars import ContextVar
 from sentilab.errors import Interrupted
 from sentilab.parallel import collectives
 
+# A closed terminal sends SIGHUP, which Windows lacks and nohup has a process ignore.
+_HANGUP = [
+    number
+    for number in signal.Signals
+    if number.name == "SIGHUP" and signal.getsignal(number) == signal.SIG_DFL
+]
 _stop_signals: ContextVar[tuple[int, ...]] = ContextVar(
-    "stop_signals", default=(signal.SIGINT, signal.SIGTERM)
+    "stop_signals", default=(signal.SIGINT, signal.SIGTERM, *_HANGUP)
 )
 
 
 @contextmanager
 def stopping_on(*numbers: int) -> Iterator[None]:
-    """Within the block, these take the place of Ctrl-C and SIGTERM."""
+    """Within the block, these take the place of the usual three."""
     before = _stop_signals.set(numbers)
     try:
         yield
