@@ -4,7 +4,16 @@ import argparse
 import sys
 from importlib.metadata import version
 
-from sentilab.cli.commands import compare, evaluate, export, generate, inspect, probe, report
+from sentilab.cli.commands import (
+    check_device,
+    compare,
+    evaluate,
+    export,
+    generate,
+    inspect,
+    probe,
+    report,
+)
 from sentilab.cli.console import run_command
 
 COMMANDS = {
@@ -15,6 +24,7 @@ COMMANDS = {
     "report": report,
     "generate": generate,
     "export": export,
+    "check-device": check_device,
 }
 
 

@@ -1,0 +1,35 @@
+"""`sentilab check-device`"""
+
+import argparse
+import platform
+
+from sentilab.config import DEVICES
+from sentilab.errors import UserError
+from sentilab.utils.text import printable
+
+HELP = "train, resume and predict on a device, and compare it with the CPU"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("device", nargs="?", default="auto", choices=DEVICES)
+    parser.add_argument("--devices", type=int, default=1, help="also train in so many processes")
+    parser.add_argument("--recipe", action="append", help="only this one")
+
+
+def run(args: argparse.Namespace) -> int:
+    import torch
+
+    from sentilab.api.device_check import RECIPES, check_device
+    from sentilab.utils.devices import choose_device
+
+    if unknown := set(args.recipe or ()) - RECIPES.keys():
+        raise UserError(f"--recipe {min(unknown)} is not one of: {', '.join(RECIPES)}.")
+    device = choose_device(args.device).type
+    name = torch.cuda.get_device_name() if device == "cuda" else platform.machine()
+    print(f"{device} ({name}), torch {torch.__version__}, {platform.system()}", flush=True)
+    failures = 0
+    for check in check_device(device, args.recipe or [*RECIPES], args.devices):
+        verdict, failures = "ok" if check.passed else "FAILED", failures + (not check.passed)
+        print(f"{verdict:<8}{check.recipe:<11}{check.name:<13}{printable(check.found)}", flush=True)
+    print(f"Checks that failed: {failures}." if failures else "All checks passed.")
+    return int(failures > 0)
