@@ -31,11 +31,16 @@ def trainer_takes_a_checkpoint(module: ModuleType) -> None:
 
 
 def parent_takes_splits(module: ModuleType) -> None:
+    from sentilab.data.seen import about_seen_rows
+    from sentilab.runs.lineage import seen_by_ancestors
+
     of = module.Parent.of.__func__
 
     def of_with_splits(cls: type, config: Any, run: Any, splits: Any = None) -> Any:
-        if splits is not None and not (run.checkpoints / "parent.pt").exists():
-            module.warn_of_seen_rows(module.RunFolder(Path(config.init_from)), splits)
+        if splits is not None:
+            seen = seen_by_ancestors(config, run).unfit_for_test(splits.test.texts)
+            if seen.any():
+                module.log.warning("%s", about_seen_rows(seen.sum(), f"{len(seen):,} test texts"))
         return of(cls, config, run)
 
     module.Parent.of = classmethod(of_with_splits)

@@ -13,6 +13,7 @@ from typing import Any
 from omegaconf import OmegaConf
 
 from sentilab.analysis.summary import leaderboard, summary
+from sentilab.cli import console
 from sentilab.cli.console import describe, run_command, set_up_console
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.compose import (
@@ -82,7 +83,7 @@ def train(args: argparse.Namespace) -> int:
     if not launched.is_sweep:
         return launched.outcome
     if finished := [run for run in launched.runs if is_finished(run)]:
-        print(f"\n{leaderboard(finished)}")
+        console.show(f"\n{leaderboard(finished)}")
     if failed := [str(run) for run in launched.runs if run not in finished]:
         raise UserError(f"These jobs failed, and their train.log says why: {', '.join(failed)}.")
     return 0
@@ -116,7 +117,7 @@ def run_job(request: Result, run: RunFolder, splits: Any = None) -> int:
     except Exception:
         log.error("%s failed:\n%s", run, traceback.format_exc().rstrip())
     else:
-        print(summary(result, run), flush=True)
+        console.show(summary(result, run))
         return 0
     return 1
 

@@ -29,7 +29,7 @@ def about_classes(labels: list[str], rows: Rows, weighted: bool) -> Iterator[str
         )
     if torn := texts_with_several_labels(rows):
         example = printable(torn[0], 60)
-        yield f"Texts that are repeated with different labels: {len(torn):,}, such as {example!r}."
+        yield f"Texts that are repeated with different labels: {len(torn):,}.\nOne is {example!r}."
 
 
 def texts_with_several_labels(rows: Rows) -> list[str]:

@@ -38,6 +38,7 @@ class Corpus:
     notes: list[str] = field(default_factory=list)  # what the user should know about the reading
     without_label: list[str] = field(default_factory=list)  # training rows with an empty label
     val: Rows | None = None  # None: hold some of `train` out
+    cautions: list[str] = field(default_factory=list)  # what may be a mistake in the data
     file_per_class: bool = False  # as pos.txt and neg.txt, but also as two books
 
 

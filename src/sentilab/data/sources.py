@@ -140,7 +140,7 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
     corpus.train = _number_labels(corpus, train)
     corpus.without_label = train.without_label
     _check_classes(corpus, train.selection.other_label if train.selection else None)
-    corpus.notes += _doubts_about_classes(corpus)
+    corpus.cautions += _doubts_about_classes(corpus)
     filler = set(splits.get("test", Records()).labels)
     if len(filler) == 1 and not splits["test"].all_unlabeled:  # as "?", or 0 throughout
         corpus.notes.append(f"Every label in the test split is {min(filler)!r}.")
@@ -164,7 +164,7 @@ def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
     labels, sizes = corpus.labels, np.bincount(corpus.train.targets)
     if joined := combinations_among(labels):
         yield (
-            f"Warning: some rows seem to have several labels, as in {joined[0]!r}. A text has one "
+            f"Some rows seem to have several labels, as in {joined[0]!r}. A text has one "
             "class, so each combination is taken for a class of its own."
         )
     if {"-1", "0"} <= set(labels) and "-2" not in labels:

@@ -119,7 +119,7 @@ def make_splits(
     inherited: SeenTexts = NOTHING_SEEN,
 ) -> Splits:
     pool, all_test = corpus.train, corpus.test
-    notes, cautions = list(corpus.notes), []
+    notes, cautions = list(corpus.notes), list(corpus.cautions)
     if all_test is None:
         count = _test_count(TEST_SHARE if config.test_size is None else config.test_size, len(pool))
         _check_size("data.test_size", count, len(pool) - len(corpus.labels))

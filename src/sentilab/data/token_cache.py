@@ -23,7 +23,7 @@ def cached_tokens(tokenizer: TextTokenizer, texts: Sequence[str]) -> TokenRows:
     try:
         with np.load(path) as stored:
             ids, lengths = stored["ids"], stored["lengths"]
-    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+    except (OSError, KeyError, EOFError, ValueError, zipfile.BadZipFile):
         rows = list(
             progress_bar("tokenize", len(texts), "text", iterable=tokenizer.tokenize(texts))
         )

@@ -130,7 +130,7 @@ def _trained(backend: Tokenizer, config: TokenizerConfig, texts: list[str]) -> T
 
 def _cached(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:
     copy = cache_folder() / "tokenizers" / f"{digest(key)}.json"
-    if copy.exists():
+    with suppress(Exception):  # missing, unreadable or damaged: tokenizers raises a bare one
         return Tokenizer.from_file(str(copy))
     keep_in_cache(copy, stored := make().to_str())
     return Tokenizer.from_str(stored)

@@ -20,7 +20,7 @@ def compute_logits(model: nn.Module, rows: TokenRows, description: str | None = 
     @torch.no_grad()
     def score(indices: list[int]) -> Tensor:
         ids, lengths = pad([rows[index] for index in indices])
-        return model(ids.to(device, non_blocking=True), lengths)
+        return model(ids.to(device, non_blocking=device.type == "cuda"), lengths)
 
     logits = one_for_each_core(score, batches) if on_cpu else map(score, batches)
     if description:

@@ -50,7 +50,7 @@ class TokenObjective(ABC):
         if not asked.any():
             return torch.zeros((), device=device), torch.zeros((), device=device)
         ids, places, answers = (
-            tensor.to(device, non_blocking=True)
+            tensor.to(device, non_blocking=device.type == "cuda")
             for tensor in (own.ids, asked.nonzero(), own.targets[asked])
         )
         loss, hits = cast(PackedLM, model).loss(ids, own.lengths, places, answers)

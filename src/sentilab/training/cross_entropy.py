@@ -56,7 +56,10 @@ class Classification(Callback):
         own = len(range(rows)[collectives.shard()])  # whole texts; the rest are crops
         if len(batch.lengths) == 0:
             return torch.zeros((), device=device), torch.zeros((), device=device)
-        ids, targets = (part.to(device, non_blocking=True) for part in (batch.ids, batch.targets))
+        ids, targets = (
+            part.to(device, non_blocking=device.type == "cuda")
+            for part in (batch.ids, batch.targets)
+        )
 
         def loss(logits: Tensor) -> Tensor:
             losses = nn.functional.cross_entropy(

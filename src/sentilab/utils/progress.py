@@ -7,6 +7,8 @@ from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
 
+from sentilab.utils.text import without_controls
+
 QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
@@ -15,7 +17,8 @@ class Notices(logging.Handler):
         from tqdm import tqdm
 
         prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
-        tqdm.write(prefix + record.getMessage(), file=sys.stderr)  # above any progress bar
+        message = prefix + without_controls(record.getMessage())
+        tqdm.write(message, file=sys.stderr)  # above any progress bar
 
 
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> Any:

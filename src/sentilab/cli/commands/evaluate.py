@@ -61,6 +61,12 @@ def run(args: argparse.Namespace) -> None:
         log.info("Wrote %d mistakes to %s.", len(mistakes), args.errors)
 
 
+def seen_rows(scores: dict[str, Any]) -> list[list[str]]:
+    count, accuracy = scores.get("seen_rows"), scores.get("unseen_accuracy")
+    without = "no row is left" if accuracy is None else f"{accuracy:.2%}"
+    return [["Seen in training", f"{count:,} rows"], ["Without them", without]] if count else []
+
+
 def as_tables(scores: dict[str, Any]) -> str:
     low, high = scores["accuracy_interval"]
     auc, labels = scores["roc_auc"], scores["labels"]
@@ -68,6 +74,7 @@ def as_tables(scores: dict[str, Any]) -> str:
         ["Data", scores["data"]],
         ["Rows", f"{scores['rows']:,}"],
         ["Accuracy", f"{scores['accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"],
+        *seen_rows(scores),
         ["Macro-F1", f"{scores['macro_f1']:.4f}"],
         ["ROC-AUC", "needs two classes" if auc is None else f"{auc:.4f}"],
         ["Calibration error", f"{scores['calibration_error']:.4f}"],

@@ -79,7 +79,8 @@ class Padded(Layout):
     def __init__(self, ids: Tensor, lengths: Tensor, window: int) -> None:
         self.window = window
         self.positions = torch.arange(ids.shape[1], device=ids.device).expand_as(ids)
-        self.lengths = lengths.to(ids.device, non_blocking=True).unsqueeze(1).expand_as(ids)
+        # Only CUDA is sure to have read a host tensor before it is freed.
+        self.lengths = lengths.to(ids.device, non_blocking=ids.is_cuda).unsqueeze(1).expand_as(ids)
         self.real = self.positions < self.lengths
 
     def arrange(self, padded: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ class Packed(Layout):
         sources = texts * longest + positions.clamp(max=longest - 1)
         table = torch.stack([texts, positions, lengths[texts], sources])
         self.texts, self.positions, self.lengths, self.sources = table.to(
-            ids.device, non_blocking=True
+            ids.device, non_blocking=ids.is_cuda
         )
         self.real = self.positions < self.lengths
 

@@ -64,7 +64,9 @@ class MaskedTokens:
     def __call__(
         self, model: nn.Module, batch: Batch, device: torch.device
     ) -> tuple[Tensor, Tensor]:
-        ids, hidden, answers = (part.to(device, non_blocking=True) for part in self.hide(batch))
+        ids, hidden, answers = (
+            part.to(device, non_blocking=device.type == "cuda") for part in self.hide(batch)
+        )
         logits = model(ids, batch.lengths, hidden, answers).float()
         loss = nn.functional.cross_entropy(logits, torch.arange(len(answers), device=device))
         return loss, (answers[logits.max(dim=1).indices] == answers).float().mean()
