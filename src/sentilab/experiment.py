@@ -11,6 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from sentilab.config import Config, flatten, unused_settings, with_values
+from sentilab.config.unused import idle_with
 from sentilab.data import demo, imdb
 from sentilab.data.labels import are_sentiments
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, about_seen_rows
@@ -86,7 +87,7 @@ def fit(
     train, val, unlabeled = task.training_examples(tokenizer, data)
 
     architecture = sized_for(config.model, train.tokens + unlabeled, len(data.labels))
-    architecture = parent.architecture(architecture) if parent else architecture
+    architecture = parent.architecture(architecture, len(data.labels)) if parent else architecture
     labels = data.labels if task.labelled else []
     seen = _seen_once_fitted(config, data, folder)
     spec = ModelSpec(architecture, tokenizer, labels, data.name, task=config.task, seen=seen)
@@ -99,6 +100,8 @@ def fit(
         context.resolve("model", architecture, "ngram_buckets", "ngram_width")
     if architecture.has_ngram_svm:
         context.resolve("model", architecture, "pair_window")
+    if architecture.kind == "wide_and_deep":
+        context.resolve("model", architecture, "gate", "window")
     recipe = import_module(f"sentilab.recipes.{config.steps.pipeline or task.pipeline(config)}")
     model = recipe.train(context)
 
@@ -141,7 +144,8 @@ def _with_seen_rows(result: Result, folder: RunFolder, seen: np.ndarray) -> Resu
 def _warn_of_idle_settings(result: Result) -> None:
     for key in sorted(typed_keys(result.overrides) & result.resolved.keys()):
         if result.resolved[key] is None and flatten(result.config).get(key):
-            log.warning("%s had no effect on this data.", key)
+            remedy = " It has with model.gate=false." if key in idle_with(gate=True) else ""
+            log.warning("%s had no effect on this data.%s", key, remedy)
 
 
 def _choose_tokenizer(config: Config, data: TrainingData, folder: RunFolder) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from sentilab.inference.attention_maps import attention_maps
 from sentilab.inference.explain import explain, shaded
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
-from sentilab.model.fast.heads import PackedClassifier
+from sentilab.model.fast.heads import GatedClassifier, PackedClassifier
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 
@@ -152,7 +152,7 @@ def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]
 def _attention(predictor: Predictor, sentence: str) -> dict[str, str]:
     tokenizer = predictor.spec.tokenizer
     row = tokenizer.encode([sentence])[0][:MAP_TOKENS]
-    if not isinstance(predictor.model, PackedClassifier) or len(row) == 0:
+    if not isinstance(predictor.model, PackedClassifier | GatedClassifier) or len(row) == 0:
         return {}
     tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
     maps = attention_maps(predictor.model, row)

@@ -18,6 +18,10 @@ log = logging.getLogger("sentilab")
 
 def set_up_console() -> None:
     keep_freed_memory()
+    # A thread that spins while it waits takes the core from the one that it waits for, as soon as
+    # another program is busy. OpenMP reads this when torch is imported.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # emoji on a cp949 console

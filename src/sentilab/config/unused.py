@@ -11,14 +11,27 @@ ALWAYS_USED |= {"trainer.threads", "steps.pipeline"}
 READING = " ".join(f"data.{item.name}" for item in fields(FileOptions))
 NEURAL_STEPS = "steps.word_vectors steps.polarity steps.soft_labels steps.pretrain.* steps.neural*"
 
+MIXING_ONLY = "model.pooling* model.subword* trainer.crop trainer.snippets steps.word_vectors"
+MIXING_ONLY += " steps.polarity steps.soft_labels steps.neural*"
+GATE_ONLY = "steps.sentences steps.synthetic"
+
+
+def idle_with(gate: bool) -> list[str]:
+    """The keys that are for the other way of joining a linear model and a Transformer."""
+    return _matching(MIXING_ONLY if gate else GATE_ONLY)
+
+
+def _matching(patterns: str) -> list[str]:
+    keys = (key for key in flatten(Config()) if key not in ALWAYS_USED)
+    return [key for key in keys if any(fnmatchcase(key, one) for one in patterns.split())]
+
 
 def unused_settings(config: Config, own_files: bool, unlabeled: bool) -> dict[str, str]:
     """Each such key, with the reason. The flags say what the data turned out to have."""
     found: dict[str, str] = {}
     for applies, patterns, reason in _rules(config, own_files, unlabeled):
-        for key in flatten(config) if applies else ():
-            if key not in ALWAYS_USED and any(fnmatchcase(key, one) for one in patterns.split()):
-                found.setdefault(key, reason)
+        for key in _matching(patterns) if applies else ():
+            found.setdefault(key, reason)
     return found
 
 
@@ -55,6 +68,10 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
         skipped = not getattr(steps, name).token_budget
         yield skipped, f"steps.{name}.*lr steps.{name}.*masking", "that step's token_budget is 0"
     yield not model.has_ngram_svm, "model.pair_window steps.refit", "it is for fast and linear"
+    yield not model.has_ngram_svm or not unlabeled, "steps.topics.rounds", "nothing self-trains"
+    yield model.kind != "wide_and_deep", "model.gate", "it is for fast and best"
+    yield model.kind != "wide_and_deep" or model.gate is False, GATE_ONLY, "the model has no gate"
+    yield model.kind == "wide_and_deep" and model.gate, MIXING_ONLY, "model.gate is true"
     yield not model.subwords, "model.subword_dropout", "model.subwords is false"
     yield trainer.adversarial == 0, "trainer.adversarial_start", "trainer.adversarial is 0"
     yield not model.ngram_buckets, "model.ngram_width", "model.ngram_buckets is 0"

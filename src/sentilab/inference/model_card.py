@@ -100,4 +100,5 @@ def _metrics(result: Result) -> str:
 def _kind(model: ModelConfig) -> str:
     deep = f"{model.num_layers}-layer Transformer, {model.d_model} wide"
     wide = "linear model on n-grams"
-    return "A " + {"transformer": deep, "linear": wide}.get(model.kind, f"{wide} beside a {deep}")
+    both = f"{wide}, gated by a {deep}" if model.gate else f"{wide} beside a {deep}"
+    return "A " + {"transformer": deep, "linear": wide}.get(model.kind, both)

@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.fast.heads import PackedClassifier
 from sentilab.model.fast.layout import Padded
 from sentilab.model.fast.packed import PaddedWindows
 from sentilab.runs.saved_model import ModelSpec
@@ -36,9 +35,10 @@ class Standalone(nn.Module):
         ids = torch.where(real, input_ids.gather(1, (positions + skipped) * real), text.pad_id)
         lengths = (lengths.clamp(min=text.max_length) if text.keep_padding else lengths)[:, 0]
         layout = (PaddedWindows if window else Padded)(ids, lengths, window)
-        logits = self.classifier(
-            ids, lengths, *[layout] * isinstance(self.classifier, PackedClassifier)
-        )
+        if self.spec.config.is_linear:
+            logits = self.classifier(ids, lengths)
+        else:
+            logits = self.classifier(ids, lengths, layout)
         return (logits / self.spec.temperature).softmax(dim=1)
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from sentilab import metrics
+from sentilab.config.unused import idle_with
 from sentilab.linear.mixing import DEEP_PRIOR, WIDE_PRIOR, fit_weights
 from sentilab.model.fast.heads import WideAndDeep
 from sentilab.recipes.distillation import train_transformer
@@ -20,7 +21,9 @@ from sentilab.training.data_parallel import shared_logits
 
 
 def train(context: RunContext) -> nn.Module:
-    if context.spec.config.gate:
+    gate = bool(context.spec.config.gate)
+    context.resolved |= dict.fromkeys(idle_with(gate))
+    if gate:
         return train_gated(context)
     wide, val = fit_wide(context), context.val
     config = within_regularised_budget(context.config.trainer, context.train.tokens)

@@ -93,12 +93,12 @@ def are_long(rows: TokenRows) -> bool:
 
 
 def sized_for(config: ModelConfig, rows: TokenRows, classes: int) -> ModelConfig:
-    """With an n-gram table no larger than this much text can use, and pairs where they help."""
-    if config.gate is None:
-        config = replace(config, gate=are_long(rows) and len(rows) >= GATE_TEXTS)
-    config = replace(config, gate=config.gate and classes == 2 and config.kind == "wide_and_deep")
+    """With what is null settled, and an n-gram table no larger than this much text can use."""
+    wanted = are_long(rows) and len(rows) >= GATE_TEXTS if config.gate is None else config.gate
+    gate = wanted and classes == 2 and config.kind == "wide_and_deep"
+    config = replace(config, gate=gate, subwords=config.subwords and not gate)
     if config.window is None:
-        config = replace(config, window=GATE_WINDOW if config.gate else WINDOW)
+        config = replace(config, window=GATE_WINDOW if gate else WINDOW)
     if config.has_ngram_svm and config.pair_window is None:
         config = replace(config, pair_window=0 if are_long(rows) else PAIR_WINDOW)
     return replace(

@@ -56,6 +56,5 @@ def train_gated(context: RunContext) -> GatedClassifier:
     if val:
         temperature, scores = context.task.calibrate(context, model)
         context.calibration = temperature, scores | wide.scores(val)
-    model.encoder.embedding.fold_subwords()
     model.wide.load_state_dict(wide.model.state_dict())
     return model.to(context.device)

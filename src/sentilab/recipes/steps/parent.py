@@ -47,10 +47,13 @@ class Parent:
         data, backend = config.data, self.spec.tokenizer.backend
         return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
 
-    def architecture(self, config: ModelConfig) -> ModelConfig:
-        own = self.spec.config  # its n-gram table was sized for its own data
+    def architecture(self, config: ModelConfig, classes: int = 2) -> ModelConfig:
+        """What followed the parent's data stays as it was. Only a third class ends a gate."""
+        own = self.spec.config
+        kept = "ngram_buckets", "ngram_width", "window", "subwords"
+        config = replace(config, **{name: getattr(own, name) for name in kept})
         config = replace(config, pair_window=own.pair_window) if own.has_ngram_svm else config
-        return replace(config, ngram_buckets=own.ngram_buckets, ngram_width=own.ngram_width)
+        return replace(config, gate=own.gate and classes == 2)
 
     def known_classes(self, labels: list[str]) -> list[str]:
         """Those that a child with these labels keeps. With none in common, its task is another."""
