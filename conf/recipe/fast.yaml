@@ -7,4 +7,4 @@ defaults:
 
 steps:
   sentences: 5
-  synthetic: 6
+  synthetic: 8

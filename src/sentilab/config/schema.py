@@ -198,6 +198,7 @@ class StepsConfig:
     pipeline: str | None = module_in("recipes", None)  # what orders them; null: the task's own
     sentences: float = number(0.0, 0, 65)  # single ones join each text that trains a gate
     synthetic: float = number(0.0, 0, 65)  # and so do negations and contrasts, made by rule
+    student: StageConfig = field(default_factory=StageConfig)  # a gate first learns pseudo-labels
 
 
 @dataclass

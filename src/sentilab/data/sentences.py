@@ -1,6 +1,7 @@
 """Cutting token rows into sentences."""
 
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 
@@ -15,6 +16,7 @@ class Sentences:
         self.tokenizer, self.spellings = tokenizer, tokenizer.spellings()
         self.is_stop = np.array([text.strip()[-1:] in FULL_STOPS for text in self.spellings])
         self.markers = np.array(tokenizer.backend.encode("").ids, dtype=np.int32)
+        self.words, self.phrase = cache(self._words), cache(self._phrase)
 
     def of(self, row: np.ndarray) -> Iterator[np.ndarray]:
         """Without the text's markers. Scraps such as "Mr." and run-on passages are left out."""
@@ -25,5 +27,20 @@ class Sentences:
 
     def as_text(self, *parts: np.ndarray) -> np.ndarray:
         """A row of its own, as the tokenizer would make it."""
-        opening, closing = np.split(self.markers, [self.tokenizer.opening])
-        return self.tokenizer.truncate(np.concatenate([opening, *parts, closing]))
+        markers, at = self.markers, self.tokenizer.opening
+        return self.tokenizer.truncate(np.concatenate([markers[:at], *parts, markers[at:]]))
+
+    def is_word(self, text: str) -> bool:
+        """Whether it is a single token."""
+        return len(self.phrase(text)) == 1
+
+    def _words(self, words: str) -> np.ndarray:
+        """A mask over the vocabulary."""
+        wanted = set(words.split())
+        return np.array([spelling.strip().lower() in wanted for spelling in self.spellings])
+
+    def _phrase(self, text: str) -> np.ndarray:
+        """The tokens of a few words, as they would be within a sentence."""
+        spaced = f" {text}" if text[0].isalpha() else text
+        encoding = self.tokenizer.backend.encode(spaced, add_special_tokens=False)
+        return np.array(encoding.ids, dtype=np.int32)

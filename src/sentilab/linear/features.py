@@ -95,6 +95,7 @@ class Kernel:
     ) -> None:
         """inside and outside [texts, K] mark each SVM's positive and negative training rows."""
         self.features, self.latent, texts = features, latent, len(features.all_scales)
+        self.training = inside + outside
         counts = torch.from_numpy(features.counts).float().unsqueeze(1)
         if latent and latent.pseudo_counts:
             by_class = latent.pseudo_counts
@@ -126,7 +127,7 @@ class Kernel:
     def weights(self, alpha: Tensor) -> Tensor:
         """[texts, K] -> [features, K], with their characters' weights and those through LSA."""
         own = self._own_weights(alpha)
-        return own.add_(self.latent.weights(alpha)) if self.latent else own
+        return own.add_(self.latent.weights(alpha, self.training)) if self.latent else own
 
     def _own_weights(self, alpha: Tensor) -> Tensor:
         features = self.features

@@ -49,11 +49,17 @@ class Latent:
         parts = [space.texts[:texts] @ self._slopes(space, alpha) for space in self.spaces]
         return sum(parts[1:], parts[0])
 
-    def weights(self, alpha: Tensor) -> Tensor:
-        """[labelled texts, K] -> [features, K]. An n-gram gets one even if no such text has it."""
+    def weights(self, alpha: Tensor, training: Tensor) -> Tensor:
+        """[labelled texts, K] -> [features, K]. An n-gram gets one even if no such text has it.
+
+        `training` is 0 for a held-out text, which then has no part in the vectors of its n-grams.
+        """
         weights = torch.zeros(self.features, alpha.shape[1])
         for space in self.spaces:
-            own = space.gains * multiply(space.matrix, space.axes @ self._slopes(space, alpha))
+            of_texts = space.axes @ self._slopes(space, alpha)
+            of_texts[: len(alpha)] *= training
+            of_texts *= len(of_texts) / (len(of_texts) - (1 - training).sum(dim=0))
+            own = space.gains * multiply(space.matrix, of_texts)
             weights.index_add_(0, torch.from_numpy(space.rows), own)
         return weights
 

@@ -62,8 +62,11 @@ class NgramClassifier(nn.Module):
         tokens = (distinct & (keys < PRIME)).float().sum(dim=1, keepdim=True)
         return self.bias + total / tokens.clamp(min=1).sqrt()
 
-    def evidence(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        """Of two classes, the same sum token by token: [B, L, 3], as a Gate takes it."""
+    def evidence(self, ids: Tensor, lengths: Tensor, negators: Tensor) -> Tensor:
+        """Of two classes, the same sum token by token: [B, L, 4], as a Gate takes it.
+
+        negators [V] is 1 for tokens such as "not", and 0 for the rest.
+        """
         in_place = self._keys_of(ids, lengths)
         keys, places = in_place.flatten(1).sort()
         copies = (keys != before(keys, 1)).long().cumsum(dim=1)  # equal keys get one number
@@ -74,7 +77,11 @@ class NgramClassifier(nn.Module):
         terms = (weights[..., 1] - weights[..., 0]) * shares * (self.keys[rows] == keys).float()
         terms, shares = (x.scatter(1, places, x).view_as(in_place) for x in (terms, shares))
         of_token = shares[..., 0] * (in_place[..., 0] >= 0).float()
-        return torch.stack([terms[..., 0], terms[..., 1:].sum(dim=-1), of_token], dim=-1)
+        marks = negators[ids]
+        in_bigram = marks.maximum(before(marks, 1))
+        negated = terms[..., 1] * in_bigram + terms[..., 2] * in_bigram.maximum(before(marks, 2))
+        others = terms[..., 1:].sum(dim=-1) - negated
+        return torch.stack([terms[..., 0], others, negated, of_token], dim=-1)
 
     def _keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
         keys = feature_keys(ids, self.pair_window, self.edges)

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from sentilab.model.fast.heads import PackedClassifier
-from sentilab.model.fast.layout import Layout
 from sentilab.model.fast.stack import embed
 
 
@@ -17,16 +16,9 @@ def adversarial_logits(
     loss: Callable[[Tensor], Tensor],
     epsilon: float,
 ) -> Tensor:
+    """Those of x + epsilon |x| g / |g|, for a text's embeddings x and g = d loss / dx."""
     layout = model.layout_for(ids, lengths)
     x = embed(model.encoder.embedding, ids, layout)
-    x = perturbed(x, ids, layout, lambda x: loss(model.classify(x, layout)), epsilon)
-    return model.classify(x, layout)
-
-
-def perturbed(
-    x: Tensor, ids: Tensor, layout: Layout, loss: Callable[[Tensor], Tensor], epsilon: float
-) -> Tensor:
-    """x + epsilon |x| g / |g|, for a text's embeddings x and g = d loss / dx."""
 
     def norm(vectors: Tensor) -> Tensor:
         """For each token, that of its whole text."""
@@ -34,5 +26,7 @@ def perturbed(
         return layout.arrange(layout.sum_by_text(squares).sqrt().expand_as(ids)).unsqueeze(-1)
 
     clean = x.detach().requires_grad_()
-    (gradient,) = torch.autograd.grad(loss(clean), clean)
-    return x + epsilon * norm(x.detach()) * gradient / norm(gradient).clamp(min=1e-12)
+    (gradient,) = torch.autograd.grad(loss(model.classify(clean, layout)), clean)
+    return model.classify(
+        x + epsilon * norm(x.detach()) * gradient / norm(gradient).clamp(min=1e-12), layout
+    )

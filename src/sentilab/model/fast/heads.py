@@ -9,7 +9,7 @@ from sentilab.config import ModelConfig
 from sentilab.model.fast.head_loss import head_loss
 from sentilab.model.fast.layout import Layout, Padded
 from sentilab.model.fast.stack import PackedTransformer, embed
-from sentilab.model.gate import Gate, log_odds_of
+from sentilab.model.gate import Gate, terms_of
 from sentilab.model.heads import SequenceClassifier, TransformerLM
 from sentilab.model.pooling import POOLINGS
 from sentilab.model.wide import NgramClassifier
@@ -69,6 +69,7 @@ class GatedClassifier(nn.Module):
     """A linear model for two classes, whose evidence a Transformer reweighs: see `Gate`."""
 
     scale: Tensor  # from the linear model's margins to logits
+    negators: Tensor  # [V]
 
     def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
         super().__init__()
@@ -76,6 +77,7 @@ class GatedClassifier(nn.Module):
         self.wide = NgramClassifier(2, config.pair_window or 0).requires_grad_(False)
         self.gate = Gate(config)
         self.register_buffer("scale", torch.ones(1))
+        self.register_buffer("negators", torch.zeros(vocab_size))
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         return self.with_linear_part(ids, lengths, layout)[0]
@@ -86,13 +88,14 @@ class GatedClassifier(nn.Module):
         """The logits, and the linear model's, which its evidence adds up to."""
         evidence = self.evidence(ids, lengths)
         layout = layout or self.encoder.layout_for(ids, lengths)
-        linear = log_odds_of(evidence).unsqueeze(1)
+        linear = terms_of(evidence).sum(dim=1, keepdim=True)
         linear = self.scale * self.wide.bias + torch.cat([-linear, linear], dim=1) / 2
         return self.classify(self.embed(ids, evidence, layout), evidence, layout), linear
 
-    def evidence(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        scales = torch.cat([self.scale, self.scale, torch.ones_like(self.scale)])
-        return self.wide.evidence(ids, lengths) * scales
+    def evidence(self, ids: Tensor, lengths: Tensor, wide: NgramClassifier | None = None) -> Tensor:
+        """In training, `wide` stands in for this model's own linear part."""
+        scales = torch.cat([self.scale.expand(3), torch.ones_like(self.scale)])
+        return (wide or self.wide).evidence(ids, lengths, self.negators) * scales
 
     def embed(self, ids: Tensor, evidence: Tensor, layout: Layout) -> Tensor:
         x = embed(self.encoder.embedding, ids, layout)

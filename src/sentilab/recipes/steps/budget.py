@@ -17,7 +17,8 @@ BUCKETS_PER_TOKEN = 16
 MAX_NGRAM_WIDTH = 8
 SENTENCE, LONG_TEXT, PAIR_WINDOW = 25, 100, 4  # in tokens
 ADVERSARIAL = 0.1
-MIN_GATE_BATCH, GATE_BATCH_TOKENS = 4, 1200
+MIN_GATE_BATCH, GATE_BATCH_TOKENS = 4, 2400
+GATE_PASSES = 1.5  # in the time of one with an adversary
 GATE_TEXTS = 1000
 WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
 
@@ -69,10 +70,10 @@ def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     tokens = sum(map(len, rows))
     return replace(
         config,
-        epochs=config.epochs or min(config.token_budget / tokens, MAX_EPOCHS),
+        epochs=config.epochs or min(GATE_PASSES * config.token_budget / tokens, MAX_EPOCHS),
         batch_size=config.batch_size
         or max(MIN_GATE_BATCH, GATE_BATCH_TOKENS * len(rows) // tokens),
-        adversarial=config.adversarial or 0.0,
+        adversarial=0.0,
     )
 
 

@@ -4,7 +4,7 @@ A linear model is too sure of the rows that it was fitted on, and a gate would l
 alone. So each row's evidence comes from the fit that held its fold out.
 """
 
-import logging
+import copy
 import math
 from dataclasses import dataclass
 
@@ -15,8 +15,10 @@ from scipy.special import expit
 from sentilab.data.batches import batches_by_length, pad
 from sentilab.data.labels import are_sentiments, label_key
 from sentilab.data.sentences import Sentences
-from sentilab.data.synthetic import Synthesiser, is_english
+from sentilab.data.synthetic import SHIFTERS, Synthesiser, is_english
 from sentilab.data.tokens import TokenRows
+from sentilab.inference.scoring import compute_logits
+from sentilab.model.fast.heads import GatedClassifier
 from sentilab.model.wide import NgramClassifier
 from sentilab.recipes.steps.context import RunContext
 from sentilab.recipes.steps.wide import Wide
@@ -24,8 +26,9 @@ from sentilab.training.gating import Lesson
 from sentilab.training.state import derive_seed
 from sentilab.utils.threads import one_for_each_core
 
-log = logging.getLogger(__name__)
 LABEL_SHARE = 0.3  # of a sentence's target; the linear model's own verdict steadies the rest
+SHIFTED_ODDS = 4
+JOINT_SCALE = 0.7  # of the sum of two verdicts, which are far from independent
 MAX_SENTENCES, MAX_SYNTHETIC = 200_000, 100_000
 SOURCE_TOKENS = 100  # that are read for each synthetic row
 MAX_SOURCE_TOKENS = 6_000_000
@@ -35,6 +38,8 @@ MAX_SOURCE_TOKENS = 6_000_000
 class Lessons:
     context: RunContext
     wide: Wide
+    model: GatedClassifier
+    taught: bool  # the Transformer has opinions of its own by now
 
     def texts(self, indices: np.ndarray) -> list[Lesson]:
         """The training rows at `indices`, which are held out."""
@@ -46,14 +51,19 @@ class Lessons:
         """A text's label fits its sentences only loosely, but shows what one sentence is worth."""
         train, sentences = self.context.train, Sentences(self.context.spec.tokenizer)
         found = [(ids, index) for index in indices for ids in sentences.of(train.tokens[index])]
-        order = np.random.default_rng(self._seed("sentences")).permutation(len(found))
+        # Those that negate or contrast are favoured: they show where the synthetic rules fail.
+        shifted = np.array([sentences.words(SHIFTERS)[ids].any() for ids, _ in found], dtype=bool)
+        waits = np.random.default_rng(self._seed("sentences")).exponential(size=len(found))
+        order = np.argsort(waits / np.where(shifted, SHIFTED_ODDS, 1))
         chosen = [found[place] for place in order[: min(count, MAX_SENTENCES)]]
         rows = [sentences.as_text(ids) for ids, _ in chosen]
         owners = np.array([index for _, index in chosen], dtype=int)
         evidence = self._out_of_fold(rows, self.wide.folds[owners])
         sizes = np.bincount(train.targets, minlength=2).clip(min=1) * self.context.class_weights
-        linear = expit([_terms(own).sum() + math.log(sizes[1] / sizes[0]) for own in evidence])
-        targets = LABEL_SHARE * train.targets[owners] + (1 - LABEL_SHARE) * linear
+        log_odds = np.array([_terms(own).sum() + math.log(sizes[1] / sizes[0]) for own in evidence])
+        if self.taught and rows:
+            log_odds = JOINT_SCALE * (log_odds + self._own_log_odds(rows))
+        targets = LABEL_SHARE * train.targets[owners] + (1 - LABEL_SHARE) * expit(log_odds)
         return [*map(Lesson, rows, evidence, targets)]
 
     def synthetic(self, count: int) -> list[Lesson]:
@@ -75,6 +85,11 @@ class Lessons:
         rows, targets = [ids for ids, _ in made], expit([sign * log_odds for _, log_odds in made])
         return [*map(Lesson, rows, self._evidence(model, rows), targets)]
 
+    def _own_log_odds(self, rows: TokenRows) -> np.ndarray:
+        alone = copy.deepcopy(self.model)
+        alone.wide = NgramClassifier(2, 0)
+        return np.diff(compute_logits(alone, rows))[:, 0]
+
     def _seed(self, name: str) -> int:
         return derive_seed(self.context.config.seed, name)
 
@@ -86,11 +101,9 @@ class Lessons:
         return [found[index] for index in range(len(rows))]
 
     def _evidence(self, model: NgramClassifier, rows: TokenRows) -> list[np.ndarray]:
-        scales = torch.tensor([self.wide.scale, self.wide.scale, 1])
-
         @torch.no_grad()
         def of_batch(indices: list[int]) -> dict[int, np.ndarray]:
-            padded = (model.evidence(*pad([rows[index] for index in indices])) * scales).numpy()
+            padded = self.model.evidence(*pad([rows[index] for index in indices]), model).numpy()
             return {i: own[: len(rows[i])] for i, own in zip(indices, padded, strict=True)}
 
         found: dict[int, np.ndarray] = {}
@@ -101,4 +114,4 @@ class Lessons:
 
 def _terms(evidence: np.ndarray) -> np.ndarray:
     """Each token's part in the linear model's log-odds."""
-    return (evidence[:, 0] + evidence[:, 1]) / math.sqrt(max(1, evidence[:, 2].sum()))
+    return evidence[:, :3].sum(axis=1) / math.sqrt(max(1, evidence[:, 3].sum()))
