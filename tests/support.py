@@ -24,6 +24,17 @@ TINY = [
 ]
 TINY_LM = [*TINY, "model.num_layers=2", "data.max_length=24", "tokenizer.vocab_size=400"]
 
+# A Transformer alone, with every step that can teach it.
+DISTILLED = [
+    "recipe=reference", "trainer=fast", "data.val_size=0.1", "data.unlabeled=true",
+    "model.positions=relative", "model.norm=pre", "model.pooling=attention", "model.window=32",
+    "model.embedding_std=0.1", "model.ngram_buckets=4194304", "model.dropout=0",
+    "model.attention_dropout=0", "trainer.batch_size=16", "trainer.lr=1e-3",
+    "trainer.embedding_eps=1e-4", "trainer.adversarial=0", "trainer.label_smoothing=0",
+    "trainer.crop=null", "trainer.snippets=0.5", "steps.topics.width=32",
+    "steps.word_vectors=true", "steps.polarity=true", "steps.soft_labels=true",
+]  # fmt: skip
+
 
 @dataclass
 class Outcome:

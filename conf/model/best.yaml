@@ -1,11 +1,11 @@
-d_model: 64
-num_heads: 4
+defaults:
+  - fast
+
+num_heads: 2
+num_layers: 2
 d_ff: 128
-positions: relative
-norm: pre
 pooling: attention
-window: 32
 embedding_std: 0.1
-ngram_buckets: 4194304
-dropout: 0.0
-attention_dropout: 0.0
+subwords: false
+subword_dropout: 0.0
+student: true

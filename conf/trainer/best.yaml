@@ -1,11 +1,8 @@
-epochs: null
-token_budget: 22_000_000
-optimizer: adamw
-lr: 1e-3
-embedding_lr: 0.02
-weight_decay: 0.01
-schedule: linear
-warmup: 0.03
-token_masking: 0.1
-snippets: 0.5
+defaults:
+  - fast
+
+token_budget: 4_500_000
+lr: 2e-3
+embedding_lr: 0.05
+embedding_eps: 1e-4
 precision: native

@@ -47,9 +47,7 @@ def test_default_recipes_and_what_the_user_types_wins():
 def test_every_experiment_runs_with_every_recipe(cli, small_imdb, monkeypatch, experiment, recipe):
     monkeypatch.setenv("IMDB_PATH", str(small_imdb))
     small = ["tokenizer=trained", "data.train_size=40", "data.test_size=9", "trainer.epochs=1"]
-    small += ["steps.pretrain.token_budget=1", "steps.neural_teacher.token_budget=1"] * (
-        recipe == "best"
-    )
+    small += ["steps.pretrain.token_budget=1", "model.gate=true"] * (recipe == "best")
     cli("train", f"experiment={experiment}", f"recipe={recipe}", *small, "hydra.run.dir=run").ok()
     result = result_of("run")
     assert result["n_train"] + result["n_val"] == 40

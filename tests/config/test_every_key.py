@@ -35,8 +35,9 @@ SMALL += [
     "data.max_length=104",
 ]
 NARROW = ["model.d_model=8", "model.num_heads=2", "model.num_layers=1", "tokenizer.vocab_size=300"]
-OWN = {"best": ["steps.pretrain.token_budget=1500", "steps.neural_teacher.token_budget=1500"]}
+OWN = {"best": ["steps.pretrain.token_budget=1500", "steps.student.token_budget=1500"]}
 OWN["best"] += ["steps.pretrain.embedding_lr=0.01"]  # its own is as high as a rate is raised
+OWN["best"] += ["model.gate=true", "trainer.token_budget=2400"]
 OWN["fast"] = OWN["update"] = ["trainer.token_budget=2400"]
 OWN["gpt"] = OWN["mlm"] = ["trainer.token_budget=1000", "model.d_ff=8"]
 OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
@@ -70,23 +71,27 @@ CHANGES = {
     "trainer.checkpoint_minutes": 0, "trainer.log_every": 1, "trainer.masking_multiple": 16,
     "steps.topics.width": 3, "steps.topics.ngrams": 9, "steps.pretrain.token_budget": 4000,
     "steps.neural_teacher.token_budget": 2500, "seed": 1,
-    "trainer.crop": 9, "model.pair_window": 2,
+    "trainer.crop": 9, "model.gate": True, "steps.topics.rounds": 2,
+    "steps.student.token_budget": 700, "model.pair_window": 2,
     "tokenizer.min_frequency": 40, "steps.pipeline": "none",
     "tokenizer.vocab_size": 60,
 }  # fmt: skip
+
+
+LABELS = "negative", "negative", "positive"
 
 
 def write_rows():
     """Synthetic, and long enough to be cut and cropped. The labels are noise."""
     words = " ".join(load_demo(0).train.texts).replace(",", "").split()
     texts = [" ".join([*words[60 * n :][: 10 + n % 3 * 50], "<br /> end"]) for n in range(32)]
-    rows = (f"{text},{'aab'[n * 7 // 3 % 3]}" for n, text in enumerate(texts[:24]))
+    rows = (f"{text},{LABELS[n * 7 // 3 % 3]}" for n, text in enumerate(texts[:24]))
     Path("train.csv").write_text("\n".join(["text,label", *rows]))
     Path("more.csv").write_text("\n".join(["text", *texts[24:]]))
 
 
 def other_value(key, value, rules):
-    if key in CHANGES:
+    if key in CHANGES and CHANGES[key] != value:
         return CHANGES[key]
     if isinstance(value, bool):
         return not value
@@ -109,6 +114,7 @@ def observe(monkeypatch):
     monkeypatch.setattr(experiment, "log_hparams", lambda *_: None)
     monkeypatch.setattr("sentilab.recipes.steps.wide.LSA_TEXTS", 1)
     monkeypatch.setattr("sentilab.recipes.steps.wide.are_long", lambda _: True)
+    monkeypatch.setattr("sentilab.recipes.steps.wide._suits_self_training", lambda _: True)
     monkeypatch.setattr("os.fsync", lambda _: None)
 
     def run(config):

@@ -179,7 +179,7 @@ def test_text_columns_are_joined(setting):
 )
 def test_rows_with_several_labels_get_a_warning(labels, warned):
     write({"a.csv": table(row=lambda n, t, c: [t, labels[n % len(labels)]])})
-    assert ("several labels" in " ".join(load("set").notes)) == warned
+    assert ("several labels" in " ".join(load("set").cautions)) == warned
 
 
 @pytest.mark.parametrize("script, text", [("Korean", "정말 좋아요"), ("Cyrillic", "очень хорошо")])

@@ -46,7 +46,7 @@ def test_labels_that_cannot_train_are_refused(labels, reason):
 
 def test_a_likely_typo_in_a_label_is_pointed_out():
     corpus = load_corpus(DataConfig(path=write("a.csv", ["pos", "neg"] * 5 + ["pos."])))
-    assert "perhaps mistyped: 'pos.'." in corpus.notes[-1]
+    assert "perhaps mistyped: 'pos.'." in corpus.cautions[-1]
 
 
 def test_shared_texts_and_unseen_labels_are_reported():

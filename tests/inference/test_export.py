@@ -66,7 +66,7 @@ def test_1000_real_reviews_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
     short += ("data.val_size=0",) * (recipe == "best")  # a temperature would flatten its answers
-    short += ("steps.pretrain.token_budget=0", "steps.topics.width=32", "trainer.lr=0.02") * (
+    short += ("steps.pretrain.token_budget=0", "model.gate=true", "trainer.lr=0.02") * (
         recipe == "best"
     )
     cli("train", real_imdb, f"recipe={recipe}", *short, "hydra.run.dir=run").ok()

@@ -5,8 +5,11 @@ import pytest
 import torch
 from sklearn.svm import LinearSVC
 
+from sentilab.config import LsaConfig
 from sentilab.data.batches import pad
 from sentilab.linear.features import Features
+from sentilab.linear.lanczos import top_eigenvectors
+from sentilab.linear.latent import fit_latent
 from sentilab.linear.mixing import fit_weights
 from sentilab.linear.one_vs_rest import fit_one_vs_rest
 from sentilab.linear.spelling import character_ngrams
@@ -42,7 +45,7 @@ def test_the_module_gives_the_margins_that_the_fit_held_out(seed, classes):
     rows, rng = random_rows(seed)
     features = Features(rows, SPELLINGS, 2 * seed, classes, None)
     folds, targets = np.where(np.arange(40) < 10, 0, -1), np.arange(40) % classes
-    weight, _, bias, margins = fit_one_vs_rest(features, targets, np.ones(classes), folds, 0)
+    [weight], [bias], margins = fit_one_vs_rest(features, targets, np.ones(classes), folds, [0])
     model = NgramClassifier(classes, 2 * seed)
     model.load_state_dict(
         {"keys": features.keys, "edges": features.edges, "weight": weight, "bias": bias}
@@ -52,8 +55,34 @@ def test_the_module_gives_the_margins_that_the_fit_held_out(seed, classes):
     torch.testing.assert_close(together, torch.cat([model(*pad([row])) for row in rows[:10]]))
 
     targets[:10] = rng.integers(classes, size=10)  # the held-out rows' labels have no say
-    again = fit_one_vs_rest(features, targets, np.ones(classes), folds, 0)[3]
+    again = fit_one_vs_rest(features, targets, np.ones(classes), folds, [0])[2]
     assert torch.equal(again, margins)
+
+
+@pytest.mark.parametrize("rounds", [0, 1])
+def test_a_held_out_row_scores_as_in_the_fit_when_lsa_has_read_it(rounds):
+    """Through the vectors of its own n-grams, it would otherwise vouch for itself."""
+    torch.manual_seed(0)
+    rows, _ = random_rows(0, 140)
+    features, targets = Features(rows[:40], SPELLINGS, 0, 2, rows[40:]), np.arange(40) % 2
+    latent = fit_latent(features, LsaConfig(8, 1000, 4, rounds), targets, np.ones(2))
+    folds = np.where(np.arange(40) == 3, 0, -1)
+    [weight], [bias], margins = fit_one_vs_rest(features, targets, np.ones(2), folds, [0], latent)
+    model = NgramClassifier(2, 0)
+    model.load_state_dict(
+        {"keys": features.keys, "edges": features.edges, "weight": weight, "bias": bias}
+    )
+    torch.testing.assert_close(model(*pad([rows[3]]))[0], margins[3], atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize("size", [5, 200])
+def test_lanczos_finds_the_leading_eigenvectors(size):
+    torch.manual_seed(0)
+    rotation, spectrum = torch.linalg.qr(torch.randn(size, size)).Q, 0.7 ** torch.arange(size)
+    values, vectors = top_eigenvectors((rotation * spectrum @ rotation.T).matmul, size, 16, 4)
+    torch.testing.assert_close(values[:3], spectrum[:3], atol=1e-3, rtol=0)
+    overlaps = (vectors[:, :3].T @ rotation[:, :3]).abs()
+    torch.testing.assert_close(overlaps, torch.eye(3), atol=0.01, rtol=0)
 
 
 def test_character_ngrams_stay_within_a_token_and_take_hangul_apart():

@@ -62,7 +62,7 @@ def test_known_classes_keep_their_rows_of_the_head_beside_a_new_one(cli, plain_r
 
 def test_a_recipes_warm_start_does_not_overwrite_the_parent(cli, mlm_run):
     settings = f"init_from={mlm_run}", "recipe=best", "trainer.embedding_lr=null"
-    settings += ("steps.pretrain.token_budget=0",)
+    settings += "steps.pretrain.token_budget=0", "steps.soft_labels=true"
     cli("train", *CHILD, FROZEN, *settings, "hydra.run.dir=child").ok()
     assert shared_weights("child", mlm_run) == weights_of(mlm_run).keys()
 

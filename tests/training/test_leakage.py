@@ -10,7 +10,7 @@ from sentilab.data.demo import load_demo
 from sentilab.data.splits import Splits
 from sentilab.launch.compose import group_options
 
-STEPS = {"best": ["steps.pretrain.token_budget=1", "steps.neural_teacher.token_budget=1"]}
+STEPS = {"best": ["steps.pretrain.token_budget=1", "model.gate=true"]}
 
 
 def write(name, texts, labels=None):

@@ -8,7 +8,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import TINY, command_line, interrupt_once, position, result_of, same_weights, wait_for
+from support import (
+    DISTILLED,
+    TINY,
+    command_line,
+    interrupt_once,
+    position,
+    result_of,
+    same_weights,
+    wait_for,
+)
 
 from sentilab.recipes.steps.context import RunContext
 from sentilab.runs.folder import RunFolder
@@ -45,8 +54,8 @@ def test_every_kind_of_stop_resumes_to_the_same_bits(cli):
     assert result_of("unbroken")["history"] == result_of("broken run")["history"]
 
 
-def test_the_best_recipe_resumes_from_within_each_of_its_steps(cli, small_imdb, monkeypatch):
-    settings = [*TINY, "recipe=best", f"data.path={small_imdb}", "data.train_size=80"]
+def test_distillation_resumes_from_within_each_of_its_steps(cli, small_imdb, monkeypatch):
+    settings = [*DISTILLED, *TINY, f"data.path={small_imdb}", "data.train_size=80"]
     settings += ["steps.pretrain.token_budget=1", "steps.neural_teacher.token_budget=1"]
     cli("train", *settings, "hydra.run.dir=unbroken").ok()
     arguments = [*settings, "hydra.run.dir=broken"]

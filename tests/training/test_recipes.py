@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from scipy import sparse
-from support import TINY, result_of, weights_of
+from support import DISTILLED, TINY, result_of, weights_of
 
 from sentilab.data.batches import pad
 from sentilab.linear.lsa import _right_singular_vectors
@@ -149,11 +149,14 @@ def test_pretraining_hides_the_share_that_is_set(cli, monkeypatch):
 
 @pytest.mark.parametrize("typed, used", [([], 0.1), (["trainer.embedding_lr=0.003"], 0.003)])
 def test_the_result_has_the_settings_that_were_used(cli, typed, used):
+    Path("slow").mkdir()  # a recipe's own rate, which may be raised
+    Path("slow/rate.yaml").write_text("# @package _global_\ntrainer: {embedding_lr: 0.02}")
     outcome = cli(
         "train",
+        *DISTILLED,
         *TINY,
-        "recipe=best",
-        "steps.pretrain.token_budget=0",
+        "--config-dir=.",
+        "+slow=rate",
         "trainer.epochs=null",
         *typed,
         "hydra.run.dir=run",

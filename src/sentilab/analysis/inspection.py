@@ -48,7 +48,7 @@ def inspect_data(config: Config) -> Inspection:
     quantiles = {"shortest": 0, "median": 50, "95th percentile": 95, "longest": 100}
     return Inspection(
         data=corpus.name,
-        notes=splits.notes,
+        notes=splits.notes + splits.cautions,
         rows=len(texts),
         classes={corpus.labels[t]: n for t, n in sorted(Counter(targets).items()) if classifying},
         n_train=len(splits.train),

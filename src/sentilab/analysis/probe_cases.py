@@ -1,4 +1,7 @@
-"""Synthetic minimal pairs, as in CheckList (Ribeiro et al. 2020). Nothing trains on them."""
+"""Synthetic minimal pairs, as in CheckList (Ribeiro et al. 2020).
+
+Nothing trains on them, but a gate trains on rows of the same kinds: see data/synthetic.py.
+"""
 
 import random
 import re

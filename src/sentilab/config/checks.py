@@ -130,6 +130,10 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         steps.pretrain.token_budget > 0 and not steps.pretrain.token_masking,
         "Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.",
     )
+    yield (
+        model.student and not steps.student.token_budget,
+        "model.student=true needs steps.student.token_budget. Set that, or model.student=false.",
+    )
     classifier = config.task == CLASSIFICATION
     suits = {kind: model.kind == kind for kind in ("nbsvm", "linear", "wide_and_deep")}
     suits |= {

@@ -111,6 +111,7 @@ class ModelConfig:
     pooling_dropout: float = number(0.0, 0, 1)
     pair_window: int | None = number(None, 0, 9)  # how far apart the linear part pairs tokens
     gate: bool | None = False  # the Transformer reweighs the linear part; null follows the data
+    student: bool = False  # beside a gate, a second Transformer reads the text without evidence
 
     @property
     def is_linear(self) -> bool:
@@ -198,7 +199,7 @@ class StepsConfig:
     pipeline: str | None = module_in("recipes", None)  # what orders them; null: the task's own
     sentences: float = number(0.0, 0, 65)  # single ones join each text that trains a gate
     synthetic: float = number(0.0, 0, 65)  # and so do negations and contrasts, made by rule
-    student: StageConfig = field(default_factory=StageConfig)  # a gate first learns pseudo-labels
+    student: StageConfig = field(default_factory=StageConfig)  # trains model.student
 
 
 @dataclass

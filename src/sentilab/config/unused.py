@@ -10,15 +10,16 @@ ALWAYS_USED = {"model.kind", "trainer.class_weights", "trainer.device", "trainer
 ALWAYS_USED |= {"trainer.threads", "steps.pipeline"}
 READING = " ".join(f"data.{item.name}" for item in fields(FileOptions))
 NEURAL_STEPS = "steps.word_vectors steps.polarity steps.soft_labels steps.pretrain.* steps.neural*"
+NEURAL_STEPS += " steps.student.*"
 
-MIXING_ONLY = "model.pooling* model.subword* trainer.crop trainer.snippets steps.word_vectors"
-MIXING_ONLY += " steps.polarity steps.soft_labels steps.neural*"
-GATE_ONLY = "steps.sentences steps.synthetic"
+MIXING_ONLY = """model.subword* trainer.crop trainer.snippets trainer.adversarial* trainer.label*
+    trainer.token_masking steps.word_vectors steps.polarity steps.soft_labels steps.neural*"""
+GATE_ONLY = "steps.sentences steps.synthetic model.student steps.student.*"
 
 
-def idle_with(gate: bool) -> list[str]:
+def idle_with(gate: bool, student: bool = False) -> list[str]:
     """The keys that are for the other way of joining a linear model and a Transformer."""
-    return _matching(MIXING_ONLY if gate else GATE_ONLY)
+    return _matching(MIXING_ONLY + " model.pooling*" * (not student) if gate else GATE_ONLY)
 
 
 def _matching(patterns: str) -> list[str]:
@@ -71,7 +72,9 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     yield not model.has_ngram_svm or not unlabeled, "steps.topics.rounds", "nothing self-trains"
     yield model.kind != "wide_and_deep", "model.gate", "it is for fast and best"
     yield model.kind != "wide_and_deep" or model.gate is False, GATE_ONLY, "the model has no gate"
-    yield model.kind == "wide_and_deep" and model.gate, MIXING_ONLY, "model.gate is true"
+    gated = model.kind == "wide_and_deep" and model.gate
+    yield gated, " ".join(idle_with(True, model.student)), "model.gate is true"
+    yield not model.student, "steps.student.*", "model.student is false"
     yield not model.subwords, "model.subword_dropout", "model.subwords is false"
     yield trainer.adversarial == 0, "trainer.adversarial_start", "trainer.adversarial is 0"
     yield not model.ngram_buckets, "model.ngram_width", "model.ngram_buckets is 0"

@@ -35,7 +35,8 @@ class Negator:
 
     def __call__(self, ids: np.ndarray) -> Negated | None:
         """At the first word that takes a negation, if there is one."""
-        words = [self.sentences.spellings[token].strip().lower() for token in ids]
+        spellings = (self.sentences.spellings[token].lower() for token in ids)
+        words = [text[1:] if text.startswith(" ") else "" for text in spellings]
         for at, word in enumerate(words):
             if word in OPPOSITES:
                 replacement = self.random.choice(OPPOSITES[word])

@@ -14,6 +14,8 @@ MIN_TOKENS, MAX_TOKENS = 3, 62
 class Sentences:
     def __init__(self, tokenizer: TextTokenizer) -> None:
         self.tokenizer, self.spellings = tokenizer, tokenizer.spellings()
+        if not any(text.startswith(" ") for text in self.spellings):  # it marks no word's start
+            self.spellings = [f" {text}" for text in self.spellings]
         self.is_stop = np.array([text.strip()[-1:] in FULL_STOPS for text in self.spellings])
         self.markers = np.array(tokenizer.backend.encode("").ids, dtype=np.int32)
         self.words, self.phrase = cache(self._words), cache(self._phrase)
@@ -35,9 +37,9 @@ class Sentences:
         return len(self.phrase(text)) == 1
 
     def _words(self, words: str) -> np.ndarray:
-        """A mask over the vocabulary."""
-        wanted = set(words.split())
-        return np.array([spelling.strip().lower() in wanted for spelling in self.spellings])
+        """A mask over the vocabulary. Punctuation and the t of n't need no space before them."""
+        wanted = {f" {word}" for word in words.split()} | (set(words.split()) & set("t?,;:()"))
+        return np.array([spelling.lower() in wanted for spelling in self.spellings])
 
     def _phrase(self, text: str) -> np.ndarray:
         """The tokens of a few words, as they would be within a sentence."""

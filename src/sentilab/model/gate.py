@@ -22,9 +22,9 @@ def terms_of(evidence: Tensor) -> Tensor:
 
 
 class Gate(nn.Module):
-    """For two classes. A token's evidence is (e1, e2, e3, s): its own log-odds; those of the n-grams
-    that end at it, without a negator and with one; and 1 / how often the text has it. "not good"
-    is set apart because it has been negated already. From the token's state come a, g1..g3 and o:
+    """For two classes. A token's evidence is (e1, e2, e3, s): its own log-odds; those of the
+    n-grams that end at it, without a negator and with one; and 1 / how often the text has it.
+    "not good" is set apart because it has been negated already. A token's state gives a, g and o:
 
     log-odds = bias + sum(a (sum_k e_k (1 + g_k) + o)) / (1 + sum(a^2 s))^power
 

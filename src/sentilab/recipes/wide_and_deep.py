@@ -22,7 +22,7 @@ from sentilab.training.data_parallel import shared_logits
 
 def train(context: RunContext) -> nn.Module:
     gate = bool(context.spec.config.gate)
-    context.resolved |= dict.fromkeys(idle_with(gate))
+    context.resolved |= dict.fromkeys(idle_with(gate, context.spec.config.student))
     if gate:
         return train_gated(context)
     wide, val = fit_wide(context), context.val

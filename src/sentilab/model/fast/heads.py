@@ -66,7 +66,11 @@ class WideAndDeep(PackedClassifier):
 
 
 class GatedClassifier(nn.Module):
-    """A linear model for two classes, whose evidence a Transformer reweighs: see `Gate`."""
+    """A linear model for two classes, whose evidence a Transformer reweighs: see `Gate`.
+
+    A student, if there is one, reads the text alone. It makes other mistakes, so it gets a share
+    of the verdict: half for a few words, which hold little evidence, and a fifth for 300 tokens.
+    """
 
     scale: Tensor  # from the linear model's margins to logits
     negators: Tensor  # [V]
@@ -76,6 +80,9 @@ class GatedClassifier(nn.Module):
         self.encoder = PackedTransformer(config, vocab_size, max_length)
         self.wide = NgramClassifier(2, config.pair_window or 0).requires_grad_(False)
         self.gate = Gate(config)
+        self.student = (
+            PackedClassifier(config, vocab_size, max_length, 2) if config.student else None
+        )
         self.register_buffer("scale", torch.ones(1))
         self.register_buffer("negators", torch.zeros(vocab_size))
 
@@ -90,7 +97,11 @@ class GatedClassifier(nn.Module):
         layout = layout or self.encoder.layout_for(ids, lengths)
         linear = terms_of(evidence).sum(dim=1, keepdim=True)
         linear = self.scale * self.wide.bias + torch.cat([-linear, linear], dim=1) / 2
-        return self.classify(self.embed(ids, evidence, layout), evidence, layout), linear
+        logits = self.classify(self.embed(ids, evidence, layout), evidence, layout)
+        if self.student is not None:
+            share = 1 / (2 + lengths.to(ids.device).unsqueeze(1) / 100)
+            logits = logits + share * (self.student(ids, lengths, layout) - logits)
+        return logits, linear
 
     def evidence(self, ids: Tensor, lengths: Tensor, wide: NgramClassifier | None = None) -> Tensor:
         """In training, `wide` stands in for this model's own linear part."""

@@ -97,7 +97,8 @@ def sized_for(config: ModelConfig, rows: TokenRows, classes: int) -> ModelConfig
     """With what is null settled, and an n-gram table no larger than this much text can use."""
     wanted = are_long(rows) and len(rows) >= GATE_TEXTS if config.gate is None else config.gate
     gate = wanted and classes == 2 and config.kind == "wide_and_deep"
-    config = replace(config, gate=gate, subwords=config.subwords and not gate)
+    config = replace(config, subwords=config.subwords and not gate)
+    config = replace(config, gate=gate, student=config.student and gate)
     if config.window is None:
         config = replace(config, window=GATE_WINDOW if gate else WINDOW)
     if config.has_ngram_svm and config.pair_window is None:

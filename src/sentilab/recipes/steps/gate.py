@@ -11,17 +11,16 @@ from sentilab.data.batches import Examples
 from sentilab.data.negation import NEGATING
 from sentilab.data.sentences import Sentences
 from sentilab.inference.scoring import compute_logits
-from sentilab.model.fast.heads import GatedClassifier
-from sentilab.model.wide import NgramClassifier
-from sentilab.recipes.steps.budget import within_gate_budget, within_language_budget
-from sentilab.recipes.steps.context import RunContext
+from sentilab.model.fast.heads import GatedClassifier, PackedClassifier
+from sentilab.recipes.steps.budget import affordable_rows, within_gate_budget
+from sentilab.recipes.steps.context import RunContext, Tensors
 from sentilab.recipes.steps.lessons import Lessons
 from sentilab.recipes.steps.pretraining import pretrain
 from sentilab.recipes.steps.wide import Wide, fit_wide
-from sentilab.training.gating import Extra, Gating
+from sentilab.training.gating import Extra, Gating, Lesson
 
 SENTENCE_WEIGHT, SYNTHETIC_WEIGHT = 0.2, 0.125
-STUDENT_CROPS, STUDENT_BATCH = 1.0, 16
+STUDENT_CROPS, STUDENT_BATCH = 0.5, 32
 
 
 def train_gated(context: RunContext) -> GatedClassifier:
@@ -34,17 +33,12 @@ def train_gated(context: RunContext) -> GatedClassifier:
     held_out = order[wide.folds[order] >= 0][:seen]
 
     model = cast(GatedClassifier, context.new_model())
-    if steps.pretrain.token_budget:
-        pretrain(context, model.encoder)
-    taught = bool(steps.student.token_budget and context.unlabeled)
-    if taught:
-        _learn_pseudo_labels(context, model, wide)
     model.wide.load_state_dict(wide.without[0].state_dict())  # it has not seen the validation rows
     model.scale.fill_(wide.scale)
     model.gate.bias.data.copy_(wide.scale * model.wide.bias.diff())
     model.negators.copy_(torch.from_numpy(Sentences(context.spec.tokenizer).words(NEGATING)))
 
-    lessons = Lessons(context, wide, model.cpu(), taught)
+    lessons = Lessons(context, wide, model)
     sentences = lessons.sentences(held_out, round(steps.sentences * seen))
     synthetic = lessons.synthetic(round(steps.synthetic * seen))
     context.resolved["steps.synthetic"] = steps.synthetic if synthetic else None
@@ -56,6 +50,12 @@ def train_gated(context: RunContext) -> GatedClassifier:
             Extra(synthetic, steps.synthetic, SYNTHETIC_WEIGHT),
         ],
     )
+    if steps.pretrain.token_budget:
+        pretrain(context, model.encoder)
+    if model.student is not None:
+        if steps.pretrain.token_budget:
+            model.student.encoder.load_state_dict(model.encoder.state_dict())
+        _train_student(context, model.student, wide, synthetic)
     texts = Examples([train.tokens[index] for index in held_out], np.arange(len(held_out)))
     context.fit("train", replace(config, epochs=max(1, config.epochs)), model, texts, objective)
 
@@ -67,17 +67,24 @@ def train_gated(context: RunContext) -> GatedClassifier:
     return model.to(context.device)
 
 
-def _learn_pseudo_labels(context: RunContext, model: GatedClassifier, wide: Wide) -> None:
-    """Without its evidence, the Transformer must find its own way to the linear model's verdicts.
+def _train_student(
+    context: RunContext, student: PackedClassifier, wide: Wide, synthetic: list[Lesson]
+) -> None:
+    """On labels, on the linear model's pseudo-labels, and on as many synthetic rows as texts."""
+    stage, train = context.config.steps.student, context.train
+    everything = train.tokens + context.unlabeled
+    chosen = affordable_rows(stage.token_budget, everything, context.config.seed)
+    rows, labelled = [everything[index] for index in chosen], chosen[chosen < len(train)]
 
-    It sees no labelled row here, so that it meets those later as it will meet new ones.
-    """
-    teacher, rows = wide.without[0], context.unlabeled
-    margins = context.prepare(
-        "pseudo_labels", lambda: {"margins": torch.from_numpy(compute_logits(teacher, rows))}
-    )["margins"]
-    model.wide.load_state_dict(NgramClassifier(2, 0).state_dict())
-    examples = Examples(rows, (wide.scale * margins).softmax(dim=1).numpy())
-    config = replace(context.stage(context.config.steps.student), adversarial=0.0)
-    config = replace(config, crop=None, snippets=STUDENT_CROPS, batch_size=STUDENT_BATCH)
-    context.fit("student", within_language_budget(config, rows), model, examples)
+    def predicted() -> Tensors:
+        return {"margins": torch.from_numpy(compute_logits(wide.without[0], rows))}
+
+    chances = (wide.scale * context.prepare("soft_labels", predicted)["margins"]).softmax(dim=1)
+    targets = np.append(train.targets[labelled], chances[len(labelled) :, 1])
+    extra = synthetic[: len(rows)]
+    targets = np.append(targets, [lesson.target for lesson in extra]).astype(np.float32)
+    examples = Examples(rows + [one.ids for one in extra], np.stack([1 - targets, targets], axis=1))
+    config = replace(context.stage(stage), batch_size=STUDENT_BATCH, snippets=STUDENT_CROPS)
+    config = replace(config, adversarial=0.0, crop=None, label_smoothing=0.0)
+    context.fit("student", config, student, examples)
+    student.requires_grad_(False)

@@ -4,7 +4,6 @@ A linear model is too sure of the rows that it was fitted on, and a gate would l
 alone. So each row's evidence comes from the fit that held its fold out.
 """
 
-import copy
 import math
 from dataclasses import dataclass
 
@@ -17,7 +16,6 @@ from sentilab.data.labels import are_sentiments, label_key
 from sentilab.data.sentences import Sentences
 from sentilab.data.synthetic import SHIFTERS, Synthesiser, is_english
 from sentilab.data.tokens import TokenRows
-from sentilab.inference.scoring import compute_logits
 from sentilab.model.fast.heads import GatedClassifier
 from sentilab.model.wide import NgramClassifier
 from sentilab.recipes.steps.context import RunContext
@@ -28,7 +26,6 @@ from sentilab.utils.threads import one_for_each_core
 
 LABEL_SHARE = 0.3  # of a sentence's target; the linear model's own verdict steadies the rest
 SHIFTED_ODDS = 4
-JOINT_SCALE = 0.7  # of the sum of two verdicts, which are far from independent
 MAX_SENTENCES, MAX_SYNTHETIC = 200_000, 100_000
 SOURCE_TOKENS = 100  # that are read for each synthetic row
 MAX_SOURCE_TOKENS = 6_000_000
@@ -39,7 +36,6 @@ class Lessons:
     context: RunContext
     wide: Wide
     model: GatedClassifier
-    taught: bool  # the Transformer has opinions of its own by now
 
     def texts(self, indices: np.ndarray) -> list[Lesson]:
         """The training rows at `indices`, which are held out."""
@@ -61,8 +57,6 @@ class Lessons:
         evidence = self._out_of_fold(rows, self.wide.folds[owners])
         sizes = np.bincount(train.targets, minlength=2).clip(min=1) * self.context.class_weights
         log_odds = np.array([_terms(own).sum() + math.log(sizes[1] / sizes[0]) for own in evidence])
-        if self.taught and rows:
-            log_odds = JOINT_SCALE * (log_odds + self._own_log_odds(rows))
         targets = LABEL_SHARE * train.targets[owners] + (1 - LABEL_SHARE) * expit(log_odds)
         return [*map(Lesson, rows, evidence, targets)]
 
@@ -84,11 +78,6 @@ class Lessons:
         made = Synthesiser(sentences, source, weigh, self._seed("synthetic")).rows(count)
         rows, targets = [ids for ids, _ in made], expit([sign * log_odds for _, log_odds in made])
         return [*map(Lesson, rows, self._evidence(model, rows), targets)]
-
-    def _own_log_odds(self, rows: TokenRows) -> np.ndarray:
-        alone = copy.deepcopy(self.model)
-        alone.wide = NgramClassifier(2, 0)
-        return np.diff(compute_logits(alone, rows))[:, 0]
 
     def _seed(self, name: str) -> int:
         return derive_seed(self.context.config.seed, name)

@@ -1,0 +1,42 @@
+"""tokie must give the ids of the tokenizers library."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from sentilab.config import Config, DataConfig
+from sentilab.data.imdb import load_imdb
+from sentilab.data.quick_tokenizer import QuickTokenizer
+from sentilab.data.vocabulary import build_tokenizer
+
+pytest.importorskip("tokie")
+ODD = [
+    "", " ", "\0", "\x7f", "\x85", "\xad", "\u200b", "\u2028", "\ufeff", "\ufffd", "\U000e0001",
+    "İ", "ß", "ǅ", "ﬁ", "e\u0301", "É", "Ａ", "한국어", "好", "😀", "👩\u200d🔬", "مرحبا", "’", "…",  # noqa: RUF001
+    "<br />", "<br>", "<BR>", "[MASK]", "[mask]", "##", "a" * 101, "don't", "\r\n",
+]  # fmt: skip
+
+
+@pytest.fixture(params=[True, False], ids=["without breaks", "as it is"])
+def backend(real_imdb, request):
+    return build_tokenizer(Config(data=DataConfig(strip_breaks=request.param)), []).backend
+
+
+def assert_same_ids(backend, texts):
+    found = QuickTokenizer.of(backend).encode(texts)
+    for text, ids, expected in zip(texts, found, backend.encode_batch_fast(texts), strict=True):
+        assert ids.tolist() == expected.ids, ascii(text)
+
+
+def test_odd_characters_in_any_company(backend):
+    rng = random.Random(0)
+    latin = [chr(code) for code in (*range(0x180), *range(0x2000, 0x2030))]
+    mixtures = ["".join(rng.choices(ODD + latin + ["the "] * 99, k=6)) for _ in range(5000)]
+    assert_same_ids(backend, ODD + mixtures)
+
+
+def test_real_reviews(backend, real_imdb):
+    """scripts/tokenizing.py takes all of them."""
+    corpus = load_imdb(Path(real_imdb.partition("=")[2]), False)
+    assert_same_ids(backend, corpus.train.texts[::25])
