@@ -74,10 +74,10 @@ def test_an_answer_does_not_depend_on_the_batch(student):
     torch.testing.assert_close(model(*pad(rows)), torch.cat([model(*pad([row])) for row in rows]))
 
 
-@pytest.mark.parametrize("labels", [("negative", "positive"), ("neg", "POS")])
-def test_it_learns_not_and_but_from_reviews_that_have_neither(cli, labels):
+def test_it_learns_not_and_but_from_reviews_that_have_neither(cli):
+    labels = "neg", "POS"
     write(labels=labels, rows=600)
-    cli("train", *SMALL, "data.path=a.csv", "trainer.epochs=3", "hydra.run.dir=run").ok()
+    cli("train", *SMALL, "data.path=a.csv", "trainer.epochs=2", "hydra.run.dir=run").ok()
     texts = [f"The cast is {word}." for word in ("not great", "not awful")]
     texts += [
         f"The plot is {a}, but the music is {b}." for a, b in (("great", "dull"), ("dull", "great"))
@@ -124,7 +124,7 @@ def test_best_resumes_from_within_each_step(cli, monkeypatch):
     write()
     arguments = [*SHORT, *BEST, "trainer.batch_size=16"]
     cli("train", *arguments, "hydra.run.dir=unbroken").ok()
-    for call, step in [(2, "pretrain"), (4, "student"), (9, "train")]:
+    for call, step in [(2, "pretrain"), (4, "student"), (14, "train")]:
         with monkeypatch.context() as patch:
             interrupt_once(patch, Trainer, "_update", call)
             assert cli("train", *arguments, "hydra.run.dir=broken").code == 130

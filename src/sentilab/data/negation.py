@@ -60,14 +60,12 @@ class Negator:
 
     def _main_verb(self, subject: str, word: str) -> str | None:
         """ "liked" -> "did not like", "works" -> "does not work", and after "I" the present too."""
-        for ending, auxiliary in (("d", "did"), ("ed", "did"), ("s", "does")):
-            stem, regular = word.removesuffix(ending), word.endswith(("ed", "s"))
-            if regular and stem != word and len(stem) > 2 and self.sentences.is_word(stem):
-                break
-        else:
-            if subject != "i" or not word.isalpha():
-                return None
-            stem, auxiliary = word, "do"
+        forms = [(word[:-1], "does")] if word.endswith("s") else []
+        forms += [(word[:-1], "did"), (word[:-2], "did")] if word.endswith("ed") else []
+        forms = [form for form in forms if len(form[0]) > 2 and self.sentences.is_word(form[0])]
+        if not (forms or (subject == "i" and word.isalpha())):
+            return None
+        stem, auxiliary = forms[0] if forms else (word, "do")
         denials = [f"{auxiliary}n't {stem}"] * 3 + [f"{auxiliary} not {stem}"] * 2
         return self.random.choice([*denials, f"never {word}"])
 

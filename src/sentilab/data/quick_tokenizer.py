@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -26,7 +27,7 @@ class QuickTokenizer:
         self.backend, self.strips_breaks = backend, strips_breaks
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "tokenizer.json")).write_text(json.dumps(description))
-            self.tokie = tokie.Tokenizer.from_json(str(file))
+            self.tokie: Any = tokie.Tokenizer.from_json(str(file))
 
     @classmethod
     def of(cls, backend: Tokenizer) -> "QuickTokenizer | None":

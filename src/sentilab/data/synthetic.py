@@ -120,13 +120,15 @@ class Synthesiser:
         return self.sentences.as_text(*parts), log_odds
 
     def rows(self, count: int) -> list[Row]:
-        """Each kind in proportion. Too little text gives none."""
+        """Each kind in proportion, but for those that the text has no material for."""
         negations = self.negations()
-        if not all([negations, self.fragments, *self.polar, *self.plot]):
-            return []
         negation = partial(self.random.choice, negations)
         makers = negation, self.negated_fragment, self.contrast, self.digression
-        return [make() for make in self.random.choices(makers, SHARES, k=count)]
+        needs = [negations], [self.fragments], self.polar, self.polar + self.plot
+        shares = [share * all(need) for share, need in zip(SHARES, needs, strict=True)]
+        return (
+            [make() for make in self.random.choices(makers, shares, k=count)] if any(shares) else []
+        )
 
 
 def _by_sign(sentences: list[Sentence]) -> list[list[Sentence]]:

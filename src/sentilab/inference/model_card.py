@@ -70,7 +70,7 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 - It reads {text.max_length:,} tokens. Of a longer text, the graph keeps the {kept}.
 - Probabilities {calibration}.
 - Every text gets one of the labels, even an empty one.
-- It repeats whatever bias its training text has. Irony and idioms mislead small models, and so may negation.
+- It repeats whatever bias its training text has. Irony, idioms and negation can mislead it.
 
 ## Usage
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import torch
 
-Piece, Made = TypeVar("Piece"), TypeVar("Made")
+Piece = TypeVar("Piece")
+Made = TypeVar("Made")
 
 
 def one_for_each_core(work: Callable[[Piece], Made], pieces: Sequence[Piece]) -> Iterator[Made]:

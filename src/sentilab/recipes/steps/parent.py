@@ -53,7 +53,7 @@ class Parent:
         kept = "ngram_buckets", "ngram_width", "window", "subwords"
         config = replace(config, **{name: getattr(own, name) for name in kept})
         config = replace(config, pair_window=own.pair_window) if own.has_ngram_svm else config
-        gate = own.gate and classes == 2
+        gate = bool(own.gate) and classes == 2
         return replace(config, gate=gate, student=own.student and gate)
 
     def known_classes(self, labels: list[str]) -> list[str]:
