@@ -1,19 +1,29 @@
 """Accuracy, time and memory of the recipes and their peers: the main tables of docs/benchmarks.md.
 
-pip install ".[bench]" && python scripts/benchmark.py [PLOT.png]
+pip install ".[bench]" && python scripts/benchmark.py [--sentences FILE] [--plot FILE]
 """
 
-import os
+import argparse
 import statistics
-import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import speed
 import torch
 from exported import print_exports
 from matplotlib.figure import Figure
-from measuring import RESULTS, Figures, duration, print_table, remembered, throughput, train
+from measuring import (
+    RESULTS,
+    Figures,
+    duration,
+    print_table,
+    remembered,
+    throughput,
+    train,
+    uncached,
+)
+from reading import PROBES, reading
 
 from sentilab import Predictor
 from sentilab.config import Config, from_dict
@@ -21,7 +31,16 @@ from sentilab.data.splits import load_splits
 from sentilab.utils.devices import uses_bf16
 
 SEEDS = (0, 1, 2)
-FEW_LABELS = "experiment=sampled", "data.test_size=25000"
+FEW_LABELS = "data.train_size=2000"
+RECIPES = {  # a folder's name, the seeds, and the overrides
+    "`fast`": ("fast", SEEDS),
+    "`fast`, 2,000 labels": ("fast-2000", SEEDS, FEW_LABELS),
+    "`best`": ("best", [0], "recipe=best"),
+    "`linear`": ("linear", [0], "recipe=linear"),
+    "`fast`, labels alone": ("fast-alone", [0], "data.unlabeled=false"),
+    "`nbsvm`": ("nbsvm", [0], "recipe=nbsvm"),
+    "`nbsvm`, 2,000 labels": ("nbsvm-2000", [0], "recipe=nbsvm", FEW_LABELS),
+}
 
 
 def predict_rate(name: str, run: Figures) -> float:
@@ -46,19 +65,21 @@ def matmul_share(config: Config, token_rate: float, context: float) -> float:
     return flops * token_rate / remembered("matmul", lambda: speed.peer("matmul"))[precision]
 
 
-def recipe(name: str, *overrides: str, seeds: tuple[int, ...] = (0,)) -> Figures:
-    runs = [train(f"{name}-{s}", *overrides, f"seed={s}", "trainer.device=cpu") for s in seeds]
-    figures = runs[0] | {
+def recipe(sentences: Path | None, name: str, seeds: Sequence[int], *overrides: str) -> Figures:
+    runs = [uncached(f"{name}-{s}", *overrides, f"seed={s}", "trainer.device=cpu") for s in seeds]
+    read = [reading(RESULTS / f"{name}-{seed}", sentences) for seed in seeds]
+    averaged = "test_accuracy", "linear_test_accuracy", "seconds"
+    figures = runs[0] | {key: statistics.mean(run[key] for run in runs) for key in averaged}
+    figures |= {
         "accuracies": [run["test_accuracy"] for run in runs],
-        "test_accuracy": statistics.mean(run["test_accuracy"] for run in runs),
-        "seconds": statistics.mean(run["seconds"] for run in runs),
+        "reading": {key: [seed[key] for seed in read] for key in read[0]},
         "gigabytes": max(run["gigabytes"] for run in runs),
         "predict_rate": predict_rate(f"{name}-0", runs[0]),
     }
     config = from_dict(Config, runs[0]["config"])
     if not config.model.is_linear:
         tokens = throughput(RESULTS / f"{name}-0", "tokens")
-        figures["share"] = matmul_share(config, tokens, config.model.window)
+        figures["share"] = matmul_share(config, tokens, runs[0]["resolved"]["model.window"])
     return figures
 
 
@@ -87,32 +108,30 @@ def plot(rows: dict[str, Figures], path: Path) -> None:
     figure.savefig(path, dpi=130)
 
 
+def spread(shares: list[float]) -> str:
+    mean = f"{statistics.mean(shares):.1%}"
+    return f"{mean} ({min(shares):.1%} to {max(shares):.1%})" if shares[1:] else mean
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sentences", type=Path, help="labelled, and never trained on")
+    parser.add_argument("--plot", type=Path, default=RESULTS / "accuracy-time.png")
+    args = parser.parse_args()
+    rows = {title: recipe(args.sentences, *spec) for title, spec in RECIPES.items()}
+    rows["fastText"] = remembered("fasttext", lambda: speed.peer("fasttext"))
     extrapolated = speed_only()
-    os.environ["SENTILAB_CACHE"] = str(RESULTS / "cache")  # empty, until the next line fills it
-    cold = train("fast-cold", "experiment=full", "recipe=fast", "trainer.device=cpu")["seconds"]
-    rows = {
-        "`fast`": recipe("fast", "experiment=full", "recipe=fast", seeds=SEEDS),
-        "`linear`": recipe("linear", "experiment=full", "recipe=linear"),
-        "`fast`, labels alone": recipe(
-            "fast-alone", "experiment=full", "recipe=fast", "data.unlabeled=false"
-        ),
-        "`best`": recipe("best", "experiment=full", "recipe=best"),
-        "`nbsvm`": recipe("nbsvm", "experiment=full", "recipe=nbsvm"),
-        "fastText": remembered("fasttext", lambda: speed.peer("fasttext")),
-        "`fast`, 2,000 labels": recipe("fast-2000", *FEW_LABELS, "recipe=fast"),
-        "`nbsvm`, 2,000 labels": recipe("nbsvm-2000", *FEW_LABELS, "recipe=nbsvm"),
-    }
     tutorial = extrapolated["Stock PyTorch"]["seconds"]
-    header = ["Model", "Train + validation", "Unlabeled", "Test accuracy", "Time", "T / time"]
+    header = ["Model", "Train + validation", "Unlabeled", "Test accuracy", "Linear part"]
     print_table(
-        [*header, "Memory", "Predicts, reviews/s", "Matrix-product rate"],
+        [*header, "Time", "T / time", "Memory", "Predicts, reviews/s", "Matrix-product rate"],
         [
             [
                 name,
                 f"{row['n_train']:,} + {row['n_val']:,}" if name in rows else "25,000 + 0",
                 f"{row.get('n_unlabeled', 0):,}",
                 f"{row['test_accuracy']:.2%}" if name in rows else "speed only",
+                f"{row['linear_test_accuracy']:.2%}" if "linear_test_accuracy" in row else "",
                 duration(row["seconds"]) + ("" if name in rows else ", extrapolated"),
                 f"{tutorial / row['seconds']:,.1f}",
                 f"{row['gigabytes']:.1f} GB",
@@ -125,12 +144,12 @@ def main() -> None:
     for name, row in rows.items():
         if len(row.get("accuracies", [])) > 1:
             print(f"Seeds of {name}: {', '.join(f'{a:.2%}' for a in row['accuracies'])}.")
-    alone = rows["`fast`"]["linear_test_accuracy"]
-    print(f"The linear part of `fast` alone, with the first seed: {alone:.2%}.")
-    print(f"Calibration error of `fast`: {rows['`fast`']['test_calibration_error']:.4f}.")
-    print(f"With an empty token cache, `fast` takes {duration(cold)}.\n")
+    print(f"Calibration error of `fast`: {rows['`fast`']['test_calibration_error']:.4f}.\n")
+    read = {name: row["reading"].values() for name, row in rows.items() if "reading" in row}
+    header = ["Model", *PROBES, *["Sentences"] * bool(args.sentences)]
+    print_table(header, [[name, *map(spread, shares)] for name, shares in read.items()])
+    plot(rows, args.plot)
     print_exports([RESULTS / name for name in ("sampled", "fast-0", "best-0")])
-    plot(rows, Path(sys.argv[1]) if sys.argv[1:] else RESULTS / "accuracy-time.png")
 
 
 if __name__ == "__main__":

@@ -7,16 +7,20 @@ import platform
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from sentilab.config import TokenizerConfig
 from sentilab.data.corpus import digest
+from sentilab.data.vocabulary import load_pretrained
 
 
 def product_version() -> str:
@@ -92,6 +96,13 @@ def train(name: str, *overrides: str, inputs: object = None) -> Figures:
         return result | {"seconds": took.seconds, "gigabytes": took.gigabytes}
 
     return remembered(name, run, overrides, inputs)
+
+
+def uncached(name: str, *overrides: str, inputs: object = None) -> Figures:
+    """As a first run on this data: the pretrained tokenizer is at hand, and nothing else."""
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, SENTILAB_CACHE=cache):
+        load_pretrained(TokenizerConfig.name)
+        return train(name, *overrides, inputs=inputs)
 
 
 def throughput(run: Path, unit: str) -> float:

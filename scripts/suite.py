@@ -8,21 +8,16 @@ FOLDER has a subfolder for each set, with train.csv and test.csv, whose columns 
 import argparse
 import csv
 import json
-import os
 import random
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
-from measuring import RESULTS, Figures, measure, print_table, remembered, stamp, train
+from measuring import RESULTS, Figures, measure, print_table, remembered, stamp, uncached
 from sklearn.metrics import accuracy_score, f1_score
 from suite_peers import read
-
-from sentilab.config import TokenizerConfig
-from sentilab.data.vocabulary import load_pretrained
 
 ROWS_A_CLASS = 3  # at least, in a sample
 
@@ -77,9 +72,11 @@ def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures
             f"suite-{folder.name}-{args.rows or 'all'}-{seed}",
             [stamp(training), stamp(test)],
         )
-        runs["Default"].append(uncached(name, words, inputs))
+        runs["Default"].append(uncached(name, *words, inputs=inputs))
         if args.rows or seed == 0:
-            runs["`linear`"].append(uncached(f"{name}-linear", (*words, "recipe=linear"), inputs))
+            runs["`linear`"].append(
+                uncached(f"{name}-linear", *words, "recipe=linear", inputs=inputs)
+            )
             runs["TF-IDF"].append(peer("tfidf", training, test))
     if args.fasttext:
         runs["fastText"] = [peer("fasttext", training, test)]
@@ -87,14 +84,6 @@ def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures
             peer("fasttext", training, test, round(runs["Default"][0]["seconds"]))
         ]
     return runs
-
-
-def uncached(name: str, words: tuple[str, ...], inputs: list[object]) -> Figures:
-    """As a first run on this file: the pretrained tokenizer is at hand, and nothing else."""
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["SENTILAB_CACHE"] = cache
-        load_pretrained(TokenizerConfig.name)
-        return train(name, *words, inputs=inputs)
 
 
 def main() -> None:

@@ -15,7 +15,9 @@ steps:
     token_budget: 36_000_000
     lr: 3e-3
     embedding_lr: 0.1
+    embedding_eps: 1e-4
   student:
     token_budget: 22_000_000
     embedding_lr: 0.05
+    embedding_eps: 1e-4
     token_masking: 0.1

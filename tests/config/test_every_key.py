@@ -11,6 +11,7 @@ from torch.nn.modules.module import register_module_forward_hook
 from sentilab import experiment
 from sentilab.config import FileOptions, check, flatten, inherited, with_typed_rates, with_values
 from sentilab.config.schema import settings
+from sentilab.config.unused import idle_with
 from sentilab.data.demo import load_demo
 from sentilab.data.splits import load_splits
 from sentilab.errors import UserError
@@ -36,7 +37,7 @@ SMALL += [
 ]
 NARROW = ["model.d_model=8", "model.num_heads=2", "model.num_layers=1", "tokenizer.vocab_size=300"]
 OWN = {"best": ["steps.pretrain.token_budget=1500", "steps.student.token_budget=1500"]}
-OWN["best"] += ["steps.pretrain.embedding_lr=0.01"]  # its own is as high as a rate is raised
+OWN["best"] += ["steps.pretrain.embedding_lr=0.01", "steps.student.embedding_lr=0.01"]  # unraised
 OWN["best"] += ["model.gate=true", "trainer.token_budget=2400"]
 OWN["fast"] = OWN["update"] = ["trainer.token_budget=2400"]
 OWN["gpt"] = OWN["mlm"] = ["trainer.token_budget=1000", "model.d_ff=8"]
@@ -85,7 +86,8 @@ def write_rows():
     """Synthetic, and long enough to be cut and cropped. The labels are noise."""
     words = " ".join(load_demo(0).train.texts).replace(",", "").split()
     texts = [" ".join([*words[60 * n :][: 10 + n % 3 * 50], "<br /> end"]) for n in range(32)]
-    rows = (f"{text},{LABELS[n * 7 // 3 % 3]}" for n, text in enumerate(texts[:24]))
+    rows = [f"{text},{LABELS[n * 7 // 3 % 3]}" for n, text in enumerate(texts[:24])]
+    Path("old.csv").write_text("\n".join(["text,label", *(f"So {row}" for row in rows)]))
     Path("train.csv").write_text("\n".join(["text,label", *rows]))
     Path("more.csv").write_text("\n".join(["text", *texts[24:]]))
 
@@ -140,6 +142,7 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
             *SMALL,
             *NARROW,
             f"recipe={earlier}",
+            "data.path=old.csv",
             "trainer.epochs=1",
             "hydra.run.dir=parent",
         ).ok()
@@ -156,7 +159,10 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
             check(inherited(changed, parent, "parent", {key}) if parent else changed)
         except UserError:
             continue
-        if all(key in experiment.unused_with(one, splits) for one in (config, changed)):
+        named = all(key in experiment.unused_with(one, splits) for one in (config, changed))
+        if named or (
+            config.model.gate is None and key in idle_with(gate=False)
+        ):  # named at the end
             unused[key] = flatten(changed)[key]
         elif key in ("trainer.keep", "trainer.patience"):  # they wait for an epoch that is worse
             long = with_values(

@@ -173,6 +173,7 @@ class StageConfig:
     embedding_lr: float = number(0.01, 0)
     token_masking: float = number(0.0, 0, 1)
     raise_embedding_lr: bool = True
+    embedding_eps: float | None = number(None, 1e-12)
 
 
 @dataclass

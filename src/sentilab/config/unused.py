@@ -67,7 +67,7 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     yield not steps.topics.width, "steps.topics.[!w]*", "steps.topics.width is 0"
     for name in ("pretrain", "neural_teacher"):
         skipped = not getattr(steps, name).token_budget
-        yield skipped, f"steps.{name}.*lr steps.{name}.*masking", "that step's token_budget is 0"
+        yield skipped, f"steps.{name}.[!t]* steps.{name}.*masking", "that step's token_budget is 0"
     yield not model.has_ngram_svm, "model.pair_window steps.refit", "it is for fast and linear"
     yield not model.has_ngram_svm or not unlabeled, "steps.topics.rounds", "nothing self-trains"
     yield model.kind != "wide_and_deep", "model.gate", "it is for fast and best"

@@ -21,6 +21,11 @@ def terms_of(evidence: Tensor) -> Tensor:
     return evidence[..., :3].sum(dim=-1) / distinct_tokens.clamp(min=1).sqrt()
 
 
+def students_share(lengths: Tensor) -> Tensor:
+    """Two fifths for a sentence, which holds little evidence, and one fifth for 300 tokens."""
+    return 1 / (2.4 + lengths / 120)
+
+
 class Gate(nn.Module):
     """For two classes. A token's evidence is (e1, e2, e3, s): its own log-odds; those of the
     n-grams that end at it, without a negator and with one; and 1 / how often the text has it.

@@ -114,7 +114,8 @@ class RunContext:
 
     def stage(self, stage: StageConfig) -> TrainerConfig:
         """The settings of a training step before the last."""
-        return replace(self.config.trainer, epochs=None, keep="last", patience=None, **vars(stage))
+        own = {name: value for name, value in vars(stage).items() if value is not None}
+        return replace(self.config.trainer, epochs=None, keep="last", patience=None, **own)
 
     def fit(
         self,

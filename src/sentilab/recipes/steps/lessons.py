@@ -16,7 +16,9 @@ from sentilab.data.labels import are_sentiments, label_key
 from sentilab.data.sentences import Sentences
 from sentilab.data.synthetic import SHIFTERS, Synthesiser, is_english
 from sentilab.data.tokens import TokenRows
+from sentilab.inference.scoring import compute_logits
 from sentilab.model.fast.heads import GatedClassifier
+from sentilab.model.gate import students_share
 from sentilab.model.wide import NgramClassifier
 from sentilab.recipes.steps.context import RunContext
 from sentilab.recipes.steps.wide import Wide
@@ -76,8 +78,14 @@ class Lessons:
             return [sign * _terms(own) for own in self._evidence(model, rows)]
 
         made = Synthesiser(sentences, source, weigh, self._seed("synthetic")).rows(count)
-        rows, targets = [ids for ids, _ in made], expit([sign * log_odds for _, log_odds in made])
-        return [*map(Lesson, rows, self._evidence(model, rows), targets)]
+        rows, log_odds = [ids for ids, _ in made], sign * np.array([odds for _, odds in made])
+        if (
+            made and self.model.student is not None
+        ):  # it misreads these, so the gate must outvote it
+            share = students_share(torch.tensor([*map(len, rows)])).numpy()
+            of_student = np.diff(compute_logits(self.model.student, rows))[:, 0]
+            log_odds = (log_odds - share * of_student) / (1 - share)
+        return [*map(Lesson, rows, self._evidence(model, rows), expit(log_odds))]
 
     def _seed(self, name: str) -> int:
         return derive_seed(self.context.config.seed, name)
