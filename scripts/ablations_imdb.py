@@ -28,9 +28,8 @@ VARIANTS = {
 
 def row(number: int, title: str) -> list[str]:
     run = train(f"imdb-ablation-{number}", *VARIANTS[title], *COMMON)
-    shares = reading(
-        RESULTS / f"imdb-ablation-{number}", Path(sys.argv[1]) if sys.argv[1:] else None
-    )
+    sentences = Path(sys.argv[1]) if sys.argv[1:] else None
+    shares = reading(RESULTS / f"imdb-ablation-{number}", sentences)
     return [title, f"{run['val_accuracy']:.2%}", *(f"{share:.1%}" for share in shares.values())]
 
 

@@ -166,7 +166,7 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
             unused[key] = flatten(changed)[key]
         elif key in ("trainer.keep", "trainer.patience"):  # they wait for an epoch that is worse
             long = with_values(
-                config, {"trainer.epochs": 6, "trainer.lr": 0.5, "trainer.schedule": "constant"}
+                config, {"trainer.epochs": 9, "trainer.lr": 0.5, "trainer.schedule": "constant"}
             )
             ignored += [key] * (
                 observe(long) == observe(with_values(long, {key: flatten(changed)[key]}))

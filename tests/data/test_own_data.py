@@ -93,7 +93,7 @@ def test_what_holds_a_model_back_is_counted_before_training(cli):
     expected = [
         "1. They are 'spam' (3)",
         "'ham' has 43 rows and 'spam' has 3",
-        "labels: 3,",
+        "labels: 3.",
         "2 of 46",
     ]
     assert all(phrase in warning for phrase, warning in zip(expected, found, strict=True))

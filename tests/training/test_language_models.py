@@ -155,7 +155,8 @@ def test_commands_for_classifiers_say_what_a_language_model_is_for(cli, gpt_run,
 
 def test_a_sweep_ranks_language_models_by_validation_loss(cli, mlm_run):
     sweep = "recipe=gpt", "trainer.lr=1e-6,1e-2", "hydra.sweep.dir=sweep"
-    *_, first, _ = cli("train", "-m", *TINY_LM, *sweep).ok().out.splitlines()
+    lines = cli("train", "-m", *TINY_LM, *sweep).ok().out.splitlines()
+    first = next(line for line in lines if line.startswith("1 "))
     assert first.split()[:5] == [
         "1",
         "0.01",

@@ -157,6 +157,7 @@ def test_the_result_has_the_settings_that_were_used(cli, typed, used):
         *TINY,
         "--config-dir=.",
         "+slow=rate",
+        "trainer.warmup=0",
         "trainer.epochs=null",
         *typed,
         "hydra.run.dir=run",
