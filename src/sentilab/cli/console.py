@@ -18,10 +18,6 @@ log = logging.getLogger("sentilab")
 
 def set_up_console() -> None:
     keep_freed_memory()
-    # A thread that spins while it waits takes the core from the one that it waits for, as soon as
-    # another program is busy. OpenMP reads this when torch is imported.
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # emoji on a cp949 console
@@ -64,6 +60,19 @@ def run_command(command: Callable[[], int | None], flags: bool = False) -> int:
         return 1
     except KeyboardInterrupt as interrupt:
         return getattr(interrupt, "exit_code", 130)
+
+
+def stop_spinning_if_busy() -> None:
+    """OpenMP's threads spin between operations, which is quickest while each has a core. If one
+    must share, its spinning partner stalls it. OpenMP reads the choice when torch is imported.
+    """
+    import psutil
+
+    loads = psutil.cpu_percent(interval=0.1, percpu=True)
+    ours = os.sched_getaffinity(0) if sys.platform == "linux" else range(len(loads))
+    idle = sum(1 - load / 100 for core, load in enumerate(loads) if core in ours)
+    if idle < min(len(ours), psutil.cpu_count(logical=False) or 1) - 0.5:
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def keep_freed_memory() -> None:

@@ -79,6 +79,7 @@ def train(args: argparse.Namespace) -> int:
             )
         overrides, sweeping = interpreted(args.overrides, args.multirun, args.config_dir)
         return show(first_combination(overrides) if sweeping else overrides, args.cfg, args.resolve)
+    console.stop_spinning_if_busy()
     launched = launch(args.overrides, run_job, args.multirun, args.config_dir)
     if not launched.is_sweep:
         return launched.outcome

@@ -79,9 +79,7 @@ class Lessons:
 
         made = Synthesiser(sentences, source, weigh, self._seed("synthetic")).rows(count)
         rows, log_odds = [ids for ids, _ in made], sign * np.array([odds for _, odds in made])
-        if (
-            made and self.model.student is not None
-        ):  # it misreads these, so the gate must outvote it
+        if made and self.model.student is not None:  # it misreads these: the gate must outvote it
             share = students_share(torch.tensor([*map(len, rows)])).numpy()
             of_student = np.diff(compute_logits(self.model.student, rows))[:, 0]
             log_odds = (log_odds - share * of_student) / (1 - share)

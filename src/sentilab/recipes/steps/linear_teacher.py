@@ -7,7 +7,6 @@ from torch import Tensor
 from sentilab.errors import UserError
 from sentilab.linear.lsa import lsa_vectors, multiply
 from sentilab.linear.ngram_table import tabulate_ngrams
-from sentilab.linear.regression import Labels, fit_lsa_regression, fit_nbsvm
 from sentilab.model.linear import LinearClassifier
 from sentilab.model.ngrams import PRIME
 from sentilab.recipes.steps.context import RunContext, Tensors
@@ -19,6 +18,9 @@ LSA_SHARE = 0.6  # of the teacher's verdict; NBSVM has the rest
 
 def prepare_linear_teacher(context: RunContext) -> Tensors:
     """keys, weight and bias make a LinearClassifier. Without LSA, that is plain NBSVM."""
+    # It imports scikit-learn, which takes a second that the default recipe need not wait.
+    from sentilab.linear.regression import Labels, fit_lsa_regression, fit_nbsvm
+
     rows, labelled = context.train.tokens + context.unlabeled, len(context.train)
     if len(np.unique(context.train.targets)) < len(context.spec.labels):
         raise UserError("The linear teacher needs rows of every class. Set init_labels=false.")
