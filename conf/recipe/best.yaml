@@ -10,7 +10,6 @@ steps:
     width: 256
     ngrams: 1_600_000
   sentences: 4
-  synthetic: 10
   pretrain:
     token_budget: 36_000_000
     lr: 3e-3

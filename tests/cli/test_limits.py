@@ -21,7 +21,7 @@ from sentilab.model.fast.heads import PackedClassifier
         ("model.d_model=1000000", "Lower some of model.d_model=1000000"),
         ("model.num_layers=100000000", "GB of memory"),
         ("model.d_ff=100000000000", "GB of memory"),
-        ("recipe=best model.ngram_width=100000000000", "GB of memory"),
+        ("model.ngram_buckets=9 model.ngram_width=100000000000", "GB of memory"),
         ("recipe=gpt model.d_model=1000000", "GB of memory"),
         ("-m model.d_model=16,1000000", "GB of memory"),
         ("trainer.batch_size=99999999999999999999", "out of range"),

@@ -23,7 +23,7 @@ def each_sample(holding="result.json"):
 
 def test_there_is_a_sample_of_each_kind_of_model():
     assert {path.name for path in SAMPLES} >= {
-        *["reference", "best", "nbsvm", "gpt", "mlm", "tuned", "fast", "linear", "update"]
+        *["reference", "best", "nbsvm", "gpt", "mlm", "tuned", "fast", "linear", "update", "gate"]
     }
 
 

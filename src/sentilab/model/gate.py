@@ -12,6 +12,7 @@ from sentilab.config import ModelConfig
 from sentilab.model.pooling import PADDED, ByText
 
 MAX_LOG_WEIGHT = 8.0
+LINEAR_SHARE = 0.35  # of the verdict, which steadies a gate that has learned from one pass
 OWN_SCALE = 0.3  # what the Transformer adds by itself is learned more slowly: it overfits first
 
 

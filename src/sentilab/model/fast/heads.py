@@ -9,7 +9,7 @@ from sentilab.config import ModelConfig
 from sentilab.model.fast.head_loss import head_loss
 from sentilab.model.fast.layout import Layout, Padded
 from sentilab.model.fast.stack import PackedTransformer, embed
-from sentilab.model.gate import Gate, students_share, terms_of
+from sentilab.model.gate import LINEAR_SHARE, Gate, students_share, terms_of
 from sentilab.model.heads import SequenceClassifier, TransformerLM
 from sentilab.model.pooling import POOLINGS
 from sentilab.model.wide import NgramClassifier
@@ -68,8 +68,8 @@ class WideAndDeep(PackedClassifier):
 class GatedClassifier(nn.Module):
     """A linear model for two classes, whose evidence a Transformer reweighs: see `Gate`.
 
-    A student, if there is one, reads the text alone. It makes other mistakes, so it gets a share
-    of the verdict: see `students_share`.
+    The linear model keeps a share of the verdict. So does a student, if there is one, which reads
+    the text alone and makes other mistakes.
     """
 
     scale: Tensor  # from the linear model's margins to logits
@@ -98,6 +98,7 @@ class GatedClassifier(nn.Module):
         linear = terms_of(evidence).sum(dim=1, keepdim=True)
         linear = self.scale * self.wide.bias + torch.cat([-linear, linear], dim=1) / 2
         logits = self.classify(self.embed(ids, evidence, layout), evidence, layout)
+        logits = logits + LINEAR_SHARE * (linear - logits)
         if self.student is not None:
             share = students_share(lengths.to(ids.device).unsqueeze(1))
             logits = logits + share * (self.student(ids, lengths, layout) - logits)

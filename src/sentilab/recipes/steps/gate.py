@@ -19,7 +19,7 @@ from sentilab.recipes.steps.student import train_student
 from sentilab.recipes.steps.wide import Wide, fit_wide
 from sentilab.training.gating import Extra, Gating
 
-SENTENCE_WEIGHT, SYNTHETIC_WEIGHT = 0.2, 0.125
+SENTENCE_WEIGHT, SYNTHETIC_WEIGHT = 0.2, 0.25
 
 
 def train_gated(context: RunContext) -> GatedClassifier:

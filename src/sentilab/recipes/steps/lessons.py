@@ -18,7 +18,7 @@ from sentilab.data.synthetic import SHIFTERS, Synthesiser, is_english
 from sentilab.data.tokens import TokenRows
 from sentilab.inference.scoring import compute_logits
 from sentilab.model.fast.heads import GatedClassifier
-from sentilab.model.gate import students_share
+from sentilab.model.gate import LINEAR_SHARE, students_share
 from sentilab.model.wide import NgramClassifier
 from sentilab.recipes.steps.context import RunContext
 from sentilab.recipes.steps.wide import Wide
@@ -79,11 +79,15 @@ class Lessons:
 
         made = Synthesiser(sentences, source, weigh, self._seed("synthetic")).rows(count)
         rows, log_odds = [ids for ids, _ in made], sign * np.array([odds for _, odds in made])
-        if made and self.model.student is not None:  # it misreads these: the gate must outvote it
+        # The other parts of the model misread these rows, so the gate must outvote them.
+        if made and self.model.student is not None:
             share = students_share(torch.tensor([*map(len, rows)])).numpy()
             of_student = np.diff(compute_logits(self.model.student, rows))[:, 0]
-            log_odds = (log_odds - share * of_student) / (1 - share)
-        return [*map(Lesson, rows, self._evidence(model, rows), expit(log_odds))]
+            log_odds = _outvoting(log_odds, of_student, share)
+        evidence, bias = self._evidence(model, rows), self.wide.scale * model.bias.diff().item()
+        of_linear = np.array([bias + _terms(own).sum() for own in evidence])
+        log_odds = _outvoting(log_odds, of_linear, LINEAR_SHARE)
+        return [*map(Lesson, rows, evidence, expit(log_odds))]
 
     def _seed(self, name: str) -> int:
         return derive_seed(self.context.config.seed, name)
@@ -110,3 +114,8 @@ class Lessons:
 def _terms(evidence: np.ndarray) -> np.ndarray:
     """Each token's part in the linear model's log-odds."""
     return evidence[:, :3].sum(axis=1) / math.sqrt(max(1, evidence[:, 3].sum()))
+
+
+def _outvoting(wanted: np.ndarray, other: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+    """The x for which (1 - share) x + share other = wanted."""
+    return (wanted - share * other) / (1 - share)
