@@ -124,11 +124,11 @@ class Synthesiser:
         negations = self.negations()
         negation = partial(self.random.choice, negations)
         makers = negation, self.negated_fragment, self.contrast, self.digression
-        needs = [negations], [self.fragments], self.polar, self.polar + self.plot
-        shares = [share * all(need) for share, need in zip(SHARES, needs, strict=True)]
-        return (
-            [make() for make in self.random.choices(makers, shares, k=count)] if any(shares) else []
-        )
+        ready = negations, self.fragments, all(self.polar), all(self.polar + self.plot)
+        shares = [share * bool(has) for share, has in zip(SHARES, ready, strict=True)]
+        if not any(shares):
+            return []
+        return [make() for make in self.random.choices(makers, shares, k=count)]
 
 
 def _by_sign(sentences: list[Sentence]) -> list[list[Sentence]]:
