@@ -18,6 +18,7 @@ from sentilab.errors import UserError
 from sentilab.launch.compose import group_options, plan
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
+from sentilab.tasks import get_task
 from sentilab.training import callbacks, monitor
 
 SMALL = [
@@ -119,10 +120,14 @@ def observe(monkeypatch):
     monkeypatch.setattr("sentilab.recipes.steps.wide._suits_self_training", lambda _: True)
     monkeypatch.setattr("os.fsync", lambda _: None)
 
-    def run(config):
+    def run(config, worsening=False):
         calls.clear()
         folder = RunFolder(Path(str(next(numbers))))
-        with register_module_forward_hook(lambda *_: calls.update(["layer"])):
+        scores = ({"val_loss": n, "val_accuracy": 1 / n} for n in count(1))
+        counting = register_module_forward_hook(lambda *_: calls.update(["layer"]))
+        with counting, monkeypatch.context() as patch:
+            if worsening:
+                patch.setattr(type(get_task(config.task)), "validate", lambda *_: next(scores))
             result = experiment.run(Result(config=config), folder)
         stored = [
             (folder.model / name).read_bytes() for name in ("model.safetensors", "tokenizer.json")
@@ -165,12 +170,9 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
         ):  # named at the end
             unused[key] = flatten(changed)[key]
         elif key in ("trainer.keep", "trainer.patience"):  # they wait for an epoch that is worse
-            long = with_values(
-                config, {"trainer.epochs": 9, "trainer.lr": 0.5, "trainer.schedule": "constant"}
-            )
-            ignored += [key] * (
-                observe(long) == observe(with_values(long, {key: flatten(changed)[key]}))
-            )
+            long = with_values(config, {"trainer.epochs": 3})
+            other = with_values(long, {key: flatten(changed)[key]})
+            ignored += [key] * (observe(long, worsening=True) == observe(other, worsening=True))
         elif observe(changed) == usual:
             ignored.append(key)
     assert not ignored, " ".join(ignored)
