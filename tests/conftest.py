@@ -81,6 +81,14 @@ def mlm_run(tmp_path_factory, private_cache):
 
 
 @pytest.fixture(scope="session")
+def published_bert(tmp_path_factory):
+    from published_models import publish
+
+    publish(folder := tmp_path_factory.mktemp("published") / "bert")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def real_imdb():
     if not REAL_IMDB:
         pytest.skip("IMDB_PATH does not point to the IMDB corpus")

@@ -94,6 +94,10 @@ def fit(
     context = RunContext(
         config, folder, spec, device, task, train, val, unlabeled, parent, callbacks
     )
+    if parent and parent.origin:
+        context.resolved["init_from"] = parent.origin
+        megabytes = sum(tensor.nbytes for tensor in parent.weights.values()) / 1e6
+        log.info("Starting from %s: %.0f MB, pretrained on outside text.", parent.origin, megabytes)
     for caution in task.cautions(context, data):
         log.warning("%s", caution)
     if architecture.ngram_buckets:

@@ -18,7 +18,8 @@ def keys_set_by(group):
         keys |= {
             key for entry in overlay.pop("defaults") if isinstance(entry, dict) for key in entry
         }
-        keys |= {f"{section}.{key}" for section in overlay for key in overlay[section]}
+        sections = (name for name in overlay if isinstance(overlay[name], dict))
+        keys |= {f"{section}.{key}" for section in sections for key in overlay[section]}
     return keys
 
 
@@ -44,9 +45,12 @@ def test_default_recipes_and_what_the_user_types_wins():
 
 @pytest.mark.parametrize("recipe", group_options("recipe"))
 @pytest.mark.parametrize("experiment", group_options("experiment"))
-def test_every_experiment_runs_with_every_recipe(cli, small_imdb, monkeypatch, experiment, recipe):
+def test_every_experiment_runs_with_every_recipe(
+    cli, small_imdb, monkeypatch, published_bert, experiment, recipe
+):
     monkeypatch.setenv("IMDB_PATH", str(small_imdb))
-    small = ["tokenizer=trained", "data.train_size=40", "data.test_size=9", "trainer.epochs=1"]
+    start = f"init_from={published_bert}" if recipe == "pretrained" else "tokenizer=trained"
+    small = [start, "data.train_size=40", "data.test_size=9", "trainer.epochs=1"]
     small += ["steps.pretrain.token_budget=1", "model.gate=true"] * (recipe == "best")
     cli("train", f"experiment={experiment}", f"recipe={recipe}", *small, "hydra.run.dir=run").ok()
     result = result_of("run")

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -138,7 +139,9 @@ def observe(monkeypatch):
 
 
 @pytest.mark.parametrize("recipe", group_options("recipe"))
-def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, recipe):
+def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(
+    cli, observe, published_bert, recipe
+):
     write_rows()
     words, parent = [*SMALL, f"recipe={recipe}", *OWN.get(recipe, []), *NARROW], None
     if earlier := {"finetune": "mlm", "update": "fast"}.get(recipe):
@@ -152,7 +155,12 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
             "hydra.run.dir=parent",
         ).ok()
         words, parent = [*words, "init_from=parent"], RunFolder(Path("parent")).read_result().config
+    if recipe == "pretrained":
+        words = [*SMALL[1:-1], f"recipe={recipe}", f"init_from={published_bert}"]
+        words += ["trainer.embedding_lr=0.01", "trainer.raise_embedding_lr=true"]
     config = plan(words, sweeping=False)[0].config
+    if recipe == "pretrained":
+        parent = replace(config, task="encoder")
     usual, splits, ignored, unused = observe(config), load_splits(config.data), [], {}
     for key, value, rules in settings(config):
         if key in ELSEWHERE:

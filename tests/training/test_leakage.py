@@ -20,7 +20,7 @@ def write(name, texts, labels=None):
 
 
 @pytest.fixture
-def depends_on_the_test_rows(cli, mlm_run):
+def depends_on_the_test_rows(cli, mlm_run, published_bert):
     rows = load_demo(5).train
     texts, labels = rows.texts, rows.targets.tolist()
     write("train.csv", texts[:60], labels[:60])
@@ -32,6 +32,9 @@ def depends_on_the_test_rows(cli, mlm_run):
         settings = [*TINY, "data.train_size=null", "data.test_size=null", *STEPS.get(recipe, [])]
         settings += ["data.path=train.csv", "data.unlabeled_path=more.csv", "trainer.epochs=1"]
         settings += [f"recipe={recipe}", *[f"init_from={mlm_run}"] * (recipe == "finetune")]
+        if recipe == "pretrained":
+            settings = [word for word in settings if not word.startswith("model.")]
+            settings += [f"init_from={published_bert}"]
         for name in "ab":
             cli("train", *settings, f"data.test_path={name}.csv", f"hydra.run.dir={name}").ok()
         return any(

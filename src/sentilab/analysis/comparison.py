@@ -5,6 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from sentilab.config import flatten
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result, typed_keys
@@ -214,9 +216,14 @@ def _group(runs: list[RunFolder], results: list[Result], shown: list[str]) -> Gr
 
 
 def paired_test(one: RunFolder, other: RunFolder) -> PairedTest:
+    first, second = (run.read_predictions().are_right() for run in (one, other))
+    return mcnemar([str(one), str(other)], first, second)
+
+
+def mcnemar(names: list[str], first: np.ndarray, second: np.ndarray) -> PairedTest:
+    """`first` and `second` say which rows each model gets right."""
     from scipy.stats import binomtest
 
-    first, second = (run.read_predictions().are_right() for run in (one, other))
     only = [int((first & ~second).sum()), int((second & ~first).sum())]
     p_value = float(binomtest(only[0], sum(only)).pvalue) if any(only) else 1.0
-    return PairedTest([str(one), str(other)], only, len(first), p_value)
+    return PairedTest(names, only, len(first), p_value)

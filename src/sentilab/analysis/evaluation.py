@@ -98,7 +98,12 @@ def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
 def score_data(
     predictor: Predictor, data: str, options: FileOptions, given: Mapping[str, str]
 ) -> Scored:
-    records = _read(data, options)
+    return score_records(predictor, data, _read(data, options), given)
+
+
+def score_records(
+    predictor: Predictor, data: str, records: Records, given: Mapping[str, str]
+) -> Scored:
     for note in records.notes:
         log.info("%s", note)
     if records.all_unlabeled and "-1" not in [*predictor.labels, *given]:

@@ -25,6 +25,7 @@ from sentilab.inference.predictor import Predictor, checked_texts
 from sentilab.launch.compose import plan
 from sentilab.launch.overrides import for_hydra
 from sentilab.launch.preflight import check_memory
+from sentilab.launch.starting_point import AUTO, encoder_for
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import seen_by_ancestors
 from sentilab.runs.result import Result
@@ -69,7 +70,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         extra = [] if unlabeled is None else _as_texts(unlabeled)
         corpus = Corpus(NAME, [str(name) for name in classes], rows, no_rows, extra)
         with as_guest(self.verbose), read_only_cache(), tempfile.TemporaryDirectory() as folder:
-            request = self._request()
+            request = self._request(texts)
             config = request.config
             if extra and not config.data.unlabeled:
                 raise UserError(
@@ -87,12 +88,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.classes_ = classes[np.isin(corpus.labels, splits.labels)]
         return self
 
-    def _request(self) -> Result:
+    def _request(self, texts: list[str]) -> Result:
         settings = {"recipe": self.recipe, "seed": self.seed, **(self.overrides or {})}
         if refused := sorted(NOT_HERE & settings.keys()):
             raise UserError(
                 f"{refused[0]} is for sentilab.train: this fits the rows given, in one process."
             )
+        if settings.get("init_from", AUTO if self.recipe == "pretrained" else None) == AUTO:
+            settings["init_from"] = encoder_for(texts)
         words = (f"{key}={'null' if value is None else value}" for key, value in settings.items())
         overrides = [for_hydra(word, sweeping=False) for word in words]
         [job] = plan([*overrides, "data.source=python"], sweeping=False)

@@ -39,7 +39,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--checkpoint",
         metavar="PATH",
-        help="a run, its model folder or a checkpoint file; default: the newest run in outputs/",
+        help="a run, a model folder, a checkpoint or a hub id; default: the newest run in outputs/",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--explain", action="store_true", help="show which words drove it")

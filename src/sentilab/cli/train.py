@@ -42,6 +42,8 @@ Train a text classifier or a language model from scratch, and test it.
   train sweep=learning_rate              a ready sweep; hydra/launcher=joblib runs it in parallel
   train recipe=gpt                       a language model, for `sentilab generate`
   train init_from=RUN                    go on from a classifier, or from recipe=gpt or mlm
+  train recipe=pretrained data.path=FILE fine-tune a small published encoder
+  train init_from=OWNER/NAME             or any BERT, RoBERTa or GPT-2 from the hub
   train trainer.devices=2                one run on two GPUs, or in two processes
   train resume=RUN                       go on with an interrupted run or sweep
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sentilab.config.schema import CLASSIFICATION, Config, flatten, with_values
+from sentilab.config.schema import CLASSIFICATION, ENCODER, Config, flatten, with_values
 from sentilab.errors import UserError
 
 # These change how a model trains, and not what its weights mean.
@@ -12,7 +12,9 @@ FREE |= {"model.gradient_checkpointing", "model.subword_dropout", "model.pooling
 OVERWRITING = ("steps.word_vectors", "steps.polarity")
 
 
-def inherited(config: Config, parent: Config, run: str, typed: Collection[str]) -> Config:
+def inherited(
+    config: Config, parent: Config, run: str, typed: Collection[str], published: bool = False
+) -> Config:
     """`config`, made to fit that of `run`. `typed` names the keys and groups that the user set."""
     if "nbsvm" in (parent.model.kind, config.model.kind):
         raise UserError("init_from does not go with nbsvm. It does with recipe=linear.")
@@ -32,6 +34,8 @@ def inherited(config: Config, parent: Config, run: str, typed: Collection[str]) 
     fixed = {key: theirs[key] for key in theirs if _is_fixed(key, parent)}
     if (parent.model.kind, config.model.kind) == ("transformer", "wide_and_deep"):
         del fixed["model.kind"], fixed["model.pair_window"]  # it gains a linear part
+    if parent.task == ENCODER and "model.pooling" not in typed:
+        fixed["model.pooling"] = parent.model.pooling
     fixed |= dict.fromkeys(OVERWRITING, False)
     for key, value in fixed.items():
         by_group = key.partition(".")[0] in typed and (key == "tokenizer.name" or "model." in key)
@@ -43,7 +47,7 @@ def inherited(config: Config, parent: Config, run: str, typed: Collection[str]) 
 
     longest = parent.data.max_length
     if "data.max_length" not in typed:
-        fixed["data.max_length"] = longest
+        fixed["data.max_length"] = min(longest, config.data.max_length) if published else longest
     elif parent.model.positions == "learned" and config.data.max_length > longest:
         raise UserError(
             f"data.max_length={config.data.max_length} conflicts with init_from={run}, "
@@ -53,7 +57,7 @@ def inherited(config: Config, parent: Config, run: str, typed: Collection[str]) 
 
 
 def _is_fixed(key: str, parent: Config) -> bool:
-    if key == "model.pooling":  # a language model has none
+    if key in ("model.pooling", "model.head"):  # a language model has neither
         return parent.task == CLASSIFICATION
     in_tokenizer = key.startswith("tokenizer.") or key == "data.strip_breaks"
     return in_tokenizer or (key.startswith("model.") and key not in FREE)

@@ -15,6 +15,7 @@ from sentilab.errors import UserError
 MAX_LENGTH = 16_384
 DEVICES = ("auto", "cpu", "cuda", "mps")
 CLASSIFICATION = "classification"
+ENCODER = "encoder"  # in place of a task: a published model that has no head for one
 Paths = Any  # a name, a glob, a list of them, or None: OmegaConf has no type for that
 T = TypeVar("T")
 
@@ -94,8 +95,8 @@ class ModelConfig:
     d_ff: int | None = number(None, 1)  # null means 4 * d_model
     positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
     norm: str = one_of("post", "pre")
-    ffn: str = one_of("relu", "gelu", "swiglu")
-    pooling: str = one_of("mean", "attention", "mean_max")
+    ffn: str = one_of("relu", "gelu", "swiglu", "gelu_tanh")
+    pooling: str = one_of("mean", "attention", "mean_max", "first", "last")
     window: int | None = number(0, 0, MAX_LENGTH + 1)  # 0 is the whole text; null follows the gate
     scale_embeddings: bool = False
     embedding_std: float = number(1.0, 1e-6)
@@ -112,6 +113,9 @@ class ModelConfig:
     pair_window: int | None = number(None, 0, 9)  # how far apart the linear part pairs tokens
     gate: bool | None = False  # the Transformer reweighs the linear part; null follows the data
     student: bool = False  # beside a gate, a second Transformer reads the text without evidence
+    norm_eps: float = number(1e-5, 1e-30)
+    embedding_norm: bool = False  # a LayerNorm after the embeddings, as in BERT
+    head: str = one_of("linear", "tanh", "relu")  # the last two have a hidden layer
 
     @property
     def is_linear(self) -> bool:
@@ -201,6 +205,7 @@ class StepsConfig:
     sentences: float = number(0.0, 0, 65)  # single ones join each text that trains a gate
     synthetic: float = number(0.0, 0, 65)  # and so do negations and contrasts, made by rule
     student: StageConfig = field(default_factory=StageConfig)  # trains model.student
+    linear_probe: bool = False  # the head starts as a regression on the frozen model's vectors
 
 
 @dataclass
@@ -212,7 +217,7 @@ class Config:
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
     steps: StepsConfig = field(default_factory=StepsConfig)
     task: str = module_in("tasks", CLASSIFICATION)
-    init_from: str | None = None  # a finished run, whose architecture and tokenizer are taken
+    init_from: str | None = None  # a run or a published model, with its architecture and tokenizer
     init_weights: bool = True  # its weights too; false shows what they are worth
     init_labels: bool = True  # and its classes, if these rows have any of them
 

@@ -10,16 +10,19 @@ ALWAYS_USED = {"model.kind", "trainer.class_weights", "trainer.device", "trainer
 ALWAYS_USED |= {"trainer.threads", "steps.pipeline"}
 READING = " ".join(f"data.{item.name}" for item in fields(FileOptions))
 NEURAL_STEPS = "steps.word_vectors steps.polarity steps.soft_labels steps.pretrain.* steps.neural*"
-NEURAL_STEPS += " steps.student.*"
+NEURAL_STEPS += " steps.student.* steps.linear_probe"
 
 MIXING_ONLY = """model.subword* trainer.crop trainer.snippets trainer.adversarial* trainer.label*
-    trainer.token_masking steps.word_vectors steps.polarity steps.soft_labels steps.neural*"""
+    trainer.token_masking steps.word_vectors steps.polarity steps.soft_labels steps.neural*
+    steps.linear_probe"""
 GATE_ONLY = "steps.sentences steps.synthetic model.student steps.student.*"
 
 
 def idle_with(gate: bool, student: bool = False) -> list[str]:
     """The keys that are for the other way of joining a linear model and a Transformer."""
-    return _matching(MIXING_ONLY + " model.pooling*" * (not student) if gate else GATE_ONLY)
+    return _matching(
+        MIXING_ONLY + " model.pooling* model.head" * (not student) if gate else GATE_ONLY
+    )
 
 
 def _matching(patterns: str) -> list[str]:
@@ -78,7 +81,8 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     yield not model.subwords, "model.subword_dropout", "model.subwords is false"
     yield trainer.adversarial == 0, "trainer.adversarial_start", "trainer.adversarial is 0"
     yield not model.ngram_buckets, "model.ngram_width", "model.ngram_buckets is 0"
-    yield config.task in ("masked_lm", "causal_lm"), "model.pooling*", "a language model has none"
+    language_model = config.task in ("masked_lm", "causal_lm")
+    yield language_model, "model.pooling* model.head", "a language model has none"
     yield fixed_length and not distilling, "trainer.token_budget", "trainer.epochs is set"
     own_length = fixed_length or model.kind == "wide_and_deep"
     yield own_length, "trainer.raise_embedding_lr", "no rate is raised in this recipe"

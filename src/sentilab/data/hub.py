@@ -1,40 +1,70 @@
-"""A quick check that the Hugging Face hub will serve a file.
+"""Files from the Hugging Face hub, after a quick check that it will serve them.
 
 The hub's own clients retry for most of a minute before they give up.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from urllib.parse import urlparse
 
-from huggingface_hub import get_hf_file_metadata, hf_hub_url
-from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, RepositoryNotFoundError
+from huggingface_hub import (
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    GatedRepoError,
+    RemoteEntryNotFoundError,
+    RepositoryNotFoundError,
+)
 
 from sentilab.errors import UserError
 
+log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 4
+LARGE = 10_000_000  # bytes
+NO_MODEL = "A model can also be named by its folder."
 
 
 @contextmanager
-def downloading(repo: str, repo_type: str, filename: str, remedy: str) -> Iterator[None]:
-    """Ask for `filename` once, then run the block. Any failure becomes one message."""
+def downloading(
+    repo: str, repo_type: str, filename: str, remedy: str, revision: str | None = None
+) -> Iterator[int]:
+    """Ask for `filename` once, then run the block with its size. A failure becomes one message."""
     try:
-        url = hf_hub_url(repo, filename, repo_type=repo_type)
+        url = hf_hub_url(repo, filename, repo_type=repo_type, revision=revision)
         try:
-            location = get_hf_file_metadata(url, timeout=PATIENCE_SECONDS).location
+            about = get_hf_file_metadata(url, timeout=PATIENCE_SECONDS)
+            location, size = about.location, about.size or 0
         except EntryNotFoundError:
-            location = url  # the repository answers, which is all that matters here
+            location, size = url, 0  # the repository answers, which is all that matters here
         # Large files lie on another host, which gets no token, and which a firewall may block.
         if urlparse(location).netloc != urlparse(url).netloc:
             with suppress(RepositoryNotFoundError):  # another of the hub's own hosts wants one
                 get_hf_file_metadata(location, token=False, timeout=PATIENCE_SECONDS)
-        yield
+        yield size
     except UserError:
         raise
     except Exception as error:  # the clients' errors share no narrower base class
         raise UserError(
             f"Could not get {repo} from the Hugging Face hub: {_cause(error)}\n{remedy}"
         ) from error
+
+
+def model_file(repo: str, revision: str | None, filename: str) -> Path | None:
+    """None if there is no such file. The hub's cache holds whole files only, and is asked first."""
+    if (cached := try_to_load_from_cache(repo, filename, revision=revision)) is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    with downloading(repo, "model", filename, NO_MODEL, revision) as size:
+        if size > LARGE:
+            log.info("Downloading %s of %s: %s MB.", filename, repo, f"{size / 1e6:,.0f}")
+        with suppress(RemoteEntryNotFoundError):
+            return Path(hf_hub_download(repo, filename, revision=revision))
+    return None
 
 
 def _cause(error: Exception) -> str:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
+from tokenizers import Tokenizer
 
 from sentilab.config import TokenizerConfig
 from sentilab.data.corpus import Rows
@@ -37,10 +38,27 @@ def choose_tokenizer(config: TokenizerConfig, rows: Rows) -> TokenizerConfig:
     return replace(replace(LEARNED, **own), auto=False, lowercase=config.lowercase and not cased)
 
 
-def _misfit(name: str, texts: list[str]) -> str | None:
+def reads_as_english(texts: list[str]) -> bool:
+    """Whether BERT's English vocabulary knows its letters, and most of its words whole."""
+    texts = [unicodedata.normalize("NFC", text[:SAMPLE_CHARACTERS]) for text in texts]
+    if _foreign_share(texts) >= MANY_FOREIGN:
+        return False
+    return _pieces_a_word(load_pretrained(TokenizerConfig.name), texts) < MANY_PIECES
+
+
+def _foreign_share(texts: list[str]) -> float:
     letters = {letter: n for letter, n in Counter("".join(texts)).items() if letter.isalpha()}
     foreign = sum(n for letter, n in letters.items() if not letter.isascii())
-    if (share := foreign / max(1, sum(letters.values()))) >= MANY_FOREIGN:
+    return foreign / max(1, sum(letters.values()))
+
+
+def _pieces_a_word(backend: Tokenizer, texts: list[str]) -> float:
+    words = [word for text in texts[::4] for word in text.split() if word.isalpha()]
+    return len(backend.encode(" ".join(words), add_special_tokens=False)) / max(1, len(words))
+
+
+def _misfit(name: str, texts: list[str]) -> str | None:
+    if (share := _foreign_share(texts)) >= MANY_FOREIGN:
         return f"{share:.0%} of the letters have accents or are in another script"
     try:
         backend = load_pretrained(name)
@@ -50,8 +68,7 @@ def _misfit(name: str, texts: list[str]) -> str | None:
     tokens = [token for encoding in encodings for token in encoding.tokens]
     if (share := tokens.count("[UNK]") / max(1, len(tokens))) >= MANY_UNKNOWN:
         return f"{share:.0%} of the tokens are unknown to it"
-    words = [word for text in texts[::4] for word in text.split() if word.isalpha()]
-    pieces = len(backend.encode(" ".join(words), add_special_tokens=False)) / max(1, len(words))
+    pieces = _pieces_a_word(backend, texts)
     return f"it cuts each word into {pieces:.1f} pieces" if pieces >= MANY_PIECES else None
 
 

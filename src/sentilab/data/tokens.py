@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from sentilab.data.quick_tokenizer import QuickTokenizer
 
 PAD, MASK = "[PAD]", "[MASK]"
+END_OF_TEXT = "<|endoftext|>"  # GPT-2 has no other special token
 CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
 MUCH_TEXT = 300_000  # characters, which repay the making of a QuickTokenizer
 
@@ -30,10 +31,15 @@ class TextTokenizer:
 
     def __post_init__(self) -> None:
         self.vocab_size: int = max(self.backend.get_vocab().values()) + 1
-        self.pad_id, self.mask_id = self.backend.encode(PAD + MASK, add_special_tokens=False).ids
+        self.pad_id, self.mask_id = self._id_of(PAD, "<pad>"), self._id_of(MASK, "<mask>")
         # How many markers, such as [CLS] and [SEP], open and close every text.
-        inside = [part is not None for part in self.backend.encode(MASK).sequence_ids]
+        one_token = self.backend.encode(self.backend.id_to_token(self.mask_id))
+        inside = [part is not None for part in one_token.sequence_ids]
         self.opening, self.closing = inside.index(True), inside[::-1].index(True)
+
+    def _id_of(self, *spellings: str) -> int:
+        found = map(self.backend.token_to_id, (*spellings, END_OF_TEXT))
+        return next((index for index in found if index is not None), 0)
 
     @property
     def tail(self) -> int:

@@ -77,18 +77,20 @@ def warn_if_unknown(tokenizer: TextTokenizer, texts: list[str]) -> None:
 def _build_backend(config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool) -> Tokenizer:
     trained = config.name == TRAINED
     backend = _untrained(config) if trained else load_pretrained(config.name)
-    if strip_breaks:  # inside the tokenizer, so that tokenizer.json alone defines the tokens
-        # Byte-level tokens keep every space, so there a run of breaks becomes just one.
-        breaks = f"({BREAK})+" if trained and config.byte_level else BREAK
-        strip = normalizers.Replace(Regex(breaks), " ")
-        own = backend.normalizer
-        backend.normalizer = strip if own is None else normalizers.Sequence([strip, own])
+    if strip_breaks:  # byte-level tokens keep every space, so there a run of them becomes just one
+        read_as_space(backend, f"({BREAK})+" if trained and config.byte_level else BREAK)
     if trained:
         backend = _trained(backend, config, list(texts))
     backend.add_special_tokens([PAD, MASK])
     backend.no_truncation()
     backend.no_padding()
     return backend
+
+
+def read_as_space(backend: Tokenizer, pattern: str = BREAK) -> None:
+    """Inside the tokenizer, so that tokenizer.json alone defines the tokens."""
+    strip, own = normalizers.Replace(Regex(pattern), " "), backend.normalizer
+    backend.normalizer = strip if own is None else normalizers.Sequence([strip, own])
 
 
 def _untrained(config: TokenizerConfig) -> Tokenizer:

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from sentilab.data.tokens import PAD
 from sentilab.errors import UserError
 from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import INPUTS, write_graph
@@ -33,7 +32,9 @@ def export(run: RunFolder, target: Path) -> None:
         draft, tokenizer = Path(name), predictor.spec.tokenizer
         write_graph(predictor.spec, predictor.model, draft / GRAPH)
         padded = Tokenizer.from_str(tokenizer.backend.to_str())
-        padded.enable_padding(pad_id=tokenizer.pad_id, pad_token=PAD)
+        padded.enable_padding(
+            pad_id=tokenizer.pad_id, pad_token=padded.id_to_token(tokenizer.pad_id)
+        )
         (draft / TOKENIZER).write_text(padded.to_str(), encoding="utf-8")
         (draft / CARD).write_text(model_card(result, predictor.spec), encoding="utf-8")
         _check_answers(draft / GRAPH, predictor)

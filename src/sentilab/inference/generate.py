@@ -43,7 +43,7 @@ class TextGenerator:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], device: str = "cpu") -> "TextGenerator":
-        """From a run, its model folder or a checkpoint file."""
+        """From a run, its model folder, a checkpoint file or a published GPT-2."""
         spec, model = load_for_task(Path(path).expanduser(), cls.TASK)
         return cls(spec, cast(PackedLM, model.to(choose_device(device))))
 
@@ -52,6 +52,7 @@ class TextGenerator:
         sampling, tokenizer = sampling or Sampling(), self.spec.tokenizer
         prompt = prompt.rstrip(" ")  # a space belongs to the token after it
         ids = next(tokenizer.tokenize(checked_texts([prompt])))[: -tokenizer.closing].tolist()
+        ids = ids or [self.end]  # GPT-2 has no opening marker: a text begins where another ends
         if len(ids) > tokenizer.max_length:
             log.warning("The model reads only the prompt's last %d tokens.", tokenizer.max_length)
         tokens = islice(self.tokens_after(ids, sampling, cache=True), sampling.max_tokens)

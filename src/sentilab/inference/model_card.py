@@ -29,6 +29,9 @@ def model_card(result: Result, spec: ModelSpec) -> str:
     kept = "start" if text.truncation == "head" else "start and end"
     parent = result.config.init_from if result.config.init_weights else None
     origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
+    if parent and (published := result.resolved.get("init_from")):
+        name = Path(published).name if Path(published).is_absolute() else published
+        origin = f"fine-tuned from {escaped(name)}, whose licence applies"
     calibration = (
         "are calibrated on held-out rows"
         if result.n_val or model.has_ngram_svm

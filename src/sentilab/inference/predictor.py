@@ -41,10 +41,11 @@ class Predictor:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Predictor":
-        """From a run, its model folder or a checkpoint file; by default the newest run."""
+        """From a run, a model folder, a checkpoint or a hub id; by default the newest run."""
         chosen = newest_classifier().path if path is None else Path(path).expanduser()
         spec, model = load_for_task(chosen, "classification")
-        return cls(spec, model.to(choose_device(device)), chosen.absolute())
+        chosen = chosen.absolute() if chosen.exists() else chosen
+        return cls(spec, model.to(choose_device(device)), chosen)
 
     def explain(self, text: str) -> "list[Word]":
         """How much each word speaks for the text's label."""

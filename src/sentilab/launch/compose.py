@@ -32,16 +32,14 @@ from sentilab.config import (
     TokenizerConfig,
     check,
     flatten,
-    inherited,
     with_typed_rates,
 )
 from sentilab.data.paths import anchored
 from sentilab.errors import UserError
 from sentilab.launch.overrides import for_hydra, literal
-from sentilab.runs.folder import RunFolder
+from sentilab.launch.starting_point import implied_by_parent, with_parent
 from sentilab.runs.result import typed_keys
 from sentilab.utils import extras
-from sentilab.utils.files import short_path
 
 CONF = "sentilab.conf"
 GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep", "cluster")
@@ -83,9 +81,7 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     typed = typed_keys(overrides)
     config = with_typed_rates(config, typed)
     if config.init_from is not None:
-        config.init_from = str(Path(config.init_from).expanduser().resolve())
-        parent = Path(config.init_from)
-        config = inherited(config, _config_of(parent, config), short_path(parent), typed)
+        config = with_parent(config, typed)
     check(config)
     if config.data.path is None and config.data.source == "imdb":
         config.data.path = imdb_path()
@@ -93,14 +89,6 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     named = "tokenizer.name" in typed or config.tokenizer.name != TokenizerConfig.name
     config.tokenizer.auto &= not named and not _on_imdb(config.data)
     return config
-
-
-def _config_of(parent: Path, child: Config) -> Config:
-    if not (parent / "config.json").exists():
-        return RunFolder(parent).read_finished().config
-    from sentilab.runs.loading import config_of_model
-
-    return config_of_model(parent, child)
 
 
 def _on_imdb(data: DataConfig) -> bool:
@@ -189,23 +177,13 @@ def interpreted(
     words: Sequence[str], multirun: bool = False, config_dir: Path | None = None
 ) -> tuple[list[str], bool]:
     """What a user typed, as overrides for Hydra, and whether it is a sweep."""
-    settings, implied = dict(word.partition("=")[::2] for word in words), []
-    if settings.get("init_from", "null") != "null" and "recipe" not in settings:
-        implied.append(f"recipe={_recipe_after(settings['init_from'])}")
+    implied = implied_by_parent(dict(word.partition("=")[::2] for word in words))
     if config_dir:
         implied.append(search_path_override(config_dir.expanduser()))
     as_run, as_sweep = (
         [for_hydra(w, several) for w in words] + implied for several in (False, True)
     )
     return (as_sweep, True) if multirun or asks_for_sweep(as_sweep) else (as_run, False)
-
-
-def _recipe_after(parent: str) -> str:
-    """A model with a linear part goes on as it was made. `parent` may be several, or quoted."""
-    path = Path(parent.strip("'\"")).expanduser()
-    path = path if path.exists() else Path(parent.partition(",")[0]).expanduser()
-    kind = _config_of(path, Config()).model.kind if path.exists() else None
-    return {"linear": "linear", "wide_and_deep": "update"}.get(str(kind), "finetune")
 
 
 def plan(overrides: list[str], sweeping: bool) -> list[Job]:

@@ -62,13 +62,19 @@ def fit_lsa_regression(
     A linear function of that sum is linear in the n-grams. So every n-gram gets a weight, even
     one that occurs in unlabeled text alone.
     """
-    texts = multiply(features, vectors).double()
+    slopes, bias = fit_regression(multiply(features, vectors), labels, LSA_C)
+    return vectors @ slopes, bias
+
+
+def fit_regression(texts: Tensor, labels: Labels, cost: float) -> tuple[Tensor, Tensor]:
+    """Logistic, on texts [rows, width] of any scale. -> weight [width, classes], bias [classes]"""
+    texts = texts.double()
     centre = texts.mean(dim=0)
     spread = (texts - centre).square().sum(dim=1).mean().sqrt().clamp(min=1e-12)
-    solver = LogisticRegression(C=LSA_C, max_iter=300)
+    solver = LogisticRegression(C=cost, max_iter=300)
     labels.fit(solver, ((texts - centre) / spread).numpy(), labels.targets)
     slopes = torch.from_numpy(solver.coef_.T) / spread
     bias = torch.from_numpy(solver.intercept_) - centre @ slopes
     first_of_two = (len(labels.class_weights) - len(bias), 0)  # scikit-learn gives it no score
     pad = torch.nn.functional.pad
-    return pad(vectors @ slopes.float(), first_of_two), pad(bias.float(), first_of_two)
+    return pad(slopes.float(), first_of_two), pad(bias.float(), first_of_two)

@@ -41,6 +41,7 @@ class Embedding(nn.Module):
         )
         self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
         self.subwords = SubwordEmbedding(config) if config.subwords else None
+        self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if config.embedding_norm else None
         self.dropout = Dropout(config.dropout)
 
         self.positions: Tensor | None
@@ -77,7 +78,7 @@ class Embedding(nn.Module):
                 positions * PARTS // lengths.clamp(min=1) if self.kind == "relative" else positions
             )
             x = x + nn.functional.embedding(rows, self.positions)
-        return self.dropout(x)
+        return self.dropout(x if self.norm is None else self.norm(x))
 
     @torch.no_grad()
     def fold_subwords(self) -> None:

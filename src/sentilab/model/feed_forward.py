@@ -1,9 +1,19 @@
 """The two-layer network that each token passes through alone."""
 
+from collections.abc import Callable
+from functools import partial
+
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "gelu": nn.GELU,
+    "gelu_tanh": partial(nn.GELU, "tanh"),  # GPT-2's approximation
+    "swiglu": nn.SiLU,
+}
 
 
 class FeedForward(nn.Module):
@@ -14,7 +24,7 @@ class FeedForward(nn.Module):
         gated = config.ffn == "swiglu"
         self.up = nn.Linear(config.d_model, config.ffn_width, bias=not gated)
         self.gate = nn.Linear(config.d_model, config.ffn_width, bias=False) if gated else None
-        self.activation = {"relu": nn.ReLU, "gelu": nn.GELU, "swiglu": nn.SiLU}[config.ffn]()
+        self.activation = ACTIVATIONS[config.ffn]()
         self.dropout = Dropout(config.ffn_dropout)
         self.down = nn.Linear(config.ffn_width, config.d_model, bias=not gated)
 

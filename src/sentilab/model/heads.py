@@ -10,15 +10,20 @@ from sentilab.model.transformer import Transformer, padding_mask
 class SequenceClassifier(nn.Module):
     def __init__(self, encoder: Transformer, classes: int) -> None:
         super().__init__()
+        config, width = encoder.config, encoder.config.d_model
         self.encoder = encoder
-        self.pooling: nn.Module = POOLINGS[encoder.config.pooling](encoder.config)
-        self.dropout = Dropout(encoder.config.pooling_dropout)
-        self.head = nn.Linear(encoder.config.d_model, classes)
+        self.pooling: nn.Module = POOLINGS[config.pooling](config)
+        self.hidden = nn.Sequential()
+        if config.head != "linear":
+            activation = nn.Tanh() if config.head == "tanh" else nn.ReLU()
+            self.hidden = nn.Sequential(nn.Linear(width, width), activation)
+        self.dropout = Dropout(config.pooling_dropout)
+        self.head = nn.Linear(width, classes)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
-        x = self.encoder(ids, lengths)
-        return self.head(self.dropout(self.pooling(x, padding_mask(ids, lengths))))
+        pooled = self.pooling(self.encoder(ids, lengths), padding_mask(ids, lengths))
+        return self.head(self.dropout(self.hidden(pooled)))
 
 
 class TransformerLM(nn.Module):

@@ -17,6 +17,10 @@ class ByText:
     def max_by_text(self, x: Tensor) -> Tensor:
         return x.amax(dim=1)
 
+    def places(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """Each token's position, and the length of its text."""
+        return mask.long().cumsum(dim=1) - 1, mask.sum(dim=1, keepdim=True)
+
 
 PADDED = ByText()
 
@@ -54,4 +58,17 @@ class AttentionPooling(nn.Module):
         return texts.sum_by_text(weights * x.float()) / (1 + texts.sum_by_text(weights))
 
 
+class EndPooling(MeanPooling):
+    """One token speaks for the text: BERT's opening [CLS], or the last, which a decoder needs."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        self.last = config.pooling == "last"
+
+    def forward(self, x: Tensor, mask: Tensor, texts: ByText = PADDED) -> Tensor:
+        positions, lengths = texts.places(mask)
+        return super().forward(x, mask & (positions == (lengths - 1) * int(self.last)), texts)
+
+
 POOLINGS = {"mean": MeanPooling, "attention": AttentionPooling, "mean_max": MeanMaxPooling}
+POOLINGS |= {"first": EndPooling, "last": EndPooling}

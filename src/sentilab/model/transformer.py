@@ -36,7 +36,8 @@ class Transformer(nn.Module):
             TransformerBlock(config, mixer(config, depth), FeedForward(config))
             for depth in range(config.num_layers)
         )
-        self.norm = nn.LayerNorm(config.d_model) if config.norm == "pre" else nn.Identity()
+        pre_norm = config.norm == "pre"
+        self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if pre_norm else nn.Identity()
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] and lengths [B] -> a vector for each token, [B, L, D]."""

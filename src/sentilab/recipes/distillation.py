@@ -16,6 +16,7 @@ from sentilab.inference.scoring import compute_logits
 from sentilab.model.fast.heads import PackedClassifier
 from sentilab.recipes.steps.budget import affordable_rows, costs
 from sentilab.recipes.steps.context import RunContext, Tensors
+from sentilab.recipes.steps.linear_probe import start_from_linear_probe
 from sentilab.recipes.steps.linear_teacher import linear_classifier, prepare_linear_teacher
 from sentilab.recipes.steps.pretraining import pretrain
 from sentilab.recipes.steps.warm_start import start_from_polarity, start_from_word_vectors
@@ -44,6 +45,8 @@ def train_transformer(context: RunContext, last_step: TrainerConfig) -> PackedCl
         model.cpu()
         keys, counts = teacher["topic_keys"], teacher["topic_counts"]
         start_from_polarity(embedding, keys, counts, teacher["topic_leaning"])
+    if steps.linear_probe:
+        start_from_linear_probe(context, model)
 
     examples = context.train
     if distilling:

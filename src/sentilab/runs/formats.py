@@ -15,6 +15,7 @@ from sentilab.utils.files import short_path
 TASKS = {
     "classification": ("a classifier", "Use it with `predict --checkpoint {}`."),
     "masked_lm": ("a masked language model", "Make it a classifier with `train init_from={}`."),
+    "encoder": ("an encoder without classes", "Make it a classifier with `train init_from={}`."),
     "causal_lm": (
         "a causal language model",
         "Use `sentilab generate {0}`, or make it a classifier with `train init_from={0}`.",

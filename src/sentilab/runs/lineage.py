@@ -8,6 +8,7 @@ from sentilab.data.seen import NO_RECORD, NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.splits import Splits, TrainingData, load_splits
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.published import Published, is_published
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import SEEN
 from sentilab.runs.seen_file import read_seen
@@ -32,6 +33,8 @@ def seen_in_fit(config: Config, data: TrainingData, inherited: SeenTexts) -> See
 
 def seen_by(path: Path) -> SeenTexts:
     """Of a run, or a model within or outside one. Without a record, its data is read again."""
+    if is_published(path):  # an encoder has seen no labels; nobody knows a classifier's rows
+        return NO_RECORD if Published(path).labels else NOTHING_SEEN
     run = run_around(path)
     if (record := (run.model if run else path) / SEEN).exists():
         return read_seen(record)

@@ -1,4 +1,4 @@
-"""A model by any path that a user might name: a run, its model folder or a checkpoint."""
+"""A model by any path that a user might name: a run, its model, a checkpoint or a hub id."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from sentilab.errors import UserError
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.folder import RunFolder, run_around
 from sentilab.runs.formats import Damaged, require_task
+from sentilab.runs.published import is_published
 from sentilab.runs.saved_model import CONFIG, WEIGHTS, ModelSpec, load_model
 from sentilab.utils.files import short_path
 
@@ -21,6 +22,10 @@ def load_for_task(path: Path, task: str) -> tuple[ModelSpec, nn.Module]:
 
 
 def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
+    if is_published(path):
+        from sentilab.runs.published_weights import load_published
+
+        return load_published(path)
     run = run_around(path)
     if run and path.parent.name != run.checkpoints.name:
         with run.offering_repair():
@@ -52,7 +57,10 @@ def _load_from_run(path: Path, run: RunFolder) -> tuple[ModelSpec, nn.Module]:
 
 def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
     if not path.exists():
-        raise UserError(f"{path} does not exist. Name a run, its model folder or a checkpoint.")
+        raise UserError(
+            f"{path} does not exist. Name a run, its model folder, a checkpoint, or a model on "
+            "the hub as OWNER/NAME."
+        )
     if path.is_file():
         return load_model(path.parent) if path.name == WEIGHTS else load_checkpoint_model(path)
     if (path / CONFIG).exists() or (path / WEIGHTS).exists():

@@ -10,7 +10,9 @@ from dataclasses import asdict
 from sentilab.analysis.comparison import Comparison, compare
 from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
+from sentilab.errors import UserError
 from sentilab.runs.folder import finished_runs
+from sentilab.runs.published import is_published
 from sentilab.utils.text import aligned, escaped
 
 log = logging.getLogger(__name__)
@@ -18,14 +20,24 @@ HELP = "show how runs differ, and whether the difference is real"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", metavar="RUN_OR_SWEEP", type=user_path, nargs="+")
+    parser.add_argument(
+        "runs", metavar="RUN_OR_SWEEP", type=user_path, nargs="+", help="or a published classifier"
+    )
     parser.add_argument("--format", choices=["table", "markdown", "csv", "json"], default="table")
     parser.add_argument("--json", action="store_const", const="json", dest="format")
     parser.add_argument("--rank", action="store_true", help="sort by the validation result")
 
 
 def run(args: argparse.Namespace) -> None:
-    comparison = compare(finished_runs(args.runs), args.rank)
+    published = list(filter(is_published, args.runs))
+    if published == args.runs:
+        raise UserError("Name a run too: published classifiers are measured on its rows.")
+    runs = finished_runs(path for path in args.runs if path not in published)
+    comparison = compare(runs, args.rank)
+    if published:
+        from sentilab.analysis.outsiders import with_published
+
+        comparison = with_published(comparison, runs, published)
     for warning in comparison.warnings:
         log.warning("%s", warning)
     if args.format == "json":

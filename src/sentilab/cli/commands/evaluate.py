@@ -14,7 +14,9 @@ from sentilab.cli.file_flags import (
     user_path,
 )
 from sentilab.config import DEVICES, DataConfig
+from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.published import is_published
 from sentilab.utils.text import aligned
 
 log = logging.getLogger(__name__)
@@ -23,7 +25,9 @@ MAX_MATRIX_CLASSES = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", type=user_path, help="or, with DATA, a model folder")
+    parser.add_argument(
+        "run", metavar="RUN", type=user_path, help="or, with DATA, a model folder or hub id"
+    )
     parser.add_argument("data", metavar="DATA", type=user_path, nargs="?")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--errors", metavar="FILE", type=user_path, help="list the mistakes here")
@@ -44,6 +48,8 @@ def run(args: argparse.Namespace) -> None:
     writer = TableWriter(args.errors) if args.errors else None
     if writer:
         check_output(writer.path, args.data, args.run)
+    if args.data is None and is_published(args.run):
+        raise UserError(f"{args.run} has no test rows. Name labelled data to measure it on.")
     if args.data is None:
         scored = score_own_test(RunFolder(args.run), with_texts=writer is not None)
         source = RunFolder(args.run).read_result().config.data

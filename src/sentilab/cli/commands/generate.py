@@ -8,11 +8,11 @@ from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
 from sentilab.config import DEVICES, Sampling
 
-HELP = "continue a text with a model from `train recipe=gpt`"
+HELP = "continue a text with a model from `train recipe=gpt`, or with a published GPT-2"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", type=user_path, help="or a model or checkpoint")
+    parser.add_argument("run", metavar="RUN", type=user_path, help="or a model or hub id")
     prompt = parser.add_argument("prompt", metavar="PROMPT", default="", help="may be left out")
     prompt.required = False  # with nargs="?", argparse would miss a prompt that follows a flag
     for name, remark in (

@@ -26,7 +26,9 @@ HELP = 'test models on synthetic minimal pairs: "but", negation, late verdicts, 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("runs", metavar="RUN", type=user_path, nargs="+", help="or a sweep")
+    parser.add_argument(
+        "runs", metavar="RUN", type=user_path, nargs="+", help="or a sweep or hub id"
+    )
     parser.add_argument(
         "--cases",
         metavar="FILE",

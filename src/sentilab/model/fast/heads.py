@@ -36,7 +36,8 @@ class PackedClassifier(SequenceClassifier):
 
     def classify(self, embedded: Tensor, layout: Layout) -> Tensor:
         x, own = self.encoder.encode(embedded, layout), type(self.pooling) in POOLINGS.values()
-        return self.head(self.dropout(self.pooling(x, layout.real, *[layout] * own)))
+        pooled = self.pooling(x, layout.real, *[layout] * own)
+        return self.head(self.dropout(self.hidden(pooled)))
 
 
 class WideAndDeep(PackedClassifier):

@@ -62,6 +62,9 @@ class Layout(ByText, ABC):
     lengths: Tensor  # [...] the length of each token's text
     real: Tensor  # [...] False on padding
 
+    def places(self, mask: Tensor) -> tuple[Tensor, Tensor]:
+        return self.positions, self.lengths
+
     @abstractmethod
     def arrange(self, padded: Tensor) -> Tensor:
         """[B, L, *] -> [..., *]"""

@@ -16,14 +16,18 @@ from sentilab.model.fast.layout import (
 from sentilab.model.pooling import FAR_BELOW
 
 SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
+WIDE, MUCH_PADDING = 256, 0.15  # unless the model is this wide, and padding takes this share
 # In tokens. With few distinct shapes, the CPU's bf16 kernels get reused.
 TEXT_STEP, STREAM_STEP = 32, 256
 
 
-def fastest_layout(ids: Tensor, lengths: Tensor, window: int, causal: bool = False) -> Layout:
+def fastest_layout(
+    ids: Tensor, lengths: Tensor, window: int, causal: bool = False, width: int = 0
+) -> Layout:
     if window:
         return PackedWindows(ids, lengths, window)
-    if ids.device.type == "cpu" and ids.shape[1] > SHORT_TEXT:
+    wasteful = width >= WIDE and not causal and lengths.sum() < (1 - MUCH_PADDING) * ids.numel()
+    if ids.device.type == "cpu" and (ids.shape[1] > SHORT_TEXT or wasteful):
         return PackedTexts(ids, lengths, causal)
     return Padded(ids, lengths, window)
 

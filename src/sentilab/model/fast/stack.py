@@ -49,9 +49,10 @@ class PackedTransformer(Transformer):
         return self.skip_padding and parts <= {PackedAttention, FeedForward}
 
     def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
+        config = self.config
         if self.can_pack():
-            return fastest_layout(ids, lengths, self.config.window_size, self.config.causal)
-        return Padded(ids, lengths, self.config.window_size)
+            return fastest_layout(ids, lengths, config.window_size, config.causal, config.d_model)
+        return Padded(ids, lengths, config.window_size)
 
     def forward(  # type: ignore[override]
         self, ids: Tensor, lengths: Tensor, layout: Layout | None = None

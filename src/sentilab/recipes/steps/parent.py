@@ -12,10 +12,12 @@ from sentilab.config import Config, ModelConfig
 from sentilab.data.labels import label_key
 from sentilab.data.splits import Splits
 from sentilab.data.tokens import TextTokenizer
+from sentilab.data.vocabulary import read_as_space
 from sentilab.parallel import collectives
 from sentilab.runs.checkpoints import Checkpoint, read_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any
+from sentilab.runs.published import is_published
 from sentilab.runs.saved_model import ModelSpec
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ class Parent:
     spec: ModelSpec
     weights: dict[str, Tensor]
     keeps_labels: bool = False
+    origin: str | None = None  # of a published model: its folder, or its hub id and revision
 
     @classmethod
     def of(cls, config: Config, run: RunFolder) -> "Parent":
@@ -35,13 +38,16 @@ class Parent:
         def copy() -> dict[str, Any]:
             path = run.checkpoints / "parent.pt"
             if not path.exists():
-                spec, model = load_any(Path(str(config.init_from)))
-                Checkpoint(path, spec).save({"model": model.state_dict()})
+                spec, model = load_any(source := Path(str(config.init_from)))
+                origin = spec.trained_on if is_published(source) else None
+                if origin and config.data.strip_breaks:
+                    read_as_space(spec.tokenizer.backend)
+                Checkpoint(path, spec).save({"model": model.state_dict(), "origin": origin})
             return read_state(path)
 
         state = collectives.broadcast(copy)
         spec = ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
-        return cls(spec, state["model"], config.init_labels)
+        return cls(spec, state["model"], config.init_labels, state.get("origin"))
 
     def tokenizer(self, config: Config) -> TextTokenizer:
         data, backend = config.data, self.spec.tokenizer.backend

@@ -1,0 +1,3 @@
+# init_from gives the architecture.
+dropout: 0.0
+attention_dropout: 0.0

@@ -1,0 +1,16 @@
+# @package _global_
+# Fine-tunes a published encoder. See docs/pretrained.md.
+defaults:
+  - override /model: pretrained
+  - override /trainer: pretrained
+
+init_from: auto
+
+data:
+  val_size: 0.05
+  max_length: 256
+  truncation: ends
+  strip_breaks: true
+
+steps:
+  linear_probe: true

@@ -1,0 +1,11 @@
+epochs: null
+token_budget: 1_000_000
+batch_size: 32
+optimizer: adamw
+lr: 8e-5
+embedding_lr: 0.0
+weight_decay: 0.01
+schedule: linear
+warmup: 0.1
+clip_norm: 1.0
+precision: native

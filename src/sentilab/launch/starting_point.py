@@ -1,0 +1,65 @@
+"""What `init_from` names, what that says of the config, and how one goes on from it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, inherited
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.published import Published, is_hub_id, is_published
+from sentilab.utils.files import short_path
+
+AUTO = "auto"
+ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+SAMPLE_TEXTS = 2000
+
+
+def with_parent(config: Config, typed: set[str]) -> Config:
+    """`config`, made to fit the model that it starts from."""
+    name = _encoder_for_data(config.data) if config.init_from == AUTO else str(config.init_from)
+    parent = Path(name).expanduser()
+    parent = parent if is_hub_id(parent) else parent.resolve()
+    config = replace(config, init_from=name if is_hub_id(parent) else str(parent))
+    theirs = _config_of(parent, config)
+    return inherited(config, theirs, short_path(parent), typed, is_published(parent))
+
+
+def encoder_for(texts: list[str]) -> str:
+    from sentilab.data.tokenizer_choice import reads_as_english
+
+    return ENGLISH if reads_as_english(texts[:: 1 + len(texts) // SAMPLE_TEXTS]) else MULTILINGUAL
+
+
+def _encoder_for_data(data: DataConfig) -> str:
+    from sentilab.data.splits import load_splits
+
+    return ENGLISH if data.path is None else encoder_for(load_splits(data).train.texts)
+
+
+def _config_of(parent: Path, child: Config) -> Config:
+    if is_published(parent):
+        source = Published(parent)
+        data = replace(child.data, max_length=source.max_length)
+        tokenizer = TokenizerConfig(parent.as_posix())
+        return Config(data=data, tokenizer=tokenizer, model=source.config, task=source.task)
+    if not (parent / "config.json").exists():
+        return RunFolder(parent).read_finished().config
+    from sentilab.runs.loading import config_of_model
+
+    return config_of_model(parent, child)
+
+
+def implied_by_parent(settings: dict[str, str]) -> list[str]:
+    """Overrides for what is not typed: a model goes on much as it was made."""
+    recipe, parent = settings.get("recipe"), settings.get("init_from", "null")
+    if parent == "null" or recipe not in (None, "gpt"):
+        return []
+    path = Path(parent.strip("'\"")).expanduser()  # it may be quoted, or one of several
+    path = path if path.exists() else Path(path.as_posix().partition(",")[0])
+    model = _config_of(path, Config()).model if path.exists() or is_hub_id(path) else ModelConfig()
+    # Published models have one of these parts. Rates for training from scratch would wreck them.
+    gently = parent == AUTO or model.embedding_norm or model.ffn == "gelu_tanh"
+    if recipe:
+        return ["trainer=gpt_tuning"] if gently and "trainer" not in settings else []
+    by_kind = {"linear": "linear", "wide_and_deep": "update"}
+    return [f"recipe={by_kind.get(model.kind, 'pretrained' if gently else 'finetune')}"]

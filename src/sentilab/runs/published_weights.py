@@ -1,0 +1,103 @@
+"""A published model's weights and tokenizer, in our own Transformer."""
+
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from tokenizers import Tokenizer, processors
+from torch import Tensor, nn
+
+from sentilab.data.tokens import END_OF_TEXT, TextTokenizer
+from sentilab.data.vocabulary import load_pretrained
+from sentilab.errors import UserError
+from sentilab.runs.published import Published
+from sentilab.runs.saved_model import TOKENIZER, WEIGHTS, ModelSpec
+
+OLD_NAMES = {"Norm.gamma": "Norm.weight", "Norm.beta": "Norm.bias"}  # in the first BERTs
+
+
+def load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
+    source = Published(path)
+    theirs = _read_weights(source)
+    tokenizer = TextTokenizer(_tokenizer(source), source.max_length, "head", keep_padding=False)
+    spec = ModelSpec(source.config, tokenizer, source.labels, source.name, task=source.task)
+    spec.check()
+    try:
+        weights = _renamed(source, theirs, tokenizer.vocab_size)
+        with torch.device("meta"):  # no random weights are drawn, only to be replaced
+            model = spec.build()
+        model.load_state_dict(weights, assign=True)
+    except KeyError as error:
+        raise UserError(f"{path} lacks the weight {error.args[0]}.") from error
+    except RuntimeError as error:
+        cause = str(error).splitlines()[:2][-1].strip()
+        raise UserError(
+            f"The weights of {path} do not fit its config or tokenizer: {cause}"
+        ) from error
+    return spec, model.eval()
+
+
+def _read_weights(source: Published) -> dict[str, Tensor]:
+    """Safetensors only: a pickle can run code as it loads."""
+    files = [source.file(WEIGHTS)]
+    if files == [None] and (shards := source.read(f"{WEIGHTS}.index.json").get("weight_map")):
+        files = [source.file(name) for name in sorted(set(shards.values()))]
+    weights = {}
+    for file in files:
+        if file is None:
+            raise UserError(
+                f"{source.path} has no {WEIGHTS}, or lacks a part of it. Other formats are not "
+                "loaded, since they can hold code."
+            )
+        try:
+            weights |= safetensors.torch.load_file(file)
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{file} is damaged or incomplete ({error}). Get it again.") from error
+    for old, new in OLD_NAMES.items():
+        weights = {name.replace(old, new): tensor for name, tensor in weights.items()}
+    return {name.removeprefix(source.family.prefix): tensor for name, tensor in weights.items()}
+
+
+def _renamed(source: Published, theirs: dict[str, Tensor], vocab_size: int) -> dict[str, Tensor]:
+    """Copies in float32, which no longer depend on the mapped file."""
+    family, ours = source.family, {}
+
+    def take(layer: str, names: list[str], transposed: bool = False) -> None:
+        weight = torch.cat([theirs[f"{name}.weight"] for name in names]).float()
+        ours[f"{layer}.weight"] = weight.t().contiguous() if transposed else weight
+        if layer == "head" and f"{names[0]}.bias" not in theirs:  # GPT-2's has none
+            ours["head.bias"] = torch.zeros(len(weight))
+        elif not layer.endswith(("tokens", "positions")):
+            ours[f"{layer}.bias"] = torch.cat([theirs[f"{name}.bias"] for name in names]).float()
+
+    for layer, name in family.stack.items():
+        take(f"encoder.{layer}", [name])
+    for depth in range(source.config.num_layers):
+        for layer, names in family.block.items():
+            parts = [f"{family.layer}.{depth}.{name}" for name in names.split()]
+            take(f"encoder.blocks.{depth}.{layer}", parts, family.transposed)
+    for layer, name in family.head.items() if source.labels else ():
+        take(layer, [name])
+
+    tokens, positions = "encoder.embedding.tokens.weight", "encoder.embedding.positions"
+    ours[tokens] = ours[tokens][:vocab_size]  # some have rows to spare
+    ours[positions] = ours.pop(f"{positions}.weight")[source.first_position :][: source.max_length]
+    if family.token_types:
+        ours[positions] += theirs[f"{family.token_types}.weight"][0]
+    return ours
+
+
+def _tokenizer(source: Published) -> Tokenizer:
+    if source.file(TOKENIZER) is None:
+        source.file("tokenizer_config.json")
+        if not all([*map(source.file, source.family.vocabulary)]):
+            raise UserError(f"{source.path} has no {TOKENIZER}, nor a vocabulary to make one from.")
+    backend = load_pretrained(str(source.folder))
+    backend.no_truncation()
+    backend.no_padding()
+    if source.task == "causal_lm":  # the marker that ends each text, as in its pretraining
+        stated = source.stated.get("eos_token_id") or 0
+        end = backend.token_to_id(END_OF_TEXT) or stated % backend.get_vocab_size()
+        marker = {"id": "end", "ids": [end], "tokens": [backend.id_to_token(end)]}
+        backend.post_processor = processors.TemplateProcessing("$A end", special_tokens=[marker])
+    return backend

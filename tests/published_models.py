@@ -1,0 +1,48 @@
+"""Tiny random checkpoints of each published family, made and saved by transformers."""
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+
+from sentilab.data.demo import load_demo
+
+BERT = {"hidden_size": 16, "num_attention_heads": 2, "num_hidden_layers": 2}
+BERT |= {"intermediate_size": 24, "max_position_embeddings": 48}
+SIZES = {
+    "bert": BERT,
+    "roberta": BERT | {"type_vocab_size": 1, "layer_norm_eps": 1e-3},
+    "xlm-roberta": BERT | {"hidden_act": "relu"},
+    "distilbert": {"dim": 16, "n_heads": 2, "n_layers": 2, "hidden_dim": 24},
+    "gpt2": {"n_embd": 16, "n_head": 2, "n_layer": 2, "n_positions": 48, "eos_token_id": 0},
+}
+SIZES["gpt2"] |= {"bos_token_id": 0, "pad_token_id": 0}
+MARKERS = dict.fromkeys(["bert", "distilbert"], ("[CLS]", "[PAD]", "[SEP]", "[MASK]"))
+MARKERS |= dict.fromkeys(["roberta", "xlm-roberta"], ("<s>", "<pad>", "</s>", "<mask>"))
+MARKERS["gpt2"] = ("<|endoftext|>",)
+
+
+def tokenizer_of(family):
+    tokenizer, markers = Tokenizer(models.BPE()), list(MARKERS[family])
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder, letters = decoders.ByteLevel(), pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=500, special_tokens=markers, initial_alphabet=letters, show_progress=False
+    )
+    tokenizer.train_from_iterator(load_demo(0).train.texts[:200], trainer)
+    if family != "gpt2":
+        tokenizer.post_processor = processors.BertProcessing((markers[2], 2), (markers[0], 0))
+    return tokenizer
+
+
+def publish(folder, family="bert", head="", shard="1GB", **settings):
+    """`head` completes the name of an AutoModel class. -> their model and tokenizer"""
+    tokenizer = tokenizer_of(family)
+    settings = SIZES[family] | {"vocab_size": tokenizer.get_vocab_size()} | settings
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(family, **settings)
+    model = getattr(transformers, f"AutoModel{head}").from_config(config).eval()
+    for parameter in model.parameters():  # or biases and norms could be mixed up unseen
+        parameter.data += 0.2 * torch.randn_like(parameter)
+    model.save_pretrained(folder, max_shard_size=shard)
+    tokenizer.save(f"{folder}/tokenizer.json")
+    return model, tokenizer

@@ -1,0 +1,135 @@
+"""Published weights in our own blocks give what transformers gives."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import safetensors.torch
+import torch
+from published_models import SIZES, publish
+from support import in_new_process, result_of
+
+from sentilab import Predictor
+from sentilab.data.batches import pad
+from sentilab.model.fast.layout import Padded
+from sentilab.model.fast.packed import PackedTexts
+from sentilab.model.transformer import padding_mask
+from sentilab.runs.loading import load_any
+
+TEXTS = ["Good.", "The plot was dull, but the cast was great.", "Café [MASK] 😀"]
+SENTIMENTS = {"id2label": {0: "NEGATIVE", 1: "POSITIVE"}}
+SHORT = "experiment=demo", "data.train_size=40", "data.test_size=10", "trainer.device=cpu"
+
+
+def edit(file, **values):
+    Path(file).write_text(json.dumps(json.loads(Path(file).read_text()) | values))
+
+
+@pytest.mark.parametrize("with_head", [False, True])
+@pytest.mark.parametrize("family", SIZES)
+@torch.no_grad()
+def test_hidden_states_agree_on_padded_batches(family, with_head):
+    head = "ForCausalLM" if family == "gpt2" else "ForMaskedLM"
+    theirs, _ = publish("model", family, head * with_head, shard="20KB" if with_head else "1GB")
+    spec, model = load_any(Path("model"))
+    ids, lengths = pad(spec.tokenizer.encode([*TEXTS, "so long " * 40]))
+    real = padding_mask(ids, lengths)
+    expected = theirs.base_model(ids, attention_mask=real.long()).last_hidden_state[real]
+    for layout in (Padded(ids, lengths, 0), PackedTexts(ids, lengths, spec.config.causal)):
+        found = model.encoder(ids, lengths, layout)[0][layout.real]
+        torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", SIZES)
+def test_a_published_classifier_gives_its_own_probabilities(cli, family):
+    theirs, tokenizer = publish("model", family, "ForSequenceClassification", **SENTIMENTS)
+    found = cli("predict", "--checkpoint", "model", "--json", *TEXTS).json_lines()
+    for text, answer in zip(TEXTS, found, strict=True):
+        logits = theirs(torch.tensor([tokenizer.encode(text).ids])).logits[0]
+        expected = dict(zip(["NEGATIVE", "POSITIVE"], logits.softmax(0).tolist(), strict=True))
+        assert answer["probabilities"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_old_names_and_half_precision_load():
+    publish("model")
+    expected = load_any(Path("model"))[1].state_dict()
+    weights = safetensors.torch.load(Path("model/model.safetensors").read_bytes())
+    old = {n.replace("Norm.weight", "Norm.gamma"): t.half() for n, t in weights.items()}
+    old = {name.replace("Norm.bias", "Norm.beta"): tensor for name, tensor in old.items()}
+    safetensors.torch.save_file(old, "model/model.safetensors")
+    torch.testing.assert_close(load_any(Path("model"))[1].state_dict(), expected, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("prompt", ["The plot was", ""])
+def test_greedy_text_is_that_of_transformers(cli, prompt):
+    theirs, tokenizer = publish("gpt", "gpt2", "ForCausalLM")
+    ids = torch.tensor([tokenizer.encode(prompt).ids or [0]])
+    expected = theirs.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=12)
+    words = "generate", "gpt", prompt, "--temperature=0", "--max-tokens=12", "--json"
+    [found] = cli("sentilab", *words).json_lines()
+    assert found["text"] == tokenizer.decode(expected[0].tolist()).lstrip()
+
+
+def test_a_published_classifier_stands_beside_a_run(cli, tiny_run):
+    publish("theirs", "distilbert", "ForSequenceClassification", **SENTIMENTS)
+    Path("rows.csv").write_text("text,label\nGood.,positive\nBad.,negative\nFine.,positive")
+    answers = Predictor.load("theirs").predict(["Good.", "Bad.", "Fine."])
+    right = [a.label[0] == first for a, first in zip(answers, "PNP", strict=True)]
+    [scores] = cli("sentilab", "evaluate", "theirs", "rows.csv", "--json").json_lines()
+    assert (scores["accuracy"], scores["seen_rows"]) == (pytest.approx(sum(right) / 3), None)
+    cli("sentilab", "evaluate", "theirs").refused("Name labelled data")
+    assert "negation" in cli("sentilab", "probe", "theirs").ok().out
+
+    [compared] = cli("sentilab", "compare", tiny_run, "theirs", "--json").json_lines()
+    ours, theirs = (group["test_accuracy"]["mean"] for group in compared["groups"])
+    only_ours, only_theirs = compared["paired_test"]["only_right"]
+    assert ours - theirs == pytest.approx((only_ours - only_theirs) / 40)
+    assert ours > theirs
+    assert "theirs" in cli("sentilab", "compare", tiny_run, "theirs", "--rank").ok().out
+    cli("sentilab", "compare", "theirs").refused("Name a run too")
+
+
+@pytest.mark.parametrize(
+    "spoil, phrase",
+    [
+        (lambda: edit("m/config.json", model_type="t5"), "architecture 't5'. These load: bert"),
+        (lambda: edit("m/config.json", hidden_act="mish"), "hidden_act=mish"),
+        (lambda: edit("m/config.json", position_embedding_type="alibi"), "=alibi"),
+        (lambda: edit("m/config.json", max_position_embeddings=None), "incomplete or damaged"),
+        (lambda: edit("m/config.json", num_hidden_layers=3), "lacks the weight encoder.layer.2"),
+        (lambda: edit("m/config.json", intermediate_size=9), "do not fit its config"),
+        (lambda: Path("m/model.safetensors").rename("m/pytorch_model.bin"), "can hold code"),
+        (lambda: Path("m/model.safetensors").write_bytes(b"\x09" + bytes(7)), "incomplete"),
+        (lambda: Path("m/tokenizer.json").unlink(), "has no tokenizer.json"),
+    ],
+)
+def test_what_cannot_load_is_refused_by_its_cause(cli, spoil, phrase):
+    publish("m")
+    spoil()
+    cli("train", *SHORT, "init_from=m").refused(phrase)
+    assert not Path("outputs").exists()
+
+
+def test_a_setting_that_contradicts_the_checkpoint_is_refused(cli, published_bert):
+    words = "train", *SHORT, f"init_from={published_bert}"
+    cli(*words, "model.d_model=64").refused("needs model.d_model=16")
+    cli(*words, "data.max_length=49").refused("has learned 48 positions")
+    cli(*words, "tokenizer=trained").refused("tokenizer.name=trained conflicts")
+    cli(*words, "recipe=gpt").refused("cannot go on as task=causal_lm")
+    cli("predict", "--checkpoint", published_bert, "a").refused("an encoder without classes")
+
+
+def test_a_hub_model_is_pinned_and_fetched_once(hub, published_bert):
+    hub.folder = shutil.copytree(published_bert, Path("served").absolute())
+    words = "train", *SHORT, "init_from=owner/name"
+    hub.token = "secret"
+    in_new_process(*words, env=hub.env).refused("owner/name", "is gated")
+    hub.token = None
+    in_new_process(*words, "hydra.run.dir=run", env=hub.env).ok()
+    assert result_of("run")["resolved"]["init_from"] == f"owner/name@{'c' * 40}"
+    assert all("/main/" not in path for path in hub.requests if "config.json" not in path)
+    hub.requests.clear()
+    again = in_new_process("predict", "--checkpoint", "owner/name", "a", env=hub.env)
+    again.refused("an encoder without classes")
+    assert not hub.requests
