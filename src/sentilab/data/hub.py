@@ -18,6 +18,7 @@ from huggingface_hub import (
 from huggingface_hub.errors import (
     EntryNotFoundError,
     GatedRepoError,
+    HfHubHTTPError,
     RemoteEntryNotFoundError,
     RepositoryNotFoundError,
 )
@@ -31,40 +32,52 @@ NO_MODEL = "A model can also be named by its folder."
 
 
 @contextmanager
-def downloading(
-    repo: str, repo_type: str, filename: str, remedy: str, revision: str | None = None
-) -> Iterator[int]:
-    """Ask for `filename` once, then run the block with its size. A failure becomes one message."""
-    try:
-        url = hf_hub_url(repo, filename, repo_type=repo_type, revision=revision)
+def downloading(repo: str, repo_type: str, filename: str, remedy: str) -> Iterator[None]:
+    """Ask for `filename` once, then run the block. Any failure becomes one message."""
+    with _explaining(repo, remedy):
+        url = hf_hub_url(repo, filename, repo_type=repo_type)
         try:
-            about = get_hf_file_metadata(url, timeout=PATIENCE_SECONDS)
-            location, size = about.location, about.size or 0
+            location = get_hf_file_metadata(url, timeout=PATIENCE_SECONDS).location
         except EntryNotFoundError:
-            location, size = url, 0  # the repository answers, which is all that matters here
+            location = url  # the repository answers, which is all that matters here
         # Large files lie on another host, which gets no token, and which a firewall may block.
         if urlparse(location).netloc != urlparse(url).netloc:
             with suppress(RepositoryNotFoundError):  # another of the hub's own hosts wants one
                 get_hf_file_metadata(location, token=False, timeout=PATIENCE_SECONDS)
-        yield size
-    except UserError:
-        raise
-    except Exception as error:  # the clients' errors share no narrower base class
-        raise UserError(
-            f"Could not get {repo} from the Hugging Face hub: {_cause(error)}\n{remedy}"
-        ) from error
+        yield
 
 
 def model_file(repo: str, revision: str | None, filename: str) -> Path | None:
     """None if there is no such file. The hub's cache holds whole files only, and is asked first."""
     if (cached := try_to_load_from_cache(repo, filename, revision=revision)) is not None:
         return Path(cached) if isinstance(cached, str) else None
-    with downloading(repo, "model", filename, NO_MODEL, revision) as size:
-        if size > LARGE:
-            log.info("Downloading %s of %s: %s MB.", filename, repo, f"{size / 1e6:,.0f}")
+    first = filename == "config.json"  # once that has come, the hub is worth waiting for
+    with _explaining(repo, NO_MODEL):
+        url = hf_hub_url(repo, filename, revision=revision)
+        with suppress(EntryNotFoundError):  # the download notes that in the cache
+            try:
+                about = get_hf_file_metadata(url, timeout=PATIENCE_SECONDS if first else 60)
+            except HfHubHTTPError as error:  # a mirror may not say what it is that it lacks
+                if type(error) is HfHubHTTPError and error.response.status_code == 404:
+                    return None
+                raise
+            if (size := about.size or 0) > LARGE:
+                log.info("Downloading %s of %s: %s MB.", filename, repo, f"{size / 1e6:,.0f}")
         with suppress(RemoteEntryNotFoundError):
             return Path(hf_hub_download(repo, filename, revision=revision))
     return None
+
+
+@contextmanager
+def _explaining(repo: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:  # the clients' errors share no narrower base class
+        raise UserError(
+            f"Could not get {repo} from the Hugging Face hub: {_cause(error)}\n{remedy}"
+        ) from error
 
 
 def _cause(error: Exception) -> str:

@@ -39,7 +39,9 @@ class Published:
         self.path, self.on_hub = path, is_hub_id(path)
         self.repo, _, self.revision = path.as_posix().partition("@")
         if (file := self.file(CONFIG)) is None:
-            raise UserError(f"{path} has no {CONFIG}, so it is no model in transformers' layout.")
+            raise UserError(
+                f"{path} is no folder here, and the hub has no such model with a {CONFIG}."
+            )
         self.folder = file.parent
         self.revision = self.folder.name if self.on_hub else ""  # every file is of this one commit
         self.name = f"{self.repo}@{self.revision}" if self.on_hub else str(path)
