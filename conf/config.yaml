@@ -1,4 +1,4 @@
-# Later entries win. src/sentilab/config.py holds every key with its default.
+# Later entries win. src/sentilab/config/schema.py holds every key with its default.
 defaults:
   - schema
   - _self_

@@ -1,6 +1,6 @@
 """The default and its peers on other people's data: the first table of docs/benchmarks.md.
 
-pip install ".[bench]" && python scripts/suite.py FOLDER [--seeds 3] [--rows 200] [--no-fasttext]
+pip install ".[bench]" && python scripts/suite.py FOLDER [--seeds 3] [--rows 200] [--pretrained]
 
 FOLDER has a subfolder for each set, with train.csv and test.csv, whose columns are text and label.
 """
@@ -73,6 +73,9 @@ def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures
             [stamp(training), stamp(test)],
         )
         runs["Default"].append(uncached(name, *words, inputs=inputs))
+        if args.pretrained and (args.rows or seed == 0):
+            own = uncached(f"{name}-pretrained", *words, "recipe=pretrained", inputs=inputs)
+            runs.setdefault("`pretrained`", []).append(own)
         if args.rows or seed == 0:
             runs["`linear`"].append(
                 uncached(f"{name}-linear", *words, "recipe=linear", inputs=inputs)
@@ -92,10 +95,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rows", type=int, help="train on a sample, drawn anew for each seed")
     parser.add_argument("--no-fasttext", dest="fasttext", action="store_false")
+    parser.add_argument("--pretrained", action="store_true", help="that recipe too: minutes a set")
+    parser.add_argument("--sets", nargs="+", default=["*"], metavar="NAME")
     args = parser.parse_args()
-    sets = {
-        f.parent.name: on_one_set(f.parent, args) for f in sorted(args.folder.glob("*/train.csv"))
-    }
+    files = sorted(file for name in args.sets for file in args.folder.glob(f"{name}/train.csv"))
+    sets = {file.parent.name: on_one_set(file.parent, args) for file in files}
     models = list(next(iter(sets.values())))
 
     def table(title: str, key: str, form: str, overall: Callable[[list[float]], float]) -> None:

@@ -1,2 +1,2 @@
-# bert-base-uncased, the default in config.py. For another, set tokenizer.name.
+# bert-base-uncased, the default in schema.py. For another, set tokenizer.name.
 {}

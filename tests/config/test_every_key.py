@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from published_models import publish
 from torch.nn.modules.module import register_module_forward_hook
 
 from sentilab import experiment
@@ -139,9 +140,7 @@ def observe(monkeypatch):
 
 
 @pytest.mark.parametrize("recipe", group_options("recipe"))
-def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(
-    cli, observe, published_bert, recipe
-):
+def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, recipe):
     write_rows()
     words, parent = [*SMALL, f"recipe={recipe}", *OWN.get(recipe, []), *NARROW], None
     if earlier := {"finetune": "mlm", "update": "fast"}.get(recipe):
@@ -156,7 +155,8 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(
         ).ok()
         words, parent = [*words, "init_from=parent"], RunFolder(Path("parent")).read_result().config
     if recipe == "pretrained":
-        words = [*SMALL[1:-1], f"recipe={recipe}", f"init_from={published_bert}"]
+        publish("bert", max_position_embeddings=104, num_hidden_layers=1)
+        words = [*SMALL[1:], f"recipe={recipe}", "init_from=bert"]
         words += ["trainer.embedding_lr=0.01", "trainer.raise_embedding_lr=true"]
     config = plan(words, sweeping=False)[0].config
     if recipe == "pretrained":

@@ -15,7 +15,7 @@ from sentilab.runs.folder import OUTPUTS
 
 CONFIG = "config.json"
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", re.ASCII)  # owner/name@revision
-UNSTATED = {"norm_eps": 1e-12, "d_ff": None}
+UNSTATED: dict[str, Any] = {"norm_eps": 1e-12, "d_ff": None}
 SENTENCE_POOLINGS = {"pooling_mode_cls_token": "first", "pooling_mode_lasttoken": "last"}
 SENTENCE_POOLINGS |= {"cls": "first", "lasttoken": "last"}
 

@@ -42,7 +42,7 @@ def _read_weights(source: Published) -> dict[str, Tensor]:
     files = [source.file(WEIGHTS)]
     if files == [None] and (shards := source.read(f"{WEIGHTS}.index.json").get("weight_map")):
         files = [source.file(name) for name in sorted(set(shards.values()))]
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for file in files:
         if file is None:
             raise UserError(
