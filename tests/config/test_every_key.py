@@ -158,6 +158,7 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
         publish("bert", max_position_embeddings=104, num_hidden_layers=1)
         words = [*SMALL[1:], f"recipe={recipe}", "init_from=bert"]
         words += ["trainer.embedding_lr=0.01", "trainer.raise_embedding_lr=true"]
+        words += OWN["fast"]
     config = plan(words, sweeping=False)[0].config
     if recipe == "pretrained":
         parent = replace(config, task="encoder")

@@ -28,7 +28,7 @@ from sentilab.errors import UserError
 log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 4
 LARGE = 10_000_000  # bytes
-NO_MODEL = "A model can also be named by its folder."
+NO_MODEL = "Check the name and your connection, or name a folder that holds the model."
 
 
 @contextmanager

@@ -85,8 +85,8 @@ class Published:
         causal = family.fixed.get("causal")
         self.task = CLASSIFICATION if self.labels else "causal_lm" if causal else ENCODER
         top = family.classifier if self.labels else {"pooling": self._sentence_pooling()}
-        settings = sizes | family.fixed | top | {"ffn": ACTIVATIONS[str(sizes["ffn"])]}
-        self.config = ModelConfig(positions="learned", **settings)
+        sizes["ffn"] = ACTIVATIONS[sizes["ffn"]]
+        self.config = ModelConfig(positions="learned", **sizes, **family.fixed, **top)
         self.first_position = stated.get("pad_token_id", 1) + 1 if family.counts_from_padding else 0
         self.max_length = min(MAX_LENGTH, stated[family.positions] - self.first_position)
         check_model(self.config, DataConfig(max_length=self.max_length), self.task)
