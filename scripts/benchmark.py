@@ -85,7 +85,8 @@ def recipe(sentences: Path | None, name: str, seeds: Sequence[int], *overrides: 
 
 def speed_only() -> dict[str, Figures]:
     stock, reference = map(speed.medians, speed.rounds().values())
-    reference["predict_rate"] = predict_rate("sampled", train("sampled", "experiment=sampled"))
+    brief = train("reference", "experiment=sampled", "trainer.epochs=1")
+    reference["predict_rate"] = predict_rate("reference", brief)
     context = reference["token_rate"] / reference["train_rate"]
     reference["share"] = matmul_share(Config(), reference["token_rate"], context)
     bert = remembered("transformers", lambda: speed.peer("transformers"))
@@ -149,7 +150,7 @@ def main() -> None:
     header = ["Model", *PROBES, *["Sentences"] * bool(args.sentences)]
     print_table(header, [[name, *map(spread, shares)] for name, shares in read.items()])
     plot(rows, args.plot)
-    print_exports([RESULTS / name for name in ("sampled", "fast-0", "best-0")])
+    print_exports([RESULTS / name for name in ("reference", "fast-0", "best-0")])
 
 
 if __name__ == "__main__":
