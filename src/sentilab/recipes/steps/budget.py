@@ -19,7 +19,7 @@ SENTENCE, LONG_TEXT, PAIR_WINDOW = 25, 100, 4  # in tokens
 ADVERSARIAL = 0.1
 MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_UPDATES = 4, 2400, 600
 GATE_PASSES = 1.5  # in the time of one with an adversary
-GATE_TEXTS, GATE_ENOUGH = 1000, 5000
+GATE_TEXTS = 1000
 WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
 
 
@@ -68,8 +68,8 @@ def within_regularised_budget(config: TrainerConfig, rows: TokenRows) -> Trainer
 def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Settle what is null for a gate. It may need only some of the rows, but many updates."""
     tokens = sum(map(len, rows))
-    needed = min(max(1, GATE_ENOUGH / len(rows)), MAX_EPOCHS)  # further passes memorise labels
-    epochs = config.epochs or min(GATE_PASSES * config.token_budget / tokens, needed)
+    # In a second pass it would learn the labels by heart, and fall behind the linear model.
+    epochs = config.epochs or min(GATE_PASSES * config.token_budget / tokens, 1.0)
     most = min(GATE_BATCH_TOKENS * len(rows) // tokens, int(epochs * len(rows)) // GATE_UPDATES)
     size = config.batch_size or max(MIN_GATE_BATCH, most)
     return replace(config, epochs=epochs, batch_size=size, adversarial=0.0)
