@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import threading
@@ -17,6 +18,7 @@ from sentilab.data.demo import load_demo
 # Hidden from the commands under test, under a name that pytest's own workers inherit.
 REAL_IMDB = os.environ.setdefault("SENTILAB_REAL_IMDB", os.environ.pop("IMDB_PATH", ""))
 COMMANDS = {"train": train.main, "predict": predict.main, "sentilab": main.main}
+gc.set_threshold(100_000)  # or each Hydra config sets off walks through all of torch's objects
 
 
 @pytest.fixture(scope="session", autouse=True)

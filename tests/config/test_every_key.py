@@ -174,9 +174,9 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
         except UserError:
             continue
         named = all(key in experiment.unused_with(one, splits) for one in (config, changed))
-        if named or (
-            config.model.gate is None and key in idle_with(gate=False)
-        ):  # named at the end
+        named_at_the_end = config.model.gate is None and key in idle_with(gate=False)
+        named_at_the_end |= (recipe, key) == ("update", "steps.linear_probe")  # it has a head
+        if named or named_at_the_end:
             unused[key] = flatten(changed)[key]
         elif key in ("trainer.keep", "trainer.patience"):  # they wait for an epoch that is worse
             long = with_values(config, {"trainer.epochs": 3})
