@@ -44,7 +44,7 @@ def test_default_recipes_and_what_the_user_types_wins():
 
 
 @pytest.mark.parametrize("recipe", group_options("recipe"))
-@pytest.mark.parametrize("experiment", group_options("experiment"))
+@pytest.mark.parametrize("experiment", ["demo", "full"])  # `sampled` is `full` with fewer rows
 def test_every_experiment_runs_with_every_recipe(
     cli, small_imdb, monkeypatch, published_bert, experiment, recipe
 ):

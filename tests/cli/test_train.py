@@ -154,9 +154,3 @@ def test_the_sampled_experiment_has_the_tutorials_sizes(cli, real_imdb):
     result = result_of("run")
     assert (result["parameters"], result["n_train"], result["n_test"]) == (4_303_618, 2000, 500)
     assert len(result["sentences"]) == 3
-
-
-def test_real_reviews_are_learned(imdb_run):
-    result = result_of(imdb_run)
-    assert (result["n_train"] + result["n_val"], result["n_unlabeled"]) == (2000, 3000)
-    assert result["test_accuracy"] > 0.8

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import result_of
 
 from sentilab import Predictor
 from sentilab.data.splits import load_splits
@@ -53,6 +54,12 @@ def test_words_that_were_cut_get_no_score_and_the_text_stays_whole(tiny_run):
     words = explain(predictor, predictor.predict(text)[0])
     assert [word.word for word in words] == ["good", "was", "not", "so", "very", "great"]
     assert "".join(piece for piece, _ in shaded(text, words)) == text
+
+
+def test_real_reviews_are_learned(imdb_run):
+    result = result_of(imdb_run)
+    assert (result["n_train"] + result["n_val"], result["n_unlabeled"]) == (2000, 3000)
+    assert result["test_accuracy"] > 0.8
 
 
 def test_top_words_move_real_predictions_far_more_than_random_ones(imdb_run):

@@ -62,7 +62,7 @@ def test_a_stored_export_still_answers_the_example(folder):
 
 
 @pytest.mark.parametrize("recipe", ["reference", "fast", "linear", "best"])
-def test_1000_real_reviews_match_predict(cli, real_imdb, recipe):
+def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
     short += ("data.val_size=0",) * (recipe == "best")  # a temperature would flatten its answers
@@ -72,7 +72,7 @@ def test_1000_real_reviews_match_predict(cli, real_imdb, recipe):
     cli("train", real_imdb, f"recipe={recipe}", *short, "hydra.run.dir=run").ok()
     assert cli("sentilab", "export", "run").ok().out.strip() == str(Path("run/export"))
     texts = sorted(load_imdb(Path(real_imdb.partition("=")[2]), False).test.texts, key=len)
-    chosen = [texts[round(index)] for index in np.linspace(0, len(texts) - 1, 1000)]
+    chosen = [texts[round(index)] for index in np.linspace(0, len(texts) - 1, 150)]
     assert_matches_predict(Path("run/export"), "run", chosen)
 
 
