@@ -19,15 +19,18 @@ from sentilab.data.splits import Splits, TrainingData, load_splits
 from sentilab.data.tokenizer_choice import choose_tokenizer
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
+from sentilab.metrics import softmax
 from sentilab.parallel import collectives
 from sentilab.recipes.steps.budget import sized_for
 from sentilab.recipes.steps.context import RunContext, once
 from sentilab.recipes.steps.parent import Parent, with_parents_classes
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import INCOMPLETE, require_same_data, seen_by_ancestors, seen_in_fit
+from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.result import Result, typed_keys
-from sentilab.runs.saved_model import ModelSpec, save_model
+from sentilab.runs.saved_model import save_model
 from sentilab.runs.seen_file import seen_as_bytes
+from sentilab.runs.spec import ModelSpec
 from sentilab.runs.stored_warnings import collecting_warnings
 from sentilab.tasks import Fitted, Task, get_task
 from sentilab.training.board import log_hparams
@@ -63,6 +66,9 @@ def run(request: Result, folder: RunFolder, splits: Splits | None = None) -> Res
         result = replace(result, **fitted.metrics, **(task.test(fitted, test) if test else {}))
         if not collectives.is_leader():
             return result
+        if (logits := fitted.context.val_logits) is not None:
+            shares = softmax(logits / fitted.spec.temperature).astype("float32")
+            StoredPredictions(shares, splits.val.targets).write(folder.val_predictions)
         seen = cast(SeenTexts, fitted.spec.seen)
         result = _with_seen_rows(result, folder, seen.unfit_for_test(splits.test.texts))
         _warn_of_idle_settings(result)

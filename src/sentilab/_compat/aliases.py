@@ -52,6 +52,7 @@ NAMES = {
         "hydra_job": "_compat.commands:hydra_job",
         "run_job": "cli.train:run_job",
     },
+    "cli.predict": {"LINES_AT_A_TIME": "cli.stdin:LINES_AT_A_TIME"},
     "cli.summary": {"EXAMPLE": "tasks.classification:EXAMPLE"},
     "cli.tables": {"aligned": "utils.text:aligned"},
     "cli.train": {
@@ -68,6 +69,10 @@ NAMES = {
         "one_of": "config.schema:one_of",
         "number": "config.schema:number",
         "TopicsConfig": "config.schema:LsaConfig",
+    },
+    "data.batches": {
+        "SCORING_TOKENS": "data.tokens:SCORING_TOKENS",
+        "batches_by_length": "data.tokens:batches_by_length",
     },
     "data.named_splits": {
         "short_name": "data.paths:short_name",
@@ -152,7 +157,7 @@ MEMBERS = {
     "recipes.steps.pretraining": {
         "MaskedTokens": {"encoder": "tokenizer", "appeal": "masking_weights"}
     },
-    "runs.saved_model": {"ModelSpec": {"encoder": "tokenizer"}},
+    "runs.spec": {"ModelSpec": {"encoder": "tokenizer"}},
     "tasks._language": {"TokenObjective": {"questions": "with_targets"}},
     "tasks.causal_lm": {"NextToken": {"questions": "with_targets"}},
     "tasks.masked_lm": {"HiddenToken": {"questions": "with_targets"}},
@@ -179,7 +184,7 @@ KEYWORDS = {
         "MaskedTokens.__init__": {"encoder": "tokenizer", "appeal": "masking_weights"},
     },
     "recipes.steps.warm_start": {"start_from_polarity": {"leaning": "coefficients"}},
-    "runs.saved_model": {"ModelSpec.__init__": {"encoder": "tokenizer"}},
+    "runs.spec": {"ModelSpec.__init__": {"encoder": "tokenizer"}},
     "training.augment": {
         "word_places": {"encoder": "tokenizer"},
         "mask_tokens": {"encoder": "tokenizer"},

@@ -20,7 +20,7 @@ from sentilab.recipes.steps.context import RunContext
 from sentilab.recipes.steps.parent import Parent
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
-from sentilab.runs.saved_model import ModelSpec
+from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import Fitted, get_task
 from sentilab.tasks.classification import loss_and_accuracy
 from sentilab.training.callbacks import Callback

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sentilab import metrics
+from sentilab.analysis.coverage import coverage_curve
 from sentilab.analysis.label_matching import match_labels
 from sentilab.config import FileOptions
 from sentilab.data import imdb
@@ -58,6 +59,7 @@ class Scored:
             "macro_f1": metrics.macro_f1(confusion),
             "roc_auc": metrics.roc_auc(*answers),
             "calibration_error": metrics.calibration_error(*answers),
+            "coverage": coverage_curve(*answers),
             "classes": {
                 label: {"precision": precision, "recall": recall, "f1": f1, "rows": int(rows)}
                 for label, (precision, recall, f1, rows) in zip(self.labels, by_class, strict=True)

@@ -86,6 +86,17 @@ def reliability(bins: list[tuple[float, float, int]]) -> str:
     return _embedded(axes)
 
 
+def coverage(points: list[dict[str, Any]]) -> str:
+    axes = _axes(3.6, xlabel="Share of the rows answered", ylabel="Accuracy of those")
+    shares = [point["coverage"] for point in points]
+    axes.plot(shares, [point["accuracy"] for point in points], "o-", ms=3)
+    low, high = np.array([point["accuracy_interval"] for point in points]).T
+    axes.fill_between(shares, low, high, alpha=0.2)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    return _embedded(axes)
+
+
 def by_category(
     title: str, names: Sequence[object], lines: dict[str, list[Point]], measure: str = "accuracy"
 ) -> str:

@@ -11,6 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from sentilab import metrics
 from sentilab.analysis import plots
+from sentilab.analysis.coverage import coverage_curve
 from sentilab.analysis.evaluation import Scored, score_own_test
 from sentilab.analysis.probing import probe
 from sentilab.analysis.sweep_page import sweep_page
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 MISTAKES, LENGTH_GROUPS, CURVE_POINTS, SAMPLES = 6, 6, 60, 3
 MAP_TOKENS, MAP_HEADS = 24, 16
 SHOWN_CHARACTERS = 20_000
+COVERAGES = tuple(step / 20 for step in range(20, 1, -1))
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("sentilab.analysis"),
     autoescape=True,
@@ -93,6 +95,7 @@ def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
         "scores": scores,
         "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scored.labels),
         "reliability": plots.reliability(metrics.reliability(scored.probabilities, scored.targets)),
+        "coverage": plots.coverage(coverage_curve(scored.probabilities, scored.targets, COVERAGES)),
         "by_length": _accuracy_by_length(scored) if scored.texts else None,
         "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
     }

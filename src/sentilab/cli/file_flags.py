@@ -1,4 +1,4 @@
-"""The data.* keys that say how to read a file, as flags."""
+"""Flags that commands share, such as the data.* keys that say how to read a file."""
 
 import argparse
 from dataclasses import fields
@@ -28,6 +28,13 @@ def add_file_flags(parser: argparse.ArgumentParser, labelled: bool = True) -> No
     group.add_argument("--header", choices=["true", "false"])
     group.add_argument("--encoding", help="such as cp1252 or cp949")
     group.add_argument("--sheet", help="of an xlsx workbook")
+
+
+def add_decision_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--top-k", metavar="N", type=int, help="give the N likeliest classes")
+    parser.add_argument(
+        "--min-confidence", metavar="P", type=float, default=0.0, help="below P, give no label"
+    )
 
 
 def add_map_flag(parser: argparse.ArgumentParser) -> None:

@@ -13,6 +13,7 @@ from sentilab.cli.commands import (
     inspect,
     probe,
     report,
+    serve,
 )
 from sentilab.cli.console import run_command
 
@@ -24,6 +25,7 @@ COMMANDS = {
     "report": report,
     "generate": generate,
     "export": export,
+    "serve": serve,
     "check-device": check_device,
 }
 

@@ -6,27 +6,23 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import run_command
-from sentilab.cli.file_flags import add_file_flags, file_options, user_path
+from sentilab.cli.file_flags import add_decision_flags, add_file_flags, file_options, user_path
+from sentilab.cli.stdin import stdin_lines
 from sentilab.config import DEVICES
-from sentilab.data.tables.table import MAX_TEXT_BYTES
 from sentilab.errors import UserError
-from sentilab.runs.folder import newest_classifier
 from sentilab.utils.text import printable
 
 if TYPE_CHECKING:
     from sentilab.inference.explain import Word
-    from sentilab.inference.predictor import Prediction
+    from sentilab.inference.predictor import Prediction, Predictor
 
 log = logging.getLogger(__name__)
-LINES_AT_A_TIME, CHARACTERS_AT_A_TIME = 1024, 1_000_000
 FOR, AGAINST = (153, 117, 75), (223, 215, 208)  # of a terminal's 256 colours, pale to strong
+FEW_CLASSES = 3  # of many, so many are shown to a person
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
@@ -39,10 +35,11 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--checkpoint",
         metavar="PATH",
-        help="a run, a model folder, a checkpoint or a hub id; default: the newest run in outputs/",
+        help="a run, a model folder, an export, a checkpoint or a hub id; default: the newest run",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--explain", action="store_true", help="show which words drove it")
+    add_decision_flags(parser)
     parser.add_argument("--device", default="cpu", choices=DEVICES)
     files = parser.add_argument_group("a whole file")
     files.add_argument("--input", type=user_path, metavar="FILE", help="the texts")
@@ -64,79 +61,72 @@ def predict(args: argparse.Namespace) -> None:
         raise UserError("--input and --output go together, and without texts, --json or --explain.")
     if not args.texts and not args.input and sys.stdin.isatty():
         raise UserError('Give a text, as in `predict "A fine film."`, or pipe in one a line.')
-    path = args.checkpoint
-    if path is None:
-        run = newest_classifier()
-        path = run.path
-
     gc.disable()  # importing torch makes a million objects, and none of them is garbage
-    from sentilab.inference.explain import explain
-    from sentilab.inference.predictor import Predictor
+    try:
+        from sentilab.inference.explain import as_json, explain
+        from sentilab.inference.predictor import Decision
 
-    gc.freeze()
-    gc.enable()
-    predictor = Predictor.load(path, args.device)
-    if args.checkpoint is None:
-        log.info("Using %s, trained on %s.", run, predictor.spec.trained_on)
+        decision, predictor = Decision(args.top_k, args.min_confidence), _load(args)
+        gc.freeze()
+    finally:
+        gc.enable()
     if args.input:
         from sentilab.analysis.as_trained import with_trained_columns
         from sentilab.inference.score_file import score_file
 
-        options = with_trained_columns(file_options(args), args.input, Path(path))
-        score_file(predictor, args.input, args.output, options, not args.no_escape, Path(path))
+        path, escape = Path(str(predictor.path)), not args.no_escape
+        options = with_trained_columns(file_options(args), args.input, path)
+        score_file(predictor, args.input, args.output, options, escape, path, decision)
         return
+    many = sys.stdout.isatty() and len(predictor.labels) > 2
+    shown = args.top_k or (FEW_CLASSES if many else 1)
     for texts in [args.texts] if args.texts else stdin_lines():
-        for prediction in predictor.predict(texts):
+        for prediction in predictor.predict(texts, args.top_k, args.min_confidence):
             words = explain(predictor, prediction) if args.explain else None
             if args.json:
-                extra = {} if words is None else {"words": [asdict(word) for word in words]}
-                print(json.dumps(asdict(prediction) | extra))
+                print(json.dumps(as_json(prediction, words)))
             else:
-                print(as_explained(prediction, words) if words else as_line(prediction))
+                print(
+                    as_explained(prediction, words, shown) if words else as_line(prediction, shown)
+                )
+        sys.stdout.flush()  # the next program in a pipeline may be waiting
 
 
-def stdin_lines() -> Iterator[list[str]]:
-    """In batches. A line is never held whole before its length is known to be within the limit."""
-    batch: list[str] = []
-    size = 0
-    with open(sys.stdin.fileno(), encoding="utf-8-sig", closefd=False) as stdin:
-        try:
-            for number, line in enumerate(iter(partial(stdin.readline, MAX_TEXT_BYTES + 1), ""), 1):
-                text = line.removesuffix("\n")
-                if len(text.encode()) > MAX_TEXT_BYTES:
-                    yield batch
-                    raise UserError(
-                        f"Line {number} on stdin is above the limit of {MAX_TEXT_BYTES:,} bytes "
-                        "for one text. Put each text on a line of its own."
-                    )
-                batch.append(text)
-                size += len(text)
-                if len(batch) == LINES_AT_A_TIME or size >= CHARACTERS_AT_A_TIME:
-                    yield batch
-                    batch, size = [], 0
-        except UnicodeDecodeError:
-            raise UserError("The text on stdin is not UTF-8.") from None
-    yield batch
+def _load(args: argparse.Namespace) -> "Predictor":
+    from sentilab.inference.predictor import Predictor
+
+    if args.checkpoint is not None:
+        return Predictor.load(args.checkpoint, args.device)
+    from sentilab.runs.folder import newest_classifier
+
+    predictor = Predictor.load((run := newest_classifier()).path, args.device)
+    log.info("Using %s, trained on %s.", run, predictor.spec.trained_on)
+    return predictor
 
 
-def as_line(prediction: "Prediction") -> str:
-    if prediction.label is None:
+def as_line(prediction: "Prediction", classes: int = 1) -> str:
+    if prediction.confidence is None:
         return "(no label: the text is empty)"
-    return f"{_verdict(prediction)}  {printable(prediction.text)}"
+    return f"{_verdict(prediction, classes)}  {printable(prediction.text)}"
 
 
-def _verdict(prediction: "Prediction") -> str:
-    return f"{printable(str(prediction.label))}  {prediction.confidence:.2%}"
+def _verdict(prediction: "Prediction", classes: int) -> str:
+    """The label and its confidence, and in brackets the other likely classes."""
+    label, shares = prediction.label, prediction.probabilities
+    likely = sorted(shares, key=shares.__getitem__, reverse=True)[:classes]
+    others = ", ".join(f"{printable(name)} {shares[name]:.2%}" for name in likely if name != label)
+    verdict = f"{'(unsure)' if label is None else printable(label)}  {prediction.confidence:.2%}"
+    return f"{verdict}  [{others}]" if classes > 1 else verdict
 
 
-def as_explained(prediction: "Prediction", words: list["Word"]) -> str:
+def as_explained(prediction: "Prediction", words: list["Word"], classes: int = 1) -> str:
     """Blue words speak for the label and orange ones against it."""
     from sentilab.inference.explain import shaded
 
-    lines = [as_line(prediction)]
+    lines = [as_line(prediction, classes)]
     if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         pieces = (_coloured(printable(t, len(t)), s) for t, s in shaded(prediction.text, words))
-        lines = [f"{_verdict(prediction)}  {''.join(pieces)}"]
+        lines = [f"{_verdict(prediction, classes)}  {''.join(pieces)}"]
     ranked = sorted(words, key=lambda word: -abs(word.score))
     for side, sign in (("for", 1), ("against", -1)):
         top = [f"{printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0][:5]

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, Sampler
 
-from sentilab.data.tokens import TokenRows
-
-SCORING_TOKENS = 8192  # a batch's activations then stay in the CPU's cache
+from sentilab.data.tokens import TokenRows, padded
 
 
 @dataclass
@@ -28,11 +26,8 @@ class Batch:
 
 def pad(rows: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
     """-> ids [B, L] and lengths [B]"""
-    lengths = [len(row) for row in rows]
-    ids = np.zeros((len(rows), max(1, *lengths)), dtype=np.int64)
-    for padded, row in zip(ids, rows, strict=True):
-        padded[: len(row)] = row
-    return torch.from_numpy(ids), torch.tensor(lengths)
+    ids, lengths = padded(rows)
+    return torch.from_numpy(ids), torch.from_numpy(lengths)
 
 
 @dataclass
@@ -84,13 +79,3 @@ class ShuffledBatches(Sampler[list[int]]):
 def training_loader(examples: Examples, batch_size: int, epochs: float, seed: int) -> DataLoader:
     sampler = ShuffledBatches(len(examples), batch_size, epochs, seed)
     return DataLoader(examples, batch_sampler=sampler, collate_fn=collate)
-
-
-def batches_by_length(rows: TokenRows, tokens: int = SCORING_TOKENS) -> Iterator[list[int]]:
-    """Indices of rows of like length, about `tokens` to a batch, the longest first."""
-    order = np.argsort([-len(row) for row in rows], kind="stable").tolist()
-    start = 0
-    while start < len(order):
-        size = max(1, tokens // max(32, len(rows[order[start]])))
-        yield order[start : start + size]
-        start += size

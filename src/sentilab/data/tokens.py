@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -13,6 +13,7 @@ PAD, MASK = "[PAD]", "[MASK]"
 END_OF_TEXT = "<|endoftext|>"  # GPT-2 has no other special token
 CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
 MUCH_TEXT = 300_000  # characters, which repay the making of a QuickTokenizer
+SCORING_TOKENS = 8192  # a batch's activations then stay in the CPU's cache
 
 TokenRows = list[np.ndarray]
 _quick = lru_cache(maxsize=2)(QuickTokenizer.of)  # not a member, since it cannot be pickled
@@ -20,6 +21,25 @@ _quick = lru_cache(maxsize=2)(QuickTokenizer.of)  # not a member, since it canno
 
 def token_counts(rows: TokenRows, vocab_size: int) -> np.ndarray:
     return np.bincount(np.concatenate(rows), minlength=vocab_size)
+
+
+def padded(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """-> ids [B, L], with zeros after each text's end, and lengths [B]"""
+    lengths = [len(row) for row in rows]
+    ids = np.zeros((len(rows), max(1, *lengths)), dtype=np.int64)
+    for line, row in zip(ids, rows, strict=True):
+        line[: len(row)] = row
+    return ids, np.array(lengths, dtype=np.int64)
+
+
+def batches_by_length(rows: TokenRows, tokens: int = SCORING_TOKENS) -> Iterator[list[int]]:
+    """Indices of rows of like length, about `tokens` to a batch, the longest first."""
+    order = np.argsort([-len(row) for row in rows], kind="stable").tolist()
+    start = 0
+    while start < len(order):
+        size = max(1, tokens // max(32, len(rows[order[start]])))
+        yield order[start : start + size]
+        start += size
 
 
 @dataclass
@@ -30,7 +50,6 @@ class TextTokenizer:
     keep_padding: bool
 
     def __post_init__(self) -> None:
-        self.vocab_size: int = max(self.backend.get_vocab().values()) + 1
         self.pad_id, self.mask_id = self._id_of(PAD, "<pad>"), self._id_of(MASK, "<mask>")
         # How many markers, such as [CLS] and [SEP], open and close every text.
         one_token = self.backend.encode(self.backend.id_to_token(self.mask_id))
@@ -40,6 +59,10 @@ class TextTokenizer:
     def _id_of(self, *spellings: str) -> int:
         found = map(self.backend.token_to_id, (*spellings, END_OF_TEXT))
         return next((index for index in found if index is not None), 0)
+
+    @cached_property
+    def vocab_size(self) -> int:
+        return max(self.backend.get_vocab().values()) + 1
 
     @property
     def tail(self) -> int:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from sentilab.inference.predictor import Prediction, Predictor
-from sentilab.inference.scoring import compute_logits
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Word:
 
 def explain(predictor: Predictor, prediction: Prediction) -> list[Word]:
     """The words that the model read, in order. The pieces of a word go together."""
-    if prediction.label is None:
+    if prediction.confidence is None:
         return []
     tokenizer, text = predictor.spec.tokenizer, prediction.text
     encoding = tokenizer.backend.encode(text)
@@ -32,13 +32,18 @@ def explain(predictor: Predictor, prediction: Prediction) -> list[Word]:
     rows = [tokenizer.truncate_and_pad(ids)] + [
         tokenizer.truncate_and_pad(ids[owners != word]) for word in words
     ]
-    logits = compute_logits(predictor.model, rows) / predictor.spec.temperature
-    odds = log_odds(logits, predictor.labels.index(prediction.label))
+    likeliest = max(prediction.probabilities, key=prediction.probabilities.__getitem__)
+    odds = log_odds(predictor.logits(rows), predictor.labels.index(prediction.label or likeliest))
     spans = [_span(text, offsets[owners == word]) for word in words]
     return [
         Word(text[start:end], start, end, float(odds[0] - without))
         for (start, end), without in zip(spans, odds[1:], strict=True)
     ]
+
+
+def as_json(prediction: Prediction, words: list[Word] | None = None) -> dict[str, Any]:
+    """As `predict --json` prints it, and the server answers."""
+    return vars(prediction) | ({} if words is None else {"words": [*map(vars, words)]})
 
 
 def _span(text: str, offsets: np.ndarray) -> tuple[int, int]:

@@ -1,45 +1,134 @@
 """A folder that predicts without torch: the ONNX graph, its tokenizer and a model card."""
 
+import math
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
+from sentilab.data.splits import Splits
+from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
+from sentilab.inference.compression import compressed, size_of, smallest
+from sentilab.inference.exported import ExportedPredictor
 from sentilab.inference.model_card import model_card
-from sentilab.inference.onnx_graph import INPUTS, write_graph
+from sentilab.inference.onnx_graph import write_graph
+from sentilab.inference.portable import portable
 from sentilab.inference.predictor import Predictor
-from sentilab.runs.folder import RunFolder
+from sentilab.runs.export_folder import (
+    CARD,
+    DESCRIPTION,
+    GRAPH,
+    INPUTS,
+    TOKENIZER,
+    is_export,
+    write_description,
+)
+from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.lineage import splits_of
 from sentilab.runs.outputs import check_output
+from sentilab.runs.result import Result
 from sentilab.utils import extras
 from sentilab.utils.files import replace_file
 
-GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
 TOLERANCE = 1e-4
+MEGABYTE = 1_000_000
+SPARE = 30_000  # bytes: a larger table takes more steps to search, and the card says what it cost
+COUNTED_TEXTS, HELD_OUT_TEXTS = 60_000, 2000
 
 
-def export(run: RunFolder, target: Path) -> None:
+def export(run: RunFolder, target: Path, max_mb: float | None = None) -> str:
+    """`run` may also be a model folder or a published classifier. -> what fitting the size cost"""
     extras.require("onnx")
-    result, predictor = run.read_finished(), Predictor.load(run.path)
-    if predictor.spec.config.kind == "nbsvm":
-        raise UserError(f"{run} holds an nbsvm, which cannot be exported. recipe=linear can.")
+    if is_export(run.path):
+        raise UserError(f"{run} is an export already. Name the run that it came from.")
+    predictor, around = Predictor.load(run.path), run_around(run.path)
+    result = around.read_finished() if around and not run.path.is_file() else None
     _check_free(target)
     for output in (GRAPH, CARD):
         check_output(target / output, model=run.path)
-    target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=target) as name:
-        draft, tokenizer = Path(name), predictor.spec.tokenizer
-        write_graph(predictor.spec, predictor.model, draft / GRAPH)
-        padded = Tokenizer.from_str(tokenizer.backend.to_str())
-        padded.enable_padding(
-            pad_id=tokenizer.pad_id, pad_token=padded.id_to_token(tokenizer.pad_id)
-        )
-        (draft / TOKENIZER).write_text(padded.to_str(), encoding="utf-8")
-        (draft / CARD).write_text(model_card(result, predictor.spec), encoding="utf-8")
-        _check_answers(draft / GRAPH, predictor)
-        for file in draft.iterdir():
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(
+        prefix=".", dir=target if target.exists() else target.parent
+    ) as name:
+        draft, cost = Draft(Path(name), predictor, result), ""
+        if max_mb is None:
+            draft.write(predictor)
+        else:
+            cost = _write_within(draft, max_mb, around)
+        target.mkdir(exist_ok=True)
+        for file in draft.folder.iterdir():
             replace_file(target / file.name, file)
+    return cost
+
+
+@dataclass
+class Draft:
+    folder: Path
+    whole: Predictor
+    result: Result | None
+
+    def write(self, predictor: Predictor) -> int:
+        """-> the size of all its files"""
+        spec, tokenizer = predictor.spec, predictor.spec.tokenizer
+        write_graph(spec, predictor.model, self.folder / GRAPH)
+        padding = Tokenizer.from_str(tokenizer.backend.to_str())
+        padding.enable_padding(
+            pad_id=tokenizer.pad_id, pad_token=padding.id_to_token(tokenizer.pad_id)
+        )
+        (self.folder / TOKENIZER).write_text(padding.to_str(), encoding="utf-8")
+        write_description(self.folder, spec)
+        _check_answers(self.folder, predictor)
+        return self.write_card()
+
+    def write_card(self, cost: str = "") -> int:
+        card = model_card(self.result, self.whole.spec, cost)
+        (self.folder / CARD).write_text(card, encoding="utf-8")
+        return sum(file.stat().st_size for file in self.folder.iterdir())
+
+
+def _write_within(draft: Draft, max_mb: float, run: RunFolder | None) -> str:
+    spec, model, least = draft.whole.spec, draft.whole.model, smallest(draft.whole.model)
+    floor = draft.write(Predictor(spec, least)) + SPARE
+    if max_mb * MEGABYTE < floor:
+        raise UserError(
+            f"This model cannot fit in {max_mb:g} MB. With its tokenizer, and with no word left in "
+            f"its tables, the smallest possible is --max-mb {math.ceil(floor / 10_000) / 100:g}."
+        )
+    room = int(max_mb * MEGABYTE) - floor + size_of(least)
+    if size_of(portable(model)) <= room:
+        return f"It takes {draft.write(draft.whole) / MEGABYTE:.2f} MB whole, so nothing is lost."
+    if run is None or draft.result is None:
+        raise UserError("Pruning needs the rows that the model was trained on. Name its run.")
+
+    splits = splits_of(draft.result, run)
+    texts = _sample(draft.whole, splits.train.texts + splits.unlabeled, COUNTED_TEXTS)
+    held_out = _sample(draft.whole, splits.val.texts or splits.train.texts, HELD_OUT_TEXTS)
+    small = compressed(model, room, texts, held_out, spec.temperature)
+    size = draft.write(Predictor(spec, small))
+    cost = f"Pruned and quantised to {size / MEGABYTE:.2f} MB. {_cost(draft, splits, held_out)}"
+    if draft.write_card(cost) > max_mb * MEGABYTE:
+        raise UserError(f"The export came out just above {max_mb:g} MB. Ask for a little less.")
+    return cost
+
+
+def _sample(predictor: Predictor, texts: list[str], most: int) -> TokenRows:
+    return predictor.spec.tokenizer.encode(texts[:: math.ceil(len(texts) / most)])
+
+
+def _cost(draft: Draft, splits: Splits, held_out: TokenRows) -> str:
+    """Agreement, and not accuracy: the model's last fit may have taken in the validation rows."""
+    small, kind = ExportedPredictor(draft.folder), "validation" if splits.val else "training"
+    ours, theirs = (one.logits(held_out).argmax(axis=1) for one in (small, draft.whole))
+    cost = f"It agrees with the whole model on {(ours == theirs).mean():.2%} of "
+    cost += f"{len(held_out):,} {kind} rows."
+    if draft.result and draft.result.test_accuracy is not None:
+        guesses = small.logits(small.spec.tokenizer.encode(splits.test.texts), "test").argmax(1)
+        accuracy = (guesses == splits.test.targets).mean()
+        cost += f" Its test accuracy is {accuracy:.2%}, against {draft.result.test_accuracy:.2%}."
+    return cost
 
 
 def _check_free(target: Path) -> None:
@@ -51,7 +140,8 @@ def _is_an_export(folder: Path) -> bool:
     """One of ours: other tools give their files the same names."""
     import onnx
 
-    if {file.name for file in folder.glob("[!.]*")} - {f"{GRAPH}.data"} != {GRAPH, TOKENIZER, CARD}:
+    optional = {f"{GRAPH}.data", DESCRIPTION}
+    if {file.name for file in folder.glob("[!.]*")} - optional != {GRAPH, TOKENIZER, CARD}:
         return False
     try:
         graph = onnx.load(folder / GRAPH, load_external_data=False)
@@ -60,11 +150,9 @@ def _is_an_export(folder: Path) -> bool:
     return {"labels", "format_version"} <= {entry.key for entry in graph.metadata_props}
 
 
-def _check_answers(graph: Path, predictor: Predictor) -> None:
+def _check_answers(folder: Path, predictor: Predictor) -> None:
     """On random tokens, in other shapes than the one that was traced."""
-    import onnxruntime
-
-    session, tokenizer = onnxruntime.InferenceSession(graph), predictor.spec.tokenizer
+    session, tokenizer = ExportedPredictor(folder).session, predictor.spec.tokenizer
     rng = np.random.default_rng(0)
     for lengths in ([3], [tokenizer.max_length + 9, 5]):
         ids = rng.integers(tokenizer.vocab_size, size=(len(lengths), max(lengths)))

@@ -16,7 +16,7 @@ from sentilab.inference.predictor import checked_texts
 from sentilab.model.fast.cache import Cached, KeysAndValues
 from sentilab.model.fast.heads import PackedLM
 from sentilab.runs.loading import load_for_task
-from sentilab.runs.saved_model import ModelSpec
+from sentilab.runs.spec import ModelSpec
 from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)

@@ -3,16 +3,18 @@
 import json
 import warnings
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from sentilab.inference.portable import portable
 from sentilab.model.fast.layout import Padded
 from sentilab.model.fast.packed import PaddedWindows
-from sentilab.runs.saved_model import ModelSpec
+from sentilab.runs.export_folder import FORMAT_VERSION, INPUTS, OUTPUT
+from sentilab.runs.spec import ModelSpec
 
-FORMAT_VERSION = 1
-INPUTS, OUTPUT = ["input_ids", "attention_mask"], "probabilities"
+FOLDED = 256  # elements at most. Folding a larger constant would undo its compact form
 
 
 class Standalone(nn.Module):
@@ -20,11 +22,13 @@ class Standalone(nn.Module):
 
     def __init__(self, spec: ModelSpec, classifier: nn.Module) -> None:
         super().__init__()
-        self.spec, self.classifier = spec, classifier
+        self.spec, self.classifier = spec, portable(classifier)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         text, window, given = self.spec.tokenizer, self.spec.config.window_size, input_ids.shape[1]
         width = text.max_length if text.keep_padding else torch.sym_min(given, text.max_length)
+        width = torch.sym_max(width, 1)  # GPT-2's tokenizer gives an empty text no token
+        input_ids = nn.functional.pad(input_ids, (0, 1))
         if window:
             width = (width + window - 1) // window * window
         positions = torch.arange(width)
@@ -42,7 +46,16 @@ class Standalone(nn.Module):
         return (logits / self.spec.temperature).softmax(dim=1)
 
 
+def _divide(a: Any, b: Any) -> Any:
+    """No model divides a negative integer, so // takes one node in place of eight."""
+    from onnxscript import opset18
+
+    return opset18.Div(a, b)
+
+
 def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
+    from onnxscript.optimizer import optimize
+
     example = torch.ones(2, 3, 3 * max(spec.config.window_size, 4), dtype=torch.int64).unbind()
     free = {0: "batch", 1: "length"}
     with warnings.catch_warnings(action="ignore"):  # the exporter's own deprecations
@@ -53,9 +66,12 @@ def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
             output_names=[OUTPUT],
             dynamic_shapes=(free, free),
             dynamo=True,
+            custom_translation_table={torch.ops.aten.floor_divide.default: _divide},
+            optimize=False,
             verbose=False,
         )
     assert program is not None
+    optimize(program.model, input_size_limit=FOLDED)
     graph = program.model.graph
     graph.metadata_props.clear()
     for node in graph.all_nodes():

@@ -3,22 +3,23 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
+from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from torch import nn
 
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
-from sentilab.inference.scoring import compute_logits
 from sentilab.metrics import softmax
-from sentilab.runs.folder import newest_classifier
-from sentilab.runs.loading import load_for_task
-from sentilab.runs.saved_model import ModelSpec
-from sentilab.utils.devices import choose_device
+from sentilab.runs.export_folder import is_export
+from sentilab.runs.spec import ModelSpec
 
+# What needs torch is imported where it is used, since an export does without.
 if TYPE_CHECKING:
+    from torch import nn
+
     from sentilab.inference.explain import Word
 
 
@@ -32,17 +33,52 @@ class Prediction:
     probabilities: dict[str, float]
 
 
+@dataclass(frozen=True)
+class Decision:
+    """How probabilities become an answer."""
+
+    top_k: int | None = None  # keep only so many classes, the likeliest first
+    min_confidence: float = 0.0  # below it the label is None, so that a person can take over
+
+    def __post_init__(self) -> None:
+        if self.top_k is not None and self.top_k < 1:
+            raise UserError("top-k must be 1 or more.")
+        if not 0 <= self.min_confidence <= 1:
+            raise UserError("min-confidence must be from 0 to 1, as in 0.9.")
+
+    def apply(self, prediction: Prediction) -> Prediction:
+        if prediction.confidence is None:
+            return prediction
+        shares = prediction.probabilities
+        if self.top_k:
+            shares = dict(nlargest(self.top_k, shares.items(), key=itemgetter(1)))
+        label = prediction.label if prediction.confidence >= self.min_confidence else None
+        return Prediction(prediction.text, label, prediction.confidence, shares)
+
+
 class Predictor:
     """One may serve several threads at once."""
 
-    def __init__(self, spec: ModelSpec, model: nn.Module, path: Path | None = None) -> None:
+    def __init__(self, spec: ModelSpec, model: "nn.Module", path: Path | None = None) -> None:
         self.spec, self.model, self.path = spec, model.eval(), path
         self.labels = spec.labels
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Predictor":
-        """From a run, a model folder, a checkpoint or a hub id; by default the newest run."""
-        chosen = newest_classifier().path if path is None else Path(path).expanduser()
+        """From a run, a model folder, an export, a checkpoint or a hub id; or the newest run."""
+        if path is None:
+            from sentilab.runs.folder import newest_classifier
+
+            path = newest_classifier().path
+        if is_export(chosen := Path(path).expanduser()):
+            from sentilab.inference.exported import ExportedPredictor
+
+            if device not in ("cpu", "auto"):
+                raise UserError(f"An export runs on the CPU. For {device}, name its run.")
+            return ExportedPredictor(chosen)
+        from sentilab.runs.loading import load_for_task
+        from sentilab.utils.devices import choose_device
+
         spec, model = load_for_task(chosen, "classification")
         chosen = chosen.absolute() if chosen.exists() else chosen
         return cls(spec, model.to(choose_device(device)), chosen)
@@ -53,9 +89,13 @@ class Predictor:
 
         return explain(self, self.predict(text)[0])
 
-    def predict(self, texts: str | Iterable[str]) -> list[Prediction]:
+    def predict(
+        self, texts: str | Iterable[str], top_k: int | None = None, min_confidence: float = 0.0
+    ) -> list[Prediction]:
+        """See `Decision` for the two options."""
         texts = [texts] if isinstance(texts, str) else list(texts)
-        return self.answer(texts, self.encode(texts))
+        decision = Decision(top_k, min_confidence)
+        return [*map(decision.apply, self.answer(texts, self.encode(texts)))]
 
     def encode(self, texts: Sequence[str]) -> dict[int, np.ndarray]:
         """The tokens of each text that has any, by the text's index."""
@@ -69,17 +109,23 @@ class Predictor:
 
     def answer(self, texts: Sequence[str], rows: dict[int, np.ndarray]) -> list[Prediction]:
         predictions = [Prediction(text, None, None, {}) for text in texts]
-        for index, row in zip(rows, self.probabilities(list(rows.values())).tolist(), strict=True):
+        shares = self.probabilities(list(rows.values()))
+        for index, row, best in zip(rows, shares.tolist(), shares.argmax(1).tolist(), strict=True):
             by_label = dict(zip(self.labels, row, strict=True))
-            label = max(by_label, key=by_label.__getitem__)
-            predictions[index] = Prediction(texts[index], label, by_label[label], by_label)
+            predictions[index] = Prediction(texts[index], self.labels[best], row[best], by_label)
         return predictions
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         """[rows, classes] for texts that `spec.tokenizer` has encoded."""
         if not rows:
             return np.empty((0, len(self.labels)))
-        return softmax(compute_logits(self.model, rows, description) / self.spec.temperature)
+        return softmax(self.logits(rows, description))
+
+    def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
+        """Calibrated. A description shows a progress bar."""
+        from sentilab.inference.scoring import compute_logits
+
+        return compute_logits(self.model, rows, description) / self.spec.temperature
 
 
 def checked_texts(texts: Sequence[str]) -> Sequence[str]:

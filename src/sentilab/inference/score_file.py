@@ -13,7 +13,7 @@ from sentilab.config import FileOptions
 from sentilab.data.selection import Selection, select
 from sentilab.data.tables.formats import open_table
 from sentilab.data.tables.writers import TableWriter, distinct_names
-from sentilab.inference.predictor import Predictor
+from sentilab.inference.predictor import Decision, Prediction, Predictor
 from sentilab.runs.outputs import check_output
 from sentilab.utils.progress import progress_bar
 
@@ -30,9 +30,10 @@ def score_file(
     options: FileOptions,
     escape: bool = True,
     model: Path | None = None,
+    decision: Decision | None = None,
 ) -> None:
     """`model` is where the predictor came from."""
-    writer = TableWriter(target, escape=escape)
+    writer, decision = TableWriter(target, escape=escape), decision or Decision()
     check_output(target, source, model)
     table = open_table(source, options)
     writer.separator, writer.bom = table.separator or ",", table.wants_bom
@@ -45,38 +46,58 @@ def score_file(
             total += 1
             writer.check_fits(total, cells)
 
-    added = ["predicted_label", "confidence", *(f"probability_{n}" for n in predictor.labels)]
-    columns = table.columns + distinct_names(table.columns + added)[len(table.columns) :]
+    added = _added_columns(predictor.labels, decision)
+    columns = table.columns + distinct_names([*table.columns, *added])[len(table.columns) :]
     types = table.schema.types if table.schema else [None] * len(table.columns)
-    unlabeled = 0
+    unlabeled = unsure = 0
 
     def encoded(chunk: Chunk) -> tuple[Chunk, list[str], dict[int, np.ndarray]]:
         texts = [text for _, text in chunk]
         return chunk, texts, predictor.encode(texts)
 
     def scored_rows() -> Iterator[list[Any]]:
-        nonlocal unlabeled
+        nonlocal unlabeled, unsure
         with progress_bar("predict", total, "row") as bar:
             for chunk, texts, tokens in _one_ahead(map(encoded, _chunks(chosen))):
                 for (cells, _), answer in zip(chunk, predictor.answer(texts, tokens), strict=True):
-                    unlabeled += answer.label is None
                     if answer.confidence is None:
+                        unlabeled += 1
                         yield cells and cells + [None] * len(added)
                     else:
-                        numbers = (answer.confidence, *answer.probabilities.values())
-                        yield [*cells, answer.label, *(round(number, 6) for number in numbers)]
+                        answer = decision.apply(answer)
+                        unsure += answer.label is None
+                        yield cells + _added_cells(answer, decision)
                 bar.update(len(chunk))
 
-    writer.write(columns, scored_rows(), [*types, None, *[pa.float64()] * (len(added) - 1)])
+    writer.write(columns, scored_rows(), [*types, *added.values()])
     log.info("Wrote %s rows to %s.", f"{total:,}", target)
     if unlabeled:
         log.info("Rows without text, and so without a label: %s.", f"{unlabeled:,}")
+    if unsure:
+        log.info("Rows below the confidence, and so without a label: %s.", f"{unsure:,}")
     if writer.escaped:
         log.info(
             "Cells that start with = + - or @ got an apostrophe, so that a spreadsheet shows them "
             "as text: %s. --no-escape turns this off.",
             f"{writer.escaped:,}",
         )
+
+
+def _added_columns(labels: list[str], decision: Decision) -> dict[str, Any]:
+    """With their types."""
+    columns = {"predicted_label": pa.string(), "confidence": pa.float64()}
+    if not decision.top_k:
+        return columns | {f"probability_{label}": pa.float64() for label in labels}
+    for rank in range(1, min(decision.top_k, len(labels)) + 1):
+        columns |= {f"top_{rank}_label": pa.string(), f"top_{rank}_probability": pa.float64()}
+    return columns
+
+
+def _added_cells(answer: Prediction, decision: Decision) -> list[Any]:
+    cells = [answer.label, round(answer.confidence or 0, 6)]
+    for label, share in answer.probabilities.items():
+        cells += [label, round(share, 6)] if decision.top_k else [round(share, 6)]
+    return cells
 
 
 def _one_ahead(items: Iterator[T]) -> Iterator[T]:

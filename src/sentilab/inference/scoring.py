@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab.data.batches import SCORING_TOKENS, batches_by_length, pad
-from sentilab.data.tokens import TokenRows
+from sentilab.data.batches import pad
+from sentilab.data.tokens import SCORING_TOKENS, TokenRows, batches_by_length
 from sentilab.utils.progress import progress_bar
 from sentilab.utils.threads import one_for_each_core
 

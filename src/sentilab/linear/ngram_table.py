@@ -8,8 +8,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from sentilab.data.batches import batches_by_length, pad
-from sentilab.data.tokens import TokenRows
+from sentilab.data.batches import pad
+from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.model.linear import ngram_keys
 from sentilab.model.transformer import padding_mask
 from sentilab.utils.threads import one_for_each_core

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.ngrams import PRIME, ngram_hashes
+from sentilab.model.ngrams import PRIME, NgramTable, ngram_hashes
 from sentilab.model.transformer import padding_mask
 
 
@@ -14,14 +14,12 @@ def ngram_keys(ids: Tensor) -> Tensor:
     return torch.cat([ids.unsqueeze(-1) + PRIME, ngram_hashes(ids)], dim=-1)
 
 
-class LinearClassifier(nn.Module):
+class LinearClassifier(NgramTable):
     """logits = bias + (sum of the weights of a text's known n-grams) / sqrt(their number)."""
-
-    keys: Tensor
 
     def __init__(self, classes: int) -> None:
         super().__init__()
-        self.register_buffer("keys", torch.empty(0, dtype=torch.int64))  # sorted
+        self.register_buffer("keys", torch.empty(0, dtype=torch.int64))
         self.weight = nn.Parameter(torch.empty(0, classes))
         self.bias = nn.Parameter(torch.zeros(classes))
 
@@ -31,13 +29,13 @@ class LinearClassifier(nn.Module):
         self.weight = nn.Parameter(torch.empty(len(self.keys), len(self.bias)))
         return super().load_state_dict(state_dict, strict, assign)
 
+    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return torch.where(padding_mask(ids, lengths).unsqueeze(-1), ngram_keys(ids), -1)
+
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        real = padding_mask(ids, lengths)
-        keys = torch.where(real.unsqueeze(-1), ngram_keys(ids), -1).flatten(1).sort().values
-        rows = torch.searchsorted(self.keys, keys).clamp(max=len(self.keys) - 1)
+        keys = self.keys_of(ids, lengths).flatten(1).sort().values
+        rows, known = self.find(keys)
         first = keys != nn.functional.pad(keys[:, :-1], (1, 0), value=-1)  # a repeat adds nothing
-        present = (first & (self.keys[rows] == keys)).float()  # [B, 3L]
-        total = nn.functional.embedding_bag(
-            rows, self.weight, mode="sum", per_sample_weights=present
-        )
+        present = (first & known).float()  # [B, 3L]
+        total = self.sum_rows(rows, present)
         return self.bias + total / present.sum(dim=1, keepdim=True).clamp(min=1).sqrt()

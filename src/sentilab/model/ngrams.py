@@ -1,4 +1,4 @@
-"""Hashed ids for runs of neighbouring tokens."""
+"""Hashed ids for runs of neighbouring tokens, and a table of weights by such ids."""
 
 import torch
 from torch import Tensor, nn
@@ -23,3 +23,28 @@ def take_stored_sizes(
     """A hook before load_state_dict: how many n-grams there are depends on the training text."""
     for name, own in module.state_dict(keep_vars=True).items():
         own.data = own.new_empty(weights[prefix + name].shape)
+
+
+class NgramTable(nn.Module):
+    """A row of weights for each known n-gram. An export looks them up in a way of its own."""
+
+    keys: Tensor  # [n-grams], sorted
+    weight: Tensor  # [n-grams, classes]
+
+    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """[B, L, K]: a key for each n-gram that ends at a token, or -1."""
+        raise NotImplementedError
+
+    def find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Each key's row, and whether it has one."""
+        rows = (torch.searchsorted(self.keys, keys, right=True) - 1).clamp(min=0)
+        return rows, self.keys[rows] == keys
+
+    def sum_rows(self, rows: Tensor, shares: Tensor) -> Tensor:
+        """[B, K] and [B, K] -> [B, classes]"""
+        return nn.functional.embedding_bag(rows, self.weight, mode="sum", per_sample_weights=shares)
+
+    def log_odds(self, rows: Tensor) -> Tensor:
+        """Of the second of two classes."""
+        weights = nn.functional.embedding(rows, self.weight)
+        return weights[..., 1] - weights[..., 0]

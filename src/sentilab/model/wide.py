@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.ngrams import MULTIPLIER, PRIME, take_stored_sizes
+from sentilab.model.ngrams import MULTIPLIER, PRIME, NgramTable, take_stored_sizes
 from sentilab.model.transformer import padding_mask
 
 BIGRAM, TRIGRAM, PAIR, JUNCTION = 1, 2, 3, 4  # key // PRIME. A token's own key is its id
@@ -35,13 +35,12 @@ def feature_keys(ids: Tensor, pair_window: int = 0, edges: Tensor | None = None)
     return torch.stack(keys, dim=-1)
 
 
-class NgramClassifier(nn.Module):
+class NgramClassifier(NgramTable):
     """logits = bias + (sum of the weights of a text's distinct features) / sqrt(distinct tokens).
 
     Character n-grams need no rows here: fitting adds their weights to each token that has them.
     """
 
-    keys: Tensor  # [features], sorted
     edges: Tensor
 
     def __init__(self, classes: int, pair_window: int) -> None:
@@ -55,10 +54,10 @@ class NgramClassifier(nn.Module):
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
-        keys = self._keys_of(ids, lengths).flatten(1).sort().values
+        keys = self.keys_of(ids, lengths).flatten(1).sort().values
         distinct = keys != before(keys, 1)
-        rows = _search(self.keys, keys)
-        total = _sum_rows(self.weight, rows, (distinct & (self.keys[rows] == keys)).float())
+        rows, known = self.find(keys)
+        total = self.sum_rows(rows, (distinct & known).float())
         tokens = (distinct & (keys < PRIME)).float().sum(dim=1, keepdim=True)
         return self.bias + total / tokens.clamp(min=1).sqrt()
 
@@ -67,14 +66,13 @@ class NgramClassifier(nn.Module):
 
         negators [V] is 1 for tokens such as "not", and 0 for the rest.
         """
-        in_place = self._keys_of(ids, lengths)
+        in_place = self.keys_of(ids, lengths)
         keys, places = in_place.flatten(1).sort()
         copies = (keys != before(keys, 1)).long().cumsum(dim=1)  # equal keys get one number
         counts = torch.zeros(keys.shape[0], keys.shape[1] + 1, device=ids.device)
         shares = 1 / counts.scatter_add(1, copies, torch.ones_like(keys).float()).gather(1, copies)
-        rows = _search(self.keys, keys)
-        weights = nn.functional.embedding(rows, self.weight)
-        terms = (weights[..., 1] - weights[..., 0]) * shares * (self.keys[rows] == keys).float()
+        rows, known = self.find(keys)
+        terms = self.log_odds(rows) * shares * known.float()
         terms, shares = (x.scatter(1, places, x).view_as(in_place) for x in (terms, shares))
         of_token = shares[..., 0] * (in_place[..., 0] >= 0).float()
         marks = negators[ids]
@@ -83,23 +81,6 @@ class NgramClassifier(nn.Module):
         others = terms[..., 1:].sum(dim=-1) - negated
         return torch.stack([terms[..., 0], others, negated, of_token], dim=-1)
 
-    def _keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
         keys = feature_keys(ids, self.pair_window, self.edges)
         return torch.where(padding_mask(ids, lengths).unsqueeze(-1), keys, -1)
-
-
-def _search(table: Tensor, keys: Tensor) -> Tensor:
-    """The index of the last entry <= each key, or 0."""
-    if not torch.compiler.is_exporting():
-        return (torch.searchsorted(table, keys, right=True) - 1).clamp(min=0)
-    found = torch.zeros_like(keys)  # ONNX has no searchsorted, so spell the binary search out
-    for bit in reversed(range(len(table).bit_length())):
-        probe = (found + 2**bit).clamp(max=len(table) - 1)
-        found = torch.where(table[probe] <= keys, probe, found)
-    return found
-
-
-def _sum_rows(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
-    if torch.compiler.is_exporting():  # where embedding_bag would become a loop
-        return (weights.unsqueeze(1) @ nn.functional.embedding(rows, table)).squeeze(1)
-    return nn.functional.embedding_bag(rows, table, mode="sum", per_sample_weights=weights)

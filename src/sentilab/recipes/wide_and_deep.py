@@ -35,8 +35,8 @@ def train(context: RunContext) -> nn.Module:
         weights = fit_weights(
             [wide.val_logits, deep], torch.from_numpy(val.targets), [WIDE_PRIOR, DEEP_PRIOR]
         )
-        mixed = weights[0] * wide.val_logits + weights[1] * deep
-        scores["val_accuracy"] = metrics.accuracy(mixed.numpy(), val.targets)
+        context.val_logits = (weights[0] * wide.val_logits + weights[1] * deep).numpy()
+        scores["val_accuracy"] = metrics.accuracy(context.val_logits, val.targets)
         scores |= wide.scores(val)
     context.calibration = 1.0, scores
 

@@ -11,7 +11,7 @@ from torch import nn
 
 from sentilab.errors import UserError
 from sentilab.runs.formats import check_archive, check_version, reading
-from sentilab.runs.saved_model import ModelSpec
+from sentilab.runs.spec import ModelSpec
 from sentilab.utils.devices import own_generators
 from sentilab.utils.files import write_atomically
 

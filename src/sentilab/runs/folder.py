@@ -52,6 +52,10 @@ class RunFolder:
         return self.path / "test_predictions.npz"
 
     @property
+    def val_predictions(self) -> Path:
+        return self.path / "val_predictions.npz"
+
+    @property
     def inherited_texts(self) -> Path:
         return self.path / "inherited_texts.npz"
 

@@ -10,8 +10,7 @@ from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder, run_around
 from sentilab.runs.published import Published, is_published
 from sentilab.runs.result import Result
-from sentilab.runs.saved_model import SEEN
-from sentilab.runs.seen_file import read_seen
+from sentilab.runs.seen_file import SEEN, read_seen
 
 INCOMPLETE = (
     "Some rows that this model or an ancestor has trained on cannot be recognised: "

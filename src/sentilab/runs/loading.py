@@ -11,7 +11,8 @@ from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.folder import RunFolder, run_around
 from sentilab.runs.formats import Damaged, require_task
 from sentilab.runs.published import is_published
-from sentilab.runs.saved_model import CONFIG, WEIGHTS, ModelSpec, load_model
+from sentilab.runs.saved_model import CONFIG, WEIGHTS, load_model
+from sentilab.runs.spec import ModelSpec
 from sentilab.utils.files import short_path
 
 

@@ -11,7 +11,7 @@ from sentilab.errors import UserError
 from sentilab.runs.folder import RESULT, RunFolder, runs_under
 
 WEIGHT_FILES = ("model.safetensors", "model.onnx")
-BESIDE_WEIGHTS = ("config.json", "tokenizer.json")
+BESIDE_WEIGHTS = ("config.json", "tokenizer.json", "export.json")
 
 
 def check_output(target: Path, data: Paths = None, model: Path | None = None) -> None:

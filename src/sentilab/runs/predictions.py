@@ -1,4 +1,4 @@
-"""A run's answers on its test rows, kept so that runs can be compared row by row."""
+"""A run's answers on its test or validation rows, kept to be compared row by row."""
 
 from dataclasses import dataclass
 from pathlib import Path

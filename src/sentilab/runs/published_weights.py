@@ -11,7 +11,8 @@ from sentilab.data.tokens import END_OF_TEXT, TextTokenizer
 from sentilab.data.vocabulary import load_pretrained
 from sentilab.errors import UserError
 from sentilab.runs.published import Published
-from sentilab.runs.saved_model import TOKENIZER, WEIGHTS, ModelSpec
+from sentilab.runs.saved_model import TOKENIZER, WEIGHTS
+from sentilab.runs.spec import ModelSpec
 
 OLD_NAMES = {"Norm.gamma": "Norm.weight", "Norm.beta": "Norm.bias"}  # in the first BERTs
 

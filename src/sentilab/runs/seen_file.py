@@ -9,6 +9,7 @@ from sentilab.data.seen import SeenTexts
 from sentilab.runs.formats import check_archive, check_version, reading
 
 FORMAT_VERSION = 1
+SEEN = "seen_texts.npz"  # in the model folder; prediction does without it
 
 
 def seen_as_bytes(seen: SeenTexts) -> bytes:

@@ -17,7 +17,7 @@ from sentilab.data.vocabulary import build_tokenizer
 from sentilab.recipes.steps.context import RunContext
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
-from sentilab.runs.saved_model import ModelSpec
+from sentilab.runs.spec import ModelSpec
 from sentilab.training.callbacks import Callback
 from sentilab.training.objectives import Objective
 from sentilab.training.state import Metrics

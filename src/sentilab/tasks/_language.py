@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import Config, TrainerConfig
-from sentilab.data.batches import Batch, Examples, batches_by_length, pad
+from sentilab.data.batches import Batch, Examples, pad
 from sentilab.data.corpus import Rows
 from sentilab.data.splits import TrainingData
 from sentilab.data.token_cache import cached_tokens
-from sentilab.data.tokens import TextTokenizer, TokenRows
+from sentilab.data.tokens import TextTokenizer, TokenRows, batches_by_length
 from sentilab.data.vocabulary import build_tokenizer, with_markers
 from sentilab.errors import UserError
 from sentilab.model.fast.heads import PackedLM

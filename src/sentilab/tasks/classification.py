@@ -65,7 +65,7 @@ class ClassificationTask(Task):
 
     def calibrate(self, context: RunContext, model: nn.Module) -> tuple[float, ResultFields]:
         logits, targets = shared_logits(model, context.val.tokens), context.val.targets
-        accuracy = metrics.accuracy(logits, targets)
+        context.val_logits, accuracy = logits, metrics.accuracy(logits, targets)
         return metrics.fit_temperature(logits, targets), {"val_accuracy": accuracy}
 
     def displays(self, config: Config, splits: Splits) -> list[Callback]:

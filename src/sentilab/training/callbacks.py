@@ -12,7 +12,7 @@ from torch import Tensor
 from sentilab.errors import LostProcess
 from sentilab.parallel import collectives
 from sentilab.runs.checkpoints import Checkpoint
-from sentilab.runs.saved_model import ModelSpec
+from sentilab.runs.spec import ModelSpec
 from sentilab.training.data_parallel import weights_on_host
 from sentilab.training.interrupts import uninterrupted
 from sentilab.training.monitor import Monitor

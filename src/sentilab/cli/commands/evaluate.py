@@ -26,11 +26,17 @@ MAX_MATRIX_CLASSES = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "run", metavar="RUN", type=user_path, help="or, with DATA, a model folder or hub id"
+        "run", metavar="RUN", type=user_path, help="or, with DATA, a model folder, export or hub id"
     )
     parser.add_argument("data", metavar="DATA", type=user_path, nargs="?")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--errors", metavar="FILE", type=user_path, help="list the mistakes here")
+    parser.add_argument(
+        "--target-accuracy",
+        metavar="P",
+        type=float,
+        help="find the --min-confidence that gives P on the validation rows",
+    )
     parser.add_argument("--subset", metavar="NAME", help="of a data set that has several")
     add_map_flag(parser)
     parser.add_argument("--device", default="cpu", choices=DEVICES)
@@ -39,16 +45,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.as_trained import check_label_column, with_trained_columns
+    from sentilab.analysis.coverage import at_threshold, threshold_for, validation_answers
     from sentilab.analysis.evaluation import score_data, score_own_test
     from sentilab.analysis.mistakes import write_mistakes
     from sentilab.data.tables.writers import TableWriter
     from sentilab.inference.predictor import Predictor
+    from sentilab.runs.export_folder import is_export
     from sentilab.runs.outputs import check_output
 
     writer = TableWriter(args.errors) if args.errors else None
     if writer:
         check_output(writer.path, args.data, args.run)
-    if args.data is None and is_published(args.run):
+    if (goal := args.target_accuracy) is not None:
+        if not 0 < goal <= 1:
+            raise UserError("--target-accuracy must be above 0 and at most 1, as in 0.95.")
+        threshold = threshold_for(goal, held_out := validation_answers(args.run))
+    if args.data is None and (is_published(args.run) or is_export(args.run)):
         raise UserError(f"{args.run} has no test rows. Name labelled data to measure it on.")
     if args.data is None:
         scored = score_own_test(RunFolder(args.run), with_texts=writer is not None)
@@ -60,6 +72,13 @@ def run(args: argparse.Namespace) -> None:
         check_label_column(source, args.data, args.run)
         scored = score_data(predictor, source.path, source, renamed_labels(args))
     scores = scored.metrics()
+    if goal is not None:
+        scores["target"] = {
+            "accuracy": goal,
+            "min_confidence": threshold,
+            "validation": at_threshold(held_out.probabilities, held_out.targets, threshold),
+            "test": at_threshold(scored.probabilities, scored.targets, threshold),
+        }
     show(json.dumps(scores) if args.json else as_tables(scores))
     if writer:
         mistakes = list(scored.mistakes())
@@ -71,6 +90,25 @@ def seen_rows(scores: dict[str, Any]) -> list[list[str]]:
     count, accuracy = scores.get("seen_rows"), scores.get("unseen_accuracy")
     without = "no row is left" if accuracy is None else f"{accuracy:.2%}"
     return [["Seen in training", f"{count:,} rows"], ["Without them", without]] if count else []
+
+
+def _answered(point: dict[str, Any]) -> list[str]:
+    accuracy = "none answered"
+    if point["rows"]:
+        low, high = point["accuracy_interval"]
+        accuracy = f"{point['accuracy']:.2%} ({low:.2%} to {high:.2%})"
+    return [f"{point['coverage']:.1%}", accuracy]
+
+
+def _coverage_tables(scores: dict[str, Any]) -> list[list[list[str]]]:
+    header = ["Answered", "Accuracy of those"]
+    points = [[f"{p['min_confidence']:.4f}", *_answered(p)] for p in scores.get("coverage", [])]
+    tables = [[["--min-confidence", *header], *points]] * bool(points)
+    if target := scores.get("target"):
+        title = f"For {target['accuracy']:.1%}, --min-confidence {target['min_confidence']:g}"
+        rows = {"Validation rows, which chose it": "validation", "Test rows": "test"}
+        tables.append([[title, *header], *([n, *_answered(target[k])] for n, k in rows.items())])
+    return tables
 
 
 def as_tables(scores: dict[str, Any]) -> str:
@@ -94,4 +132,4 @@ def as_tables(scores: dict[str, Any]) -> str:
     ]
     if len(labels) > MAX_MATRIX_CLASSES:
         matrix = [["The confusion matrix is too wide to show. --json has it."]]
-    return "\n\n".join(map(aligned, (overall, by_class, matrix)))
+    return "\n\n".join(map(aligned, (overall, by_class, matrix, *_coverage_tables(scores))))

@@ -2,26 +2,38 @@
 
 import argparse
 import logging
+import math
 
 from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
+from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.published import is_hub_id
 from sentilab.utils.files import short_path
 
+log = logging.getLogger(__name__)
 HELP = "write a classifier as ONNX, with its tokenizer and a model card"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", type=user_path)
+    parser.add_argument("run", metavar="RUN", type=user_path, help="or a model folder")
+    parser.add_argument(
+        "--max-mb", metavar="N", type=float, help="prune and quantise, if need be, to fit"
+    )
     parser.add_argument(
         "-o", "--output", metavar="FOLDER", type=user_path, help="default: export/ in the run"
     )
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.max_mb is not None and not 0 < args.max_mb < math.inf:
+        raise UserError("--max-mb must be a number above 0.")
+    if args.output is None and (args.run.is_file() or is_hub_id(args.run)):
+        raise UserError(f"{args.run} is not a folder here. Say where to write with --output.")
     from sentilab.inference.export import export
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     target = args.output or args.run / "export"
-    export(RunFolder(args.run), target.resolve())
+    if cost := export(RunFolder(args.run), target.resolve(), args.max_mb):
+        log.info("%s", cost)
     show(short_path(target))

@@ -20,7 +20,7 @@ from sentilab.recipes.steps.parent import Parent
 from sentilab.recipes.steps.warm_start import start_from_spellings
 from sentilab.runs.checkpoints import read_state, write_state
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.saved_model import ModelSpec
+from sentilab.runs.spec import ModelSpec
 from sentilab.training.callbacks import Callback, Checkpointing, EarlyStopping, Monitoring
 from sentilab.training.objectives import Objective
 from sentilab.training.state import Metrics, derive_seed
@@ -61,6 +61,7 @@ class RunContext:
     resolved: dict[str, Any] = field(default_factory=dict)
     # A recipe that ends up training on the validation rows calibrates and scores before that.
     calibration: tuple[float, dict[str, Any]] | None = None
+    val_logits: np.ndarray | None = None  # also from before that
     seen: TokenRows = field(default_factory=list)  # by the last; a budget may end before the text
 
     @property

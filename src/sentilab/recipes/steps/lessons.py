@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from sentilab.data.batches import batches_by_length, pad
+from sentilab.data.batches import pad
 from sentilab.data.labels import are_sentiments, label_key
 from sentilab.data.sentences import Sentences
 from sentilab.data.synthetic import SHIFTERS, Synthesiser, is_english
-from sentilab.data.tokens import TokenRows
+from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.inference.scoring import compute_logits
 from sentilab.model.fast.heads import GatedClassifier
 from sentilab.model.gate import LINEAR_SHARE, students_share

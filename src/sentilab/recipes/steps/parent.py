@@ -18,7 +18,7 @@ from sentilab.runs.checkpoints import Checkpoint, read_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any
 from sentilab.runs.published import is_published
-from sentilab.runs.saved_model import ModelSpec
+from sentilab.runs.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 POSITIONS = "encoder.embedding.positions"

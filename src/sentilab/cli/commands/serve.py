@@ -1,0 +1,33 @@
+"""`sentilab serve`"""
+
+import argparse
+import gc
+
+from sentilab.cli.console import show
+from sentilab.cli.file_flags import add_decision_flags, user_path
+from sentilab.config import DEVICES
+from sentilab.utils import extras
+
+HELP = "answer over HTTP, with a page to try the model on"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=user_path, help="a run or an export")
+    parser.add_argument("--port", metavar="N", type=int, default=8000, help="0 takes a free one")
+    parser.add_argument("--host", default="127.0.0.1", help="there is no authentication")
+    add_decision_flags(parser)
+    parser.add_argument("--device", default="cpu", choices=DEVICES)
+
+
+def run(args: argparse.Namespace) -> None:
+    extras.require("serve")
+    from sentilab.inference.predictor import Decision, Predictor
+    from sentilab.serving.app import create_app
+    from sentilab.serving.server import address_of, listen, serve
+
+    decision = Decision(args.top_k, args.min_confidence)
+    with listen(args.host, args.port) as listener:
+        app = create_app(Predictor.load(args.model, args.device), decision)
+        gc.freeze()  # or a full collection would walk through every imported object, mid-request
+        show(address_of(listener))
+        serve(app, listener)

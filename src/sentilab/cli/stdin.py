@@ -1,0 +1,33 @@
+"""Texts from a pipe, as they arrive."""
+
+import codecs
+import io
+import os
+import sys
+from collections.abc import Iterator
+
+from sentilab.data.tables.table import MAX_TEXT_BYTES
+from sentilab.errors import UserError
+
+LINES_AT_A_TIME, BYTES_AT_A_TIME = 1024, 500_000
+
+
+def stdin_lines() -> Iterator[list[str]]:
+    """In batches of whatever has come. A line is never held whole before its length is known."""
+    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), True)
+    begun, done, ended = "", 0, False
+    while not ended:
+        ended = not (received := os.read(sys.stdin.fileno(), BYTES_AT_A_TIME))
+        try:
+            *lines, rest = (begun + decoder.decode(received, final=ended)).split("\n")
+        except UnicodeDecodeError:
+            raise UserError("The text on stdin is not UTF-8.") from None
+        lines, begun = [*lines, rest] if ended and rest else lines, rest
+        if len((lines[0] if lines else rest).encode()) > MAX_TEXT_BYTES:  # the others came whole
+            raise UserError(
+                f"Line {done + 1} on stdin is above the limit of {MAX_TEXT_BYTES:,} bytes "
+                "for one text. Put each text on a line of its own."
+            )
+        for start in range(0, len(lines), LINES_AT_A_TIME):
+            yield lines[start : start + LINES_AT_A_TIME]
+        done += len(lines)

@@ -1,0 +1,99 @@
+"""Pruning a model's tables and quantising the rest, to fit a size."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sentilab.data.batches import pad
+from sentilab.data.tokens import TokenRows, batches_by_length
+from sentilab.inference.portable import WIDE_ROW, portable
+from sentilab.inference.scoring import compute_logits
+from sentilab.metrics import softmax
+from sentilab.model.ngrams import NgramTable, ngram_hashes
+from sentilab.model.transformer import padding_mask
+
+TOKEN_SHARES = 0.15, 0.4, 0.75  # of the room, to try for the token embeddings
+DISCOUNT = 0.75  # from each count, as in Kneser-Ney: what occurred once will hardly occur again
+INDEX_BYTES = 3
+Kept = dict[str, Tensor]  # the rows of each table, by its module's name
+
+
+def size_of(model: nn.Module) -> int:
+    return sum(tensor.nbytes for tensor in model.state_dict().values())
+
+
+def smallest(model: nn.Module) -> nn.Module:
+    return portable(model, {name: torch.arange(1) for name in _tables(model)})
+
+
+def compressed(
+    model: nn.Module, size: int, texts: TokenRows, held_out: TokenRows, temperature: float
+) -> nn.Module:
+    """Within `size` bytes. Rows go by how much they add to `texts`. Tokens and n-grams then share
+    the room in the way that keeps the answers on `held_out` closest to the whole model's.
+    """
+    tables, room = _tables(model), size - size_of(smallest(model))
+    ranked = {name: _ranked(table, _counts(model, name, texts)) for name, table in tables.items()}
+    whole = softmax(compute_logits(model, held_out) / temperature)
+
+    def cross_entropy(candidate: nn.Module) -> float:
+        shares = softmax(compute_logits(candidate, held_out) / temperature)
+        return float(-(whole * np.log(shares.clip(min=1e-300))).sum())
+
+    def candidate(share: float) -> nn.Module:
+        spare = room
+        while size_of(made := portable(model, _within(spare, share, tables, ranked))) > size:
+            spare -= size_of(made) - size + room // 100 + 1  # an index may need wider integers
+        return made
+
+    both = len({name.endswith("tokens") for name in tables}) == 2
+    return min(map(candidate, TOKEN_SHARES), key=cross_entropy) if both else candidate(1)
+
+
+def _tables(model: nn.Module) -> dict[str, Tensor]:
+    return {
+        name: part.weight.detach()
+        for name, part in model.named_modules()
+        if isinstance(part, NgramTable) or name.endswith(("embedding.tokens", "ngrams.table"))
+    }
+
+
+def _counts(model: nn.Module, name: str, texts: TokenRows) -> Tensor:
+    """How often the texts use each row of a table."""
+    table = model.get_submodule(name)
+    counts = torch.zeros(len(table.get_parameter("weight")))
+    for batch in batches_by_length(texts, 2**16):
+        ids, lengths = pad([texts[row] for row in batch])
+        real = padding_mask(ids, lengths)
+        if isinstance(table, NgramTable):
+            keys, uses = np.unique(table.keys_of(ids, lengths).numpy(), return_counts=True)
+            rows, known = table.find(torch.from_numpy(keys))
+            counts.index_add_(0, rows, torch.from_numpy(uses).float() * known)
+        else:
+            used = ids[real] if name.endswith("tokens") else ngram_hashes(ids)[real] % len(counts)
+            counts.index_add_(0, used.flatten(), torch.ones(used.numel()))
+    return counts
+
+
+def _ranked(weight: Tensor, counts: Tensor) -> Tensor:
+    """Rows by the squared error that dropping each would cause, the greatest first."""
+    rows = weight.diff() if weight.shape[1] == 2 else weight - weight.mean(dim=0)
+    harm = (counts - DISCOUNT).clamp(min=0.1) * rows.square().sum(dim=1)
+    return harm.argsort(descending=True, stable=True)
+
+
+def _within(room: int, token_share: float, tables: dict[str, Tensor], ranked: Kept) -> Kept:
+    """What the tokens leave of their share goes to the n-grams, and the other way round."""
+    widths = {name: weight.shape[1] for name, weight in tables.items()}
+    price = {
+        name: INDEX_BYTES + (1 if w == 2 else w + 4 * (w >= WIDE_ROW)) for name, w in widths.items()
+    }
+    need = {name: price[name] * len(tables[name]) for name in tables}
+    of_tokens = sum(need[name] for name in tables if name.endswith("tokens"))
+    of_ngrams = sum(need.values()) - of_tokens
+    for_tokens = min(of_tokens, max(token_share * room, room - of_ngrams))
+    shares = (room - for_tokens) / max(1, of_ngrams), for_tokens / max(1, of_tokens)
+    return {
+        name: rows[: max(1, int(shares[name.endswith("tokens")] * len(rows)))]
+        for name, rows in ranked.items()
+    }

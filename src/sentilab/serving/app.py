@@ -1,0 +1,122 @@
+"""The routes, and the limits on what they take."""
+
+from dataclasses import replace
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_json
+from starlette.requests import ClientDisconnect
+
+from sentilab.inference.explain import Word
+from sentilab.inference.predictor import Decision, Predictor
+from sentilab.serving.batching import Batcher, Busy, Job
+
+MAX_BODY_BYTES, MAX_TEXTS, MAX_EXPLAINED = 4_000_000, 1000, 20_000  # the last in characters
+PAGE_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
+    "connect-src 'self'; img-src data:"
+)
+
+
+class Question(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    texts: list[str] = Field(max_length=MAX_TEXTS, fail_fast=True, examples=[["A fine film."]])
+    top_k: int | None = Field(None, ge=1, description="Give so many of the likeliest classes.")
+    min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, give no label.")
+    explain: bool = Field(False, description="Of a single text, add the words that mattered.")
+
+
+class Answer(BaseModel):
+    text: str
+    label: str | None = Field(description="Null for an empty text, and below min_confidence.")
+    confidence: float | None
+    probabilities: dict[str, float]
+    words: list[Word] = Field([], description="With explain.")
+
+
+class Answers(BaseModel):
+    predictions: list[Answer]
+
+
+class Refusal(BaseModel):
+    detail: str
+
+
+REFUSALS: dict[int | str, dict[str, Any]] = {
+    413: {"model": Refusal, "description": f"The body is above {MAX_BODY_BYTES:,} bytes."},
+    422: {"model": Refusal, "description": "The body is not as described."},
+    503: {"model": Refusal, "description": "The queue is full. Try again shortly."},
+}
+
+
+def create_app(predictor: Predictor, default: Decision) -> FastAPI:
+    """A request's own top_k and min_confidence replace those of `default`."""
+    app = FastAPI(title="sentilab", version=version("sentilab"), redoc_url=None)
+    batcher, page = Batcher(predictor), files(__package__).joinpath("page.html").read_bytes()
+    body = {"content": {"application/json": {"schema": Question.model_json_schema()}}}
+
+    # The body is read by hand, so that a large one is refused before it is held.
+    @app.post(
+        "/predict",
+        response_model=Answers,
+        responses=REFUSALS,
+        openapi_extra={"requestBody": body | {"required": True}},
+    )
+    async def predict(request: Request) -> Response:
+        """Each prediction is as `predict --json` prints it."""
+        question = _parsed(content := await _body(request))
+        decision = default
+        if question.top_k is not None:
+            decision = replace(decision, top_k=question.top_k)
+        if question.min_confidence is not None:
+            decision = replace(decision, min_confidence=question.min_confidence)
+        try:
+            answers = await batcher.answer(
+                Job(question.texts, decision, question.explain, len(content))
+            )
+        except Busy:
+            raise HTTPException(503, REFUSALS[503]["description"], {"Retry-After": "1"}) from None
+        return Response(to_json({"predictions": answers}), media_type="application/json")
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        """Also while the model is busy. `waiting` counts the texts that it has yet to answer."""
+        return {"status": "ok", "labels": predictor.labels, "waiting": batcher.waiting}
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> HTMLResponse:
+        return HTMLResponse(page, headers={"Content-Security-Policy": PAGE_POLICY})
+
+    return app
+
+
+async def _body(request: Request) -> bytearray:
+    content, announced = bytearray(), int(request.headers.get("content-length", 0))
+    try:
+        if announced <= MAX_BODY_BYTES:
+            async for chunk in request.stream():
+                content += chunk
+                if len(content) > MAX_BODY_BYTES:
+                    break
+    except ClientDisconnect:
+        raise HTTPException(400, "The body was cut short.") from None
+    if max(announced, len(content)) > MAX_BODY_BYTES:
+        raise HTTPException(413, f"{REFUSALS[413]['description']} Send fewer texts at a time.")
+    return content
+
+
+def _parsed(content: bytearray) -> Question:
+    try:
+        question = Question.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+    except ValidationError as error:
+        first = error.errors(include_input=False, include_url=False)[0]
+        where = ".".join(map(str, first["loc"]))[:80] or "The body"
+        raise HTTPException(422, f'{where}: {first["msg"]}. Send {{"texts": ["..."]}}.') from None
+    if question.explain and (question.texts[1:] or sum(map(len, question.texts)) > MAX_EXPLAINED):
+        raise HTTPException(422, f"explain takes one text, of up to {MAX_EXPLAINED:,} characters.")
+    return question

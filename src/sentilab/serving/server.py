@@ -1,0 +1,43 @@
+"""Running the app until a signal asks it to stop."""
+
+import logging
+import signal
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from sentilab.errors import UserError
+
+log = logging.getLogger(__name__)
+GRACE_SECONDS = 120  # for accepted requests, so that a client that stalls cannot prevent the exit
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, OverflowError, TypeError) as error:
+        cause = str(getattr(error, "strerror", error)).partition(" (")[0].rstrip(".")
+        raise UserError(
+            f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    return listener
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if not host.startswith(("127.", "::1")):
+        log.warning("There is no authentication: whoever can reach this port can use the model.")
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def serve(app: FastAPI, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app, access_log=False, log_level="warning", timeout_graceful_shutdown=GRACE_SECONDS
+    )
+    server = uvicorn.Server(config)
+    # Uvicorn repeats the signal when it has finished, which would otherwise kill the process.
+    signal.signal(signal.SIGTERM, server.handle_exit)
+    server.run([listener])
