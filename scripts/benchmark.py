@@ -11,7 +11,6 @@ from pathlib import Path
 
 import speed
 import torch
-from exported import print_exports
 from matplotlib.figure import Figure
 from measuring import (
     RESULTS,
@@ -150,7 +149,6 @@ def main() -> None:
     header = ["Model", *PROBES, *["Sentences"] * bool(args.sentences)]
     print_table(header, [[name, *map(spread, shares)] for name, shares in read.items()])
     plot(rows, args.plot)
-    print_exports([RESULTS / name for name in ("reference", "fast-0", "best-0")])
 
 
 if __name__ == "__main__":

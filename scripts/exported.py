@@ -1,66 +1,88 @@
-"""Exported models beside `Predictor`: how far their answers differ, and how quick each is.
+"""Exports beside `Predictor` and the peers: how far their answers differ, and how quick each is.
 
-python scripts/exported.py RUN...        finished runs on IMDB; benchmark.py calls this too
+pip install ".[bench]" && python scripts/exported.py RUN...
+
+A run on IMDB stands beside fastText, and any other beside TF-IDF. Both get every core.
 """
 
+import math
+import multiprocessing
+import os
 import statistics
 import sys
-import time
+import tempfile
+import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
-from measuring import Figures, installed, measure, print_table, remembered, stamp
-from tokenizers import Tokenizer
+from measuring import installed, measure, print_table
+from peers import fitted_fasttext, words
+from suite_peers import fitted_tfidf
 
 from sentilab import Predictor
-from sentilab.data.splits import load_splits
+from sentilab.cli.console import keep_freed_memory
+from sentilab.data import imdb
+from sentilab.data.splits import Splits
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.lineage import splits_of
 
-REVIEWS, BATCH, ROUNDS = 1000, 16, 3
-
-
-def measured(run: Path, reviews: list[str]) -> Figures:
-    measure(installed("sentilab"), "export", run)
-    session = onnxruntime.InferenceSession(run / "export" / "model.onnx")
-    tokenizer = Tokenizer.from_file(str(run / "export" / "tokenizer.json"))
-    predictor = Predictor.load(run)
-
-    def with_onnx() -> np.ndarray:
-        parts = []
-        for start in range(0, len(reviews), BATCH):
-            batch = tokenizer.encode_batch_fast(reviews[start : start + BATCH])
-            ids, mask = [text.ids for text in batch], [text.attention_mask for text in batch]
-            parts += session.run(None, {"input_ids": ids, "attention_mask": mask})
-        return np.concatenate(parts)
-
-    def with_torch() -> np.ndarray:
-        return np.array([[*answer.probabilities.values()] for answer in predictor.predict(reviews)])
-
-    rates: dict[str, list[float]] = {"onnx": [], "torch": []}
-    for _ in range(ROUNDS):
-        for name, score in (("onnx", with_onnx), ("torch", with_torch)):
-            started = time.perf_counter()
-            score()
-            rates[name].append(len(reviews) / (time.perf_counter() - started))
-    gap = float(np.abs(with_onnx() - with_torch()).max())
-    return {name: statistics.median(rates[name]) for name in rates} | {"gap": gap}
+TEXTS, ROUNDS, SHORT_TEXT = 3000, 3, "A fine film, but too long."
+Score = Callable[[list[str]], object]
+peer: Score  # which its processes inherit
 
 
-def print_exports(runs: list[Path]) -> None:
-    rows = []
-    for run in runs:
-        result = RunFolder(run).read_finished()
-        result.config.data.test_size = None
-        texts = sorted(load_splits(result.config.data).test.texts, key=len)
-        reviews = [texts[round(index)] for index in np.linspace(0, len(texts) - 1, REVIEWS)]
-        figures = remembered(
-            f"{run.name}-onnx", lambda r=run, own=reviews: measured(r, own), stamp(run / "model")
-        )
-        rates = (f"{figures[name]:,.0f}" for name in ("onnx", "torch"))
-        rows.append([f"`{result.choices['recipe']}`", f"{figures['gap']:.1e}", *rates])
-    print_table(["Model", "Largest difference", "ONNX, reviews/s", "`Predictor`, reviews/s"], rows)
+def by_peer(texts: list[str]) -> object:
+    return peer(texts)
+
+
+def fitted_peer(splits: Splits) -> tuple[str, Score]:
+    if splits.name == imdb.NAME:
+        model = fitted_fasttext(splits.train, epochs=2)  # more would not change its speed
+        return "fastText", lambda texts: model.predict([*map(words, texts)])
+    return "TF-IDF", fitted_tfidf(splits.train.texts, splits.train.targets.tolist()).predict
+
+
+def medians(ways: dict[str, Callable[[], object]], calls: int = 1) -> dict[str, float]:
+    """Seconds a call, measured in turn."""
+    rounds = [
+        [timeit.timeit(way, number=calls) / calls for way in ways.values()] for _ in range(ROUNDS)
+    ]
+    return dict(zip(ways, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def compare(run: Path, export: Path) -> None:
+    global peer
+    splits = splits_of(RunFolder(run).read_finished(), RunFolder(run))
+    texts, cores = splits.test.texts[:: math.ceil(len(splits.test) / TEXTS)], os.cpu_count() or 1
+    name, peer = fitted_peer(splits)
+    with multiprocessing.get_context("fork").Pool(cores) as pool:
+        ours = {"Export": Predictor.load(export), "`Predictor` on the run": Predictor.load(run)}
+        ways = {title: lambda one=one: one.predict(texts) for title, one in ours.items()}
+        parts = [texts[core::cores] for core in range(cores)]
+        many = medians(ways | {name: lambda: pool.map(by_peer, parts)})
+    ways = {title: lambda one=one: one.predict(SHORT_TEXT) for title, one in ours.items()}
+    single = medians(ways | {name: lambda: peer([SHORT_TEXT])}, calls=300)
+    rows = [[way, f"{len(texts) / many[way]:,.0f}", f"{1000 * single[way]:.2f}"] for way in many]
+    print_table([str(run), "Texts a second", "One short text, ms"], rows)
+
+    rows = ours["Export"].spec.tokenizer.encode(["", *texts[::3], max(splits.test.texts, key=len)])
+    gap = np.abs(np.subtract(*(one.probabilities(rows) for one in ours.values()))).max()
+    command = installed("predict"), "--checkpoint", export, SHORT_TEXT
+    starts = [
+        (measure(*command), measure(sys.executable, "-c", "import torch")) for _ in range(ROUNDS)
+    ]
+    own, torch = (
+        statistics.median(one.seconds for one in way) for way in zip(*starts, strict=True)
+    )
+    size = sum(file.stat().st_size for file in export.iterdir()) / 1e6
+    print(f"{size:.1f} MB. The largest difference in a probability is {gap:.1e}.")
+    print(f"`predict` takes {own:.2f} s, or {own / torch:.2f} times `import torch`.\n")
 
 
 if __name__ == "__main__":
-    print_exports([Path(name) for name in sys.argv[1:]])
+    keep_freed_memory()  # as the commands do
+    for name in sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as folder:
+            measure(installed("sentilab"), "export", name, "--output", folder)
+            compare(Path(name), Path(folder))

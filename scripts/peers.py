@@ -13,9 +13,11 @@ import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from measuring import Figures
 
+from sentilab.data.corpus import Rows
 from sentilab.data.splits import load_splits
 from sentilab.launch.compose import plan
 
@@ -104,29 +106,33 @@ def transformers() -> Figures:
     }
 
 
-def fasttext() -> Figures:
+def words(text: str) -> str:
+    return " ".join(re.findall(r"\w+|[^\w\s]", text.replace("<br />", " ").lower()))
+
+
+def fitted_fasttext(rows: Rows, epochs: int = 25) -> Any:
     """With bigrams, and the 25 epochs at rate 0.5 that small data sets need. Not tuned further."""
     import fasttext
 
-    splits = load_splits(plan(["recipe=nbsvm"], sweeping=False)[0].config.data)
-
-    def words(text: str) -> str:
-        return " ".join(re.findall(r"\w+|[^\w\s]", text.replace("<br />", " ").lower()))
-
-    pairs = zip(splits.train.texts, splits.train.targets, strict=True)
+    pairs = zip(rows.texts, rows.targets, strict=True)
     lines = [f"__label__{target} {words(text)}\n" for text, target in pairs]
     random.Random(0).shuffle(lines)
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "train.txt")).write_text("".join(lines), encoding="utf-8")
-        options = {"wordNgrams": 2, "epoch": 25, "lr": 0.5, "thread": os.cpu_count(), "verbose": 0}
-        model = fasttext.train_supervised(str(file), **options)
+        options = {"wordNgrams": 2, "lr": 0.5, "thread": os.cpu_count(), "verbose": 0}
+        return fasttext.train_supervised(str(file), epoch=epochs, **options)
+
+
+def fasttext() -> Figures:
+    splits = load_splits(plan(["recipe=nbsvm"], sweeping=False)[0].config.data)
+    model = fitted_fasttext(splits.train)
     started = time.perf_counter()
     guesses, _ = model.predict([words(text) for text in splits.test.texts])
     rate = len(guesses) / (time.perf_counter() - started)
     right = [
         guess == [f"__label__{t}"] for guess, t in zip(guesses, splits.test.targets, strict=True)
     ]
-    counts = {"n_train": len(lines), "n_val": 0, "n_unlabeled": 0}
+    counts = {"n_train": len(splits.train), "n_val": 0, "n_unlabeled": 0}
     return {"test_accuracy": sum(right) / len(right), "predict_rate": rate, **counts}
 
 

@@ -33,11 +33,14 @@ def sample(path: Path, rows: int, seed: int) -> Path:
     chosen = sorted(range(len(pairs)), key=ranks.__getitem__)[
         : max(rows, ROWS_A_CLASS * len(sizes))
     ]
-    target = RESULTS / f"{path.parent.name}-{rows}-{seed}.csv"
-    if not target.exists():
+    return written(f"{path.parent.name}-{rows}-{seed}", [pairs[row] for row in chosen])
+
+
+def written(name: str, pairs: list[tuple[str, str]]) -> Path:
+    if not (target := RESULTS / f"{name}.csv").exists():
         RESULTS.mkdir(parents=True, exist_ok=True)
         with target.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([("text", "label"), *(pairs[row] for row in chosen)])
+            csv.writer(file).writerows([("text", "label"), *pairs])
     return target
 
 

@@ -1,16 +1,20 @@
 """What a user might pick for their own file. Prints its label for each test row, as JSON.
 
-python scripts/suite_peers.py tfidf | fasttext TRAIN.csv TEST.csv [SECONDS TO AUTOTUNE]
+python scripts/suite_peers.py tfidf TRAIN.csv TEST.csv
+python scripts/suite_peers.py fasttext TRAIN.csv TEST.csv [SECONDS TO AUTOTUNE]
+python scripts/suite_peers.py setfit TRAIN.csv TEST.csv ENCODER MOST_STEPS
 """
 
 import csv
 import json
+import math
 import os
 import random
 import re
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 TOKEN = r"\w+|[^\w\s]"
 
@@ -21,15 +25,34 @@ def read(path: str | Path) -> tuple[list[str], list[str]]:
     return [row["text"] for row in rows], [row["label"] for row in rows]
 
 
-def tfidf(texts: list[str], labels: list[str], test: list[str]) -> list[str]:
+def fitted_tfidf(texts: list[str], labels: list[str]) -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline, make_union
     from sklearn.svm import LinearSVC
 
     words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=TOKEN, sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)
-    model = make_pipeline(make_union(words, letters), LinearSVC(C=0.5))
-    return model.fit(texts, labels).predict(test).tolist()
+    return make_pipeline(make_union(words, letters), LinearSVC(C=0.5)).fit(texts, labels)
+
+
+def tfidf(texts: list[str], labels: list[str], test: list[str]) -> list[str]:
+    return fitted_tfidf(texts, labels).predict(test).tolist()
+
+
+def setfit(
+    texts: list[str], labels: list[str], test: list[str], encoder: str, most: str
+) -> list[str]:
+    """With its defaults, but it stops after `most` steps: 77 classes would take 23,000."""
+    from datasets import Dataset
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
+    steps = math.ceil(sum(a != b for a in labels for b in labels) / 16)  # of pairs, oversampled
+    limit = int(most) if steps > int(most) else -1
+    model, rows = SetFitModel.from_pretrained(encoder), {"text": texts, "label": labels}
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = TrainingArguments(folder, max_steps=limit, save_strategy="no", report_to="none")
+        Trainer(model, arguments, Dataset.from_dict(rows)).train()
+    return [str(label) for label in model.predict(test)]
 
 
 def fasttext(texts: list[str], labels: list[str], test: list[str], seconds: str = "") -> list[str]:
@@ -59,5 +82,5 @@ def fasttext(texts: list[str], labels: list[str], test: list[str], seconds: str 
 
 if __name__ == "__main__":
     peer, train_path, test_path, *rest = sys.argv[1:]
-    run = {"tfidf": tfidf, "fasttext": fasttext}[peer]
+    run = {"tfidf": tfidf, "fasttext": fasttext, "setfit": setfit}[peer]
     print(json.dumps(run(*read(train_path), read(test_path)[0], *rest)))

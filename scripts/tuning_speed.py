@@ -26,8 +26,9 @@ from sentilab.training.cross_entropy import Classification
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import uses_bf16
 
-STEPS, WARM_UP, ROUNDS = 20, 3, 3
-CPU, CONFIG = torch.device("cpu"), plan(["recipe=pretrained"], sweeping=False)[0].config
+STEPS, WARM_UP, ROUNDS = 14, 2, 3
+CPU = torch.device("cpu")
+CONFIG = plan(["recipe=pretrained", "trainer.batch_size=32"], sweeping=False)[0].config
 
 
 class Clock(Callback):
@@ -46,6 +47,7 @@ def ours(batches: list, labels: list[str]) -> float:
     spec, published = load_any(Path(ENGLISH))
     model, clock = replace(spec, config=CONFIG.model, labels=labels).build(), Clock()
     model.encoder.load_state_dict(published.encoder.state_dict())
+    model.encoder.freeze(CONFIG.trainer.frozen)
     config = replace(CONFIG.trainer, epochs=1)
     objective = Classification(config, spec.tokenizer, None)
     Trainer(config, CPU, callbacks=[clock]).fit(model, objective, batches)
@@ -53,11 +55,13 @@ def ours(batches: list, labels: list[str]) -> float:
 
 
 def theirs(batches: list, labels: list[str]) -> float:
-    """As ours: padded to each batch's longest text, without dropout, and with frozen embeddings."""
+    """As ours: padded to each batch's longest text, without dropout, and frozen as far."""
     model = hf.AutoModelForSequenceClassification.from_pretrained(
         ENGLISH, num_labels=len(labels), hidden_dropout_prob=0, attention_probs_dropout_prob=0
     )
-    model.get_input_embeddings().requires_grad_(False)
+    layers = model.bert.encoder.layer
+    for part in (model.bert.embeddings, layers[: int(CONFIG.trainer.frozen * len(layers))]):
+        part.requires_grad_(False)
     rows = [
         {"input_ids": b.ids, "attention_mask": padding_mask(b.ids, b.lengths), "labels": b.targets}
         for b in batches

@@ -7,6 +7,7 @@ positions: relative
 norm: pre
 pooling: mean_max
 gate: null
+doubt: true
 window: null
 embedding_std: 0.03
 subwords: true

@@ -8,6 +8,7 @@ init_from: auto
 
 data:
   val_size: 0.05
+  min_val_size: 20
   max_length: 256
   truncation: ends
   strip_breaks: true

@@ -1,8 +1,9 @@
 epochs: null
-token_budget: 1_000_000
-batch_size: 32
+token_budget: 200_000
+batch_size: null
 optimizer: adamw
-lr: 8e-5
+lr: 1e-4
+frozen: 0.5
 embedding_lr: 0.0
 weight_decay: 0.01
 schedule: linear

@@ -120,6 +120,7 @@ def observe(monkeypatch):
     monkeypatch.setattr("sentilab.recipes.steps.wide.LSA_TEXTS", 1)
     monkeypatch.setattr("sentilab.recipes.steps.wide.are_long", lambda _: True)
     monkeypatch.setattr("sentilab.recipes.steps.wide._suits_self_training", lambda _: True)
+    monkeypatch.setattr("sentilab.recipes.steps.budget.TUNING_UPDATES", 1)
     monkeypatch.setattr("os.fsync", lambda _: None)
 
     def run(config, worsening=False):

@@ -1,11 +1,14 @@
+import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import TINY
+import torch
+from support import TINY, result_of
 from tokenizers import Tokenizer
 
 import sentilab
@@ -13,9 +16,12 @@ from sentilab import Predictor
 from sentilab.cli import main
 from sentilab.data.demo import load_demo
 from sentilab.data.imdb import load_imdb
+from sentilab.inference.compression import compressed, size_of, smallest
 from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import Standalone
+from sentilab.inference.portable import KeyIndex
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.lineage import splits_of
 from sentilab.utils import extras
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
@@ -40,6 +46,18 @@ def assert_matches_predict(folder, run, texts):
     expected = [list(p.probabilities.values()) for p in Predictor.load(run).predict(texts)]
     assert np.ptp(expected, axis=0).min() > 0.01  # else any graph would do
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
+    assert_same_answers(folder, run, [*texts, "", " "])
+
+
+def assert_same_answers(folder, run, texts):
+    answers = (Predictor.load(path).predict(texts) for path in (folder, run))
+    for found, expected in zip(*answers, strict=True):
+        assert found.label == expected.label
+        assert found.probabilities == pytest.approx(expected.probabilities, abs=1e-4)
+
+
+def megabytes(folder):
+    return sum(file.stat().st_size for file in Path(folder).iterdir()) / 1e6
 
 
 def run_example(page, folder):
@@ -47,6 +65,11 @@ def run_example(page, folder):
     command = [sys.executable, "-c", WITHOUT_TORCH + example]
     lines = subprocess.check_output(command, cwd=folder, text=True).splitlines()
     return [line.split()[0] for line in lines]
+
+
+def test_the_default_model_matches_predict(exported, demo_run):
+    texts = load_demo(1).test.texts
+    assert_matches_predict(exported, demo_run, [" ".join(texts[n : 3 * n + 1]) for n in range(60)])
 
 
 def test_the_examples_in_the_docs_and_the_card_run_without_torch(exported):
@@ -59,9 +82,77 @@ def test_a_stored_export_still_answers_the_example(folder):
     texts = ["The acting was wonderful.", "The plot was dull."]
     expected = [answer.label for answer in Predictor.load(folder.parent).predict(texts)]
     assert run_example(TESTS.parent / "docs" / "export.md", folder) == expected
+    assert_same_answers(folder, folder.parent, [*texts, "", "Dull, but not bad. " * 200])
 
 
-@pytest.mark.parametrize("recipe", ["reference", "fast", "linear", "best"])
+def test_the_commands_use_an_export_without_torch_and_with_few_libraries(cli, exported, demo_run):
+    def run(module, absent, *words):
+        code = f"import sys; sys.modules.update(dict.fromkeys({absent.split()}))\n"
+        code += f"from sentilab.cli.{module} import main; sys.exit(main())"
+        out = subprocess.check_output([sys.executable, "-c", code, *map(str, words)])
+        return json.loads(out)
+
+    words = "--json", "--explain", "The plot was dull, but the acting was wonderful."
+    absent = "torch pyarrow scipy pandas hydra huggingface_hub filelock onnx"
+    found = run("predict", absent, "--checkpoint", exported, *words)
+    [expected] = cli("predict", "--checkpoint", demo_run, *words).json_lines()
+    scores = [[word["score"] for word in one["words"]] for one in (found, expected)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+
+    Path("rows.csv").write_text("text,label\nThe plot was dull.,negative\nA dull cast.,positive\n")
+    absent = "torch scipy pandas hydra datasets"
+    assert run("main", absent, "evaluate", exported, "rows.csv", "--json")["accuracy"] == 0.5
+    cli("sentilab", "evaluate", exported).refused("Name labelled data")
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "tokenizer.json", "export.json"])
+def test_a_damaged_export_is_noticed(cli, exported, name):
+    file = shutil.copytree(exported, Path("copy")) / name
+    content = file.read_bytes()
+    file.write_bytes(content[:-300] + bytes(100) + content[-200:])
+    cli("predict", "--checkpoint", "copy", "Fine.").refused(name, "damaged")
+
+
+def test_a_size_is_kept_to_and_its_cost_is_measured(cli, demo_run, exported):
+    refusal = cli("sentilab", "export", demo_run, "-o", "small", "--max-mb", "0.01")
+    refusal.refused("smallest possible")
+    assert not Path("small").exists()
+    limit = float(re.search(r"--max-mb (\S+)\.$", refusal.err)[1]) + 0.03
+    notice = cli("sentilab", "export", demo_run, "-o", "small", "--max-mb", limit).ok().err
+    assert megabytes("small") <= limit < megabytes(exported)
+
+    test = splits_of(RunFolder(demo_run).read_result(), RunFolder(demo_run)).test
+    labels = [answer.label for answer in Predictor.load("small").predict(test.texts)]
+    accuracy = np.mean((np.array(labels) == "positive") == test.targets)
+    assert accuracy > result_of(demo_run)["test_accuracy"] - 0.02
+    for text in (notice, Path("small/README.md").read_text()):
+        assert f"test accuracy is {accuracy:.2%}" in text
+
+
+@pytest.mark.parametrize("size", [1, 2, 63, 5000])
+def test_the_hash_table_finds_its_keys_and_no_others(size):
+    rng = np.random.default_rng(size)
+    keys = torch.from_numpy(np.unique(rng.integers(2 ** rng.integers(1, 35, size))))
+    index = KeyIndex(keys)
+    asked = torch.cat([keys, keys + 1, keys - 1, keys + index.buckets, torch.tensor([-1, 0])])
+    rows, known = index(asked)
+    assert torch.equal(known, torch.isin(asked, keys))
+    assert torch.equal(keys[index.order][rows[known]], asked[known])
+
+
+@pytest.mark.parametrize("sample", ["v1/best", "v1/nbsvm", "v3/linear", "v4/gate"])
+def test_every_kind_of_model_is_pruned_to_any_size(sample):
+    predictor = Predictor.load(TESTS / "samples" / sample)
+    model, rows = predictor.model, predictor.spec.tokenizer.encode(load_demo(1).test.texts[:40])
+    least = size_of(smallest(model))
+    for size in (least, least + 300, least + 10**7):
+        small = compressed(model, size, rows, rows, 1.0)
+        assert size_of(small) <= size
+    found = Predictor(predictor.spec, small).probabilities(rows)
+    np.testing.assert_allclose(found, predictor.probabilities(rows), atol=0.02)
+
+
+@pytest.mark.parametrize("recipe", ["reference", "linear", "best"])
 def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
@@ -108,8 +199,12 @@ def test_other_files_are_never_replaced(cli, tiny_run):
     assert Path("README.md").read_text() == "mine"
 
 
-def test_a_linear_model_is_refused(cli):
-    cli("sentilab", "export", TESTS / "samples/v1/nbsvm", "-o", "out").refused("linear")
+def test_a_copied_model_folder_of_an_nbsvm_exports(cli):
+    shutil.copytree(TESTS / "samples/v1/nbsvm/model", "copy")
+    cli("sentilab", "export", "copy").ok()
+    assert_matches_predict(Path("copy/export"), "copy", load_demo(1).test.texts[:38])
+    assert "without its run" in Path("copy/export/README.md").read_text()
+    cli("sentilab", "export", "copy/export", "-o", "again").refused("an export already")
 
 
 def test_a_missing_extra_names_the_install_command(cli, tiny_run, monkeypatch):

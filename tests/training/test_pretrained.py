@@ -44,12 +44,24 @@ def test_the_run_starts_from_the_weights_and_then_does_without_them(cli):
     assert config_for("init_from=run").trainer.lr < 2e-4
 
 
+def test_the_lower_half_stays_and_a_few_rows_all_train(cli, published_bert):
+    before = load_any(published_bert)[1].state_dict()
+    cli(
+        "train", *SHORT, "data.train_size=16", f"init_from={published_bert}", "hydra.run.dir=run"
+    ).ok()
+    after, result = weights_of("run"), result_of("run")
+    moved = {name.split(".")[2] for name in before if not torch.equal(before[name], after[name])}
+    assert moved == {"1"}  # the second of two blocks
+    assert (result["n_train"], result["n_val"]) == (16, 0)
+    assert result["history"]["train"][-1]["position"] >= 16
+
+
 def test_it_resumes_to_the_same_model(cli, published_bert, monkeypatch):
     words = "train", *SHORT, f"init_from={published_bert}"
     cli(*words, "hydra.run.dir=whole").ok()
     interrupt_once(monkeypatch, Optimizers, "step", 3)
     assert cli(*words, "hydra.run.dir=broken").code == 130
-    assert "preparing" not in cli("train", "resume=broken").ok().err
+    assert "linear_probe: preparing" not in cli("train", "resume=broken").ok().err
     assert same_weights("whole", "broken")
 
 

@@ -20,16 +20,18 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
         return 0
     d, ngram_width = model.d_model, (model.ngram_width or 1) if model.ngram_buckets else 0
     tables = vocab_size * d + min(model.ngram_buckets, rows * length) * ngram_width
-    table_copies = ADAM_COPIES if trainer.embedding_lr is None else 1
-    weights = ADAM_COPIES * (block_parameters(model) + 2 * ngram_width * d) + table_copies * tables
+    table_copies = ADAM_COPIES if trainer.embedding_lr is None and not trainer.frozen else 1
+    learning = 1 - trainer.frozen
+    weights = int((1 + (ADAM_COPIES - 1) * learning) * block_parameters(model))
+    weights += ADAM_COPIES * 2 * ngram_width * d + table_copies * tables
 
     # What the backward pass keeps for each token. Checkpointing keeps only each block's input.
     longest = min(config.data.max_length, trainer.crop or config.data.max_length)
     length = longest if config.data.keep_padding else min(length, longest)
     scores = model.num_heads * min(model.window or length, length) * bool(model.attention_dropout)
     block = 7 * d + model.ffn_width + scores
-    layers = model.num_layers
+    layers = model.num_layers - int(trainer.frozen * model.num_layers)
     token = layers * d + block if model.gradient_checkpointing else layers * block
     texts = max(1, min(trainer.batch_size or 1, rows) // trainer.devices)
     activation = FLOAT if trainer.precision == "fp32" else FLOAT // 2  # it may be bf16
-    return FLOAT * weights + activation * texts * length * token + BLOCK_OVERHEAD * layers
+    return FLOAT * weights + activation * texts * length * token + BLOCK_OVERHEAD * model.num_layers

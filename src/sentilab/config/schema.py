@@ -65,6 +65,7 @@ class DataConfig(FileOptions):
     strip_breaks: bool = False  # read <br /> as a space
     keep_padding: bool = False
     val_path: Paths = None  # in place of val_size
+    min_val_size: int = number(0, 0)  # if val_size is a share of fewer rows, they train instead
 
     def paths(self) -> dict[str, Paths]:
         """Those that are set."""
@@ -116,6 +117,7 @@ class ModelConfig:
     norm_eps: float = number(1e-5, 1e-30)
     embedding_norm: bool = False  # a LayerNorm after the embeddings, as in BERT
     head: str = one_of("linear", "tanh", "relu")  # the last two have a hidden layer
+    doubt: bool = False  # wide and deep is less sure of a text with many tokens that are new to it
 
     @property
     def is_linear(self) -> bool:
@@ -124,6 +126,11 @@ class ModelConfig:
     @property
     def has_ngram_svm(self) -> bool:
         return self.kind in ("linear", "wide_and_deep")
+
+    @property
+    def looks_published(self) -> bool:
+        """Every published family has one of these parts, and no recipe from scratch does."""
+        return self.embedding_norm or self.ffn == "gelu_tanh"
 
     @property
     def window_size(self) -> int:
@@ -166,6 +173,7 @@ class TrainerConfig:
     adversarial: float | None = number(0.0, 0)  # a step against each text; null follows the data
     adversarial_start: float = number(0.25, 0, 1)  # the share of the steps that go without
     crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
+    frozen: float = number(0.0, 0, 1)  # the embeddings and this share of the layers do not train
 
 
 @dataclass

@@ -14,7 +14,7 @@ NEURAL_STEPS += " steps.student.* steps.linear_probe"
 
 MIXING_ONLY = """model.subword* trainer.crop trainer.snippets trainer.adversarial* trainer.label*
     trainer.token_masking steps.word_vectors steps.polarity steps.soft_labels steps.neural*
-    steps.linear_probe"""
+    steps.linear_probe model.doubt"""
 GATE_ONLY = "steps.sentences steps.synthetic model.student steps.student.*"
 
 
@@ -59,6 +59,7 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     yield own_files and data.path, "data.source", "data.path replaces it"
     yield not learned, "tokenizer.*_* tokenizer.lowercase", "it is for tokenizer=trained"
     yield data.val_path, "data.val_size", "data.val_path gives the validation rows"
+    yield data.val_path or not 0 < data.val_size < 1, "data.min_val_size", "val_size is no share"
     yield config.tokenizer.byte_level, "tokenizer.mark_words", "byte-level tokens keep their spaces"
     named = config.tokenizer.name != TokenizerConfig.name or not config.tokenizer.auto
     yield named, "tokenizer.auto", "the tokenizer is named, or the data is IMDB"
@@ -73,7 +74,7 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
         yield skipped, f"steps.{name}.[!t]* steps.{name}.*masking", "that step's token_budget is 0"
     yield not model.has_ngram_svm, "model.pair_window steps.refit", "it is for fast and linear"
     yield not model.has_ngram_svm or not unlabeled, "steps.topics.rounds", "nothing self-trains"
-    yield model.kind != "wide_and_deep", "model.gate", "it is for fast and best"
+    yield model.kind != "wide_and_deep", "model.gate model.doubt", "it is for fast and best"
     yield model.kind != "wide_and_deep" or model.gate is False, GATE_ONLY, "the model has no gate"
     gated = model.kind == "wide_and_deep" and model.gate
     yield gated, " ".join(idle_with(True, model.student)), "model.gate is true"
@@ -91,6 +92,7 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
         "trainer.*_embedding_lr trainer.*_eps",
         "no table uses Adagrad",
     )
+    yield trainer.frozen, "trainer.*embedding_*", "trainer.frozen keeps the embeddings as they are"
     yield trainer.weight_decay == 0, "trainer.optimizer", "the two differ only in weight decay"
     yield (
         not config.init_from or config.task != CLASSIFICATION,

@@ -144,6 +144,11 @@ def make_splits(
         count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen.texts)
         train, val = _hold_out(chosen, count, config.seed, Role.VALIDATED, roles)
         cautions += _too_few("val", len(val), count, roles)
+        if config.val_size and config.min_val_size and not count:
+            cautions.append(
+                "There are too few rows to spare any for validation, so the probabilities are not "
+                "calibrated and the last epoch is kept. data.min_val_size=0 holds some out."
+            )
     else:
         train, val = chosen, _given_validation(corpus, chosen, notes)
     if len(np.unique(train.targets)) < min(2, len(corpus.labels)):
@@ -221,7 +226,8 @@ def _test_count(size: float, rows: int) -> int:
 
 def _val_count(config: DataConfig, rows: int) -> int:
     if config.val_size < 1:
-        return min(round(config.val_size * rows), MAX_VAL_SHARE_ROWS)
+        count = round(config.val_size * rows)
+        return min(count, MAX_VAL_SHARE_ROWS) if count >= config.min_val_size else 0
     _check_size("data.val_size", int(config.val_size), rows - 1)
     return int(config.val_size)
 

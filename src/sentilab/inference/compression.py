@@ -42,9 +42,12 @@ def compressed(
 
     def candidate(share: float) -> nn.Module:
         spare = room
-        while size_of(made := portable(model, _within(spare, share, tables, ranked))) > size:
-            spare -= size_of(made) - size + room // 100 + 1  # an index may need wider integers
-        return made
+        while spare > 0:
+            made = portable(model, _within(spare, share, tables, ranked))
+            if size_of(made) <= size:
+                return made
+            spare -= size_of(made) - size + room // 100  # an index may need wider integers
+        return smallest(model)
 
     both = len({name.endswith("tokens") for name in tables}) == 2
     return min(map(candidate, TOKEN_SHARES), key=cross_entropy) if both else candidate(1)

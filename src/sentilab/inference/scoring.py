@@ -1,5 +1,7 @@
 """Logits for many token rows."""
 
+from itertools import chain
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -13,7 +15,7 @@ from sentilab.utils.threads import one_for_each_core
 def compute_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:
     """[rows, classes], in the order given and always in float32. A description shows a bar."""
     model.eval()
-    device = next(model.parameters()).device
+    device = next(chain(model.parameters(), model.buffers())).device
     on_cpu = device.type == "cpu"
     batches = list(batches_by_length(rows, SCORING_TOKENS * (1 if on_cpu else 16)))
 

@@ -9,7 +9,7 @@ from sentilab.runs.published import Published, is_hub_id, is_published
 from sentilab.utils.files import short_path
 
 AUTO = "auto"
-ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
+ENGLISH = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SAMPLE_TEXTS = 2000
 
@@ -57,8 +57,7 @@ def implied_by_parent(settings: dict[str, str]) -> list[str]:
     path = Path(parent.strip("'\"")).expanduser()  # it may be quoted, or one of several
     path = path if path.exists() else Path(path.as_posix().partition(",")[0])
     model = _config_of(path, Config()).model if path.exists() or is_hub_id(path) else ModelConfig()
-    # Published models have one of these parts. Rates for training from scratch would wreck them.
-    gently = parent == AUTO or model.embedding_norm or model.ffn == "gelu_tanh"
+    gently = parent == AUTO or model.looks_published  # the rates from scratch would wreck it
     if recipe:
         return ["trainer=gpt_tuning"] if gently and "trainer" not in settings else []
     by_kind = {"linear": "linear", "wide_and_deep": "update"}

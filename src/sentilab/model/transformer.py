@@ -44,6 +44,11 @@ class Transformer(nn.Module):
         mask = padding_mask(ids, lengths)
         return self.run_blocks(self.embedding(ids, mask), mask)
 
+    def freeze(self, share: float) -> None:
+        """The embeddings and this share of the blocks, where the backward pass then stops."""
+        for part in (self.embedding, self.blocks[: int(share * len(self.blocks))]):
+            part.requires_grad_(False)
+
     def run_blocks(self, x: Tensor, mask: Any) -> Tensor:
         recompute = self.config.gradient_checkpointing and self.training
         for block in self.blocks:

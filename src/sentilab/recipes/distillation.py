@@ -14,16 +14,19 @@ from sentilab.config import TrainerConfig
 from sentilab.data.batches import Examples
 from sentilab.inference.scoring import compute_logits
 from sentilab.model.fast.heads import PackedClassifier
-from sentilab.recipes.steps.budget import affordable_rows, costs
+from sentilab.recipes.steps.budget import affordable_rows, costs, within_tuning_budget
 from sentilab.recipes.steps.context import RunContext, Tensors
-from sentilab.recipes.steps.linear_probe import start_from_linear_probe
+from sentilab.recipes.steps.linear_probe import end_with_linear_probe, start_from_linear_probe
 from sentilab.recipes.steps.linear_teacher import linear_classifier, prepare_linear_teacher
 from sentilab.recipes.steps.pretraining import pretrain
 from sentilab.recipes.steps.warm_start import start_from_polarity, start_from_word_vectors
 
 
 def train(context: RunContext) -> nn.Module:
-    model = train_transformer(context, context.config.trainer)
+    config = context.config.trainer
+    if context.parent and context.spec.config.looks_published:
+        config = within_tuning_budget(config, context.train.tokens)
+    model = train_transformer(context, config)
     model.encoder.embedding.fold_subwords()
     return model
 
@@ -56,6 +59,8 @@ def train_transformer(context: RunContext, last_step: TrainerConfig) -> PackedCl
         soft = context.prepare("soft_labels", lambda: _pseudo_labels(context, teacher, neural))
         examples = _with_pseudo_labels(context, soft["probabilities"].numpy())
     context.fit("train", last_step, model, examples)
+    if steps.linear_probe:
+        end_with_linear_probe(context, model)
     return model
 
 

@@ -10,6 +10,8 @@ from torch import nn
 
 from sentilab import metrics
 from sentilab.config.unused import idle_with
+from sentilab.data.tokens import token_counts
+from sentilab.inference.scoring import compute_logits
 from sentilab.linear.mixing import DEEP_PRIOR, WIDE_PRIOR, fit_weights
 from sentilab.model.fast.heads import WideAndDeep
 from sentilab.recipes.distillation import train_transformer
@@ -29,6 +31,10 @@ def train(context: RunContext) -> nn.Module:
     config = within_regularised_budget(context.config.trainer, context.train.tokens)
     model = cast(WideAndDeep, train_transformer(context, config))
 
+    if model.doubt is not None:
+        counts = token_counts(context.train.tokens, context.spec.tokenizer.vocab_size)
+        model.doubt.learn(torch.from_numpy(counts))
+
     weights, scores = torch.tensor([WIDE_PRIOR[0], DEEP_PRIOR[0]]), {}
     if val:
         deep = torch.from_numpy(shared_logits(model, val.tokens))
@@ -36,6 +42,8 @@ def train(context: RunContext) -> nn.Module:
             [wide.val_logits, deep], torch.from_numpy(val.targets), [WIDE_PRIOR, DEEP_PRIOR]
         )
         context.val_logits = (weights[0] * wide.val_logits + weights[1] * deep).numpy()
+        if model.doubt is not None:
+            context.val_logits *= compute_logits(model.doubt, val.tokens)
         scores["val_accuracy"] = metrics.accuracy(context.val_logits, val.targets)
         scores |= wide.scores(val)
     context.calibration = 1.0, scores

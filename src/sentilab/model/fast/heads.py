@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
+from sentilab.model.doubt import Doubt
 from sentilab.model.fast.head_loss import head_loss
 from sentilab.model.fast.layout import Layout, Padded
 from sentilab.model.fast.stack import PackedTransformer, embed
@@ -52,6 +53,7 @@ class WideAndDeep(PackedClassifier):
         super().__init__(config, vocab_size, max_length, classes)
         self.wide = NgramClassifier(classes, config.pair_window or 0).requires_grad_(False)
         self.register_buffer("mixture", torch.tensor([0.0, 1.0]))
+        self.doubt = Doubt(vocab_size) if config.doubt else None
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         if len(self.wide.keys) == 1:  # not yet fitted
@@ -63,7 +65,8 @@ class WideAndDeep(PackedClassifier):
     ) -> tuple[Tensor, Tensor]:
         """The logits, and the linear model's margins."""
         wide, deep = self.wide(ids, lengths), super().forward(ids, lengths, layout)
-        return self.mixture[0] * wide + self.mixture[1] * deep, wide
+        logits = self.mixture[0] * wide + self.mixture[1] * deep
+        return logits if self.doubt is None else logits * self.doubt(ids, lengths), wide
 
 
 class GatedClassifier(nn.Module):

@@ -133,6 +133,8 @@ class RunContext:
         assert config.epochs is not None and config.batch_size is not None
         section = "trainer" if step == "train" else f"steps.{step}"
         self.resolve(section, config, *FOLLOW_THE_DATA)
+        if config.frozen and step == "train":
+            cast(PackedClassifier, model).encoder.freeze(config.frozen)
         rows = config.batch_size * config.accumulation
         loader = training_loader(examples, rows, config.epochs, derive_seed(seed, step))
         objective = objective or self.task.objective(self, config)

@@ -1,0 +1,179 @@
+"""`sentilab serve`, over loopback."""
+
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import asdict
+from http.client import HTTPConnection
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from support import command_line
+
+from sentilab import Predictor
+from sentilab.data.demo import load_demo
+from sentilab.inference.predictor import Decision
+
+uvicorn = pytest.importorskip("uvicorn", reason="needs the serve extra")
+EXPORT = Path(__file__).parents[1] / "samples/v2/tuned/export"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+def ask(port, body=None, path="/predict"):
+    if isinstance(body, dict):
+        body = json.dumps(body)
+    with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
+        connection.request("GET" if body is None else "POST", path, body)
+        response = connection.getresponse()
+        return response.status, json.loads(response.read())
+
+
+@pytest.fixture
+def served(demo_run):
+    """In this process, so that a test can hold the model up and see its batches."""
+    from sentilab.serving.app import create_app
+    from sentilab.serving.server import listen
+
+    predictor, free, batches = Predictor.load(demo_run), threading.Event(), []
+    logits = predictor.logits
+
+    def held_up(rows, *_):
+        batches.append(len(rows))
+        free.wait()
+        return logits(rows)
+
+    predictor.logits = held_up
+    free.set()
+    server = uvicorn.Server(uvicorn.Config(create_app(predictor, Decision()), log_config=None))
+    with listen("127.0.0.1", 0) as listener:
+        port = listener.getsockname()[1]
+        (thread := threading.Thread(target=server.run, args=[[listener]])).start()
+        yield SimpleNamespace(port=port, free=free, batches=batches, predictor=predictor)
+        free.set()
+        server.should_exit = True
+        thread.join()
+
+
+def wait_until_waiting(port, texts):
+    while ask(port, path="/health")[1]["waiting"] < texts:
+        time.sleep(0.005)
+
+
+def test_waiting_requests_share_a_batch_and_keep_their_own_answers(served, demo_run, monkeypatch):
+    monkeypatch.setattr("sentilab.serving.batching.MAX_WAITING", 24)
+    texts, alone = load_demo(1).test.texts, Predictor.load(demo_run)
+    options = [{"top_k": 1}, {"min_confidence": 1}, {}] * 4
+    bodies = [{"texts": [texts[n], ""], **own} for n, own in enumerate(options)]
+    served.free.clear()
+    with ThreadPoolExecutor(len(bodies)) as pool:
+        replies = pool.map(lambda body: ask(served.port, body), bodies)
+        wait_until_waiting(served.port, 24)  # so /health answers while the model is busy
+        refusal = ask(served.port, {"texts": ["One too many."]})
+        served.free.set()
+    assert refusal == (503, {"detail": "The queue is full. Try again shortly."})
+    assert len(served.batches) <= 2
+    for body, (_, reply) in zip(bodies, replies, strict=True):
+        for found, answer in zip(reply["predictions"], alone.predict(**body), strict=True):
+            assert found == asdict(answer) | {
+                "confidence": pytest.approx(answer.confidence, abs=1e-5),
+                "probabilities": pytest.approx(answer.probabilities, abs=1e-5),
+            }
+    assert ask(served.port, path="/health")[1]["waiting"] == 0
+
+
+def test_a_bad_request_gets_its_cause_in_json(served):
+    bad = ["", "[", "[]", "[" * 5000, b'{"texts": ["\xff"]}', '{"texts": ["\\ud800"]}']
+    bad += ['{"texts": [], "min_confidence": NaN}', {"text": "a"}, {"texts": "a"}, {"texts": [1]}]
+    bad += [{"texts": ["a"] * 1001}, {"texts": [], "top_k": 0}, {"texts": [], "topk": 1}]
+    bad += [{"texts": ["a", "b"], "explain": True}, {"texts": ["a" * 20_001], "explain": True}]
+    for body in bad:
+        status, reply = ask(served.port, body)
+        assert (status, type(reply["detail"])) == (422, str), body
+    for body in (b" " * 4_000_001, [b" " * 2_000_001] * 2):  # with its length, and in chunks
+        assert ask(served.port, body)[0] == 413
+    assert ask(served.port, {"texts": []}) == (200, {"predictions": []})
+    described = ask(served.port, path="/openapi.json")[1]["paths"]["/predict"]["post"]
+    assert [*described["responses"]] == ["200", "413", "422", "503"]
+
+
+def test_no_text_gives_a_500(served):
+    rng = np.random.default_rng(0)
+    pieces = [
+        "\0",
+        "\u200b",
+        "\ufffe",
+        "😀",
+        "e\u0301",
+        "\u202e",
+        " ",
+        "\n",
+        "[SEP]",
+        "<br />",
+        "a",
+    ]
+    for _ in range(40):
+        text = "".join(pieces[n] for n in rng.integers(len(pieces), size=rng.integers(6)))
+        status, reply = ask(served.port, {"texts": [text], "explain": True, "top_k": 10**30})
+        assert (status, reply["predictions"][0]["text"]) == (200, text)
+
+
+def test_the_command_finishes_what_it_accepted_and_logs_no_text(cli):
+    command = command_line("sentilab", "serve", EXPORT, "--port=0", "--top-k=1")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
+        try:
+            address = server.stdout.readline().decode()
+            assert address.startswith("http://127.0.0.1:")
+            port, body = int(address.rpartition(":")[2]), b'{"texts": ["My secret."]}'
+            cli("sentilab", "serve", EXPORT, "--port", port).refused("in use", "--port")
+            with socket.create_connection(("127.0.0.1", port)) as client:
+                head = b"POST /predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n"
+                client.sendall(head + b"Content-Length: %d\r\n\r\n" % len(body))
+                assert b"100 Continue" in client.recv(1000)
+                server.send_signal(signal.SIGTERM)
+                time.sleep(0.3)
+                client.sendall(body)
+                reply = client.makefile("rb").read().rpartition(b"\r\n")[2]
+            assert b"secret" not in server.communicate(timeout=60)[0]
+        finally:
+            server.kill()
+    expected = cli("predict", "--checkpoint", EXPORT, "--json", "--top-k=1", "My secret.")
+    assert json.loads(reply) == {"predictions": expected.json_lines()}
+    assert server.returncode == 0
+
+
+def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(served):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on PATH")
+    served.predictor.labels = ["bad" * 30, MARKUP]
+    text = f"😀😀 {MARKUP} The acting was wonderful. {'w' * 90}"
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=path).new_page()
+        page.set_viewport_size({"width": 320, "height": 640})
+        page.goto(f"http://127.0.0.1:{served.port}/")
+        playwright.expect(page.get_by_label("Text", exact=True)).to_be_focused()
+        page.keyboard.press("Control+Enter")
+        playwright.expect(page.get_by_role("alert")).to_have_text("Type a text first.")
+        page.keyboard.insert_text(text)
+        page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        playwright.expect(page.get_by_role("status")).to_contain_text(MARKUP)
+        assert page.text_content("#words") == text
+        assert "wonderful" in page.locator("#words .for").all_text_contents()
+        assert page.locator("img").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+        page.fill("#text", "a " * 10_001)
+        page.keyboard.press("Control+Enter")
+        playwright.expect(page.get_by_role("alert")).to_contain_text("20,000 characters")
+        page.context.set_offline(True)
+        page.keyboard.press("Control+Enter")
+        playwright.expect(page.get_by_role("alert")).to_contain_text("does not answer")
