@@ -20,6 +20,7 @@ from sklearn.metrics import accuracy_score, f1_score
 from suite_peers import read
 
 ROWS_A_CLASS = 3  # at least, in a sample
+OWN = {"Default": "fast", "`linear`": "linear"}
 
 
 def sample(path: Path, rows: int, seed: int) -> Path:
@@ -66,7 +67,8 @@ def peer(name: str, training: Path, test: Path, *options: object) -> Figures:
 
 def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures]]:
     """Each model's runs. On all the rows, only the default depends on the seed."""
-    runs: dict[str, list[Figures]] = {"Default": [], "`linear`": [], "TF-IDF": []}
+    recipes = {"`pretrained`": "pretrained"} if args.pretrained else OWN
+    runs: dict[str, list[Figures]] = {name: [] for name in [*recipes, "TF-IDF"]}
     test, whole = folder / "test.csv", folder / "train.csv"
     for seed in range(args.seeds):
         training = sample(whole, args.rows, seed) if args.rows else whole
@@ -75,16 +77,13 @@ def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures
             f"suite-{folder.name}-{args.rows or 'all'}-{seed}",
             [stamp(training), stamp(test)],
         )
-        runs["Default"].append(uncached(name, *words, inputs=inputs))
-        if args.pretrained and (args.rows or seed == 0):
-            own = uncached(f"{name}-pretrained", *words, "recipe=pretrained", inputs=inputs)
-            runs.setdefault("`pretrained`", []).append(own)
+        for title, recipe in recipes.items():
+            if args.rows or seed == 0 or recipe == "fast":
+                own = uncached(f"{name}-{recipe}", *words, f"recipe={recipe}", inputs=inputs)
+                runs[title].append(own)
         if args.rows or seed == 0:
-            runs["`linear`"].append(
-                uncached(f"{name}-linear", *words, "recipe=linear", inputs=inputs)
-            )
             runs["TF-IDF"].append(peer("tfidf", training, test))
-    if args.fasttext:
+    if args.fasttext and not args.pretrained:
         runs["fastText"] = [peer("fasttext", training, test)]
         runs["fastText, tuned"] = [
             peer("fasttext", training, test, round(runs["Default"][0]["seconds"]))
@@ -98,7 +97,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rows", type=int, help="train on a sample, drawn anew for each seed")
     parser.add_argument("--no-fasttext", dest="fasttext", action="store_false")
-    parser.add_argument("--pretrained", action="store_true", help="that recipe too: minutes a set")
+    parser.add_argument("--pretrained", action="store_true", help="that recipe alone: minutes a set")
     parser.add_argument("--sets", nargs="+", default=["*"], metavar="NAME")
     args = parser.parse_args()
     files = sorted(file for name in args.sets for file in args.folder.glob(f"{name}/train.csv"))
@@ -121,8 +120,9 @@ def main() -> None:
     table("Macro-F1", "test_macro_f1", "{:.3f}", fmean)
     table("Seconds", "seconds", "{:.1f}", sum)
     table("Memory, GB", "gigabytes", "{:.2f}", max)
-    alone = fmean(run["linear_test_accuracy"] for runs in sets.values() for run in runs["Default"])
-    print(f"The default's linear part alone: {alone:.2%}.")
+    if defaults := [run for runs in sets.values() for run in runs.get("Default", [])]:
+        alone = fmean(run["linear_test_accuracy"] for run in defaults)
+        print(f"The default's linear part alone: {alone:.2%}.")
 
 
 if __name__ == "__main__":

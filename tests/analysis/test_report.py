@@ -61,7 +61,7 @@ def test_a_runs_page_fits_a_phone_and_shows_markup_as_text(cli):
     view = in_browser("run/report.html")
     assert MARKUP in view["text"]
     assert labels[0] in view["text"]
-    assert view["images"] == 2 + 3 + 2  # curves, test plots, attention heads
+    assert view["images"] == 2 + 4 + 2  # curves, test plots, attention heads
 
 
 def test_the_command_in_the_page_repeats_the_run(cli, tiny_run):

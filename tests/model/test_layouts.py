@@ -7,9 +7,10 @@ import pytest
 import torch
 
 from sentilab.config import ModelConfig
+from sentilab.model.fast import packed
 from sentilab.model.fast.heads import PackedClassifier
 from sentilab.model.fast.layout import AttentionRules
-from sentilab.model.fast.packed import PackedTexts
+from sentilab.model.fast.packed import PackedSentences, PackedTexts
 from sentilab.model.heads import SequenceClassifier
 from sentilab.model.transformer import Transformer
 
@@ -55,6 +56,22 @@ def test_skipping_padding_changes_no_output_or_gradient(seed):
         batch = ids[:, :longest], lengths.clamp(max=longest)
         fast, expected = (outputs_and_gradients(one, *batch) for one in (model, plain))
         torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("longest, kind", [(40, PackedSentences), (100, PackedTexts)])
+def test_a_wide_model_skips_the_padding_of_short_texts_too(monkeypatch, seed, longest, kind):
+    monkeypatch.setattr(packed, "WIDE", 16)
+    monkeypatch.setattr(packed, "SHORT_TEXT", 20)
+    model, ids, lengths = random_case(seed, window=0, causal=False)
+    batch = ids[:, :longest], lengths.clamp(max=longest)
+    with torch.autocast("cpu"):
+        layout, rough = model.layout_for(*batch), model(*batch)
+    assert type(layout) is kind and len(layout.texts) % packed.SLACK_STEP == 0
+    fast = outputs_and_gradients(model, *batch)
+    model.encoder.skip_padding = False
+    torch.testing.assert_close(fast, outputs_and_gradients(model, *batch), atol=5e-5, rtol=1e-3)
+    torch.testing.assert_close(rough.float(), fast[0], atol=0.1, rtol=0.05)
 
 
 class Padless(torch.nn.Module):

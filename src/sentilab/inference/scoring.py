@@ -1,5 +1,6 @@
 """Logits for many token rows."""
 
+from contextlib import nullcontext
 from itertools import chain
 
 import numpy as np
@@ -12,8 +13,10 @@ from sentilab.utils.progress import progress_bar
 from sentilab.utils.threads import one_for_each_core
 
 
-def compute_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:
-    """[rows, classes], in the order given and always in float32. A description shows a bar."""
+def compute_logits(
+    model: nn.Module, rows: TokenRows, description: str | None = None, bf16: bool = False
+) -> np.ndarray:
+    """[rows, classes], in the order given. A description shows a bar."""
     model.eval()
     device = next(chain(model.parameters(), model.buffers())).device
     on_cpu = device.type == "cpu"
@@ -22,7 +25,8 @@ def compute_logits(model: nn.Module, rows: TokenRows, description: str | None = 
     @torch.no_grad()
     def score(indices: list[int]) -> Tensor:
         ids, lengths = pad([rows[index] for index in indices])
-        return model(ids.to(device, non_blocking=device.type == "cuda"), lengths)
+        with torch.autocast(device.type, torch.bfloat16) if bf16 else nullcontext():
+            return model(ids.to(device, non_blocking=device.type == "cuda"), lengths).float()
 
     logits = one_for_each_core(score, batches) if on_cpu else map(score, batches)
     if description:

@@ -19,6 +19,7 @@ SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
 WIDE, MUCH_PADDING = 256, 0.15  # unless the model is this wide, and padding takes this share
 # In tokens. With few distinct shapes, the CPU's bf16 kernels get reused.
 TEXT_STEP, STREAM_STEP = 32, 256
+SLACK_STEP = 64  # a new shape costs as much as three products
 
 
 def fastest_layout(
@@ -27,8 +28,10 @@ def fastest_layout(
     if window:
         return PackedWindows(ids, lengths, window)
     wasteful = width >= WIDE and not causal and lengths.sum() < (1 - MUCH_PADDING) * ids.numel()
-    if ids.device.type == "cpu" and (ids.shape[1] > SHORT_TEXT or wasteful):
+    if ids.is_cpu and ids.shape[1] > SHORT_TEXT * (1 + wasteful):
         return PackedTexts(ids, lengths, causal)
+    if ids.is_cpu and wasteful:
+        return PackedSentences(ids, lengths)
     return Padded(ids, lengths, window)
 
 
@@ -37,6 +40,13 @@ def _rounded_up(lengths: Tensor, step: int) -> Tensor:
     steps = (lengths.clamp(min=1) + step - 1) // step
     steps[-1] += -steps.sum() % max(1, STREAM_STEP // step)
     return steps * step
+
+
+def _with_slack(lengths: Tensor) -> Tensor:
+    """In bf16, the last one is rounded up, and with it the stream."""
+    spans = lengths.clone()
+    spans[-1] += -lengths.sum() % SLACK_STEP * torch.is_autocast_enabled("cpu")
+    return spans
 
 
 class Packed(Layout):
@@ -98,14 +108,35 @@ def _attend_in_windows(qkv: Tensor, groups: Tensor, window: int, rules: Attentio
     return mixed.roll(-rules.shift, 0) if rules.shift else mixed
 
 
+class PackedSentences(Packed):
+    """In a wide model, attention is little of the work, so it alone runs on the padded batch."""
+
+    def __init__(self, ids: Tensor, lengths: Tensor) -> None:
+        super().__init__(ids, lengths, _with_slack(lengths))
+        self.padded = Padded(ids, lengths, window=0)
+        self.places_in_stream = torch.zeros(ids.numel(), dtype=torch.int64)
+        self.places_in_stream[self.sources[self.real]] = self.real.nonzero().squeeze(1)
+
+    @torch.autocast("cpu", enabled=False)  # each batch has another shape
+    def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
+        padded = qkv.float().index_select(0, self.places_in_stream)
+        q, k, v = padded.unflatten(0, (self.num_texts, -1)).permute(2, 0, 3, 1, 4)
+        plain = rules.bias is None  # then a mask of the keys alone will do
+        mask = self.padded.real[:, None, None] if plain else self.padded.mask(rules, q.dtype)
+        mixed = nn.functional.scaled_dot_product_attention(q, k, v, mask, rules.dropout)
+        return self.arrange(mixed.transpose(1, 2)).to(qkv.dtype)
+
+
 class PackedTexts(Packed):
     """Full attention, one text at a time: no padding mask, and the scores fit the CPU's cache."""
 
     def __init__(self, ids: Tensor, lengths: Tensor, causal: bool = False) -> None:
         # Padding follows a text, so a causal model cannot see it, and may have some for speed.
-        spans = _rounded_up(lengths, TEXT_STEP) if causal else lengths
+        spans = _rounded_up(lengths, TEXT_STEP) if causal else _with_slack(lengths)
         super().__init__(ids, lengths, spans)
-        self.sizes: list[int] = spans.tolist()
+        self.sizes: list[int] = (spans if causal else lengths).tolist()
+        if slack := len(self.texts) - sum(self.sizes):
+            self.sizes.append(slack)  # it attends to itself alone
 
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
         longest, heads = max(self.sizes), qkv.shape[-2]

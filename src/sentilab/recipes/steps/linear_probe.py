@@ -10,6 +10,7 @@ from torch import nn
 from sentilab.inference.scoring import compute_logits
 from sentilab.model.fast.heads import PackedClassifier
 from sentilab.recipes.steps.context import RunContext, Tensors
+from sentilab.utils.devices import uses_bf16
 
 MIN_ROWS, ROWS_A_CLASS, MAX_ROWS = 1000, 100, 10_000  # of a sample: it is only a start
 COST = 10.0
@@ -22,7 +23,8 @@ def start_from_linear_probe(context: RunContext, model: PackedClassifier) -> Non
     if inherits or len(np.unique(context.train.targets)) < len(labels):
         context.resolved["steps.linear_probe"] = None
         return
-    head = context.prepare("linear_probe", lambda: _regression(context, model))
+    bf16 = uses_bf16(context.config.trainer.precision, context.device)
+    head = context.prepare("linear_probe", lambda: _regression(context, model, bf16))
     scale = UNSURE if len(context.train) <= MIN_ROWS else 1
     model.head.load_state_dict({name: scale * tensor for name, tensor in head.items()})
 
@@ -34,7 +36,7 @@ def end_with_linear_probe(context: RunContext, model: PackedClassifier) -> None:
         model.head.load_state_dict(head)
 
 
-def _regression(context: RunContext, model: PackedClassifier) -> Tensors:
+def _regression(context: RunContext, model: PackedClassifier, bf16: bool = False) -> Tensors:
     from sentilab.linear.regression import Labels, fit_regression  # and scikit-learn
 
     train, head = context.train, model.head
@@ -43,7 +45,8 @@ def _regression(context: RunContext, model: PackedClassifier) -> Tensors:
     sample = np.random.default_rng(context.config.seed).permutation(len(train))[:count]
     rows = np.union1d(sample, one_of_each)
     model.add_module("head", nn.Identity())  # so that its "logits" are the pooled vectors
-    vectors = compute_logits(model.to(context.device), [train.tokens[row] for row in rows], "probe")
+    tokens = [train.tokens[row] for row in rows]
+    vectors = compute_logits(model.to(context.device), tokens, "probe", bf16)
     model.head = head
     labels = Labels(train.targets[rows], context.class_weights)
     weight, bias = fit_regression(torch.from_numpy(vectors), labels, COST)
