@@ -27,7 +27,7 @@ from sentilab.data.splits import Splits
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
 
-TEXTS, ROUNDS, SHORT_TEXT = 3000, 3, "A fine film, but too long."
+TEXTS, ROUNDS, SHORT_TEXT = 3000, 7, "A fine film, but too long."
 Score = Callable[[list[str]], object]
 peer: Score  # which its processes inherit
 

@@ -12,7 +12,7 @@ from sentilab.data.quick_tokenizer import QuickTokenizer
 PAD, MASK = "[PAD]", "[MASK]"
 END_OF_TEXT = "<|endoftext|>"  # GPT-2 has no other special token
 CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
-MUCH_TEXT = 300_000  # characters, which repay the making of a QuickTokenizer
+MUCH_TEXT = 300_000  # characters in all, which repay the making of a QuickTokenizer
 SCORING_TOKENS = 8192  # a batch's activations then stay in the CPU's cache
 
 TokenRows = list[np.ndarray]
@@ -55,6 +55,7 @@ class TextTokenizer:
         one_token = self.backend.encode(self.backend.id_to_token(self.mask_id))
         inside = [part is not None for part in one_token.sequence_ids]
         self.opening, self.closing = inside.index(True), inside[::-1].index(True)
+        self.characters_read = 0
 
     def _id_of(self, *spellings: str) -> int:
         found = map(self.backend.token_to_id, (*spellings, END_OF_TEXT))
@@ -84,9 +85,15 @@ class TextTokenizer:
             spelled[index] = "" if added.special else spelled[index]
         return spelled
 
+    def warm_up(self) -> None:
+        """For a server, which would otherwise pause once it had read much text."""
+        self.characters_read += MUCH_TEXT
+        _quick(self.backend)
+
     def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Each text's ids, whatever their number."""
-        quick = _quick(self.backend) if sum(map(len, texts)) >= MUCH_TEXT else None
+        self.characters_read += sum(map(len, texts))
+        quick = _quick(self.backend) if self.characters_read >= MUCH_TEXT else None
         for chunk in (texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK)):
             if quick:
                 yield from quick.encode(chunk)

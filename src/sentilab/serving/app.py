@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
+from starlette.routing import Route
 
 from sentilab.inference.explain import Word
 from sentilab.inference.predictor import Decision, Predictor
@@ -82,6 +83,9 @@ def create_app(predictor: Predictor, default: Decision) -> FastAPI:
         except Busy:
             raise HTTPException(503, REFUSALS[503]["description"], {"Retry-After": "1"}) from None
         return Response(to_json({"predictions": answers}), media_type="application/json")
+
+    # That route is the description. This one comes first, and skips FastAPI's dependency solver.
+    app.router.routes.insert(0, Route("/predict", predict, methods=["POST"]))
 
     @app.get("/health")
     async def health() -> dict[str, Any]:

@@ -45,7 +45,7 @@ class Batcher:
         if self.working is None or self.working.done():
             self.working = asyncio.create_task(self._work())
         try:
-            return await asyncio.shield(answers)
+            return await answers
         finally:
             self.waiting, self.waiting_bytes = self.waiting - texts, self.waiting_bytes - job.size
 
@@ -60,10 +60,12 @@ class Batcher:
                 scored = await asyncio.wrap_future(self.thread.submit(self._score, jobs))
             except Exception as error:  # or they would wait for ever
                 for future in futures:
-                    future.set_exception(error)
+                    if not future.cancelled():
+                        future.set_exception(error)
             else:
                 for future, answers in zip(futures, scored, strict=True):
-                    future.set_result(answers)
+                    if not future.cancelled():
+                        future.set_result(answers)
 
     def _score(self, jobs: tuple[Job, ...]) -> list[Answers]:
         predictions = iter(self.predictor.predict(text for job in jobs for text in job.texts))

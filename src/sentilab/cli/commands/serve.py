@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import sys
 
 from sentilab.cli.console import show
 from sentilab.cli.file_flags import add_decision_flags, user_path
@@ -12,7 +13,7 @@ HELP = "answer over HTTP, with a page to try the model on"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=user_path, help="a run or an export")
+    parser.add_argument("model", metavar="MODEL", type=user_path, help="a run, sweep or export")
     parser.add_argument("--port", metavar="N", type=int, default=8000, help="0 takes a free one")
     parser.add_argument("--host", default="127.0.0.1", help="there is no authentication")
     add_decision_flags(parser)
@@ -27,7 +28,11 @@ def run(args: argparse.Namespace) -> None:
 
     decision = Decision(args.top_k, args.min_confidence)
     with listen(args.host, args.port) as listener:
-        app = create_app(Predictor.load(args.model, args.device), decision)
+        app = create_app(predictor := Predictor.load(args.model, args.device), decision)
+        predictor.spec.tokenizer.warm_up()
         gc.freeze()  # or a full collection would walk through every imported object, mid-request
+        gc.set_threshold(20_000)  # a batch's requests would set off several collections
+        # After each call into a library, the model's thread waits this long for the GIL.
+        sys.setswitchinterval(2e-4)
         show(address_of(listener))
         serve(app, listener)
