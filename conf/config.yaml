@@ -6,6 +6,7 @@ defaults:
   - tokenizer: auto
   - model: reference
   - trainer: reference
+  - search: none
   - recipe: fast
   - experiment: null
   - sweep: null

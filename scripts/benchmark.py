@@ -11,11 +11,11 @@ from pathlib import Path
 
 import speed
 import torch
-from matplotlib.figure import Figure
 from measuring import (
     RESULTS,
     Figures,
     duration,
+    plot,
     print_table,
     remembered,
     throughput,
@@ -39,6 +39,9 @@ RECIPES = {  # a folder's name, the seeds, and the overrides
     "`fast`, labels alone": ("fast-alone", [0], "data.unlabeled=false"),
     "`nbsvm`": ("nbsvm", [0], "recipe=nbsvm"),
     "`nbsvm`, 2,000 labels": ("nbsvm-2000", [0], "recipe=nbsvm", FEW_LABELS),
+    "`pretrained`, 2,000 labels": (
+        *("pretrained", [0], "recipe=pretrained", FEW_LABELS, "data.max_length=128"),
+    ),
 }
 
 
@@ -68,7 +71,9 @@ def recipe(sentences: Path | None, name: str, seeds: Sequence[int], *overrides: 
     runs = [uncached(f"{name}-{s}", *overrides, f"seed={s}", "trainer.device=cpu") for s in seeds]
     read = [reading(RESULTS / f"{name}-{seed}", sentences) for seed in seeds]
     averaged = "test_accuracy", "linear_test_accuracy", "seconds"
-    figures = runs[0] | {key: statistics.mean(run[key] for run in runs) for key in averaged}
+    figures = runs[0] | {
+        key: statistics.mean(run[key] for run in runs) for key in averaged if runs[0][key]
+    }
     figures |= {
         "accuracies": [run["test_accuracy"] for run in runs],
         "reading": {key: [seed[key] for seed in read] for key in read[0]},
@@ -78,7 +83,9 @@ def recipe(sentences: Path | None, name: str, seeds: Sequence[int], *overrides: 
     config = from_dict(Config, runs[0]["config"])
     if not config.model.is_linear:
         tokens = throughput(RESULTS / f"{name}-0", "tokens")
-        figures["share"] = matmul_share(config, tokens, runs[0]["resolved"]["model.window"])
+        figures["share"] = matmul_share(
+            config, tokens, runs[0]["resolved"].get("model.window", config.data.max_length)
+        )
     return figures
 
 
@@ -93,19 +100,6 @@ def speed_only() -> dict[str, Figures]:
         padded["share"] = matmul_share(Config(), 256 * padded["train_rate"], 256)
     rows = {"`reference`": reference, "Stock PyTorch": stock, "transformers BERT": bert}
     return {name: row | {"seconds": speed.tutorial_seconds(row)} for name, row in rows.items()}
-
-
-def plot(rows: dict[str, Figures], path: Path) -> None:
-    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for name, row in rows.items():
-        point = row["seconds"], 100 * row["test_accuracy"]
-        axes.plot(*point, "o", color="C0" if "`" in name else "C7")
-        axes.annotate(name.replace("`", ""), point, xytext=(7, -3), textcoords="offset points")
-    axes.set(xscale="log", xlabel="Seconds for the whole command", ylabel="IMDB test accuracy, %")
-    axes.margins(x=0.25, y=0.12)
-    axes.grid(alpha=0.3)
-    figure.savefig(path, dpi=130)
 
 
 def spread(shares: list[float]) -> str:
@@ -131,7 +125,7 @@ def main() -> None:
                 f"{row['n_train']:,} + {row['n_val']:,}" if name in rows else "25,000 + 0",
                 f"{row.get('n_unlabeled', 0):,}",
                 f"{row['test_accuracy']:.2%}" if name in rows else "speed only",
-                f"{row['linear_test_accuracy']:.2%}" if "linear_test_accuracy" in row else "",
+                f"{row['linear_test_accuracy']:.2%}" if row.get("linear_test_accuracy") else "",
                 duration(row["seconds"]) + ("" if name in rows else ", extrapolated"),
                 f"{tutorial / row['seconds']:,.1f}",
                 f"{row['gigabytes']:.1f} GB",
@@ -148,7 +142,8 @@ def main() -> None:
     read = {name: row["reading"].values() for name, row in rows.items() if "reading" in row}
     header = ["Model", *PROBES, *["Sentences"] * bool(args.sentences)]
     print_table(header, [[name, *map(spread, shares)] for name, shares in read.items()])
-    plot(rows, args.plot)
+    points = {name: (row["seconds"] / tutorial, row["test_accuracy"]) for name, row in rows.items()}
+    plot({"IMDB": points}, args.plot)
 
 
 if __name__ == "__main__":

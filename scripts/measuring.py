@@ -122,3 +122,20 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     for row in (header, ["---"] * len(header), *rows):
         print(f"| {' | '.join(map(str, row))} |")
     print()
+
+
+def plot(panels: dict[str, dict[str, tuple[float, float]]], path: Path) -> None:
+    """Each model's accuracy against its time, as a share of T, so that machines compare."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(5.4 * len(panels), 3.8), layout="constrained")
+    for place, (title, points) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), place)
+        for name, (share, accuracy) in points.items():
+            point, ours = (share, 100 * accuracy), "`" in name or name == "Default"
+            axes.plot(*point, "o", color="C0" if ours else "C7")
+            axes.annotate(name.replace("`", ""), point, (6, -3), textcoords="offset points", size=9)
+        axes.set(title=title, xscale="log", xlabel="Time / T", ylabel="Test accuracy, %")
+        axes.margins(x=0.3, y=0.12)
+        axes.grid(alpha=0.3)
+    figure.savefig(path, dpi=110)

@@ -1,6 +1,6 @@
 """The default and its peers on other people's data: the first table of docs/benchmarks.md.
 
-pip install ".[bench]" && python scripts/suite.py FOLDER [--seeds 3] [--rows 200] [--pretrained]
+pip install ".[bench]" && python scripts/suite.py FOLDER [--seeds 3] [--rows 200] [--recipes fast]
 
 FOLDER has a subfolder for each set, with train.csv and test.csv, whose columns are text and label.
 """
@@ -15,12 +15,12 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean
 
-from measuring import RESULTS, Figures, measure, print_table, remembered, stamp, uncached
+import speed
+from measuring import RESULTS, Figures, measure, plot, print_table, remembered, stamp, uncached
 from sklearn.metrics import accuracy_score, f1_score
 from suite_peers import read
 
 ROWS_A_CLASS = 3  # at least, in a sample
-OWN = {"Default": "fast", "`linear`": "linear"}
 
 
 def sample(path: Path, rows: int, seed: int) -> Path:
@@ -67,7 +67,7 @@ def peer(name: str, training: Path, test: Path, *options: object) -> Figures:
 
 def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures]]:
     """Each model's runs. On all the rows, only the default depends on the seed."""
-    recipes = {"`pretrained`": "pretrained"} if args.pretrained else OWN
+    recipes = {"Default" if own == "fast" else f"`{own}`": own for own in args.recipes}
     runs: dict[str, list[Figures]] = {name: [] for name in [*recipes, "TF-IDF"]}
     test, whole = folder / "test.csv", folder / "train.csv"
     for seed in range(args.seeds):
@@ -83,7 +83,7 @@ def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures
                 runs[title].append(own)
         if args.rows or seed == 0:
             runs["TF-IDF"].append(peer("tfidf", training, test))
-    if args.fasttext and not args.pretrained:
+    if args.fasttext and "Default" in runs:
         runs["fastText"] = [peer("fasttext", training, test)]
         runs["fastText, tuned"] = [
             peer("fasttext", training, test, round(runs["Default"][0]["seconds"]))
@@ -97,7 +97,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--rows", type=int, help="train on a sample, drawn anew for each seed")
     parser.add_argument("--no-fasttext", dest="fasttext", action="store_false")
-    parser.add_argument("--pretrained", action="store_true", help="that recipe alone: minutes a set")
+    parser.add_argument("--recipes", nargs="+", default=["fast", "linear", "pretrained"])
     parser.add_argument("--sets", nargs="+", default=["*"], metavar="NAME")
     args = parser.parse_args()
     files = sorted(file for name in args.sets for file in args.folder.glob(f"{name}/train.csv"))
@@ -120,6 +120,18 @@ def main() -> None:
     table("Macro-F1", "test_macro_f1", "{:.3f}", fmean)
     table("Seconds", "seconds", "{:.1f}", sum)
     table("Memory, GB", "gigabytes", "{:.2f}", max)
+    means = {
+        model: [
+            [fmean(run[key] for run in runs[model]) for runs in sets.values()]
+            for key in ("seconds", "test_accuracy")
+        ]
+        for model in models
+    }
+    tutorial = speed.tutorial_seconds(remembered("stock", lambda: speed.peer("stock")))
+    points = {
+        model: (sum(times) / tutorial, fmean(shares)) for model, (times, shares) in means.items()
+    }
+    plot({"Mean of the sets": points}, RESULTS / "suite-time.png")
     if defaults := [run for runs in sets.values() for run in runs.get("Default", [])]:
         alone = fmean(run["linear_test_accuracy"] for run in defaults)
         print(f"The default's linear part alone: {alone:.2%}.")

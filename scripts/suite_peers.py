@@ -25,14 +25,20 @@ def read(path: str | Path) -> tuple[list[str], list[str]]:
     return [row["text"] for row in rows], [row["label"] for row in rows]
 
 
-def fitted_tfidf(texts: list[str], labels: list[str]) -> Any:
+def tfidf_features() -> Any:
     from sklearn.feature_extraction.text import TfidfVectorizer
-    from sklearn.pipeline import make_pipeline, make_union
-    from sklearn.svm import LinearSVC
+    from sklearn.pipeline import make_union
 
     words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=TOKEN, sublinear_tf=True)
     letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)
-    return make_pipeline(make_union(words, letters), LinearSVC(C=0.5)).fit(texts, labels)
+    return make_union(words, letters)
+
+
+def fitted_tfidf(texts: list[str], labels: list[str]) -> Any:
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
+    return make_pipeline(tfidf_features(), LinearSVC(C=0.5)).fit(texts, labels)
 
 
 def tfidf(texts: list[str], labels: list[str], test: list[str]) -> list[str]:

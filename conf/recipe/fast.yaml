@@ -4,6 +4,7 @@ defaults:
   - linear
   - override /model: fast
   - override /trainer: fast
+  - override /search: fast
 
 steps:
   sentences: 5

@@ -3,6 +3,7 @@
 defaults:
   - override /model: finetune
   - override /trainer: finetune
+  - override /search: transformer
 
 data:
   val_size: 0.1

@@ -4,6 +4,7 @@ defaults:
   - override /model: gpt
   - override /trainer: gpt
   - override /tokenizer: trained
+  - override /search: transformer
 
 task: causal_lm
 

@@ -2,6 +2,7 @@
 # The linear part of `fast` alone: SVMs on word and character n-grams.
 defaults:
   - override /model: linear
+  - override /search: linear
 
 data:
   val_size: 0.1

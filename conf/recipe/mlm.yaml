@@ -4,6 +4,7 @@ defaults:
   - override /model: mlm
   - override /trainer: mlm
   - override /tokenizer: trained
+  - override /search: transformer
 
 task: masked_lm
 

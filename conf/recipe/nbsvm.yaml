@@ -2,6 +2,7 @@
 # The linear baseline, on the same rows and tokens as `fast`.
 defaults:
   - override /model: nbsvm
+  - override /search: nbsvm
 
 data:
   val_size: 0.1

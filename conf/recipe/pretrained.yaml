@@ -3,6 +3,7 @@
 defaults:
   - override /model: pretrained
   - override /trainer: pretrained
+  - override /search: pretrained
 
 init_from: auto
 

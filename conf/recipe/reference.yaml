@@ -3,3 +3,4 @@
 defaults:
   - override /model: reference
   - override /trainer: reference
+  - override /search: transformer

@@ -52,3 +52,7 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.exit_code = 128 + signal_number
+
+
+class Pruned(Exception):
+    """A search has given a trial up."""

@@ -12,7 +12,9 @@ import numpy as np
 
 from sentilab.config import Config, flatten, unused_settings, with_values
 from sentilab.config.unused import idle_with
+from sentilab.cross_validation import cross_validated
 from sentilab.data import demo, imdb
+from sentilab.data.corpus import Rows
 from sentilab.data.labels import are_sentiments
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, about_seen_rows
 from sentilab.data.splits import Splits, TrainingData, load_splits
@@ -26,7 +28,7 @@ from sentilab.recipes.steps.context import RunContext, once
 from sentilab.recipes.steps.parent import Parent, with_parents_classes
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import INCOMPLETE, require_same_data, seen_by_ancestors, seen_in_fit
-from sentilab.runs.predictions import StoredPredictions
+from sentilab.runs.mistakes import KeptMistakes
 from sentilab.runs.result import Result, typed_keys
 from sentilab.runs.saved_model import save_model
 from sentilab.runs.seen_file import seen_as_bytes
@@ -42,10 +44,15 @@ from sentilab.utils.text import printable
 log = logging.getLogger(__name__)
 LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-core")
 HPARAM_METRICS = ["train_loss", "val_accuracy", "test_accuracy", "test_macro_f1"]
-HPARAM_METRICS += ["val_loss", "test_loss", "test_perplexity"]
+HPARAM_METRICS += ["val_macro_f1", "val_loss", "test_loss", "test_perplexity"]
 
 
-def run(request: Result, folder: RunFolder, splits: Splits | None = None) -> Result:
+def run(
+    request: Result,
+    folder: RunFolder,
+    splits: Splits | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> Result:
     """The request, with all that the run has measured. `splits` saves reading the data again."""
     config, task = request.config, get_task(request.config.task)
     inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
@@ -61,14 +68,18 @@ def run(request: Result, folder: RunFolder, splits: Splits | None = None) -> Res
                 write_atomically(folder.inherited_texts, seen_as_bytes(inherited))
             result.write(folder.result)
 
-        fitted = fit(config, splits.without_test(), folder, task.displays(config, splits))
+        if request.is_trial:
+            splits = replace(splits, test=Rows.without_labels([]))
+        callbacks = [*task.displays(config, splits), *callbacks]
+        fitted = fit(config, splits.without_test(), folder, callbacks)
         test = task.examples(fitted.spec.tokenizer, splits.test)
         result = replace(result, **fitted.metrics, **(task.test(fitted, test) if test else {}))
         if not collectives.is_leader():
             return result
-        if (logits := fitted.context.val_logits) is not None:
-            shares = softmax(logits / fitted.spec.temperature).astype("float32")
-            StoredPredictions(shares, splits.val.targets).write(folder.val_predictions)
+        if fitted.val_predictions:
+            fitted.val_predictions.write(folder.val_predictions)
+        if test and task.labelled:
+            KeptMistakes.of(folder.read_predictions(), splits.test.texts).write(folder.mistakes)
         seen = cast(SeenTexts, fitted.spec.seen)
         result = _with_seen_rows(result, folder, seen.unfit_for_test(splits.test.texts))
         _warn_of_idle_settings(result)
@@ -84,6 +95,8 @@ def fit(
     config: Config, data: TrainingData, folder: RunFolder, callbacks: Sequence[Callback] = ()
 ) -> Fitted:
     """A trained and calibrated model. No test row comes in here."""
+    if config.data.folds:
+        return cross_validated(fit, config, data, folder, callbacks)
     task, device = get_task(config.task), choose_device(config.trainer.device)
     parent = Parent.of(config, folder) if config.init_from else None
     chosen = _choose_tokenizer(config, data, folder) if config.tokenizer.auto and not parent else {}
@@ -121,10 +134,13 @@ def fit(
     scores |= {
         "history": context.history,
         "resolved": chosen | context.resolved,
-        "train_loss": list(context.history.values())[-1][-1]["train_loss"],  # last step and epoch
+        "train_loss": list(context.history.values())[-1][-1].get("train_loss"),  # the last epoch's
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
     }
-    return Fitted(replace(spec, temperature=temperature), model, scores, context)
+    fitted = Fitted(replace(spec, temperature=temperature), model, scores, context)
+    if context.val_logits is None:
+        return fitted
+    return fitted.validated(softmax(context.val_logits / temperature), val.targets)
 
 
 def _seen_once_fitted(config: Config, data: TrainingData, folder: RunFolder) -> SeenTexts:
@@ -187,7 +203,7 @@ def described(result: Result, splits: Splits, task: Task) -> Result:
         example=_own_example(splits) if task.labelled else None,
         n_train=train,
         n_val=val,
-        n_test=test,
+        n_test=0 if result.is_trial else test,
         n_unlabeled=unlabeled,
         n_shared_texts=splits.shared_texts,
         device=choose_device(result.config.trainer.device).type,
@@ -197,8 +213,7 @@ def described(result: Result, splits: Splits, task: Task) -> Result:
 
 def show_in_tensorboard(result: Result, folder: RunFolder) -> None:
     known = {name: value for name in HPARAM_METRICS if (value := getattr(result, name)) is not None}
-    settings = result.choices | flatten(result.config) | result.resolved
-    log_hparams(folder.tensorboard, settings, known)
+    log_hparams(folder.tensorboard, result.choices | result.settings | result.resolved, known)
 
 
 def unused_with(config: Config, splits: Splits) -> dict[str, str]:

@@ -6,6 +6,8 @@ import numpy as np
 
 Z_95 = 1.959964
 CALIBRATION_BINS = 15
+NAMES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "loss": "loss"}
+LEAST_PROBABILITY = 1e-12  # in a loss that decides: a class that the model lacks gets 0
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -56,6 +58,56 @@ def macro_f1(confusion: np.ndarray) -> float:
     """Mean F1 of the classes that occur or are predicted."""
     occurs = confusion.sum(axis=0) + confusion.sum(axis=1) > 0
     return float(precision_recall_f1(confusion)[2][occurs].mean())
+
+
+def row_scores(probabilities: np.ndarray, targets: np.ndarray, metric: str) -> np.ndarray:
+    """Each row's part in a metric: their mean is the metric, and their variance gives its error.
+
+    Macro-F1 is no mean over rows, so a row gets its first-order influence on it (delta method).
+    """
+    probabilities = widen(probabilities, max(probabilities.shape[1], targets.max() + 1))
+    guesses, rows = probabilities.argmax(axis=1), len(targets)
+    if metric == "accuracy":
+        return (guesses == targets).astype(float)
+    if metric == "loss":
+        return -np.log(
+            probabilities[np.arange(rows), targets].astype(float).clip(LEAST_PROBABILITY)
+        )
+    confusion = confusion_matrix(probabilities, targets)
+    f1, sizes = precision_recall_f1(confusion)[2], confusion.sum(axis=0) + confusion.sum(axis=1)
+    # F1 = 2 hits / size, and a row adds to the size of its true class and of its guessed one.
+    influence = sum(((guesses == targets) - f1[own]) / sizes[own] for own in (guesses, targets))
+    return macro_f1(confusion) + influence * rows / np.count_nonzero(sizes)
+
+
+def scores(split: str, probabilities: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+    """The metrics that can decide, under names such as val_macro_f1."""
+    wide = widen(probabilities, max(probabilities.shape[1], targets.max() + 1))
+    return {
+        f"{split}_loss": float(row_scores(wide, targets, "loss").mean()),
+        f"{split}_accuracy": accuracy(wide, targets),
+        f"{split}_macro_f1": macro_f1(confusion_matrix(wide, targets)),
+    }
+
+
+def merit(metric: str, value: float) -> float:
+    """More is better."""
+    return -value if metric == "loss" else value
+
+
+def formatted(metric: str, value: float) -> str:
+    return f"{value:.2%}" if metric == "accuracy" else f"{value:.3f}"
+
+
+def fold_interval(score: float, of_folds: list[float]) -> tuple[float, float]:
+    """The 95% interval of a cross-validated score. Folds share their training rows, so the
+    variance of their mean is s^2 (1/k + 1/(k - 1)), and not s^2 / k (Nadeau and Bengio 2003).
+    """
+    from scipy.special import stdtrit
+
+    k = len(of_folds)
+    radius = stdtrit(k - 1, 0.975) * math.sqrt(np.var(of_folds, ddof=1) * (1 / k + 1 / (k - 1)))
+    return max(0.0, score - float(radius)), score + float(radius)
 
 
 def roc_auc(probabilities: np.ndarray, targets: np.ndarray) -> float | None:

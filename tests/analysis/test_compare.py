@@ -14,15 +14,17 @@ from sentilab.runs.predictions import StoredPredictions
 def variant(tiny_run):
     """A copy of a real run, edited to be right on the given test rows."""
 
-    def make(name, right, seed=0, lr=0.1, test="same", column=None):
+    def make(name, right, seed=0, lr=0.1, test="same", column=None, split=42):
         run = RunFolder(shutil.copytree(tiny_run, Path(name)))
         result = run.read_result()
         hits = np.isin(np.arange(40), right)
         result.config.seed, result.config.trainer.lr = seed, lr
-        result.config.data.text_column = column
+        result.config.data.text_column, result.config.data.seed = column, split
         result.test_accuracy, result.fingerprints["test"] = hits.mean(), test
+        result.val_accuracy = hits.mean()
         result.write(run.result)
-        StoredPredictions(np.eye(2)[hits.astype(int)], np.ones(40, int)).write(run.predictions)
+        for file in (run.predictions, run.val_predictions):
+            StoredPredictions(np.eye(2)[hits.astype(int)], np.ones(40, int)).write(file)
         return name
 
     return make
@@ -45,7 +47,7 @@ def test_seeds_are_grouped_and_only_differences_are_shown(cli, variant):
 @pytest.mark.parametrize(
     "first, second, p_value, verdict",
     [
-        (range(20), range(1, 29), 22 / 1024, "is real: b"),
+        (range(20), range(1, 29), 22 / 1024, "b is the better of these two models"),
         (range(20), range(2, 23), 1, "could be chance"),
     ],
 )
@@ -67,3 +69,34 @@ def test_settings_stay_text_in_csv_and_markdown(cli, variant):
     rows = list(csv.DictReader(io.StringIO(cli("sentilab", *arguments, "csv").ok().out)))
     assert (rows[0]["data.text_column"], float(rows[1]["test_accuracy"])) == ("'=a|<b>", 0.05)
     assert r"| =a\|\<b\> |" in cli("sentilab", *arguments, "markdown").ok().out
+    latex = cli("sentilab", *arguments, "latex").ok().out
+    assert r"=a\textbar{}\textless{}b\textgreater{} & 1 & 2.50\% &" in latex
+    assert latex.startswith(r"\begin{tabular}") and latex.endswith("\\end{tabular}\n")
+
+
+def test_two_seeds_of_one_setting_get_no_winner(cli, variant):
+    shown = cli("sentilab", "compare", variant("a", range(5)), variant("b", range(35), 1)).ok().out
+    assert "two seeds of one setting" in shown and "better" not in shown
+
+
+def test_settings_get_verdicts_and_the_leaderboard_marks_ties(cli, variant):
+    for lr, hits, seeds in [(0.1, 36, 3), (0.2, 35, 3), (0.3, 8, 3), (0.4, 4, 1)]:
+        for seed in range(seeds):
+            variant(f"sweep/{lr}-{seed}", range(hits + seed), seed, lr)
+    [found] = cli("sentilab", "compare", "sweep", "--rank", "--json").json_lines()
+    verdicts = ["tie", "worse", "needs more seeds"]
+    assert [group["versus_first"] for group in found["groups"]] == ["", *verdicts]
+    assert [one["verdict"] for one in found["differences"]] == verdicts
+    low, high = found["differences"][1]["interval"]
+    assert low < found["differences"][1]["estimate"] == pytest.approx(-0.7) and -0.7 < high < 0
+
+
+def test_runs_on_other_splits_are_grouped_and_paired_by_split(cli, variant):
+    for split in range(4):
+        variant(f"sweep/a{split}", range(30 + 3 * split), test=str(split), split=split)
+        variant(f"sweep/b{split}", range(3 * split), lr=0.2, test=str(split), split=split)
+    outcome = cli("sentilab", "compare", "sweep", "--json")
+    [found] = outcome.json_lines()
+    assert [len(group["runs"]) for group in found["groups"]] == [4, 4]
+    assert [one["verdict"] for one in found["differences"]] == ["worse"]
+    assert "different test rows" not in outcome.err

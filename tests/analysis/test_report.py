@@ -2,12 +2,16 @@ import html
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from support import TINY, same_weights
+
+from sentilab.analysis.learning_curves import learning_curves
+from sentilab.runs.folder import RunFolder
 
 MARKUP = "<script>document.title='ran'</script><img src=x> $a^$ &amp;"
 # Puts the report in frames of a laptop's and a phone's width, and prints what the browser sees.
@@ -69,7 +73,7 @@ def test_the_command_in_the_page_repeats_the_run(cli, tiny_run):
     page = Path("page.html").read_text(encoding="utf-8")
     assert "late verdict" in page
     command = html.unescape(re.search("<pre>(.*)</pre>", page)[1])
-    cli(*command.split(), "hydra.run.dir=again").ok()
+    cli(*shlex.split(command), "hydra.run.dir=again").ok()
     assert same_weights(tiny_run, "again")
 
 
@@ -77,6 +81,7 @@ def test_a_linear_run_whose_data_is_gone_still_gets_a_page(cli, small_imdb):
     settings = f"data.path={small_imdb}", "recipe=nbsvm", "tokenizer=trained"
     cli("train", *settings, "hydra.run.dir=run").ok()
     shutil.rmtree(small_imdb)
+    Path("run/test_mistakes.json").unlink()  # as in older releases
     assert "Leaving out" in cli("sentilab", "report", "run").ok().err
     assert "Reliability diagram" in Path("run/report.html").read_text(encoding="utf-8")
 
@@ -88,3 +93,36 @@ def test_a_sweeps_page_has_a_plot_for_each_setting(cli):
     view = in_browser("sweep/report.html")
     assert view["images"] == 2
     assert "Ranked on validation" in view["text"]
+    shown = cli("sentilab", "report", "sweep/0", "sweep/2", "--plots", "svg").ok().out
+    assert shown.split() == ["comparison.html", str(Path("comparison_plots/data.train_size.svg"))]
+    assert "Verdicts" in Path("comparison.html").read_text(encoding="utf-8")
+
+
+def test_the_mistakes_among_many_classes_are_named_even_after_the_file_has_changed(cli):
+    rows = [f"word{n % 30} number {n},class{n % 30}" for n in range(240)]
+    test = [*rows[:30], *(f"word7 oddly {n},class3" for n in range(4))]
+    for name, own in (("it's mine.csv", rows), ("test.csv", test)):
+        Path(name).write_text("\n".join(["text,label", *own]))
+    words = (
+        "data.path=it's mine.csv",
+        "data.test_path=test.csv",
+        "recipe=linear",
+        "tokenizer=trained",
+    )
+    cli("train", *words, "hydra.run.dir=run").ok()
+    Path("test.csv").write_text("text,label\nedited,class1")
+    tables = cli("sentilab", "evaluate", "run").ok().out.split("\n\n")
+    assert tables[1].splitlines()[1].split()[:5] == ["class3", "class7", "4", "word7", "oddly"]
+    assert {line.split()[0] for line in tables[2].splitlines()[1:3]} == {"class3", "class7"}
+    assert "Leaving out" not in cli("sentilab", "report", "run", "--plots", "svg").ok().err
+    page = html.unescape(Path("run/report.html").read_text(encoding="utf-8"))
+    assert "word7 oddly" in page and "data.source" not in page
+    assert """train data.path="it's mine.csv" data.test_path=test.csv recipe=linear""" in page
+    assert "class7" in Path("run/report_plots/confusion.svg").read_text(encoding="utf-8")
+
+
+def test_two_epochs_still_give_a_validation_curve(tiny_run):
+    run = RunFolder(tiny_run)
+    lines = learning_curves(run, run.read_result(), "loss")
+    assert len(lines["validation sample"]) == 8
+    assert lines["validation sample"][-1] == pytest.approx(lines["validation"][-1], rel=1e-4)

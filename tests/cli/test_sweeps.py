@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from support import (
     wait_for,
 )
 
+from sentilab.config.schema import METRICS
 from sentilab.launch.compose import plan
 from sentilab.tasks.classification import ClassificationTask
 from sentilab.training.trainer import Trainer
@@ -82,7 +84,41 @@ def test_an_interrupted_sweep_goes_on_in_its_folder(cli, tiny_run, monkeypatch, 
     assert result_of("my sweep/0") == first
     assert same_weights("my sweep/1", tiny_run)
     assert result_of("my sweep/2")["status"] == "finished"
-    cli("train", *command, "trainer.lr=0.5").refused("another config")
+
+
+QUICK = "-m", "experiment=demo", "recipe=nbsvm", "data.test_size=40", "hydra.sweep.dir=sweep"
+
+
+def test_a_sweep_takes_more_seeds_and_values_and_forgets_no_job(cli, monkeypatch):
+    with monkeypatch.context() as patch:
+        interrupt_once(patch, ClassificationTask, "test", 2)
+        assert cli("train", *QUICK, "data.train_size=40,60", "seed=0").code == 130
+    first = result_of("sweep/0")
+    cli("train", *QUICK, "data.train_size=80,40", "seed=1,0").refused(
+        "stopped", str(Path("sweep/1"))
+    )
+    rows = [line for line in leaderboard(cli("train", "resume=sweep").ok()) if line[0].isdigit()]
+    assert sorted(line.split()[1:3] for line in rows) == [["40", "2"], ["60", "1"], ["80", "2"]]
+    assert result_of("sweep/0") == first
+    for job in range(5):
+        words = Path(f"sweep/{job}/.hydra/overrides.yaml").read_text()
+        assert f"train_size={result_of(f'sweep/{job}')['config']['data']['train_size']}" in words
+    cli("train", *QUICK, "data.train_size=40", "trainer.lr=0.5").refused("would repeat one run")
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_sweeps_folder_stands_for_its_winner_by_the_deciding_metric(cli, metric):
+    cli("train", *QUICK, "data.train_size=40,41,42", f"trainer.metric={metric}").ok()
+    for job, best in enumerate(METRICS):
+        scores = {"val_accuracy": 0.5, "val_macro_f1": 0.5, "val_loss": 0.5}
+        scores[f"val_{best}"] = 0.1 if best == "loss" else 0.9
+        Path(f"sweep/{job}/result.json").write_text(json.dumps(result_of(f"sweep/{job}") | scores))
+    winner = str(Path("sweep", str(METRICS.index(metric))))
+    [ranks] = cli("sentilab", "compare", "sweep", "--rank", "--json").json_lines()
+    assert ranks["groups"][0]["runs"] == [winner]
+    for command in (("predict", "--json", "good", "--checkpoint"), ("sentilab", "evaluate")):
+        of_sweep = cli(*command, "sweep").ok()
+        assert f"Using {winner}," in of_sweep.err and of_sweep.out == cli(*command, winner).out
 
 
 def test_parallel_jobs_share_the_cores_and_match_serial_ones(cli, monkeypatch):

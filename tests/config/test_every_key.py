@@ -65,6 +65,7 @@ ELSEWHERE |= {
     "trainer.device",
     "trainer.devices",
     "trainer.threads",
+    "trainer.metric",  # and this ranks runs
 }
 # Any other number is doubled, or set to these if that would not show.
 CHANGES = {
@@ -78,7 +79,7 @@ CHANGES = {
     "trainer.crop": 9, "model.gate": True, "steps.topics.rounds": 2,
     "steps.student.token_budget": 700, "model.pair_window": 2,
     "tokenizer.min_frequency": 40, "steps.pipeline": "none",
-    "tokenizer.vocab_size": 60,
+    "tokenizer.vocab_size": 60, "data.folds": 2, "steps.calibration_rows": 0,
 }  # fmt: skip
 
 

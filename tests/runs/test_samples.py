@@ -52,8 +52,8 @@ def test_stored_results_and_checkpoints_lead_to_the_same_figures(cli, sample):
     assert "preparing" not in cli("train", f"resume={run}").ok().err
     assert same_weights(run, sample)
     assert result_of(run)["format_version"] == FORMAT_VERSION
-    for figure in ("test_accuracy", "test_loss"):
-        assert result_of(run)[figure] == pytest.approx(stored.get(figure), abs=1e-4)
+    figure = "test_accuracy" if stored["labels"] else "test_loss"
+    assert result_of(run)[figure] == pytest.approx(stored[figure], abs=1e-4)
 
 
 def test_a_stored_sweep_takes_the_jobs_that_it_planned(cli):

@@ -45,6 +45,11 @@ MODULES = {
 
 # Names that have moved or changed, by the module that offered them.
 NAMES = {
+    "analysis.comparison": {
+        "SIGNIFICANCE": "analysis.verdicts:SIGNIFICANCE",
+        "NO_VALIDATION": "runs.ranking:NO_VALIDATION",
+    },
+    "analysis.report": {"CURVE_POINTS": "analysis.learning_curves:CURVE_POINTS"},
     "cli.compare": {"leaderboard": "analysis.summary:leaderboard"},
     "cli.console": {"Notices": "utils.progress:Notices", "printable": "utils.text:printable"},
     "cli.launch": {
@@ -52,6 +57,7 @@ NAMES = {
         "hydra_job": "_compat.commands:hydra_job",
         "run_job": "cli.train:run_job",
     },
+    "cli.overrides": dict.fromkeys(["PATH_KEYS", "TEXT_KEYS"], "config.schema:VERBATIM_KEYS"),
     "cli.predict": {"LINES_AT_A_TIME": "cli.stdin:LINES_AT_A_TIME"},
     "cli.summary": {"EXAMPLE": "tasks.classification:EXAMPLE"},
     "cli.tables": {"aligned": "utils.text:aligned"},

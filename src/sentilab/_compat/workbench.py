@@ -22,7 +22,7 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import Fitted, get_task
-from sentilab.tasks.classification import loss_and_accuracy
+from sentilab.tasks.classification import scores_on
 from sentilab.training.callbacks import Callback
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Evaluate, Trainer
@@ -65,8 +65,8 @@ class Workbench(RunContext):
         return extra.batches
 
     def evaluate(self, model: nn.Module) -> Metrics:
-        scores = loss_and_accuracy("val", model, self.val) if self.val else {}
-        return scores | (loss_and_accuracy("test", model, self.displayed) if self.displayed else {})
+        scores = scores_on("val", model, self.val) if self.val else {}
+        return scores | (scores_on("test", model, self.displayed) if self.displayed else {})
 
 
 class _Evaluating(Callback):
@@ -92,7 +92,7 @@ def _context(bench: Workbench, *callbacks: Callback) -> RunContext:
 def train_classifier(bench: Workbench) -> nn.Module:
     def displayed(model: nn.Module) -> Metrics:
         shown = None if isinstance(model, MaskedTokenModel) else bench.displayed
-        return loss_and_accuracy("test", model, shown) if shown else {}
+        return scores_on("test", model, shown) if shown else {}
 
     recipe = import_module(f"sentilab.recipes.{bench.task.pipeline(bench.config)}")
     model = recipe.train(context := _context(bench, _Evaluating(displayed)))

@@ -2,24 +2,30 @@
 
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from sentilab.config import flatten
+from sentilab import metrics
+from sentilab.analysis.verdicts import Difference, PairedTest, Scores, difference, mcnemar
+from sentilab.config.schema import METRICS
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.predictions import StoredPredictions
+from sentilab.runs.ranking import (
+    OTHER_YARDSTICKS,
+    Results,
+    by_setting,
+    deciding_metric,
+    settings_of,
+    standing,
+    why_unranked,
+)
 from sentilab.runs.result import Result, typed_keys
 from sentilab.utils.text import printable
 
-SIGNIFICANCE = 0.05
-NO_VALIDATION = (
-    "Not ranked: some runs have no validation rows, and test rows must not pick a winner. "
-    "Add data.val_size=0.1 to get some."
-)
-OTHER_YARDSTICKS = (
-    "These runs differ in their task, vocabulary or masking, so their figures cannot be ranked."
-)
+FIGURES = [f"{split}_{metric}" for metric, split in product(METRICS, ("val", "test"))]
 
 
 @dataclass
@@ -36,13 +42,16 @@ class Spread:
     def __str__(self) -> str:
         return f"{self.mean:.2%}" + ("" if self.sd is None else f" ± {100 * self.sd:.2f}")
 
+    def as_number(self) -> str:
+        return f"{self.mean:.3f}" + ("" if self.sd is None else f" ± {self.sd:.3f}")
+
     def as_loss(self) -> str:
-        return f"loss {self.mean:.3f}" + ("" if self.sd is None else f" ± {self.sd:.3f}")
+        return f"loss {self.as_number()}"
 
 
 @dataclass
 class Group:
-    """Runs that differ in their seed alone."""
+    """Runs that differ in `seed` and `data.seed` alone."""
 
     settings: dict[str, Any]
     runs: list[str]
@@ -54,37 +63,29 @@ class Group:
     n_train: int
     n_val: int
     n_unlabeled: int
-    val_loss: Spread | None = None  # of language models, in place of accuracy
+    val_loss: Spread | None = None
     test_loss: Spread | None = None
+    val_macro_f1: Spread | None = None
+    test_macro_f1: Spread | None = None
+    folds: int = 0
+    versus_first: str = ""  # the verdict on validation rows, in a ranking
 
-    def shortfall(self) -> float | None:
+    @property
+    def name(self) -> str:
+        words = (f"{key}={_word(value)}" for key, value in self.settings.items())
+        return " ".join(words) or self.runs[0]
+
+    def shortfall(self, metric: str = "accuracy") -> float | None:
         """On validation rows. Less is better."""
-        if self.val_accuracy:
-            return 1 - self.val_accuracy.mean
-        return self.val_loss.mean if self.val_loss else None
+        metric = metric if self.val_accuracy else "loss"
+        spread = getattr(self, f"val_{metric}")
+        return spread and (spread.mean if metric == "loss" else 1 - spread.mean)
 
-
-@dataclass
-class PairedTest:
-    """McNemar's exact test, on the rows that just one of two runs gets right."""
-
-    runs: list[str]
-    only_right: list[int]
-    rows: int
-    p_value: float
-
-    def __str__(self) -> str:
-        first, second = self.only_right
-        better = self.runs[second > first]
-        verdict = (
-            f"The difference is real: {better} is the better of these two models"
-            if self.p_value < SIGNIFICANCE
-            else "The difference could be chance"
-        )
-        return (
-            f"Of {self.rows:,} test rows, {first:,} are right only in {self.runs[0]} and "
-            f"{second:,} only in {self.runs[1]}. {verdict} (McNemar's p = {self.p_value:.2g})."
-        )
+    def cell(self, split: str, metric: str) -> str:
+        if not (self.val_accuracy or self.test_accuracy):  # a language model
+            metric = "loss"
+        forms: Any = {"accuracy": str, "macro_f1": Spread.as_number, "loss": Spread.as_loss}
+        return forms[metric](spread) if (spread := getattr(self, f"{split}_{metric}")) else "none"
 
 
 @dataclass
@@ -93,79 +94,115 @@ class Comparison:
     ranked: bool  # on validation rows, the best first
     warnings: list[str]
     paired_test: PairedTest | None
+    metric: str = "accuracy"
+    differences: list[Difference] = field(default_factory=list)  # from the first, on test rows
 
     def table(self) -> list[list[str]]:
         """A header, then a row for each group."""
-        header = [*self.groups[0].settings, "Seeds", "Validation", "Test", "Seconds", "Parameters"]
-        rows = [[*header, "Train + val", "Unlabeled", "Run"]]
-        for group in self.groups:
-            rows.append(
-                [
-                    *("null" if value is None else str(value) for value in group.settings.values()),
-                    str(len(group.seeds)),
-                    _cell(group.val_accuracy, group.val_loss),
-                    _cell(group.test_accuracy, group.test_loss),
-                    f"{group.seconds:,.0f}",
-                    f"{group.parameters:,}",
-                    f"{group.n_train:,} + {group.n_val:,}",
-                    f"{group.n_unlabeled:,}",
-                    _first_of(group.runs),
-                ]
-            )
-        ranks = ["Rank", *map(str, range(1, len(rows)))]
-        return (
-            [[rank, *row] for rank, row in zip(ranks, rows, strict=True)] if self.ranked else rows
+        rows = [self._row(rank, group) for rank, group in enumerate(self.groups, 1)]
+        names = [name for name in rows[0] if any(row[name] for row in rows)]
+        return [names, *([row[name] for name in names] for row in rows)]
+
+    def _row(self, rank: int, group: Group) -> dict[str, str]:
+        suffix = " macro-F1" * (self.metric == "macro_f1")
+        other = "macro_f1" if self.metric == "accuracy" else "accuracy"
+        return {
+            "Rank": str(rank) * self.ranked,
+            **{key: _word(value) for key, value in group.settings.items()},
+            "Seeds": str(len(group.seeds)),
+            f"Validation{suffix}": group.cell("val", self.metric),
+            "Versus 1st": group.versus_first,
+            f"Test{suffix}": group.cell("test", self.metric),
+            f"Test {metrics.NAMES[other]}": group.cell("test", other) * bool(group.test_accuracy),
+            "Seconds": f"{group.seconds:,.0f}",
+            "Parameters": f"{group.parameters:,}",
+            "Train + val": f"{group.n_train:,}"
+            + (f" in {group.folds} folds" if group.folds else f" + {group.n_val:,}"),
+            "Unlabeled": f"{group.n_unlabeled:,}",
+            "Run": _first_of(group.runs),
+        }
+
+    def verdicts(self) -> list[list[str]]:
+        """As a table, which is empty if no two settings share their test rows."""
+        if not self.differences:
+            return []
+        title = (
+            f"Test {metrics.NAMES[self.metric]}, minus that of {self.differences[0].settings[1]}"
         )
+        header = [
+            title,
+            "Points" if self.metric == "accuracy" else "Gap",
+            "95% interval",
+            "Verdict",
+        ]
+        return [header, *(one.cells() for one in self.differences)]
+
+    @property
+    def about_two_runs(self) -> str | None:
+        if self.paired_test is None:
+            return None
+        if len(self.groups) == 1:
+            return "These are two seeds of one setting, so the gap between them is noise."
+        return f"{self.paired_test} To judge their settings, run three seeds of each."
 
 
-def _cell(accuracy: Spread | None, loss: Spread | None) -> str:
-    return loss.as_loss() if loss else str(accuracy or "none")
+def _word(value: object) -> str:
+    return "null" if value is None else str(value)
 
 
-def _yardstick(result: Result) -> object:
-    """Runs with the same one have figures on the same scale."""
-    config = result.config
-    if result.labels:
-        return result.task
-    # A trained vocabulary follows from the training text.
-    texts = [
-        result.fingerprints[s] for s in ("train", "unlabeled") if config.tokenizer.name == "trained"
-    ]
-    multiple = 1 if config.model.causal else config.trainer.masking_multiple
-    return repr([result.task, config.tokenizer, texts, config.trainer.token_masking, multiple])
-
-
-def compare(runs: list[RunFolder], rank: bool = False) -> Comparison:
+def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None) -> Comparison:
     results = {run: run.read_finished() for run in runs}
-    shown = differing_settings(list(results.values()))
-    members = defaultdict(list)
-    for run, result in results.items():
-        # The fingerprints keep apart two runs on a file that was edited between them.
-        members[repr([settings_of(result), result.fingerprints])].append(run)
-    groups = [_group(group, [results[run] for run in group], shown) for group in members.values()]
+    metric, members = metric or deciding_metric(results.values()), by_setting(results)
+    warnings, unranked = _stored_warnings(results), why_unranked(results, metric)
 
     def differ(split: str) -> bool:
-        return len({result.fingerprints[split] for result in results.values()}) > 1
+        return len({frozenset(_rows(r, split) for r in own.values()) for own in members}) > 1
 
-    warnings = _stored_warnings(results)
     if differ("test"):
         warnings.append("These runs have different test rows, so compare their results with care.")
-    alike = len(set(map(_yardstick, results.values()))) == 1
-    ranked = rank and alike and all(group.shortfall() is not None for group in groups)
-    if not alike:
-        warnings.append(OTHER_YARDSTICKS)
-    elif ranked:
-        groups.sort(key=lambda group: group.shortfall() or 0)
+    if ranked := rank and not unranked:
+        members.sort(key=lambda own: standing(own.values(), metric), reverse=True)
         if differ("val"):
             warnings.append("These runs have different validation rows, so the ranks are rough.")
-    elif rank:
-        warnings.append(NO_VALIDATION)
-    classifiers = all(result.labels and result.n_test for result in results.values())
-    paired = paired_test(*runs) if classifiers and len(runs) == 2 and not differ("test") else None
-    return Comparison(groups, ranked, warnings, paired)
+    elif unranked and (rank or unranked == OTHER_YARDSTICKS):
+        warnings.append(unranked)
+    shown = differing_settings(list(results.values()))
+    groups = [_group(own, shown) for own in members]
+
+    def from_first(split: str) -> list[Difference | None]:
+        first, *others = (_row_scores(own, split, metric) for own in members)
+        return [
+            difference([group.name, groups[0].name], own, first, metric, len(groups))
+            if own and first
+            else None
+            for group, own in zip(groups[1:], others, strict=True)
+        ]
+
+    for group, found in zip(groups[1:], from_first("val") if ranked else [], strict=False):
+        group.versus_first = found.verdict if found else ""
+    tested = {_rows(own, "test") if own.labels and own.n_test else None for own in results.values()}
+    paired = paired_test(*runs) if len(runs) == 2 and len(tested) == 1 and all(tested) else None
+    return Comparison(groups, ranked, warnings, paired, metric, [*filter(None, from_first("test"))])
 
 
-def _stored_warnings(results: dict[RunFolder, Result]) -> list[str]:
+def _rows(result: Result, split: str) -> str:
+    return result.fingerprints["train" if split == "val" and result.folds else split]
+
+
+def _row_scores(results: Results, split: str, metric: str) -> Scores:
+    """Empty unless every run has kept its answers. A run that is there twice counts once."""
+    found: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
+    for run, result in results.items():
+        if not (file := run.predictions if split == "test" else run.val_predictions).exists():
+            return {}
+        with run.offering_repair():
+            stored = StoredPredictions.read(file)
+        scores = metrics.row_scores(stored.probabilities, stored.targets, metric)
+        found[_rows(result, split)][result.config.seed, result.config.data.seed] = scores
+    return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}
+
+
+def _stored_warnings(results: Results) -> list[str]:
     """Each once, with the runs that have it."""
     holders = defaultdict(list)
     for run, result in results.items():
@@ -176,11 +213,6 @@ def _stored_warnings(results: dict[RunFolder, Result]) -> list[str]:
 
 def _first_of(runs: list[str]) -> str:
     return runs[0] + f" and {len(runs) - 1} more" * (len(runs) > 1)
-
-
-def settings_of(result: Result) -> dict[str, Any]:
-    choices = {group: result.choices.get(group) for group in ("experiment", "recipe")}
-    return choices | {key: value for key, value in flatten(result.config).items() if key != "seed"}
 
 
 def differing_settings(results: list[Result]) -> list[str]:
@@ -197,33 +229,23 @@ def differing_settings(results: list[Result]) -> list[str]:
     return list(filter(is_news, settings[0]))
 
 
-def _group(runs: list[RunFolder], results: list[Result], shown: list[str]) -> Group:
-    first = results[0]
+def _group(members: Results, shown: list[str]) -> Group:
+    first, *_ = results = list(members.values())
+    spreads: Any = {name: Spread.of([getattr(own, name) for own in results]) for name in FIGURES}
     return Group(
         settings={key: settings_of(first)[key] for key in shown},
-        runs=[str(run) for run in runs],
+        runs=[str(run) for run in members],
         seeds=[result.config.seed for result in results],
-        val_accuracy=Spread.of([result.val_accuracy for result in results]),
-        test_accuracy=Spread.of([result.test_accuracy for result in results]),
         seconds=statistics.fmean(result.seconds for result in results),
         parameters=first.parameters,
         n_train=first.n_train,
         n_val=first.n_val,
         n_unlabeled=first.n_unlabeled,
-        val_loss=Spread.of([result.val_loss for result in results]),
-        test_loss=Spread.of([result.test_loss for result in results]),
+        folds=len(first.folds),
+        **spreads,
     )
 
 
 def paired_test(one: RunFolder, other: RunFolder) -> PairedTest:
     first, second = (run.read_predictions().are_right() for run in (one, other))
     return mcnemar([str(one), str(other)], first, second)
-
-
-def mcnemar(names: list[str], first: np.ndarray, second: np.ndarray) -> PairedTest:
-    """`first` and `second` say which rows each model gets right."""
-    from scipy.stats import binomtest
-
-    only = [int((first & ~second).sum()), int((second & ~first).sum())]
-    p_value = float(binomtest(only[0], sum(only)).pvalue) if any(only) else 1.0
-    return PairedTest(names, only, len(first), p_value)

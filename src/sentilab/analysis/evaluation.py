@@ -23,6 +23,7 @@ from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.formats import require_task
 from sentilab.runs.lineage import INCOMPLETE, seen_by, splits_of
+from sentilab.runs.mistakes import EXAMPLES, KeptMistakes, confused_pairs, wrong_rows
 
 log = logging.getLogger(__name__)
 MISTAKE_COLUMNS = ["where", "label", "predicted_label", "confidence", "text"]
@@ -36,10 +37,11 @@ class Scored:
     labels: list[str]  # the model's, then any that it does not know
     probabilities: np.ndarray
     targets: np.ndarray
-    texts: list[str]
+    texts: list[str]  # one that is not at hand is empty
     places: list[str]
     seen_rows: int | None = None  # that the model or an ancestor has trained on
     unseen_accuracy: float | None = None  # on the others, if there are both kinds
+    words: list[int] | None = None  # each text's length, where the texts are not at hand
 
     def __post_init__(self) -> None:
         self.probabilities = metrics.widen(self.probabilities, len(self.labels))
@@ -65,31 +67,58 @@ class Scored:
                 for label, (precision, recall, f1, rows) in zip(self.labels, by_class, strict=True)
             },
             "confusion_matrix": confusion.tolist(),
+            "confused_pairs": [*map(self._pair, confused_pairs(*answers))],
+        }
+
+    def _pair(self, rows: np.ndarray) -> dict[str, Any]:
+        return {
+            "label": self.labels[self.targets[rows[0]]],
+            "predicted_label": self.labels[self.probabilities[rows[0]].argmax()],
+            "rows": len(rows),
+            "examples": [
+                self.texts[row] for row in rows[:EXAMPLES] if self.texts and self.texts[row]
+            ],
         }
 
     def mistakes(self) -> Iterator[list[Any]]:
         """Rows of MISTAKE_COLUMNS, the most confident first."""
         guesses, confidence = self.probabilities.argmax(axis=1), self.probabilities.max(axis=1)
-        for row in np.argsort(-confidence, kind="stable"):
-            if guesses[row] != self.targets[row]:
-                right, wrong = self.labels[self.targets[row]], self.labels[guesses[row]]
-                sureness = round(float(confidence[row]), 6)
-                yield [self.places[row], right, wrong, sureness, self.texts[row]]
+        for row in wrong_rows(self.probabilities, self.targets):
+            right, wrong = self.labels[self.targets[row]], self.labels[guesses[row]]
+            yield [
+                self.places[row],
+                right,
+                wrong,
+                round(float(confidence[row]), 6),
+                self.texts[row],
+            ]
+
+
+def worst_classes_first(scores: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+    """By F1. Two classes stay in their order, and one without rows goes last."""
+    classes = list(scores["classes"].items())
+    return sorted(classes, key=lambda own: (not own[1]["rows"], own[1]["f1"] * (len(classes) > 2)))
 
 
 def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
-    """From the run's stored predictions. Only the texts need its data."""
+    """From the run's stored predictions. Texts beyond those that it kept need its data."""
     result = run.read_finished()
     require_task("classification", result.task, run.path)
     if not result.n_test:
         raise UserError(f"{run} has no test rows. Name labelled data to measure it on.")
     stored = run.read_predictions()
-    texts = splits_of(result, run, only="test").test.texts if with_texts else []
+    texts, words = [], None
+    if with_texts:
+        texts = splits_of(result, run, only="test").test.texts
+    elif run.mistakes.exists():
+        with run.offering_repair():
+            kept = KeptMistakes.read(run.mistakes)
+        texts, words = [kept.texts.get(row, "") for row in range(result.n_test)], kept.words
     places = _test_places(texts)
     labels = result.labels + result.unseen_labels
     probabilities = stored.probabilities.astype(np.float64)
     name = f"{result.data}, test rows"
-    scored = Scored(name, labels, probabilities, stored.targets, texts, places)
+    scored = Scored(name, labels, probabilities, stored.targets, texts, places, words=words)
     for warning in result.warnings:
         log.warning("%s", warning)
     return replace(

@@ -1,26 +1,17 @@
 """A model's mistakes, each with the other cells of the row that it came from."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from sentilab.analysis.as_trained import chosen_in_training
 from sentilab.analysis.evaluation import MISTAKE_COLUMNS
+from sentilab.analysis.source_rows import SourceRow, other_columns, source_rows
 from sentilab.config import DataConfig
 from sentilab.data import imdb
 from sentilab.data.labels import label_key
 from sentilab.data.paths import names_in
-from sentilab.data.selection import Selection
 from sentilab.data.sources import read_test_records
 from sentilab.data.tables.writers import TableWriter, distinct_names
-
-
-@dataclass
-class SourceRow:
-    place: str
-    label: str
-    others: dict[str, Any]  # by column
 
 
 def write_mistakes(writer: TableWriter, mistakes: list[list[Any]], source: DataConfig) -> None:
@@ -32,12 +23,12 @@ def write_mistakes(writer: TableWriter, mistakes: list[list[Any]], source: DataC
     text_at, label_at, place_at = map(MISTAKE_COLUMNS.index, ("text", "label", "where"))
     wanted = {mistake[text_at] for mistake in mistakes}
     by_text: dict[str, list[SourceRow]] = defaultdict(list)
-    for chosen in read:
-        for text, row in _source_rows(chosen):
-            if text in wanted:
-                by_text[text].append(row)
+    for chosen in filter(other_columns, read):
+        for row in source_rows(chosen):
+            if row.text in wanted:
+                by_text[row.text].append(row)
 
-    others = list(dict.fromkeys(name for chosen in read for name in _other_columns(chosen)))
+    others = list(dict.fromkeys(name for chosen in read for name in other_columns(chosen)))
     rows = []
     for mistake in mistakes:
         # A text may occur twice. A run's own test rows have no places, but they have labels.
@@ -47,23 +38,3 @@ def write_mistakes(writer: TableWriter, mistakes: list[list[Any]], source: DataC
         rows.append([*mistake, *map(cells.get, others)])
         writer.check_fits(len(rows), rows[-1])
     writer.write(distinct_names([*MISTAKE_COLUMNS, *others]), rows)
-
-
-def _other_columns(chosen: Selection) -> dict[str, int]:
-    """All but those that a mistake already shows whole."""
-    alone = [fields[0] for fields in (chosen.texts, chosen.labels) if len(fields) == 1]
-    shown = {field.column for field in alone if not field.keys}
-    names = distinct_names(chosen.table.columns)
-    return {name: column for column, name in enumerate(names) if column not in shown}
-
-
-def _source_rows(chosen: Selection) -> Iterator[tuple[str, SourceRow]]:
-    columns = _other_columns(chosen)
-    for number, cells in chosen.table.rows() if columns else ():
-        if cells and not chosen.is_rejected(cells) and not chosen.is_header(cells):
-            place = f"{chosen.table.unit} {number}"
-            others = {name: cells[column] for name, column in columns.items()}
-            yield (
-                chosen.text_of(cells, place),
-                SourceRow(place, chosen.label_of(cells, place), others),
-            )

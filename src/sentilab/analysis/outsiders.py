@@ -1,12 +1,14 @@
 """Published classifiers beside a user's runs, on the first run's validation and test rows."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from sentilab.analysis.comparison import Comparison, Group, Spread, mcnemar
-from sentilab.analysis.evaluation import score_records
+from sentilab import metrics
+from sentilab.analysis.comparison import FIGURES, Comparison, Group, Spread
+from sentilab.analysis.evaluation import Scored, score_records
+from sentilab.analysis.verdicts import mcnemar
 from sentilab.data.corpus import Rows
 from sentilab.data.records import Records
 from sentilab.inference.predictor import Predictor
@@ -22,32 +24,43 @@ def with_published(comparison: Comparison, runs: list[RunFolder], models: list[P
     labels = splits.labels + splits.unseen_labels
     for path in models:
         predictor = Predictor.load(path)
-        val, test = (_are_right(predictor, rows, labels) for rows in (splits.val, splits.test))
+        scored = {
+            split: _scored(predictor, rows, labels)
+            for split, rows in (("val", splits.val), ("test", splits.test))
+            if rows
+        }
+        spreads: Any = dict.fromkeys(FIGURES)
+        for split, own in scored.items():
+            found = metrics.scores(split, own.probabilities, own.targets)
+            spreads |= {name: Spread(value, None) for name, value in found.items()}
         groups.append(
             Group(
                 settings=dict.fromkeys(groups[0].settings),
                 runs=[path.as_posix()],
                 seeds=[],
-                val_accuracy=Spread.of([float(val.mean()) if len(val) else None]),
-                test_accuracy=Spread.of([float(test.mean()) if len(test) else None]),
                 seconds=0,
                 parameters=sum(parameter.numel() for parameter in predictor.model.parameters()),
                 n_train=0,
-                n_val=len(val),
+                n_val=len(splits.val),
                 n_unlabeled=0,
+                **spreads,
             )
         )
-        if len(runs) == len(models) == 1 and len(test):
-            own = runs[0].read_predictions().are_right()
-            paired = mcnemar([str(runs[0]), path.as_posix()], own, test)
+        if len(runs) == len(models) == 1 and (test := scored.get("test")):
+            theirs = test.probabilities.argmax(axis=1) == test.targets
+            ours = runs[0].read_predictions().are_right()
+            paired = mcnemar([str(runs[0]), path.as_posix()], ours, theirs)
     if comparison.ranked:
-        groups.sort(key=lambda group: group.shortfall() or 0)
+        groups.sort(
+            key=lambda group: (
+                group.shortfall(comparison.metric) or 0 if group.val_accuracy else math.inf
+            )
+        )
+    if groups[0] is not comparison.groups[0]:
+        groups = [replace(group, versus_first="") for group in groups]
     return replace(comparison, groups=groups, paired_test=paired)
 
 
-def _are_right(predictor: Predictor, rows: Rows, labels: list[str]) -> np.ndarray:
-    if not rows:
-        return np.zeros(0, dtype=bool)
+def _scored(predictor: Predictor, rows: Rows, labels: list[str]) -> Scored:
     records = Records(rows.texts, [labels[target] for target in rows.targets], [""] * len(rows))
-    scored = score_records(predictor, "these rows", records, {})
-    return scored.probabilities.argmax(axis=1) == scored.targets
+    return score_records(predictor, "these rows", records, {})

@@ -1,21 +1,23 @@
-"""One HTML page about a run or a sweep, with everything inside it."""
+"""One HTML page about a run, several runs or a search, with everything inside it."""
 
 import logging
+import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sentilab import metrics
 from sentilab.analysis import plots
 from sentilab.analysis.coverage import coverage_curve
-from sentilab.analysis.evaluation import Scored, score_own_test
+from sentilab.analysis.evaluation import Scored, score_own_test, worst_classes_first
+from sentilab.analysis.learning_curves import learning_curves
 from sentilab.analysis.probing import probe
-from sentilab.analysis.sweep_page import sweep_page
-from sentilab.config import Sampling, flatten
+from sentilab.analysis.sweep_page import search_page, sweep_page
+from sentilab.config import Sampling
 from sentilab.data import imdb
 from sentilab.errors import UserError
 from sentilab.inference.attention_maps import attention_maps
@@ -24,10 +26,9 @@ from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
 from sentilab.model.fast.heads import GatedClassifier, PackedClassifier
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.result import Result
 
 log = logging.getLogger(__name__)
-MISTAKES, LENGTH_GROUPS, CURVE_POINTS, SAMPLES = 6, 6, 60, 3
+MISTAKES, LENGTH_GROUPS, SAMPLES = 6, 6, 3
 MAP_TOKENS, MAP_HEADS = 24, 16
 SHOWN_CHARACTERS = 20_000
 COVERAGES = tuple(step / 20 for step in range(20, 1, -1))
@@ -39,22 +40,47 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {"percent": "{:.1%}".format, "count": "{:,}".format}
+TEMPLATES.filters["formatted"] = metrics.formatted
 
 
 def render_report(path: Path, sentence: str | None = None) -> str:
+    return report_with_plots([path], sentence)[0]
+
+
+def report_with_plots(
+    paths: list[Path], sentence: str | None = None, kind: str | None = None
+) -> tuple[str, dict[str, bytes]]:
+    """The page and, if `kind` is a format such as pdf, each of its plots by file name."""
     with plots.styled():
-        run = RunFolder(path)
-        if not run.result.exists():
-            return TEMPLATES.get_template("sweep.html").render(sweep_page(path))
-        result = run.read_finished()
-        name, own = ("run", _run_page) if result.labels else ("language", _language_page)
-        return TEMPLATES.get_template(f"{name}.html").render(
-            own(run, sentence),
-            name=run.path.resolve().name,
-            result=result,
-            curves=_learning_curves(run, result),
-            settings=flatten(result.config),
-        )
+        template, page = _page(paths, sentence)
+        images = dict(_images(page)) if kind else {}
+        files = {f"{name}.{kind}": image.saved_as(str(kind)) for name, image in images.items()}
+        return TEMPLATES.get_template(f"{template}.html").render(page), files
+
+
+def _page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]:
+    run, *others = map(RunFolder, paths)
+    if run.search_record.exists() and not others:
+        return "search", search_page(run)
+    if others or not run.result.exists():
+        return "sweep", sweep_page(*paths)
+    result = run.read_finished()
+    name, own = ("run", _run_page) if result.labels else ("language", _language_page)
+    lines = {measure: learning_curves(run, result, measure) for measure in ("loss", "accuracy")}
+    return name, own(run, sentence) | {
+        "name": run.path.resolve().name,
+        "result": result,
+        "curves": {measure: plots.curves(own, measure) for measure, own in lines.items() if own},
+        "settings": result.settings,
+    }
+
+
+def _images(page: dict[str, Any]) -> Iterator[tuple[str, plots.Image]]:
+    for name, value in page.items():
+        if isinstance(value, plots.Image):
+            yield re.sub(r"[^\w.]+", "-", name).lower(), value
+        elif isinstance(value, dict):
+            yield from _images(value)
 
 
 def _language_page(run: RunFolder, prompt: str | None) -> dict[str, Any]:
@@ -68,9 +94,8 @@ def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
     result, predictor = run.read_finished(), Predictor.load(run.path)
     scored = _own_test(run) if result.n_test else None
     if sentence is None:
-        own = min(
-            scored.texts if scored else [], key=lambda text: abs(len(text) - 50), default=None
-        )
+        texts = filter(None, scored.texts if scored else [])
+        own = min(texts, key=lambda text: abs(len(text) - 50), default=None)
         film = imdb.TUTORIAL_SENTENCES[2] if result.suits_film_reviews else ""
         sentence = film if result.data == imdb.NAME else own or result.example or film
     page = {
@@ -83,7 +108,7 @@ def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
 
 def _own_test(run: RunFolder) -> Scored:
     try:
-        return score_own_test(run, with_texts=True)
+        return score_own_test(run, with_texts=not run.mistakes.exists())
     except UserError as error:
         log.warning("Leaving out the parts that need the test texts. %s", error)
         return score_own_test(run, with_texts=False)
@@ -93,6 +118,8 @@ def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
     scores = scored.metrics()
     return {
         "scores": scores,
+        "classes": worst_classes_first(scores),
+        "map_classes": plots.MAP_CLASSES,
         "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scored.labels),
         "reliability": plots.reliability(metrics.reliability(scored.probabilities, scored.targets)),
         "coverage": plots.coverage(coverage_curve(scored.probabilities, scored.targets, COVERAGES)),
@@ -101,32 +128,8 @@ def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
     }
 
 
-def _learning_curves(run: RunFolder, result: Result) -> dict[str, str]:
-    epochs = result.history.get("train")
-    if not epochs:
-        return {}
-    events = EventAccumulator(str(run.tensorboard), {"scalars": 0})
-    logged = events.Reload().Tags()["scalars"] if run.tensorboard.is_dir() else []
-    steps_per_epoch = epochs[-1]["position"] / epochs[-1]["epoch"]
-    images = {}
-    for measure in ("loss", "accuracy"):
-        lines = {
-            name: [(epoch["epoch"], epoch[f"{split}_{measure}"]) for epoch in epochs]
-            for split, name in (("train", "training"), ("val", "validation"), ("test", "test"))
-            if f"{split}_{measure}" in epochs[0]
-        }
-        if len(epochs) < 5 and f"train/{measure}" in logged:  # too few points for a curve
-            points = [
-                (e.step / steps_per_epoch, e.value) for e in events.Scalars(f"train/{measure}")
-            ]
-            parts = np.array_split(np.array(points), min(CURVE_POINTS, len(points)))
-            lines["training"] = [tuple(part.mean(axis=0)) for part in parts]
-        images[measure] = plots.curves(lines, measure)
-    return images
-
-
 def _accuracy_by_length(scored: Scored) -> str:
-    words = np.array([len(text.split()) for text in scored.texts])
+    words = np.array(scored.words or [len(text.split()) for text in scored.texts])
     right = scored.probabilities.argmax(axis=1) == scored.targets
     groups = np.digitize(words, np.quantile(words, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS))
     names, points = [], []

@@ -1,10 +1,11 @@
-"""The lines with which a run or a sweep ends."""
+"""The lines with which a run, a sweep or a search ends."""
 
 from tqdm import tqdm
 
 from sentilab.analysis.comparison import compare
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
+from sentilab.runs.search_record import SearchRecord
 from sentilab.utils.text import aligned, printable
 
 
@@ -25,6 +26,8 @@ def summary(result: Result, run: RunFolder) -> str:
     )
     if result.about_linear_part:
         lines.insert(4, f"Linear part    {result.about_linear_part}")
+    if result.about_folds:
+        lines.insert(3, f"Out of fold    {result.about_folds}")
     lines += (f"Warning        {printable(warning, 1000)}" for warning in result.warnings)
     return "\n".join(lines + task.next_steps(result, run))
 
@@ -32,3 +35,11 @@ def summary(result: Result, run: RunFolder) -> str:
 def leaderboard(runs: list[RunFolder]) -> str:
     comparison = compare(runs, rank=True)
     return "\n".join([aligned(comparison.table()), *comparison.warnings])
+
+
+def search_summary(search: RunFolder) -> str:
+    record = SearchRecord.read(search.search_record)
+    lines = [f"Search         {record.outcome()}"]
+    if shares := [f"{key} {share:.0%}" for key, share in record.importances.items()]:
+        lines.append(f"What mattered  {', '.join(shares)}")
+    return "\n".join([*lines, f"Repeat it      {search.winner.read_result().command}"])

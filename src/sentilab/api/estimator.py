@@ -38,6 +38,7 @@ from sentilab.utils.files import read_only_cache
 NAME = "rows given in Python"
 NOT_HERE = {"experiment", "sweep", "cluster", "data", "data.source", "trainer.devices"}
 NOT_HERE |= {"data.path", "data.test_path", "data.test_size", "data.unlabeled_path"}
+NOT_HERE |= {"search.trials", "search.minutes"}
 
 
 class TextClassifier(ClassifierMixin, BaseEstimator):

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from sentilab.config import FileOptions
+from sentilab.config import Config, FileOptions, with_values
 
 
 def user_path(text: str) -> Path:
@@ -51,3 +51,13 @@ def file_options(args: argparse.Namespace) -> FileOptions:
     options = FileOptions(**{f.name: getattr(args, f.name, None) for f in fields(FileOptions)})
     options.header = None if args.header is None else args.header == "true"
     return options
+
+
+def config_for_data(args: argparse.Namespace, *defaults: str) -> Config:
+    """For a command that takes DATA, the overrides of `train`, and the file flags."""
+    from sentilab.launch.compose import interpreted, plan
+    from sentilab.launch.overrides import literal
+
+    words, _ = interpreted([*defaults, f"data.path={literal(args.data)}", *args.overrides])
+    flags = {f"data.{key}": own for key, own in vars(file_options(args)).items() if own is not None}
+    return with_values(plan(words, sweeping=False)[0].config, flags)

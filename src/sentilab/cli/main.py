@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import version
 
 from sentilab.cli.commands import (
+    audit,
     check_device,
     compare,
     evaluate,
@@ -19,6 +20,7 @@ from sentilab.cli.console import run_command
 
 COMMANDS = {
     "inspect": inspect,
+    "audit": audit,
     "evaluate": evaluate,
     "compare": compare,
     "probe": probe,

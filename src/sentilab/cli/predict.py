@@ -35,7 +35,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--checkpoint",
         metavar="PATH",
-        help="a run, a model folder, an export, a checkpoint or a hub id; default: the newest run",
+        help="a run, sweep, model folder, export, checkpoint or hub id; default: the newest run",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--explain", action="store_true", help="show which words drove it")

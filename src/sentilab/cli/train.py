@@ -12,7 +12,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from sentilab.analysis.summary import leaderboard, summary
+from sentilab.analysis.summary import leaderboard, search_summary, summary
 from sentilab.cli import console
 from sentilab.cli.console import describe, run_command, set_up_console
 from sentilab.errors import LostProcess, UserError
@@ -40,12 +40,14 @@ Train a text classifier or a language model from scratch, and test it.
   train data.path='*.csv' recipe=linear  several files, and only the linear part: seconds
   train -m seed=1,2 trainer.lr=1e-4,3e-4 a sweep: one run for each combination
   train sweep=learning_rate              a ready sweep; hydra/launcher=joblib runs it in parallel
+  train search.trials=20                 tune the recipe on validation rows; or search.minutes=10
+  train data.path=FILE data.folds=5      cross-validation, for a few hundred rows
   train recipe=gpt                       a language model, for `sentilab generate`
   train init_from=RUN                    go on from a classifier, or from recipe=gpt or mlm
   train recipe=pretrained data.path=FILE fine-tune a small published encoder
   train init_from=OWNER/NAME             or any BERT, RoBERTa or GPT-2 from the hub
   train trainer.devices=2                one run on two GPUs, or in two processes
-  train resume=RUN                       go on with an interrupted run or sweep
+  train resume=RUN                       go on with an interrupted run, sweep or search
 
 experiment: {experiment}
 recipe:     {recipe}
@@ -56,7 +58,7 @@ cluster:    {cluster}
 Common settings: seed, data.path, data.train_size, data.test_size, data.val_size,
 data.max_length, model.d_model, model.num_heads, model.num_layers, model.positions,
 model.norm, model.ffn, trainer.epochs, trainer.batch_size, trainer.lr, trainer.device,
-hydra.run.dir. IMDB comes from the Hugging Face hub, or from the folder in IMDB_PATH.
+trainer.metric, hydra.run.dir. IMDB comes from the Hugging Face hub, or from IMDB_PATH.
 """
 
 
@@ -83,12 +85,17 @@ def train(args: argparse.Namespace) -> int:
         return show(first_combination(overrides) if sweeping else overrides, args.cfg, args.resolve)
     console.stop_spinning_if_busy()
     launched = launch(args.overrides, run_job, args.multirun, args.config_dir)
+    if RunFolder(launched.folder).search_record.exists() and launched.outcome == 0:
+        console.show(search_summary(RunFolder(launched.folder)))
     if not launched.is_sweep:
         return launched.outcome
     if finished := [run for run in launched.runs if is_finished(run)]:
         console.show(f"\n{leaderboard(finished)}")
     if failed := [str(run) for run in launched.runs if run not in finished]:
-        raise UserError(f"These jobs failed, and their train.log says why: {', '.join(failed)}.")
+        raise UserError(
+            f"These jobs failed or were stopped: {', '.join(failed)}. Their train.log says why. "
+            f"To take them up: {RunFolder(launched.folder).resume_command}"
+        )
     return 0
 
 

@@ -13,6 +13,7 @@ from sentilab.config.schema import (
     DataConfig,
     ModelConfig,
     Paths,
+    SearchConfig,
     flatten,
     settings,
 )
@@ -44,8 +45,12 @@ def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
         raise UserError(conflict)
 
 
-def _check_values(config: Config) -> None:
-    for key, value, rules in settings(config):
+def check_search(search: SearchConfig) -> None:
+    _check_values(search, "search.")
+
+
+def _check_values(config: Config | SearchConfig, prefix: str = "") -> None:
+    for key, value, rules in settings(config, prefix):
         choices = (
             _modules(rules["package"]) if "package" in rules and value else rules.get("choices")
         )
@@ -155,9 +160,13 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         "to train on.",
     )
     yield (
-        not (data.val_size or data.val_path)
+        not (data.val_size or data.val_path or data.folds)
         and (trainer.keep == "best" or trainer.patience is not None),
         "trainer.keep=best and trainer.patience need validation rows: set data.val_size=0.1.",
+    )
+    yield (
+        bool(data.folds and data.val_path),
+        "data.folds validates on the training rows. Leave data.val_path out, or data.folds.",
     )
     yield not config.init_weights and not config.init_from, "init_weights=false needs init_from."
 
@@ -182,7 +191,10 @@ def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool
         "trainer.crop": "no text is cut",
         "trainer.snippets": "there are no labels",
         "trainer.class_weights": "there are no labels",
+        "data.folds": "it is for classifiers",
     }
+    if config.trainer.metric != "loss":
+        unusable["trainer.metric"] = "a language model goes by its loss"
     if causal:
         unusable["trainer.token_masking"] = "no token is hidden"
     preparing = (key for key in changed if key.startswith("steps.") and key != "steps.pipeline")

@@ -15,6 +15,11 @@ from sentilab.errors import UserError
 MAX_LENGTH = 16_384
 DEVICES = ("auto", "cpu", "cuda", "mps")
 CLASSIFICATION = "classification"
+METRICS = ("accuracy", "macro_f1", "loss")
+DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path"}
+# Their values are taken as typed, and not by Hydra's grammar.
+VERBATIM_KEYS = DATA_KEYS | {"tokenizer.name", "init_from", "data.text_column", "data.label_column"}
+VERBATIM_KEYS |= {"data.separator", "data.sheet"}
 ENCODER = "encoder"  # in place of a task: a published model that has no head for one
 Paths = Any  # a name, a glob, a list of them, or None: OmegaConf has no type for that
 T = TypeVar("T")
@@ -66,6 +71,7 @@ class DataConfig(FileOptions):
     keep_padding: bool = False
     val_path: Paths = None  # in place of val_size
     min_val_size: int = number(0, 0)  # if val_size is a share of fewer rows, they train instead
+    folds: int | None = number(None, 2, 101)  # cross-validation, in place of validation rows
 
     def paths(self) -> dict[str, Paths]:
         """Those that are set."""
@@ -174,6 +180,7 @@ class TrainerConfig:
     adversarial_start: float = number(0.25, 0, 1)  # the share of the steps that go without
     crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
     frozen: float = number(0.0, 0, 1)  # the embeddings and this share of the layers do not train
+    metric: str = one_of(*METRICS)  # on validation rows, it chooses epochs, runs and trials
 
 
 @dataclass
@@ -214,6 +221,8 @@ class StepsConfig:
     synthetic: float = number(0.0, 0, 65)  # and so do negations and contrasts, made by rule
     student: StageConfig = field(default_factory=StageConfig)  # trains model.student
     linear_probe: bool = False  # the head starts as a regression on the frozen model's vectors
+    linear_cost: float = number(1.0, 1e-6, 1e6)  # scales the linear models' C: more fits closer
+    calibration_rows: int = number(1000, 0)  # the linear part scores so many out of fold
 
 
 @dataclass
@@ -228,6 +237,19 @@ class Config:
     init_from: str | None = None  # a run or a published model, with its architecture and tokenizer
     init_weights: bool = True  # its weights too; false shows what they are worth
     init_labels: bool = True  # and its classes, if these rows have any of them
+
+
+@dataclass
+class SearchConfig:
+    """It makes runs, and is no part of their configs. Either limit starts a search."""
+
+    trials: int | None = number(None, 1, 1001)
+    minutes: float | None = number(None, 1e-6)
+    space: dict[str, Any] = field(default_factory=dict)  # as Config, with ranges for values
+
+    @property
+    def is_on(self) -> bool:
+        return self.trials is not None or self.minutes is not None
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from fnmatch import fnmatchcase
 from sentilab.config.schema import CLASSIFICATION, Config, FileOptions, TokenizerConfig, flatten
 
 ALWAYS_USED = {"model.kind", "trainer.class_weights", "trainer.device", "trainer.devices"}
-ALWAYS_USED |= {"trainer.threads", "steps.pipeline"}
+ALWAYS_USED |= {"trainer.threads", "steps.pipeline", "trainer.metric"}
 READING = " ".join(f"data.{item.name}" for item in fields(FileOptions))
 NEURAL_STEPS = "steps.word_vectors steps.polarity steps.soft_labels steps.pretrain.* steps.neural*"
 NEURAL_STEPS += " steps.student.* steps.linear_probe"
 
 MIXING_ONLY = """model.subword* trainer.crop trainer.snippets trainer.adversarial* trainer.label*
     trainer.token_masking steps.word_vectors steps.polarity steps.soft_labels steps.neural*
-    steps.linear_probe model.doubt"""
+    steps.linear_probe model.doubt steps.calibration_rows"""
 GATE_ONLY = "steps.sentences steps.synthetic model.student steps.student.*"
 
 
@@ -58,6 +58,11 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     yield not own_files, f"{READING} data.subset", "no file of yours is read"
     yield own_files and data.path, "data.source", "data.path replaces it"
     yield not learned, "tokenizer.*_* tokenizer.lowercase", "it is for tokenizer=trained"
+    yield (
+        data.folds,
+        "data.*val_size trainer.keep trainer.patience steps.refit",
+        "with data.folds, no fit holds validation rows out",
+    )
     yield data.val_path, "data.val_size", "data.val_path gives the validation rows"
     yield data.val_path or not 0 < data.val_size < 1, "data.min_val_size", "val_size is no share"
     yield config.tokenizer.byte_level, "tokenizer.mark_words", "byte-level tokens keep their spaces"
@@ -68,11 +73,16 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     yield not unlabeled, "steps.soft_labels", "there is no unlabeled text"
     yield not distilling, "steps.neural_teacher.*", "there are no pseudo-labels to make"
     yield not taught, "steps.topics.*", "no step of this recipe uses LSA"
+    yield not taught, "steps.linear_cost", "this recipe has no linear model"
     yield not steps.topics.width, "steps.topics.[!w]*", "steps.topics.width is 0"
     for name in ("pretrain", "neural_teacher"):
         skipped = not getattr(steps, name).token_budget
         yield skipped, f"steps.{name}.[!t]* steps.{name}.*masking", "that step's token_budget is 0"
-    yield not model.has_ngram_svm, "model.pair_window steps.refit", "it is for fast and linear"
+    yield (
+        not model.has_ngram_svm,
+        "model.pair_window steps.refit steps.cal*",
+        "it is for fast and linear",
+    )
     yield not model.has_ngram_svm or not unlabeled, "steps.topics.rounds", "nothing self-trains"
     yield model.kind != "wide_and_deep", "model.gate model.doubt", "it is for fast and best"
     yield model.kind != "wide_and_deep" or model.gate is False, GATE_ONLY, "the model has no gate"

@@ -25,7 +25,8 @@ def about_classes(labels: list[str], rows: Rows, weighted: bool) -> Iterator[str
         most, least = (labels[t] for t in (sizes.argmax(), sizes.argmin()))
         yield (
             f"The classes are imbalanced: {most!r} has {sizes.max():,} rows and {least!r} has "
-            f"{sizes.min():,}. For a better macro-F1, try trainer.class_weights=true."
+            f"{sizes.min():,}. For a better macro-F1, try trainer.class_weights=true, "
+            "and choose by it with trainer.metric=macro_f1."
         )
     if torn := texts_with_several_labels(rows):
         example = printable(torn[0], 60)

@@ -63,4 +63,7 @@ def is_clutter(name: str) -> bool:
 
 def _is_run_or_loop(folder: Path) -> bool:
     is_loop = folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
-    return is_loop or (folder / ".hydra").is_dir() or (folder / "multirun.yaml").exists()
+    is_search = (folder / "search.json").exists() and (folder / "trials").is_dir()
+    return (
+        is_loop or is_search or (folder / ".hydra").is_dir() or (folder / "multirun.yaml").exists()
+    )

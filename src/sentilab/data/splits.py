@@ -11,6 +11,7 @@ import numpy as np
 from sentilab.config import DataConfig
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, digest
+from sentilab.data.folds import folds_of
 from sentilab.data.labels import label_key
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.sources import load_corpus, load_text_corpus
@@ -140,7 +141,10 @@ def make_splits(
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
     chosen = _sample(pool, "data.train_size", config.train_size, config.seed, corpus.name)
-    if corpus.val is None:
+    if config.folds:
+        train, val = chosen, Rows.without_labels([])
+        folds_of(train, config.folds, config.seed)  # or a refusal, before any work
+    elif corpus.val is None:
         count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen.texts)
         train, val = _hold_out(chosen, count, config.seed, Role.VALIDATED, roles)
         cautions += _too_few("val", len(val), count, roles)

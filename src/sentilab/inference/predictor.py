@@ -65,7 +65,10 @@ class Predictor:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Predictor":
-        """From a run, a model folder, an export, a checkpoint or a hub id; or the newest run."""
+        """From a run, a sweep, a model folder, an export, a checkpoint or a hub id.
+
+        Without a path, it is the newest run.
+        """
         if path is None:
             from sentilab.runs.folder import newest_classifier
 
@@ -77,9 +80,10 @@ class Predictor:
                 raise UserError(f"An export runs on the CPU. For {device}, name its run.")
             return ExportedPredictor(chosen)
         from sentilab.runs.loading import load_for_task
+        from sentilab.runs.ranking import winner_of
         from sentilab.utils.devices import choose_device
 
-        spec, model = load_for_task(chosen, "classification")
+        spec, model = load_for_task(chosen := winner_of(chosen), "classification")
         chosen = chosen.absolute() if chosen.exists() else chosen
         return cls(spec, model.to(choose_device(device)), chosen)
 

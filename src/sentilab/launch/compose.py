@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -34,17 +34,30 @@ from sentilab.config import (
     flatten,
     with_typed_rates,
 )
+from sentilab.config.checks import check_search
+from sentilab.config.schema import SearchConfig
 from sentilab.data.paths import anchored
 from sentilab.errors import UserError
-from sentilab.launch.overrides import for_hydra, literal
+from sentilab.launch.overrides import SPACE, for_hydra, literal
 from sentilab.launch.starting_point import implied_by_parent, with_parent
 from sentilab.runs.result import typed_keys
 from sentilab.utils import extras
 
 CONF = "sentilab.conf"
-GROUPS = ("experiment", "recipe", "data", "tokenizer", "model", "trainer", "sweep", "cluster")
+GROUPS = (
+    "experiment", "recipe", "data", "tokenizer", "model", "trainer", "search", "sweep", "cluster",
+)  # fmt: skip
 MAX_JOBS = 1000  # as a SLURM job array by default
-ConfigStore.instance().store(name="schema", node=Config)
+
+
+@dataclass
+class Request(Config):
+    """All that `train` takes."""
+
+    search: SearchConfig = field(default_factory=SearchConfig)
+
+
+ConfigStore.instance().store(name="schema", node=Request)
 
 
 @dataclass
@@ -55,6 +68,7 @@ class Job:
     subfolder: str  # within a sweep's folder
     launcher: str = ""  # its class; empty outside a sweep
     overrides: list[str] = field(default_factory=list)
+    search: SearchConfig = field(default_factory=SearchConfig)
 
 
 def group_options(group: str) -> list[str]:
@@ -74,9 +88,11 @@ def search_path_override(config_dir: Path) -> str:
 
 def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     """The checked dataclasses, with paths that mean the same from any folder."""
-    config = cast(Config, OmegaConf.to_object(composed))
-    for key in sorted(_keys(composed) - flatten(Config()).keys()):  # +key=value gets past Hydra
-        raise UserError(_no_such_setting(key))
+    request = vars(OmegaConf.to_object(composed))
+    config = Config(**{item.name: request[item.name] for item in fields(Config)})
+    for key in sorted(_keys(composed) - flatten(Request()).keys()):  # +key=value gets past Hydra
+        if not key.startswith(SPACE):
+            raise UserError(no_such_setting(key))
     config.tokenizer.name = _anchored(config.tokenizer.name)
     typed = typed_keys(overrides)
     config = with_typed_rates(config, typed)
@@ -209,13 +225,18 @@ def _job(overrides: list[str], number: int | None) -> Job:
     own = copy.deepcopy(composed)
     with open_dict(own):
         del own["hydra"]
+    config, search = to_config(own, overrides), cast(SearchConfig, OmegaConf.to_object(own.search))
+    check_search(search)
+    if not search.is_on and any(key.startswith(SPACE) for key in typed_keys(overrides)):
+        raise UserError("search.space is for a search. Add search.trials=20 or search.minutes=10.")
     return Job(
-        to_config(own, overrides),
+        config,
         recorded_choices(settings),
         Path(folder) if folder else None,
         "" if number is None else str(settings.sweep.subdir),
         "" if number is None else settings.launcher._target_,
         recorded_overrides(settings),
+        search,
     )
 
 
@@ -241,8 +262,8 @@ def explaining_errors() -> Iterator[None]:
         raise UserError(_explain(error)) from error
 
 
-def _no_such_setting(key: str) -> str:
-    known = [*flatten(Config()), *GROUPS, "resume"]
+def no_such_setting(key: str) -> str:
+    known = [*flatten(Request()), *GROUPS, "resume"]
     close = [name for name in known if name.endswith(f".{key}")]
     close += difflib.get_close_matches(key, known, n=1)
     hint = f"Did you mean {close[0]}?" if close else "`train --cfg job` lists them all."
@@ -252,7 +273,7 @@ def _no_such_setting(key: str) -> str:
 def _explain(error: Exception) -> str:
     message = str(error).strip()
     if unknown := re.match(r"Could not override '([^']+)'", message):
-        return _no_such_setting(unknown[1])
+        return no_such_setting(unknown[1])
     if message.startswith("Ambiguous value"):
         return f"{message.splitlines()[0]}. To sweep over several values, add -m."
     causes = [error, error.__cause__]

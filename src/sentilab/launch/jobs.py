@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -11,19 +11,25 @@ from typing import Any
 from sentilab import experiment
 from sentilab.config import flatten, with_values
 from sentilab.data.splits import Splits
-from sentilab.errors import UserError
+from sentilab.errors import Pruned, UserError
 from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
 from sentilab.runs.folder import MOVABLE, RunFolder
 from sentilab.runs.lineage import DataChanged, require_same_data, splits_of
 from sentilab.runs.repair import damage_to_outputs, set_damaged_steps_aside
 from sentilab.runs.result import Result
+from sentilab.training.callbacks import Callback
 from sentilab.training.interrupts import raising_interrupts
 from sentilab.utils.devices import using_threads
 
 log = logging.getLogger(__name__)
 
 
-def run_experiment(request: Result, run: RunFolder, splits: Splits | None = None) -> Result:
+def run_experiment(
+    request: Result,
+    run: RunFolder,
+    splits: Splits | None = None,
+    callbacks: Sequence[Callback] = (),
+) -> Result:
     """Start `request.config` in the folder, or go on with it, or repair it, or find it done."""
     with run.locked(), raising_interrupts():
         result = run.earlier_result(request.config, request.overrides) or request
@@ -49,7 +55,7 @@ def run_experiment(request: Result, run: RunFolder, splits: Splits | None = None
         with run.logging(), _recording_failure(run, started), using_threads(threads):
             log.info("Run folder: %s", run)
             with with_workers(result, run):
-                result = experiment.run(result, run, splits)
+                result = experiment.run(result, run, splits, callbacks)
         finished_at = result.finished_at or datetime.now(UTC).isoformat()
         return _ended(result, run, started, status="finished", finished_at=finished_at)
 
@@ -81,6 +87,7 @@ def _recording_failure(run: RunFolder, started: float) -> Iterator[None]:
     except BaseException as error:
         stopped = isinstance(error, KeyboardInterrupt)
         status, cause = ("interrupted", None) if stopped else ("failed", str(error))
+        status = "pruned" if isinstance(error, Pruned) else status
         with suppress(OSError, UserError):  # the disk may be what failed
             _ended(run.read_result(), run, started, status=status, error=cause)
         raise

@@ -5,12 +5,11 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from sentilab.config.schema import DATA_KEYS, VERBATIM_KEYS
 from sentilab.errors import UserError
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path"}
-PATH_KEYS = {"tokenizer.name", "init_from"} | DATA_KEYS | FOLDER_KEYS
-TEXT_KEYS = {"data.text_column", "data.label_column", "data.separator", "data.sheet"}
+SPACE = "search.space."
 
 
 def literal(text: str, interpolate: bool = False) -> str:
@@ -27,7 +26,9 @@ def for_hydra(override: str, sweeping: bool) -> str:
         raise UserError(f"{override!r} is not a setting. Write KEY=VALUE, or see `train --help`.")
     name = key.lstrip("+")
     quoted_already = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
-    if name not in PATH_KEYS | TEXT_KEYS or value == "null" or quoted_already:
+    if name.startswith(SPACE):  # a range is for the search to read, and is no sweep
+        return f"++{name}={value if quoted_already or value == 'null' else literal(value)}"
+    if name not in VERBATIM_KEYS | FOLDER_KEYS or value == "null" or quoted_already:
         return override
     if name in FOLDER_KEYS:  # Hydra's own, in which ${now:...} is usual
         return f"{key}={literal(str(Path(value).expanduser()), interpolate=True)}"

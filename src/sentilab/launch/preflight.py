@@ -1,5 +1,6 @@
 """Every job is checked against its folder, the machine and the data, before a folder is made."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from sentilab.config import Config, flatten
@@ -23,8 +24,10 @@ SIZES = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
 SIZES += ["trainer.batch_size", "data.max_length"]
 
 
-def claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Splits | None]:
-    """And a single run's data, which it then need not read again."""
+def claim_folder(
+    jobs: list[Job], sweeping: bool, every: Sequence[Job] = ()
+) -> tuple[Path, Splits | None]:
+    """And a single run's data, which it then need not read again. `every` is a whole sweep."""
     check_launcher(jobs[0].launcher)
     folder, read, unused = jobs[0].folder, None, []
     splits: Splits | None = None
@@ -44,8 +47,11 @@ def claim_folder(jobs: list[Job], sweeping: bool) -> tuple[Path, Splits | None]:
         else:
             splits, read = check_ready(config, here, splits if wanted == read else None), wanted
         unused.append(unused_with(config, splits))
+    alike = [job for job in every or jobs if job.choices in [own.choices for own in jobs]]
+    if not any(job.config.trainer.keep == "best" or job.config.trainer.patience for job in jobs):
+        unused = [own | {"trainer.metric": "no epoch is chosen by it"} for own in unused]
     for key in sorted(typed_keys(jobs[0].overrides).intersection(*unused)):
-        if len({flatten(job.config)[key] for job in jobs}) > 1:
+        if len({flatten(job.config)[key] for job in alike}) > 1:
             raise UserError(f"A sweep over {key} would repeat one run: {unused[0][key]}.")
     name = "sweep" if sweeping else "-".join(jobs[0].choices.values())
     return folder or new_folder(name), None if sweeping else splits

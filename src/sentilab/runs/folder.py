@@ -56,6 +56,10 @@ class RunFolder:
         return self.path / "val_predictions.npz"
 
     @property
+    def mistakes(self) -> Path:
+        return self.path / "test_mistakes.json"
+
+    @property
     def inherited_texts(self) -> Path:
         return self.path / "inherited_texts.npz"
 
@@ -70,6 +74,18 @@ class RunFolder:
     @property
     def sweep_jobs(self) -> Path:
         return self.path / "jobs.json"
+
+    @property
+    def search_record(self) -> Path:
+        return self.path / "search.json"
+
+    @property
+    def winner(self) -> "RunFolder":
+        """Of a search."""
+        return RunFolder(self.path / "winner")
+
+    def trial(self, number: int) -> "RunFolder":
+        return RunFolder(self.path / "trials" / str(number))
 
     @property
     def resume_command(self) -> str:
@@ -106,6 +122,8 @@ class RunFolder:
 
     def read_finished(self) -> Result:
         result = self.read_result()
+        if result.status == "pruned":
+            raise UserError(f"{self} is a trial that its search gave up.")
         if result.status != "finished":
             raise UserError(f"{self} has not finished. Go on with it: {self.resume_command}")
         return result
@@ -116,14 +134,15 @@ class RunFolder:
         Recipes change between releases, so an older run also goes on if it has these `overrides`.
         """
         if not self.result.exists():
-            if self.path.is_file() or self.model.exists() or self.checkpoints.exists():
+            parts = self.model, self.checkpoints, self.search_record
+            if self.path.is_file() or any(part.exists() for part in parts):
                 raise UserError(f"{self} is in the way. Choose another hydra.run.dir.")
             return None
         result = self.read_result()
         if (
             result.began_as < FORMAT_VERSION
             and overrides is not None
-            and _fixed(overrides) == _fixed(result.overrides)
+            and fixed_overrides(overrides) == fixed_overrides(result.overrides)
         ):
             return result
         old, new = flatten(result.config), flatten(config)
@@ -168,7 +187,7 @@ class RunFolder:
                 handler.close()
 
 
-def _fixed(overrides: list[str]) -> set[str]:
+def fixed_overrides(overrides: list[str]) -> set[str]:
     return {word for word in overrides if not word.startswith(("hydra", *MOVABLE))}
 
 
@@ -199,20 +218,26 @@ def runs_under(root: Path) -> list[RunFolder]:
 
 
 def finished_runs(paths: Iterable[Path]) -> list[RunFolder]:
-    """The runs named, and those inside the sweeps named."""
+    """The runs named, those inside the sweeps named, and the winners of searches."""
     found: dict[Path, RunFolder] = {}
     for path in paths:
         runs = [RunFolder(path)] if RunFolder(path).result.exists() else runs_under(path)
+        if not RunFolder(path.absolute().parent).search_record.exists():  # as in SEARCH/trials
+            runs = [run for run in runs if run.path == path or not _is_trial(run)] or runs
         if not runs:
             raise UserError(f"{path} is neither a run nor a sweep: it holds no {RESULT}.")
         for run in runs:
             if (status := run.read_result().status) == "finished":
                 found[run.path.resolve()] = run
-            else:
+            elif status != "pruned":
                 log.warning("Leaving out %s, which is %s.", run, status)
     if not found:
         raise UserError("None of these runs has finished. Go on with `train resume=RUN`.")
     return list(found.values())
+
+
+def _is_trial(run: RunFolder) -> bool:
+    return RunFolder(run.path.parent.parent).search_record.exists()
 
 
 def newest_classifier(root: Path = OUTPUTS) -> RunFolder:
@@ -223,7 +248,7 @@ def newest_classifier(root: Path = OUTPUTS) -> RunFolder:
         except UserError as error:
             log.warning("Passing over a run: %s", error)
             continue
-        if result.status == "finished" and result.labels:
+        if result.status == "finished" and result.labels and not result.is_trial:
             finished[run] = result.finished_at or ""
     if not finished:
         raise UserError(

@@ -54,6 +54,11 @@ def _is_stored(file: Path) -> bool:
     if file.name == RESULT:
         run = RunFolder(file.parent)
         return any(part.exists() for part in (run.model, run.checkpoints, run.log))
+    around = RunFolder(file.parent)
+    if file in (around.mistakes, around.sweep_jobs, around.search_record):
+        return any(
+            part.exists() for part in (around.result, around.sweep_record, around.trial(0).path)
+        )
     has_weights = any(file.with_name(name).exists() for name in WEIGHT_FILES)
     in_a_run = RunFolder(file.parent.parent).model == file.parent
     return has_weights and (in_a_run or file.name in BESIDE_WEIGHTS)

@@ -5,6 +5,7 @@ import logging
 from sentilab.runs.checkpoints import read_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.formats import Damaged
+from sentilab.runs.mistakes import KeptMistakes
 from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import load_model
@@ -14,11 +15,15 @@ log = logging.getLogger(__name__)
 
 
 def damage_to_outputs(run: RunFolder, result: Result) -> str | None:
-    """What is wrong with a finished run's model or its test predictions."""
+    """What is wrong with a finished run's model or its stored answers."""
     try:
         load_model(run.model)
         if result.test_accuracy is not None:
             StoredPredictions.read(run.predictions)
+        if run.val_predictions.exists():
+            StoredPredictions.read(run.val_predictions)
+        if run.mistakes.exists():
+            KeptMistakes.read(run.mistakes)
     except Damaged as error:
         return str(error)
     return None

@@ -1,16 +1,20 @@
 """result.json: what a run was asked to do, how far it got, and what it measured."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sentilab.config import Config, from_dict, with_values
+from sentilab.config import Config, flatten, from_dict, with_values
+from sentilab.config.schema import CLASSIFICATION, VERBATIM_KEYS
 from sentilab.data.labels import are_sentiments
+from sentilab.metrics import NAMES, formatted
 from sentilab.runs.formats import check_version, reading
 from sentilab.utils.files import write_atomically
+from sentilab.utils.text import shell_word
 
 FORMAT_VERSION = 4
 # What runs of versions 1 and 2 did, whatever their configs say or lack.
@@ -29,10 +33,20 @@ def typed_keys(overrides: Iterable[str]) -> set[str]:
     return {word.lstrip("+").partition("=")[0] for word in overrides}
 
 
+def _as_typed(override: str) -> str:
+    """For a shell, and without the quotes that were added for Hydra."""
+    key, equals, value = override.partition("=")
+    if key in VERBATIM_KEYS and re.fullmatch(r"\[('[^\\',\]]+',?)+\]", value):
+        value = value.replace("'", "")
+    elif key in VERBATIM_KEYS and re.fullmatch(r"'(?!null')[^\\'\"[]([^\\']|\\')*'", value):
+        value = value[1:-1].replace("\\'", "'")
+    return shlex.quote(key) + equals + (value and shell_word(value))
+
+
 @dataclass
 class Result:
     format_version: int = FORMAT_VERSION
-    status: str = "running"  # running, finished, interrupted or failed
+    status: str = "running"  # running, finished, interrupted or failed; a trial may be pruned
     error: str | None = None
     task: str = "classification"
     data: str = ""
@@ -62,9 +76,8 @@ class Result:
     versions: dict[str, str] = field(default_factory=dict)
     config: Config = field(default_factory=Config)
     processes: int = 1
-    # Of language models. Losses are in nats a token.
-    n_tokens: int | None = None  # in the texts that training reached, each counted once
-    val_loss: float | None = None
+    n_tokens: int | None = None  # in the texts that a language model reached, each counted once
+    val_loss: float | None = None  # in nats a text, or for a language model a token
     test_loss: float | None = None
     test_perplexity: float | None = None
     bigram_perplexity: float | None = None
@@ -76,6 +89,21 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     n_seen_test: int | None = None  # test rows that this model or an ancestor has trained on
     unseen_test_accuracy: float | None = None  # on the others, if there are both kinds
+    val_macro_f1: float | None = None
+    folds: list[dict[str, float]] = field(default_factory=list)  # val_* are then out of fold
+    val_interval: list[float] | None = None  # over the folds, of the deciding metric
+    is_trial: bool = False  # of a search, so it is not tested
+
+    @property
+    def metric(self) -> str:
+        """The one that decides."""
+        return self.config.trainer.metric if self.task == CLASSIFICATION else "loss"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The config by key, without a source that data.path has replaced."""
+        replaced = "data.source" if self.config.data.path is not None else None
+        return {key: value for key, value in flatten(self.config).items() if key != replaced}
 
     @property
     def avoids_seen_rows(self) -> bool:
@@ -86,7 +114,18 @@ class Result:
     def command(self) -> str:
         """The command that repeats this run alone."""
         own = (word for word in self.overrides if not word.startswith(("sweep=", "cluster=")))
-        return shlex.join(["train", *own])
+        return " ".join(["train", *map(_as_typed, own)])
+
+    @property
+    def about_folds(self) -> str | None:
+        if self.val_interval is None:
+            return None
+        score = getattr(self, f"val_{self.metric}")
+        mean, low, high = (formatted(self.metric, value) for value in (score, *self.val_interval))
+        return (
+            f"{NAMES[self.metric]} {mean} over {len(self.folds)} folds "
+            f"(95% interval {low} to {high})"
+        )
 
     @property
     def suits_film_reviews(self) -> bool:

@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Any, ClassVar
 
+import numpy as np
 from torch import nn
 
 from sentilab.config import Config, TrainerConfig
@@ -14,8 +15,10 @@ from sentilab.data.corpus import Rows
 from sentilab.data.splits import Splits, TrainingData
 from sentilab.data.tokens import TextTokenizer, TokenRows
 from sentilab.data.vocabulary import build_tokenizer
+from sentilab.metrics import scores
 from sentilab.recipes.steps.context import RunContext
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.result import Result
 from sentilab.runs.spec import ModelSpec
 from sentilab.training.callbacks import Callback
@@ -32,6 +35,13 @@ class Fitted:
     model: nn.Module
     metrics: ResultFields  # of training and validation
     context: RunContext
+    val_predictions: StoredPredictions | None = None
+
+    def validated(self, probabilities: np.ndarray, targets: np.ndarray) -> "Fitted":
+        """With a classifier's answers on rows that it had not trained on, and their scores."""
+        answers = StoredPredictions(probabilities.astype("float32"), targets)
+        scored = self.metrics | scores("val", probabilities, targets)
+        return replace(self, metrics=scored, val_predictions=answers)
 
 
 class Task(ABC):

@@ -1,7 +1,6 @@
 """Naming a text's class."""
 
 import logging
-import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import cast
@@ -34,6 +33,7 @@ from sentilab.training.data_parallel import shared_logits
 from sentilab.training.objectives import Objective
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Trainer
+from sentilab.utils.text import shell_word
 
 log = logging.getLogger(__name__)
 EXAMPLE = "The plot was dull, but the acting was wonderful."
@@ -61,7 +61,7 @@ class ClassificationTask(Task):
         return Classification(config, tokenizer, weights if config.class_weights else None)
 
     def validate(self, context: RunContext, model: nn.Module) -> Metrics:
-        return loss_and_accuracy("val", model, context.val)
+        return scores_on("val", model, context.val)
 
     def calibrate(self, context: RunContext, model: nn.Module) -> tuple[float, ResultFields]:
         logits, targets = shared_logits(model, context.val.tokens), context.val.targets
@@ -86,17 +86,16 @@ class ClassificationTask(Task):
             stored = StoredPredictions(probabilities.astype("float32"), targets)
             stored.write(fitted.context.run.predictions)
         answers = metrics.widen(probabilities, max(len(spec.labels), targets.max() + 1)), targets
-        accuracy = metrics.accuracy(*answers)
+        scores = metrics.scores("test", *answers)
+        accuracy = scores["test_accuracy"]
         log.info("Test accuracy: %.2f%%.", 100 * accuracy)
         linear = accuracy if spec.config.is_linear else None
         if mixed:
             linear = metrics.accuracy(of_linear[0], targets)
         sentences = imdb.TUTORIAL_SENTENCES if spec.trained_on == imdb.NAME else ()
-        return {
-            "test_accuracy": accuracy,
+        return scores | {
             "linear_test_accuracy": linear,
             "test_interval": list(metrics.wilson_interval(accuracy, len(targets))),
-            "test_macro_f1": metrics.macro_f1(metrics.confusion_matrix(*answers)),
             "test_calibration_error": metrics.calibration_error(*answers),
             "sentences": [*map(asdict, Predictor(spec, fitted.model).predict(sentences))],
         }
@@ -113,7 +112,7 @@ class ClassificationTask(Task):
     def next_steps(self, result: Result, run: RunFolder) -> list[str]:
         text = EXAMPLE if result.suits_film_reviews else result.example or "Your text"
         words = ["predict", "--checkpoint", str(run), *["--"] * text.startswith("-"), text]
-        return [f"Try it         {shlex.join(words)}"]
+        return [f"Try it         {' '.join(map(shell_word, words))}"]
 
 
 class WithLinearPart(nn.Module):
@@ -137,15 +136,12 @@ class TestCurve(Callback):
         if not isinstance(trainer.objective, Classification):
             return {}
         examples = TASK.examples(trainer.objective.tokenizer, self.rows)
-        return loss_and_accuracy("test", trainer.model, examples)
+        return scores_on("test", trainer.model, examples)
 
 
-def loss_and_accuracy(split: str, model: nn.Module, examples: Examples) -> Metrics:
-    answers = metrics.softmax(shared_logits(model, examples.tokens, split)), examples.targets
-    return {
-        f"{split}_loss": metrics.log_loss(*answers),
-        f"{split}_accuracy": metrics.accuracy(*answers),
-    }
+def scores_on(split: str, model: nn.Module, examples: Examples) -> Metrics:
+    probabilities = metrics.softmax(shared_logits(model, examples.tokens, split))
+    return metrics.scores(split, probabilities, examples.targets)
 
 
 TASK = ClassificationTask()

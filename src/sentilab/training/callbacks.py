@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from torch import Tensor
 
 from sentilab.errors import LostProcess
+from sentilab.metrics import merit
 from sentilab.parallel import collectives
 from sentilab.runs.checkpoints import Checkpoint
 from sentilab.runs.spec import ModelSpec
@@ -19,9 +20,10 @@ from sentilab.training.monitor import Monitor
 from sentilab.training.state import Metrics, TrainState
 
 if TYPE_CHECKING:
-    from sentilab.training.trainer import Trainer
+    from sentilab.training.trainer import Evaluate, Trainer
 
 log = logging.getLogger(__name__)
+CURVE_POINTS = 8
 
 
 class Callback:
@@ -44,9 +46,12 @@ class Callback:
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
         pass
 
+    def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
+        """In cross-validation, where it is the only one of these that is called."""
+
 
 class EarlyStopping(Callback):
-    """Serves `patience` and `keep`, by validation metrics. It goes before Checkpointing."""
+    """Serves `patience` and `keep`, by `metric` and then the loss. It goes before Checkpointing."""
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
@@ -58,7 +63,11 @@ class EarlyStopping(Callback):
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
         state = trainer.state
         if "val_loss" in scores:
-            ranks = [(epoch.get("val_accuracy", 0), -epoch["val_loss"]) for epoch in state.history]
+            metric = trainer.config.metric
+            ranks = [
+                (merit(metric, epoch.get(f"val_{metric}", 0)), -epoch["val_loss"])
+                for epoch in state.history
+            ]
             state.best_epoch = ranks.index(max(ranks)) + 1
             if trainer.config.keep == "best" and state.best_epoch == len(ranks):
                 state.best_weights = weights_on_host(trainer.model)
@@ -121,8 +130,9 @@ class Checkpointing(Callback):
 class Monitoring(Callback):
     """A progress bar or log lines, and curves if given a folder. It goes after Checkpointing."""
 
-    def __init__(self, tensorboard: Path | None = None) -> None:
-        self.tensorboard = tensorboard
+    def __init__(self, tensorboard: Path | None = None, curve: "Evaluate | None" = None) -> None:
+        """`curve` is measured at even steps, however few the epochs. It decides nothing."""
+        self.tensorboard, self.curve = tensorboard, curve
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
@@ -131,8 +141,11 @@ class Monitoring(Callback):
 
     def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
         self.monitor.count(totals, batch, trainer.optimizers.learning_rate)
-        if trainer.state.global_step % trainer.config.log_every == 0:
+        step, total = trainer.state.global_step, trainer.batches.total
+        if step % trainer.config.log_every == 0:
             self.monitor.report()
+        if (curve := self.curve) and step * CURVE_POINTS % total < CURVE_POINTS:
+            self.monitor.add_point(lambda: curve(trainer.model))
 
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
         self.monitor.report_epoch(scores)

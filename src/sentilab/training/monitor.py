@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,14 @@ class Monitor:
         if self.bar.disable and time.monotonic() - self.last_line > QUIET_SECONDS:
             self._line(f"step {self.global_step}/{self.batches.total}  loss {loss:.4f}")
         self._start_interval()
+
+    def add_point(self, measure: Callable[[], dict[str, float]]) -> None:
+        """The time that it takes does not count against the throughput."""
+        started, scores = time.monotonic(), measure()
+        if self.board:
+            self.board.add_all(scores, self.global_step)
+        taken = time.monotonic() - started
+        self.since, self.updated = self.since + taken, self.updated + taken
 
     def report_epoch(self, scores: dict[str, float]) -> None:
         if not collectives.is_leader():

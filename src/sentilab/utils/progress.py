@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
@@ -19,6 +21,20 @@ class Notices(logging.Handler):
         prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
         message = prefix + without_controls(record.getMessage())
         tqdm.write(message, file=sys.stderr)  # above any progress bar
+
+
+@contextmanager
+def muted() -> Iterator[None]:
+    """For one of many fits: only errors reach the handlers that are there by now."""
+
+    def is_error(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.ERROR
+
+    with ExitStack() as stack:
+        for handler in logging.getLogger("sentilab").handlers:
+            handler.addFilter(is_error)
+            stack.callback(handler.removeFilter, is_error)
+        yield
 
 
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> Any:

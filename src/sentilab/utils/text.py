@@ -1,6 +1,7 @@
 """Showing a user's text where some characters would be taken as commands."""
 
 import re
+import shlex
 from collections.abc import Sequence
 
 # Control characters but for tab and line feed, overrides of the writing direction, and surrogates.
@@ -21,6 +22,11 @@ def without_controls(text: str) -> str:
 def escaped(text: str) -> str:
     """For Markdown."""
     return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))
+
+
+def shell_word(text: str) -> str:
+    """Quoted as a person would: in double quotes if it holds an apostrophe, and they are safe."""
+    return f'"{text}"' if "'" in text and not re.search(r'["$`\\!]', text) else shlex.quote(text)
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> str:

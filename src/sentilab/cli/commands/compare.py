@@ -10,20 +10,36 @@ from dataclasses import asdict
 from sentilab.analysis.comparison import Comparison, compare
 from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
+from sentilab.config.schema import METRICS
 from sentilab.errors import UserError
 from sentilab.runs.folder import finished_runs
 from sentilab.runs.published import is_published
-from sentilab.utils.text import aligned, escaped
+from sentilab.utils.text import aligned, escaped, printable
 
 log = logging.getLogger(__name__)
 HELP = "show how runs differ, and whether the difference is real"
+NAMED = {
+    "\\": "backslash",
+    "~": "asciitilde",
+    "^": "asciicircum",
+    "<": "less",
+    ">": "greater",
+    "|": "bar",
+}
+LATEX = str.maketrans(
+    {sign: rf"\text{name}{{}}" for sign, name in NAMED.items()}
+    | {sign: rf"\{sign}" for sign in "&%$#_{}"}
+    | {"±": r"$\pm$", "[": "{[}", "*": "{*}"}  # after a line break, those two would be its options
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "runs", metavar="RUN_OR_SWEEP", type=user_path, nargs="+", help="or a published classifier"
     )
-    parser.add_argument("--format", choices=["table", "markdown", "csv", "json"], default="table")
+    formats = ["table", "markdown", "latex", "csv", "json"]
+    parser.add_argument("--format", choices=formats, default="table")
+    parser.add_argument("--metric", choices=METRICS, help="default: the runs' trainer.metric")
     parser.add_argument("--json", action="store_const", const="json", dest="format")
     parser.add_argument("--rank", action="store_true", help="sort by the validation result")
 
@@ -33,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     if published == args.runs:
         raise UserError("Name a run too: published classifiers are measured on its rows.")
     runs = finished_runs(path for path in args.runs if path not in published)
-    comparison = compare(runs, args.rank)
+    comparison = compare(runs, args.rank, args.metric)
     if published:
         from sentilab.analysis.outsiders import with_published
 
@@ -41,16 +57,26 @@ def run(args: argparse.Namespace) -> None:
     for warning in comparison.warnings:
         log.warning("%s", warning)
     if args.format == "json":
-        show(json.dumps(asdict(comparison)))
-    elif args.format == "csv":
+        return show(json.dumps(asdict(comparison)))
+    tables, remark = [comparison.table(), comparison.verdicts()], comparison.about_two_runs
+    if args.format == "csv":
         write_csv(comparison)
-        if comparison.paired_test:
-            log.info("%s", comparison.paired_test)
+        if comparison.differences:
+            log.info("%s", aligned(comparison.verdicts()))
     else:
-        plain = args.format == "table"
-        show(aligned(comparison.table()) if plain else as_markdown(comparison.table()))
-        if comparison.paired_test:
-            show(f"\n{comparison.paired_test if plain else escaped(str(comparison.paired_test))}")
+        form = {"table": aligned, "markdown": as_markdown, "latex": as_latex}[args.format]
+        show("\n\n".join(map(form, filter(None, tables))))
+    if remark and args.format in ("csv", "latex"):
+        log.info("%s", remark)
+    elif remark:
+        show(f"\n{remark if args.format == 'table' else escaped(remark)}")
+
+
+def as_latex(rows: list[list[str]]) -> str:
+    """A tabular that needs no package."""
+    header, *body = (" & ".join(printable(c, 1000).translate(LATEX) for c in row) for row in rows)
+    lines = [rf"{header} \\ \hline", *(rf"{line} \\" for line in body)]
+    return "\n".join([rf"\begin{{tabular}}{{{'l' * len(rows[0])}}}", *lines, r"\end{tabular}"])
 
 
 def as_markdown(rows: list[list[str]]) -> str:
@@ -66,7 +92,14 @@ def write_csv(comparison: Comparison) -> None:
     records = []
     for group in comparison.groups:
         scores = asdict(group)
-        for name in ("val_accuracy", "test_accuracy", "val_loss", "test_loss"):
+        for name in (
+            "val_accuracy",
+            "test_accuracy",
+            "val_loss",
+            "test_loss",
+            "val_macro_f1",
+            "test_macro_f1",
+        ):
             spread = scores.pop(name) or {}
             scores |= {name: spread.get("mean"), f"{name}_sd": spread.get("sd")}
         records.append(scores.pop("settings") | scores)

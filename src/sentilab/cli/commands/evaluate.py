@@ -17,6 +17,7 @@ from sentilab.config import DEVICES, DataConfig
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.published import is_published
+from sentilab.runs.ranking import winner_of
 from sentilab.utils.text import aligned
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ MAX_MATRIX_CLASSES = 20
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "run", metavar="RUN", type=user_path, help="or, with DATA, a model folder, export or hub id"
+        "run", metavar="RUN", type=user_path, help="or a sweep; with DATA, any model"
     )
     parser.add_argument("data", metavar="DATA", type=user_path, nargs="?")
     parser.add_argument("--json", action="store_true")
@@ -56,6 +57,7 @@ def run(args: argparse.Namespace) -> None:
     writer = TableWriter(args.errors) if args.errors else None
     if writer:
         check_output(writer.path, args.data, args.run)
+    args.run = winner_of(args.run)
     if (goal := args.target_accuracy) is not None:
         if not 0 < goal <= 1:
             raise UserError("--target-accuracy must be above 0 and at most 1, as in 0.95.")
@@ -112,6 +114,8 @@ def _coverage_tables(scores: dict[str, Any]) -> list[list[list[str]]]:
 
 
 def as_tables(scores: dict[str, Any]) -> str:
+    from sentilab.analysis.evaluation import worst_classes_first
+
     low, high = scores["accuracy_interval"]
     auc, labels = scores["roc_auc"], scores["labels"]
     overall = [
@@ -125,11 +129,15 @@ def as_tables(scores: dict[str, Any]) -> str:
     ]
     by_class = [["Class", "Precision", "Recall", "F1", "Rows"]] + [
         [label, *(f"{own[name]:.4f}" for name in ("precision", "recall", "f1")), f"{own['rows']:,}"]
-        for label, own in scores["classes"].items()
+        for label, own in worst_classes_first(scores)
     ]
     matrix = [["True \\ predicted", *labels]] + [
         [label, *row] for label, row in zip(labels, scores["confusion_matrix"], strict=True)
     ]
-    if len(labels) > MAX_MATRIX_CLASSES:
-        matrix = [["The confusion matrix is too wide to show. --json has it."]]
-    return "\n\n".join(map(aligned, (overall, by_class, matrix, *_coverage_tables(scores))))
+    pairs = [["Most confused", "Predicted", "Rows", "For example"]] + [
+        [pair["label"], pair["predicted_label"], pair["rows"], next(iter(pair["examples"]), "")]
+        for pair in scores.get("confused_pairs", [])
+    ]
+    tables = [overall, *[pairs] * (len(labels) > 2 and len(pairs) > 1), by_class]
+    tables += [matrix] * (len(labels) <= MAX_MATRIX_CLASSES)
+    return "\n\n".join(map(aligned, [*tables, *_coverage_tables(scores)]))

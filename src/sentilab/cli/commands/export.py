@@ -9,6 +9,7 @@ from sentilab.cli.file_flags import user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.published import is_hub_id
+from sentilab.runs.ranking import winner_of
 from sentilab.utils.files import short_path
 
 log = logging.getLogger(__name__)
@@ -16,7 +17,7 @@ HELP = "write a classifier as ONNX, with its tokenizer and a model card"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", type=user_path, help="or a model folder")
+    parser.add_argument("run", metavar="RUN", type=user_path, help="or a sweep, or a model folder")
     parser.add_argument(
         "--max-mb", metavar="N", type=float, help="prune and quantise, if need be, to fit"
     )
@@ -33,7 +34,8 @@ def run(args: argparse.Namespace) -> None:
     from sentilab.inference.export import export
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    target = args.output or args.run / "export"
-    if cost := export(RunFolder(args.run), target.resolve(), args.max_mb):
+    chosen = winner_of(args.run)
+    target = args.output or chosen / "export"
+    if cost := export(RunFolder(chosen), target.resolve(), args.max_mb):
         log.info("%s", cost)
     show(short_path(target))

@@ -5,8 +5,7 @@ import json
 from dataclasses import asdict
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import add_file_flags, file_options
-from sentilab.config import with_values
+from sentilab.cli.file_flags import add_file_flags, config_for_data
 from sentilab.utils.text import aligned
 
 HELP = "show what training would see in a file, a folder or a hub data set"
@@ -21,13 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.inspection import inspect_data
-    from sentilab.launch.compose import plan
-    from sentilab.launch.overrides import for_hydra, literal
 
-    overrides = [f"data.path={literal(args.data)}", *(for_hydra(o, False) for o in args.overrides)]
-    flags = {f"data.{k}": v for k, v in asdict(file_options(args)).items() if v is not None}
-    config = with_values(plan(overrides, sweeping=False)[0].config, flags)
-    found = inspect_data(config)
+    found = inspect_data(config_for_data(args))
     if args.json:
         show(json.dumps(asdict(found)))
         return

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -21,10 +22,16 @@ from sentilab.recipes.steps.warm_start import start_from_spellings
 from sentilab.runs.checkpoints import read_state, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.spec import ModelSpec
-from sentilab.training.callbacks import Callback, Checkpointing, EarlyStopping, Monitoring
+from sentilab.training.callbacks import (
+    CURVE_POINTS,
+    Callback,
+    Checkpointing,
+    EarlyStopping,
+    Monitoring,
+)
 from sentilab.training.objectives import Objective
 from sentilab.training.state import Metrics, derive_seed
-from sentilab.training.trainer import Trainer
+from sentilab.training.trainer import Evaluate, Trainer
 
 if TYPE_CHECKING:
     from sentilab.tasks import Task
@@ -32,6 +39,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 Tensors = dict[str, Tensor]
 FOLLOW_THE_DATA = "epochs", "batch_size", "embedding_lr", "weight_decay", "adversarial"
+FEW_EPOCHS = 5
+CURVE_COST, MIN_CURVE_ROWS = 0.1, 100  # the cost is in tokens, as a share of those that train
 
 
 def once(run: RunFolder, step: str, make: Callable[[], Any]) -> Any:
@@ -138,14 +147,16 @@ class RunContext:
         rows = config.batch_size * config.accumulation
         loader = training_loader(examples, rows, config.epochs, derive_seed(seed, step))
         objective = objective or self.task.objective(self, config)
+        validating = for_task and self.val
+        curve = self._curve(config, examples) if validating else None
+        board = self.run.tensorboard if step == "train" else self.run.tensorboard / step
         callbacks = [
             EarlyStopping(),
             Checkpointing(self.run.checkpoints / f"{step}.pt", self.spec),
-            Monitoring(self.run.tensorboard if step == "train" else self.run.tensorboard / step),
+            Monitoring(board, curve),
             *(one for one in (objective, *self.callbacks) if isinstance(one, Callback)),
         ]
         trainer = Trainer(config, self.device, seed, callbacks=callbacks, name=step)
-        validating = for_task and self.val
         self.history[step] = trainer.fit(
             model,
             objective,
@@ -154,3 +165,14 @@ class RunContext:
         )
         used = cast(ShuffledBatches, loader.batch_sampler).rows_used()
         self.seen = [examples.tokens[index] for index in used]
+
+    def _curve(self, config: TrainerConfig, examples: Examples) -> Evaluate | None:
+        """Where epochs are too few for a curve: on as many validation rows as cost little."""
+        if (epochs := config.epochs or 0) >= FEW_EPOCHS:
+            return None
+        tokens = epochs * sum(min(len(row), config.crop or len(row)) for row in examples.tokens)
+        share = CURVE_COST * tokens / CURVE_POINTS / max(1, sum(map(len, self.val.tokens)))
+        count = max(MIN_CURVE_ROWS, int(share * len(self.val)))
+        rows = np.random.default_rng(0).permutation(len(self.val))[:count]
+        sample = Examples([self.val.tokens[row] for row in rows], self.val.targets[rows])
+        return partial(self.task.validate, replace(self, val=sample))

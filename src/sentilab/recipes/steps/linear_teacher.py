@@ -24,7 +24,7 @@ def prepare_linear_teacher(context: RunContext) -> Tensors:
     rows, labelled = context.train.tokens + context.unlabeled, len(context.train)
     if len(np.unique(context.train.targets)) < len(context.spec.labels):
         raise UserError("The linear teacher needs rows of every class. Set init_labels=false.")
-    labels = Labels(context.train.targets, context.class_weights)
+    labels = Labels(context.train.targets, context.class_weights * context.config.steps.linear_cost)
     limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(context.spec.labels))
     table = tabulate_ngrams(rows, 1 + (len(rows) >= MANY_TEXTS), limit)
     keys = torch.from_numpy(table.keys)

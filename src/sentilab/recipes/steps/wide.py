@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from sentilab import metrics
 from sentilab.data.batches import Examples
+from sentilab.data.folds import dealt
 from sentilab.inference.scoring import compute_logits
 from sentilab.linear.features import Features
 from sentilab.linear.latent import fit_latent
@@ -19,7 +20,7 @@ from sentilab.recipes.steps.budget import are_long
 from sentilab.recipes.steps.context import RunContext, Tensors
 
 log = logging.getLogger(__name__)
-FOLDS, ENOUGH_HELD_OUT = 5, 1000
+FOLDS = 5
 LSA_TEXTS = 1000
 MIN_SCALE = 0.01  # labels that are noise would otherwise get a temperature without end
 NEW_CLASS_MARGIN = -1.0
@@ -37,9 +38,10 @@ class Wide:
         return {"linear_val_accuracy": metrics.accuracy(self.val_logits.numpy(), val.targets)}
 
 
-def fit_wide(context: RunContext, held_out: int = ENOUGH_HELD_OUT) -> Wide:
+def fit_wide(context: RunContext, held_out: int | None = None) -> Wide:
     """`held_out` is how many rows, validation rows first, should be scored out of fold."""
     config, train, val = context.config, context.train, context.val
+    held_out = config.steps.calibration_rows if held_out is None else held_out
     if not _suits_lsa(context):
         context.resolved |= {f"steps.topics.{key}": None for key in vars(config.steps.topics)}
         if context.unlabeled and not config.steps.soft_labels:
@@ -55,7 +57,7 @@ def fit_wide(context: RunContext, held_out: int = ENOUGH_HELD_OUT) -> Wide:
         model.load_state_dict(shared | {"weight": weight, "bias": bias}, assign=True)
         return model
 
-    context.record("linear", train_loss=float(made["loss"]))
+    context.record("linear", **{"train_loss": float(made["loss"])} if (folds >= 0).any() else {})
     of_folds = map(model_with, made.get("fold_weights", []), made.get("fold_biases", []))
     return Wide(
         model_with(made["weight"], made["bias"]),
@@ -79,9 +81,8 @@ def _prepare(context: RunContext, folds: np.ndarray) -> Tensors:
     count = int(folds.max()) + 1
     final = count if context.config.steps.refit or not val else 0
     kept = [final, *(range(count) if spec.config.gate else ())]
-    weights, biases, margins = fit_one_vs_rest(
-        features, targets, context.class_weights, folds, kept, latent, start
-    )
+    costs = context.class_weights * context.config.steps.linear_cost
+    weights, biases, margins = fit_one_vs_rest(features, targets, costs, folds, kept, latent, start)
 
     keys, edges = features.keys, features.edges
     del features, latent
@@ -123,9 +124,7 @@ def _folds(train: Examples, validation_rows: int, seed: int, held_out: int) -> n
 
     They are stratified, and keep copies of a text together. -1 marks the rows in none.
     """
-    order = np.random.default_rng(seed).permutation(len(train))
-    folds = np.empty(len(train), dtype=int)
-    folds[order[np.argsort(train.targets[order], kind="stable")]] = np.arange(len(train)) % FOLDS
+    folds = dealt(train.targets, FOLDS, seed)
     first: dict[bytes, int] = {}
     folds = folds[[first.setdefault(row.tobytes(), at) for at, row in enumerate(train.tokens)]]
     wanted = validation_rows + folds * len(train) / FOLDS < held_out

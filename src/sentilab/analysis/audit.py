@@ -1,0 +1,147 @@
+"""What is wrong with a data set's labels, and which of its texts repeat."""
+
+import logging
+import tempfile
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sentilab import experiment
+from sentilab.analysis.near_duplicates import near_duplicates
+from sentilab.analysis.source_rows import SourceRow, source_rows
+from sentilab.config import Config, with_values
+from sentilab.cross_validation import out_of_fold, temperature_of
+from sentilab.data import imdb
+from sentilab.data.corpus import Corpus, Rows
+from sentilab.data.paths import names_in
+from sentilab.data.sources import load_corpus, read_splits, training_rows
+from sentilab.data.splits import TrainingData, make_splits
+from sentilab.metrics import softmax
+from sentilab.runs.folder import RunFolder
+from sentilab.utils.files import read_only_cache
+
+log = logging.getLogger(__name__)
+FOLDS, MORE_FOLDS, FEW_ROWS = 5, 10, 5000
+SET_ASIDE = 0.05  # of the rows, at most
+Table = tuple[list[str], list[list[Any]]]  # columns and rows
+
+
+@dataclass
+class Audit:
+    figures: dict[str, Any]
+    suspects: Table
+    duplicates: Table
+
+
+def audit(config: Config) -> Audit:
+    corpus = load_corpus(config.data)
+    rows, labels, sources = corpus.train, corpus.labels, _sources(config, corpus)
+    for note in corpus.notes:
+        log.info("%s", note)
+    splits = make_splits(corpus, replace(config.data, folds=None))
+    probabilities = held_out_probabilities(config, corpus.name, labels, rows)
+    suspects = suspect_rows(probabilities, rows.targets)
+
+    texts = rows.texts + splits.val.texts + splits.test.texts
+    groups = dict(zip(texts, near_duplicates(texts).tolist(), strict=True))
+    alike, same = _repeated(groups[text] for text in rows.texts), _repeated(rows.texts)
+    torn = [own for own in same if len(set(rows.targets[own])) > 1]
+    near = [own for own in alike if len({rows.texts[row] for row in own}) > 1]
+
+    def overlap(held: Rows, earlier: list[str]) -> dict[str, int]:
+        exact, similar = set(earlier), {groups[text] for text in earlier}
+        copies = sum(text in exact for text in held.texts)
+        matches = sum(groups[text] in similar for text in held.texts)
+        return {"rows": len(held), "copies": copies, "near_duplicates": matches - copies}
+
+    def table(chosen: Iterable[int], **columns: Any) -> Table:
+        """`columns` have a cell for each row of the data."""
+        chosen = list(chosen)
+        others = list(dict.fromkeys(name for row in chosen for name in sources[row].others))
+        return ["row", "text", "label", *columns, *others], [
+            [
+                *(sources[row].number, rows.texts[row], sources[row].label),
+                *(cells[row] for cells in columns.values()),
+                *map(sources[row].others.get, others),
+            ]
+            for row in chosen
+        ]
+
+    figures = {
+        "data": corpus.name,
+        "rows": len(rows),
+        "suspects": len(suspects),
+        "repeated_texts": len(same),
+        "with_different_labels": [[sources[row].number for row in own] for own in torn],
+        "near_duplicates": [[sources[row].number for row in own] for own in near],
+        "validation_overlap": overlap(splits.val, splits.train.texts),
+        "test_overlap": overlap(splits.test, splits.train.texts + splits.val.texts),
+    }
+    of_label = probabilities[np.arange(len(rows)), rows.targets]
+    listed = table(
+        suspects,
+        suggested=[labels[best] for best in probabilities.argmax(axis=1)],
+        confidence=probabilities.max(axis=1).round(4).tolist(),
+        label_probability=of_label.round(6).tolist(),
+    )
+    numbers = {row: number for number, own in enumerate(alike, 1) for row in own}
+    return Audit(figures, listed, table(numbers, group=numbers))
+
+
+def held_out_probabilities(config: Config, name: str, labels: list[str], rows: Rows) -> np.ndarray:
+    """[rows, classes], each from a model that has not seen the row's label.
+
+    Wrong labels mislead those models too, so they are fitted again without the worst suspects.
+    """
+    folds = min(MORE_FOLDS if len(rows) <= FEW_ROWS else FOLDS, len(set(rows.texts)))
+    config = with_values(config, {"data.folds": config.data.folds or folds})
+    data = TrainingData(name, labels, rows, Rows.without_labels([]), [])
+
+    def scored(suspect: np.ndarray | None) -> np.ndarray:
+        with tempfile.TemporaryDirectory() as scratch, read_only_cache():
+            folder = RunFolder(Path(scratch))
+            logits, _ = out_of_fold(experiment.fit, config, data, folder, suspect=suspect)
+        return softmax(logits / temperature_of(logits, rows.targets))
+
+    worst = suspect_rows(scored(None), rows.targets)[: int(SET_ASIDE * len(rows))]
+    log.info("Again, without training on the %d most suspect rows.", len(worst))
+    return scored(np.isin(np.arange(len(rows)), worst))
+
+
+def suspect_rows(probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Those that get another label, by the probability of their own (Northcutt et al. 2021)."""
+    order = np.argsort(probabilities[np.arange(len(targets)), targets], kind="stable")
+    return order[(probabilities.argmax(axis=1) != targets)[order]]
+
+
+def _repeated(keys: Iterable[Hashable]) -> list[list[int]]:
+    """The rows of each key that has several."""
+    rows = defaultdict(list)
+    for row, key in enumerate(keys):
+        rows[key].append(row)
+    return [own for own in rows.values() if own[1:]]
+
+
+def _sources(config: Config, corpus: Corpus) -> list[SourceRow]:
+    """One for each training row. Where those are in several files, each names its own."""
+    rows, data = corpus.train, config.data
+    labels = [corpus.labels[target] for target in rows.targets]
+    plain = [SourceRow(n + 1, "", rows.texts[n], labels[n], {}) for n in range(len(rows))]
+    if imdb.is_imdb(names_in(data.path)[0]):
+        return plain
+    records = training_rows(read_splits(data.path, data, data.subset))
+    in_tables: dict[tuple[str, str], list[SourceRow]] = defaultdict(list)
+    for chosen in records.selections:
+        named = {"file": chosen.table.path.name} if records.selections[1:] else {}
+        for own in source_rows(chosen):
+            in_tables[own.place, own.text].append(replace(own, others=named | own.others))
+    return [
+        found.pop(0)
+        if (found := in_tables[place, own.text])
+        else replace(own, others={"file": place})
+        for own, place in zip(plain, records.places, strict=True)
+    ]

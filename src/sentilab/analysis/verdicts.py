@@ -1,0 +1,97 @@
+"""Whether two settings differ, given that other seeds and other rows would give other scores."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from sentilab import metrics
+
+SIGNIFICANCE = 0.05
+# A setting's row scores, [runs, rows], for each set of rows that it was measured on.
+Scores = dict[str, np.ndarray]
+
+
+@dataclass
+class Difference:
+    """The first setting minus the second."""
+
+    settings: list[str]
+    metric: str
+    estimate: float
+    interval: list[float]
+    verdict: str  # better, worse, tie, or "needs more seeds"
+
+    def cells(self) -> list[str]:
+        scale, form = (100, "{:+.2f}") if self.metric == "accuracy" else (1, "{:+.3f}")
+        value, low, high = (form.format(scale * one) for one in (self.estimate, *self.interval))
+        return [self.settings[0], value, f"{low} to {high}", self.verdict]
+
+
+def difference(
+    names: list[str], first: Scores, second: Scores, metric: str, settings: int = 2
+) -> Difference | None:
+    """A t interval whose variance is that of the rows plus that of the seeds.
+
+    Each of the two holds the noise of one run on one row, so the sum errs towards a tie. It holds
+    for all pairs of so many `settings` at once (Bonferroni), and so also for a pair that was
+    picked for its scores. None: they were measured on different rows.
+    """
+    from scipy.special import stdtrit
+
+    if first.keys() != second.keys():
+        return None
+    by_row = [first[rows].mean(axis=0) - second[rows].mean(axis=0) for rows in first]
+    gaps, rows = np.array([gap.mean() for gap in by_row]), min(map(len, by_row))
+    if rows < 2:
+        return None
+    # Each part is the variance of a mean, with its degrees of freedom. Splits of one file share
+    # their rows, so more of them leave the rows' part as it is.
+    parts = [(float(np.mean([gap.var(ddof=1) / len(gap) for gap in by_row])), rows - 1)]
+    seeds = (
+        [gaps]
+        if gaps[1:].size
+        else [runs.mean(axis=1) for (runs,) in (first.values(), second.values())]
+    )
+    parts += [(runs.var(ddof=1) / len(runs), len(runs) - 1) for runs in seeds if len(runs) > 1]
+    variance = sum(part for part, _ in parts)
+    freedom = variance**2 / sum(part**2 / df for part, df in parts) if variance else 1  # Welch
+    tail = SIGNIFICANCE / 2 / math.comb(settings, 2)
+    radius = float(stdtrit(freedom, 1 - tail)) * math.sqrt(variance) + 1 / rows  # scores are steps
+
+    estimate, verdict = float(gaps.mean()), "tie"
+    if abs(estimate) > radius:
+        verdict = "better" if metrics.merit(metric, estimate) > 0 else "worse"
+        verdict = verdict if min(map(len, seeds)) > 1 else "needs more seeds"
+    return Difference(names, metric, estimate, [estimate - radius, estimate + radius], verdict)
+
+
+@dataclass
+class PairedTest:
+    """McNemar's exact test, on the rows that just one of two models gets right."""
+
+    runs: list[str]
+    only_right: list[int]
+    rows: int
+    p_value: float
+
+    def __str__(self) -> str:
+        first, second = self.only_right
+        verdict = (
+            f"{self.runs[second > first]} is the better of these two models"
+            if self.p_value < SIGNIFICANCE
+            else "The difference could be chance"
+        )
+        return (
+            f"Of {self.rows:,} test rows, {first:,} are right only in {self.runs[0]} and "
+            f"{second:,} only in {self.runs[1]}. {verdict} (McNemar's p = {self.p_value:.2g})."
+        )
+
+
+def mcnemar(names: list[str], first: np.ndarray, second: np.ndarray) -> PairedTest:
+    """`first` and `second` say which rows each model gets right."""
+    from scipy.stats import binomtest
+
+    only = [int((first & ~second).sum()), int((second & ~first).sum())]
+    p_value = float(binomtest(only[0], sum(only)).pvalue) if any(only) else 1.0
+    return PairedTest(names, only, len(first), p_value)

@@ -1,0 +1,83 @@
+"""`sentilab audit`"""
+
+import argparse
+import json
+import logging
+from typing import TYPE_CHECKING, Any
+
+from sentilab.cli.console import show
+from sentilab.cli.file_flags import add_file_flags, config_for_data, user_path
+from sentilab.config.schema import CLASSIFICATION
+from sentilab.errors import UserError
+from sentilab.utils.text import aligned
+
+if TYPE_CHECKING:
+    from sentilab.analysis.audit import Audit
+
+log = logging.getLogger(__name__)
+HELP = "list the rows whose labels look wrong, and the texts that repeat"
+SHOWN_ROWS, SHOWN_GROUPS = 10, 3
+QUICK = "recipe=linear", "steps.calibration_rows=0"  # the folds are calibrated together
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="anything that training reads")
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for train")
+    parser.add_argument("-o", "--output", metavar="FILE", type=user_path, help="the suspect rows")
+    parser.add_argument("--duplicates", metavar="FILE", type=user_path, help="the rows that repeat")
+    parser.add_argument("--json", action="store_true")
+    add_file_flags(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from sentilab.analysis.audit import audit
+    from sentilab.data.tables.writers import TableWriter, distinct_names
+    from sentilab.runs.outputs import check_output
+
+    own_recipe = any(word.startswith(("recipe=", "init_from=")) for word in args.overrides)
+    config = config_for_data(args, *QUICK * (not own_recipe))
+    if config.task != CLASSIFICATION:
+        raise UserError("An audit needs a recipe that classifies.")
+    files = {"suspects": args.output, "duplicates": args.duplicates}
+    writers = {name: TableWriter(file) for name, file in files.items() if file}
+    if len({writer.path.resolve() for writer in writers.values()}) < len(writers):
+        raise UserError("--output and --duplicates name the same file.")
+    for writer in writers.values():
+        for data in config.data.paths().values():
+            check_output(writer.path, data)
+    found = audit(config)
+    show(json.dumps(found.figures) if args.json else as_tables(found))
+    for name, writer in writers.items():
+        columns, rows = getattr(found, name)
+        for number, cells in enumerate(rows, 1):
+            writer.check_fits(number, cells)
+        writer.write(distinct_names(columns), rows)
+        log.info("Wrote %d rows to %s.", len(rows), writer.path)
+
+
+def as_tables(found: "Audit") -> str:
+    figures = found.figures
+    facts = [
+        ["Rows", f"{figures['rows']:,}"],
+        ["Suspect labels", f"{figures['suspects']:,}: a model without the row gives it another"],
+        ["Repeated texts", f"{figures['repeated_texts']:,}"],
+        ["  with different labels", _groups(figures["with_different_labels"])],
+        ["Near-duplicates", _groups(figures["near_duplicates"])],
+        ["Validation overlap", _overlap(figures["validation_overlap"])],
+        ["Test overlap", _overlap(figures["test_overlap"])],
+    ]
+    top = [[row, label, new, text] for row, text, label, new, *_ in found.suspects[1][:SHOWN_ROWS]]
+    tables: list[Any] = [facts, *[[["Row", "Label", "Suggested", "Text"], *top]] * bool(top)]
+    return "\n\n".join(map(aligned, tables))
+
+
+def _groups(groups: list[list[int]]) -> str:
+    examples = "; ".join(" and ".join(map(str, own[:2])) for own in groups[:SHOWN_GROUPS])
+    return f"{len(groups):,}, as in rows {examples}" if groups else "0"
+
+
+def _overlap(own: dict[str, int]) -> str:
+    return (
+        f"of {own['rows']:,} rows, {own['copies']:,} copy a training text, "
+        f"and {own['near_duplicates']:,} nearly do"
+    )

@@ -1,0 +1,118 @@
+"""k-fold cross-validation: every training row is scored by a model that has not seen it."""
+
+import logging
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from sentilab import metrics
+from sentilab.config import Config, with_values
+from sentilab.data.corpus import Rows
+from sentilab.data.folds import folds_of
+from sentilab.data.seen import Role, about_seen_rows
+from sentilab.data.splits import TrainingData
+from sentilab.parallel import collectives
+from sentilab.recipes.steps.context import once
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.lineage import seen_by_ancestors
+from sentilab.tasks import Fitted
+from sentilab.training.callbacks import Callback
+from sentilab.training.data_parallel import shared_logits
+from sentilab.utils.progress import muted
+
+log = logging.getLogger(__name__)
+Fit = Callable[[Config, TrainingData, RunFolder], Fitted]
+ABSENT = -1e4  # the logit of a class whose only rows are in the fold
+
+
+def out_of_fold(
+    fit: Fit,
+    config: Config,
+    data: TrainingData,
+    folder: RunFolder,
+    callbacks: Sequence[Callback] = (),
+    suspect: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """-> logits [rows, classes], and each row's fold. `suspect` marks rows that do not train."""
+    assert config.data.folds
+    rows, count = data.train, config.data.folds
+    folds, logits = folds_of(rows, count, config.data.seed), np.zeros((len(rows), len(data.labels)))
+    for fold in range(count):
+        held = np.flatnonzero(folds == fold)
+        rest = np.flatnonzero(folds != fold)
+        if suspect is not None and len(np.unique(rows.targets[rest][~suspect[rest]])) > 1:
+            rest = rest[~suspect[rest]]
+        own = replace(data, train=rows.take(rest))
+        logits[held] = _fold_step(fit, config, own, rows.take(held), folder, f"fold_{fold + 1}")
+        scores = metrics.scores("val", metrics.softmax(logits[held]), rows.targets[held])
+        log.info("fold %d/%d: accuracy %.2f%%", fold + 1, count, 100 * scores["val_accuracy"])
+        for callback in callbacks:
+            callback.on_fold_end(fold + 1, count, scores)
+    return logits, folds
+
+
+def _fold_step(
+    fit: Fit, config: Config, data: TrainingData, held: Rows, run: RunFolder, step: str
+) -> np.ndarray:
+    """Its model is fitted in a folder of its own, and only its logits are kept."""
+    scratch, logits = RunFolder(run.checkpoints / step), np.empty(0)
+    if not collectives.broadcast((run.checkpoints / f"{step}.pt").exists):
+        with muted():
+            logits = _fit_and_score(fit, config, data, held, scratch)
+    stored = once(run, step, lambda: torch.from_numpy(logits))
+    if collectives.is_leader():
+        shutil.rmtree(scratch.path, ignore_errors=True)
+    return stored.numpy()
+
+
+def _fit_and_score(
+    fit: Fit, config: Config, data: TrainingData, held: Rows, folder: RunFolder
+) -> np.ndarray:
+    # A parent may know a class that has no rows here. Other recipes need rows of every class.
+    known = np.arange(len(data.labels)) if config.init_from else np.unique(data.train.targets)
+    train = Rows(data.train.texts, np.searchsorted(known, data.train.targets))
+    own = replace(data, labels=[data.labels[target] for target in known], train=train)
+    fitted = fit(with_values(config, {"data.folds": None}), own, folder)
+    tokens, logits = fitted.spec.tokenizer.encode(held.texts), np.full(len(data.labels), ABSENT)
+    logits = np.tile(logits, (len(held), 1))
+    logits[:, known] = shared_logits(fitted.model, tokens) / fitted.spec.temperature
+    return logits
+
+
+def temperature_of(logits: np.ndarray, targets: np.ndarray) -> float:
+    """Of out-of-fold logits, among which a class that was absent must not count."""
+    scored, least = logits[np.arange(len(targets)), targets] > ABSENT, logits[logits > ABSENT].min()
+    return metrics.fit_temperature(logits[scored].clip(min=least), targets[scored])
+
+
+def cross_validated(
+    fit: Fit, config: Config, data: TrainingData, folder: RunFolder, callbacks: Sequence[Callback]
+) -> Fitted:
+    """A model fitted on all the rows, which the folds' models score and calibrate."""
+    targets, metric = data.train.targets, config.trainer.metric
+    inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
+    seen = int((inherited.roles_of(data.train.texts) == Role.TRAINED).sum())
+    if seen and config.init_weights:
+        log.warning("%s", about_seen_rows(seen, f"{len(targets):,} cross-validated texts"))
+    logits, folds = out_of_fold(fit, config, data, folder, callbacks)
+    fitted = fit(with_values(config, {"data.folds": None}), data, folder)
+
+    factor = temperature_of(logits, targets)
+    probabilities = metrics.softmax(logits / factor)
+    of_folds = [
+        metrics.scores("val", probabilities[folds == fold], targets[folds == fold])
+        for fold in np.unique(folds)
+    ]
+    score = metrics.scores("val", probabilities, targets)[f"val_{metric}"]
+    low, high = metrics.fold_interval(score, [own[f"val_{metric}"] for own in of_folds])
+    if metric != "loss":  # folds that agree by chance must not hide how few the rows are
+        ends = metrics.wilson_interval(score, len(targets))
+        low, high = min(low, ends[0]), min(1.0, max(high, ends[1]))
+    return replace(
+        fitted,
+        spec=replace(fitted.spec, temperature=fitted.spec.temperature * factor),
+        metrics=fitted.metrics | {"folds": of_folds, "val_interval": [low, high]},
+    ).validated(probabilities, targets)

@@ -1,0 +1,237 @@
+"""Tuning a recipe with Optuna (Akiba et al. 2019): TPE proposes trials, and the median prunes.
+
+Each trial is a run without a test. The study is built anew from search.json for each, so a
+killed search goes on as it would have.
+"""
+
+import logging
+import math
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from statistics import fmean
+
+import optuna
+from optuna.trial import TrialState, create_trial
+
+from sentilab.config import flatten, with_values
+from sentilab.data.splits import Splits
+from sentilab.errors import LostProcess, Pruned, UserError
+from sentilab.experiment import unused_with
+from sentilab.launch.compose import Job
+from sentilab.launch.jobs import run_experiment
+from sentilab.launch.preflight import check_ready
+from sentilab.launch.search_space import as_word, distribution, holds, rounded, space_of, varied
+from sentilab.metrics import merit
+from sentilab.runs.folder import MOVABLE, RunFolder, new_folder
+from sentilab.runs.lineage import require_same_data
+from sentilab.runs.result import Result, typed_keys
+from sentilab.runs.search_record import SearchRecord, Trial
+from sentilab.training.callbacks import Callback
+from sentilab.training.interrupts import raising_interrupts
+from sentilab.training.state import Metrics, derive_seed
+from sentilab.training.trainer import Trainer
+from sentilab.utils.progress import muted
+
+log = logging.getLogger(__name__)
+RANDOM_TRIALS, UNPRUNED_TRIALS, UNPRUNED_PER_CENT, MAX_TRIALS = 6, 3, 25, 1000
+VAL_SHARE = 0.1  # for a recipe that holds none out
+STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+
+
+def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
+    """Everything is checked before a folder is made. The same search may get higher limits."""
+    config, typed = job.config, typed_keys(job.overrides)
+    words = [word for word in job.overrides if not word.lstrip("+~").startswith("search")]
+    limits = (f"search.{name}" for name in ("trials", "minutes") if getattr(job.search, name))
+    words += [f"{key}=null" for key in limits if key not in typed]  # a config file has set it
+    if not (config.data.val_size or config.data.val_path or "data.val_size" in typed):
+        config = with_values(config, {"data.val_size": VAL_SHARE})
+        words.append(f"data.val_size={VAL_SHARE}")
+    splits = check_ready(config)
+    if not (splits.val or config.data.folds):
+        raise UserError("A search needs validation rows. Set data.val_size=0.2 or data.folds=5.")
+    search = replace(job.search, space=space_of(job, unused_with(config, splits)))
+    metric = Result(config=config, task=config.task).metric
+    record = SearchRecord(config, words, job.choices, search, metric)
+
+    folder = RunFolder(job.folder or new_folder("search"))
+    if folder.search_record.exists():
+        earlier = SearchRecord.read(folder.search_record)
+        unmoved = with_values(config, {key: flatten(earlier.config)[key] for key in MOVABLE})
+        if (unmoved, search.space) != (earlier.config, earlier.search.space):
+            raise UserError(f"{folder} holds another search. Choose another folder.")
+        record = replace(earlier, config=config, search=search)
+    elif folder.path.is_file() or any(folder.path.glob("[!.]*")):
+        raise UserError(f"{folder} is in the way. Choose another hydra.run.dir.")
+    return folder, record, splits
+
+
+def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -> Result:
+    """-> the winner, in its own folder and ready to be tested"""
+    with search.locked(), raising_interrupts(), _quiet_optuna():
+        splits = splits or check_ready(record.config)
+        if search.trial(0).result.exists():
+            require_same_data(search.trial(0).read_result(), search, splits)
+        log.info("Searching over %s in %s.", ", ".join(record.search.space), search)
+        try:
+            while _goes_on(record):
+                _run_trial(search, record, splits)
+        except (KeyboardInterrupt, LostProcess, OSError):
+            log.info("To go on with the search:\n  %s", search.resume_command)
+            raise
+        record.importances = _importances(record)
+        _hand_on_winner(search, record)
+    return replace(search.winner.read_result(), config=_request(record, record.best()).config)
+
+
+def _goes_on(record: SearchRecord) -> bool:
+    trials, limits = record.trials, record.search
+    if not trials or trials[-1].state == "running":
+        return True
+    with_the_next = sum(trial.seconds for trial in trials) * (1 + 1 / len(trials))
+    in_time = with_the_next <= 60 * (limits.minutes or math.inf)
+    return in_time and len(trials) < (limits.trials or MAX_TRIALS) and bool(trials[0].values)
+
+
+def _request(record: SearchRecord, number: int) -> Result:
+    values = record.trials[number].values if number else {}
+    words = [word for word in record.overrides if not typed_keys([word]) & values.keys()]
+    words += [f"{key}={as_word(value)}" for key, value in values.items()]
+    config = varied(record.config, values) if values else record.config
+    return Result(config=config, overrides=words, choices=record.choices, is_trial=True)
+
+
+def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> None:
+    running = record.trials and record.trials[-1].state == "running"
+    interrupted = record.trials.pop() if running else None
+    number, space = len(record.trials), _space(record)
+    asked = _study(record).ask(space)
+    proposed = {key: rounded(space[key], value) for key, value in asked.params.items()}
+    record.trials.append(trial := interrupted or Trial(proposed))
+    record.write(search.search_record)
+
+    started, pruning = time.monotonic(), Pruning(asked, trial, record.metric)
+    try:
+        with muted() if number else nullcontext():
+            result = run_experiment(
+                _request(record, number), search.trial(number), splits, [pruning]
+            )
+    except Pruned:
+        trial.state = "pruned"
+    except UserError as error:
+        if number == 0 or isinstance(error, LostProcess):
+            raise
+        trial.state = "failed"
+        log.warning("Trial %d failed. %s", number, error)
+    else:
+        trial.state, trial.loss = "finished", result.val_loss
+        trial.score = getattr(result, f"val_{record.metric}")
+        if number == 0:  # it shows which keys have no effect on this data
+            used = flatten(result.config) | result.resolved
+            idle = {key for key, value in result.resolved.items() if value is None}
+            trial.values = {key: used[key] for key in record.search.space if key not in idle}
+    trial.seconds = time.monotonic() - started
+    record.write(search.search_record)
+
+    words = " ".join(f"{key}={as_word(value)}" for key, value in trial.values.items())
+    log.info("trial %d: %s  %s", number, trial.cell(record.metric), words)
+    for beaten in set(range(number + 1)) - {record.best()}:
+        _discard_weights(search.trial(beaten))
+
+
+def _space(record: SearchRecord) -> dict[str, optuna.distributions.BaseDistribution]:
+    keys = record.trials[0].values if record.trials else {}
+    return {key: distribution(key, record.search.space[key]) for key in keys}
+
+
+def _study(record: SearchRecord) -> optuna.Study:
+    seed, space = derive_seed(record.config.seed, "search", len(record.trials)), _space(record)
+    study = optuna.create_study(
+        direction="maximize",
+        sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
+        pruner=optuna.pruners.MedianPruner(UNPRUNED_TRIALS, UNPRUNED_PER_CENT),
+    )
+    for trial in record.trials:
+        if trial.state in STATES:
+            params = {key: own for key, own in trial.values.items() if holds(space[key], own)}
+            study.add_trial(
+                create_trial(
+                    state=STATES[trial.state],
+                    value=None if trial.score is None else merit(record.metric, trial.score),
+                    params=params,
+                    distributions={key: space[key] for key in params},
+                    intermediate_values={int(at): merit(record.metric, y) for at, y in trial.curve},
+                )
+            )
+    return study
+
+
+class Pruning(Callback):
+    """Gives a trial up once it is behind the median of the finished ones at the same point."""
+
+    def __init__(self, asked: optuna.Trial, trial: Trial, metric: str) -> None:
+        self.asked, self.trial, self.metric = asked, trial, metric
+        self.of_folds: list[float] = []
+
+    def on_epoch_end(self, trainer: Trainer, scores: Metrics) -> None:
+        if trainer.name == "train" and (key := f"val_{self.metric}") in scores:
+            total = trainer.batches.total
+            self._judge([[own["position"] / total, own[key]] for own in trainer.state.history])
+
+    def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
+        self.of_folds.append(scores[f"val_{self.metric}"])
+        self._judge([[n / folds, fmean(self.of_folds[:n])] for n in range(1, number + 1)])
+
+    def _judge(self, curve: list[list[float]]) -> None:
+        by_step = {round(100 * share): score for share, score in curve}
+        self.trial.curve = [[step, score] for step, score in by_step.items()]
+        reported = self.asked.study.trials[-1].intermediate_values
+        for step in by_step.keys() - reported.keys():
+            self.asked.report(merit(self.metric, by_step[step]), step)
+        if max(by_step) < 100 and self.asked.should_prune():
+            raise Pruned("It was behind the median of the earlier trials.")
+
+
+def _importances(record: SearchRecord) -> dict[str, float]:
+    """Empty while the finished trials are too few or too alike to tell."""
+    study, keys = _study(record), list(_space(record))
+    whole = study.get_trials(states=[TrialState.COMPLETE])
+    if len({own.value for own in whole if len(own.params) == len(keys)}) < UNPRUNED_TRIALS:
+        return {}
+    shares = optuna.importance.get_param_importances(study, params=keys)
+    return {key: float(share) for key, share in shares.items()}
+
+
+def _hand_on_winner(search: RunFolder, record: SearchRecord) -> None:
+    """A copy of the best trial, as if it had been stopped just before its test."""
+    best, winner = record.best(), search.winner
+    if record.winner not in (None, best) and winner.path.exists():
+        kept = winner.path.rename(search.path / f"earlier_winner_{record.winner}")
+        log.warning("The test rows have been used once already, for %s.", RunFolder(kept))
+    record.winner = best
+    record.write(search.search_record)
+    if not winner.path.exists():
+        draft = RunFolder(search.path / ".winner")
+        shutil.copytree(search.trial(best).path, draft.path, dirs_exist_ok=True)
+        result = replace(draft.read_result(), status="interrupted", finished_at=None)
+        replace(result, is_trial=False).write(draft.result)
+        draft.path.rename(winner.path)
+    _discard_weights(search.trial(best))
+
+
+def _discard_weights(trial: RunFolder) -> None:
+    for folder in (trial.model, trial.checkpoints):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(level)

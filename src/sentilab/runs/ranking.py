@@ -1,0 +1,94 @@
+"""Which runs are seeds of one setting, and which run of a sweep or a search is its winner."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from sentilab.config import flatten
+from sentilab.errors import UserError
+from sentilab.metrics import NAMES, merit
+from sentilab.runs.folder import RunFolder, finished_runs
+from sentilab.runs.result import Result
+
+log = logging.getLogger(__name__)
+SEEDS = "seed", "data.seed"
+Results = dict[RunFolder, Result]
+NO_VALIDATION = (
+    "Not ranked: some runs have no validation rows, and test rows must not pick a winner. "
+    "Add data.val_size=0.1 to get some."
+)
+OTHER_YARDSTICKS = (
+    "These runs differ in their task, vocabulary or masking, so their figures cannot be ranked."
+)
+
+
+def settings_of(result: Result) -> dict[str, Any]:
+    choices = {group: result.choices.get(group) for group in ("experiment", "recipe")}
+    return choices | {k: value for k, value in flatten(result.config).items() if k not in SEEDS}
+
+
+def by_setting(results: Results) -> list[Results]:
+    """Runs on a file that was edited between them stay apart."""
+    groups: dict[object, Results] = defaultdict(dict)
+    editions: dict[object, dict[str, int]] = defaultdict(dict)
+    for run, result in results.items():
+        settings = repr(settings_of(result))
+        known = editions[settings, result.config.data.seed]
+        edition = known.setdefault(repr(result.fingerprints), len(known))
+        groups[settings, edition][run] = result
+    return list(groups.values())
+
+
+def deciding_metric(results: Iterable[Result]) -> str:
+    """That of the first classifier."""
+    return next((result.metric for result in results if result.labels), "loss")
+
+
+def why_unranked(results: Results, metric: str) -> str | None:
+    if len(set(map(_yardstick, results.values()))) > 1:
+        return OTHER_YARDSTICKS
+    lacking = [own for own in results.values() if getattr(own, f"val_{metric}") is None]
+    if lacking and all(result.n_val for result in lacking):
+        return f"Not ranked: some runs are from a release that kept no validation {NAMES[metric]}."
+    return NO_VALIDATION if lacking else None
+
+
+def _yardstick(result: Result) -> object:
+    """Runs with the same one have figures on the same scale."""
+    config = result.config
+    if result.labels:
+        return result.task
+    # A trained vocabulary follows from the training text.
+    texts = [
+        result.fingerprints[s] for s in ("train", "unlabeled") if config.tokenizer.name == "trained"
+    ]
+    multiple = 1 if config.model.causal else config.trainer.masking_multiple
+    return repr([result.task, config.tokenizer, texts, config.trainer.token_masking, multiple])
+
+
+def standing(results: Iterable[Result], metric: str) -> tuple[float, float]:
+    """On validation rows, and more is better. The loss settles a draw."""
+    pairs = [(getattr(own, f"val_{metric}"), own.val_loss or 0) for own in results]
+    score, loss = map(fmean, zip(*pairs, strict=True))
+    return round(merit(metric, score), 12), -loss
+
+
+def winner_of(path: Path) -> Path:
+    """Of a sweep, the best run of the best setting. Any other path is its own winner."""
+    folder = RunFolder(path)
+    if folder.search_record.exists():
+        if not folder.winner.result.exists():
+            raise UserError(f"{folder} has no winner yet. Go on with it: {folder.resume_command}")
+        return folder.winner.path
+    if folder.result.exists() or not folder.sweep_record.exists():
+        return path
+    results = {run: run.read_result() for run in finished_runs([path])}
+    if reason := why_unranked(results, metric := deciding_metric(results.values())):
+        raise UserError(f"{folder} has no winner, so name one of its runs. {reason}")
+    best = max(by_setting(results), key=lambda group: standing(group.values(), metric))
+    run = max(best, key=lambda run: standing([best[run]], metric))
+    log.info("Using %s, the winner on validation %s.", run, NAMES[metric])
+    return run.path

@@ -1,0 +1,72 @@
+"""search.json: what a search was asked to do, and how each trial went."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sentilab.config import Config, from_dict
+from sentilab.config.schema import SearchConfig
+from sentilab.metrics import NAMES, formatted, merit
+from sentilab.runs.formats import check_version, reading
+from sentilab.utils.files import write_atomically
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Trial:
+    values: dict[str, Any]  # by key; those of the first are the defaults, as it used them
+    state: str = "running"  # or finished, pruned, failed
+    score: float | None = None  # on validation rows
+    loss: float | None = None
+    curve: list[list[float]] = field(default_factory=list)  # per cent of its training, and score
+    seconds: float = 0.0
+
+    def cell(self, metric: str) -> str:
+        return self.state if self.score is None else formatted(metric, self.score)
+
+
+@dataclass
+class SearchRecord:
+    config: Config  # of the first trial
+    overrides: list[str]
+    choices: dict[str, str]
+    search: SearchConfig  # its space is flat, as in {"trainer.lr": "interval(0.001, 0.01)"}
+    metric: str
+    trials: list[Trial] = field(default_factory=list)
+    importances: dict[str, float] = field(default_factory=dict)
+    winner: int | None = None  # the trial that has been handed on to be tested
+
+    def best(self) -> int:
+        """The loss settles a draw, and then the earlier trial wins."""
+        ranks = {
+            number: (merit(self.metric, trial.score), -(trial.loss or 0))
+            for number, trial in enumerate(self.trials)
+            if trial.score is not None
+        }
+        return max(ranks, key=ranks.__getitem__)
+
+    def outcome(self) -> str:
+        best, count = self.best(), len(self.trials)
+        pruned = sum(trial.state == "pruned" for trial in self.trials)
+        own, default = (self.trials[number].cell(self.metric) for number in (best, 0))
+        opening = f"{count} trial{'s' * (count > 1)}, {pruned} pruned."
+        if best == 0:
+            return f"{opening} None beat the default's validation {NAMES[self.metric]} of {own}."
+        return (
+            f"{opening} Trial {best} has a validation {NAMES[self.metric]} of {own}, and the "
+            f"default {default}. Part of that gain is luck."
+        )
+
+    def write(self, path: Path) -> None:
+        stored = {"format_version": FORMAT_VERSION, **asdict(self)}
+        write_atomically(path, json.dumps(stored, indent=2, ensure_ascii=False))
+
+    @classmethod
+    def read(cls, path: Path) -> "SearchRecord":
+        with reading(path):
+            stored = json.loads(path.read_bytes())
+            check_version(stored, FORMAT_VERSION, path)
+            del stored["format_version"]
+            return from_dict(cls, stored | {"trials": [Trial(**own) for own in stored["trials"]]})
