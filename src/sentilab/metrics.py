@@ -76,7 +76,8 @@ def row_scores(probabilities: np.ndarray, targets: np.ndarray, metric: str) -> n
     confusion = confusion_matrix(probabilities, targets)
     f1, sizes = precision_recall_f1(confusion)[2], confusion.sum(axis=0) + confusion.sum(axis=1)
     # F1 = 2 hits / size, and a row adds to the size of its true class and of its guessed one.
-    influence = sum(((guesses == targets) - f1[own]) / sizes[own] for own in (guesses, targets))
+    both = np.stack([guesses, targets])
+    influence = (((guesses == targets) - f1[both]) / sizes[both]).sum(axis=0)
     return macro_f1(confusion) + influence * rows / np.count_nonzero(sizes)
 
 

@@ -11,6 +11,7 @@ from support import result_of, same_weights, weights_of
 
 from sentilab.data.demo import load_demo
 from sentilab.runs.result import FORMAT_VERSION
+from sentilab.runs.search_record import SearchRecord
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parents[1].glob("samples/*/*/result.json"))
 CHILD = "experiment=demo", "data.train_size=24", "data.test_size=8", "trainer.device=cpu"
@@ -23,7 +24,8 @@ def each_sample(holding="result.json"):
 
 def test_there_is_a_sample_of_each_kind_of_model():
     assert {path.name for path in SAMPLES} >= {
-        *["reference", "best", "nbsvm", "gpt", "mlm", "tuned", "fast", "linear", "update", "gate"]
+        *["reference", "best", "nbsvm", "gpt", "mlm", "tuned", "fast", "linear", "update", "gate"],
+        *["folds", "pretrained"],
     }
 
 
@@ -62,6 +64,18 @@ def test_a_stored_sweep_takes_the_jobs_that_it_planned(cli):
     [job] = json.loads(Path("sweep/jobs.json").read_text())["jobs"]
     assert result_of("sweep/0")["config"] == job["config"]
     assert result_of("sweep/0")["n_test"] == 8
+
+
+def test_a_stored_search_has_its_trials():
+    record = SearchRecord.read(Path(__file__).parents[1] / "samples/v4-search/search.json")
+    assert (record.best(), record.trials[1].values["steps.linear_cost"]) == (0, 16)
+
+
+def test_stored_mistakes_and_validation_answers_need_no_data(cli):
+    sample = Path(__file__).parents[1] / "samples/v4/folds"
+    [scores] = cli("sentilab", "evaluate", sample, "--json", "--target-accuracy=0.01").json_lines()
+    assert scores["target"]["validation"]["accuracy"] == result_of(sample)["val_accuracy"]
+    assert scores["confused_pairs"][0]["examples"][0] in load_demo(42).test.texts
 
 
 def test_a_stored_model_knows_its_own_rows_and_its_parents(cli):

@@ -144,7 +144,7 @@ def trials(title: str, points: list[tuple[Any, float]], best: int, measure: str)
     """The first point is the default's."""
     axes = _axes(xlabel=title, ylabel=f"Validation {metrics.NAMES[measure]}")
     numeric = all(type(value) in (int, float) for value, _ in points)
-    places = [value if numeric else _short(value) for value, _ in points]
+    places: list[Any] = [value if numeric else _short(value) for value, _ in points]
     axes.scatter(places, scores := [score for _, score in points], s=18)
     for name, index, marker in (("default", 0, "s"), ("winner", best, "*")):
         axes.scatter([places[index]], [scores[index]], 90, marker=marker, label=name)

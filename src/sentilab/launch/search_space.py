@@ -1,7 +1,7 @@
 """What a search may vary. Ranges are written as for Hydra's sweeps."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import reduce
 from typing import Any
@@ -88,7 +88,7 @@ def distribution(key: str, written: str) -> BaseDistribution:
     raise UserError(f"{SPACE}{key}={written} is no range. Write it as {FORMS}.")
 
 
-def _ends(spread: Any) -> list[Any]:
+def _ends(spread: Any) -> Sequence[Any]:
     return (
         spread.choices if isinstance(spread, CategoricalDistribution) else [spread.low, spread.high]
     )
