@@ -38,7 +38,7 @@ def model_card(result: Result | None, spec: ModelSpec, cost: str = "") -> str:
     usage = USAGE if result and result.suits_film_reviews else neutral
     calibration = "may not be calibrated"
     if result:
-        calibrated = result.n_val or spec.config.has_ngram_svm
+        calibrated = result.n_val or result.folds or spec.config.has_ngram_svm
         calibration = "are calibrated on held-out rows" if calibrated else "are not calibrated"
     return f"""\
 # Text classifier for {escaped(result.data if result else Path(spec.trained_on).name)}

@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 Tensors = dict[str, Tensor]
 FOLLOW_THE_DATA = "epochs", "batch_size", "embedding_lr", "weight_decay", "adversarial"
 FEW_EPOCHS = 5
-CURVE_COST, MIN_CURVE_ROWS = 0.1, 100  # the cost is in tokens, as a share of those that train
+CURVE_COST, MIN_CURVE_ROWS = 0.05, 100  # the cost is in tokens, as a share of those that train
 
 
 def once(run: RunFolder, step: str, make: Callable[[], Any]) -> Any:
