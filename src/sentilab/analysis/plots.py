@@ -151,8 +151,8 @@ def trials(title: str, points: list[tuple[Any, float]], best: int, measure: str)
     if numeric and min(places) > 0 and max(places) > 30 * min(places):
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
-    elif all(type(value) is int for value in places):
-        axes.locator_params("x", integer=True)
+    elif numeric:
+        axes.locator_params("x", nbins=5, integer=all(type(value) is int for value in places))
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.margins(0.1)

@@ -1,4 +1,4 @@
-"""Tuning a recipe with Optuna (Akiba et al. 2019): TPE proposes trials, and the median prunes.
+"""Tuning a recipe with Optuna (Akiba et al. 2019): TPE proposes trials, and poor ones are pruned.
 
 Each trial is a run without a test. The study is built anew from search.json for each, so a
 killed search goes on as it would have.
@@ -36,7 +36,9 @@ from sentilab.training.trainer import Trainer
 from sentilab.utils.progress import muted
 
 log = logging.getLogger(__name__)
-RANDOM_TRIALS, UNPRUNED_TRIALS, UNPRUNED_PER_CENT, MAX_TRIALS = 6, 3, 25, 1000
+RANDOM_TRIALS, MAX_TRIALS, TRIALS_TO_RANK = 6, 1000, 3
+UNPRUNED_TRIALS, UNPRUNED_PER_CENT = 5, 25  # the first trials, and the start of each
+KEPT_PER_CENT = 75  # the median would leave few, since it is that of the survivors
 VAL_SHARE = 0.1  # for a recipe that holds none out
 STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 
@@ -152,7 +154,7 @@ def _study(record: SearchRecord) -> optuna.Study:
     study = optuna.create_study(
         direction="maximize",
         sampler=optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed),
-        pruner=optuna.pruners.MedianPruner(UNPRUNED_TRIALS, UNPRUNED_PER_CENT),
+        pruner=optuna.pruners.PercentilePruner(KEPT_PER_CENT, UNPRUNED_TRIALS, UNPRUNED_PER_CENT),
     )
     for trial in record.trials:
         if trial.state in STATES:
@@ -170,7 +172,7 @@ def _study(record: SearchRecord) -> optuna.Study:
 
 
 class Pruning(Callback):
-    """Gives a trial up once it is behind the median of the finished ones at the same point."""
+    """Gives a trial up once it is behind most of the finished ones at the same point."""
 
     def __init__(self, asked: optuna.Trial, trial: Trial, metric: str) -> None:
         self.asked, self.trial, self.metric = asked, trial, metric
@@ -192,14 +194,14 @@ class Pruning(Callback):
         for step in by_step.keys() - reported.keys():
             self.asked.report(merit(self.metric, by_step[step]), step)
         if max(by_step) < 100 and self.asked.should_prune():
-            raise Pruned("It was behind the median of the earlier trials.")
+            raise Pruned("It was behind most of the earlier trials.")
 
 
 def _importances(record: SearchRecord) -> dict[str, float]:
     """Empty while the finished trials are too few or too alike to tell."""
     study, keys = _study(record), list(_space(record))
     whole = study.get_trials(states=[TrialState.COMPLETE])
-    if len({own.value for own in whole if len(own.params) == len(keys)}) < UNPRUNED_TRIALS:
+    if len({own.value for own in whole if len(own.params) == len(keys)}) < TRIALS_TO_RANK:
         return {}
     shares = optuna.importance.get_param_importances(study, params=keys)
     return {key: float(share) for key, share in shares.items()}
