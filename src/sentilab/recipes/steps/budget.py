@@ -20,7 +20,7 @@ ADVERSARIAL = 0.1
 MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_UPDATES = 4, 2400, 600
 GATE_PASSES = 1.5  # in the time of one with an adversary
 GATE_TEXTS = 1000
-MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_UPDATES = 8, 32, 24
+MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_UPDATES, MAX_TUNING_EPOCHS = 8, 32, 60, 12
 WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
 
 
@@ -68,10 +68,10 @@ def within_regularised_budget(config: TrainerConfig, rows: TokenRows) -> Trainer
 
 def within_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Settle what is null for a published model. Even a few rows get enough updates to move it."""
-    size = config.batch_size or min(MAX_TUNING_BATCH, max(MIN_TUNING_BATCH, len(rows) // 3))
+    size = config.batch_size or min(MAX_TUNING_BATCH, max(MIN_TUNING_BATCH, len(rows) // 6))
     affordable = min(round(config.token_budget / _tokens_a_pass(config, rows)), MAX_EPOCHS)
     needed = math.ceil(TUNING_UPDATES / math.ceil(len(rows) / (size * config.accumulation)))
-    epochs = max(affordable, min(needed, MAX_REGULARISED_EPOCHS))
+    epochs = max(affordable, min(needed, MAX_TUNING_EPOCHS))
     return replace(config, batch_size=size, epochs=config.epochs or epochs)
 
 
