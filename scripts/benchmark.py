@@ -39,9 +39,6 @@ RECIPES = {  # a folder's name, the seeds, and the overrides
     "`fast`, labels alone": ("fast-alone", [0], "data.unlabeled=false"),
     "`nbsvm`": ("nbsvm", [0], "recipe=nbsvm"),
     "`nbsvm`, 2,000 labels": ("nbsvm-2000", [0], "recipe=nbsvm", FEW_LABELS),
-    "`pretrained`, 2,000 labels": (
-        *("pretrained", [0], "recipe=pretrained", FEW_LABELS, "data.max_length=128"),
-    ),
 }
 
 
