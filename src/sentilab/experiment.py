@@ -22,6 +22,7 @@ from sentilab.data.tokenizer_choice import choose_tokenizer
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
 from sentilab.metrics import softmax
+from sentilab.model.own_blocks import source_hashes
 from sentilab.parallel import collectives
 from sentilab.recipes.steps.budget import sized_for
 from sentilab.recipes.steps.context import RunContext, once
@@ -29,6 +30,7 @@ from sentilab.recipes.steps.parent import Parent, with_parents_classes
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import INCOMPLETE, require_same_data, seen_by_ancestors, seen_in_fit
 from sentilab.runs.mistakes import KeptMistakes
+from sentilab.runs.own_code import warn_if_changed
 from sentilab.runs.result import Result, typed_keys
 from sentilab.runs.saved_model import save_model
 from sentilab.runs.seen_file import seen_as_bytes
@@ -110,6 +112,7 @@ def fit(
     labels = data.labels if task.labelled else []
     seen = _seen_once_fitted(config, data, folder)
     spec = ModelSpec(architecture, tokenizer, labels, data.name, task=config.task, seen=seen)
+    spec.source_hashes = source_hashes(architecture)
     context = RunContext(
         config, folder, spec, device, task, train, val, unlabeled, parent, callbacks
     )
@@ -194,8 +197,10 @@ def described(result: Result, splits: Splits, task: Task) -> Result:
     for key, reason in unused_with(result.config, splits).items():
         if key in typed_keys(result.overrides):
             log.warning("%s has no effect on this run: %s.", key, reason)
+    warn_if_changed(result.source_hashes, result.config.model)
     return replace(
         result,
+        source_hashes=result.source_hashes or source_hashes(result.config.model),
         data=splits.name,
         fingerprints=fingerprints,
         labels=splits.labels if task.labelled else [],

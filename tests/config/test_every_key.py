@@ -43,8 +43,9 @@ OWN = {"best": ["steps.pretrain.token_budget=1500", "steps.student.token_budget=
 OWN["best"] += ["steps.pretrain.embedding_lr=0.01", "steps.student.embedding_lr=0.01"]  # unraised
 OWN["best"] += ["model.gate=true", "trainer.token_budget=2400"]
 OWN["fast"] = OWN["update"] = ["trainer.token_budget=2400"]
-OWN["gpt"] = OWN["mlm"] = ["trainer.token_budget=1000", "model.d_ff=8"]
+OWN["gpt"] = OWN["mlm"] = OWN["denoise"] = ["trainer.token_budget=1000", "model.d_ff=8"]
 OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
+OWN["mlm"] = [*OWN["mlm"], "model.ffn=moe", "model.experts=4", "model.mixer=ssm"]
 # These name a file, say how to read one, or choose hardware. Other tests show what they do.
 ELSEWHERE = {
     f"data.{key}"
@@ -80,6 +81,7 @@ CHANGES = {
     "steps.student.token_budget": 700, "model.pair_window": 2,
     "tokenizer.min_frequency": 40, "steps.pipeline": "none",
     "tokenizer.vocab_size": 60, "data.folds": 2, "steps.calibration_rows": 0,
+    "model.options": {"k": 1},
 }  # fmt: skip
 
 

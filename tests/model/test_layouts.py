@@ -93,7 +93,7 @@ def test_a_replaced_part_gets_a_padded_batch(part):
     model, ids, lengths = random_case(1)
     model.set_submodule(part, own := Padless(part == "pooling"))
     assert model(ids, lengths).shape == (len(ids), 3)
-    assert own.shapes == ((*ids.shape, 16), None if "feed" in part else (ids.shape, torch.bool))
+    assert own.shapes == ((*ids.shape, 16), (ids.shape, torch.bool))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

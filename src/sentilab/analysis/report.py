@@ -20,7 +20,7 @@ from sentilab.analysis.sweep_page import search_page, sweep_page
 from sentilab.config import Sampling
 from sentilab.data import imdb
 from sentilab.errors import UserError
-from sentilab.inference.attention_maps import attention_maps
+from sentilab.inference.attention_maps import maps_by_depth
 from sentilab.inference.explain import explain, shaded
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
@@ -161,6 +161,6 @@ def _attention(predictor: Predictor, sentence: str) -> dict[str, str]:
     if not isinstance(predictor.model, PackedClassifier | GatedClassifier) or len(row) == 0:
         return {}
     tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
-    maps = attention_maps(predictor.model, row)
-    heads = {f"Layer {i + 1}, head {j + 1}": maps[i, j] for i, j in np.ndindex(maps.shape[:2])}
+    maps = maps_by_depth(predictor.model, row)
+    heads = {f"Layer {i + 1}, head {j}": one for i in maps for j, one in enumerate(maps[i], 1)}
     return {name: plots.attention(heads[name], tokens, name) for name in islice(heads, MAP_HEADS)}

@@ -1,5 +1,7 @@
 """The lines with which a run, a sweep or a search ends."""
 
+import re
+
 from tqdm import tqdm
 
 from sentilab.analysis.comparison import compare
@@ -7,6 +9,8 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 from sentilab.utils.text import aligned, printable
+
+COMMAND = re.compile(r"  (predict|sentilab \w+|train) ")
 
 
 def summary(result: Result, run: RunFolder) -> str:
@@ -29,7 +33,10 @@ def summary(result: Result, run: RunFolder) -> str:
     if result.about_folds:
         lines.insert(3, f"Out of fold    {result.about_folds}")
     lines += (f"Warning        {printable(warning, 1000)}" for warning in result.warnings)
-    return "\n".join(lines + task.next_steps(result, run))
+    steps = task.next_steps(result, run)
+    if result.config.model.own_blocks:
+        steps = [COMMAND.sub(r"\g<0>--allow-code ", step, count=1) for step in steps]
+    return "\n".join(lines + steps)
 
 
 def leaderboard(runs: list[RunFolder]) -> str:

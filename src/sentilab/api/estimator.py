@@ -26,8 +26,10 @@ from sentilab.launch.compose import plan
 from sentilab.launch.overrides import for_hydra
 from sentilab.launch.preflight import check_memory
 from sentilab.launch.starting_point import AUTO, encoder_for
+from sentilab.model.block_check import check_own_blocks
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import seen_by_ancestors
+from sentilab.runs.own_code import allowing_code
 from sentilab.runs.result import Result
 from sentilab.runs.saved_model import save_model
 from sentilab.runs.stored_warnings import collecting_warnings
@@ -54,8 +56,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         seed: int = 0,
         overrides: Mapping[str, Any] | None = None,
         verbose: bool = False,
+        allow_code: bool = False,
     ) -> None:
         self.recipe, self.seed, self.overrides, self.verbose = recipe, seed, overrides, verbose
+        self.allow_code = allow_code  # for an `init_from` that has blocks of its own
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,7 +74,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         rows, no_rows = Rows(texts, targets), Rows.without_labels([])
         extra = [] if unlabeled is None else _as_texts(unlabeled)
         corpus = Corpus(NAME, [str(name) for name in classes], rows, no_rows, extra)
-        with as_guest(self.verbose), read_only_cache(), tempfile.TemporaryDirectory() as folder:
+        with (
+            as_guest(self.verbose),
+            allowing_code(self.allow_code),
+            read_only_cache(),
+            tempfile.TemporaryDirectory() as folder,
+        ):
             request = self._request(texts)
             config = request.config
             if extra and not config.data.unlabeled:
@@ -79,6 +88,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 )
             splits = make_splits(corpus, config.data, inherited=seen_by_ancestors(config))
             check_memory(config, splits)
+            check_own_blocks(config.model, config.data.max_length)
             with using_threads(request.threads), collecting_warnings() as warnings:
                 result = experiment.described(request, splits, get_task(config.task))
                 fitted = experiment.fit(config, splits.without_test(), RunFolder(Path(folder)))

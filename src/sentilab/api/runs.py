@@ -13,6 +13,7 @@ from sentilab.launch.jobs import run_experiment
 from sentilab.launch.overrides import literal
 from sentilab.launch.start import launch
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.own_code import allowing_code
 from sentilab.runs.result import Result
 
 MULTIRUN = ("-m", "--multirun")
@@ -23,8 +24,8 @@ class Run:
     path: Path
     result: Result
 
-    def predictor(self, device: str = "cpu") -> Predictor:
-        return Predictor.load(self.path, device)
+    def predictor(self, device: str = "cpu", allow_code: bool = False) -> Predictor:
+        return Predictor.load(self.path, device, allow_code)
 
     def __repr__(self) -> str:
         return summary(self.result, RunFolder(self.path))
@@ -44,6 +45,7 @@ def train(
     output: str | os.PathLike[str] | None = None,
     config_dir: str | os.PathLike[str] | None = None,
     verbose: bool = True,
+    allow_code: bool = False,
 ) -> Run | Sweep:
     """What the `train` command does with these words, "-m" and "resume=RUN" among them.
 
@@ -55,7 +57,7 @@ def train(
     if output is not None:
         folder = literal(str(Path(output).expanduser()))
         words += [f"hydra.run.dir={folder}", f"hydra.sweep.dir={folder}"]
-    with as_guest(verbose):
+    with as_guest(verbose), allowing_code(allow_code):
         own_configs = None if config_dir is None else Path(config_dir)
         launched = launch(words, partial(_run_job, verbose), multirun, own_configs)
     runs = [Run(run.path.absolute(), run.read_finished()) for run in launched.runs]

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 
 from sentilab.errors import NeedsSetting, UserError
+from sentilab.runs.own_code import allowing_code
 from sentilab.utils.progress import Notices
 from sentilab.utils.text import without_controls
 
@@ -45,11 +46,14 @@ def describe(error: Exception, flags: bool = False) -> str:
     return str(error)
 
 
-def run_command(command: Callable[[], int | None], flags: bool = False) -> int:
+def run_command(
+    command: Callable[[], int | None], flags: bool = False, allow_code: bool = False
+) -> int:
     """The command's exit code. `flags`: it takes file options as flags, not as config keys."""
     set_up_console()
     try:
-        code = command() or 0
+        with allowing_code(allow_code):
+            code = command() or 0
         sys.stdout.flush()
         return code
     except BrokenPipeError:  # as in `predict | head`

@@ -37,6 +37,14 @@ def add_decision_flags(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_code_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-code",
+        action="store_true",
+        help="let a saved model import the blocks that it names",
+    )
+
+
 def add_map_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--map", metavar="THEIRS=OURS", action="append", default=[], help="rename a file's label"

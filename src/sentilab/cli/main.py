@@ -17,6 +17,7 @@ from sentilab.cli.commands import (
     serve,
 )
 from sentilab.cli.console import run_command
+from sentilab.cli.file_flags import add_code_flag
 
 COMMANDS = {
     "inspect": inspect,
@@ -41,13 +42,17 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=version("sentilab"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():
-        module.add_arguments(subparsers.add_parser(name, help=module.HELP, description=module.HELP))
+        own = subparsers.add_parser(name, help=module.HELP, description=module.HELP)
+        module.add_arguments(own)
+        own.set_defaults(allow_code=False)
+        if module not in (inspect, check_device):
+            add_code_flag(own)
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words)  # prints help, the version or an error, and exits
     own = subparsers.choices[words[0]]
     args = (own.parse_args if "--" in words else own.parse_intermixed_args)(words[1:])
     # inspect previews training, so its advice names the keys that train takes.
-    return run_command(lambda: COMMANDS[words[0]].run(args), flags=words[0] != "inspect")
+    return run_command(lambda: COMMANDS[words[0]].run(args), words[0] != "inspect", args.allow_code)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import run_command
-from sentilab.cli.file_flags import add_decision_flags, add_file_flags, file_options, user_path
+from sentilab.cli.file_flags import (
+    add_code_flag,
+    add_decision_flags,
+    add_file_flags,
+    file_options,
+    user_path,
+)
 from sentilab.cli.stdin import stdin_lines
 from sentilab.config import DEVICES
 from sentilab.errors import UserError
@@ -41,6 +47,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--explain", action="store_true", help="show which words drove it")
     add_decision_flags(parser)
     parser.add_argument("--device", default="cpu", choices=DEVICES)
+    add_code_flag(parser)
     files = parser.add_argument_group("a whole file")
     files.add_argument("--input", type=user_path, metavar="FILE", help="the texts")
     files.add_argument("--output", type=user_path, metavar="FILE", help="its rows, with labels")
@@ -142,7 +149,8 @@ def _coloured(text: str, strength: float) -> str:
 
 
 def main(arguments: list[str] | None = None) -> int:
-    return run_command(lambda: predict(parse(arguments)), flags=True)
+    args = parse(arguments)
+    return run_command(lambda: predict(args), flags=True, allow_code=args.allow_code)
 
 
 if __name__ == "__main__":

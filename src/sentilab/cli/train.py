@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from sentilab.analysis.summary import leaderboard, search_summary, summary
 from sentilab.cli import console
 from sentilab.cli.console import describe, run_command, set_up_console
+from sentilab.cli.file_flags import add_code_flag
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.compose import (
     GROUPS,
@@ -43,9 +44,11 @@ Train a text classifier or a language model from scratch, and test it.
   train search.trials=20                 tune the recipe on validation rows; or search.minutes=10
   train data.path=FILE data.folds=5      cross-validation, for a few hundred rows
   train recipe=gpt                       a language model, for `sentilab generate`
-  train init_from=RUN                    go on from a classifier, or from recipe=gpt or mlm
+  train init_from=RUN                    go on from a classifier, or from gpt, mlm or denoise
   train recipe=pretrained data.path=FILE fine-tune a small published encoder
   train init_from=OWNER/NAME             or any BERT, RoBERTa or GPT-2 from the hub
+  train model.ffn=moe model.mixer=ssm    experts, and state-space layers in place of attention
+  train model.pooling=my_blocks.Pooling  a class of yours; also model.ffn and model.mixer
   train trainer.devices=2                one run on two GPUs, or in two processes
   train resume=RUN                       go on with an interrupted run, sweep or search
 
@@ -72,6 +75,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config")
     parser.add_argument("--resolve", action="store_true", help="with --cfg: expand ${...}")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own configs")
+    add_code_flag(parser)
     return parser.parse_intermixed_args(arguments)
 
 
@@ -141,11 +145,11 @@ def _leave_disk_errors_to_main_thread(failure: threading.ExceptHookArgs) -> None
 def main(arguments: list[str] | None = None) -> int:
     args = parse(arguments)
     if not is_one_of_several():
-        return run_command(partial(train, args))
+        return run_command(partial(train, args), allow_code=args.allow_code)
 
     from sentilab.launch.ranks import run_as_rank
 
-    return run_command(lambda: run_as_rank(lambda: train(args)))
+    return run_command(lambda: run_as_rank(lambda: train(args)), allow_code=args.allow_code)
 
 
 if __name__ == "__main__":

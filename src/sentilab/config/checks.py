@@ -1,14 +1,17 @@
 """Every check on a config. The data and the machine are checked when a job is launched."""
 
 import pkgutil
+import re
 from collections.abc import Iterator
 from dataclasses import fields
 from importlib.util import find_spec
 from itertools import chain
-from typing import Any
+from typing import Any, get_origin
 
 from sentilab.config.schema import (
     CLASSIFICATION,
+    DENOISING,
+    LANGUAGE_TASKS,
     Config,
     DataConfig,
     ModelConfig,
@@ -38,6 +41,7 @@ def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
     for section, values in (("model", model), ("data", data)):
         for item in fields(values):
             value, kind = getattr(values, item.name), item.type
+            kind = dict if get_origin(kind) is dict else kind
             if kind is not Paths and not isinstance(value, int | float if kind is float else kind):  # type: ignore[arg-type]
                 raise UserError(f"{section}.{item.name}={value!r} is of the wrong type.")
     _check_values(Config(data=data, model=model))
@@ -54,8 +58,12 @@ def _check_values(config: Config | SearchConfig, prefix: str = "") -> None:
         choices = (
             _modules(rules["package"]) if "package" in rules and value else rules.get("choices")
         )
-        if choices and value not in choices:
-            raise UserError(f"{key}={value} is not one of: {', '.join(filter(None, choices))}.")
+        dotted = "dotted" in rules and re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)+", value)
+        if choices and value not in choices and not dotted:
+            own = ", or a class of yours, as in my_blocks.MyClass" * ("dotted" in rules)
+            raise UserError(
+                f"{key}={value} is not one of: {', '.join(filter(None, choices))}{own}."
+            )
         if "range" in rules and value is not None:
             low, high = rules["range"]
             is_count = isinstance(value, int) or key == "trainer.epochs"
@@ -111,6 +119,10 @@ def _of_model(model: ModelConfig, task: str) -> Iterator[tuple[bool, str]]:
     )
     yield model.window_size % 2 == 1, f"model.window={model.window} must be even."
     yield (
+        task in ("masked_lm", DENOISING) and model.causal,
+        f"task={task} reads both ways: set model.causal=false.",
+    )
+    yield (
         model.causal and model.positions == "relative",
         "model.positions=relative tells each token how long its text is, which would show a "
         "causal model its future. Use learned, rotary or sinusoidal.",
@@ -120,8 +132,17 @@ def _of_model(model: ModelConfig, task: str) -> Iterator[tuple[bool, str]]:
         "model.causal=false would show task=causal_lm the future that it has to guess.",
     )
     yield (
-        task == "masked_lm" and model.causal,
-        "task=masked_lm reads both ways: set model.causal=false.",
+        model.ffn == "moe" and model.experts_per_token > model.experts,
+        f"model.experts_per_token={model.experts_per_token} is above "
+        f"model.experts={model.experts}.",
+    )
+    yield (
+        model.mixer == "hybrid" and model.num_layers < 2,
+        "model.mixer=hybrid alternates two kinds of layer: set model.num_layers=2 or more.",
+    )
+    yield (
+        task in LANGUAGE_TASKS and "pooling" in model.own_blocks,
+        "A language model has no pooling. Set model.pooling when you fine-tune it.",
     )
 
 
@@ -173,11 +194,11 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
 
 def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool, str]]:
     task, causal = config.task, config.model.causal
-    if task not in ("causal_lm", "masked_lm"):
+    if task not in LANGUAGE_TASKS:
         return
     yield (
-        task == "masked_lm" and not config.trainer.token_masking,
-        "task=masked_lm needs tokens to guess: set trainer.token_masking=0.15.",
+        task != "causal_lm" and not config.trainer.token_masking,
+        f"task={task} needs tokens to guess: set trainer.token_masking=0.15.",
     )
     unusable = {
         "model.kind": "a language model is a Transformer",

@@ -3,12 +3,21 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sentilab.config.schema import CLASSIFICATION, ENCODER, Config, flatten, with_values
+from sentilab.config.schema import (
+    CLASSIFICATION,
+    DENOISING,
+    ENCODER,
+    OPTIONS,
+    Config,
+    flatten,
+    with_values,
+)
 from sentilab.errors import UserError
 
 # These change how a model trains, and not what its weights mean.
 FREE = {f"model.{key}" for key in ("dropout", "attention_dropout", "ffn_dropout")}
 FREE |= {"model.gradient_checkpointing", "model.subword_dropout", "model.pooling_dropout"}
+FREE |= {OPTIONS}  # each by itself is not
 OVERWRITING = ("steps.word_vectors", "steps.polarity")
 
 
@@ -37,6 +46,9 @@ def inherited(
     if parent.task == ENCODER and "model.pooling" not in typed:
         fixed["model.pooling"] = parent.model.pooling
     fixed |= dict.fromkeys(OVERWRITING, False)
+    for name, value in parent.model.options.items():
+        key = f"{OPTIONS}.{name}"
+        fixed[key], ours[key] = value, config.model.options.get(name, value)
     for key, value in fixed.items():
         by_group = key.partition(".")[0] in typed and (key == "tokenizer.name" or "model." in key)
         if ours[key] != value and (key in typed or by_group):
@@ -45,7 +57,11 @@ def inherited(
                 "Leave it out."
             )
 
+    fixed = {key: value for key, value in fixed.items() if not key.startswith(OPTIONS)}
+    fixed[OPTIONS] = parent.model.options | config.model.options
     longest = parent.data.max_length
+    if parent.task == DENOISING != config.task and parent.model.positions != "learned":
+        longest = config.data.max_length  # its own was only the length of a piece of text
     if "data.max_length" not in typed:
         fixed["data.max_length"] = min(longest, config.data.max_length) if published else longest
     elif parent.model.positions == "learned" and config.data.max_length > longest:

@@ -8,9 +8,13 @@ BLOCK_OVERHEAD = 20_000  # bytes of Python objects, however narrow the block
 
 
 def block_parameters(model: ModelConfig) -> int:
-    """In the matrices of all blocks: Q, K, V and the output, then the feed-forward's."""
-    d, matrices = model.d_model, 3 if model.ffn == "swiglu" else 2
-    return 0 if model.is_linear else model.num_layers * d * (4 * d + matrices * model.ffn_width)
+    """At least so many, in the mixers' and the feed-forwards' matrices."""
+    d, own = model.d_model, model.own_blocks
+    mixer = 0 if "mixer" in own else (4 if model.mixer == "attention" else 3) * d
+    matrices = 0 if "ffn" in own else {"swiglu": 3, "moe": 2 * model.experts}.get(model.ffn, 2)
+    return (
+        0 if model.is_linear else model.num_layers * d * max(1, mixer + matrices * model.ffn_width)
+    )
 
 
 def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> int:
@@ -29,6 +33,7 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
     longest = min(config.data.max_length, trainer.crop or config.data.max_length)
     length = longest if config.data.keep_padding else min(length, longest)
     scores = model.num_heads * min(model.window or length, length) * bool(model.attention_dropout)
+    scores *= model.mixer == "attention"
     block = 7 * d + model.ffn_width + scores
     layers = model.num_layers - int(trainer.frozen * model.num_layers)
     token = layers * d + block if model.gradient_checkpointing else layers * block

@@ -14,7 +14,9 @@ from sentilab.errors import UserError
 
 MAX_LENGTH = 16_384
 DEVICES = ("auto", "cpu", "cuda", "mps")
-CLASSIFICATION = "classification"
+CLASSIFICATION, DENOISING = "classification", "denoising"
+LANGUAGE_TASKS = "masked_lm", "causal_lm", DENOISING
+OPTIONS = "model.options"
 METRICS = ("accuracy", "macro_f1", "loss")
 DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path"}
 # Their values are taken as typed, and not by Hydra's grammar.
@@ -27,6 +29,11 @@ T = TypeVar("T")
 
 def one_of(default: str | None, *others: str) -> Any:
     return field(default=default, metadata={"choices": (default, *others)})
+
+
+def block(default: str, *others: str) -> Any:
+    """One of these, or the dotted name of a user's own class."""
+    return field(default=default, metadata={"choices": (default, *others), "dotted": True})
 
 
 def module_in(package: str, default: str | None) -> Any:
@@ -102,8 +109,8 @@ class ModelConfig:
     d_ff: int | None = number(None, 1)  # null means 4 * d_model
     positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
     norm: str = one_of("post", "pre")
-    ffn: str = one_of("relu", "gelu", "swiglu", "gelu_tanh")
-    pooling: str = one_of("mean", "attention", "mean_max", "first", "last")
+    ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "moe")
+    pooling: str = block("mean", "attention", "mean_max", "first", "last")
     window: int | None = number(0, 0, MAX_LENGTH + 1)  # 0 is the whole text; null follows the gate
     scale_embeddings: bool = False
     embedding_std: float = number(1.0, 1e-6)
@@ -124,6 +131,18 @@ class ModelConfig:
     embedding_norm: bool = False  # a LayerNorm after the embeddings, as in BERT
     head: str = one_of("linear", "tanh", "relu")  # the last two have a hidden layer
     doubt: bool = False  # wide and deep is less sure of a text with many tokens that are new to it
+    mixer: str = block("attention", "ssm", "hybrid")
+    options: dict[str, Any] = field(default_factory=dict)  # for the user's own blocks to read
+    experts: int = number(8, 2, 1025)
+    experts_per_token: int = number(2, 1)
+    state_size: int = number(16, 1, 4097)  # of each head of a state-space layer
+    decoder_layers: int = number(1, 1)  # of an encoder-decoder
+
+    @property
+    def own_blocks(self) -> dict[str, str]:
+        """The classes that building this model imports, by key."""
+        names = {key: getattr(self, key) for key in ("mixer", "ffn", "pooling")}
+        return {key: name for key, name in names.items() if "." in name and not self.is_linear}
 
     @property
     def is_linear(self) -> bool:
@@ -181,6 +200,7 @@ class TrainerConfig:
     crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
     frozen: float = number(0.0, 0, 1)  # the embeddings and this share of the layers do not train
     metric: str = one_of(*METRICS)  # on validation rows, it chooses epochs, runs and trials
+    load_balancing: float = number(0.01, 0)  # the weight of that loss, with model.ffn=moe
 
 
 @dataclass
@@ -294,9 +314,25 @@ def with_typed_rates(config: Config, typed: set[str]) -> Config:
     return with_values(config, dict.fromkeys(flags, False))
 
 
+def with_typed_blocks(config: Config, typed: set[str]) -> Config:
+    """A recipe's defaults make room for a block that the user typed."""
+    model, values = config.model, dict[str, Any]()
+    if model.mixer == "hybrid" and "model.num_layers" not in typed:
+        values["model.num_layers"] = max(2, model.num_layers)
+    if model.gate is None and not model.student and "model.pooling" in typed:
+        values["model.gate"] = False  # a gate has no pooling
+    return with_values(config, values)
+
+
 def flatten(config: Any) -> dict[str, Any]:
     """{"model.d_model": 128, ...}"""
-    return {key: tuple(v) if isinstance(v, list) else v for key, v, _ in settings(config)}
+    return {key: _hashable(value) for key, value, _ in settings(config)}
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return " ".join(f"{key}={value[key]!r}" for key in sorted(value, key=str)) or None
+    return tuple(value) if isinstance(value, list) else value
 
 
 def settings(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Mapping[str, Any]]]:

@@ -4,7 +4,15 @@ from collections.abc import Iterator
 from dataclasses import fields
 from fnmatch import fnmatchcase
 
-from sentilab.config.schema import CLASSIFICATION, Config, FileOptions, TokenizerConfig, flatten
+from sentilab.config.schema import (
+    CLASSIFICATION,
+    DENOISING,
+    LANGUAGE_TASKS,
+    Config,
+    FileOptions,
+    TokenizerConfig,
+    flatten,
+)
 
 ALWAYS_USED = {"model.kind", "trainer.class_weights", "trainer.device", "trainer.devices"}
 ALWAYS_USED |= {"trainer.threads", "steps.pipeline", "trainer.metric"}
@@ -91,8 +99,14 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
     yield not model.student, "steps.student.*", "model.student is false"
     yield not model.subwords, "model.subword_dropout", "model.subwords is false"
     yield trainer.adversarial == 0, "trainer.adversarial_start", "trainer.adversarial is 0"
+    yield model.ffn != "moe", "model.experts* trainer.load_balancing", "it is for model.ffn=moe"
+    yield model.mixer == "attention", "model.state_size", "it is for state-space layers"
+    yield model.mixer == "ssm", "model.window", "no layer attends"
+    yield model.mixer == "ssm" and config.task != DENOISING, "model.attention_*", "no layer attends"
+    yield not model.own_blocks, "model.options", "it is for blocks of your own"
+    yield config.task != DENOISING, "model.decoder_layers", "it is for recipe=denoise"
     yield not model.ngram_buckets, "model.ngram_width", "model.ngram_buckets is 0"
-    language_model = config.task in ("masked_lm", "causal_lm")
+    language_model = config.task in LANGUAGE_TASKS
     yield language_model, "model.pooling* model.head", "a language model has none"
     yield fixed_length and not distilling, "trainer.token_budget", "trainer.epochs is set"
     own_length = fixed_length or model.kind == "wide_and_deep"

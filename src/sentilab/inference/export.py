@@ -2,12 +2,15 @@
 
 import math
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
 
+from sentilab.config import ModelConfig
 from sentilab.data.splits import Splits
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
@@ -73,20 +76,36 @@ class Draft:
     def write(self, predictor: Predictor) -> int:
         """-> the size of all its files"""
         spec, tokenizer = predictor.spec, predictor.spec.tokenizer
-        write_graph(spec, predictor.model, self.folder / GRAPH)
+        with _blaming_own_blocks(spec.config):
+            write_graph(spec, predictor.model, self.folder / GRAPH)
         padding = Tokenizer.from_str(tokenizer.backend.to_str())
         padding.enable_padding(
             pad_id=tokenizer.pad_id, pad_token=padding.id_to_token(tokenizer.pad_id)
         )
         (self.folder / TOKENIZER).write_text(padding.to_str(), encoding="utf-8")
         write_description(self.folder, spec)
-        _check_answers(self.folder, predictor)
+        with _blaming_own_blocks(spec.config):
+            _check_answers(self.folder, predictor)
         return self.write_card()
 
     def write_card(self, cost: str = "") -> int:
         card = model_card(self.result, self.whole.spec, cost)
         (self.folder / CARD).write_text(card, encoding="utf-8")
         return sum(file.stat().st_size for file in self.folder.iterdir())
+
+
+@contextmanager
+def _blaming_own_blocks(config: ModelConfig) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # from torch, onnxruntime or the block itself
+        if not config.own_blocks or isinstance(error, OSError):
+            raise
+        cause = str(error.__cause__ or error).strip().split("\n")[0][:200]
+        raise UserError(
+            f"ONNX cannot express {' or '.join(config.own_blocks.values())}: a graph has no loop "
+            f"or branch that follows a text's length or values. ({cause})"
+        ) from error
 
 
 def _write_within(draft: Draft, max_mb: float, run: RunFolder | None) -> str:

@@ -1,8 +1,9 @@
-"""Text from a causal language model, one token at a time."""
+"""Text, one token at a time: a causal model goes on from a prompt, and a decoder fills blanks."""
 
 import logging
 import math
 import os
+import re
 from collections.abc import Iterator
 from itertools import islice, takewhile
 from pathlib import Path
@@ -12,14 +13,20 @@ import torch
 from torch import Tensor
 
 from sentilab.config import Sampling
+from sentilab.config.schema import DENOISING
+from sentilab.data.spans import SpanCorruption
+from sentilab.errors import UserError
 from sentilab.inference.predictor import checked_texts
 from sentilab.model.fast.cache import Cached, KeysAndValues
-from sentilab.model.fast.heads import PackedLM
-from sentilab.runs.loading import load_for_task
+from sentilab.model.fast.heads import PackedEncoderDecoder, PackedLM
+from sentilab.runs.formats import require_task
+from sentilab.runs.loading import load_any
+from sentilab.runs.own_code import allowing_code
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
+BLANK = re.compile(r" ?(?:_{3,}|(?<!\w)_+(?!\w)|\[MASK\]|<mask>|<extra_id_\d+>)")
 
 
 def sample(logits: Tensor, sampling: Sampling, randomness: torch.Generator) -> int:
@@ -42,10 +49,15 @@ class TextGenerator:
         self.markers = [token for token in added if added[token].special and token != self.end]
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], device: str = "cpu") -> "TextGenerator":
+    def load(
+        cls, path: str | os.PathLike[str], device: str = "cpu", allow_code: bool = False
+    ) -> "TextGenerator":
         """From a run, its model folder, a checkpoint file or a published GPT-2."""
-        spec, model = load_for_task(Path(path).expanduser(), cls.TASK)
-        return cls(spec, cast(PackedLM, model.to(choose_device(device))))
+        with allowing_code(allow_code):
+            spec, model = load_any(source := Path(path).expanduser())
+        kind = BlankFiller if spec.task == BlankFiller.TASK else cls
+        require_task(kind.TASK, spec.task, source)
+        return kind(spec, cast(PackedLM, model.to(choose_device(device))))
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
         """The prompt and what follows it, until the model ends the text or the tokens run out."""
@@ -68,6 +80,7 @@ class TextGenerator:
         randomness = torch.Generator().manual_seed(sampling.seed)
         context = prompt[-longest:]
         past: KeysAndValues = {}
+        cache = cache and self.model.encoder.can_cache()
         while True:
             ids = torch.tensor([context], device=self.model.head.device)
             lengths = torch.tensor([len(context)])
@@ -79,3 +92,56 @@ class TextGenerator:
             if len(context) > longest:
                 # Moving a token changes its position and so voids the cache: do it rarely.
                 context, past = context[longest // 2 :], {}
+
+
+class BlankFiller(TextGenerator):
+    TASK = DENOISING
+
+    def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
+        """The prompt with each ___ filled in, from left to right. The rest stays as typed."""
+        sampling, backend = sampling or Sampling(), self.spec.tokenizer.backend
+        parts, blanks = BLANK.split(checked_texts([prompt])[0]), BLANK.findall(prompt)
+        if not blanks:
+            raise UserError('This model fills in blanks. Mark one, as in "The film was ___."')
+        randomness = torch.Generator().manual_seed(sampling.seed)
+        sentinels = SpanCorruption.of(self.spec.tokenizer).sentinels
+        opening, reach = backend.encode("").ids[0], max(1, self.spec.tokenizer.max_length // 2)
+        rows = [self._ids(part, number == 0) for number, part in enumerate(parts)]
+        text, before = parts[0], [opening, *rows[0]]
+        for number, blank in enumerate(blanks, 1):
+            later = zip(sentinels, rows[number : number + len(sentinels)], strict=False)
+            after = [token for sentinel, row in later for token in (sentinel, *row)]
+            source = before[-reach:] + [*after, self.end][:reach]
+            span = self._span(source, sentinels, sampling, randomness)
+            text += " " * blank.startswith(" ") + backend.decode(span).strip() + parts[number]
+            before += span + rows[number]
+        return text
+
+    def _ids(self, part: str, first: bool) -> list[int]:
+        """A tokenizer may put a space before a text, and so before a full stop after a blank."""
+        backend, lead = self.spec.tokenizer.backend, "" if first else "a"
+        whole, own = (backend.encode(one, add_special_tokens=False) for one in (lead + part, lead))
+        joined = whole.ids[: len(own)] != own.ids
+        return (
+            backend.encode(part, add_special_tokens=False).ids if joined else whole.ids[len(own) :]
+        )
+
+    @torch.no_grad()
+    def _span(
+        self, source: list[int], sentinels: list[int], sampling: Sampling, rng: torch.Generator
+    ) -> list[int]:
+        """What the decoder writes after the first sentinel, up to the second or the end."""
+        model, device = cast(PackedEncoderDecoder, self.model), self.model.head.device
+        memory = model.encode(torch.tensor([source], device=device), torch.tensor([len(source)]))
+        span, stops = list[int](), (sentinels[1], self.end)
+        while len(span) < min(sampling.max_tokens, self.spec.tokenizer.max_length):
+            written = torch.tensor([[self.end, sentinels[0], *span]], device=device)
+            logits = (model.decode(written, *memory)[0, -1] @ model.head.T).cpu()
+            banned = [
+                token for token in (*self.markers, self.end) if not span or token not in stops
+            ]
+            logits[banned] = -math.inf
+            if (token := sample(logits, sampling, rng)) in stops:
+                break
+            span.append(token)
+        return span

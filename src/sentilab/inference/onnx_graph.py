@@ -9,12 +9,43 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.inference.portable import portable
+from sentilab.model.block import TransformerBlock
+from sentilab.model.experts import MixtureOfExperts
 from sentilab.model.fast.layout import Padded
 from sentilab.model.fast.packed import PaddedWindows
+from sentilab.model.state_space import State, StateSpace, as_attention
 from sentilab.runs.export_folder import FORMAT_VERSION, INPUTS, OUTPUT
 from sentilab.runs.spec import ModelSpec
 
 FOLDED = 256  # elements at most. Folding a larger constant would undo its compact form
+
+
+class DenseExperts(nn.Module):
+    """A graph has fixed paths, so every expert reads every token, most with the weight 0."""
+
+    def __init__(self, layer: MixtureOfExperts) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: Tensor, mask: object) -> Tensor:
+        probabilities, weights, chosen = self.layer.route(x)
+        shares = torch.zeros_like(probabilities).scatter(-1, chosen, weights)
+        answers = torch.stack([expert(x) for expert in self.layer.experts], dim=-1)
+        return (answers * shares.unsqueeze(-2)).sum(dim=-1)
+
+
+def _in_one_chunk(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor, h: Tensor) -> State:
+    """A graph has no loop over chunks, so its time is quadratic in the length."""
+    return as_attention(x, log_a, b, c), h
+
+
+def _without_branches(model: nn.Module) -> nn.Module:
+    for part in [*model.modules()]:
+        if isinstance(part, StateSpace):
+            part.scan = _in_one_chunk
+        elif isinstance(part, TransformerBlock) and isinstance(part.feed_forward, MixtureOfExperts):
+            part.feed_forward = DenseExperts(part.feed_forward)
+    return model
 
 
 class Standalone(nn.Module):
@@ -22,7 +53,7 @@ class Standalone(nn.Module):
 
     def __init__(self, spec: ModelSpec, classifier: nn.Module) -> None:
         super().__init__()
-        self.spec, self.classifier = spec, portable(classifier)
+        self.spec, self.classifier = spec, _without_branches(portable(classifier))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         text, window, given = self.spec.tokenizer, self.spec.config.window_size, input_ids.shape[1]

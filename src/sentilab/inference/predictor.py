@@ -14,6 +14,7 @@ from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
 from sentilab.metrics import softmax
 from sentilab.runs.export_folder import is_export
+from sentilab.runs.own_code import allowing_code
 from sentilab.runs.spec import ModelSpec
 
 # What needs torch is imported where it is used, since an export does without.
@@ -64,10 +65,15 @@ class Predictor:
         self.labels = spec.labels
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Predictor":
+    def load(
+        cls,
+        path: str | os.PathLike[str] | None = None,
+        device: str = "cpu",
+        allow_code: bool = False,
+    ) -> "Predictor":
         """From a run, a sweep, a model folder, an export, a checkpoint or a hub id.
 
-        Without a path, it is the newest run.
+        Without a path, it is the newest run. `allow_code` lets it import the blocks that it names.
         """
         if path is None:
             from sentilab.runs.folder import newest_classifier
@@ -83,7 +89,8 @@ class Predictor:
         from sentilab.runs.ranking import winner_of
         from sentilab.utils.devices import choose_device
 
-        spec, model = load_for_task(chosen := winner_of(chosen), "classification")
+        with allowing_code(allow_code):
+            spec, model = load_for_task(chosen := winner_of(chosen), "classification")
         chosen = chosen.absolute() if chosen.exists() else chosen
         return cls(spec, model.to(choose_device(device)), chosen)
 

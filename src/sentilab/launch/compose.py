@@ -35,7 +35,7 @@ from sentilab.config import (
     with_typed_rates,
 )
 from sentilab.config.checks import check_search
-from sentilab.config.schema import SearchConfig
+from sentilab.config.schema import OPTIONS, SearchConfig, with_typed_blocks
 from sentilab.data.paths import anchored
 from sentilab.errors import UserError
 from sentilab.launch.overrides import SPACE, for_hydra, literal
@@ -91,11 +91,11 @@ def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
     request = vars(OmegaConf.to_object(composed))
     config = Config(**{item.name: request[item.name] for item in fields(Config)})
     for key in sorted(_keys(composed) - flatten(Request()).keys()):  # +key=value gets past Hydra
-        if not key.startswith(SPACE):
+        if not key.startswith((SPACE, f"{OPTIONS}.")):
             raise UserError(no_such_setting(key))
     config.tokenizer.name = _anchored(config.tokenizer.name)
     typed = typed_keys(overrides)
-    config = with_typed_rates(config, typed)
+    config = with_typed_blocks(with_typed_rates(config, typed), typed)
     if config.init_from is not None:
         config = with_parent(config, typed)
     check(config)

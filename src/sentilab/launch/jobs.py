@@ -15,6 +15,7 @@ from sentilab.errors import Pruned, UserError
 from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
 from sentilab.runs.folder import MOVABLE, RunFolder
 from sentilab.runs.lineage import DataChanged, require_same_data, splits_of
+from sentilab.runs.own_code import allowing_code, require_permission
 from sentilab.runs.repair import damage_to_outputs, set_damaged_steps_aside
 from sentilab.runs.result import Result
 from sentilab.training.callbacks import Callback
@@ -31,8 +32,10 @@ def run_experiment(
     callbacks: Sequence[Callback] = (),
 ) -> Result:
     """Start `request.config` in the folder, or go on with it, or repair it, or find it done."""
-    with run.locked(), raising_interrupts():
+    vetted = allowing_code(request.config.model.own_blocks.values())  # by `launch`
+    with run.locked(), raising_interrupts(), vetted:
         result = run.earlier_result(request.config, request.overrides) or request
+        require_permission(result.config.model, run)
         if result.status == "finished":
             if (damage := damage_to_outputs(run, result)) is None:
                 _check_data_of_finished(result, run, splits)

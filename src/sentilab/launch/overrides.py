@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from sentilab.config.schema import DATA_KEYS, VERBATIM_KEYS
+from sentilab.config.schema import DATA_KEYS, OPTIONS, VERBATIM_KEYS
 from sentilab.errors import UserError
 
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
@@ -28,6 +28,8 @@ def for_hydra(override: str, sweeping: bool) -> str:
     quoted_already = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
     if name.startswith(SPACE):  # a range is for the search to read, and is no sweep
         return f"++{name}={value if quoted_already or value == 'null' else literal(value)}"
+    if name.startswith(f"{OPTIONS}."):
+        return f"++{name}={value}"
     if name not in VERBATIM_KEYS | FOLDER_KEYS or value == "null" or quoted_already:
         return override
     if name in FOLDER_KEYS:  # Hydra's own, in which ${now:...} is usual

@@ -12,9 +12,11 @@ from sentilab.experiment import unused_with
 from sentilab.launch.cluster import check_launcher, is_slurm
 from sentilab.launch.compose import Job
 from sentilab.launch.workers import check_parallel
+from sentilab.model.block_check import check_own_blocks
 from sentilab.runs.folder import RunFolder, new_folder
 from sentilab.runs.lineage import seen_by_ancestors, splits_of
 from sentilab.runs.loading import load_any
+from sentilab.runs.own_code import remember_as_typed
 from sentilab.runs.result import typed_keys
 from sentilab.tasks import get_task
 from sentilab.utils.devices import choose_device, memory_of
@@ -62,6 +64,8 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
     check_machine(config, here)
     vocab_size = 0  # of a tokenizer that is yet to be trained or chosen
     parent = load_any(Path(config.init_from))[0] if config.init_from else None
+    check_own_blocks(config.model, config.data.max_length)
+    remember_as_typed(config.model)
     labelled = get_task(config.task).labelled
     splits = splits or load_splits(config.data, labelled, seen_by_ancestors(config))
     if parent:

@@ -17,7 +17,7 @@ from optuna.distributions import (
 )
 
 from sentilab.config import Config, check, flatten, with_typed_rates, with_values
-from sentilab.config.schema import CLASSIFICATION
+from sentilab.config.schema import CLASSIFICATION, with_typed_blocks
 from sentilab.errors import UserError
 from sentilab.launch.compose import Job, explaining_errors, no_such_setting
 from sentilab.launch.overrides import SPACE
@@ -119,7 +119,9 @@ def varied(config: Config, values: Mapping[str, Any]) -> Config:
         for key, value in values.items():
             OmegaConf.update(typed, key, value)
     own = {key: reduce(getattr, key.split("."), typed) for key in values}
-    config = with_typed_rates(with_values(config, own), set(own))
+    if with_values(config, own).model.own_blocks.items() - config.model.own_blocks.items():
+        raise UserError("A search cannot choose among blocks of your own. Sweep them.")
+    config = with_typed_blocks(with_typed_rates(with_values(config, own), set(own)), set(own))
     config = (
         with_parent(config, {*own, "model.pooling", "data.max_length"})
         if config.init_from

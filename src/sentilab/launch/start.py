@@ -27,6 +27,7 @@ from sentilab.launch.orphans import stopping_with
 from sentilab.launch.overrides import literal
 from sentilab.launch.sweep_record import joined, launch_jobs, read_sweep, write_jobs
 from sentilab.runs.folder import MOVABLE, RunFolder
+from sentilab.runs.own_code import require_permission_to_resume
 from sentilab.runs.result import Result, typed_keys
 from sentilab.runs.search_record import SearchRecord
 
@@ -58,10 +59,10 @@ def launch(
             return _resumed_search(run, settings, runner)
         if not (sweeping := run.sweep_record.exists()):
             result = run.read_result()
-            result = replace(result, config=_moved(result.config, settings))
+            result = replace(result, config=_moved(result.config, settings, run))
             return Launched(run.path, [run], False, runner(result, run, None))
         overrides, jobs = read_sweep(run)
-        jobs = [replace(job, config=_moved(job.config, settings)) for job in jobs]
+        jobs = [replace(job, config=_moved(job.config, settings, run)) for job in jobs]
     if sweeping:
         return _sweep(overrides, jobs, runner)
 
@@ -151,13 +152,14 @@ def _resumed_search(search: RunFolder, settings: dict[str, str], runner: Runner)
     from sentilab.launch.search import run_search
 
     record = SearchRecord.read(search.search_record)
-    record.config = _moved(record.config, settings)
+    record.config = _moved(record.config, settings, search)
     winner = run_search(search, record, None)
     return Launched(search.path, [search.winner], False, runner(winner, search.winner, None))
 
 
-def _moved(config: Config, settings: dict[str, Any]) -> Config:
+def _moved(config: Config, settings: dict[str, Any], run: RunFolder) -> Config:
     """A stored config, with the settings typed beside `resume`."""
+    require_permission_to_resume(config.model, run)
     if fixed := [key for key in settings if key not in MOVABLE]:
         raise UserError(
             f"A resumed run keeps its config, so {', '.join(fixed)} cannot be set. "

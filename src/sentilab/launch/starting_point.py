@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, inherited
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.own_code import require_permission
 from sentilab.runs.published import Published, is_hub_id, is_published
 from sentilab.utils.files import short_path
 
@@ -43,7 +44,9 @@ def _config_of(parent: Path, child: Config) -> Config:
         tokenizer = TokenizerConfig(parent.as_posix())
         return Config(data=data, tokenizer=tokenizer, model=source.config, task=source.task)
     if not (parent / "config.json").exists():
-        return RunFolder(parent).read_finished().config
+        config = RunFolder(parent).read_finished().config
+        require_permission(config.model, short_path(parent))
+        return config
     from sentilab.runs.loading import config_of_model
 
     return config_of_model(parent, child)

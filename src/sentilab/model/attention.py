@@ -17,7 +17,7 @@ class MultiHeadAttention(nn.Module):
     output = concat(head_1, ..., head_H) W_O
     """
 
-    def __init__(self, config: ModelConfig, depth: int) -> None:
+    def __init__(self, config: ModelConfig, depth: int = 0) -> None:
         super().__init__()
         self.num_heads, self.causal, self.window = (
             config.num_heads,
@@ -47,7 +47,7 @@ class MultiHeadAttention(nn.Module):
         q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)  # [B, H, L, d_k]
         scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[-1])
         if self.distance is not None:
-            scores = scores + self.distance(len(positions))
+            scores = scores + self.distance(x.shape[1])
         return scores.masked_fill(~self.visible(mask, positions), -math.inf).softmax(dim=-1), v
 
     def visible(self, mask: Tensor, positions: Tensor) -> Tensor:

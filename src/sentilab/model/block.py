@@ -7,7 +7,7 @@ from sentilab.model.dropout import Dropout
 
 
 class TransformerBlock(nn.Module):
-    """A token mixer, `mixer(x, mask)`, and a feed-forward, each within a residual connection.
+    """A token mixer and a feed-forward, each an f(x, mask) within a residual connection.
 
     Post-LN: x = norm(x + f(x)). Pre-LN: x = x + f(norm(x)).
     """
@@ -24,6 +24,6 @@ class TransformerBlock(nn.Module):
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         if self.pre_norm:
             x = x + self.dropout(self.attention(self.attention_norm(x), mask))
-            return x + self.dropout(self.feed_forward(self.feed_forward_norm(x)))
+            return x + self.dropout(self.feed_forward(self.feed_forward_norm(x), mask))
         x = self.attention_norm(x + self.dropout(self.attention(x, mask)))
-        return self.feed_forward_norm(x + self.dropout(self.feed_forward(x)))
+        return self.feed_forward_norm(x + self.dropout(self.feed_forward(x, mask)))

@@ -24,11 +24,11 @@ class FeedForward(nn.Module):
         gated = config.ffn == "swiglu"
         self.up = nn.Linear(config.d_model, config.ffn_width, bias=not gated)
         self.gate = nn.Linear(config.d_model, config.ffn_width, bias=False) if gated else None
-        self.activation = ACTIVATIONS[config.ffn]()
+        self.activation = ACTIVATIONS.get(config.ffn, nn.GELU)()  # which experts have
         self.dropout = Dropout(config.ffn_dropout)
         self.down = nn.Linear(config.ffn_width, config.d_model, bias=not gated)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         if self.gate is None:
             hidden = self.activation(self.up(x))
         else:

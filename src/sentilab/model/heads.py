@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from sentilab.model.dropout import Dropout
-from sentilab.model.pooling import POOLINGS
+from sentilab.model.parts import pooling
 from sentilab.model.transformer import Transformer, padding_mask
 
 
@@ -12,7 +12,7 @@ class SequenceClassifier(nn.Module):
         super().__init__()
         config, width = encoder.config, encoder.config.d_model
         self.encoder = encoder
-        self.pooling: nn.Module = POOLINGS[config.pooling](config)
+        self.pooling = pooling(config)
         self.hidden = nn.Sequential()
         if config.head != "linear":
             activation = nn.Tanh() if config.head == "tanh" else nn.ReLU()

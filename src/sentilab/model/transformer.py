@@ -1,6 +1,5 @@
 """The stack: embeddings, then blocks. It is an encoder, or with `causal` set a decoder."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -8,12 +7,9 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from sentilab.config import ModelConfig
-from sentilab.model.attention import MultiHeadAttention
 from sentilab.model.block import TransformerBlock
 from sentilab.model.embedding import Embedding
-from sentilab.model.feed_forward import FeedForward
-
-Mixer = Callable[[ModelConfig, int], nn.Module]  # given the layer's depth
+from sentilab.model.parts import PLAIN, Parts
 
 
 def padding_mask(ids: Tensor, lengths: Tensor) -> Tensor:
@@ -23,17 +19,13 @@ def padding_mask(ids: Tensor, lengths: Tensor) -> Tensor:
 
 class Transformer(nn.Module):
     def __init__(
-        self,
-        config: ModelConfig,
-        vocab_size: int,
-        max_length: int,
-        mixer: Mixer = MultiHeadAttention,
+        self, config: ModelConfig, vocab_size: int, max_length: int, parts: Parts = PLAIN
     ) -> None:
         super().__init__()
         self.config = config
         self.embedding = Embedding(config, vocab_size, max_length)
         self.blocks = nn.ModuleList(
-            TransformerBlock(config, mixer(config, depth), FeedForward(config))
+            TransformerBlock(config, parts.mixer(config, depth), parts.feed_forward(config))
             for depth in range(config.num_layers)
         )
         pre_norm = config.norm == "pre"

@@ -13,6 +13,6 @@ from sentilab.recipes.steps.warm_start import start_from_frequencies
 def train(context: RunContext) -> nn.Module:
     rows, model = context.train.tokens, cast(PackedLM, context.new_model())
     if not (context.parent and context.config.init_weights):
-        start_from_frequencies(model.encoder, rows)
+        start_from_frequencies(model.encoder, rows, getattr(model, "norm", None))
     context.fit("train", within_language_budget(context.config.trainer, rows), model, context.train)
     return model

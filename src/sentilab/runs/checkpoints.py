@@ -63,6 +63,6 @@ def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
         )
     with reading(path), own_generators():
         spec = ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
-        model = spec.build()
+        model = spec.build_stored(path)
         model.load_state_dict(state["model"])
     return spec, model.eval()

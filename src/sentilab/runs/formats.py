@@ -16,6 +16,10 @@ TASKS = {
     "classification": ("a classifier", "Use it with `predict --checkpoint {}`."),
     "masked_lm": ("a masked language model", "Make it a classifier with `train init_from={}`."),
     "encoder": ("an encoder without classes", "Make it a classifier with `train init_from={}`."),
+    "denoising": (
+        "an encoder-decoder",
+        "Use `sentilab generate {0}`, or make it a classifier with `train init_from={0}`.",
+    ),
     "causal_lm": (
         "a causal language model",
         "Use `sentilab generate {0}`, or make it a classifier with `train init_from={0}`.",

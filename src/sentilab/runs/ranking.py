@@ -31,11 +31,11 @@ def settings_of(result: Result) -> dict[str, Any]:
 
 
 def by_setting(results: Results) -> list[Results]:
-    """Runs on a file that was edited between them stay apart."""
+    """Runs stay apart if their data, or an own block, was edited between them."""
     groups: dict[object, Results] = defaultdict(dict)
     editions: dict[object, dict[str, int]] = defaultdict(dict)
     for run, result in results.items():
-        settings = repr(settings_of(result))
+        settings = repr((settings_of(result), result.source_hashes))
         known = editions[settings, result.config.data.seed]
         edition = known.setdefault(repr(result.fingerprints), len(known))
         groups[settings, edition][run] = result

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sentilab.config import Config, flatten, from_dict, with_values
-from sentilab.config.schema import CLASSIFICATION, VERBATIM_KEYS
+from sentilab.config.schema import CLASSIFICATION, OPTIONS, VERBATIM_KEYS
 from sentilab.data.labels import are_sentiments
 from sentilab.metrics import NAMES, formatted
 from sentilab.runs.formats import check_version, reading
@@ -30,7 +30,8 @@ UNCOUNTED = (
 
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
-    return {word.lstrip("+").partition("=")[0] for word in overrides}
+    keys = {word.lstrip("+").partition("=")[0] for word in overrides}
+    return keys | {OPTIONS for key in keys if key.startswith(f"{OPTIONS}.")}
 
 
 def _as_typed(override: str) -> str:
@@ -93,6 +94,7 @@ class Result:
     folds: list[dict[str, float]] = field(default_factory=list)  # val_* are then out of fold
     val_interval: list[float] | None = None  # over the folds, of the deciding metric
     is_trial: bool = False  # of a search, so it is not tested
+    source_hashes: dict[str, str] = field(default_factory=dict)  # of own blocks, as the run began
 
     @property
     def metric(self) -> str:

@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from sentilab.config.memory import block_parameters
+from sentilab.config.schema import DENOISING
 from sentilab.errors import UserError
 from sentilab.runs.formats import Damaged, check_version, checksum, read_checked, reading
 from sentilab.runs.seen_file import SEEN, read_seen, seen_as_bytes
@@ -52,7 +53,7 @@ def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
         if (folder / SEEN).exists() and content(SEEN):
             spec.seen = read_seen(folder / SEEN)
         with own_generators():
-            model = spec.build()
+            model = spec.build_stored(folder)
         model.load_state_dict(weights, assign=True)
     return spec, model.eval()
 
@@ -63,5 +64,6 @@ def _check_config(spec: ModelSpec, weights: dict[str, Tensor], path: Path) -> No
         spec.check()
     except UserError as error:
         raise Damaged(f"{path} is damaged: {error}") from error
-    if block_parameters(spec.config) > sum(tensor.numel() for tensor in weights.values()):
+    decoder = spec.config.decoder_layers * spec.config.d_model**2 * (spec.task == DENOISING)
+    if block_parameters(spec.config) + decoder > sum(tensor.numel() for tensor in weights.values()):
         raise Damaged(f"{path} is damaged: it describes a larger model than {WEIGHTS} holds.")

@@ -1,16 +1,19 @@
 """The description of a model, as its config.json, its checkpoints and its export hold it."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
 from sentilab.config import DataConfig, ModelConfig, from_dict
 from sentilab.config.checks import check_model
+from sentilab.config.schema import DENOISING
 from sentilab.data.seen import SeenTexts
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
+from sentilab.runs.own_code import require_permission, warn_if_changed
 
 if TYPE_CHECKING:
     from torch import nn
@@ -30,12 +33,20 @@ class ModelSpec:
     temperature: float = 1.0  # probabilities = softmax(logits / temperature)
     task: str = "classification"
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
+    source_hashes: dict[str, str] = field(default_factory=dict)  # of the user's own blocks
+
+    def build_stored(self, source: Path) -> "nn.Module":
+        """For a spec that comes from a file."""
+        require_permission(self.config, source)
+        warn_if_changed(self.source_hashes, self.config)
+        return self.build()
 
     def build(self) -> "nn.Module":
         # Imported here, since an export has a spec and no torch.
         from sentilab.model.fast.heads import (
             GatedClassifier,
             PackedClassifier,
+            PackedEncoderDecoder,
             PackedLM,
             WideAndDeep,
         )
@@ -47,6 +58,8 @@ class ModelSpec:
         if self.config.kind == "linear":
             return NgramClassifier(len(self.labels), self.config.pair_window or 0)
         tokenizer = self.tokenizer
+        if self.task == DENOISING:
+            return PackedEncoderDecoder(self.config, tokenizer.vocab_size, tokenizer.max_length)
         if not self.labels:
             return PackedLM(self.config, tokenizer.vocab_size, tokenizer.max_length)
         if self.config.gate:
@@ -83,6 +96,7 @@ class ModelSpec:
                 "keep_padding": self.tokenizer.keep_padding,
             },
             "model": asdict(self.config),
+            "source_hashes": self.source_hashes,
         }
 
     @classmethod
@@ -94,4 +108,5 @@ class ModelSpec:
             stored["trained_on"],
             stored["temperature"],
             stored["task"],
+            source_hashes=stored.get("source_hashes", {}),
         )

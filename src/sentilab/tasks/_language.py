@@ -42,6 +42,10 @@ class TokenObjective(ABC):
     def with_targets(self, batch: Batch) -> Batch:
         """What the model reads, with targets [B, L]: the token to name there, or IGNORE_INDEX."""
 
+    def decoder_input(self, batch: Batch, device: torch.device) -> list[Tensor]:
+        """For a model whose targets are in a second sequence."""
+        return []
+
     def __call__(
         self, model: nn.Module, batch: Batch, device: torch.device
     ) -> tuple[Tensor, Tensor]:
@@ -53,7 +57,9 @@ class TokenObjective(ABC):
             tensor.to(device, non_blocking=device.type == "cuda")
             for tensor in (own.ids, asked.nonzero(), own.targets[asked])
         )
-        loss, hits = cast(PackedLM, model).loss(ids, own.lengths, places, answers)
+        loss, hits = cast(PackedLM, model).loss(
+            ids, own.lengths, places, answers, *self.decoder_input(own, device)
+        )
         count = self.count(batch)
         return loss / count, hits / count
 

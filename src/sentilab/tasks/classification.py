@@ -133,9 +133,10 @@ class TestCurve(Callback):
         self.rows = rows
 
     def epoch_metrics(self, trainer: Trainer) -> Metrics:
-        if not isinstance(trainer.objective, Classification):
+        objective = getattr(trainer.objective, "objective", trainer.objective)  # within another
+        if not isinstance(objective, Classification):
             return {}
-        examples = TASK.examples(trainer.objective.tokenizer, self.rows)
+        examples = TASK.examples(objective.tokenizer, self.rows)
         return scores_on("test", trainer.model, examples)
 
 

@@ -149,3 +149,6 @@ class Monitoring(Callback):
 
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
         self.monitor.report_epoch(scores)
+
+    def show(self, scores: Metrics) -> None:
+        self.monitor.add_point(lambda: scores)

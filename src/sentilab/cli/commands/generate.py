@@ -8,7 +8,7 @@ from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
 from sentilab.config import DEVICES, Sampling
 
-HELP = "continue a text with a model from `train recipe=gpt`, or with a published GPT-2"
+HELP = "continue a text with recipe=gpt or a published GPT-2, or fill each ___ with recipe=denoise"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,9 @@ from torch import Tensor
 
 from sentilab.model.fast.layout import AttentionRules, Padded, attention
 
-KeysAndValues = dict[int, tuple[Tensor, Tensor]]  # by layer, each [B, H, tokens so far, d_k]
+# By layer, each [B, H, tokens so far, d_k]. A state-space layer keeps its state here instead.
+KeysAndValues = dict[int, tuple[Tensor, Tensor]]
+TEXT = -1  # in place of a layer: the ids and lengths so far
 
 
 class Cached(Padded):
@@ -13,7 +15,8 @@ class Cached(Padded):
 
     def __init__(self, ids: Tensor, lengths: Tensor, window: int, past: KeysAndValues) -> None:
         super().__init__(ids, lengths, window)
-        self.past, self.known = past, past[0][0].shape[2] if past else 0
+        self.past, self.known = past, past[TEXT][0].shape[1] if past else 0
+        past[TEXT] = ids, lengths
         self.everywhere = self.positions[0]
         self.positions, self.lengths, self.real = map(
             self.arrange, (self.positions, self.lengths, self.real)

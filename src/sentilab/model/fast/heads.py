@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.doubt import Doubt
+from sentilab.model.encoder_decoder import EncoderDecoder
 from sentilab.model.fast.head_loss import head_loss
 from sentilab.model.fast.layout import Layout, Padded
 from sentilab.model.fast.stack import PackedTransformer, embed
@@ -25,19 +26,15 @@ class PackedClassifier(SequenceClassifier):
         self.register_load_state_dict_pre_hook(_from_stored_names)
 
     def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
-        if type(self.pooling) in POOLINGS.values():
-            return self.encoder.layout_for(ids, lengths)
-        return Padded(
-            ids, lengths, self.encoder.config.window_size
-        )  # a replacement expects [B, L, D]
+        return self.encoder.layout_for(ids, lengths)
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         layout = layout or self.layout_for(ids, lengths)
         return self.classify(embed(self.encoder.embedding, ids, layout), layout)
 
     def classify(self, embedded: Tensor, layout: Layout) -> Tensor:
-        x, own = self.encoder.encode(embedded, layout), type(self.pooling) in POOLINGS.values()
-        pooled = self.pooling(x, layout.real, *[layout] * own)
+        x, packs = self.encoder.encode(embedded, layout), type(self.pooling) in POOLINGS.values()
+        pooled = self.pooling(x, layout.real, layout) if packs else self.pooling(*layout.unpack(x))
         return self.head(self.dropout(self.hidden(pooled)))
 
 
@@ -154,6 +151,24 @@ class PackedLM(TransformerLM):
         """The summed cross-entropy of answers [M] at places [M, (text, position)], and the hits."""
         x, layout = self.encoder(ids, lengths)
         return head_loss(layout.pick(x, places[:, 0], places[:, 1]), self.head, answers)
+
+
+class PackedEncoderDecoder(EncoderDecoder):
+    encoder: PackedTransformer
+
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
+        super().__init__(PackedTransformer(config, vocab_size, max_length))
+
+    def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        x, layout = self.encoder(ids, lengths)
+        return layout.unpack(x)
+
+    def loss(
+        self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor, written: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """As PackedLM's, with places in what the decoder has `written`."""
+        x = self.decode(written, *self.encode(ids, lengths))
+        return head_loss(x[places[:, 0], places[:, 1]], self.head, answers)
 
 
 class MaskedTokenModel(nn.Module):

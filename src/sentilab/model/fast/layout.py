@@ -70,6 +70,10 @@ class Layout(ByText, ABC):
         """[B, L, *] -> [..., *]"""
 
     @abstractmethod
+    def unpack(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """[..., D] -> [B, L, D], and its mask."""
+
+    @abstractmethod
     def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
         """[..., D] -> [M, D]: the tokens at M pairs of text and position."""
 
@@ -88,6 +92,9 @@ class Padded(Layout):
 
     def arrange(self, padded: Tensor) -> Tensor:
         return padded
+
+    def unpack(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x, self.real
 
     def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
         return x[texts, positions]

@@ -52,7 +52,7 @@ def _with_slack(lengths: Tensor) -> Tensor:
 class Packed(Layout):
     def __init__(self, ids: Tensor, lengths: Tensor, spans: Tensor) -> None:
         """Text i gets spans[i] >= lengths[i] places. Both are on the host, so no GPU waits."""
-        self.num_texts, longest = ids.shape
+        self.num_texts, longest = self.shape = ids.shape
         texts = torch.repeat_interleave(spans)
         positions = torch.arange(len(texts)) - (spans.cumsum(0) - spans)[texts]
         sources = texts * longest + positions.clamp(max=longest - 1)
@@ -64,6 +64,14 @@ class Packed(Layout):
 
     def arrange(self, padded: Tensor) -> Tensor:
         return padded.flatten(0, 1).index_select(0, self.sources)
+
+    def unpack(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        def scattered(rows: Tensor) -> Tensor:
+            empty = rows.new_zeros(self.shape.numel(), rows.shape[-1])
+            return empty.index_add(0, self.sources, rows).unflatten(0, self.shape)
+
+        real = self.real.unsqueeze(-1).to(x.dtype)
+        return scattered(x * real), scattered(real).squeeze(-1) > 0
 
     def sum_by_text(self, x: Tensor) -> Tensor:
         return x.new_zeros(self.num_texts, x.shape[-1]).index_add(0, self.texts, x)

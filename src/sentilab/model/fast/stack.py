@@ -6,11 +6,15 @@ from torch import Tensor
 from sentilab.config import ModelConfig
 from sentilab.model.attention import MultiHeadAttention
 from sentilab.model.embedding import Embedding
+from sentilab.model.experts import MixtureOfExperts
+from sentilab.model.fast.cache import Cached
 from sentilab.model.fast.layout import AttentionRules, Layout, Padded
 from sentilab.model.fast.packed import fastest_layout
 from sentilab.model.feed_forward import FeedForward
 from sentilab.model.ngrams import ngram_hashes
+from sentilab.model.parts import Parts
 from sentilab.model.positions import rotate
+from sentilab.model.state_space import StateSpace
 from sentilab.model.transformer import Transformer
 
 
@@ -36,17 +40,38 @@ class PackedAttention(MultiHeadAttention):
         return self.output(layout.attend(self.project(x, layout), self.rules()).flatten(-2))
 
 
+class PackedExperts(MixtureOfExperts):
+    def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
+        return super().forward(x, layout if isinstance(layout, Tensor) else layout.real)
+
+
+class CachedStateSpace(StateSpace):
+    def forward(self, x: Tensor, layout: Cached | Tensor) -> Tensor:
+        if isinstance(layout, Tensor):
+            return super().forward(x, layout)
+        y, layout.past[id(self)] = self.continued(x, layout.real, layout.past.get(id(self)))
+        return y
+
+
+PACKABLE = {PackedAttention, PackedExperts, FeedForward}
+
+
 class PackedTransformer(Transformer):
     def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
-        super().__init__(config, vocab_size, max_length, PackedAttention)
+        super().__init__(
+            config, vocab_size, max_length, Parts(PackedAttention, CachedStateSpace, PackedExperts)
+        )
         self.skip_padding = True  # False runs the plain definition
 
+    def _kinds(self) -> set[type]:
+        return {type(part) for one in self.blocks for part in (one.attention, one.feed_forward)}
+
     def can_pack(self) -> bool:
-        """A part that someone has replaced expects [B, L, D]."""
-        parts = {
-            type(part) for block in self.blocks for part in (block.attention, block.feed_forward)
-        }
-        return self.skip_padding and parts <= {PackedAttention, FeedForward}
+        """Any other part expects [B, L, D]."""
+        return self.skip_padding and self._kinds() <= PACKABLE
+
+    def can_cache(self) -> bool:
+        return self._kinds() <= {*PACKABLE, CachedStateSpace}
 
     def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
         config = self.config
@@ -64,7 +89,7 @@ class PackedTransformer(Transformer):
     def encode(self, x: Tensor, layout: Layout) -> Tensor:
         if x.is_cpu and torch.is_autocast_enabled("cpu"):
             x = x.bfloat16()  # a CPU adds two different types far more slowly than one
-        plain = type(layout) is Padded and not self.can_pack()
+        plain = isinstance(layout, Padded) and not (isinstance(layout, Cached) or self.can_pack())
         return self.run_blocks(x, layout.real if plain else layout)
 
 

@@ -29,6 +29,7 @@ from sentilab.training.callbacks import (
     EarlyStopping,
     Monitoring,
 )
+from sentilab.training.load_balancing import LoadBalancing
 from sentilab.training.objectives import Objective
 from sentilab.training.state import Metrics, derive_seed
 from sentilab.training.trainer import Evaluate, Trainer
@@ -150,11 +151,15 @@ class RunContext:
         validating = for_task and self.val
         curve = self._curve(config, examples) if validating else None
         board = self.run.tensorboard if step == "train" else self.run.tensorboard / step
+        monitoring = Monitoring(board, curve)
+        own = [objective, *self.callbacks]
+        if self.spec.config.ffn == "moe":
+            own.append(objective := LoadBalancing(objective, monitoring.show))
         callbacks = [
             EarlyStopping(),
             Checkpointing(self.run.checkpoints / f"{step}.pt", self.spec),
-            Monitoring(board, curve),
-            *(one for one in (objective, *self.callbacks) if isinstance(one, Callback)),
+            monitoring,
+            *(one for one in own if isinstance(one, Callback)),
         ]
         trainer = Trainer(config, self.device, seed, callbacks=callbacks, name=step)
         self.history[step] = trainer.fit(

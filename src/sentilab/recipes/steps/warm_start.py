@@ -18,16 +18,19 @@ SUBWORD_SIZES = range(3, 6)
 
 
 @torch.no_grad()
-def start_from_frequencies(encoder: Transformer, rows: TokenRows) -> None:
+def start_from_frequencies(
+    encoder: Transformer, rows: TokenRows, last: nn.LayerNorm | None = None
+) -> None:
     """Make a language model's first guess the tokens' frequencies, through one dimension.
 
     A tied head has no bias to hold them, and would bend every embedding to learn them.
+    `last` is the norm before the head, if that is not the encoder's.
     """
     table = encoder.embedding.tokens.weight
     scores = torch.from_numpy(np.log1p(token_counts(rows, len(table))))
     table[:, 0] = (scores - scores.mean()) / FREQUENCY_SCALE
     norm = encoder.norm if encoder.config.norm == "pre" else encoder.blocks[-1].feed_forward_norm
-    last = cast(nn.LayerNorm, norm)
+    last = last or cast(nn.LayerNorm, norm)
     last.weight[0], last.bias[0] = 0, FREQUENCY_SCALE
 
 

@@ -1,0 +1,60 @@
+"""Span corruption, as in T5 (Raffel et al. 2020):
+
+text    Thank you for inviting me to your party.
+source  Thank you <0> me to your <1>.
+target  <0> for inviting <1> party <end>
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from sentilab.data.tokens import TextTokenizer
+
+SENTINELS = [f"<extra_id_{number}>" for number in range(32)]
+MEAN_SPAN = 3
+
+
+def with_sentinels(tokenizer: TextTokenizer) -> TextTokenizer:
+    backend = Tokenizer.from_str(tokenizer.backend.to_str())
+    backend.add_special_tokens(SENTINELS)
+    return replace(tokenizer, backend=backend)
+
+
+@dataclass
+class SpanCorruption:
+    sentinels: list[int]
+    end: int
+    share: float  # of the tokens, which are hidden
+
+    @classmethod
+    def of(cls, tokenizer: TextTokenizer, share: float = 0.15) -> "SpanCorruption":
+        backend = tokenizer.backend
+        ids = backend.get_vocab()
+        return cls([ids[token] for token in SENTINELS], backend.encode("").ids[-1], share)
+
+    def sizes(self, length: int) -> tuple[int, int, int]:
+        """The tokens that could be hidden, those that are, and their spans. Both ends stay."""
+        inner = max(1, length - 2)
+        hidden = max(1, round(self.share * inner))
+        spans = min(round(hidden / MEAN_SPAN), inner - hidden + 1, len(self.sentinels))
+        return inner, hidden, max(1, spans)
+
+    def target_length(self, length: int) -> int:
+        _, hidden, spans = self.sizes(length)
+        return hidden + spans + 1
+
+    def corrupt(self, ids: list[int], rng: np.random.Generator) -> tuple[list[int], list[int]]:
+        """-> source and target"""
+        inner, hidden, spans = self.sizes(len(ids))
+        # A span follows so many kept tokens. They all differ, so no two spans touch.
+        kept = np.sort(rng.permutation(inner - hidden + 1)[:spans]) + 1
+        cuts = [0, *np.sort(rng.permutation(hidden - 1)[: spans - 1] + 1), hidden]
+        source, target, done = [], [], 0
+        for number, sentinel in enumerate(self.sentinels[:spans]):
+            start, stop = kept[number] + cuts[number], kept[number] + cuts[number + 1]
+            source += [*ids[done:start], sentinel]
+            target += [sentinel, *ids[start:stop]]
+            done = stop
+        return source + ids[done:], [*target, self.end]

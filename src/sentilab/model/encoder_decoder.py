@@ -1,0 +1,74 @@
+"""The whole Transformer of Vaswani et al. (2017): a decoder writes while it reads an encoder.
+
+As in T5 (Raffel et al. 2020), the decoder knows positions only by distance, and one table of
+embeddings serves the encoder, the decoder and the head. T is the length of what it writes.
+"""
+
+from dataclasses import replace
+
+from torch import Tensor, nn
+
+from sentilab.config import ModelConfig
+from sentilab.model.attention import MultiHeadAttention
+from sentilab.model.dropout import Dropout
+from sentilab.model.feed_forward import FeedForward
+from sentilab.model.heads import TransformerLM
+from sentilab.model.transformer import Transformer, padding_mask
+
+
+class CrossAttention(nn.Module):
+    """softmax(Q K^T / sqrt(d_k)) V, with Q from the decoder, and K and V from the encoder."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.num_heads = config.num_heads
+        self.query = nn.Linear(config.d_model, config.d_model)
+        self.key_value = nn.Linear(config.d_model, 2 * config.d_model)
+        self.output = nn.Linear(config.d_model, config.d_model)
+
+    def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
+        """x [B, T, D], and the encoder's memory [B, L, D] with its mask -> [B, T, D]"""
+        q, k, v = (
+            part.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
+            for part in (self.query(x), *self.key_value(memory).chunk(2, dim=-1))
+        )
+        heads = nn.functional.scaled_dot_product_attention(q, k, v, mask[:, None, None, :])
+        return self.output(heads.transpose(1, 2).flatten(2))
+
+
+class DecoderBlock(nn.Module):
+    """Pre-LN. A token looks at those before it, then at the encoder's, and then thinks alone."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        config = replace(config, causal=True, window=0, positions="relative")
+        self.attention, self.cross_attention = MultiHeadAttention(config), CrossAttention(config)
+        self.feed_forward, self.dropout = FeedForward(config), Dropout(config.dropout)
+        self.norms = nn.ModuleList(nn.LayerNorm(config.d_model, config.norm_eps) for _ in range(3))
+
+    def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
+        everywhere = mask.new_ones(x.shape[:2])  # padding comes last, where no token can see it
+        x = x + self.dropout(self.attention(self.norms[0](x), everywhere))
+        x = x + self.dropout(self.cross_attention(self.norms[1](x), memory, mask))
+        return x + self.dropout(self.feed_forward(self.norms[2](x)))
+
+
+class EncoderDecoder(TransformerLM):
+    def __init__(self, encoder: Transformer) -> None:
+        super().__init__(encoder)
+        config = encoder.config
+        self.decoder = nn.ModuleList(DecoderBlock(config) for _ in range(config.decoder_layers))
+        self.norm = nn.LayerNorm(config.d_model, config.norm_eps)
+
+    def forward(self, ids: Tensor, lengths: Tensor, written: Tensor) -> Tensor:  # type: ignore[override]
+        """ids [B, L], lengths [B] and written [B, T] -> logits of each next token, [B, T, V]"""
+        return self.decode(written, *self.encode(ids, lengths)) @ self.head.T
+
+    def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        return self.encoder(ids, lengths), padding_mask(ids, lengths)
+
+    def decode(self, written: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
+        x = self.encoder.embedding.tokens(written) * self.encoder.embedding.scale
+        for block in self.decoder:
+            x = block(x, memory, mask)
+        return self.norm(x)
