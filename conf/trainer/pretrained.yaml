@@ -3,7 +3,7 @@ token_budget: 200_000
 batch_size: null
 optimizer: adamw
 lr: 1e-4
-frozen: 0.5
+frozen: null
 embedding_lr: 0.0
 weight_decay: 0.01
 schedule: linear

@@ -44,14 +44,16 @@ def test_the_run_starts_from_the_weights_and_then_does_without_them(cli):
     assert config_for("init_from=run").trainer.lr < 2e-4
 
 
-def test_the_lower_half_stays_and_a_few_rows_all_train(cli, published_bert):
+@pytest.mark.parametrize(("budget", "layers"), [(200_000, {"0", "1"}), (1000, {"1"})])
+def test_a_few_rows_all_train_and_move_the_layers_that_the_budget_pays_for(
+    cli, published_bert, budget, layers
+):
     before = load_any(published_bert)[1].state_dict()
-    cli(
-        "train", *SHORT, "data.train_size=16", f"init_from={published_bert}", "hydra.run.dir=run"
-    ).ok()
+    words = "data.train_size=16", f"trainer.token_budget={budget}", "hydra.run.dir=run"
+    cli("train", *SHORT, f"init_from={published_bert}", *words).ok()
     after, result = weights_of("run"), result_of("run")
     moved = {name.split(".")[2] for name in before if not torch.equal(before[name], after[name])}
-    assert moved == {"1"}  # the second of two blocks
+    assert moved == layers
     assert (result["n_train"], result["n_val"]) == (16, 0)
     assert result["history"]["train"][-1]["position"] >= 16
 

@@ -1,6 +1,6 @@
 """The least memory that a config needs, so that what cannot fit is refused before it is tried."""
 
-from sentilab.config.schema import Config, ModelConfig
+from sentilab.config.schema import USUALLY_FROZEN, Config, ModelConfig
 
 FLOAT = 4  # bytes
 ADAM_COPIES = 4  # a weight, its gradient and two moments
@@ -24,8 +24,9 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
         return 0
     d, ngram_width = model.d_model, (model.ngram_width or 1) if model.ngram_buckets else 0
     tables = vocab_size * d + min(model.ngram_buckets, rows * length) * ngram_width
-    table_copies = ADAM_COPIES if trainer.embedding_lr is None and not trainer.frozen else 1
-    learning = 1 - trainer.frozen
+    frozen = USUALLY_FROZEN if trainer.frozen is None else trainer.frozen
+    table_copies = ADAM_COPIES if trainer.embedding_lr is None and not frozen else 1
+    learning = 1 - frozen
     weights = int((1 + (ADAM_COPIES - 1) * learning) * block_parameters(model))
     weights += ADAM_COPIES * 2 * ngram_width * d + table_copies * tables
 
@@ -35,7 +36,7 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
     scores = model.num_heads * min(model.window or length, length) * bool(model.attention_dropout)
     scores *= model.mixer == "attention"
     block = 7 * d + model.ffn_width + scores
-    layers = model.num_layers - int(trainer.frozen * model.num_layers)
+    layers = model.num_layers - int(frozen * model.num_layers)
     token = layers * d + block if model.gradient_checkpointing else layers * block
     texts = max(1, min(trainer.batch_size or 1, rows) // trainer.devices)
     activation = FLOAT if trainer.precision == "fp32" else FLOAT // 2  # it may be bf16

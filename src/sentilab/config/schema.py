@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from sentilab.errors import UserError
 
 MAX_LENGTH = 16_384
+USUALLY_FROZEN = 0.5  # of a published model, with trainer.frozen=null
 DEVICES = ("auto", "cpu", "cuda", "mps")
 CLASSIFICATION, DENOISING = "classification", "denoising"
 LANGUAGE_TASKS = "masked_lm", "causal_lm", DENOISING
@@ -66,16 +67,16 @@ class DataConfig(FileOptions):
     subset: str | None = None  # of a hub data set
     test_path: Paths = None
     unlabeled_path: Paths = None
-    seed: int = number(42, 0, 2**32)
+    seed: int = number(42, 0, 2**32)  # it alone fixes the splits
     train_size: int | None = number(None, 2)  # validation rows included; null takes all
     test_size: int | float | None = number(None, 0)  # as val_size; 0 leaves the run untested
-    val_size: float = number(0, 0)  # a share of the training rows if below 1, else a count
-    unlabeled: bool = False
-    unlabeled_size: int | None = number(None, 0)
-    max_length: int = number(256, 4, MAX_LENGTH + 1)
-    truncation: str = one_of("head", "ends")
+    val_size: float = number(0, 0)  # a count, or below 1 a share, which stops at 1,500 rows
+    unlabeled: bool = False  # use unlabeled text, but none that is a training or test text
+    unlabeled_size: int | None = number(None, 0)  # null takes all
+    max_length: int = number(256, 4, MAX_LENGTH + 1)  # tokens kept
+    truncation: str = one_of("head", "ends")  # ends: a quarter from the start, the rest the end
     strip_breaks: bool = False  # read <br /> as a space
-    keep_padding: bool = False
+    keep_padding: bool = False  # hand the model [PAD] as ordinary tokens, as the tutorial does
     val_path: Paths = None  # in place of val_size
     min_val_size: int = number(0, 0)  # if val_size is a share of fewer rows, they train instead
     folds: int | None = number(None, 2, 101)  # cross-validation, in place of validation rows
@@ -91,7 +92,8 @@ class DataConfig(FileOptions):
 
 @dataclass
 class TokenizerConfig:
-    name: str = "google-bert/bert-base-uncased"  # a hub id, a folder, or "trained"
+    # A hub id, a folder, a tokenizer.json, or "trained".
+    name: str = "google-bert/bert-base-uncased"
     vocab_size: int = number(8000, 16, 2**20)  # of a trained tokenizer
     lowercase: bool = True  # a trained tokenizer ignores case
     byte_level: bool = False  # a trained tokenizer keeps spaces, and can spell any text
@@ -107,23 +109,25 @@ class ModelConfig:
     num_heads: int = number(8, 1)
     num_layers: int = number(2, 1)
     d_ff: int | None = number(None, 1)  # null means 4 * d_model
+    # Relative: a learned bias by distance, and which sixteenth of its text a token is in.
     positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
-    norm: str = one_of("post", "pre")
-    ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "moe")
+    norm: str = one_of("post", "pre")  # pre adds a final norm
+    ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "moe")  # gelu_tanh is GPT-2's
     pooling: str = block("mean", "attention", "mean_max", "first", "last")
     window: int | None = number(0, 0, MAX_LENGTH + 1)  # 0 is the whole text; null follows the gate
-    scale_embeddings: bool = False
-    embedding_std: float = number(1.0, 1e-6)
-    ngram_buckets: int = number(0, 0, 2**26)  # at most this many rows for 2- and 3-grams
+    scale_embeddings: bool = False  # multiply them by sqrt(d_model)
+    embedding_std: float = number(1.0, 1e-6)  # their initial spread
+    # Hashed embeddings for 2- and 3-grams: at most so many, and 16 for each token of the data.
+    ngram_buckets: int = number(0, 0, 2**26)
     ngram_width: int | None = number(None, 1)  # null: the number of classes, up to 8
-    dropout: float = number(0.1, 0, 1)
-    attention_dropout: float = number(0.1, 0, 1)
-    ffn_dropout: float = number(0.0, 0, 1)
-    gradient_checkpointing: bool = False
+    dropout: float = number(0.1, 0, 1)  # on embeddings and sublayer outputs
+    attention_dropout: float = number(0.1, 0, 1)  # on attention weights
+    ffn_dropout: float = number(0.0, 0, 1)  # inside the feed-forward
+    gradient_checkpointing: bool = False  # recompute each block in the backward pass
     causal: bool = False  # each token sees only those before it
     subwords: bool = False  # in training, tokens share vectors for their character 3- to 5-grams
-    subword_dropout: float = number(0.0, 0, 1)
-    pooling_dropout: float = number(0.0, 0, 1)
+    subword_dropout: float = number(0.0, 0, 1)  # on those character n-grams
+    pooling_dropout: float = number(0.0, 0, 1)  # on the pooled vector
     pair_window: int | None = number(None, 0, 9)  # how far apart the linear part pairs tokens
     gate: bool | None = False  # the Transformer reweighs the linear part; null follows the data
     student: bool = False  # beside a gate, a second Transformer reads the text without evidence
@@ -168,37 +172,42 @@ class ModelConfig:
 
 @dataclass
 class TrainerConfig:
-    epochs: float | None = number(12, 1e-6)  # null: as many as token_budget pays for
+    epochs: float | None = number(12, 1e-6)  # may be fractional; null follows token_budget
     token_budget: int = number(10_000_000, 1)
-    batch_size: int | None = number(16, 1)  # null follows the data
-    accumulation: int = number(1, 1)
+    batch_size: int | None = number(16, 1)  # rows in a forward pass; null follows the data
+    accumulation: int = number(1, 1)  # forward passes in an update
     optimizer: str = one_of("adam", "adamw")
     lr: float = number(1e-4, 1e-12)
-    embedding_lr: float | None = number(None, 0)  # set: embeddings get sparse Adagrad updates
-    weight_decay: float | None = number(0.0, 0)  # null: the less data, the more
+    # If set, embedding tables get sparse row-wise Adagrad, without decay or clipping.
+    embedding_lr: float | None = number(None, 0)
+    # Not of biases and norms. Null is 1 / (lr x updates in a pass), kept from 0.1 to 5.
+    weight_decay: float | None = number(0.0, 0)
     schedule: str = one_of("constant", "linear", "cosine")
     warmup: float = number(0.0, 0, 1)  # share of all steps
-    clip_norm: float | None = number(None, 1e-12)
-    token_masking: float = number(0.0, 0, 1)
+    clip_norm: float | None = number(None, 1e-12)  # the largest gradient norm
+    token_masking: float = number(0.0, 0, 1)  # the share of the tokens that are hidden
     snippets: float = number(0.0, 0, 8)  # random crops added to a batch, for each of its rows
     class_weights: bool = False  # give every class the same total weight
-    keep: str = one_of("last", "best")
-    patience: int | None = number(None, 1)
-    test_every_epoch: bool = False
+    keep: str = one_of("last", "best")  # which epoch, by `metric`
+    patience: int | None = number(None, 1)  # stop after so many epochs without a gain
+    test_every_epoch: bool = False  # draw a test curve, which decides nothing
     device: str = one_of(*DEVICES)
     precision: str = one_of("auto", "fp32", "bf16", "native")
-    threads: int | None = number(None, 1, 4097)
-    checkpoint_minutes: float = number(3.0, 0)
-    log_every: int = number(50, 1)
+    threads: int | None = number(None, 1, 4097)  # for each process; null shares out PyTorch's
+    checkpoint_minutes: float = number(3.0, 0)  # between checkpoints, beside each epoch's
+    log_every: int = number(50, 1)  # steps between TensorBoard points
     devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
-    masking_multiple: int = number(1, 1)  # a batch's tokens to guess are rounded down to one
+    # A batch's tokens to guess are rounded down to a multiple. Runs from 37664cc have 64.
+    masking_multiple: int = number(1, 1)
     raise_embedding_lr: bool = True  # in a short run with epochs=null; false if that rate is typed
     embedding_eps: float = number(1e-4, 1e-12)  # Adagrad's: if large, rare rows move as in SGD
-    label_smoothing: float = number(0.0, 0, 1)
-    adversarial: float | None = number(0.0, 0)  # a step against each text; null follows the data
+    label_smoothing: float = number(0.0, 0, 1)  # the share of a label spread over all classes
+    # Move each text's embeddings against its label, by this share of their norm.
+    adversarial: float | None = number(0.0, 0)
     adversarial_start: float = number(0.25, 0, 1)  # the share of the steps that go without
     crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
-    frozen: float = number(0.0, 0, 1)  # the embeddings and this share of the layers do not train
+    # Above 0, the embeddings and this share of the lowest layers stay. Null follows the data.
+    frozen: float | None = number(0.0, 0, 1)
     metric: str = one_of(*METRICS)  # on validation rows, it chooses epochs, runs and trials
     load_balancing: float = number(0.01, 0)  # the weight of that loss, with model.ffn=moe
 
@@ -227,13 +236,18 @@ class LsaConfig:
 
 @dataclass
 class StepsConfig:
-    """What a recipe does before it trains the classifier."""
+    """What a recipe does before it trains the classifier.
+
+    No recipe turns on word_vectors, polarity, soft_labels or neural_teacher. They work in
+    `reference`, and in `fast` with model.gate=false.
+    """
 
     topics: LsaConfig = field(default_factory=LsaConfig)
     word_vectors: bool = False  # token embeddings start as LSA vectors
     polarity: bool = False  # embeddings start with each n-gram's coefficients in the LSA regression
-    soft_labels: bool = False  # distillation: teachers pseudo-label the unlabeled text
+    soft_labels: bool = False  # teachers pseudo-label what unlabeled text the budget pays for
     pretrain: StageConfig = field(default_factory=lambda: StageConfig(token_masking=0.15))
+    # The Transformer first trains on the labels, and joins the teachers: LSA and NBSVM.
     neural_teacher: StageConfig = field(default_factory=StageConfig)
     refit: bool = False  # the linear part's final fit takes in the validation rows
     pipeline: str | None = module_in("recipes", None)  # what orders them; null: the task's own
@@ -247,7 +261,7 @@ class StepsConfig:
 
 @dataclass
 class Config:
-    seed: int = number(0, 0, 2**32)
+    seed: int = number(0, 0, 2**32)  # of the weights and the batch order, never the rows
     data: DataConfig = field(default_factory=DataConfig)
     tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
     model: ModelConfig = field(default_factory=ModelConfig)

@@ -116,7 +116,7 @@ def _rules(config: Config, own_files: bool, unlabeled: bool) -> Iterator[tuple[o
         "trainer.*_embedding_lr trainer.*_eps",
         "no table uses Adagrad",
     )
-    yield trainer.frozen, "trainer.*embedding_*", "trainer.frozen keeps the embeddings as they are"
+    yield trainer.frozen != 0, "trainer.*embedding_*", "trainer.frozen keeps the embeddings fixed"
     yield trainer.weight_decay == 0, "trainer.optimizer", "the two differ only in weight decay"
     yield (
         not config.init_from or config.task != CLASSIFICATION,

@@ -59,13 +59,13 @@ class Result:
     n_unlabeled: int = 0
     n_shared_texts: int = 0
     parameters: int | None = None
-    train_loss: float | None = None
+    train_loss: float | None = None  # the last epoch's mean, or a linear model's out of fold
     val_accuracy: float | None = None
     test_accuracy: float | None = None
     test_interval: list[float] | None = None
     test_macro_f1: float | None = None
     test_calibration_error: float | None = None
-    seconds: float = 0.0  # summed over every sitting of a resumed run
+    seconds: float = 0.0  # once the data is read, over every sitting that was not killed
     finished_at: str | None = None
     sentences: list[dict[str, Any]] = field(default_factory=list)
     history: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # by step and epoch

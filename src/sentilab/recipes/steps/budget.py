@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sentilab.config import ModelConfig, TrainerConfig
+from sentilab.config.schema import USUALLY_FROZEN
 from sentilab.data.tokens import TokenRows
 
 ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
@@ -21,6 +22,7 @@ MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_UPDATES = 4, 2400, 600
 GATE_PASSES = 1.5  # in the time of one with an adversary
 GATE_TEXTS = 1000
 MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_UPDATES, MAX_TUNING_EPOCHS = 8, 32, 60, 12
+EMBEDDINGS_ALONE = 0.01  # as trainer.frozen, it rounds down to no layer
 WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
 
 
@@ -32,6 +34,8 @@ def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> Tra
     """Settle what is null. Epochs: at least one, and no more than a model can learn from."""
     config = replace(config, batch_size=(size := config.batch_size or _batch_size(config, rows)))
     per_epoch = math.ceil(len(rows) / (size * config.accumulation))
+    if config.frozen is None:
+        config = replace(config, frozen=USUALLY_FROZEN)
     if config.adversarial is None:  # the longer a text, the less of its norm is signal
         shortness = min(1, SENTENCE * len(rows) / max(1, sum(map(len, rows))))
         config = replace(config, adversarial=0.0 if are_long(rows) else ADVERSARIAL * shortness)
@@ -71,8 +75,11 @@ def within_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfi
     size = config.batch_size or min(MAX_TUNING_BATCH, max(MIN_TUNING_BATCH, len(rows) // 6))
     affordable = min(round(config.token_budget / _tokens_a_pass(config, rows)), MAX_EPOCHS)
     needed = math.ceil(TUNING_UPDATES / math.ceil(len(rows) / (size * config.accumulation)))
-    epochs = max(affordable, min(needed, MAX_TUNING_EPOCHS))
-    return replace(config, batch_size=size, epochs=config.epochs or epochs)
+    epochs = config.epochs or max(affordable, min(needed, MAX_TUNING_EPOCHS))
+    if config.frozen is None:  # every layer trains if half the budget pays for it
+        cheap = 2 * epochs * _tokens_a_pass(config, rows) <= config.token_budget
+        config = replace(config, frozen=EMBEDDINGS_ALONE if cheap else USUALLY_FROZEN)
+    return replace(config, batch_size=size, epochs=epochs)
 
 
 def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:

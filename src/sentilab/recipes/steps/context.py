@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 Tensors = dict[str, Tensor]
-FOLLOW_THE_DATA = "epochs", "batch_size", "embedding_lr", "weight_decay", "adversarial"
+FOLLOW_THE_DATA = "epochs", "batch_size", "embedding_lr", "weight_decay", "adversarial", "frozen"
 FEW_EPOCHS = 5
 CURVE_COST, MIN_CURVE_ROWS = 0.05, 100  # the cost is in tokens, as a share of those that train
 
