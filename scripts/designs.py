@@ -10,7 +10,7 @@ import json
 from pathlib import Path
 from statistics import fmean, stdev
 
-from measuring import RESULTS, installed, measure, print_table, throughput, train
+from measuring import RESULTS, installed, measure, print_table, train, training_seconds
 
 DESIGNS = {
     "attention": "model.mixer=attention",
@@ -29,7 +29,7 @@ def sweep(name: str, words: list[str], epochs: float) -> list[str]:
     for design, word in DESIGNS.items():
         brief = f"trainer.epochs={epochs / 6:.2f}", "trainer.log_every=10", "data.test_size=10"
         train(f"pace-{name}-{design}", *words, word, *brief)
-        rates[design] = throughput(RESULTS / f"pace-{name}-{design}", "texts")
+        rates[design] = 1 / training_seconds(RESULTS / f"pace-{name}-{design}")
     for design, word in DESIGNS.items():
         passes = f"trainer.epochs={epochs * rates[design] / rates['attention']:.2f}"
         seeds = f"seed=range({SEEDS})", f"hydra.sweep.dir={folder}"
@@ -43,7 +43,7 @@ def cell(runs: list[Path]) -> str:
     results = [json.loads((run / "result.json").read_text()) for run in runs]
     scores = [100 * result["test_accuracy"] for result in results]
     passes = results[0]["config"]["trainer"]["epochs"]
-    seconds = fmean(passes * results[0]["n_train"] / throughput(run, "texts") for run in runs)
+    seconds = fmean(map(training_seconds, runs))
     return f"{fmean(scores):.1f}% ± {stdev(scores):.1f}, {passes:.1f} passes in {seconds:.0f} s"
 
 

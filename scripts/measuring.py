@@ -112,6 +112,13 @@ def throughput(run: Path, unit: str) -> float:
     return statistics.harmonic_mean(rates[1:])
 
 
+def training_seconds(run: Path) -> float:
+    """How long a run's updates took, without its validation."""
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    rows = json.loads((run / "result.json").read_text())["config"]["trainer"]["batch_size"]
+    return events.Scalars("train/loss")[-1].step * rows / throughput(run, "texts")
+
+
 def duration(seconds: float) -> str:
     if seconds < 180:
         return f"{seconds:.0f} s"

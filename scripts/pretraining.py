@@ -1,57 +1,51 @@
 """The language models, and what each is worth to a classifier with 2,000 labels.
 
-python scripts/pretraining.py
+python scripts/pretraining.py [--minutes N] [--recipes mlm gpt denoise] [--set KEY=VALUE...]
+
+With --minutes, each gets the token budget that takes so long. Without, it gets its own.
 """
 
-import os
-import statistics
+import argparse
+from statistics import fmean, stdev
 
-from measuring import RESULTS, Figures, duration, print_table, train
+from measuring import RESULTS, duration, print_table, train, training_seconds
 
-SEEDS = (0, 1, 2)
-TEST_ROWS = {"mlm": 25_000, "gpt": 5000}  # full attention is slow to score
+SEEDS, PACE_TOKENS = (0, 1, 2), 1_000_000
+LABELS = "experiment=sampled", "data.test_size=5000"
 # Each start gets the training that suited it best on validation rows.
-STARTS = {"pretrained": [], "random": ["init_weights=false", "trainer.epochs=4", "trainer.lr=1e-3"]}
+STARTS = {"random": ["init_weights=false", "trainer.epochs=4", "trainer.lr=1e-3"], "pretrained": []}
 
 
-def pretrain(recipe: str) -> Figures:
-    os.environ["SENTILAB_CACHE"] = str(RESULTS / f"cache-{recipe}")  # so tokenizing is timed too
-    return train(recipe, f"recipe={recipe}", "trainer.device=cpu")
+def budget(recipe: str, minutes: float, words: list[str]) -> int:
+    brief = f"trainer.token_budget={PACE_TOKENS}", "trainer.log_every=10", "data.test_size=10"
+    train(f"pace-{recipe}", f"recipe={recipe}", *words, *brief)
+    return round(PACE_TOKENS * 60 * minutes / training_seconds(RESULTS / f"pace-{recipe}"))
 
 
-def finetune(recipe: str, start: str) -> list[float]:
-    data = "experiment=sampled", f"data.test_size={TEST_ROWS[recipe]}"
-    settings = *data, f"init_from={RESULTS / recipe}", *STARTS[start], "trainer.threads=1"
-    runs = (train(f"{recipe}-{start}-{seed}", *settings, f"seed={seed}") for seed in SEEDS)
-    return [100 * run["test_accuracy"] for run in runs]
-
-
-def main() -> None:
-    models, gains = [], []
-    for recipe in ("mlm", "gpt"):
-        run = pretrain(recipe)
-        perplexities = (run[f"{kind}_perplexity"] for kind in ("test", "bigram"))
-        models.append(
-            [
-                f"`{recipe}`",
-                f"{run['parameters']:,}",
-                f"{run['history']['train'][-1]['epoch']:.2f}",
-                f"{run['test_loss']:.3f}",
-                *(f"{value:.1f}" if value else "" for value in perplexities),
-                duration(run["seconds"]),
-                f"{run['gigabytes']:.1f} GB",
-            ]
-        )
-        random, pretrained = finetune(recipe, "random"), finetune(recipe, "pretrained")
-        gain = statistics.mean(pretrained) - statistics.mean(random)
-        spreads = (
-            f"{statistics.mean(a):.2f}% ± {statistics.stdev(a):.2f}" for a in (random, pretrained)
-        )
-        gains.append([f"`{recipe}`", f"{TEST_ROWS[recipe]:,}", *spreads, f"{gain:+.1f}"])
-    header = ["Recipe", "Parameters", "Passes", "Test loss", "Perplexity", "Bigram's"]
-    print_table([*header, "Time", "Memory"], models)
-    print_table(["Model", "Test reviews", "From random weights", "Pretrained", "Gain"], gains)
+def row(recipe: str, args: argparse.Namespace) -> list[str]:
+    name, words = f"{recipe}-{args.minutes or 'default'}", [f"recipe={recipe}", *args.set]
+    if args.minutes:
+        words.append(f"trainer.token_budget={budget(recipe, args.minutes, args.set)}")
+    run = train(name, *words)
+    cells = [
+        f"`{recipe}`",
+        f"{run['config']['trainer']['token_budget'] / 1e6:.0f}M",
+        duration(training_seconds(RESULTS / name)),
+        f"{run['test_loss']:.2f}",
+    ]
+    for start, own in STARTS.items():
+        words = [*LABELS, f"init_from={RESULTS / name}", *own, *args.set]
+        runs = [train(f"{name}-{start}-{seed}", *words, f"seed={seed}") for seed in SEEDS]
+        scores = [100 * run["test_accuracy"] for run in runs]
+        cells.append(f"{fmean(scores):.1f}% ± {stdev(scores):.1f}")
+    return cells
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float)
+    parser.add_argument("--recipes", nargs="+", default=["mlm", "gpt", "denoise"])
+    parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE")
+    args = parser.parse_args()
+    header = ["Recipe", "Tokens", "Training", "Test loss", "From random weights", "Pretrained"]
+    print_table(header, [row(recipe, args) for recipe in args.recipes])
