@@ -55,12 +55,10 @@ def test_every_experiment_runs_with_every_recipe(
     cli("train", f"experiment={experiment}", f"recipe={recipe}", *small, "hydra.run.dir=run").ok()
     result = result_of("run")
     assert result["n_train"] + result["n_val"] == 40
-    assert result["n_unlabeled"] == (
-        80
-        if recipe in ("fast", "update", "linear", "best", "mlm", "gpt") and experiment != "demo"
-        else 0
-    )
-    if recipe in ("mlm", "gpt"):
+    language_model = recipe in ("mlm", "gpt", "denoise")
+    reads_unlabeled = language_model or recipe in ("fast", "update", "linear", "best")
+    assert result["n_unlabeled"] == (80 if reads_unlabeled and experiment != "demo" else 0)
+    if language_model:
         assert result["test_loss"] > 0
     else:
         assert cli("predict", "--checkpoint", "run", "--json", "great").json_lines()[0]["label"]

@@ -81,7 +81,7 @@ CHANGES = {
     "steps.student.token_budget": 700, "model.pair_window": 2,
     "tokenizer.min_frequency": 40, "steps.pipeline": "none",
     "tokenizer.vocab_size": 60, "data.folds": 2, "steps.calibration_rows": 0,
-    "model.options": {"k": 1},
+    "model.options": {"k": 1}, "trainer.frozen": 0,
 }  # fmt: skip
 
 

@@ -15,13 +15,15 @@ BOTH = "model.ffn=moe", "model.experts=4", "model.mixer=hybrid"
 
 
 def expert_use(run):
+    """[layers, experts, points]"""
     board = EventAccumulator(str(Path(run, "tensorboard"))).Reload()
-    return [board.Scalars(f"experts/layer_1/{expert}")[-1].value for expert in range(4)]
+    tags = [[f"experts/layer_{layer}/{expert}" for expert in range(4)] for layer in (1, 2)]
+    return torch.tensor([[[p.value for p in board.Scalars(tag)] for tag in own] for own in tags])
 
 
 def test_experts_and_state_space_resume_report_and_export(cli, monkeypatch):
     cli("train", *TINY, *BOTH, "hydra.run.dir=whole").ok()
-    assert sum(expert_use("whole")) == pytest.approx(1)
+    assert (expert_use("whole").sum(dim=1) - 1).abs().max() < 1e-5
     interrupt_once(monkeypatch, Trainer, "_update", 5)
     assert cli("train", *TINY, *BOTH, "hydra.run.dir=cut").code == 130
     cli("train", "resume=cut").ok()
@@ -43,7 +45,8 @@ def test_the_balancing_loss_evens_out_the_experts(cli):
     for weight in (0, 1):
         own = f"trainer.load_balancing={weight}", f"hydra.run.dir={weight}"
         cli("train", *words, "model.experts_per_token=1", "trainer.epochs=4", *own).ok()
-    assert max(expert_use("1")) < 0.33 < max(expert_use("0"))
+    free, balanced = (expert_use(run).mean(dim=2).std(dim=1).mean() for run in "01")
+    assert balanced < free / 2
 
 
 def test_two_processes_balance_the_experts_as_one_does(cli):
