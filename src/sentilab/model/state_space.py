@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from sentilab.config import ModelConfig
 
 CHUNK, KERNEL = 32, 3
+OPEN_GATE = 1.5  # silu(1.5) = 1.2
 State = tuple[Tensor, Tensor]  # h, and the last tokens that the convolution has seen
 
 
@@ -68,6 +69,12 @@ class StateSpace(nn.Module):
         self.norm = nn.LayerNorm(width, config.norm_eps)
         self.output = nn.Linear(width, width)
         self.scan = chunked_scan
+        # With C B near 1 and the gate open, the layer starts as a moving average. From random
+        # signs it learns much more slowly.
+        with torch.no_grad():
+            size = config.state_size
+            self.select.bias.view(self.directions, -1)[:, : 2 * size] = 1 / math.sqrt(size)
+            self.input.bias[width:] = OPEN_GATE
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
         """x [B, L, D] -> [B, L, D]"""
