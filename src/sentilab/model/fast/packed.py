@@ -1,5 +1,7 @@
 """The fast layouts: a batch's texts end to end in one stream of N tokens."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -19,6 +21,7 @@ SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
 WIDE, MUCH_PADDING = 256, 0.15  # unless the model is this wide, and padding takes this share
 # In tokens. With few distinct shapes, the CPU's bf16 kernels get reused.
 TEXT_STEP, STREAM_STEP = 32, 256
+SHORT_SHARE = 0.75  # of a batch's sentences, which the longest would pad to twice their length
 SLACK_STEP = 64  # a new shape costs as much as three products
 
 
@@ -117,22 +120,28 @@ def _attend_in_windows(qkv: Tensor, groups: Tensor, window: int, rules: Attentio
 
 
 class PackedSentences(Packed):
-    """In a wide model, attention is little of the work, so it alone runs on the padded batch."""
+    """In a wide model, attention alone runs on padded batches: the short texts, and the rest."""
 
     def __init__(self, ids: Tensor, lengths: Tensor) -> None:
         super().__init__(ids, lengths, _with_slack(lengths))
-        self.padded = Padded(ids, lengths, window=0)
-        self.places_in_stream = torch.zeros(ids.numel(), dtype=torch.int64)
-        self.places_in_stream[self.sources[self.real]] = self.real.nonzero().squeeze(1)
+        in_stream = torch.zeros(ids.shape, dtype=torch.int64)
+        in_stream.view(-1)[self.sources[self.real]] = self.real.nonzero().squeeze(1)
+        self.batches: list[tuple[Tensor, Padded]] = []
+        for texts in lengths.argsort(stable=True).split(math.ceil(SHORT_SHARE * len(ids))):
+            places = in_stream[texts, : max(1, int(lengths[texts].max()))]
+            self.batches.append((places, Padded(places, lengths[texts], window=0)))
+        real = torch.cat([batch.real.flatten() for _, batch in self.batches])
+        places = torch.cat([places.flatten() for places, _ in self.batches])
+        self.in_batches = torch.zeros_like(self.texts)
+        self.in_batches[places[real]] = real.nonzero().squeeze(1)
 
     @torch.autocast("cpu", enabled=False)  # each batch has another shape
     def attend(self, qkv: Tensor, rules: AttentionRules) -> Tensor:
-        padded = qkv.float().index_select(0, self.places_in_stream)
-        q, k, v = padded.unflatten(0, (self.num_texts, -1)).permute(2, 0, 3, 1, 4)
-        plain = rules.bias is None  # then a mask of the keys alone will do
-        mask = self.padded.real[:, None, None] if plain else self.padded.mask(rules, q.dtype)
-        mixed = nn.functional.scaled_dot_product_attention(q, k, v, mask, rules.dropout)
-        return self.arrange(mixed.transpose(1, 2)).to(qkv.dtype)
+        stream, mixed = qkv.float(), []
+        for places, batch in self.batches:
+            padded = stream.index_select(0, places.flatten()).unflatten(0, places.shape)
+            mixed.append(batch.attend(padded, rules).flatten(0, 1))
+        return torch.cat(mixed).index_select(0, self.in_batches).to(qkv.dtype)
 
 
 class PackedTexts(Packed):
