@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from published_models import publish
@@ -13,6 +14,7 @@ from sentilab import Predictor, TextClassifier
 from sentilab.data.demo import load_demo
 from sentilab.launch import starting_point
 from sentilab.launch.compose import interpreted, plan
+from sentilab.recipes.steps.budget import within_tuning_budget
 from sentilab.runs.loading import load_any
 from sentilab.training.optimizers import Optimizers
 
@@ -56,6 +58,13 @@ def test_a_few_rows_all_train_and_move_the_layers_that_the_budget_pays_for(
     assert moved == layers
     assert (result["n_train"], result["n_val"]) == (16, 0)
     assert result["history"]["train"][-1]["position"] >= 16
+
+
+@pytest.mark.parametrize(("length", "batch_size", "epochs"), [(20, 32, 3), (256, 16, 1)])
+def test_long_texts_come_in_smaller_batches(published_bert, length, batch_size, epochs):
+    trainer = config_for(f"init_from={published_bert}").trainer
+    settled = within_tuning_budget(trainer, [np.zeros(length)] * 1700)
+    assert (settled.batch_size, settled.epochs) == (batch_size, epochs)
 
 
 def test_it_resumes_to_the_same_model(cli, published_bert, monkeypatch):

@@ -22,6 +22,7 @@ MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_UPDATES = 4, 2400, 600
 GATE_PASSES = 1.5  # in the time of one with an adversary
 GATE_TEXTS = 1000
 MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_UPDATES, MAX_TUNING_EPOCHS = 8, 32, 60, 12
+TUNING_BATCH_TOKENS = 4096  # a batch's memory grows with its tokens
 EMBEDDINGS_ALONE = 0.01  # as trainer.frozen, it rounds down to no layer
 WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
 
@@ -72,12 +73,14 @@ def within_regularised_budget(config: TrainerConfig, rows: TokenRows) -> Trainer
 
 def within_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Settle what is null for a published model. Even a few rows get enough updates to move it."""
-    size = config.batch_size or min(MAX_TUNING_BATCH, max(MIN_TUNING_BATCH, len(rows) // 6))
-    affordable = min(round(config.token_budget / _tokens_a_pass(config, rows)), MAX_EPOCHS)
+    tokens = _tokens_a_pass(config, rows)
+    most = min(MAX_TUNING_BATCH, len(rows) // 6, TUNING_BATCH_TOKENS * len(rows) // tokens)
+    size = config.batch_size or max(MIN_TUNING_BATCH, most)
+    affordable = min(round(config.token_budget / tokens), MAX_EPOCHS)
     needed = math.ceil(TUNING_UPDATES / math.ceil(len(rows) / (size * config.accumulation)))
     epochs = config.epochs or max(affordable, min(needed, MAX_TUNING_EPOCHS))
     if config.frozen is None:  # every layer trains if half the budget pays for it
-        cheap = 2 * epochs * _tokens_a_pass(config, rows) <= config.token_budget
+        cheap = 2 * epochs * tokens <= config.token_budget
         config = replace(config, frozen=EMBEDDINGS_ALONE if cheap else USUALLY_FROZEN)
     return replace(config, batch_size=size, epochs=epochs)
 
