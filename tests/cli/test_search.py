@@ -22,7 +22,7 @@ def trials_of(folder):
 def test_the_default_goes_first_and_only_the_winner_is_tested(cli, tiny_run, monkeypatch):
     tests, test = [], ClassificationTask.test
     monkeypatch.setattr(ClassificationTask, "test", lambda *a: tests.append(1) or test(*a))
-    words = *TINY, "search.trials=4", "trainer.metric=loss", "hydra.run.dir=search"
+    words = *TINY, "search.trials=4", "hydra.run.dir=search"
     outcome = cli("train", *words).ok()
     trials, winner = trials_of("search"), result_of("search/winner")
     assert len(tests) == 1 and len(trials) == 4
@@ -76,8 +76,17 @@ def test_a_poor_trial_is_pruned_and_a_broken_one_is_passed_over(cli, monkeypatch
 def test_minutes_end_a_search_which_may_go_by_folds(cli):
     cli("train", *QUICK, "search.minutes=1e-5", "data.folds=2", "hydra.run.dir=search").ok()
     [trial] = trials_of("search")
-    assert trial["score"] == result_of("search/winner")["val_accuracy"]
+    assert trial["score"] == result_of("search/winner")["val_loss"]
     assert len(trial["curve"]) == 2
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
+def test_a_typed_metric_chooses_the_winner(cli, metric):
+    words = *QUICK, "search.trials=2", "hydra.run.dir=search"
+    cli("train", *words, f"trainer.metric={metric}").ok()
+    best = max(trial["score"] for trial in trials_of("search"))
+    assert best == result_of("search/winner")[f"val_{metric}"]
+    cli("train", *words).refused("another search")
 
 
 def test_what_is_typed_stays_fixed_and_yaml_can_change_the_space():

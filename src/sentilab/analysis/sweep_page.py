@@ -58,14 +58,16 @@ def search_page(search: RunFolder) -> dict[str, Any]:
     scored = {n: trial for n, trial in enumerate(record.trials) if trial.score is not None}
     keys, best = list(record.importances or record.trials[0].values), [*scored].index(record.best())
     axes = {"Trial": list(scored)} | {key: [t.values[key] for t in scored.values()] for key in keys}
-    scores = [trial.score or 0.0 for trial in scored.values()]
+    scores, result = [trial.score or 0.0 for trial in scored.values()], winner.read_finished()
+    tested = {name: getattr(result, f"test_{name}") for name in (record.metric, "accuracy")}
     return {
         "name": search.path.resolve().name,
         "record": record,
         "keys": keys,
         "winner": str(winner),
-        "result": (result := winner.read_finished()),
-        "test": getattr(result, f"test_{record.metric}"),
+        "result": result,
+        "test": {name: score for name, score in tested.items() if score is not None},
+        "names": NAMES,
         "measure": NAMES[record.metric],
         "importance": plots.importances(record.importances) if record.importances else None,
         "effects": {

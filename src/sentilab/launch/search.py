@@ -57,13 +57,16 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
         raise UserError("A search needs validation rows. Set data.val_size=0.2 or data.folds=5.")
     search = replace(job.search, space=space_of(job, unused_with(config, splits)))
     metric = Result(config=config, task=config.task).metric
+    if metric == "accuracy" and "trainer.metric" not in typed:
+        metric = "loss"  # trials differ by a few rows, so the best accuracy is mostly luck
     record = SearchRecord(config, words, job.choices, search, metric)
 
     folder = RunFolder(job.folder or new_folder("search"))
     if folder.search_record.exists():
         earlier = SearchRecord.read(folder.search_record)
         unmoved = with_values(config, {key: flatten(earlier.config)[key] for key in MOVABLE})
-        if (unmoved, search.space) != (earlier.config, earlier.search.space):
+        asked = unmoved, search.space, metric
+        if asked != (earlier.config, earlier.search.space, earlier.metric):
             raise UserError(f"{folder} holds another search. Choose another folder.")
         record = replace(earlier, config=config, search=search)
     elif folder.path.is_file() or any(folder.path.glob("[!.]*")):
@@ -129,7 +132,7 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> None:
         trial.state = "failed"
         log.warning("Trial %d failed. %s", number, error)
     else:
-        trial.state, trial.loss = "finished", result.val_loss
+        trial.state, trial.loss, trial.accuracy = "finished", result.val_loss, result.val_accuracy
         trial.score = getattr(result, f"val_{record.metric}")
         if number == 0:  # it shows which keys have no effect on this data
             used = flatten(result.config) | result.resolved

@@ -22,9 +22,14 @@ class Trial:
     loss: float | None = None
     curve: list[list[float]] = field(default_factory=list)  # per cent of its training, and score
     seconds: float = 0.0
+    accuracy: float | None = None
 
     def cell(self, metric: str) -> str:
-        return self.state if self.score is None else formatted(metric, self.score)
+        if self.score is None:
+            return self.state
+        if metric == "accuracy" or self.accuracy is None:
+            return formatted(metric, self.score)
+        return f"{formatted(metric, self.score)} (accuracy {formatted('accuracy', self.accuracy)})"
 
 
 @dataclass
