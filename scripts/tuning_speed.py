@@ -28,7 +28,8 @@ from sentilab.utils.devices import uses_bf16
 
 STEPS, WARM_UP, ROUNDS = 14, 2, 3
 CPU = torch.device("cpu")
-CONFIG = plan(["recipe=pretrained", "trainer.batch_size=32"], sweeping=False)[0].config
+WORDS = ["recipe=pretrained", "trainer.batch_size=32", "trainer.frozen=0.5"]
+CONFIG = plan(WORDS, sweeping=False)[0].config
 
 
 class Clock(Callback):
