@@ -139,6 +139,7 @@ def test_options_reach_the_block_and_can_be_swept(cli):
     cli("train", *TINY, *words).refused("needs model.options.start=50.0")
 
 
+@pytest.mark.slow
 def test_an_own_mixer_trains_in_two_processes_and_generates(cli):
     write("self.scale * x.cumsum(1)")
     words = "recipe=gpt", "model.mixer=my_blocks.Block", "trainer.devices=2", "trainer.epochs=0.3"
@@ -148,6 +149,7 @@ def test_an_own_mixer_trains_in_two_processes_and_generates(cli):
     assert json.loads(shown)["text"].startswith("The")
 
 
+@pytest.mark.slow
 def test_an_edit_counts_within_one_process_and_a_block_that_cannot_export_says_so(cli):
     model = sentilab.TextClassifier(overrides={"model.pooling": "my_blocks.Block"})
     rows = ["good film", "bad film"] * 8, [1, 0] * 8

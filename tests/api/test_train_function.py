@@ -61,6 +61,7 @@ def test_a_notebook_gets_bars_and_a_pipe_does_not(capfd, monkeypatch):
     assert "\rtrain:" in capfd.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_example_goes_from_a_dataframe_to_an_explanation():
     example = Path(__file__).parents[2] / "examples" / "from_a_dataframe.py"
     accuracy, matrix, why = subprocess.check_output([sys.executable, example], text=True).split(

@@ -15,6 +15,7 @@ pytest.importorskip("submitit", reason="needs the slurm extra")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the job in /proc")
+@pytest.mark.slow
 def test_a_preempted_job_is_queued_again_and_resumes(cli):
     long = *TINY, "trainer.epochs=15"
     command = command_line("train", *long, "cluster=local", "hydra.sweep.dir=sweep")

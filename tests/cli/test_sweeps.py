@@ -121,6 +121,7 @@ def test_a_sweeps_folder_stands_for_its_winner_by_the_deciding_metric(cli, metri
         assert f"Using {winner}," in of_sweep.err and of_sweep.out == cli(*command, winner).out
 
 
+@pytest.mark.slow
 def test_parallel_jobs_share_the_cores_and_match_serial_ones(cli, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     unpinned = [word for word in TINY if "threads" not in word]
@@ -181,6 +182,7 @@ def test_a_sweep_resumes_from_any_folder(cli, monkeypatch, of_older_release):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.slow
 def test_parallel_jobs_save_and_end_when_their_sweep_is_killed():
     endless = "-m", "seed=0,1,2", "trainer.epochs=100000", "hydra.sweep.dir=sweep"
     parallel = "hydra/launcher=joblib", "hydra.launcher.n_jobs=2"

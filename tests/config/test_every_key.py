@@ -144,6 +144,7 @@ def observe(monkeypatch):
 
 
 @pytest.mark.parametrize("recipe", group_options("recipe"))
+@pytest.mark.slow
 def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, recipe):
     write_rows()
     words, parent = [*SMALL, f"recipe={recipe}", *OWN.get(recipe, []), *NARROW], None

@@ -56,12 +56,14 @@ def test_words_that_were_cut_get_no_score_and_the_text_stays_whole(tiny_run):
     assert "".join(piece for piece, _ in shaded(text, words)) == text
 
 
+@pytest.mark.slow
 def test_real_reviews_are_learned(imdb_run):
     result = result_of(imdb_run)
     assert (result["n_train"] + result["n_val"], result["n_unlabeled"]) == (2000, 3000)
     assert result["test_accuracy"] > 0.8
 
 
+@pytest.mark.slow
 def test_top_words_move_real_predictions_far_more_than_random_ones(imdb_run):
     predictor, rng = Predictor.load(imdb_run), random.Random(0)
     reviews = load_splits(RunFolder(imdb_run).read_result().config.data).val.texts

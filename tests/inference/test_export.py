@@ -113,6 +113,7 @@ def test_a_damaged_export_is_noticed(cli, exported, name):
     cli("predict", "--checkpoint", "copy", "Fine.").refused(name, "damaged")
 
 
+@pytest.mark.slow
 def test_a_size_is_kept_to_and_its_cost_is_measured(cli, demo_run, exported):
     refusal = cli("sentilab", "export", demo_run, "-o", "small", "--max-mb", "0.01")
     refusal.refused("smallest possible")
@@ -153,6 +154,7 @@ def test_every_kind_of_model_is_pruned_to_any_size(sample):
 
 
 @pytest.mark.parametrize("recipe", ["reference", "linear", "best"])
+@pytest.mark.slow
 def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
@@ -168,6 +170,7 @@ def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
     assert_matches_predict(Path("run/export"), "run", chosen)
 
 
+@pytest.mark.slow
 def test_the_other_options_export_too(cli):
     options = "model.positions=rotary", "model.ffn=swiglu", "model.causal=true", "model.window=0"
     options += "data.keep_padding=true", "data.max_length=12", "model.num_layers=1"

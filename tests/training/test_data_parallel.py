@@ -76,6 +76,7 @@ def test_two_processes_match_one_and_score_each_test_row_once(cli):
     assert events[0] == events[1]
 
 
+@pytest.mark.slow
 def test_a_masked_model_in_two_processes_matches_one_and_both_leave_together(cli, monkeypatch):
     destroy = torch.distributed.destroy_process_group
 
@@ -90,6 +91,7 @@ def test_a_masked_model_in_two_processes_matches_one_and_both_leave_together(cli
     assert_alike("one", "two")
 
 
+@pytest.mark.slow
 def test_two_torchruns_share_one_run_as_on_two_machines(cli):
     settings = *TINY_LM, *EXACT, "recipe=gpt"
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -109,6 +111,7 @@ def test_two_torchruns_share_one_run_as_on_two_machines(cli):
     assert_alike("one", run)
 
 
+@pytest.mark.slow
 def test_a_dead_worker_is_an_error_and_the_run_resumes_to_the_same_bits(cli, monkeypatch):
     settings = *TINY, "model.dropout=0.1", TWO
     cli("train", *settings, "hydra.run.dir=unbroken").ok()
@@ -128,6 +131,7 @@ def test_a_dead_worker_is_an_error_and_the_run_resumes_to_the_same_bits(cli, mon
     assert same_weights("broken", "unbroken")
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_every_process_and_one_alone_can_go_on(cli):
     long = "trainer.epochs=12", "hydra.run.dir=run"
     command = command_line("train", *TINY, TWO, *long)

@@ -21,6 +21,7 @@ def expert_use(run):
     return torch.tensor([[[p.value for p in board.Scalars(tag)] for tag in own] for own in tags])
 
 
+@pytest.mark.slow
 def test_experts_and_state_space_resume_report_and_export(cli, monkeypatch):
     words = *TINY, *BOTH, "model.window=0"  # windows would make the export far slower
     cli("train", *words, "hydra.run.dir=whole").ok()
@@ -50,6 +51,7 @@ def test_the_balancing_loss_evens_out_the_experts(cli):
     assert balanced < free / 2
 
 
+@pytest.mark.slow
 def test_two_processes_balance_the_experts_as_one_does(cli):
     words = *TINY_LM, *BOTH, "recipe=denoise", "trainer.load_balancing=1", "trainer.epochs=0.2"
     for count in (1, 2):

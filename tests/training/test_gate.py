@@ -133,6 +133,7 @@ def test_best_resumes_from_within_each_step(cli, monkeypatch):
     assert same_weights("broken", "unbroken")
 
 
+@pytest.mark.slow
 def test_two_processes_match_one(cli):
     write()
     settings = *SHORT, "trainer.batch_size=8", "model.ffn=gelu"

@@ -30,6 +30,7 @@ LONG += ["data.train_size=400", "trainer.batch_size=4", "trainer.accumulation=2"
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals")
+@pytest.mark.slow
 def test_every_kind_of_stop_resumes_to_the_same_bits(cli):
     often = "trainer.checkpoint_minutes=0.001"
     cli("train", *LONG, often, "hydra.run.dir=unbroken").ok()
