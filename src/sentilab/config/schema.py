@@ -208,7 +208,7 @@ class TrainerConfig:
     crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
     # Above 0, the embeddings and this share of the lowest layers stay. Null follows the data.
     frozen: float | None = number(0.0, 0, 1)
-    metric: str = one_of(*METRICS)  # on validation rows, it chooses epochs, runs and trials
+    metric: str = one_of(*METRICS)  # it chooses epochs, runs and, if typed, trials
     load_balancing: float = number(0.01, 0)  # the weight of that loss, with model.ffn=moe
 
 
