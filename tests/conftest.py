@@ -4,7 +4,6 @@ import os
 import threading
 from hashlib import sha1
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pyarrow as pa
@@ -20,8 +19,6 @@ from sentilab.data.demo import load_demo
 REAL_IMDB = os.environ.setdefault("SENTILAB_REAL_IMDB", os.environ.pop("IMDB_PATH", ""))
 COMMANDS = {"train": train.main, "predict": predict.main, "sentilab": main.main}
 gc.set_threshold(100_000)  # or each Hydra config sets off walks through all of torch's objects
-STARTUP = str(Path(__file__).with_name("startup"))
-os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [STARTUP, os.environ.get("PYTHONPATH")]))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -91,7 +91,7 @@ def wait_for(condition, process):
     """The first true value of `condition`, as long as the process lives."""
     while not (value := condition()):
         assert process.poll() is None, process.communicate()
-        time.sleep(0.05)  # a condition may load a checkpoint, on a core that the process needs
+        time.sleep(0.01)
     return value
 
 

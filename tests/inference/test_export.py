@@ -158,7 +158,6 @@ def test_every_kind_of_model_is_pruned_to_any_size(sample):
 def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
-    short += ("model.num_layers=2",) * (recipe != "linear")
     short += ("data.val_size=0",) * (recipe == "best")  # a temperature would flatten its answers
     short += ("steps.pretrain.token_budget=0", "model.gate=true", "trainer.lr=0.02") * (
         recipe == "best"
@@ -166,7 +165,7 @@ def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
     cli("train", real_imdb, f"recipe={recipe}", *short, "hydra.run.dir=run").ok()
     assert cli("sentilab", "export", "run").ok().out.strip() == str(Path("run/export"))
     texts = sorted(load_imdb(Path(real_imdb.partition("=")[2]), False).test.texts, key=len)
-    chosen = [texts[round(index)] for index in np.linspace(0, len(texts) - 1, 75)]
+    chosen = [texts[round(index)] for index in np.linspace(0, len(texts) - 1, 150)]
     assert_matches_predict(Path("run/export"), "run", chosen)
 
 

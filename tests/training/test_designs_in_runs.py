@@ -23,11 +23,10 @@ def expert_use(run):
 
 @pytest.mark.slow
 def test_experts_and_state_space_resume_report_and_export(cli, monkeypatch):
-    words = *TINY, *BOTH, "model.window=0"  # windows would make the export far slower
-    cli("train", *words, "hydra.run.dir=whole").ok()
+    cli("train", *TINY, *BOTH, "hydra.run.dir=whole").ok()
     assert (expert_use("whole").sum(dim=1) - 1).abs().max() < 1e-5
     interrupt_once(monkeypatch, Trainer, "_update", 5)
-    assert cli("train", *words, "hydra.run.dir=cut").code == 130
+    assert cli("train", *TINY, *BOTH, "hydra.run.dir=cut").code == 130
     cli("train", "resume=cut").ok()
     assert same_weights("whole", "cut")
 
