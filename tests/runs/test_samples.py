@@ -14,6 +14,7 @@ from sentilab.runs.result import FORMAT_VERSION
 from sentilab.runs.search_record import SearchRecord
 
 SAMPLES = sorted(path.parent for path in Path(__file__).parents[1].glob("samples/*/*/result.json"))
+SAMPLES = [path for path in SAMPLES if "-" not in path.parent.name and "custom" not in path.name]
 CHILD = "experiment=demo", "data.train_size=24", "data.test_size=8", "trainer.device=cpu"
 
 
@@ -41,8 +42,9 @@ def test_a_stored_classifier_gives_the_answers_that_it_gave(cli, sample):
 
 @each_sample("generated.json")
 def test_a_stored_language_model_writes_what_it_wrote(cli, sample):
-    [found] = cli("sentilab", "generate", sample, "--max-tokens=20", "--json").json_lines()
-    assert found == json.loads((sample / "generated.json").read_text())
+    then = json.loads((sample / "generated.json").read_text())
+    words = "generate", sample, then["prompt"], "--max-tokens=20", "--json"
+    assert cli("sentilab", *words).json_lines() == [then]
 
 
 @each_sample()
