@@ -9,7 +9,7 @@ from pathlib import Path
 from measuring import Figures, print_table
 
 from sentilab import Predictor
-from sentilab.analysis.probing import own_suite, probe
+from sentilab.analysis.probing import custom_suite, probe
 from sentilab.config import FileOptions
 
 PROBES = ["but", "negation", "late verdict"]
@@ -17,7 +17,7 @@ PROBES = ["but", "negation", "late verdict"]
 
 def reading(run: Path, sentences: Path | None) -> Figures:
     """The share passed of each."""
-    own = {"sentences": own_suite(sentences, FileOptions())[0]} if sentences else {}
+    own = {"sentences": custom_suite(sentences, FileOptions())[0]} if sentences else {}
     results = probe(Predictor.load(run), own)
     return {one.suite: one.rate for one in results if one.suite in [*PROBES, *own]}
 

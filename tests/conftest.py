@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
-from support import DISTILLED, TINY, TINY_LM, Outcome
+from support import ALONE, TINY, TINY_LM, Outcome
 
 from sentilab.cli import main, predict, train
 from sentilab.data.demo import load_demo
@@ -64,7 +64,7 @@ def tiny_run(tmp_path_factory, private_cache):
 def plain_run(tmp_path_factory, private_cache):
     """A Transformer without a linear part."""
     run = tmp_path_factory.mktemp("plain") / "run"
-    assert train.main([*DISTILLED, *TINY, f"hydra.run.dir={run}"]) == 0
+    assert train.main([*ALONE, *TINY, f"hydra.run.dir={run}"]) == 0
     return run
 
 

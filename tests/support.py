@@ -11,6 +11,11 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
+from sentilab.model.heads import SequenceClassifier, TransformerLM
+from sentilab.model.layouts import Padded, padding_mask
+from sentilab.model.transformer import Transformer
+from sentilab.tasks import get_task
+
 TINY = [
     "experiment=demo",
     "data.train_size=160",
@@ -24,16 +29,24 @@ TINY = [
 ]
 TINY_LM = [*TINY, "model.num_layers=2", "data.max_length=24", "tokenizer.vocab_size=400"]
 
-# A Transformer alone, with every step that can teach it.
-DISTILLED = [
-    "recipe=reference", "trainer=fast", "data.val_size=0.1", "data.unlabeled=true",
-    "model.positions=relative", "model.norm=pre", "model.pooling=attention", "model.window=32",
-    "model.embedding_std=0.1", "model.ngram_buckets=4194304", "model.dropout=0",
-    "model.attention_dropout=0", "trainer.batch_size=16", "trainer.lr=1e-3",
-    "trainer.embedding_eps=1e-4", "trainer.adversarial=0", "trainer.label_smoothing=0",
-    "trainer.crop=null", "trainer.snippets=0.5", "steps.topics.width=32",
-    "steps.word_vectors=true", "steps.polarity=true", "steps.soft_labels=true",
-]  # fmt: skip
+# A Transformer alone, with the parts that the default's lacks.
+ALONE = ["recipe=finetune", "model.window=32", "model.ngram_buckets=4194304"]
+
+
+def classifier(config, vocab_size, max_length, classes):
+    return SequenceClassifier(Transformer(config, vocab_size, max_length), classes)
+
+
+def language_model(config, vocab_size, max_length):
+    return TransformerLM(Transformer(config, vocab_size, max_length))
+
+
+def padded(ids, lengths):
+    return Padded(padding_mask(ids, lengths))
+
+
+def answers_of(probabilities, targets):
+    return get_task("classification").answers(probabilities, targets)
 
 
 @dataclass

@@ -1,64 +1,94 @@
-"""A new task or recipe is one file and its YAML."""
+"""A new member, recipe or task is its own code and one line in a dictionary."""
 
-from pathlib import Path
-
+import numpy as np
 import pytest
+import torch
 from support import TINY, TINY_LM, result_of
 
-from sentilab import recipes, tasks
-
-TASK = """
+from sentilab import Predictor
 from sentilab.data.batches import Batch
-from sentilab.tasks._language import LanguageModelling
-from sentilab.tasks.causal_lm import NextToken
+from sentilab.data.token_targets import IGNORE_INDEX, NextToken
+from sentilab.model.ensemble import MEMBERS
+from sentilab.model.layouts import padding_mask
+from sentilab.model.member import Member
+from sentilab.recipes import RECIPES
+from sentilab.recipes.recipe import Record, reads
+from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, val_logits
+from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
+from sentilab.tasks import TASKS
+from sentilab.tasks.classification import Classification
+from sentilab.tasks.language import LanguageModelling
+
+
+class NaiveBayes(Member):
+    def __init__(self, config, vocab_size, max_length, classes):
+        super().__init__()
+        self.register_buffer("log_shares", torch.zeros(vocab_size, classes))
+
+    def forward(self, ids, lengths, layout=None):
+        return (self.log_shares[ids] * padding_mask(ids, lengths).unsqueeze(-1)).sum(dim=1)
+
+
+@reads(LINEAR_SETTINGS)
+def with_naive_bayes(data, config, store):
+    counts = np.ones((data.tokenizer.vocab_size, len(data.labels)))
+    for ids, target in zip(data.train.tokens, data.train.targets, strict=True):
+        np.add.at(counts[:, target], ids, 1)
+    model = NaiveBayes(config.model, data.tokenizer.vocab_size, 0, len(data.labels))
+    model.log_shares.copy_(torch.from_numpy(np.log(counts / counts.sum(axis=0))))
+    bayes = FittedMember("bayes", model, val_logits(model, data), Record())
+    priors = {"linear": (0.5, 100.0), "bayes": (0.5, 100.0)}
+    return fit_ensemble([fit_linear(data, config, store), bayes], data, config, priors)
+
+
+def test_a_new_member_in_a_new_recipe_is_trained_explained_reported_and_exported(cli, monkeypatch):
+    monkeypatch.setitem(MEMBERS, "bayes", NaiveBayes)
+    monkeypatch.setitem(RECIPES, "with_bayes", with_naive_bayes)
+    words = *TINY, "recipe=linear", "model.kind=with_bayes", "hydra.run.dir=run"
+    assert "trainer.epochs has no effect" in cli("train", *words).ok().err
+
+    predictor = Predictor.load("run")
+    [both] = predictor.predict("The plot was great.")
+    assert predictor.explain(both.text)
+    cli("sentilab", "report", "run").ok()
+    cli("sentilab", "export", "run").ok()
+    [exported] = Predictor.load("run/export").predict(both.text)
+    assert exported.confidence == pytest.approx(both.confidence, abs=1e-4)
+    predictor.model.members["bayes"].log_shares.zero_()
+    assert predictor.predict(both.text)[0].confidence != pytest.approx(both.confidence, abs=1e-3)
+
+
+class Contrary(Classification):
+    """It answers with the least likely class."""
+
+    def decide(self, probabilities):
+        return probabilities.argmin(-1)
+
+
+def test_a_new_task_decides_in_training_predicting_and_evaluating(cli, monkeypatch, tiny_run):
+    monkeypatch.setitem(TASKS, "contrary", Contrary())
+    cli("train", *TINY, "task=contrary", "hydra.run.dir=run").ok()
+    accuracy = pytest.approx(1 - result_of(tiny_run)["test_accuracy"])
+    assert result_of("run")["test_accuracy"] == accuracy
+    assert cli("sentilab", "evaluate", "run", "--json").json_lines()[0]["accuracy"] == accuracy
+    usual, contrary = (Predictor.load(run).predict("Great.")[0] for run in (tiny_run, "run"))
+    assert usual.label != contrary.label
+
 
 class SameToken(NextToken):
-    name = "copying"
-
     def with_targets(self, batch):
-        asked = super().with_targets(batch).targets >= 0
-        return Batch(batch.ids, batch.lengths, batch.ids.where(asked, -1))
+        asked = super().with_targets(batch).targets != IGNORE_INDEX
+        return Batch(batch.ids, batch.lengths, batch.ids.where(asked, IGNORE_INDEX))
+
 
 class Copying(LanguageModelling):
-    def objective(self, context, config):
+    def targets(self, tokenizer, train, config):
         return SameToken()
 
-TASK = Copying()
-"""
-RECIPE = """
-def train(context):
-    model = context.new_model()
-    for step in ("first", "train"):
-        context.fit(step, context.config.trainer, model, context.train)
-    return model
-"""
 
-
-@pytest.fixture
-def add(monkeypatch):
-    def add(package, name, source, yaml):
-        Path("mine/recipe").mkdir(parents=True)
-        Path(f"mine/{name}.py").write_text(source)
-        Path(f"mine/recipe/{name}.yaml").write_text(f"# @package _global_\n{yaml}")
-        path = [*package.__path__, str(Path("mine").absolute())]
-        monkeypatch.setattr(package, "__path__", path)
-        monkeypatch.setattr(package.__spec__, "submodule_search_locations", path)
-        return "--config-dir=mine", f"recipe={name}", "hydra.run.dir=run"
-
-    return add
-
-
-def test_a_new_task(cli, add):
-    own = add(tasks, "copying", TASK, "defaults: [gpt]\ntask: copying")
-    cli("train", *TINY_LM, *own, "trainer.lr=0.03").ok()
+def test_a_new_task_for_a_language_model(cli, monkeypatch):
+    monkeypatch.setitem(TASKS, "copying", Copying())
+    words = "recipe=gpt", "task=copying", "trainer.lr=0.03", "hydra.run.dir=run"
+    cli("train", *TINY_LM, *words).ok()
     assert result_of("run")["test_loss"] < 1.5
     cli("sentilab", "report", "run").ok()
-    cli("train", "task=other").refused("causal_lm", "copying")
-
-
-def test_a_new_recipe(cli, add):
-    cli(
-        "train", *TINY, *add(recipes, "twice", RECIPE, "defaults: [fast]\nsteps: {pipeline: twice}")
-    ).ok()
-    assert list(result_of("run")["history"]) == ["first", "train"]
-    cli("predict", "--checkpoint", "run", "good").ok()

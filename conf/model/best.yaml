@@ -6,6 +6,4 @@ num_layers: 2
 d_ff: 128
 pooling: attention
 embedding_std: 0.1
-subwords: false
-subword_dropout: 0.0
 student: true

@@ -10,8 +10,6 @@ gate: null
 doubt: true
 window: null
 embedding_std: 0.03
-subwords: true
-subword_dropout: 0.3
 pooling_dropout: 0.2
 dropout: 0.0
 attention_dropout: 0.0

@@ -1,2 +1,2 @@
-# The tutorial's model is the default in config.py: 128 wide, 2 Post-LN layers, 8 heads.
+# The tutorial's model is the default in schema.py: 128 wide, 2 Post-LN layers, 8 heads.
 {}

@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -14,11 +15,13 @@ from sentilab.data.corpus import Rows
 from sentilab.data.folds import folds_of
 from sentilab.data.seen import Role, about_seen_rows
 from sentilab.data.splits import TrainingData
-from sentilab.parallel import collectives
-from sentilab.recipes.steps.context import once
+from sentilab.recipes.recipe import Fitted
+from sentilab.recipes.steps.ensembling import FittedEnsemble
+from sentilab.recipes.store import Store
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import seen_by_ancestors
-from sentilab.tasks import Fitted
+from sentilab.tasks import labelled_task
+from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.data_parallel import shared_logits
 from sentilab.utils.progress import muted
@@ -38,16 +41,16 @@ def out_of_fold(
 ) -> tuple[np.ndarray, np.ndarray]:
     """-> logits [rows, classes], and each row's fold. `suspect` marks rows that do not train."""
     assert config.data.folds
-    rows, count = data.train, config.data.folds
+    rows, count, task = data.train, config.data.folds, labelled_task(config.task)
     folds, logits = folds_of(rows, count, config.data.seed), np.zeros((len(rows), len(data.labels)))
     for fold in range(count):
         held = np.flatnonzero(folds == fold)
         rest = np.flatnonzero(folds != fold)
         if suspect is not None and len(np.unique(rows.targets[rest][~suspect[rest]])) > 1:
             rest = rest[~suspect[rest]]
-        own = replace(data, train=rows.take(rest))
-        logits[held] = _fold_step(fit, config, own, rows.take(held), folder, f"fold_{fold + 1}")
-        scores = metrics.scores("val", metrics.softmax(logits[held]), rows.targets[held])
+        others = replace(data, train=rows.take(rest))
+        logits[held] = _fold_step(fit, config, others, rows.take(held), folder, f"fold_{fold + 1}")
+        scores = task.answers(task.probabilities(logits[held]), rows.targets[held]).scores("val")
         log.info("fold %d/%d: accuracy %.2f%%", fold + 1, count, 100 * scores["val_accuracy"])
         for callback in callbacks:
             callback.on_fold_end(fold + 1, count, scores)
@@ -58,11 +61,12 @@ def _fold_step(
     fit: Fit, config: Config, data: TrainingData, held: Rows, run: RunFolder, step: str
 ) -> np.ndarray:
     """Its model is fitted in a folder of its own, and only its logits are kept."""
-    scratch, logits = RunFolder(run.checkpoints / step), np.empty(0)
-    if not collectives.broadcast((run.checkpoints / f"{step}.pt").exists):
+    store, scratch = Store(run, config.seed), RunFolder(run.checkpoints / step)
+    logits = np.empty(0)
+    if not collectives.broadcast(store.file(step).exists):
         with muted():
             logits = _fit_and_score(fit, config, data, held, scratch)
-    stored = once(run, step, lambda: torch.from_numpy(logits))
+    stored = store.once(step, lambda: torch.from_numpy(logits))
     if collectives.is_leader():
         shutil.rmtree(scratch.path, ignore_errors=True)
     return stored.numpy()
@@ -74,11 +78,11 @@ def _fit_and_score(
     # A parent may know a class that has no rows here. Other recipes need rows of every class.
     known = np.arange(len(data.labels)) if config.init_from else np.unique(data.train.targets)
     train = Rows(data.train.texts, np.searchsorted(known, data.train.targets))
-    own = replace(data, labels=[data.labels[target] for target in known], train=train)
-    fitted = fit(with_values(config, {"data.folds": None}), own, folder)
-    tokens, logits = fitted.spec.tokenizer.encode(held.texts), np.full(len(data.labels), ABSENT)
-    logits = np.tile(logits, (len(held), 1))
-    logits[:, known] = shared_logits(fitted.model, tokens) / fitted.spec.temperature
+    renumbered = replace(data, labels=[data.labels[target] for target in known], train=train)
+    fitted = fit(with_values(config, {"data.folds": None}), renumbered, folder)
+    tokens = fitted.spec.tokenizer.encode(held.texts)
+    logits = np.full((len(held), len(data.labels)), ABSENT)
+    logits[:, known] = shared_logits(fitted.model, tokens)
     return logits
 
 
@@ -98,21 +102,15 @@ def cross_validated(
     if seen and config.init_weights:
         log.warning("%s", about_seen_rows(seen, f"{len(targets):,} cross-validated texts"))
     logits, folds = out_of_fold(fit, config, data, folder, callbacks)
-    fitted = fit(with_values(config, {"data.folds": None}), data, folder)
+    fitted = cast(FittedEnsemble, fit(with_values(config, {"data.folds": None}), data, folder))
 
-    factor = temperature_of(logits, targets)
-    probabilities = metrics.softmax(logits / factor)
-    of_folds = [
-        metrics.scores("val", probabilities[folds == fold], targets[folds == fold])
-        for fold in np.unique(folds)
-    ]
-    score = metrics.scores("val", probabilities, targets)[f"val_{metric}"]
-    low, high = metrics.fold_interval(score, [own[f"val_{metric}"] for own in of_folds])
+    temperature = temperature_of(logits, targets)
+    answers = fitted.answers(logits / temperature, targets)
+    of_folds = [answers.take(folds == fold).scores("val") for fold in np.unique(folds)]
+    score = answers.scores("val")[f"val_{metric}"]
+    low, high = metrics.fold_interval(score, [scores[f"val_{metric}"] for scores in of_folds])
     if metric != "loss":  # folds that agree by chance must not hide how few the rows are
         ends = metrics.wilson_interval(score, len(targets))
         low, high = min(low, ends[0]), min(1.0, max(high, ends[1]))
-    return replace(
-        fitted,
-        spec=replace(fitted.spec, temperature=fitted.spec.temperature * factor),
-        metrics=fitted.metrics | {"folds": of_folds, "val_interval": [low, high]},
-    ).validated(probabilities, targets)
+    figures = {"folds": of_folds, "val_interval": [low, high]}
+    return fitted.calibrated(temperature, logits, targets, figures)

@@ -1,7 +1,6 @@
 """Ways for a command to end early without a traceback."""
 
 import shlex
-from collections.abc import Mapping
 
 
 class UserError(Exception):
@@ -18,11 +17,9 @@ class NeedsSetting(UserError):
         example: str,
         remark: str = "",
         or_else: bool = False,
-        choices: Mapping[str, str] | None = None,  # values that are as likely, and what each is for
     ) -> None:
         self.problem, self.key, self.example = problem, key, shlex.quote(example)
         self.remark, self.or_else = f" ({remark})" if remark else "", or_else
-        self.choices = choices or {}
         super().__init__(self._with(f"data.{key}="))
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
@@ -34,8 +31,7 @@ class NeedsSetting(UserError):
 
     def _with(self, setting: str) -> str:
         verb = "If it is right as it is, try" if self.or_else else "Set"
-        offers = ", ".join(f"{setting}{value} for {use}" for value, use in self.choices.items())
-        return f"{self.problem}\n{verb} {offers or setting + self.example}{self.remark}."
+        return f"{self.problem}\n{verb} {setting}{self.example}{self.remark}."
 
 
 class NoLabels(UserError):

@@ -1,6 +1,10 @@
-"""How good predictions are. `probabilities` is [rows, classes]; `targets` is [rows]."""
+"""How good predictions are. `probabilities` is [rows, classes]; `targets` is [rows].
+
+Where a function takes `predicted` classes, [rows], they default to the likeliest.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -15,13 +19,18 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
 
 
+def likeliest(probabilities: Any) -> Any:
+    """Each row's class. It takes logits too, in an array or a tensor."""
+    return probabilities.argmax(-1)
+
+
 def widen(probabilities: np.ndarray, classes: int) -> np.ndarray:
     """Add zeros for classes that the model does not know."""
     return np.pad(probabilities, ((0, 0), (0, classes - probabilities.shape[1])))
 
 
 def accuracy(probabilities: np.ndarray, targets: np.ndarray) -> float:
-    return float((probabilities.argmax(axis=1) == targets).mean())
+    return float((likeliest(probabilities) == targets).mean())
 
 
 def log_loss(probabilities: np.ndarray, targets: np.ndarray) -> float:
@@ -37,10 +46,12 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
     return max(0.0, centre - radius), min(1.0, centre + radius)
 
 
-def confusion_matrix(probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def confusion_matrix(
+    probabilities: np.ndarray, targets: np.ndarray, predicted: np.ndarray | None = None
+) -> np.ndarray:
     """[true class, predicted class] counts."""
     classes = probabilities.shape[1]
-    cells = targets * classes + probabilities.argmax(axis=1)
+    cells = targets * classes + (likeliest(probabilities) if predicted is None else predicted)
     return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
 
@@ -60,20 +71,23 @@ def macro_f1(confusion: np.ndarray) -> float:
     return float(precision_recall_f1(confusion)[2][occurs].mean())
 
 
-def row_scores(probabilities: np.ndarray, targets: np.ndarray, metric: str) -> np.ndarray:
+def row_scores(
+    probabilities: np.ndarray, targets: np.ndarray, metric: str, predicted: np.ndarray | None = None
+) -> np.ndarray:
     """Each row's part in a metric: their mean is the metric, and their variance gives its error.
 
     Macro-F1 is no mean over rows, so a row gets its first-order influence on it (delta method).
     """
     probabilities = widen(probabilities, max(probabilities.shape[1], targets.max() + 1))
-    guesses, rows = probabilities.argmax(axis=1), len(targets)
+    guesses = likeliest(probabilities) if predicted is None else predicted
+    rows = len(targets)
     if metric == "accuracy":
         return (guesses == targets).astype(float)
     if metric == "loss":
         return -np.log(
             probabilities[np.arange(rows), targets].astype(float).clip(LEAST_PROBABILITY)
         )
-    confusion = confusion_matrix(probabilities, targets)
+    confusion = confusion_matrix(probabilities, targets, guesses)
     f1, sizes = precision_recall_f1(confusion)[2], confusion.sum(axis=0) + confusion.sum(axis=1)
     # F1 = 2 hits / size, and a row adds to the size of its true class and of its guessed one.
     both = np.stack([guesses, targets])
@@ -81,13 +95,16 @@ def row_scores(probabilities: np.ndarray, targets: np.ndarray, metric: str) -> n
     return macro_f1(confusion) + influence * rows / np.count_nonzero(sizes)
 
 
-def scores(split: str, probabilities: np.ndarray, targets: np.ndarray) -> dict[str, float]:
+def scores(
+    split: str, probabilities: np.ndarray, targets: np.ndarray, predicted: np.ndarray | None = None
+) -> dict[str, float]:
     """The metrics that can decide, under names such as val_macro_f1."""
-    wide = widen(probabilities, max(probabilities.shape[1], targets.max() + 1))
+    probabilities = widen(probabilities, max(probabilities.shape[1], targets.max() + 1))
+    confusion = confusion_matrix(probabilities, targets, predicted)
     return {
-        f"{split}_loss": float(row_scores(wide, targets, "loss").mean()),
-        f"{split}_accuracy": accuracy(wide, targets),
-        f"{split}_macro_f1": macro_f1(confusion_matrix(wide, targets)),
+        f"{split}_loss": float(row_scores(probabilities, targets, "loss").mean()),
+        f"{split}_accuracy": float(confusion.trace() / len(targets)),
+        f"{split}_macro_f1": macro_f1(confusion),
     }
 
 
@@ -116,17 +133,19 @@ def roc_auc(probabilities: np.ndarray, targets: np.ndarray) -> float | None:
     areas = []
     for label in np.unique(targets):
         scores = probabilities[:, label]
-        own, others = scores[targets == label], np.sort(scores[targets != label])
+        inside, others = scores[targets == label], np.sort(scores[targets != label])
         if len(others):
-            # The chance that a member outranks an outsider, with ties counting half.
-            beaten = np.searchsorted(others, own, "left") + np.searchsorted(others, own, "right")
+            # The chance that a member outranks a row of another class, with ties counting half.
+            beaten = np.searchsorted(others, inside, "left") + np.searchsorted(
+                others, inside, "right"
+            )
             areas.append(beaten.mean() / 2 / len(others))
     return float(np.mean(areas)) if areas else None
 
 
 def reliability(probabilities: np.ndarray, targets: np.ndarray) -> list[tuple[float, float, int]]:
     """(mean confidence, accuracy, rows) for each equal-width bin of confidence that has rows."""
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == targets
+    confidence, right = probabilities.max(axis=1), likeliest(probabilities) == targets
     bins = (confidence * CALIBRATION_BINS).astype(int).clip(max=CALIBRATION_BINS - 1)
     members = (bins == index for index in np.unique(bins))
     return [(float(confidence[m].mean()), float(right[m].mean()), int(m.sum())) for m in members]

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import answers_of
 
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.predictions import StoredPredictions
+from sentilab.runs.row_files import write_answers
 
 
 @pytest.fixture
@@ -24,7 +25,7 @@ def variant(tiny_run):
         result.val_accuracy = hits.mean()
         result.write(run.result)
         for file in (run.predictions, run.val_predictions):
-            StoredPredictions(np.eye(2)[hits.astype(int)], np.ones(40, int)).write(file)
+            write_answers(file, answers_of(np.eye(2)[hits.astype(int)], np.ones(40, int)))
         return name
 
     return make

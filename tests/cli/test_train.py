@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import hydra
 import pytest
 import torch
 from support import TINY, in_new_process, result_of, same_weights
@@ -77,6 +78,8 @@ def test_the_seed_decides_the_weights_and_never_the_rows(cli, tiny_run):
         ("trainer.batch_size=0", "out of range"),
         ("model.norm=mid", "post, pre"),
         ("recipe=quick", "fast"),
+        ("model.kind=forest", "transformer, wide_and_deep"),
+        ("task=other", "classification, causal_lm"),
         ("seed=1,2", "add -m"),
         ("data.path=missing.csv", "missing.csv does not exist"),
         ("tokenizer.name=/no/such/folder", "neither a hub id"),
@@ -131,6 +134,13 @@ def test_help_is_about_this_product_and_needs_no_torch():
         "import sys; sys.modules['torch'] = None; from sentilab.cli.train import main; main(['-h'])"
     )
     assert "experiment=demo" in subprocess.check_output([sys.executable, "-c", script], text=True)
+
+
+def test_a_run_is_composed_once(cli, monkeypatch):
+    calls, compose = [], hydra.compose
+    monkeypatch.setattr(hydra, "compose", lambda *a, **k: calls.append(a) or compose(*a, **k))
+    notices = cli("train", *TINY, "recipe=nbsvm", "hydra.job.chdir=true").ok().err
+    assert len(calls) == 1 and "hydra.job.chdir has no effect" in notices
 
 
 def test_cfg_prints_the_config(cli):

@@ -87,7 +87,7 @@ def test_a_refusal_gives_the_hubs_reason(hub, denial, cause):
 
 
 def test_a_tokenizer_can_be_a_folder(tiny_run):
-    [job] = plan([f"tokenizer.name='{tiny_run / 'model'}'"], sweeping=False)
+    [job] = plan([f"tokenizer.name='{tiny_run / 'model'}'"]).jobs
     assert build_tokenizer(job.config, []).backend.encode("the").tokens == [
         "[CLS]",
         "▁the",

@@ -190,7 +190,7 @@ REFUSALS = [
     ("empty.csv", "", "is empty"),
     ("blank.csv", "\n\n", "is empty"),
     ("only header.csv", "text,label\n", "no rows"),
-    ("binary.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
+    ("binary.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "not utf-8 text"),
     ("cut.csv.gz", SAME_ROWS["zipped.CSV.gz"][:-20], "truncated"),
     ("cut.parquet", SAME_ROWS["table.parquet"][:-20], "truncated"),
     ("cut.xlsx", SAME_ROWS["book.xlsx"][:-200], "truncated"),

@@ -182,12 +182,12 @@ def test_rows_with_several_labels_get_a_warning(labels, warned):
     assert ("several labels" in " ".join(load("set").cautions)) == warned
 
 
-@pytest.mark.parametrize("script, text", [("Korean", "정말 좋아요"), ("Cyrillic", "очень хорошо")])
-def test_each_encoding_is_offered_with_its_script(script, text):
-    content = table(rows=[*TRAIN, (text, "pos")]).encode({"K": "cp949", "C": "cp1251"}[script[0]])
+@pytest.mark.parametrize("script, text", [("Korean", "정말 좋아요"), ("Western", "très déçu")])
+def test_the_encodings_that_are_offered_work(script, text):
+    content = table(rows=[*TRAIN, (text, "pos")]).encode({"K": "cp949", "W": "cp1252"}[script[0]])
     with pytest.raises(UserError) as refusal:
         load(write({"a.csv": content}))
-    encoding = re.search(rf"data\.encoding=(\w+) for {script}", str(refusal.value))[1]
+    encoding = re.search(rf"(\w+) for {script}", str(refusal.value))[1]
     assert load("set", encoding=encoding).train.texts[-1] == text
 
 

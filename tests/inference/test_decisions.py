@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import command_line, result_of
+from support import answers_of, command_line, result_of
 
 from sentilab import Predictor, UserError
 from sentilab.analysis.coverage import at_threshold, coverage_curve, threshold_for
-from sentilab.runs.predictions import StoredPredictions
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.row_files import write_answers
 
 TEXTS = ["The acting was wonderful.", "Bus", ""]
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -60,28 +61,28 @@ def test_a_threshold_gives_its_accuracy_and_no_lower_one_answers_more(seed):
     probabilities = rng.dirichlet([0.4] * 3, 60).round(2 + seed % 2)  # with ties
     targets = np.array([rng.choice(3, p=row / row.sum()) for row in probabilities])
     goal, steps = rng.uniform(0.6, 1), np.floor(probabilities.max(axis=1) * 10_000) / 10_000
-    points = [at_threshold(probabilities, targets, step) for step in steps]
+    answers = answers_of(probabilities, targets)
+    points = [at_threshold(answers, step) for step in steps]
     most = max((point["rows"] for point in points if point["accuracy"] >= goal), default=None)
     if most is None:
         with pytest.raises(UserError, match="No threshold"):
-            threshold_for(goal, StoredPredictions(probabilities, targets))
+            threshold_for(goal, answers)
     else:
-        threshold = threshold_for(goal, StoredPredictions(probabilities, targets))
-        assert at_threshold(probabilities, targets, threshold)["rows"] == most
-    assert coverage_curve(probabilities, targets)[0]["coverage"] == 1
+        threshold = threshold_for(goal, answers)
+        assert at_threshold(answers, threshold)["rows"] == most
+    assert coverage_curve(answers)[0]["coverage"] == 1
 
 
 def test_the_threshold_comes_from_validation_rows_alone(cli, demo_run):
     run = shutil.copytree(demo_run, Path("run"))
-    held_out = StoredPredictions.read(run / "val_predictions.npz")
+    held_out = RunFolder(run).read_predictions("val")
     assert held_out.are_right().mean() == result_of(run)["val_accuracy"]  # from before the refit
     shares = np.array([0.55, 0.6, 0.7, 0.9])
-    StoredPredictions(np.stack([shares, 1 - shares], axis=1), np.array([0, 1, 0, 0])).write(
-        run / "val_predictions.npz"
-    )
+    planted = answers_of(np.stack([shares, 1 - shares], axis=1) + 1e-6, np.array([0, 1, 0, 0]))
+    write_answers(run / "val_predictions.npz", planted)
     words = "sentilab", "evaluate", run, "--target-accuracy=0.95"
     [scores] = cli(*words, "--json").json_lines()
-    test = StoredPredictions.read(run / "test_predictions.npz")
+    test = RunFolder(run).read_predictions()
     answered = test.probabilities.max(axis=1) >= 0.7
     assert scores["target"]["min_confidence"] == 0.7
     assert scores["target"]["test"]["coverage"] == answered.mean()
@@ -102,7 +103,7 @@ def test_an_older_run_is_scored_on_its_validation_rows_again(cli):
 def test_unfamiliar_tokens_lower_the_confidence_and_change_no_label(demo_run):
     predictor, texts = Predictor.load(demo_run), [TEXTS[0], "Wonderful 42 % 7 # 东京 @ 9"]
     usual, strange = predictor.predict(texts)
-    predictor.model.doubt = None
+    predictor.model.penalty = None
     plain_usual, plain_strange = predictor.predict(texts)
     assert usual == plain_usual
     assert strange.label == plain_strange.label

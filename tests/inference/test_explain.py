@@ -9,7 +9,7 @@ from support import result_of
 from sentilab import Predictor
 from sentilab.data.splits import load_splits
 from sentilab.inference.attention_maps import attention_maps
-from sentilab.inference.explain import explain, shaded
+from sentilab.inference.explain import shaded
 from sentilab.runs.folder import RunFolder
 
 
@@ -51,7 +51,7 @@ def test_words_that_were_cut_get_no_score_and_the_text_stays_whole(tiny_run):
     predictor = Predictor.load(tiny_run)
     predictor.spec.tokenizer.max_length = 8
     text = "good 🎬 bad<br />dull the plot was not so very great "
-    words = explain(predictor, predictor.predict(text)[0])
+    words = predictor.explain(text)
     assert [word.word for word in words] == ["good", "was", "not", "so", "very", "great"]
     assert "".join(piece for piece, _ in shaded(text, words)) == text
 
@@ -69,7 +69,7 @@ def test_top_words_move_real_predictions_far_more_than_random_ones(imdb_run):
     reviews = load_splits(RunFolder(imdb_run).read_result().config.data).val.texts
     falls = []
     for prediction in predictor.predict([text for text in reviews if len(text) < 800][::2][:20]):
-        text, label, words = prediction.text, prediction.label, explain(predictor, prediction)
+        text, label, words = prediction.text, prediction.label, predictor.words_behind(prediction)
         choices = sorted(words, key=lambda word: -word.score)[:5], rng.sample(words, 5)
         after = [odds(predictor, without(text, chosen), label) for chosen in choices]
         falls.append(odds(predictor, text, label) - np.array(after))
@@ -78,7 +78,7 @@ def test_top_words_move_real_predictions_far_more_than_random_ones(imdb_run):
 
 
 def test_attention_maps_are_distributions_within_windows(plain_run):
-    maps = attention_maps(Predictor.load(plain_run).model, np.arange(40))
+    maps = np.stack([*attention_maps(Predictor.load(plain_run).model, np.arange(40)).values()])
     assert maps.shape == (2, 2, 40, 40)
     np.testing.assert_allclose(maps.sum(axis=-1), 1, atol=1e-5)
     assert maps[0, :, 31, 32].max() == 0 < maps[1, :, 31, 32].min()

@@ -147,7 +147,7 @@ def test_every_kind_of_model_is_pruned_to_any_size(sample):
     model, rows = predictor.model, predictor.spec.tokenizer.encode(load_demo(1).test.texts[:40])
     least = size_of(smallest(model))
     for size in (least, least + 300, least + 10**7):
-        small = compressed(model, size, rows, rows, 1.0)
+        small = compressed(model, size, rows, rows)
         assert size_of(small) <= size
     found = Predictor(predictor.spec, small).probabilities(rows)
     np.testing.assert_allclose(found, predictor.probabilities(rows), atol=0.02)
@@ -158,10 +158,9 @@ def test_every_kind_of_model_is_pruned_to_any_size(sample):
 def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
-    short += ("data.val_size=0",) * (recipe == "best")  # a temperature would flatten its answers
-    short += ("steps.pretrain.token_budget=0", "model.gate=true", "trainer.lr=0.02") * (
-        recipe == "best"
-    )
+    if recipe == "best":  # a temperature would flatten its answers
+        short += "data.val_size=0", "steps.pretrain.token_budget=0", "model.gate=true"
+        short += ("trainer.lr=0.02",)
     cli("train", real_imdb, f"recipe={recipe}", *short, "hydra.run.dir=run").ok()
     assert cli("sentilab", "export", "run").ok().out.strip() == str(Path("run/export"))
     texts = sorted(load_imdb(Path(real_imdb.partition("=")[2]), False).test.texts, key=len)
@@ -216,8 +215,8 @@ def test_a_missing_extra_names_the_install_command(cli, tiny_run, monkeypatch):
 
 
 def test_the_card_shows_labels_and_file_names_as_text(tiny_run):
-    result, spec = RunFolder(tiny_run).read_result(), Predictor.load(tiny_run).spec
-    result.data, spec.labels = "a|b\n# c.csv", ["<img src=x>", "[link](x)"]
-    card = model_card(result, spec)
+    result, predictor = RunFolder(tiny_run).read_result(), Predictor.load(tiny_run)
+    result.data, predictor.spec.labels = "a|b\n# c.csv", ["<img src=x>", "[link](x)"]
+    card = model_card(result, predictor)
     assert r"| a\|b # c.csv |" in card
     assert r"\<img src=x\>, \[link\](x)" in card

@@ -80,16 +80,16 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(score, monkeypatch):
         raise KeyboardInterrupt
 
     Path("out.csv").write_text("old")
-    monkeypatch.setattr(Predictor, "answer", interrupted)
+    monkeypatch.setattr(Predictor, "predictions", interrupted)
     assert score("out.csv").code == 130
     assert Path("out.csv").read_text() == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
 
 
 def test_refusals_name_flags_and_come_before_any_scoring(score, monkeypatch):
-    monkeypatch.setattr(Predictor, "answer", None)
+    monkeypatch.setattr(Predictor, "predictions", None)
     Path("old.csv").write_bytes("text\ncafé au lait\n".encode("cp1252"))
-    score("out.csv", source="old.csv").refused("--encoding cp1252 for Western")
+    score("out.csv", source="old.csv").refused("--encoding NAME", "cp1252 for Western")
     Path("long.txt").write_text("short\n" + "x" * 40_000)
     score("out.xlsx", source="long.txt").refused("Row 2 does not fit")
     score("out.pdf").refused("must end in")

@@ -9,10 +9,10 @@ from sentilab.config import LsaConfig
 from sentilab.data.batches import pad
 from sentilab.linear.features import Features
 from sentilab.linear.lanczos import top_eigenvectors
-from sentilab.linear.latent import fit_latent
-from sentilab.linear.mixing import fit_weights
+from sentilab.linear.lsa import fit_latent
 from sentilab.linear.one_vs_rest import fit_one_vs_rest
 from sentilab.linear.spelling import character_ngrams
+from sentilab.linear.stacking import fit_weights
 from sentilab.linear.svm import solve_svms
 from sentilab.model.wide import NgramClassifier
 
@@ -48,7 +48,7 @@ def test_the_module_gives_the_margins_that_the_fit_held_out(seed, classes):
     [weight], [bias], margins = fit_one_vs_rest(features, targets, np.ones(classes), folds, [0])
     model = NgramClassifier(classes, 2 * seed)
     model.load_state_dict(
-        {"keys": features.keys, "edges": features.edges, "weight": weight, "bias": bias}
+        {"table.keys": features.keys, "edges": features.edges, "table.weight": weight, "bias": bias}
     )
     together = model(*pad(rows[:10]))
     torch.testing.assert_close(together, margins[:10], atol=1e-4, rtol=0)
@@ -70,7 +70,7 @@ def test_a_held_out_row_scores_as_in_the_fit_when_lsa_has_read_it(rounds):
     [weight], [bias], margins = fit_one_vs_rest(features, targets, np.ones(2), folds, [0], latent)
     model = NgramClassifier(2, 0)
     model.load_state_dict(
-        {"keys": features.keys, "edges": features.edges, "weight": weight, "bias": bias}
+        {"table.keys": features.keys, "edges": features.edges, "table.weight": weight, "bias": bias}
     )
     torch.testing.assert_close(model(*pad([rows[3]]))[0], margins[3], atol=0.01, rtol=0)
 

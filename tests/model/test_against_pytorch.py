@@ -10,8 +10,9 @@ from sentilab.model.block import TransformerBlock
 from sentilab.model.dropout import dropout_mask
 from sentilab.model.feed_forward import FeedForward
 from sentilab.model.heads import SequenceClassifier
+from sentilab.model.layouts import padding_mask
 from sentilab.model.positions import rotate, sinusoidal_table
-from sentilab.model.transformer import Transformer, padding_mask
+from sentilab.model.transformer import Transformer
 
 STOCK_NAMES = {
     "attention.qkv.": "self_attn.in_proj_",

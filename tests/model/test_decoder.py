@@ -2,13 +2,13 @@ import random
 
 import pytest
 import torch
+from support import language_model, padded
 from transformers import GPT2Config, GPT2LMHeadModel
 
 from sentilab.config import ModelConfig
 from sentilab.launch.compose import plan
-from sentilab.model.fast.cache import Cached
-from sentilab.model.fast.head_loss import head_loss
-from sentilab.model.fast.heads import PackedLM
+from sentilab.model.head_loss import head_loss
+from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
 
 SEEDS = range(18)
 VOCABULARY, LONGEST = 50, 100
@@ -31,7 +31,7 @@ def random_decoder(seed, dropout=0.0):
         dropout=dropout,
         attention_dropout=dropout,
     )
-    model = PackedLM(config, VOCABULARY, LONGEST)
+    model = language_model(config, VOCABULARY, LONGEST)
     if model.encoder.embedding.ngrams:
         model.encoder.embedding.ngrams.table.weight.data.normal_()
     return model, torch.randint(VOCABULARY, (3, LONGEST)), rng.randrange(1, 70)
@@ -41,11 +41,11 @@ def random_decoder(seed, dropout=0.0):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_no_position_sees_a_later_token_or_where_the_text_ends(seed, skip_padding):
     model, ids, cut = random_decoder(seed)
-    model.encoder.skip_padding = skip_padding
 
     def states(ids, length):
-        x, layout = model.encoder(ids, torch.tensor([80, length, 90]))
-        return layout.pick(x, torch.ones(cut + 1, dtype=torch.int64), torch.arange(cut + 1))
+        lengths = torch.tensor([80, length, 90])
+        layout = None if skip_padding else padded(ids, lengths)
+        return model.encoder(ids, lengths, layout)[1, : cut + 1]
 
     other = ids.clone()
     other[1, cut:] = (ids[1, cut:] + 1) % VOCABULARY
@@ -69,10 +69,10 @@ def test_no_gradient_reaches_a_later_position_in_training(seed, dropout, bf16):
 @torch.no_grad()
 def test_the_cache_changes_no_logit(seed):
     model, ids, prompt = random_decoder(seed)
-    past, steps = {}, []
+    past, steps = KeyValueCache(), []
     for end in range(prompt, prompt + 20):
         part, lengths = ids[:, :end], torch.full((3,), end)
-        steps.append(model(part, lengths, Cached(part, lengths, model.encoder.config.window, past)))
+        steps.append(model(part, lengths, Cached(padding_mask(part, lengths), past)))
     assert [step.shape[1] for step in steps] == [prompt] + [1] * 19
     torch.testing.assert_close(torch.cat(steps, dim=1), model(part, lengths), atol=2e-5, rtol=0)
 
@@ -92,9 +92,9 @@ def test_the_sliced_loss_is_plain_cross_entropy(rows):
 
 @pytest.mark.parametrize("preset, count", [("small", 124_439_808), ("medium", 354_823_168)])
 def test_the_gpt2_presets_have_gpt2s_parameter_counts(preset, count):
-    [job] = plan(["recipe=gpt", f"model=gpt2_{preset}"], sweeping=False)
+    [job] = plan(["recipe=gpt", f"model=gpt2_{preset}"]).jobs
     with torch.device("meta"):
-        model = PackedLM(job.config.model, vocab_size=50_257, max_length=1024)
+        model = language_model(job.config.model, vocab_size=50_257, max_length=1024)
     assert sum(parameter.numel() for parameter in model.parameters()) == count
 
 
@@ -124,8 +124,8 @@ def test_the_logits_match_those_of_transformers_gpt2():
         for old, new in names.items():
             name = name.replace(old, new)
         weights[f"encoder.{name}"] = weight.T if is_conv1d else weight
-    [job] = plan(["recipe=gpt", "model.d_model=32", "model.num_layers=3"], sweeping=False)
-    ours = PackedLM(job.config.model, VOCABULARY, LONGEST).eval()
+    [job] = plan(["recipe=gpt", "model.d_model=32", "model.num_layers=3"]).jobs
+    ours = language_model(job.config.model, VOCABULARY, LONGEST).eval()
     ours.load_state_dict(weights)
 
     ids, lengths = torch.randint(VOCABULARY, (2, LONGEST)), torch.full((2,), LONGEST)

@@ -5,15 +5,15 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from support import classifier, language_model, padded
 
 from sentilab.config import ModelConfig
 from sentilab.data.spans import SpanCorruption
 from sentilab.model.attention import MultiHeadAttention
-from sentilab.model.block_check import check_own_blocks
+from sentilab.model.custom_blocks import check_custom_blocks
 from sentilab.model.encoder_decoder import EncoderDecoder
 from sentilab.model.experts import MixtureOfExperts, Routing, load_balancing_loss
-from sentilab.model.fast.cache import TEXT, Cached
-from sentilab.model.fast.heads import PackedClassifier, PackedEncoderDecoder, PackedLM
+from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
 from sentilab.model.state_space import StateSpace, chunked_scan, recurrent_scan
 from sentilab.model.transformer import Transformer
 
@@ -49,9 +49,9 @@ def test_the_chunked_scan_is_the_recurrence_in_values_and_gradients(length):
 def test_built_in_blocks_keep_the_contract_and_fit_where_a_users_would(block, causal):
     key, name = block.split("=")
     config = ModelConfig(**SMALL, causal=causal, **{key: f"sentilab.model.{name}"})
-    check_own_blocks(config, 50)
+    check_custom_blocks(config, 50)
     ids, lengths = torch.randint(9, (2, 80)), torch.tensor([80, 7])
-    assert PackedClassifier(config, 9, 80, 3)(ids, lengths).shape == (2, 3)
+    assert classifier(config, 9, 80, 3)(ids, lengths).shape == (2, 3)
 
 
 def test_an_encoders_scan_reaches_both_ways_beyond_the_convolution():
@@ -70,24 +70,25 @@ def test_a_hybrid_alternates():
 @pytest.mark.parametrize("own", [{"ffn": "moe"}, {"mixer": "ssm"}, {"mixer": "hybrid"}])
 def test_a_text_scores_the_same_alone_in_a_batch_and_unpacked(own, window):
     torch.manual_seed(0)
-    model = PackedClassifier(ModelConfig(**SMALL, **own, window=window), 50, 100, 3).eval()
+    model = classifier(ModelConfig(**SMALL, **own, window=window), 50, 100, 3).eval()
     ids, lengths = torch.randint(50, (4, 100)), torch.tensor([100, 1, 37, 64])
     together = model(ids, lengths)
     alone = [model(ids[i, None, :n], lengths[i, None]) for i, n in enumerate(lengths)]
     torch.testing.assert_close(torch.cat(alone), together, atol=1e-4, rtol=0)
-    model.encoder.skip_padding = False
-    torch.testing.assert_close(model(ids, lengths), together, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        model(ids, lengths, padded(ids, lengths)), together, atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("mixer", ["ssm", "hybrid"])
 def test_generation_carries_a_state_that_does_not_grow(mixer):
     torch.manual_seed(0)
-    model = PackedLM(ModelConfig(**SMALL, causal=True, mixer=mixer, ffn="moe"), 50, 60).eval()
-    ids, past, steps, sizes = torch.randint(50, (1, 60)), {}, [], set()
+    model = language_model(ModelConfig(**SMALL, causal=True, mixer=mixer, ffn="moe"), 50, 60).eval()
+    ids, past, steps, sizes = torch.randint(50, (1, 60)), KeyValueCache(), [], set()
     for length in range(35, 61):
         part, lengths = ids[:, :length], torch.tensor([length])
-        steps.append(model(part, lengths, Cached(part, lengths, 0, past)))
-        sizes.add(sum(one.numel() for key in past if key != TEXT for one in past[key]))
+        steps.append(model(part, lengths, Cached(padding_mask(part, lengths), past)))
+        sizes.add(sum(one.numel() for kept in past.layers.values() for one in kept))
     torch.testing.assert_close(torch.cat(steps, dim=1), model(ids, lengths), atol=1e-3, rtol=0)
     assert (len(sizes) == 1) == (mixer == "ssm")
 
@@ -124,21 +125,16 @@ def test_source_and_target_make_up_the_text(share):
         assert [token for one in source for token in spans.get(one, [one])] == text
 
 
-def test_the_packed_encoder_decoder_is_the_plain_one_and_does_not_look_ahead():
+def test_the_decoder_sees_neither_padding_nor_what_it_has_yet_to_write():
     torch.manual_seed(0)
     config = ModelConfig(**SMALL, window=8)
-    packed, plain = (
-        PackedEncoderDecoder(config, 50, 40),
-        EncoderDecoder(Transformer(config, 50, 40)),
-    )
-    plain.load_state_dict(packed.state_dict())
+    plain = EncoderDecoder(Transformer(config, 50, 40))
     ids, lengths, written = (
         torch.randint(50, (2, 40)),
         torch.tensor([40, 5]),
         torch.randint(50, (2, 9)),
     )
     logits = plain(ids, lengths, written)
-    torch.testing.assert_close(packed(ids, lengths, written), logits, atol=1e-3, rtol=0)
     alone = plain(ids[1:, :5], lengths[1:], written[1:, :4])
     torch.testing.assert_close(alone, logits[1:, :4], atol=1e-3, rtol=0)
 

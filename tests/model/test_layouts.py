@@ -1,18 +1,16 @@
-"""The fast paths against the plain definition, on seeded random models and batches."""
+"""The packed layouts against the padded one, on seeded random models and batches."""
 
 import random
 from dataclasses import replace
 
 import pytest
 import torch
+from support import classifier, padded
 
 from sentilab.config import ModelConfig
-from sentilab.model.fast import packed
-from sentilab.model.fast.heads import PackedClassifier
-from sentilab.model.fast.layout import AttentionRules
-from sentilab.model.fast.packed import PackedSentences, PackedTexts
-from sentilab.model.heads import SequenceClassifier
-from sentilab.model.transformer import Transformer
+from sentilab.model import packing
+from sentilab.model.attention import MultiHeadAttention, attend, attention_weights
+from sentilab.model.packing import PackedSentences, PackedTexts
 
 SEEDS = range(24)
 
@@ -35,43 +33,65 @@ def random_case(seed, **fixed):
         dropout=0,
         attention_dropout=0,
     )
-    model = PackedClassifier(replace(config, **fixed), vocab_size=50, max_length=100, classes=3)
+    model = classifier(replace(config, **fixed), vocab_size=50, max_length=100, classes=3)
     if model.encoder.embedding.ngrams:
         model.encoder.embedding.ngrams.table.weight.data.normal_()
     lengths = torch.tensor([rng.randint(65, 100), 1, 16, 32, *rng.choices(range(2, 100), k=3)])
     return model, torch.randint(50, (len(lengths), int(lengths.max()))), lengths
 
 
-def outputs_and_gradients(model, ids, lengths):
-    logits = model(ids, lengths)
+def outputs_and_gradients(model, ids, lengths, layout=None):
+    logits = model(ids, lengths, layout)
     return logits, torch.autograd.grad(logits.sin().sum(), list(model.parameters()))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_skipping_padding_changes_no_output_or_gradient(seed):
     model, ids, lengths = random_case(seed)
-    plain = SequenceClassifier(Transformer(model.encoder.config, 50, 100), classes=3)
-    plain.load_state_dict(dict(model.named_parameters()))
     for longest in (100, 40):  # short texts take another path
         batch = ids[:, :longest], lengths.clamp(max=longest)
-        fast, expected = (outputs_and_gradients(one, *batch) for one in (model, plain))
+        fast, expected = (
+            outputs_and_gradients(model, *batch, one) for one in (None, padded(*batch))
+        )
         torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("longest, kind", [(40, PackedSentences), (100, PackedTexts)])
 def test_a_wide_model_skips_the_padding_of_short_texts_too(monkeypatch, seed, longest, kind):
-    monkeypatch.setattr(packed, "WIDE", 16)
-    monkeypatch.setattr(packed, "SHORT_TEXT", 20)
+    monkeypatch.setattr(packing, "WIDE", 16)
+    monkeypatch.setattr(packing, "SHORT_TEXT", 20)
     model, ids, lengths = random_case(seed, window=0, causal=False)
     batch = ids[:, :longest], lengths.clamp(max=longest)
     with torch.autocast("cpu"):
-        layout, rough = model.layout_for(*batch), model(*batch)
-    assert type(layout) is kind and len(layout.texts) % packed.SLACK_STEP == 0
+        layout, rough = model.encoder.layout_for(*batch), model(*batch)
+    assert type(layout) is kind and len(layout.texts) % packing.SLACK_STEP == 0
     fast = outputs_and_gradients(model, *batch)
-    model.encoder.skip_padding = False
-    torch.testing.assert_close(fast, outputs_and_gradients(model, *batch), atol=5e-5, rtol=1e-3)
+    expected = outputs_and_gradients(model, *batch, padded(*batch))
+    torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
     torch.testing.assert_close(rough.float(), fast[0], atol=0.1, rtol=0.05)
+
+
+def test_the_fused_kernel_gives_what_the_formula_does():
+    torch.manual_seed(0)
+    q, k, v = torch.randn(3, 2, 4, 9, 8)
+    mask = torch.randn(4, 9, 9)
+    written_out = attention_weights(q, k, mask) @ v
+    torch.testing.assert_close(attend(q, k, v, mask, fused=True), written_out)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_query_sees_its_window_of_its_text_and_no_other_key(causal, depth):
+    config = ModelConfig(d_model=8, num_heads=2, window=4, causal=causal, attention_dropout=0)
+    layer, x = MultiHeadAttention(config, depth), torch.randn(1, 12, 8)
+    mask = torch.arange(12)[None] < 10
+    jacobian = torch.autograd.functional.jacobian(lambda x: layer(x, mask)[0].sum(dim=1), x)
+    seen = jacobian[:10, 0].any(dim=-1)
+    for query in range(10):
+        window = [key for key in range(10) if (key + 2 * depth) // 4 == (query + 2 * depth) // 4]
+        expected = [key for key in window if key <= query or not causal]
+        assert seen[query].nonzero().flatten().tolist() == expected
 
 
 class Padless(torch.nn.Module):
@@ -129,7 +149,7 @@ def test_pooled_attention_dropout_has_the_mean_and_variance_of_ordinary_dropout(
     layout = PackedTexts(torch.zeros(8, 100), torch.full((8,), 100))
     qkv = torch.zeros(800, 3, 4, 1)
     qkv[:, 2] = 1  # each output is then the mean of 100 entries of the mask
-    mixed = layout.attend(qkv, AttentionRules(shift=0, dropout=0.1, bias=None))
+    mixed = layout.attend(*qkv.unbind(1), MultiHeadAttention(ModelConfig(attention_dropout=0.1)))
     assert mixed.mean() == pytest.approx(1, abs=0.005)
     assert mixed.var() == pytest.approx(0.1 / 0.9 / 100, rel=0.2)
     assert not torch.equal(mixed[:100], mixed[100:200])

@@ -12,9 +12,8 @@ from support import in_new_process, result_of
 
 from sentilab import Predictor
 from sentilab.data.batches import pad
-from sentilab.model.fast.layout import Padded
-from sentilab.model.fast.packed import PackedTexts
-from sentilab.model.transformer import padding_mask
+from sentilab.model.layouts import Padded, padding_mask
+from sentilab.model.packing import PackedTexts
 from sentilab.runs.loading import load_any
 
 TEXTS = ["Good.", "The plot was dull, but the cast was great.", "Café [MASK] 😀"]
@@ -31,13 +30,15 @@ def edit(file, **values):
 @torch.no_grad()
 def test_hidden_states_agree_on_padded_batches(family, with_head):
     head = "ForCausalLM" if family == "gpt2" else "ForMaskedLM"
-    theirs, _ = publish("model", family, head * with_head, shard="20KB" if with_head else "1GB")
+    theirs, _ = publish(
+        "model", family, head if with_head else "", shard="20KB" if with_head else "1GB"
+    )
     spec, model = load_any(Path("model"))
     ids, lengths = pad(spec.tokenizer.encode([*TEXTS, "so long " * 40]))
     real = padding_mask(ids, lengths)
     expected = theirs.base_model(ids, attention_mask=real.long()).last_hidden_state[real]
-    for layout in (Padded(ids, lengths, 0), PackedTexts(ids, lengths, spec.config.causal)):
-        found = model.encoder(ids, lengths, layout)[0][layout.real]
+    for layout in (Padded(real), PackedTexts(ids, lengths, spec.config.causal)):
+        found = model.encoder(ids, lengths, layout)[real]
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
 

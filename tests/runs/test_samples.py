@@ -1,21 +1,36 @@
 """Runs stored by each released format version still open. The samples are never regenerated."""
 
 import json
+import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
-import safetensors.torch
 import torch
-from support import result_of, same_weights, weights_of
+from support import result_of, weights_of
 
 from sentilab.data.demo import load_demo
-from sentilab.runs.result import FORMAT_VERSION
+from sentilab.model.ensemble import MEMBERS
+from sentilab.runs.custom_code import allowing_code
+from sentilab.runs.loading import load_any
+from sentilab.runs.migrations import VERSIONS
 from sentilab.runs.search_record import SearchRecord
+from sentilab.tasks import TASKS
 
-SAMPLES = sorted(path.parent for path in Path(__file__).parents[1].glob("samples/*/*/result.json"))
-SAMPLES = [path for path in SAMPLES if "-" not in path.parent.name and "custom" not in path.name]
+ROOT = Path(__file__).parents[1] / "samples"
+SAMPLES = sorted(path.parent for path in ROOT.glob("v?/*/result.json"))
 CHILD = "experiment=demo", "data.train_size=24", "data.test_size=8", "trainer.device=cpu"
+# They trained with settings that have since been removed.
+RETIRED = {"v1/best", "v2/mlm", "v3/fast", "v4/folds", "v4/gate", "v4/mixed", "v4/update"}
+
+
+@pytest.fixture(autouse=True)
+def with_the_custom_block(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "v4/custom_block")
+    with allowing_code(["my_blocks.ScaledSum"]):
+        yield
+    sys.modules.pop("my_blocks", None)
 
 
 def each_sample(holding="result.json"):
@@ -23,21 +38,42 @@ def each_sample(holding="result.json"):
     return pytest.mark.parametrize("sample", found, ids=lambda p: f"{p.parent.name}-{p.name}")
 
 
-def test_there_is_a_sample_of_each_kind_of_model():
-    assert {path.name for path in SAMPLES} >= {
-        *["reference", "best", "nbsvm", "gpt", "mlm", "tuned", "fast", "linear", "update", "gate"],
-        *["folds", "pretrained"],
-    }
+def assert_answers(cli, model, file):
+    expected = [json.loads(line) for line in file.read_text().splitlines()]
+    found = cli("predict", "--json", "--checkpoint", model, *(a["text"] for a in expected))
+    for then, now in zip(expected, found.json_lines(), strict=True):
+        assert now["probabilities"] == pytest.approx(then["probabilities"], abs=1e-5)
+
+
+def test_every_member_task_and_design_has_a_sample():
+    specs = [load_any(sample)[0] for sample in SAMPLES]
+    assert {name for spec in specs for name in spec.members} == set(MEMBERS)
+    assert {spec.task for spec in specs} == set(TASKS)
+    assert {spec.config.mixer for spec in specs} >= {"attention", "hybrid"}
+    assert any(spec.config.ffn == "moe" for spec in specs)
+
+
+def test_there_is_a_sample_of_todays_formats():
+    stored = {"result": "result.json", "model": "model/config.json", "export": "export/export.json"}
+    for kind, name in stored.items():
+        files = (sample / name for sample in SAMPLES if (sample / name).exists())
+        assert VERSIONS[kind] in {json.loads(file.read_text())["format_version"] for file in files}
 
 
 @each_sample("answers.jsonl")
 def test_a_stored_classifier_gives_the_answers_that_it_gave(cli, sample):
-    expected = [json.loads(line) for line in (sample / "answers.jsonl").read_text().splitlines()]
-    found = cli("predict", "--json", "--checkpoint", sample, *(a["text"] for a in expected))
-    for then, now in zip(expected, found.json_lines(), strict=True):
-        assert now["probabilities"] == pytest.approx(then["probabilities"], abs=1e-5)
+    assert_answers(cli, sample, sample / "answers.jsonl")
     [figures] = cli("sentilab", "evaluate", sample, "--json").json_lines()
     assert figures["accuracy"] == result_of(sample)["test_accuracy"]
+
+
+@each_sample()
+def test_every_checkpoint_with_weights_loads(sample):
+    for step in ("train", "student", "pretrain", "parent"):
+        if (file := sample / "checkpoints" / f"{step}.pt").exists():
+            assert (
+                load_any(file)[0].config.d_model == result_of(sample)["config"]["model"]["d_model"]
+            )
 
 
 @each_sample("generated.json")
@@ -48,33 +84,86 @@ def test_a_stored_language_model_writes_what_it_wrote(cli, sample):
 
 
 @each_sample()
-def test_stored_results_and_checkpoints_lead_to_the_same_figures(cli, sample):
+def test_stored_checkpoints_lead_to_the_same_model_or_to_a_command_that_goes_on(cli, sample):
     run, stored = shutil.copytree(sample, Path("run")), result_of(sample)
     # As if it had stopped just before saving its model.
     (run / "result.json").write_text(json.dumps(stored | {"status": "interrupted"}))
     shutil.rmtree(run / "model")
-    assert "preparing" not in cli("train", f"resume={run}").ok().err
-    assert same_weights(run, sample)
-    assert result_of(run)["format_version"] == FORMAT_VERSION
+    outcome = cli("train", f"resume={run}")
+    if f"{sample.parent.name}/{sample.name}" in RETIRED:
+        outcome.refused("no longer has", "init_from=run/checkpoints/train.pt")
+        cli(*shlex.split(outcome.err.rpartition("weights: ")[2])).ok()
+        return
+    assert "preparing" not in outcome.ok().err
+    rebuilt, expected = (load_any(path)[1].state_dict() for path in (run, sample))
+    torch.testing.assert_close(rebuilt, expected, atol=0, rtol=0)
+    assert result_of(run)["format_version"] == VERSIONS["result"]
     figure = "test_accuracy" if stored["labels"] else "test_loss"
     assert result_of(run)[figure] == pytest.approx(stored[figure], abs=1e-4)
 
 
+@pytest.mark.parametrize("name", ["reference", "gate", "mixed"])
+def test_an_unfinished_runs_checkpoint_answers_as_it_did(cli, name):
+    run = ROOT / "v4-interrupted" / name
+    assert_answers(cli, run / "checkpoints/train.pt", run / "checkpoint_answers.jsonl")
+
+
+@pytest.mark.parametrize("name", ["reference", "gate"])
+def test_an_unfinished_run_ends_as_it_would_have(cli, name):
+    run = shutil.copytree(ROOT / "v4-interrupted" / name, Path("run"))
+    assert "Resuming train at step 3" in cli("train", "resume=run").ok().err
+    assert_answers(cli, run, run / "unbroken_answers.jsonl")
+
+
+@pytest.mark.parametrize(
+    "name, setting, step",
+    [
+        ("v4-interrupted/mixed", "model.subwords=true", "train"),
+        ("v2-interrupted", "steps.word_vectors=true", "pretrain"),
+    ],
+)
+def test_an_unfinished_run_whose_recipe_has_changed_goes_on_from_its_weights(
+    cli, name, setting, step
+):
+    run = shutil.copytree(ROOT / name, Path("run"))
+    before = (run / "result.json").read_bytes()
+    (outcome := cli("train", "resume=run")).refused(setting, "no longer has")
+    assert (run / "result.json").read_bytes() == before
+
+    command = shlex.split(outcome.err.rpartition("weights: ")[2])
+    cli(*command, "trainer.lr=1e-12", "hydra.run.dir=child").ok()
+    parent, child = load_any(run / f"checkpoints/{step}.pt")[1].state_dict(), weights_of("child")
+    name = "encoder.blocks.0.attention.qkv.weight"
+    torch.testing.assert_close(
+        child.get(name, child.get(f"members.transformer.{name}")), parent[name]
+    )
+
+
+def test_a_retired_setting_keeps_runs_apart_in_a_comparison(cli):
+    old = ROOT / "v4/mixed"
+    cli("train", *result_of(old)["overrides"], "hydra.run.dir=new").ok()
+    [found] = cli("sentilab", "compare", old, "new", "--json").json_lines()
+    assert [group["settings"] for group in found["groups"]] == [
+        {"model.subwords": True},
+        {"model.subwords": None},
+    ]
+
+
 def test_a_stored_sweep_takes_the_jobs_that_it_planned(cli):
-    shutil.copytree(Path(__file__).parents[1] / "samples/v4-sweep", "sweep")
-    cli("train", "resume=sweep").ok()
+    shutil.copytree(ROOT / "v4-sweep", "sweep")
     [job] = json.loads(Path("sweep/jobs.json").read_text())["jobs"]
-    assert result_of("sweep/0")["config"] == job["config"]
+    cli("train", "resume=sweep").ok()
+    assert result_of("sweep/0")["config"]["data"] == job["config"]["data"]
     assert result_of("sweep/0")["n_test"] == 8
 
 
 def test_a_stored_search_has_its_trials():
-    record = SearchRecord.read(Path(__file__).parents[1] / "samples/v4-search/search.json")
+    record = SearchRecord.read(ROOT / "v4-search/search.json")
     assert (record.best(), record.trials[1].values["steps.linear_cost"]) == (0, 16)
 
 
 def test_stored_mistakes_and_validation_answers_need_no_data(cli):
-    sample = Path(__file__).parents[1] / "samples/v4/folds"
+    sample = ROOT / "v4/folds"
     [scores] = cli("sentilab", "evaluate", sample, "--json", "--target-accuracy=0.01").json_lines()
     assert scores["target"]["validation"]["accuracy"] == result_of(sample)["val_accuracy"]
     assert scores["confused_pairs"][0]["examples"][0] in load_demo(42).test.texts
@@ -84,25 +173,12 @@ def test_a_stored_model_knows_its_own_rows_and_its_parents(cli):
     rows = load_demo(42).train
     lines = (f"{text}\t{target}" for text, target in zip(rows.texts, rows.targets, strict=True))
     Path("all.tsv").write_text("\n".join(["text\tlabel", *lines]))
-    model = shutil.copytree(Path(__file__).parents[1] / "samples/v4/update/model", "copy")
+    model = shutil.copytree(ROOT / "v4/update/model", "copy")
     [scores] = cli("sentilab", "evaluate", model, "all.tsv", "--json").json_lines()
     assert scores["seen_rows"] == 32
 
 
 def test_a_run_of_the_first_version_can_be_fine_tuned(cli):
-    parent = Path(__file__).parents[1] / "samples/v1/best"
+    parent = ROOT / "v1/best"
     cli("train", *CHILD, f"init_from={parent}", "trainer.lr=1e-12", "hydra.run.dir=child").ok()
-    torch.testing.assert_close(weights_of("child"), weights_of(parent))
-
-
-@pytest.mark.parametrize("by_repeating", [False, True])
-def test_an_interrupted_run_goes_on_as_it_began_though_its_recipe_has_changed(cli, by_repeating):
-    """It stopped within pretraining, with a share and a rate that 37664cc did not keep to."""
-    run = shutil.copytree(Path(__file__).parents[1] / "samples/v2-interrupted", Path("run"))
-    words = [*result_of(run)["overrides"], "hydra.run.dir=run"] if by_repeating else ["resume=run"]
-    assert "Resuming pretrain at step 1 of" in cli("train", *words).ok().err
-    found, expected = weights_of(run), safetensors.torch.load_file(run / "unbroken.safetensors")
-    assert found.keys() == expected.keys()
-    for name in filter(lambda name: "qkv.bias" not in name, found):  # whose keys have no gradient
-        torch.testing.assert_close(found[name], expected[name], atol=1e-4, rtol=0)
-    cli("train", *words, "seed=1").refused()
+    torch.testing.assert_close(weights_of("child"), load_any(parent)[1].state_dict())

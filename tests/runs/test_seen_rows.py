@@ -8,16 +8,15 @@ import numpy as np
 import pytest
 from support import interrupt_once, result_of
 
-from sentilab import TextClassifier
+from sentilab import Predictor, TextClassifier
 from sentilab.config import DataConfig
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.seen import NOTHING_SEEN, Role
 from sentilab.data.splits import make_splits
 from sentilab.inference.model_card import model_card
+from sentilab.recipes.steps.ensembling import FittedEnsemble
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
-from sentilab.runs.saved_model import load_model
-from sentilab.tasks.classification import ClassificationTask
 
 LINEAR = "recipe=linear", "tokenizer=trained"
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -94,7 +93,7 @@ def test_a_given_test_stays_whole_and_its_warning_goes_wherever_its_score_does(c
         cli("sentilab", "compare", "old", "child").ok().err,
         cli("sentilab", "evaluate", "child").ok().err,
         Path("child/report.html").read_text(),
-        model_card(RunFolder(Path("child")).read_result(), load_model(Path("child/model"))[0]),
+        model_card(RunFolder(Path("child")).read_result(), Predictor.load("child")),
     ):
         assert warning in shown
     cli("train", *words, "init_weights=false", "hydra.run.dir=blank").ok()
@@ -106,7 +105,7 @@ def test_a_card_has_the_warnings_but_quotes_no_training_text(cli):
         file.write("\nmy secret,a\nmy secret,b")
     words = *LINEAR, "data.path=torn.csv", "data.test_size=0", "hydra.run.dir=run"
     assert "my secret" in cli("train", *words).ok().err
-    card = model_card(RunFolder(Path("run")).read_result(), load_model(Path("run/model"))[0])
+    card = model_card(RunFolder(Path("run")).read_result(), Predictor.load("run"))
     assert "different labels" in card and "my secret" not in card
 
 
@@ -147,7 +146,7 @@ def test_a_child_of_an_older_release_goes_on_with_its_splits_and_is_warned(cli):
 def test_changed_data_is_named_and_changes_nothing(cli, monkeypatch, finished):
     words = *LINEAR, f"data.path={write('own.csv', range(60))}", "hydra.run.dir=run"
     with monkeypatch.context() as patch:
-        interrupt_once(patch, ClassificationTask, "test", 0 if finished else 1)
+        interrupt_once(patch, FittedEnsemble, "test", 0 if finished else 1)
         cli("train", *words)
     before = result_of("run")
     write("own.csv", range(1, 61))

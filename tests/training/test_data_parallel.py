@@ -23,7 +23,7 @@ from support import (
     weights_of,
 )
 
-from sentilab.parallel import collectives
+from sentilab.training import collectives
 from sentilab.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals and loopback names")
@@ -32,7 +32,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals a
 EXACT = ["trainer.precision=fp32", "data.train_size=165", "data.val_size=20", "data.test_size=501"]
 RANDOM_CHANGES = ["trainer.token_masking=0.1", "trainer.batch_size=8", "trainer.accumulation=2"]
 EXACT += ["model.ffn=gelu"]  # at ReLU's kink, a rounding error can switch a unit on
-NO_DROPOUT = ["model.subword_dropout=0", "model.pooling_dropout=0"]
+NO_DROPOUT = ["model.pooling_dropout=0"]
 TWO = "trainer.devices=2"
 
 

@@ -6,7 +6,7 @@ from support import TINY, result_of, same_weights, weights_of
 from sentilab.config import Config, TokenizerConfig, TrainerConfig
 from sentilab.data.batches import Batch, ShuffledBatches, pad
 from sentilab.data.vocabulary import build_tokenizer
-from sentilab.tasks.classification import ClassificationTask
+from sentilab.recipes.steps.training import Validation
 from sentilab.training.augment import add_random_crops
 from sentilab.training.optimizers import RowAdagrad, schedule_factor
 from sentilab.training.trainer import Trainer
@@ -43,7 +43,7 @@ def test_early_stopping_keeps_the_best_epoch_on_validation(cli, monkeypatch):
     cli("train", *PLAIN, "data.val_size=20", "hydra.run.dir=two").ok()
     scores = iter([0.6, 0.8, 0.7, 0.75, 0.99])
     monkeypatch.setattr(
-        ClassificationTask, "validate", lambda *_: {"val_accuracy": next(scores), "val_loss": 1}
+        Validation, "__call__", lambda *_: {"val_accuracy": next(scores), "val_loss": 1}
     )
     patient = "trainer.epochs=9", "trainer.patience=2", "trainer.keep=best"
     cli("train", *PLAIN, "data.val_size=20", *patient, "hydra.run.dir=early").ok()
@@ -134,7 +134,7 @@ def test_accelerators_train_a_model_that_the_cpu_can_use(cli, monkeypatch, devic
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    if device == "cuda" and recipe != "fast":  # whose subwords count each batch's distinct tokens
+    if device == "cuda":
         monkeypatch.setattr(Trainer, "_update", without_waiting)
     settings = (
         f"recipe={recipe}",

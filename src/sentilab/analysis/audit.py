@@ -20,8 +20,9 @@ from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.paths import names_in
 from sentilab.data.sources import load_corpus, read_splits, training_rows
 from sentilab.data.splits import TrainingData, make_splits
-from sentilab.metrics import softmax
 from sentilab.runs.folder import RunFolder
+from sentilab.tasks import labelled_task
+from sentilab.tasks.answers import Answers
 from sentilab.utils.files import read_only_cache
 
 log = logging.getLogger(__name__)
@@ -43,14 +44,14 @@ def audit(config: Config) -> Audit:
     for note in corpus.notes:
         log.info("%s", note)
     splits = make_splits(corpus, replace(config.data, folds=None))
-    probabilities = held_out_probabilities(config, corpus.name, labels, rows)
-    suspects = suspect_rows(probabilities, rows.targets)
+    answers = held_out_answers(config, corpus.name, labels, rows)
+    suspects = suspect_rows(answers)
 
     texts = rows.texts + splits.val.texts + splits.test.texts
     groups = dict(zip(texts, near_duplicates(texts).tolist(), strict=True))
     alike, same = _repeated(groups[text] for text in rows.texts), _repeated(rows.texts)
-    torn = [own for own in same if len(set(rows.targets[own])) > 1]
-    near = [own for own in alike if len({rows.texts[row] for row in own}) > 1]
+    torn = [twins for twins in same if len(set(rows.targets[twins])) > 1]
+    near = [twins for twins in alike if len({rows.texts[row] for row in twins}) > 1]
 
     def overlap(held: Rows, earlier: list[str]) -> dict[str, int]:
         exact, similar = set(earlier), {groups[text] for text in earlier}
@@ -76,24 +77,23 @@ def audit(config: Config) -> Audit:
         "rows": len(rows),
         "suspects": len(suspects),
         "repeated_texts": len(same),
-        "with_different_labels": [[sources[row].number for row in own] for own in torn],
-        "near_duplicates": [[sources[row].number for row in own] for own in near],
+        "with_different_labels": [[sources[row].number for row in twins] for twins in torn],
+        "near_duplicates": [[sources[row].number for row in twins] for twins in near],
         "validation_overlap": overlap(splits.val, splits.train.texts),
         "test_overlap": overlap(splits.test, splits.train.texts + splits.val.texts),
     }
-    of_label = probabilities[np.arange(len(rows)), rows.targets]
     listed = table(
         suspects,
-        suggested=[labels[best] for best in probabilities.argmax(axis=1)],
-        confidence=probabilities.max(axis=1).round(4).tolist(),
-        label_probability=of_label.round(6).tolist(),
+        suggested=[labels[best] for best in answers.predicted],
+        confidence=answers.confidence().round(4).tolist(),
+        label_probability=_of_own_label(answers).round(6).tolist(),
     )
-    numbers = {row: number for number, own in enumerate(alike, 1) for row in own}
+    numbers = {row: number for number, twins in enumerate(alike, 1) for row in twins}
     return Audit(figures, listed, table(numbers, group=numbers))
 
 
-def held_out_probabilities(config: Config, name: str, labels: list[str], rows: Rows) -> np.ndarray:
-    """[rows, classes], each from a model that has not seen the row's label.
+def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -> Answers:
+    """Each is from a model that has not seen the row's label.
 
     Wrong labels mislead those models too, so they are fitted again without the worst suspects.
     """
@@ -101,21 +101,26 @@ def held_out_probabilities(config: Config, name: str, labels: list[str], rows: R
     config = with_values(config, {"data.folds": config.data.folds or folds})
     data = TrainingData(name, labels, rows, Rows.without_labels([]), [])
 
-    def scored(suspect: np.ndarray | None) -> np.ndarray:
+    def scored(suspect: np.ndarray | None) -> Answers:
         with tempfile.TemporaryDirectory() as scratch, read_only_cache():
             folder = RunFolder(Path(scratch))
             logits, _ = out_of_fold(experiment.fit, config, data, folder, suspect=suspect)
-        return softmax(logits / temperature_of(logits, rows.targets))
+        task, temperature = labelled_task(config.task), temperature_of(logits, rows.targets)
+        return task.answers(task.probabilities(logits / temperature), rows.targets)
 
-    worst = suspect_rows(scored(None), rows.targets)[: int(SET_ASIDE * len(rows))]
+    worst = suspect_rows(scored(None))[: int(SET_ASIDE * len(rows))]
     log.info("Again, without training on the %d most suspect rows.", len(worst))
     return scored(np.isin(np.arange(len(rows)), worst))
 
 
-def suspect_rows(probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray:
+def suspect_rows(answers: Answers) -> np.ndarray:
     """Those that get another label, by the probability of their own (Northcutt et al. 2021)."""
-    order = np.argsort(probabilities[np.arange(len(targets)), targets], kind="stable")
-    return order[(probabilities.argmax(axis=1) != targets)[order]]
+    order = np.argsort(_of_own_label(answers), kind="stable")
+    return order[~answers.are_right()[order]]
+
+
+def _of_own_label(answers: Answers) -> np.ndarray:
+    return answers.probabilities[np.arange(len(answers)), answers.targets]
 
 
 def _repeated(keys: Iterable[Hashable]) -> list[list[int]]:
@@ -123,7 +128,7 @@ def _repeated(keys: Iterable[Hashable]) -> list[list[int]]:
     rows = defaultdict(list)
     for row, key in enumerate(keys):
         rows[key].append(row)
-    return [own for own in rows.values() if own[1:]]
+    return [twins for twins in rows.values() if twins[1:]]
 
 
 def _sources(config: Config, corpus: Corpus) -> list[SourceRow]:
@@ -137,11 +142,13 @@ def _sources(config: Config, corpus: Corpus) -> list[SourceRow]:
     in_tables: dict[tuple[str, str], list[SourceRow]] = defaultdict(list)
     for chosen in records.selections:
         named = {"file": chosen.table.path.name} if records.selections[1:] else {}
-        for own in source_rows(chosen):
-            in_tables[own.place, own.text].append(replace(own, others=named | own.others))
+        for source in source_rows(chosen):
+            in_tables[source.place, source.text].append(
+                replace(source, others=named | source.others)
+            )
     return [
         found.pop(0)
-        if (found := in_tables[place, own.text])
-        else replace(own, others={"file": place})
-        for own, place in zip(plain, records.places, strict=True)
+        if (found := in_tables[place, source.text])
+        else replace(source, others={"file": place})
+        for source, place in zip(plain, records.places, strict=True)
     ]

@@ -10,11 +10,11 @@ import numpy as np
 
 from sentilab import metrics
 from sentilab.analysis.verdicts import Difference, PairedTest, Scores, difference, mcnemar
+from sentilab.config import typed_keys
 from sentilab.config.schema import METRICS
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.predictions import StoredPredictions
 from sentilab.runs.ranking import (
-    OTHER_YARDSTICKS,
+    OTHER_SCALES,
     Results,
     by_setting,
     deciding_metric,
@@ -22,7 +22,7 @@ from sentilab.runs.ranking import (
     standing,
     why_unranked,
 )
-from sentilab.runs.result import Result, typed_keys
+from sentilab.runs.result import Result
 from sentilab.utils.text import printable
 
 FIGURES = [f"{split}_{metric}" for metric, split in product(METRICS, ("val", "test"))]
@@ -104,16 +104,18 @@ class Comparison:
         return [names, *([row[name] for name in names] for row in rows)]
 
     def _row(self, rank: int, group: Group) -> dict[str, str]:
-        suffix = " macro-F1" * (self.metric == "macro_f1")
+        suffix = " macro-F1" if self.metric == "macro_f1" else ""
         other = "macro_f1" if self.metric == "accuracy" else "accuracy"
         return {
-            "Rank": str(rank) * self.ranked,
+            "Rank": str(rank) if self.ranked else "",
             **{key: _word(value) for key, value in group.settings.items()},
             "Seeds": str(len(group.seeds)),
             f"Validation{suffix}": group.cell("val", self.metric),
             "Versus 1st": group.versus_first,
             f"Test{suffix}": group.cell("test", self.metric),
-            f"Test {metrics.NAMES[other]}": group.cell("test", other) * bool(group.test_accuracy),
+            f"Test {metrics.NAMES[other]}": group.cell("test", other)
+            if group.test_accuracy
+            else "",
             "Seconds": f"{group.seconds:,.0f}",
             "Parameters": f"{group.parameters:,}",
             "Train + val": f"{group.n_train:,}"
@@ -156,31 +158,36 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     warnings, unranked = _stored_warnings(results), why_unranked(results, metric)
 
     def differ(split: str) -> bool:
-        return len({frozenset(_rows(r, split) for r in own.values()) for own in members}) > 1
+        return (
+            len({frozenset(_rows(r, split) for r in compared.values()) for compared in members}) > 1
+        )
 
     if differ("test"):
         warnings.append("These runs have different test rows, so compare their results with care.")
     if ranked := rank and not unranked:
-        members.sort(key=lambda own: standing(own.values(), metric), reverse=True)
+        members.sort(key=lambda compared: standing(compared.values(), metric), reverse=True)
         if differ("val"):
             warnings.append("These runs have different validation rows, so the ranks are rough.")
-    elif unranked and (rank or unranked == OTHER_YARDSTICKS):
+    elif unranked and (rank or unranked == OTHER_SCALES):
         warnings.append(unranked)
     shown = differing_settings(list(results.values()))
-    groups = [_group(own, shown) for own in members]
+    groups = [_group(compared, shown) for compared in members]
 
     def from_first(split: str) -> list[Difference | None]:
-        first, *others = (_row_scores(own, split, metric) for own in members)
+        first, *others = (_row_scores(compared, split, metric) for compared in members)
         return [
-            difference([group.name, groups[0].name], own, first, metric, len(groups))
-            if own and first
+            difference([group.name, groups[0].name], compared, first, metric, len(groups))
+            if compared and first
             else None
-            for group, own in zip(groups[1:], others, strict=True)
+            for group, compared in zip(groups[1:], others, strict=True)
         ]
 
     for group, found in zip(groups[1:], from_first("val") if ranked else [], strict=False):
         group.versus_first = found.verdict if found else ""
-    tested = {_rows(own, "test") if own.labels and own.n_test else None for own in results.values()}
+    tested = {
+        _rows(compared, "test") if compared.labels and compared.n_test else None
+        for compared in results.values()
+    }
     paired = paired_test(*runs) if len(runs) == 2 and len(tested) == 1 and all(tested) else None
     return Comparison(groups, ranked, warnings, paired, metric, [*filter(None, from_first("test"))])
 
@@ -193,11 +200,9 @@ def _row_scores(results: Results, split: str, metric: str) -> Scores:
     """Empty unless every run has kept its answers. A run that is there twice counts once."""
     found: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
     for run, result in results.items():
-        if not (file := run.predictions if split == "test" else run.val_predictions).exists():
+        if not (run.predictions if split == "test" else run.val_predictions).exists():
             return {}
-        with run.offering_repair():
-            stored = StoredPredictions.read(file)
-        scores = metrics.row_scores(stored.probabilities, stored.targets, metric)
+        scores = run.read_predictions(split).row_scores(metric)
         found[_rows(result, split)][result.config.seed, result.config.data.seed] = scores
     return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}
 
@@ -212,28 +217,28 @@ def _stored_warnings(results: Results) -> list[str]:
 
 
 def _first_of(runs: list[str]) -> str:
-    return runs[0] + f" and {len(runs) - 1} more" * (len(runs) > 1)
+    return f"{runs[0]} and {len(runs) - 1} more" if runs[1:] else runs[0]
 
 
 def differing_settings(results: list[Result]) -> list[str]:
     """Without the many keys that differ only because the recipes or experiments do."""
     settings = [settings_of(result) for result in results]
     typed = typed_keys(word for result in results for word in result.overrides)
-    choices = [(own["experiment"], own["recipe"]) for own in settings]
+    choices = [(of_run["experiment"], of_run["recipe"]) for of_run in settings]
 
     def is_news(key: str) -> bool:
-        values = [own[key] for own in settings]
+        values = [of_run.get(key) for of_run in settings]  # a retired setting is in only some
         implied = len(set(zip(choices, values, strict=True))) == len(set(choices))
         return len(set(values)) > 1 and (key in {"experiment", "recipe", *typed} or not implied)
 
-    return list(filter(is_news, settings[0]))
+    return list(filter(is_news, dict.fromkeys(key for of_run in settings for key in of_run)))
 
 
 def _group(members: Results, shown: list[str]) -> Group:
     first, *_ = results = list(members.values())
     spreads: Any = {name: Spread.of([getattr(own, name) for own in results]) for name in FIGURES}
     return Group(
-        settings={key: settings_of(first)[key] for key in shown},
+        settings={key: settings_of(first).get(key) for key in shown},
         runs=[str(run) for run in members],
         seeds=[result.config.seed for result in results],
         seconds=statistics.fmean(result.seconds for result in results),

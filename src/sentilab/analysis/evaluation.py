@@ -21,9 +21,10 @@ from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.formats import require_task
 from sentilab.runs.lineage import INCOMPLETE, seen_by, splits_of
-from sentilab.runs.mistakes import EXAMPLES, KeptMistakes, confused_pairs, wrong_rows
+from sentilab.runs.row_files import EXAMPLES, KeptMistakes
+from sentilab.tasks import labelled_task
+from sentilab.tasks.answers import Answers
 
 log = logging.getLogger(__name__)
 MISTAKE_COLUMNS = ["where", "label", "predicted_label", "confidence", "text"]
@@ -31,12 +32,11 @@ MISTAKE_COLUMNS = ["where", "label", "predicted_label", "confidence", "text"]
 
 @dataclass
 class Scored:
-    """A model's answers beside the right ones."""
+    """A model's answers, with the texts and the names of the classes."""
 
     data: str
     labels: list[str]  # the model's, then any that it does not know
-    probabilities: np.ndarray
-    targets: np.ndarray
+    answers: Answers
     texts: list[str]  # one that is not at hand is empty
     places: list[str]
     seen_rows: int | None = None  # that the model or an ancestor has trained on
@@ -44,36 +44,38 @@ class Scored:
     words: list[int] | None = None  # each text's length, where the texts are not at hand
 
     def __post_init__(self) -> None:
-        self.probabilities = metrics.widen(self.probabilities, len(self.labels))
+        widened = metrics.widen(self.answers.probabilities, len(self.labels))
+        self.answers = replace(self.answers, probabilities=widened)
 
     def metrics(self) -> dict[str, Any]:
-        answers = self.probabilities, self.targets
-        accuracy, confusion = metrics.accuracy(*answers), metrics.confusion_matrix(*answers)
+        answers, accuracy = self.answers, self.answers.accuracy()
+        probabilities, targets = answers.probabilities, answers.targets
+        confusion = metrics.confusion_matrix(probabilities, targets, answers.predicted)
         by_class = zip(*metrics.precision_recall_f1(confusion), confusion.sum(axis=1), strict=True)
         return {
             "data": self.data,
-            "rows": len(self.targets),
+            "rows": len(answers),
             "labels": self.labels,
             "accuracy": accuracy,
-            "accuracy_interval": metrics.wilson_interval(accuracy, len(self.targets)),
+            "accuracy_interval": metrics.wilson_interval(accuracy, len(answers)),
             "seen_rows": self.seen_rows,
             "unseen_accuracy": self.unseen_accuracy,
             "macro_f1": metrics.macro_f1(confusion),
-            "roc_auc": metrics.roc_auc(*answers),
-            "calibration_error": metrics.calibration_error(*answers),
-            "coverage": coverage_curve(*answers),
+            "roc_auc": metrics.roc_auc(probabilities, targets),
+            "calibration_error": metrics.calibration_error(probabilities, targets),
+            "coverage": coverage_curve(answers),
             "classes": {
                 label: {"precision": precision, "recall": recall, "f1": f1, "rows": int(rows)}
                 for label, (precision, recall, f1, rows) in zip(self.labels, by_class, strict=True)
             },
             "confusion_matrix": confusion.tolist(),
-            "confused_pairs": [*map(self._pair, confused_pairs(*answers))],
+            "confused_pairs": [*map(self._pair, answers.confused_pairs())],
         }
 
     def _pair(self, rows: np.ndarray) -> dict[str, Any]:
         return {
-            "label": self.labels[self.targets[rows[0]]],
-            "predicted_label": self.labels[self.probabilities[rows[0]].argmax()],
+            "label": self.labels[self.answers.targets[rows[0]]],
+            "predicted_label": self.labels[self.answers.predicted[rows[0]]],
             "rows": len(rows),
             "examples": [
                 self.texts[row] for row in rows[:EXAMPLES] if self.texts and self.texts[row]
@@ -82,9 +84,9 @@ class Scored:
 
     def mistakes(self) -> Iterator[list[Any]]:
         """Rows of MISTAKE_COLUMNS, the most confident first."""
-        guesses, confidence = self.probabilities.argmax(axis=1), self.probabilities.max(axis=1)
-        for row in wrong_rows(self.probabilities, self.targets):
-            right, wrong = self.labels[self.targets[row]], self.labels[guesses[row]]
+        answers, confidence = self.answers, self.answers.confidence()
+        for row in answers.wrong_rows():
+            right, wrong = self.labels[answers.targets[row]], self.labels[answers.predicted[row]]
             yield [
                 self.places[row],
                 right,
@@ -97,16 +99,18 @@ class Scored:
 def worst_classes_first(scores: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     """By F1. Two classes stay in their order, and one without rows goes last."""
     classes = list(scores["classes"].items())
-    return sorted(classes, key=lambda own: (not own[1]["rows"], own[1]["f1"] * (len(classes) > 2)))
+    if len(classes) > 2:
+        classes.sort(key=lambda named: named[1]["f1"])
+    return sorted(classes, key=lambda named: not named[1]["rows"])
 
 
-def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
+def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
     """From the run's stored predictions. Texts beyond those that it kept need its data."""
     result = run.read_finished()
-    require_task("classification", result.task, run.path)
+    labelled_task(result.task, run.path)
     if not result.n_test:
         raise UserError(f"{run} has no test rows. Name labelled data to measure it on.")
-    stored = run.read_predictions()
+    answers = run.read_predictions()
     texts, words = [], None
     if with_texts:
         texts = splits_of(result, run, only="test").test.texts
@@ -116,9 +120,8 @@ def score_own_test(run: RunFolder, with_texts: bool) -> Scored:
         texts, words = [kept.texts.get(row, "") for row in range(result.n_test)], kept.words
     places = _test_places(texts)
     labels = result.labels + result.unseen_labels
-    probabilities = stored.probabilities.astype(np.float64)
     name = f"{result.data}, test rows"
-    scored = Scored(name, labels, probabilities, stored.targets, texts, places, words=words)
+    scored = Scored(name, labels, answers, texts, places, words=words)
     for warning in result.warnings:
         log.warning("%s", warning)
     return replace(
@@ -151,10 +154,9 @@ def score_records(
     labels = predictor.labels + unknown
     numbers = {label: labels.index(matched[label_key(label)]) for label in set(records.labels)}
     targets = np.array([numbers[label] for label in records.labels])
-    tokenizer = predictor.spec.tokenizer
-    warn_if_unknown(tokenizer, records.texts)
-    probabilities = predictor.probabilities(tokenizer.encode(records.texts), "evaluate")
-    scored = Scored(data, labels, probabilities, targets, records.texts, records.places)
+    warn_if_unknown(predictor.spec.tokenizer, records.texts)
+    answers = predictor.answers(records.texts, targets, "evaluate")
+    scored = Scored(data, labels, answers, records.texts, records.places)
     return _with_seen_rows(scored, predictor)
 
 
@@ -163,7 +165,7 @@ def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
     seen = record.unfit_for_test(scored.texts)
     count, accuracy = int(seen.sum()), None
     if 0 < count < len(seen):
-        accuracy = metrics.accuracy(scored.probabilities[~seen], scored.targets[~seen])
+        accuracy = scored.answers.take(~seen).accuracy()
     if count:
         log.warning("%s", about_seen_rows(count, f"{len(seen):,} rows", accuracy))
     if not record.complete:

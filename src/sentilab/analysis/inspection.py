@@ -11,7 +11,7 @@ from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.data.splits import make_splits, make_text_splits
 from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokenizer_choice import choose_tokenizer
-from sentilab.data.vocabulary import unknown_share, warn_if_unknown
+from sentilab.data.vocabulary import build_tokenizer, unknown_share, warn_if_unknown
 from sentilab.tasks import get_task
 
 
@@ -42,7 +42,9 @@ def inspect_data(config: Config) -> Inspection:
     texts, targets = corpus.train.texts, corpus.train.targets.tolist()
     if config.tokenizer.auto:
         config = replace(config, tokenizer=choose_tokenizer(config.tokenizer, splits.train))
-    tokenizer = task.tokenizer(config, splits.train.texts + splits.unlabeled)
+    tokenizer = task.with_special_tokens(
+        build_tokenizer(config, splits.train.texts + splits.unlabeled)
+    )
     warn_if_unknown(tokenizer, texts)
     lengths = np.array([len(ids) for ids in cached_tokens(tokenizer, texts)])
     quantiles = {"shortest": 0, "median": 50, "95th percentile": 95, "longest": 100}

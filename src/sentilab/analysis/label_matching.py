@@ -16,15 +16,15 @@ def match_labels(
 ) -> dict[str, str]:
     """The key of each label found -> the model's name for it, or its own if the model has none."""
     names = class_names(found)
-    own = {label_key(label): label for label in known}
+    ours = {label_key(label): label for label in known}
     for source, target in (given or {}).items():
-        if label_key(target) not in own:
+        if label_key(target) not in ours:
             raise UserError(f"--map {source}={target}: the model's labels are {', '.join(known)}.")
-    chosen = {label_key(a): own[label_key(b)] for a, b in (given or {}).items()}
-    if not chosen and not names.keys() <= own.keys() and _is_polar(names) and _is_polar(own):
-        by_polarity = {POLARITY[key]: label for key, label in own.items()}
+    chosen = {label_key(a): ours[label_key(b)] for a, b in (given or {}).items()}
+    if not chosen and not names.keys() <= ours.keys() and _is_polar(names) and _is_polar(ours):
+        by_polarity = {POLARITY[key]: label for key, label in ours.items()}
         chosen = {key: by_polarity[POLARITY[key]] for key in names}
-    matched = {key: chosen.get(key) or own.get(key) or name for key, name in names.items()}
+    matched = {key: chosen.get(key) or ours.get(key) or name for key, name in names.items()}
     unknown = set(matched.values()) - set(known)
     # Numbers that half agree, as 0 and 4 with 0 and 1, are another code for the same classes.
     recoded = (given or all(map(is_number, names))) and len(names) == len(known)

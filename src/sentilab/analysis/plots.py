@@ -88,13 +88,13 @@ def confusion(matrix: np.ndarray, labels: list[str]) -> str:
         np.fill_diagonal(counts := matrix.copy(), 0)
         pairs = np.unravel_index(np.argsort(-counts, axis=None, kind="stable"), counts.shape)
         kept = [*dict.fromkeys(np.column_stack(pairs).ravel().tolist())][:MAP_CLASSES]
-        labels, counts = [labels[own] for own in kept], counts[np.ix_(kept, kept)]
+        labels, counts = [labels[index] for index in kept], counts[np.ix_(kept, kept)]
         shares = counts / max(1, counts.max())
-    axes = _axes(3.6 + (len(labels) > 8), xlabel="Predicted", ylabel="True")
+    axes = _axes(4.6 if len(labels) > 8 else 3.6, xlabel="Predicted", ylabel="True")
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     size = 10 if not many else 7 if len(labels) <= 8 else 5.5
     names = [_short(label, 18 if len(labels) <= 8 else 28) for label in labels]
-    axes.set_xticks(range(len(labels)), names, rotation=90 * many, size=size)
+    axes.set_xticks(range(len(labels)), names, rotation=90 if many else 0, size=size)
     axes.set_yticks(range(len(labels)), names, size=size)
     for (row, column), count in np.ndenumerate(counts):
         if count or len(labels) <= 8:
@@ -133,7 +133,8 @@ def by_category(
         places = np.arange(len(names)) + 0.08 * (index - (len(lines) - 1) / 2)
         _error_bars(axes, places.tolist(), points, label=name)
     labels = [_short(name) for name in names]
-    axes.set_xticks(range(len(names)), labels, rotation=30 * (sum(map(len, labels)) > 36))
+    crowded = sum(map(len, labels)) > 36
+    axes.set_xticks(range(len(names)), labels, rotation=30 if crowded else 0)
     axes.margins(x=0.12)
     if len(lines) > 1:
         axes.legend()

@@ -32,16 +32,16 @@ class SuiteResult:
     failures: list[list[Answer]]
 
 
-def own_suite(path: Path, options: FileOptions) -> tuple[list[Case], list[str]]:
+def custom_suite(path: Path, options: FileOptions) -> tuple[list[Case], list[str]]:
     """Any labelled file, with each row as a case; and the notes on its reading."""
     records = read_file(path, options)
     pairs = zip(records.texts, records.labels, strict=True)
     return [Case((text,), (label,)) for text, label in pairs], records.notes
 
 
-def probe(predictor: Predictor, own: dict[str, list[Case]] | None = None) -> list[SuiteResult]:
+def probe(predictor: Predictor, custom: dict[str, list[Case]] | None = None) -> list[SuiteResult]:
     """The built-in suites if the model's labels are sentiments, and then the user's own."""
-    suites = (built_in_suites() if is_sentiment(predictor.labels) else {}) | (own or {})
+    suites = (built_in_suites() if is_sentiment(predictor.labels) else {}) | (custom or {})
     return [_run(predictor, name, cases) for name, cases in suites.items()]
 
 

@@ -13,19 +13,20 @@ import numpy as np
 from sentilab import metrics
 from sentilab.analysis import plots
 from sentilab.analysis.coverage import coverage_curve
-from sentilab.analysis.evaluation import Scored, score_own_test, worst_classes_first
+from sentilab.analysis.evaluation import Scored, score_stored_test, worst_classes_first
 from sentilab.analysis.learning_curves import learning_curves
 from sentilab.analysis.probing import probe
 from sentilab.analysis.sweep_page import search_page, sweep_page
 from sentilab.config import Sampling
 from sentilab.data import imdb
 from sentilab.errors import UserError
-from sentilab.inference.attention_maps import maps_by_depth
-from sentilab.inference.explain import explain, shaded
+from sentilab.inference.attention_maps import attention_maps
+from sentilab.inference.explain import shaded
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
-from sentilab.model.fast.heads import GatedClassifier, PackedClassifier
 from sentilab.runs.folder import RunFolder
+from sentilab.tasks import get_task
+from sentilab.tasks.language import CausalLM
 
 log = logging.getLogger(__name__)
 MISTAKES, LENGTH_GROUPS, SAMPLES = 6, 6, 3
@@ -41,10 +42,6 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters |= {"percent": "{:.1%}".format, "count": "{:,}".format}
 TEMPLATES.filters["formatted"] = metrics.formatted
-
-
-def render_report(path: Path, sentence: str | None = None) -> str:
-    return report_with_plots([path], sentence)[0]
 
 
 def report_with_plots(
@@ -65,12 +62,12 @@ def _page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]
     if others or not run.result.exists():
         return "sweep", sweep_page(*paths)
     result = run.read_finished()
-    name, own = ("run", _run_page) if result.labels else ("language", _language_page)
+    name, part = ("run", _run_page) if result.labels else ("language", _language_page)
     lines = {measure: learning_curves(run, result, measure) for measure in ("loss", "accuracy")}
-    return name, own(run, sentence) | {
+    return name, part(run, sentence) | {
         "name": run.path.resolve().name,
         "result": result,
-        "curves": {measure: plots.curves(own, measure) for measure, own in lines.items() if own},
+        "curves": {measure: plots.curves(part, measure) for measure, part in lines.items() if part},
         "settings": result.settings,
     }
 
@@ -84,7 +81,7 @@ def _images(page: dict[str, Any]) -> Iterator[tuple[str, plots.Image]]:
 
 
 def _language_page(run: RunFolder, prompt: str | None) -> dict[str, Any]:
-    if run.read_finished().task != TextGenerator.TASK:
+    if not isinstance(get_task(run.read_finished().task), CausalLM):
         return {"samples": []}
     writer = TextGenerator.load(run.path)
     return {"samples": [writer.generate(prompt or "", Sampling(seed=s)) for s in range(SAMPLES)]}
@@ -92,12 +89,12 @@ def _language_page(run: RunFolder, prompt: str | None) -> dict[str, Any]:
 
 def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
     result, predictor = run.read_finished(), Predictor.load(run.path)
-    scored = _own_test(run) if result.n_test else None
+    scored = _stored_test(run) if result.n_test else None
     if sentence is None:
         texts = filter(None, scored.texts if scored else [])
-        own = min(texts, key=lambda text: abs(len(text) - 50), default=None)
+        typical = min(texts, key=lambda text: abs(len(text) - 50), default=None)
         film = imdb.TUTORIAL_SENTENCES[2] if result.suits_film_reviews else ""
-        sentence = film if result.data == imdb.NAME else own or result.example or film
+        sentence = film if result.data == imdb.NAME else typical or result.example or film
     page = {
         "probes": probe(predictor) if result.suits_film_reviews else [],
         "sentence": sentence,
@@ -106,23 +103,25 @@ def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
     return page | (_test_sections(predictor, scored) if scored else {"scores": None})
 
 
-def _own_test(run: RunFolder) -> Scored:
+def _stored_test(run: RunFolder) -> Scored:
     try:
-        return score_own_test(run, with_texts=not run.mistakes.exists())
+        return score_stored_test(run, with_texts=not run.mistakes.exists())
     except UserError as error:
         log.warning("Leaving out the parts that need the test texts. %s", error)
-        return score_own_test(run, with_texts=False)
+        return score_stored_test(run, with_texts=False)
 
 
 def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
-    scores = scored.metrics()
+    scores, answers = scored.metrics(), scored.answers
     return {
         "scores": scores,
         "classes": worst_classes_first(scores),
         "map_classes": plots.MAP_CLASSES,
         "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scored.labels),
-        "reliability": plots.reliability(metrics.reliability(scored.probabilities, scored.targets)),
-        "coverage": plots.coverage(coverage_curve(scored.probabilities, scored.targets, COVERAGES)),
+        "reliability": plots.reliability(
+            metrics.reliability(answers.probabilities, answers.targets)
+        ),
+        "coverage": plots.coverage(coverage_curve(answers, COVERAGES)),
         "by_length": _accuracy_by_length(scored) if scored.texts else None,
         "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
     }
@@ -130,7 +129,7 @@ def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
 
 def _accuracy_by_length(scored: Scored) -> str:
     words = np.array(scored.words or [len(text.split()) for text in scored.texts])
-    right = scored.probabilities.argmax(axis=1) == scored.targets
+    right = scored.answers.are_right()
     groups = np.digitize(words, np.quantile(words, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS))
     names, points = [], []
     for members in (groups == group for group in np.unique(groups)):
@@ -143,7 +142,7 @@ def _accuracy_by_length(scored: Scored) -> str:
 def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]]:
     mistakes = []
     for _, right, wrong, confidence, text in islice(scored.mistakes(), MISTAKES):
-        words = explain(predictor, predictor.predict(text)[0])
+        words = predictor.explain(text)
         # Only stretches that the model did not read can be this long.
         pieces = [
             (piece if len(piece) < SHOWN_CHARACTERS else " […] ", strength)
@@ -158,9 +157,9 @@ def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]
 def _attention(predictor: Predictor, sentence: str) -> dict[str, str]:
     tokenizer = predictor.spec.tokenizer
     row = tokenizer.encode([sentence])[0][:MAP_TOKENS]
-    if not isinstance(predictor.model, PackedClassifier | GatedClassifier) or len(row) == 0:
+    if len(row) == 0:
         return {}
     tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
-    maps = maps_by_depth(predictor.model, row)
+    maps = attention_maps(predictor.model, row)
     heads = {f"Layer {i + 1}, head {j}": one for i in maps for j, one in enumerate(maps[i], 1)}
     return {name: plots.attention(heads[name], tokens, name) for name in islice(heads, MAP_HEADS)}

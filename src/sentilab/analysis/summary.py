@@ -1,22 +1,19 @@
 """The lines with which a run, a sweep or a search ends."""
 
-import re
-
 from tqdm import tqdm
 
 from sentilab.analysis.comparison import compare
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
-from sentilab.utils.text import aligned, printable
+from sentilab.tasks import get_task
+from sentilab.utils.text import aligned, printable, shell_word
 
-COMMAND = re.compile(r"  (predict|sentilab \w+|train) ")
+FILM_REVIEW = "The plot was dull, but the acting was wonderful."
 
 
 def summary(result: Result, run: RunFolder) -> str:
-    from sentilab.tasks import get_task  # and with it torch, which a leaderboard does without
-
-    processes = f" in {result.processes} processes" * (result.processes > 1)
+    processes = f" in {result.processes} processes" if result.processes > 1 else ""
     lines = [
         f"Run            {run}",
         f"Data           {result.data}: {result.n_train:,} train, {result.n_val:,} validation, "
@@ -24,19 +21,29 @@ def summary(result: Result, run: RunFolder) -> str:
         f"Model          {result.parameters:,} parameters, "
         f"{tqdm.format_interval(result.seconds)} on {result.device}{processes}",
     ]
-    task = get_task(result.task)
-    lines += (
-        task.summary(result) if result.n_test else ["Test           none: there are no test rows"]
-    )
-    if result.about_linear_part:
-        lines.insert(4, f"Linear part    {result.about_linear_part}")
     if result.about_folds:
-        lines.insert(3, f"Out of fold    {result.about_folds}")
-    lines += (f"Warning        {printable(warning, 1000)}" for warning in result.warnings)
-    steps = task.next_steps(result, run)
-    if result.config.model.own_blocks:
-        steps = [COMMAND.sub(r"\g<0>--allow-code ", step, count=1) for step in steps]
-    return "\n".join(lines + steps)
+        lines.append(f"Out of fold    {result.about_folds}")
+    if result.n_test:
+        lines += get_task(result.task).summary(vars(result))
+    else:
+        lines.append("Test           none: there are no test rows")
+    if result.about_linear_part:
+        lines.append(f"Linear part    {result.about_linear_part}")
+    for answer in result.sentences:
+        lines.append(f"  {answer['label']:<9}{answer['confidence']:>7.2%}  {answer['text']}")
+    for warning in result.warnings:
+        lines.append(f"Warning        {printable(warning, 1000)}")
+    return "\n".join(lines + _next_steps(result, run))
+
+
+def _next_steps(result: Result, run: RunFolder) -> list[str]:
+    example = FILM_REVIEW if result.suits_film_reviews else result.example or "Your text"
+    lines = []
+    for purpose, words in get_task(result.task).next_steps(str(run), example).items():
+        if result.config.model.custom_blocks:
+            words.insert(2 if words[0] == "sentilab" else 1, "--allow-code")
+        lines.append(f"{purpose:<15}{' '.join(map(shell_word, words))}")
+    return lines
 
 
 def leaderboard(runs: list[RunFolder]) -> str:

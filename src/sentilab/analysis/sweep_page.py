@@ -28,7 +28,7 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
         if line := lines.get("validation sample") or lines.get("validation"):
             curves[group.name] = line
     return {
-        "name": " and ".join(own.resolve().name for own in (path, *others)),
+        "name": " and ".join(folder.resolve().name for folder in (path, *others)),
         "results": results,
         "data": sorted({result.data for result in results}),
         "comparison": comparison,
@@ -39,9 +39,9 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
 
 
 def _effect(key: str, results: list[Result], measure: str) -> str:
-    by_value = defaultdict(list)
+    by_value: dict[Any, list[Result]] = defaultdict(list)
     for result in results:
-        by_value[(settings_of(result) | result.settings)[key]].append(result)
+        by_value[(settings_of(result) | result.settings).get(key)].append(result)
     numeric = all(isinstance(value, int | float) for value in by_value)
     values = sorted(by_value) if numeric else list(by_value)
     lines = {}

@@ -10,13 +10,13 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from sentilab import experiment
 from sentilab.api.guest import as_guest
 from sentilab.api.runs import Run, train
 from sentilab.data.batches import pad
 from sentilab.data.demo import load_demo
-from sentilab.data.splits import load_splits
+from sentilab.launch.jobs import run_job
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.job import Job
 from sentilab.runs.loading import load_any
 from sentilab.runs.result import Result
 from sentilab.training.callbacks import Callback
@@ -64,16 +64,16 @@ def _checks(device: str, recipe: str, processes: int, folder: Path) -> Iterator[
         return cast(Run, train(*words, output=folder / name, verbose=False))
 
     on_cpu = trained("cpu", "trainer.device=cpu").result
-    own = trained("device", f"trainer.device={device}")
-    yield _compared(recipe, "train", own.result, on_cpu)
+    on_device = trained("device", f"trainer.device={device}")
+    yield _compared(recipe, "train", on_device.result, on_cpu)
 
-    resumed = _stopped_and_resumed(own.result, RunFolder(folder / "resumed"))
-    expected = _probabilities(own.path, "cpu")
+    resumed = _stopped_and_resumed(on_device.result, RunFolder(folder / "resumed"))
+    expected = _probabilities(on_device.path, "cpu")
     gap = float((_probabilities(resumed.path, "cpu") - expected).abs().max())
     check = _compared(recipe, "resume", resumed.result, on_cpu, timed=False)
     yield replace(check, found=f"{check.found}; within {gap:.1g} of the unbroken run")
 
-    gap = float((_probabilities(own.path, device) - expected).abs().max())
+    gap = float((_probabilities(on_device.path, device) - expected).abs().max())
     found = f"probabilities within {gap:.1g} of the CPU's"
     yield Check(recipe, "predict", gap <= PROBABILITY_TOLERANCE, found)
 
@@ -83,19 +83,17 @@ def _checks(device: str, recipe: str, processes: int, folder: Path) -> Iterator[
 
 
 def _stopped_and_resumed(like: Result, run: RunFolder) -> Run:
-    config = like.config
-    Result(status="interrupted", config=config).write(run.result)
     with as_guest(verbose=False), suppress(KeyboardInterrupt):
-        data = load_splits(config.data, bool(like.labels)).without_test()
-        experiment.fit(config, data, run, [_StopHalfway()])
+        run_job(Job.behind(like, run), callbacks=[_StopHalfway()])
     return cast(Run, train(f"resume={run.path}", verbose=False))
 
 
-def _compared(recipe: str, name: str, own: Result, cpu: Result, timed: bool = True) -> Check:
-    metric = "accuracy" if own.labels else "loss"
-    score, expected = (getattr(result, f"test_{metric}") for result in (own, cpu))
+def _compared(recipe: str, name: str, tried: Result, cpu: Result, timed: bool = True) -> Check:
+    metric = "accuracy" if tried.labels else "loss"
+    score, expected = (getattr(result, f"test_{metric}") for result in (tried, cpu))
     found = f"{metric} {score:.3f} (CPU {expected:.3f})"
-    found += f" in {own.seconds:.1f} s (CPU {cpu.seconds:.1f} s)" * timed
+    if timed:
+        found += f" in {tried.seconds:.1f} s (CPU {cpu.seconds:.1f} s)"
     return Check(recipe, name, abs(score - expected) <= SCORE_TOLERANCE * expected, found)
 
 
@@ -103,5 +101,4 @@ def _compared(recipe: str, name: str, own: Result, cpu: Result, timed: bool = Tr
 def _probabilities(run: Path, device: str) -> Tensor:
     spec, model = load_any(run)
     ids, lengths = pad(spec.tokenizer.encode(load_demo(0).train.texts[:64]))
-    logits = model.to(device)(ids.to(device), lengths).cpu()
-    return (logits / spec.temperature).softmax(dim=-1)
+    return model.to(device)(ids.to(device), lengths).cpu().softmax(dim=-1)

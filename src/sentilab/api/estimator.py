@@ -2,39 +2,33 @@
 
 import os
 import tempfile
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from sentilab import experiment
 from sentilab.api.guest import as_guest
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.labels import MAX_CLASSES
+from sentilab.data.labels import MAX_CLASSES, label_key
 from sentilab.data.splits import make_splits
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor, checked_texts
 from sentilab.launch.compose import plan
-from sentilab.launch.overrides import for_hydra
+from sentilab.launch.jobs import run_job
 from sentilab.launch.preflight import check_memory
 from sentilab.launch.starting_point import AUTO, encoder_for
-from sentilab.model.block_check import check_own_blocks
+from sentilab.model.custom_blocks import check_custom_blocks
+from sentilab.runs.custom_code import allowing_code
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.job import Job
 from sentilab.runs.lineage import seen_by_ancestors
-from sentilab.runs.own_code import allowing_code
-from sentilab.runs.result import Result
-from sentilab.runs.saved_model import save_model
-from sentilab.runs.stored_warnings import collecting_warnings
+from sentilab.runs.saved_model import load_model, save_model
 from sentilab.tasks import get_task
-from sentilab.utils.devices import using_threads
 from sentilab.utils.files import read_only_cache
 
 NAME = "rows given in Python"
@@ -69,7 +63,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def fit(
         self, X: Iterable[str], y: Iterable[Any], unlabeled: Iterable[str] | None = None
     ) -> "TextClassifier":
-        texts, started = _as_texts(X), time.monotonic()
+        texts = _as_texts(X)
         classes, targets = _as_classes(y, len(texts))
         rows, no_rows = Rows(texts, targets), Rows.without_labels([])
         extra = [] if unlabeled is None else _as_texts(unlabeled)
@@ -80,26 +74,23 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             read_only_cache(),
             tempfile.TemporaryDirectory() as folder,
         ):
-            request = self._request(texts)
-            config = request.config
+            job = replace(self._job(texts), folder=Path(folder))
+            config = job.config
             if extra and not config.data.unlabeled:
                 raise UserError(
                     f"recipe={self.recipe} has data.unlabeled=false, so it takes no unlabeled text."
                 )
             splits = make_splits(corpus, config.data, inherited=seen_by_ancestors(config))
             check_memory(config, splits)
-            check_own_blocks(config.model, config.data.max_length)
-            with using_threads(request.threads), collecting_warnings() as warnings:
-                result = experiment.described(request, splits, get_task(config.task))
-                fitted = experiment.fit(config, splits.without_test(), RunFolder(Path(folder)))
-        seconds, now = time.monotonic() - started, datetime.now(UTC).isoformat()
-        result = replace(result, **fitted.metrics, warnings=warnings)
-        self.result_ = replace(result, status="finished", seconds=seconds, finished_at=now)
-        self.predictor_ = Predictor(fitted.spec, fitted.model.cpu())
-        self.classes_ = classes[np.isin(corpus.labels, splits.labels)]
+            check_custom_blocks(config.model, config.data.max_length)
+            self.result_ = run_job(job, splits)
+            with allowing_code(config.model.custom_blocks.values()):
+                self.predictor_ = Predictor(*load_model(job.run.model))
+        self._of_outputs = _as_given(self.predictor_.labels, classes)
+        self.classes_ = np.sort(self._of_outputs)
         return self
 
-    def _request(self, texts: list[str]) -> Result:
+    def _job(self, texts: list[str]) -> Job:
         settings = {"recipe": self.recipe, "seed": self.seed, **(self.overrides or {})}
         if refused := sorted(NOT_HERE & settings.keys()):
             raise UserError(
@@ -108,21 +99,22 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if settings.get("init_from", AUTO if self.recipe == "pretrained" else None) == AUTO:
             settings["init_from"] = encoder_for(texts)
         words = (f"{key}={'null' if value is None else value}" for key, value in settings.items())
-        overrides = [for_hydra(word, sweeping=False) for word in words]
-        [job] = plan([*overrides, "data.source=python"], sweeping=False)
+        [job] = plan([*words, "data.source=python"]).jobs
         if not get_task(job.config.task).labelled:
             raise UserError(f"recipe={self.recipe} makes a language model. Use sentilab.train.")
-        threads = job.config.trainer.threads or torch.get_num_threads()
-        return Result(config=job.config, overrides=overrides, choices=job.choices, threads=threads)
+        return job
 
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
         """[texts, classes], in the order of `classes_`."""
         check_is_fitted(self)
-        return self.predictor_.probabilities(self.predictor_.spec.tokenizer.encode(_as_texts(X)))
+        return self._probabilities(X)[:, np.argsort(self._of_outputs)]
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        check_is_fitted(self)
+        return self._of_outputs[self.predictor_.task.decide(self._probabilities(X))]
+
+    def _probabilities(self, X: Iterable[str]) -> np.ndarray:
+        return self.predictor_.probabilities(self.predictor_.spec.tokenizer.encode(_as_texts(X)))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
         """As a run without test rows. It replaces an earlier save, and nothing else."""
@@ -134,6 +126,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         save_model(run.model, self.predictor_.spec, self.predictor_.model)
         self.result_.write(run.result)
         return run.path
+
+
+def _as_given(labels: list[str], classes: np.ndarray) -> np.ndarray:
+    """The model's labels in the user's type. A parent may spell one otherwise, or add one."""
+    known = {label_key(str(one)): one for one in classes} | {str(one): one for one in classes}
+    found = [known.get(label, known.get(label_key(label), label)) for label in labels]
+    if classes.dtype.kind not in "biuf":
+        return np.array(found, dtype=object if classes.dtype == object else None)
+    try:
+        return pd.to_numeric(np.array(found, dtype=object)).astype(classes.dtype)
+    except ValueError:
+        raise UserError(
+            f"These labels are numbers, and the earlier model's are {', '.join(labels[:10])}. "
+            "Give them as strings, or set init_labels to False."
+        ) from None
 
 
 def _as_texts(given: Any) -> list[str]:

@@ -1,5 +1,6 @@
 """`train`, as a function."""
 
+import logging
 import os
 from dataclasses import dataclass
 from functools import partial
@@ -9,12 +10,15 @@ from sentilab.analysis.summary import leaderboard, summary
 from sentilab.api.guest import as_guest
 from sentilab.data.splits import Splits
 from sentilab.inference.predictor import Predictor
-from sentilab.launch.jobs import run_experiment
+from sentilab.launch.jobs import run_job
 from sentilab.launch.overrides import literal
 from sentilab.launch.start import launch
+from sentilab.runs.custom_code import allowing_code
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.own_code import allowing_code
+from sentilab.runs.job import Job
 from sentilab.runs.result import Result
+
+log = logging.getLogger(__name__)
 
 MULTIRUN = ("-m", "--multirun")
 
@@ -64,6 +68,7 @@ def train(
     return Sweep(launched.folder.absolute(), runs) if launched.is_sweep else runs[0]
 
 
-def _run_job(verbose: bool, request: Result, run: RunFolder, splits: Splits | None) -> None:
+def _run_job(verbose: bool, job: Job, splits: Splits | None) -> None:
     with as_guest(verbose):  # a launcher may have started a new process
-        run_experiment(request, run, splits)
+        log.info("Run folder: %s", job.run)
+        run_job(job, splits)

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 
 from sentilab.errors import NeedsSetting, UserError
-from sentilab.runs.own_code import allowing_code
+from sentilab.runs.custom_code import allowing_code
 from sentilab.utils.progress import Notices
 from sentilab.utils.text import without_controls
 

@@ -63,9 +63,11 @@ def file_options(args: argparse.Namespace) -> FileOptions:
 
 def config_for_data(args: argparse.Namespace, *defaults: str) -> Config:
     """For a command that takes DATA, the overrides of `train`, and the file flags."""
-    from sentilab.launch.compose import interpreted, plan
+    from sentilab.launch.compose import config_for
     from sentilab.launch.overrides import literal
 
-    words, _ = interpreted([*defaults, f"data.path={literal(args.data)}", *args.overrides])
-    flags = {f"data.{key}": own for key, own in vars(file_options(args)).items() if own is not None}
-    return with_values(plan(words, sweeping=False)[0].config, flags)
+    config = config_for(*defaults, f"data.path={literal(args.data)}", *args.overrides)
+    flags = {
+        f"data.{key}": value for key, value in vars(file_options(args)).items() if value is not None
+    }
+    return with_values(config, flags)

@@ -42,15 +42,15 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=version("sentilab"))
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():
-        own = subparsers.add_parser(name, help=module.HELP, description=module.HELP)
-        module.add_arguments(own)
-        own.set_defaults(allow_code=False)
+        subparser = subparsers.add_parser(name, help=module.HELP, description=module.HELP)
+        module.add_arguments(subparser)
+        subparser.set_defaults(allow_code=False)
         if module not in (inspect, check_device):
-            add_code_flag(own)
+            add_code_flag(subparser)
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words)  # prints help, the version or an error, and exits
-    own = subparsers.choices[words[0]]
-    args = (own.parse_args if "--" in words else own.parse_intermixed_args)(words[1:])
+    subparser = subparsers.choices[words[0]]
+    args = (subparser.parse_args if "--" in words else subparser.parse_intermixed_args)(words[1:])
     # inspect previews training, so its advice names the keys that train takes.
     return run_command(lambda: COMMANDS[words[0]].run(args), words[0] != "inspect", args.allow_code)
 

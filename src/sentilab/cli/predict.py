@@ -70,7 +70,6 @@ def predict(args: argparse.Namespace) -> None:
         raise UserError('Give a text, as in `predict "A fine film."`, or pipe in one a line.')
     gc.disable()  # importing torch makes a million objects, and none of them is garbage
     try:
-        from sentilab.inference.explain import as_json, explain
         from sentilab.inference.predictor import Decision
 
         decision, predictor = Decision(args.top_k, args.min_confidence), _load(args)
@@ -89,9 +88,9 @@ def predict(args: argparse.Namespace) -> None:
     shown = args.top_k or (FEW_CLASSES if many else 1)
     for texts in [args.texts] if args.texts else stdin_lines():
         for prediction in predictor.predict(texts, args.top_k, args.min_confidence):
-            words = explain(predictor, prediction) if args.explain else None
+            words = predictor.words_behind(prediction) if args.explain else None
             if args.json:
-                print(json.dumps(as_json(prediction, words)))
+                print(json.dumps(prediction.as_json(words)))
             else:
                 print(
                     as_explained(prediction, words, shown) if words else as_line(prediction, shown)
@@ -137,7 +136,8 @@ def as_explained(prediction: "Prediction", words: list["Word"], classes: int = 1
     ranked = sorted(words, key=lambda word: -abs(word.score))
     for side, sign in (("for", 1), ("against", -1)):
         top = [f"{printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0][:5]
-        lines += [f"  {side + ':':<9}{', '.join(top)}"] * bool(top)
+        if top:
+            lines.append(f"  {side + ':':<9}{', '.join(top)}")
     return "\n".join(lines)
 
 

@@ -16,18 +16,12 @@ from sentilab.analysis.summary import leaderboard, search_summary, summary
 from sentilab.cli import console
 from sentilab.cli.console import describe, run_command, set_up_console
 from sentilab.cli.file_flags import add_code_flag
+from sentilab.config import typed_keys
 from sentilab.errors import LostProcess, UserError
-from sentilab.launch.compose import (
-    GROUPS,
-    composing,
-    first_combination,
-    group_options,
-    interpreted,
-    plan,
-)
+from sentilab.launch.compose import GROUPS, Plan, composing, first_combination, group_options, plan
 from sentilab.launch.start import is_finished, is_one_of_several, launch
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.result import Result, typed_keys
+from sentilab.runs.job import Job
 
 log = logging.getLogger("sentilab.cli.train")  # torchrun -m makes __name__ "__main__"
 HELP = """\
@@ -85,10 +79,9 @@ def train(args: argparse.Namespace) -> int:
             raise UserError(
                 "--cfg is for a new run. A resumed one has the config in its result.json."
             )
-        overrides, sweeping = interpreted(args.overrides, args.multirun, args.config_dir)
-        return show(first_combination(overrides) if sweeping else overrides, args.cfg, args.resolve)
+        return show(plan(args.overrides, args.multirun, args.config_dir), args.cfg, args.resolve)
     console.stop_spinning_if_busy()
-    launched = launch(args.overrides, run_job, args.multirun, args.config_dir)
+    launched = launch(args.overrides, run_and_report, args.multirun, args.config_dir)
     if RunFolder(launched.folder).search_record.exists() and launched.outcome == 0:
         console.show(search_summary(RunFolder(launched.folder)))
     if not launched.is_sweep:
@@ -103,24 +96,25 @@ def train(args: argparse.Namespace) -> int:
     return 0
 
 
-def show(overrides: list[str], part: str, resolve: bool) -> int:
-    [job] = plan(overrides, sweeping=False)
+def show(planned: Plan, part: str, resolve: bool) -> int:
+    job = planned.jobs[0]
     if job.config.init_from and part == "job":  # Hydra does not know what is inherited
         print(OmegaConf.to_yaml(asdict(job.config)), end="")
     else:
         with composing() as hydra:
-            hydra.show_cfg("config", overrides, part, None, resolve)
+            hydra.show_cfg("config", first_combination(planned.overrides), part, None, resolve)
     return 0
 
 
-def run_job(request: Result, run: RunFolder, splits: Any = None) -> int:
+def run_and_report(job: Job, splits: Any) -> int:
     """Report a failure at once rather than raise it, so that a sweep goes on."""
-    from sentilab.launch.jobs import run_experiment
+    from sentilab.launch.jobs import run_job
 
     set_up_console()  # a launcher may have started a new process
     threading.excepthook = _leave_disk_errors_to_main_thread
+    log.info("Run folder: %s", run := job.run)
     try:
-        result = run_experiment(request, run, splits)
+        result = run_job(job, splits)
     except KeyboardInterrupt:
         log.info("Interrupted. To go on from where it stopped:\n  %s", run.resume_command)
         raise

@@ -2,6 +2,7 @@
 
 from sentilab.config.checks import check, check_processes
 from sentilab.config.inheritance import inherited
+from sentilab.config.keys import flatten, from_dict, keys_like, typed_keys, with_values
 from sentilab.config.schema import (
     DEVICES,
     Config,
@@ -15,17 +16,27 @@ from sentilab.config.schema import (
     StepsConfig,
     TokenizerConfig,
     TrainerConfig,
-    flatten,
-    from_dict,
-    with_typed_rates,
-    with_values,
 )
-from sentilab.config.unused import unused_settings
 
 __all__ = [
-    "DEVICES", "Config", "DataConfig", "FileOptions", "LsaConfig", "ModelConfig", "Paths",
+    "DEVICES",
+    "Config",
+    "DataConfig",
+    "FileOptions",
+    "LsaConfig",
+    "ModelConfig",
+    "Paths",
     "Sampling",
-    "StageConfig", "StepsConfig", "TokenizerConfig", "TrainerConfig", "check", "check_processes",
-    "flatten", "from_dict", "inherited", "unused_settings",
-    "with_typed_rates", "with_values",
-]  # fmt: skip
+    "StageConfig",
+    "StepsConfig",
+    "TokenizerConfig",
+    "TrainerConfig",
+    "check",
+    "check_processes",
+    "flatten",
+    "from_dict",
+    "inherited",
+    "keys_like",
+    "typed_keys",
+    "with_values",
+]

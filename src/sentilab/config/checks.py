@@ -1,15 +1,13 @@
 """Every check on a config. The data and the machine are checked when a job is launched."""
 
-import pkgutil
 import re
 from collections.abc import Iterator
 from dataclasses import fields
-from importlib.util import find_spec
 from itertools import chain
 from typing import Any, get_origin
 
+from sentilab.config.keys import flatten, settings
 from sentilab.config.schema import (
-    CLASSIFICATION,
     DENOISING,
     LANGUAGE_TASKS,
     Config,
@@ -17,8 +15,6 @@ from sentilab.config.schema import (
     ModelConfig,
     Paths,
     SearchConfig,
-    flatten,
-    settings,
 )
 from sentilab.errors import UserError
 
@@ -55,15 +51,13 @@ def check_search(search: SearchConfig) -> None:
 
 def _check_values(config: Config | SearchConfig, prefix: str = "") -> None:
     for key, value, rules in settings(config, prefix):
-        choices = (
-            _modules(rules["package"]) if "package" in rules and value else rules.get("choices")
-        )
+        choices = rules.get("choices")
         dotted = "dotted" in rules and re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)+", value)
         if choices and value not in choices and not dotted:
-            own = ", or a class of yours, as in my_blocks.MyClass" * ("dotted" in rules)
-            raise UserError(
-                f"{key}={value} is not one of: {', '.join(filter(None, choices))}{own}."
-            )
+            listed = ", ".join(filter(None, choices))
+            if "dotted" in rules:
+                listed += ", or a class of yours, as in my_blocks.MyClass"
+            raise UserError(f"{key}={value} is not one of: {listed}.")
         if "range" in rules and value is not None:
             low, high = rules["range"]
             is_count = isinstance(value, int) or key == "trainer.epochs"
@@ -92,13 +86,6 @@ def check_processes(config: Config, count: int) -> None:
         raise UserError(
             f"trainer.batch_size={trainer.batch_size} is too small for {count} to share."
         )
-
-
-def _modules(package: str) -> list[str]:
-    """Without importing it, and so torch."""
-    spec = find_spec(package)
-    found = pkgutil.iter_modules(spec.submodule_search_locations if spec else [])
-    return [module.name for module in found if not module.ispkg and module.name[0] != "_"]
 
 
 def first_conflict(config: Config, changed: Changed) -> str | None:
@@ -141,7 +128,7 @@ def _of_model(model: ModelConfig, task: str) -> Iterator[tuple[bool, str]]:
         "model.mixer=hybrid alternates two kinds of layer: set model.num_layers=2 or more.",
     )
     yield (
-        task in LANGUAGE_TASKS and "pooling" in model.own_blocks,
+        task in LANGUAGE_TASKS and "pooling" in model.custom_blocks,
         "A language model has no pooling. Set model.pooling when you fine-tune it.",
     )
 
@@ -149,26 +136,12 @@ def _of_model(model: ModelConfig, task: str) -> Iterator[tuple[bool, str]]:
 def _general(config: Config) -> Iterator[tuple[bool, str]]:
     data, model, trainer, steps = config.data, config.model, config.trainer, config.steps
     yield (
-        (steps.word_vectors or steps.polarity) and not steps.topics.width,
-        "steps.word_vectors and steps.polarity need topics: set steps.topics.width=128.",
-    )
-    yield (
         steps.pretrain.token_budget > 0 and not steps.pretrain.token_masking,
         "Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.",
     )
     yield (
         model.student and not steps.student.token_budget,
         "model.student=true needs steps.student.token_budget. Set that, or model.student=false.",
-    )
-    classifier = config.task == CLASSIFICATION
-    suits = {kind: model.kind == kind for kind in ("nbsvm", "linear", "wide_and_deep")}
-    suits |= {
-        "distillation": classifier and model.kind == "transformer",
-        "language_model": not classifier,
-    }
-    yield (
-        not suits.get(str(steps.pipeline), True),
-        f"steps.pipeline={steps.pipeline} does not go with this task and model.kind.",
     )
     for key, path in data.paths().items():
         yield not path, f"data.{key} is empty. Name a file, or leave it out."
@@ -206,7 +179,6 @@ def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool
         "data.keep_padding": "padding is no text to learn from",
         "trainer.embedding_lr": "the tied head updates every row of the embedding",
         "trainer.test_every_epoch": "test text is scored once, at the end",
-        "model.subwords": "the tied head scores whole tokens",
         "trainer.adversarial": "it is for classifiers",
         "trainer.label_smoothing": "there are no labels",
         "trainer.crop": "no text is cut",
@@ -218,7 +190,7 @@ def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool
         unusable["trainer.metric"] = "a language model goes by its loss"
     if causal:
         unusable["trainer.token_masking"] = "no token is hidden"
-    preparing = (key for key in changed if key.startswith("steps.") and key != "steps.pipeline")
+    preparing = (key for key in changed if key.startswith("steps."))
     unusable |= dict.fromkeys(preparing, "it prepares a classifier")
     for key, reason in unusable.items():
         yield key in changed, f"{key}={changed.get(key)} does not go with task={task}: {reason}."

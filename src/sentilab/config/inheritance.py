@@ -3,22 +3,14 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from sentilab.config.schema import (
-    CLASSIFICATION,
-    DENOISING,
-    ENCODER,
-    OPTIONS,
-    Config,
-    flatten,
-    with_values,
-)
+from sentilab.config.keys import flatten, with_values
+from sentilab.config.schema import CLASSIFICATION, DENOISING, ENCODER, OPTIONS, Config
 from sentilab.errors import UserError
 
 # These change how a model trains, and not what its weights mean.
 FREE = {f"model.{key}" for key in ("dropout", "attention_dropout", "ffn_dropout")}
-FREE |= {"model.gradient_checkpointing", "model.subword_dropout", "model.pooling_dropout"}
+FREE |= {"model.gradient_checkpointing", "model.pooling_dropout"}
 FREE |= {OPTIONS}  # each by itself is not
-OVERWRITING = ("steps.word_vectors", "steps.polarity")
 
 
 def inherited(
@@ -45,7 +37,6 @@ def inherited(
         del fixed["model.kind"], fixed["model.pair_window"]  # it gains a linear part
     if parent.task == ENCODER and "model.pooling" not in typed:
         fixed["model.pooling"] = parent.model.pooling
-    fixed |= dict.fromkeys(OVERWRITING, False)
     for name, value in parent.model.options.items():
         key = f"{OPTIONS}.{name}"
         fixed[key], ours[key] = value, config.model.options.get(name, value)

@@ -9,12 +9,12 @@ BLOCK_OVERHEAD = 20_000  # bytes of Python objects, however narrow the block
 
 def block_parameters(model: ModelConfig) -> int:
     """At least so many, in the mixers' and the feed-forwards' matrices."""
-    d, own = model.d_model, model.own_blocks
-    mixer = 0 if "mixer" in own else (4 if model.mixer == "attention" else 3) * d
-    matrices = 0 if "ffn" in own else {"swiglu": 3, "moe": 2 * model.experts}.get(model.ffn, 2)
-    return (
-        0 if model.is_linear else model.num_layers * d * max(1, mixer + matrices * model.ffn_width)
-    )
+    if model.is_linear:
+        return 0
+    d, custom = model.d_model, model.custom_blocks
+    mixer = 0 if "mixer" in custom else (4 if model.mixer == "attention" else 3) * d
+    matrices = 0 if "ffn" in custom else {"swiglu": 3, "moe": 2 * model.experts}.get(model.ffn, 2)
+    return model.num_layers * d * max(1, mixer + matrices * model.ffn_width)
 
 
 def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> int:
@@ -33,8 +33,9 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
     # What the backward pass keeps for each token. Checkpointing keeps only each block's input.
     longest = min(config.data.max_length, trainer.crop or config.data.max_length)
     length = longest if config.data.keep_padding else min(length, longest)
-    scores = model.num_heads * min(model.window or length, length) * bool(model.attention_dropout)
-    scores *= model.mixer == "attention"
+    scores = 0
+    if model.attention_dropout and model.mixer == "attention":
+        scores = model.num_heads * min(model.window or length, length)
     block = 7 * d + model.ffn_width + scores
     layers = model.num_layers - int(frozen * model.num_layers)
     token = layers * d + block if model.gradient_checkpointing else layers * block

@@ -1,50 +1,54 @@
 """Every setting, with its default and its legal values.
 
 The defaults are the tutorial's. The YAML files in conf/ state only what differs from them.
+A setting with `needs` has an effect only while that holds, and `train` says so if it does not.
 """
 
-import copy
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
-from functools import reduce
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any
 
 from sentilab.errors import UserError
 
 MAX_LENGTH = 16_384
 USUALLY_FROZEN = 0.5  # of a published model, with trainer.frozen=null
 DEVICES = ("auto", "cpu", "cuda", "mps")
+METRICS = ("accuracy", "macro_f1", "loss")
 CLASSIFICATION, DENOISING = "classification", "denoising"
 LANGUAGE_TASKS = "masked_lm", "causal_lm", DENOISING
+ENCODER = "encoder"  # in place of a task: a model that has no head for one
 OPTIONS = "model.options"
-METRICS = ("accuracy", "macro_f1", "loss")
 DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path"}
 # Their values are taken as typed, and not by Hydra's grammar.
 VERBATIM_KEYS = DATA_KEYS | {"tokenizer.name", "init_from", "data.text_column", "data.label_column"}
 VERBATIM_KEYS |= {"data.separator", "data.sheet"}
-ENCODER = "encoder"  # in place of a task: a published model that has no head for one
 Paths = Any  # a name, a glob, a list of them, or None: OmegaConf has no type for that
-T = TypeVar("T")
+
+BERT = "google-bert/bert-base-uncased"
+LEARNED = "tokenizer.name=trained or tokenizer.auto=true"
+HELD_OUT = "data.folds=null and data.val_path=null"
 
 
-def one_of(default: str | None, *others: str) -> Any:
-    return field(default=default, metadata={"choices": (default, *others)})
+def setting(default: Any, needs: str = "", **rules: Any) -> Any:
+    return field(default=default, metadata={"needs": needs, **rules})
+
+
+def one_of(default: str | None, *others: str, needs: str = "") -> Any:
+    return setting(default, needs, choices=(default, *others))
 
 
 def block(default: str, *others: str) -> Any:
     """One of these, or the dotted name of a user's own class."""
-    return field(default=default, metadata={"choices": (default, *others), "dotted": True})
+    return setting(default, choices=(default, *others), dotted=True)
 
 
-def module_in(package: str, default: str | None) -> Any:
-    """Any module of that package of ours, so that a new one needs no entry here."""
-    return field(default=default, metadata={"package": f"sentilab.{package}"})
-
-
-def number(default: float | None, low: float, high: float = math.inf) -> Any:
+def number(default: float | None, low: float, high: float = math.inf, needs: str = "") -> Any:
     """A setting with low <= value < high."""
-    return field(default=default, metadata={"range": (low, high)})
+    return setting(default, needs, range=(low, high))
+
+
+def section(make: Any, needs: str = "") -> Any:
+    return field(default_factory=make, metadata={"needs": needs})
 
 
 @dataclass
@@ -66,19 +70,21 @@ class DataConfig(FileOptions):
     path: Paths = None  # a file, a folder or a hub data set; replaces the source
     subset: str | None = None  # of a hub data set
     test_path: Paths = None
-    unlabeled_path: Paths = None
+    unlabeled_path: Paths = setting(None, needs="data.unlabeled=true")
     seed: int = number(42, 0, 2**32)  # it alone fixes the splits
     train_size: int | None = number(None, 2)  # validation rows included; null takes all
     test_size: int | float | None = number(None, 0)  # as val_size; 0 leaves the run untested
-    val_size: float = number(0, 0)  # a count, or below 1 a share, which stops at 1,500 rows
+    # A count, or below 1 a share, which stops at 1,500 rows.
+    val_size: float = number(0, 0, needs=HELD_OUT)
     unlabeled: bool = False  # use unlabeled text, but none that is a training or test text
-    unlabeled_size: int | None = number(None, 0)  # null takes all
+    unlabeled_size: int | None = number(None, 0, needs="data.unlabeled=true")  # null takes all
     max_length: int = number(256, 4, MAX_LENGTH + 1)  # tokens kept
     truncation: str = one_of("head", "ends")  # ends: a quarter from the start, the rest the end
     strip_breaks: bool = False  # read <br /> as a space
     keep_padding: bool = False  # hand the model [PAD] as ordinary tokens, as the tutorial does
     val_path: Paths = None  # in place of val_size
-    min_val_size: int = number(0, 0)  # if val_size is a share of fewer rows, they train instead
+    # If val_size is a share of fewer rows than this, they train instead.
+    min_val_size: int = number(0, 0, needs=f"{HELD_OUT} and data.val_size!=0 and data.val_size<1")
     folds: int | None = number(None, 2, 101)  # cross-validation, in place of validation rows
 
     def paths(self) -> dict[str, Paths]:
@@ -92,19 +98,20 @@ class DataConfig(FileOptions):
 
 @dataclass
 class TokenizerConfig:
-    # A hub id, a folder, a tokenizer.json, or "trained".
-    name: str = "google-bert/bert-base-uncased"
-    vocab_size: int = number(8000, 16, 2**20)  # of a trained tokenizer
-    lowercase: bool = True  # a trained tokenizer ignores case
-    byte_level: bool = False  # a trained tokenizer keeps spaces, and can spell any text
-    min_frequency: int = number(0, 0)  # a trained tokenizer joins no rarer pair
-    mark_words: bool = False  # unless byte-level, it marks each word's start and parts emoji
-    auto: bool = False  # one is trained if `name` does not suit a user's text
+    name: str = BERT  # a hub id, a folder, a tokenizer.json, or "trained"
+    vocab_size: int = number(8000, 16, 2**20, needs=LEARNED)
+    lowercase: bool = setting(True, needs=LEARNED)
+    byte_level: bool = setting(False, needs=LEARNED)  # it keeps spaces, and can spell any text
+    min_frequency: int = number(0, 0, needs=LEARNED)  # it joins no rarer pair
+    # It marks each word's start, and parts emoji.
+    mark_words: bool = setting(False, needs=f"tokenizer.byte_level=false and {LEARNED}")
+    # One is trained if the English vocabulary does not suit a user's text.
+    auto: bool = setting(False, needs=f"tokenizer.name={BERT}")
 
 
 @dataclass
 class ModelConfig:
-    kind: str = one_of("transformer", "nbsvm", "linear", "wide_and_deep")
+    kind: str = "transformer"  # or nbsvm, linear, wide_and_deep: see recipes/__init__.py
     d_model: int = number(128, 2)
     num_heads: int = number(8, 1)
     num_layers: int = number(2, 1)
@@ -114,36 +121,36 @@ class ModelConfig:
     norm: str = one_of("post", "pre")  # pre adds a final norm
     ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "moe")  # gelu_tanh is GPT-2's
     pooling: str = block("mean", "attention", "mean_max", "first", "last")
-    window: int | None = number(0, 0, MAX_LENGTH + 1)  # 0 is the whole text; null follows the gate
+    # Tokens attend within windows of this size. 0 is the whole text, and null follows the gate.
+    window: int | None = number(0, 0, MAX_LENGTH + 1, needs="model.mixer!=ssm")
     scale_embeddings: bool = False  # multiply them by sqrt(d_model)
     embedding_std: float = number(1.0, 1e-6)  # their initial spread
     # Hashed embeddings for 2- and 3-grams: at most so many, and 16 for each token of the data.
     ngram_buckets: int = number(0, 0, 2**26)
-    ngram_width: int | None = number(None, 1)  # null: the number of classes, up to 8
+    # Their width. Null is the number of classes, up to 8.
+    ngram_width: int | None = number(None, 1, needs="model.ngram_buckets!=0")
     dropout: float = number(0.1, 0, 1)  # on embeddings and sublayer outputs
-    attention_dropout: float = number(0.1, 0, 1)  # on attention weights
+    attention_dropout: float = number(0.1, 0, 1, needs="model.mixer!=ssm or task=denoising")
     ffn_dropout: float = number(0.0, 0, 1)  # inside the feed-forward
     gradient_checkpointing: bool = False  # recompute each block in the backward pass
     causal: bool = False  # each token sees only those before it
-    subwords: bool = False  # in training, tokens share vectors for their character 3- to 5-grams
-    subword_dropout: float = number(0.0, 0, 1)  # on those character n-grams
     pooling_dropout: float = number(0.0, 0, 1)  # on the pooled vector
-    pair_window: int | None = number(None, 0, 9)  # how far apart the linear part pairs tokens
-    gate: bool | None = False  # the Transformer reweighs the linear part; null follows the data
+    pair_window: int | None = number(None, 0, 9)  # how far apart the linear member pairs tokens
+    gate: bool | None = False  # the Transformer reweighs the linear member; null follows the data
     student: bool = False  # beside a gate, a second Transformer reads the text without evidence
     norm_eps: float = number(1e-5, 1e-30)
     embedding_norm: bool = False  # a LayerNorm after the embeddings, as in BERT
     head: str = one_of("linear", "tanh", "relu")  # the last two have a hidden layer
-    doubt: bool = False  # wide and deep is less sure of a text with many tokens that are new to it
+    doubt: bool = False  # an out-of-distribution penalty: less confidence in unfamiliar tokens
     mixer: str = block("attention", "ssm", "hybrid")
-    options: dict[str, Any] = field(default_factory=dict)  # for the user's own blocks to read
-    experts: int = number(8, 2, 1025)
-    experts_per_token: int = number(2, 1)
-    state_size: int = number(16, 1, 4097)  # of each head of a state-space layer
-    decoder_layers: int = number(1, 1)  # of an encoder-decoder
+    options: dict[str, Any] = field(default_factory=dict)  # for custom blocks to read
+    experts: int = number(8, 2, 1025, needs="model.ffn=moe")
+    experts_per_token: int = number(2, 1, needs="model.ffn=moe")
+    state_size: int = number(16, 1, 4097, needs="model.mixer!=attention")  # of each head
+    decoder_layers: int = number(1, 1, needs="task=denoising")
 
     @property
-    def own_blocks(self) -> dict[str, str]:
+    def custom_blocks(self) -> dict[str, str]:
         """The classes that building this model imports, by key."""
         names = {key: getattr(self, key) for key in ("mixer", "ffn", "pooling")}
         return {key: name for key, name in names.items() if "." in name and not self.is_linear}
@@ -151,10 +158,6 @@ class ModelConfig:
     @property
     def is_linear(self) -> bool:
         return self.kind in ("nbsvm", "linear")
-
-    @property
-    def has_ngram_svm(self) -> bool:
-        return self.kind in ("linear", "wide_and_deep")
 
     @property
     def looks_published(self) -> bool:
@@ -173,13 +176,14 @@ class ModelConfig:
 @dataclass
 class TrainerConfig:
     epochs: float | None = number(12, 1e-6)  # may be fractional; null follows token_budget
-    token_budget: int = number(10_000_000, 1)
+    # How many tokens to train on, in all.
+    token_budget: int = number(10_000_000, 1, needs="trainer.epochs=null or trainer.frozen=null")
     batch_size: int | None = number(16, 1)  # rows in a forward pass; null follows the data
     accumulation: int = number(1, 1)  # forward passes in an update
-    optimizer: str = one_of("adam", "adamw")
+    optimizer: str = one_of("adam", "adamw", needs="trainer.weight_decay!=0")
     lr: float = number(1e-4, 1e-12)
     # If set, embedding tables get sparse row-wise Adagrad, without decay or clipping.
-    embedding_lr: float | None = number(None, 0)
+    embedding_lr: float | None = number(None, 0, needs="trainer.frozen=0")
     # Not of biases and norms. Null is 1 / (lr x updates in a pass), kept from 0.1 to 5.
     weight_decay: float | None = number(0.0, 0)
     schedule: str = one_of("constant", "linear", "cosine")
@@ -188,8 +192,9 @@ class TrainerConfig:
     token_masking: float = number(0.0, 0, 1)  # the share of the tokens that are hidden
     snippets: float = number(0.0, 0, 8)  # random crops added to a batch, for each of its rows
     class_weights: bool = False  # give every class the same total weight
-    keep: str = one_of("last", "best")  # which epoch, by `metric`
-    patience: int | None = number(None, 1)  # stop after so many epochs without a gain
+    keep: str = one_of("last", "best", needs="data.folds=null")  # which epoch, by `metric`
+    # Stop after so many epochs without a gain.
+    patience: int | None = number(None, 1, needs="data.folds=null")
     test_every_epoch: bool = False  # draw a test curve, which decides nothing
     device: str = one_of(*DEVICES)
     precision: str = one_of("auto", "fp32", "bf16", "native")
@@ -197,19 +202,20 @@ class TrainerConfig:
     checkpoint_minutes: float = number(3.0, 0)  # between checkpoints, beside each epoch's
     log_every: int = number(50, 1)  # steps between TensorBoard points
     devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
-    # A batch's tokens to guess are rounded down to a multiple. Runs from 37664cc have 64.
-    masking_multiple: int = number(1, 1)
-    raise_embedding_lr: bool = True  # in a short run with epochs=null; false if that rate is typed
-    embedding_eps: float = number(1e-4, 1e-12)  # Adagrad's: if large, rare rows move as in SGD
+    # Adagrad's epsilon. If it is large, rare rows move as in SGD.
+    embedding_eps: float = number(
+        1e-4, 1e-12, needs="trainer.embedding_lr!=null and trainer.frozen=0"
+    )
     label_smoothing: float = number(0.0, 0, 1)  # the share of a label spread over all classes
     # Move each text's embeddings against its label, by this share of their norm.
     adversarial: float | None = number(0.0, 0)
-    adversarial_start: float = number(0.25, 0, 1)  # the share of the steps that go without
+    # The share of the steps that go without that.
+    adversarial_start: float = number(0.25, 0, 1, needs="trainer.adversarial!=0")
     crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
     # Above 0, the embeddings and this share of the lowest layers stay. Null follows the data.
     frozen: float | None = number(0.0, 0, 1)
     metric: str = one_of(*METRICS)  # it chooses epochs, runs and, if typed, trials
-    load_balancing: float = number(0.01, 0)  # the weight of that loss, with model.ffn=moe
+    load_balancing: float = number(0.01, 0, needs="model.ffn=moe")  # the weight of that loss
 
 
 @dataclass
@@ -220,7 +226,6 @@ class StageConfig:
     lr: float = number(2e-3, 1e-12)
     embedding_lr: float = number(0.01, 0)
     token_masking: float = number(0.0, 0, 1)
-    raise_embedding_lr: bool = True
     embedding_eps: float | None = number(None, 1e-12)
 
 
@@ -236,41 +241,35 @@ class LsaConfig:
 
 @dataclass
 class StepsConfig:
-    """What a recipe does before it trains the classifier.
+    """What a recipe does besides training its Transformer on the labels."""
 
-    No recipe turns on word_vectors, polarity, soft_labels or neural_teacher. They work in
-    `reference`, and in `fast` with model.gate=false.
-    """
-
-    topics: LsaConfig = field(default_factory=LsaConfig)
-    word_vectors: bool = False  # token embeddings start as LSA vectors
-    polarity: bool = False  # embeddings start with each n-gram's coefficients in the LSA regression
-    soft_labels: bool = False  # teachers pseudo-label what unlabeled text the budget pays for
-    pretrain: StageConfig = field(default_factory=lambda: StageConfig(token_masking=0.15))
-    # The Transformer first trains on the labels, and joins the teachers: LSA and NBSVM.
-    neural_teacher: StageConfig = field(default_factory=StageConfig)
-    refit: bool = False  # the linear part's final fit takes in the validation rows
-    pipeline: str | None = module_in("recipes", None)  # what orders them; null: the task's own
+    topics: LsaConfig = section(LsaConfig, needs="steps.topics.width!=0")
+    pretrain: StageConfig = section(
+        lambda: StageConfig(token_masking=0.15), needs="steps.pretrain.token_budget!=0"
+    )
+    # The linear member's final fit takes in the validation rows.
+    refit: bool = setting(False, needs="data.folds=null")
     sentences: float = number(0.0, 0, 65)  # single ones join each text that trains a gate
     synthetic: float = number(0.0, 0, 65)  # and so do negations and contrasts, made by rule
-    student: StageConfig = field(default_factory=StageConfig)  # trains model.student
+    student: StageConfig = section(StageConfig, needs="model.student=true")
     linear_probe: bool = False  # the head starts as a regression on the frozen model's vectors
     linear_cost: float = number(1.0, 1e-6, 1e6)  # scales the linear models' C: more fits closer
-    calibration_rows: int = number(1000, 0)  # the linear part scores so many out of fold
+    calibration_rows: int = number(1000, 0)  # the linear member scores so many out of fold
 
 
 @dataclass
 class Config:
     seed: int = number(0, 0, 2**32)  # of the weights and the batch order, never the rows
-    data: DataConfig = field(default_factory=DataConfig)
-    tokenizer: TokenizerConfig = field(default_factory=TokenizerConfig)
-    model: ModelConfig = field(default_factory=ModelConfig)
-    trainer: TrainerConfig = field(default_factory=TrainerConfig)
-    steps: StepsConfig = field(default_factory=StepsConfig)
-    task: str = module_in("tasks", CLASSIFICATION)
+    data: DataConfig = section(DataConfig)
+    tokenizer: TokenizerConfig = section(TokenizerConfig)
+    model: ModelConfig = section(ModelConfig)
+    trainer: TrainerConfig = section(TrainerConfig)
+    steps: StepsConfig = section(StepsConfig)
+    task: str = CLASSIFICATION  # or causal_lm, masked_lm, denoising: see tasks/__init__.py
     init_from: str | None = None  # a run or a published model, with its architecture and tokenizer
     init_weights: bool = True  # its weights too; false shows what they are worth
-    init_labels: bool = True  # and its classes, if these rows have any of them
+    # And its classes, if these rows have any of them.
+    init_labels: bool = setting(True, needs="init_from!=null and task=classification")
 
 
 @dataclass
@@ -300,60 +299,3 @@ class Sampling:
         for name, most in limits.items():
             if not 0 <= getattr(self, name) <= most:
                 raise UserError(f"{name.replace('_', '-')} must be from 0 to {most:,}.")
-
-
-def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
-    """Rebuild nested dataclasses. A key that `values` lacks keeps its default."""
-    types = {item.name: item.type for item in fields(schema)}  # type: ignore[arg-type]
-    built = dict(values)
-    for key, value in values.items():
-        section = types.get(key)
-        if isinstance(section, type) and is_dataclass(section):
-            built[key] = from_dict(section, value)
-    return schema(**built)
-
-
-def with_values(config: Config, values: Mapping[str, Any]) -> Config:
-    """A copy, changed by {"model.d_model": 64, ...}."""
-    config = copy.deepcopy(config)
-    for key, value in values.items():
-        *sections, name = key.split(".")
-        setattr(reduce(getattr, sections, config), name, value)
-    return config
-
-
-def with_typed_rates(config: Config, typed: set[str]) -> Config:
-    """A recipe may raise its own embedding_lr, but not one that the user typed."""
-    flags = {key.replace(".embedding_lr", ".raise_embedding_lr") for key in typed} - typed
-    return with_values(config, dict.fromkeys(flags, False))
-
-
-def with_typed_blocks(config: Config, typed: set[str]) -> Config:
-    """A recipe's defaults make room for a block that the user typed."""
-    model, values = config.model, dict[str, Any]()
-    if model.mixer == "hybrid" and "model.num_layers" not in typed:
-        values["model.num_layers"] = max(2, model.num_layers)
-    if model.gate is None and not model.student and "model.pooling" in typed:
-        values["model.gate"] = False  # a gate has no pooling
-    return with_values(config, values)
-
-
-def flatten(config: Any) -> dict[str, Any]:
-    """{"model.d_model": 128, ...}"""
-    return {key: _hashable(value) for key, value, _ in settings(config)}
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return " ".join(f"{key}={value[key]!r}" for key in sorted(value, key=str)) or None
-    return tuple(value) if isinstance(value, list) else value
-
-
-def settings(config: Any, prefix: str = "") -> Iterator[tuple[str, Any, Mapping[str, Any]]]:
-    """Each key, its value, and the rules on it."""
-    for item in fields(config):
-        value = getattr(config, item.name)
-        if is_dataclass(value):
-            yield from settings(value, f"{prefix}{item.name}.")
-        else:
-            yield prefix + item.name, value, item.metadata

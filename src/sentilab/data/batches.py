@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch.utils.data import DataLoader, Sampler
 
-from sentilab.data.tokens import TokenRows, padded
+from sentilab.data.tokens import Examples, TextTokenizer, padded
 
 
 @dataclass
@@ -30,17 +30,11 @@ def pad(rows: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(ids), torch.from_numpy(lengths)
 
 
-@dataclass
-class Examples(Dataset):
-    tokens: TokenRows
-    targets: np.ndarray
-    truncated: int = 0  # how many of the texts were too long
-
-    def __len__(self) -> int:
-        return len(self.tokens)
-
-    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.tokens[index], self.targets[index]
+def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
+    """[B, L]: True where the text's own tokens stand, False on markers and padding."""
+    positions = torch.arange(batch.ids.shape[1])
+    ends = batch.lengths[:, None] - tokenizer.closing
+    return (positions >= tokenizer.opening) & (positions < ends)
 
 
 def collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
@@ -76,6 +70,5 @@ class ShuffledBatches(Sampler[list[int]]):
             yield order[index * self.batch_size : (index + 1) * self.batch_size].tolist()
 
 
-def training_loader(examples: Examples, batch_size: int, epochs: float, seed: int) -> DataLoader:
-    sampler = ShuffledBatches(len(examples), batch_size, epochs, seed)
-    return DataLoader(examples, batch_sampler=sampler, collate_fn=collate)
+def training_loader(examples: Examples, batches: ShuffledBatches) -> DataLoader:
+    return DataLoader(examples, batch_sampler=batches, collate_fn=collate)  # type: ignore[arg-type]

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sentilab.data.batches import Examples
 from sentilab.data.corpus import Rows
-from sentilab.data.tokens import TextTokenizer
+from sentilab.data.tokens import Examples, TextTokenizer
 from sentilab.utils.text import printable
 
 FEW_ROWS = 5
@@ -19,7 +18,7 @@ def about_classes(labels: list[str], rows: Rows, weighted: bool) -> Iterator[str
     present, sizes = np.unique(rows.targets, return_counts=True)
     labels = [labels[target] for target in present]
     if small := [f"{labels[t]!r} ({sizes[t]})" for t in np.flatnonzero(sizes < FEW_ROWS)]:
-        listing = ", ".join(small[:SHOWN]) + ", ..." * (len(small) > SHOWN)
+        listing = ", ".join(small if len(small) <= SHOWN else [*small[:SHOWN], "..."])
         yield f"Classes with fewer than {FEW_ROWS} rows: {len(small):,}. They are {listing}."
     if sizes.max() >= IMBALANCE * sizes.min() and not weighted:
         most, least = (labels[t] for t in (sizes.argmax(), sizes.argmin()))

@@ -43,4 +43,5 @@ def _review(rng: random.Random, target: int) -> str:
 def _clause(rng: random.Random, target: int) -> str:
     negated = rng.random() < 0.35
     adjective = rng.choice(ADJECTIVES[target ^ negated])
-    return f"{rng.choice(OPENINGS)}{'not ' * negated}{rng.choice(ADVERBS)}{adjective}"
+    negation = "not " if negated else ""
+    return f"{rng.choice(OPENINGS)}{negation}{rng.choice(ADVERBS)}{adjective}"

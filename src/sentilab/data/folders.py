@@ -39,7 +39,9 @@ def read_folder(
     folder: Path, options: FileOptions, subset: str | None, like: Selection | None = None
 ) -> dict[str, Records]:
     layout = find_layout(folder, subset)
-    splits = {s: read_class_folders(own, options) for s, own in layout.class_folders.items()}
+    splits = {
+        s: read_class_folders(classes, options) for s, classes in layout.class_folders.items()
+    }
     for split in sorted(layout.files, key=lambda split: split != "train"):
         splits[split] = _read_split(split, layout, options, like)
         like = like or splits[split].selection
@@ -191,8 +193,8 @@ def _has_labels(file: Path, options: FileOptions) -> bool:
 def _read_class_files(classes: dict[Path, str], options: FileOptions) -> Records:
     records = Records(class_files=list(classes))
     for file, name in classes.items():
-        own = options if _is_table(file) else FileOptions()
-        part = read_table(_open_texts(file, options), own, labelled=False)
+        reading = options if _is_table(file) else FileOptions()
+        part = read_table(_open_texts(file, options), reading, labelled=False)
         notes = [f"{file.name}: Each of its {len(part.texts):,} texts is of the class {name!r}."]
         labels, places = [name] * len(part.texts), [f"{file.name}, {p}" for p in part.places]
         records.extend(Records(part.texts, labels, places, notes + part.notes[1:]))

@@ -36,7 +36,7 @@ def is_imdb_folder(folder: Path) -> bool:
 
 def _is_unpacked_archive(folder: Path) -> bool:
     for split in (folder / "train", folder / "test"):
-        if {own.name for own in split.glob("[!.]*/")} - {"unsup"} != {"neg", "pos"}:
+        if {child.name for child in split.glob("[!.]*/")} - {"unsup"} != {"neg", "pos"}:
             return False
         first = next(split.glob("pos/[!.]*"), split)
         if not re.fullmatch(r"\d+_\d+\.txt", first.name):  # ID_RATING
@@ -100,7 +100,7 @@ def _download(split: str) -> Path:
     cached = try_to_load_from_cache(REPO, filename, repo_type="dataset")
     if isinstance(cached, str):
         return Path(cached)
-    with downloading(REPO, "dataset", filename, REMEDY):
+    with downloading(REPO, REMEDY):
         return Path(hf_hub_download(REPO, filename, repo_type="dataset"))
 
 

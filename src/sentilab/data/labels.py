@@ -38,13 +38,17 @@ def class_names(labels: Iterable[str]) -> dict[str, str]:
 def combinations_among(labels: list[str]) -> list[str]:
     """Labels such as "price#quality" that join other labels, as multi-label exports write them."""
     parts = {label: re.findall(r"[^#|;,+/&\[\]'\"]+", label_key(label)) for label in labels}
-    sets = {label: frozenset(filter(None, map(str.strip, own))) for label, own in parts.items()}
-    alone = {part for own in sets.values() if len(own) == 1 for part in own}
+    sets = {
+        label: frozenset(filter(None, map(str.strip, joined))) for label, joined in parts.items()
+    }
+    alone = {part for joined in sets.values() if len(joined) == 1 for part in joined}
     orders = Counter(sets.values())
     return [
         label
-        for label, own in sets.items()
-        if len(own) > 1 and not is_number(label) and (len(own & alone) > 1 or orders[own] > 1)
+        for label, joined in sets.items()
+        if len(joined) > 1
+        and not is_number(label)
+        and (len(joined & alone) > 1 or orders[joined] > 1)
     ]
 
 

@@ -55,7 +55,7 @@ class Layout:
             origins = {(at, re.sub(r"[-_. ]?[^-_. ]+$", "", name)) for at, name in versions if name}
             derived = any(name and (at, name) in origins for at, name in versions)
             return list(versions.values()) if derived else [files]
-        plain = [own for (_, name), own in versions.items() if is_split(name)]
+        plain = [shards for (_, name), shards in versions.items() if is_split(name)]
         return plain or list(versions.values())
 
 
@@ -77,7 +77,7 @@ def split_files(folder: Path, subset: str | None) -> dict[str, list[Path]]:
     """The files of each named split. A folder's only file is its training split."""
     layout = find_layout(folder, subset)
     return {
-        split: [file for own in layout.versions_of(in_one_format(files)) for file in own]
+        split: [file for shards in layout.versions_of(in_one_format(files)) for file in shards]
         for split, files in layout.files.items()
         if layout.named or len(files) == 1
     }

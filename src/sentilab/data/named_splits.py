@@ -60,13 +60,15 @@ def download_dataset(name: str, subset: str | None) -> Path:
     if not complete.exists():
         remedy = f"There is no file or folder {name} either."
         options: dict[str, Any] = {"repo_type": "dataset", "local_dir": folder}
-        with downloading(name, "dataset", CARD, remedy):
+        with downloading(name, remedy):
             names = list_repo_files(name, repo_type="dataset")
             snapshot_download(name, allow_patterns=[CARD, OLD_CARD], **options)
             chosen = choose_subset(folder, subset, names)
             splits = assign_to_splits(names, chosen) if chosen.patterns else {}
             inside = [n for n in names if PurePosixPath(n).is_relative_to(chosen.folder)]
-            wanted = [n for own in splits.values() for n in own] or [*filter(is_readable, inside)]
+            wanted = [n for of_split in splits.values() for n in of_split] or [
+                *filter(is_readable, inside)
+            ]
             if not wanted:
                 raise UserError(f"{name} holds no file in a format that is read.")
             snapshot_download(name, allow_patterns=[*map(glob.escape, wanted)], **options)
@@ -93,11 +95,10 @@ def choose_subset(folder: Path, subset: str | None, names: list[str]) -> Subset:
         return Subset(subset, {}, class_names)
     if subset and subset not in ("default", *features):
         subfolders = sorted({n.partition("/")[0] for n in names if "/" in n})
-        raise UserError(
-            f"This data set has no subset {subset!r}. Leave the subset out"
-            + f", or name one of its folders: {', '.join(subfolders[:20])}" * bool(subfolders)
-            + "."
-        )
+        remedy = "Leave the subset out"
+        if subfolders:
+            remedy += f", or name one of its folders: {', '.join(subfolders[:20])}"
+        raise UserError(f"This data set has no subset {subset!r}. {remedy}.")
     return Subset("", {}, class_names)
 
 
@@ -115,7 +116,7 @@ def _read_card(folder: Path) -> tuple[dict[Any, Any], str | None, dict[str, Any]
             configs = MetadataConfigs.from_dataset_card_data(DatasetCard.load(folder / CARD).data)
         for config in configs.values():
             config["patterns"] = sanitize_patterns(config.get("data_files") or {})
-            listed = [pattern for own in config["patterns"].values() for pattern in own]
+            listed = [pattern for of_split in config["patterns"].values() for pattern in of_split]
             for place in (config.get("data_dir") or "", *listed):
                 if re.search(r"^[/\\]|:|(^|/)\.\.(/|$)", place):
                     raise ValueError(f"{place} lies outside the data set")
@@ -141,10 +142,10 @@ def assign_to_splits(names: list[str], subset: Subset) -> dict[str, list[str]]:
     inside = [name for name in names if PurePosixPath(name).is_relative_to(base)]
     originals: dict[str, list[str]] = {}
     for name in inside:
-        own = str(PurePosixPath(name).relative_to(base))
+        relative = str(PurePosixPath(name).relative_to(base))
         if not subset.patterns:  # the library knows train.csv, but not Train.csv or data.train
-            own = own.lower() + ".txt" * (not is_readable(own))
-        originals.setdefault(own, []).append(name)
+            relative = relative.lower() if is_readable(relative) else f"{relative.lower()}.txt"
+        originals.setdefault(relative, []).append(name)
     splits: dict[str, list[str]] = {}
     with _as_empty_files(list(originals)) as root:
         patterns = subset.patterns or (get_data_patterns(str(root)) if originals else {})

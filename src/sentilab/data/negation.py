@@ -56,7 +56,8 @@ class Negator:
     def _auxiliary(self, verb: str) -> str:
         if self.random.random() < CONTRACTED:
             return IRREGULAR.get(verb, f"{verb}n't")
-        return f"{verb} {self.random.choice(NEGATORS + AFTER_A_COPULA * (verb in COPULAS.split()))}"
+        negators = NEGATORS + AFTER_A_COPULA if verb in COPULAS.split() else NEGATORS
+        return f"{verb} {self.random.choice(negators)}"
 
     def _main_verb(self, subject: str, word: str) -> str | None:
         """ "liked" -> "did not like", "works" -> "does not work", and after "I" the present too."""

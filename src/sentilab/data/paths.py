@@ -33,7 +33,9 @@ def anchored(config: DataConfig) -> DataConfig:
     taken = {name for key in names if key != "path" for name in names[key]}
     if "path" in names and glob.has_magic(str(config.path)) and isinstance(config.path, str):
         names["path"] = [name for name in names["path"] if name not in taken] or names["path"]
-    settled: dict[str, Any] = {key: own if own[1:] else own[0] for key, own in names.items()}
+    settled: dict[str, Any] = {
+        key: listed if listed[1:] else listed[0] for key, listed in names.items()
+    }
     return replace(config, **settled)
 
 
@@ -41,7 +43,7 @@ def short_name(paths: Paths) -> str:
     """A path's last part, or a hub id whole."""
     first, *others = names_in(paths)
     name = Path(first).name if Path(first).exists() else first
-    return name + f" and {len(others):,} more" * bool(others)
+    return f"{name} and {len(others):,} more" if others else name
 
 
 def files_in(folder: Path) -> list[str]:

@@ -121,7 +121,8 @@ def read_table(
                 rows.append((last_filled := number, text, label))
                 continue
             reason = BLANK if is_blank(cells) else "no label" if text else "no text"
-            records.without_label += [text] * bool(text)
+            if text:
+                records.without_label.append(text)
         last_filled = last_filled if reason == BLANK else number
         skipped.setdefault(reason, []).append(number)
 
@@ -130,12 +131,17 @@ def read_table(
         if number not in headers:
             records.texts.append(text)
             records.places.append(f"{table.unit} {number}")
-            records.labels += [label] * labelled
+            if labelled:
+                records.labels.append(label)
     skipped["the names of columns"] = sorted(headers)
     skipped[BLANK] = [number for number in skipped.get(BLANK, []) if number < last_filled]
     listing = ", ".join(map(repr, table.columns))
     notes = [" ".join([f"Columns: {listing}.", chosen.describe(), *table.notes])]
-    notes += [_skipped(why, table.unit, [*map(str, own)]) for why, own in skipped.items() if own]
+    notes += [
+        _skipped(why, table.unit, [*map(str, numbers)])
+        for why, numbers in skipped.items()
+        if numbers
+    ]
     records.notes = [f"{table.path.name}: {note}" for note in notes]
     if not records.texts and records.without_label:
         raise NoLabels(
@@ -192,6 +198,8 @@ def subfolders(folder: Path) -> list[Path]:
 
 
 def _skipped(reason: str, unit: str, places: list[str]) -> str:
-    plural = "s" * (len(places) > 1)
-    listing = ", ".join(places[:50]) + f" and {len(places) - 50:,} more" * (len(places) > 50)
+    plural = "s" if len(places) > 1 else ""
+    listing = ", ".join(places[:50])
+    if len(places) > 50:
+        listing += f" and {len(places) - 50:,} more"
     return f"Skipped {len(places):,} row{plural} with {reason}: {unit}{plural} {listing}."

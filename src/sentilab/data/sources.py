@@ -91,20 +91,23 @@ def read_splits(
             parts.append(read_folder(path, options, subset, like))
         else:
             parts.append({"train": read_file(path, options, like=like)})
-            parts[-1]["train"].notes += [f"{path.name} has no subsets."] * bool(subset)
+            if subset:
+                parts[-1]["train"].notes.append(f"{path.name} has no subsets.")
         like = like or parts[-1].get("train", Records()).selection
     return merged_splits(parts)
 
 
 def _read_beside(name: Paths, options: FileOptions, like: Selection | None) -> dict[str, Records]:
     """The subset is that of the training data, and of any other that cannot do without one."""
-    own = options if isinstance(options, DataConfig) else DataConfig()
+    data_config = options if isinstance(options, DataConfig) else DataConfig()
     try:
-        return read_splits(name, options, own.subset if name == own.path else None, like)
+        return read_splits(
+            name, options, data_config.subset if name == data_config.path else None, like
+        )
     except NeedsSetting as need:
-        if need.key != "subset" or own.subset is None:
+        if need.key != "subset" or data_config.subset is None:
             raise
-        return read_splits(name, options, own.subset, like)
+        return read_splits(name, options, data_config.subset, like)
 
 
 def training_rows(splits: dict[str, Records]) -> Records:
@@ -155,7 +158,7 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
             corpus.notes += [*records.notes, f"The {split} split is unlabeled."]
             corpus.unlabeled += records.texts
         elif split != "train" and config.path not in (config.val_path, config.test_path):
-            hint = " Name it as data.val_path to validate on it." * (split == "validation")
+            hint = " Name it as data.val_path to validate on it." if split == "validation" else ""
             corpus.notes.append(f"The {split} split is not used.{hint}")
     return corpus
 

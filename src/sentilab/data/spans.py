@@ -5,21 +5,14 @@ source  Thank you <0> me to your <1>.
 target  <0> for inviting <1> party <end>
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from sentilab.data.tokens import TextTokenizer
 
 SENTINELS = [f"<extra_id_{number}>" for number in range(32)]
 MEAN_SPAN = 3
-
-
-def with_sentinels(tokenizer: TextTokenizer) -> TextTokenizer:
-    backend = Tokenizer.from_str(tokenizer.backend.to_str())
-    backend.add_special_tokens(SENTINELS)
-    return replace(tokenizer, backend=backend)
 
 
 @dataclass

@@ -5,6 +5,7 @@ Only `data.*` settings have a say, and what the ancestors of a run with `init_fr
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -79,8 +80,10 @@ class Splits:
         )
 
     def fingerprints(self) -> dict[str, str]:
-        if self.as_read:
-            return self.as_read.fingerprints()
+        return dict((self.as_read or self)._fingerprints)
+
+    @cached_property
+    def _fingerprints(self) -> dict[str, str]:
         names = self.labels + self.unseen_labels
         labelled = {"train": self.train, "val": self.val, "test": self.test}
         prints = {
@@ -172,7 +175,8 @@ def make_splits(
     train, val, test = (Rows(rows.texts, numbers[rows.targets]) for rows in (train, val, test))
     unlabeled = _unlabeled(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
     splits = Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
-    return replace(splits, held_out=all_test.texts * (corpus.test is None), cautions=cautions)
+    held_out = all_test.texts if corpus.test is None else []
+    return replace(splits, held_out=held_out, cautions=cautions)
 
 
 def _too_few(split: str, held: int, wanted: int, roles: np.ndarray) -> list[str]:

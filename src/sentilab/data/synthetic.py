@@ -65,7 +65,10 @@ class Synthesiser:
     def _weighed(self, rows: TokenRows) -> list[Sentence]:
         opening = self.sentences.tokenizer.opening
         weighed = zip(rows, self.weigh([*map(self.sentences.as_text, rows)]), strict=True)
-        return [Sentence(ids, own[opening:][: len(ids)], float(own.sum())) for ids, own in weighed]
+        return [
+            Sentence(ids, log_odds[opening:][: len(ids)], float(log_odds.sum()))
+            for ids, log_odds in weighed
+        ]
 
     def _predicate(self, ids: np.ndarray) -> np.ndarray:
         """The few words after a closing "is", which can stand alone: "A real treat." """
@@ -125,7 +128,7 @@ class Synthesiser:
         negation = partial(self.random.choice, negations)
         makers = negation, self.negated_fragment, self.contrast, self.digression
         ready = negations, self.fragments, all(self.polar), all(self.polar + self.plot)
-        shares = [share * bool(has) for share, has in zip(SHARES, ready, strict=True)]
+        shares = [share if has else 0 for share, has in zip(SHARES, ready, strict=True)]
         if not any(shares):
             return []
         return [make() for make in self.random.choices(makers, shares, k=count)]

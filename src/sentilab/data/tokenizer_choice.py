@@ -34,8 +34,8 @@ def choose_tokenizer(config: TokenizerConfig, rows: Rows) -> TokenizerConfig:
     if reason is None:
         return replace(config, auto=False)
     log.info("Learning a tokenizer from this text in place of %s: %s.", config.name, reason)
-    own = dict(vars(config).items() - vars(TokenizerConfig()).items())  # what the user has set
-    return replace(replace(LEARNED, **own), auto=False, lowercase=config.lowercase and not cased)
+    typed = dict(vars(config).items() - vars(TokenizerConfig()).items())  # what the user has set
+    return replace(replace(LEARNED, **typed), auto=False, lowercase=config.lowercase and not cased)
 
 
 def reads_as_english(texts: list[str]) -> bool:
@@ -88,13 +88,16 @@ def _right_when_left_out(rows: Rows, spell: Callable[[str], str]) -> np.ndarray:
     ]
     lengths = np.array([len(words) for words in found])
     texts = np.arange(len(rows)).repeat(lengths)
-    words = np.array([word for own in found for word in own], dtype=int)
+    words = np.array([word for in_row in found for word in in_row], dtype=int)
     counts = np.ones((len(numbers) + 1, rows.targets.max() + 1))  # [words, classes], smoothed
     np.add.at(counts, (words, rows.targets[texts]), 1)
     present = sparse.csr_array((np.ones(len(words)), (texts, words)), (len(rows), len(counts)))
     scores = present @ np.log(counts / counts.sum(axis=0))
     # Without the row itself, its own class has one less of each of its words.
-    own, totals = counts[words, rows.targets[texts]] - 1, counts.sum(axis=0)[rows.targets] - lengths
-    left_out = np.bincount(texts, np.log(own / totals[texts]), len(rows))
+    in_row, totals = (
+        counts[words, rows.targets[texts]] - 1,
+        counts.sum(axis=0)[rows.targets] - lengths,
+    )
+    left_out = np.bincount(texts, np.log(in_row / totals[texts]), len(rows))
     scores[np.arange(len(rows)), rows.targets] = left_out
     return scores.argmax(axis=1) == rows.targets

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 
 from sentilab.data.quick_tokenizer import QuickTokenizer
 
-PAD, MASK = "[PAD]", "[MASK]"
+PAD, MASK, CLS, SEP = "[PAD]", "[MASK]", "[CLS]", "[SEP]"
 END_OF_TEXT = "<|endoftext|>"  # GPT-2 has no other special token
 CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
 MUCH_TEXT = 300_000  # characters in all, which repay the making of a QuickTokenizer
@@ -17,6 +17,24 @@ SCORING_TOKENS = 8192  # a batch's activations then stay in the CPU's cache
 
 TokenRows = list[np.ndarray]
 _quick = lru_cache(maxsize=2)(QuickTokenizer.of)  # not a member, since it cannot be pickled
+
+
+@dataclass
+class Examples:
+    """Token rows with their targets, as a DataLoader takes them."""
+
+    tokens: TokenRows
+    targets: np.ndarray
+    truncated: int = 0  # how many of the texts were too long
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.tokens[index], self.targets[index]
+
+    def take(self, indices: np.ndarray) -> "Examples":
+        return Examples([self.tokens[index] for index in indices], self.targets[indices])
 
 
 def token_counts(rows: TokenRows, vocab_size: int) -> np.ndarray:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import try_to_load_from_cache
@@ -22,13 +21,12 @@ from sentilab.config import Config, TokenizerConfig
 from sentilab.data.corpus import digest
 from sentilab.data.hub import downloading
 from sentilab.data.quick_tokenizer import BREAK
-from sentilab.data.tokens import MASK, PAD, TextTokenizer
+from sentilab.data.tokens import CLS, MASK, PAD, SEP, TextTokenizer
 from sentilab.errors import UserError
 from sentilab.utils.files import cache_folder, keep_in_cache
 
 log = logging.getLogger(__name__)
 TRAINED = "trained"
-CLS, SEP = "[CLS]", "[SEP]"
 MANY_UNKNOWN = 0.05  # of the words
 SAMPLE_TEXTS = 500
 REMEDY = (
@@ -42,17 +40,6 @@ def build_tokenizer(config: Config, texts: Iterable[str]) -> TextTokenizer:
     data = config.data
     backend = _build_backend(config.tokenizer, texts, data.strip_breaks)
     return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
-
-
-def with_markers(tokenizer: TextTokenizer) -> TextTokenizer:
-    """A language model needs a marker to start from, and one to end with."""
-    if tokenizer.opening and tokenizer.closing:
-        return tokenizer
-    backend = Tokenizer.from_str(tokenizer.backend.to_str())
-    backend.add_special_tokens([CLS, SEP])
-    ids = backend.get_vocab()
-    backend.post_processor = processors.BertProcessing((SEP, ids[SEP]), (CLS, ids[CLS]))
-    return replace(tokenizer, backend=backend)
 
 
 def unknown_share(tokenizer: TextTokenizer, texts: list[str]) -> float:
@@ -89,13 +76,13 @@ def _build_backend(config: TokenizerConfig, texts: Iterable[str], strip_breaks: 
 
 def read_as_space(backend: Tokenizer, pattern: str = BREAK) -> None:
     """Inside the tokenizer, so that tokenizer.json alone defines the tokens."""
-    strip, own = normalizers.Replace(Regex(pattern), " "), backend.normalizer
-    backend.normalizer = strip if own is None else normalizers.Sequence([strip, own])
+    strip, earlier = normalizers.Replace(Regex(pattern), " "), backend.normalizer
+    backend.normalizer = strip if earlier is None else normalizers.Sequence([strip, earlier])
 
 
 def _untrained(config: TokenizerConfig) -> Tokenizer:
     backend = Tokenizer(models.BPE(unk_token="[UNK]"))
-    lowercase = [normalizers.Lowercase()] * config.lowercase
+    lowercase = [normalizers.Lowercase()] if config.lowercase else []
     backend.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase])
     if config.byte_level:
         backend.pre_tokenizer = pre_tokenizers.ByteLevel()
@@ -156,7 +143,7 @@ def _from_hub(name: str) -> Tokenizer:
     with suppress(OSError, ValueError):  # the hub's own cache may hold only part of it
         if isinstance(try_to_load_from_cache(name, "tokenizer.json"), str):
             return _convert(name, local=True)
-    with downloading(name, "model", "tokenizer.json", REMEDY):
+    with downloading(name, REMEDY):
         return _convert(name, local=False)
 
 

@@ -1,35 +1,36 @@
 """What each token attends to."""
 
-from typing import Any, cast
+import copy
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from sentilab.data.batches import pad
-from sentilab.model.attention import MultiHeadAttention
-from sentilab.model.fast.heads import GatedClassifier
-from sentilab.model.heads import SequenceClassifier
-from sentilab.model.transformer import padding_mask
+from sentilab.model.attention import MultiHeadAttention, attend, attention_weights
+from sentilab.model.layouts import Padded, padding_mask
+from sentilab.model.transformer import Transformer
 
 
 @torch.no_grad()
-def maps_by_depth(
-    model: SequenceClassifier | GatedClassifier, row: np.ndarray
-) -> dict[int, np.ndarray]:
-    """[heads, query, key] for one row of tokens, by the depth of each layer that attends."""
+def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
+    """[heads, query, key] for one row of tokens, by the depth of each layer that attends.
+
+    They are of the model's first Transformer, as its forward pass runs.
+    """
+    model, maps = copy.deepcopy(model).eval(), {}  # other threads may be using the original
+
+    def recording(depth: int, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, *rest: Any) -> Tensor:
+        maps[depth] = attention_weights(q, k, mask)[0].numpy()
+        return attend(q, k, v, mask, *rest)
+
+    stack = next((part for part in model.modules() if isinstance(part, Transformer)), None)
+    for depth, block in enumerate(stack.blocks if stack else []):
+        for part in block.modules():
+            if isinstance(part, MultiHeadAttention):
+                part.kernel = partial(recording, depth)
     ids, lengths = pad([row])
-    mask, maps = padding_mask(ids, lengths), {}
-    x = model.eval().encoder.embedding(ids, mask)
-    if isinstance(model, GatedClassifier):
-        x = x + model.gate.embed(model.evidence(ids, lengths), lengths.expand_as(ids))
-    for depth, block in enumerate(cast(list[Any], model.encoder.blocks)):
-        if isinstance(block.attention, MultiHeadAttention):
-            seen = block.attention_norm(x) if block.pre_norm else x
-            maps[depth] = block.attention.weights_and_values(seen, mask)[0][0].numpy()
-        x = block(x, mask)
+    model(ids, lengths, Padded(padding_mask(ids, lengths)))
     return maps
-
-
-def attention_maps(model: SequenceClassifier | GatedClassifier, row: np.ndarray) -> np.ndarray:
-    """[layers, heads, query, key]"""
-    return np.stack([*maps_by_depth(model, row).values()])

@@ -1,5 +1,7 @@
 """Pruning a model's tables and quantising the rest, to fit a size."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,10 +9,10 @@ from torch import Tensor, nn
 from sentilab.data.batches import pad
 from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.inference.portable import WIDE_ROW, portable
-from sentilab.inference.scoring import compute_logits
 from sentilab.metrics import softmax
-from sentilab.model.ngrams import NgramTable, ngram_hashes
-from sentilab.model.transformer import padding_mask
+from sentilab.model.layouts import padding_mask
+from sentilab.model.ngrams import NgramModel, NgramTable, ngram_hashes
+from sentilab.model.scoring import compute_logits
 
 TOKEN_SHARES = 0.15, 0.4, 0.75  # of the room, to try for the token embeddings
 DISCOUNT = 0.75  # from each count, as in Kneser-Ney: what occurred once will hardly occur again
@@ -26,18 +28,16 @@ def smallest(model: nn.Module) -> nn.Module:
     return portable(model, {name: torch.arange(1) for name in _tables(model)})
 
 
-def compressed(
-    model: nn.Module, size: int, texts: TokenRows, held_out: TokenRows, temperature: float
-) -> nn.Module:
+def compressed(model: nn.Module, size: int, texts: TokenRows, held_out: TokenRows) -> nn.Module:
     """Within `size` bytes. Rows go by how much they add to `texts`. Tokens and n-grams then share
     the room in the way that keeps the answers on `held_out` closest to the whole model's.
     """
     tables, room = _tables(model), size - size_of(smallest(model))
     ranked = {name: _ranked(table, _counts(model, name, texts)) for name, table in tables.items()}
-    whole = softmax(compute_logits(model, held_out) / temperature)
+    whole = softmax(compute_logits(model, held_out))
 
     def cross_entropy(candidate: nn.Module) -> float:
-        shares = softmax(compute_logits(candidate, held_out) / temperature)
+        shares = softmax(compute_logits(candidate, held_out))
         return float(-(whole * np.log(shares.clip(min=1e-300))).sum())
 
     def candidate(share: float) -> nn.Module:
@@ -69,7 +69,8 @@ def _counts(model: nn.Module, name: str, texts: TokenRows) -> Tensor:
         ids, lengths = pad([texts[row] for row in batch])
         real = padding_mask(ids, lengths)
         if isinstance(table, NgramTable):
-            keys, uses = np.unique(table.keys_of(ids, lengths).numpy(), return_counts=True)
+            linear = cast(NgramModel, model.get_submodule(name.removesuffix(".table")))
+            keys, uses = np.unique(linear.keys_of(ids, lengths).numpy(), return_counts=True)
             rows, known = table.find(torch.from_numpy(keys))
             counts.index_add_(0, rows, torch.from_numpy(uses).float() * known)
         else:
@@ -85,12 +86,16 @@ def _ranked(weight: Tensor, counts: Tensor) -> Tensor:
     return harm.argsort(descending=True, stable=True)
 
 
+def _row_bytes(width: int) -> int:
+    """Once quantised. Two classes need one column, and a wide row has a scale of its own."""
+    if width == 2:
+        return INDEX_BYTES + 1
+    return INDEX_BYTES + width + (4 if width >= WIDE_ROW else 0)
+
+
 def _within(room: int, token_share: float, tables: dict[str, Tensor], ranked: Kept) -> Kept:
     """What the tokens leave of their share goes to the n-grams, and the other way round."""
-    widths = {name: weight.shape[1] for name, weight in tables.items()}
-    price = {
-        name: INDEX_BYTES + (1 if w == 2 else w + 4 * (w >= WIDE_ROW)) for name, w in widths.items()
-    }
+    price = {name: _row_bytes(weight.shape[1]) for name, weight in tables.items()}
     need = {name: price[name] * len(tables[name]) for name in tables}
     of_tokens = sum(need[name] for name in tables if name.endswith("tokens"))
     of_ngrams = sum(need.values()) - of_tokens

@@ -1,12 +1,11 @@
 """Which words drove a prediction, found by occlusion: deleting each in turn."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from sentilab.inference.predictor import Prediction, Predictor
+from sentilab.data.tokens import TextTokenizer, TokenRows
 
 
 @dataclass
@@ -17,11 +16,10 @@ class Word:
     score: float  # how far the label's log-odds fall without it
 
 
-def explain(predictor: Predictor, prediction: Prediction) -> list[Word]:
+def occlusion(
+    text: str, label: int, tokenizer: TextTokenizer, logits: Callable[[TokenRows], np.ndarray]
+) -> list[Word]:
     """The words that the model read, in order. The pieces of a word go together."""
-    if prediction.confidence is None:
-        return []
-    tokenizer, text = predictor.spec.tokenizer, prediction.text
     encoding = tokenizer.backend.encode(text)
     read = tokenizer.truncate(np.arange(len(encoding.ids)))
     ids = np.array(encoding.ids)[read]
@@ -32,18 +30,12 @@ def explain(predictor: Predictor, prediction: Prediction) -> list[Word]:
     rows = [tokenizer.truncate_and_pad(ids)] + [
         tokenizer.truncate_and_pad(ids[owners != word]) for word in words
     ]
-    likeliest = max(prediction.probabilities, key=prediction.probabilities.__getitem__)
-    odds = log_odds(predictor.logits(rows), predictor.labels.index(prediction.label or likeliest))
+    odds = log_odds(logits(rows), label)
     spans = [_span(text, offsets[owners == word]) for word in words]
     return [
         Word(text[start:end], start, end, float(odds[0] - without))
         for (start, end), without in zip(spans, odds[1:], strict=True)
     ]
-
-
-def as_json(prediction: Prediction, words: list[Word] | None = None) -> dict[str, Any]:
-    """As `predict --json` prints it, and the server answers."""
-    return vars(prediction) | ({} if words is None else {"words": [*map(vars, words)]})
 
 
 def _span(text: str, offsets: np.ndarray) -> tuple[int, int]:

@@ -15,11 +15,10 @@ from sentilab.data.splits import Splits
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
 from sentilab.inference.compression import compressed, size_of, smallest
-from sentilab.inference.exported import ExportedPredictor
 from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import write_graph
 from sentilab.inference.portable import portable
-from sentilab.inference.predictor import Predictor
+from sentilab.inference.predictor import ExportedPredictor, Predictor
 from sentilab.runs.export_folder import (
     CARD,
     DESCRIPTION,
@@ -76,7 +75,7 @@ class Draft:
     def write(self, predictor: Predictor) -> int:
         """-> the size of all its files"""
         spec, tokenizer = predictor.spec, predictor.spec.tokenizer
-        with _blaming_own_blocks(spec.config):
+        with _blaming_custom_blocks(spec.config):
             write_graph(spec, predictor.model, self.folder / GRAPH)
         padding = Tokenizer.from_str(tokenizer.backend.to_str())
         padding.enable_padding(
@@ -84,27 +83,27 @@ class Draft:
         )
         (self.folder / TOKENIZER).write_text(padding.to_str(), encoding="utf-8")
         write_description(self.folder, spec)
-        with _blaming_own_blocks(spec.config):
+        with _blaming_custom_blocks(spec.config):
             _check_answers(self.folder, predictor)
         return self.write_card()
 
     def write_card(self, cost: str = "") -> int:
-        card = model_card(self.result, self.whole.spec, cost)
+        card = model_card(self.result, self.whole, cost)
         (self.folder / CARD).write_text(card, encoding="utf-8")
         return sum(file.stat().st_size for file in self.folder.iterdir())
 
 
 @contextmanager
-def _blaming_own_blocks(config: ModelConfig) -> Iterator[None]:
+def _blaming_custom_blocks(config: ModelConfig) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # from torch, onnxruntime or the block itself
-        if not config.own_blocks or isinstance(error, OSError):
+        if not config.custom_blocks or isinstance(error, OSError):
             raise
         cause = str(error.__cause__ or error).strip().split("\n")[0][:200]
         raise UserError(
-            f"ONNX cannot express {' or '.join(config.own_blocks.values())}: a graph has no loop "
-            f"or branch that follows a text's length or values. ({cause})"
+            f"ONNX cannot express {' or '.join(config.custom_blocks.values())}: a graph has "
+            f"no loop or branch that follows a text's length or values. ({cause})"
         ) from error
 
 
@@ -125,7 +124,7 @@ def _write_within(draft: Draft, max_mb: float, run: RunFolder | None) -> str:
     splits = splits_of(draft.result, run)
     texts = _sample(draft.whole, splits.train.texts + splits.unlabeled, COUNTED_TEXTS)
     held_out = _sample(draft.whole, splits.val.texts or splits.train.texts, HELD_OUT_TEXTS)
-    small = compressed(model, room, texts, held_out, spec.temperature)
+    small = compressed(model, room, texts, held_out)
     size = draft.write(Predictor(spec, small))
     cost = f"Pruned and quantised to {size / MEGABYTE:.2f} MB. {_cost(draft, splits, held_out)}"
     if draft.write_card(cost) > max_mb * MEGABYTE:
@@ -140,12 +139,11 @@ def _sample(predictor: Predictor, texts: list[str], most: int) -> TokenRows:
 def _cost(draft: Draft, splits: Splits, held_out: TokenRows) -> str:
     """Agreement, and not accuracy: the model's last fit may have taken in the validation rows."""
     small, kind = ExportedPredictor(draft.folder), "validation" if splits.val else "training"
-    ours, theirs = (one.logits(held_out).argmax(axis=1) for one in (small, draft.whole))
+    ours, theirs = (one.task.decide(one.probabilities(held_out)) for one in (small, draft.whole))
     cost = f"It agrees with the whole model on {(ours == theirs).mean():.2%} of "
     cost += f"{len(held_out):,} {kind} rows."
     if draft.result and draft.result.test_accuracy is not None:
-        guesses = small.logits(small.spec.tokenizer.encode(splits.test.texts), "test").argmax(1)
-        accuracy = (guesses == splits.test.targets).mean()
+        accuracy = small.answers(splits.test.texts, splits.test.targets, "test").accuracy()
         cost += f" Its test accuracy is {accuracy:.2%}, against {draft.result.test_accuracy:.2%}."
     return cost
 
@@ -171,7 +169,7 @@ def _is_an_export(folder: Path) -> bool:
 
 def _check_answers(folder: Path, predictor: Predictor) -> None:
     """On random tokens, in other shapes than the one that was traced."""
-    session, tokenizer = ExportedPredictor(folder).session, predictor.spec.tokenizer
+    session, tokenizer = ExportedPredictor(folder).graph.session, predictor.spec.tokenizer
     rng = np.random.default_rng(0)
     for lengths in ([3], [tokenizer.max_length + 9, 5]):
         ids = rng.integers(tokenizer.vocab_size, size=(len(lengths), max(lengths)))

@@ -13,16 +13,17 @@ import torch
 from torch import Tensor
 
 from sentilab.config import Sampling
-from sentilab.config.schema import DENOISING
 from sentilab.data.spans import SpanCorruption
 from sentilab.errors import UserError
 from sentilab.inference.predictor import checked_texts
-from sentilab.model.fast.cache import Cached, KeysAndValues
-from sentilab.model.fast.heads import PackedEncoderDecoder, PackedLM
-from sentilab.runs.formats import require_task
+from sentilab.model.encoder_decoder import EncoderDecoder
+from sentilab.model.heads import TransformerLM
+from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
+from sentilab.runs.custom_code import allowing_code
 from sentilab.runs.loading import load_any
-from sentilab.runs.own_code import allowing_code
 from sentilab.runs.spec import ModelSpec
+from sentilab.tasks import require_task
+from sentilab.tasks.language import CausalLM
 from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
@@ -39,9 +40,7 @@ def sample(logits: Tensor, sampling: Sampling, randomness: torch.Generator) -> i
 
 
 class TextGenerator:
-    TASK = "causal_lm"
-
-    def __init__(self, spec: ModelSpec, model: PackedLM) -> None:
+    def __init__(self, spec: ModelSpec, model: TransformerLM) -> None:
         self.spec, self.model = spec, model.eval()
         backend = spec.tokenizer.backend
         self.end = backend.encode("").ids[spec.tokenizer.opening]
@@ -55,9 +54,11 @@ class TextGenerator:
         """From a run, its model folder, a checkpoint file or a published GPT-2."""
         with allowing_code(allow_code):
             spec, model = load_any(source := Path(path).expanduser())
-        kind = BlankFiller if spec.task == BlankFiller.TASK else cls
-        require_task(kind.TASK, spec.task, source)
-        return kind(spec, cast(PackedLM, model.to(choose_device(device))))
+        model.to(choose_device(device))
+        if isinstance(model, EncoderDecoder):
+            return BlankFiller(spec, model)
+        require_task(CausalLM, spec.task, source)
+        return cls(spec, cast(TransformerLM, model))
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
         """The prompt and what follows it, until the model ends the text or the tokens run out."""
@@ -76,26 +77,26 @@ class TextGenerator:
 
     @torch.no_grad()
     def tokens_after(self, prompt: list[int], sampling: Sampling, cache: bool) -> Iterator[int]:
-        longest, window = self.spec.tokenizer.max_length, self.spec.config.window_size
+        longest = self.spec.tokenizer.max_length
         randomness = torch.Generator().manual_seed(sampling.seed)
         context = prompt[-longest:]
-        past: KeysAndValues = {}
-        cache = cache and self.model.encoder.can_cache()
+        past = KeyValueCache()
+        cache = cache and not self.model.encoder.has_custom_parts()
         while True:
             ids = torch.tensor([context], device=self.model.head.device)
             lengths = torch.tensor([len(context)])
-            layout = Cached(ids, lengths, window, past) if cache else None
+            layout = Cached(padding_mask(ids, lengths), past) if cache else None
             logits = self.model(ids, lengths, layout)[0, -1].cpu()
             logits[self.markers] = -math.inf
             context.append(sample(logits, sampling, randomness))
             yield context[-1]
             if len(context) > longest:
                 # Moving a token changes its position and so voids the cache: do it rarely.
-                context, past = context[longest // 2 :], {}
+                context, past = context[longest // 2 :], KeyValueCache()
 
 
 class BlankFiller(TextGenerator):
-    TASK = DENOISING
+    """For an encoder-decoder."""
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
         """The prompt with each ___ filled in, from left to right. The rest stays as typed."""
@@ -113,17 +114,22 @@ class BlankFiller(TextGenerator):
             after = [token for sentinel, row in later for token in (sentinel, *row)]
             source = before[-reach:] + [*after, self.end][:reach]
             span = self._span(source, sentinels, sampling, randomness)
-            text += " " * blank.startswith(" ") + backend.decode(span).strip() + parts[number]
+            space = " " if blank.startswith(" ") else ""
+            text += space + backend.decode(span).strip() + parts[number]
             before += span + rows[number]
         return text
 
     def _ids(self, part: str, first: bool) -> list[int]:
         """A tokenizer may put a space before a text, and so before a full stop after a blank."""
         backend, lead = self.spec.tokenizer.backend, "" if first else "a"
-        whole, own = (backend.encode(one, add_special_tokens=False) for one in (lead + part, lead))
-        joined = whole.ids[: len(own)] != own.ids
+        whole, of_lead = (
+            backend.encode(one, add_special_tokens=False) for one in (lead + part, lead)
+        )
+        joined = whole.ids[: len(of_lead)] != of_lead.ids
         return (
-            backend.encode(part, add_special_tokens=False).ids if joined else whole.ids[len(own) :]
+            backend.encode(part, add_special_tokens=False).ids
+            if joined
+            else whole.ids[len(of_lead) :]
         )
 
     @torch.no_grad()
@@ -131,7 +137,7 @@ class BlankFiller(TextGenerator):
         self, source: list[int], sentinels: list[int], sampling: Sampling, rng: torch.Generator
     ) -> list[int]:
         """What the decoder writes after the first sentinel, up to the second or the end."""
-        model, device = cast(PackedEncoderDecoder, self.model), self.model.head.device
+        model, device = cast(EncoderDecoder, self.model), self.model.head.device
         memory = model.encode(torch.tensor([source], device=device), torch.tensor([len(source)]))
         span, stops = list[int](), (sentinels[1], self.end)
         while len(span) < min(sampling.max_tokens, self.spec.tokenizer.max_length):

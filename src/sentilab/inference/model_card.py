@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
+from typing import cast
 
-from sentilab.config import ModelConfig
+from sentilab.inference.predictor import Predictor
+from sentilab.model.ensemble import Ensemble
 from sentilab.runs.result import Result
-from sentilab.runs.spec import ModelSpec
 from sentilab.utils.text import escaped
 
 INSTALL = "pip install onnxruntime tokenizers"
@@ -29,21 +30,19 @@ for row in session.run(None, inputs)[0]:
 """
 
 
-def model_card(result: Result | None, spec: ModelSpec, cost: str = "") -> str:
+def model_card(result: Result | None, predictor: Predictor, cost: str = "") -> str:
     """A model outside its run has no `result`. `cost` says what pruning has done to it."""
-    text = spec.tokenizer
+    spec, text = predictor.spec, predictor.spec.tokenizer
     kept = "start" if text.truncation == "head" else "start and end"
     # A card is handed on, so it quotes none of the training texts.
     neutral = re.sub("texts = .*", 'texts = ["Your first text", "Your second text"]', USAGE)
     usage = USAGE if result and result.suits_film_reviews else neutral
-    calibration = "may not be calibrated"
-    if result:
-        calibrated = result.n_val or result.folds or spec.config.has_ngram_svm
-        calibration = "are calibrated on held-out rows" if calibrated else "are not calibrated"
+    validated = result and (result.n_val or result.folds)
+    calibration = "are calibrated on held-out rows" if validated else "may not be calibrated"
     return f"""\
 # Text classifier for {escaped(result.data if result else Path(spec.trained_on).name)}
 
-{_kind(spec.config)}{_origin(result) if result else "."}
+It is {cast(Ensemble, predictor.model).describe()}{_origin(result) if result else "."}
 
 Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 
@@ -103,7 +102,9 @@ def _data(result: Result) -> str:
 
 
 def _metrics(result: Result, cost: str) -> str:
-    parts = [f"**This is a smaller copy.** {cost} What follows is of the whole model."] * bool(cost)
+    parts = []
+    if cost:
+        parts.append(f"**This is a smaller copy.** {cost} What follows is of the whole model.")
     if result.test_interval is None:
         parts.append("None: the run had no test rows.")
     else:
@@ -113,12 +114,6 @@ def _metrics(result: Result, cost: str) -> str:
 |---|---|---|---|
 | {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
 {result.test_calibration_error:.3f} |""")
-        parts += [f"The linear part: {result.about_linear_part}"] * bool(result.about_linear_part)
+        if result.about_linear_part:
+            parts.append(f"The linear part: {result.about_linear_part}")
     return "\n\n".join(parts + [f"**Warning:** {escaped(warning)}" for warning in result.warnings])
-
-
-def _kind(model: ModelConfig) -> str:
-    deep = f"{model.num_layers}-layer Transformer, {model.d_model} wide"
-    wide = "linear model on n-grams"
-    both = f"{wide}, gated by a {deep}" if model.gate else f"{wide} beside a {deep}"
-    return "A " + (wide if model.is_linear else deep if model.kind == "transformer" else both)

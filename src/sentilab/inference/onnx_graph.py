@@ -11,11 +11,12 @@ from torch import Tensor, nn
 from sentilab.inference.portable import portable
 from sentilab.model.block import TransformerBlock
 from sentilab.model.experts import MixtureOfExperts
-from sentilab.model.fast.layout import Padded
-from sentilab.model.fast.packed import PaddedWindows
+from sentilab.model.layouts import Padded, padding_mask
+from sentilab.model.packing import PaddedWindows
 from sentilab.model.state_space import State, StateSpace, as_attention
-from sentilab.runs.export_folder import FORMAT_VERSION, INPUTS, OUTPUT
+from sentilab.runs.export_folder import GRAPH_VERSION, INPUTS, OUTPUT
 from sentilab.runs.spec import ModelSpec
+from sentilab.tasks import labelled_task
 
 FOLDED = 256  # elements at most. Folding a larger constant would undo its compact form
 
@@ -54,6 +55,7 @@ class Standalone(nn.Module):
     def __init__(self, spec: ModelSpec, classifier: nn.Module) -> None:
         super().__init__()
         self.spec, self.classifier = spec, _without_branches(portable(classifier))
+        self.task = labelled_task(spec.task)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         text, window, given = self.spec.tokenizer, self.spec.config.window_size, input_ids.shape[1]
@@ -69,12 +71,8 @@ class Standalone(nn.Module):
         real = positions < lengths
         ids = torch.where(real, input_ids.gather(1, (positions + skipped) * real), text.pad_id)
         lengths = (lengths.clamp(min=text.max_length) if text.keep_padding else lengths)[:, 0]
-        layout = (PaddedWindows if window else Padded)(ids, lengths, window)
-        if self.spec.config.is_linear:
-            logits = self.classifier(ids, lengths)
-        else:
-            logits = self.classifier(ids, lengths, layout)
-        return (logits / self.spec.temperature).softmax(dim=1)
+        layout = (PaddedWindows if window else Padded)(padding_mask(ids, lengths))
+        return self.task.probabilities(self.classifier(ids, lengths, layout))
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -107,6 +105,6 @@ def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
     graph.metadata_props.clear()
     for node in graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    about = {"format_version": str(FORMAT_VERSION), "labels": json.dumps(spec.labels)}
+    about = {"format_version": str(GRAPH_VERSION), "labels": json.dumps(spec.labels)}
     program.model.metadata_props.update(about)
     program.save(path)

@@ -1,15 +1,12 @@
 """Stand-ins for a model's large parts, which ONNX can express, and which may be pruned."""
 
 import copy
-import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.linear import LinearClassifier
 from sentilab.model.ngrams import NgramTable
-from sentilab.model.wide import NgramClassifier
 
 LEVELS = 127
 WIDE_ROW = 16  # from here, a scale for each row costs little
@@ -87,24 +84,18 @@ class KeyIndex(nn.Module):
         return row.view_as(keys), (quotients.index_select(0, row) == quotient).view_as(keys)
 
 
-class PortableNgrams(NgramTable):
-    """Softmax sees only differences, so of two classes one column is kept."""
+class HashedNgrams(nn.Module):
+    """In place of an NgramTable. Softmax sees only differences, so two classes need one column."""
 
-    @classmethod
-    def of(cls, table: NgramTable, kept: Tensor | None, quantised: bool) -> NgramTable:
-        own = copy.deepcopy(table)
-        own.__class__ = PortableWide if isinstance(table, NgramClassifier) else PortableNbsvm
+    def __init__(self, table: NgramTable, kept: Tensor | None) -> None:
+        super().__init__()
         keys, weight = table.keys, table.weight.detach()
-        keys, weight = (keys, weight) if kept is None else (keys[kept], weight[kept])
-        own.index = KeyIndex(keys)
-        weight = weight.diff() if weight.shape[1] == 2 else weight
-        own.rows = Rows(weight[own.index.order], quantised)
-        own.keys = torch.zeros(min(len(table.keys), 2), dtype=torch.int64)  # one means "unfitted"
-        del own.weight
-        return own
-
-    index: KeyIndex
-    rows: Rows
+        if kept is not None:
+            keys, weight = keys[kept], weight[kept]
+        if weight.shape[1] == 2:
+            weight = weight.diff()
+        self.index = KeyIndex(keys)
+        self.rows = Rows(weight[self.index.order], quantised=kept is not None)
 
     def find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         return self.index(keys)
@@ -115,14 +106,6 @@ class PortableNgrams(NgramTable):
 
     def log_odds(self, rows: Tensor) -> Tensor:
         return self.rows(rows).squeeze(-1)
-
-
-class PortableWide(PortableNgrams, NgramClassifier):
-    pass
-
-
-class PortableNbsvm(PortableNgrams, LinearClassifier):
-    pass
 
 
 class PrunedEmbedding(nn.Module):
@@ -156,15 +139,12 @@ class QuantisedLinear(nn.Module):
 
 def portable(model: nn.Module, kept: Mapping[str, Tensor] | None = None) -> nn.Module:
     """A copy that gives the same answers or, with the rows `kept` of each table, nearly so."""
-    whole = copy.deepcopy(nn.ModuleDict({"model": model}))
+    copied = copy.deepcopy(model)
     for name, part in model.named_modules():
-        new: nn.Module = part
-        if isinstance(part, NgramTable) and not isinstance(part, PortableNgrams):
-            new = PortableNgrams.of(part, kept[name] if kept else None, bool(kept))
+        if isinstance(part, NgramTable):
+            copied.set_submodule(name, HashedNgrams(part, kept[name] if kept else None))
         elif kept and isinstance(part, nn.Embedding) and name in kept:
-            new = PrunedEmbedding(part, kept[name])
-        elif kept and isinstance(part, nn.Linear) and math.prod(part.weight.shape) >= LARGE_LAYER:
-            new = QuantisedLinear(part)
-        if new is not part:
-            whole.set_submodule(f"model.{name}".rstrip("."), new)
-    return whole["model"].eval()
+            copied.set_submodule(name, PrunedEmbedding(part, kept[name]))
+        elif kept and isinstance(part, nn.Linear) and part.weight.numel() >= LARGE_LAYER:
+            copied.set_submodule(name, QuantisedLinear(part))
+    return copied.eval()

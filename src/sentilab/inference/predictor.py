@@ -6,22 +6,26 @@ from dataclasses import dataclass
 from heapq import nlargest
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
-from sentilab.metrics import softmax
-from sentilab.runs.export_folder import is_export
-from sentilab.runs.own_code import allowing_code
+from sentilab.inference.explain import Word, occlusion
+from sentilab.inference.exported import Graph
+from sentilab.runs.custom_code import allowing_code
+from sentilab.runs.export_folder import is_export, load_export
 from sentilab.runs.spec import ModelSpec
+from sentilab.tasks import labelled_task
+from sentilab.tasks.answers import Answers
 
 # What needs torch is imported where it is used, since an export does without.
 if TYPE_CHECKING:
     from torch import nn
 
-    from sentilab.inference.explain import Word
+
+TINY = 1e-45  # the least float32
 
 
 @dataclass
@@ -32,6 +36,10 @@ class Prediction:
     label: str | None
     confidence: float | None
     probabilities: dict[str, float]
+
+    def as_json(self, words: list[Word] | None = None) -> dict[str, Any]:
+        """As `predict --json` prints it, and the server answers."""
+        return vars(self) | ({} if words is None else {"words": [*map(vars, words)]})
 
 
 @dataclass(frozen=True)
@@ -62,7 +70,7 @@ class Predictor:
 
     def __init__(self, spec: ModelSpec, model: "nn.Module", path: Path | None = None) -> None:
         self.spec, self.model, self.path = spec, model.eval(), path
-        self.labels = spec.labels
+        self.labels, self.task = spec.labels, labelled_task(spec.task, path or Path())
 
     @classmethod
     def load(
@@ -80,25 +88,28 @@ class Predictor:
 
             path = newest_classifier().path
         if is_export(chosen := Path(path).expanduser()):
-            from sentilab.inference.exported import ExportedPredictor
-
             if device not in ("cpu", "auto"):
                 raise UserError(f"An export runs on the CPU. For {device}, name its run.")
             return ExportedPredictor(chosen)
-        from sentilab.runs.loading import load_for_task
+        from sentilab.runs.loading import load_any
         from sentilab.runs.ranking import winner_of
         from sentilab.utils.devices import choose_device
 
         with allowing_code(allow_code):
-            spec, model = load_for_task(chosen := winner_of(chosen), "classification")
+            spec, model = load_any(chosen := winner_of(chosen))
         chosen = chosen.absolute() if chosen.exists() else chosen
         return cls(spec, model.to(choose_device(device)), chosen)
 
-    def explain(self, text: str) -> "list[Word]":
+    def explain(self, text: str) -> list[Word]:
         """How much each word speaks for the text's label."""
-        from sentilab.inference.explain import explain
+        return self.words_behind(self.predict(text)[0])
 
-        return explain(self, self.predict(text)[0])
+    def words_behind(self, prediction: Prediction) -> list[Word]:
+        if prediction.confidence is None:
+            return []
+        likeliest = max(prediction.probabilities, key=prediction.probabilities.__getitem__)
+        label = self.labels.index(prediction.label or likeliest)
+        return occlusion(prediction.text, label, self.spec.tokenizer, self.logits)
 
     def predict(
         self, texts: str | Iterable[str], top_k: int | None = None, min_confidence: float = 0.0
@@ -106,7 +117,7 @@ class Predictor:
         """See `Decision` for the two options."""
         texts = [texts] if isinstance(texts, str) else list(texts)
         decision = Decision(top_k, min_confidence)
-        return [*map(decision.apply, self.answer(texts, self.encode(texts)))]
+        return [*map(decision.apply, self.predictions(texts, self.encode(texts)))]
 
     def encode(self, texts: Sequence[str]) -> dict[int, np.ndarray]:
         """The tokens of each text that has any, by the text's index."""
@@ -118,25 +129,48 @@ class Predictor:
             if len(ids) > markers and not texts[index].isspace()
         }
 
-    def answer(self, texts: Sequence[str], rows: dict[int, np.ndarray]) -> list[Prediction]:
+    def predictions(self, texts: Sequence[str], rows: dict[int, np.ndarray]) -> list[Prediction]:
         predictions = [Prediction(text, None, None, {}) for text in texts]
         shares = self.probabilities(list(rows.values()))
-        for index, row, best in zip(rows, shares.tolist(), shares.argmax(1).tolist(), strict=True):
+        decided = self.task.decide(shares).tolist()
+        for index, row, best in zip(rows, shares.tolist(), decided, strict=True):
             by_label = dict(zip(self.labels, row, strict=True))
             predictions[index] = Prediction(texts[index], self.labels[best], row[best], by_label)
         return predictions
+
+    def answers(
+        self, texts: Sequence[str], targets: np.ndarray, description: str | None = None
+    ) -> Answers:
+        """On labelled texts. Here even an empty one gets a class."""
+        rows = self.spec.tokenizer.encode(texts)
+        return self.task.answers(self.probabilities(rows, description), targets)
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         """[rows, classes] for texts that `spec.tokenizer` has encoded."""
         if not rows:
             return np.empty((0, len(self.labels)))
-        return softmax(self.logits(rows, description))
+        return self.task.probabilities(self.logits(rows, description))
 
     def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         """Calibrated. A description shows a progress bar."""
-        from sentilab.inference.scoring import compute_logits
+        from sentilab.model.scoring import compute_logits
 
-        return compute_logits(self.model, rows, description) / self.spec.temperature
+        return compute_logits(self.model, rows, description)
+
+
+class ExportedPredictor(Predictor):
+    def __init__(self, folder: Path) -> None:
+        self.spec, session = load_export(folder)
+        self.graph, self.path = Graph(session, self.spec.config.window_size), folder.absolute()
+        self.labels, self.task = self.spec.labels, labelled_task(self.spec.task, folder)
+
+    def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
+        if not rows:
+            return np.empty((0, len(self.labels)))
+        return self.graph.probabilities(rows, description)
+
+    def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
+        return np.log(self.probabilities(rows, description).clip(min=TINY))
 
 
 def checked_texts(texts: Sequence[str]) -> Sequence[str]:

@@ -59,7 +59,9 @@ def score_file(
         nonlocal unlabeled, unsure
         with progress_bar("predict", total, "row") as bar:
             for chunk, texts, tokens in _one_ahead(map(encoded, _chunks(chosen))):
-                for (cells, _), answer in zip(chunk, predictor.answer(texts, tokens), strict=True):
+                for (cells, _), answer in zip(
+                    chunk, predictor.predictions(texts, tokens), strict=True
+                ):
                     if answer.confidence is None:
                         unlabeled += 1
                         yield cells and cells + [None] * len(added)

@@ -1,13 +1,12 @@
-"""From overrides to checked jobs, before Hydra writes anything."""
+"""From overrides to checked jobs, before anything is written."""
 
-import copy
 import difflib
 import math
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -26,21 +25,15 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from sentilab.config import (
-    Config,
-    DataConfig,
-    TokenizerConfig,
-    check,
-    flatten,
-    with_typed_rates,
-)
+from sentilab.config import Config, DataConfig, check, flatten, typed_keys, with_values
 from sentilab.config.checks import check_search
-from sentilab.config.schema import OPTIONS, SearchConfig, with_typed_blocks
+from sentilab.config.schema import BERT, OPTIONS, SearchConfig
 from sentilab.data.paths import anchored
 from sentilab.errors import UserError
 from sentilab.launch.overrides import SPACE, for_hydra, literal
 from sentilab.launch.starting_point import implied_by_parent, with_parent
-from sentilab.runs.result import typed_keys
+from sentilab.runs.job import Job
+from sentilab.tasks import get_task
 from sentilab.utils import extras
 
 CONF = "sentilab.conf"
@@ -61,14 +54,96 @@ ConfigStore.instance().store(name="schema", node=Request)
 
 
 @dataclass
-class Job:
-    config: Config
-    choices: dict[str, str]  # experiment and recipe
-    folder: Path | None  # None: pick a new one
-    subfolder: str  # within a sweep's folder
-    launcher: str = ""  # its class; empty outside a sweep
-    overrides: list[str] = field(default_factory=list)
-    search: SearchConfig = field(default_factory=SearchConfig)
+class Plan:
+    jobs: list[Job]
+    overrides: list[str]  # as Hydra takes them, its own included
+    is_sweep: bool
+
+
+def plan(words: Sequence[str], multirun: bool = False, config_dir: Path | None = None) -> Plan:
+    """The checked jobs that a user's words ask for. A single run is composed just once."""
+    implied = implied_by_parent(dict(word.partition("=")[::2] for word in words))
+    if config_dir:
+        implied.append(search_path_override(config_dir.expanduser()))
+    as_run = [for_hydra(word, sweeping=False) for word in words] + implied
+    as_sweep = [for_hydra(word, sweeping=True) for word in words] + implied
+
+    with composing():
+        first = first_combination(as_sweep)
+        composed = _compose(first)
+        if not multirun and composed.hydra.mode != RunMode.MULTIRUN:  # a preset may ask for one
+            composed = composed if first == as_run else _compose(as_run)
+            return Plan([_job(composed, None)], as_run, is_sweep=False)
+
+        # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
+        preset = [f"{key}={value}" for key, value in (composed.hydra.sweeper.params or {}).items()]
+        parsed = OverridesParser.create().parse_overrides([*preset, *as_sweep])
+        _check_job_count(parsed)
+        (combinations,) = BasicSweeper.split_arguments(parsed, None)
+        jobs = [_job(_compose(overrides), number) for number, overrides in enumerate(combinations)]
+        return Plan(jobs, as_sweep, is_sweep=True)
+
+
+def config_for(*words: str) -> Config:
+    """That of the first job."""
+    return plan(words).jobs[0].config
+
+
+def _compose(overrides: list[str]) -> DictConfig:
+    return hydra.compose("config", overrides, return_hydra_config=True)
+
+
+def _job(composed: DictConfig, number: int | None) -> Job:
+    """`number` is its place in a sweep."""
+    settings = composed.hydra
+    settings.job.num, settings.job.id = number or 0, str(number or 0)
+    HydraConfig.instance().set_config(composed)  # for ${hydra:...} in a value
+    overrides = cast(list[str], OmegaConf.to_container(settings.overrides.task, resolve=False))
+    chosen = settings.runtime.choices
+    choices = {group: chosen[group] for group in ("experiment", "recipe") if chosen.get(group)}
+    folder = settings.run.dir if number is None else settings.sweep.dir
+    subfolder = "" if number is None else str(settings.sweep.subdir)
+    launcher = "" if number is None else settings.launcher._target_
+
+    with open_dict(composed):
+        del composed["hydra"]
+    for key in sorted(_keys(composed) - flatten(Request()).keys()):  # +key=value gets past Hydra
+        if not key.startswith((SPACE, f"{OPTIONS}.")):
+            raise UserError(no_such_setting(key))
+    request, typed = vars(OmegaConf.to_object(composed)), typed_keys(overrides)
+    check_search(search := request.pop("search"))
+    if not search.is_on and any(key.startswith(SPACE) for key in typed):
+        raise UserError("search.space is for a search. Add search.trials=20 or search.minutes=10.")
+    config = _checked(Config(**request), typed)
+    return Job(
+        config, overrides, choices, Path(folder) if folder else None, subfolder, launcher, search
+    )
+
+
+def _checked(config: Config, typed: set[str]) -> Config:
+    """With paths that mean the same from any folder."""
+    config.tokenizer.name = _anchored(config.tokenizer.name)
+    config = with_typed_blocks(config, typed)
+    get_task(config.task)
+    if config.init_from is not None:
+        config = with_parent(config, typed)
+    check(config)
+    if config.data.path is None and config.data.source == "imdb":
+        config.data.path = imdb_path()
+    config.data = anchored(config.data)
+    named = "tokenizer.name" in typed or config.tokenizer.name != BERT
+    config.tokenizer.auto &= not named and not _on_imdb(config.data)
+    return config
+
+
+def with_typed_blocks(config: Config, typed: set[str]) -> Config:
+    """A recipe's defaults make room for a block that the user typed."""
+    model, values = config.model, dict[str, Any]()
+    if model.mixer == "hybrid" and "model.num_layers" not in typed:
+        values["model.num_layers"] = max(2, model.num_layers)
+    if model.gate is None and not model.student and "model.pooling" in typed:
+        values["model.gate"] = False  # a gate has no pooling
+    return with_values(config, values)
 
 
 def group_options(group: str) -> list[str]:
@@ -84,27 +159,6 @@ def search_path_override(config_dir: Path) -> str:
             if (file := config_dir / group / f"{option}.yaml").exists():
                 raise UserError(f"{file} would lose to the built-in {group}={option}. Rename it.")
     return f"hydra.searchpath=[{literal(f'file://{config_dir.absolute()}')}]"
-
-
-def to_config(composed: DictConfig, overrides: Sequence[str] = ()) -> Config:
-    """The checked dataclasses, with paths that mean the same from any folder."""
-    request = vars(OmegaConf.to_object(composed))
-    config = Config(**{item.name: request[item.name] for item in fields(Config)})
-    for key in sorted(_keys(composed) - flatten(Request()).keys()):  # +key=value gets past Hydra
-        if not key.startswith((SPACE, f"{OPTIONS}.")):
-            raise UserError(no_such_setting(key))
-    config.tokenizer.name = _anchored(config.tokenizer.name)
-    typed = typed_keys(overrides)
-    config = with_typed_blocks(with_typed_rates(config, typed), typed)
-    if config.init_from is not None:
-        config = with_parent(config, typed)
-    check(config)
-    if config.data.path is None and config.data.source == "imdb":
-        config.data.path = imdb_path()
-    config.data = anchored(config.data)
-    named = "tokenizer.name" in typed or config.tokenizer.name != TokenizerConfig.name
-    config.tokenizer.auto &= not named and not _on_imdb(config.data)
-    return config
 
 
 def _on_imdb(data: DataConfig) -> bool:
@@ -177,76 +231,6 @@ def composing() -> Iterator[Any]:
     finally:
         GlobalHydra.instance().hydra, current.cfg, JobRuntime.instance().conf, base = theirs
         hydra.version.VersionBase.instance().version_base = base
-
-
-def _hydra_settings(overrides: list[str]) -> DictConfig:
-    return hydra.compose("config", first_combination(overrides), return_hydra_config=True).hydra
-
-
-def asks_for_sweep(overrides: list[str]) -> bool:
-    """Whether any config that they choose does, as the presets do."""
-    with composing():
-        return _hydra_settings(overrides).mode == RunMode.MULTIRUN
-
-
-def interpreted(
-    words: Sequence[str], multirun: bool = False, config_dir: Path | None = None
-) -> tuple[list[str], bool]:
-    """What a user typed, as overrides for Hydra, and whether it is a sweep."""
-    implied = implied_by_parent(dict(word.partition("=")[::2] for word in words))
-    if config_dir:
-        implied.append(search_path_override(config_dir.expanduser()))
-    as_run, as_sweep = (
-        [for_hydra(w, several) for w in words] + implied for several in (False, True)
-    )
-    return (as_sweep, True) if multirun or asks_for_sweep(as_sweep) else (as_run, False)
-
-
-def plan(overrides: list[str], sweeping: bool) -> list[Job]:
-    with composing():
-        if not sweeping:
-            return [_job(overrides, None)]
-        preset = _hydra_settings(overrides).sweeper.params or {}
-        # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
-        words = [*(f"{key}={value}" for key, value in preset.items()), *overrides]
-        parsed = OverridesParser.create().parse_overrides(words)
-        _check_job_count(parsed)
-        (combinations,) = BasicSweeper.split_arguments(parsed, None)
-        return [_job(combination, number) for number, combination in enumerate(combinations)]
-
-
-def _job(overrides: list[str], number: int | None) -> Job:
-    composed = hydra.compose("config", overrides, return_hydra_config=True)
-    composed.hydra.job.num = number or 0
-    composed.hydra.job.id = str(number or 0)
-    HydraConfig.instance().set_config(composed)
-    settings = composed.hydra
-    folder = settings.run.dir if number is None else settings.sweep.dir
-    own = copy.deepcopy(composed)
-    with open_dict(own):
-        del own["hydra"]
-    config, search = to_config(own, overrides), cast(SearchConfig, OmegaConf.to_object(own.search))
-    check_search(search)
-    if not search.is_on and any(key.startswith(SPACE) for key in typed_keys(overrides)):
-        raise UserError("search.space is for a search. Add search.trials=20 or search.minutes=10.")
-    return Job(
-        config,
-        recorded_choices(settings),
-        Path(folder) if folder else None,
-        "" if number is None else str(settings.sweep.subdir),
-        "" if number is None else settings.launcher._target_,
-        recorded_overrides(settings),
-        search,
-    )
-
-
-def recorded_overrides(settings: DictConfig) -> list[str]:
-    return cast(list[str], OmegaConf.to_container(settings.overrides.task, resolve=False))
-
-
-def recorded_choices(settings: DictConfig) -> dict[str, str]:
-    choices = settings.runtime.choices
-    return {group: choices[group] for group in ("experiment", "recipe") if choices.get(group)}
 
 
 @contextmanager

@@ -6,61 +6,90 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
 
-from sentilab import experiment
-from sentilab.config import flatten, with_values
+from sentilab import experiment, outcome
 from sentilab.data.splits import Splits
 from sentilab.errors import Pruned, UserError
 from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
-from sentilab.runs.folder import MOVABLE, RunFolder
-from sentilab.runs.lineage import DataChanged, require_same_data, splits_of
-from sentilab.runs.own_code import allowing_code, require_permission
-from sentilab.runs.repair import damage_to_outputs, set_damaged_steps_aside
+from sentilab.runs.custom_code import allowing_code, warn_if_changed
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.job import Job
+from sentilab.runs.lineage import (
+    DataChanged,
+    load_rows,
+    require_same_data,
+    seen_by_ancestors,
+    splits_of,
+)
 from sentilab.runs.result import Result
+from sentilab.runs.resuming import damage_to_outputs, require_same_training, set_damaged_steps_aside
+from sentilab.runs.row_files import seen_as_bytes
 from sentilab.training.callbacks import Callback
 from sentilab.training.interrupts import raising_interrupts
 from sentilab.utils.devices import using_threads
+from sentilab.utils.files import write_atomically
+from sentilab.utils.progress import collecting_warnings
 
 log = logging.getLogger(__name__)
 
 
-def run_experiment(
-    request: Result,
-    run: RunFolder,
-    splits: Splits | None = None,
-    callbacks: Sequence[Callback] = (),
-) -> Result:
-    """Start `request.config` in the folder, or go on with it, or repair it, or find it done."""
-    vetted = allowing_code(request.config.model.own_blocks.values())  # by `launch`
+def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = ()) -> Result:
+    """Start the job in its folder, or go on with it, or repair it, or find it done."""
+    run, vetted = job.run, allowing_code(job.config.model.custom_blocks.values())  # by `launch`
     with run.locked(), raising_interrupts(), vetted:
-        result = run.earlier_result(request.config, request.overrides) or request
-        require_permission(result.config.model, run)
-        if result.status == "finished":
-            if (damage := damage_to_outputs(run, result)) is None:
-                _check_data_of_finished(result, run, splits)
-                log.info("%s has already finished.", run)
-                return result
-            splits = _data_to_rebuild_from(result, run, damage)
-        set_damaged_steps_aside(run)
-        moved = {key: value for key, value in flatten(request.config).items() if key in MOVABLE}
-        config, threads = with_values(result.config, moved), result.threads
-        check_parallel(config)
-        processes = process_count(config)
-        # Rounding depends on the number of threads, so a resumed run keeps its own.
-        if not threads or processes != result.processes:
-            threads = config.trainer.threads or threads_for_each(config)
+        if earlier := run.earlier_result(job.config):
+            if earlier.status == "finished":
+                if (damage := damage_to_outputs(run, earlier)) is None:
+                    _check_data_of_finished(earlier, run, splits)
+                    log.info("%s has already finished.", run)
+                    return earlier
+                splits = _data_to_rebuild_from(earlier, run, damage)
+            set_damaged_steps_aside(run)
+            require_same_training(run, earlier)
+            job = replace(Job.behind(earlier, run), config=job.config)  # its device may be another
+
+        with run.logging(), collecting_warnings() as warnings:
+            splits = splits or load_rows(job)
+            begun, started = _begin(job, splits, earlier), time.monotonic()
+            with (
+                _recording_failure(begun, run, started),
+                using_threads(begun.threads),
+                with_workers(job, begun.processes, begun.threads),
+            ):
+                result = experiment.run(job, splits, callbacks)
+
         result = replace(
-            result, config=config, task=config.task, threads=threads, processes=processes
+            result,
+            status="finished",
+            warnings=warnings,
+            seconds=begun.seconds + time.monotonic() - started,
+            finished_at=begun.finished_at or datetime.now(UTC).isoformat(),
+            threads=begun.threads,
+            processes=begun.processes,
+            source_hashes=begun.source_hashes,
         )
-        result, started = replace(result, status="running", error=None), time.monotonic()
         result.write(run.result)
-        with run.logging(), _recording_failure(run, started), using_threads(threads):
-            log.info("Run folder: %s", run)
-            with with_workers(result, run):
-                result = experiment.run(result, run, splits, callbacks)
-        finished_at = result.finished_at or datetime.now(UTC).isoformat()
-        return _ended(result, run, started, status="finished", finished_at=finished_at)
+        return result
+
+
+def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:
+    """Writes what a resumed run will need to know of this one."""
+    config, run = job.config, job.run
+    check_parallel(config)
+    result = earlier if earlier and earlier.fingerprints else outcome.describe(job, splits)
+    require_same_data(result, run, splits)
+    warn_if_changed(result.source_hashes, config.model)
+    threads, processes = result.threads, process_count(config)
+    # Rounding depends on the number of threads, so a resumed run keeps its own.
+    if not threads or processes != result.processes:
+        threads = config.trainer.threads or threads_for_each(config)
+    if config.init_from:
+        write_atomically(run.inherited_texts, seen_as_bytes(seen_by_ancestors(config, run)))
+    result = replace(
+        result, status="running", error=None, config=config, threads=threads, processes=processes
+    )
+    result.write(run.result)
+    return result
 
 
 def _check_data_of_finished(result: Result, run: RunFolder, splits: Splits | None) -> None:
@@ -84,19 +113,16 @@ def _data_to_rebuild_from(result: Result, run: RunFolder, damage: str) -> Splits
 
 
 @contextmanager
-def _recording_failure(run: RunFolder, started: float) -> Iterator[None]:
+def _recording_failure(begun: Result, run: RunFolder, started: float) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
-        stopped = isinstance(error, KeyboardInterrupt)
-        status, cause = ("interrupted", None) if stopped else ("failed", str(error))
-        status = "pruned" if isinstance(error, Pruned) else status
-        with suppress(OSError, UserError):  # the disk may be what failed
-            _ended(run.read_result(), run, started, status=status, error=cause)
+        ended = replace(begun, seconds=begun.seconds + time.monotonic() - started)
+        if isinstance(error, KeyboardInterrupt):
+            ended.status = "interrupted"
+        else:
+            ended.status = "pruned" if isinstance(error, Pruned) else "failed"
+            ended.error = str(error)
+        with suppress(OSError):  # the disk may be what failed
+            ended.write(run.result)
         raise
-
-
-def _ended(result: Result, run: RunFolder, started: float, **outcome: Any) -> Result:
-    result = replace(result, seconds=result.seconds + time.monotonic() - started, **outcome)
-    result.write(run.result)
-    return result

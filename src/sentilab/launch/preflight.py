@@ -3,21 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sentilab.config import Config, flatten
+from sentilab.config import Config, flatten, typed_keys
 from sentilab.config.memory import training_bytes
 from sentilab.data.splits import Splits, load_splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
-from sentilab.experiment import unused_with
 from sentilab.launch.cluster import check_launcher, is_slurm
-from sentilab.launch.compose import Job
 from sentilab.launch.workers import check_parallel
-from sentilab.model.block_check import check_own_blocks
+from sentilab.model.custom_blocks import check_custom_blocks
+from sentilab.recipes import recipe_for, unused_settings
+from sentilab.runs.custom_code import remember_as_typed
 from sentilab.runs.folder import RunFolder, new_folder
+from sentilab.runs.job import Job
 from sentilab.runs.lineage import seen_by_ancestors, splits_of
 from sentilab.runs.loading import load_any
-from sentilab.runs.own_code import remember_as_typed
-from sentilab.runs.result import typed_keys
 from sentilab.tasks import get_task
 from sentilab.utils.devices import choose_device, memory_of
 
@@ -37,8 +36,7 @@ def claim_folder(
         raise UserError("hydra.sweep.subdir gives two jobs the same folder.")
     runs = [RunFolder(folder / job.subfolder) if folder else None for job in jobs]
     begun = [
-        run.earlier_result(job.config, job.overrides) if run else None
-        for job, run in zip(jobs, runs, strict=True)
+        run.earlier_result(job.config) if run else None for job, run in zip(jobs, runs, strict=True)
     ]
     for job, run, earlier in zip(jobs, runs, begun, strict=True):
         config, here = job.config, not is_slurm(job.launcher)
@@ -48,10 +46,10 @@ def claim_folder(
             check_machine(config, here and earlier.status != "finished")
         else:
             splits, read = check_ready(config, here, splits if wanted == read else None), wanted
-        unused.append(unused_with(config, splits))
-    alike = [job for job in every or jobs if job.choices in [own.choices for own in jobs]]
+        unused.append(unused_settings(config, splits))
+    alike = [job for job in every or jobs if job.choices in [other.choices for other in jobs]]
     if not any(job.config.trainer.keep == "best" or job.config.trainer.patience for job in jobs):
-        unused = [own | {"trainer.metric": "no epoch is chosen by it"} for own in unused]
+        unused = [other | {"trainer.metric": "no epoch is chosen by it"} for other in unused]
     for key in sorted(typed_keys(jobs[0].overrides).intersection(*unused)):
         if len({flatten(job.config)[key] for job in alike}) > 1:
             raise UserError(f"A sweep over {key} would repeat one run: {unused[0][key]}.")
@@ -61,10 +59,11 @@ def claim_folder(
 
 def check_ready(config: Config, here: bool = True, splits: Splits | None = None) -> Splits:
     """Raise what would stop this config before its first step. It may run elsewhere than `here`."""
+    recipe_for(config)
     check_machine(config, here)
     vocab_size = 0  # of a tokenizer that is yet to be trained or chosen
     parent = load_any(Path(config.init_from))[0] if config.init_from else None
-    check_own_blocks(config.model, config.data.max_length)
+    check_custom_blocks(config.model, config.data.max_length)
     remember_as_typed(config.model)
     labelled = get_task(config.task).labelled
     splits = splits or load_splits(config.data, labelled, seen_by_ancestors(config))
@@ -88,7 +87,8 @@ def check_memory(config: Config, splits: Splits, vocab_size: int = 0) -> None:
     words = (min(len(text.split()), config.data.max_length) for text in sample)  # <= its tokens
     needed = training_bytes(config, vocab_size, len(splits.train), 1 + sum(words) // len(sample))
     device = choose_device(config.trainer.device)
-    needed *= 1 if device.type == "cuda" else config.trainer.devices
+    if device.type != "cuda":  # the processes share one memory
+        needed *= config.trainer.devices
     if needed > (present := memory_of(device)):
         sizes = ", ".join(f"{key}={value}" for key in SIZES if (value := flatten(config)[key]))
         raise UserError(

@@ -10,7 +10,7 @@ from sentilab import experiment
 from sentilab.errors import LostProcess
 from sentilab.launch.orphans import end_with
 from sentilab.launch.workers import LEADER, RENDEZVOUS, dismiss_workers, next_job, process_group
-from sentilab.parallel import collectives
+from sentilab.training import collectives
 from sentilab.utils.devices import using_threads
 
 
@@ -35,10 +35,10 @@ def _work() -> int:
     for name in {"SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2"} & set(signal.Signals.__members__):
         signal.signal(signal.Signals[name], signal.SIG_IGN)
     try:
-        while job := next_job():
-            result, run = job
-            with using_threads(result.threads):
-                experiment.run(result, run)
+        while work := next_job():
+            job, threads = work
+            with using_threads(threads):
+                experiment.run(job)
     except LostProcess:
         return 1  # the leader, or torchrun, says what happened
     return 0

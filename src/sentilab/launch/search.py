@@ -16,19 +16,20 @@ from statistics import fmean
 import optuna
 from optuna.trial import TrialState, create_trial
 
-from sentilab.config import flatten, with_values
+from sentilab.config import Config, flatten, typed_keys, with_values
+from sentilab.config.keys import as_word
 from sentilab.data.splits import Splits
 from sentilab.errors import LostProcess, Pruned, UserError
-from sentilab.experiment import unused_with
-from sentilab.launch.compose import Job
-from sentilab.launch.jobs import run_experiment
+from sentilab.launch.jobs import run_job
 from sentilab.launch.preflight import check_ready
-from sentilab.launch.search_space import as_word, distribution, holds, rounded, space_of, varied
+from sentilab.launch.search_space import distribution, holds, rounded, space_of, varied
 from sentilab.metrics import merit
+from sentilab.recipes import unused_settings
 from sentilab.runs.folder import MOVABLE, RunFolder, new_folder
+from sentilab.runs.job import Job
 from sentilab.runs.lineage import require_same_data
-from sentilab.runs.result import Result, typed_keys
 from sentilab.runs.search_record import SearchRecord, Trial
+from sentilab.tasks import get_task
 from sentilab.training.callbacks import Callback
 from sentilab.training.interrupts import raising_interrupts
 from sentilab.training.state import Metrics, derive_seed
@@ -55,8 +56,8 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
     splits = check_ready(config)
     if not (splits.val or config.data.folds):
         raise UserError("A search needs validation rows. Set data.val_size=0.2 or data.folds=5.")
-    search = replace(job.search, space=space_of(job, unused_with(config, splits)))
-    metric = Result(config=config, task=config.task).metric
+    search = replace(job.search, space=space_of(job, unused_settings(config, splits)))
+    metric = config.trainer.metric if get_task(config.task).labelled else "loss"
     if metric == "accuracy" and "trainer.metric" not in typed:
         metric = "loss"  # trials differ by a few rows, so the best accuracy is mostly luck
     record = SearchRecord(config, words, job.choices, search, metric)
@@ -64,8 +65,7 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
     folder = RunFolder(job.folder or new_folder("search"))
     if folder.search_record.exists():
         earlier = SearchRecord.read(folder.search_record)
-        unmoved = with_values(config, {key: flatten(earlier.config)[key] for key in MOVABLE})
-        asked = unmoved, search.space, metric
+        asked = _on_devices_of(earlier.config, config), search.space, metric
         if asked != (earlier.config, earlier.search.space, earlier.metric):
             raise UserError(f"{folder} holds another search. Choose another folder.")
         record = replace(earlier, config=config, search=search)
@@ -74,12 +74,18 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
     return folder, record, splits
 
 
-def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -> Result:
+def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -> Job:
     """-> the winner, in its own folder and ready to be tested"""
     with search.locked(), raising_interrupts(), _quiet_optuna():
         splits = splits or check_ready(record.config)
         if search.trial(0).result.exists():
-            require_same_data(search.trial(0).read_result(), search, splits)
+            default = search.trial(0).read_result()
+            require_same_data(default, search, splits)
+            if default.status == "finished" and default.retired_settings and _goes_on(record):
+                raise UserError(
+                    f"{search} began with {', '.join(default.retired_settings)}, which this "
+                    "release no longer has, so new trials would not compare. Search anew."
+                )
         log.info("Searching over %s in %s.", ", ".join(record.search.space), search)
         try:
             while _goes_on(record):
@@ -89,7 +95,12 @@ def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -
             raise
         record.importances = _importances(record)
         _hand_on_winner(search, record)
-    return replace(search.winner.read_result(), config=_request(record, record.best()).config)
+    winner = Job.behind(search.winner.read_result(), search.winner)
+    return replace(winner, config=_on_devices_of(record.config, winner.config))
+
+
+def _on_devices_of(other: Config, config: Config) -> Config:
+    return with_values(config, {key: flatten(other)[key] for key in MOVABLE})
 
 
 def _goes_on(record: SearchRecord) -> bool:
@@ -101,12 +112,12 @@ def _goes_on(record: SearchRecord) -> bool:
     return in_time and len(trials) < (limits.trials or MAX_TRIALS) and bool(trials[0].values)
 
 
-def _request(record: SearchRecord, number: int) -> Result:
+def _trial_job(search: RunFolder, record: SearchRecord, number: int) -> Job:
     values = record.trials[number].values if number else {}
     words = [word for word in record.overrides if not typed_keys([word]) & values.keys()]
     words += [f"{key}={as_word(value)}" for key, value in values.items()]
     config = varied(record.config, values) if values else record.config
-    return Result(config=config, overrides=words, choices=record.choices, is_trial=True)
+    return Job(config, words, record.choices, search.trial(number).path, is_trial=True)
 
 
 def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> None:
@@ -121,9 +132,7 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> None:
     started, pruning = time.monotonic(), Pruning(asked, trial, record.metric)
     try:
         with muted() if number else nullcontext():
-            result = run_experiment(
-                _request(record, number), search.trial(number), splits, [pruning]
-            )
+            result = run_job(_trial_job(search, record, number), splits, [pruning])
     except Pruned:
         trial.state = "pruned"
     except UserError as error:
@@ -161,7 +170,7 @@ def _study(record: SearchRecord) -> optuna.Study:
     )
     for trial in record.trials:
         if trial.state in STATES:
-            params = {key: own for key, own in trial.values.items() if holds(space[key], own)}
+            params = {key: value for key, value in trial.values.items() if holds(space[key], value)}
             study.add_trial(
                 create_trial(
                     state=STATES[trial.state],
@@ -184,7 +193,9 @@ class Pruning(Callback):
     def on_epoch_end(self, trainer: Trainer, scores: Metrics) -> None:
         if trainer.name == "train" and (key := f"val_{self.metric}") in scores:
             total = trainer.batches.total
-            self._judge([[own["position"] / total, own[key]] for own in trainer.state.history])
+            self._judge(
+                [[epoch["position"] / total, epoch[key]] for epoch in trainer.state.history]
+            )
 
     def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
         self.of_folds.append(scores[f"val_{self.metric}"])
@@ -204,7 +215,7 @@ def _importances(record: SearchRecord) -> dict[str, float]:
     """Empty while the finished trials are too few or too alike to tell."""
     study, keys = _study(record), list(_space(record))
     whole = study.get_trials(states=[TrialState.COMPLETE])
-    if len({own.value for own in whole if len(own.params) == len(keys)}) < TRIALS_TO_RANK:
+    if len({trial.value for trial in whole if len(trial.params) == len(keys)}) < TRIALS_TO_RANK:
         return {}
     shares = optuna.importance.get_param_importances(study, params=keys)
     return {key: float(share) for key, share in shares.items()}

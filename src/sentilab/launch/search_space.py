@@ -1,6 +1,5 @@
 """What a search may vary. Ranges are written as for Hydra's sweeps."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import reduce
@@ -16,13 +15,14 @@ from optuna.distributions import (
     IntDistribution,
 )
 
-from sentilab.config import Config, check, flatten, with_typed_rates, with_values
-from sentilab.config.schema import CLASSIFICATION, with_typed_blocks
+from sentilab.config import Config, check, flatten, typed_keys, with_values
+from sentilab.config.keys import as_word
+from sentilab.config.schema import CLASSIFICATION
 from sentilab.errors import UserError
-from sentilab.launch.compose import Job, explaining_errors, no_such_setting
+from sentilab.launch.compose import explaining_errors, no_such_setting, with_typed_blocks
 from sentilab.launch.overrides import SPACE
 from sentilab.launch.starting_point import with_parent
-from sentilab.runs.result import typed_keys
+from sentilab.runs.job import Job
 
 # Every trial must have the same rows, and figures on the same scale.
 OPEN = "model.*", "trainer.*", "steps.*", "tokenizer.*", "data.max_length", "data.truncation"
@@ -42,7 +42,7 @@ def space_of(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
             raise UserError(no_such_setting(key))
         if key in unused:
             raise UserError(f"A search over {key} would repeat one run: {unused[key]}.")
-        closed = CLOSED + CLOSED_IN_LANGUAGE * (job.config.task != CLASSIFICATION)
+        closed = CLOSED if job.config.task == CLASSIFICATION else CLOSED + CLOSED_IN_LANGUAGE
         if not _matches(key, OPEN) or _matches(key, closed):
             raise UserError(f"A search cannot vary {key}: its trials would not compare. Sweep it.")
         if isinstance(written, list):
@@ -108,22 +108,21 @@ def rounded(spread: Any, value: Any) -> Any:
     return min(max(float(f"{value:.2g}"), spread.low), spread.high)
 
 
-def as_word(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value)
-
-
 def varied(config: Config, values: Mapping[str, Any]) -> Config:
     """As if these had been typed as well."""
     with explaining_errors():
         typed = OmegaConf.structured(Config)
         for key, value in values.items():
             OmegaConf.update(typed, key, value)
-    own = {key: reduce(getattr, key.split("."), typed) for key in values}
-    if with_values(config, own).model.own_blocks.items() - config.model.own_blocks.items():
+    converted = {key: reduce(getattr, key.split("."), typed) for key in values}
+    if (
+        with_values(config, converted).model.custom_blocks.items()
+        - config.model.custom_blocks.items()
+    ):
         raise UserError("A search cannot choose among blocks of your own. Sweep them.")
-    config = with_typed_blocks(with_typed_rates(with_values(config, own), set(own)), set(own))
+    config = with_typed_blocks(with_values(config, converted), set(converted))
     config = (
-        with_parent(config, {*own, "model.pooling", "data.max_length"})
+        with_parent(config, {*converted, "model.pooling", "data.max_length"})
         if config.init_from
         else config
     )

@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, inherited
+from sentilab.runs.custom_code import require_permission
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.own_code import require_permission
 from sentilab.runs.published import Published, is_hub_id, is_published
 from sentilab.utils.files import short_path
 
@@ -43,7 +43,7 @@ def _config_of(parent: Path, child: Config) -> Config:
         data = replace(child.data, max_length=source.max_length)
         tokenizer = TokenizerConfig(parent.as_posix())
         return Config(data=data, tokenizer=tokenizer, model=source.config, task=source.task)
-    if not (parent / "config.json").exists():
+    if not (parent.is_file() or (parent / "config.json").exists()):
         config = RunFolder(parent).read_finished().config
         require_permission(config.model, short_path(parent))
         return config

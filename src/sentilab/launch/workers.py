@@ -20,16 +20,14 @@ import torch.distributed as dist
 
 from sentilab.config import Config, check_processes
 from sentilab.errors import LostProcess, UserError
-from sentilab.parallel import collectives
-from sentilab.runs.folder import RunFolder
-from sentilab.runs.result import Result
+from sentilab.runs.job import Job
+from sentilab.training import collectives
 from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
 PATIENCE = timedelta(minutes=30)  # workers wait this long for the leader's preparation steps
 RENDEZVOUS = "SENTILAB_RENDEZVOUS"  # a folder in which the processes of one machine find each other
 LEADER = "SENTILAB_LEADER"  # the pid of the process that has started them
-Job = tuple[Result, RunFolder]
 
 
 def process_count(config: Config) -> int:
@@ -88,17 +86,17 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
 
 
 @contextmanager
-def with_workers(result: Result, run: RunFolder) -> Iterator[None]:
+def with_workers(job: Job, processes: int, threads: int) -> Iterator[None]:
     """For the leader: within the block, every other process is at work on the same job."""
     with ExitStack() as stack:
-        if result.processes > 1 and not collectives.is_initialized():
-            stack.enter_context(_local_workers(result.processes))
-        collectives.broadcast(lambda: (result, run))
+        if processes > 1 and not collectives.is_initialized():
+            stack.enter_context(_local_workers(processes))
+        collectives.broadcast(lambda: (job, threads))
         yield
 
 
-def next_job() -> Job | None:
-    """For a worker."""
+def next_job() -> tuple[Job, int] | None:
+    """For a worker: the job, and its number of threads."""
     return collectives.broadcast(lambda: None)
 
 

@@ -1,1 +1,1 @@
-"""What needs no Trainer: n-gram counts, LSA, NBSVM and the bigram baseline."""
+"""Fitting what needs no Trainer: n-gram counts, LSA, SVMs, regressions and stacking."""

@@ -5,23 +5,17 @@ one matrix of ones, and idf and Naive Bayes enter as a variance for each feature
 """
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sentilab.data.tokens import TokenRows, token_counts
-from sentilab.linear.lsa import multiply
-from sentilab.linear.ngram_table import by_key, most_common, occurrences
+from sentilab.linear.counting import by_key, most_common, multiply, occurrences
 from sentilab.linear.spelling import character_ngrams, token_edges
 from sentilab.model.ngrams import PRIME
 from sentilab.model.wide import TRIGRAM, feature_keys
 
-if TYPE_CHECKING:
-    from sentilab.linear.latent import Latent
-
-IDF_POWER = 1.5  # of a variance, so plain TF-IDF would be 2
 CHARACTER_SIZES = range(1, 6)
 CHARACTER_TOKENS = 30_000  # with this many tokens, characters weigh as much as token n-grams
 MAX_CHARACTER_RATIO = 1.5
@@ -80,63 +74,3 @@ def naive_bayes_ratio(hits: Tensor, misses: Tensor, share: Tensor, smoothing: fl
 
 def share_of(hits: Tensor, misses: Tensor) -> Tensor:
     return (hits.sum(0) / (hits.sum(0) + misses.sum(0)).clamp(min=1)).clamp(1e-6, 1 - 1e-6)
-
-
-class Kernel:
-    """X X^T for K SVMs, each with its own variances."""
-
-    def __init__(
-        self,
-        features: Features,
-        inside: Tensor,
-        outside: Tensor,
-        naive_bayes: float,
-        latent: "Latent | None" = None,
-    ) -> None:
-        """inside and outside [texts, K] mark each SVM's positive and negative training rows."""
-        self.features, self.latent, texts = features, latent, len(features.all_scales)
-        self.training = inside + outside
-        counts = torch.from_numpy(features.counts).float().unsqueeze(1)
-        if latent and latent.pseudo_counts:
-            by_class = latent.pseudo_counts
-        else:
-            by_class = multiply(features.by_feature, inside), multiply(features.by_feature, outside)
-        share = share_of(*by_class)
-
-        def variances(prior: Tensor, energy: Tensor, hits: Tensor, misses: Tensor) -> Tensor:
-            """A blend of TF-IDF and NBSVM (Wang and Manning 2012). Texts get unit mean square."""
-            informed = naive_bayes_ratio(hits, misses, share).square_().mul_(prior)
-            informed *= naive_bayes / (energy.T @ informed).clamp(min=1e-12)
-            return informed.add_((1 - naive_bayes) * prior / (energy.T @ prior).clamp(min=1e-12))
-
-        def idf(frequency: Tensor) -> Tensor:
-            return (((1 + texts) / (1 + frequency)).log() + 1) ** IDF_POWER
-
-        # The more of the texts are unlabeled, the more LSA knows that single n-grams do not.
-        total = 2 * len(inside) / texts
-        self.of_features = variances(idf(counts), features.energy, *by_class)
-        self.of_features *= total * (1 - features.character_share)
-        # A character n-gram counts once for each token that has it. With `rate` of those in a
-        # text, it is present with probability 1 - exp(-rate): scale it down to that presence.
-        rate = features.characters(counts) / texts
-        presence = -(-rate).expm1()
-        prior = idf(presence * texts) * (presence / rate) ** 2
-        sums = map(features.characters, (features.energy, *by_class))
-        self.of_characters = variances(prior, *sums) * (total * features.character_share)
-
-    def weights(self, alpha: Tensor) -> Tensor:
-        """[texts, K] -> [features, K], with their characters' weights and those through LSA."""
-        own = self._own_weights(alpha)
-        return own.add_(self.latent.weights(alpha, self.training)) if self.latent else own
-
-    def _own_weights(self, alpha: Tensor) -> Tensor:
-        features = self.features
-        sums = multiply(features.by_feature, alpha * features.scale)
-        spelled = multiply(features.by_token, features.characters(sums) * self.of_characters)
-        sums.mul_(self.of_features)[: features.vocab_size] += spelled
-        return sums
-
-    def __call__(self, alpha: Tensor) -> Tensor:
-        features = self.features
-        scores = multiply(features.by_text, self._own_weights(alpha)).mul_(features.scale)
-        return scores.add_(self.latent.scores(alpha, len(alpha))) if self.latent else scores

@@ -1,63 +1,131 @@
-"""Vectors for n-grams from the texts that they share: latent semantic analysis. No labels."""
+"""What the SVMs learn from text without labels: latent semantic analysis, and self-training.
+
+LSA finds the directions along which texts differ most, and those are mostly topics. A round of
+self-training labels the unlabeled texts, weighs each n-gram by how well it tells those labels
+apart, and runs LSA again. Its directions are then mostly ways of belonging to a class.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor, nn
+from torch import Tensor
 
 from sentilab.config import LsaConfig
-from sentilab.linear.ngram_table import NgramTable, most_common
+from sentilab.linear.counting import COLUMNS_AT_A_TIME, most_common, multiply
+from sentilab.linear.features import Features, naive_bayes_ratio, share_of
+from sentilab.linear.lanczos import top_eigenvectors
+from sentilab.linear.svm import solve_svms
 
-MIN_TEXTS = 3
-COLUMNS_AT_A_TIME = 64  # so that the rows being summed stay in the cache
+MIN_TEXTS = 3  # that must have an n-gram
+VARIANCE = 1.5  # of a text's LSA vector, where that of its n-grams is at most 2
+AXES_A_CLASS = 8  # the n-th axis is scaled by 1 / (1 + n / (this x classes)): late ones are noisier
+PSEUDO_LABEL_COST, PSEUDO_LABEL_SCALE = 0.7, 3.0  # the SVM's C, and the log-odds of a margin of 1
+MIN_RATIO = 0.1  # so that an n-gram of neither class still counts a little
 
 
-def lsa_vectors(table: NgramTable, config: LsaConfig) -> tuple[np.ndarray, Tensor]:
-    """Columns of the table, and a vector for each: [n-grams] and [n-grams, up to width]."""
-    from sklearn.preprocessing import normalize  # takes a second, and short texts do without LSA
+@dataclass
+class Space:
+    """One LSA. The n-grams' vectors are gains * (matrix @ axes), which is too large to keep."""
 
-    least = min(MIN_TEXTS, table.counts.max())
-    columns = np.flatnonzero(most_common(table.counts, least, config.ngrams))
-    matrix = table.features[:, columns]
+    rows: np.ndarray  # [n-grams]: which of the features
+    matrix: sparse.csr_array  # [n-grams, texts]
+    gains: Tensor  # [n-grams, 1]
+    axes: Tensor  # [texts, width]
+    texts: Tensor  # [texts, width]: the sum of each one's vectors, scaled as its features are
+
+
+@dataclass
+class Latent:
+    """The spaces as a part of the SVMs' kernel. The labelled texts come first."""
+
+    spaces: list[Space]
+    features: int
+    pseudo_counts: tuple[Tensor, Tensor] | None = None  # of each feature, in class 1 and class 0
+
+    def scores(self, alpha: Tensor, texts: int | None = None) -> Tensor:
+        """[labelled texts, K] -> [texts, K]"""
+        parts = [space.texts[:texts] @ self._slopes(space, alpha) for space in self.spaces]
+        return sum(parts[1:], parts[0])
+
+    def weights(self, alpha: Tensor, training: Tensor) -> Tensor:
+        """[labelled texts, K] -> [features, K]. An n-gram gets one even if no such text has it.
+
+        `training` is 0 for a held-out text, which then has no part in the vectors of its n-grams.
+        """
+        weights = torch.zeros(self.features, alpha.shape[1])
+        for space in self.spaces:
+            of_texts = space.axes @ self._slopes(space, alpha)
+            of_texts[: len(alpha)] *= training
+            of_texts *= len(of_texts) / (len(of_texts) - (1 - training).sum(dim=0))
+            of_space = space.gains * multiply(space.matrix, of_texts)
+            weights.index_add_(0, torch.from_numpy(space.rows), of_space)
+        return weights
+
+    def _slopes(self, space: Space, alpha: Tensor) -> Tensor:
+        return space.texts[: len(alpha)].T @ alpha * (VARIANCE / len(self.spaces))
+
+
+def fit_latent(
+    features: Features, config: LsaConfig, targets: np.ndarray, class_weights: np.ndarray
+) -> Latent:
+    """`targets` are the classes of the first texts, those that self-training may learn from."""
+    least, classes = min(MIN_TEXTS, features.counts.max()), len(class_weights)
+    rows = np.flatnonzero(most_common(features.counts, least, config.ngrams))
+    matrix = features.everywhere[rows]
+    by_text = matrix.T.tocsr()
     # Squared idf: with plain idf, the leading directions go to length and grammar.
-    rarity = np.log((matrix.shape[0] + 1) / table.counts[columns]).astype(np.float32) ** 2
-    matrix.data = rarity[matrix.indices]
-    normalize(matrix, copy=False)
-    directions = _right_singular_vectors(matrix, config.width, config.iterations)
-    # Each length becomes its square root, or a few n-grams would drown out the many others.
-    lengths = directions.norm(dim=1).clamp(min=1e-12)
-    return columns, directions.mul_((torch.from_numpy(rarity) / lengths.sqrt()).unsqueeze(1))
+    rarity = torch.from_numpy(np.log((matrix.shape[1] + 1) / features.counts[rows]) ** 2).float()
+
+    def lsa(weights: Tensor) -> Space:
+        gains, axes, texts = _decompose(matrix, by_text, weights.unsqueeze(1), config)
+        decay = 1 / (1 + torch.arange(axes.shape[1]) / (AXES_A_CLASS * classes))
+        texts.mul_(features.all_scales).mul_(decay)
+        spread = texts.var(dim=0).sum().sqrt().clamp(min=1e-12)
+        return Space(rows, matrix, gains, axes.mul_(decay / spread), texts.div_(spread))
+
+    latent = Latent([plain := lsa(rarity)], len(features.keys))
+    for _ in range(config.rounds):
+        counts = _pseudo_counts(features, latent, targets, class_weights)
+        ratio = naive_bayes_ratio(*counts, share_of(*counts), smoothing=4)[rows, 0]
+        latent = Latent([plain, lsa(rarity * (ratio.abs() + MIN_RATIO).sqrt())], latent.features)
+    if config.rounds:
+        latent.pseudo_counts = _pseudo_counts(features, latent, targets, class_weights)
+    return latent
 
 
-def _right_singular_vectors(matrix: sparse.csr_array, width: int, iterations: int) -> Tensor:
-    """Randomised SVD, by subspace iteration on the side of the texts."""
-    transposed = matrix.T.tocsr()
-    basis = torch.randn(matrix.shape[0], min(width, *matrix.shape))
-    for _ in range(iterations):
-        parts = basis.split(COLUMNS_AT_A_TIME, dim=1)
-        images = [multiply(matrix, multiply(transposed, part)) for part in parts]
-        basis = torch.linalg.qr(torch.cat(images, dim=1)).Q
-    projected = multiply(transposed, basis)
-    squares, rotation = torch.linalg.eigh((projected.T @ projected).double())
-    real = squares > squares.max() * 1e-5  # few texts may span fewer directions than asked for
-    rotation = (rotation[:, real] / squares[real].sqrt()).flip(1).float()
-    for rows in projected.split(2**14):  # in place: this is the largest array of a run
-        rows[:, : rotation.shape[1]] = rows @ rotation
-    return projected[:, : rotation.shape[1]]
+def _decompose(
+    matrix: sparse.csr_array, by_text: sparse.csr_array, weights: Tensor, config: LsaConfig
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The SVD of the texts' weighted n-grams, each text of length 1. -> gains, axes, texts"""
+    squares = weights**2
+    unit = multiply(by_text, squares).clamp(min=1e-12).rsqrt()
+
+    def gram(vectors: Tensor) -> Tensor:
+        return multiply(by_text, multiply(matrix, vectors * unit).mul_(squares)).mul_(unit)
+
+    values, vectors = top_eigenvectors(gram, len(unit), config.width, config.iterations)
+    axes, gains, texts = vectors * values.rsqrt() * unit, None, []
+    for part in axes.split(COLUMNS_AT_A_TIME, dim=1):
+        sums = multiply(matrix, part)
+        if gains is None:  # a length becomes its root, or a few n-grams would drown out the others
+            gains = squares * (weights * sums.norm(dim=1, keepdim=True)).clamp(min=1e-12).rsqrt()
+        texts.append(multiply(by_text, sums.mul_(gains)))
+    assert gains is not None
+    # Without each text's own part in its n-grams' vectors, it is like a text that comes later.
+    return gains, axes, torch.cat(texts, dim=1).sub_(multiply(by_text, gains) * axes)
 
 
-def multiply(matrix: sparse.csr_array, dense: Tensor) -> Tensor:
-    """matrix @ dense. Unlike SciPy's product, embedding_bag uses SIMD and every core."""
-    indices, ends, values = map(torch.from_numpy, (matrix.indices, matrix.indptr, matrix.data))
-    products = [
-        nn.functional.embedding_bag(
-            indices,
-            part.contiguous(),
-            ends,
-            mode="sum",
-            per_sample_weights=None if values.dtype == torch.bool else values,
-            include_last_offset=True,
-        )
-        for part in dense.split(COLUMNS_AT_A_TIME, dim=1)
-    ]
-    return products[0] if len(products) == 1 else torch.cat(products, dim=1)
+def _pseudo_counts(
+    features: Features, latent: Latent, targets: np.ndarray, class_weights: np.ndarray
+) -> tuple[Tensor, Tensor]:
+    """How often each feature occurs in either of two classes, among the unlabeled texts alone."""
+    signs = torch.from_numpy(2.0 * targets - 1).float().unsqueeze(1)
+    costs = torch.from_numpy(PSEUDO_LABEL_COST * class_weights[targets]).float().unsqueeze(1)
+    alpha, bias, _ = solve_svms(lambda alpha: latent.scores(alpha, len(alpha)), signs, costs)
+    chances = (PSEUDO_LABEL_SCALE * (latent.scores(alpha) + bias)).sigmoid()
+    both = torch.cat([chances, 1 - chances], dim=1)
+    both[: len(features.scale)] = 0
+    hits, misses = multiply(features.everywhere, both).split(1, dim=1)
+    return hits, misses

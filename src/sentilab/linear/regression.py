@@ -1,4 +1,4 @@
-"""Fitting linear models: NBSVM on n-grams, and a regression on their LSA vectors."""
+"""Logistic regressions, by scikit-learn: NBSVM on n-grams, and one on dense vectors."""
 
 import warnings
 from dataclasses import dataclass
@@ -10,10 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
-from sentilab.linear.lsa import multiply
 from sentilab.utils.progress import progress_bar
 
-NBSVM_C, LSA_C = 30.0, 10.0  # inverse strengths of the L2 penalty
+NBSVM_C = 30.0  # the inverse strength of the L2 penalty
 
 
 @dataclass
@@ -52,18 +51,6 @@ def fit_nbsvm(features: sparse.csr_array, labels: Labels) -> tuple[Tensor, Tenso
         weight[:, label] = torch.from_numpy(solver.coef_[0] * ratio)
         bias[label] = solver.intercept_[0]
     return weight, bias
-
-
-def fit_lsa_regression(
-    features: sparse.csr_array, vectors: Tensor, labels: Labels
-) -> tuple[Tensor, Tensor]:
-    """Logistic regression on each text's sum of n-gram vectors. -> as fit_nbsvm
-
-    A linear function of that sum is linear in the n-grams. So every n-gram gets a weight, even
-    one that occurs in unlabeled text alone.
-    """
-    slopes, bias = fit_regression(multiply(features, vectors), labels, LSA_C)
-    return vectors @ slopes, bias
 
 
 def fit_regression(texts: Tensor, labels: Labels, cost: float) -> tuple[Tensor, Tensor]:

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from sentilab.linear.ngram_table import TEXT_BITS, by_key, distinct, group_by_key
+from sentilab.linear.counting import TEXT_BITS, by_key, distinct, group_by_key
 from sentilab.model.ngrams import MULTIPLIER, PRIME
 
 MAX_CHARACTERS = 32  # of one token

@@ -1,12 +1,10 @@
 """Multi-head self-attention: how a token takes in the other tokens of its text."""
 
-import math
-
-import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import dropout
+from sentilab.model.layouts import Layout, as_layout
 from sentilab.model.positions import DistanceBias, rotate
 
 
@@ -19,44 +17,63 @@ class MultiHeadAttention(nn.Module):
 
     def __init__(self, config: ModelConfig, depth: int = 0) -> None:
         super().__init__()
-        self.num_heads, self.causal, self.window = (
-            config.num_heads,
-            config.causal,
-            config.window_size,
-        )
+        self.num_heads = config.num_heads
         self.qkv = nn.Linear(config.d_model, 3 * config.d_model)  # W_Q, W_K and W_V in one product
         self.output = nn.Linear(config.d_model, config.d_model)
         self.rotary = config.positions == "rotary"
-        self.distance = DistanceBias(config.num_heads) if config.positions == "relative" else None
         self.dropout = config.attention_dropout
+
+        # The layout reads these, to decide which tokens meet and how.
+        self.causal = config.causal
+        self.window = config.window_size
         # Shifted windows, as in Swin (Liu et al. 2021): every other layer moves them by half.
         self.shift = config.window_size // 2 if depth % 2 else 0
+        self.distance = DistanceBias(config.num_heads) if config.positions == "relative" else None
+        self.kernel = attend
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        """x [B, L, D] -> [B, L, D]"""
-        weights, v = self.weights_and_values(x, mask)
-        heads = dropout(weights, self.dropout if self.training else 0) @ v  # [B, H, L, d_k]
-        return self.output(heads.transpose(1, 2).flatten(2))
+    @property
+    def dropout_rate(self) -> float:
+        return self.dropout if self.training else 0.0
 
-    def weights_and_values(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        """softmax(Q K^T / sqrt(d_k)), which is [B, H, query, key], and V."""
-        positions = torch.arange(x.shape[1], device=x.device)
-        q, k, v = self.qkv(x).unflatten(-1, (3, self.num_heads, -1)).unbind(2)  # [B, L, H, d_k]
+    def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
+        """x [..., D] -> [..., D]. For x [B, L, D], a mask will do as the layout."""
+        layout = as_layout(layout)
+        q, k, v = self.qkv(x).unflatten(-1, (3, self.num_heads, -1)).unbind(-3)  # [..., H, d_k]
         if self.rotary:
-            q, k = rotate(q, positions), rotate(k, positions)
-        q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)  # [B, H, L, d_k]
-        scores = q @ k.transpose(2, 3) / math.sqrt(q.shape[-1])
-        if self.distance is not None:
-            scores = scores + self.distance(x.shape[1])
-        return scores.masked_fill(~self.visible(mask, positions), -math.inf).softmax(dim=-1), v
+            q = rotate(q, layout.positions)
+            k = rotate(k, layout.positions)
+        heads = layout.attend(q, k, v, self)  # it groups the tokens, and calls `attend` below
+        return self.output(heads.flatten(-2))
 
-    def visible(self, mask: Tensor, positions: Tensor) -> Tensor:
-        """Which keys each query may see: [B, 1, query, key]."""
-        queries, keys = positions[:, None], positions[None, :]
-        # Text sees text, and padding sees padding, so that no row of the softmax is empty.
-        visible = mask[:, None, :, None] == mask[:, None, None, :]
-        if self.causal:
-            visible &= keys <= queries
-        if self.window:
-            visible &= (keys + self.shift) // self.window == (queries + self.shift) // self.window
-        return visible
+
+def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
+    """softmax(Q K^T / sqrt(d_k) + mask): [B, H, L, d_k] -> [B, H, query, key].
+
+    The mask is far below 0 where a query must not see a key.
+    """
+    scores = (q * q.shape[-1] ** -0.5) @ k.transpose(-2, -1)
+    if mask is not None:
+        scores = scores + mask
+    return scores.softmax(dim=-1)
+
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    dropout_rate: float = 0.0,
+    dropout_mask: Tensor | None = None,
+    fused: bool = False,
+) -> Tensor:
+    """The kernel: each query's weighted mean of the values, [B, H, L, d_k].
+
+    PyTorch's fused kernel gives the same numbers without ever holding the weights. It is quicker
+    on a GPU, and on a CPU for one long text. A layout may bring a `dropout_mask` that it has drawn.
+    """
+    if fused or q.is_cuda:
+        return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout_p=dropout_rate)
+    weights = attention_weights(q, k, mask)
+    if dropout_mask is None:
+        return dropout(weights, dropout_rate) @ v
+    return (weights * dropout_mask) @ v

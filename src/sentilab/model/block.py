@@ -4,10 +4,11 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
+from sentilab.model.layouts import Layout
 
 
 class TransformerBlock(nn.Module):
-    """A token mixer and a feed-forward, each an f(x, mask) within a residual connection.
+    """A token mixer and a feed-forward, each an f(x, layout) within a residual connection.
 
     Post-LN: x = norm(x + f(x)). Pre-LN: x = x + f(norm(x)).
     """
@@ -21,9 +22,9 @@ class TransformerBlock(nn.Module):
         self.feed_forward_norm = nn.LayerNorm(config.d_model, config.norm_eps)
         self.dropout = Dropout(config.dropout)
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
         if self.pre_norm:
-            x = x + self.dropout(self.attention(self.attention_norm(x), mask))
-            return x + self.dropout(self.feed_forward(self.feed_forward_norm(x), mask))
-        x = self.attention_norm(x + self.dropout(self.attention(x, mask)))
-        return self.feed_forward_norm(x + self.dropout(self.feed_forward(x, mask)))
+            x = x + self.dropout(self.attention(self.attention_norm(x), layout))
+            return x + self.dropout(self.feed_forward(self.feed_forward_norm(x), layout))
+        x = self.attention_norm(x + self.dropout(self.attention(x, layout)))
+        return self.feed_forward_norm(x + self.dropout(self.feed_forward(x, layout)))

@@ -5,9 +5,9 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
+from sentilab.model.layouts import Layout, as_layout
 from sentilab.model.ngrams import ngram_hashes
 from sentilab.model.positions import sinusoidal_table
-from sentilab.model.subwords import SubwordEmbedding
 
 PARTS = 16  # relative positions tell a token which sixteenth of its text it is in
 
@@ -40,7 +40,6 @@ class Embedding(nn.Module):
             config.embedding_std * torch.randn(vocab_size, config.d_model)
         )
         self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
-        self.subwords = SubwordEmbedding(config) if config.subwords else None
         self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if config.embedding_norm else None
         self.dropout = Dropout(config.dropout)
 
@@ -54,35 +53,19 @@ class Embedding(nn.Module):
             rows = max_length if self.kind == "learned" else PARTS
             self.positions = nn.Parameter(0.02 * torch.randn(rows, config.d_model))
 
-    def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
-        """ids [B, L] -> [B, L, D]"""
-        positions = torch.arange(ids.shape[1], device=ids.device) * mask
-        hashes = ngram_hashes(ids) if self.ngrams else None
-        return self.embed(ids, hashes, positions, mask.sum(dim=1, keepdim=True))
-
-    def embed(
-        self, ids: Tensor, hashes: Tensor | None, positions: Tensor, lengths: Tensor
-    ) -> Tensor:
-        """Each token by itself, given its n-grams, its position and the length of its text."""
-        if self.subwords is not None and self.subwords.ngrams.numel():
-            distinct, places = ids.unique(return_inverse=True)  # each is spelled once a batch
-            x = nn.functional.embedding(places, self.tokens(distinct) + self.subwords(distinct))
-        else:
-            x = self.tokens(ids)
+    def forward(self, ids: Tensor, layout: Layout | Tensor) -> Tensor:
+        """ids [B, L] -> [..., D]"""
+        layout = as_layout(layout)
+        x = self.tokens(layout.arrange(ids))
         if self.scale != 1:
             x = x * self.scale
         if self.ngrams is not None:
-            x = x + self.ngrams(hashes).float()
+            x = x + self.ngrams(layout.arrange(ngram_hashes(ids))).float()
         if self.positions is not None:
-            rows = (
-                positions * PARTS // lengths.clamp(min=1) if self.kind == "relative" else positions
-            )
+            rows = layout.positions * layout.real  # padding may reach beyond the table
+            if self.kind == "relative":
+                rows = rows * PARTS // layout.lengths.clamp(min=1)
             x = x + nn.functional.embedding(rows, self.positions)
-        return self.dropout(x if self.norm is None else self.norm(x))
-
-    @torch.no_grad()
-    def fold_subwords(self) -> None:
-        if self.subwords is not None and self.subwords.ngrams.numel():
-            table = self.tokens.weight
-            table += self.subwords.eval()(torch.arange(len(table), device=table.device))
-            self.subwords.spell(torch.zeros(0, 0, dtype=torch.int64))
+        if self.norm is not None:
+            x = self.norm(x)
+        return self.dropout(x)

@@ -9,11 +9,13 @@ from dataclasses import replace
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.attention import MultiHeadAttention
+from sentilab.model.attention import MultiHeadAttention, attend
 from sentilab.model.dropout import Dropout
 from sentilab.model.feed_forward import FeedForward
+from sentilab.model.head_loss import head_loss
 from sentilab.model.heads import TransformerLM
-from sentilab.model.transformer import Transformer, padding_mask
+from sentilab.model.layouts import padding_mask
+from sentilab.model.transformer import Transformer
 
 
 class CrossAttention(nn.Module):
@@ -32,7 +34,7 @@ class CrossAttention(nn.Module):
             part.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
             for part in (self.query(x), *self.key_value(memory).chunk(2, dim=-1))
         )
-        heads = nn.functional.scaled_dot_product_attention(q, k, v, mask[:, None, None, :])
+        heads = attend(q, k, v, mask[:, None, None, :], fused=True)
         return self.output(heads.transpose(1, 2).flatten(2))
 
 
@@ -63,6 +65,13 @@ class EncoderDecoder(TransformerLM):
     def forward(self, ids: Tensor, lengths: Tensor, written: Tensor) -> Tensor:  # type: ignore[override]
         """ids [B, L], lengths [B] and written [B, T] -> logits of each next token, [B, T, V]"""
         return self.decode(written, *self.encode(ids, lengths)) @ self.head.T
+
+    def loss(  # type: ignore[override]
+        self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor, written: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """As TransformerLM's, with places in what the decoder has `written`."""
+        x = self.decode(written, *self.encode(ids, lengths))
+        return head_loss(x[places[:, 0], places[:, 1]], self.head, answers)
 
     def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return self.encoder(ids, lengths), padding_mask(ids, lengths)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.feed_forward import FeedForward
+from sentilab.model.layouts import Layout, as_layout
 
 
 @dataclass
@@ -43,8 +44,9 @@ class MixtureOfExperts(nn.Module):
 
     # On a CPU, bf16 products are slow in ever new shapes, which is what experts get.
     @torch.autocast("cpu", enabled=False)
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        """x [B, L, D] -> [B, L, D]"""
+    def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
+        """x [..., D] -> [..., D]"""
+        mask = as_layout(layout).real
         places = mask.flatten().nonzero().squeeze(1)  # padding visits no expert
         tokens = x.flatten(0, -2).float().index_select(0, places)  # [N, D]
         probabilities, weights, chosen = self.route(tokens)

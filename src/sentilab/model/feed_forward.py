@@ -28,7 +28,7 @@ class FeedForward(nn.Module):
         self.dropout = Dropout(config.ffn_dropout)
         self.down = nn.Linear(config.ffn_width, config.d_model, bias=not gated)
 
-    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+    def forward(self, x: Tensor, layout: object = None) -> Tensor:
         if self.gate is None:
             hidden = self.activation(self.up(x))
         else:

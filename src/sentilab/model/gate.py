@@ -1,4 +1,4 @@
-"""A head through which a Transformer reweighs a linear model's evidence, token by token.
+"""A Transformer that reweighs a linear model's evidence, token by token.
 
 The linear model knows which way each n-gram points, and takes it the same wherever it stands. The
 Transformer says what it is worth here: little in a plot summary or before "but", more in a closing
@@ -9,22 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.pooling import PADDED, ByText
+from sentilab.model.layouts import Layout, as_layout
+from sentilab.model.member import Member
+from sentilab.model.transformer import Transformer
+from sentilab.model.wide import NgramClassifier
 
 MAX_LOG_WEIGHT = 8.0
 LINEAR_SHARE = 0.35  # of the verdict, which steadies a gate that has learned from one pass
 OWN_SCALE = 0.3  # what the Transformer adds by itself is learned more slowly: it overfits first
-
-
-def terms_of(evidence: Tensor) -> Tensor:
-    """[..., L, 4] -> [..., L]: each token's part in the linear model's log-odds."""
-    distinct_tokens = evidence[..., 3].sum(dim=-1, keepdim=True)
-    return evidence[..., :3].sum(dim=-1) / distinct_tokens.clamp(min=1).sqrt()
-
-
-def students_share(lengths: Tensor) -> Tensor:
-    """Two fifths for a sentence, which holds little evidence, and one fifth for 300 tokens."""
-    return 1 / (2.4 + lengths / 120)
 
 
 class Gate(nn.Module):
@@ -50,12 +42,58 @@ class Gate(nn.Module):
         length = lengths.clamp(min=1).float().log().unsqueeze(-1) / 2 - 2  # 0 at 55 tokens
         return self.widen(torch.cat([evidence, evidence[..., :3].abs(), length], dim=-1)).float()
 
-    def forward(self, x: Tensor, evidence: Tensor, mask: Tensor, texts: ByText = PADDED) -> Tensor:
-        """x [B, L, D] and evidence [B, L, 4] -> logits [B, 2]"""
+    def forward(self, x: Tensor, evidence: Tensor, layout: Layout | Tensor) -> Tensor:
+        """x [..., D] and evidence [..., 4] -> logits [B, 2]"""
+        layout = as_layout(layout)
         log_a, g, o = self.gates(x).float().split([1, 3, 1], dim=-1)
         e, s = evidence.split([3, 1], dim=-1)
-        a = log_a.clamp(max=MAX_LOG_WEIGHT).exp() * mask.unsqueeze(-1).float()
+        a = log_a.clamp(max=MAX_LOG_WEIGHT).exp() * layout.real.unsqueeze(-1).float()
         gated = (e * (1 + g)).sum(dim=-1, keepdim=True) + OWN_SCALE * o
-        total, size = texts.sum_by_text(torch.cat([a * gated, a * a * s], dim=-1)).unbind(-1)
+        total, size = layout.sum_by_text(torch.cat([a * gated, a * a * s], dim=-1)).unbind(-1)
         log_odds = self.bias + total / (1 + size) ** self.power
         return torch.stack([-log_odds, log_odds], dim=-1) / 2
+
+
+class GatedClassifier(Member):
+    """A linear model for two classes, and a gate on it. Each has a share of the verdict."""
+
+    scale: Tensor  # from the linear model's margins to logits
+    negators: Tensor  # [V]
+
+    def __init__(self, encoder: Transformer) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.linear = NgramClassifier(2, encoder.config.pair_window or 0)
+        self.gate = Gate(encoder.config)
+        self.register_buffer("scale", torch.ones(1))
+        self.register_buffer("negators", torch.zeros(encoder.embedding.tokens.num_embeddings))
+
+    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
+        return self.with_linear_part(ids, lengths, layout)[0]
+
+    def with_linear_part(
+        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
+    ) -> tuple[Tensor, Tensor]:
+        evidence = self.evidence(ids, lengths, self.linear)
+        # The evidence adds up to the linear model's own log-odds.
+        distinct_tokens = evidence[..., 3].sum(dim=-1, keepdim=True).clamp(min=1)
+        log_odds = (evidence[..., :3].sum(dim=-1) / distinct_tokens.sqrt()).sum(1, keepdim=True)
+        linear = self.scale * self.linear.bias + torch.cat([-log_odds, log_odds], dim=1) / 2
+        gated = self.reweigh(ids, evidence, layout or self.encoder.layout_for(ids, lengths))
+        return gated + LINEAR_SHARE * (linear - gated), linear
+
+    def evidence(self, ids: Tensor, lengths: Tensor, linear: NgramClassifier) -> Tensor:
+        """[B, L, 4]. In training, it comes from a linear model that has not seen the text."""
+        scales = torch.cat([self.scale.expand(3), torch.ones_like(self.scale)])
+        return linear.evidence(ids, lengths, self.negators) * scales
+
+    def reweigh(self, ids: Tensor, evidence: Tensor, layout: Layout) -> Tensor:
+        """The gate's own logits, [B, 2]."""
+        evidence = layout.arrange(evidence)
+        x = self.encoder.embedding(ids, layout) + self.gate.embed(evidence, layout.lengths)
+        return self.gate(self.encoder.encode(x, layout), evidence, layout)
+
+    def describe(self) -> str:
+        config = self.encoder.config
+        transformer = f"a {config.num_layers}-layer Transformer, {config.d_model} wide"
+        return f"{self.linear.describe()}, gated by {transformer}"

@@ -1,7 +1,10 @@
-"""Hashed ids for runs of neighbouring tokens, and a table of weights by such ids."""
+"""Hashed ids for runs of neighbouring tokens, and what the linear models on them share."""
 
 import torch
 from torch import Tensor, nn
+
+from sentilab.model.layouts import Layout
+from sentilab.model.member import Member
 
 # Saved models depend on these. Their product with a hash stays within int64.
 PRIME = 2_147_483_647
@@ -17,23 +20,15 @@ def ngram_hashes(ids: Tensor) -> Tensor:
     return torch.stack([bigram, trigram], dim=-1)
 
 
-def take_stored_sizes(
-    module: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object
-) -> None:
-    """A hook before load_state_dict: how many n-grams there are depends on the training text."""
-    for name, own in module.state_dict(keep_vars=True).items():
-        own.data = own.new_empty(weights[prefix + name].shape)
-
-
 class NgramTable(nn.Module):
-    """A row of weights for each known n-gram. An export looks them up in a way of its own."""
+    """A row of weights for each known n-gram. An export swaps it for a hash table."""
 
     keys: Tensor  # [n-grams], sorted
-    weight: Tensor  # [n-grams, classes]
 
-    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        """[B, L, K]: a key for each n-gram that ends at a token, or -1."""
-        raise NotImplementedError
+    def __init__(self, keys: Tensor, weight: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("keys", keys)
+        self.weight = nn.Parameter(weight, requires_grad=False)  # [n-grams, classes]
 
     def find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """Each key's row, and whether it has one."""
@@ -48,3 +43,34 @@ class NgramTable(nn.Module):
         """Of the second of two classes."""
         weights = nn.functional.embedding(rows, self.weight)
         return weights[..., 1] - weights[..., 0]
+
+
+class NgramModel(Member):
+    """A linear model. A solver fits it, so the Trainer leaves its weights alone."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.table = NgramTable(torch.zeros(1, dtype=torch.int64), torch.zeros(1, classes))
+        self.bias = nn.Parameter(torch.zeros(classes), requires_grad=False)
+        self.register_load_state_dict_pre_hook(_take_stored_sizes)
+
+    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """[B, L, K]: a key for each n-gram that ends at a token, or -1."""
+        raise NotImplementedError
+
+    def with_linear_part(
+        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        logits = self(ids, lengths)
+        return logits, logits
+
+    def describe(self) -> str:
+        return "a linear model on n-grams"
+
+
+def _take_stored_sizes(
+    module: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object
+) -> None:
+    """How many n-grams there are depends on the training text."""
+    for name, tensor in module.state_dict(keep_vars=True).items():
+        tensor.data = tensor.new_empty(weights[prefix + name].shape)

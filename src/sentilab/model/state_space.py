@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
+from sentilab.model.layouts import Cached, Layout, as_layout
 
 CHUNK, KERNEL = 32, 3
 OPEN_GATE = 1.5  # silu(1.5) = 1.2
@@ -76,9 +77,11 @@ class StateSpace(nn.Module):
             self.select.bias.view(self.directions, -1)[:, : 2 * size] = 1 / math.sqrt(size)
             self.input.bias[width:] = OPEN_GATE
 
-    def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+    def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
         """x [B, L, D] -> [B, L, D]"""
-        return self.continued(x, mask, None)[0]
+        states = layout.cache.layers if isinstance(layout, Cached) else {}
+        y, states[self] = self.continued(x, as_layout(layout).real, states.get(self))
+        return y
 
     def continued(self, x: Tensor, mask: Tensor, state: State | None) -> tuple[Tensor, State]:
         """In a decoder, `state` stands for all the tokens before these."""

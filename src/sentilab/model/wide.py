@@ -1,10 +1,10 @@
-"""A linear model on a text's n-grams: `recipe=linear`, and the wide half of wide and deep."""
+"""The linear member: `recipe=linear`, and the wide half of wide and deep (Cheng et al. 2016)."""
 
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.ngrams import MULTIPLIER, PRIME, NgramTable, take_stored_sizes
-from sentilab.model.transformer import padding_mask
+from sentilab.model.layouts import Layout, padding_mask
+from sentilab.model.ngrams import MULTIPLIER, PRIME, NgramModel
 
 BIGRAM, TRIGRAM, PAIR, JUNCTION = 1, 2, 3, 4  # key // PRIME. A token's own key is its id
 
@@ -35,7 +35,7 @@ def feature_keys(ids: Tensor, pair_window: int = 0, edges: Tensor | None = None)
     return torch.stack(keys, dim=-1)
 
 
-class NgramClassifier(NgramTable):
+class NgramClassifier(NgramModel):
     """logits = bias + (sum of the weights of a text's distinct features) / sqrt(distinct tokens).
 
     Character n-grams need no rows here: fitting adds their weights to each token that has them.
@@ -44,20 +44,16 @@ class NgramClassifier(NgramTable):
     edges: Tensor
 
     def __init__(self, classes: int, pair_window: int) -> None:
-        super().__init__()
+        super().__init__(classes)
         self.pair_window = pair_window
-        self.register_buffer("keys", torch.zeros(1, dtype=torch.int64))
         self.register_buffer("edges", torch.zeros(0, 2, dtype=torch.int64))
-        self.weight = nn.Parameter(torch.zeros(1, classes))
-        self.bias = nn.Parameter(torch.zeros(classes))
-        self.register_load_state_dict_pre_hook(take_stored_sizes)
 
-    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
         keys = self.keys_of(ids, lengths).flatten(1).sort().values
         distinct = keys != before(keys, 1)
-        rows, known = self.find(keys)
-        total = self.sum_rows(rows, (distinct & known).float())
+        rows, known = self.table.find(keys)
+        total = self.table.sum_rows(rows, (distinct & known).float())
         tokens = (distinct & (keys < PRIME)).float().sum(dim=1, keepdim=True)
         return self.bias + total / tokens.clamp(min=1).sqrt()
 
@@ -71,8 +67,8 @@ class NgramClassifier(NgramTable):
         copies = (keys != before(keys, 1)).long().cumsum(dim=1)  # equal keys get one number
         counts = torch.zeros(keys.shape[0], keys.shape[1] + 1, device=ids.device)
         shares = 1 / counts.scatter_add(1, copies, torch.ones_like(keys).float()).gather(1, copies)
-        rows, known = self.find(keys)
-        terms = self.log_odds(rows) * shares * known.float()
+        rows, known = self.table.find(keys)
+        terms = self.table.log_odds(rows) * shares * known.float()
         terms, shares = (x.scatter(1, places, x).view_as(in_place) for x in (terms, shares))
         of_token = shares[..., 0] * (in_place[..., 0] >= 0).float()
         marks = negators[ids]

@@ -1,18 +1,79 @@
-"""The one step from tokens to a trained language model."""
+"""A language model: gpt, mlm and denoise differ only in their task and their settings."""
 
+import logging
+import math
+from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
+import torch
 from torch import nn
 
-from sentilab.model.fast.heads import PackedLM
+from sentilab.config import Config, keys_like
+from sentilab.data.tokens import Examples, TokenRows, token_counts
+from sentilab.errors import UserError
+from sentilab.model.heads import TransformerLM
+from sentilab.recipes.recipe import BROKEN, Fitted, TokenizedData, reads
 from sentilab.recipes.steps.budget import within_language_budget
-from sentilab.recipes.steps.context import RunContext
-from sentilab.recipes.steps.warm_start import start_from_frequencies
+from sentilab.recipes.steps.training import (
+    STACK_SETTINGS,
+    Validation,
+    new_model,
+    rows_reached,
+    train_step,
+)
+from sentilab.recipes.store import Store
+from sentilab.tasks import get_task
+from sentilab.tasks.task import Figures, LanguageTask
+from sentilab.training.token_prediction import TokenPrediction
+
+log = logging.getLogger(__name__)
+
+FREQUENCY_SCALE = 8.0
 
 
-def train(context: RunContext) -> nn.Module:
-    rows, model = context.train.tokens, cast(PackedLM, context.new_model())
-    if not (context.parent and context.config.init_weights):
-        start_from_frequencies(model.encoder, rows, getattr(model, "norm", None))
-    context.fit("train", within_language_budget(context.config.trainer, rows), model, context.train)
-    return model
+@dataclass(frozen=True)
+class FittedLanguageModel(Fitted):
+    objective: TokenPrediction
+    seen: Examples  # the rows that training reached
+
+    def test(self, examples: Examples) -> tuple[Figures, None]:
+        loss = self.objective.held_out_loss(self.model, examples.tokens)
+        if not math.isfinite(loss):
+            raise UserError(BROKEN)
+        log.info("Test loss: %.4f.", loss)
+        task = cast(LanguageTask, get_task(self.spec.task))
+        return task.test_figures(loss, examples, self.seen, self.spec.tokenizer.vocab_size), None
+
+
+@reads(STACK_SETTINGS | keys_like("trainer.token_masking", "data.unlabeled"))
+def language_model(data: TokenizedData, config: Config, store: Store) -> Fitted:
+    task, spec = cast(LanguageTask, get_task(config.task)), data.spec(config, members={})
+    model = cast(TransformerLM, new_model(spec, data, config))
+    if not data.parent:
+        start_from_frequencies(model, data.train.tokens)
+
+    objective = TokenPrediction(task.targets(data.tokenizer, data.train, config))
+    validation = Validation(
+        data.val, lambda model, rows: {"val_loss": objective.held_out_loss(model, rows.tokens)}
+    )
+    training = within_language_budget(config.trainer, data.train.tokens)
+    record = train_step("train", model, objective, data.train, training, store, spec, validation)
+
+    figures = {}
+    if losses := [epoch["val_loss"] for epoch in record.history["train"] if data.val]:
+        figures["val_loss"] = min(losses) if training.keep == "best" else losses[-1]
+    seen = rows_reached("train", data.train, training, store)
+    return FittedLanguageModel(spec, model, record, figures, None, objective, seen)
+
+
+@torch.no_grad()
+def start_from_frequencies(model: TransformerLM, rows: TokenRows) -> None:
+    """Make the model's first guess the tokens' frequencies, through one dimension.
+
+    A tied head has no bias to hold them, and would bend every embedding to learn them.
+    """
+    scores = torch.from_numpy(np.log1p(token_counts(rows, len(model.head))))
+    model.head[:, 0] = (scores - scores.mean()) / FREQUENCY_SCALE
+    *_, before_the_head = (part for part in model.modules() if isinstance(part, nn.LayerNorm))
+    before_the_head.weight[0], before_the_head.bias[0] = 0, FREQUENCY_SCALE

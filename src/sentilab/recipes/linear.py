@@ -1,17 +1,12 @@
-"""The linear part alone."""
+"""The default's linear member alone."""
 
-from torch import nn
+from sentilab.config import Config
+from sentilab.recipes.recipe import Fitted, TokenizedData, reads
+from sentilab.recipes.steps.ensembling import fit_ensemble
+from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
+from sentilab.recipes.store import Store
 
-from sentilab import metrics
-from sentilab.recipes.steps.context import RunContext
-from sentilab.recipes.steps.wide import fit_wide
 
-
-def train(context: RunContext) -> nn.Module:
-    wide, scores = fit_wide(context), {}
-    if context.val:
-        accuracy = metrics.accuracy(wide.val_logits.numpy(), context.val.targets)
-        context.val_logits = wide.val_logits.numpy() / wide.scale
-        scores = {"val_accuracy": accuracy, "linear_val_accuracy": accuracy}
-    context.calibration = 1 / wide.scale, scores
-    return wide.model.to(context.device)
+@reads(LINEAR_SETTINGS)
+def linear(data: TokenizedData, config: Config, store: Store) -> Fitted:
+    return fit_ensemble([fit_linear(data, config, store)], data, config)

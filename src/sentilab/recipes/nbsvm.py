@@ -1,14 +1,42 @@
-"""The linear teacher alone."""
+"""The baseline: NBSVM (Wang and Manning 2012) on token 1- to 3-grams."""
 
-from torch import nn
+import torch
 
 from sentilab import metrics
-from sentilab.recipes.steps.context import RunContext
-from sentilab.recipes.steps.linear_teacher import linear_classifier, prepare_linear_teacher
+from sentilab.config import Config
+from sentilab.linear.counting import multiply, tabulate_ngrams
+from sentilab.model.linear import LinearClassifier
+from sentilab.recipes.recipe import Fitted, Record, TokenizedData, reads
+from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, val_logits
+from sentilab.recipes.store import Store, Tensors
+
+MAX_NGRAMS, MAX_WEIGHTS = 4_000_000, 32_000_000  # weights are n-grams x classes
+MANY_TEXTS = 5000  # from here on, an n-gram seen once is not worth its memory
 
 
-def train(context: RunContext) -> nn.Module:
-    teacher = context.prepare("linear_teacher", lambda: prepare_linear_teacher(context))
-    fitted = metrics.softmax(teacher["logits"][: len(context.train)].numpy())
-    context.record("linear", train_loss=metrics.log_loss(fitted, context.train.targets))
-    return linear_classifier(teacher).to(context.device)
+@reads({"steps.linear_cost", "trainer.class_weights"})
+def nbsvm(data: TokenizedData, config: Config, store: Store) -> Fitted:
+    made = store.prepare("linear_teacher", lambda: _solve(data, config))
+    model = LinearClassifier(len(data.labels))
+    table = {"table.keys": made["keys"], "table.weight": made["weight"], "bias": made["bias"]}
+    model.load_state_dict(table, assign=True)
+
+    on_training_rows = metrics.softmax(made["logits"][: len(data.train)].numpy())
+    loss = metrics.log_loss(on_training_rows, data.train.targets)
+    record = Record({"linear": [{"train_loss": loss}]})
+    return fit_ensemble(
+        [FittedMember("nbsvm", model, val_logits(model, data), record)], data, config
+    )
+
+
+def _solve(data: TokenizedData, config: Config) -> Tensors:
+    # It imports scikit-learn, which takes a second that the default recipe need not wait.
+    from sentilab.linear.regression import Labels, fit_nbsvm
+
+    min_texts = 2 if len(data.train) >= MANY_TEXTS else 1
+    limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(data.labels))
+    ngrams = tabulate_ngrams(data.train.tokens, min_texts, limit)
+    labels = Labels(data.train.targets, data.class_weights(config) * config.steps.linear_cost)
+    weight, bias = fit_nbsvm(ngrams.features, labels)
+    logits = multiply(ngrams.features, weight) + bias
+    return {"keys": torch.from_numpy(ngrams.keys), "weight": weight, "bias": bias, "logits": logits}

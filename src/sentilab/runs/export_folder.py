@@ -6,17 +6,15 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from sentilab.config import ModelConfig
-from sentilab.data.tokens import TextTokenizer
-from sentilab.runs.formats import check_version, checksum, read_checked, reading
+from sentilab.runs.formats import as_json, checksum, read_checked, reading, reading_json
+from sentilab.runs.migrations import migrate
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils import extras
 
-FORMAT_VERSION = 2
 GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
-DESCRIPTION = "export.json"  # since version 2
+DESCRIPTION = "export.json"
+GRAPH_VERSION = 2  # the last in which the graph itself changed
 INPUTS, OUTPUT = ["input_ids", "attention_mask"], "probabilities"
-ANY_LENGTH = 2**31
 SLOWER_FUSED = ["SkipLayerNormFusion"]
 
 
@@ -28,8 +26,8 @@ def is_export(path: Path) -> bool:
 
 def write_description(folder: Path, spec: ModelSpec) -> None:
     checksums = {name: checksum((folder / name).read_bytes()) for name in (GRAPH, TOKENIZER)}
-    stored = spec.describe() | {"format_version": FORMAT_VERSION, "checksums": checksums}
-    (folder / DESCRIPTION).write_text(json.dumps(stored, indent=2), encoding="utf-8")
+    description = as_json("export", spec.describe() | {"checksums": checksums})
+    (folder / DESCRIPTION).write_text(description, encoding="utf-8")
 
 
 def load_export(folder: Path) -> tuple[ModelSpec, Any]:
@@ -39,9 +37,8 @@ def load_export(folder: Path) -> tuple[ModelSpec, Any]:
 
     stored = {}
     if (folder / DESCRIPTION).exists():
-        with reading(folder / DESCRIPTION):
-            stored = json.loads((folder / DESCRIPTION).read_bytes())
-            check_version(stored, FORMAT_VERSION, folder / DESCRIPTION)
+        with reading_json("export", folder / DESCRIPTION) as description:
+            stored = description
 
     def content(name: str) -> bytes:
         return read_checked(folder / name, stored.get("checksums", {}).get(name))
@@ -58,13 +55,11 @@ def load_export(folder: Path) -> tuple[ModelSpec, Any]:
             folder / GRAPH if apart else graph, options, disabled_optimizers=SLOWER_FUSED
         )
         about = session.get_modelmeta().custom_metadata_map
-        check_version(about, FORMAT_VERSION, folder / GRAPH)
-        if not stored:  # the graph cuts long texts itself
-            tokenizer = TextTokenizer(backend, ANY_LENGTH, "head", keep_padding=False)
-            return ModelSpec(ModelConfig(), tokenizer, json.loads(about["labels"]), ""), session
+        labels = json.loads(about["labels"])
+        stored = stored or migrate("export", about | {"labels": labels}, folder / GRAPH)
     with reading(folder / DESCRIPTION):
         spec = ModelSpec.from_description(stored, backend)
-        spec.check()
-        if len(spec.labels) != len(json.loads(about["labels"])):
+        spec.check_labels()
+        if len(spec.labels) != len(labels):
             raise ValueError("the graph has another number of labels")
     return spec, session

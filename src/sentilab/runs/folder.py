@@ -14,8 +14,10 @@ from filelock import FileLock, Timeout
 from sentilab.config import Config, flatten
 from sentilab.errors import UserError
 from sentilab.runs.formats import Damaged
-from sentilab.runs.predictions import StoredPredictions
-from sentilab.runs.result import FORMAT_VERSION, Result
+from sentilab.runs.result import Result
+from sentilab.runs.row_files import read_answers
+from sentilab.tasks import labelled_task
+from sentilab.tasks.answers import Answers
 from sentilab.utils.files import PARTIAL, short_path
 
 OUTPUTS = Path("outputs")
@@ -97,12 +99,13 @@ class RunFolder:
         try:
             return Result.read(self.result)
         except Damaged as error:
-            usable = f" Its model is in {short_path(self.model)}." * self.model.is_dir()
+            usable = f" Its model is in {short_path(self.model)}." if self.model.is_dir() else ""
             raise Damaged(f"{error} The run's settings and figures are lost.{usable}") from error
 
-    def read_predictions(self) -> StoredPredictions:
+    def read_predictions(self, split: str = "test") -> Answers:
+        task = labelled_task(self.read_result().task, self.path)
         with self.offering_repair():
-            return StoredPredictions.read(self.predictions)
+            return read_answers(self.predictions if split == "test" else self.val_predictions, task)
 
     @contextmanager
     def offering_repair(self) -> Iterator[None]:
@@ -128,23 +131,14 @@ class RunFolder:
             raise UserError(f"{self} has not finished. Go on with it: {self.resume_command}")
         return result
 
-    def earlier_result(self, config: Config, overrides: list[str] | None = None) -> Result | None:
-        """The one rule for a folder in use: the same config goes on, and another is refused.
-
-        Recipes change between releases, so an older run also goes on if it has these `overrides`.
-        """
+    def earlier_result(self, config: Config) -> Result | None:
+        """The one rule for a folder in use: the same config goes on, and another is refused."""
         if not self.result.exists():
             parts = self.model, self.checkpoints, self.search_record
             if self.path.is_file() or any(part.exists() for part in parts):
                 raise UserError(f"{self} is in the way. Choose another hydra.run.dir.")
             return None
         result = self.read_result()
-        if (
-            result.began_as < FORMAT_VERSION
-            and overrides is not None
-            and fixed_overrides(overrides) == fixed_overrides(result.overrides)
-        ):
-            return result
         old, new = flatten(result.config), flatten(config)
         changed = [key for key in new if old[key] != new[key] and key not in MOVABLE]
         if changed:
@@ -185,10 +179,6 @@ class RunFolder:
             logger.removeHandler(handler)
             with suppress(OSError):
                 handler.close()
-
-
-def fixed_overrides(overrides: list[str]) -> set[str]:
-    return {word for word in overrides if not word.startswith(("hydra", *MOVABLE))}
 
 
 def run_around(path: Path) -> RunFolder | None:

@@ -1,30 +1,20 @@
-"""What all stored files have in common: a version, checksums, and a clear error when damaged."""
+"""What all stored files have in common: a version, checksums, and a clear error when damaged.
+
+Each `kind` is a key of migrations.VERSIONS. Whatever is read comes back in today's format.
+"""
 
 import hashlib
-import shlex
+import io
+import json
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from sentilab.errors import UserError
-from sentilab.utils.files import short_path
-
-# What each task's model is called, and what to do with one.
-TASKS = {
-    "classification": ("a classifier", "Use it with `predict --checkpoint {}`."),
-    "masked_lm": ("a masked language model", "Make it a classifier with `train init_from={}`."),
-    "encoder": ("an encoder without classes", "Make it a classifier with `train init_from={}`."),
-    "denoising": (
-        "an encoder-decoder",
-        "Use `sentilab generate {0}`, or make it a classifier with `train init_from={0}`.",
-    ),
-    "causal_lm": (
-        "a causal language model",
-        "Use `sentilab generate {0}`, or make it a classifier with `train init_from={0}`.",
-    ),
-}
+from sentilab.runs.migrations import VERSIONS, Stored, migrate
 
 
 class Damaged(UserError):
@@ -46,12 +36,40 @@ def reading(path: Path) -> Iterator[None]:
         ) from error
 
 
+def versioned(kind: str, content: Stored) -> Stored:
+    return {"format_version": VERSIONS[kind], **content}
+
+
+def as_json(kind: str, content: Stored) -> str:
+    return json.dumps(versioned(kind, content), indent=2, ensure_ascii=False) + "\n"
+
+
+@contextmanager
+def reading_json(kind: str, path: Path) -> Iterator[Stored]:
+    """A key that the block misses counts as damage too."""
+    with reading(path):
+        yield migrate(kind, json.loads(path.read_bytes()), path)
+
+
+def as_npz(kind: str, arrays: Stored) -> bytes:
+    np.savez(buffer := io.BytesIO(), **versioned(kind, arrays))
+    return buffer.getvalue()
+
+
+@contextmanager
+def reading_npz(kind: str, path: Path) -> Iterator[Stored]:
+    with reading(path):
+        check_archive(path)
+        with np.load(path) as arrays:
+            yield migrate(kind, dict(arrays), path)
+
+
 def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
 def read_checked(path: Path, expected: str | None) -> bytes:
-    """The whole file. Older formats have no checksum to expect."""
+    """The whole file, held to its checksum if there is one."""
     with reading(path):
         content = path.read_bytes()
     if expected is not None and checksum(content) != expected:
@@ -64,22 +82,3 @@ def check_archive(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         if archive.testzip() is not None:
             raise Damaged(f"{path} is damaged: its checksum does not match.")
-
-
-def check_version(stored: Mapping[str, Any], supported: int, path: Path) -> None:
-    version = int(stored["format_version"])
-    if version > supported:
-        raise UserError(
-            f"{path} has format version {version}, but this sentilab reads up to {supported}. "
-            "Upgrade sentilab."
-        )
-
-
-def require_task(wanted: str, found: str, path: Path) -> None:
-    if found != wanted:
-        (name, advice), where = (
-            TASKS.get(found, (f"a model for task={found}", "")),
-            short_path(path),
-        )
-        advice = advice.format(shlex.quote(where))
-        raise UserError(f"{where} holds {name}, and this needs {TASKS[wanted][0]}. {advice}")

@@ -8,9 +8,11 @@ from sentilab.data.seen import NO_RECORD, NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.splits import Splits, TrainingData, load_splits
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.job import Job
 from sentilab.runs.published import Published, is_published
 from sentilab.runs.result import Result
-from sentilab.runs.seen_file import SEEN, read_seen
+from sentilab.runs.row_files import SEEN, read_seen
+from sentilab.tasks import get_task
 
 INCOMPLETE = (
     "Some rows that this model or an ancestor has trained on cannot be recognised: "
@@ -22,9 +24,10 @@ class DataChanged(UserError):
     """A run's data is no longer what it began with."""
 
 
-def seen_in_fit(config: Config, data: TrainingData, inherited: SeenTexts) -> SeenTexts:
-    """All that the model of this config has seen once it is fitted."""
-    refitted = config.steps.refit and config.model.has_ngram_svm
+def seen_in_fit(
+    config: Config, data: TrainingData, inherited: SeenTexts, refitted: bool
+) -> SeenTexts:
+    """All that the model of this config has seen once it is fitted, or `refitted` on all rows."""
     seen = inherited if config.init_weights else NOTHING_SEEN
     seen = seen.adding(data.train.texts + data.unlabeled, Role.TRAINED)
     return seen.adding(data.val.texts, Role.TRAINED if refitted else Role.VALIDATED)
@@ -40,8 +43,9 @@ def seen_by(path: Path) -> SeenTexts:
     if run:
         with suppress(UserError):
             result = run.read_result()
-            splits, inherited = splits_of(result, run), seen_by_ancestors(result.config, run)
-            seen = seen_in_fit(result.config, splits.without_test(), inherited)
+            config, splits = result.config, splits_of(result, run)
+            inherited = seen_by_ancestors(config, run)
+            seen = seen_in_fit(config, splits.without_test(), inherited, config.steps.refit)
             return seen.adding(splits.held_out, Role.TESTED)
     return NO_RECORD
 
@@ -58,14 +62,15 @@ def seen_by_ancestors(config: Config, run: RunFolder | None = None) -> SeenTexts
 
 def splits_of(result: Result, run: RunFolder, only: str | None = None) -> Splits:
     """The rows that a run began with, read again. `only` names the one split that matters."""
-    splits = load_splits(result.config.data, bool(result.labels), rows_to_avoid(result, run))
+    splits = load_rows(Job.behind(result, run))
     require_same_data(result, run, splits, only)
     return splits
 
 
-def rows_to_avoid(result: Result, run: RunFolder) -> SeenTexts:
-    """A run of an older release keeps the splits that it began with."""
-    return seen_by_ancestors(result.config, run) if result.avoids_seen_rows else NOTHING_SEEN
+def load_rows(job: Job) -> Splits:
+    config, run = job.config, job.run if job.folder else None
+    avoided = seen_by_ancestors(config, run) if job.avoids_seen_rows else NOTHING_SEEN
+    return load_splits(config.data, get_task(config.task).labelled, avoided)
 
 
 def require_same_data(

@@ -9,17 +9,11 @@ from sentilab.config import Config
 from sentilab.errors import UserError
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.folder import RunFolder, run_around
-from sentilab.runs.formats import Damaged, require_task
+from sentilab.runs.formats import Damaged
 from sentilab.runs.published import is_published
 from sentilab.runs.saved_model import CONFIG, WEIGHTS, load_model
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils.files import short_path
-
-
-def load_for_task(path: Path, task: str) -> tuple[ModelSpec, nn.Module]:
-    spec, model = load_any(path)
-    require_task(task, spec.task, path)
-    return spec, model
 
 
 def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
@@ -72,7 +66,7 @@ def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
 
 
 def config_of_model(path: Path, child: Config) -> Config:
-    """What a copied model folder shows of its run's config. Its tokenizer.json has the rest."""
+    """What a model folder or a checkpoint shows of its run's config."""
     spec, _ = load_any(path)
     data = replace(child.data, max_length=spec.tokenizer.max_length)
     return Config(data=data, tokenizer=child.tokenizer, model=spec.config, task=spec.task)

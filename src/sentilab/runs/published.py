@@ -78,7 +78,9 @@ class Published:
             if theirs in stated or ours not in UNSTATED
         }
         others = [key for key, value in REQUIRED.items() if stated.get(key, value) != value]
-        for key in others + [family.keys["ffn"]] * (sizes["ffn"] not in ACTIVATIONS):
+        if sizes["ffn"] not in ACTIVATIONS:
+            others.append(family.keys["ffn"])
+        for key in others:
             raise UserError(f"{self.path} has {key}={stated[key]}, which our blocks do not have.")
 
         self.labels = self._labels()

@@ -21,7 +21,8 @@ def load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
     source = Published(path)
     theirs = _read_weights(source)
     tokenizer = TextTokenizer(_tokenizer(source), source.max_length, "head", keep_padding=False)
-    spec = ModelSpec(source.config, tokenizer, source.labels, source.name, task=source.task)
+    members = {"transformer": [1.0, 1.0]} if source.labels else {}
+    spec = ModelSpec(source.config, tokenizer, source.labels, source.name, source.task, members)
     spec.check()
     try:
         weights = _renamed(source, theirs, tokenizer.vocab_size)

@@ -20,18 +20,19 @@ NO_VALIDATION = (
     "Not ranked: some runs have no validation rows, and test rows must not pick a winner. "
     "Add data.val_size=0.1 to get some."
 )
-OTHER_YARDSTICKS = (
+OTHER_SCALES = (
     "These runs differ in their task, vocabulary or masking, so their figures cannot be ranked."
 )
 
 
 def settings_of(result: Result) -> dict[str, Any]:
     choices = {group: result.choices.get(group) for group in ("experiment", "recipe")}
-    return choices | {k: value for k, value in flatten(result.config).items() if k not in SEEDS}
+    every = flatten(result.config) | result.retired_settings
+    return choices | {key: value for key, value in every.items() if key not in SEEDS}
 
 
 def by_setting(results: Results) -> list[Results]:
-    """Runs stay apart if their data, or an own block, was edited between them."""
+    """Runs stay apart if their data, or a custom block, was edited between them."""
     groups: dict[object, Results] = defaultdict(dict)
     editions: dict[object, dict[str, int]] = defaultdict(dict)
     for run, result in results.items():
@@ -48,16 +49,16 @@ def deciding_metric(results: Iterable[Result]) -> str:
 
 
 def why_unranked(results: Results, metric: str) -> str | None:
-    if len(set(map(_yardstick, results.values()))) > 1:
-        return OTHER_YARDSTICKS
-    lacking = [own for own in results.values() if getattr(own, f"val_{metric}") is None]
+    if len(set(map(_scale_of, results.values()))) > 1:
+        return OTHER_SCALES
+    lacking = [one for one in results.values() if getattr(one, f"val_{metric}") is None]
     if lacking and all(result.n_val for result in lacking):
         return f"Not ranked: some runs are from a release that kept no validation {NAMES[metric]}."
     return NO_VALIDATION if lacking else None
 
 
-def _yardstick(result: Result) -> object:
-    """Runs with the same one have figures on the same scale."""
+def _scale_of(result: Result) -> object:
+    """Runs for which this is the same have figures that compare."""
     config = result.config
     if result.labels:
         return result.task
@@ -65,13 +66,13 @@ def _yardstick(result: Result) -> object:
     texts = [
         result.fingerprints[s] for s in ("train", "unlabeled") if config.tokenizer.name == "trained"
     ]
-    multiple = 1 if config.model.causal else config.trainer.masking_multiple
-    return repr([result.task, config.tokenizer, texts, config.trainer.token_masking, multiple])
+    masking = config.trainer.token_masking
+    return repr([result.task, config.tokenizer, texts, masking, result.retired_settings])
 
 
 def standing(results: Iterable[Result], metric: str) -> tuple[float, float]:
     """On validation rows, and more is better. The loss settles a draw."""
-    pairs = [(getattr(own, f"val_{metric}"), own.val_loss or 0) for own in results]
+    pairs = [(getattr(result, f"val_{metric}"), result.val_loss or 0) for result in results]
     score, loss = map(fmean, zip(*pairs, strict=True))
     return round(merit(metric, score), 12), -loss
 

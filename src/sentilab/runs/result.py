@@ -1,6 +1,5 @@
-"""result.json: what a run was asked to do, how far it got, and what it measured."""
+"""result.json: how far a run got, what it measured, and what it had been asked to do."""
 
-import json
 import re
 import shlex
 from collections.abc import Iterable
@@ -8,30 +7,18 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sentilab.config import Config, flatten, from_dict, with_values
-from sentilab.config.schema import CLASSIFICATION, OPTIONS, VERBATIM_KEYS
+from sentilab.config import Config, flatten, from_dict
+from sentilab.config.schema import VERBATIM_KEYS
 from sentilab.data.labels import are_sentiments
 from sentilab.metrics import NAMES, formatted
-from sentilab.runs.formats import check_version, reading
+from sentilab.runs.formats import as_json, reading_json
+from sentilab.runs.migrations import VERSIONS
 from sentilab.utils.files import write_atomically
 from sentilab.utils.text import shell_word
 
-FORMAT_VERSION = 4
-# What runs of versions 1 and 2 did, whatever their configs say or lack.
-BEFORE_VERSION_3 = {
-    "steps.pretrain.token_masking": 0.15,
-    "trainer.masking_multiple": 64,
-    "init_labels": False,
-}
-UNCOUNTED = (
-    "This run is from a release that could hold out rows that an ancestor had trained on, "
-    "which may flatter its score."
-)
 
-
-def typed_keys(overrides: Iterable[str]) -> set[str]:
-    keys = {word.lstrip("+").partition("=")[0] for word in overrides}
-    return keys | {OPTIONS for key in keys if key.startswith(f"{OPTIONS}.")}
+def train_command(overrides: Iterable[str]) -> str:
+    return " ".join(["train", *map(_as_typed, overrides)])
 
 
 def _as_typed(override: str) -> str:
@@ -46,7 +33,7 @@ def _as_typed(override: str) -> str:
 
 @dataclass
 class Result:
-    format_version: int = FORMAT_VERSION
+    format_version: int = VERSIONS["result"]
     status: str = "running"  # running, finished, interrupted or failed; a trial may be pruned
     error: str | None = None
     task: str = "classification"
@@ -86,7 +73,7 @@ class Result:
     linear_val_accuracy: float | None = None  # of a model's linear part alone
     linear_test_accuracy: float | None = None
     example: str | None = None  # a training text, unless a film review suits the model
-    began_as: int = FORMAT_VERSION  # the format of the release that started the run
+    avoids_seen_rows: bool = True  # its splits follow what its ancestors have seen
     warnings: list[str] = field(default_factory=list)
     n_seen_test: int | None = None  # test rows that this model or an ancestor has trained on
     unseen_test_accuracy: float | None = None  # on the others, if there are both kinds
@@ -94,29 +81,25 @@ class Result:
     folds: list[dict[str, float]] = field(default_factory=list)  # val_* are then out of fold
     val_interval: list[float] | None = None  # over the folds, of the deciding metric
     is_trial: bool = False  # of a search, so it is not tested
-    source_hashes: dict[str, str] = field(default_factory=dict)  # of own blocks, as the run began
+    source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks, at its start
+    retired_settings: dict[str, Any] = field(default_factory=dict)  # used, and since removed
 
     @property
     def metric(self) -> str:
         """The one that decides."""
-        return self.config.trainer.metric if self.task == CLASSIFICATION else "loss"
+        return self.config.trainer.metric if self.labels else "loss"
 
     @property
     def settings(self) -> dict[str, Any]:
         """The config by key, without a source that data.path has replaced."""
         replaced = "data.source" if self.config.data.path is not None else None
-        return {key: value for key, value in flatten(self.config).items() if key != replaced}
-
-    @property
-    def avoids_seen_rows(self) -> bool:
-        """Whether its splits follow what its ancestors have seen."""
-        return self.began_as >= 4
+        every = flatten(self.config) | self.retired_settings
+        return {key: value for key, value in every.items() if key != replaced}
 
     @property
     def command(self) -> str:
         """The command that repeats this run alone."""
-        own = (word for word in self.overrides if not word.startswith(("sweep=", "cluster=")))
-        return " ".join(["train", *map(_as_typed, own)])
+        return train_command(w for w in self.overrides if not w.startswith(("sweep=", "cluster=")))
 
     @property
     def about_folds(self) -> str | None:
@@ -135,10 +118,12 @@ class Result:
 
     @property
     def about_linear_part(self) -> str | None:
-        """Who does the work in a wide and deep model."""
-        if self.config.model.kind != "wide_and_deep":
+        """Who does the work in a model that has both a linear part and a Transformer."""
+        if "train" not in self.history:
             return None
-        parts = [f"{self.linear_test_accuracy:.2%} alone on the test rows."] if self.n_test else []
+        parts = []
+        if self.linear_test_accuracy is not None:
+            parts.append(f"{self.linear_test_accuracy:.2%} alone on the test rows.")
         if self.val_accuracy is not None and self.linear_val_accuracy is not None:
             gain = 100 * (self.val_accuracy - self.linear_val_accuracy)
             added = f"{gain:.1f} points" if gain > 0 else "nothing"
@@ -146,25 +131,9 @@ class Result:
         return " ".join(parts)
 
     def write(self, path: Path) -> None:
-        write_atomically(path, json.dumps(asdict(self), indent=2, ensure_ascii=False) + "\n")
+        write_atomically(path, as_json("result", asdict(self)))
 
     @classmethod
     def read(cls, path: Path) -> "Result":
-        with reading(path):
-            stored = json.loads(path.read_bytes())
-            check_version(stored, FORMAT_VERSION, path)
-            version = stored["format_version"]
-            result = from_dict(
-                cls, {"began_as": version} | stored | {"format_version": FORMAT_VERSION}
-            )
-        if version < 3:
-            result.config = with_values(result.config, BEFORE_VERSION_3)
-        if version < 4 and result.status == "finished":
-            result.warnings = _warnings_of_older(result)
-        return result
-
-
-def _warnings_of_older(result: Result) -> list[str]:
-    shared = f"Texts in both the training and the test rows: {result.n_shared_texts:,}."
-    inheriting = result.config.init_from is not None and result.config.init_weights
-    return [shared] * bool(result.n_shared_texts) + [UNCOUNTED] * inheriting
+        with reading_json("result", path) as stored:
+            return from_dict(cls, stored)

@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from sentilab.config.memory import block_parameters
 from sentilab.config.schema import DENOISING
 from sentilab.errors import UserError
-from sentilab.runs.formats import Damaged, check_version, checksum, read_checked, reading
-from sentilab.runs.seen_file import SEEN, read_seen, seen_as_bytes
-from sentilab.runs.spec import FORMAT_VERSION, ModelSpec
+from sentilab.runs.formats import Damaged, as_json, checksum, read_checked, reading
+from sentilab.runs.migrations import migrate, version_of
+from sentilab.runs.row_files import SEEN, read_seen, seen_as_bytes
+from sentilab.runs.spec import ModelSpec
 from sentilab.utils.devices import own_generators
 from sentilab.utils.files import write_atomically
 
@@ -29,7 +30,7 @@ def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> None:
     for name, content in files.items():
         write_atomically(folder / name, content)
     stored = spec.describe() | {"checksums": {name: checksum(files[name]) for name in files}}
-    write_atomically(folder / CONFIG, json.dumps(stored, indent=2, ensure_ascii=False))
+    write_atomically(folder / CONFIG, as_json("model", stored))
 
 
 def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
@@ -38,7 +39,7 @@ def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
         raise Damaged(f"{folder} is missing.")
     with reading(folder / CONFIG):
         stored = json.loads((folder / CONFIG).read_bytes())
-        check_version(stored, FORMAT_VERSION, folder / CONFIG)
+        version_of("model", stored, folder / CONFIG)  # a newer one may have other files
         checksums = stored.get("checksums", {})
 
         def content(name: str) -> bytes:
@@ -47,7 +48,9 @@ def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
         with reading(folder / TOKENIZER):
             tokenizer = Tokenizer.from_str(content(TOKENIZER).decode())
         with reading(folder / WEIGHTS):
-            weights = safetensors.torch.load(content(WEIGHTS))
+            stored["weights"] = safetensors.torch.load(content(WEIGHTS))
+        stored = migrate("model", stored, folder / CONFIG)
+        weights = stored["weights"]
         spec = ModelSpec.from_description(stored, tokenizer)
         _check_config(spec, weights, folder / CONFIG)
         if (folder / SEEN).exists() and content(SEEN):
@@ -64,6 +67,8 @@ def _check_config(spec: ModelSpec, weights: dict[str, Tensor], path: Path) -> No
         spec.check()
     except UserError as error:
         raise Damaged(f"{path} is damaged: {error}") from error
-    decoder = spec.config.decoder_layers * spec.config.d_model**2 * (spec.task == DENOISING)
-    if block_parameters(spec.config) + decoder > sum(tensor.numel() for tensor in weights.values()):
+    least = block_parameters(spec.config)
+    if spec.task == DENOISING:
+        least += spec.config.decoder_layers * spec.config.d_model**2
+    if least > sum(tensor.numel() for tensor in weights.values()):
         raise Damaged(f"{path} is damaged: it describes a larger model than {WEIGHTS} holds.")

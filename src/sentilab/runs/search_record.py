@@ -1,6 +1,5 @@
 """search.json: what a search was asked to do, and how each trial went."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,9 @@ from typing import Any
 from sentilab.config import Config, from_dict
 from sentilab.config.schema import SearchConfig
 from sentilab.metrics import NAMES, formatted, merit
-from sentilab.runs.formats import check_version, reading
+from sentilab.runs.formats import as_json, reading_json
 from sentilab.utils.files import write_atomically
-
-FORMAT_VERSION = 1
+from sentilab.utils.text import counted
 
 
 @dataclass
@@ -55,23 +53,21 @@ class SearchRecord:
     def outcome(self) -> str:
         best, count = self.best(), len(self.trials)
         pruned = sum(trial.state == "pruned" for trial in self.trials)
-        own, default = (self.trials[number].cell(self.metric) for number in (best, 0))
-        opening = f"{count} trial{'s' * (count > 1)}, {pruned} pruned."
+        winner, default = (self.trials[number].cell(self.metric) for number in (best, 0))
+        opening = f"{counted(count, 'trial')}, {pruned} pruned."
         if best == 0:
-            return f"{opening} None beat the default's validation {NAMES[self.metric]} of {own}."
+            return f"{opening} None beat the default's validation {NAMES[self.metric]} of {winner}."
         return (
-            f"{opening} Trial {best} has a validation {NAMES[self.metric]} of {own}, and the "
+            f"{opening} Trial {best} has a validation {NAMES[self.metric]} of {winner}, and the "
             f"default {default}. Part of that gain is luck."
         )
 
     def write(self, path: Path) -> None:
-        stored = {"format_version": FORMAT_VERSION, **asdict(self)}
-        write_atomically(path, json.dumps(stored, indent=2, ensure_ascii=False))
+        write_atomically(path, as_json("search", asdict(self)))
 
     @classmethod
     def read(cls, path: Path) -> "SearchRecord":
-        with reading(path):
-            stored = json.loads(path.read_bytes())
-            check_version(stored, FORMAT_VERSION, path)
-            del stored["format_version"]
-            return from_dict(cls, stored | {"trials": [Trial(**own) for own in stored["trials"]]})
+        with reading_json("search", path) as stored:
+            return from_dict(
+                cls, stored | {"trials": [Trial(**trial) for trial in stored["trials"]]}
+            )

@@ -9,16 +9,15 @@ from tokenizers import Tokenizer
 
 from sentilab.config import DataConfig, ModelConfig, from_dict
 from sentilab.config.checks import check_model
-from sentilab.config.schema import DENOISING
+from sentilab.config.schema import CLASSIFICATION, DENOISING
 from sentilab.data.seen import SeenTexts
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
-from sentilab.runs.own_code import require_permission, warn_if_changed
+from sentilab.runs.custom_code import require_permission, warn_if_changed
 
 if TYPE_CHECKING:
     from torch import nn
 
-FORMAT_VERSION = 4
 MIN_TEMPERATURE = 1e-6
 
 
@@ -30,10 +29,13 @@ class ModelSpec:
     tokenizer: TextTokenizer
     labels: list[str]  # a language model has none
     trained_on: str
-    temperature: float = 1.0  # probabilities = softmax(logits / temperature)
-    task: str = "classification"
+    task: str = CLASSIFICATION
+    # A classifier's ensemble: each member's weights, for the shortest and for the longest texts.
+    members: dict[str, list[float]] = field(default_factory=dict)
+    temperature: float = 1.0
+    ood_penalty: bool = False
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
-    source_hashes: dict[str, str] = field(default_factory=dict)  # of the user's own blocks
+    source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks
 
     def build_stored(self, source: Path) -> "nn.Module":
         """For a spec that comes from a file."""
@@ -43,53 +45,51 @@ class ModelSpec:
 
     def build(self) -> "nn.Module":
         # Imported here, since an export has a spec and no torch.
-        from sentilab.model.fast.heads import (
-            GatedClassifier,
-            PackedClassifier,
-            PackedEncoderDecoder,
-            PackedLM,
-            WideAndDeep,
-        )
-        from sentilab.model.linear import LinearClassifier
-        from sentilab.model.wide import NgramClassifier
+        from sentilab.model.encoder_decoder import EncoderDecoder
+        from sentilab.model.ensemble import MEMBERS, Ensemble, OutOfDistributionPenalty
+        from sentilab.model.heads import TransformerLM
+        from sentilab.model.transformer import Transformer
 
-        if self.config.kind == "nbsvm":
-            return LinearClassifier(len(self.labels))
-        if self.config.kind == "linear":
-            return NgramClassifier(len(self.labels), self.config.pair_window or 0)
-        tokenizer = self.tokenizer
-        if self.task == DENOISING:
-            return PackedEncoderDecoder(self.config, tokenizer.vocab_size, tokenizer.max_length)
-        if not self.labels:
-            return PackedLM(self.config, tokenizer.vocab_size, tokenizer.max_length)
-        if self.config.gate:
-            return GatedClassifier(self.config, tokenizer.vocab_size, tokenizer.max_length)
-        kind = WideAndDeep if self.config.kind == "wide_and_deep" else PackedClassifier
-        return kind(self.config, tokenizer.vocab_size, tokenizer.max_length, len(self.labels))
+        sizes = self.config, self.tokenizer.vocab_size, self.tokenizer.max_length
+        if not self.members:
+            language_model = EncoderDecoder if self.task == DENOISING else TransformerLM
+            return language_model(Transformer(*sizes))
+        members = {name: MEMBERS[name](*sizes, len(self.labels)) for name in self.members}
+        penalty = OutOfDistributionPenalty(self.tokenizer.vocab_size) if self.ood_penalty else None
+        return Ensemble(members, self.members, self.temperature, penalty)
 
     def check(self) -> None:
         """Refuse what training could not have made."""
-        text, labels, temperature = self.tokenizer, self.labels, self.temperature
+        text, temperature = self.tokenizer, self.temperature
         data = DataConfig(
             max_length=text.max_length, truncation=text.truncation, keep_padding=text.keep_padding
         )
         check_model(self.config, data, self.task)
+        self.check_labels()
+        if type(temperature) not in (int, float) or not MIN_TEMPERATURE <= temperature < math.inf:
+            raise UserError(f"temperature={temperature!r} is not a positive number.")
+        for name, (short, long) in self.members.items():
+            if not (0 <= short < math.inf and 0 <= long < math.inf):
+                raise UserError(f"The weights of the member {name} are not numbers from 0 up.")
+
+    def check_labels(self) -> None:
+        """They may have been renamed by hand."""
+        labels = self.labels
         if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
             raise UserError("labels must be a list of strings.")
         if len(set(labels)) < len(labels):
             raise UserError("labels must all be different.")
-        if self.task == "classification" and len(labels) < 2:
+        if self.task == CLASSIFICATION and len(labels) < 2:
             raise UserError("A classifier needs two labels or more.")
-        if type(temperature) not in (int, float) or not MIN_TEMPERATURE <= temperature < math.inf:
-            raise UserError(f"temperature={temperature!r} is not a positive number.")
 
     def describe(self) -> dict[str, Any]:
         return {
-            "format_version": FORMAT_VERSION,
             "task": self.task,
             "labels": self.labels,
             "trained_on": self.trained_on,
+            "members": self.members,
             "temperature": self.temperature,
+            "ood_penalty": self.ood_penalty,
             "text": {
                 "max_length": self.tokenizer.max_length,
                 "truncation": self.tokenizer.truncation,
@@ -106,7 +106,9 @@ class ModelSpec:
             TextTokenizer(tokenizer, **stored["text"]),
             stored["labels"],
             stored["trained_on"],
-            stored["temperature"],
             stored["task"],
+            stored["members"],
+            stored["temperature"],
+            stored["ood_penalty"],
             source_hashes=stored.get("source_hashes", {}),
         )

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from sentilab.inference.explain import as_json, explain
 from sentilab.inference.predictor import Decision, Predictor
 
 BATCH_TEXTS = 256
@@ -71,7 +70,7 @@ class Batcher:
         predictions = iter(self.predictor.predict(text for job in jobs for text in job.texts))
         return [
             [
-                as_json(one, explain(self.predictor, one) if job.explain else None)
+                one.as_json(self.predictor.words_behind(one) if job.explain else None)
                 for one in map(job.decision.apply, islice(predictions, len(job.texts)))
             ]
             for job in jobs

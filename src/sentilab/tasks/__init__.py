@@ -1,99 +1,42 @@
-"""What a model is asked to do. Each module here has a TASK, which `task` in the config can name."""
+"""What a model is asked to do. A new task is one file here, and one line in TASKS.
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from importlib import import_module
-from typing import Any, ClassVar
+Predicting from an export asks its task, so nothing here imports torch until it trains.
+"""
 
-import numpy as np
-from torch import nn
+import shlex
+from pathlib import Path
+from typing import TypeVar
 
-from sentilab.config import Config, TrainerConfig
-from sentilab.data.batches import Examples
-from sentilab.data.corpus import Rows
-from sentilab.data.splits import Splits, TrainingData
-from sentilab.data.tokens import TextTokenizer, TokenRows
-from sentilab.data.vocabulary import build_tokenizer
-from sentilab.metrics import scores
-from sentilab.recipes.steps.context import RunContext
-from sentilab.runs.folder import RunFolder
-from sentilab.runs.predictions import StoredPredictions
-from sentilab.runs.result import Result
-from sentilab.runs.spec import ModelSpec
-from sentilab.training.callbacks import Callback
-from sentilab.training.objectives import Objective
-from sentilab.training.state import Metrics
+from sentilab.errors import UserError
+from sentilab.tasks.classification import Classification
+from sentilab.tasks.language import CausalLM, Denoising, MaskedLM
+from sentilab.tasks.task import LabelledTask, Task
+from sentilab.utils.files import short_path
 
-BROKEN = "The last update broke the model. Start again with a lower trainer.lr."
-ResultFields = dict[str, Any]  # some of those in result.json
-
-
-@dataclass
-class Fitted:
-    spec: ModelSpec  # with its calibrated temperature
-    model: nn.Module
-    metrics: ResultFields  # of training and validation
-    context: RunContext
-    val_predictions: StoredPredictions | None = None
-
-    def validated(self, probabilities: np.ndarray, targets: np.ndarray) -> "Fitted":
-        """With a classifier's answers on rows that it had not trained on, and their scores."""
-        answers = StoredPredictions(probabilities.astype("float32"), targets)
-        scored = self.metrics | scores("val", probabilities, targets)
-        return replace(self, metrics=scored, val_predictions=answers)
-
-
-class Task(ABC):
-    labelled: ClassVar[bool]
-
-    @abstractmethod
-    def pipeline(self, config: Config) -> str:
-        """The module in recipes/ that trains it, unless `steps.pipeline` names another."""
-
-    def tokenizer(self, config: Config, texts: list[str]) -> TextTokenizer:
-        return build_tokenizer(config, texts)
-
-    @abstractmethod
-    def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples: ...
-
-    def training_examples(
-        self, tokenizer: TextTokenizer, data: TrainingData
-    ) -> tuple[Examples, Examples, TokenRows]:
-        """Training, validation and unlabeled rows."""
-        unlabeled = self.examples(tokenizer, Rows.without_labels(data.unlabeled)).tokens
-        return self.examples(tokenizer, data.train), self.examples(tokenizer, data.val), unlabeled
-
-    def cautions(self, context: RunContext, data: TrainingData) -> Iterable[str]:
-        """Warnings about the data, before training."""
-        return ()
-
-    @abstractmethod
-    def objective(self, context: RunContext, config: TrainerConfig) -> Objective: ...
-
-    @abstractmethod
-    def validate(self, context: RunContext, model: nn.Module) -> Metrics:
-        """After each epoch."""
-
-    @abstractmethod
-    def calibrate(self, context: RunContext, model: nn.Module) -> tuple[float, ResultFields]:
-        """The trained model's temperature, and its metrics, both from the validation rows."""
-
-    def displays(self, config: Config, splits: Splits) -> list[Callback]:
-        """Callbacks that show the test rows' progress, and decide nothing."""
-        return []
-
-    @abstractmethod
-    def test(self, fitted: Fitted, test: Examples) -> ResultFields: ...
-
-    @abstractmethod
-    def summary(self, result: Result) -> list[str]:
-        """What `train` prints of the test."""
-
-    @abstractmethod
-    def next_steps(self, result: Result, run: RunFolder) -> list[str]:
-        """Commands to try on the model."""
+TASKS: dict[str, Task] = {
+    "classification": Classification(),
+    "causal_lm": CausalLM(),
+    "masked_lm": MaskedLM(),
+    "denoising": Denoising(),
+}
+Kind = TypeVar("Kind", bound=Task)
 
 
 def get_task(name: str) -> Task:
-    return import_module(f"{__name__}.{name}").TASK
+    if name not in TASKS:
+        raise UserError(f"task={name} is not one of: {', '.join(TASKS)}.")
+    return TASKS[name]
+
+
+def require_task(kind: type[Kind], name: str, model: Path) -> Kind:
+    """The task of a saved model, if it is of this kind. Otherwise, say what the model is for."""
+    task = TASKS.get(name)
+    if isinstance(task, kind):
+        return task
+    found, where = task or Task, short_path(model)
+    advice = found.advice.format(shlex.quote(where))
+    raise UserError(f"{where} holds {found.model_name}, and this needs {kind.model_name}. {advice}")
+
+
+def labelled_task(name: str, model: Path = Path()) -> LabelledTask:
+    return require_task(LabelledTask, name, model)  # type: ignore[type-abstract]

@@ -1,21 +1,12 @@
 """Random changes to a training batch, made on the host."""
 
 import torch
-from torch import Tensor
 
-from sentilab.data.batches import Batch
+from sentilab.data.batches import Batch, word_places
 from sentilab.data.tokens import TextTokenizer
 
 CROP_TOKENS = (8, 33)  # about a sentence, markers included
-CROP_SOURCE_TOKENS = 96  # a shorter text is a lesson in short texts as it is
-
-
-def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
-    """[B, L]: True where the text's own tokens stand, False on markers and padding."""
-    positions = torch.arange(batch.ids.shape[1])
-    return (positions >= tokenizer.opening) & (
-        positions < batch.lengths[:, None] - tokenizer.closing
-    )
+CROP_SOURCE_TOKENS = 96  # a shorter text needs no crops to stand for short texts
 
 
 def mask_tokens(batch: Batch, share: float, tokenizer: TextTokenizer) -> Batch:

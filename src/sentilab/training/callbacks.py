@@ -11,9 +11,9 @@ from torch import Tensor
 
 from sentilab.errors import LostProcess
 from sentilab.metrics import merit
-from sentilab.parallel import collectives
-from sentilab.runs.checkpoints import Checkpoint
+from sentilab.runs.checkpoints import read_state, write_state
 from sentilab.runs.spec import ModelSpec
+from sentilab.training import collectives
 from sentilab.training.data_parallel import weights_on_host
 from sentilab.training.interrupts import uninterrupted
 from sentilab.training.monitor import Monitor
@@ -84,11 +84,13 @@ class Checkpointing(Callback):
     """Goes on from the file if it exists. Saves each epoch, every few minutes and on a signal."""
 
     def __init__(self, path: str | Path, spec: ModelSpec | None = None) -> None:
-        self.file = Checkpoint(Path(path), spec)
+        """With the model's `spec`, the file can predict alone."""
+        self.path, self.spec = Path(path), spec
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
-        if stored := collectives.broadcast(self.file.load):
+        if collectives.broadcast(self.path.exists):
+            stored = collectives.broadcast(lambda: read_state(self.path))
             trainer.model.load_state_dict(stored["model"])
             trainer.optimizers.load_state_dict(stored["optimizers"])
             progress = stored["progress"]
@@ -116,14 +118,12 @@ class Checkpointing(Callback):
         with uninterrupted():
             trainer.check_finite(trainer.state.totals, *trainer.model.parameters())
             progress = dict(vars(trainer.state))
-            self.file.save(
-                {
-                    "objective": getattr(trainer.objective, "name", ""),
-                    "model": trainer.model.state_dict(),
-                    "optimizers": trainer.optimizers.state_dict(),
-                    "progress": {"position": progress.pop("global_step"), **progress},
-                }
-            )
+            state = {
+                "model": trainer.model.state_dict(),
+                "optimizers": trainer.optimizers.state_dict(),
+                "progress": {"position": progress.pop("global_step"), **progress},
+            }
+            write_state(self.path, state, self.spec)
             self.saved_at = time.monotonic()
 
 

@@ -13,8 +13,8 @@ from torch import nn
 
 from sentilab.data.batches import Batch
 from sentilab.data.tokens import TokenRows
-from sentilab.inference.scoring import compute_logits
-from sentilab.parallel import collectives
+from sentilab.model.scoring import Forward, compute_logits
+from sentilab.training import collectives
 
 
 def own_rows(batch: Batch) -> Batch:
@@ -37,16 +37,23 @@ def share_weights(model: nn.Module) -> None:
 def sum_gradients(dense: list[nn.Parameter]) -> None:
     if collectives.world_size() == 1:
         return
-    own = [torch.zeros_like(p) if p.grad is None else p.grad for p in dense]
-    total = collectives.all_reduce(torch.cat([gradient.flatten() for gradient in own]))
+    local = [torch.zeros_like(p) if p.grad is None else p.grad for p in dense]
+    total = collectives.all_reduce(torch.cat([gradient.flatten() for gradient in local]))
     for parameter, gradient in zip(dense, total.split([p.numel() for p in dense]), strict=True):
         parameter.grad = gradient.view_as(parameter)
 
 
-def shared_logits(model: nn.Module, rows: TokenRows, description: str | None = None) -> np.ndarray:
+def shared_logits(
+    model: nn.Module,
+    rows: TokenRows,
+    description: str | None = None,
+    forward: Forward | None = None,
+) -> np.ndarray:
     """As `compute_logits`. Each row is scored by one process, and all get every answer."""
-    own = rows[collectives.shard()]
-    parts = collectives.all_gather(compute_logits(model, own, description) if own else None)
+    share = rows[collectives.shard()]
+    parts = collectives.all_gather(
+        compute_logits(model, share, description, forward) if share else None
+    )
     assert parts[0] is not None
     logits = np.empty((len(rows), parts[0].shape[1]), parts[0].dtype)
     for rank, part in enumerate(parts[: len(rows)]):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from sentilab.errors import Interrupted
-from sentilab.parallel import collectives
+from sentilab.training import collectives
 
 # A closed terminal sends SIGHUP, which Windows lacks and nohup has a process ignore.
 _HANGUP = [

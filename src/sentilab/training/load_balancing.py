@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.model.experts import MixtureOfExperts, Routing, load_balancing_loss
-from sentilab.parallel import collectives
+from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.objectives import Objective, weight_of, with_accuracy
 from sentilab.training.state import Metrics
@@ -20,7 +20,6 @@ class LoadBalancing(Callback):
 
     def __init__(self, objective: Objective, show: Callable[[Metrics], None]) -> None:
         self.objective, self.show = objective, show
-        self.name = getattr(objective, "name", "")
 
     @contextmanager
     def during_fit(self, trainer: Trainer) -> Iterator[None]:
@@ -46,8 +45,8 @@ class LoadBalancing(Callback):
         visits = collectives.all_reduce(torch.stack([routing.visits for routing in routings]))
         self.visits += visits
         with torch.autocast(device.type, enabled=False):
-            for layer, routing, own in zip(self.layers, routings, visits, strict=True):
-                extra = self.weight * load_balancing_loss(routing, own, layer.k)
+            for layer, routing, of_layer in zip(self.layers, routings, visits, strict=True):
+                extra = self.weight * load_balancing_loss(routing, of_layer, layer.k)
                 loss = loss + (extra - extra.detach())  # its gradient alone: losses still compare
         return loss, accuracy
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from sentilab.data.batches import Batch, ShuffledBatches
-from sentilab.parallel import collectives
+from sentilab.training import collectives
 from sentilab.training.board import Board
 from sentilab.training.objectives import rows_in, training_metrics
 from sentilab.training.state import Epochs

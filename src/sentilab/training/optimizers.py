@@ -7,8 +7,7 @@ import torch
 from torch import nn
 
 from sentilab.config import TrainerConfig
-from sentilab.model.subwords import SubwordEmbedding
-from sentilab.parallel import collectives
+from sentilab.training import collectives
 from sentilab.training.data_parallel import sum_gradients
 
 
@@ -62,8 +61,6 @@ class Optimizers:
         self.uses: dict[torch.Tensor, list[torch.Tensor]] = {table: [] for table in tables}
         learning = (p for p in model.parameters() if p.requires_grad)
         self.dense = [p for p in learning if not any(p is table for table in tables)]
-        # Subwords merge a batch's uses of each row, so the parts of a batch must be merged too.
-        self.merges = any(isinstance(module, SubwordEmbedding) for module in model.modules())
         assert config.weight_decay is not None  # within_budget has settled it
         groups = [
             {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": config.weight_decay},
@@ -97,7 +94,6 @@ class Optimizers:
             table.grad = torch.sparse_coo_tensor(
                 rows[None], values, table.shape, check_invariants=False
             )
-            table.grad = table.grad.coalesce() if self.merges else table.grad
             uses.clear()
 
     def step(self, factor: float) -> None:

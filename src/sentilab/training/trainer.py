@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from sentilab.config import TrainerConfig
 from sentilab.errors import UserError
-from sentilab.parallel import collectives
+from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.data_parallel import share_weights
 from sentilab.training.interrupts import uninterrupted

@@ -19,6 +19,10 @@ def without_controls(text: str) -> str:
     return COMMANDS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def escaped(text: str) -> str:
     """For Markdown."""
     return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from sentilab.cli.console import show
 from sentilab.cli.file_flags import add_file_flags, config_for_data, user_path
-from sentilab.config.schema import CLASSIFICATION
 from sentilab.errors import UserError
 from sentilab.utils.text import aligned
 
@@ -33,10 +32,11 @@ def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.audit import audit
     from sentilab.data.tables.writers import TableWriter, distinct_names
     from sentilab.runs.outputs import check_output
+    from sentilab.tasks import get_task
 
-    own_recipe = any(word.startswith(("recipe=", "init_from=")) for word in args.overrides)
-    config = config_for_data(args, *QUICK * (not own_recipe))
-    if config.task != CLASSIFICATION:
+    typed_recipe = any(word.startswith(("recipe=", "init_from=")) for word in args.overrides)
+    config = config_for_data(args) if typed_recipe else config_for_data(args, *QUICK)
+    if not get_task(config.task).labelled:
         raise UserError("An audit needs a recipe that classifies.")
     files = {"suspects": args.output, "duplicates": args.duplicates}
     writers = {name: TableWriter(file) for name, file in files.items() if file}
@@ -67,17 +67,19 @@ def as_tables(found: "Audit") -> str:
         ["Test overlap", _overlap(figures["test_overlap"])],
     ]
     top = [[row, label, new, text] for row, text, label, new, *_ in found.suspects[1][:SHOWN_ROWS]]
-    tables: list[Any] = [facts, *[[["Row", "Label", "Suggested", "Text"], *top]] * bool(top)]
+    tables: list[Any] = [facts]
+    if top:
+        tables.append([["Row", "Label", "Suggested", "Text"], *top])
     return "\n\n".join(map(aligned, tables))
 
 
 def _groups(groups: list[list[int]]) -> str:
-    examples = "; ".join(" and ".join(map(str, own[:2])) for own in groups[:SHOWN_GROUPS])
+    examples = "; ".join(" and ".join(map(str, group[:2])) for group in groups[:SHOWN_GROUPS])
     return f"{len(groups):,}, as in rows {examples}" if groups else "0"
 
 
-def _overlap(own: dict[str, int]) -> str:
+def _overlap(counts: dict[str, int]) -> str:
     return (
-        f"of {own['rows']:,} rows, {own['copies']:,} copy a training text, "
-        f"and {own['near_duplicates']:,} nearly do"
+        f"of {counts['rows']:,} rows, {counts['copies']:,} copy a training text, "
+        f"and {counts['near_duplicates']:,} nearly do"
     )

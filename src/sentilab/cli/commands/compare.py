@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
     runs = finished_runs(path for path in args.runs if path not in published)
     comparison = compare(runs, args.rank, args.metric)
     if published:
-        from sentilab.analysis.outsiders import with_published
+        from sentilab.analysis.published_classifiers import with_published
 
         comparison = with_published(comparison, runs, published)
     for warning in comparison.warnings:

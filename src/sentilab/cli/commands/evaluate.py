@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.as_trained import check_label_column, with_trained_columns
     from sentilab.analysis.coverage import at_threshold, threshold_for, validation_answers
-    from sentilab.analysis.evaluation import score_data, score_own_test
+    from sentilab.analysis.evaluation import score_data, score_stored_test
     from sentilab.analysis.mistakes import write_mistakes
     from sentilab.data.tables.writers import TableWriter
     from sentilab.inference.predictor import Predictor
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     if args.data is None and (is_published(args.run) or is_export(args.run)):
         raise UserError(f"{args.run} has no test rows. Name labelled data to measure it on.")
     if args.data is None:
-        scored = score_own_test(RunFolder(args.run), with_texts=writer is not None)
+        scored = score_stored_test(RunFolder(args.run), with_texts=writer is not None)
         source = RunFolder(args.run).read_result().config.data
     else:
         predictor = Predictor.load(args.run, args.device)
@@ -78,8 +78,8 @@ def run(args: argparse.Namespace) -> None:
         scores["target"] = {
             "accuracy": goal,
             "min_confidence": threshold,
-            "validation": at_threshold(held_out.probabilities, held_out.targets, threshold),
-            "test": at_threshold(scored.probabilities, scored.targets, threshold),
+            "validation": at_threshold(held_out, threshold),
+            "test": at_threshold(scored.answers, threshold),
         }
     show(json.dumps(scores) if args.json else as_tables(scores))
     if writer:
@@ -105,7 +105,7 @@ def _answered(point: dict[str, Any]) -> list[str]:
 def _coverage_tables(scores: dict[str, Any]) -> list[list[list[str]]]:
     header = ["Answered", "Accuracy of those"]
     points = [[f"{p['min_confidence']:.4f}", *_answered(p)] for p in scores.get("coverage", [])]
-    tables = [[["--min-confidence", *header], *points]] * bool(points)
+    tables = [[["--min-confidence", *header], *points]] if points else []
     if target := scores.get("target"):
         title = f"For {target['accuracy']:.1%}, --min-confidence {target['min_confidence']:g}"
         rows = {"Validation rows, which chose it": "validation", "Test rows": "test"}
@@ -128,8 +128,12 @@ def as_tables(scores: dict[str, Any]) -> str:
         ["Calibration error", f"{scores['calibration_error']:.4f}"],
     ]
     by_class = [["Class", "Precision", "Recall", "F1", "Rows"]] + [
-        [label, *(f"{own[name]:.4f}" for name in ("precision", "recall", "f1")), f"{own['rows']:,}"]
-        for label, own in worst_classes_first(scores)
+        [
+            label,
+            *(f"{of_class[name]:.4f}" for name in ("precision", "recall", "f1")),
+            f"{of_class['rows']:,}",
+        ]
+        for label, of_class in worst_classes_first(scores)
     ]
     matrix = [["True \\ predicted", *labels]] + [
         [label, *row] for label, row in zip(labels, scores["confusion_matrix"], strict=True)
@@ -138,6 +142,7 @@ def as_tables(scores: dict[str, Any]) -> str:
         [pair["label"], pair["predicted_label"], pair["rows"], next(iter(pair["examples"]), "")]
         for pair in scores.get("confused_pairs", [])
     ]
-    tables = [overall, *[pairs] * (len(labels) > 2 and len(pairs) > 1), by_class]
-    tables += [matrix] * (len(labels) <= MAX_MATRIX_CLASSES)
+    tables = [overall, pairs, by_class] if len(labels) > 2 and pairs[1:] else [overall, by_class]
+    if len(labels) <= MAX_MATRIX_CLASSES:
+        tables.append(matrix)
     return "\n\n".join(map(aligned, [*tables, *_coverage_tables(scores)]))

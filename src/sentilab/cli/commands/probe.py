@@ -44,15 +44,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sentilab.analysis.probing import own_suite, probe
+    from sentilab.analysis.probing import custom_suite, probe
     from sentilab.data.labels import label_key
     from sentilab.inference.predictor import Predictor
 
-    own = {}
+    custom = {}
     renames = {label_key(theirs): ours for theirs, ours in renamed_labels(args).items()}
     for file in args.cases:
-        cases, notes = own_suite(file, file_options(args))
-        own[str(file)] = [
+        cases, notes = custom_suite(file, file_options(args))
+        custom[str(file)] = [
             replace(case, expected=tuple(renames.get(label_key(e), e) for e in case.expected or ()))
             for case in cases
         ]
@@ -64,14 +64,14 @@ def run(args: argparse.Namespace) -> None:
     ]
     for path in paths:
         predictor = Predictor.load(path)
-        results = probe(predictor, own)
+        results = probe(predictor, custom)
         if not results:
             raise UserError(
                 f"The built-in probes are about sentiment, but {path} has the labels "
                 f"{', '.join(predictor.labels[:10])}. Give cases of your own with --cases FILE."
             )
         if args.json:
-            show(json.dumps({"run": str(path), "suites": [asdict(own) for own in results]}))
+            show(json.dumps({"run": str(path), "suites": [asdict(suite) for suite in results]}))
         else:
             show(f"{path}\n{as_text(results, max(0, args.show))}\n")
 

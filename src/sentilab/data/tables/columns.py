@@ -176,7 +176,7 @@ class Columns:
         return list(inner) or [index]
 
     def _matches(self, name: str) -> list[int]:
-        exact = [index for index, own in enumerate(self.names) if own == name]
+        exact = [index for index, candidate in enumerate(self.names) if candidate == name]
         alike = self._outermost(self._named(frozenset({name_key(name)})))
         numbered = name.isdecimal() and 1 <= int(name[:9]) <= len(self.table.columns)
         return exact or alike or ([int(name) - 1] if numbered else [])
@@ -197,7 +197,7 @@ class Columns:
             f"{self.table.path} {problem}. Its columns are {self._listing()}.",
             f"{role}_column",
             self.setting(offered) or "NAME",
-            "a name, or a number from 1" + "; A+B joins two" * (role == "text"),
+            "a name, or a number from 1" + ("; A+B joins two" if role == "text" else ""),
         )
 
     def setting(self, indices: list[int]) -> str:
@@ -206,4 +206,5 @@ class Columns:
         return "+".join(self.names[i] if i in clear else str(i + 1) for i in indices)
 
     def _listing(self) -> str:
-        return ", ".join(map(repr, self.names[:40])) + ", ..." * (len(self.names) > 40)
+        shown = ", ".join(map(repr, self.names[:40]))
+        return f"{shown}, ..." if len(self.names) > 40 else shown

@@ -8,7 +8,7 @@ from sentilab.data.tables.archives import unpacked
 from sentilab.data.tables.delimited import open_delimited
 from sentilab.data.tables.json_rows import open_json, open_json_lines
 from sentilab.data.tables.parquet import open_arrow, open_parquet
-from sentilab.data.tables.table import ENCODINGS, Table, format_of
+from sentilab.data.tables.table import WHICH_ENCODING, Table, format_of
 from sentilab.data.tables.workbook import open_workbook
 from sentilab.errors import NeedsSetting, UserError
 
@@ -50,5 +50,5 @@ def check_encoding(options: FileOptions) -> None:
         codecs.lookup(options.encoding or "utf-8")
     except LookupError:
         raise NeedsSetting(
-            f"{options.encoding} is no encoding.", "encoding", "NAME", choices=ENCODINGS
+            f"{options.encoding} is no encoding.", "encoding", "NAME", WHICH_ENCODING
         ) from None

@@ -31,7 +31,7 @@ class Header:
     def notes(self, unit: str) -> list[str]:
         if not self.number:
             return ["There is no header, so the columns are called by number."]
-        return [f"The header is {unit} {self.number}, under a title."] * bool(self.titles)
+        return [f"The header is {unit} {self.number}, under a title."] if self.titles else []
 
 
 def named_row(sample: list[TextRow], options: FileOptions) -> int | None:

@@ -68,7 +68,8 @@ def open_fasttext(path: Path, options: FileOptions) -> Table:
         for number, line in _lines(path, options):
             text = FASTTEXT_LABEL.sub("", line).strip().removeprefix(", ")
             labels = FASTTEXT_LABEL.findall(line)
-            yield number, [labels[0] if len(labels) == 1 else labels or None, text] * bool(line)
+            label = labels[0] if len(labels) == 1 else labels or None
+            yield number, [label, text] if line else []
 
     return Table(path, ["label", "text"], rows, "line", ["It is in fastText's format."])
 

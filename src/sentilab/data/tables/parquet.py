@@ -46,12 +46,12 @@ def _table(path: Path, kind: str, batches: Callable[[IO[bytes]], Batches]) -> Ta
     def rows() -> Iterator[Row]:
         with opened() as (_, parts):
             columns = ([column.to_pylist() for column in batch] for batch in parts)
-            cells = (list(row) for own in columns for row in zip(*own, strict=True))
+            cells = (list(row) for part in columns for row in zip(*part, strict=True))
             yield from enumerate(cells, 1)
 
     with opened() as (schema, _):
         # The datasets library stores classes as numbers, and their names beside them.
         about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = about.get("info", {}).get("features", {})
-    class_names = {name: own["names"] for name, own in features.items() if "names" in own}
+    class_names = {name: part["names"] for name, part in features.items() if "names" in part}
     return Table(path, schema.names, rows, schema=schema, class_names=class_names)

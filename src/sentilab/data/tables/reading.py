@@ -1,23 +1,17 @@
 """One way to read delimited text, and the check that every line fits it."""
 
-import _csv
+import csv
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib.util import module_from_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from sentilab.data.tables.header import SAMPLE_ROWS, Header, TextRow
 from sentilab.data.tables.table import MAX_TEXT_BYTES, Row, is_blank, read_lines
 from sentilab.errors import NeedsSetting
 
-# The limit on a cell is a setting of the csv module, so we take a copy that nobody else uses.
-csv: Any = module_from_spec(_csv_spec := _csv.__spec__)
-_csv_spec.loader.exec_module(csv)  # type: ignore[union-attr]
-csv.field_size_limit(2 * MAX_TEXT_BYTES)
 ONE_COLUMN = "\0"  # no text file has it
 SEPARATORS = {
     "comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "space": " ", "none": ONE_COLUMN,
@@ -33,6 +27,14 @@ class Misfit(NeedsSetting):
             f"{path}: line {line} {problem}. Mend that line.", key, value, or_else=True
         )
         self.line = line
+
+
+def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
+    usual = csv.field_size_limit(2 * MAX_TEXT_BYTES)  # it is a setting of the whole program
+    try:
+        return next(reader, None)
+    finally:
+        csv.field_size_limit(usual)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Reading:
         )
         start = 1
         try:
-            for cells in reader:
+            while (cells := _next_record(reader)) is not None:
                 yield start, cells
                 start = reader.line_num + 1
         except csv.Error as error:

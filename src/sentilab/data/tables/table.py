@@ -14,11 +14,7 @@ MAX_TEXT_BYTES = 1_000_000
 MAX_LINE_CHARACTERS = 16_000_000
 MAX_BLANK_LINES = 10_000  # in a row
 FILLER = " \t\r\n,;|"  # all that a blank row holds
-ENCODINGS = {
-    "cp1256": "Arabic", "cp1250": "Central European", "gb18030": "simplified Chinese",
-    "cp950": "traditional Chinese", "cp1251": "Cyrillic", "cp932": "Japanese", "cp949": "Korean",
-    "cp1252": "Western European",
-}  # fmt: skip
+WHICH_ENCODING = "the one that saved it, such as cp1252 for Western European or cp949 for Korean"
 Row = tuple[int, list[Any]]  # its number in the file, and its cells; a blank row has none
 
 
@@ -86,14 +82,9 @@ def read_lines(path: Path, encoding: str | None, limit: int = MAX_LINE_CHARACTER
                     return
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeDecodeError as error:
-        if b"\0" in error.object and error.encoding == "utf-8":
-            raise UserError(f"{path} is a binary file, not text.") from None
-        if error.reason in ("unexpected end of data", "truncated data"):
-            raise UserError(f"{path} is cut off in the middle of a character.") from None
         number += error.object[: error.start].count(b"\n") + 1
         problem = f"{path}: line {number} is not {encoding or error.encoding} text."
-        remark = "or whichever saved it"
-        raise NeedsSetting(problem, "encoding", "NAME", remark, choices=ENCODINGS) from None
+        raise NeedsSetting(problem, "encoding", "NAME", WHICH_ENCODING) from None
     except UnicodeError as error:
         raise UserError(f"{path} is not {encoding} text: {error}.") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -90,7 +90,8 @@ class TableWriter:
                     write(file, columns, rows)
 
     def _write_delimited(self, file: IO[str], columns: list[str], rows: Cells) -> None:
-        file.write("\ufeff" * self.bom)
+        if self.bom:
+            file.write("\ufeff")
         separator = {"tsv": "\t", "txt": self.separator}.get(self.format)
         writer = csv.writer(file, delimiter=separator or self.separator.replace("\t", ","))
         for cells in chain([columns], rows):
@@ -101,14 +102,17 @@ class TableWriter:
 
     def _write_json(self, file: IO[str], columns: list[str], rows: Cells) -> None:
         names, as_list = distinct_names(columns), self.format == "json"
-        file.write("[" * as_list)
+        if as_list:
+            file.write("[")
         for index, cells in enumerate(rows):
             record = {name: None if c != c else c for name, c in zip(names, cells, strict=False)}
             line = json.dumps(record, ensure_ascii=False, default=str)
-            file.write(
-                f"{',' * bool(index)}\n{line}" if as_list else f"{line}\n" if cells else "\n"
-            )
-        file.write("\n]\n" * as_list)
+            if as_list:
+                file.write(f",\n{line}" if index else f"\n{line}")
+            else:
+                file.write(f"{line}\n" if cells else "\n")
+        if as_list:
+            file.write("\n]\n")
 
 
 def distinct_names(names: list[str]) -> list[str]:

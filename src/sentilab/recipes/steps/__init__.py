@@ -1,1 +1,1 @@
-"""What recipes are made of: teachers, warm starts, pretraining, budgets, and the run's context."""
+"""What recipes are made of: members, their training and budgets, and the ensemble of them."""

@@ -1,4 +1,7 @@
-"""Fitting a recipe to the size of the data, from a few hundred rows to a million."""
+"""Fitting a recipe to the size of the data, from a few hundred rows to a million.
+
+Each function here replaces settings that are null with values that suit the given rows.
+"""
 
 import math
 from dataclasses import replace
@@ -9,32 +12,74 @@ from sentilab.config import ModelConfig, TrainerConfig
 from sentilab.config.schema import USUALLY_FROZEN
 from sentilab.data.tokens import TokenRows
 
+SENTENCE, LONG_TEXT = 25, 100  # tokens, on average
 ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
-MAX_EPOCHS, ENOUGH_UPDATES, MAX_EMBEDDING_LR = 3, 1200, 0.1
+
+# The architecture.
+GATE_TEXTS = 1000
+WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
+PAIR_WINDOW = 4
+BUCKETS_PER_TOKEN, MAX_NGRAM_WIDTH = 16, 8
+
+# Any training step.
+MAX_EPOCHS, ENOUGH_UPDATES = 3, 1200
 MAX_LANGUAGE_EPOCHS = MAX_REGULARISED_EPOCHS = 8
 MIN_BATCH, MAX_BATCH, BATCH_TOKENS, UPDATES_A_PASS = 16, 64, 2048, 32
 MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY = 0.1, 5.0
-BUCKETS_PER_TOKEN = 16
-MAX_NGRAM_WIDTH = 8
-SENTENCE, LONG_TEXT, PAIR_WINDOW = 25, 100, 4  # in tokens
 ADVERSARIAL = 0.1
+
+# A gate.
 MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_UPDATES = 4, 2400, 600
 GATE_PASSES = 1.5  # in the time of one with an adversary
-GATE_TEXTS = 1000
+
+# A published model.
 MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_UPDATES, MAX_TUNING_EPOCHS = 8, 32, 60, 12
 TUNING_BATCH_TOKENS = 4096  # a batch's memory grows with its tokens
 EMBEDDINGS_ALONE = 0.01  # as trainer.frozen, it rounds down to no layer
-WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
+
+
+def are_long(rows: TokenRows) -> bool:
+    return sum(map(len, rows)) > LONG_TEXT * len(rows)
 
 
 def costs(rows: TokenRows) -> np.ndarray:
     return np.array([max(len(row), ROW_COST) for row in rows], dtype=np.int64)
 
 
+def tokens_a_pass(config: TrainerConfig, rows: TokenRows) -> int:
+    return max(1, sum(min(len(row), config.crop or len(row)) for row in rows))
+
+
+def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray:
+    """The indices of a random sample that costs at most the budget."""
+    order = np.random.default_rng(seed).permutation(len(rows))
+    return np.sort(order[costs(rows)[order].cumsum() <= token_budget])
+
+
+def sized_for(config: ModelConfig, rows: TokenRows, classes: int, read: set[str]) -> ModelConfig:
+    """`read` has the keys that the recipe reads. An n-gram table shrinks to suit the text."""
+    wanted = are_long(rows) and len(rows) >= GATE_TEXTS if config.gate is None else config.gate
+    gate = wanted and classes == 2 and "model.gate" in read
+    config = replace(config, gate=gate, student=config.student and gate)
+    if config.window is None:
+        config = replace(config, window=GATE_WINDOW if gate else WINDOW)
+    if config.pair_window is None and "model.pair_window" in read:
+        config = replace(config, pair_window=0 if are_long(rows) else PAIR_WINDOW)
+    return replace(
+        config,
+        ngram_buckets=min(config.ngram_buckets, BUCKETS_PER_TOKEN * sum(map(len, rows))),
+        ngram_width=config.ngram_width or min(classes, MAX_NGRAM_WIDTH),
+    )
+
+
 def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> TrainerConfig:
-    """Settle what is null. Epochs: at least one, and no more than a model can learn from."""
-    config = replace(config, batch_size=(size := config.batch_size or _batch_size(config, rows)))
+    """For any training step, after the rules below have had their say."""
+    by_tokens = BATCH_TOKENS * len(rows) // tokens_a_pass(config, rows)
+    most = min(MAX_BATCH, by_tokens, len(rows) // UPDATES_A_PASS)
+    size = config.batch_size or max(MIN_BATCH, most)
     per_epoch = math.ceil(len(rows) / (size * config.accumulation))
+    config = replace(config, batch_size=size)
+
     if config.frozen is None:
         config = replace(config, frozen=USUALLY_FROZEN)
     if config.adversarial is None:  # the longer a text, the less of its norm is signal
@@ -43,37 +88,23 @@ def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> Tra
     if config.weight_decay is None:  # forget in about one pass, so that none is learned by heart
         decay = np.clip(1 / (config.lr * per_epoch), MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY)
         config = replace(config, weight_decay=float(decay))
-    if config.epochs is not None:
-        return config
-    epochs = max(1, min(round(config.token_budget / costs(rows).sum()), MAX_EPOCHS))
-    if labelled:  # further passes only memorise the labels
-        epochs = min(epochs, math.ceil(ENOUGH_UPDATES / per_epoch))
-    rate = config.embedding_lr
-    if rate is not None and config.raise_embedding_lr:  # or a short run would get nowhere
-        rate = max(rate, min(MAX_EMBEDDING_LR, rate * ENOUGH_UPDATES / (epochs * per_epoch)))
-    return replace(config, epochs=epochs, embedding_lr=rate)
-
-
-def _batch_size(config: TrainerConfig, rows: TokenRows) -> int:
-    by_tokens = BATCH_TOKENS * len(rows) // _tokens_a_pass(config, rows)
-    return max(MIN_BATCH, min(MAX_BATCH, by_tokens, len(rows) // UPDATES_A_PASS))
-
-
-def _tokens_a_pass(config: TrainerConfig, rows: TokenRows) -> int:
-    return max(1, sum(min(len(row), config.crop or len(row)) for row in rows))
+    if config.epochs is None:
+        epochs = max(1, min(round(config.token_budget / costs(rows).sum()), MAX_EPOCHS))
+        if labelled:  # further passes only memorise the labels
+            epochs = min(epochs, math.ceil(ENOUGH_UPDATES / per_epoch))
+        config = replace(config, epochs=epochs)
+    return config
 
 
 def within_regularised_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """Settle `epochs: null` for a model whose dropout and adversary let it take many passes."""
-    epochs = np.clip(
-        round(config.token_budget / _tokens_a_pass(config, rows)), 1, MAX_REGULARISED_EPOCHS
-    )
-    return replace(config, epochs=config.epochs or int(epochs))
+    """For a model whose dropout and adversary let it take many passes."""
+    affordable = round(config.token_budget / tokens_a_pass(config, rows))
+    return replace(config, epochs=config.epochs or max(1, min(affordable, MAX_REGULARISED_EPOCHS)))
 
 
 def within_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """Settle what is null for a published model. Even a few rows get enough updates to move it."""
-    tokens = _tokens_a_pass(config, rows)
+    """For a published model. Even a few rows get enough updates to move it."""
+    tokens = tokens_a_pass(config, rows)
     most = min(MAX_TUNING_BATCH, len(rows) // 6, TUNING_BATCH_TOKENS * len(rows) // tokens)
     size = config.batch_size or max(MIN_TUNING_BATCH, most)
     affordable = min(round(config.token_budget / tokens), MAX_EPOCHS)
@@ -86,7 +117,7 @@ def within_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfi
 
 
 def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """Settle what is null for a gate. It may need only some of the rows, but many updates."""
+    """For a gate. It may need only some of the rows, but many updates."""
     tokens = sum(map(len, rows))
     # In a second pass it would learn the labels by heart, and fall behind the linear model.
     epochs = config.epochs or min(GATE_PASSES * config.token_budget / tokens, 1.0)
@@ -96,33 +127,6 @@ def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
 
 
 def within_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """Settle `epochs: null` for a language model, which may stop within its first pass."""
+    """For a language model, which may stop within its first pass."""
     epochs = min(config.token_budget / costs(rows).sum(), MAX_LANGUAGE_EPOCHS)
     return replace(config, epochs=config.epochs or float(epochs))
-
-
-def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray:
-    """The indices of a random sample that costs at most the budget."""
-    order = np.random.default_rng(seed).permutation(len(rows))
-    return np.sort(order[costs(rows)[order].cumsum() <= token_budget])
-
-
-def are_long(rows: TokenRows) -> bool:
-    return sum(map(len, rows)) > LONG_TEXT * len(rows)
-
-
-def sized_for(config: ModelConfig, rows: TokenRows, classes: int) -> ModelConfig:
-    """With what is null settled, and an n-gram table no larger than this much text can use."""
-    wanted = are_long(rows) and len(rows) >= GATE_TEXTS if config.gate is None else config.gate
-    gate = wanted and classes == 2 and config.kind == "wide_and_deep"
-    config = replace(config, subwords=config.subwords and not gate)
-    config = replace(config, gate=gate, student=config.student and gate)
-    if config.window is None:
-        config = replace(config, window=GATE_WINDOW if gate else WINDOW)
-    if config.has_ngram_svm and config.pair_window is None:
-        config = replace(config, pair_window=0 if are_long(rows) else PAIR_WINDOW)
-    return replace(
-        config,
-        ngram_buckets=min(config.ngram_buckets, BUCKETS_PER_TOKEN * sum(map(len, rows))),
-        ngram_width=config.ngram_width or min(classes, MAX_NGRAM_WIDTH),
-    )

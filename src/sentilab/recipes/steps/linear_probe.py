@@ -5,49 +5,60 @@ A random head's first gradients would distort what pretraining has learned.
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor
 
-from sentilab.inference.scoring import compute_logits
-from sentilab.model.fast.heads import PackedClassifier
-from sentilab.recipes.steps.context import RunContext, Tensors
-from sentilab.utils.devices import uses_bf16
+from sentilab.config import Config
+from sentilab.model.heads import SequenceClassifier
+from sentilab.model.scoring import compute_logits
+from sentilab.recipes.recipe import TokenizedData
+from sentilab.recipes.store import Store, Tensors
+from sentilab.utils.devices import choose_device, uses_bf16
 
-MIN_ROWS, ROWS_A_CLASS, MAX_ROWS = 1000, 100, 10_000  # of a sample: it is only a start
+FEW_ROWS, ROWS_A_CLASS, MAX_ROWS = 1000, 100, 10_000  # of a sample: it is only a start
 COST = 10.0
 UNSURE = 0.25  # a head fits a few rows outright, and would then send the model no gradient
 
 
-def start_from_linear_probe(context: RunContext, model: PackedClassifier) -> None:
-    parent, labels = context.parent, context.spec.labels
-    inherits = parent and context.config.init_weights and parent.known_classes(labels)
-    if inherits or len(np.unique(context.train.targets)) < len(labels):
-        context.resolved["steps.linear_probe"] = None
-        return
-    bf16 = uses_bf16(context.config.trainer.precision, context.device)
-    head = context.prepare("linear_probe", lambda: _regression(context, model, bf16))
-    scale = UNSURE if len(context.train) <= MIN_ROWS else 1
+def suits(data: TokenizedData) -> bool:
+    """Not if the head comes from the parent, or a class has no rows."""
+    inherits_head = data.parent and data.parent.known_classes(data.labels)
+    return not inherits_head and len(np.unique(data.train.targets)) == len(data.labels)
+
+
+def start_head(
+    model: SequenceClassifier, data: TokenizedData, config: Config, store: Store
+) -> None:
+    bf16 = uses_bf16(config.trainer.precision, choose_device(config.trainer.device))
+    head = store.prepare("linear_probe", lambda: _regression(model, data, config, bf16))
+    scale = UNSURE if len(data.train) <= FEW_ROWS else 1
     model.head.load_state_dict({name: scale * tensor for name, tensor in head.items()})
 
 
-def end_with_linear_probe(context: RunContext, model: PackedClassifier) -> None:
+def refit_head(
+    model: SequenceClassifier, data: TokenizedData, config: Config, store: Store
+) -> None:
     """In a short run the vectors move, and the head has no time to follow."""
-    if "steps.linear_probe" not in context.resolved and len(context.train) <= MIN_ROWS:
-        head = context.prepare("final_probe", lambda: _regression(context, model))
+    if len(data.train) <= FEW_ROWS:
+        head = store.prepare("final_probe", lambda: _regression(model, data, config))
         model.head.load_state_dict(head)
 
 
-def _regression(context: RunContext, model: PackedClassifier, bf16: bool = False) -> Tensors:
+def _regression(
+    model: SequenceClassifier, data: TokenizedData, config: Config, bf16: bool = False
+) -> Tensors:
     from sentilab.linear.regression import Labels, fit_regression  # and scikit-learn
 
-    train, head = context.train, model.head
-    classes, one_of_each = np.unique(train.targets, return_index=True)
-    count = min(MAX_ROWS, max(MIN_ROWS, ROWS_A_CLASS * len(classes)))
-    sample = np.random.default_rng(context.config.seed).permutation(len(train))[:count]
-    rows = np.union1d(sample, one_of_each)
-    model.add_module("head", nn.Identity())  # so that its "logits" are the pooled vectors
-    tokens = [train.tokens[row] for row in rows]
-    vectors = compute_logits(model.to(context.device), tokens, "probe", bf16)
-    model.head = head
-    labels = Labels(train.targets[rows], context.class_weights)
+    classes, one_of_each = np.unique(data.train.targets, return_index=True)
+    count = min(MAX_ROWS, max(FEW_ROWS, ROWS_A_CLASS * len(classes)))
+    drawn = np.random.default_rng(config.seed).permutation(len(data.train))[:count]
+    sample = data.train.take(np.union1d(drawn, one_of_each))
+
+    def text_vectors(ids: Tensor, lengths: Tensor) -> Tensor:
+        layout = model.encoder.layout_for(ids, lengths)
+        return model.text_vectors(model.encoder.embedding(ids, layout), layout)
+
+    model.to(choose_device(config.trainer.device))
+    vectors = compute_logits(model, sample.tokens, "probe", text_vectors, bf16)
+    labels = Labels(sample.targets, data.class_weights(config))
     weight, bias = fit_regression(torch.from_numpy(vectors), labels, COST)
     return {"weight": weight.T, "bias": bias}

@@ -1,0 +1,185 @@
+"""The layouts that skip the padding: a batch's texts end to end, in one stream of N tokens."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from sentilab.config import ModelConfig
+from sentilab.model.dropout import dropout_mask
+from sentilab.model.layouts import (
+    HIDDEN,
+    AttentionLayer,
+    Layout,
+    Padded,
+    causal_mask,
+    group_mask,
+    padding_mask,
+)
+
+SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
+WIDE, MUCH_PADDING = 256, 0.15  # unless the model is this wide, and padding takes this share
+SHORT_SHARE = 0.75  # of a batch's sentences, which the longest would pad to twice their length
+# In tokens. With few distinct shapes, the CPU's bf16 kernels get reused.
+TEXT_STEP, STREAM_STEP, SLACK_STEP = 32, 256, 64
+
+
+def fastest_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
+    if config.window:
+        return PackedWindows(ids, lengths, config.window)
+    if ids.is_cpu:
+        much_padding = lengths.sum() < (1 - MUCH_PADDING) * ids.numel()
+        wasteful = much_padding and config.d_model >= WIDE and not config.causal
+        if ids.shape[1] > (2 * SHORT_TEXT if wasteful else SHORT_TEXT):
+            return PackedTexts(ids, lengths, config.causal)
+        if wasteful:
+            return PackedSentences(ids, lengths)
+    return Padded(padding_mask(ids, lengths))
+
+
+def _rounded_up(lengths: Tensor, step: int) -> Tensor:
+    """Each to whole steps, and the last one further, to round up the stream."""
+    steps = (lengths.clamp(min=1) + step - 1) // step
+    steps[-1] += -steps.sum() % max(1, STREAM_STEP // step)
+    return steps * step
+
+
+def _with_slack(lengths: Tensor) -> Tensor:
+    """In bf16, the last one is rounded up, and with it the stream."""
+    spans = lengths.clone()
+    if torch.is_autocast_enabled("cpu"):
+        spans[-1] += -lengths.sum() % SLACK_STEP
+    return spans
+
+
+class Packed(Layout):
+    def __init__(self, ids: Tensor, lengths: Tensor, spans: Tensor) -> None:
+        """Text i gets spans[i] >= lengths[i] places. Both are on the host, so no GPU waits."""
+        self.num_texts, longest = self.shape = ids.shape
+        texts = torch.repeat_interleave(spans)
+        positions = torch.arange(len(texts)) - (spans.cumsum(0) - spans)[texts]
+        sources = texts * longest + positions.clamp(max=longest - 1)  # in the flattened batch
+        table = torch.stack([texts, positions, lengths[texts], sources])
+        table = table.to(ids.device, non_blocking=ids.is_cuda)
+        self.texts, self.positions, self.lengths, self.sources = table
+        self.real = self.positions < self.lengths
+
+    def arrange(self, padded: Tensor) -> Tensor:
+        return padded.flatten(0, 1).index_select(0, self.sources)
+
+    def unpack(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        def scattered(rows: Tensor) -> Tensor:
+            empty = rows.new_zeros(self.shape.numel(), rows.shape[-1])
+            return empty.index_add(0, self.sources, rows).unflatten(0, self.shape)
+
+        real = self.real.unsqueeze(-1).to(x.dtype)
+        return scattered(x * real), scattered(real).squeeze(-1) > 0
+
+    def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
+        return x.index_select(0, torch.searchsorted(self.texts, texts.contiguous()) + positions)
+
+    def sum_by_text(self, x: Tensor) -> Tensor:
+        return x.new_zeros(self.num_texts, x.shape[-1]).index_add(0, self.texts, x)
+
+    def max_by_text(self, x: Tensor) -> Tensor:
+        floor = x.new_full((self.num_texts, x.shape[-1]), HIDDEN)
+        return floor.scatter_reduce(0, self.texts.unsqueeze(1).expand_as(x), x, "amax")
+
+
+class PackedWindows(Packed):
+    """Each text is rounded up to whole windows, and all windows attend in one product."""
+
+    def __init__(self, ids: Tensor, lengths: Tensor, window: int) -> None:
+        super().__init__(ids, lengths, _rounded_up(lengths, window))
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
+        # A shifted window may span two texts, or wrap from the stream's end to its start.
+        windows = (self.positions + layer.shift) // layer.window
+        groups = torch.where(self.real, windows * self.num_texts + self.texts, -1)
+        return _attend_in_windows(q, k, v, groups, layer)
+
+
+class PaddedWindows(Padded):
+    """The same product for a batch that is padded to whole windows, which ONNX can express."""
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
+        shape = q.shape[:2]
+        q, k, v, groups = (part.flatten(0, 1) for part in (q, k, v, self.groups(layer)))
+        return _attend_in_windows(q, k, v, groups, layer).unflatten(0, shape)
+
+
+def _attend_in_windows(
+    q: Tensor, k: Tensor, v: Tensor, groups: Tensor, layer: AttentionLayer
+) -> Tensor:
+    """q, k and v [N, H, d_k], and groups [N] -> [N, H, d_k]"""
+
+    def in_windows(stream: Tensor) -> Tensor:
+        shifted = stream.roll(layer.shift, 0) if layer.shift else stream
+        return shifted.unflatten(0, (-1, layer.window))
+
+    q, k, v = (in_windows(part).transpose(1, 2).contiguous() for part in (q, k, v))
+    mask = group_mask(in_windows(groups), layer, q.dtype)
+    mixed = layer.kernel(q, k, v, mask, layer.dropout_rate).transpose(1, 2).flatten(0, 1)
+    return mixed.roll(-layer.shift, 0) if layer.shift else mixed
+
+
+class PackedSentences(Packed):
+    """In a wide model, attention alone runs on padded batches: the short texts, and the rest."""
+
+    def __init__(self, ids: Tensor, lengths: Tensor) -> None:
+        super().__init__(ids, lengths, _with_slack(lengths))
+        in_stream = torch.zeros(ids.shape, dtype=torch.int64)
+        in_stream.view(-1)[self.sources[self.real]] = self.real.nonzero().squeeze(1)
+        self.batches: list[tuple[Tensor, Padded]] = []
+        for texts in lengths.argsort(stable=True).split(math.ceil(SHORT_SHARE * len(ids))):
+            places = in_stream[texts, : max(1, int(lengths[texts].max()))]
+            self.batches.append((places, Padded(padding_mask(places, lengths[texts]))))
+        real = torch.cat([batch.real.flatten() for _, batch in self.batches])
+        places = torch.cat([places.flatten() for places, _ in self.batches])
+        self.in_batches = torch.zeros_like(self.texts)
+        self.in_batches[places[real]] = real.nonzero().squeeze(1)
+
+    @torch.autocast("cpu", enabled=False)  # each batch has another shape
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
+        stream = torch.stack([q, k, v], dim=1).float()
+        mixed = []
+        for places, batch in self.batches:
+            padded = stream.index_select(0, places.flatten()).unflatten(0, places.shape)
+            own_q, own_k, own_v = padded.unbind(2)
+            mixed.append(batch.attend(own_q, own_k, own_v, layer).flatten(0, 1))
+        return torch.cat(mixed).index_select(0, self.in_batches).to(q.dtype)
+
+
+class PackedTexts(Packed):
+    """Full attention, one text at a time: no padding mask, and the scores fit the CPU's cache."""
+
+    def __init__(self, ids: Tensor, lengths: Tensor, causal: bool = False) -> None:
+        # Padding follows a text, so a causal model cannot see it, and may have some for speed.
+        spans = _rounded_up(lengths, TEXT_STEP) if causal else _with_slack(lengths)
+        super().__init__(ids, lengths, spans)
+        self.sizes: list[int] = (spans if causal else lengths).tolist()
+        if slack := len(self.texts) - sum(self.sizes):
+            self.sizes.append(slack)  # it attends to itself alone
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
+        longest, heads, rate = max(self.sizes), q.shape[1], layer.dropout_rate
+        bias = layer.distance(longest).to(q.dtype) if layer.distance else None
+        if layer.causal:
+            bias = causal_mask(longest, q).unsqueeze(0) + (0 if bias is None else bias)
+        # Each text reads its dropout mask at a random offset in one pool. Its own mask is then
+        # distributed as usual, so the expected gradient is unchanged, for far fewer draws.
+        pool = dropout_mask(2 * heads * longest**2, rate, q.dtype) if rate else None
+        fused = not rate and q.dtype != torch.bfloat16  # in bf16, it takes twice as long
+
+        mixed = []
+        by_text = (part.split(self.sizes) for part in (q, k, v))
+        for size, *parts in zip(self.sizes, *by_text, strict=True):
+            qkv = (part.transpose(0, 1).unsqueeze(0).contiguous() for part in parts)
+            mask = None if bias is None else bias[:, :size, :size]
+            kept = None
+            if pool is not None:
+                start = int(torch.randint(len(pool) // 2, ()))
+                kept = pool[start : start + heads * size**2].view(1, heads, size, size)
+            values = layer.kernel(*qkv, mask, rate, kept, fused)  # [1, H, size, d_k]
+            mixed.append(values.squeeze(0).transpose(0, 1))
+        return torch.cat(mixed)

@@ -1,0 +1,45 @@
+"""Logits for many token rows."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sentilab.data.batches import pad
+from sentilab.data.tokens import SCORING_TOKENS, TokenRows, batches_by_length
+from sentilab.utils.progress import progress_bar
+from sentilab.utils.threads import one_for_each_core
+
+Forward = Callable[[Tensor, Tensor], Tensor]  # ids [B, L] and lengths [B] -> [B, any]
+
+
+def compute_logits(
+    model: nn.Module,
+    rows: TokenRows,
+    description: str | None = None,
+    forward: Forward | None = None,
+    bf16: bool = False,
+) -> np.ndarray:
+    """[rows, classes], in the order given. A description shows a bar.
+
+    `forward` stands in for the model's own, to get something other than its logits.
+    """
+    model.eval()
+    device = next(chain(model.parameters(), model.buffers())).device
+    on_cpu = device.type == "cpu"
+    batches = list(batches_by_length(rows, SCORING_TOKENS * (1 if on_cpu else 16)))
+
+    @torch.no_grad()
+    def score(indices: list[int]) -> Tensor:
+        ids, lengths = pad([rows[index] for index in indices])
+        ids = ids.to(device, non_blocking=device.type == "cuda")
+        with torch.autocast(device.type, torch.bfloat16) if bf16 else nullcontext():
+            return (forward or model)(ids, lengths).float()
+
+    logits = one_for_each_core(score, batches) if on_cpu else map(score, batches)
+    if description:
+        logits = progress_bar(description, len(batches), "batch", iterable=logits)
+    return torch.cat(list(logits)).cpu().numpy()[np.argsort(np.concatenate(batches))]

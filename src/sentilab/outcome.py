@@ -1,0 +1,173 @@
+"""What a run says and leaves behind: its notices, its result, and its files."""
+
+import logging
+import platform
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from typing import cast
+
+import numpy as np
+
+from sentilab.config import Config, flatten, typed_keys, with_values
+from sentilab.data.corpus import Rows
+from sentilab.data.labels import are_sentiments
+from sentilab.data.seen import Role, SeenTexts, about_seen_rows
+from sentilab.data.splits import Splits, TrainingData
+from sentilab.errors import UserError
+from sentilab.model.custom_blocks import source_hashes
+from sentilab.recipes import recipe_for, unused_settings
+from sentilab.recipes.recipe import Fitted
+from sentilab.recipes.steps.training import scores_on
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.job import Job
+from sentilab.runs.lineage import INCOMPLETE, seen_by_ancestors, seen_in_fit
+from sentilab.runs.result import Result
+from sentilab.runs.row_files import KeptMistakes, read_answers, write_answers
+from sentilab.runs.saved_model import save_model
+from sentilab.tasks import get_task, labelled_task
+from sentilab.tasks.answers import Answers
+from sentilab.training import collectives
+from sentilab.training.board import log_hparams
+from sentilab.training.callbacks import Callback, Checkpointing
+from sentilab.training.state import Metrics
+from sentilab.training.trainer import Trainer
+from sentilab.utils.devices import choose_device
+from sentilab.utils.text import printable
+
+log = logging.getLogger(__name__)
+
+LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-core")
+HPARAM_METRICS = ["train_loss", "val_accuracy", "test_accuracy", "test_macro_f1"]
+HPARAM_METRICS += ["val_macro_f1", "val_loss", "test_loss", "test_perplexity"]
+
+
+def announce(job: Job, splits: Splits) -> None:
+    """What there is to say of the rows and the settings, before any work."""
+    if collectives.world_size() > 1:
+        fingerprints = splits.fingerprints()
+        if any(theirs != fingerprints for theirs in collectives.all_gather(fingerprints)):
+            raise UserError("The machines of this run hold different data under the same path.")
+    counts = len(splits.train), len(splits.val), len(splits.test), len(splits.unlabeled)
+    log.info("%s: %d train, %d validation, %d test, %d unlabeled rows.", splits.name, *counts)
+    for note in splits.notes:
+        log.info("%s", note)
+    for caution in splits.cautions:
+        log.warning("%s", caution)
+    unused = unused_settings(job.config, splits)
+    for key in sorted(typed_keys(job.overrides) & unused.keys()):
+        log.warning("%s has no effect on this run: %s.", key, unused[key])
+
+
+def describe(job: Job, splits: Splits) -> Result:
+    """The result so far as it is known before training."""
+    config, labelled = job.config, get_task(job.config.task).labelled
+    return Result(
+        task=config.task,
+        config=config,
+        overrides=job.overrides,
+        choices=job.choices,
+        is_trial=job.is_trial,
+        avoids_seen_rows=job.avoids_seen_rows,
+        source_hashes=source_hashes(config.model),
+        data=splits.name,
+        fingerprints=splits.fingerprints(),
+        labels=splits.labels if labelled else [],
+        unseen_labels=splits.unseen_labels if labelled else [],
+        example=_example_text(splits) if labelled else None,
+        n_train=len(splits.train),
+        n_val=len(splits.val),
+        n_test=0 if job.is_trial else len(splits.test),
+        n_unlabeled=len(splits.unlabeled),
+        n_shared_texts=splits.shared_texts,
+        device=choose_device(config.trainer.device).type,
+        versions=_versions(),
+    )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
+
+
+def _example_text(splits: Splits) -> str | None:
+    """A short text to show the model on. None where an English film review would suit it."""
+    sample = splits.train.texts[:: max(1, len(splits.train) // 1000)]
+    openings = "".join(text[:200] for text in sample)
+    if are_sentiments(splits.labels) and len(openings.encode()) < 1.02 * len(openings):  # ASCII
+        return None
+    return printable(min(sample, key=lambda text: abs(len(text) - 50)), 120).strip()
+
+
+def texts_to_be_seen(
+    config: Config, data: TrainingData, folder: RunFolder, refits: bool
+) -> SeenTexts:
+    """By the fitted model and its ancestors. It warns of validation texts that are not new."""
+    inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
+    seen = seen_in_fit(config, data, inherited, refits)
+    if not seen.complete:
+        log.warning("%s", INCOMPLETE)
+    trained = set(data.train.texts)
+    leaked = np.array([text in trained for text in data.val.texts], dtype=bool)
+    if config.init_weights:
+        leaked |= inherited.roles_of(data.val.texts) == Role.TRAINED
+    if count := int(leaked.sum()):
+        log.warning("%s", about_seen_rows(count, f"{len(leaked):,} validation texts"))
+    return seen
+
+
+class TestCurve(Callback):
+    """The tutorial shows its test accuracy after every epoch. It decides nothing."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+
+    def epoch_metrics(self, trainer: Trainer) -> Metrics:
+        [spec] = (one.spec for one in trainer.callbacks if isinstance(one, Checkpointing))
+        if not (spec and spec.labels):  # as in pretraining
+            return {}
+        task = labelled_task(spec.task)
+        known = self.rows.take(np.flatnonzero(self.rows.targets < len(spec.labels)))
+        return scores_on(task, "test", trainer.model, task.examples(spec.tokenizer, known))
+
+
+def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None) -> Result:
+    """With the test rows that have had a say in the model counted, and idle settings named."""
+    seen = cast(SeenTexts, fitted.spec.seen).unfit_for_test(test.texts)
+    count, accuracy = int(seen.sum()), None
+    if answers and 0 < count < len(seen):
+        accuracy = answers.take(~seen).accuracy()
+    if count:
+        log.warning("%s", about_seen_rows(count, f"{len(seen):,} test texts", accuracy))
+    _warn_of_idle_settings(result)
+    return replace(result, n_seen_test=count, unseen_test_accuracy=accuracy)
+
+
+def _warn_of_idle_settings(result: Result) -> None:
+    config, values = result.config, flatten(result.config)
+    gated, ungated = (
+        recipe_for(config).reads(with_values(config, {"model.gate": gate}))
+        for gate in (True, False)
+    )
+    for key in sorted(typed_keys(result.overrides) & result.resolved.keys()):
+        if result.resolved[key] is None and values.get(key):
+            by_the_gate = result.resolved.get("model.gate") and key in ungated - gated
+            remedy = " It has with model.gate=false." if by_the_gate else ""
+            log.warning("%s had no effect on this data.%s", key, remedy)
+
+
+def save(
+    run: RunFolder, result: Result, fitted: Fitted, splits: Splits, answers: Answers | None
+) -> None:
+    if fitted.val_answers:
+        write_answers(run.val_predictions, fitted.val_answers)
+    if answers:
+        write_answers(run.predictions, answers)
+        stored = read_answers(run.predictions, labelled_task(result.task))  # as it is rounded
+        KeptMistakes.of(stored, splits.test.texts).write(run.mistakes)
+    # A descendant holds the same rows out again, and so can learn from its new ones.
+    seen = cast(SeenTexts, fitted.spec.seen).adding(splits.held_out, Role.TESTED)
+    save_model(run.model, replace(fitted.spec, seen=seen), fitted.model)
+
+    known = {name: value for name in HPARAM_METRICS if (value := getattr(result, name)) is not None}
+    log_hparams(run.tensorboard, result.choices | result.settings | result.resolved, known)

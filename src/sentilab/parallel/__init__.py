@@ -1,1 +1,0 @@
-"""What several processes need to train one model together."""

@@ -1,0 +1,36 @@
+"""The default: a linear model, which does most of the work, and a small Transformer.
+
+On long texts in two classes, the Transformer is a gate on the linear model's evidence. Otherwise
+the two train apart, and validation rows weigh them: wide and deep (Cheng et al. 2016).
+"""
+
+from sentilab.config import Config, keys_like
+from sentilab.recipes.recipe import Fitted, TokenizedData, reads
+from sentilab.recipes.steps.budget import within_regularised_budget
+from sentilab.recipes.steps.ensembling import fit_ensemble, fit_penalty
+from sentilab.recipes.steps.gate import fit_gate, gate_settings
+from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
+from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
+from sentilab.recipes.store import Store
+
+# Each weight's mean and precision, before any validation row has been seen.
+PRIORS = {"linear": (0.85, 100.0), "transformer": (0.3, 100.0)}
+
+
+def settings(config: Config) -> set[str]:
+    """While model.gate is null, the data may still go either way."""
+    with_gate = gate_settings(config)
+    without = LINEAR_SETTINGS | transformer_settings(config) | keys_like("model.doubt")
+    by_choice = {True: with_gate, False: without, None: with_gate | without}
+    return by_choice[config.model.gate] | {"model.gate"}
+
+
+@reads(settings)
+def fast(data: TokenizedData, config: Config, store: Store) -> Fitted:
+    if config.model.gate:
+        return fit_ensemble(fit_gate(data, config, store), data, config)
+    linear = fit_linear(data, config, store)
+    training = within_regularised_budget(config.trainer, data.train.tokens)
+    transformer = fit_transformer(data, config, training, store)
+    penalty = fit_penalty(data) if config.model.doubt else None
+    return fit_ensemble([linear, transformer], data, config, PRIORS, penalty)

@@ -1,0 +1,114 @@
+"""The model that a run with `init_from` starts from."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from sentilab.config import Config, ModelConfig
+from sentilab.data.labels import label_key
+from sentilab.data.splits import Splits
+from sentilab.data.tokens import TextTokenizer
+from sentilab.data.vocabulary import read_as_space
+from sentilab.runs.checkpoints import read_state, spec_in, write_state
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.loading import load_any
+from sentilab.runs.published import is_published
+from sentilab.runs.spec import ModelSpec
+from sentilab.training import collectives
+
+log = logging.getLogger(__name__)
+
+POSITIONS = "encoder.embedding.positions"
+
+
+@dataclass
+class Parent:
+    spec: ModelSpec
+    weights: dict[str, Tensor]  # as an ensemble of several members names them
+    keeps_labels: bool
+    origin: str | None  # of a published model: its folder, or its hub id and revision
+
+    @classmethod
+    def of(cls, config: Config, run: RunFolder) -> "Parent":
+        """Copied into the run, which then resumes whatever becomes of the original."""
+
+        def copy() -> dict[str, Any]:
+            path = run.checkpoints / "parent.pt"
+            if not path.exists():
+                spec, model = load_any(source := Path(str(config.init_from)))
+                origin = spec.trained_on if is_published(source) else None
+                if origin and config.data.strip_breaks:
+                    read_as_space(spec.tokenizer.backend)
+                write_state(path, {"model": model.state_dict(), "origin": origin}, spec)
+            return read_state(path)
+
+        state = collectives.broadcast(copy)
+        spec, weights = spec_in(state), state["model"]
+        if len(spec.members) < 2 and not spec.ood_penalty:
+            lone = min(spec.members, default="transformer")
+            weights = {f"members.{lone}.{name}": tensor for name, tensor in weights.items()}
+        return cls(spec, weights, config.init_labels, state.get("origin"))
+
+    def tokenizer(self, config: Config) -> TextTokenizer:
+        data, backend = config.data, self.spec.tokenizer.backend
+        return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
+
+    def architecture(self, config: ModelConfig, classes: int) -> ModelConfig:
+        """What followed the parent's data stays as it was. Only a third class ends a gate."""
+        kept = ["ngram_buckets", "ngram_width", "window"]
+        if self.linear_weights():
+            kept.append("pair_window")
+        config = replace(config, **{name: getattr(self.spec.config, name) for name in kept})
+        gate = "gate" in self.spec.members and classes == 2
+        return replace(config, gate=gate, student=gate and "student" in self.spec.members)
+
+    def known_classes(self, labels: list[str]) -> list[str]:
+        """Those that a child with these labels keeps. With none in common, its task is another."""
+        shared = set(map(label_key, labels)) & set(map(label_key, self.spec.labels))
+        keeps = (self.keeps_labels and shared) or labels == self.spec.labels
+        return self.spec.labels if keeps else []
+
+    def weights_under(self, *parts: str) -> dict[str, Tensor]:
+        """Those of the first of these parts that it has, by their names within that part."""
+        for prefix in (f"{part}." for part in parts):
+            if names := [name for name in self.weights if name.startswith(prefix)]:
+                return {name.removeprefix(prefix): self.weights[name] for name in names}
+        return {}
+
+    def linear_weights(self) -> dict[str, Tensor]:
+        return self.weights_under("members.linear", "members.gate.linear")
+
+    def load_into(self, model: nn.Module, member: str, labels: list[str]) -> None:
+        """Every weight that both models have, and the head's row for each known class."""
+        ours, known = model.state_dict(), self.known_classes(labels)
+        theirs = self.weights_under(f"members.{member}", "members.transformer", "members.gate")
+        for name in ours.keys() & theirs.keys():
+            if name == POSITIONS:  # the child may read shorter texts
+                ours[name] = theirs[name][: len(ours[name])]
+            elif name.startswith("head."):
+                for row, label in enumerate(known):
+                    if label in labels:
+                        ours[name][labels.index(label)] = theirs[name][row]
+            else:
+                ours[name] = theirs[name]
+        model.load_state_dict(ours)
+
+
+def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
+    """And say what becomes of them."""
+    if not (config.init_from and config.init_weights):
+        return splits
+    parent = Parent.of(config, run)
+    if not parent.spec.labels:
+        return splits
+    if not (known := parent.known_classes(splits.labels)):
+        log.warning("The earlier model's classes are not these, so its head is not used.")
+        return splits
+    merged = splits.with_classes(known)
+    absent, added = len(merged.labels) - len(splits.labels), len(merged.labels) - len(known)
+    counts = len(known), absent, added
+    log.info("Keeping %d classes, %d of them without rows here, and adding %d.", *counts)
+    return merged

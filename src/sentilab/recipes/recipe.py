@@ -1,0 +1,103 @@
+"""What a recipe takes, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from sentilab.config import Config
+from sentilab.data.tokens import Examples, TextTokenizer, TokenRows
+from sentilab.model.custom_blocks import source_hashes
+from sentilab.recipes.parent import Parent
+from sentilab.recipes.store import Store
+from sentilab.runs.spec import ModelSpec
+from sentilab.tasks.answers import Answers
+from sentilab.tasks.task import Figures
+from sentilab.training.state import Metrics
+
+BROKEN = "The last update broke the model. Start again with a lower trainer.lr."
+
+
+@dataclass(frozen=True)
+class TokenizedData:
+    """All that a recipe may learn from."""
+
+    name: str
+    tokenizer: TextTokenizer
+    labels: list[str]
+    train: Examples
+    val: Examples
+    unlabeled: TokenRows
+    parent: Parent | None  # the model whose weights it starts from
+
+    def class_weights(self, config: Config) -> np.ndarray:
+        sizes = np.bincount(self.train.targets, minlength=len(self.labels))
+        if not config.trainer.class_weights:
+            return np.ones(len(sizes))
+        return sizes[sizes > 0].mean() / sizes.clip(min=1)
+
+    def spec(self, config: Config, members: dict[str, list[float]]) -> ModelSpec:
+        """Of a model for this data. `members` is as in ModelSpec."""
+        return ModelSpec(
+            config.model,
+            self.tokenizer,
+            self.labels if members else [],
+            self.name,
+            config.task,
+            members,
+            source_hashes=source_hashes(config.model),
+        )
+
+
+@dataclass(frozen=True)
+class Record:
+    """What some steps have done, for result.json. `|` joins two."""
+
+    history: dict[str, list[Metrics]] = field(default_factory=dict)  # by step and epoch
+    # The settings that follow the data, as they were used. None marks one that had no effect.
+    resolved: dict[str, Any] = field(default_factory=dict)
+
+    def __or__(self, later: "Record") -> "Record":
+        return Record(self.history | later.history, self.resolved | later.resolved)
+
+
+@dataclass(frozen=True)
+class Fitted(ABC):
+    spec: ModelSpec
+    model: nn.Module
+    record: Record
+    val_figures: Figures
+    val_answers: Answers | None  # from before the model trained on those rows, if it has
+
+    @property
+    def metrics(self) -> Figures:
+        """The fields of result.json that training and validation fill in."""
+        *_, last_step = self.record.history.values()
+        return self.val_figures | {
+            "history": self.record.history,
+            "resolved": self.record.resolved,
+            "train_loss": last_step[-1].get("train_loss"),
+            "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
+        }
+
+    @abstractmethod
+    def test(self, examples: Examples) -> tuple[Figures, Answers | None]:
+        """Its figures on test rows, and its answers if the rows have labels."""
+
+
+Fit = Callable[[TokenizedData, Config, Store], Fitted]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    fit: Fit
+    # The keys that it reads, among model.*, trainer.*, steps.* and data.unlabeled.
+    reads: Callable[[Config], set[str]]
+
+
+def reads(settings: set[str] | Callable[[Config], set[str]]) -> Callable[[Fit], Recipe]:
+    """Makes a function a recipe. A user who types any other setting is told it has no effect."""
+    return lambda fit: Recipe(fit, settings if callable(settings) else lambda _: settings)

@@ -1,0 +1,148 @@
+"""From fitted members to one calibrated model, by rows that none of them trained on."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sentilab import metrics
+from sentilab.config import Config
+from sentilab.data import imdb
+from sentilab.data.tokens import Examples, token_counts
+from sentilab.errors import UserError
+from sentilab.inference.predictor import Predictor
+from sentilab.linear.stacking import Prior, fit_weights
+from sentilab.model.ensemble import Ensemble, OutOfDistributionPenalty
+from sentilab.model.member import Member
+from sentilab.model.scoring import compute_logits
+from sentilab.recipes.recipe import BROKEN, Fitted, Record, TokenizedData
+from sentilab.tasks import labelled_task
+from sentilab.tasks.answers import Answers
+from sentilab.tasks.task import Figures
+from sentilab.training.data_parallel import shared_logits
+from sentilab.utils.devices import choose_device
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class FittedMember:
+    name: str  # a key of model.ensemble.MEMBERS
+    model: Member
+    val_logits: Tensor  # from before the model trained on those rows, if it has
+    record: Record
+    weights: list[float] = field(default_factory=lambda: [1.0, 1.0])  # short and long texts
+    is_calibrated: bool = False  # its weights were fitted on held-out rows
+    linear_val_logits: Tensor | None = None  # of the linear model that it is or holds
+
+
+def val_logits(model: nn.Module, data: TokenizedData) -> Tensor:
+    if not data.val:
+        return torch.empty(0, len(data.labels))
+    return torch.from_numpy(shared_logits(model, data.val.tokens))
+
+
+def fit_penalty(data: TokenizedData) -> OutOfDistributionPenalty:
+    penalty = OutOfDistributionPenalty(data.tokenizer.vocab_size)
+    if data.parent and data.parent.spec.ood_penalty:  # what the parent knew stays familiar
+        penalty.load_state_dict(data.parent.weights_under("penalty"))
+    penalty.learn(torch.from_numpy(token_counts(data.train.tokens, data.tokenizer.vocab_size)))
+    return penalty
+
+
+def fit_ensemble(
+    members: list[FittedMember],
+    data: TokenizedData,
+    config: Config,
+    priors: Mapping[str, Prior] | None = None,
+    penalty: OutOfDistributionPenalty | None = None,
+) -> "FittedEnsemble":
+    """With `priors`, validation rows fit each member's weight, which calibrates their sum too.
+
+    Otherwise the members keep their weights, and those rows fit a temperature.
+    """
+    if priors:
+        members = _stacked(members, priors, data.val)
+    weights = {member.name: member.weights for member in members}
+    ensemble = Ensemble({member.name: member.model for member in members}, weights, 1.0, penalty)
+    ensemble.to(choose_device(config.trainer.device))
+    spec = replace(data.spec(config, weights), ood_penalty=penalty is not None)
+    record = Record()
+    for member in members:
+        record |= member.record
+    fitted = FittedEnsemble(spec, ensemble, record, {}, None)
+    if not data.val:
+        return fitted
+
+    lengths = torch.tensor([len(row) for row in data.val.tokens])
+    logits = ensemble.mix({member.name: member.val_logits for member in members}, lengths).numpy()
+    if penalty is not None:
+        logits = logits * compute_logits(penalty, data.val.tokens)
+    temperature = 1.0
+    if not all(member.is_calibrated for member in members):
+        temperature = metrics.fit_temperature(logits, data.val.targets)
+    figures = {}
+    for member in members:
+        if member.linear_val_logits is not None:
+            of_linear = fitted.answers(member.linear_val_logits.numpy(), data.val.targets)
+            figures["linear_val_accuracy"] = of_linear.accuracy()
+    return fitted.calibrated(temperature, logits, data.val.targets, figures)
+
+
+def _stacked(
+    members: list[FittedMember], priors: Mapping[str, Prior], val: Examples
+) -> list[FittedMember]:
+    """Without validation rows, each weight is its prior's mean."""
+    in_order = [priors[member.name] for member in members]
+    factors = torch.tensor([mean for mean, _ in in_order])
+    if val:
+        scores = [member.weights[0] * member.val_logits for member in members]
+        factors = fit_weights(scores, torch.from_numpy(val.targets), in_order)
+    return [
+        replace(
+            member, weights=(factor * torch.tensor(member.weights)).tolist(), is_calibrated=True
+        )
+        for member, factor in zip(members, factors, strict=True)
+    ]
+
+
+class FittedEnsemble(Fitted):
+    def answers(self, logits: np.ndarray, targets: np.ndarray) -> Answers:
+        task = labelled_task(self.spec.task)
+        return task.answers(task.probabilities(logits), targets)
+
+    def calibrated(
+        self, temperature: float, logits: np.ndarray, targets: np.ndarray, figures: Figures
+    ) -> "FittedEnsemble":
+        """With its logits divided by `temperature`, and validated on these held-out ones."""
+        spec = replace(self.spec, temperature=self.spec.temperature * temperature)
+        earlier = cast(Ensemble, self.model)
+        model = Ensemble(earlier.members, earlier.weights, spec.temperature, earlier.penalty)
+        answers = self.answers(logits / temperature, targets)
+        return FittedEnsemble(spec, model, self.record, figures | answers.scores("val"), answers)
+
+    def test(self, examples: Examples) -> tuple[Figures, Answers]:
+        ensemble, classes = cast(Ensemble, self.model), len(self.spec.labels)
+
+        def beside_linear_part(ids: Tensor, lengths: Tensor) -> Tensor:
+            logits, linear = ensemble.with_linear_part(ids, lengths)
+            return logits if linear is None else torch.cat([logits, linear], dim=1)
+
+        both = shared_logits(ensemble, examples.tokens, "test", beside_linear_part)
+        if not np.isfinite(both).all():
+            raise UserError(BROKEN)
+        answers = self.answers(both[:, :classes], examples.targets)
+        log.info("Test accuracy: %.2f%%.", 100 * answers.accuracy())
+
+        figures = labelled_task(self.spec.task).test_figures(answers)
+        if both.shape[1] > classes:
+            of_linear = self.answers(both[:, classes:], examples.targets)
+            figures["linear_test_accuracy"] = of_linear.accuracy()
+        if self.spec.trained_on == imdb.NAME:
+            predictions = Predictor(self.spec, ensemble).predict(imdb.TUTORIAL_SENTENCES)
+            figures["sentences"] = [*map(asdict, predictions)]
+        return figures, answers

@@ -1,0 +1,233 @@
+"""From any released format to today's. Nothing else knows that older versions existed.
+
+To change a format, raise its number in VERSIONS, add a step here, and store a sample of the old
+one in tests/samples/.
+"""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from sentilab.errors import UserError
+
+Stored = dict[str, Any]
+VERSIONS = {
+    "result": 5,
+    "model": 5,
+    "checkpoint": 4,
+    "export": 3,
+    "search": 2,
+    "sweep": 2,
+    "answers": 1,
+    "mistakes": 1,
+    "seen": 1,
+}
+# A run with a gate trained the same way with and without these retired settings.
+UNUSED_BY_A_GATE = {
+    "model.subwords",
+    "steps.word_vectors",
+    "steps.polarity",
+    "steps.soft_labels",
+    "trainer.raise_embedding_lr",
+}
+REMOVED_KEYS = [
+    *("model.subwords", "model.subword_dropout"),
+    *("trainer.masking_multiple", "trainer.raise_embedding_lr"),
+    *("steps.pretrain.raise_embedding_lr", "steps.student.raise_embedding_lr"),
+    *("steps.word_vectors", "steps.polarity", "steps.soft_labels", "steps.neural_teacher"),
+    "steps.pipeline",
+]
+UNCOUNTED = (
+    "This run is from a release that could hold out rows that an ancestor had trained on, "
+    "which may flatter its score."
+)
+
+
+def version_of(kind: str, stored: Stored, path: Path) -> int:
+    version = int(stored["format_version"])
+    if version > VERSIONS[kind]:
+        raise UserError(
+            f"{path} has format version {version}, but this sentilab reads up to "
+            f"{VERSIONS[kind]}. Upgrade sentilab."
+        )
+    return version
+
+
+def migrate(kind: str, stored: Stored, path: Path) -> Stored:
+    """What was read from `path`, as today's release would have written it, less its version."""
+    version = version_of(kind, stored, path)
+    stored = {key: value for key, value in stored.items() if key != "format_version"}
+    if version < VERSIONS[kind]:
+        MIGRATIONS[kind](stored, version)
+    return stored
+
+
+def _result(result: Stored, version: int) -> None:
+    config = result["config"]
+    if version < 3:  # what those releases did, whatever their configs say or lack
+        config["steps"]["pretrain"]["token_masking"] = 0.15
+        config["trainer"]["masking_multiple"] = 64
+        config["init_labels"] = False
+    if version < 4 and result["status"] == "finished":
+        result["warnings"] = []
+        if shared := result["n_shared_texts"]:
+            result["warnings"].append(f"Texts in both the training and the test rows: {shared:,}.")
+        if config.get("init_from") and config["init_weights"]:
+            result["warnings"].append(UNCOUNTED)
+    result["avoids_seen_rows"] = result.pop("began_as", version) >= 4
+
+    idle = {key for key, value in result.get("resolved", {}).items() if value is None}
+    in_use = _retired_settings(config, result["n_train"] + result["n_unlabeled"])
+    result["retired_settings"] = {key: in_use[key] for key in in_use if key not in idle}
+    _remove_keys(config)
+
+
+def _retired_settings(config: Stored, rows: int) -> Stored:
+    """Those with which a run trained in a way that no release has any more."""
+
+    def value(key: str) -> Any:
+        section, name = _section_of(config, key)
+        return section.get(name)
+
+    kind = value("model.kind")
+    has_transformer = kind in ("transformer", "wide_and_deep")
+    hides_tokens = value("task") == "masked_lm" or value("steps.pretrain.token_budget")
+    # In a step of under 1,200 updates, an embedding rate below 0.1 was raised.
+    raises = {"steps.student": value("model.student") and rows < 1200 * 16}
+    raises["steps.pretrain"] = value("steps.pretrain.token_budget")
+    raises["trainer"] = kind == "transformer" and value("trainer.epochs") is None
+
+    mattered = {
+        "model.subwords": has_transformer,
+        "steps.word_vectors": has_transformer,
+        "steps.polarity": has_transformer,
+        "steps.soft_labels": has_transformer,
+        "steps.pipeline": True,
+        "steps.topics.width": kind == "nbsvm",
+        "trainer.masking_multiple": hides_tokens and value("trainer.masking_multiple") != 1,
+    }
+    for step, is_taken in raises.items():
+        low_rate = 0 < (value(f"{step}.embedding_lr") or 0) < 0.1
+        mattered[f"{step}.raise_embedding_lr"] = is_taken and low_rate
+    return {key: value(key) for key in mattered if mattered[key] and value(key)}
+
+
+def _remove_keys(config: Stored) -> None:
+    for key in REMOVED_KEYS:
+        section, name = _section_of(config, key)
+        section.pop(name, None)
+
+
+def _section_of(config: Stored, key: str) -> tuple[Stored, str]:
+    *sections, name = key.split(".")
+    for section in sections:
+        config = config.get(section, {})
+    return config, name
+
+
+def _description(description: Stored, weights: Stored) -> None:
+    """Before ensembles, the kind of model implied its members."""
+    _remove_keys(description)
+    model, whole = description["model"], [1.0, 1.0]
+    description["ood_penalty"] = "doubt.usual" in weights
+    if not description["labels"]:
+        members = {}
+    elif model.get("gate") and model.get("student"):
+        members = {"gate": [1 - 1 / 2.4, 1.0], "student": [1 / 2.4, 0.0]}
+    elif model.get("gate"):
+        members = {"gate": whole}
+    elif model["kind"] == "wide_and_deep":
+        linear, transformer = weights["mixture"].tolist() if "mixture" in weights else whole
+        members = {"linear": [linear, linear], "transformer": [transformer, transformer]}
+    else:
+        members = {model["kind"]: whole}
+    description["members"] = members
+
+
+def _weights(weights: Stored, description: Stored) -> Stored:
+    """Under the names that the members of the migrated `description` give them."""
+    members, renamed = list(description["members"]), {}
+    for name, tensor in _with_subwords_folded(weights).items():
+        name = re.sub(r"^(student\.)?importance\.", r"\1pooling.importance.", name)
+        name = re.sub(r"^(wide\.)?(keys|weight)$", r"\1table.\2", name)
+        name = re.sub(r"^wide\.", "linear.", name)
+        part = name.partition(".")[0]
+        if part == "doubt":
+            if description["ood_penalty"]:
+                renamed[name.replace("doubt", "penalty", 1)] = tensor
+        elif part == "mixture" or (part == "linear" and members == ["transformer"]):
+            continue
+        elif len(members) < 2:
+            renamed[name] = tensor
+        elif part in ("linear", "student") and part in members:
+            renamed[f"members.{name}"] = tensor
+        else:
+            renamed[f"members.{'gate' if 'gate' in members else 'transformer'}.{name}"] = tensor
+    return renamed
+
+
+def _with_subwords_folded(weights: Stored) -> Stored:
+    """Tokens shared vectors for their character n-grams, which added to their own."""
+    from torch.nn.functional import embedding_bag
+
+    weights, prefix = dict(weights), "encoder.embedding."
+    ngrams = weights.pop(f"{prefix}subwords.ngrams", None)  # [V, most], and -1 after the last
+    table = weights.pop(f"{prefix}subwords.table.weight", None)
+    if ngrams is not None and ngrams.numel():
+        counts = (ngrams >= 0).sum(dim=1)
+        sums = embedding_bag(ngrams[ngrams >= 0], table, counts.cumsum(0) - counts, mode="sum")
+        tokens = f"{prefix}tokens.weight"
+        weights[tokens] = weights[tokens] + sums * counts.clamp(min=1).rsqrt().unsqueeze(1)
+    return weights
+
+
+def _model(model: Stored, version: int) -> None:
+    """config.json, with the tensors of model.safetensors under "weights"."""
+    _description(model, model["weights"])
+    model["weights"] = _weights(model["weights"], model)
+
+
+def _checkpoint(state: Stored, version: int) -> None:
+    if "spec" not in state:
+        return
+    description = state["spec"]
+    _description(description, state["model"])
+    if state["step"] == "pretrain":
+        description |= {"task": "encoder", "labels": [], "members": {}, "ood_penalty": False}
+        description["model"]["ngram_buckets"] = 0
+    elif state["step"] == "student" or (
+        state["step"] != "parent" and "linear" in description["members"]
+    ):  # a Transformer trained alone
+        description |= {"members": {"transformer": [1.0, 1.0]}, "ood_penalty": False}
+    state["model"] = _weights(state["model"], description)
+    if best := state.get("progress", {}).get("best_weights"):
+        state["progress"]["best_weights"] = _weights(best, description)
+
+
+def _export(export: Stored, version: int) -> None:
+    """export.json. Version 1 had none, so there it is the graph's own metadata."""
+    if "model" not in export:  # the graph cuts long texts itself
+        text = {"max_length": 2**31, "truncation": "head", "keep_padding": False}
+        export |= {"task": "classification", "trained_on": "", "temperature": 1.0, "text": text}
+        export["model"] = {"kind": "transformer"}
+    _description(export, {})
+
+
+def _search(search: Stored, version: int) -> None:
+    _remove_keys(search["config"])
+
+
+def _sweep(sweep: Stored, version: int) -> None:
+    for job in sweep["jobs"]:
+        _remove_keys(job["config"])
+
+
+MIGRATIONS: dict[str, Callable[[Stored, int], None]] = {
+    "result": _result,
+    "model": _model,
+    "checkpoint": _checkpoint,
+    "export": _export,
+    "search": _search,
+    "sweep": _sweep,
+}

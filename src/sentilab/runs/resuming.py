@@ -1,0 +1,91 @@
+"""Whether a run can go on. Each step is deterministic, so a damaged file can be made again."""
+
+import logging
+
+from sentilab.config import flatten, typed_keys
+from sentilab.config.keys import as_word
+from sentilab.config.schema import DATA_KEYS
+from sentilab.errors import UserError
+from sentilab.runs.checkpoints import read_state
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.formats import Damaged
+from sentilab.runs.migrations import UNUSED_BY_A_GATE
+from sentilab.runs.result import Result, train_command
+from sentilab.runs.row_files import KeptMistakes, read_answers, read_seen
+from sentilab.runs.saved_model import load_model
+from sentilab.tasks import labelled_task
+from sentilab.utils.files import short_path
+
+log = logging.getLogger(__name__)
+
+STEPS_WITH_WEIGHTS = "train", "student", "neural_teacher", "pretrain"  # the latest first
+FROM_THE_WEIGHTS = "model", "tokenizer", "data.max_length", "data.strip_breaks", "init_"
+OF_THE_RECIPE = "recipe", "steps.", "trainer"
+
+
+def damage_to_outputs(run: RunFolder, result: Result) -> str | None:
+    """What is wrong with a finished run's model or its stored answers."""
+    try:
+        load_model(run.model)
+        if result.test_accuracy is not None:
+            read_answers(run.predictions, labelled_task(result.task))
+        if run.val_predictions.exists():
+            read_answers(run.val_predictions, labelled_task(result.task))
+        if run.mistakes.exists():
+            KeptMistakes.read(run.mistakes)
+    except Damaged as error:
+        return str(error)
+    return None
+
+
+def set_damaged_steps_aside(run: RunFolder) -> None:
+    """Under another name, so that the run takes those steps again and nothing is deleted."""
+    readers = dict.fromkeys(run.checkpoints.glob("*.pt"), read_state)
+    for path, read in [*readers.items(), (run.inherited_texts, read_seen)]:
+        try:
+            if path.exists():
+                read(path)
+        except Damaged as error:
+            aside = path.replace(path.with_name(f"{path.name}.damaged"))
+            log.warning("%s It is kept as %s, and made again from the start.", error, aside.name)
+
+
+def require_same_training(run: RunFolder, result: Result) -> None:
+    """A run that began with a setting that has since been removed cannot go on as it began."""
+    retired = result.retired_settings
+    if retired and _has_gate(run, result):
+        retired = {key: value for key, value in retired.items() if key not in UNUSED_BY_A_GATE}
+    if retired:
+        used = ", ".join(f"{key}={as_word(value)}" for key, value in retired.items())
+        raise UserError(
+            f"It began with {used}, which this release no longer has, so it cannot go on in the "
+            f"same way. {_way_on(run, result)}"
+        )
+
+
+def _has_gate(run: RunFolder, result: Result) -> bool:
+    """Where the data decides that, the linear step's file shows it."""
+    if not (linear := run.checkpoints / "linear.pt").exists():
+        return bool(result.config.model.gate)
+    return len(read_state(linear)["tensors"].get("fold_weights", [])) > 0
+
+
+def _way_on(run: RunFolder, result: Result) -> str:
+    """A command with those of the run's words that still exist."""
+    values, words = flatten(result.config), {}
+    for word in result.overrides:
+        key = min(typed_keys([word]))
+        if key in DATA_KEYS and isinstance(values[key], str):  # so that it works from any folder
+            words[key] = f"{key}={values[key]}"
+        elif key in values or ("." not in key and key not in ("sweep", "cluster")):
+            words[key] = word
+
+    files = (run.checkpoints / f"{step}.pt" for step in STEPS_WITH_WEIGHTS)
+    if (weights := next((file for file in files if file.exists()), None)) is None:
+        return f"It has no weights yet. To start again: {train_command(words.values())}"
+    # A classifier goes on with the recipe that suits its weights, which has settings of its own.
+    dropped = (*FROM_THE_WEIGHTS, *OF_THE_RECIPE) if result.labels else FROM_THE_WEIGHTS
+    kept = [word for key, word in words.items() if not key.startswith(dropped)]
+    return (
+        f"To go on from its weights: {train_command([f'init_from={short_path(weights)}', *kept])}"
+    )

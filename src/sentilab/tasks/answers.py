@@ -1,0 +1,50 @@
+"""A model's answers on some rows, beside the right ones."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from sentilab import metrics
+
+CONFUSED_PAIRS = 10
+
+
+@dataclass
+class Answers:
+    probabilities: np.ndarray  # [rows, classes]
+    predicted: np.ndarray  # [rows], as the task has decided
+    targets: np.ndarray  # [rows]
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def take(self, rows: np.ndarray) -> "Answers":
+        return Answers(self.probabilities[rows], self.predicted[rows], self.targets[rows])
+
+    def confidence(self) -> np.ndarray:
+        return self.probabilities[np.arange(len(self)), self.predicted]
+
+    def are_right(self) -> np.ndarray:
+        return self.predicted == self.targets
+
+    def accuracy(self) -> float:
+        return float(self.are_right().mean())
+
+    def scores(self, split: str) -> dict[str, float]:
+        return metrics.scores(split, self.probabilities, self.targets, self.predicted)
+
+    def row_scores(self, metric: str) -> np.ndarray:
+        return metrics.row_scores(self.probabilities, self.targets, metric, self.predicted)
+
+    def wrong_rows(self) -> np.ndarray:
+        """The most confident first."""
+        order = np.argsort(-self.confidence(), kind="stable")
+        return order[~self.are_right()[order]]
+
+    def confused_pairs(self) -> list[np.ndarray]:
+        """The wrong rows of each of the commonest pairs of a true and a predicted class."""
+        rows = self.wrong_rows()
+        cells = self.targets[rows] * self.probabilities.shape[1] + self.predicted[rows]
+        commonest = Counter(cells.tolist()).most_common(CONFUSED_PAIRS)
+        return [rows[cells == cell] for cell, _ in commonest]

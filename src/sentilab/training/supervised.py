@@ -1,0 +1,110 @@
+"""What a Transformer minimises on labelled texts."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.config import TrainerConfig
+from sentilab.data.batches import Batch
+from sentilab.data.tokens import TextTokenizer
+from sentilab.model.heads import SequenceClassifier
+from sentilab.tasks.task import LabelledTask
+from sentilab.training import collectives
+from sentilab.training.augment import add_random_crops, crop, mask_tokens
+from sentilab.training.callbacks import Callback
+from sentilab.training.data_parallel import own_rows
+from sentilab.training.trainer import Trainer
+
+CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
+
+
+class Supervised(Callback):
+    """The task's loss, on a batch with random changes.
+
+    As a callback too, it holds the adversary back at first, or learning might never start.
+    """
+
+    def __init__(
+        self,
+        task: LabelledTask,
+        tokenizer: TextTokenizer,
+        config: TrainerConfig,
+        class_weights: Tensor | None = None,
+    ) -> None:
+        self.task, self.tokenizer, self.config = task, tokenizer, config
+        self.class_weights = class_weights
+
+    @contextmanager
+    def during_fit(self, trainer: Trainer) -> Iterator[None]:
+        self.trainer = trainer
+        yield
+        del self.trainer
+
+    def __call__(
+        self, model: nn.Module, batch: Batch, device: torch.device
+    ) -> tuple[Tensor, Tensor]:
+        rows = len(batch.lengths)
+        batch = own_rows(self._augmented(batch))
+        whole = len(range(rows)[collectives.shard()])  # this process's texts; the rest are crops
+        if len(batch.lengths) == 0:
+            return torch.zeros((), device=device), torch.zeros((), device=device)
+        ids = batch.ids.to(device, non_blocking=device.type == "cuda")
+        targets = batch.targets.to(device, non_blocking=device.type == "cuda")
+
+        def loss(logits: Tensor) -> Tensor:
+            smoothing = self.config.label_smoothing
+            losses = self.task.losses(logits.float(), targets, self.class_weights, smoothing)
+            return (losses[:whole].sum() + CROP_WEIGHT * losses[whole:].sum()) / rows
+
+        if epsilon := self._adversarial_step():
+            classifier = cast(SequenceClassifier, model)
+            logits = adversarial_logits(classifier, ids, batch.lengths, loss, epsilon)
+        else:
+            logits = model(ids, batch.lengths)
+        from_a_teacher = targets.shape == logits.shape
+        wanted = self.task.decide(targets) if from_a_teacher else targets
+        hits = self.task.decide(logits) == wanted
+        return loss(logits), hits[:whole].float().sum() / rows
+
+    def _adversarial_step(self) -> float:
+        progress = self.trainer.state.global_step / self.trainer.batches.total
+        if progress < self.config.adversarial_start:
+            return 0.0
+        return self.trainer.config.adversarial or 0.0  # as the data has settled it
+
+    def _augmented(self, batch: Batch) -> Batch:
+        if self.config.crop:
+            batch = crop(batch, self.config.crop)
+        if self.config.token_masking:
+            batch = mask_tokens(batch, self.config.token_masking, self.tokenizer)
+        if self.config.snippets:
+            batch = add_random_crops(batch, self.config.snippets, self.tokenizer)
+        return batch
+
+
+def adversarial_logits(
+    model: SequenceClassifier,
+    ids: Tensor,
+    lengths: Tensor,
+    loss: Callable[[Tensor], Tensor],
+    epsilon: float,
+) -> Tensor:
+    """Adversarial training (Miyato et al. 2017) learns from each text at its hardest.
+
+    These are the logits of x + epsilon |x| g / |g|, for a text's embeddings x and g = d loss / dx.
+    """
+    layout = model.encoder.layout_for(ids, lengths)
+    x = model.encoder.embedding(ids, layout)
+
+    def norm(vectors: Tensor) -> Tensor:
+        """For each token, that of its whole text."""
+        squares = (vectors.square().sum(dim=-1) * layout.real).unsqueeze(-1)
+        return layout.arrange(layout.sum_by_text(squares).sqrt().expand_as(ids)).unsqueeze(-1)
+
+    clean = x.detach().requires_grad_()
+    (gradient,) = torch.autograd.grad(loss(model.classify(clean, layout)), clean)
+    step = epsilon * norm(x.detach()) * gradient / norm(gradient).clamp(min=1e-12)
+    return model.classify(x + step, layout)

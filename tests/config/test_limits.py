@@ -1,0 +1,77 @@
+"""What could never run is refused before a folder is made."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import TINY, classifier
+
+from sentilab import TextClassifier, UserError
+from sentilab.config import Config, ModelConfig, TrainerConfig, check, with_values
+from sentilab.config.keys import settings
+from sentilab.config.memory import BLOCK_OVERHEAD, training_bytes
+
+
+@pytest.mark.parametrize(
+    "words, phrase",
+    [
+        ("model.d_model=1000000", "Lower some of model.d_model=1000000"),
+        ("model.num_layers=100000000", "GB of memory"),
+        ("model.d_ff=100000000000", "GB of memory"),
+        ("model.ngram_buckets=9 model.ngram_width=100000000000", "GB of memory"),
+        ("recipe=gpt model.d_model=1000000", "GB of memory"),
+        ("-m model.d_model=16,1000000", "GB of memory"),
+        ("trainer.batch_size=99999999999999999999", "out of range"),
+        ("-m seed=range(0,100000)", "at most 1,000 jobs"),
+        ("-m seed=range(0,99999999999999999999)", "at most 1,000 jobs"),
+        ("-m seed=range(0,40) data.seed=range(0,40)", "at most 1,000 jobs"),
+        ("-m seed=range(5,0)", "lists no values"),
+        ("-m trainer.lr=interval(0,1)", "lists no values"),
+    ],
+)
+def test_too_much_is_refused_at_once(cli, words, phrase):
+    cli("train", *TINY, *words.split()).refused(phrase)
+    assert not Path("outputs").exists()
+
+
+def test_the_estimator_refuses_it_too():
+    overrides = {"model.d_model": 10**6, "tokenizer": "trained"}
+    with pytest.raises(UserError, match="GB of memory"):
+        TextClassifier(overrides=overrides).fit(list("abcd"), [0, 1, 0, 1])
+
+
+def test_no_number_may_overflow():
+    for key in (key for key, _, rules in settings(Config()) if "range" in rules):
+        for huge in (10**20, 1e39):
+            with pytest.raises(UserError, match=f"{key}=.* out of range"):
+                check(with_values(Config(), {key: huge}))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_estimate_is_below_what_a_step_holds_and_near_it(seed):
+    rng = np.random.default_rng(seed)
+    model = ModelConfig(
+        d_model=int(rng.choice([16, 128])),
+        num_heads=4,
+        num_layers=int(rng.integers(1, 4)),
+        ffn=str(rng.choice(["relu", "gelu", "swiglu"])),
+        window=int(rng.choice([0, 16])),
+    )
+    model = replace(model, attention_dropout=0, dropout=0) if seed % 2 else model
+    texts, length, kept = int(rng.choice([2, 32])), 64, {}
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+        return tensor
+
+    built = classifier(model, 500, length, 2)
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        built(torch.randint(500, (texts, length)), torch.full([texts], length))
+    held = sum(storage.nbytes() for storage in kept.values()) + 4 * sum(
+        weight.nbytes for weight in built.parameters()
+    )
+    config = Config(model=model, trainer=TrainerConfig(batch_size=texts, precision="fp32"))
+    estimate = training_bytes(config, 500, texts, length) - BLOCK_OVERHEAD * model.num_layers
+    assert held / 4 < estimate < held

@@ -1,0 +1,61 @@
+from importlib.resources import files
+
+import pytest
+from omegaconf import OmegaConf
+from support import result_of
+
+from sentilab.launch.compose import CONF, config_for, group_options
+
+
+def keys_set_by(group):
+    keys = set()
+    for option in group_options(group):
+        overlay = OmegaConf.to_container(OmegaConf.load(files(CONF) / group / f"{option}.yaml"))
+        keys |= {
+            key for entry in overlay.pop("defaults") if isinstance(entry, dict) for key in entry
+        }
+        sections = (name for name in overlay if isinstance(overlay[name], dict))
+        keys |= {f"{section}.{key}" for section in sections for key in overlay[section]}
+    return keys
+
+
+def test_experiments_and_recipes_set_different_keys():
+    experiment, recipe = keys_set_by("experiment"), keys_set_by("recipe")
+    assert "data.train_size" in experiment
+    assert "data.val_size" in recipe
+    assert experiment & recipe == {"override /tokenizer"}  # always to the same: `trained`
+    for chosen in ("experiment=demo", "recipe=gpt", "recipe=mlm"):
+        assert config_for(chosen).tokenizer.name == "trained"
+    assert not any(key.startswith("model.") for key in recipe)
+
+
+def test_default_recipes_and_what_the_user_types_wins():
+    assert config_for("experiment=full").model == config_for("recipe=reference").model
+    assert config_for() == config_for("experiment=full", "recipe=fast")
+    assert config_for("experiment=demo").model == config_for().model
+    assert config_for("recipe=fast", "model=reference").model.d_model == 128
+    assert config_for("experiment=demo", "tokenizer=bert").tokenizer == config_for().tokenizer
+    assert config_for("recipe=gpt", "tokenizer=bert").tokenizer.name == config_for().tokenizer.name
+    assert config_for("experiment=full", "model.d_model=32").model.ffn_width == 128
+
+
+@pytest.mark.parametrize("recipe", group_options("recipe"))
+@pytest.mark.parametrize("experiment", ["demo", "full"])  # `sampled` is `full` with fewer rows
+def test_every_experiment_runs_with_every_recipe(
+    cli, small_imdb, monkeypatch, published_bert, experiment, recipe
+):
+    monkeypatch.setenv("IMDB_PATH", str(small_imdb))
+    start = f"init_from={published_bert}" if recipe == "pretrained" else "tokenizer=trained"
+    small = [start, "data.train_size=40", "data.test_size=9", "trainer.epochs=1"]
+    if recipe == "best":
+        small += ["steps.pretrain.token_budget=1", "model.gate=true"]
+    cli("train", f"experiment={experiment}", f"recipe={recipe}", *small, "hydra.run.dir=run").ok()
+    result = result_of("run")
+    assert result["n_train"] + result["n_val"] == 40
+    language_model = recipe in ("mlm", "gpt", "denoise")
+    reads_unlabeled = language_model or recipe in ("fast", "update", "linear", "best")
+    assert result["n_unlabeled"] == (80 if reads_unlabeled and experiment != "demo" else 0)
+    if language_model:
+        assert result["test_loss"] > 0
+    else:
+        assert cli("predict", "--checkpoint", "run", "--json", "great").json_lines()[0]["label"]

@@ -1,0 +1,124 @@
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from support import TINY, interrupt_once, result_of, same_weights
+
+from sentilab import experiment
+from sentilab.launch import search
+from sentilab.launch.compose import group_options, plan
+from sentilab.launch.search_space import space_of
+from sentilab.recipes.steps.ensembling import FittedEnsemble
+from sentilab.training.trainer import Trainer
+
+QUICK = "experiment=demo", "recipe=nbsvm", "data.train_size=80", "data.test_size=40"
+
+
+def trials_of(folder):
+    return json.loads(Path(folder, "search.json").read_text())["trials"]
+
+
+def test_the_default_goes_first_and_only_the_winner_is_tested(cli, tiny_run, monkeypatch):
+    tests, test = [], FittedEnsemble.test
+    monkeypatch.setattr(FittedEnsemble, "test", lambda *a: tests.append(1) or test(*a))
+    words = *TINY, "search.trials=4", "hydra.run.dir=search"
+    outcome = cli("train", *words).ok()
+    trials, winner = trials_of("search"), result_of("search/winner")
+    assert len(tests) == 1 and len(trials) == 4
+    assert trials[0]["score"] == result_of(tiny_run)["val_loss"]
+    assert winner["val_loss"] == min(trial["score"] or 9 for trial in trials)
+    assert winner["fingerprints"] == result_of(tiny_run)["fingerprints"]
+    assert not list(Path("search/trials").rglob("test_*"))
+
+    command = shlex.split(outcome.out.rpartition("Repeat it")[2])
+    cli(*command, "hydra.run.dir=again").ok()
+    assert same_weights("again", "search/winner")
+    assert result_of("again")["test_accuracy"] == winner["test_accuracy"]
+    [scores] = cli("sentilab", "evaluate", "search", "--json").json_lines()
+    assert scores["accuracy"] == winner["test_accuracy"]
+    [ranks] = cli("sentilab", "compare", "search", "again", "--json").json_lines()
+    assert [group["runs"] for group in ranks["groups"]] == [[str(Path("search/winner")), "again"]]
+    files = cli("sentilab", "report", "search", "--plots", "pdf").ok().out.splitlines()
+    assert "Which settings mattered" in Path(files[0]).read_text(encoding="utf-8")
+    assert Path("search/report_plots/importance.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_stopped_search_ends_as_an_unbroken_one_and_can_be_extended(cli, monkeypatch):
+    cli("train", *QUICK, "search.trials=4", "hydra.run.dir=whole").ok()
+    with monkeypatch.context() as patch:
+        interrupt_once(patch, experiment, "fit", 2)
+        cli("train", *QUICK, "search.trials=3", "hydra.run.dir=cut").refused("train resume=cut")
+    cli("predict", "--checkpoint", "cut", "good").refused("no winner yet")
+    cli("train", "resume=cut").ok()
+    assert len(trials_of("cut")) == 3
+    cli("train", *QUICK, "search.trials=4", "hydra.run.dir=cut").ok()
+    for one, other in zip(trials_of("cut"), trials_of("whole"), strict=True):
+        assert (one["values"], one["loss"]) == (other["values"], other["loss"])
+    assert same_weights("cut/winner", "whole/winner")
+    cli("train", *QUICK, "search.trials=4", "seed=1", "hydra.run.dir=cut").refused("another search")
+    cli("train", *QUICK, "hydra.run.dir=cut").refused("in the way")
+
+
+def test_a_poor_trial_is_pruned_and_a_broken_one_is_passed_over(cli, monkeypatch):
+    monkeypatch.setattr(search, "UNPRUNED_TRIALS", 1)
+    steps, update = [], Trainer._update
+    monkeypatch.setattr(Trainer, "_update", lambda *a: steps.append(a[0].config.lr) or update(*a))
+    space = "search=none", "search.space.trainer.lr=1e-9,1e30", "trainer.embedding_lr=0"
+    words = "search.trials=5", "trainer.metric=loss", "hydra.run.dir=search"
+    cli("train", *TINY, *space, *words).ok()
+    states = {trial["values"]["trainer.lr"]: trial["state"] for trial in trials_of("search")}
+    assert states == {5e-3: "finished", 1e-9: "pruned", 1e30: "failed"}
+    poor = sum(trial["state"] == "pruned" for trial in trials_of("search"))
+    assert steps.count(1e-9) == poor * steps.count(5e-3) / 2
+
+
+def test_minutes_end_a_search_which_may_go_by_folds(cli):
+    cli("train", *QUICK, "search.minutes=1e-5", "data.folds=2", "hydra.run.dir=search").ok()
+    [trial] = trials_of("search")
+    assert trial["score"] == result_of("search/winner")["val_loss"]
+    assert len(trial["curve"]) == 2
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "macro_f1"])
+def test_a_typed_metric_chooses_the_winner(cli, metric):
+    words = *QUICK, "search.trials=2", "hydra.run.dir=search"
+    cli("train", *words, f"trainer.metric={metric}").ok()
+    best = max(trial["score"] for trial in trials_of("search"))
+    assert best == result_of("search/winner")[f"val_{metric}"]
+    cli("train", *words).refused("another search")
+
+
+def test_what_is_typed_stays_fixed_and_yaml_can_change_the_space():
+    Path("mine/search").mkdir(parents=True)
+    Path("mine/search/own.yaml").write_text("defaults: [linear]\nspace: {model.d_model: [8, 16]}")
+    words = "search.trials=2", "trainer.class_weights=true", "search=own"
+    [job] = plan([*words, f"hydra.searchpath=[file://{Path('mine').absolute()}]"]).jobs
+    assert space_of(job, {}).keys() == {"steps.linear_cost", "model.d_model"}
+
+
+@pytest.mark.parametrize("recipe", sorted(set(group_options("recipe")) - {"pretrained"}))
+def test_each_recipe_has_a_space(recipe):
+    assert space_of(plan([f"recipe={recipe}", "search.trials=2"]).jobs[0], {})
+
+
+@pytest.mark.parametrize(
+    "word, cause",
+    [
+        ("search.trials=0", "out of range"),
+        ("search.trial=3", "Did you mean search.trials"),
+        ("search.space.steps.linear_cots=1,2", "Did you mean steps.linear_cost"),
+        ("search.space.trainer.lr=1e-3,1e-2", "would repeat one run"),
+        ("search.space.data.seed=1,2", "would not compare"),
+        ("search.space.steps.linear_cost=2", "is no range"),
+        ("search.space.steps.linear_cost=interval(2,1)", "is no range"),
+        ("search.space.steps.linear_cost=interval(-1,1)", "out of range"),
+        ("search.space.steps.linear_cost=low,high", "low"),
+        ("data.val_size=0", "needs validation rows"),
+        ("search=none", "nothing left"),
+        ("-m", "neither a sweep"),
+    ],
+)
+def test_a_search_that_cannot_work_is_refused_before_it_starts(cli, word, cause):
+    cli("train", *QUICK, "search.trials=2", word).refused(cause)
+    assert not Path("outputs").exists()
