@@ -10,6 +10,7 @@ data:
   max_length: 1024
   truncation: ends
   strip_breaks: true
+  normalise: true
 
 steps:
   topics:

@@ -13,6 +13,7 @@ data:
   unlabeled: true
   max_length: 1024
   strip_breaks: true
+  normalise: true
 
 tokenizer:
   byte_level: true

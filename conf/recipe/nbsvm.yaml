@@ -9,3 +9,4 @@ data:
   max_length: 1024
   truncation: ends
   strip_breaks: true
+  normalise: true

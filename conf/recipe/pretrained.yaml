@@ -13,6 +13,7 @@ data:
   max_length: 256
   truncation: ends
   strip_breaks: true
+  normalise: true
 
 steps:
   linear_probe: true

@@ -25,8 +25,8 @@ from sentilab.training.callbacks import Callback
 def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = ()) -> Result:
     """`splits` saves reading the data again."""
     splits = splits or load_rows(job)
-    outcome.announce(job, splits)
     splits = with_parents_classes(job.config, job.run, splits)
+    outcome.announce(job, splits)
     test_rows = Rows.without_labels([]) if job.is_trial else splits.test
     if job.config.trainer.test_every_epoch and test_rows:
         callbacks = [outcome.TestCurve(test_rows), *callbacks]

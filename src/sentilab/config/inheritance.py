@@ -66,5 +66,5 @@ def inherited(
 def _is_fixed(key: str, parent: Config) -> bool:
     if key in ("model.pooling", "model.head"):  # a language model has neither
         return parent.task == CLASSIFICATION
-    in_tokenizer = key.startswith("tokenizer.") or key == "data.strip_breaks"
+    in_tokenizer = key.startswith("tokenizer.") or key in ("data.strip_breaks", "data.normalise")
     return in_tokenizer or (key.startswith("model.") and key not in FREE)

@@ -81,6 +81,7 @@ class DataConfig(FileOptions):
     max_length: int = number(256, 4, MAX_LENGTH + 1)  # tokens kept
     truncation: str = one_of("head", "ends")  # ends: a quarter from the start, the rest the end
     strip_breaks: bool = False  # read <br /> as a space
+    normalise: bool = False  # read a text the same however it is typed: see data/normalisation.py
     keep_padding: bool = False  # hand the model [PAD] as ordinary tokens, as the tutorial does
     val_path: Paths = None  # in place of val_size
     # If val_size is a share of fewer rows than this, they train instead.

@@ -17,7 +17,7 @@ from tokenizers import (
     trainers,
 )
 
-from sentilab.config import Config, TokenizerConfig
+from sentilab.config import Config, DataConfig, TokenizerConfig
 from sentilab.data.corpus import digest
 from sentilab.data.hub import downloading
 from sentilab.data.quick_tokenizer import BREAK
@@ -72,6 +72,12 @@ def _build_backend(config: TokenizerConfig, texts: Iterable[str], strip_breaks: 
     backend.no_truncation()
     backend.no_padding()
     return backend
+
+
+def adapt_published(backend: Tokenizer, data: DataConfig) -> None:
+    """Make a published model's tokenizer read texts as `data` asks. It gains no token."""
+    if data.strip_breaks:
+        read_as_space(backend)
 
 
 def read_as_space(backend: Tokenizer, pattern: str = BREAK) -> None:

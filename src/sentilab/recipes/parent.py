@@ -11,7 +11,7 @@ from sentilab.config import Config, ModelConfig
 from sentilab.data.labels import label_key
 from sentilab.data.splits import Splits
 from sentilab.data.tokens import TextTokenizer
-from sentilab.data.vocabulary import read_as_space
+from sentilab.data.vocabulary import adapt_published
 from sentilab.runs.checkpoints import read_state, spec_in, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any
@@ -40,8 +40,8 @@ class Parent:
             if not path.exists():
                 spec, model = load_any(source := Path(str(config.init_from)))
                 origin = spec.trained_on if is_published(source) else None
-                if origin and config.data.strip_breaks:
-                    read_as_space(spec.tokenizer.backend)
+                if origin:
+                    adapt_published(spec.tokenizer.backend, config.data)
                 write_state(path, {"model": model.state_dict(), "origin": origin}, spec)
             return read_state(path)
 

@@ -19,7 +19,8 @@ from sentilab.utils.files import short_path
 log = logging.getLogger(__name__)
 
 STEPS_WITH_WEIGHTS = "train", "student", "neural_teacher", "pretrain"  # the latest first
-FROM_THE_WEIGHTS = "model", "tokenizer", "data.max_length", "data.strip_breaks", "init_"
+OF_THE_TOKENIZER = "tokenizer", "data.max_length", "data.strip_breaks", "data.normalise"
+FROM_THE_WEIGHTS = "model", "init_", *OF_THE_TOKENIZER
 OF_THE_RECIPE = "recipe", "steps.", "trainer"
 
 
