@@ -42,7 +42,8 @@ def in_browser(page):
     Path("harness.html").write_text(HARNESS % page)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
-    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium's sandbox refuses to run as root
+        flags += " no-sandbox"
     command = [browser, *(f"--{flag}" for flag in flags.split()), "--user-data-dir=profile"]
     address = Path("harness.html").resolve().as_uri()
     dom = subprocess.run([*command, address], capture_output=True, timeout=120).stdout.decode()

@@ -47,8 +47,6 @@ def trained(tmp_path_factory):
 @pytest.mark.parametrize(
     "target",
     [
-        "{own}/ds/test.csv",
-        "{own}/ds/train.csv",
         "{own}/run/result.json",
         "{own}/run/model/config.json",
         "other run/result.json",
@@ -68,22 +66,53 @@ def test_nothing_that_a_command_depends_on_is_replaced(cli, trained, target):
     shutil.copytree(trained / "run", "other run")
     target = Path(target.format(own=trained))
     before = target.read_bytes()
-    cli("sentilab", "evaluate", trained / "run", "new", "--errors", target).refused("another file")
-    files = "--input", "new/test.csv", "--output", target
+    errors = "--errors", target, "--overwrite"
+    cli("sentilab", "evaluate", trained / "run", "new", *errors).refused("another file")
+    files = "--input", "new/test.csv", "--output", target, "--overwrite"
     cli("predict", "--checkpoint", trained / "run/model", *files).refused("another file")
     assert target.read_bytes() == before
 
 
-def test_a_report_does_not_replace_data_under_another_name(cli, trained):
-    Path("page.html").symlink_to(trained / "ds/train.csv")
-    cli("sentilab", "report", trained / "run", "-o", "page.html").refused("trained or tested on")
+def test_a_runs_data_is_an_input_of_evaluate_and_audit(cli, trained):
+    test = trained / "ds/test.csv"
+    cli("sentilab", "evaluate", trained / "run", "--errors", test, "--overwrite").refused("input")
+    cli("sentilab", "audit", trained / "ds", "-o", test, "--overwrite").refused("input")
 
 
-def test_an_export_of_another_tool_is_not_replaced(cli, tiny_run):
-    Path("theirs").mkdir()
-    for name in ("model.onnx", "tokenizer.json", "README.md"):
-        Path("theirs", name).write_text("theirs")
-    cli("sentilab", "export", tiny_run, "-o", "theirs").refused("other things")
+@pytest.mark.parametrize(
+    "command, mine",
+    [
+        ("predict --checkpoint run --input ds/test.csv --output mine.xlsx", "mine.xlsx"),
+        ("sentilab evaluate run --errors mine.csv", "mine.csv"),
+        ("sentilab audit ds tokenizer=trained -o mine.csv", "mine.csv"),
+        ("sentilab audit ds tokenizer=trained -o new.csv --duplicates mine.csv", "mine.csv"),
+        ("sentilab report run -o mine.html", "mine.html"),
+        ("sentilab report run -o new.html --plots svg", "new_plots/confusion.svg"),
+        ("sentilab report run run", "comparison.html"),
+        ("sentilab report .", "report.html"),
+    ],
+)
+def test_a_users_file_is_replaced_only_on_request(cli, trained, command, mine):
+    shutil.copytree(trained, ".", dirs_exist_ok=True)
+    Path(mine).parent.mkdir(exist_ok=True)
+    Path(mine).write_text("mine")
+    before = set(Path().rglob("*"))
+    (outcome := cli(*command.split())).refused(f"{Path(mine)} exists", "--overwrite")
+    assert (outcome.out, Path(mine).read_text(), set(Path().rglob("*"))) == ("", "mine", before)
+    cli(*command.split(), "--overwrite").ok()
+    assert Path(mine).read_bytes() != b"mine"
+
+
+def test_a_runs_own_report_is_refreshed_unless_it_links_to_another_file(cli, trained):
+    shutil.copytree(trained / "run", "run")
+    page, plot = Path("run/report.html"), Path("run/report_plots/confusion.svg")
+    plot.parent.mkdir()
+    for file in (page, plot):
+        file.write_text("old")
+    cli("sentilab", "report", "run", "--plots", "svg").ok()
+    assert b"old" not in (page.read_bytes(), plot.read_bytes())
+    page.symlink_to(page.rename("mine.html").resolve())
+    cli("sentilab", "report", "run").refused("--overwrite")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="permissions are POSIX's")
@@ -92,7 +121,7 @@ def test_a_replaced_file_keeps_its_permissions_and_its_links(cli, trained, mode)
     Path("old.csv").write_text("old")
     Path("old.csv").chmod(mode)
     Path("link.csv").symlink_to("old.csv")
-    cli("sentilab", "evaluate", trained / "run", "--errors", "link.csv").ok()
+    cli("sentilab", "evaluate", trained / "run", "--errors", "link.csv", "--overwrite").ok()
     assert Path("old.csv").read_text().startswith("where,")
     assert stat.S_IMODE(Path("old.csv").stat().st_mode) == mode
 

@@ -195,15 +195,20 @@ def test_a_graph_that_answers_differently_is_not_written(cli, monkeypatch):
 
 
 def test_other_files_are_never_replaced(cli, tiny_run):
-    Path("README.md").write_text("mine")
+    for name in ("README.md", "notes.txt"):
+        Path(name).write_text("mine")
     for folder in (".", "README.md", tiny_run / "model"):
-        cli("sentilab", "export", tiny_run, "-o", folder).refused("other things")
+        cli("sentilab", "export", tiny_run, "-o", folder, "--overwrite").refused("other things")
     assert Path("README.md").read_text() == "mine"
 
 
-def test_a_copied_model_folder_of_an_nbsvm_exports(cli):
+def test_a_copied_model_folder_exports_and_replaces_an_edited_export_on_request(cli, exported):
     shutil.copytree(TESTS / "samples/v1/nbsvm/model", "copy")
-    cli("sentilab", "export", "copy").ok()
+    card = shutil.copytree(exported, Path("copy/export")) / "README.md"
+    card.write_text("edited")
+    cli("sentilab", "export", "copy").refused("README.md exists", "--overwrite")
+    assert card.read_text() == "edited"
+    cli("sentilab", "export", "copy", "--overwrite").ok()
     assert_matches_predict(Path("copy/export"), "copy", load_demo(1).test.texts[:38])
     assert "without its run" in Path("copy/export/README.md").read_text()
     cli("sentilab", "export", "copy/export", "-o", "again").refused("an export already")

@@ -70,8 +70,8 @@ def test_types_survive_and_no_column_is_overwritten(score):
 
 def test_the_input_is_never_overwritten(score):
     Path("link.csv").symlink_to("in.csv")
-    score("in.csv").refused("is the input")
-    score("link.csv").refused("is the input")
+    score("in.csv", "--overwrite").refused("is the input")
+    score("link.csv", "--overwrite").refused("is the input")
     assert Path("in.csv").read_text() == CONTENT
 
 
@@ -81,7 +81,7 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(score, monkeypatch):
 
     Path("out.csv").write_text("old")
     monkeypatch.setattr(Predictor, "predictions", interrupted)
-    assert score("out.csv").code == 130
+    assert score("out.csv", "--overwrite").code == 130
     assert Path("out.csv").read_text() == "old"
     assert sorted(path.name for path in Path().iterdir()) == ["in.csv", "out.csv"]
 

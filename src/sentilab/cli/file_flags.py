@@ -45,6 +45,10 @@ def add_code_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_overwrite_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--overwrite", action="store_true", help="replace an output that exists")
+
+
 def add_map_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--map", metavar="THEIRS=OURS", action="append", default=[], help="rename a file's label"

@@ -14,6 +14,7 @@ from sentilab.cli.file_flags import (
     add_code_flag,
     add_decision_flags,
     add_file_flags,
+    add_overwrite_flag,
     file_options,
     user_path,
 )
@@ -54,6 +55,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     files.add_argument(
         "--no-escape", action="store_true", help="in CSV, leave cells that start with = + - @ alone"
     )
+    add_overwrite_flag(parser)
     add_file_flags(parser, labelled=False)
     words = sys.argv[1:] if arguments is None else arguments
     end = words.index("--") if "--" in words else len(words)  # intermixed parsing mislays it
@@ -68,6 +70,10 @@ def predict(args: argparse.Namespace) -> None:
         raise UserError("--input and --output go together, and without texts, --json or --explain.")
     if not args.texts and not args.input and sys.stdin.isatty():
         raise UserError('Give a text, as in `predict "A fine film."`, or pipe in one a line.')
+    if args.output:
+        from sentilab.runs.outputs import check_output
+
+        check_output(args.output, args.overwrite, args.input)
     gc.disable()  # importing torch makes a million objects, and none of them is garbage
     try:
         from sentilab.inference.predictor import Decision
@@ -82,7 +88,7 @@ def predict(args: argparse.Namespace) -> None:
 
         path, escape = Path(str(predictor.path)), not args.no_escape
         options = with_trained_columns(file_options(args), args.input, path)
-        score_file(predictor, args.input, args.output, options, escape, path, decision)
+        score_file(predictor, args.input, args.output, options, escape, decision)
         return
     many = sys.stdout.isatty() and len(predictor.labels) > 2
     shown = args.top_k or (FEW_CLASSES if many else 1)

@@ -30,7 +30,7 @@ from sentilab.runs.export_folder import (
 )
 from sentilab.runs.folder import RunFolder, run_around
 from sentilab.runs.lineage import splits_of
-from sentilab.runs.outputs import check_output
+from sentilab.runs.outputs import check_writable
 from sentilab.runs.result import Result
 from sentilab.utils import extras
 from sentilab.utils.files import replace_file
@@ -41,16 +41,17 @@ SPARE = 30_000  # bytes: a larger table takes more steps to search, and the card
 COUNTED_TEXTS, HELD_OUT_TEXTS = 60_000, 2000
 
 
-def export(run: RunFolder, target: Path, max_mb: float | None = None) -> str:
+def export(
+    run: RunFolder, target: Path, max_mb: float | None = None, overwrite: bool = False
+) -> str:
     """`run` may also be a model folder or a published classifier. -> what fitting the size cost"""
     extras.require("onnx")
     if is_export(run.path):
         raise UserError(f"{run} is an export already. Name the run that it came from.")
+    _check_free(target, overwrite)
     predictor, around = Predictor.load(run.path), run_around(run.path)
     result = around.read_finished() if around and not run.path.is_file() else None
-    _check_free(target)
-    for output in (GRAPH, CARD):
-        check_output(target / output, model=run.path)
+    target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(
         prefix=".", dir=target if target.exists() else target.parent
@@ -148,23 +149,13 @@ def _cost(draft: Draft, splits: Splits, held_out: TokenRows) -> str:
     return cost
 
 
-def _check_free(target: Path) -> None:
-    if target.is_file() or (any(target.glob("[!.]*")) and not _is_an_export(target)):
+def _check_free(target: Path, overwrite: bool) -> None:
+    """An export has a folder to itself, so that it can replace no model's tokenizer.json."""
+    names = CARD, GRAPH, f"{GRAPH}.data", TOKENIZER, DESCRIPTION
+    if target.is_file() or any(file.name not in names for file in target.glob("[!.]*")):
         raise UserError(f"{target} holds other things than an export. Choose another --output.")
-
-
-def _is_an_export(folder: Path) -> bool:
-    """One of ours: other tools give their files the same names."""
-    import onnx
-
-    optional = {f"{GRAPH}.data", DESCRIPTION}
-    if {file.name for file in folder.glob("[!.]*")} - optional != {GRAPH, TOKENIZER, CARD}:
-        return False
-    try:
-        graph = onnx.load(folder / GRAPH, load_external_data=False)
-    except Exception:  # from protobuf
-        return False
-    return {"labels", "format_version"} <= {entry.key for entry in graph.metadata_props}
+    for name in names:
+        check_writable(target / name, overwrite)
 
 
 def _check_answers(folder: Path, predictor: Predictor) -> None:

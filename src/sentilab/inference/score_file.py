@@ -14,7 +14,6 @@ from sentilab.data.selection import Selection, select
 from sentilab.data.tables.formats import open_table
 from sentilab.data.tables.writers import TableWriter, distinct_names
 from sentilab.inference.predictor import Decision, Prediction, Predictor
-from sentilab.runs.outputs import check_output
 from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -29,12 +28,9 @@ def score_file(
     target: Path,
     options: FileOptions,
     escape: bool = True,
-    model: Path | None = None,
     decision: Decision | None = None,
 ) -> None:
-    """`model` is where the predictor came from."""
     writer, decision = TableWriter(target, escape=escape), decision or Decision()
-    check_output(target, source, model)
     table = open_table(source, options)
     writer.separator, writer.bom = table.separator or ",", table.wants_bom
     chosen = select(table, options, labelled=False)

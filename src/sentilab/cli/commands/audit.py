@@ -6,7 +6,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import add_file_flags, config_for_data, user_path
+from sentilab.cli.file_flags import add_file_flags, add_overwrite_flag, config_for_data, user_path
 from sentilab.errors import UserError
 from sentilab.utils.text import aligned
 
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for train")
     parser.add_argument("-o", "--output", metavar="FILE", type=user_path, help="the suspect rows")
     parser.add_argument("--duplicates", metavar="FILE", type=user_path, help="the rows that repeat")
+    add_overwrite_flag(parser)
     parser.add_argument("--json", action="store_true")
     add_file_flags(parser)
 
@@ -43,8 +44,7 @@ def run(args: argparse.Namespace) -> None:
     if len({writer.path.resolve() for writer in writers.values()}) < len(writers):
         raise UserError("--output and --duplicates name the same file.")
     for writer in writers.values():
-        for data in config.data.paths().values():
-            check_output(writer.path, data)
+        check_output(writer.path, args.overwrite, *config.data.paths().values())
     found = audit(config)
     show(json.dumps(found.figures) if args.json else as_tables(found))
     for name, writer in writers.items():

@@ -9,6 +9,7 @@ from sentilab.cli.console import show
 from sentilab.cli.file_flags import (
     add_file_flags,
     add_map_flag,
+    add_overwrite_flag,
     file_options,
     renamed_labels,
     user_path,
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", type=user_path, nargs="?")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--errors", metavar="FILE", type=user_path, help="list the mistakes here")
+    add_overwrite_flag(parser)
     parser.add_argument(
         "--target-accuracy",
         metavar="P",
@@ -52,12 +54,13 @@ def run(args: argparse.Namespace) -> None:
     from sentilab.data.tables.writers import TableWriter
     from sentilab.inference.predictor import Predictor
     from sentilab.runs.export_folder import is_export
-    from sentilab.runs.outputs import check_output
+    from sentilab.runs.outputs import check_output, training_data
 
     writer = TableWriter(args.errors) if args.errors else None
-    if writer:
-        check_output(writer.path, args.data, args.run)
     args.run = winner_of(args.run)
+    if writer:
+        of_run = [paths for data in training_data(args.run) for paths in data.paths().values()]
+        check_output(writer.path, args.overwrite, args.data, *of_run)
     if (goal := args.target_accuracy) is not None:
         if not 0 < goal <= 1:
             raise UserError("--target-accuracy must be above 0 and at most 1, as in 0.95.")

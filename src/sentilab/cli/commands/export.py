@@ -5,7 +5,7 @@ import logging
 import math
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import user_path
+from sentilab.cli.file_flags import add_overwrite_flag, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.published import is_hub_id
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", metavar="FOLDER", type=user_path, help="default: export/ in the run"
     )
+    add_overwrite_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -36,6 +37,6 @@ def run(args: argparse.Namespace) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     chosen = winner_of(args.run)
     target = args.output or chosen / "export"
-    if cost := export(RunFolder(chosen), target.resolve(), args.max_mb):
+    if cost := export(RunFolder(chosen), target, args.max_mb, args.overwrite):
         log.info("%s", cost)
     show(short_path(target))

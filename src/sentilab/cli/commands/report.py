@@ -4,8 +4,9 @@ import argparse
 from pathlib import Path
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import user_path
+from sentilab.cli.file_flags import add_overwrite_flag, user_path
 from sentilab.errors import UserError
+from sentilab.runs.folder import RunFolder
 from sentilab.utils.files import short_path, write_atomically
 
 HELP = "write one HTML page about a run, a sweep, a search, or several runs"
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=user_path,
         help="default: report.html in the folder, or comparison.html",
     )
+    add_overwrite_flag(parser)
     parser.add_argument("--plots", choices=["svg", "pdf"], help="also save each plot as a file")
     parser.add_argument(
         "--sentence", help="the text for the attention maps, or the samples' prompt"
@@ -34,12 +36,21 @@ def run(args: argparse.Namespace) -> None:
     target = args.output or (Path("comparison.html") if paths[1:] else args.run / "report.html")
     if target.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"{target} must end in .html.")
-    for path in paths:
-        check_output(target, model=path)
+    plots_folder = target.with_name(f"{target.stem}_plots")
+    overwrite = args.overwrite or (not args.others and _is_own_report(target, args.run))
+    check_output(target, overwrite)
+    if kind:  # which plots there will be is known only after the work
+        for file in [*plots_folder.glob(f"*.{kind}"), plots_folder / f"new.{kind}"]:
+            check_output(file, overwrite)
     page, plots = report_with_plots(paths, args.sentence, kind)
-    files = {target.with_name(f"{target.stem}_plots") / name: plots[name] for name in plots}
-    for file in files:
-        check_output(file)
+    files = {plots_folder / name: plot for name, plot in plots.items()}
     for file, content in {target: page.encode(), **files}.items():
         write_atomically(file, content)
         show(short_path(file))
+
+
+def _is_own_report(target: Path, folder: Path) -> bool:
+    """In a folder that merely holds runs, report.html may be the user's."""
+    run = RunFolder(folder.resolve())
+    is_ours = any(record.exists() for record in (run.result, run.sweep_record, run.search_record))
+    return is_ours and target.resolve() == run.path / "report.html"
