@@ -1,152 +1,112 @@
-"""What a user might pick instead, each with its default settings. Prints one JSON line.
+"""Classifiers that a user might pick instead. To time them fairly, this imports nothing of ours.
 
-python scripts/peers.py stock | transformers | fasttext | matmul
+python scripts/peers.py NAME TRAIN.csv TEST.csv OPTIONS_AS_JSON
 """
 
+import csv
 import json
+import math
 import os
 import random
 import re
 import sys
 import tempfile
 import time
-import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from measuring import Figures
-
-from sentilab.data.corpus import Rows
-from sentilab.data.splits import load_splits
-from sentilab.launch.compose import plan
-
-WARM_UP, STEPS, BATCH, LENGTH = 3, 15, 16, 256
+Row = tuple[str, str]  # a text and its label
+Classifier = Callable[[list[str]], list[str]]
+TOKEN = r"\w+|[^\w\s]"
+UNSPACED = r"[\u3040-\u30ff\u4e00-\u9fff]"  # Japanese and Chinese characters
+BIGRAMS = {"wordNgrams": 2, "lr": 0.5, "epoch": 25}  # fastText's options on IMDB
 
 
-def padded_reviews() -> tuple:
-    """Real reviews as the tutorial feeds them: ids, labels and the id of [PAD]."""
-    import numpy as np
-    import torch
-
-    from sentilab.data.vocabulary import build_tokenizer
-
-    rows = f"data.train_size={(WARM_UP + STEPS) * BATCH}"
-    config = plan(["experiment=full", "data.keep_padding=true", rows], sweeping=False)[0].config
-    train, tokenizer = load_splits(config.data).train, build_tokenizer(config, [])
-    ids = torch.from_numpy(np.stack(tokenizer.encode(train.texts))).long()
-    return ids, torch.from_numpy(train.targets), tokenizer.pad_id
+def read_rows(path: str | Path) -> list[Row]:
+    with open(path, encoding="utf-8", newline="") as file:
+        return [(row["text"], row["label"]) for row in csv.DictReader(file)]
 
 
-def texts_a_second(step: Callable[[slice], object]) -> float:
-    for index in range(WARM_UP + STEPS):
-        if index == WARM_UP:
-            started = time.perf_counter()
-        step(slice(index * BATCH, (index + 1) * BATCH))
-    return STEPS * BATCH / (time.perf_counter() - started)
+def texts_of(rows: list[Row]) -> list[str]:
+    return [text for text, _ in rows]
 
 
-def stock() -> Figures:
-    """The tutorial's model, from nn.TransformerEncoderLayer."""
-    import torch
-    from torch import nn
-
-    from sentilab.model.positions import sinusoidal_table
-
-    ids, labels, _ = padded_reviews()
-    layers = [nn.TransformerEncoderLayer(128, 8, 512, batch_first=True) for _ in range(2)]
-    for layer in layers:
-        layer.dropout = nn.Identity()  # the tutorial has none inside the feed-forward
-    embedding, head = nn.Embedding(30_522, 128), nn.Linear(128, 2)
-    stack, positions = nn.Sequential(nn.Dropout(0.1), *layers), sinusoidal_table(LENGTH, 128)
-    model = nn.ModuleList([embedding, stack, head])
-    optimizer = torch.optim.Adam(model.parameters(), 1e-4)
-
-    def logits(rows: slice) -> torch.Tensor:
-        return head(stack(embedding(ids[rows]) + positions).mean(dim=1))
-
-    def update(rows: slice) -> None:
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(logits(rows), labels[rows]).backward()
-        optimizer.step()
-
-    training = texts_a_second(update)
-    model.eval()
-    with torch.no_grad():
-        return {"train_rate": training, "predict_rate": texts_a_second(logits)}
+def labels_of(rows: list[Row]) -> list[str]:
+    return [label for _, label in rows]
 
 
-def transformers() -> Figures:
-    """A randomly initialised BERT of the tutorial's size, in the transformers Trainer."""
-    import torch
-    import transformers as hf
+def tfidf_features() -> Any:
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.pipeline import make_union
 
-    ids, labels, pad = padded_reviews()
-    sizes = {"hidden_size": 128, "intermediate_size": 512, "max_position_embeddings": LENGTH}
-    config = hf.BertConfig(num_hidden_layers=2, num_attention_heads=8, **sizes)
-    model, mask, times = hf.BertForSequenceClassification(config), ids != pad, []
+    words = TfidfVectorizer(ngram_range=(1, 2), token_pattern=TOKEN, sublinear_tf=True)
+    letters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True)
+    return make_union(words, letters)
 
-    class Clock(hf.TrainerCallback):
-        def on_step_end(self, *_: object, **__: object) -> None:
-            times.append(time.perf_counter())
 
-    names = "input_ids", "attention_mask", "labels"
-    rows = [dict(zip(names, row, strict=True)) for row in zip(ids, mask, labels, strict=True)]
+def fit_tfidf(rows: list[Row]) -> Classifier:
+    from sklearn.pipeline import make_pipeline
+    from sklearn.svm import LinearSVC
+
+    model = make_pipeline(tfidf_features(), LinearSVC(C=0.5)).fit(texts_of(rows), labels_of(rows))
+    return lambda texts: model.predict(texts).tolist()
+
+
+def fit_setfit(rows: list[Row], encoder: str, most_steps: int) -> Classifier:
+    """With its defaults, but for a limit on its steps: 77 classes would take 23,000."""
+    from datasets import Dataset
+    from setfit import SetFitModel, Trainer, TrainingArguments
+
+    labels = labels_of(rows)
+    steps = math.ceil(sum(a != b for a in labels for b in labels) / 16)  # of pairs, oversampled
+    limit = most_steps if steps > most_steps else -1
+    model = SetFitModel.from_pretrained(encoder)
+    data = Dataset.from_dict({"text": texts_of(rows), "label": labels})
     with tempfile.TemporaryDirectory() as folder:
-        arguments = hf.TrainingArguments(
-            folder, num_train_epochs=1, per_device_train_batch_size=BATCH, save_strategy="no"
-        )
-        hf.Trainer(model, arguments, train_dataset=rows, callbacks=[Clock()]).train()
-    model.eval()
-    with torch.no_grad():
-        predicting = texts_a_second(lambda part: model(ids[part], mask[part]))
-    return {
-        "train_rate": STEPS * BATCH / (times[-1] - times[WARM_UP - 1]),
-        "predict_rate": predicting,
-    }
+        arguments = TrainingArguments(folder, max_steps=limit, save_strategy="no", report_to="none")
+        Trainer(model, arguments, data).train()
+    return lambda texts: [str(label) for label in model.predict(texts)]
 
 
-def words(text: str) -> str:
-    return " ".join(re.findall(r"\w+|[^\w\s]", text.replace("<br />", " ").lower()))
+def spaced(text: str) -> str:
+    """fastText splits at spaces and nowhere else."""
+    text = re.sub(UNSPACED, r" \g<0> ", text.replace("<br />", " ").lower())
+    return " ".join(re.findall(TOKEN, text))
 
 
-def fitted_fasttext(rows: Rows, epochs: int = 25) -> Any:
-    """With bigrams, and the 25 epochs at rate 0.5 that small data sets need. Not tuned further."""
+def fit_fasttext(rows: list[Row], **options: Any) -> Classifier:
+    """On shuffled lines. Autotuning holds a tenth of them out."""
     import fasttext
 
-    pairs = zip(rows.texts, rows.targets, strict=True)
-    lines = [f"__label__{target} {words(text)}\n" for text, target in pairs]
+    classes = sorted(set(labels_of(rows)))
+    lines = [f"__label__{classes.index(label)} {spaced(text)}\n" for text, label in rows]
     random.Random(0).shuffle(lines)
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder, "train.txt")).write_text("".join(lines), encoding="utf-8")
-        options = {"wordNgrams": 2, "lr": 0.5, "thread": os.cpu_count(), "verbose": 0}
-        return fasttext.train_supervised(str(file), epoch=epochs, **options)
+        training, validation = Path(folder, "training"), Path(folder, "validation")
+        if "autotuneDuration" in options:
+            held_out = len(lines) // 10
+            validation.write_text("".join(lines[:held_out]), encoding="utf-8")
+            options["autotuneValidationFile"] = str(validation)
+            lines = lines[held_out:]
+        training.write_text("".join(lines), encoding="utf-8")
+        model = fasttext.train_supervised(
+            str(training), thread=os.cpu_count(), verbose=0, **options
+        )
 
+    def classify(texts: list[str]) -> list[str]:
+        guesses, _ = model.predict([spaced(text) for text in texts])
+        return [classes[int(guess[0].removeprefix("__label__"))] for guess in guesses]
 
-def fasttext() -> Figures:
-    splits = load_splits(plan(["recipe=nbsvm"], sweeping=False)[0].config.data)
-    model = fitted_fasttext(splits.train)
-    started = time.perf_counter()
-    guesses, _ = model.predict([words(text) for text in splits.test.texts])
-    rate = len(guesses) / (time.perf_counter() - started)
-    right = [
-        guess == [f"__label__{t}"] for guess, t in zip(guesses, splits.test.targets, strict=True)
-    ]
-    counts = {"n_train": len(splits.train), "n_val": 0, "n_unlabeled": 0}
-    return {"test_accuracy": sum(right) / len(right), "predict_rate": rate, **counts}
-
-
-def matmul() -> Figures:
-    """The best rate of a large matrix product, in FLOP/s."""
-    import torch
-
-    rates = {}
-    for name, dtype in (("fp32", torch.float32), ("bf16", torch.bfloat16)):
-        x = torch.randn(1024, 1024).to(dtype)
-        rates[name] = 2 * 1024**3 / min(timeit.repeat(lambda x=x: x @ x, number=1, repeat=30))
-    return rates
+    return classify
 
 
 if __name__ == "__main__":
-    peers = {peer.__name__: peer for peer in (stock, transformers, fasttext, matmul)}
-    print(json.dumps(peers[sys.argv[1]]()))
+    name, training_file, test_file, options = sys.argv[1:]
+    fit = {"tfidf": fit_tfidf, "fasttext": fit_fasttext, "setfit": fit_setfit}[name]
+    classify = fit(read_rows(training_file), **json.loads(options))
+    test_texts = texts_of(read_rows(test_file))
+    started = time.perf_counter()
+    predicted = classify(test_texts)
+    rate = len(test_texts) / (time.perf_counter() - started)
+    print(json.dumps({"predicted": predicted, "predict_rate": rate}))

@@ -1,141 +1,202 @@
-"""The default and its peers on other people's data: the first table of docs/benchmarks.md.
+"""Tables on other people's data sets, beside the peers."""
 
-pip install ".[bench]" && python scripts/suite.py FOLDER [--seeds 3] [--rows 200] [--recipes fast]
-
-FOLDER has a subfolder for each set, with train.csv and test.csv, whose columns are text and label.
-"""
-
-import argparse
-import csv
 import json
 import random
-import sys
-from collections import Counter
-from collections.abc import Callable
+import tempfile
+import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-import speed
-from measuring import RESULTS, Figures, measure, plot, print_table, remembered, stamp, uncached
-from sklearn.metrics import accuracy_score, f1_score
-from suite_peers import read
+import numpy as np
+import pandas as pd
+from datafiles import (
+    DataSet,
+    few_shot_sample,
+    find_sets,
+    peer_scores,
+    run_scores,
+    shuffled,
+    stratified_sample,
+    write_rows,
+)
+from measuring import RESULTS, Figures, Trained, Words, measure, train, train_uncached
+from peers import Row, labels_of, read_rows, texts_of, tfidf_features
+from reporting import duration, plot_against_time, print_table
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
+from tutorial import ROUNDS, tutorial_seconds
 
-ROWS_A_CLASS = 3  # at least, in a sample
+from sentilab import Predictor
+from sentilab.runs.folder import RunFolder
+
+PEERS = {"tfidf": "TF-IDF", "fasttext": "fastText", "fasttext-tuned": "fastText, tuned"}
+MEASURES = {  # a title, a format, and how the sets are summed up
+    "accuracy": ("Accuracy", "{:.2%}", "mean"),
+    "macro_f1": ("Macro-F1", "{:.3f}", "mean"),
+    "seconds": ("Seconds", "{:,.1f}", "sum"),
+    "gigabytes": ("Memory, GB", "{:.2f}", "max"),
+}
+LABELS_A_CLASS, FEW_SHOT_TEST_ROWS = 8, 500
+THRESHOLDS = 0.5, 0.7, 0.9
+FLIPPED_SHARE = 0.05
 
 
-def sample(path: Path, rows: int, seed: int) -> Path:
-    """So many rows, with the classes in proportion."""
-    pairs = list(zip(*read(path), strict=True))
-    random.Random(seed).shuffle(pairs)
-    sizes, taken, ranks = Counter(label for _, label in pairs), Counter(), []
-    for _, label in pairs:
-        ranks.append(taken[label] / sizes[label])
-        taken[label] += 1
-    chosen = sorted(range(len(pairs)), key=ranks.__getitem__)[
-        : max(rows, ROWS_A_CLASS * len(sizes))
+def default_run(data: DataSet, overrides: Words) -> Trained:
+    return train(data.name, *data.words, *overrides)
+
+
+def model_scores(model: str, data: DataSet, seed: int, overrides: Words) -> Figures:
+    if model == "fasttext-tuned":  # for as long as our default takes
+        seconds = round(model_scores("fast", data, seed, overrides)["seconds"])
+        return peer_scores("fasttext", data, autotuneDuration=seconds)
+    if model in PEERS:
+        return peer_scores(model, data)
+    words = *data.words, f"recipe={model}", f"seed={seed}", *overrides
+    return run_scores(train_uncached(f"{data.name}-{model}", *words))
+
+
+def suite(
+    folder: Path,
+    sets: Words = ("*",),
+    models: Words = ("fast", "linear", "pretrained", *PEERS),
+    seeds: int = 3,
+    rows: int | None = None,
+    rounds: int = ROUNDS,
+    plot: Path = RESULTS / "suite-time.png",
+    overrides: Words = (),
+) -> None:
+    """Recipes and their peers on each data set, and the plot of accuracy against time.
+
+    With --rows, each seed draws a sample of its own. Without, only `fast` is repeated.
+    """
+    records = []
+    for whole in find_sets(folder, sets):
+        for seed in range(seeds):
+            data = stratified_sample(whole, rows, seed) if rows else whole
+            for model in models:
+                if rows or seed == 0 or model == "fast":
+                    names = {"set": data.name, "model": PEERS.get(model, f"`{model}`")}
+                    records.append(names | model_scores(model, data, seed, overrides))
+    runs, overall = pd.DataFrame(records), {}
+    for key, (title, form, summary) in MEASURES.items():
+        table = runs.pivot_table(key, "set", "model", sort=False)
+        overall[key] = table.loc[f"**{summary.capitalize()}**"] = table.agg(summary)
+        cells = [[name, *map(form.format, row)] for name, row in table.iterrows()]
+        print_table([title, *table.columns], cells)
+    tutorial = tutorial_seconds(rounds)
+    print(f"T is {tutorial:,.0f} seconds, or {duration(tutorial)}.")
+    times, accuracies = overall["seconds"] / tutorial, overall["accuracy"]
+    points = {model: (times[model], accuracies[model]) for model in times.index}
+    plot_against_time("Mean of the sets", points, plot)
+
+
+def few_labels(
+    folder: Path,
+    sets: Words = ("sst2", "trec6", "emotion", "banking77"),
+    seeds: int = 5,
+    encoder: str = "sentence-transformers/all-MiniLM-L6-v2",
+    steps: int = 120,
+    overrides: Words = (),
+) -> None:
+    """`pretrained` beside SetFit and TF-IDF, on 8 labels a class. Each seed draws its own rows."""
+    draws = defaultdict(list)
+    for whole in find_sets(folder, sets):
+        for seed in range(seeds):
+            data = few_shot_sample(whole, LABELS_A_CLASS, FEW_SHOT_TEST_ROWS, seed)
+            ours = train(f"{data.name}-few", f"init_from={encoder}", *data.words, *overrides)
+            setfit = peer_scores("setfit", data, encoder=encoder, most_steps=steps)
+            draws[data.name].append([run_scores(ours), setfit, peer_scores("tfidf", data)])
+    draws["**Mean**"] = [draw for of_set in draws.values() for draw in of_set]
+
+    def cell(runs: tuple[Figures, ...]) -> str:
+        accuracy = fmean(run["accuracy"] for run in runs)
+        return f"{accuracy:.1%}, {fmean(run['seconds'] for run in runs):.0f} s"
+
+    rows = [[name, *map(cell, zip(*of_set, strict=True))] for name, of_set in draws.items()]
+    print_table([f"{LABELS_A_CLASS} labels a class", "`pretrained`", "SetFit", "TF-IDF"], rows)
+
+
+def search(folder: Path, sets: Words = ("*",), trials: int = 20, overrides: Words = ()) -> None:
+    """Test accuracy before and after a search."""
+    figures = {}
+    for data in find_sets(folder, sets):
+        default = default_run(data, overrides).result
+        searched = train(f"{data.name}-search", *data.words, f"search.trials={trials}", *overrides)
+        record = RunFolder(searched.path)
+        winner = record.winner.read_finished()
+        tried = json.loads(record.search_record.read_text())["trials"]
+        pruned = sum(trial["state"] == "pruned" for trial in tried)
+        cost = sum(trial["seconds"] for trial in tried) / tried[0]["seconds"]
+        figures[data.name] = default.test_accuracy, winner.test_accuracy, pruned, cost
+    figures["**Mean**"] = np.mean(list(figures.values()), axis=0)
+    rows = [
+        [name, f"{before:.2%}", f"{after:.2%}", f"{pruned:.0f}", f"{cost:.0f}"]
+        for name, (before, after, pruned, cost) in figures.items()
     ]
-    return written(f"{path.parent.name}-{rows}-{seed}", [pairs[row] for row in chosen])
+    print_table(["Set", "Default", "Winner", "Pruned", "Time, in default runs"], rows)
 
 
-def written(name: str, pairs: list[tuple[str, str]]) -> Path:
-    if not (target := RESULTS / f"{name}.csv").exists():
-        RESULTS.mkdir(parents=True, exist_ok=True)
-        with target.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([("text", "label"), *pairs])
-    return target
+def rejection(
+    folder: Path,
+    source: str = "banking77",
+    sets: Words = ("emotion", "sst2", "trec6", "clinc150"),
+    overrides: Words = (),
+) -> None:
+    """How well the default model's confidence rejects the test texts of other sets."""
+    known, *others = find_sets(folder, [source, *sets])
+    predictor = Predictor.load(default_run(known, overrides).path)
+
+    def confidences(data: DataSet) -> np.ndarray:
+        answers = predictor.predict(texts_of(read_rows(data.test)))
+        return np.array([answer.confidence or 0 for answer in answers])
+
+    def accepted(confidence: np.ndarray) -> list[str]:
+        return [f"{(confidence >= threshold).mean():.1%}" for threshold in THRESHOLDS]
+
+    in_scope = confidences(known)
+    rows = [["Its own test rows", *accepted(in_scope), ""]]
+    for data in others:
+        unrelated = confidences(data)
+        both = np.append(in_scope, unrelated)
+        area = roc_auc_score(np.arange(len(both)) < len(in_scope), both)
+        rows.append([data.name, *accepted(unrelated), f"{area:.3f}"])
+    print_table(["Accepted at `--min-confidence`", *THRESHOLDS, "ROC-AUC"], rows)
 
 
-def peer(name: str, training: Path, test: Path, *options: object) -> Figures:
-    def run() -> Figures:
-        took = measure(
-            sys.executable,
-            Path(__file__).with_name("suite_peers.py"),
-            name,
-            training,
-            test,
-            *options,
-        )
-        answers = read(test)[1], json.loads(took.stdout.splitlines()[-1])
-        scores = {
-            "test_accuracy": accuracy_score(*answers),
-            "test_macro_f1": f1_score(*answers, average="macro"),
-        }
-        return scores | {"seconds": took.seconds, "gigabytes": took.gigabytes}
-
-    return remembered(f"suite-{name}", run, stamp(training), stamp(test), options)
+def ranked_by_audit(rows: list[Row]) -> np.ndarray:
+    with tempfile.TemporaryDirectory() as folder:
+        suspects = Path(folder, "suspects.csv")
+        measure("sentilab", "audit", write_rows("flipped", rows), "--output", suspects)
+        return pd.read_csv(suspects)["row"].to_numpy() - 1
 
 
-def on_one_set(folder: Path, args: argparse.Namespace) -> dict[str, list[Figures]]:
-    """Each model's runs. On all the rows, only the default depends on the seed."""
-    recipes = {"Default" if own == "fast" else f"`{own}`": own for own in args.recipes}
-    runs: dict[str, list[Figures]] = {name: [] for name in [*recipes, "TF-IDF"]}
-    test, whole = folder / "test.csv", folder / "train.csv"
-    for seed in range(args.seeds):
-        training = sample(whole, args.rows, seed) if args.rows else whole
-        words = f"data.path={training}", f"data.test_path={test}", f"seed={seed}"
-        name, inputs = (
-            f"suite-{folder.name}-{args.rows or 'all'}-{seed}",
-            [stamp(training), stamp(test)],
-        )
-        for title, recipe in recipes.items():
-            if args.rows or seed == 0 or recipe == "fast":
-                own = uncached(f"{name}-{recipe}", *words, f"recipe={recipe}", inputs=inputs)
-                runs[title].append(own)
-        if args.rows or seed == 0:
-            runs["TF-IDF"].append(peer("tfidf", training, test))
-    if args.fasttext and "Default" in runs:
-        runs["fastText"] = [peer("fasttext", training, test)]
-        runs["fastText, tuned"] = [
-            peer("fasttext", training, test, round(runs["Default"][0]["seconds"]))
-        ]
-    return runs
+def ranked_by_cleanlab(rows: list[Row]) -> np.ndarray:
+    """By its default score, from five folds of a logistic regression."""
+    from cleanlab.rank import get_label_quality_scores
+
+    _, targets = np.unique(labels_of(rows), return_inverse=True)
+    features = tfidf_features().fit_transform(texts_of(rows))
+    model = LogisticRegression(C=20, tol=1e-3)
+    probabilities = cross_val_predict(model, features, targets, cv=5, method="predict_proba")
+    return np.argsort(get_label_quality_scores(targets, probabilities))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--rows", type=int, help="train on a sample, drawn anew for each seed")
-    parser.add_argument("--no-fasttext", dest="fasttext", action="store_false")
-    parser.add_argument("--recipes", nargs="+", default=["fast", "linear", "pretrained"])
-    parser.add_argument("--sets", nargs="+", default=["*"], metavar="NAME")
-    args = parser.parse_args()
-    files = sorted(file for name in args.sets for file in args.folder.glob(f"{name}/train.csv"))
-    sets = {file.parent.name: on_one_set(file.parent, args) for file in files}
-    models = list(next(iter(sets.values())))
-
-    def table(title: str, key: str, form: str, overall: Callable[[list[float]], float]) -> None:
-        cells = {
-            name: [fmean(run[key] for run in runs[model]) for model in models]
-            for name, runs in sets.items()
-        }
-        cells[f"**{overall.__name__.removeprefix('f').capitalize()}**"] = [
-            *map(overall, zip(*cells.values(), strict=True))
-        ]
-        print_table(
-            [title, *models], [[name, *map(form.format, row)] for name, row in cells.items()]
-        )
-
-    table("Accuracy", "test_accuracy", "{:.2%}", fmean)
-    table("Macro-F1", "test_macro_f1", "{:.3f}", fmean)
-    table("Seconds", "seconds", "{:.1f}", sum)
-    table("Memory, GB", "gigabytes", "{:.2f}", max)
-    means = {
-        model: [
-            [fmean(run[key] for run in runs[model]) for runs in sets.values()]
-            for key in ("seconds", "test_accuracy")
-        ]
-        for model in models
-    }
-    tutorial = speed.tutorial_seconds(remembered("stock", lambda: speed.peer("stock")))
-    points = {
-        model: (sum(times) / tutorial, fmean(shares)) for model, (times, shares) in means.items()
-    }
-    plot({"Mean of the sets": points}, RESULTS / "suite-time.png")
-    if defaults := [run for runs in sets.values() for run in runs.get("Default", [])]:
-        alone = fmean(run["linear_test_accuracy"] for run in defaults)
-        print(f"The default's linear part alone: {alone:.2%}.")
-
-
-if __name__ == "__main__":
-    main()
+def audit(folder: Path, sets: Words = ("banking77", "trec6", "emotion"), rows: int = 3000) -> None:
+    """How many flipped labels `sentilab audit` and cleanlab rank at the top."""
+    table = []
+    for data in find_sets(folder, sets):
+        sample, rng = shuffled(data.train, 0)[:rows], random.Random(0)
+        classes = set(labels_of(sample))
+        flipped = rng.sample(range(len(sample)), round(FLIPPED_SHARE * len(sample)))
+        for index in flipped:
+            text, label = sample[index]
+            sample[index] = text, rng.choice(sorted(classes - {label}))
+        cells = [data.name]
+        for rank in (ranked_by_audit, ranked_by_cleanlab):
+            started = time.perf_counter()
+            found = np.isin(flipped, rank(sample)[: len(flipped)]).mean()
+            cells.append(f"{found:.0%} in {time.perf_counter() - started:.0f} s")
+        table.append(cells)
+    print_table([f"Flips in the top {FLIPPED_SHARE:.0%} of the rows", "`audit`", "cleanlab"], table)

@@ -1,0 +1,142 @@
+"""Starting from another model: a published one, an earlier run, or a language model."""
+
+from pathlib import Path
+from statistics import fmean
+
+import torch
+from datafiles import find_sets, shuffled, write_rows
+from measuring import Trained, Words, train
+from peers import Row, labels_of
+from reporting import duration, mean_and_sd, print_rows, print_table
+
+from sentilab import Sampling, TextGenerator
+from sentilab.data.batches import pad
+from sentilab.runs.loading import load_any
+
+FAMILIES = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "google-bert/bert-base-uncased",
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+    "openai-community/gpt2",
+)
+TEXTS = ["Good.", "The plot was dull, but the café scene isn't bad 😀", "정말 좋은 영화. 很好吃!"]
+PROMPT, GREEDY_TOKENS = "The film was", 50
+NEW_CLASSES, FEW_OTHERS = 5, 30
+PACE_TOKENS_A_MINUTE = 125_000  # of the trial that finds a language model's speed
+# Each start gets the training that suited it best on validation rows.
+FROM_RANDOM = "init_weights=false", "trainer.epochs=4", "trainer.lr=1e-3"
+
+
+@torch.no_grad()
+def against_transformers(name: str) -> dict[str, str]:
+    from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
+
+    spec, ours = load_any(Path(name))
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    rows = spec.tokenizer.encode(TEXTS)
+    ids, lengths = pad(rows)
+    real = torch.arange(ids.shape[1]) < lengths[:, None]
+    expected = AutoModel.from_pretrained(name)(ids, attention_mask=real.long()).last_hidden_state
+    difference = (ours.encoder(ids, lengths) - expected)[real].abs().max()
+    same_text = ""
+    if spec.config.causal:
+        rows = [row[:-1] for row in rows]  # we add the token that ends a text
+        prompt = tokenizer(PROMPT, return_tensors="pt")
+        writer = AutoModelForCausalLM.from_pretrained(name)
+        [written] = writer.generate(**prompt, max_new_tokens=GREEDY_TOKENS)
+        text = TextGenerator.load(name).generate(PROMPT, Sampling(GREEDY_TOKENS, temperature=0))
+        same_text = str(text == tokenizer.decode(written, skip_special_tokens=True))
+    return {
+        "Same ids": str([row.tolist() for row in rows] == tokenizer(TEXTS).input_ids),
+        "Largest difference in hidden states": f"{difference:.0e}",
+        "Same greedy text": same_text,
+    }
+
+
+def published(models: Words = FAMILIES) -> None:
+    """A real model of each family in our blocks, against transformers. It downloads 3 GB."""
+    print_rows("Model", {name: against_transformers(name) for name in models})
+
+
+def updating(
+    folder: Path,
+    source: str = "banking77",
+    models: Words = ("fast", "linear"),
+    rows: int = 3000,
+    overrides: Words = (),
+) -> None:
+    """Going on from a model, against training afresh, on a quarter of one training file."""
+    [data] = find_sets(folder, [source])
+    every = shuffled(data.train, 0)
+    held_out = len(every) // 4
+    test, rest = write_rows(source, every[:held_out]), every[held_out:]
+    old, new = rest[:rows], rest[rows : rows + rows // 3]
+    late_classes = sorted(set(labels_of(every)))[:NEW_CLASSES]
+    early = [(text, label) for text, label in old if label not in late_classes]
+    late = [(text, label) for text, label in old if label in late_classes]
+
+    def run(training: list[Row], start: str) -> Trained:
+        files = f"data.path={write_rows(source, training)}", f"data.test_path={test}"
+        return train(f"{source}-update", start, *files, "trainer.threads=1", *overrides)
+
+    def column(recipe: str) -> dict[str, Trained]:
+        afresh = f"recipe={recipe}"
+        on_old, on_early = run(old, afresh), run(early, afresh)
+        from_old, from_early = f"init_from={on_old.path}", f"init_from={on_early.path}"
+        return {
+            f"{len(old):,} old rows": on_old,
+            f"going on with {len(new):,} new rows": run(new, from_old),
+            "afresh on both": run(old + new, afresh),
+            f"The old rows without {NEW_CLASSES} of the classes": on_early,
+            "going on with those, and the new rows": run(late + new, from_early),
+            f"going on with those, and only {FEW_OTHERS} others": run(
+                late + new[:FEW_OTHERS], from_early
+            ),
+        }
+
+    columns = [column(recipe) for recipe in models]
+    table = [
+        [title, *(f"{runs[title].result.test_accuracy:.1%}" for runs in columns)]
+        for title in columns[0]
+    ]
+    print_table(["Trained on", *(f"`{recipe}`" for recipe in models)], table)
+
+
+def budget_for(minutes: float, words: Words) -> int:
+    tokens = round(PACE_TOKENS_A_MINUTE * minutes)
+    brief = f"trainer.token_budget={tokens}", "trainer.log_every=10", "data.test_size=10"
+    return round(tokens * 60 * minutes / train("pace", *words, *brief).training_seconds())
+
+
+def pretraining(
+    models: Words = ("mlm", "gpt", "denoise"),
+    minutes: float | None = None,
+    seeds: int = 3,
+    overrides: Words = (),
+) -> None:
+    """What each language model is worth to a classifier with 2,000 of IMDB's labels."""
+
+    def fine_tuned(parent: Trained, *start: str) -> list[float]:
+        words = "experiment=sampled", "data.test_size=5000", f"init_from={parent.path}", *start
+        runs = [train("fine-tuned", *words, *overrides, f"seed={seed}") for seed in range(seeds)]
+        return [run.result.test_accuracy for run in runs]
+
+    rows = {}
+    for recipe in models:
+        words = [f"recipe={recipe}", *overrides]
+        if minutes:
+            words.append(f"trainer.token_budget={budget_for(minutes, words)}")
+        parent = train(recipe, *words)
+        from_random, pretrained = fine_tuned(parent, *FROM_RANDOM), fine_tuned(parent)
+        rows[f"`{recipe}`"] = {
+            "Tokens": f"{parent.setting('trainer.token_budget') / 1e6:.0f}M",
+            "Training": duration(parent.training_seconds()),
+            "Test loss": f"{parent.result.test_loss:.2f}",
+            "From random weights": mean_and_sd(from_random),
+            "Pretrained": mean_and_sd(pretrained),
+            "Gain": f"{100 * (fmean(pretrained) - fmean(from_random)):+.1f}",
+        }
+    print_rows("Recipe", rows)

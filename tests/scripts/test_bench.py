@@ -1,0 +1,79 @@
+"""The benchmarks are too slow to run here. These notice when the product leaves them behind."""
+
+import csv
+import importlib
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from importlib import resources
+from pathlib import Path
+
+import pytest
+
+from sentilab.launch.compose import config_for
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(SCRIPTS)
+    return importlib.import_module
+
+
+def test_every_table_is_listed_and_has_its_own_help(script):
+    bench = script("bench")
+    parser = bench.build_parser()
+    for table in bench.TABLES:
+        assert table in parser.format_help()
+        with pytest.raises(SystemExit, match="0"):
+            parser.parse_args([table, "--help"])
+
+
+def test_every_variant_names_settings_that_exist(script):
+    ablations = script("ablations")
+    variants = [*ablations.SUITE_VARIANTS.values(), *ablations.IMDB_VARIANTS.values()]
+    variants += [[*ablations.ALONE.split(), word] for word in ablations.DESIGNS.values()]
+    for words in variants:
+        config_for(*words)
+
+
+def test_a_figure_is_remembered_only_for_the_same_product_and_inputs(monkeypatch):
+    for package in ("sentilab", "sentilab.conf"):
+        shutil.copytree(str(resources.files(package)), package, ignore=lambda *_: ["__pycache__"])
+    monkeypatch.setattr(resources, "files", Path)
+    fresh = iter(range(9))
+
+    def compute(*_):
+        return next(fresh)
+
+    def figure(*inputs):
+        return runpy.run_path(str(SCRIPTS / "measuring.py"))["remembered"](compute)(*inputs)
+
+    Path("rows.csv").touch()
+    assert [figure(), figure(), figure("data.path=rows.csv")] == [0, 0, 1]
+    os.utime("rows.csv", (0, 0))
+    assert figure("data.path=rows.csv") == 2
+    for expected, file in enumerate(["sentilab/metrics.py", "sentilab.conf/model/fast.yaml"], 3):
+        Path(file).write_text("# changed")
+        assert figure() == expected
+
+
+@pytest.mark.slow
+def test_a_table_is_made_from_a_folder_of_sets():
+    subjects = {"pets": ["cat", "dog"], "weather": ["rain", "snow"]}
+    for name, labels in subjects.items():
+        Path(name).mkdir()
+        for split, numbers in (("train", range(40)), ("test", range(40, 50))):
+            rows = [(f"the {label} of day {day}", label) for day in numbers for label in labels]
+            with Path(name, f"{split}.csv").open("w", newline="") as file:
+                csv.writer(file).writerows([("text", "label"), *rows])
+    arguments = (
+        "rejection . --source pets --sets weather --overrides recipe=linear tokenizer=trained"
+    )
+    command = [sys.executable, SCRIPTS / "bench.py", *arguments.split()]
+    table = subprocess.check_output(command, text=True)
+    assert "| Its own test rows | 100.0% |" in table
+    assert "| weather |" in table
