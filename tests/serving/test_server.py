@@ -27,11 +27,11 @@ EXPORT = Path(__file__).parents[1] / "samples/v2/tuned/export"
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
-def ask(port, body=None, path="/predict"):
+def ask(port, body=None, path="/predict", headers=None):
     if isinstance(body, dict):
         body = json.dumps(body)
     with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-        connection.request("GET" if body is None else "POST", path, body)
+        connection.request("GET" if body is None else "POST", path, body, headers or {})
         response = connection.getresponse()
         return response.status, json.loads(response.read())
 
@@ -63,7 +63,7 @@ def served(demo_run):
 
 
 def wait_until_waiting(port, texts):
-    while ask(port, path="/health")[1]["waiting"] < texts:
+    while ask(port, path="/health")[1]["waiting"] != texts:
         time.sleep(0.005)
 
 
@@ -89,6 +89,53 @@ def test_waiting_requests_share_a_batch_and_keep_their_own_answers(served, demo_
     assert ask(served.port, path="/health")[1]["waiting"] == 0
 
 
+def test_clients_that_leave_free_the_queue_and_are_not_scored(served, monkeypatch):
+    monkeypatch.setattr("sentilab.serving.batching.MAX_WAITING", 12)
+    served.free.clear()
+    clients = [HTTPConnection("127.0.0.1", served.port) for _ in range(4)]
+    for number, client in enumerate(clients, 1):
+        client.request("POST", "/predict", json.dumps({"texts": ["Gone."] * 3}))
+        wait_until_waiting(served.port, 3 * number)
+    for client in clients:
+        client.close()
+    wait_until_waiting(served.port, 0)
+    with ThreadPoolExecutor(1) as pool:
+        live = pool.submit(ask, served.port, {"texts": ["Still here."] * 2})
+        wait_until_waiting(served.port, 2)
+        served.free.set()
+    assert live.result()[0] == 200
+    assert served.batches == [3, 2]  # the first had reached the model already
+
+
+def test_programs_and_its_own_page_are_answered_but_not_other_sites(served):
+    def status(headers):
+        return ask(served.port, {"texts": ["Fine."]}, headers=headers)[0]
+
+    assert status({"Content-Type": "application/x-www-form-urlencoded"}) == 200  # as from curl -d
+    for host in ("127.0.0.1:8000", "localhost:9000", "[::1]:8000", "localhost"):
+        assert status({"Host": host, "Origin": f"http://{host}"}) == 200
+    for origin in ("https://other.test", "null", "http://127.0.0.1:1", ""):
+        assert status({"Origin": origin}) == 403
+    for host in ("other.test:8000", "localhost.other.test", "127.0.0.1.other.test"):
+        assert status({"Host": host, "Origin": f"http://{host}"}) == 403
+        code, reply = ask(served.port, path="/health", headers={"Host": host})
+        assert code == 403 and "--allow-host" in reply["detail"]
+    assert status({"Content-Type": "text/plain;charset=UTF-8"}) == 415
+
+
+@pytest.mark.parametrize("path", ["/health", "/"])
+def test_head_answers_as_get_does(served, path):
+    with closing(HTTPConnection("127.0.0.1", served.port)) as connection:
+        connection.request("HEAD", path)
+        assert connection.getresponse().status == 200
+
+
+def test_the_example_that_the_docs_page_fills_in_gets_a_label(served):
+    described = ask(served.port, path="/openapi.json")[1]["paths"]["/predict"]["post"]
+    example = described["requestBody"]["content"]["application/json"]["example"]
+    assert ask(served.port, example)[1]["predictions"][0]["label"] in served.predictor.labels
+
+
 def test_a_bad_request_gets_its_cause_in_json(served):
     bad = ["", "[", "[]", "[" * 5000, b'{"texts": ["\xff"]}', '{"texts": ["\\ud800"]}']
     bad += ['{"texts": [], "min_confidence": NaN}', {"text": "a"}, {"texts": "a"}, {"texts": [1]}]
@@ -101,7 +148,7 @@ def test_a_bad_request_gets_its_cause_in_json(served):
         assert ask(served.port, body)[0] == 413
     assert ask(served.port, {"texts": []}) == (200, {"predictions": []})
     described = ask(served.port, path="/openapi.json")[1]["paths"]["/predict"]["post"]
-    assert [*described["responses"]] == ["200", "413", "422", "503"]
+    assert [*described["responses"]] == ["200", "403", "413", "415", "422", "503"]
 
 
 def test_no_text_gives_a_500(served):
@@ -127,14 +174,17 @@ def test_no_text_gives_a_500(served):
 
 def test_the_command_finishes_what_it_accepted_and_logs_no_text(cli):
     command = command_line("sentilab", "serve", EXPORT, "--port=0", "--top-k=1")
+    command += ["--allow-host", "my.test"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as server:
         try:
             address = server.stdout.readline().decode()
             assert address.startswith("http://127.0.0.1:")
             port, body = int(address.rpartition(":")[2]), b'{"texts": ["My secret."]}'
             cli("sentilab", "serve", EXPORT, "--port", port).refused("in use", "--port")
+            assert ask(port, {"texts": []}, headers={"Origin": "https://my.test"})[0] == 200
+            assert ask(port, {"texts": []}, headers={"Host": "other.test"})[0] == 403
             with socket.create_connection(("127.0.0.1", port)) as client:
-                head = b"POST /predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n"
+                head = b"POST /predict HTTP/1.1\r\nHost: my.test\r\nExpect: 100-continue\r\n"
                 client.sendall(head + b"Content-Length: %d\r\n\r\n" % len(body))
                 assert b"100 Continue" in client.recv(1000)
                 server.send_signal(signal.SIGTERM)
@@ -170,6 +220,13 @@ def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(served):
         assert "wonderful" in page.locator("#words .for").all_text_contents()
         assert page.locator("img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+        assert page.is_hidden("#unread")
+        served.predictor.spec.tokenizer.max_length = 8
+        page.fill("#text", "😀 good bad dull the plot was not so very great")
+        page.keyboard.press("Control+Enter")
+        playwright.expect(page.locator("#words s")).to_have_text("good bad dull the plot")
+        assert page.is_visible("#unread")
 
         page.fill("#text", "a " * 10_001)
         page.keyboard.press("Control+Enter")

@@ -1,5 +1,7 @@
 """The routes, and the limits on what they take."""
 
+import asyncio
+from collections.abc import Collection
 from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
@@ -15,6 +17,7 @@ from starlette.routing import Route
 from sentilab.inference.explain import Word
 from sentilab.inference.predictor import Decision, Predictor
 from sentilab.serving.batching import Batcher, Busy, Job
+from sentilab.serving.origins import SameOriginOnly
 
 MAX_BODY_BYTES, MAX_TEXTS, MAX_EXPLAINED = 4_000_000, 1000, 20_000  # the last in characters
 PAGE_POLICY = (
@@ -26,7 +29,7 @@ PAGE_POLICY = (
 class Question(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
-    texts: list[str] = Field(max_length=MAX_TEXTS, fail_fast=True, examples=[["A fine film."]])
+    texts: list[str] = Field(max_length=MAX_TEXTS, fail_fast=True)
     top_k: int | None = Field(None, ge=1, description="Give so many of the likeliest classes.")
     min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, give no label.")
     explain: bool = Field(False, description="Of a single text, add the words that mattered.")
@@ -38,6 +41,9 @@ class Answer(BaseModel):
     confidence: float | None
     probabilities: dict[str, float]
     words: list[Word] = Field([], description="With explain.")
+    unread: tuple[int, int] | None = Field(
+        None, description="With explain: the start and end of what a long text lost to truncation."
+    )
 
 
 class Answers(BaseModel):
@@ -49,24 +55,35 @@ class Refusal(BaseModel):
 
 
 REFUSALS: dict[int | str, dict[str, Any]] = {
+    403: {"model": Refusal, "description": "The request comes from another site's page."},
     413: {"model": Refusal, "description": f"The body is above {MAX_BODY_BYTES:,} bytes."},
+    415: {"model": Refusal, "description": "Send the body as application/json."},
     422: {"model": Refusal, "description": "The body is not as described."},
     503: {"model": Refusal, "description": "The queue is full. Try again shortly."},
 }
 
 
-def create_app(predictor: Predictor, default: Decision) -> FastAPI:
+def create_app(
+    predictor: Predictor,
+    default: Decision,
+    allowed_hosts: Collection[str] = (),
+    check_host: bool = True,
+) -> FastAPI:
     """A request's own top_k and min_confidence replace those of `default`."""
     app = FastAPI(title="sentilab", version=version("sentilab"), redoc_url=None)
+    app.add_middleware(SameOriginOnly, allowed_hosts=allowed_hosts, check_host=check_host)
     batcher, page = Batcher(predictor), files(__package__).joinpath("page.html").read_bytes()
-    body = {"content": {"application/json": {"schema": Question.model_json_schema()}}}
+    # Without an example, /docs makes one up, with a min_confidence that no answer reaches.
+    described = {"schema": Question.model_json_schema(), "example": {"texts": ["A fine film."]}}
 
     # The body is read by hand, so that a large one is refused before it is held.
     @app.post(
         "/predict",
         response_model=Answers,
         responses=REFUSALS,
-        openapi_extra={"requestBody": body | {"required": True}},
+        openapi_extra={
+            "requestBody": {"content": {"application/json": described}, "required": True}
+        },
     )
     async def predict(request: Request) -> Response:
         """Each prediction is as `predict --json` prints it."""
@@ -77,22 +94,28 @@ def create_app(predictor: Predictor, default: Decision) -> FastAPI:
         if question.min_confidence is not None:
             decision = replace(decision, min_confidence=question.min_confidence)
         try:
-            answers = await batcher.answer(
-                Job(question.texts, decision, question.explain, len(content))
-            )
+            answers = batcher.submit(Job(question.texts, decision, question.explain, len(content)))
         except Busy:
             raise HTTPException(503, REFUSALS[503]["description"], {"Retry-After": "1"}) from None
-        return Response(to_json({"predictions": answers}), media_type="application/json")
+        # After the body, only a disconnect can come.
+        leaving: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+        await asyncio.wait([answers, leaving], return_when=asyncio.FIRST_COMPLETED)
+        leaving.cancel()
+        if not answers.done():
+            answers.cancel()
+            raise HTTPException(400, "The client has left.")
+        return Response(to_json({"predictions": answers.result()}), media_type="application/json")
 
     # That route is the description. This one comes first, and skips FastAPI's dependency solver.
     app.router.routes.insert(0, Route("/predict", predict, methods=["POST"]))
 
+    @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, Any]:
         """Also while the model is busy. `waiting` counts the texts that it has yet to answer."""
         return {"status": "ok", "labels": predictor.labels, "waiting": batcher.waiting}
 
-    @app.get("/", include_in_schema=False)
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def home() -> HTMLResponse:
         return HTMLResponse(page, headers={"Content-Security-Policy": PAGE_POLICY})
 
@@ -100,6 +123,9 @@ def create_app(predictor: Predictor, default: Decision) -> FastAPI:
 
 
 async def _body(request: Request) -> bytearray:
+    # Only this type lets an HTML form carry JSON, and an old browser sends a form with no Origin.
+    if request.headers.get("content-type", "").lower().startswith("text/plain"):
+        raise HTTPException(415, REFUSALS[415]["description"])
     content, announced = bytearray(), int(request.headers.get("content-length", 0))
     try:
         if announced <= MAX_BODY_BYTES:

@@ -1,13 +1,15 @@
 """Dynamic batching: the requests that arrive while the model is busy are scored together."""
 
 import asyncio
-from collections import deque
+from collections import OrderedDict
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from sentilab.inference.predictor import Decision, Predictor
+from sentilab.inference.explain import unread_span
+from sentilab.inference.predictor import Decision, Prediction, Predictor
 
 BATCH_TEXTS = 256
 MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64_000_000  # texts, and the requests that hold them
@@ -31,30 +33,31 @@ class Batcher:
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.thread = predictor, ThreadPoolExecutor(1)
-        self.queue: deque[tuple[Job, asyncio.Future[Answers]]] = deque()
+        self.queue: OrderedDict[asyncio.Future[Answers], Job] = OrderedDict()
         self.waiting = self.waiting_bytes = 0
         self.working: asyncio.Task[None] | None = None
 
-    async def answer(self, job: Job) -> Answers:
+    def submit(self, job: Job) -> asyncio.Future[Answers]:
+        """Cancelling the future takes the job out of the queue."""
         texts = max(1, len(job.texts))
         if self.waiting + texts > MAX_WAITING or self.waiting_bytes + job.size > MAX_WAITING_BYTES:
             raise Busy
-        self.queue.append((job, answers := asyncio.get_running_loop().create_future()))
+
+        def release(future: asyncio.Future[Answers]) -> None:
+            self.queue.pop(future, None)
+            self.waiting, self.waiting_bytes = self.waiting - texts, self.waiting_bytes - job.size
+
+        future = asyncio.get_running_loop().create_future()
+        future.add_done_callback(release)
+        self.queue[future] = job
         self.waiting, self.waiting_bytes = self.waiting + texts, self.waiting_bytes + job.size
         if self.working is None or self.working.done():
             self.working = asyncio.create_task(self._work())
-        try:
-            return await answers
-        finally:
-            self.waiting, self.waiting_bytes = self.waiting - texts, self.waiting_bytes - job.size
+        return future
 
     async def _work(self) -> None:
         while self.queue:
-            batch, texts = [], 0
-            while self.queue and texts < BATCH_TEXTS:
-                batch.append(self.queue.popleft())
-                texts += len(batch[-1][0].texts)
-            jobs, futures = zip(*batch, strict=True)
+            futures, jobs = zip(*self._next_batch(), strict=True)
             try:
                 scored = await asyncio.wrap_future(self.thread.submit(self._score, jobs))
             except Exception as error:  # or they would wait for ever
@@ -66,12 +69,23 @@ class Batcher:
                     if not future.cancelled():
                         future.set_result(answers)
 
+    def _next_batch(self) -> Iterator[tuple[asyncio.Future[Answers], Job]]:
+        """An explanation scores its text once for each word, so it fills a batch."""
+        texts = 0
+        while self.queue and texts < BATCH_TEXTS:
+            future, job = self.queue.popitem(last=False)
+            texts += BATCH_TEXTS if job.explain else len(job.texts)
+            yield future, job
+
     def _score(self, jobs: tuple[Job, ...]) -> list[Answers]:
         predictions = iter(self.predictor.predict(text for job in jobs for text in job.texts))
         return [
-            [
-                one.as_json(self.predictor.words_behind(one) if job.explain else None)
-                for one in map(job.decision.apply, islice(predictions, len(job.texts)))
-            ]
-            for job in jobs
+            [self._answer(job, one) for one in islice(predictions, len(job.texts))] for job in jobs
         ]
+
+    def _answer(self, job: Job, prediction: Prediction) -> dict[str, Any]:
+        prediction = job.decision.apply(prediction)
+        if not job.explain:
+            return prediction.as_json()
+        unread = unread_span(prediction.text, self.predictor.spec.tokenizer)
+        return prediction.as_json(self.predictor.words_behind(prediction)) | {"unread": unread}

@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+from ipaddress import ip_address
 
 import uvicorn
 from fastapi import FastAPI
@@ -26,9 +27,13 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def is_loopback(listener: socket.socket) -> bool:
+    return ip_address(listener.getsockname()[0]).is_loopback
+
+
 def address_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    if not host.startswith(("127.", "::1")):
+    if not is_loopback(listener):
         log.warning("There is no authentication: whoever can reach this port can use the model.")
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
