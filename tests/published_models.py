@@ -1,7 +1,14 @@
 """Tiny random checkpoints of each published family, made and saved by transformers."""
 
+import json
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
 import torch
 import transformers
+from huggingface_hub import constants, hf_api
+from huggingface_hub.utils import _http
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
 from sentilab.data.demo import load_demo
@@ -46,3 +53,29 @@ def publish(folder, family="bert", head="", shard="1GB", **settings):
     model.save_pretrained(folder, max_shard_size=shard)
     tokenizer.save(f"{folder}/tokenizer.json")
     return model, tokenizer
+
+
+def as_sentence_transformer(folder, pooling, **text):
+    """Add the files with which sentence-transformers describes its modules."""
+    files = {
+        "modules.json": [{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}],
+        "1_Pooling/config.json": pooling,
+        "sentence_bert_config.json": text,
+    }
+    Path(folder, "1_Pooling").mkdir()
+    for name, content in files.items():
+        Path(folder, name).write_text(json.dumps(content))
+
+
+def use_stand_in(hub, monkeypatch):
+    """In this process, the hub's client asks the `hub` fixture, and retries without waiting."""
+    address = hub.env["HF_ENDPOINT"]
+    template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "ENDPOINT", address)
+    monkeypatch.setattr(hf_api.api, "endpoint", address)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", hub.env["HF_HUB_CACHE"])
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(_http, "time", SimpleNamespace(**vars(time) | {"sleep": lambda _: None}))
+    monkeypatch.setattr("sentilab.data.hub._missing", set())
+    monkeypatch.setenv("SENTILAB_CACHE", hub.env["SENTILAB_CACHE"])

@@ -11,3 +11,6 @@ data:
   truncation: ends
   strip_breaks: true
   normalise: true
+
+steps:
+  logit_adjustment: null

@@ -13,6 +13,7 @@ data:
   normalise: true
 
 steps:
+  logit_adjustment: null
   topics:
     width: 128
     ngrams: 500_000

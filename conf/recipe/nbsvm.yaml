@@ -10,3 +10,6 @@ data:
   truncation: ends
   strip_breaks: true
   normalise: true
+
+steps:
+  logit_adjustment: null

@@ -16,4 +16,5 @@ data:
   normalise: true
 
 steps:
+  logit_adjustment: null
   linear_probe: true

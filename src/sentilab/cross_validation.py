@@ -77,7 +77,7 @@ def _fit_and_score(
 ) -> np.ndarray:
     # A parent may know a class that has no rows here. Other recipes need rows of every class.
     known = np.arange(len(data.labels)) if config.init_from else np.unique(data.train.targets)
-    train = Rows(data.train.texts, np.searchsorted(known, data.train.targets))
+    train = replace(data.train, targets=np.searchsorted(known, data.train.targets))
     renumbered = replace(data, labels=[data.labels[target] for target in known], train=train)
     fitted = fit(with_values(config, {"data.folds": None}), renumbered, folder)
     tokens = fitted.spec.tokenizer.encode(held.texts)
@@ -98,13 +98,16 @@ def cross_validated(
     """A model fitted on all the rows, which the folds' models score and calibrate."""
     targets, metric = data.train.targets, config.trainer.metric
     inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
-    seen = int((inherited.roles_of(data.train.texts) == Role.TRAINED).sum())
+    seen = int((inherited.roles_of(data.train) == Role.TRAINED).sum())
     if seen and config.init_weights:
         log.warning("%s", about_seen_rows(seen, f"{len(targets):,} cross-validated texts"))
     logits, folds = out_of_fold(fit, config, data, folder, callbacks)
     fitted = cast(FittedEnsemble, fit(with_values(config, {"data.folds": None}), data, folder))
 
     temperature = temperature_of(logits, targets)
+    if "steps.logit_adjustment" in fitted.record.resolved:  # and not inherited
+        sizes = np.bincount(targets, minlength=len(data.labels))
+        fitted = fitted.deciding(config, sizes, logits / temperature, targets, [])
     answers = fitted.answers(logits / temperature, targets)
     of_folds = [answers.take(folds == fold).scores("val") for fold in np.unique(folds)]
     score = answers.scores("val")[f"val_{metric}"]

@@ -9,7 +9,7 @@ from sentilab.cross_validation import cross_validated
 from sentilab.data.corpus import Rows
 from sentilab.data.splits import Splits, TrainingData
 from sentilab.recipes import recipe_for
-from sentilab.recipes.parent import with_parents_classes
+from sentilab.recipes.parent import parents_accuracy, with_parents_classes
 from sentilab.recipes.preparation import prepare
 from sentilab.recipes.recipe import Fitted, Record
 from sentilab.recipes.store import Store
@@ -39,6 +39,8 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
         result = replace(result, **figures)
 
     if collectives.is_leader():
+        before = parents_accuracy(job.config, job.run, result.labels, test_rows)
+        result = replace(result, parent_test_accuracy=before)
         result = outcome.checked(result, fitted, test_rows, answers)
         outcome.save(job.run, result, fitted, splits, answers)
     return result

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-Z_95 = 1.959964
+SIGNIFICANCE, Z_95 = 0.05, 1.959964
 CALIBRATION_BINS = 15
 NAMES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "loss": "loss"}
 LEAST_PROBABILITY = 1e-12  # in a loss that decides: a class that the model lacks gets 0
@@ -44,6 +44,14 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
     centre = (share + spread / 2) / (1 + spread)
     radius = math.sqrt(spread * (share * (1 - share) + spread / 4)) / (1 + spread)
     return max(0.0, centre - radius), min(1.0, centre + radius)
+
+
+def mcnemar(one: np.ndarray, other: np.ndarray) -> float:
+    """The exact p-value that two models are equally accurate, by the rows that each gets right."""
+    from scipy.special import bdtr
+
+    wins, losses = int((one & ~other).sum()), int((other & ~one).sum())
+    return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
 
 
 def confusion_matrix(

@@ -12,7 +12,7 @@ import numpy as np
 from sentilab.config import Config, flatten, typed_keys, with_values
 from sentilab.data.corpus import Rows
 from sentilab.data.labels import are_sentiments
-from sentilab.data.seen import Role, SeenTexts, about_seen_rows
+from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, about_seen_rows
 from sentilab.data.splits import Splits, TrainingData
 from sentilab.errors import UserError
 from sentilab.model.custom_blocks import source_hashes
@@ -33,7 +33,7 @@ from sentilab.training.callbacks import Callback, Checkpointing
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import choose_device
-from sentilab.utils.text import printable
+from sentilab.utils.text import listed, printable
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,7 @@ def describe(job: Job, splits: Splits) -> Result:
         unseen_labels=splits.unseen_labels if labelled else [],
         example=_example_text(splits) if labelled else None,
         n_train=len(splits.train),
+        class_sizes=np.bincount(splits.train.targets).tolist() if labelled else [],
         n_val=len(splits.val),
         n_test=0 if job.is_trial else len(splits.test),
         n_unlabeled=len(splits.unlabeled),
@@ -107,10 +108,10 @@ def texts_to_be_seen(
     seen = seen_in_fit(config, data, inherited, refits)
     if not seen.complete:
         log.warning("%s", INCOMPLETE)
-    trained = set(data.train.texts)
-    leaked = np.array([text in trained for text in data.val.texts], dtype=bool)
-    if config.init_weights:
-        leaked |= inherited.roles_of(data.val.texts) == Role.TRAINED
+    trained = inherited if config.init_weights else NOTHING_SEEN
+    if config.data.val_path:  # the validation rows that we choose have no twin in training
+        trained = trained.adding(data.train, Role.TRAINED)
+    leaked = trained.roles_of(data.val) == Role.TRAINED
     if count := int(leaked.sum()):
         log.warning("%s", about_seen_rows(count, f"{len(leaked):,} validation texts"))
     return seen
@@ -133,14 +134,24 @@ class TestCurve(Callback):
 
 def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None) -> Result:
     """With the test rows that have had a say in the model counted, and idle settings named."""
-    seen = cast(SeenTexts, fitted.spec.seen).unfit_for_test(test.texts)
+    seen = cast(SeenTexts, fitted.spec.seen).unfit_for_test(test)
     count, accuracy = int(seen.sum()), None
     if answers and 0 < count < len(seen):
         accuracy = answers.take(~seen).accuracy()
     if count:
         log.warning("%s", about_seen_rows(count, f"{len(seen):,} test texts", accuracy))
+    if answers:
+        _warn_of_neglected_classes(result.labels, answers)
     _warn_of_idle_settings(result)
     return replace(result, n_seen_test=count, unseen_test_accuracy=accuracy)
+
+
+def _warn_of_neglected_classes(labels: list[str], answers: Answers) -> None:
+    tested, predicted = set(answers.targets.tolist()), set(answers.predicted.tolist())
+    if names := [repr(label) for n, label in enumerate(labels) if n not in tested]:
+        log.warning("The figures say nothing of classes without a test row: %s.", listed(names))
+    if names := [repr(label) for n, label in enumerate(labels) if n in tested - predicted]:
+        log.warning("Classes that are never predicted on the test rows: %s.", listed(names))
 
 
 def _warn_of_idle_settings(result: Result) -> None:
@@ -163,7 +174,7 @@ def save(
         write_answers(run.val_predictions, fitted.val_answers)
     if answers:
         write_answers(run.predictions, answers)
-        stored = read_answers(run.predictions, labelled_task(result.task))  # as it is rounded
+        stored = read_answers(run.predictions)  # as it is rounded
         KeptMistakes.of(stored, splits.test.texts).write(run.mistakes)
     # A descendant holds the same rows out again, and so can learn from its new ones.
     seen = cast(SeenTexts, fitted.spec.seen).adding(splits.held_out, Role.TESTED)

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import pytest
 
-from sentilab.analysis.near_duplicates import near_duplicates
-
 TOPICS = {"fruit": "apple pear plum fig", "tool": "saw drill file nail", "pet": "cat dog fish bird"}
 FLIPPED = {5: "pet", 40: "tool", 77: "pet"}
 AUDIT = "sentilab", "audit", "data.csv", "tokenizer=trained"
@@ -58,11 +56,3 @@ def test_it_counts_the_test_rows_that_training_has_too(cli, data):
     assert "of 3 rows, 1 copy a training text, and 1 nearly do" in shown
     for output in ("data.csv", "test.csv"):
         cli(*AUDIT, "data.test_path=test.csv", "--output", output).refused("is the input")
-
-
-def test_an_edited_copy_matches_its_original_and_nothing_else():
-    rng = random.Random(0)
-    texts = ["".join(rng.choices("abcdefgh 가나다", k=rng.randint(120, 400))) for _ in range(200)]
-    copies = [text[:50] + "Z" + text[51:] for text in texts[:100]]
-    groups = near_duplicates([*texts, *copies, "😀", "😡"]).tolist()
-    assert groups[200:300] == groups[:100] and len(set(groups)) == 202

@@ -1,8 +1,11 @@
 import logging
 
+import pytest
 import torch
+from support import TINY, result_of
 
 from sentilab.api import device_check
+from sentilab.utils import devices
 from sentilab.utils.devices import choose_device
 
 
@@ -29,3 +32,33 @@ def test_auto_leaves_mps_alone_and_says_how_to_opt_in(monkeypatch, caplog):
     with caplog.at_level(logging.INFO, "sentilab"):
         assert [choose_device(name).type for name in ("auto", "mps")] == ["cpu", "mps"]
     assert "trainer.device=mps" in caplog.text
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """PyTorch reports a GPU, whose operations run on the CPU or raise what this list holds."""
+    faults, ones = [], torch.ones
+
+    def on_gpu(*sizes, device=None, **options):
+        if device == "cuda" and faults:
+            raise faults[0]
+        return ones(*sizes, device="cpu" if device == "cuda" else device, **options)
+
+    monkeypatch.setattr(torch, "ones", on_gpu)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    devices._cuda_fault.cache_clear()
+    yield faults
+    devices._cuda_fault.cache_clear()
+
+
+def test_auto_takes_a_gpu_that_works(gpu):
+    assert choose_device("auto").type == "cuda"
+
+
+def test_a_gpu_that_pytorch_cannot_run_on_is_passed_over_or_refused(cli, gpu):
+    gpu.append(RuntimeError("CUDA error: no kernel image is available\nCompile with more flags."))
+    words = "train", *TINY, "recipe=linear"
+    outcome = cli(*words, "trainer.device=auto", "hydra.run.dir=run").ok()
+    assert outcome.err.count("cannot run on this GPU (CUDA error: no kernel image") == 1
+    assert result_of("run")["device"] == "cpu"
+    cli(*words, "trainer.device=cuda").refused("no kernel image", "trainer.device=auto or cpu")

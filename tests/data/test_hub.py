@@ -1,13 +1,18 @@
 """The hub's path, against a stand-in on loopback."""
 
+import itertools
+import logging
 import shutil
 import subprocess
 import sys
 
 import pytest
+from published_models import use_stand_in
 from support import in_new_process, result_of
 
+from sentilab.data import named_splits
 from sentilab.data.vocabulary import build_tokenizer
+from sentilab.errors import UserError
 from sentilab.launch.compose import plan
 
 QUICK = ["model.d_model=8", "model.num_heads=1", "trainer.epochs=1", "trainer.threads=1"]
@@ -31,17 +36,35 @@ def test_imdb_and_the_tokenizer_download_once_and_then_work_offline(hub, tiny_ru
     assert len(online["sentences"]) == 3
 
 
-@pytest.mark.parametrize("trouble", [403, 503, "unreachable"])
-def test_a_hub_in_trouble_is_asked_once_and_gets_one_message(hub, trouble, tmp_path):
+@pytest.mark.parametrize("trouble, cause", [(403, "403"), (503, "503"), ("unreachable", "refused")])
+def test_a_hub_in_trouble_gets_one_message(cli, hub, monkeypatch, caplog, tmp_path, trouble, cause):
+    use_stand_in(hub, monkeypatch)
+    monkeypatch.setattr(logging.getLogger("huggingface_hub"), "propagate", True)
     hub.refusal = trouble
     if trouble == "unreachable":
         hub.shutdown()
         hub.server_close()
-    outcome = in_new_process("train", "experiment=sampled", env=hub.env)
-    outcome.refused("IMDB_PATH", "experiment=demo")
+    outcome = cli("train", "experiment=sampled")
+    outcome.refused(cause, "IMDB_PATH", "experiment=demo")
     assert len(outcome.err.splitlines()) == 2
-    assert sum("imdb" in path for path in hub.requests) <= 1
+    assert not [record for record in caplog.records if record.name.startswith("huggingface_hub")]
     assert not (tmp_path / "outputs").exists()
+
+
+@pytest.mark.parametrize("failing", [0, 1], ids=["card", "rows"])
+def test_a_download_that_fails_without_an_error_is_tried_again(hub, monkeypatch, failing):
+    """As in huggingface_hub 1.3, which then returns the folder if that holds anything."""
+    use_stand_in(hub, monkeypatch)
+    (hub.folder / "README.md").write_text("Reviews.")
+    download, calls = named_splits.snapshot_download, itertools.count()
+
+    def unreliable(*arguments, **options):
+        return options["local_dir"] if next(calls) == failing else download(*arguments, **options)
+
+    monkeypatch.setattr(named_splits, "snapshot_download", unreliable)
+    with pytest.raises(UserError, match="did not arrive"):
+        named_splits.local_path("someone/reviews", None)
+    assert len([*named_splits.local_path("someone/reviews", None).glob("plain_text/*")]) == 3
 
 
 def test_a_hub_data_set_is_read_by_its_card_and_then_works_offline(hub):

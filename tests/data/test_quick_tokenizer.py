@@ -16,11 +16,13 @@ ODD = [
     "İ", "ß", "ǅ", "ﬁ", "e\u0301", "É", "Ａ", "한국어", "好", "😀", "👩\u200d🔬", "مرحبا", "’", "…",  # noqa: RUF001
     "<br />", "<br>", "<BR>", "[MASK]", "[mask]", "##", "a" * 101, "don't", "\r\n",
 ]  # fmt: skip
+LATIN = [chr(code) for code in (*range(0x180), *range(0x2000, 0x2030))]
 
 
-@pytest.fixture(params=[True, False], ids=["without breaks", "as it is"])
+@pytest.fixture(params=[True, False], ids=["cleaned", "as it is"])
 def backend(real_imdb, request):
-    return build_tokenizer(Config(data=DataConfig(strip_breaks=request.param)), []).backend
+    data = DataConfig(strip_breaks=request.param, normalise=request.param)
+    return build_tokenizer(Config(data=data), ODD + LATIN).backend
 
 
 def assert_same_ids(backend, texts):
@@ -31,8 +33,7 @@ def assert_same_ids(backend, texts):
 
 def test_odd_characters_in_any_company(backend):
     rng = random.Random(0)
-    latin = [chr(code) for code in (*range(0x180), *range(0x2000, 0x2030))]
-    mixtures = ["".join(rng.choices(ODD + latin + ["the "] * 99, k=6)) for _ in range(5000)]
+    mixtures = ["".join(rng.choices(ODD + LATIN + ["the "] * 99, k=6)) for _ in range(5000)]
     assert_same_ids(backend, ODD + mixtures)
 
 

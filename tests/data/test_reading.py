@@ -14,8 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sentilab.config import FileOptions
+from sentilab.config import DataConfig, FileOptions
 from sentilab.data.records import read_file
+from sentilab.data.sources import load_corpus
 from sentilab.errors import UserError
 
 ROWS = [
@@ -26,7 +27,7 @@ ROWS = [
     ("# not a comment", "pos"),
     ("'Tis a pity", "neg"),
     ("NA", "NA"),
-    ("null", "null"),
+    ("null", "EU"),
     ("None", "None"),
     ("007", "007"),
     ("TRUE", "TRUE"),
@@ -78,6 +79,12 @@ SAME_ROWS = {
     "tabs.csv": delimited(delimiter="\t"),
     "all quoted.csv": delimited(quoting=csv.QUOTE_ALL),
     "backslashes.csv": delimited(quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"),
+    "single.csv": delimited(quotechar="'", quoting=csv.QUOTE_ALL),
+    "single, no header.txt": delimited(header=None, delimiter="|", quotechar="'", quoting=1),
+    "single with spaces.txt": delimited(delimiter=" ", quotechar="'", quoting=csv.QUOTE_ALL),
+    "single and backslashes.tsv": delimited(
+        delimiter="\t", quotechar="'", quoting=csv.QUOTE_ALL, doublequote=False, escapechar="\\"
+    ),
     "bom.csv": delimited().encode("utf-8-sig"),
     "crlf.csv": delimited().replace("\n", "\r\n"),
     "utf16.txt": delimited(delimiter="\t").replace("\n", "\r\n").encode("utf-16"),
@@ -121,6 +128,84 @@ def test_whatever_a_csv_writer_writes_comes_back(seed):
     rows = [(f"a{text}z", rng.choice("01")) for text in texts]
     dialect = {"delimiter": rng.choice(",;\t|"), "quoting": rng.choice([0, 1])}
     assert pairs(read(delimited(rows, **dialect))) == rows
+
+
+WITH_APOSTROPHES = ["It's good; truly", "'Tis dull, sadly", "A joy", "Not the dogs'", 'A "gem"']
+SPOKEN = [(text, ["pos", "neg"][n % 2]) for n, text in enumerate(WITH_APOSTROPHES * 3)]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|", ", "])
+@pytest.mark.parametrize("apostrophe", ["''", "\\'", "'"])
+@pytest.mark.parametrize("header", [[], ["label", "text"], ["'label'", "'text'"]])
+def test_texts_in_single_quotes_lose_only_those(separator, apostrophe, header):
+    rows = [[label, "'{}'".format(text.replace("'", apostrophe))] for text, label in SPOKEN]
+    content = "".join(f"{separator.join(row)}\r\n" for row in [header, *rows])
+    assert pairs(read(content)) == SPOKEN
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_single_quotes_may_be_only_where_they_are_needed(separator):
+    rows = [*SPOKEN, *ROWS[-8:] * 3]
+    assert pairs(read(delimited(rows, delimiter=separator, quotechar="'"))) == rows
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["'Tis a pity", "Dull", "Not the dogs'", "Fine"],
+        ["'Great film'", "Dull", "Good", "Fine"],
+        ["'Great'", "'Dull' is the word", "'Good' or 'bad'", "It's fine"],
+        ["'Great'", "'Dull'", "'Good, I think'", "'Fine'"],
+    ],
+)
+def test_apostrophes_are_not_taken_for_quotes(texts):
+    rows = list(zip(texts, "1010", strict=True))
+    assert pairs(read(delimited(rows))) == rows
+
+
+def test_single_quotes_that_leave_doubt_are_offered_and_then_work():
+    rows = [*ROWS[-8:] * 130, ("Late, and quoted", "pos")]
+    with pytest.raises(UserError, match=r"(?s)line 1042 .*data\.quoting=single"):
+        read(delimited(rows, quotechar="'"))
+    assert pairs(read(delimited(rows, quotechar="'"), quoting="single")) == rows
+
+
+def labelled_with(labels):
+    return [(f"Review number {n}", label) for n, label in enumerate(labels * 4)]
+
+
+@pytest.mark.parametrize("marker", ["NA", "<NA>", "NaN", "nan", "NULL", "\\N", "#N/A"])
+@pytest.mark.parametrize("classes", [["good", "bad"], ["0", "1.0"], ["TRUE", "FALSE"]])
+def test_a_missing_label_is_no_class(marker, classes):
+    rows = labelled_with([*classes, marker])
+    records = read(delimited(rows))
+    assert pairs(records) == [row for row in rows if row[1] != marker]
+    assert f"4 rows with {marker} in place of a label" in records.notes[1]
+    assert "lines 4, 7, 10, 13." in records.notes[1]
+
+
+@pytest.mark.parametrize(
+    "name, labels",
+    [
+        ("a.csv", ["EU", "NA", "APAC"]),
+        ("a.csv", ["Europe", "NA"]),
+        ("a.csv", ["Mild", "Severe", "None", "N/A"]),
+        ("a.jsonl", ["born in", "works at", "NA"]),
+    ],
+)
+def test_a_class_that_looks_like_a_missing_label_stays_with_a_warning(name, labels):
+    rows = labelled_with(labels)
+    as_json = "\n".join(json.dumps({"text": text, "label": label}) for text, label in rows)
+    assert pairs(read(delimited(rows) if name == "a.csv" else as_json, name)) == rows
+    [caution, *_] = load_corpus(DataConfig(path=name)).cautions
+    assert "is taken for a class. If it marks rows without one, leave it empty" in caution
+
+
+def test_a_test_file_has_the_classes_and_the_missing_labels_of_the_training_file():
+    Path("train.csv").write_text(delimited(labelled_with(["EU", "NA", "rest", "none of them"])))
+    Path("test.csv").write_text(delimited(labelled_with(["NA", "rest", "none of them", "NULL"])))
+    corpus = load_corpus(DataConfig(path="train.csv", test_path="test.csv"))
+    assert {corpus.labels[t] for t in corpus.test.targets} == {"NA", "rest", "none of them"}
 
 
 @pytest.mark.parametrize("encoding, text", [("cp1252", "Très déçu"), ("cp949", "정말 재미있다")])
@@ -171,6 +256,9 @@ REFUSALS = [
     ("short row.csv", "text,label\ngood,1\nbad,0\nfine", "line 4 has 1 comma"),
     ("no header.csv", "good one,1\nbad, really,0\nfine one,1\nso so,0\n", "line 2 has 3 comma"),
     ("cut.csv", 'label,text\n1,good\n0,"it was cut', "line 3 opens a quote that never closes"),
+    ("cut single.csv", "1;'good'\n0;'bad'\n" * 4 + "1;'it was", "line 9 opens a quote"),
+    ("stray.csv", "text,label\n'Tis so,1\nbad, really,0\nthe dogs',1\nno,0\nyes,1\n", "last-comma"),
+    ("only NA.csv", "text,label\ngood,NA\nbad,NA\n", "has no labels"),
     ("cut.tsv", 'label\ttext\n1\t"good"\n0\t"it was\ncut', "line 3 opens a quote"),
     ("quotes.tsv", AMBIGUOUS_QUOTES, "line 2 .*data.quoting="),
     ("column.csv", '"Opens here\nmiddle\ncloses here"\nlast\n', "line 1 .*data.quoting="),

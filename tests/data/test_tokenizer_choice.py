@@ -55,6 +55,8 @@ def test_texts_without_spaces_are_learned(cli, english_tokenizer, texts, typed):
         (lambda n, text: text.upper() if n % 3 else text, None),
         (lambda n, text: text.upper() if n % 2 else text, "case"),
         (lambda n, text: text.replace("e", "é"), "accents"),
+        (lambda n, text: text.replace("e", "e\u0301"), "accents"),
+        (lambda n, text: text.replace("e", "\uff45\xad"), None),
         (lambda n, text: f"{text} 🎬", "unknown"),
         (lambda n, text: text[::-1], "pieces"),
     ],
@@ -74,6 +76,7 @@ def test_without_the_hub_a_file_still_trains_and_resumes_with_its_choice(hub, cl
     hub.refusal = 503
     words = "data.path=a.csv", "recipe=linear", "hydra.run.dir=run"
     assert "the hub did not send it" in in_new_process("train", *words, env=hub.env).ok().err
+    assert len(hub.requests) == 1  # no retries, which would keep the user waiting
     assert result_of("run")["resolved"]["tokenizer.name"] == "trained"
     record = Path("run/result.json")
     record.write_text(record.read_text().replace('"finished"', '"interrupted"'))
@@ -81,8 +84,15 @@ def test_without_the_hub_a_file_still_trains_and_resumes_with_its_choice(hub, cl
     cli("train", "resume=run").ok()
 
 
+def test_only_the_tokenizers_own_file_is_fetched(hub, tiny_run):
+    hub.folder = tiny_run / "model"
+    write(ENGLISH)
+    in_new_process("sentilab", "inspect", "a.csv", "tokenizer.name=a/b", env=hub.env).ok()
+    assert {Path(path).name for path in hub.requests if "/resolve/" in path} == {"tokenizer.json"}
+
+
 def test_imdb_and_a_named_tokenizer_are_left_alone(small_imdb):
     write(CHINESE)
     named = ["tokenizer=bert"], ["tokenizer.name=google-bert/bert-base-uncased"]
     cases = [[], [f"data.path='{small_imdb}'"], *(["data.path=a.csv", *n] for n in (*named, []))]
-    assert [plan(words, False)[0].config.tokenizer.auto for words in cases] == [False] * 4 + [True]
+    assert [plan(words).jobs[0].config.tokenizer.auto for words in cases] == [False] * 4 + [True]

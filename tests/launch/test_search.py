@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 
 import pytest
+import torch
 from support import TINY, interrupt_once, result_of, same_weights
 
 from sentilab import experiment
@@ -65,12 +66,44 @@ def test_a_poor_trial_is_pruned_and_a_broken_one_is_passed_over(cli, monkeypatch
     steps, update = [], Trainer._update
     monkeypatch.setattr(Trainer, "_update", lambda *a: steps.append(a[0].config.lr) or update(*a))
     space = "search=none", "search.space.trainer.lr=1e-9,1e30", "trainer.embedding_lr=0"
-    words = "search.trials=5", "trainer.metric=loss", "hydra.run.dir=search"
+    words = "search.trials=3", "trainer.metric=loss", "hydra.run.dir=search"
     cli("train", *TINY, *space, *words).ok()
     states = {trial["values"]["trainer.lr"]: trial["state"] for trial in trials_of("search")}
     assert states == {5e-3: "finished", 1e-9: "pruned", 1e30: "failed"}
-    poor = sum(trial["state"] == "pruned" for trial in trials_of("search"))
-    assert steps.count(1e-9) == poor * steps.count(5e-3) / 2
+    assert steps.count(1e-9) == steps.count(5e-3) / 2
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        MemoryError(),
+        torch.OutOfMemoryError("CUDA out of memory."),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory"),
+    ],
+)
+def test_a_trial_that_runs_out_of_memory_fails_alone(cli, monkeypatch, error):
+    fit = experiment.fit
+
+    def fit_or_fail(config, *arguments):
+        if config.steps.linear_cost == 2:
+            raise error
+        return fit(config, *arguments)
+
+    monkeypatch.setattr(experiment, "fit", fit_or_fail)
+    space = "search=none", "search.space.steps.linear_cost=2,3"
+    outcome = cli("train", *QUICK, *space, "search.trials=3", "hydra.run.dir=search").ok()
+    states = {t["values"]["steps.linear_cost"]: t["state"] for t in trials_of("search")}
+    assert states == {1: "finished", 2: "failed", 3: "finished"}
+    assert "ran out of memory. Lower" in outcome.err
+    cli("train", *QUICK, "steps.linear_cost=2").refused("ran out of memory. Lower")
+
+
+def test_no_settings_are_tried_twice(cli):
+    space = "search.space.steps.linear_cost=1,2", "search.space.trainer.class_weights=true,false"
+    outcome = cli("train", *QUICK, *space, "search.trials=9", "hydra.run.dir=search").ok()
+    tried = [tuple(trial["values"].values()) for trial in trials_of("search")]
+    assert len(tried) == len(set(tried)) == 4
+    assert "ends early" in outcome.err and result_of("search/winner")["test_accuracy"]
 
 
 def test_minutes_end_a_search_which_may_go_by_folds(cli):

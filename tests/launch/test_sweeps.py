@@ -106,6 +106,15 @@ def test_a_sweep_takes_more_seeds_and_values_and_forgets_no_job(cli, monkeypatch
     cli("train", *QUICK, "data.train_size=40", "trainer.lr=0.5").refused("would repeat one run")
 
 
+def test_a_warning_comes_from_the_first_job_that_has_it_and_under_the_leaderboard(cli):
+    outcome = cli("train", *QUICK, "data.train_size=80", "seed=0,1,2", "trainer.lr=0.5").ok()
+    warning = "trainer.lr has no effect"
+    assert outcome.err.count(warning) == outcome.out.count(warning) == 1
+    assert warning in "".join(leaderboard(outcome))
+    assert warning in Path("sweep/2/train.log").read_text()
+    assert "±" not in outcome.out and "data.seed=1,2,3" in outcome.out
+
+
 @pytest.mark.parametrize("metric", METRICS)
 def test_a_sweeps_folder_stands_for_its_winner_by_the_deciding_metric(cli, metric):
     cli("train", *QUICK, "data.train_size=40,41,42", f"trainer.metric={metric}").ok()
@@ -126,7 +135,8 @@ def test_parallel_jobs_share_the_cores_and_match_serial_ones(cli, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     unpinned = [word for word in TINY if "threads" not in word]
     parallel = "hydra/launcher=joblib", "hydra.sweep.dir=parallel"
-    in_new_process("train", "-m", *unpinned, "seed=0,1", *parallel).ok()
+    outcome = in_new_process("train", "-m", *unpinned, "seed=0,1", "model.experts=4", *parallel)
+    assert outcome.ok().err.count("model.experts has no effect") == 1
     assert result_of("parallel/0")["threads"] == 1  # by default, there is a job for each core
     cli("train", "-m", *TINY, "seed=0,1", "hydra.sweep.dir=serial").ok()
     assert all(same_weights(f"parallel/{job}", f"serial/{job}") for job in (0, 1))

@@ -10,6 +10,7 @@ from support import classifier, padded
 from sentilab.config import ModelConfig
 from sentilab.model import packing
 from sentilab.model.attention import MultiHeadAttention, attend, attention_weights
+from sentilab.model.layouts import RightPadded
 from sentilab.model.packing import PackedSentences, PackedTexts
 
 SEEDS = range(24)
@@ -72,12 +73,40 @@ def test_a_wide_model_skips_the_padding_of_short_texts_too(monkeypatch, seed, lo
     torch.testing.assert_close(rough.float(), fast[0], atol=0.1, rtol=0.05)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_gpus_layout_changes_no_output_or_gradient(seed):
+    model, ids, lengths = random_case(seed, **({"window": 0} if seed > 2 else {}))
+    for batch in ((ids, lengths), (ids[:1, : lengths[0]], lengths[:1])):
+        fast, expected = (
+            outputs_and_gradients(model, *batch, layout(*batch)) for layout in (RightPadded, padded)
+        )
+        torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "causal, lengths, shape", [(True, [9, 4], None), (False, [9, 9], None), (False, [9, 4], [2, 9])]
+)
+def test_off_the_cpu_attention_gets_the_least_mask_that_will_do(causal, lengths, shape):
+    model, *_ = random_case(0, causal=causal)
+    masks = []
+
+    def recording(q, k, v, mask, *rest, **options):
+        masks.append(None if mask is None else [*mask.squeeze().shape])
+        return attend(q, k, v, mask, *rest, **options)
+
+    model.encoder.blocks[0].attention.kernel = recording
+    model.to("meta")(torch.zeros(2, 9, dtype=torch.int64, device="meta"), torch.tensor(lengths))
+    assert masks == [shape]
+
+
 def test_the_fused_kernel_gives_what_the_formula_does():
     torch.manual_seed(0)
     q, k, v = torch.randn(3, 2, 4, 9, 8)
     mask = torch.randn(4, 9, 9)
     written_out = attention_weights(q, k, mask) @ v
     torch.testing.assert_close(attend(q, k, v, mask, fused=True), written_out)
+    causal = (attend(q, k, v, None, fused=fused, causal=True) for fused in (True, False))
+    torch.testing.assert_close(*causal)
 
 
 @pytest.mark.parametrize("causal", [False, True])

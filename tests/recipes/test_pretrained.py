@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from published_models import publish
-from support import interrupt_once, result_of, same_weights, weights_of
+from published_models import as_sentence_transformer, publish
+from support import TINY, interrupt_once, result_of, same_weights, weights_of
 
 from sentilab import Predictor, TextClassifier
 from sentilab.data.demo import load_demo
 from sentilab.launch import starting_point
-from sentilab.launch.compose import config_for
+from sentilab.launch.compose import config_for, plan
 from sentilab.recipes.steps.budget import within_tuning_budget
 from sentilab.runs.loading import load_any
 from sentilab.training.optimizers import Optimizers
@@ -81,13 +81,69 @@ def test_it_resumes_to_the_same_model(cli, published_bert, monkeypatch):
     ],
 )
 def test_a_sentence_transformer_keeps_its_pooling(published_bert, stated, pooling):
-    shutil.copytree(published_bert, "st")
-    modules = [{"path": "1_Pooling", "type": "sentence_transformers.models.Pooling"}]
-    Path("st/modules.json").write_text(json.dumps(modules))
-    Path("st/1_Pooling").mkdir()
-    Path("st/1_Pooling/config.json").write_text(json.dumps(stated))
+    as_sentence_transformer(shutil.copytree(published_bert, "st"), stated)
     assert config_for("init_from=st").model.pooling == pooling
     assert config_for("init_from=st", "model.pooling=attention").model.pooling == "attention"
+
+
+def test_a_decoder_keeps_its_pooling_too():
+    publish("st", "gpt2")
+    as_sentence_transformer("st", {"pooling_mode_lasttoken": True})
+    assert config_for("init_from=st").model.pooling == "last"
+
+
+@pytest.mark.parametrize(
+    "stated, name",
+    [
+        ({"pooling_mode_max_tokens": True, "pooling_mode_mean_tokens": False}, "max_tokens"),
+        ({"pooling_mode": "weightedmean", "include_prompt": True}, "weightedmean"),
+        ({"pooling_mode": ["cls", "mean"]}, "cls and mean"),
+    ],
+)
+def test_a_pooling_that_we_lack_is_refused_by_name(cli, published_bert, stated, name):
+    as_sentence_transformer(shutil.copytree(published_bert, "st"), stated)
+    cli("train", *SHORT, "init_from=st").refused(f"the pooling '{name}'", "model.pooling=mean")
+    assert config_for("init_from=st", "model.pooling=mean").model.pooling == "mean"
+
+
+@pytest.mark.parametrize("text, length", [({"max_seq_length": 20}, 20), ({}, 30)])
+def test_a_sentence_transformer_reads_as_much_as_it_was_trained_to(published_bert, text, length):
+    as_sentence_transformer(shutil.copytree(published_bert, "st"), {}, **text)
+    Path("st/tokenizer_config.json").write_text(json.dumps({"model_max_length": 30}))
+    assert config_for("init_from=st").data.max_length == length
+    assert config_for("init_from=st", "data.max_length=48").data.max_length == 48
+
+
+def test_without_the_published_weights_every_weight_learns(cli, published_bert):
+    words = "train", *SHORT, f"init_from={published_bert}", "init_weights=false", "trainer.epochs=1"
+    cli(*words, "hydra.run.dir=run").ok()
+    cli(*words, "trainer.lr=1e-12", "hydra.run.dir=start").ok()
+    start, end = weights_of("start"), weights_of("run")
+    assert [name for name in start if torch.allclose(start[name], end[name], 0, 1e-9)] == []
+    assert recipe_after("run") == "finetune"
+
+
+def recipe_after(parent):
+    return plan([f"init_from={parent}"]).jobs[0].choices["recipe"]
+
+
+@pytest.mark.parametrize("block", ["model.ffn=gelu_tanh", "model.embedding_norm=true"])
+def test_a_published_models_blocks_do_not_make_a_run_published(cli, block):
+    cli("train", *TINY, "recipe=reference", block, "hydra.run.dir=parent").ok()
+    cli("train", *SHORT, "init_from=parent", "trainer.epochs=1", "hydra.run.dir=child").ok()
+    assert {recipe_after(path) for path in ("parent", "parent/model", "child")} == {"finetune"}
+
+
+def test_every_descendant_of_a_published_model_is_tuned_gently(cli, published_bert):
+    for parent, run in ((published_bert, "child"), ("child", "grandchild")):
+        words = "recipe=finetune", f"init_from={parent}", "trainer.epochs=1", f"hydra.run.dir={run}"
+        cli("train", *SHORT, *words).ok()
+    assert recipe_after("grandchild") == "pretrained"
+    shutil.rmtree("child")
+    assert recipe_after(shutil.copytree("grandchild/model", "copy")) == "pretrained"
+    assert recipe_after(shutil.move("grandchild", "child")) == "pretrained"
+    Path("child/result.json").write_text("{")
+    assert recipe_after("child/model") == "pretrained"
 
 
 def test_the_encoder_follows_the_language(published_bert, monkeypatch):

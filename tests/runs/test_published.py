@@ -7,11 +7,13 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from published_models import SIZES, publish
+from huggingface_hub import snapshot_download
+from published_models import SIZES, as_sentence_transformer, publish, use_stand_in
 from support import in_new_process, result_of
 
 from sentilab import Predictor
 from sentilab.data.batches import pad
+from sentilab.launch.compose import config_for
 from sentilab.model.layouts import Padded, padding_mask
 from sentilab.model.packing import PackedTexts
 from sentilab.runs.loading import load_any
@@ -119,6 +121,72 @@ def test_a_setting_that_contradicts_the_checkpoint_is_refused(cli, published_ber
     cli(*words, "tokenizer=trained").refused("tokenizer.name=trained conflicts")
     cli(*words, "recipe=gpt").refused("cannot go on as task=causal_lm")
     cli("predict", "--checkpoint", published_bert, "a").refused("an encoder without classes")
+
+
+@pytest.mark.parametrize(
+    "settings, kind",
+    [
+        ({"problem_type": "multi_label_classification"}, "multi-label"),
+        ({"problem_type": "regression"}, "regression"),
+        ({"num_labels": 1}, "regression"),
+    ],
+)
+def test_a_head_for_another_task_is_named_and_not_used(cli, settings, kind):
+    publish("m", "bert", "ForSequenceClassification", **settings)
+    cli("predict", "--checkpoint", "m", "Good.").refused(f"m has a {kind} head")
+    assert f"has a {kind} head" in cli("train", *SHORT, "init_from=m", "trainer.epochs=1").ok().err
+
+
+@pytest.mark.parametrize("lowercase", [False, True])
+def test_a_sentence_transformer_lowers_the_case_if_it_says_so(cli, published_bert, lowercase):
+    as_sentence_transformer(shutil.copytree(published_bert, "m"), {}, do_lower_case=lowercase)
+    cli("train", *SHORT, "init_from=m", "trainer.epochs=1", "hydra.run.dir=run").ok()
+    loud, quiet = Predictor.load("run").predict(["A GREAT FILM", "a great film"])
+    assert (loud.probabilities == quiet.probabilities) == lowercase
+
+
+@pytest.fixture
+def served(hub, published_bert, monkeypatch):
+    """The hub, with an encoder under every name."""
+    use_stand_in(hub, monkeypatch)
+    hub.folder = shutil.copytree(published_bert, Path("served").absolute())
+    return hub
+
+
+def test_a_revision_may_be_a_pull_request(cli, served):
+    (served.folder / "pr/1").mkdir(parents=True)  # where the stand-in looks for refs/pr/1
+    (served.folder / "config.json").rename(served.folder / "pr/1/config.json")
+    words = "init_from=owner/name@refs/pr/1", "trainer.epochs=1", "hydra.run.dir=run"
+    cli("train", *SHORT, *words).ok()
+    assert result_of("run")["resolved"]["init_from"] == f"owner/name@{'c' * 40}"
+    cli("train", *SHORT, "init_from=owner/name@refs/pr/2").refused("name@refs/pr/2", "no such")
+
+
+def test_a_mirror_need_not_say_what_it_lacks(cli, served, monkeypatch):
+    handler = served.RequestHandlerClass
+    send = handler.send_header
+    monkeypatch.setattr(
+        handler, "send_header", lambda *words: words[1] == "X-Error-Code" or send(*words)
+    )
+    outcome = cli("train", *SHORT, "init_from=owner/name", "trainer.epochs=1").ok()
+    assert "modules.json" not in outcome.err
+    assert sum("modules.json" in path for path in served.requests) == 1
+
+
+def test_a_model_that_another_program_fetched_works_without_the_hub(cli, served):
+    snapshot_download("owner/name")
+    served.refusal = 503
+    outcome = cli("train", *SHORT, "init_from=owner/name", "trainer.epochs=1").ok()
+    assert outcome.err.count("taken to have no modules.json") == 1
+
+
+def test_a_hub_that_fails_midway_does_not_change_a_models_pooling(cli, served):
+    as_sentence_transformer(served.folder, {"pooling_mode": "cls"})
+    snapshot_download("owner/name", allow_patterns="config.json")
+    served.refusal = 503
+    cli("train", *SHORT, "init_from=owner/name").refused("Could not get owner/name", "503")
+    served.refusal = None
+    assert config_for("init_from=owner/name").model.pooling == "first"
 
 
 def test_a_hub_model_is_pinned_and_fetched_once(hub, published_bert):

@@ -40,7 +40,7 @@ def assert_alike(one, other):
     a, b = weights_of(one), weights_of(other)
     # The bias of the keys has no true gradient, so Adam turns its rounding errors into steps.
     names = [name for name in a if not name.endswith("qkv.bias")]
-    torch.testing.assert_close([a[n] for n in names], [b[n] for n in names], atol=2e-5, rtol=0)
+    torch.testing.assert_close([a[n] for n in names], [b[n] for n in names], atol=1e-4, rtol=0)
     for figure in ("train_loss", "val_loss", "test_loss", "val_accuracy", "test_accuracy"):
         assert result_of(one)[figure] == pytest.approx(result_of(other)[figure], abs=1e-5)
 

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from sentilab import experiment
-from sentilab.analysis.near_duplicates import near_duplicates
 from sentilab.analysis.source_rows import SourceRow, source_rows
 from sentilab.config import Config, with_values
 from sentilab.cross_validation import out_of_fold, temperature_of
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
+from sentilab.data.near_duplicates import groups_of, sketches_of
 from sentilab.data.paths import names_in
 from sentilab.data.sources import load_corpus, read_splits, training_rows
-from sentilab.data.splits import TrainingData, make_splits
+from sentilab.data.splits import TrainingData, grouped, make_splits
 from sentilab.runs.folder import RunFolder
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
@@ -44,11 +44,11 @@ def audit(config: Config) -> Audit:
     for note in corpus.notes:
         log.info("%s", note)
     splits = make_splits(corpus, replace(config.data, folds=None))
-    answers = held_out_answers(config, corpus.name, labels, rows)
+    answers = held_out_answers(config, corpus.name, labels, grouped(rows, config.data))
     suspects = suspect_rows(answers)
 
     texts = rows.texts + splits.val.texts + splits.test.texts
-    groups = dict(zip(texts, near_duplicates(texts).tolist(), strict=True))
+    groups = dict(zip(texts, groups_of(sketches_of(texts)).tolist(), strict=True))
     alike, same = _repeated(groups[text] for text in rows.texts), _repeated(rows.texts)
     torn = [twins for twins in same if len(set(rows.targets[twins])) > 1]
     near = [twins for twins in alike if len({rows.texts[row] for row in twins}) > 1]
@@ -97,7 +97,7 @@ def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -
 
     Wrong labels mislead those models too, so they are fitted again without the worst suspects.
     """
-    folds = min(MORE_FOLDS if len(rows) <= FEW_ROWS else FOLDS, len(set(rows.texts)))
+    folds = min(MORE_FOLDS if len(rows) <= FEW_ROWS else FOLDS, len(set(rows.originals())))
     config = with_values(config, {"data.folds": config.data.folds or folds})
     data = TrainingData(name, labels, rows, Rows.without_labels([]), [])
 

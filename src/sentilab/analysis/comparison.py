@@ -26,6 +26,10 @@ from sentilab.runs.result import Result
 from sentilab.utils.text import printable
 
 FIGURES = [f"{split}_{metric}" for metric, split in product(METRICS, ("val", "test"))]
+SEEDS_AGREE = (
+    "Where several seeds have no ±, they all scored the same: a linear model is solved exactly, "
+    "whatever the seed. For a spread, vary data.seed, which chooses the rows."
+)
 
 
 @dataclass
@@ -40,10 +44,10 @@ class Spread:
         return cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None)
 
     def __str__(self) -> str:
-        return f"{self.mean:.2%}" + ("" if self.sd is None else f" ± {100 * self.sd:.2f}")
+        return f"{self.mean:.2%}" + (f" ± {100 * self.sd:.2f}" if self.sd else "")
 
     def as_number(self) -> str:
-        return f"{self.mean:.3f}" + ("" if self.sd is None else f" ± {self.sd:.3f}")
+        return f"{self.mean:.3f}" + (f" ± {self.sd:.3f}" if self.sd else "")
 
     def as_loss(self) -> str:
         return f"loss {self.as_number()}"
@@ -74,6 +78,11 @@ class Group:
     def name(self) -> str:
         words = (f"{key}={_word(value)}" for key, value in self.settings.items())
         return " ".join(words) or self.runs[0]
+
+    @property
+    def seeds_agree(self) -> bool:
+        spreads = [spread for spread in (self.val_accuracy, self.test_accuracy) if spread]
+        return len(set(self.seeds)) > 1 and {spread.sd for spread in spreads} == {0}
 
     def shortfall(self, metric: str = "accuracy") -> float | None:
         """On validation rows. Less is better."""
@@ -172,11 +181,16 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
         warnings.append(unranked)
     shown = differing_settings(list(results.values()))
     groups = [_group(compared, shown) for compared in members]
+    if any(group.seeds_agree for group in groups):
+        warnings.append(SEEDS_AGREE)
+    seeds_matter = not all(result.config.model.is_linear for result in results.values())
 
     def from_first(split: str) -> list[Difference | None]:
         first, *others = (_row_scores(compared, split, metric) for compared in members)
         return [
-            difference([group.name, groups[0].name], compared, first, metric, len(groups))
+            difference(
+                [group.name, groups[0].name], compared, first, metric, len(groups), seeds_matter
+            )
             if compared and first
             else None
             for group, compared in zip(groups[1:], others, strict=True)

@@ -13,6 +13,7 @@ from sentilab.analysis.coverage import coverage_curve
 from sentilab.analysis.label_matching import match_labels
 from sentilab.config import FileOptions
 from sentilab.data import imdb
+from sentilab.data.corpus import Rows
 from sentilab.data.labels import MAX_CLASSES, label_key
 from sentilab.data.records import Records
 from sentilab.data.seen import NO_RECORD, about_seen_rows
@@ -162,7 +163,7 @@ def score_records(
 
 def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
     record = predictor.spec.seen or (seen_by(predictor.path) if predictor.path else NO_RECORD)
-    seen = record.unfit_for_test(scored.texts)
+    seen = record.unfit_for_test(Rows.without_labels(scored.texts).sketched())
     count, accuracy = int(seen.sum()), None
     if 0 < count < len(seen):
         accuracy = scored.answers.take(~seen).accuracy()

@@ -50,7 +50,7 @@ def inspect_data(config: Config) -> Inspection:
     quantiles = {"shortest": 0, "median": 50, "95th percentile": 95, "longest": 100}
     return Inspection(
         data=corpus.name,
-        notes=splits.notes + splits.cautions,
+        notes=[*splits.notes, *splits.cautions, *task.cautions(corpus.labels, corpus.train, [])],
         rows=len(texts),
         classes={corpus.labels[t]: n for t, n in sorted(Counter(targets).items()) if classifying},
         n_train=len(splits.train),

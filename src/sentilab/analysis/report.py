@@ -21,11 +21,12 @@ from sentilab.config import Sampling
 from sentilab.data import imdb
 from sentilab.errors import UserError
 from sentilab.inference.attention_maps import attention_maps
-from sentilab.inference.explain import shaded
+from sentilab.inference.explain import shaded, unread_span
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
 from sentilab.tasks import get_task
+from sentilab.tasks.imbalance import are_uneven
 from sentilab.tasks.language import CausalLM
 
 log = logging.getLogger(__name__)
@@ -115,6 +116,7 @@ def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
     scores, answers = scored.metrics(), scored.answers
     return {
         "scores": scores,
+        "uneven": are_uneven(np.bincount(answers.targets)),
         "classes": worst_classes_first(scores),
         "map_classes": plots.MAP_CLASSES,
         "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scored.labels),
@@ -142,11 +144,11 @@ def _accuracy_by_length(scored: Scored) -> str:
 def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]]:
     mistakes = []
     for _, right, wrong, confidence, text in islice(scored.mistakes(), MISTAKES):
-        words = predictor.explain(text)
+        words, unread = predictor.explain(text), unread_span(text, predictor.spec.tokenizer)
         # Only stretches that the model did not read can be this long.
         pieces = [
             (piece if len(piece) < SHOWN_CHARACTERS else " […] ", strength)
-            for piece, strength in shaded(text, words)
+            for piece, strength in shaded(text, words, unread)
         ]
         mistakes.append(
             {"right": right, "wrong": wrong, "confidence": confidence, "pieces": pieces}

@@ -27,8 +27,7 @@ def summary(result: Result, run: RunFolder) -> str:
         lines += get_task(result.task).summary(vars(result))
     else:
         lines.append("Test           none: there are no test rows")
-    if result.about_linear_part:
-        lines.append(f"Linear part    {result.about_linear_part}")
+    lines += [f"{topic:<15}{remark}" for topic, remark in result.remarks.items()]
     for answer in result.sentences:
         lines.append(f"  {answer['label']:<9}{answer['confidence']:>7.2%}  {answer['text']}")
     for warning in result.warnings:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from sentilab import metrics
+from sentilab.metrics import SIGNIFICANCE
 
-SIGNIFICANCE = 0.05
+# The gap that two seeds of one setting seldom exceed, for when it has not been measured.
+SEED_GAP = {"accuracy": 0.02, "macro_f1": 0.02, "loss": 0.05}
 # A setting's row scores, [runs, rows], for each set of rows that it was measured on.
 Scores = dict[str, np.ndarray]
 
@@ -20,7 +22,7 @@ class Difference:
     metric: str
     estimate: float
     interval: list[float]
-    verdict: str  # better, worse, tie, or "needs more seeds"
+    verdict: str  # better, worse or tie; of one run, better or worse model, or needs more seeds
 
     def cells(self) -> list[str]:
         scale, form = (100, "{:+.2f}") if self.metric == "accuracy" else (1, "{:+.3f}")
@@ -29,13 +31,21 @@ class Difference:
 
 
 def difference(
-    names: list[str], first: Scores, second: Scores, metric: str, settings: int = 2
+    names: list[str],
+    first: Scores,
+    second: Scores,
+    metric: str,
+    settings: int = 2,
+    seeds_matter: bool = True,
 ) -> Difference | None:
     """A t interval whose variance is that of the rows plus that of the seeds.
 
     Each of the two holds the noise of one run on one row, so the sum errs towards a tie. It holds
     for all pairs of so many `settings` at once (Bonferroni), and so also for a pair that was
     picked for its scores. None: they were measured on different rows.
+
+    One run cannot show how far its seeds spread, so the verdict is then on that model, and not
+    on its setting. It is given once the whole interval lies beyond the usual gap between seeds.
     """
     from scipy.special import stdtrit
 
@@ -59,10 +69,16 @@ def difference(
     tail = SIGNIFICANCE / 2 / math.comb(settings, 2)
     radius = float(stdtrit(freedom, 1 - tail)) * math.sqrt(variance) + 1 / rows  # scores are steps
 
-    estimate, verdict = float(gaps.mean()), "tie"
-    if abs(estimate) > radius:
-        verdict = "better" if metrics.merit(metric, estimate) > 0 else "worse"
-        verdict = verdict if min(map(len, seeds)) > 1 else "needs more seeds"
+    estimate = float(gaps.mean())
+    direction = "better" if metrics.merit(metric, estimate) > 0 else "worse"
+    if abs(estimate) <= radius:
+        verdict = "tie"
+    elif min(map(len, seeds)) > 1:
+        verdict = direction
+    elif abs(estimate) > radius + SEED_GAP[metric] or not seeds_matter:
+        verdict = f"{direction} model"
+    else:
+        verdict = "needs more seeds"
     return Difference(names, metric, estimate, [estimate - radius, estimate + radius], verdict)
 
 
@@ -90,8 +106,5 @@ class PairedTest:
 
 def mcnemar(names: list[str], first: np.ndarray, second: np.ndarray) -> PairedTest:
     """`first` and `second` say which rows each model gets right."""
-    from scipy.stats import binomtest
-
     only = [int((first & ~second).sum()), int((second & ~first).sum())]
-    p_value = float(binomtest(only[0], sum(only)).pvalue) if any(only) else 1.0
-    return PairedTest(names, only, len(first), p_value)
+    return PairedTest(names, only, len(first), metrics.mcnemar(first, second))

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,7 @@ from sentilab.runs.job import Job
 from sentilab.runs.lineage import seen_by_ancestors
 from sentilab.runs.saved_model import load_model, save_model
 from sentilab.tasks import get_task
+from sentilab.utils.devices import choose_device
 from sentilab.utils.files import read_only_cache
 
 NAME = "rows given in Python"
@@ -61,11 +63,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def fit(
-        self, X: Iterable[str], y: Iterable[Any], unlabeled: Iterable[str] | None = None
+        self,
+        X: Iterable[str],
+        y: Iterable[Any],
+        unlabeled: Iterable[str] | None = None,
+        sample_weight: Any = None,
     ) -> "TextClassifier":
+        """A row's weight counts in training, and not in validation. With 0 it is left out."""
         texts = _as_texts(X)
-        classes, targets = _as_classes(y, len(texts))
-        rows, no_rows = Rows(texts, targets), Rows.without_labels([])
+        classes, rows = _as_rows(texts, y, sample_weight)
+        no_rows = Rows.without_labels([])
         extra = [] if unlabeled is None else _as_texts(unlabeled)
         corpus = Corpus(NAME, [str(name) for name in classes], rows, no_rows, extra)
         with (
@@ -85,7 +92,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             check_custom_blocks(config.model, config.data.max_length)
             self.result_ = run_job(job, splits)
             with allowing_code(config.model.custom_blocks.values()):
-                self.predictor_ = Predictor(*load_model(job.run.model))
+                spec, model = load_model(job.run.model)
+            self.predictor_ = Predictor(spec, model.to(choose_device(config.trainer.device)))
         self._of_outputs = _as_given(self.predictor_.labels, classes)
         self.classes_ = np.sort(self._of_outputs)
         return self
@@ -149,11 +157,27 @@ def _as_texts(given: Any) -> list[str]:
     column = np.asarray(given if hasattr(given, "shape") else list(given), dtype=object)
     if column.shape[1:] not in ((), (1,)):
         raise ValueError(f"Give one column of texts, not an array of the shape {column.shape}.")
+    if len(missing := np.flatnonzero(pd.isna(column))):
+        raise ValueError(f"Text {missing[0] + 1} is missing. Leave its row out, or fill it in.")
     return [str(text) for text in checked_texts(column.ravel().tolist())]
 
 
-def _as_classes(given: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct labels, in their own type, and each row's index among them."""
+def _as_rows(texts: list[str], labels: Any, sample_weight: Any) -> tuple[np.ndarray, Rows]:
+    """The distinct labels, in their own type, and the rows with their indices among them."""
+    labels = _as_labels(labels, len(texts))
+    weights = np.ones(len(texts)) if sample_weight is None else np.asarray(sample_weight, float)
+    if weights.shape != (len(texts),) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("sample_weight must hold a finite number, 0 or more, for each text.")
+    kept = np.flatnonzero(weights)
+    classes, targets = np.unique(labels[kept], return_inverse=True)
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise ValueError(f"A classifier needs 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
+    # Boosting's weights sum to 1, which would otherwise mean a far stronger regulariser.
+    weights = weights[kept] / weights[kept].mean()
+    return classes, Rows([texts[row] for row in kept], targets, weights)
+
+
+def _as_labels(given: Any, rows: int) -> np.ndarray:
     given = given if hasattr(given, "shape") else list(given)
     cells = np.asarray(given, dtype=object).ravel()
     if len(cells) != rows:
@@ -162,7 +186,9 @@ def _as_classes(given: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"Label {missing[0] + 1} is missing. Give such texts as `unlabeled`.")
     if len({isinstance(cell, str) for cell in cells}) > 1:
         raise ValueError("Some labels are strings and some are not.")
-    classes, targets = np.unique(np.asarray(given).ravel(), return_inverse=True)
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise ValueError(f"A classifier needs 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
-    return classes, targets
+    if fractions := [cell for cell in cells if isinstance(cell, Real) and cell % 1]:
+        raise ValueError(
+            f"The labels are continuous, as in {fractions[0]}, and a classifier needs classes. "
+            "Round or bin them, or give them as strings."
+        )
+    return np.asarray(given).ravel()

@@ -24,7 +24,6 @@ from sentilab.errors import UserError
 from sentilab.utils.text import printable
 
 if TYPE_CHECKING:
-    from sentilab.inference.explain import Word
     from sentilab.inference.predictor import Prediction, Predictor
 
 log = logging.getLogger(__name__)
@@ -94,13 +93,10 @@ def predict(args: argparse.Namespace) -> None:
     shown = args.top_k or (FEW_CLASSES if many else 1)
     for texts in [args.texts] if args.texts else stdin_lines():
         for prediction in predictor.predict(texts, args.top_k, args.min_confidence):
-            words = predictor.words_behind(prediction) if args.explain else None
-            if args.json:
-                print(json.dumps(prediction.as_json(words)))
+            if args.explain:
+                print(_explanation(predictor, prediction, args.json, shown))
             else:
-                print(
-                    as_explained(prediction, words, shown) if words else as_line(prediction, shown)
-                )
+                print(json.dumps(prediction.as_json()) if args.json else as_line(prediction, shown))
         sys.stdout.flush()  # the next program in a pipeline may be waiting
 
 
@@ -131,23 +127,37 @@ def _verdict(prediction: "Prediction", classes: int) -> str:
     return f"{verdict}  [{others}]" if classes > 1 else verdict
 
 
-def as_explained(prediction: "Prediction", words: list["Word"], classes: int = 1) -> str:
-    """Blue words speak for the label and orange ones against it."""
-    from sentilab.inference.explain import shaded
+def _explanation(
+    predictor: "Predictor", prediction: "Prediction", as_json: bool, classes: int
+) -> str:
+    """Blue words speak for the label, orange ones against it, and faint ones were not read."""
+    from sentilab.inference.explain import shaded, unread_span
 
+    text, words = prediction.text, predictor.words_behind(prediction)
+    unread = unread_span(text, predictor.spec.tokenizer)
+    if as_json:
+        return json.dumps(prediction.as_json(words) | {"unread": unread})
     lines = [as_line(prediction, classes)]
-    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        pieces = (_coloured(printable(t, len(t)), s) for t, s in shaded(prediction.text, words))
+    if words and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        pieces = (_coloured(printable(t, len(t)), s) for t, s in shaded(text, words, unread))
         lines = [f"{_verdict(prediction, classes)}  {''.join(pieces)}"]
     ranked = sorted(words, key=lambda word: -abs(word.score))
     for side, sign in (("for", 1), ("against", -1)):
         top = [f"{printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0][:5]
         if top:
             lines.append(f"  {side + ':':<9}{', '.join(top)}")
+    if unread:
+        start, end = unread
+        lines.append(
+            f"  unread:  characters {start + 1:,} to {end:,} of {len(text):,}, as the text is too "
+            f"long for the model: {printable(text[start:end], 40)}"
+        )
     return "\n".join(lines)
 
 
-def _coloured(text: str, strength: float) -> str:
+def _coloured(text: str, strength: float | None) -> str:
+    if strength is None:
+        return f"\x1b[2;9m{text}\x1b[0m"  # faint and struck through
     if abs(strength) < 0.1:
         return text
     background = (FOR if strength > 0 else AGAINST)[min(2, int(3 * abs(strength)))]

@@ -3,10 +3,14 @@
 import argparse
 import logging
 import sys
+import tempfile
 import threading
 import traceback
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +26,7 @@ from sentilab.launch.compose import GROUPS, Plan, composing, first_combination, 
 from sentilab.launch.start import is_finished, is_one_of_several, launch
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
+from sentilab.utils.progress import Notices
 
 log = logging.getLogger("sentilab.cli.train")  # torchrun -m makes __name__ "__main__"
 HELP = """\
@@ -81,7 +86,9 @@ def train(args: argparse.Namespace) -> int:
             )
         return show(plan(args.overrides, args.multirun, args.config_dir), args.cfg, args.resolve)
     console.stop_spinning_if_busy()
-    launched = launch(args.overrides, run_and_report, args.multirun, args.config_dir)
+    with tempfile.TemporaryDirectory() as shown:
+        runner = partial(run_and_report, Path(shown))
+        launched = launch(args.overrides, runner, args.multirun, args.config_dir)
     if RunFolder(launched.folder).search_record.exists() and launched.outcome == 0:
         console.show(search_summary(RunFolder(launched.folder)))
     if not launched.is_sweep:
@@ -106,15 +113,17 @@ def show(planned: Plan, part: str, resolve: bool) -> int:
     return 0
 
 
-def run_and_report(job: Job, splits: Any) -> int:
+def run_and_report(shown_warnings: Path, job: Job, splits: Any) -> int:
     """Report a failure at once rather than raise it, so that a sweep goes on."""
     from sentilab.launch.jobs import run_job
+    from sentilab.launch.preflight import explaining_lack_of_memory
 
     set_up_console()  # a launcher may have started a new process
     threading.excepthook = _leave_disk_errors_to_main_thread
     log.info("Run folder: %s", run := job.run)
     try:
-        result = run_job(job, splits)
+        with _each_warning_once(shown_warnings), explaining_lack_of_memory(job.config):
+            result = run_job(job, splits)
     except KeyboardInterrupt:
         log.info("Interrupted. To go on from where it stopped:\n  %s", run.resume_command)
         raise
@@ -125,9 +134,32 @@ def run_and_report(job: Job, splits: Any) -> int:
     except Exception:
         log.error("%s failed:\n%s", run, traceback.format_exc().rstrip())
     else:
-        console.show(summary(result, run))
+        # A sweep lists its runs' warnings under the leaderboard.
+        console.show(summary(replace(result, warnings=[]) if job.launcher else result, run))
         return 0
     return 1
+
+
+@contextmanager
+def _each_warning_once(shown: Path) -> Iterator[None]:
+    """On the console. Each leaves a file in `shown`, since jobs may be in several processes."""
+
+    def is_new(record: logging.LogRecord) -> bool:
+        if record.levelno != logging.WARNING:
+            return True
+        mark = shown / sha256(ascii(record.getMessage()).encode()).hexdigest()
+        try:
+            mark.touch(exist_ok=False)
+        except OSError as error:  # a cluster's node, for one, lacks the folder
+            return not isinstance(error, FileExistsError)
+        return True
+
+    [notices] = (handler for handler in console.log.handlers if isinstance(handler, Notices))
+    notices.addFilter(is_new)
+    try:
+        yield
+    finally:
+        notices.removeFilter(is_new)
 
 
 def _leave_disk_errors_to_main_thread(failure: threading.ExceptHookArgs) -> None:

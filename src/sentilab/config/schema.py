@@ -26,6 +26,7 @@ Paths = Any  # a name, a glob, a list of them, or None: OmegaConf has no type fo
 
 BERT = "google-bert/bert-base-uncased"
 LEARNED = "tokenizer.name=trained or tokenizer.auto=true"
+UPDATE = "init_from!=null and task=classification"
 HELD_OUT = "data.folds=null and data.val_path=null"
 
 
@@ -58,7 +59,7 @@ class FileOptions:
     text_column: str | None = None
     label_column: str | None = None
     separator: str | None = None
-    quoting: str | None = one_of(None, "double", "backslash", "none")
+    quoting: str | None = one_of(None, "double", "single", "backslash", "none")
     header: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
@@ -86,6 +87,9 @@ class DataConfig(FileOptions):
     val_path: Paths = None  # in place of val_size
     # If val_size is a share of fewer rows than this, they train instead.
     min_val_size: int = number(0, 0, needs=f"{HELD_OUT} and data.val_size!=0 and data.val_size<1")
+    group_near_duplicates: bool = True  # keep them on one side; false does so for copies alone
+    # A class gets at least so many of the test rows, if it keeps one to train on.
+    min_class_test_size: int = number(1, 0, needs="data.test_path=null")
     folds: int | None = number(None, 2, 101)  # cross-validation, in place of validation rows
 
     def paths(self) -> dict[str, Paths]:
@@ -256,6 +260,8 @@ class StepsConfig:
     linear_probe: bool = False  # the head starts as a regression on the frozen model's vectors
     linear_cost: float = number(1.0, 1e-6, 1e6)  # scales the linear models' C: more fits closer
     calibration_rows: int = number(1000, 0)  # the linear member scores so many out of fold
+    # How far the decision favours rare classes: see tasks/imbalance.py. Null follows the data.
+    logit_adjustment: float | None = number(0.0, 0, 10)
 
 
 @dataclass
@@ -270,7 +276,8 @@ class Config:
     init_from: str | None = None  # a run or a published model, with its architecture and tokenizer
     init_weights: bool = True  # its weights too; false shows what they are worth
     # And its classes, if these rows have any of them.
-    init_labels: bool = setting(True, needs="init_from!=null and task=classification")
+    init_labels: bool = setting(True, needs=UPDATE)
+    init_rows: bool = setting(True, needs=UPDATE)  # and its rows, if they are still at hand
 
 
 @dataclass

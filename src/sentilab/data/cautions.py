@@ -7,26 +7,21 @@ import numpy as np
 
 from sentilab.data.corpus import Rows
 from sentilab.data.tokens import Examples, TextTokenizer
-from sentilab.utils.text import printable
+from sentilab.utils.text import listed, printable
 
 FEW_ROWS = 5
-IMBALANCE = 5  # the largest class over the smallest
-SHOWN = 5
 
 
-def about_classes(labels: list[str], rows: Rows, weighted: bool) -> Iterator[str]:
-    present, sizes = np.unique(rows.targets, return_counts=True)
-    labels = [labels[target] for target in present]
-    if small := [f"{labels[t]!r} ({sizes[t]})" for t in np.flatnonzero(sizes < FEW_ROWS)]:
-        listing = ", ".join(small if len(small) <= SHOWN else [*small[:SHOWN], "..."])
-        yield f"Classes with fewer than {FEW_ROWS} rows: {len(small):,}. They are {listing}."
-    if sizes.max() >= IMBALANCE * sizes.min() and not weighted:
-        most, least = (labels[t] for t in (sizes.argmax(), sizes.argmin()))
-        yield (
-            f"The classes are imbalanced: {most!r} has {sizes.max():,} rows and {least!r} has "
-            f"{sizes.min():,}. For a better macro-F1, try trainer.class_weights=true, "
-            "and choose by it with trainer.metric=macro_f1."
-        )
+def about_classes(labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
+    """Few rows will do for the `known` classes, which a parent has learned."""
+    sizes = dict(zip(labels, np.bincount(rows.targets, minlength=len(labels)), strict=True))
+    new = {label: size for label, size in sizes.items() if size and label not in known}
+    strays = [label for label, size in new.items() if size <= 2 and 2 * size < max(sizes.values())]
+    if strays:
+        yield f"Classes of one or two rows, perhaps mistyped: {listed([*map(repr, strays)], 20)}."
+    few = {label: size for label, size in new.items() if size < FEW_ROWS and label not in strays}
+    if small := [f"{label!r} ({size})" for label, size in few.items()]:
+        yield f"Classes with fewer than {FEW_ROWS} rows: {len(small):,}. They are {listed(small)}."
     if torn := texts_with_several_labels(rows):
         example = printable(torn[0], 60)
         yield f"Texts that are repeated with different labels: {len(torn):,}.\nOne is {example!r}."

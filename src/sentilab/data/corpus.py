@@ -1,10 +1,12 @@
 """Labelled texts in memory, as a source gives them."""
 
 import hashlib
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+
+from sentilab.data.near_duplicates import sketches_of
 
 SENTIMENTS = ["negative", "positive"]
 
@@ -13,6 +15,9 @@ SENTIMENTS = ["negative", "positive"]
 class Rows:
     texts: list[str]
     targets: np.ndarray  # indices into the label names
+    weights: np.ndarray | None = None  # of each row in training; None is 1 for all
+    groups: np.ndarray | None = None  # no split parts one; None groups identical texts
+    sketches: np.ndarray | None = None  # by which near-duplicates of these texts are known
 
     @classmethod
     def without_labels(cls, texts: list[str]) -> "Rows":
@@ -22,10 +27,28 @@ class Rows:
         return len(self.texts)
 
     def __add__(self, other: "Rows") -> "Rows":
+        """Of their texts and targets alone."""
         return Rows(self.texts + other.texts, np.concatenate([self.targets, other.targets]))
 
     def take(self, indices: np.ndarray) -> "Rows":
-        return Rows([self.texts[index] for index in indices], self.targets[indices])
+        arrays = {name: a[indices] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
+        return Rows([self.texts[index] for index in indices], **arrays)
+
+    def weights_or_ones(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def sketched(self) -> "Rows":
+        return replace(self, sketches=sketches_of(self.texts))
+
+    def originals(self) -> np.ndarray:
+        """For each row, the first row of its group."""
+        return first_equals(self.texts if self.groups is None else self.groups.tolist())
+
+
+def first_equals(keys: Iterable[Hashable]) -> np.ndarray:
+    """For each key, where it first occurs."""
+    firsts: dict[Hashable, int] = {}
+    return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)], dtype=int)
 
 
 @dataclass

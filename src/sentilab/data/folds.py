@@ -15,10 +15,8 @@ def assign_to_folds(targets: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def folds_of(rows: Rows, count: int, seed: int) -> np.ndarray:
-    """With the copies of a text in one fold, where none can give another's label away."""
-    firsts: dict[str, int] = {}
-    originals = [firsts.setdefault(text, row) for row, text in enumerate(rows.texts)]
-    distinct, places = np.unique(originals, return_inverse=True)
+    """With a text and its near-duplicates in one fold, where none can give another's label away."""
+    distinct, places = np.unique(rows.originals(), return_inverse=True)
     if len(distinct) < count:
         raise UserError(f"data.folds={count} needs as many different texts, not {len(distinct)}.")
     folds = assign_to_folds(rows.targets[distinct], count, seed)[places]

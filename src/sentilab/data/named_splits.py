@@ -59,10 +59,9 @@ def download_dataset(name: str, subset: str | None) -> Path:
     complete = folder / ".downloaded"
     if not complete.exists():
         remedy = f"There is no file or folder {name} either."
-        options: dict[str, Any] = {"repo_type": "dataset", "local_dir": folder}
         with downloading(name, remedy):
             names = list_repo_files(name, repo_type="dataset")
-            snapshot_download(name, allow_patterns=[CARD, OLD_CARD], **options)
+            _fetch(name, [card for card in (CARD, OLD_CARD) if card in names], folder)
             chosen = choose_subset(folder, subset, names)
             splits = assign_to_splits(names, chosen) if chosen.patterns else {}
             inside = [n for n in names if PurePosixPath(n).is_relative_to(chosen.folder)]
@@ -71,9 +70,17 @@ def download_dataset(name: str, subset: str | None) -> Path:
             ]
             if not wanted:
                 raise UserError(f"{name} holds no file in a format that is read.")
-            snapshot_download(name, allow_patterns=[*map(glob.escape, wanted)], **options)
+            _fetch(name, wanted, folder)
         complete.touch()
     return folder
+
+
+def _fetch(name: str, files: list[str], folder: Path) -> None:
+    patterns = [*map(glob.escape, files)]
+    snapshot_download(name, repo_type="dataset", allow_patterns=patterns, local_dir=folder)
+    for file in files:  # without the hub, the library may settle for what the folder holds
+        if not (folder / file).exists():
+            raise ConnectionError(f"{file} did not arrive. Try again")
 
 
 def choose_subset(folder: Path, subset: str | None, names: list[str]) -> Subset:

@@ -15,9 +15,12 @@ from typing import Any
 import numpy as np
 from tokenizers import Tokenizer
 
+from sentilab.data.normalisation import SYMBOL, normalizer
+
 BREAK = "<br ?/?>"
 LATIN = "\t\n\r -~\x80-\u017f\u2010-\u2027"  # with its accents, dashes and quotation marks
 OTHER_CHARACTER = re.compile(f"[^{LATIN}]")
+CHARACTERS = OTHER_CHARACTER.sub("", "".join(map(chr, range(0x2028))))
 
 
 class QuickTokenizer:
@@ -25,6 +28,8 @@ class QuickTokenizer:
         import tokie
 
         self.backend, self.strips_breaks = backend, strips_breaks
+        # tokie has BERT's own steps only. What ours do to a character is done for it beforehand.
+        self.readings = {ord(c): _reading(backend, c) or c for c in CHARACTERS if not c.isascii()}
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "tokenizer.json")).write_text(json.dumps(description))
             self.tokie: Any = tokie.Tokenizer.from_json(str(file))
@@ -33,22 +38,27 @@ class QuickTokenizer:
     def of(cls, backend: Tokenizer) -> "QuickTokenizer | None":
         """None unless it is a tokenizer like BERT's, and tokie gives its ids for each character."""
         description = json.loads(backend.to_str())
-        steps = (description["normalizer"] or {}).get("normalizers", [description["normalizer"]])
+        steps = _steps(description["normalizer"], "normalizers")
         strips_breaks = steps[:1] == [
             {"type": "Replace", "pattern": {"Regex": BREAK}, "content": " "}
         ]
-        parts = *steps[strips_breaks:], description["pre_tokenizer"], description["model"]
-        kinds = [part and part["type"] for part in parts]
+        ours = json.loads(normalizer(cased=False).__getstate__())["normalizers"]
+        steps = [step for step in steps[strips_breaks:] if step not in ours]
+        splits = _steps(description["pre_tokenizer"], "pretokenizers")
+        splits = [step for step in splits if SYMBOL not in step.get("pattern", {}).get("Regex", "")]
+        kinds = [part["type"] for part in (*steps, *splits, description["model"])]
         if kinds != ["BertNormalizer", "BertPreTokenizer", "WordPiece"] or not find_spec("tokie"):
             return None
-        quick = cls(backend, description | {"normalizer": steps[-1]}, strips_breaks)
-        trials = [f"Un{c}able {c}" for c in map(chr, range(0x2028)) if not OTHER_CHARACTER.match(c)]
+        description |= {"normalizer": steps[0], "pre_tokenizer": splits[0]}
+        quick = cls(backend, description, strips_breaks)
+        trials = [f"Un{c}able {c}" for c in CHARACTERS]
         trials += [f"a{token.content}b" for token in backend.get_added_tokens_decoder().values()]
         expected = [encoding.ids for encoding in backend.encode_batch_fast(trials)]
         return quick if [ids.tolist() for ids in quick.encode(trials)] == expected else None
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         plain = [re.sub(BREAK, " ", text) for text in texts] if self.strips_breaks else list(texts)
+        plain = [text if text.isascii() else text.translate(self.readings) for text in plain]
         others = [index for index, text in enumerate(texts) if OTHER_CHARACTER.search(text)]
         for index in others:
             plain[index] = ""
@@ -58,3 +68,15 @@ class QuickTokenizer:
         for index, encoding in zip(others, encodings, strict=True):
             rows[index] = np.array(encoding.ids, dtype=np.int32)
         return rows
+
+
+def _steps(part: dict | None, key: str) -> list[dict]:
+    return part.get(key, [part]) if part else []
+
+
+def _reading(backend: Tokenizer, character: str) -> str:
+    """As it is normalised within a word, with spaces where it parts that word."""
+    words = backend.pre_tokenizer.pre_tokenize_str(
+        backend.normalizer.normalize_str(f"0{character}0")
+    )
+    return " ".join(word for word, _ in words)[1:-1]

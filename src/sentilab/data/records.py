@@ -12,9 +12,10 @@ from sentilab.data.paths import files_in, is_clutter
 from sentilab.data.selection import Selection, checked_text, select
 from sentilab.data.tables.formats import check_encoding, open_table
 from sentilab.data.tables.labelled_lines import edge_separator
+from sentilab.data.tables.missing import missing_markers
 from sentilab.data.tables.names import KNOWN_NAMES, is_number, name_key
 from sentilab.data.tables.reading import Misfit
-from sentilab.data.tables.table import Table, is_blank, read_lines
+from sentilab.data.tables.table import Table, format_of, is_blank, read_lines
 from sentilab.errors import NeedsSetting, NoLabels, UserError
 
 UNLABELED_FOLDER = "unsup"
@@ -102,7 +103,7 @@ def read_table(
     table: Table, options: FileOptions, labelled: bool = True, like: Selection | None = None
 ) -> Records:
     chosen = select(table, options, labelled, like)
-    records = Records(selections=[chosen])
+    records = Records()
     rows: list[tuple[int, str, str]] = []
     skipped: dict[str, list[int]] = {}
     last_filled = 0
@@ -127,8 +128,17 @@ def read_table(
         skipped.setdefault(reason, []).append(number)
 
     headers = _stray_headers(rows) if labelled else set()
+    written = {label for number, _, label in rows if labelled and number not in headers}
+    # What is a class in the training file is one here, whatever stands beside it.
+    known = like.classes if like else frozenset()
+    missing = missing_markers(written | known, format_of(table.path)) - known
+    records.selections = [replace(chosen, classes=frozenset(written - missing))]
     for number, text, label in rows:
-        if number not in headers:
+        if label in missing:
+            reason = f"{label} in place of a label (if that is a class, rename it)"
+            skipped.setdefault(reason, []).append(number)
+            records.without_label.append(text)
+        elif number not in headers:
             records.texts.append(text)
             records.places.append(f"{table.unit} {number}")
             if labelled:
@@ -145,7 +155,7 @@ def read_table(
     records.notes = [f"{table.path.name}: {note}" for note in notes]
     if not records.texts and records.without_label:
         raise NoLabels(
-            f"{table.path} has no labels. {chosen.describe()} Every label is empty or -1."
+            f"{table.path} has no labels. {chosen.describe()} Every label is missing or -1."
         )
     if not records.texts:
         raise UserError(f"{table.path} has no usable row. {' '.join(notes)}")

@@ -1,11 +1,14 @@
-"""Which texts a model has met, and in what role. A hash stands for each text."""
+"""Which texts a model has met, and in what role. A hash and a sketch stand for each text."""
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
+
+from sentilab.data.corpus import Rows
+from sentilab.data.near_duplicates import groups_of, sketches_of
 
 
 class Role(IntEnum):
@@ -28,25 +31,51 @@ class SeenTexts:
     hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # sorted, distinct
     roles: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
     complete: bool = True  # false if some ancestor left no record
+    # Of the rows that came with one, which unlabeled texts do not.
+    sketches: np.ndarray = field(default_factory=lambda: sketches_of([]))
+    sketch_roles: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
 
-    def adding(self, texts: Sequence[str], role: Role) -> "SeenTexts":
+    def adding(self, rows: Rows, role: Role) -> "SeenTexts":
         """A text that is here already keeps the higher of its two roles."""
-        every = np.concatenate([self.hashes, text_hashes(texts)])
+        every = np.concatenate([self.hashes, text_hashes(rows.texts)])
         hashes, places = np.unique(every, return_inverse=True)
-        roles = np.zeros(len(hashes), np.uint8)
-        np.maximum.at(roles, places, np.append(self.roles, np.full(len(texts), role, np.uint8)))
-        return SeenTexts(hashes, roles, self.complete)
+        new_roles = np.full(len(rows), role, np.uint8)
+        roles = _highest(np.append(self.roles, new_roles), places)
+        seen = replace(self, hashes=hashes, roles=roles)
+        if rows.sketches is None:
+            return seen
+        rises = self._of_copies(rows.texts) < role
+        return replace(
+            seen,
+            sketches=np.vstack([self.sketches, rows.sketches[rises]]),
+            sketch_roles=np.append(self.sketch_roles, new_roles[rises]),
+        )
 
-    def roles_of(self, texts: Sequence[str]) -> np.ndarray:
+    def roles_of(self, rows: Rows) -> np.ndarray:
+        """For each, the highest role of its text or of a near-duplicate."""
+        roles = self._of_copies(rows.texts)
+        if rows.sketches is None or not (len(rows) and len(self.sketches)):
+            return roles
+        groups = groups_of(np.vstack([rows.sketches, self.sketches]))
+        return _highest(np.append(roles, self.sketch_roles), groups)[groups[: len(rows)]]
+
+    def _of_copies(self, texts: Sequence[str]) -> np.ndarray:
         if not len(self.hashes):
             return np.full(len(texts), Role.NEW, np.uint8)
         hashes = text_hashes(texts)
         places = np.searchsorted(self.hashes, hashes).clip(max=len(self.hashes) - 1)
         return np.where(self.hashes[places] == hashes, self.roles[places], np.uint8(Role.NEW))
 
-    def unfit_for_test(self, texts: Sequence[str]) -> np.ndarray:
-        """For each text, whether it has had a say in the model."""
-        return self.roles_of(texts) >= Role.VALIDATED
+    def unfit_for_test(self, rows: Rows) -> np.ndarray:
+        """For each, whether it has had a say in the model."""
+        return self.roles_of(rows) >= Role.VALIDATED
+
+
+def _highest(roles: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """By the group's number."""
+    highest = np.zeros(groups.max(initial=-1) + 1, np.uint8)
+    np.maximum.at(highest, groups, roles)
+    return highest
 
 
 NOTHING_SEEN, NO_RECORD = SeenTexts(), SeenTexts(complete=False)
@@ -59,5 +88,5 @@ def about_seen_rows(count: int, rows: str, unseen_accuracy: float | None = None)
     )
     return (
         f"This model or an ancestor has trained on {count:,} of these {rows}, "
-        f"which may flatter its score.{without}"
+        f"or on their near-duplicates, which may flatter its score.{without}"
     )

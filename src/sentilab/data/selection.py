@@ -22,6 +22,7 @@ class Selection:
     verdict: Field | None = None
     other_label: str | None = None  # a setting that chooses another column of repeating values
     guessed: bool = False  # neither the user nor a name says that this is the label
+    classes: frozenset[str] = frozenset()  # as they are written, once the rows have been read
 
     def text_of(self, cells: list[Any], where: str) -> str:
         parts = [checked_text(field.of(cells), where) for field in self.texts]

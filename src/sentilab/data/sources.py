@@ -19,6 +19,7 @@ from sentilab.data.plain_text import load_plain_text
 from sentilab.data.records import Records, merged_splits, read_file, read_text_files
 from sentilab.data.selection import Selection
 from sentilab.data.tables.archives import unpacked
+from sentilab.data.tables.missing import MARKERS
 from sentilab.errors import NeedsSetting, UserError
 
 
@@ -164,16 +165,19 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
 
 
 def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
-    labels, sizes = corpus.labels, np.bincount(corpus.train.targets)
+    labels = corpus.labels
     if joined := combinations_among(labels):
         yield (
             f"Some rows seem to have several labels, as in {joined[0]!r}. A text has one "
             "class, so each combination is taken for a class of its own."
         )
-    if {"-1", "0"} <= set(labels) and "-2" not in labels:
-        yield "The label -1 is taken for a class. If it marks rows without one, leave it empty."
-    if rare := [repr(labels[t]) for t in np.flatnonzero((sizes <= 2) & (sizes < sizes.max() / 2))]:
-        yield f"Classes of one or two rows, perhaps mistyped: {', '.join(rare[:20])}."
+    lone_minus_one = "0" in labels and "-2" not in labels
+    for label in labels:
+        if label in MARKERS or (label == "-1" and lone_minus_one):
+            yield (
+                f"The label {label} is taken for a class. "
+                "If it marks rows without one, leave it empty."
+            )
 
 
 def _set_test(corpus: Corpus, records: Records, name: str) -> None:

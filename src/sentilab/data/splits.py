@@ -14,6 +14,7 @@ from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, digest
 from sentilab.data.folds import folds_of
 from sentilab.data.labels import label_key
+from sentilab.data.near_duplicates import groups_of, sketches_of
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.errors import UserError
@@ -48,7 +49,8 @@ class Splits:
     shared_texts: int  # distinct texts in both the training and the test rows
     notes: list[str]
     as_read: "Splits | None" = None  # before `with_classes`
-    held_out: list[str] = field(default_factory=list)  # for the test, unless that was given apart
+    # For the test, unless that was given apart.
+    held_out: Rows = field(default_factory=lambda: Rows.without_labels([]))
     cautions: list[str] = field(default_factory=list)
 
     def without_test(self) -> TrainingData:
@@ -64,7 +66,7 @@ class Splits:
             [order.index(label_key(old)) for old in self.labels + self.unseen_labels]
         )
         train, val, test = (
-            Rows(r.texts, numbers[r.targets]) for r in (self.train, self.val, self.test)
+            replace(r, targets=numbers[r.targets]) for r in (self.train, self.val, self.test)
         )
         outdated = {_never_seen(label) for label in self.unseen_labels if label not in unseen}
         notes = [note for note in self.notes if note not in outdated]
@@ -122,17 +124,17 @@ def make_splits(
     most_tests: int | None = None,
     inherited: SeenTexts = NOTHING_SEEN,
 ) -> Splits:
-    pool, all_test = corpus.train, corpus.test
+    pool, all_test = grouped(corpus.train, config), corpus.test
     notes, cautions = list(corpus.notes), list(corpus.cautions)
     if all_test is None:
         count = _test_count(TEST_SHARE if config.test_size is None else config.test_size, len(pool))
         _check_size("data.test_size", count, len(pool) - len(corpus.labels))
-        roles = inherited.roles_of(pool.texts)
+        roles = inherited.roles_of(pool)
         if trained := int((roles == Role.TRAINED).sum()):
             notes.append(
                 f"Rows that an ancestor has learned, and so are not held out: {trained:,}."
             )
-        pool, all_test = _hold_out(pool, count, config.seed, Role.TESTED, roles)
+        pool, all_test = _hold_out(pool, count, config, Role.TESTED, roles)
         cautions += _too_few("test", len(all_test), count, roles)
         if count and not all_test and not roles.any():
             raise UserError(
@@ -143,13 +145,14 @@ def make_splits(
     else:
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
+        test = test.sketched() if config.group_near_duplicates else test
     chosen = _sample(pool, "data.train_size", config.train_size, config.seed, corpus.name)
     if config.folds:
         train, val = chosen, Rows.without_labels([])
         folds_of(train, config.folds, config.seed)  # or a refusal, before any work
     elif corpus.val is None:
-        count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen.texts)
-        train, val = _hold_out(chosen, count, config.seed, Role.VALIDATED, roles)
+        count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen)
+        train, val = _hold_out(chosen, count, config, Role.VALIDATED, roles)
         cautions += _too_few("val", len(val), count, roles)
         if config.val_size and config.min_val_size and not count:
             cautions.append(
@@ -158,6 +161,7 @@ def make_splits(
             )
     else:
         train, val = chosen, _given_validation(corpus, chosen, notes)
+        val = val.sketched() if config.group_near_duplicates else val
     if len(np.unique(train.targets)) < min(2, len(corpus.labels)):
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 
@@ -172,11 +176,19 @@ def make_splits(
     notes += map(_never_seen, unseen_labels)
     numbers = np.zeros(len(corpus.labels), dtype=np.int64)
     numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
-    train, val, test = (Rows(rows.texts, numbers[rows.targets]) for rows in (train, val, test))
+    train, val, test = (replace(r, targets=numbers[r.targets]) for r in (train, val, test))
     unlabeled = _unlabeled(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
     splits = Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
-    held_out = all_test.texts if corpus.test is None else []
+    held_out = all_test if corpus.test is None else Rows.without_labels([])
     return replace(splits, held_out=held_out, cautions=cautions)
+
+
+def grouped(rows: Rows, config: DataConfig) -> Rows:
+    """With the groups that every split and fold keeps whole."""
+    if not config.group_near_duplicates:
+        return rows
+    sketches = sketches_of(rows.texts)
+    return replace(rows, sketches=sketches, groups=groups_of(sketches, rows.targets))
 
 
 def _too_few(split: str, held: int, wanted: int, roles: np.ndarray) -> list[str]:
@@ -241,34 +253,43 @@ def _val_count(config: DataConfig, rows: int) -> int:
 
 
 def _hold_out(
-    rows: Rows, count: int, seed: int, role: Role, roles: np.ndarray
+    rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray
 ) -> tuple[Rows, Rows]:
-    """(rest, held): up to `count` rows for that role, by class, with identical texts on one side.
+    """(rest, held): up to `count` rows for that role, by class, with each group on one side.
 
     `roles` has what each row was to the run's ancestors.
     """
-    rng = np.random.default_rng(seed)
-    copies = defaultdict(list)
-    for index, text in enumerate(rows.texts):
-        copies[text].append(index)
+    rng, groups = np.random.default_rng(config.seed), defaultdict(list)
+    originals = rows.originals().tolist()
+    for index, original in enumerate(originals):
+        groups[original].append(index)
     held = np.zeros(len(rows), dtype=bool)
-    sizes = np.bincount(rows.targets)
-    quotas = np.diff(np.round(sizes.cumsum() * count / len(rows)), prepend=0).astype(int)
-    quotas = np.minimum(quotas, sizes - 1)  # every class keeps a row to train on
+    least = config.min_class_test_size if role == Role.TESTED else 0
+    quotas = _quotas(np.bincount(rows.targets), count, least)
     for target in np.flatnonzero(quotas > 0):
         members = np.flatnonzero(rows.targets == target)
         order = _block_order(members, rng) if role == Role.VALIDATED else rng.permutation(members)
         for index in _candidates(order, role, roles) if roles.any() else order:
             if quotas[target] == 0:
                 break
-            if held[index]:
+            if not (group := groups.pop(originals[index], None)):  # it has had its turn
                 continue
-            group = copies[rows.texts[index]]
-            needed = np.bincount(rows.targets[group], minlength=len(sizes))
-            if (needed <= quotas.clip(min=0)).all():
+            needed = np.bincount(rows.targets[group], minlength=len(quotas))
+            if (needed <= quotas.clip(min=0)).all() and roles[group].max() <= role:
                 held[group] = True
                 quotas -= needed
     return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+
+
+def _quotas(sizes: np.ndarray, count: int, least: int) -> np.ndarray:
+    """`count` rows, shared out by the sizes of the classes. Each keeps a row to train on."""
+    quotas = np.diff(np.round(sizes.cumsum() * count / sizes.sum()), prepend=0).astype(int)
+    quotas = np.minimum(quotas, sizes - 1)
+    for target in np.flatnonzero(quotas < least):
+        while quotas[target] < min(least, sizes[target] - 1) and quotas.max() > least:
+            quotas[quotas.argmax()] -= 1
+            quotas[target] += 1
+    return quotas
 
 
 def _candidates(order: np.ndarray, role: Role, roles: np.ndarray) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 import logging
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from unicodedata import normalize
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +14,7 @@ from tokenizers import Tokenizer
 
 from sentilab.config import TokenizerConfig
 from sentilab.data.corpus import Rows
+from sentilab.data.normalisation import normalised
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
 
@@ -25,10 +27,13 @@ MANY_PIECES = 1.6  # tokens for each word of letters; English has 1.0 to 1.3
 CLEAR_GAIN, CLEAR_Z = 0.03, 4.0  # in accuracy, and in McNemar's test
 
 
-def choose_tokenizer(config: TokenizerConfig, rows: Rows) -> TokenizerConfig:
-    """Settles `auto`."""
+def choose_tokenizer(
+    config: TokenizerConfig, rows: Rows, normalise: bool = True
+) -> TokenizerConfig:
+    """Settles `auto`, on the text as the tokenizer will read it."""
     sample = rows.take(np.arange(0, len(rows), -(-len(rows) // SAMPLE_TEXTS)))
-    texts = [unicodedata.normalize("NFC", text[:SAMPLE_CHARACTERS]) for text in sample.texts]
+    read = partial(normalised, cased=True) if normalise else partial(normalize, "NFC")
+    texts = [read(text[:SAMPLE_CHARACTERS]) for text in sample.texts]
     cased = case_carries_meaning(Rows(texts, sample.targets))
     reason = "upper and lower case tell the classes apart" if cased else _misfit(config.name, texts)
     if reason is None:
@@ -40,7 +45,7 @@ def choose_tokenizer(config: TokenizerConfig, rows: Rows) -> TokenizerConfig:
 
 def reads_as_english(texts: list[str]) -> bool:
     """Whether BERT's English vocabulary knows its letters, and most of its words whole."""
-    texts = [unicodedata.normalize("NFC", text[:SAMPLE_CHARACTERS]) for text in texts]
+    texts = [normalised(text[:SAMPLE_CHARACTERS], cased=True) for text in texts]
     if _foreign_share(texts) >= MANY_FOREIGN:
         return False
     return _pieces_a_word(load_pretrained(TokenizerConfig.name), texts) < MANY_PIECES
@@ -74,7 +79,7 @@ def _misfit(name: str, texts: list[str]) -> str | None:
 
 def case_carries_meaning(rows: Rows) -> bool:
     """Whether Naive Bayes does clearly better with the words as typed than in lower case."""
-    typed, lower = (_right_when_left_out(rows, spell) for spell in (str, str.lower))
+    typed, lower = (_right_when_left_out(rows, spell) for spell in (str, normalised))
     gain, disputed = int(typed.sum() - lower.sum()), int((typed != lower).sum())
     return gain >= CLEAR_GAIN * len(rows) and gain >= CLEAR_Z * disputed**0.5
 

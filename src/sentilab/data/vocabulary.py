@@ -1,11 +1,12 @@
 """Where a tokenizer comes from: the hub, a folder, or the training text."""
 
 import logging
+import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import snapshot_download, try_to_load_from_cache
 from tokenizers import (
     Regex,
     Tokenizer,
@@ -20,6 +21,7 @@ from tokenizers import (
 from sentilab.config import Config, DataConfig, TokenizerConfig
 from sentilab.data.corpus import digest
 from sentilab.data.hub import downloading
+from sentilab.data.normalisation import add_normalisation
 from sentilab.data.quick_tokenizer import BREAK
 from sentilab.data.tokens import CLS, MASK, PAD, SEP, TextTokenizer
 from sentilab.errors import UserError
@@ -27,6 +29,7 @@ from sentilab.utils.files import cache_folder, keep_in_cache
 
 log = logging.getLogger(__name__)
 TRAINED = "trained"
+FILE = "tokenizer.json"
 MANY_UNKNOWN = 0.05  # of the words
 SAMPLE_TEXTS = 500
 REMEDY = (
@@ -36,20 +39,23 @@ REMEDY = (
 
 
 def build_tokenizer(config: Config, texts: Iterable[str]) -> TextTokenizer:
-    """`texts` is read only to train a vocabulary."""
+    """`texts` is read only to train a vocabulary, or to give a published one its symbols."""
     data = config.data
-    backend = _build_backend(config.tokenizer, texts, data.strip_breaks)
+    backend = _build_backend(config.tokenizer, texts, data)
     return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
 
 
 def unknown_share(tokenizer: TextTokenizer, texts: list[str]) -> float:
     """The share of words, in an even sample of the texts, that the tokenizer cannot spell."""
-    backend = tokenizer.backend
-    unknown = backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
     sample = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
     words = [word for text in sample for word in text[:500].split()]
+    return len(_unknown(tokenizer.backend, words)) / max(1, len(words))
+
+
+def _unknown(backend: Tokenizer, words: list[str]) -> list[str]:
+    unknown = backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
     spelled = backend.encode_batch_fast(words, add_special_tokens=False)
-    return sum(unknown in word.ids for word in spelled) / max(1, len(words))
+    return [word for word, tokens in zip(words, spelled, strict=True) if unknown in tokens.ids]
 
 
 def warn_if_unknown(tokenizer: TextTokenizer, texts: list[str]) -> None:
@@ -61,21 +67,31 @@ def warn_if_unknown(tokenizer: TextTokenizer, texts: list[str]) -> None:
         )
 
 
-def _build_backend(config: TokenizerConfig, texts: Iterable[str], strip_breaks: bool) -> Tokenizer:
-    trained = config.name == TRAINED
-    backend = _untrained(config) if trained else load_pretrained(config.name)
-    if strip_breaks:  # byte-level tokens keep every space, so there a run of them becomes just one
-        read_as_space(backend, f"({BREAK})+" if trained and config.byte_level else BREAK)
-    if trained:
-        backend = _trained(backend, config, list(texts))
+def _build_backend(config: TokenizerConfig, texts: Iterable[str], data: DataConfig) -> Tokenizer:
+    if config.name == TRAINED:
+        backend = _trained(_untrained(config, data), config, list(texts))
+    else:
+        backend = load_pretrained(config.name)
+        backend.no_truncation()
+        backend.no_padding()
+        adapt_published(backend, data)
+        if data.normalise:
+            backend.add_tokens(_unknown(backend, _symbols(backend, texts)))
     backend.add_special_tokens([PAD, MASK])
-    backend.no_truncation()
-    backend.no_padding()
     return backend
+
+
+def _symbols(backend: Tokenizer, texts: Iterable[str]) -> list[str]:
+    """Emoji and other signs, as `backend` reads them. The newest count as unassigned: Cn."""
+    typed = set().union(*(text for text in texts if not text.isascii()))
+    read = set(backend.normalizer.normalize_str(" ".join(typed)))
+    return sorted(c for c in read if unicodedata.category(c).startswith(("S", "P", "Cn")))
 
 
 def adapt_published(backend: Tokenizer, data: DataConfig) -> None:
     """Make a published model's tokenizer read texts as `data` asks. It gains no token."""
+    if data.normalise:
+        add_normalisation(backend)
     if data.strip_breaks:
         read_as_space(backend)
 
@@ -86,22 +102,27 @@ def read_as_space(backend: Tokenizer, pattern: str = BREAK) -> None:
     backend.normalizer = strip if earlier is None else normalizers.Sequence([strip, earlier])
 
 
-def _untrained(config: TokenizerConfig) -> Tokenizer:
+def _untrained(config: TokenizerConfig, data: DataConfig) -> Tokenizer:
     backend = Tokenizer(models.BPE(unk_token="[UNK]"))
-    lowercase = [normalizers.Lowercase()] if config.lowercase else []
-    backend.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase])
+    steps: list[normalizers.Normalizer] = [] if data.normalise else [normalizers.NFKC()]
+    if config.lowercase:
+        steps.append(normalizers.Lowercase())
     if config.byte_level:
         backend.pre_tokenizer = pre_tokenizers.ByteLevel()
         backend.decoder = decoders.ByteLevel()
     elif config.mark_words:
-        spaces = normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()
-        backend.normalizer = normalizers.Sequence([normalizers.NFKC(), *lowercase, *spaces])
+        steps += normalizers.Replace(Regex(r"\s+"), " "), normalizers.Strip()
         symbols = pre_tokenizers.Split(Regex(r"▁?[^\p{L}\p{M}\p{N}▁]"), "isolated")
         backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), symbols])
         backend.decoder = decoders.Metaspace()
     else:
         backend.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     backend.post_processor = processors.BertProcessing((SEP, 3), (CLS, 2))
+    backend.normalizer = normalizers.Sequence(steps)
+    if data.normalise:
+        add_normalisation(backend)
+    if data.strip_breaks:  # byte-level tokens keep every space, so there a run becomes just one
+        read_as_space(backend, f"({BREAK})+" if config.byte_level else BREAK)
     return backend
 
 
@@ -134,23 +155,24 @@ def _cached(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:
 def load_pretrained(name: str) -> Tokenizer:
     """A tokenizer by hub id, folder or tokenizer.json."""
     if Path(name).exists():
-        file = Path(name) if Path(name).is_file() else Path(name, "tokenizer.json")
+        file = Path(name) if Path(name).is_file() else Path(name, FILE)
         try:
             return Tokenizer.from_file(str(file)) if file.exists() else _convert(name, local=True)
         except Exception as error:  # tokenizers raises a bare Exception
             raise UserError(f"{name} holds no readable tokenizer: {error}") from error
-    # Our own copy saves importing transformers, which takes seconds.
+    # Our own copy saves converting it again with transformers, whose import takes seconds.
     return _cached([name], lambda: _from_hub(name))
 
 
 def _from_hub(name: str) -> Tokenizer:
     if name.count("/") > 1 or name.startswith(("/", ".")):
         raise UserError(f"tokenizer.name={name} is neither a hub id nor an existing path.")
-    with suppress(OSError, ValueError):  # the hub's own cache may hold only part of it
-        if isinstance(try_to_load_from_cache(name, "tokenizer.json"), str):
-            return _convert(name, local=True)
     with downloading(name, REMEDY):
-        return _convert(name, local=False)
+        if isinstance(cached := try_to_load_from_cache(name, FILE), str):
+            return Tokenizer.from_file(cached)
+        # Unlike hf_hub_download, this gives up at once when there is no connection.
+        file = Path(snapshot_download(name, allow_patterns=FILE), FILE)
+        return Tokenizer.from_file(str(file)) if file.exists() else _convert(name, local=False)
 
 
 def _convert(name: str, local: bool) -> Tokenizer:

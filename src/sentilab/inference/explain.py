@@ -1,11 +1,18 @@
-"""Which words drove a prediction, found by occlusion: deleting each in turn."""
+"""Which words drove a prediction, found by occlusion: hiding each in turn."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from tokenizers import Encoding
 
 from sentilab.data.tokens import TextTokenizer, TokenRows
+
+# Scripts without spaces: Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
+UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f\U00020000-\U0003ffff"
+BOUNDARY = re.compile(rf"(?<=[{UNSPACED}])|(?<=\S)[\s{UNSPACED}]")
+Span = tuple[int, int]  # text[start:end]
 
 
 @dataclass
@@ -13,32 +20,58 @@ class Word:
     word: str
     start: int  # word == text[start:end]
     end: int
-    score: float  # how far the label's log-odds fall without it
+    score: float  # how far the label's log-odds fall when it is hidden
 
 
 def occlusion(
     text: str, label: int, tokenizer: TextTokenizer, logits: Callable[[TokenRows], np.ndarray]
 ) -> list[Word]:
-    """The words that the model read, in order. The pieces of a word go together."""
+    """The words that the model read, in order.
+
+    Each is masked where it stands. Deleting it would move every later token to another position
+    and attention window, and the word would get the blame for that.
+    """
     encoding = tokenizer.backend.encode(text)
     read = tokenizer.truncate(np.arange(len(encoding.ids)))
-    ids = np.array(encoding.ids)[read]
-    owners = np.array([-1 if word is None else word for word in encoding.word_ids])[read]
-    offsets = np.array(encoding.offsets)[read]
-    words = np.unique(owners[owners >= 0])
+    ids, offsets = np.array(encoding.ids), np.array(encoding.offsets)
+    words = _tokens_by_word(text, encoding, read.tolist())
 
-    rows = [tokenizer.truncate_and_pad(ids)] + [
-        tokenizer.truncate_and_pad(ids[owners != word]) for word in words
-    ]
-    odds = log_odds(logits(rows), label)
-    spans = [_span(text, offsets[owners == word]) for word in words]
+    rows = [ids[read]]
+    rows += [np.where(np.isin(read, word), tokenizer.mask_id, ids[read]) for word in words]
+    odds = log_odds(logits([*map(tokenizer.truncate_and_pad, rows)]), label)
+    spans = [_span(text, offsets[word]) for word in words]
     return [
         Word(text[start:end], start, end, float(odds[0] - without))
         for (start, end), without in zip(spans, odds[1:], strict=True)
     ]
 
 
-def _span(text: str, offsets: np.ndarray) -> tuple[int, int]:
+def _tokens_by_word(text: str, encoding: Encoding, read: list[int]) -> list[list[int]]:
+    """In a script without spaces, a tokenizer's word is a whole clause, so each token counts."""
+    owners, offsets = encoding.word_ids, encoding.offsets
+    words: list[list[int]] = []
+    for token in read:
+        if owners[token] is None:  # a marker such as [CLS]
+            continue
+        start, follows = offsets[token][0], bool(words) and words[-1][-1] == token - 1
+        same_character = start < offsets[token - 1][1]  # as its bytes are
+        same_word = owners[token] == owners[token - 1] and not BOUNDARY.match(text, start)
+        if follows and (same_character or same_word):
+            words[-1].append(token)
+        else:
+            words.append([token])
+    return words
+
+
+def unread_span(text: str, tokenizer: TextTokenizer) -> Span | None:
+    """The part of a long text that truncation keeps from the model."""
+    offsets = np.array(tokenizer.backend.encode(text).offsets)
+    tokens = np.arange(len(offsets))
+    cut = np.setdiff1d(tokens, tokenizer.truncate(tokens))
+    return _span(text, offsets[cut]) if len(cut) else None
+
+
+def _span(text: str, offsets: np.ndarray) -> Span:
     """Without the space that a byte-level token starts with."""
     start, end = int(offsets.min()), int(offsets.max())
     return end - len(text[start:end].lstrip() or text[start:end]), end
@@ -49,13 +82,15 @@ def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
     return logits[:, label] - np.logaddexp.reduce(np.delete(logits, label, axis=1), axis=1)
 
 
-def shaded(text: str, words: list[Word]) -> Iterator[tuple[str, float]]:
-    """All of `text` in pieces, each with a strength from -1 to 1."""
+def shaded(text: str, words: list[Word], unread: Span | None) -> Iterator[tuple[str, float | None]]:
+    """All of `text` in pieces, each with a strength from -1 to 1, or None if it was not read."""
     strongest = max((abs(word.score) for word in words), default=0.0) or 1.0
+    marks: dict[Span, float | None] = {(w.start, w.end): w.score / strongest for w in words}
+    if unread:
+        marks[unread] = None
     done = 0
-    for word in words:
-        start = max(done, word.start)
+    for start, end in sorted(marks):
         yield text[done:start], 0.0
-        yield text[start : word.end], word.score / strongest
-        done = max(done, word.end)
+        yield text[max(done, start) : end], marks[start, end]
+        done = max(done, end)
     yield text[done:], 0.0

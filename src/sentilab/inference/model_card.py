@@ -17,7 +17,8 @@ import onnxruntime
 from tokenizers import Tokenizer
 
 session = onnxruntime.InferenceSession("model.onnx")
-labels = json.loads(session.get_modelmeta().custom_metadata_map["labels"])
+about = session.get_modelmeta().custom_metadata_map
+labels, weights = json.loads(about["labels"]), json.loads(about["decision_weights"])
 tokenizer = Tokenizer.from_file("tokenizer.json")
 if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
     tokenizer = tokenizer.compile()
@@ -26,7 +27,8 @@ texts = ["The acting was wonderful.", "The plot was dull."]
 batch = tokenizer.encode_batch(texts)
 inputs = {"input_ids": [t.ids for t in batch], "attention_mask": [t.attention_mask for t in batch]}
 for row in session.run(None, inputs)[0]:
-    print(labels[row.argmax()], row.max())
+    best = (row * weights).argmax()  # a rare class needs less probability
+    print(labels[best], row[best])
 """
 
 
@@ -114,6 +116,5 @@ def _metrics(result: Result, cost: str) -> str:
 |---|---|---|---|
 | {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
 {result.test_calibration_error:.3f} |""")
-        if result.about_linear_part:
-            parts.append(f"The linear part: {result.about_linear_part}")
+    parts += [f"{topic}: {escaped(remark)}" for topic, remark in result.remarks.items()]
     return "\n\n".join(parts + [f"**Warning:** {escaped(warning)}" for warning in result.warnings])

@@ -106,5 +106,6 @@ def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
     for node in graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
     about = {"format_version": str(GRAPH_VERSION), "labels": json.dumps(spec.labels)}
+    about["decision_weights"] = json.dumps(spec.decision_weights or [1] * len(spec.labels))
     program.model.metadata_props.update(about)
     program.save(path)

@@ -17,7 +17,6 @@ from sentilab.inference.exported import Graph
 from sentilab.runs.custom_code import allowing_code
 from sentilab.runs.export_folder import is_export, load_export
 from sentilab.runs.spec import ModelSpec
-from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
 
 # What needs torch is imported where it is used, since an export does without.
@@ -70,7 +69,7 @@ class Predictor:
 
     def __init__(self, spec: ModelSpec, model: "nn.Module", path: Path | None = None) -> None:
         self.spec, self.model, self.path = spec, model.eval(), path
-        self.labels, self.task = spec.labels, labelled_task(spec.task, path or Path())
+        self.labels, self.task = spec.labels, spec.labelled_task(path or Path())
 
     @classmethod
     def load(
@@ -107,8 +106,8 @@ class Predictor:
     def words_behind(self, prediction: Prediction) -> list[Word]:
         if prediction.confidence is None:
             return []
-        likeliest = max(prediction.probabilities, key=prediction.probabilities.__getitem__)
-        label = self.labels.index(prediction.label or likeliest)
+        answer = prediction.label or self.predict(prediction.text)[0].label  # if it was unsure
+        label = self.labels.index(str(answer))
         return occlusion(prediction.text, label, self.spec.tokenizer, self.logits)
 
     def predict(
@@ -162,7 +161,7 @@ class ExportedPredictor(Predictor):
     def __init__(self, folder: Path) -> None:
         self.spec, session = load_export(folder)
         self.graph, self.path = Graph(session, self.spec.config.window_size), folder.absolute()
-        self.labels, self.task = self.spec.labels, labelled_task(self.spec.task, folder)
+        self.labels, self.task = self.spec.labels, self.spec.labelled_task(folder)
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         if not rows:

@@ -1,7 +1,11 @@
 """Every job is checked against its folder, the machine and the data, before a folder is made."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+
+import torch
 
 from sentilab.config import Config, flatten, typed_keys
 from sentilab.config.memory import training_bytes
@@ -23,6 +27,8 @@ from sentilab.utils.devices import choose_device, memory_of
 SAMPLE_TEXTS = 200
 SIZES = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
 SIZES += ["trainer.batch_size", "data.max_length"]
+# In torch's words: for a GPU, and for the CPU, where it raises a plain RuntimeError.
+NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
 
 def claim_folder(
@@ -90,8 +96,24 @@ def check_memory(config: Config, splits: Splits, vocab_size: int = 0) -> None:
     if device.type != "cuda":  # the processes share one memory
         needed *= config.trainer.devices
     if needed > (present := memory_of(device)):
-        sizes = ", ".join(f"{key}={value}" for key in SIZES if (value := flatten(config)[key]))
         raise UserError(
             f"Training needs at least {needed / 1e9:,.0f} GB of memory, and the {device.type} has "
-            f"{present / 1e9:,.0f} GB. Lower some of {sizes}."
+            f"{present / 1e9:,.0f} GB. Lower some of {_sizes(config)}."
         )
+
+
+@contextmanager
+def explaining_lack_of_memory(config: Config) -> Iterator[None]:
+    """For a job that passed `check_memory`, which knows only the least that it needs."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or NO_MEMORY.search(str(error)):
+            raise UserError(f"It ran out of memory. Lower some of {_sizes(config)}.") from error
+        raise
+
+
+def _sizes(config: Config) -> str:
+    if config.model.is_linear:
+        return "data.train_size, data.unlabeled_size, data.max_length"
+    return ", ".join(f"{key}={value}" for key in SIZES if (value := flatten(config)[key]))

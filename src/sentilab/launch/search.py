@@ -12,16 +12,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from statistics import fmean
+from typing import Any
 
 import optuna
 from optuna.trial import TrialState, create_trial
 
 from sentilab.config import Config, flatten, typed_keys, with_values
-from sentilab.config.keys import as_word
+from sentilab.config.keys import as_word, unmet_needs
 from sentilab.data.splits import Splits
 from sentilab.errors import LostProcess, Pruned, UserError
 from sentilab.launch.jobs import run_job
-from sentilab.launch.preflight import check_ready
+from sentilab.launch.preflight import check_ready, explaining_lack_of_memory
 from sentilab.launch.search_space import distribution, holds, rounded, space_of, varied
 from sentilab.metrics import merit
 from sentilab.recipes import unused_settings
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 RANDOM_TRIALS, MAX_TRIALS, TRIALS_TO_RANK = 6, 1000, 3
 UNPRUNED_TRIALS, UNPRUNED_PER_CENT = 5, 25  # the first trials, and the start of each
 KEPT_PER_CENT = 75  # the median would leave few, since it is that of the survivors
+MAX_DRAWS = 500  # for settings that no trial has had
 VAL_SHARE = 0.1  # for a recipe that holds none out
 STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 
@@ -89,7 +91,9 @@ def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -
         log.info("Searching over %s in %s.", ", ".join(record.search.space), search)
         try:
             while _goes_on(record):
-                _run_trial(search, record, splits)
+                if not _run_trial(search, record, splits):
+                    log.info("The search ends early: it finds no settings that it has not tried.")
+                    break
         except (KeyboardInterrupt, LostProcess, OSError):
             log.info("To go on with the search:\n  %s", search.resume_command)
             raise
@@ -120,19 +124,21 @@ def _trial_job(search: RunFolder, record: SearchRecord, number: int) -> Job:
     return Job(config, words, record.choices, search.trial(number).path, is_trial=True)
 
 
-def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> None:
+def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
+    """-> whether there was one to run"""
     running = record.trials and record.trials[-1].state == "running"
     interrupted = record.trials.pop() if running else None
-    number, space = len(record.trials), _space(record)
-    asked = _study(record).ask(space)
-    proposed = {key: rounded(space[key], value) for key, value in asked.params.items()}
-    record.trials.append(trial := interrupted or Trial(proposed))
+    if (proposal := _propose(record)) is None:
+        return False
+    number, (asked, values) = len(record.trials), proposal
+    record.trials.append(trial := interrupted or Trial(values))
     record.write(search.search_record)
 
     started, pruning = time.monotonic(), Pruning(asked, trial, record.metric)
     try:
-        with muted() if number else nullcontext():
-            result = run_job(_trial_job(search, record, number), splits, [pruning])
+        job = _trial_job(search, record, number)
+        with muted() if number else nullcontext(), explaining_lack_of_memory(job.config):
+            result = run_job(job, splits, [pruning])
     except Pruned:
         trial.state = "pruned"
     except UserError as error:
@@ -154,6 +160,26 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> None:
     log.info("trial %d: %s  %s", number, trial.cell(record.metric), words)
     for beaten in set(range(number + 1)) - {record.best()}:
         _discard_weights(search.trial(beaten))
+    return True
+
+
+def _propose(record: SearchRecord) -> tuple[optuna.Trial, dict[str, Any]] | None:
+    """Settings that no trial has had. TPE keeps to its favourites, so a repeat is drawn anew."""
+
+    def with_an_effect(values: dict[str, Any]) -> dict[str, Any]:
+        idle = unmet_needs(with_values(record.config, values))
+        return {key: value for key, value in values.items() if key not in idle}
+
+    study, space = _study(record), _space(record)
+    tried = [with_an_effect(trial.values) for trial in record.trials]
+    at_random = optuna.samplers.RandomSampler(derive_seed(record.config.seed, "redraw", len(tried)))
+    for _ in range(MAX_DRAWS):
+        asked = study.ask(space)
+        values = {key: rounded(space[key], value) for key, value in asked.params.items()}
+        if values not in tried and with_an_effect(values) not in tried:
+            return asked, values
+        study.sampler = at_random
+    return None
 
 
 def _space(record: SearchRecord) -> dict[str, optuna.distributions.BaseDistribution]:

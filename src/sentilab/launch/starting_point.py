@@ -2,11 +2,20 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, inherited
+from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, inherited, with_values
+from sentilab.config.schema import LANGUAGE_TASKS
+from sentilab.errors import UserError
 from sentilab.runs.custom_code import require_permission
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.published import Published, is_hub_id, is_published
+from sentilab.runs.published import (
+    SENTENCE_POOLINGS,
+    Published,
+    has_published_weights,
+    is_hub_id,
+    is_published,
+)
 from sentilab.utils.files import short_path
 
 AUTO = "auto"
@@ -22,7 +31,34 @@ def with_parent(config: Config, typed: set[str]) -> Config:
     parent = parent if is_hub_id(parent) else parent.resolve()
     config = replace(config, init_from=name if is_hub_id(parent) else str(parent))
     theirs = _config_of(parent, config)
-    return inherited(config, theirs, short_path(parent), typed, is_published(parent))
+    config = inherited(config, theirs, short_path(parent), typed, is_published(parent))
+    if is_published(parent):
+        config = _with_sentence_settings(config, Published(parent), typed)
+    return config if config.init_weights else _with_nothing_frozen(config, typed)
+
+
+def _with_sentence_settings(config: Config, source: Published, typed: set[str]) -> Config:
+    """A sentence-transformers model reads and pools as it was trained to, unless told otherwise."""
+    values: dict[str, Any] = {}
+    if "data.max_length" not in typed:
+        values["data.max_length"] = min(config.data.max_length, source.sentence.max_length)
+    pooling = source.sentence.pooling
+    if pooling and "model.pooling" not in typed and config.task not in LANGUAGE_TASKS:
+        if pooling not in SENTENCE_POOLINGS:
+            raise UserError(
+                f"{short_path(source.path)} has the pooling {pooling!r}, which our blocks do not "
+                "have. Choose one to fine-tune it with, such as model.pooling=mean."
+            )
+        values["model.pooling"] = SENTENCE_POOLINGS[pooling]
+    return with_values(config, values)
+
+
+def _with_nothing_frozen(config: Config, typed: set[str]) -> Config:
+    """A recipe freezes weights to keep what they have learned, and random ones have to learn."""
+    trainer = replace(config.trainer, frozen=config.trainer.frozen or 0.0)
+    if trainer.embedding_lr == 0 and "trainer.embedding_lr" not in typed:
+        trainer = replace(trainer, embedding_lr=None)
+    return replace(config, trainer=trainer)
 
 
 def encoder_for(texts: list[str]) -> str:
@@ -60,7 +96,7 @@ def implied_by_parent(settings: dict[str, str]) -> list[str]:
     path = Path(parent.strip("'\"")).expanduser()  # it may be quoted, or one of several
     path = path if path.exists() else Path(path.as_posix().partition(",")[0])
     model = _config_of(path, Config()).model if path.exists() or is_hub_id(path) else ModelConfig()
-    gently = parent == AUTO or model.looks_published  # the rates from scratch would wreck it
+    gently = parent == AUTO or has_published_weights(path, model)  # higher rates would wreck it
     if recipe:
         return ["trainer=gpt_tuning"] if gently and "trainer" not in settings else []
     by_kind = {"linear": "linear", "wide_and_deep": "update"}

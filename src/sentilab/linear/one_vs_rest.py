@@ -79,7 +79,8 @@ class Kernel:
 def fit_one_vs_rest(
     features: Features,
     classes_of: np.ndarray,
-    class_weights: np.ndarray,
+    classes: int,
+    row_weights: np.ndarray,
     folds: np.ndarray,
     kept: list[int],
     latent: Latent | None = None,
@@ -90,9 +91,9 @@ def fit_one_vs_rest(
     Weights come back for the folds that are `kept`. One without rows gives a model of them all.
     -> weights [kept, features, classes], biases [kept, classes], and the out-of-fold margins
     """
-    classes, rows = len(class_weights), len(folds)
+    rows = len(folds)
     targets, fold_of = torch.from_numpy(classes_of)[:, None], torch.from_numpy(folds)[:, None]
-    costs = COST * torch.from_numpy(class_weights).float()[targets]
+    costs = COST * torch.from_numpy(row_weights).float()[:, None]
     weight = torch.zeros(len(kept), len(features.keys), classes)
     bias, margins = torch.zeros(len(kept), classes), torch.zeros(rows, classes)
 

@@ -18,11 +18,15 @@ NBSVM_C = 30.0  # the inverse strength of the L2 penalty
 @dataclass
 class Labels:
     targets: np.ndarray  # every class occurs
-    class_weights: np.ndarray
+    weights: np.ndarray  # of each row
+
+    @property
+    def classes(self) -> int:
+        return int(self.targets.max()) + 1
 
     def fit(self, solver: LogisticRegression, features: object, answers: np.ndarray) -> None:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            solver.fit(features, answers, self.class_weights[self.targets])
+            solver.fit(features, answers, self.weights)
 
 
 def fit_nbsvm(features: sparse.csr_array, labels: Labels) -> tuple[Tensor, Tensor]:
@@ -30,7 +34,7 @@ def fit_nbsvm(features: sparse.csr_array, labels: Labels) -> tuple[Tensor, Tenso
 
     The loss is logistic, so that scores are log-odds. -> weight [n-grams, classes], bias [classes]
     """
-    classes = len(labels.class_weights)
+    classes = labels.classes
     weight, bias = torch.zeros(features.shape[1], classes), torch.zeros(classes)
     everywhere = np.bincount(features.indices, minlength=features.shape[1])
     fitted = range(classes) if classes > 2 else [1]  # each class against the rest
@@ -62,6 +66,6 @@ def fit_regression(texts: Tensor, labels: Labels, cost: float) -> tuple[Tensor, 
     labels.fit(solver, ((texts - centre) / spread).numpy(), labels.targets)
     slopes = torch.from_numpy(solver.coef_.T) / spread
     bias = torch.from_numpy(solver.intercept_) - centre @ slopes
-    first_of_two = (len(labels.class_weights) - len(bias), 0)  # scikit-learn gives it no score
+    first_of_two = (labels.classes - len(bias), 0)  # scikit-learn gives it no score
     pad = torch.nn.functional.pad
     return pad(slopes.float(), first_of_two), pad(bias.float(), first_of_two)

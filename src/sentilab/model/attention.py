@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import dropout
-from sentilab.model.layouts import Layout, as_layout
+from sentilab.model.layouts import Layout, as_layout, causal_mask
 from sentilab.model.positions import DistanceBias, rotate
 
 
@@ -65,15 +65,17 @@ def attend(
     dropout_rate: float = 0.0,
     dropout_mask: Tensor | None = None,
     fused: bool = False,
+    causal: bool = False,
 ) -> Tensor:
     """The kernel: each query's weighted mean of the values, [B, H, L, d_k].
 
     PyTorch's fused kernel gives the same numbers without ever holding the weights. It is quicker
     on a GPU, and on a CPU for one long text. A layout may bring a `dropout_mask` that it has drawn.
+    `causal` takes the place of a mask that only hides later keys.
     """
     if fused or q.is_cuda:
-        return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout_p=dropout_rate)
-    weights = attention_weights(q, k, mask)
+        return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout_rate, causal)
+    weights = attention_weights(q, k, causal_mask(q.shape[-2], q) if causal else mask)
     if dropout_mask is None:
         return dropout(weights, dropout_rate) @ v
     return (weights * dropout_mask) @ v

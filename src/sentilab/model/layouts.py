@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from sentilab.model.positions import DistanceBias
+from sentilab.utils.devices import to_device
 
 HIDDEN = -1e9  # added to a score, it makes the key's weight 0
 
@@ -32,8 +33,7 @@ class AttentionLayer(Protocol):
 
 def padding_mask(ids: Tensor, lengths: Tensor) -> Tensor:
     """By length, and not ids != pad: a text may contain "[PAD]"."""
-    # Only CUDA is sure to have read a host tensor before it is freed.
-    lengths = lengths.to(ids.device, non_blocking=ids.is_cuda)
+    lengths = to_device(lengths, ids.device)
     return torch.arange(ids.shape[1], device=ids.device) < lengths.unsqueeze(1)
 
 
@@ -121,6 +121,26 @@ class Padded(Layout):
         q, k, v = (part.transpose(1, 2) for part in (q, k, v))  # [B, H, L, d_k]
         mask = group_mask(self.groups(layer), layer, q.dtype)
         return layer.kernel(q, k, v, mask, layer.dropout_rate).transpose(1, 2)
+
+
+class RightPadded(Padded):
+    """Padding that follows each text needs no [L, L] mask, and often no mask at all.
+
+    Only without one can a GPU use flash attention (Dao et al. 2022).
+    """
+
+    def __init__(self, ids: Tensor, lengths: Tensor) -> None:
+        super().__init__(padding_mask(ids, lengths))
+        self.has_padding = bool(lengths.min() < ids.shape[1])  # on the host, so no GPU waits
+
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
+        if layer.window or layer.distance is not None:
+            return super().attend(q, k, v, layer)
+        q, k, v = (part.transpose(1, 2) for part in (q, k, v))  # [B, H, L, d_k]
+        mask = None
+        if self.has_padding and not layer.causal:  # a causal text cannot see what follows it
+            mask = (~self.real)[:, None, None, :].to(q.dtype) * HIDDEN
+        return layer.kernel(q, k, v, mask, layer.dropout_rate, causal=layer.causal).transpose(1, 2)
 
 
 def as_layout(layout: Layout | Tensor) -> Layout:

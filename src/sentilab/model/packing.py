@@ -12,10 +12,12 @@ from sentilab.model.layouts import (
     AttentionLayer,
     Layout,
     Padded,
+    RightPadded,
     causal_mask,
     group_mask,
     padding_mask,
 )
+from sentilab.utils.devices import to_device
 
 SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
 WIDE, MUCH_PADDING = 256, 0.15  # unless the model is this wide, and padding takes this share
@@ -27,13 +29,14 @@ TEXT_STEP, STREAM_STEP, SLACK_STEP = 32, 256, 64
 def fastest_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
     if config.window:
         return PackedWindows(ids, lengths, config.window)
-    if ids.is_cpu:
-        much_padding = lengths.sum() < (1 - MUCH_PADDING) * ids.numel()
-        wasteful = much_padding and config.d_model >= WIDE and not config.causal
-        if ids.shape[1] > (2 * SHORT_TEXT if wasteful else SHORT_TEXT):
-            return PackedTexts(ids, lengths, config.causal)
-        if wasteful:
-            return PackedSentences(ids, lengths)
+    if not ids.is_cpu:
+        return RightPadded(ids, lengths)
+    much_padding = lengths.sum() < (1 - MUCH_PADDING) * ids.numel()
+    wasteful = much_padding and config.d_model >= WIDE and not config.causal
+    if ids.shape[1] > (2 * SHORT_TEXT if wasteful else SHORT_TEXT):
+        return PackedTexts(ids, lengths, config.causal)
+    if wasteful:
+        return PackedSentences(ids, lengths)
     return Padded(padding_mask(ids, lengths))
 
 
@@ -60,8 +63,7 @@ class Packed(Layout):
         positions = torch.arange(len(texts)) - (spans.cumsum(0) - spans)[texts]
         sources = texts * longest + positions.clamp(max=longest - 1)  # in the flattened batch
         table = torch.stack([texts, positions, lengths[texts], sources])
-        table = table.to(ids.device, non_blocking=ids.is_cuda)
-        self.texts, self.positions, self.lengths, self.sources = table
+        self.texts, self.positions, self.lengths, self.sources = to_device(table, ids.device)
         self.real = self.positions < self.lengths
 
     def arrange(self, padded: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from sentilab.data.batches import pad
 from sentilab.data.tokens import SCORING_TOKENS, TokenRows, batches_by_length
+from sentilab.utils.devices import to_device
 from sentilab.utils.progress import progress_bar
 from sentilab.utils.threads import one_for_each_core
 
@@ -35,11 +36,19 @@ def compute_logits(
     @torch.no_grad()
     def score(indices: list[int]) -> Tensor:
         ids, lengths = pad([rows[index] for index in indices])
-        ids = ids.to(device, non_blocking=device.type == "cuda")
         with torch.autocast(device.type, torch.bfloat16) if bf16 else nullcontext():
-            return (forward or model)(ids, lengths).float()
+            return (forward or model)(to_device(ids, device), lengths).float()
 
-    logits = one_for_each_core(score, batches) if on_cpu else map(score, batches)
+    def score_within_memory(indices: list[int]) -> Tensor:
+        try:
+            return score(indices)
+        except torch.OutOfMemoryError:
+            if len(indices) == 1:
+                raise
+        half = len(indices) // 2  # out here, the error has let go of the failed batch's tensors
+        return torch.cat([score_within_memory(indices[:half]), score_within_memory(indices[half:])])
+
+    logits = (one_for_each_core if on_cpu else map)(score_within_memory, batches)
     if description:
         logits = progress_bar(description, len(batches), "batch", iterable=logits)
     return torch.cat(list(logits)).cpu().numpy()[np.argsort(np.concatenate(batches))]

@@ -37,6 +37,8 @@ def recipe_for(config: Config) -> Recipe:
 def unused_settings(config: Config, splits: Splits) -> dict[str, str]:
     """Each key that has no effect on this run, with the reason."""
     read = recipe_for(config).reads(config) | READ_BY_EVERY_RUN
+    if get_task(config.task).labelled:
+        read.add("steps.logit_adjustment")  # by every ensemble
     if not config.init_from and (config.tokenizer.auto or config.tokenizer.name == "trained"):
         read.add("data.unlabeled")  # a vocabulary is learned from it
     unread = keys_like("model.*", "trainer.*", "steps.*", "data.unlabeled") - read

@@ -36,7 +36,8 @@ def _solve(data: TokenizedData, config: Config) -> Tensors:
     min_texts = 2 if len(data.train) >= MANY_TEXTS else 1
     limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(data.labels))
     ngrams = tabulate_ngrams(data.train.tokens, min_texts, limit)
-    labels = Labels(data.train.targets, data.class_weights(config) * config.steps.linear_cost)
+    costs = data.row_weights(config)[: len(data.train)] * config.steps.linear_cost
+    labels = Labels(data.train.targets, costs)
     weight, bias = fit_nbsvm(ngrams.features, labels)
     logits = multiply(ngrams.features, weight) + bias
     return {"keys": torch.from_numpy(ngrams.keys), "weight": weight, "bias": bias, "logits": logits}

@@ -8,19 +8,23 @@ from typing import Any
 from torch import Tensor, nn
 
 from sentilab.config import Config, ModelConfig
+from sentilab.data.corpus import Rows
 from sentilab.data.labels import label_key
 from sentilab.data.splits import Splits
 from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import adapt_published
-from sentilab.runs.checkpoints import read_state, spec_in, write_state
+from sentilab.inference.predictor import Predictor
+from sentilab.runs.checkpoints import load_checkpoint_model, read_state, spec_in, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any
 from sentilab.runs.published import is_published
 from sentilab.runs.spec import ModelSpec
 from sentilab.training import collectives
+from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
 
+COPY = "parent.pt"
 POSITIONS = "encoder.embedding.positions"
 
 
@@ -36,7 +40,7 @@ class Parent:
         """Copied into the run, which then resumes whatever becomes of the original."""
 
         def copy() -> dict[str, Any]:
-            path = run.checkpoints / "parent.pt"
+            path = run.checkpoints / COPY
             if not path.exists():
                 spec, model = load_any(source := Path(str(config.init_from)))
                 origin = spec.trained_on if is_published(source) else None
@@ -71,6 +75,11 @@ class Parent:
         keeps = (self.keeps_labels and shared) or labels == self.spec.labels
         return self.spec.labels if keeps else []
 
+    def decision_weights(self, labels: list[str]) -> list[float]:
+        """For a child with these labels, which begin with those that it keeps."""
+        weights = self.spec.decision_weights if self.known_classes(labels) else []
+        return weights and weights + [1.0] * (len(labels) - len(weights))
+
     def weights_under(self, *parts: str) -> dict[str, Tensor]:
         """Those of the first of these parts that it has, by their names within that part."""
         for prefix in (f"{part}." for part in parts):
@@ -95,6 +104,17 @@ class Parent:
             else:
                 ours[name] = theirs[name]
         model.load_state_dict(ours)
+
+
+def parents_accuracy(config: Config, run: RunFolder, labels: list[str], test: Rows) -> float | None:
+    """Of the model that an update started from. A class that it lacks counts as wrong."""
+    if not (config.init_from and config.init_weights and test):
+        return None
+    spec, model = load_checkpoint_model(run.checkpoints / COPY)
+    if not spec.labels or labels[: len(spec.labels)] != spec.labels:
+        return None
+    predictor = Predictor(spec, model.to(choose_device(config.trainer.device)))
+    return predictor.answers(test.texts, test.targets, "parent").accuracy()
 
 
 def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:

@@ -3,6 +3,8 @@
 import logging
 from dataclasses import replace
 
+import numpy as np
+
 from sentilab.config import Config, with_values
 from sentilab.data.cautions import about_lengths
 from sentilab.data.corpus import Rows
@@ -12,6 +14,7 @@ from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import build_tokenizer, warn_if_unknown
 from sentilab.recipes.parent import Parent
 from sentilab.recipes.recipe import Recipe, Record, TokenizedData
+from sentilab.recipes.replay import parents_rows
 from sentilab.recipes.steps.budget import sized_for
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
@@ -28,7 +31,9 @@ def prepare(
     tokenizer, record = _tokenizer(data, config, parent, store)
     warn_if_unknown(tokenizer, data.train.texts)
 
-    train, unlabeled = data.train, Rows.without_labels(data.unlabeled)
+    known = parent.known_classes(data.labels) if parent and config.init_weights else []
+    replayed = parents_rows(config, data, store) if known else Rows.without_labels([])
+    train, unlabeled = data.train + replayed, Rows.without_labels(data.unlabeled)
     if not task.labelled:  # then all of its text is alike
         train, unlabeled = train + unlabeled, Rows.without_labels([])
     tokenized = TokenizedData(
@@ -39,8 +44,10 @@ def prepare(
         task.examples(tokenizer, data.val),
         task.examples(tokenizer, unlabeled).tokens,
         parent if config.init_weights else None,
+        data.train.originals(),
+        np.concatenate([rows.weights_or_ones() for rows in (data.train, replayed, data.val)]),
     )
-    cautions = [*task.cautions(data.labels, data.train + data.val, config)]
+    cautions = [*task.cautions(data.labels, data.train + data.val, known)]
     for caution in [*cautions, *about_lengths(tokenizer, [tokenized.train, tokenized.val])]:
         log.warning("%s", caution)
 

@@ -32,12 +32,30 @@ class TokenizedData:
     val: Examples
     unlabeled: TokenRows
     parent: Parent | None  # the model whose weights it starts from
+    # For each training row, the first of its near-duplicates, from which no fold may part it.
+    # Any rows beyond these are the parent's own, and are never held out.
+    originals: np.ndarray
+    weights: np.ndarray  # of the training rows, and then of the validation rows
+
+    def class_sizes(self) -> np.ndarray:
+        return np.bincount(self.train.targets, minlength=len(self.labels))
 
     def class_weights(self, config: Config) -> np.ndarray:
-        sizes = np.bincount(self.train.targets, minlength=len(self.labels))
+        sizes = self.class_sizes()
         if not config.trainer.class_weights:
             return np.ones(len(sizes))
         return sizes[sizes > 0].mean() / sizes.clip(min=1)
+
+    def row_weights(self, config: Config) -> np.ndarray:
+        """`weights`, each times that of its class."""
+        targets = np.concatenate([self.train.targets, self.val.targets])
+        return self.weights * self.class_weights(config)[targets]
+
+    def resampled(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        """As many of these training rows, each as often as its weight says. It is for batches."""
+        weights = self.weights[rows] / self.weights[rows].mean()
+        steps = np.arange(len(rows)) + np.random.default_rng(seed).uniform(0.01, 0.99)
+        return rows[np.searchsorted(weights.cumsum(), steps)]
 
     def spec(self, config: Config, members: dict[str, list[float]]) -> ModelSpec:
         """Of a model for this data. `members` is as in ModelSpec."""

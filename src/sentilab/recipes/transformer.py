@@ -1,16 +1,19 @@
 """A Transformer alone: the tutorial's, or one that starts from another model's weights."""
 
+from pathlib import Path
+
 from sentilab.config import Config
 from sentilab.recipes.recipe import Fitted, TokenizedData, reads
 from sentilab.recipes.steps.budget import within_tuning_budget
 from sentilab.recipes.steps.ensembling import fit_ensemble
 from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
 from sentilab.recipes.store import Store
+from sentilab.runs.published import has_published_weights
 
 
 @reads(transformer_settings)
 def transformer(data: TokenizedData, config: Config, store: Store) -> Fitted:
     training = config.trainer
-    if config.init_from and config.model.looks_published:
+    if config.init_from and has_published_weights(Path(config.init_from), config.model):
         training = within_tuning_budget(training, data.train.tokens)
     return fit_ensemble([fit_transformer(data, config, training, store)], data, config)

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentilab.config import Config
+from sentilab.data.corpus import Rows
 from sentilab.data.seen import NO_RECORD, NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.splits import Splits, TrainingData, load_splits
 from sentilab.errors import UserError
@@ -29,8 +30,9 @@ def seen_in_fit(
 ) -> SeenTexts:
     """All that the model of this config has seen once it is fitted, or `refitted` on all rows."""
     seen = inherited if config.init_weights else NOTHING_SEEN
-    seen = seen.adding(data.train.texts + data.unlabeled, Role.TRAINED)
-    return seen.adding(data.val.texts, Role.TRAINED if refitted else Role.VALIDATED)
+    for rows in (data.train, Rows.without_labels(data.unlabeled)):
+        seen = seen.adding(rows, Role.TRAINED)
+    return seen.adding(data.val, Role.TRAINED if refitted else Role.VALIDATED)
 
 
 def seen_by(path: Path) -> SeenTexts:

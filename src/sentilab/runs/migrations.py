@@ -9,7 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from sentilab.data.seen import NOTHING_SEEN
 from sentilab.errors import UserError
+from sentilab.metrics import likeliest
 
 Stored = dict[str, Any]
 VERSIONS = {
@@ -19,9 +21,9 @@ VERSIONS = {
     "export": 3,
     "search": 2,
     "sweep": 2,
-    "answers": 1,
+    "answers": 2,
     "mistakes": 1,
-    "seen": 1,
+    "seen": 2,
 }
 # A run with a gate trained the same way with and without these retired settings.
 UNUSED_BY_A_GATE = {
@@ -80,7 +82,13 @@ def _result(result: Stored, version: int) -> None:
     idle = {key for key, value in result.get("resolved", {}).items() if value is None}
     in_use = _retired_settings(config, result["n_train"] + result["n_unlabeled"])
     result["retired_settings"] = {key: in_use[key] for key in in_use if key not in idle}
+    _config(config)
+
+
+def _config(config: Stored) -> None:
     _remove_keys(config)
+    config["data"] |= {"group_near_duplicates": False, "min_class_test_size": 0}
+    config["init_rows"] = False
 
 
 def _retired_settings(config: Stored, rows: int) -> Stored:
@@ -131,6 +139,7 @@ def _description(description: Stored, weights: Stored) -> None:
     _remove_keys(description)
     model, whole = description["model"], [1.0, 1.0]
     description["ood_penalty"] = "doubt.usual" in weights
+    description["decision_weights"] = []
     if not description["labels"]:
         members = {}
     elif model.get("gate") and model.get("student"):
@@ -189,6 +198,8 @@ def _model(model: Stored, version: int) -> None:
 
 
 def _checkpoint(state: Stored, version: int) -> None:
+    if isinstance(made := state.get("tensors"), dict) and "val_margins" in made:
+        made["held_out_margins"] = made["val_margins"][:0]  # only a decision rule reads them
     if "spec" not in state:
         return
     description = state["spec"]
@@ -214,13 +225,22 @@ def _export(export: Stored, version: int) -> None:
     _description(export, {})
 
 
+def _answers(answers: Stored, version: int) -> None:
+    answers["predicted"] = likeliest(answers["probabilities"])
+
+
+def _seen(seen: Stored, version: int) -> None:
+    """Without sketches, only exact copies of its texts are recognised."""
+    seen |= {"sketches": NOTHING_SEEN.sketches, "sketch_roles": NOTHING_SEEN.sketch_roles}
+
+
 def _search(search: Stored, version: int) -> None:
-    _remove_keys(search["config"])
+    _config(search["config"])
 
 
 def _sweep(sweep: Stored, version: int) -> None:
     for job in sweep["jobs"]:
-        _remove_keys(job["config"])
+        _config(job["config"])
 
 
 MIGRATIONS: dict[str, Callable[[Stored, int], None]] = {
@@ -228,6 +248,8 @@ MIGRATIONS: dict[str, Callable[[Stored, int], None]] = {
     "model": _model,
     "checkpoint": _checkpoint,
     "export": _export,
+    "answers": _answers,
+    "seen": _seen,
     "search": _search,
     "sweep": _sweep,
 }

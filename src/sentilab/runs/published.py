@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +12,55 @@ from sentilab.config.checks import check_model
 from sentilab.config.schema import CLASSIFICATION, ENCODER, MAX_LENGTH
 from sentilab.errors import UserError
 from sentilab.runs.families import ACTIVATIONS, FAMILIES, REQUIRED
-from sentilab.runs.folder import OUTPUTS
+from sentilab.runs.folder import OUTPUTS, run_around
+from sentilab.runs.formats import Damaged
 
 CONFIG = "config.json"
-HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", re.ASCII)  # owner/name@revision
+NAME = r"\w[\w.-]*"
+HUB_ID = re.compile(f"{NAME}/{NAME}(@{NAME}(/{NAME})*)?", re.ASCII)  # as owner/name@refs/pr/1
 UNSTATED: dict[str, Any] = {"norm_eps": 1e-12, "d_ff": None}
-SENTENCE_POOLINGS = {"pooling_mode_cls_token": "first", "pooling_mode_lasttoken": "last"}
-SENTENCE_POOLINGS |= {"cls": "first", "lasttoken": "last"}
+# Those of sentence-transformers that we have, by their present and their older names.
+SENTENCE_POOLINGS = {"mean": "mean", "cls": "first", "lasttoken": "last"}
+SENTENCE_POOLINGS |= {"mean_tokens": "mean", "cls_token": "first"}
 
 
 def is_hub_id(path: Path) -> bool:
     """What begins with a folder that is here, or with outputs/, is a path, even if mistyped."""
-    looks_like_one = HUB_ID.fullmatch(path.as_posix())
-    return bool(looks_like_one) and path.parent != OUTPUTS and not path.parent.exists()
+    name = path.as_posix()
+    owner = Path(name.partition("/")[0])
+    return bool(HUB_ID.fullmatch(name)) and owner != OUTPUTS and not owner.exists()
 
 
 def is_published(path: Path) -> bool:
     with suppress(OSError, ValueError, TypeError):
         return "model_type" in json.loads((path / CONFIG).read_bytes())
     return is_hub_id(path)
+
+
+def has_published_weights(path: Path, model: ModelConfig) -> bool:
+    """Whether the model at `path` is a published one, or has gone on from one's weights."""
+    visited = set()  # a run may have been moved into its parent's place
+    with suppress(Damaged):
+        while (run := run_around(path)) and run not in visited:
+            visited.add(run)
+            result = run.read_result()
+            if not (result.config.init_from and result.config.init_weights):
+                return False
+            if "init_from" in result.resolved:  # only a published parent is named there
+                return True
+            path = Path(result.config.init_from)
+    # Where the runs' records end, only the blocks can tell.
+    like_gpt2 = model.causal and (model.positions, model.ffn) == ("learned", "gelu_tanh")
+    return is_published(path) or like_gpt2 or model.embedding_norm
+
+
+@dataclass
+class SentenceSettings:
+    """What a sentence-transformers model adds to its encoder's config."""
+
+    pooling: str | None = None  # by their name for it
+    max_length: int = MAX_LENGTH  # of the texts that it was trained on
+    lowercase: bool = False
 
 
 class Published:
@@ -56,7 +87,9 @@ class Published:
             return self.path / name if (self.path / name).is_file() else None
         from sentilab.data.hub import model_file
 
-        return model_file(self.repo, self.revision or None, name)
+        # Whoever fetched the weights had no use for a file that the cache lacks.
+        optional = name != CONFIG and any(self.folder.glob("*.safetensors"))
+        return model_file(self.repo, self.revision or None, name, optional)
 
     def read(self, name: str) -> Any:
         """A JSON file, or {} if there is none."""
@@ -83,33 +116,40 @@ class Published:
         for key in others:
             raise UserError(f"{self.path} has {key}={stated[key]}, which our blocks do not have.")
 
-        self.labels = self._labels()
+        self.labels, self.other_head = self._head()
         causal = family.fixed.get("causal")
         self.task = CLASSIFICATION if self.labels else "causal_lm" if causal else ENCODER
-        top = family.classifier if self.labels else {"pooling": self._sentence_pooling()}
+        self.sentence = SentenceSettings() if self.labels else self._sentence_settings()
+        pooling = SENTENCE_POOLINGS.get(self.sentence.pooling or "mean", "mean")
+        top = family.classifier if self.labels else {"pooling": pooling}
         sizes["ffn"] = ACTIVATIONS[sizes["ffn"]]
         self.config = ModelConfig(positions="learned", **sizes, **family.fixed, **top)
         self.first_position = stated.get("pad_token_id", 1) + 1 if family.counts_from_padding else 0
         self.max_length = min(MAX_LENGTH, stated[family.positions] - self.first_position)
         check_model(self.config, DataConfig(max_length=self.max_length), self.task)
 
-    def _labels(self) -> list[str]:
-        """None unless it gives each text one of several classes."""
+    def _head(self) -> tuple[list[str], str | None]:
+        """The classes of a head that gives each text one of them, or else the head's kind."""
         kinds, names = self.stated.get("architectures") or [], self.stated.get("id2label")
         names = names or {"0": "LABEL_0", "1": "LABEL_1"}  # transformers leaves its default out
-        single = self.stated.get("problem_type") in (None, "single_label_classification")
-        classifies = any(kind.endswith("ForSequenceClassification") for kind in kinds)
-        usable = classifies and single and len(names) > 1
-        return [str(names[str(number)]) for number in range(len(names))] if usable else []
+        if not any(kind.endswith("ForSequenceClassification") for kind in kinds):
+            return [], None
+        if self.stated.get("problem_type") == "multi_label_classification":
+            return [], "multi-label"
+        if self.stated.get("problem_type") == "regression" or len(names) == 1:
+            return [], "regression"
+        return [str(names[str(number)]) for number in range(len(names))], None
 
-    def _sentence_pooling(self) -> str:
-        """That of a sentence-transformers model. Any other gets the mean."""
-        for module in self.read("modules.json"):
-            if module["type"].endswith(".Pooling"):
-                stated = self.read(f"{module['path']}/{CONFIG}")
-                modes = [
-                    stated.get("pooling_mode"),
-                    *(key for key in stated if stated[key] is True),
-                ]
-                return next((SENTENCE_POOLINGS[m] for m in SENTENCE_POOLINGS if m in modes), "mean")
-        return "mean"
+    def _sentence_settings(self) -> SentenceSettings:
+        modules = self.read("modules.json")
+        folders = [module["path"] for module in modules if module["type"].endswith(".Pooling")]
+        if not folders:
+            return SentenceSettings()
+        pooling, text = self.read(f"{folders[0]}/{CONFIG}"), self.read("sentence_bert_config.json")
+        # Older releases have a flag for each mode. Newer ones leave the length to the tokenizer.
+        flags = [key for key in pooling if key.startswith("pooling_mode_") and pooling[key]]
+        modes = pooling.get("pooling_mode") or [key.removeprefix("pooling_mode_") for key in flags]
+        length = text.get("max_seq_length")
+        length = length or self.read("tokenizer_config.json").get("model_max_length", MAX_LENGTH)
+        name = modes if isinstance(modes, str) else " and ".join(modes)
+        return SentenceSettings(name or "mean", int(length), bool(text.get("do_lower_case")))

@@ -1,10 +1,11 @@
 """A published model's weights and tokenizer, in our own Transformer."""
 
+import logging
 from pathlib import Path
 
 import safetensors.torch
 import torch
-from tokenizers import Tokenizer, processors
+from tokenizers import Tokenizer, normalizers, processors
 from torch import Tensor, nn
 
 from sentilab.data.tokens import END_OF_TEXT, TextTokenizer
@@ -14,11 +15,19 @@ from sentilab.runs.published import Published
 from sentilab.runs.saved_model import TOKENIZER, WEIGHTS
 from sentilab.runs.spec import ModelSpec
 
+log = logging.getLogger(__name__)
 OLD_NAMES = {"Norm.gamma": "Norm.weight", "Norm.beta": "Norm.bias"}  # in the first BERTs
 
 
 def load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
     source = Published(path)
+    if source.other_head:
+        log.warning(
+            "%s has a %s head, which is not loaded. Only the layers below it can be used, "
+            "with init_from.",
+            path,
+            source.other_head,
+        )
     theirs = _read_weights(source)
     tokenizer = TextTokenizer(_tokenizer(source), source.max_length, "head", keep_padding=False)
     members = {"transformer": [1.0, 1.0]} if source.labels else {}
@@ -97,6 +106,9 @@ def _tokenizer(source: Published) -> Tokenizer:
     backend = load_pretrained(str(source.folder))
     backend.no_truncation()
     backend.no_padding()
+    earlier = [backend.normalizer] if backend.normalizer else []
+    if source.sentence.lowercase and not any(step.normalize_str("A") == "a" for step in earlier):
+        backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *earlier])
     if source.task == "causal_lm":  # the marker that ends each text, as in its pretraining
         stated = source.stated.get("eos_token_id") or 0
         end = backend.token_to_id(END_OF_TEXT) or stated % backend.get_vocab_size()

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sentilab.config import Config, flatten, from_dict
 from sentilab.config.schema import VERBATIM_KEYS
 from sentilab.data.labels import are_sentiments
-from sentilab.metrics import NAMES, formatted
+from sentilab.metrics import NAMES, SIGNIFICANCE, formatted
 from sentilab.runs.formats import as_json, reading_json
 from sentilab.runs.migrations import VERSIONS
 from sentilab.utils.files import write_atomically
@@ -83,6 +83,10 @@ class Result:
     is_trial: bool = False  # of a search, so it is not tested
     source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks, at its start
     retired_settings: dict[str, Any] = field(default_factory=dict)  # used, and since removed
+    class_sizes: list[int] = field(default_factory=list)  # in the training rows
+    test_class_sizes: list[int] = field(default_factory=list)
+    linear_val_p_value: float | None = None  # that it and the whole model are equally accurate
+    parent_test_accuracy: float | None = None  # of the model that an update started from
 
     @property
     def metric(self) -> str:
@@ -117,17 +121,49 @@ class Result:
         return self.example is None and are_sentiments(self.labels)
 
     @property
-    def about_linear_part(self) -> str | None:
+    def remarks(self) -> dict[str, str]:
+        """What a reader needs beside the figures, by topic."""
+        remarks = {
+            "Decision": self.about_decision,
+            "Parent": self.about_parent,
+            "Linear part": self.about_linear_part,
+        }
+        return {topic: remark for topic, remark in remarks.items() if remark}
+
+    @property
+    def about_decision(self) -> str:
+        if not (strength := self.resolved.get("steps.logit_adjustment")):
+            return ""
+        return (
+            "The classes are uneven, so a rare one needs less probability to be the answer "
+            f"(steps.logit_adjustment={strength:g})."
+        )
+
+    @property
+    def about_parent(self) -> str:
+        if self.parent_test_accuracy is None:
+            return ""
+        return (
+            f"{self.parent_test_accuracy:.2%} on the same {self.n_test:,} rows. They cannot show "
+            "what has become of classes, or kinds of text, that they have few or none of."
+        )
+
+    @property
+    def about_linear_part(self) -> str:
         """Who does the work in a model that has both a linear part and a Transformer."""
         if "train" not in self.history:
-            return None
-        parts = []
+            return ""
+        parts, rows = [], f"{self.n_val:,} validation rows"
         if self.linear_test_accuracy is not None:
             parts.append(f"{self.linear_test_accuracy:.2%} alone on the test rows.")
-        if self.val_accuracy is not None and self.linear_val_accuracy is not None:
-            gain = 100 * (self.val_accuracy - self.linear_val_accuracy)
-            added = f"{gain:.1f} points" if gain > 0 else "nothing"
-            parts.append(f"The Transformer adds {added} on {self.n_val:,} validation rows.")
+        if self.linear_val_p_value is None:
+            return " ".join(parts)
+        gain = 100 * (cast(float, self.val_accuracy) - cast(float, self.linear_val_accuracy))
+        if self.linear_val_p_value >= SIGNIFICANCE:
+            parts.append(f"What the Transformer adds is within the noise of {rows}.")
+        else:
+            verb = "adds" if gain > 0 else "costs"
+            parts.append(f"The Transformer {verb} {abs(gain):.1f} points on {rows}.")
         return " ".join(parts)
 
     def write(self, path: Path) -> None:

@@ -13,7 +13,6 @@ from sentilab.runs.migrations import UNUSED_BY_A_GATE
 from sentilab.runs.result import Result, train_command
 from sentilab.runs.row_files import KeptMistakes, read_answers, read_seen
 from sentilab.runs.saved_model import load_model
-from sentilab.tasks import labelled_task
 from sentilab.utils.files import short_path
 
 log = logging.getLogger(__name__)
@@ -29,9 +28,9 @@ def damage_to_outputs(run: RunFolder, result: Result) -> str | None:
     try:
         load_model(run.model)
         if result.test_accuracy is not None:
-            read_answers(run.predictions, labelled_task(result.task))
+            read_answers(run.predictions)
         if run.val_predictions.exists():
-            read_answers(run.val_predictions, labelled_task(result.task))
+            read_answers(run.val_predictions)
         if run.mistakes.exists():
             KeptMistakes.read(run.mistakes)
     except Damaged as error:

@@ -1,13 +1,12 @@
 """What a run keeps about its rows: its answers, its worst mistakes, and the texts it has seen."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sentilab.data.seen import SeenTexts
 from sentilab.runs.formats import as_npz, reading_json, reading_npz, versioned
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.task import LabelledTask
 from sentilab.utils.files import write_atomically
 
 SEEN = "seen_texts.npz"  # in the model folder; prediction does without it
@@ -16,13 +15,13 @@ LONGEST = 40_000  # characters: a longer text keeps its two ends
 
 
 def write_answers(path: Path, answers: Answers) -> None:
-    arrays = {"probabilities": answers.probabilities.astype("float32"), "targets": answers.targets}
+    arrays = vars(answers) | {"probabilities": answers.probabilities.astype("float32")}
     write_atomically(path, as_npz("answers", arrays))
 
 
-def read_answers(path: Path, task: LabelledTask) -> Answers:
+def read_answers(path: Path) -> Answers:
     with reading_npz("answers", path) as stored:
-        return task.answers(stored["probabilities"].astype(float), stored["targets"])
+        return Answers(**stored | {"probabilities": stored["probabilities"].astype(float)})
 
 
 def seen_as_bytes(seen: SeenTexts) -> bytes:
@@ -31,7 +30,7 @@ def seen_as_bytes(seen: SeenTexts) -> bytes:
 
 def read_seen(path: Path) -> SeenTexts:
     with reading_npz("seen", path) as stored:
-        return SeenTexts(stored["hashes"], stored["roles"], bool(stored["complete"]))
+        return replace(SeenTexts(**stored), complete=bool(stored["complete"]))
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """The description of a model, as its config.json, its checkpoints and its export hold it."""
 
 import math
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,8 @@ from sentilab.data.seen import SeenTexts
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
 from sentilab.runs.custom_code import require_permission, warn_if_changed
+from sentilab.tasks import labelled_task
+from sentilab.tasks.task import LabelledTask
 
 if TYPE_CHECKING:
     from torch import nn
@@ -34,8 +36,13 @@ class ModelSpec:
     members: dict[str, list[float]] = field(default_factory=dict)
     temperature: float = 1.0
     ood_penalty: bool = False
+    decision_weights: list[float] = field(default_factory=list)  # see tasks/imbalance.py
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
     source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks
+
+    def labelled_task(self, source: Path = Path()) -> LabelledTask:
+        """As this model decides it. One of another task is refused, by the name of its `source`."""
+        return replace(labelled_task(self.task, source), decision_weights=self.decision_weights)
 
     def build_stored(self, source: Path) -> "nn.Module":
         """For a spec that comes from a file."""
@@ -81,6 +88,9 @@ class ModelSpec:
             raise UserError("labels must all be different.")
         if self.task == CLASSIFICATION and len(labels) < 2:
             raise UserError("A classifier needs two labels or more.")
+        weights = self.decision_weights
+        if len(weights) not in (0, len(labels)) or not all(0 < w < math.inf for w in weights):
+            raise UserError("decision_weights must be empty, or a positive number for each label.")
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -90,6 +100,7 @@ class ModelSpec:
             "members": self.members,
             "temperature": self.temperature,
             "ood_penalty": self.ood_penalty,
+            "decision_weights": self.decision_weights,
             "text": {
                 "max_length": self.tokenizer.max_length,
                 "truncation": self.tokenizer.truncation,
@@ -110,5 +121,6 @@ class ModelSpec:
             stored["members"],
             stored["temperature"],
             stored["ood_penalty"],
+            stored["decision_weights"],
             source_hashes=stored.get("source_hashes", {}),
         )

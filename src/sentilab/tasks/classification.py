@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sentilab import metrics
-from sentilab.config import Config
 from sentilab.data.cautions import about_classes
 from sentilab.data.corpus import Rows
 from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokens import Examples, TextTokenizer
 from sentilab.tasks.answers import Answers
+from sentilab.tasks.imbalance import are_uneven
 from sentilab.tasks.task import Figures, LabelledTask
 
 if TYPE_CHECKING:
@@ -24,8 +24,8 @@ class Classification(LabelledTask):
         truncated = sum(len(ids) > tokenizer.max_length for ids in tokens)
         return Examples([*map(tokenizer.truncate_and_pad, tokens)], rows.targets, truncated)
 
-    def cautions(self, labels: list[str], rows: Rows, config: Config) -> Iterator[str]:
-        return about_classes(labels, rows, config.trainer.class_weights)
+    def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
+        return about_classes(labels, rows, known)
 
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
@@ -39,11 +39,14 @@ class Classification(LabelledTask):
         return metrics.softmax(logits) if isinstance(logits, np.ndarray) else logits.softmax(-1)
 
     def decide(self, probabilities: Any) -> Any:
+        if self.decision_weights:
+            probabilities = probabilities * np.array(self.decision_weights)
         return metrics.likeliest(probabilities)
 
     def test_figures(self, answers: Answers) -> Figures:
         return answers.scores("test") | {
             "test_interval": list(metrics.wilson_interval(answers.accuracy(), len(answers))),
+            "test_class_sizes": np.bincount(answers.targets).tolist(),
             "test_calibration_error": metrics.calibration_error(
                 answers.probabilities, answers.targets
             ),
@@ -51,10 +54,13 @@ class Classification(LabelledTask):
 
     def summary(self, figures: Mapping[str, Any]) -> list[str]:
         low, high = figures["test_interval"]
-        return [
-            f"Test accuracy  {figures['test_accuracy']:.2%} "
-            f"(95% interval {low:.2%} to {high:.2%}), macro-F1 {figures['test_macro_f1']:.3f}"
-        ]
+        accuracy = f"{figures['test_accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"
+        macro_f1, classes = f"{figures['test_macro_f1']:.3f}", len(figures["labels"])
+        if 0 < (tested := np.count_nonzero(figures["test_class_sizes"][:classes])) < classes:
+            macro_f1 += f" on rows of only {tested:,} of the {classes:,} classes"
+        if are_uneven(figures["class_sizes"]):  # then accuracy says little of the rare ones
+            return [f"Test macro-F1  {macro_f1}", f"Test accuracy  {accuracy}"]
+        return [f"Test accuracy  {accuracy}, macro-F1 {macro_f1}"]
 
     def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
         text = ["--", example] if example.startswith("-") else [example]

@@ -1,7 +1,8 @@
 """What every task says: how texts become examples, and what its model's figures mean."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -31,8 +32,8 @@ class Task(ABC):
     @abstractmethod
     def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples: ...
 
-    def cautions(self, labels: list[str], rows: Rows, config: Config) -> Iterator[str]:
-        """Warnings about the training rows, before any work."""
+    def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
+        """Warnings about the training rows, before any work. A parent has the `known` labels."""
         yield from ()
 
     @abstractmethod
@@ -44,12 +45,14 @@ class Task(ABC):
         """Commands to try on the model, by what they are for."""
 
 
+@dataclass
 class LabelledTask(Task):
     """Each text has a label. Training, predicting, evaluating and serving all ask these methods."""
 
     model_name = "a classifier"
     advice = "Use it with `predict --checkpoint {0}`."
     labelled = True
+    decision_weights: Sequence[float] = ()  # of one model's labels; none are all alike
 
     @abstractmethod
     def losses(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from sentilab.data.batches import Batch, pad
 from sentilab.model.ensemble import Ensemble
 from sentilab.training import collectives
+from sentilab.utils.devices import to_device
 
 
 class GateExample(NamedTuple):
@@ -47,8 +48,8 @@ class Gating:
         for row, (example, _) in zip(padded, drawn, strict=True):
             row[: len(example.ids)] = example.evidence
         table = torch.tensor([(example.target, weight) for example, weight in drawn]).float().T
-        ids, evidence = ids.to(device), torch.from_numpy(padded).to(device)
-        targets, weights = table.to(device)
+        ids, evidence = to_device(ids, device), to_device(torch.from_numpy(padded), device)
+        targets, weights = to_device(table, device)
 
         logits = gate.reweigh(ids, evidence, gate.encoder.layout_for(ids, lengths))
         log_odds = logits[:, 1] - logits[:, 0]

@@ -17,6 +17,7 @@ from sentilab.training.augment import add_random_crops, crop, mask_tokens
 from sentilab.training.callbacks import Callback
 from sentilab.training.data_parallel import own_rows
 from sentilab.training.trainer import Trainer
+from sentilab.utils.devices import to_device
 
 CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
 
@@ -51,8 +52,7 @@ class Supervised(Callback):
         whole = len(range(rows)[collectives.shard()])  # this process's texts; the rest are crops
         if len(batch.lengths) == 0:
             return torch.zeros((), device=device), torch.zeros((), device=device)
-        ids = batch.ids.to(device, non_blocking=device.type == "cuda")
-        targets = batch.targets.to(device, non_blocking=device.type == "cuda")
+        ids, targets = to_device(batch.ids, device), to_device(batch.targets, device)
 
         def loss(logits: Tensor) -> Tensor:
             smoothing = self.config.label_smoothing

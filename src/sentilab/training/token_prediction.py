@@ -12,10 +12,11 @@ from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.model.heads import TransformerLM
 from sentilab.training import collectives
 from sentilab.training.data_parallel import own_rows
+from sentilab.utils.devices import to_device
 
 
 def _on(device: torch.device, *tensors: Tensor) -> list[Tensor]:
-    return [tensor.to(device, non_blocking=device.type == "cuda") for tensor in tensors]
+    return [to_device(tensor, device) for tensor in tensors]
 
 
 @dataclass

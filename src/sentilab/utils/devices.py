@@ -6,10 +6,15 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 
 import torch
+from torch import Tensor
 
 from sentilab.errors import UserError
 
 log = logging.getLogger(__name__)
+MPS_OFFER = (
+    "Using the CPU, since Apple's GPU is untested. To opt in, set trainer.device=mps or "
+    "--device mps. `sentilab check-device mps` tries it out."
+)
 
 
 def choose_device(name: str) -> torch.device:
@@ -20,19 +25,42 @@ def choose_device(name: str) -> torch.device:
     }
     if name == "auto":
         if present["mps"]:
-            _offer_mps()
+            _say_once(logging.INFO, MPS_OFFER)
+        if present["cuda"] and (fault := _cuda_fault()):
+            _say_once(logging.WARNING, f"Using the CPU. {fault}")
+            return torch.device("cpu")
         return torch.device("cuda" if present["cuda"] else "cpu")
     if not present[name]:
         raise UserError(f"PyTorch finds no {name} device here. Use trainer.device=auto or cpu.")
+    if name == "cuda" and (fault := _cuda_fault()):
+        raise UserError(f"{fault} Or use trainer.device=auto or cpu.")
     return torch.device(name)
 
 
-@cache  # said once
-def _offer_mps() -> None:
-    log.info(
-        "Using the CPU, since Apple's GPU is untested. To opt in, set trainer.device=mps or "
-        "--device mps. `sentilab check-device mps` tries it out."
-    )
+@cache
+def _cuda_fault() -> str | None:
+    """PyTorch also reports a GPU that is too old for its build, so one operation is tried."""
+    try:
+        torch.ones(1, device="cuda").add(1).item()
+    except RuntimeError as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        return (
+            f"PyTorch {torch.__version__} cannot run on this GPU ({cause}). "
+            "An older GPU needs a build of PyTorch for an older CUDA."
+        )
+    return None
+
+
+@cache
+def _say_once(level: int, message: str) -> None:
+    log.log(level, "%s", message)
+
+
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
+    """A plain copy to a GPU waits for all its queued work. One from pinned memory does not."""
+    if device.type == "cuda" and tensor.is_cpu:
+        return tensor.contiguous().pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
 
 
 def memory_of(device: torch.device) -> int:

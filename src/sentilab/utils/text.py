@@ -23,6 +23,11 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def listed(names: Sequence[str], most: int = 5) -> str:
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
 def escaped(text: str) -> str:
     """For Markdown."""
     return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))

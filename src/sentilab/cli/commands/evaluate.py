@@ -118,15 +118,20 @@ def _coverage_tables(scores: dict[str, Any]) -> list[list[list[str]]]:
 
 def as_tables(scores: dict[str, Any]) -> str:
     from sentilab.analysis.evaluation import worst_classes_first
+    from sentilab.tasks.imbalance import are_uneven
 
     low, high = scores["accuracy_interval"]
     auc, labels = scores["roc_auc"], scores["labels"]
+    figures = [
+        ["Accuracy", f"{scores['accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"],
+        *seen_rows(scores),
+    ]
+    uneven = are_uneven([of_class["rows"] for of_class in scores["classes"].values()])
+    figures.insert(0 if uneven else len(figures), ["Macro-F1", f"{scores['macro_f1']:.4f}"])
     overall = [
         ["Data", scores["data"]],
         ["Rows", f"{scores['rows']:,}"],
-        ["Accuracy", f"{scores['accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"],
-        *seen_rows(scores),
-        ["Macro-F1", f"{scores['macro_f1']:.4f}"],
+        *figures,
         ["ROC-AUC", "needs two classes" if auc is None else f"{auc:.4f}"],
         ["Calibration error", f"{scores['calibration_error']:.4f}"],
     ]

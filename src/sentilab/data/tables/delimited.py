@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -22,6 +23,9 @@ from sentilab.data.tables.reading import ONE_COLUMN, SEPARATOR_NAMES, SEPARATORS
 from sentilab.data.tables.table import Table, format_of, open_text, read_lines
 from sentilab.errors import NeedsSetting, UserError
 
+QUOTES = '"', "'"
+QUOTED_FOR_EACH_STRAY = 5  # a title, or a cell with a line break, looks like a stray apostrophe
+
 
 @dataclass
 class Fit:
@@ -37,24 +41,39 @@ def open_delimited(path: Path, options: FileOptions) -> Table:
     if options.separator is None and is_fasttext(path, options):
         return open_fasttext(path, options)
     try:
-        return _open_grid(path, options)
+        fit = _best_fit(path, options)
     except Misfit as misfit:
         raise _with_working_remedy(misfit, path, options) from None
+    reading, header = fit.reading, fit.header
+    name = SEPARATOR_NAMES.get(reading.separator, reading.separator)
+    notes = [f"Separator: {name}. Quoting: {reading.quoting}.", *header.notes("line")]
+    separator = "," if reading.separator == ONE_COLUMN else reading.separator
+    with open_text(path, options.encoding) as file:
+        wants_bom = getattr(file, "encoding", "") != "utf-8"
+    rows = partial(reading.rows, header)
+    return Table(path, header.columns, rows, "line", notes, separator, wants_bom)
 
 
 def _with_working_remedy(misfit: Misfit, path: Path, options: FileOptions) -> UserError:
     """Only a setting under which the whole file fits is offered."""
-    if misfit.key == "separator" and (edge := edge_separator(path, options)):
+    edge = edge_separator(path, options) if misfit.key == "separator" else None
+    for quoting in ("single", "double"):
+        with suppress(UserError):
+            fit = _best_fit(path, replace(options, quoting=quoting))
+            # Where every line has a label, quotes that enclose a line break would swallow rows.
+            if not (edge and fit.line_break_at):
+                return NeedsSetting(misfit.problem, "quoting", quoting, or_else=True)
+    if edge:
         return NeedsSetting(misfit.problem, "separator", edge, or_else=True)
     remedy: dict[str, Any] = {misfit.key: misfit.example}
     try:
-        _open_grid(path, replace(options, **remedy))
+        _best_fit(path, replace(options, **remedy))
     except UserError:
         return UserError(misfit.problem)
     return misfit
 
 
-def _open_grid(path: Path, options: FileOptions) -> Table:
+def _best_fit(path: Path, options: FileOptions) -> Fit:
     if options.separator is None:
         separators = _likely_separators(path, options)
     else:
@@ -75,31 +94,27 @@ def _open_grid(path: Path, options: FileOptions) -> Table:
         one, other = (SEPARATOR_NAMES[fit.reading.separator] for fit in fits[:2])
         problem = f"{path}: line 1 and all others split evenly at a {one} and at a {other}."
         raise NeedsSetting(problem, "separator", one, f"or {other}")
-    reading, header = fits[0].reading, fits[0].header
-    name = SEPARATOR_NAMES.get(reading.separator, reading.separator)
-    notes = [f"Separator: {name}. Quoting: {reading.quoting}.", *header.notes("line")]
-    separator = "," if reading.separator == ONE_COLUMN else reading.separator
-    with open_text(path, options.encoding) as file:
-        wants_bom = getattr(file, "encoding", "") != "utf-8"
-    rows = partial(reading.rows, header)
-    return Table(path, header.columns, rows, "line", notes, separator, wants_bom)
+    return fits[0]
 
 
 def _likely_separators(path: Path, options: FileOptions) -> list[str]:
     """Those with the strongest sign of a table, judged by the first rows."""
-    if re.fullmatch(r'"[^"]*"( "[^"]*")+\s*', next(read_lines(path, options.encoding), "")):
+    first_line = next(read_lines(path, options.encoding), "")
+    if any(re.fullmatch(rf"{q}[^{q}]*{q}( {q}[^{q}]*{q})+\s*", first_line) for q in QUOTES):
         return [" "]  # as R's write.table does
+
+    def samples(separator: str) -> list[list[TextRow]]:
+        plain = Reading(path, options.encoding, separator, "none")
+        if _is_single_quoted(unquoted := plain.sample()):
+            return [replace(plain, quoting="single", loose=True).sample()]
+        return [replace(plain, quoting="double").sample(), unquoted]
+
     strengths = {
-        separator: max(
-            _strength(
-                Reading(path, options.encoding, separator, quoting).sample(), separator, options
-            )
-            for quoting in ("double", "none")
-        )
+        separator: max(_strength(sample, separator, options) for sample in samples(separator))
         for separator in "\t,;|"
     }
     # A one-column file with a header, whose texts may well hold commas.
-    lines = Reading(path, options.encoding, ONE_COLUMN, "double").sample()
+    lines = samples(ONE_COLUMN)[0]
     strongest = max(strengths.values())
     if strongest == 0 or (strongest < 3 and lines and named_row(lines, options) == 0):
         return [ONE_COLUMN]
@@ -157,31 +172,61 @@ def _fit(reading: Reading, options: FileOptions) -> Fit:
 def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
     """Standard quoting if it fits, else backslashes, else none if the quotes look like text."""
     plain = Reading(path, options.encoding, separator, "none")
-    split = [cells for _, cells in plain.sample()[1:] if len(cells) > 1]
+    sample = plain.sample()
+    split = [cells for _, cells in sample[1:] if len(cells) > 1]
     spaced = bool(split) and not any(map(_has_tight_separator, split)) and separator != " "
 
-    def attempt(quoting: str, header: bool | None = options.header) -> Fit | Misfit:
+    def attempt(
+        quoting: str, header: bool | None = options.header, loose: bool = False
+    ) -> Fit | Misfit:
+        reading = replace(plain, quoting=quoting, spaced=spaced, loose=loose)
         try:
-            return _fit(
-                replace(plain, quoting=quoting, spaced=spaced), replace(options, header=header)
-            )
+            return _fit(reading, replace(options, header=header))
         except Misfit as misfit:
             return misfit
 
     one_column = separator == ONE_COLUMN
-    if options.quoting or (one_column and format_of(path) not in ("csv", "tsv")):
-        return _or_raise(attempt(options.quoting or "none"))
-    quoted = attempt("double")
+    given = options.quoting
+    if not given and one_column and format_of(path) not in ("csv", "tsv"):
+        given = "none"
+    if given and given != "single":
+        return _or_raise(attempt(given))
+    single = given == "single" or _is_single_quoted(sample)
+    quoted = attempt("single" if single else "double")
     if isinstance(quoted, Misfit):
-        escaped = attempt("backslash")
+        escaped = attempt("single", loose=True) if single else attempt("backslash")
         if isinstance(escaped, Fit) or escaped.line > quoted.line:
             quoted = escaped
+    if given:
+        return _or_raise(quoted)
     if isinstance(quoted, Fit):
         # Any file fits as one unquoted column; a header shows that a CSV writer made this one.
         return quoted if one_column and quoted.header.number else _unless_ambiguous(quoted, attempt)
-    if not _quotes_are_text(plain, quoted.line):
+    if single or not _quotes_are_text(plain, quoted.line):
         raise quoted
     return _or_raise(attempt("none"))
+
+
+def _is_single_quoted(sample: list[TextRow]) -> bool:
+    """Whether single quotes enclose cells as a program's do, and are not just apostrophes.
+
+    A program quotes the text of every row, or else the texts that need it. `sample` was split at
+    every separator, whatever its quotes.
+    """
+    quoted = stray = 0
+    needed = False
+    for _, row in sample:
+        cells = [cell.strip() for cell in row]
+        opening = next((cell for cell in cells if cell.startswith(QUOTES)), "")
+        if opening.startswith('"'):
+            return False
+        if opening and any(cell.endswith("'") for cell in cells):
+            quoted += 1
+            holds_separator = not opening.endswith("'")
+            needed |= holds_separator or "''" in opening or "\\'" in opening
+        elif any("'" in cell for cell in cells):
+            stray += 1
+    return quoted > QUOTED_FOR_EACH_STRAY * stray and (needed or 2 * quoted > len(sample))
 
 
 def _or_raise(outcome: Fit | Misfit) -> Fit:

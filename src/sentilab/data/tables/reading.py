@@ -44,17 +44,22 @@ class Reading:
     separator: str
     quoting: str
     spaced: bool = False  # a space follows each separator, as people type it
+    loose: bool = False  # within single quotes, an apostrophe may be bare or follow a backslash
 
     def records(self) -> Iterator[TextRow]:
         """Each record, with the line on which it starts."""
         lines = read_lines(self.path, self.encoding)
-        if self.quoting == "backslash":
+        escapes = self.quoting == "backslash" or self.loose
+        if escapes:
             lines = map(self._protect_backslashes, lines)
+        if self.loose:
+            lines = map(self._escape_apostrophes, lines)
         reader = csv.reader(
             lines,
             delimiter=self.separator,
             quoting=csv.QUOTE_NONE if self.quoting == "none" else csv.QUOTE_MINIMAL,
-            escapechar="\\" if self.quoting == "backslash" else None,
+            quotechar=self._quote,
+            escapechar="\\" if escapes else None,
             skipinitialspace=self.spaced,
             strict=True,
         )
@@ -72,10 +77,21 @@ class Reading:
                 problem = "has a quote in the middle of a quoted cell"
             raise Misfit(self.path, start, problem, "quoting", "none") from None
 
+    @property
+    def _quote(self) -> str:
+        return "'" if self.quoting == "single" else '"'
+
     def _protect_backslashes(self, line: str) -> str:
         """Keep a backslash that escapes nothing; csv would swallow it."""
-        escapable = '"\\' + self.separator
+        escapable = '"\\' + self._quote + self.separator
         return re.sub(r"(?s)\\(.)", lambda m: m[0] if m[1] in escapable else "\\" + m[0], line)
+
+    def _escape_apostrophes(self, line: str) -> str:
+        """A single quote is one only at the edge of a cell."""
+        separator = re.escape(self.separator)
+        opening = rf"(?:^|{separator}){' *' if self.spaced else ''}'"
+        inner = rf"''?(?! *(?:{separator}|\r?$))"
+        return re.sub(rf"(\\.|{opening})|{inner}", lambda found: found[1] or "\\'", line)
 
     def sample(self) -> list[TextRow]:
         """The first rows that are not blank, as far as they can be read."""

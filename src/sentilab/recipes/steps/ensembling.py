@@ -20,13 +20,23 @@ from sentilab.model.ensemble import Ensemble, OutOfDistributionPenalty
 from sentilab.model.member import Member
 from sentilab.model.scoring import compute_logits
 from sentilab.recipes.recipe import BROKEN, Fitted, Record, TokenizedData
-from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
+from sentilab.tasks.imbalance import choose_strength, decision_weights
 from sentilab.tasks.task import Figures
 from sentilab.training.data_parallel import shared_logits
 from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LinearScores:
+    """A linear model's calibrated logits on rows that it had not seen."""
+
+    val_logits: Tensor
+    held_out_logits: Tensor  # of many more rows, since folds cost it little
+    held_out_targets: np.ndarray
+    scale: float  # from what its member's `with_linear_part` gives to such logits
 
 
 @dataclass(frozen=True)
@@ -37,7 +47,7 @@ class FittedMember:
     record: Record
     weights: list[float] = field(default_factory=lambda: [1.0, 1.0])  # short and long texts
     is_calibrated: bool = False  # its weights were fitted on held-out rows
-    linear_val_logits: Tensor | None = None  # of the linear model that it is or holds
+    linear: LinearScores | None = None  # of the linear model that it is or holds
 
 
 def val_logits(model: nn.Module, data: TokenizedData) -> Tensor:
@@ -74,22 +84,30 @@ def fit_ensemble(
     record = Record()
     for member in members:
         record |= member.record
-    fitted = FittedEnsemble(spec, ensemble, record, {}, None)
-    if not data.val:
-        return fitted
+    linear = next((member.linear for member in members if member.linear), None)
+    fitted = FittedEnsemble(spec, ensemble, record, {}, None, linear.scale if linear else 1.0)
 
     lengths = torch.tensor([len(row) for row in data.val.tokens])
     logits = ensemble.mix({member.name: member.val_logits for member in members}, lengths).numpy()
-    if penalty is not None:
+    if data.val and penalty is not None:
         logits = logits * compute_logits(penalty, data.val.tokens)
     temperature = 1.0
-    if not all(member.is_calibrated for member in members):
+    if data.val and not all(member.is_calibrated for member in members):
         temperature = metrics.fit_temperature(logits, data.val.targets)
+
+    held_out = logits / temperature, data.val.targets
+    if linear:
+        held_out = linear.held_out_logits.numpy(), linear.held_out_targets
+    inherited = data.parent.decision_weights(data.labels) if data.parent else []
+    fitted = fitted.deciding(config, data.class_sizes(), *held_out, inherited)
+    if not data.val:
+        return fitted
     figures = {}
-    for member in members:
-        if member.linear_val_logits is not None:
-            of_linear = fitted.answers(member.linear_val_logits.numpy(), data.val.targets)
-            figures["linear_val_accuracy"] = of_linear.accuracy()
+    if linear:
+        whole = fitted.answers(logits / temperature, data.val.targets)
+        alone = fitted.answers(linear.val_logits.numpy(), data.val.targets)
+        figures["linear_val_accuracy"] = alone.accuracy()
+        figures["linear_val_p_value"] = metrics.mcnemar(whole.are_right(), alone.are_right())
     return fitted.calibrated(temperature, logits, data.val.targets, figures)
 
 
@@ -110,10 +128,31 @@ def _stacked(
     ]
 
 
+@dataclass(frozen=True)
 class FittedEnsemble(Fitted):
+    linear_scale: float
+
     def answers(self, logits: np.ndarray, targets: np.ndarray) -> Answers:
-        task = labelled_task(self.spec.task)
+        task = self.spec.labelled_task()
         return task.answers(task.probabilities(logits), targets)
+
+    def deciding(
+        self,
+        config: Config,
+        sizes: np.ndarray,
+        logits: np.ndarray,
+        targets: np.ndarray,
+        inherited: list[float],
+    ) -> "FittedEnsemble":
+        """With a decision rule for classes of these sizes, chosen on these held-out logits."""
+        strength = config.steps.logit_adjustment
+        if strength is None and inherited:  # an update's few rows say less than its parent's did
+            return replace(self, spec=replace(self.spec, decision_weights=inherited))
+        if strength is None:
+            strength = choose_strength(metrics.softmax(logits), targets, sizes)
+        spec = replace(self.spec, decision_weights=decision_weights(sizes, strength))
+        chosen = Record(resolved={"steps.logit_adjustment": strength})
+        return replace(self, spec=spec, record=self.record | chosen)
 
     def calibrated(
         self, temperature: float, logits: np.ndarray, targets: np.ndarray, figures: Figures
@@ -123,7 +162,8 @@ class FittedEnsemble(Fitted):
         earlier = cast(Ensemble, self.model)
         model = Ensemble(earlier.members, earlier.weights, spec.temperature, earlier.penalty)
         answers = self.answers(logits / temperature, targets)
-        return FittedEnsemble(spec, model, self.record, figures | answers.scores("val"), answers)
+        figures = figures | answers.scores("val")
+        return replace(self, spec=spec, model=model, val_figures=figures, val_answers=answers)
 
     def test(self, examples: Examples) -> tuple[Figures, Answers]:
         ensemble, classes = cast(Ensemble, self.model), len(self.spec.labels)
@@ -138,9 +178,9 @@ class FittedEnsemble(Fitted):
         answers = self.answers(both[:, :classes], examples.targets)
         log.info("Test accuracy: %.2f%%.", 100 * answers.accuracy())
 
-        figures = labelled_task(self.spec.task).test_figures(answers)
+        figures = self.spec.labelled_task().test_figures(answers)
         if both.shape[1] > classes:
-            of_linear = self.answers(both[:, classes:], examples.targets)
+            of_linear = self.answers(self.linear_scale * both[:, classes:], examples.targets)
             figures["linear_test_accuracy"] = of_linear.accuracy()
         if self.spec.trained_on == imdb.NAME:
             predictions = Predictor(self.spec, ensemble).predict(imdb.TUTORIAL_SENTENCES)

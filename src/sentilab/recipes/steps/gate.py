@@ -17,7 +17,7 @@ from sentilab.model.heads import SequenceClassifier
 from sentilab.model.scoring import compute_logits
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps.budget import affordable_rows, within_gate_budget
-from sentilab.recipes.steps.ensembling import FittedMember, val_logits
+from sentilab.recipes.steps.ensembling import FittedMember, LinearScores, val_logits
 from sentilab.recipes.steps.gate_examples import GateExamples
 from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, LinearMember, fit_linear
 from sentilab.recipes.steps.pretraining import pretrain, pretraining_settings
@@ -66,7 +66,7 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     _start_from(linear, gate, data)
 
     order = np.random.default_rng(config.seed).permutation(len(data.train))
-    rows = order[linear.folds[order] >= 0][:wanted]
+    rows = data.resampled(order[linear.folds[order] >= 0][:wanted], config.seed)
     objective, about_examples = _objective(ensemble.cpu(), linear, rows, wanted, data, config)
     texts = Examples(data.train.take(rows).tokens, np.arange(len(rows)))
     whole_passes = replace(training, epochs=max(1, epochs))  # a share of an epoch is fewer texts
@@ -79,7 +79,8 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
         for name, model in ensemble.members.items()
     ]
     gate.linear.load_state_dict(linear.model.state_dict())  # the final fit, now validation is over
-    return [replace(members[0], linear_val_logits=linear.val_logits), *members[1:]]
+    scores = replace(cast(LinearScores, linear.linear), scale=1.0)  # the gate applies it
+    return [replace(members[0], linear=scores), *members[1:]]
 
 
 def _start_from(linear: LinearMember, gate: GatedClassifier, data: TokenizedData) -> None:

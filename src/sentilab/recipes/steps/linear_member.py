@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import Config, keys_like
+from sentilab.data.corpus import first_equals
 from sentilab.data.folds import assign_to_folds
 from sentilab.linear.features import Features
 from sentilab.linear.lsa import fit_latent
@@ -17,8 +18,9 @@ from sentilab.model.scoring import compute_logits
 from sentilab.model.wide import NgramClassifier
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps.budget import are_long
-from sentilab.recipes.steps.ensembling import FittedMember
+from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
 from sentilab.recipes.store import Store, Tensors
+from sentilab.tasks.imbalance import are_uneven
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,7 @@ LINEAR_SETTINGS = keys_like(
     "data.unlabeled",
 )
 FOLDS = 5
+RARE_ROWS = 300  # that are scored out of fold, to choose a decision rule on
 LSA_TEXTS = 1000
 SCALE_PRIOR = 2.0, 0.5  # a margin of 1 against -1 starts at odds of e^4
 MIN_SCALE = 0.01  # labels that are noise would otherwise get a temperature without end
@@ -51,6 +54,8 @@ def fit_linear(
 ) -> LinearMember:
     """`held_out` is how many rows, validation rows first, should be scored out of fold."""
     held_out = config.steps.calibration_rows if held_out is None else held_out
+    if config.steps.logit_adjustment is None and are_uneven(sizes := data.class_sizes()):
+        held_out = max(held_out, RARE_ROWS * len(data.train) // sizes[sizes < sizes.mean()].sum())
     folds = _folds(data, config.seed, held_out)
     idle: list[str] = []
     if not _suits_lsa(data, config):
@@ -69,6 +74,7 @@ def fit_linear(
         return model
 
     scale, margins = float(made["scale"]), made["val_margins"]
+    targets = np.concatenate([data.train.targets, data.val.targets])[folds >= 0]
     scores = {"train_loss": float(made["loss"])} if (folds >= 0).any() else {}
     return LinearMember(
         "linear",
@@ -77,7 +83,7 @@ def fit_linear(
         Record({"linear": [scores]}, dict.fromkeys(idle)),
         weights=[scale, scale],
         is_calibrated=True,
-        linear_val_logits=margins,
+        linear=LinearScores(scale * margins, scale * made["held_out_margins"], targets, scale),
         folds=folds[: len(data.train)],
         fold_models=[*map(model_with, made.get("fold_weights", []), made.get("fold_biases", []))],
     )
@@ -101,8 +107,10 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
     kept = [count if config.steps.refit or not data.val else 0]
     if config.model.gate:
         kept += range(count)
-    costs = class_weights * config.steps.linear_cost
-    weights, biases, margins = fit_one_vs_rest(features, targets, costs, folds, kept, latent, start)
+    costs = data.row_weights(config) * config.steps.linear_cost
+    weights, biases, margins = fit_one_vs_rest(
+        features, targets, len(data.labels), costs, folds, kept, latent, start
+    )
     keys, edges = features.keys, features.edges
     del features, latent
     if earlier is not None:
@@ -121,6 +129,7 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
         "fold_weights": weights[1:, useful],
         "fold_biases": biases[1:],
         "scale": scale,
+        "held_out_margins": held_out,
         "val_margins": margins[len(data.train) :].clone(),
         "loss": nn.functional.cross_entropy(scale * held_out, truth),
     }
@@ -143,14 +152,15 @@ def _folds(data: TokenizedData, seed: int, held_out: int) -> np.ndarray:
     """Of the training rows and then the validation rows, which are fold 0. -1 is in none.
 
     While too few rows are held out, more folds help to calibrate. They are stratified, and keep
-    the copies of a text together.
+    near-duplicates together, as well as texts that have the same tokens.
     """
-    train, first_fold = data.train, 1 if data.val else 0
-    firsts: dict[bytes, int] = {}
-    originals = [firsts.setdefault(ids.tobytes(), row) for row, ids in enumerate(train.tokens)]
+    train, first_fold = data.train.take(np.arange(len(data.originals))), 1 if data.val else 0
+    originals = first_equals(ids.tobytes() for ids in train.tokens)[data.originals]
     folds = assign_to_folds(train.targets, FOLDS, seed)[originals]
     needed = len(data.val) + folds * len(train) / FOLDS < held_out
-    return np.append(np.where(needed, first_fold + folds, -1), np.zeros(len(data.val), dtype=int))
+    replayed = np.full(len(data.train) - len(train), -1)
+    of_train = np.where(needed, first_fold + folds, -1)
+    return np.concatenate([of_train, replayed, np.zeros(len(data.val), dtype=int)])
 
 
 def _parents_model(data: TokenizedData, config: Config) -> NgramClassifier | None:

@@ -51,7 +51,7 @@ def _regression(
     classes, one_of_each = np.unique(data.train.targets, return_index=True)
     count = min(MAX_ROWS, max(FEW_ROWS, ROWS_A_CLASS * len(classes)))
     drawn = np.random.default_rng(config.seed).permutation(len(data.train))[:count]
-    sample = data.train.take(np.union1d(drawn, one_of_each))
+    sample = data.train.take(rows := np.union1d(drawn, one_of_each))
 
     def text_vectors(ids: Tensor, lengths: Tensor) -> Tensor:
         layout = model.encoder.layout_for(ids, lengths)
@@ -59,6 +59,6 @@ def _regression(
 
     model.to(choose_device(config.trainer.device))
     vectors = compute_logits(model, sample.tokens, "probe", text_vectors, bf16)
-    labels = Labels(sample.targets, data.class_weights(config))
+    labels = Labels(sample.targets, data.row_weights(config)[rows])
     weight, bias = fit_regression(torch.from_numpy(vectors), labels, COST)
     return {"weight": weight.T, "bias": bias}

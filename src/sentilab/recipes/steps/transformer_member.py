@@ -2,6 +2,7 @@
 
 from typing import cast
 
+import numpy as np
 import torch
 
 from sentilab.config import Config, TrainerConfig
@@ -46,7 +47,8 @@ def fit_transformer(
     elif config.steps.linear_probe:
         record |= Record(resolved={"steps.linear_probe": None})
 
-    record |= train_on_labels("train", model, data.train, training, data, config, store)
+    examples = data.train.take(data.resampled(np.arange(len(data.train)), config.seed))
+    record |= train_on_labels("train", model, examples, training, data, config, store)
     if probing:
         linear_probe.refit_head(model, data, config, store)
     return FittedMember("transformer", model, val_logits(model, data), record)
