@@ -85,7 +85,7 @@ def test_settings_get_verdicts_and_the_leaderboard_marks_ties(cli, variant):
         for seed in range(seeds):
             variant(f"sweep/{lr}-{seed}", range(hits + seed), seed, lr)
     [found] = cli("sentilab", "compare", "sweep", "--rank", "--json").json_lines()
-    verdicts = ["tie", "worse", "needs more seeds"]
+    verdicts = ["tie", "worse", "worse model"]
     assert [group["versus_first"] for group in found["groups"]] == ["", *verdicts]
     assert [one["verdict"] for one in found["differences"]] == verdicts
     low, high = found["differences"][1]["interval"]

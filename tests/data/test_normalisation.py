@@ -122,6 +122,7 @@ def test_a_published_tokenizer_keeps_its_tokens_and_the_known_part_of_a_word(low
 def test_texts_are_compared_as_tokenizers_read_them():
     assert all(normalised(typed) == normalised(plain) for typed, plain in SAME + SAME_BUT_FOR_CASE)
     rng, characters = random.Random(0), sorted({*"".join(TEXTS), *"Iẞ\u0307"})
+    characters = [c for c in characters if unicodedata.combining(c) in (0, 230)]  # never reordered
     uncased = normalizers.Sequence([normalizer(cased=False), normalizers.Lowercase()])
     cased = normalizer(cased=True)
     for text in ("".join(rng.choices(characters, k=6)) for _ in range(3000)):
@@ -143,5 +144,5 @@ def test_a_run_knows_words_however_typed_and_learns_from_emoji(cli, tokenizer):
 
     good = ["👀great", styled("great", "\uff41"), "gr\xadeat", "a🎉"]
     bad = ["SIKI", "SIKI👀", "a👎🏽"]
-    answers = cli("predict", "run", *good, *bad, "--json").json_lines()
+    answers = cli("predict", "--checkpoint=run", *good, *bad, "--json").json_lines()
     assert [answer["label"] for answer in answers] == ["good"] * len(good) + ["bad"] * len(bad)

@@ -90,12 +90,7 @@ def test_what_holds_a_model_back_is_counted_before_training(cli):
         cli("train", "data.path=a.csv", "data.test_size=0", "data.max_length=16", *QUICK).ok().err
     )
     found = re.findall("warning: (.*)", notices.partition("preparing")[0])
-    expected = [
-        "1. They are 'spam' (3)",
-        "'ham' has 43 rows and 'spam' has 3",
-        "labels: 3.",
-        "2 of 46",
-    ]
+    expected = ["1. They are 'spam' (3)", "labels: 3.", "2 of 46"]
     assert all(phrase in warning for phrase, warning in zip(expected, found, strict=True))
     write("clean.csv", range(20))
     assert "warning" not in cli("train", "data.path=clean.csv", *QUICK[:2]).ok().err

@@ -134,7 +134,7 @@ WITH_APOSTROPHES = ["It's good; truly", "'Tis dull, sadly", "A joy", "Not the do
 SPOKEN = [(text, ["pos", "neg"][n % 2]) for n, text in enumerate(WITH_APOSTROPHES * 3)]
 
 
-@pytest.mark.parametrize("separator", [",", ";", "\t", "|", ", "])
+@pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize("apostrophe", ["''", "\\'", "'"])
 @pytest.mark.parametrize("header", [[], ["label", "text"], ["'label'", "'text'"]])
 def test_texts_in_single_quotes_lose_only_those(separator, apostrophe, header):

@@ -44,9 +44,10 @@ def test_labels_that_cannot_train_are_refused(labels, reason):
         load_corpus(DataConfig(path=write("a.csv", labels)))
 
 
-def test_a_likely_typo_in_a_label_is_pointed_out():
-    corpus = load_corpus(DataConfig(path=write("a.csv", ["pos", "neg"] * 5 + ["pos."])))
-    assert "perhaps mistyped: 'pos.'." in corpus.cautions[-1]
+def test_a_likely_typo_in_a_label_is_pointed_out(cli):
+    file = write("a.csv", ["pos", "neg"] * 5 + ["pos."])
+    for command in (["sentilab", "inspect", file], ["train", f"data.path={file}", "recipe=nbsvm"]):
+        assert "perhaps mistyped: 'pos.'." in cli(*command, "tokenizer=trained").ok().out
 
 
 def test_shared_texts_and_unseen_labels_are_reported():

@@ -76,7 +76,7 @@ def test_without_the_hub_a_file_still_trains_and_resumes_with_its_choice(hub, cl
     hub.refusal = 503
     words = "data.path=a.csv", "recipe=linear", "hydra.run.dir=run"
     assert "the hub did not send it" in in_new_process("train", *words, env=hub.env).ok().err
-    assert len(hub.requests) == 1  # no retries, which would keep the user waiting
+    assert sum("bert" in path for path in hub.requests) == 1  # retries would keep the user waiting
     assert result_of("run")["resolved"]["tokenizer.name"] == "trained"
     record = Path("run/result.json")
     record.write_text(record.read_text().replace('"finished"', '"interrupted"'))

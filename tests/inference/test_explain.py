@@ -9,7 +9,7 @@ from support import result_of
 from sentilab import Predictor
 from sentilab.data.splits import load_splits
 from sentilab.inference.attention_maps import attention_maps
-from sentilab.inference.explain import shaded
+from sentilab.inference.explain import shaded, unread_span
 from sentilab.runs.folder import RunFolder
 
 
@@ -24,7 +24,7 @@ def without(text, words):
     return text
 
 
-def test_a_score_is_the_fall_in_log_odds_without_the_whole_word(cli, demo_run):
+def test_a_score_is_the_fall_in_log_odds_when_the_whole_word_is_masked(cli, demo_run):
     text = "The Unforgettable plot was not good"
     [answer] = cli("predict", "--explain", "--json", "--checkpoint", demo_run, text).json_lines()
     predictor = Predictor.load(demo_run)
@@ -32,8 +32,9 @@ def test_a_score_is_the_fall_in_log_odds_without_the_whole_word(cli, demo_run):
     assert [word["word"] for word in answer["words"]] == text.split()
     assert max(answer["words"], key=lambda word: word["score"])["word"] == "not"
     for word in answer["words"]:
-        shorter = text.replace(word["word"], "")
-        fall = odds(predictor, text, "negative") - odds(predictor, shorter, "negative")
+        tokens = predictor.spec.tokenizer.backend.encode(word["word"], add_special_tokens=False)
+        masked = text.replace(word["word"], "[MASK] " * len(tokens))
+        fall = odds(predictor, text, "negative") - odds(predictor, masked, "negative")
         assert word["score"] == pytest.approx(fall, abs=1e-3)
 
 
@@ -53,7 +54,35 @@ def test_words_that_were_cut_get_no_score_and_the_text_stays_whole(tiny_run):
     text = "good 🎬 bad<br />dull the plot was not so very great "
     words = predictor.explain(text)
     assert [word.word for word in words] == ["good", "was", "not", "so", "very", "great"]
-    assert "".join(piece for piece, _ in shaded(text, words)) == text
+    pieces = list(shaded(text, words, unread_span(text, predictor.spec.tokenizer)))
+    assert "".join(piece for piece, _ in pieces) == text
+    assert [piece for piece, strength in pieces if strength is None] == [
+        "🎬 bad<br />dull the plot"
+    ]
+
+
+def test_the_command_says_which_part_of_a_long_text_was_not_read(cli, tiny_run):
+    arguments = "predict", "--explain", "--checkpoint", tiny_run, "good " * 1200
+    assert "unread:  characters" in cli(*arguments).ok().out
+    [answer] = cli(*arguments, "--json").json_lines()
+    start, end = answer["unread"]
+    assert not any(start <= word["start"] < end for word in answer["words"])
+    assert len(answer["words"]) + len(answer["text"][start:end].split()) == 1200
+
+
+def test_chinese_is_explained_by_words_and_not_by_clauses(cli):
+    rng, verdicts = random.Random(0), {"good": "好吃", "bad": "难闻"}
+    filler = "今天我们在这里点了米饭面条饺子"
+
+    def clause():
+        return "".join(rng.choices(filler, k=4))
+
+    rows = [f"{clause()}{verdicts[label]}{clause()},{label}" for label in ["good", "bad"] * 60]
+    Path("a.csv").write_text("\n".join(["text,label", *rows]), encoding="utf-8")
+    cli("train", "data.path=a.csv", "recipe=linear", "hydra.run.dir=run").ok()
+    words = Predictor.load("run").explain("今天面条好吃我们在这里")
+    assert "好吃" in max(words, key=lambda word: word.score).word
+    assert max(len(word.word) for word in words) <= 4
 
 
 @pytest.mark.slow
@@ -75,6 +104,16 @@ def test_top_words_move_real_predictions_far_more_than_random_ones(imdb_run):
         falls.append(odds(predictor, text, label) - np.array(after))
     top, by_chance = np.array(falls).T
     assert top.mean() > 4 * abs(by_chance).mean()
+
+
+@pytest.mark.slow
+def test_a_neutral_word_in_front_leaves_the_marks_about_the_same(imdb_run):
+    predictor = Predictor.load(imdb_run)
+    reviews = load_splits(RunFolder(imdb_run).read_result().config.data).val.texts
+    for text in [text for text in reviews if 400 < len(text) < 900][:20]:
+        plain, shifted = predictor.explain(text), predictor.explain(f"Well {text}")[1:]
+        scores = [[word.score for word in words] for words in (plain, shifted)]
+        assert abs(np.corrcoef(scores)[0, 1]) > 0.9  # a doubtful text may change its label
 
 
 def test_attention_maps_are_distributions_within_windows(plain_run):

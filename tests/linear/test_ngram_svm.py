@@ -45,7 +45,7 @@ def test_the_module_gives_the_margins_that_the_fit_held_out(seed, classes):
     rows, rng = random_rows(seed)
     features = Features(rows, SPELLINGS, 2 * seed, classes, None)
     folds, targets = np.where(np.arange(40) < 10, 0, -1), np.arange(40) % classes
-    [weight], [bias], margins = fit_one_vs_rest(features, targets, np.ones(classes), folds, [0])
+    [weight], [bias], margins = fit_one_vs_rest(features, targets, classes, np.ones(40), folds, [0])
     model = NgramClassifier(classes, 2 * seed)
     model.load_state_dict(
         {"table.keys": features.keys, "edges": features.edges, "table.weight": weight, "bias": bias}
@@ -55,7 +55,7 @@ def test_the_module_gives_the_margins_that_the_fit_held_out(seed, classes):
     torch.testing.assert_close(together, torch.cat([model(*pad([row])) for row in rows[:10]]))
 
     targets[:10] = rng.integers(classes, size=10)  # the held-out rows' labels have no say
-    again = fit_one_vs_rest(features, targets, np.ones(classes), folds, [0])[2]
+    again = fit_one_vs_rest(features, targets, classes, np.ones(40), folds, [0])[2]
     assert torch.equal(again, margins)
 
 
@@ -67,7 +67,9 @@ def test_a_held_out_row_scores_as_in_the_fit_when_lsa_has_read_it(rounds):
     features, targets = Features(rows[:40], SPELLINGS, 0, 2, rows[40:]), np.arange(40) % 2
     latent = fit_latent(features, LsaConfig(8, 1000, 4, rounds), targets, np.ones(2))
     folds = np.where(np.arange(40) == 3, 0, -1)
-    [weight], [bias], margins = fit_one_vs_rest(features, targets, np.ones(2), folds, [0], latent)
+    [weight], [bias], margins = fit_one_vs_rest(
+        features, targets, 2, np.ones(40), folds, [0], latent
+    )
     model = NgramClassifier(2, 0)
     model.load_state_dict(
         {"table.keys": features.keys, "edges": features.edges, "table.weight": weight, "bias": bias}

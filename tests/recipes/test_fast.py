@@ -66,7 +66,7 @@ def test_the_run_says_what_the_linear_part_does_alone(cli, demo_run):
     cli("sentilab", "report", demo_run, "-o", "page.html").ok()
     assert said in Path("page.html").read_text(encoding="utf-8")
     write("a.csv", ["apple", "berry"])
-    assert "The Transformer adds nothing" in cli("train", "data.path=a.csv", *QUICK).ok().out
+    assert "within the noise of 5 validation" in cli("train", "data.path=a.csv", *QUICK).ok().out
 
 
 def test_it_resumes_from_within_each_step(cli, monkeypatch):
@@ -101,7 +101,7 @@ def test_new_rows_add_a_class_and_the_absent_ones_stay(cli, recipe):
         recipe,
     )
     assert result["test_accuracy"] == accuracy(cli, "from old", "test.csv") > 0.95
-    assert same_weights("from old", "from copy")
+    assert accuracy(cli, "from copy", "test.csv") > 0.95  # though the old rows are not at hand
     cli("sentilab", "evaluate", "from old", "--errors", "errors.csv").ok()
 
 

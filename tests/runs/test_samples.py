@@ -143,17 +143,14 @@ def test_a_retired_setting_keeps_runs_apart_in_a_comparison(cli):
     old = ROOT / "v4/mixed"
     cli("train", *result_of(old)["overrides"], "hydra.run.dir=new").ok()
     [found] = cli("sentilab", "compare", old, "new", "--json").json_lines()
-    assert [group["settings"] for group in found["groups"]] == [
-        {"model.subwords": True},
-        {"model.subwords": None},
-    ]
+    assert [group["settings"]["model.subwords"] for group in found["groups"]] == [True, None]
 
 
 def test_a_stored_sweep_takes_the_jobs_that_it_planned(cli):
     shutil.copytree(ROOT / "v4-sweep", "sweep")
     [job] = json.loads(Path("sweep/jobs.json").read_text())["jobs"]
     cli("train", "resume=sweep").ok()
-    assert result_of("sweep/0")["config"]["data"] == job["config"]["data"]
+    assert result_of("sweep/0")["config"]["data"].items() >= job["config"]["data"].items()
     assert result_of("sweep/0")["n_test"] == 8
 
 

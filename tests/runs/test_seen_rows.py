@@ -166,7 +166,7 @@ def test_whatever_was_seen_no_row_is_lost_and_none_rises_above_its_role(seed):
     inherited, highest = NOTHING_SEEN, dict.fromkeys(texts, Role.NEW)
     for role in rng.permutation([Role.TESTED, Role.VALIDATED, Role.TRAINED]):
         met = [text for text in texts if rng.random() < seed / 60]
-        inherited = inherited.adding(met, role)
+        inherited = inherited.adding(Rows.without_labels(met), role)
         highest |= {text: max(highest[text], role) for text in met}
     corpus = Corpus("synthetic", list("abc"), rows, None)
     splits = make_splits(corpus, DataConfig(seed=seed, val_size=0.1), inherited=inherited)

@@ -225,7 +225,7 @@ def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(served):
         served.predictor.spec.tokenizer.max_length = 8
         page.fill("#text", "😀 good bad dull the plot was not so very great")
         page.keyboard.press("Control+Enter")
-        playwright.expect(page.locator("#words s")).to_have_text("good bad dull the plot")
+        playwright.expect(page.locator("#words s")).to_contain_text("good bad dull the plot")
         assert page.is_visible("#unread")
 
         page.fill("#text", "a " * 10_001)

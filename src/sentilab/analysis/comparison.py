@@ -27,8 +27,8 @@ from sentilab.utils.text import printable
 
 FIGURES = [f"{split}_{metric}" for metric, split in product(METRICS, ("val", "test"))]
 SEEDS_AGREE = (
-    "Where several seeds have no ±, they all scored the same: a linear model is solved exactly, "
-    "whatever the seed. For a spread, vary data.seed, which chooses the rows."
+    "A linear model is solved exactly, so its seeds are one result, with no spread. "
+    "To vary the rows instead, sweep data.seed=1,2,3."
 )
 
 
@@ -78,11 +78,6 @@ class Group:
     def name(self) -> str:
         words = (f"{key}={_word(value)}" for key, value in self.settings.items())
         return " ".join(words) or self.runs[0]
-
-    @property
-    def seeds_agree(self) -> bool:
-        spreads = [spread for spread in (self.val_accuracy, self.test_accuracy) if spread]
-        return len(set(self.seeds)) > 1 and {spread.sd for spread in spreads} == {0}
 
     def shortfall(self, metric: str = "accuracy") -> float | None:
         """On validation rows. Less is better."""
@@ -181,7 +176,7 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
         warnings.append(unranked)
     shown = differing_settings(list(results.values()))
     groups = [_group(compared, shown) for compared in members]
-    if any(group.seeds_agree for group in groups):
+    if any(map(_repeats_a_linear_model, members)):
         warnings.append(SEEDS_AGREE)
     seeds_matter = not all(result.config.model.is_linear for result in results.values())
 
@@ -204,6 +199,12 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     }
     paired = paired_test(*runs) if len(runs) == 2 and len(tested) == 1 and all(tested) else None
     return Comparison(groups, ranked, warnings, paired, metric, [*filter(None, from_first("test"))])
+
+
+def _repeats_a_linear_model(results: Results) -> bool:
+    configs = [result.config for result in results.values()]
+    on_the_same_rows = len({config.data.seed for config in configs}) < len(configs)
+    return configs[0].model.is_linear and on_the_same_rows
 
 
 def _rows(result: Result, split: str) -> str:

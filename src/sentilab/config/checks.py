@@ -140,7 +140,7 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         "Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.",
     )
     yield (
-        model.student and not steps.student.token_budget,
+        model.student and not (steps.student.token_budget or config.init_from),
         "model.student=true needs steps.student.token_budget. Set that, or model.student=false.",
     )
     for key, path in data.paths().items():

@@ -25,8 +25,9 @@ def load_demo(seed: int) -> Corpus:
     while len(reviews) < ROWS:
         target = len(reviews) % 2
         reviews[_review(rng, target)] = target
-    rows = Rows(list(reviews), np.array(list(reviews.values())))
     order = np.arange(ROWS)
+    # Each is a group of its own: they all come from one template, and none is a copy of another.
+    rows = Rows(list(reviews), np.array(list(reviews.values())), groups=order)
     return Corpus(NAME, SENTIMENTS, rows.take(order[1000:]), rows.take(order[:1000]))
 
 

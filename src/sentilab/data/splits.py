@@ -185,7 +185,7 @@ def make_splits(
 
 def grouped(rows: Rows, config: DataConfig) -> Rows:
     """With the groups that every split and fold keeps whole."""
-    if not config.group_near_duplicates:
+    if rows.groups is not None or not config.group_near_duplicates:
         return rows
     sketches = sketches_of(rows.texts)
     return replace(rows, sketches=sketches, groups=groups_of(sketches, rows.targets))
