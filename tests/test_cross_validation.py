@@ -44,6 +44,7 @@ def test_labels_that_are_noise_get_no_credit_though_each_text_is_there_twice(cli
     rows = [f"w{n}x w{n}y,{label}" for n, label in enumerate(labels)] * 2
     Path("noise.csv").write_text("\n".join(["text,label", *rows, "alone,2"]))
     words = "data.path=noise.csv", "tokenizer=trained", "data.folds=3", "data.test_size=0"
+    words += ("steps.logit_adjustment=0",)
     shown = cli("train", "-m", *words, "recipe=nbsvm,linear", "hydra.sweep.dir=sweep").ok().out
     assert all(result_of(f"sweep/{job}")["val_accuracy"] < 0.7 for job in (0, 1))
     assert "121 in 3 folds" in shown and "tie" in shown

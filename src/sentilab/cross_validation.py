@@ -107,7 +107,7 @@ def cross_validated(
     temperature = temperature_of(logits, targets)
     if "steps.logit_adjustment" in fitted.record.resolved:  # and not inherited
         sizes = np.bincount(targets, minlength=len(data.labels))
-        fitted = fitted.deciding(config, sizes, logits / temperature, targets, [])
+        fitted = fitted.deciding(config, sizes, logits / temperature, targets)
     answers = fitted.answers(logits / temperature, targets)
     of_folds = [answers.take(folds == fold).scores("val") for fold in np.unique(folds)]
     score = answers.scores("val")[f"val_{metric}"]

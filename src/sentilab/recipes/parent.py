@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
 from sentilab.config import Config, ModelConfig
@@ -75,9 +76,15 @@ class Parent:
         keeps = (self.keeps_labels and shared) or labels == self.spec.labels
         return self.spec.labels if keeps else []
 
+    def class_shares(self, labels: list[str]) -> np.ndarray:
+        """For a child that keeps its classes. One without a record counts as of average size."""
+        shares = self.spec.class_shares or [1.0]
+        shares = np.pad(shares, (0, len(labels) - len(shares)), "mean")
+        return shares / shares.sum()
+
     def decision_weights(self, labels: list[str]) -> list[float]:
-        """For a child with these labels, which begin with those that it keeps."""
-        weights = self.spec.decision_weights if self.known_classes(labels) else []
+        """For a child that keeps its classes."""
+        weights = self.spec.decision_weights
         return weights and weights + [1.0] * (len(labels) - len(weights))
 
     def weights_under(self, *parts: str) -> dict[str, Tensor]:

@@ -14,7 +14,7 @@ from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import build_tokenizer, warn_if_unknown
 from sentilab.recipes.parent import Parent
 from sentilab.recipes.recipe import Recipe, Record, TokenizedData
-from sentilab.recipes.replay import parents_rows
+from sentilab.recipes.replay import importance_weights, parents_rows
 from sentilab.recipes.steps.budget import sized_for
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
@@ -36,6 +36,12 @@ def prepare(
     train, unlabeled = data.train + replayed, Rows.without_labels(data.unlabeled)
     if not task.labelled:  # then all of its text is alike
         train, unlabeled = train + unlabeled, Rows.without_labels([])
+    weights = np.concatenate([rows.weights_or_ones() for rows in (data.train, replayed, data.val)])
+    sizes = np.bincount(data.train.targets, minlength=len(data.labels)).clip(min=1)
+    shares = sizes / sizes.sum()
+    if parent and known and config.init_rows:
+        shares = parent.class_shares(data.labels)
+        weights *= importance_weights((train + data.val).targets, shares, len(known))
     tokenized = TokenizedData(
         data.name,
         tokenizer,
@@ -45,7 +51,8 @@ def prepare(
         task.examples(tokenizer, unlabeled).tokens,
         parent if config.init_weights else None,
         data.train.originals(),
-        np.concatenate([rows.weights_or_ones() for rows in (data.train, replayed, data.val)]),
+        weights,
+        shares,
     )
     cautions = [*task.cautions(data.labels, data.train + data.val, known)]
     for caution in [*cautions, *about_lengths(tokenizer, [tokenized.train, tokenized.val])]:

@@ -36,6 +36,7 @@ class TokenizedData:
     # Any rows beyond these are the parent's own, and are never held out.
     originals: np.ndarray
     weights: np.ndarray  # of the training rows, and then of the validation rows
+    class_shares: np.ndarray  # of the training rows, or in an update of the parent's
 
     def class_sizes(self) -> np.ndarray:
         return np.bincount(self.train.targets, minlength=len(self.labels))
@@ -52,10 +53,11 @@ class TokenizedData:
         return self.weights * self.class_weights(config)[targets]
 
     def resampled(self, rows: np.ndarray, seed: int) -> np.ndarray:
-        """As many of these training rows, each as often as its weight says. It is for batches."""
-        weights = self.weights[rows] / self.weights[rows].mean()
-        steps = np.arange(len(rows)) + np.random.default_rng(seed).uniform(0.01, 0.99)
-        return rows[np.searchsorted(weights.cumsum(), steps)]
+        """These training rows, each as often as its weight says: systematic resampling."""
+        ends = self.weights[rows].cumsum()
+        count = max(1, round(ends[-1]))
+        steps = np.arange(count) + np.random.default_rng(seed).uniform(0.01, 0.99)
+        return rows[np.searchsorted(ends, steps * ends[-1] / count)]
 
     def spec(self, config: Config, members: dict[str, list[float]]) -> ModelSpec:
         """Of a model for this data. `members` is as in ModelSpec."""
@@ -66,6 +68,7 @@ class TokenizedData:
             self.name,
             config.task,
             members,
+            class_shares=self.class_shares.tolist() if members else [],
             source_hashes=source_hashes(config.model),
         )
 

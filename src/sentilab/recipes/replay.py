@@ -60,3 +60,18 @@ def _rows_at_hand(parent: str | None, labels: list[str]) -> Iterator[Rows]:
             renumbered = np.array([numbers[label_key(label)] for label in splits.labels])
             yield Rows(rows.texts, renumbered[rows.targets])
         parent = config.init_from if config.init_weights and config.init_labels else None
+
+
+def importance_weights(targets: np.ndarray, shares: np.ndarray, known: int) -> np.ndarray:
+    """For an update's rows, so that no class crowds out those that the rows slight.
+
+    The weights restore the classes' usual shares. The further the rows are from those, the less
+    they all count. Classes after the first `known` are new, and their rows count in full.
+    """
+    usual = shares[:known] / shares[:known].sum()
+    sizes = np.bincount(targets, minlength=len(shares))[:known] + 1
+    ratios = usual / (sizes / sizes.sum())
+    efficiency = 1 / (usual @ ratios)  # Kish's effective sample size, as a share of the rows
+    weights = np.ones(len(shares))
+    weights[:known] = (efficiency**2 * ratios).clip(max=1)
+    return weights[targets]

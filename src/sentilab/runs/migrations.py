@@ -139,7 +139,7 @@ def _description(description: Stored, weights: Stored) -> None:
     _remove_keys(description)
     model, whole = description["model"], [1.0, 1.0]
     description["ood_penalty"] = "doubt.usual" in weights
-    description["decision_weights"] = []
+    description |= {"decision_weights": [], "class_shares": []}
     if not description["labels"]:
         members = {}
     elif model.get("gate") and model.get("student"):

@@ -37,6 +37,7 @@ class ModelSpec:
     temperature: float = 1.0
     ood_penalty: bool = False
     decision_weights: list[float] = field(default_factory=list)  # see tasks/imbalance.py
+    class_shares: list[float] = field(default_factory=list)  # which an update keeps to
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
     source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks
 
@@ -101,6 +102,7 @@ class ModelSpec:
             "temperature": self.temperature,
             "ood_penalty": self.ood_penalty,
             "decision_weights": self.decision_weights,
+            "class_shares": self.class_shares,
             "text": {
                 "max_length": self.tokenizer.max_length,
                 "truncation": self.tokenizer.truncation,
@@ -122,5 +124,6 @@ class ModelSpec:
             stored["temperature"],
             stored["ood_penalty"],
             stored["decision_weights"],
+            stored["class_shares"],
             source_hashes=stored.get("source_hashes", {}),
         )

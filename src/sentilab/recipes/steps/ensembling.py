@@ -98,8 +98,13 @@ def fit_ensemble(
     held_out = logits / temperature, data.val.targets
     if linear:
         held_out = linear.held_out_logits.numpy(), linear.held_out_targets
-    inherited = data.parent.decision_weights(data.labels) if data.parent else []
-    fitted = fitted.deciding(config, data.class_sizes(), *held_out, inherited)
+    parent = data.parent
+    if parent and parent.known_classes(data.labels) and config.steps.logit_adjustment is None:
+        # An update's rows are few, and often slanted, so they say less than its parent's did.
+        spec = replace(spec, decision_weights=parent.decision_weights(data.labels))
+        fitted = replace(fitted, spec=spec)
+    else:
+        fitted = fitted.deciding(config, data.class_sizes(), *held_out)
     if not data.val:
         return fitted
     figures = {}
@@ -137,17 +142,10 @@ class FittedEnsemble(Fitted):
         return task.answers(task.probabilities(logits), targets)
 
     def deciding(
-        self,
-        config: Config,
-        sizes: np.ndarray,
-        logits: np.ndarray,
-        targets: np.ndarray,
-        inherited: list[float],
+        self, config: Config, sizes: np.ndarray, logits: np.ndarray, targets: np.ndarray
     ) -> "FittedEnsemble":
         """With a decision rule for classes of these sizes, chosen on these held-out logits."""
         strength = config.steps.logit_adjustment
-        if strength is None and inherited:  # an update's few rows say less than its parent's did
-            return replace(self, spec=replace(self.spec, decision_weights=inherited))
         if strength is None:
             strength = choose_strength(metrics.softmax(logits), targets, sizes)
         spec = replace(self.spec, decision_weights=decision_weights(sizes, strength))
