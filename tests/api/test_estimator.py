@@ -94,3 +94,41 @@ def test_it_leaves_no_files_until_asked_and_then_the_commands_open_them(cli, mon
 def test_bad_input_is_named(model, texts, labels, phrase):
     with pytest.raises((ValueError, TypeError, UserError), match=phrase):
         model.fit(texts, labels)
+
+
+@pytest.mark.parametrize("recipe", ["nbsvm", "linear", "finetune"])
+def test_a_heavy_row_outweighs_two_that_contradict_it(recipe):
+    texts, labels = ["red thing", "blue thing"] * 39, [0, 1, 1, 0, 1, 0] * 13
+    overrides = OFFLINE | {"data.val_size": 0, "steps.calibration_rows": 0}
+    for weights, expected in (([9, 9, 1, 1, 1, 1], [0, 1]), ([1] * 6, [1, 0])):
+        model = TextClassifier(recipe, overrides=overrides)
+        model.fit(texts, labels, sample_weight=weights * 13)
+        assert model.predict(texts[:2]).tolist() == expected
+
+
+def test_a_row_without_weight_is_left_out():
+    weighted = quick().fit([*TEXTS, "odd"], [*TARGETS, 7], sample_weight=[*[0.1] * 60, 0])
+    expected = quick().fit(TEXTS, TARGETS).predict_proba(TEXTS)
+    np.testing.assert_allclose(weighted.predict_proba(TEXTS), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "texts, labels, weights, cause",
+    [
+        (pd.Series(["a", "b", np.nan]), [0, 1, 0], None, "Text 3 is missing"),
+        (["a", "b", "c"], [1.0, 0.25, 0.5], None, "continuous, as in 0.25"),
+        (["a", "b", "c"], [0, 1, 0], [1, -1, 1], "sample_weight"),
+        (["a", "b", "c"], [0, 1, 0], [1, 1], "sample_weight"),
+    ],
+)
+def test_rows_that_cannot_train_are_refused_by_their_cause(texts, labels, weights, cause):
+    with pytest.raises(ValueError, match=cause):
+        quick().fit(texts, labels, sample_weight=weights)
+
+
+def test_an_update_keeps_its_parents_classes():
+    parent = TextClassifier("linear", overrides=OFFLINE).fit(TEXTS, TARGETS).save("parent")
+    texts = [f"a {word} thing, no. {n}" for n in range(10) for word in ("red", "pink")]
+    model = TextClassifier("linear", overrides={"init_from": parent}).fit(texts, [0, 3] * 10)
+    assert model.classes_.tolist() == [0, 1, 2, 3]
+    assert model.predict(["the blue thing", "a pink thing"]).tolist() == [2, 3]

@@ -165,11 +165,6 @@ class ModelConfig:
         return self.kind in ("nbsvm", "linear")
 
     @property
-    def looks_published(self) -> bool:
-        """Every published family has one of these parts, and no recipe from scratch does."""
-        return self.embedding_norm or self.ffn == "gelu_tanh"
-
-    @property
     def window_size(self) -> int:
         return self.window or 0
 
