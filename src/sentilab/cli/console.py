@@ -70,6 +70,8 @@ def stop_spinning_if_busy() -> None:
     """OpenMP's threads spin between operations, which is quickest while each has a core. If one
     must share, its spinning partner stalls it. OpenMP reads the choice when torch is imported.
     """
+    if "torch" in sys.modules:
+        return
     import psutil
 
     loads = psutil.cpu_percent(interval=0.1, percpu=True)

@@ -29,7 +29,7 @@ class QuickTokenizer:
 
         self.backend, self.strips_breaks = backend, strips_breaks
         # tokie has BERT's own steps only. What ours do to a character is done for it beforehand.
-        self.readings = {ord(c): _reading(backend, c) or c for c in CHARACTERS if not c.isascii()}
+        self.readings = {c: _reading(backend, c) or c for c in CHARACTERS if not c.isascii()}
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "tokenizer.json")).write_text(json.dumps(description))
             self.tokie: Any = tokie.Tokenizer.from_json(str(file))
@@ -58,7 +58,7 @@ class QuickTokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         plain = [re.sub(BREAK, " ", text) for text in texts] if self.strips_breaks else list(texts)
-        plain = [text if text.isascii() else text.translate(self.readings) for text in plain]
+        plain = [text if text.isascii() else self._as_read(text) for text in plain]
         others = [index for index, text in enumerate(texts) if OTHER_CHARACTER.search(text)]
         for index in others:
             plain[index] = ""
@@ -68,6 +68,9 @@ class QuickTokenizer:
         for index, encoding in zip(others, encodings, strict=True):
             rows[index] = np.array(encoding.ids, dtype=np.int32)
         return rows
+
+    def _as_read(self, text: str) -> str:
+        return re.sub("[^\x00-\x7f]", lambda found: self.readings.get(found[0], found[0]), text)
 
 
 def _steps(part: dict | None, key: str) -> list[dict]:

@@ -141,7 +141,8 @@ def make_splits(
                 f"{corpus.name} has too few different texts to hold test rows out. "
                 "Add rows, or set data.test_path."
             )
-        test = all_test
+        # Only validation rows that were given apart can still be near-duplicates of these.
+        test = all_test if corpus.val else replace(all_test, sketches=None)
     else:
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
