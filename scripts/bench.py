@@ -18,6 +18,7 @@ import tutorial
 TABLES = {
     "suite": suite.suite,
     "few-labels": suite.few_labels,
+    "rare-classes": suite.rare_classes,
     "search": suite.search,
     "rejection": suite.rejection,
     "audit": suite.audit,

@@ -90,6 +90,15 @@ def stratified_sample(data: DataSet, size: int, seed: int) -> DataSet:
     return DataSet(data.name, write_rows(data.name, chosen), data.test)
 
 
+def thinned(path: Path, ratio: int) -> Path:
+    """Its commonest class, and one row of each other class for every `ratio` rows of that."""
+    rows = shuffled(path, 0)
+    [(common, size)] = Counter(labels_of(rows)).most_common(1)
+    ranked = zip(rows, ranks_in_class(rows), strict=True)
+    kept = [row for row, rank in ranked if row[1] == common or rank < size // ratio]
+    return write_rows(path.parent.name, kept)
+
+
 def few_shot_sample(data: DataSet, per_class: int, test_rows: int, seed: int) -> DataSet:
     rows = shuffled(data.train, seed)
     chosen = [row for row, rank in zip(rows, ranks_in_class(rows), strict=True) if rank < per_class]

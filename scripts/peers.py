@@ -45,11 +45,12 @@ def tfidf_features() -> Any:
     return make_union(words, letters)
 
 
-def fit_tfidf(rows: list[Row]) -> Classifier:
+def fit_tfidf(rows: list[Row], **options: Any) -> Classifier:
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
-    model = make_pipeline(tfidf_features(), LinearSVC(C=0.5)).fit(texts_of(rows), labels_of(rows))
+    model = make_pipeline(tfidf_features(), LinearSVC(C=0.5, **options))
+    model.fit(texts_of(rows), labels_of(rows))
     return lambda texts: model.predict(texts).tolist()
 
 

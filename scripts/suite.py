@@ -5,6 +5,8 @@ import random
 import tempfile
 import time
 from collections import defaultdict
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 
@@ -18,6 +20,7 @@ from datafiles import (
     run_scores,
     shuffled,
     stratified_sample,
+    thinned,
     write_rows,
 )
 from measuring import RESULTS, Figures, Trained, Words, measure, train, train_uncached
@@ -29,6 +32,7 @@ from sklearn.model_selection import cross_val_predict
 from tutorial import ROUNDS, tutorial_seconds
 
 from sentilab import Predictor
+from sentilab.metrics import confusion_matrix, macro_f1
 from sentilab.runs.folder import RunFolder
 
 PEERS = {"tfidf": "TF-IDF", "fasttext": "fastText", "fasttext-tuned": "fastText, tuned"}
@@ -41,6 +45,7 @@ MEASURES = {  # a title, a format, and how the sets are summed up
 LABELS_A_CLASS, FEW_SHOT_TEST_ROWS = 8, 500
 THRESHOLDS = 0.5, 0.7, 0.9
 FLIPPED_SHARE = 0.05
+RATIOS = 20, 50
 
 
 def default_run(data: DataSet, overrides: Words) -> Trained:
@@ -116,6 +121,22 @@ def few_labels(
 
     rows = [[name, *map(cell, zip(*of_set, strict=True))] for name, of_set in draws.items()]
     print_table([f"{LABELS_A_CLASS} labels a class", "`pretrained`", "SetFit", "TF-IDF"], rows)
+
+
+def rare_classes(
+    folder: Path, sets: Words = ("sst2", "waimai", "emotion"), overrides: Words = ()
+) -> None:
+    """Macro-F1 on the whole test file, when all classes but one are rare in training."""
+    rows = []
+    for whole, ratio in product(find_sets(folder, sets), RATIOS):
+        data = replace(whole, train=thinned(whole.train, ratio))
+        run = default_run(data, overrides)
+        answers = RunFolder(run.path).read_predictions()
+        plain = macro_f1(confusion_matrix(answers.probabilities, answers.targets))
+        weighted = peer_scores("tfidf", data, class_weight="balanced")["macro_f1"]
+        figures = (f"{score:.3f}" for score in (run.result.test_macro_f1, plain, weighted))
+        rows.append([f"{data.name}, {ratio} to 1", *figures])
+    print_table(["Macro-F1", "Default", "Its likeliest class", "TF-IDF, class-weighted"], rows)
 
 
 def search(folder: Path, sets: Words = ("*",), trials: int = 20, overrides: Words = ()) -> None:

@@ -1,5 +1,6 @@
 """Starting from another model: a published one, an earlier run, or a language model."""
 
+import shutil
 from pathlib import Path
 from statistics import fmean
 
@@ -24,7 +25,7 @@ FAMILIES = (
 )
 TEXTS = ["Good.", "The plot was dull, but the café scene isn't bad 😀", "정말 좋은 영화. 很好吃!"]
 PROMPT, GREEDY_TOKENS = "The film was", 50
-NEW_CLASSES, FEW_OTHERS = 5, 30
+NEW_CLASSES = 5
 PACE_TOKENS_A_MINUTE = 125_000  # of the trial that finds a language model's speed
 # Each start gets the training that suited it best on validation rows.
 FROM_RANDOM = "init_weights=false", "trainer.epochs=4", "trainer.lr=1e-3"
@@ -65,36 +66,36 @@ def updating(
     folder: Path,
     source: str = "banking77",
     models: Words = ("fast", "linear"),
-    rows: int = 3000,
+    rows: int = 2000,
     overrides: Words = (),
 ) -> None:
-    """Going on from a model, against training afresh, on a quarter of one training file."""
+    """Going on from a model, against training afresh. Most new rows are in a few of the classes."""
     [data] = find_sets(folder, [source])
     every = shuffled(data.train, 0)
-    held_out = len(every) // 4
-    test, rest = write_rows(source, every[:held_out]), every[held_out:]
-    old, new = rest[:rows], rest[rows : rows + rows // 3]
-    late_classes = sorted(set(labels_of(every)))[:NEW_CLASSES]
-    early = [(text, label) for text, label in old if label not in late_classes]
-    late = [(text, label) for text, label in old if label in late_classes]
+    old, rest, classes = every[:rows], every[rows:], sorted(set(labels_of(every)))
+    favoured, late_classes = classes[::7], classes[:NEW_CLASSES]
+    new = [row for row in rest if row[1] in favoured][: 3 * rows // 20]
+    new += [row for row in rest if row[1] not in favoured][: rows // 20]
+    early = [row for row in old if row[1] not in late_classes]
+    late = [row for row in old if row[1] in late_classes]
 
-    def run(training: list[Row], start: str) -> Trained:
-        files = f"data.path={write_rows(source, training)}", f"data.test_path={test}"
-        return train(f"{source}-update", start, *files, "trainer.threads=1", *overrides)
+    def run(training: list[Row], *start: str) -> Trained:
+        files = f"data.path={write_rows(source, training)}", f"data.test_path={data.test}"
+        return train(f"{source}-update", *start, *files, "trainer.threads=1", *overrides)
 
     def column(recipe: str) -> dict[str, Trained]:
         afresh = f"recipe={recipe}"
         on_old, on_early = run(old, afresh), run(early, afresh)
-        from_old, from_early = f"init_from={on_old.path}", f"init_from={on_early.path}"
+        alone = on_old.path.with_name(f"{on_old.path.name}-model")
+        shutil.copytree(on_old.path / "model", alone, dirs_exist_ok=True)
         return {
             f"{len(old):,} old rows": on_old,
-            f"going on with {len(new):,} new rows": run(new, from_old),
+            f"going on with {len(new):,} new rows": run(new, f"init_from={on_old.path}"),
+            "the same, with the old rows not at hand": run(new, f"init_from={alone}"),
+            "the same, with `init_rows=false`": run(new, f"init_from={alone}", "init_rows=false"),
             "afresh on both": run(old + new, afresh),
             f"The old rows without {NEW_CLASSES} of the classes": on_early,
-            "going on with those, and the new rows": run(late + new, from_early),
-            f"going on with those, and only {FEW_OTHERS} others": run(
-                late + new[:FEW_OTHERS], from_early
-            ),
+            "going on with the rows of those": run(late, f"init_from={on_early.path}"),
         }
 
     columns = [column(recipe) for recipe in models]

@@ -1,5 +1,6 @@
 """In every recipe, each key changes the run, or the user is told: by a refusal or a warning."""
 
+import json
 import re
 from collections import Counter
 from dataclasses import replace
@@ -41,7 +42,7 @@ SMALL += [
 NARROW = ["model.d_model=8", "model.num_heads=2", "model.num_layers=1", "tokenizer.vocab_size=300"]
 OWN = {"best": ["steps.pretrain.token_budget=1500", "steps.student.token_budget=1500"]}
 OWN["best"] += ["model.gate=true", "trainer.token_budget=2400"]
-OWN["fast"] = OWN["update"] = ["trainer.token_budget=2400"]
+OWN["fast"], OWN["update"] = ["trainer.token_budget=2400"], ["trainer.token_budget=6000"]
 OWN["gpt"] = OWN["mlm"] = OWN["denoise"] = ["trainer.token_budget=1000", "model.d_ff=8"]
 OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
 OWN["mlm"] = [*OWN["mlm"], "model.ffn=moe", "model.experts=4", "model.mixer=ssm"]
@@ -62,6 +63,8 @@ ELSEWHERE |= {
     "tokenizer.name",
     "init_from",
     "init_labels",
+    "init_rows",
+    "data.group_near_duplicates",
     "trainer.device",
     "trainer.devices",
     "trainer.threads",
@@ -92,7 +95,8 @@ def write_rows():
     words = " ".join(load_demo(0).train.texts).replace(",", "").split()
     texts = [" ".join([*words[60 * n :][: 10 + n % 3 * 50], "<br /> end"]) for n in range(32)]
     rows = [f"{text},{LABELS[n * 7 // 3 % 3]}" for n, text in enumerate(texts[:24])]
-    Path("old.csv").write_text("\n".join(["text,label", *(f"So {row}" for row in rows)]))
+    old = [f"{' '.join(text.split()[::-1])},{LABELS[n % 3]}" for n, text in enumerate(texts[:24])]
+    Path("old.csv").write_text("\n".join(["text,label", *old]))
     Path("train.csv").write_text("\n".join(["text,label", *rows]))
     Path("more.csv").write_text("\n".join(["text", *texts[24:]]))
 
@@ -141,6 +145,7 @@ def observe(monkeypatch):
         stored = [
             (folder.model / name).read_bytes() for name in ("model.safetensors", "tokenizer.json")
         ]
+        stored.append(json.loads((folder.model / "config.json").read_text())["decision_weights"])
         idle.clear()
         idle.update(key for key, value in result.resolved.items() if value is None)
         return stored, result.history, result.n_test, result.test_loss, dict(calls)

@@ -135,7 +135,7 @@ class Result:
         if not (strength := self.resolved.get("steps.logit_adjustment")):
             return ""
         return (
-            "The classes are uneven, so a rare one needs less probability to be the answer "
+            "Among uneven classes, a rare one needs less probability to be the answer "
             f"(steps.logit_adjustment={strength:g})."
         )
 

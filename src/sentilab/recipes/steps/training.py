@@ -46,7 +46,7 @@ LABEL_SETTINGS = keys_like(
 STACK_SETTINGS = keys_like("model.*", "trainer.*") - HEAD_SETTINGS - LABEL_SETTINGS
 STACK_SETTINGS -= {"model.pair_window", "model.gate", "model.student", "model.doubt"}
 
-FOLLOW_THE_DATA = "epochs", "batch_size", "embedding_lr", "weight_decay", "adversarial", "frozen"
+FOLLOW_THE_DATA = "epochs", "batch_size", "weight_decay", "adversarial", "frozen"
 FEW_EPOCHS = 5
 CURVE_COST, MIN_CURVE_ROWS = 0.05, 100  # the cost is in tokens, as a share of those that train
 
