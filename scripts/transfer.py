@@ -95,7 +95,7 @@ def updating(
             "the same, with `init_rows=false`": run(new, f"init_from={alone}", "init_rows=false"),
             "afresh on both": run(old + new, afresh),
             f"The old rows without {NEW_CLASSES} of the classes": on_early,
-            "going on with the rows of those": run(late, f"init_from={on_early.path}"),
+            "going on with those, and the new rows": run(late + new, f"init_from={on_early.path}"),
         }
 
     columns = [column(recipe) for recipe in models]
