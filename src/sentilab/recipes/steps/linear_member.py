@@ -56,7 +56,8 @@ def fit_linear(
     held_out = config.steps.calibration_rows if held_out is None else held_out
     if config.steps.logit_adjustment is None and are_uneven(sizes := data.class_sizes()):
         held_out = max(held_out, RARE_ROWS * len(data.train) // sizes[sizes < sizes.mean()].sum())
-    folds = _folds(data, config.seed, held_out)
+    # A gate trains on these folds. Otherwise they are a split, which no `seed` may change.
+    folds = _folds(data, config.seed if config.model.gate else config.data.seed, held_out)
     idle: list[str] = []
     if not _suits_lsa(data, config):
         idle = [f"steps.topics.{key}" for key in vars(config.steps.topics)]
