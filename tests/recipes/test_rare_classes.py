@@ -75,6 +75,13 @@ def test_a_rule_that_gains_nothing_is_not_taken():
     assert choose_strength(np.eye(2)[targets] * 0.998 + 0.001, targets, np.array([950, 50])) == 0
 
 
+def test_a_mild_rule_that_finds_the_rare_class_is_not_pushed_further():
+    targets = np.repeat([0, 1], [950, 50])
+    probabilities = np.where(targets[:, None], [0.55, 0.45], [0.999, 0.001])
+    # 0.45 x 19^strength passes 0.55 at a strength of 0.07.
+    assert choose_strength(probabilities, targets, np.array([950, 50])) == 0.1
+
+
 def test_a_class_of_two_rows_is_tested_and_named_if_it_is_never_predicted(cli):
     write("a.csv", 100, 2)
     shown = train(cli, "run", "recipe=linear").out

@@ -17,6 +17,7 @@ from sentilab import metrics
 
 UNEVEN = 3  # the largest class over the smallest
 STRENGTHS = np.arange(25) / 20
+ENOUGH_RECALL = 0.5
 
 
 def are_uneven(sizes: Sequence[int] | np.ndarray) -> bool:
@@ -33,17 +34,26 @@ def decision_weights(sizes: np.ndarray, strength: float) -> list[float]:
 def choose_strength(probabilities: np.ndarray, targets: np.ndarray, sizes: np.ndarray) -> float:
     """By macro-F1 on held-out rows, where scores within a standard error count as equal.
 
-    Among those as good as the best, the plain rule comes first. Otherwise it is the strongest,
-    which finds the most rare rows.
+    Among those as good as the best, the plain rule comes first. Next is the weakest that finds
+    half of every class. Otherwise it is the strongest, which finds the most rare rows.
     """
     if not (are_uneven(sizes) and len(targets)):
         return 0.0
 
+    def decisions(strength: float) -> np.ndarray:
+        return metrics.likeliest(probabilities * (decision_weights(sizes, strength) or 1))
+
     def row_scores(strength: float) -> np.ndarray:
-        predicted = metrics.likeliest(probabilities * (decision_weights(sizes, strength) or 1))
-        return metrics.row_scores(probabilities, targets, "macro_f1", predicted)
+        return metrics.row_scores(probabilities, targets, "macro_f1", decisions(strength))
+
+    def lowest_recall(strength: float) -> float:
+        found = decisions(strength) == targets
+        return min(found[targets == target].mean() for target in np.unique(targets))
 
     scores = np.array([row_scores(strength) for strength in STRENGTHS])  # [strengths, rows]
     gaps = scores[scores.mean(axis=1).argmax()] - scores
-    as_good = STRENGTHS[gaps.mean(axis=1) <= gaps.std(axis=1) / len(targets) ** 0.5]
-    return float(as_good[-1]) if as_good[0] else 0.0
+    as_good = STRENGTHS[gaps.mean(axis=1) <= gaps.std(axis=1) / len(targets) ** 0.5].tolist()
+    for strength in as_good:
+        if strength == 0 or lowest_recall(strength) >= ENOUGH_RECALL:
+            return strength
+    return as_good[-1]
