@@ -13,7 +13,7 @@ from reporting import mean_and_sd, print_rows
 
 SUITE_VARIANTS = {
     "`fast`": [],
-    "without the adversary": ["trainer.adversarial=0"],
+    "with an adversary": ["trainer.adversarial=null"],
     "`linear`: without the Transformer": ["recipe=linear"],
     "`linear` without pairs": ["recipe=linear", "model.pair_window=0"],
     "`linear` without the final fit": ["recipe=linear", "steps.refit=false"],

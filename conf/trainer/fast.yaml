@@ -10,5 +10,4 @@ schedule: linear
 warmup: 0.05
 token_masking: 0.1
 label_smoothing: 0.1
-adversarial: null
 crop: 128
