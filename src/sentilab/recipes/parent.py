@@ -78,8 +78,8 @@ class Parent:
 
     def class_shares(self, labels: list[str]) -> np.ndarray:
         """For a child that keeps its classes. One without a record counts as of average size."""
-        shares = self.spec.class_shares or [1.0]
-        shares = np.pad(shares, (0, len(labels) - len(shares)), "mean")
+        known = self.spec.class_shares or [1.0]
+        shares = np.pad(known, (0, len(labels) - len(known)), "mean")
         return shares / shares.sum()
 
     def decision_weights(self, labels: list[str]) -> list[float]:
