@@ -77,7 +77,7 @@ def test_the_examples_in_the_docs_and_the_card_run_without_torch(exported):
         assert run_example(page, exported) == ["positive", "negative"]
 
 
-@pytest.mark.parametrize("folder", sorted(TESTS.glob("samples/*/*/export")), ids=str)
+@pytest.mark.parametrize("folder", sorted(TESTS.glob("samples/*/*/export")))
 def test_a_stored_export_still_answers_the_example(folder):
     texts = ["The acting was wonderful.", "The plot was dull."]
     expected = [answer.label for answer in Predictor.load(folder.parent).predict(texts)]
