@@ -47,8 +47,9 @@ def choose_strength(probabilities: np.ndarray, targets: np.ndarray, sizes: np.nd
         return metrics.row_scores(probabilities, targets, "macro_f1", decisions(strength))
 
     def lowest_recall(strength: float) -> float:
-        found = decisions(strength) == targets
-        return min(found[targets == target].mean() for target in np.unique(targets))
+        confusion = metrics.confusion_matrix(probabilities, targets, decisions(strength))
+        _, recall, _ = metrics.precision_recall_f1(confusion)
+        return recall[np.unique(targets)].min()
 
     scores = np.array([row_scores(strength) for strength in STRENGTHS])  # [strengths, rows]
     gaps = scores[scores.mean(axis=1).argmax()] - scores
