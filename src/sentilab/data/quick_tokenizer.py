@@ -58,10 +58,10 @@ class QuickTokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
         plain = [re.sub(BREAK, " ", text) for text in texts] if self.strips_breaks else list(texts)
-        plain = [text if text.isascii() else self._as_read(text) for text in plain]
         others = [index for index, text in enumerate(texts) if OTHER_CHARACTER.search(text)]
         for index in others:
             plain[index] = ""
+        plain = [text if text.isascii() else self._as_read(text) for text in plain]
         ids, lengths = self.tokie.encode_batch_flat(plain)
         rows = np.split(ids.astype(np.int32), lengths.cumsum(dtype=np.int64)[:-1])
         encodings = self.backend.encode_batch_fast([texts[index] for index in others])
@@ -70,7 +70,7 @@ class QuickTokenizer:
         return rows
 
     def _as_read(self, text: str) -> str:
-        return re.sub("[^\x00-\x7f]", lambda found: self.readings.get(found[0], found[0]), text)
+        return re.sub("[^\x00-\x7f]", lambda found: self.readings[found[0]], text)
 
 
 def _steps(part: dict | None, key: str) -> list[dict]:
