@@ -1,4 +1,4 @@
-"""Remake a table or a figure of docs/benchmarks.md, docs/reference.md or docs/more-data.md.
+"""Remake a table or a figure of the docs.
 
 It needs `pip install ".[bench]"`, and Linux or macOS. Measurements are kept in outputs/published/,
 so a second call goes on from there until the code or a library changes.
@@ -11,6 +11,7 @@ from pathlib import Path
 import ablations
 import deployment
 import imdb
+import ladder
 import suite
 import transfer
 import tutorial
@@ -24,6 +25,7 @@ TABLES = {
     "audit": suite.audit,
     "imdb": imdb.imdb,
     "data-scale": imdb.data_scale,
+    "ladder": ladder.ladder,
     "reproduce": tutorial.reproduce,
     "speed": tutorial.speed,
     "ablations": ablations.on_the_suite,

@@ -3,6 +3,7 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
+      recipe: transformer
       data.val_size: "0.1"
       model.positions: sinusoidal,learned,rotary,relative
       model.norm: post,pre

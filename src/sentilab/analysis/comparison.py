@@ -159,7 +159,7 @@ def _word(value: object) -> str:
 def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None) -> Comparison:
     results = {run: run.read_finished() for run in runs}
     metric, members = metric or deciding_metric(results.values()), by_setting(results)
-    warnings, unranked = _stored_warnings(results), why_unranked(results, metric)
+    warnings, unranked = stored_warnings(results), why_unranked(results, metric)
 
     def differ(split: str) -> bool:
         return (
@@ -181,7 +181,7 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     seeds_matter = not all(result.config.model.is_linear for result in results.values())
 
     def from_first(split: str) -> list[Difference | None]:
-        first, *others = (_row_scores(compared, split, metric) for compared in members)
+        first, *others = (row_scores(compared, split, metric) for compared in members)
         return [
             difference(
                 [group.name, groups[0].name], compared, first, metric, len(groups), seeds_matter
@@ -211,7 +211,7 @@ def _rows(result: Result, split: str) -> str:
     return result.fingerprints["train" if split == "val" and result.folds else split]
 
 
-def _row_scores(results: Results, split: str, metric: str) -> Scores:
+def row_scores(results: Results, split: str, metric: str) -> Scores:
     """Empty unless every run has kept its answers. A run that is there twice counts once."""
     found: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
     for run, result in results.items():
@@ -222,7 +222,7 @@ def _row_scores(results: Results, split: str, metric: str) -> Scores:
     return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}
 
 
-def _stored_warnings(results: Results) -> list[str]:
+def stored_warnings(results: Results) -> list[str]:
     """Each once, with the runs that have it."""
     holders = defaultdict(list)
     for run, result in results.items():

@@ -14,13 +14,13 @@ from sentilab import metrics
 from sentilab.analysis import plots
 from sentilab.analysis.coverage import coverage_curve
 from sentilab.analysis.evaluation import Scored, score_stored_test, worst_classes_first
+from sentilab.analysis.ladder import ladder_in
 from sentilab.analysis.learning_curves import learning_curves
 from sentilab.analysis.probing import probe
-from sentilab.analysis.sweep_page import search_page, sweep_page
+from sentilab.analysis.sweep_page import ladder_page, search_page, sweep_page
 from sentilab.config import Sampling
 from sentilab.data import imdb
 from sentilab.errors import UserError
-from sentilab.inference.attention_maps import attention_maps
 from sentilab.inference.explain import shaded, unread_span
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
@@ -31,7 +31,7 @@ from sentilab.tasks.language import CausalLM
 
 log = logging.getLogger(__name__)
 MISTAKES, LENGTH_GROUPS, SAMPLES = 6, 6, 3
-MAP_TOKENS, MAP_HEADS = 24, 16
+MAP_TOKENS, MAP_LAYERS, MAP_HEADS = 24, 6, 8
 SHOWN_CHARACTERS = 20_000
 COVERAGES = tuple(step / 20 for step in range(20, 1, -1))
 TEMPLATES = jinja2.Environment(
@@ -48,11 +48,17 @@ TEMPLATES.filters["formatted"] = metrics.formatted
 def report_with_plots(
     paths: list[Path], sentence: str | None = None, kind: str | None = None
 ) -> tuple[str, dict[str, bytes]]:
-    """The page and, if `kind` is a format such as pdf, each of its plots by file name."""
+    """The page, and its plots by file name: in the format `kind`, and a ladder's for a slide."""
     with plots.styled():
         template, page = _page(paths, sentence)
-        images = dict(_images(page)) if kind else {}
-        files = {f"{name}.{kind}": image.saved_as(str(kind)) for name, image in images.items()}
+        kinds = ["svg", "png"] if template == "ladder" else []
+        if kind:
+            kinds.append(kind)
+        files = {
+            f"{name}.{suffix}": image.saved_as(suffix)
+            for name, image in _images(page)
+            for suffix in kinds
+        }
         return TEMPLATES.get_template(f"{template}.html").render(page), files
 
 
@@ -60,6 +66,8 @@ def _page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]
     run, *others = map(RunFolder, paths)
     if run.search_record.exists() and not others:
         return "search", search_page(run)
+    if not others and (ladder := ladder_in(run)):
+        return "ladder", ladder_page(run, ladder)
     if others or not run.result.exists():
         return "sweep", sweep_page(*paths)
     result = run.read_finished()
@@ -133,12 +141,12 @@ def _accuracy_by_length(scored: Scored) -> str:
     words = np.array(scored.words or [len(text.split()) for text in scored.texts])
     right = scored.answers.are_right()
     groups = np.digitize(words, np.quantile(words, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS))
-    names, points = [], []
+    points = {}
     for members in (groups == group for group in np.unique(groups)):
         share = float(right[members].mean())
-        names.append(f"{words[members].min()}-{words[members].max()}")
-        points.append((share, *metrics.wilson_interval(share, int(members.sum()))))
-    return plots.by_category("Words in the text", names, {"test": points})
+        name = f"{words[members].min()}-{words[members].max()}"
+        points[name] = share, *metrics.wilson_interval(share, int(members.sum()))
+    return plots.accuracy_by_length(points)
 
 
 def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]]:
@@ -156,12 +164,21 @@ def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]
     return mistakes
 
 
-def _attention(predictor: Predictor, sentence: str) -> dict[str, str]:
-    tokenizer = predictor.spec.tokenizer
-    row = tokenizer.encode([sentence])[0][:MAP_TOKENS]
-    if len(row) == 0:
-        return {}
-    tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
-    maps = attention_maps(predictor.model, row)
-    heads = {f"Layer {i + 1}, head {j}": one for i in maps for j, one in enumerate(maps[i], 1)}
-    return {name: plots.attention(heads[name], tokens, name) for name in islice(heads, MAP_HEADS)}
+def _attention(predictor: Predictor, sentence: str) -> dict[str, Any]:
+    """The figure, or why there is none."""
+    try:
+        found = predictor.attention(sentence)
+    except UserError as error:
+        if "mixer" in predictor.spec.config.custom_blocks:
+            log.warning("%s", error)
+        return {"attention": None, "note": str(error)}
+    tokens, layers = found.tokens[:MAP_TOKENS], [*found.weights][:MAP_LAYERS]
+    maps = {layer: found.weights[layer][:MAP_HEADS, :MAP_TOKENS, :MAP_TOKENS] for layer in layers}
+    counts = {
+        "tokens": (len(tokens), len(found.tokens)),
+        "layers": (len(layers), len(found.weights)),
+        "heads": (len(maps[layers[0]]), len(found.weights[layers[0]])),
+    }
+    cut = [f"{shown} of {every} {name}" for name, (shown, every) in counts.items() if shown < every]
+    note = f"It shows the first {' and '.join(cut)}." if cut else ""
+    return {"attention": plots.attention(maps, tokens), "note": note}

@@ -2,7 +2,8 @@
 
 from tqdm import tqdm
 
-from sentilab.analysis.comparison import compare
+from sentilab.analysis.comparison import compare, stored_warnings
+from sentilab.analysis.ladder import ladder_in
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
@@ -45,7 +46,13 @@ def _next_steps(result: Result, run: RunFolder) -> list[str]:
     return lines
 
 
-def leaderboard(runs: list[RunFolder]) -> str:
+def leaderboard(sweep: RunFolder, runs: list[RunFolder]) -> str:
+    if ladder := ladder_in(sweep):
+        table = aligned([row[:-1] for row in ladder.table()])  # the changes are too wide
+        report = f"For the figure and each rung's command: sentilab report {shell_word(str(sweep))}"
+        return "\n".join(
+            [table, *stored_warnings({run: run.read_result() for run in runs}), report]
+        )
     comparison = compare(runs, rank=True)
     return "\n".join([aligned(comparison.table()), *comparison.warnings])
 

@@ -1,11 +1,14 @@
-"""What the report shows of several runs, or of a search: the ranks, and each setting's effect."""
+"""What the report shows of several runs: a sweep, a ladder or a search."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from sentilab.analysis import plots
-from sentilab.analysis.comparison import Spread, compare, differing_settings
+from sentilab.analysis import sweep_plots
+from sentilab.analysis.comparison import compare, differing_settings, stored_warnings
+from sentilab.analysis.ladder import Ladder
 from sentilab.analysis.learning_curves import learning_curves
 from sentilab.metrics import NAMES
 from sentilab.runs.folder import RunFolder, finished_runs
@@ -13,44 +16,70 @@ from sentilab.runs.ranking import SEEDS, settings_of, winner_of
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 
-MOST_CURVES = 8
-
 
 def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
     runs = finished_runs([path, *others])
     results, comparison = [run.read_result() for run in runs], compare(runs, rank=True)
     seeds = [key for key in SEEDS if len({result.settings[key] for result in results}) > 1]
-    swept, tasks = differing_settings(results) or seeds, {result.task for result in results}
-    measure, curves = comparison.metric, {}
-    for group in comparison.groups[:MOST_CURVES] if len(tasks) == 1 else []:
-        run = RunFolder(Path(group.runs[0]))
-        lines = learning_curves(run, run.read_result(), measure)
-        if line := lines.get("validation sample") or lines.get("validation"):
-            curves[group.name] = line
+    swept, measure = differing_settings(results) or seeds, comparison.metric
+    split = "val" if comparison.ranked else "test"
+    one_task = len({result.task for result in results}) == 1
+    scored = one_task and all(getattr(r, f"{split}_{measure}") is not None for r in results)
+    groups = {group.name: map(RunFolder, map(Path, group.runs)) for group in comparison.groups}
     return {
         "name": " and ".join(folder.resolve().name for folder in (path, *others)),
         "results": results,
         "data": sorted({result.data for result in results}),
         "comparison": comparison,
         "measure": NAMES[measure],
-        "effects": {key: _effect(key, results, measure) for key in swept if len(tasks) == 1},
-        "curves": plots.curves(curves, measure) if len(curves) > 1 else None,
+        "effects": {key: _effect(key, swept, results, split, measure) for key in swept if scored},
+        "curves": _overlaid_curves(groups, measure) if one_task else None,
     }
 
 
-def _effect(key: str, results: list[Result], measure: str) -> str:
-    by_value: dict[Any, list[Result]] = defaultdict(list)
+def _effect(key: str, swept: list[str], results: list[Result], split: str, measure: str) -> str:
+    """A line for each combination of the other settings, so that an interaction shows."""
+    lines: dict[str, dict[Any, list[float]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
-        by_value[(settings_of(result) | result.settings).get(key)].append(result)
-    numeric = all(isinstance(value, int | float) for value in by_value)
-    values = sorted(by_value) if numeric else list(by_value)
-    lines = {}
-    for name, field in (("validation", f"val_{measure}"), ("test", f"test_{measure}")):
-        spreads = [Spread.of([getattr(r, field) for r in by_value[value]]) for value in values]
-        if all(spreads):
-            known = filter(None, spreads)
-            lines[name] = [(s.mean, s.mean - (s.sd or 0), s.mean + (s.sd or 0)) for s in known]
-    return plots.by_category(key, values, lines, measure)
+        settings = settings_of(result) | result.settings
+        name = " ".join(f"{other}={settings.get(other)}" for other in swept if other != key)
+        lines[name][settings.get(key)].append(getattr(result, f"{split}_{measure}"))
+    values = list(dict.fromkeys(value for line in lines.values() for value in line))
+    if all(isinstance(value, int | float) for value in values):
+        values.sort()
+    return sweep_plots.each_run(key, values, lines, split, measure)
+
+
+def _overlaid_curves(groups: Mapping[str, Iterable[RunFolder]], measure: str) -> str | None:
+    curves = defaultdict(list)
+    for name, runs in groups.items():
+        for run in runs:
+            lines = learning_curves(run, run.read_result(), measure)
+            if line := lines.get("validation sample") or lines.get("validation"):
+                curves[name].append(line)
+    return sweep_plots.overlaid_curves(curves, measure) if curves else None
+
+
+def ladder_page(sweep: RunFolder, ladder: Ladder) -> dict[str, Any]:
+    numbered = {f"{number}. {rung.name}": rung for number, rung in enumerate(ladder.rungs)}
+    finished = {name: rung for name, rung in numbered.items() if rung.results}
+    points = {
+        name: (rung.seconds, rung.scores(ladder.split, ladder.metric))
+        for name, rung in finished.items()
+    }
+    baseline = None
+    if ladder.baseline and ladder.baseline.results:
+        name = f"Baseline: {' '.join(ladder.baseline.change[-1:])}"
+        baseline = name, fmean(ladder.baseline.scores(ladder.split, ladder.metric))
+    results = {run: one for rung in finished.values() for run, one in rung.results.items()}
+    return {
+        "name": sweep.path.resolve().name,
+        "result": next(iter(results.values())),
+        "table": ladder.table(),
+        "ladder": sweep_plots.ladder(points, baseline, ladder.split, ladder.metric),
+        "commands": {name: rung.command for name, rung in finished.items()},
+        "warnings": stored_warnings(results),
+    }
 
 
 def search_page(search: RunFolder) -> dict[str, Any]:
@@ -69,9 +98,9 @@ def search_page(search: RunFolder) -> dict[str, Any]:
         "test": {name: score for name, score in tested.items() if score is not None},
         "names": NAMES,
         "measure": NAMES[record.metric],
-        "importance": plots.importances(record.importances) if record.importances else None,
+        "importance": sweep_plots.importances(record.importances) if record.importances else None,
         "effects": {
-            key: plots.trials(key, [*zip(values, scores, strict=True)], best, record.metric)
+            key: sweep_plots.trials(key, [*zip(values, scores, strict=True)], best, record.metric)
             for key, values in axes.items()
         },
     }

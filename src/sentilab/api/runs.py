@@ -41,7 +41,7 @@ class Sweep:
     runs: list[Run]
 
     def __repr__(self) -> str:
-        return leaderboard([RunFolder(run.path) for run in self.runs])
+        return leaderboard(RunFolder(self.path), [RunFolder(run.path) for run in self.runs])
 
 
 def train(

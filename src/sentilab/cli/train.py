@@ -38,8 +38,10 @@ Train a text classifier or a language model from scratch, and test it.
   train experiment=full recipe=best      any experiment goes with any recipe
   train data.path=reviews.csv            your own data; see `sentilab inspect` first
   train data.path='*.csv' recipe=linear  several files, and only the linear part: seconds
+  train recipe=transformer               a Transformer alone, to change and learn from
   train -m seed=1,2 trainer.lr=1e-4,3e-4 a sweep: one run for each combination
   train sweep=learning_rate              a ready sweep; hydra/launcher=joblib runs it in parallel
+  train sweep=ladder                     from the tutorial to recipe=transformer, step by step
   train search.trials=20                 tune the recipe on validation rows; or search.minutes=10
   train data.path=FILE data.folds=5      cross-validation, for a few hundred rows
   train recipe=gpt                       a language model, for `sentilab generate`
@@ -94,7 +96,7 @@ def train(args: argparse.Namespace) -> int:
     if not launched.is_sweep:
         return launched.outcome
     if finished := [run for run in launched.runs if is_finished(run)]:
-        console.show(f"\n{leaderboard(finished)}")
+        console.show(f"\n{leaderboard(RunFolder(launched.folder), finished)}")
     if failed := [str(run) for run in launched.runs if run not in finished]:
         raise UserError(
             f"These jobs failed or were stopped: {', '.join(failed)}. Their train.log says why. "

@@ -104,6 +104,8 @@ def _of_model(model: ModelConfig, task: str) -> Iterator[tuple[bool, str]]:
         model.positions == "rotary" and model.d_model // model.num_heads % 2 == 1,
         "model.positions=rotary needs an even head width, model.d_model / model.num_heads.",
     )
+    # An export takes so narrow a table for the weights of two classes.
+    yield model.lsa_width in (1, 2), f"model.lsa_width={model.lsa_width} must be 0, or 3 or more."
     yield model.window_size % 2 == 1, f"model.window={model.window} must be even."
     yield (
         task in ("masked_lm", DENOISING) and model.causal,
@@ -145,11 +147,13 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
     )
     for key, path in data.paths().items():
         yield not path, f"data.{key} is empty. Name a file, or leave it out."
-    for key, size in (("val_size", data.val_size), ("test_size", data.test_size or 0)):
+    yield data.train_size == 0, "data.train_size=0 leaves no rows to train on."
+    for key in ("train_size", "val_size", "test_size"):
+        size = getattr(data, key) or 0
         whole = size < 1 or size % 1 == 0
         yield not whole, f"data.{key}={size} must be a share below 1 or a whole number of rows."
     yield (
-        data.train_size is not None and not data.val_path and data.val_size >= data.train_size,
+        not data.val_path and 1 < (data.train_size or 0) <= data.val_size,
         f"data.val_size={data.val_size:g} leaves none of data.train_size={data.train_size} "
         "to train on.",
     )

@@ -73,7 +73,8 @@ class DataConfig(FileOptions):
     test_path: Paths = None
     unlabeled_path: Paths = setting(None, needs="data.unlabeled=true")
     seed: int = number(42, 0, 2**32)  # it alone fixes the splits
-    train_size: int | None = number(None, 2)  # validation rows included; null takes all
+    # A count, or up to 1 a share, with the validation rows. Null takes all.
+    train_size: int | float | None = number(None, 0)
     test_size: int | float | None = number(None, 0)  # as val_size; 0 leaves the run untested
     # A count, or below 1 a share, which stops at 1,500 rows.
     val_size: float = number(0, 0, needs=HELD_OUT)
@@ -134,6 +135,9 @@ class ModelConfig:
     ngram_buckets: int = number(0, 0, 2**26)
     # Their width. Null is the number of classes, up to 8.
     ngram_width: int | None = number(None, 1, needs="model.ngram_buckets!=0")
+    # The width of fixed n-gram vectors, which LSA finds in the run's own text.
+    # 0 leaves them out, and null follows the data.
+    lsa_width: int | None = number(0, 0, 1025)
     dropout: float = number(0.1, 0, 1)  # on embeddings and sublayer outputs
     attention_dropout: float = number(0.1, 0, 1, needs="model.mixer!=ssm or task=denoising")
     ffn_dropout: float = number(0.0, 0, 1)  # inside the feed-forward
@@ -286,6 +290,14 @@ class SearchConfig:
     @property
     def is_on(self) -> bool:
         return self.trials is not None or self.minutes is not None
+
+
+@dataclass
+class LadderConfig:
+    """A sweep in which each run is the one before it, with a few more overrides."""
+
+    rungs: dict[str, list[str]] = field(default_factory=dict)  # by name, the lowest first
+    baseline: list[str] = field(default_factory=list)  # of a run beside them, on the same data
 
 
 @dataclass(frozen=True)

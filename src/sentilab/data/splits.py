@@ -22,6 +22,7 @@ from sentilab.errors import UserError
 TEST_SHARE = 0.2
 MAX_VAL_SHARE_ROWS = 1500  # a share stops here: more rows are worth more in training
 VAL_BLOCKS = 5
+ROWS_A_CLASS = 4  # at least, in a share of the training rows
 ENOUGH_HELD_OUT = 0.9  # of the rows asked for
 MIN_TEXTS, TEXT_TEST_SHARE, MAX_TEST_TEXTS = 10, 0.1, 2000  # for a language model
 
@@ -147,7 +148,8 @@ def make_splits(
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
         test = test.sketched() if config.group_near_duplicates else test
-    chosen = _sample(pool, "data.train_size", config.train_size, config.seed, corpus.name)
+    size = _train_count(config.train_size, len(pool), len(corpus.labels))
+    chosen = _sample(pool, "data.train_size", size, config.seed, corpus.name)
     if config.folds:
         train, val = chosen, Rows.without_labels([])
         folds_of(train, config.folds, config.seed)  # or a refusal, before any work
@@ -239,6 +241,15 @@ def _sample(rows: Rows, key: str, size: int | None, seed: int, source: str) -> R
             rank[members] = np.arange(members.sum()) / members.sum()
         order = order[np.argsort(rank, kind="stable")]
     return rows.take(np.sort(order[:size]))
+
+
+def _train_count(size: float | None, rows: int, classes: int) -> int | None:
+    """However small a share is, it has room for a few rows of each class."""
+    if size is None:
+        return None
+    if size > 1:
+        return int(size)
+    return min(rows, max(round(size * rows), ROWS_A_CLASS * classes))
 
 
 def _test_count(size: float, rows: int) -> int:

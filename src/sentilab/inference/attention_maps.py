@@ -1,6 +1,7 @@
 """What each token attends to."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.data.batches import pad
-from sentilab.model.attention import MultiHeadAttention, attend, attention_weights
+from sentilab.errors import UserError
+from sentilab.model.attention import MultiHeadAttention
 from sentilab.model.layouts import Padded, padding_mask
 from sentilab.model.transformer import Transformer
 
@@ -20,17 +22,29 @@ def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
 
     They are of the model's first Transformer, as its forward pass runs.
     """
-    model, maps = copy.deepcopy(model).eval(), {}  # other threads may be using the original
-
-    def recording(depth: int, q: Tensor, k: Tensor, v: Tensor, mask: Tensor, *rest: Any) -> Tensor:
-        maps[depth] = attention_weights(q, k, mask)[0].numpy()
-        return attend(q, k, v, mask, *rest)
-
+    model = copy.deepcopy(model).cpu().eval()  # other threads may be using the original
     stack = next((part for part in model.modules() if isinstance(part, Transformer)), None)
-    for depth, block in enumerate(stack.blocks if stack else []):
+    if stack is None:
+        raise UserError("This model has no Transformer, and so no attention maps.")
+    maps = {}
+
+    def recording(
+        depth: int, kernel: Callable[..., Tensor], q: Tensor, k: Tensor, v: Tensor, *rest: Any
+    ) -> Tensor:
+        # Any kernel gives weights @ v, so with the identity as v it gives its weights.
+        identity = torch.eye(k.shape[-2]).expand(*k.shape[:-1], -1)
+        maps[depth] = kernel(q, k, identity, *rest)[0].numpy()
+        return kernel(q, k, v, *rest)
+
+    for depth, block in enumerate(stack.blocks):
         for part in block.modules():
             if isinstance(part, MultiHeadAttention):
-                part.kernel = partial(recording, depth)
+                part.kernel = partial(recording, depth, part.kernel)
     ids, lengths = pad([row])
     model(ids, lengths, Padded(padding_mask(ids, lengths)))
+    if not maps:
+        raise UserError(
+            f"model.mixer={stack.config.mixer} has no attention maps. A class of yours gets them "
+            "if it is a MultiHeadAttention and attends through its kernel: see docs/lab.md."
+        )
     return maps

@@ -41,6 +41,12 @@ class Prediction:
         return vars(self) | ({} if words is None else {"words": [*map(vars, words)]})
 
 
+@dataclass
+class Attention:
+    tokens: list[str]
+    weights: dict[int, np.ndarray]  # [heads, query, key] for each layer that attends, from 0
+
+
 @dataclass(frozen=True)
 class Decision:
     """How probabilities become an answer."""
@@ -103,6 +109,17 @@ class Predictor:
         """How much each word speaks for the text's label."""
         return self.words_behind(self.predict(text)[0])
 
+    def attention(self, text: str) -> Attention:
+        """Where each token of the text looks, in each layer and head."""
+        from sentilab.inference.attention_maps import attention_maps
+
+        tokenizer = self.spec.tokenizer
+        (row,) = tokenizer.encode(checked_texts([text]))
+        if len(row) == 0:
+            raise UserError("An empty text has no attention maps.")
+        tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
+        return Attention(tokens, attention_maps(self.model, row))
+
     def words_behind(self, prediction: Prediction) -> list[Word]:
         if prediction.confidence is None:
             return []
@@ -162,6 +179,9 @@ class ExportedPredictor(Predictor):
         self.spec, session = load_export(folder)
         self.graph, self.path = Graph(session, self.spec.config.window_size), folder.absolute()
         self.labels, self.task = self.spec.labels, self.spec.labelled_task(folder)
+
+    def attention(self, text: str) -> Attention:
+        raise UserError("An export has no attention maps. Load the run that it was made from.")
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         if not rows:

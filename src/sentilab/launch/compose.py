@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -27,9 +27,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from sentilab.config import Config, DataConfig, check, flatten, typed_keys, with_values
 from sentilab.config.checks import check_search
-from sentilab.config.schema import BERT, OPTIONS, SearchConfig
+from sentilab.config.schema import BERT, OPTIONS, LadderConfig, SearchConfig
 from sentilab.data.paths import anchored
 from sentilab.errors import UserError
+from sentilab.launch.ladder import grids_of
 from sentilab.launch.overrides import SPACE, for_hydra, literal
 from sentilab.launch.starting_point import implied_by_parent, with_parent
 from sentilab.runs.job import Job
@@ -48,6 +49,7 @@ class Request(Config):
     """All that `train` takes."""
 
     search: SearchConfig = field(default_factory=SearchConfig)
+    ladder: LadderConfig = field(default_factory=LadderConfig)
 
 
 ConfigStore.instance().store(name="schema", node=Request)
@@ -71,16 +73,24 @@ def plan(words: Sequence[str], multirun: bool = False, config_dir: Path | None =
     with composing():
         first = first_combination(as_sweep)
         composed = _compose(first)
-        if not multirun and composed.hydra.mode != RunMode.MULTIRUN:  # a preset may ask for one
+        ladder = cast(LadderConfig, OmegaConf.to_object(composed.ladder))
+        if not (multirun or composed.hydra.mode == RunMode.MULTIRUN or ladder.rungs):
             composed = composed if first == as_run else _compose(as_run)
             return Plan([_job(composed, None)], as_run, is_sweep=False)
 
         # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
         preset = [f"{key}={value}" for key, value in (composed.hydra.sweeper.params or {}).items()]
-        parsed = OverridesParser.create().parse_overrides([*preset, *as_sweep])
-        _check_job_count(parsed)
-        (combinations,) = BasicSweeper.split_arguments(parsed, None)
-        jobs = [_job(_compose(overrides), number) for number, overrides in enumerate(combinations)]
+        grids = grids_of(ladder, preset, as_sweep)
+        parsed = [OverridesParser.create().parse_overrides(grid.overrides) for grid in grids]
+        if sum(map(_job_count, parsed)) > MAX_JOBS:
+            raise UserError(
+                f"A sweep has at most {MAX_JOBS:,} jobs. Try fewer values, or split it."
+            )
+        jobs: list[Job] = []
+        for grid, axes in zip(grids, parsed, strict=True):
+            (combinations,) = BasicSweeper.split_arguments(axes, None)
+            for overrides in combinations:
+                jobs.append(replace(_job(_compose(overrides), len(jobs)), rung=grid.rung))
         return Plan(jobs, as_sweep, is_sweep=True)
 
 
@@ -107,10 +117,12 @@ def _job(composed: DictConfig, number: int | None) -> Job:
 
     with open_dict(composed):
         del composed["hydra"]
+        composed.ladder = LadderConfig()  # it has made the jobs, and is no part of them
     for key in sorted(_keys(composed) - flatten(Request()).keys()):  # +key=value gets past Hydra
         if not key.startswith((SPACE, f"{OPTIONS}.")):
             raise UserError(no_such_setting(key))
     request, typed = vars(OmegaConf.to_object(composed)), typed_keys(overrides)
+    del request["ladder"]
     check_search(search := request.pop("search"))
     if not search.is_on and any(key.startswith(SPACE) for key in typed):
         raise UserError("search.space is for a search. Add search.trials=20 or search.minutes=10.")
@@ -213,10 +225,9 @@ def _values(axis: Override) -> list[str]:
     return first
 
 
-def _check_job_count(parsed: list[Override]) -> None:
+def _job_count(parsed: list[Override]) -> int:
     last = {one.get_key_element(): one for one in parsed}
-    if math.prod(len(_values(one)) for one in last.values() if one.is_sweep_override()) > MAX_JOBS:
-        raise UserError(f"A sweep has at most {MAX_JOBS:,} jobs. Try fewer values, or split it.")
+    return math.prod(len(_values(one)) for one in last.values() if one.is_sweep_override())
 
 
 @contextmanager

@@ -9,14 +9,14 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 
-from sentilab.config import Config, flatten, from_dict, typed_keys
+from sentilab.config import Config, flatten, typed_keys
 from sentilab.config.schema import SearchConfig
 from sentilab.errors import UserError
 from sentilab.launch.compose import Plan, composing
 from sentilab.launch.overrides import literal
 from sentilab.runs.folder import MOVABLE, RunFolder
-from sentilab.runs.formats import as_json, reading, reading_json
-from sentilab.runs.job import Job
+from sentilab.runs.formats import as_json, reading
+from sentilab.runs.job import Job, read_jobs
 from sentilab.utils.files import write_atomically
 
 
@@ -33,9 +33,7 @@ def read_sweep(sweep: RunFolder) -> Plan:
         )
     with reading(sweep.sweep_record):
         typed: Any = OmegaConf.to_container(OmegaConf.load(sweep.sweep_record).hydra.overrides)
-    with reading_json("sweep", sweep.sweep_jobs) as stored:
-        jobs = [from_dict(Job, job | {"folder": sweep.path}) for job in stored["jobs"]]
-    return Plan(jobs, [*typed["task"], *typed["hydra"]], is_sweep=True)
+    return Plan(read_jobs(sweep), [*typed["task"], *typed["hydra"]], is_sweep=True)
 
 
 def joined(earlier: list[Job], jobs: list[Job]) -> tuple[list[Job], list[Job]]:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from sentilab.data.batches import pad
 from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.model.layouts import padding_mask
-from sentilab.model.linear import ngram_keys
+from sentilab.model.ngrams import ngram_keys
 from sentilab.utils.threads import one_for_each_core
 
 TEXT_BITS = 29  # a key and a text's number share one int64

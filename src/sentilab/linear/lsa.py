@@ -1,8 +1,9 @@
-"""What the SVMs learn from text without labels: latent semantic analysis, and self-training.
+"""What a model learns from text without labels: latent semantic analysis, and self-training.
 
-LSA finds the directions along which texts differ most, and those are mostly topics. A round of
-self-training labels the unlabeled texts, weighs each n-gram by how well it tells those labels
-apart, and runs LSA again. Its directions are then mostly ways of belonging to a class.
+LSA (Deerwester et al. 1990) finds the directions along which texts differ most, and those are
+mostly topics. For the SVMs, a round of self-training then labels the unlabeled texts, weighs each
+n-gram by how well it tells those labels apart, and runs LSA again. Its directions are then mostly
+ways of belonging to a class.
 """
 
 from dataclasses import dataclass
@@ -10,10 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor
+from torch import Tensor, nn
 
 from sentilab.config import LsaConfig
-from sentilab.linear.counting import COLUMNS_AT_A_TIME, most_common, multiply
+from sentilab.data.tokens import TokenRows
+from sentilab.linear.counting import COLUMNS_AT_A_TIME, most_common, multiply, tabulate_ngrams
 from sentilab.linear.features import Features, naive_bayes_ratio, share_of
 from sentilab.linear.lanczos import top_eigenvectors
 from sentilab.linear.svm import solve_svms
@@ -22,6 +24,7 @@ MIN_TEXTS = 3  # that must have an n-gram
 VARIANCE = 1.5  # of a text's LSA vector, where that of its n-grams is at most 2
 AXES_A_CLASS = 8  # the n-th axis is scaled by 1 / (1 + n / (this x classes)): late ones are noisier
 PSEUDO_LABEL_COST, PSEUDO_LABEL_SCALE = 0.7, 3.0  # the SVM's C, and the log-odds of a margin of 1
+VECTOR_STD = 0.3  # of an n-gram's vector in a Transformer
 MIN_RATIO = 0.1  # so that an n-gram of neither class still counts a little
 
 
@@ -67,6 +70,24 @@ class Latent:
         return space.texts[: len(alpha)].T @ alpha * (VARIANCE / len(self.spaces))
 
 
+def ngram_vectors(rows: TokenRows, config: LsaConfig) -> tuple[Tensor, Tensor]:
+    """For a Transformer's embedding. -> sorted keys [n-grams], and vectors [n-grams, width]"""
+    found = tabulate_ngrams(rows, MIN_TEXTS, config.ngrams)
+    by_text = found.features.astype(bool)
+    matrix = by_text.T.tocsr()
+    counts = np.diff(matrix.indptr)
+    gains, axes, _ = _decompose(matrix, by_text, _rarity(counts, len(rows)).unsqueeze(1), config)
+    vectors = gains * multiply(matrix, axes)
+    vectors = nn.functional.pad(vectors, (0, config.width - vectors.shape[1]))  # of few texts
+    mean_square = np.average(vectors.square().mean(dim=1), weights=counts)
+    return torch.from_numpy(found.keys), vectors * VECTOR_STD / max(mean_square, 1e-30) ** 0.5
+
+
+def _rarity(counts: np.ndarray, texts: int) -> Tensor:
+    """Squared idf: with plain idf, the leading directions go to length and grammar."""
+    return torch.from_numpy(np.log((texts + 1) / counts) ** 2).float()
+
+
 def fit_latent(
     features: Features, config: LsaConfig, targets: np.ndarray, class_weights: np.ndarray
 ) -> Latent:
@@ -75,8 +96,7 @@ def fit_latent(
     rows = np.flatnonzero(most_common(features.counts, least, config.ngrams))
     matrix = features.everywhere[rows]
     by_text = matrix.T.tocsr()
-    # Squared idf: with plain idf, the leading directions go to length and grammar.
-    rarity = torch.from_numpy(np.log((matrix.shape[1] + 1) / features.counts[rows]) ** 2).float()
+    rarity = _rarity(features.counts[rows], matrix.shape[1])
 
     def lsa(weights: Tensor) -> Space:
         gains, axes, texts = _decompose(matrix, by_text, weights.unsqueeze(1), config)

@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
-from sentilab.model.layouts import Layout, as_layout
-from sentilab.model.ngrams import ngram_hashes
+from sentilab.model.layouts import Layout, as_layout, padding_mask
+from sentilab.model.ngrams import NgramTable, ngram_hashes, ngram_keys, take_stored_sizes
 from sentilab.model.positions import sinusoidal_table
 
 PARTS = 16  # relative positions tell a token which sixteenth of its text it is in
@@ -31,6 +31,28 @@ class NgramEmbedding(nn.Module):
         return self.widen(self.table(hashes % self.table.num_embeddings).flatten(-2))
 
 
+class LsaEmbedding(nn.Module):
+    """A fixed vector for each common 1- to 3-gram, found without labels: see linear/lsa.py.
+
+    N-grams that occur in similar texts get similar vectors, so a label on one teaches the others.
+    """
+
+    def __init__(self, width: int, d_model: int) -> None:
+        super().__init__()
+        self.table = NgramTable(torch.zeros(1, dtype=torch.int64), torch.zeros(1, width))
+        self.table.register_load_state_dict_pre_hook(take_stored_sizes)
+        self.project = nn.Linear(width, d_model, bias=False)
+
+    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return torch.where(padding_mask(ids, lengths).unsqueeze(-1), ngram_keys(ids), -1)
+
+    def forward(self, keys: Tensor) -> Tensor:
+        """[..., 3] -> [..., D]. An unknown n-gram adds nothing."""
+        rows, known = self.table.find(keys.flatten(end_dim=-2))
+        vectors = self.table.sum_rows(rows, known.float())
+        return self.project(vectors).unflatten(0, keys.shape[:-1])
+
+
 class Embedding(nn.Module):
     def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
         super().__init__()
@@ -40,6 +62,7 @@ class Embedding(nn.Module):
             config.embedding_std * torch.randn(vocab_size, config.d_model)
         )
         self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
+        self.lsa = LsaEmbedding(config.lsa_width, config.d_model) if config.lsa_width else None
         self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if config.embedding_norm else None
         self.dropout = Dropout(config.dropout)
 
@@ -61,6 +84,8 @@ class Embedding(nn.Module):
             x = x * self.scale
         if self.ngrams is not None:
             x = x + self.ngrams(layout.arrange(ngram_hashes(ids))).float()
+        if self.lsa is not None:
+            x = x + self.lsa(layout.arrange(ngram_keys(ids))).float()
         if self.positions is not None:
             rows = layout.positions * layout.real  # padding may reach beyond the table
             if self.kind == "relative":

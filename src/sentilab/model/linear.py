@@ -4,12 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.model.layouts import Layout, padding_mask
-from sentilab.model.ngrams import PRIME, NgramModel, ngram_hashes
-
-
-def ngram_keys(ids: Tensor) -> Tensor:
-    """[B, L] -> [B, L, 3]: a key for the 1-, 2- and 3-gram that end at each token."""
-    return torch.cat([ids.unsqueeze(-1) + PRIME, ngram_hashes(ids)], dim=-1)
+from sentilab.model.ngrams import NgramModel, ngram_keys
 
 
 class LinearClassifier(NgramModel):

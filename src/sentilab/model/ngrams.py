@@ -20,6 +20,11 @@ def ngram_hashes(ids: Tensor) -> Tensor:
     return torch.stack([bigram, trigram], dim=-1)
 
 
+def ngram_keys(ids: Tensor) -> Tensor:
+    """[B, L] -> [B, L, 3]: a key for the 1-, 2- and 3-gram that end at each token."""
+    return torch.cat([ids.unsqueeze(-1) + PRIME, ngram_hashes(ids)], dim=-1)
+
+
 class NgramTable(nn.Module):
     """A row of weights for each known n-gram. An export swaps it for a hash table."""
 
@@ -52,7 +57,7 @@ class NgramModel(Member):
         super().__init__()
         self.table = NgramTable(torch.zeros(1, dtype=torch.int64), torch.zeros(1, classes))
         self.bias = nn.Parameter(torch.zeros(classes), requires_grad=False)
-        self.register_load_state_dict_pre_hook(_take_stored_sizes)
+        self.register_load_state_dict_pre_hook(take_stored_sizes)
 
     def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """[B, L, K]: a key for each n-gram that ends at a token, or -1."""
@@ -68,7 +73,7 @@ class NgramModel(Member):
         return "a linear model on n-grams"
 
 
-def _take_stored_sizes(
+def take_stored_sizes(
     module: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object
 ) -> None:
     """How many n-grams there are depends on the training text."""

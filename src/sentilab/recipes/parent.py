@@ -63,7 +63,7 @@ class Parent:
 
     def architecture(self, config: ModelConfig, classes: int) -> ModelConfig:
         """What followed the parent's data stays as it was. Only a third class ends a gate."""
-        kept = ["ngram_buckets", "ngram_width", "window"]
+        kept = ["ngram_buckets", "ngram_width", "lsa_width", "window"]
         if self.linear_weights():
             kept.append("pair_window")
         config = replace(config, **{name: getattr(self.spec.config, name) for name in kept})

@@ -58,8 +58,8 @@ def prepare(
     for caution in [*cautions, *about_lengths(tokenizer, [tokenized.train, tokenized.val])]:
         log.warning("%s", caution)
 
-    rows, read = tokenized.train.tokens + tokenized.unlabeled, recipe.reads(config)
-    model = sized_for(config.model, rows, len(data.labels), read)
+    rows, read = tokenized.train.tokens, recipe.reads(config)
+    model = sized_for(config.model, rows, tokenized.unlabeled, len(data.labels), read)
     settled = replace(
         config, model=parent.architecture(model, len(data.labels)) if parent else model
     )
@@ -88,6 +88,8 @@ def _changes(asked: Config, settled: Config, read: set[str]) -> Record:
     names = ["pair_window"]
     if "model.gate" in read or asked.model.window is None:
         names += ["gate", "window"]
+    if asked.model.lsa_width is None:
+        names.append("lsa_width")
     if settled.model.ngram_buckets:
         names += ["ngram_buckets", "ngram_width"]
     resolved = {}

@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sentilab.config import Config
+from sentilab.config import Config, from_dict
 from sentilab.config.schema import SearchConfig
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.formats import reading_json
 from sentilab.runs.result import Result
+
+BASELINE = "baseline"  # in place of a rung's name
 
 
 @dataclass
@@ -20,6 +23,7 @@ class Job:
     search: SearchConfig = field(default_factory=SearchConfig)
     is_trial: bool = False  # of a search, so it is not tested
     avoids_seen_rows: bool = True  # its splits follow what its ancestors have seen
+    rung: str = ""  # its name, in a ladder
 
     @classmethod
     def behind(cls, result: Result, run: RunFolder) -> "Job":
@@ -37,3 +41,8 @@ class Job:
     def run(self) -> RunFolder:
         assert self.folder is not None
         return RunFolder(self.folder / self.subfolder)
+
+
+def read_jobs(sweep: RunFolder) -> list[Job]:
+    with reading_json("sweep", sweep.sweep_jobs) as stored:
+        return [from_dict(Job, job | {"folder": sweep.path}) for job in stored["jobs"]]

@@ -9,7 +9,7 @@ from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.utils.files import short_path, write_atomically
 
-HELP = "write one HTML page about a run, a sweep, a search, or several runs"
+HELP = "write one HTML page about a run, a sweep, a ladder, a search, or several runs"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="default: report.html in the folder, or comparison.html",
     )
     add_overwrite_flag(parser)
-    parser.add_argument("--plots", choices=["svg", "pdf"], help="also save each plot as a file")
+    parser.add_argument(
+        "--plots", choices=["svg", "pdf", "png"], help="also save each plot as a file"
+    )
     parser.add_argument(
         "--sentence", help="the text for the attention maps, or the samples' prompt"
     )
@@ -44,6 +46,8 @@ def run(args: argparse.Namespace) -> None:
             check_output(file, overwrite)
     page, plots = report_with_plots(paths, args.sentence, kind)
     files = {plots_folder / name: plot for name, plot in plots.items()}
+    for file in files:
+        check_output(file, overwrite)
     for file, content in {target: page.encode(), **files}.items():
         write_atomically(file, content)
         show(short_path(file))

@@ -19,6 +19,7 @@ ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
 GATE_TEXTS = 1000
 WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
 PAIR_WINDOW = 4
+LSA_TEXTS, LSA_WIDTH = 1000, 64
 BUCKETS_PER_TOKEN, MAX_NGRAM_WIDTH = 16, 8
 
 # Any training step.
@@ -42,6 +43,12 @@ def are_long(rows: TokenRows) -> bool:
     return sum(map(len, rows)) > LONG_TEXT * len(rows)
 
 
+def suit_lsa(labelled: TokenRows, unlabeled: TokenRows) -> bool:
+    """Short texts share too few n-grams for it, unless there are more of them than have labels."""
+    informative = are_long(labelled + unlabeled) or len(unlabeled) > len(labelled)
+    return informative and len(labelled) + len(unlabeled) >= LSA_TEXTS
+
+
 def costs(rows: TokenRows) -> np.ndarray:
     return np.array([max(len(row), ROW_COST) for row in rows], dtype=np.int64)
 
@@ -56,13 +63,18 @@ def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray
     return np.sort(order[costs(rows)[order].cumsum() <= token_budget])
 
 
-def sized_for(config: ModelConfig, rows: TokenRows, classes: int, read: set[str]) -> ModelConfig:
+def sized_for(
+    config: ModelConfig, train: TokenRows, unlabeled: TokenRows, classes: int, read: set[str]
+) -> ModelConfig:
     """`read` has the keys that the recipe reads. An n-gram table shrinks to suit the text."""
+    rows = train + unlabeled
     wanted = are_long(rows) and len(rows) >= GATE_TEXTS if config.gate is None else config.gate
     gate = wanted and classes == 2 and "model.gate" in read
     config = replace(config, gate=gate, student=config.student and gate)
     if config.window is None:
         config = replace(config, window=GATE_WINDOW if gate else WINDOW)
+    if config.lsa_width is None:
+        config = replace(config, lsa_width=LSA_WIDTH if suit_lsa(train, unlabeled) else 0)
     if config.pair_window is None and "model.pair_window" in read:
         config = replace(config, pair_window=0 if are_long(rows) else PAIR_WINDOW)
     return replace(

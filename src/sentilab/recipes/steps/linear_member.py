@@ -17,7 +17,7 @@ from sentilab.linear.stacking import fit_weights
 from sentilab.model.scoring import compute_logits
 from sentilab.model.wide import NgramClassifier
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps.budget import are_long
+from sentilab.recipes.steps.budget import suit_lsa
 from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
 from sentilab.recipes.store import Store, Tensors
 from sentilab.tasks.imbalance import are_uneven
@@ -35,7 +35,6 @@ LINEAR_SETTINGS = keys_like(
 )
 FOLDS = 5
 RARE_ROWS = 300  # that are scored out of fold, to choose a decision rule on
-LSA_TEXTS = 1000
 SCALE_PRIOR = 2.0, 0.5  # a margin of 1 against -1 starts at odds of e^4
 MIN_SCALE = 0.01  # labels that are noise would otherwise get a temperature without end
 NEW_CLASS_MARGIN = -1.0
@@ -137,11 +136,8 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
 
 
 def _suits_lsa(data: TokenizedData, config: Config) -> bool:
-    """Short texts share too few n-grams for it, unless there are more of them than have labels."""
-    labelled, unlabeled = data.train.tokens + data.val.tokens, data.unlabeled
-    informative = are_long(labelled + unlabeled) or len(unlabeled) > len(labelled)
-    enough = len(labelled) + len(unlabeled) >= LSA_TEXTS
-    return bool(config.steps.topics.width) and enough and informative
+    labelled = data.train.tokens + data.val.tokens
+    return bool(config.steps.topics.width) and suit_lsa(labelled, data.unlabeled)
 
 
 def _suits_self_training(data: TokenizedData) -> bool:

@@ -19,7 +19,8 @@ MAX_CANDIDATES = 1024  # hidden tokens in a batch
 
 
 def pretraining_settings(config: Config) -> set[str]:
-    if config.steps.pretrain.token_budget:
+    inherits = config.init_from and config.init_weights
+    if config.steps.pretrain.token_budget or (config.model.lsa_width != 0 and not inherits):
         return keys_like("steps.pretrain.*", "data.unlabeled")
     return keys_like("steps.pretrain.*")
 

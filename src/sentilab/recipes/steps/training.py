@@ -1,5 +1,6 @@
 """One training step of a run: the Trainer, with a checkpoint, curves and validation."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,9 +10,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from sentilab.config import Config, StageConfig, TrainerConfig, keys_like
+from sentilab.config import Config, LsaConfig, StageConfig, TrainerConfig, keys_like
 from sentilab.data.batches import ShuffledBatches, training_loader
 from sentilab.data.tokens import Examples
+from sentilab.linear.lsa import ngram_vectors
+from sentilab.model.embedding import LsaEmbedding
 from sentilab.model.ensemble import Ensemble
 from sentilab.model.transformer import Transformer
 from sentilab.recipes.recipe import Record, TokenizedData
@@ -33,6 +36,8 @@ from sentilab.training.objectives import Objective
 from sentilab.training.state import Metrics, derive_seed
 from sentilab.training.trainer import Evaluate, Trainer
 
+log = logging.getLogger(__name__)
+
 # Read by a classifier's head, and by training it on labels.
 HEAD_SETTINGS = keys_like("model.pooling*", "model.head")
 LABEL_SETTINGS = keys_like(
@@ -48,6 +53,7 @@ STACK_SETTINGS -= {"model.pair_window", "model.gate", "model.student", "model.do
 
 FOLLOW_THE_DATA = "epochs", "batch_size", "weight_decay", "adversarial", "frozen"
 FEW_EPOCHS = 5
+LSA_NGRAMS, LSA_ITERATIONS = 250_000, 6
 CURVE_COST, MIN_CURVE_ROWS = 0.05, 100  # the cost is in tokens, as a share of those that train
 
 
@@ -70,13 +76,20 @@ def scores_on(task: LabelledTask, split: str, model: nn.Module, examples: Exampl
 
 
 def new_model(spec: ModelSpec, data: TokenizedData, config: Config) -> nn.Module:
-    """With random weights, but for those that the parent has."""
+    """With random weights, but for its LSA vectors and those that the parent has."""
     torch.manual_seed(derive_seed(config.seed, "weights"))
     model = spec.build()
     if data.parent:
         members = model.members if isinstance(model, Ensemble) else {"transformer": model}
         for name, member in members.items():
             data.parent.load_into(member, name, spec.labels)
+    elif width := spec.config.lsa_width:
+        texts = data.train.tokens + data.unlabeled
+        log.info("Finding n-gram vectors in %d texts.", len(texts))
+        keys, vectors = ngram_vectors(texts, LsaConfig(width, LSA_NGRAMS, LSA_ITERATIONS))
+        for part in model.modules():
+            if isinstance(part, LsaEmbedding):
+                part.table.load_state_dict({"keys": keys, "weight": vectors})
     return model
 
 

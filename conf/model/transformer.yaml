@@ -1,0 +1,12 @@
+d_model: 64
+num_heads: 4
+num_layers: 1
+d_ff: 64
+positions: relative
+pooling: attention
+window: 16
+embedding_std: 0.03
+ngram_buckets: 2_097_152
+lsa_width: null
+dropout: 0.0
+attention_dropout: 0.0

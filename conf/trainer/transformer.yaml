@@ -1,0 +1,13 @@
+epochs: null
+token_budget: 2_000_000
+batch_size: null
+optimizer: adamw
+lr: 3e-3
+embedding_lr: 0.1
+embedding_eps: 1e-3
+weight_decay: 0.01
+schedule: linear
+warmup: 0.05
+token_masking: 0.1
+adversarial: null
+adversarial_start: 0.4

@@ -1,0 +1,49 @@
+"""The figure and the table of docs/ladder.md."""
+
+from pathlib import Path
+from statistics import fmean
+
+from ablations import CORES, train_variants
+from measuring import RESULTS, Words
+from reporting import print_table
+from tutorial import REPORTED
+
+from sentilab.analysis import plots, sweep_plots
+from sentilab.analysis.ladder import Ladder, Rung
+from sentilab.config import TrainerConfig
+from sentilab.launch.compose import plan
+from sentilab.runs.folder import RunFolder
+
+
+def ladder(
+    seeds: int = 3, jobs: int = CORES, plot: Path = RESULTS / "ladder.png", overrides: Words = ()
+) -> None:
+    """The rungs of `train sweep=ladder`, each on one thread, but for the tutorial's long run.
+
+    Its point has the accuracy that the tutorial reports. Its time is worked out from the next
+    rung, which trains the same model for fewer epochs.
+    """
+    _, *above, linear = plan(["sweep=ladder"]).jobs
+    words = {job.rung: [w for w in job.overrides if w != "sweep=ladder"] for job in above}
+    runs = train_variants("ladder", words, overrides, seeds, jobs)
+    runs |= train_variants("ladder", {linear.rung: ["recipe=nbsvm"]}, overrides, 1, jobs)
+    *rungs, baseline = (
+        Rung(name, [], {RunFolder(run.path): run.result for run in own})
+        for name, own in runs.items()
+    )
+
+    first = runs[rungs[0].name][0]
+    more_epochs = TrainerConfig.epochs / first.setting("trainer.epochs") - 1
+    seconds = first.result.seconds + more_epochs * first.training_seconds()
+    points = {"0. The tutorial, as reported": (seconds, [REPORTED["full"][1]])}
+    for number, rung in enumerate(rungs, 1):
+        points[f"{number}. {rung.name}"] = rung.seconds, rung.scores("test", "accuracy")
+    line = "Linear baseline: NBSVM", fmean(baseline.scores("test", "accuracy"))
+    plot.parent.mkdir(parents=True, exist_ok=True)
+    with plots.styled():
+        plot.write_bytes(sweep_plots.ladder(points, line, "test", "accuracy").saved_as("png"))
+
+    header, *rows = Ladder(rungs, baseline, "test", "accuracy").table()
+    names = [*list(points)[1:], line[0]]
+    print_table(header[:-1], [[name, *row[1:-1]] for name, row in zip(names, rows, strict=True)])
+    print(f"The tutorial would take {seconds:,.0f} s. The figure is {plot}.")

@@ -1,0 +1,98 @@
+"""What each rung of a ladder gains over the one below it."""
+
+from dataclasses import dataclass
+from statistics import fmean
+
+from sentilab.analysis.comparison import Spread, row_scores
+from sentilab.analysis.verdicts import Difference, difference
+from sentilab.metrics import NAMES
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.job import BASELINE, Job, read_jobs
+from sentilab.runs.ranking import SEEDS, Results, by_setting, deciding_metric
+
+
+@dataclass
+class Rung:
+    name: str
+    change: list[str]  # the overrides that it adds to the rung below
+    results: Results  # of its finished runs, one for each seed
+
+    def scores(self, split: str, metric: str) -> list[float]:
+        return [getattr(result, f"{split}_{metric}") for result in self.results.values()]
+
+    @property
+    def seconds(self) -> float:
+        return fmean(result.seconds for result in self.results.values())
+
+    @property
+    def command(self) -> str:
+        return next(iter(self.results.values())).command
+
+
+@dataclass
+class Ladder:
+    rungs: list[Rung]  # all of them, finished or not
+    baseline: Rung | None
+    split: str  # test, or val if there are no test rows
+    metric: str
+
+    @property
+    def measure(self) -> str:
+        return f"{'Test' if self.split == 'test' else 'Validation'} {NAMES[self.metric]}"
+
+    def gain(self, number: int) -> Difference | None:
+        """Over the rung below. Each was planned in advance, so its interval stands alone."""
+        if number == 0:
+            return None
+        pair = self.rungs[number], self.rungs[number - 1]
+        upper, lower = (row_scores(rung.results, self.split, self.metric) for rung in pair)
+        if not (upper and lower):
+            return None
+        return difference([rung.name for rung in pair], upper, lower, self.metric)
+
+    def table(self) -> list[list[str]]:
+        rows = [["Rung", self.measure, "Gain", "95% interval", "Seeds", "Seconds", "Change"]]
+        for number, rung in enumerate(self.rungs):
+            rows.append(self._row(f"{number}. {rung.name}", rung, self.gain(number)))
+        if self.baseline:
+            rows.append(self._row("Baseline", self.baseline, None))
+        return rows
+
+    def _row(self, title: str, rung: Rung, gain: Difference | None) -> list[str]:
+        change = " ".join(rung.change)
+        if not rung.results:
+            return [title, "not finished", "", "", "0", "", change]
+        spread = Spread.of(rung.scores(self.split, self.metric))
+        assert spread is not None
+        score = str(spread) if self.metric == "accuracy" else spread.as_number()
+        estimate, interval = gain.cells()[1:3] if gain else ("", "")
+        seeds, seconds = str(len(rung.results)), f"{rung.seconds:,.0f}"
+        return [title, score, estimate, interval, seeds, seconds, change]
+
+
+def ladder_in(sweep: RunFolder) -> Ladder | None:
+    """None unless the folder holds a ladder, with one setting on each rung and a score for it."""
+    jobs = read_jobs(sweep) if sweep.sweep_jobs.exists() else []
+    if not jobs or not all(job.rung for job in jobs):
+        return None
+    rungs, below = {}, list[str]()
+    for name in dict.fromkeys(job.rung for job in jobs):
+        own = [job for job in jobs if job.rung == name]
+        words = [word for word in own[0].overrides if word.partition("=")[0] not in SEEDS]
+        words = [word for word in words if not word.startswith("sweep=")]
+        rungs[name] = Rung(name, [word for word in words if word not in below], _finished(own))
+        below = words
+    if any(len(by_setting(rung.results)) > 1 for rung in rungs.values()):
+        return None
+
+    results = [result for rung in rungs.values() for result in rung.results.values()]
+    baseline, metric = rungs.pop(BASELINE, None), deciding_metric(results)
+    for split in ("test", "val") if any(rung.results for rung in rungs.values()) else ():
+        if all(getattr(result, f"{split}_{metric}") is not None for result in results):
+            return Ladder(list(rungs.values()), baseline, split, metric)
+    return None
+
+
+def _finished(jobs: list[Job]) -> Results:
+    results = {job.run: job.run.read_result() for job in jobs if job.run.result.exists()}
+    return {run: result for run, result in results.items() if result.status == "finished"}
