@@ -25,7 +25,9 @@ def ladder(
     """
     _, *above, linear = plan(["sweep=ladder"]).jobs
     words = {job.rung: [w for w in job.overrides if w != "sweep=ladder"] for job in above}
-    runs = train_variants("ladder", words, overrides, seeds, jobs)
+    slow = {above[0].rung: words.pop(above[0].rung)}  # it gets one seed
+    runs = train_variants("ladder", slow, overrides, 1, jobs)
+    runs |= train_variants("ladder", words, overrides, seeds, jobs)
     runs |= train_variants("ladder", {linear.rung: ["recipe=nbsvm"]}, overrides, 1, jobs)
     *rungs, baseline = (
         Rung(name, [], {RunFolder(run.path): run.result for run in own})

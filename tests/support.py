@@ -1,6 +1,10 @@
 """Helpers that several test modules share."""
 
+import html
 import json
+import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -8,6 +12,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 import safetensors.torch
 import torch
 
@@ -117,3 +122,42 @@ def position(run):
 def same_weights(one, other):
     a, b = weights_of(one), weights_of(other)
     return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
+
+
+# Puts the report in frames of a laptop's and a phone's width, and prints what the browser sees.
+HARNESS = """<body><iframe width=1366 height=800></iframe><iframe width=375 height=800></iframe>
+<script>
+const seen = [];
+for (const frame of document.querySelectorAll("iframe")) {
+  frame.onload = () => {
+    const page = frame.contentDocument, root = page.documentElement;
+    seen.push({
+      overflow: root.scrollWidth - root.clientWidth,
+      images: page.images.length,
+      broken: [...page.images].filter(image => !image.naturalWidth).length,
+      scripts: page.scripts.length,
+      text: page.body.innerText,
+    });
+    if (seen.length == 2) document.body.textContent = JSON.stringify(seen);
+  };
+  frame.src = "%s";
+}
+</script>"""
+
+
+def in_browser(page):
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if browser is None:
+        pytest.skip("Chromium is not on PATH")
+    Path("harness.html").write_text(HARNESS % page)
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium's sandbox refuses to run as root
+        flags += " no-sandbox"
+    command = [browser, *(f"--{flag}" for flag in flags.split()), "--user-data-dir=profile"]
+    address = Path("harness.html").resolve().as_uri()
+    dom = subprocess.run([*command, address], capture_output=True, timeout=120).stdout.decode()
+    views = json.loads(html.unescape(re.search(r"(?s)<body>(.*)</body>", dom)[1]))
+    for view in views:
+        assert (view["overflow"], view["broken"], view["scripts"]) == (0, 0, 0)
+    return views[0]

@@ -13,7 +13,7 @@ ladder:
     Fewer, larger steps:
       - trainer.optimizer=adamw
       - trainer.weight_decay=0.01
-      - trainer.lr=3e-3
+      - trainer.lr=1e-3
       - trainer.warmup=0.05
       - trainer.schedule=linear
       - trainer.epochs=null
@@ -26,6 +26,7 @@ ladder:
       - model.d_ff=64
       - model.dropout=0
       - model.attention_dropout=0
+      - trainer.lr=3e-3
     Small embeddings:
       - model.embedding_std=0.03
       - model.positions=relative

@@ -1,56 +1,18 @@
 import html
-import json
-import os
 import re
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
-from support import TINY, same_weights
+from support import TINY, in_browser, same_weights
 
+from sentilab.analysis import plots
 from sentilab.analysis.learning_curves import learning_curves
+from sentilab.analysis.sweep_page import sweep_page
 from sentilab.runs.folder import RunFolder
 
 MARKUP = "<script>document.title='ran'</script><img src=x> $a^$ &amp;"
-# Puts the report in frames of a laptop's and a phone's width, and prints what the browser sees.
-HARNESS = """<body><iframe width=1366 height=800></iframe><iframe width=375 height=800></iframe>
-<script>
-const seen = [];
-for (const frame of document.querySelectorAll("iframe")) {
-  frame.onload = () => {
-    const page = frame.contentDocument, root = page.documentElement;
-    seen.push({
-      overflow: root.scrollWidth - root.clientWidth,
-      images: page.images.length,
-      broken: [...page.images].filter(image => !image.naturalWidth).length,
-      scripts: page.scripts.length,
-      text: page.body.innerText,
-    });
-    if (seen.length == 2) document.body.textContent = JSON.stringify(seen);
-  };
-  frame.src = "%s";
-}
-</script>"""
-
-
-def in_browser(page):
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    if browser is None:
-        pytest.skip("Chromium is not on PATH")
-    Path("harness.html").write_text(HARNESS % page)
-    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium's sandbox refuses to run as root
-        flags += " no-sandbox"
-    command = [browser, *(f"--{flag}" for flag in flags.split()), "--user-data-dir=profile"]
-    address = Path("harness.html").resolve().as_uri()
-    dom = subprocess.run([*command, address], capture_output=True, timeout=120).stdout.decode()
-    views = json.loads(html.unescape(re.search(r"(?s)<body>(.*)</body>", dom)[1]))
-    for view in views:
-        assert (view["overflow"], view["broken"], view["scripts"]) == (0, 0, 0)
-    return views[0]
 
 
 def test_a_runs_page_fits_a_phone_and_shows_markup_as_text(cli):
@@ -66,7 +28,7 @@ def test_a_runs_page_fits_a_phone_and_shows_markup_as_text(cli):
     view = in_browser("run/report.html")
     assert MARKUP in view["text"]
     assert labels[0] in view["text"]
-    assert view["images"] == 2 + 4 + 2  # curves, test plots, attention heads
+    assert view["images"] == 2 + 4 + 1  # curves, test plots, attention
 
 
 def test_the_command_in_the_page_repeats_the_run(cli, tiny_run):
@@ -97,6 +59,29 @@ def test_a_sweeps_page_has_a_plot_for_each_setting(cli):
     shown = cli("sentilab", "report", "sweep/0", "sweep/2", "--plots", "svg").ok().out
     assert shown.split() == ["comparison.html", str(Path("comparison_plots/data.train_size.svg"))]
     assert "Verdicts" in Path("comparison.html").read_text(encoding="utf-8")
+
+
+def test_a_sweeps_plots_show_every_run_and_every_curve(cli):
+    axes = "model.pooling=mean,attention", "trainer.lr=1e-4,1e-2", "seed=0,1"
+    cli("train", "-m", *TINY, "recipe=transformer", *axes, "hydra.sweep.dir=sweep").ok()
+    with plots.styled():
+        page = sweep_page(Path("sweep"))
+    figure = page["effects"]["trainer.lr"].figure
+    dots = [
+        y for line in figure.axes[0].lines if line.get_marker() == "o" for y in line.get_ydata()
+    ]
+    assert sorted(dots) == sorted(result.val_accuracy for result in page["results"])
+    names = [text.get_text() for text in figure.legends[0].texts]
+    assert names == ["model.pooling=mean", "model.pooling=attention"]
+    assert sum(len(line.get_xdata()) > 0 for line in page["curves"].figure.axes[0].lines) == 8
+
+
+def test_attention_maps_are_one_figure_that_says_what_it_leaves_out(cli, plain_run):
+    words = "--sentence", "a fine film " * 20, "--plots", "svg"
+    cli("sentilab", "report", plain_run, "-o", "page.html", *words).ok()
+    figure = Path("page_plots/attention.svg").read_text(encoding="utf-8")
+    assert all(part in figure for part in ("Layer 2, head 2", "Query", "Key", "Attention weight"))
+    assert "the first 24 of " in Path("page.html").read_text(encoding="utf-8")
 
 
 def test_the_mistakes_among_many_classes_are_named_even_after_the_file_has_changed(cli):

@@ -151,10 +151,20 @@ def test_presets_make_valid_and_different_jobs(preset, jobs):
 
 
 def test_a_preset_needs_no_flag_and_yields_to_the_command_line(cli):
-    axes = "data.train_size=50,60", "seed=3", "recipe=nbsvm"
+    axes = "data.train_size=50,60", "seed=3", "data.seed=1", "recipe=nbsvm"
     cli("train", "sweep=data_scale", "experiment=demo", *axes, "hydra.sweep.dir=sweep").ok()
     results = [result_of(run.parent) for run in sorted(Path("sweep").glob("*/result.json"))]
     assert [(r["n_train"] + r["n_val"], r["config"]["seed"]) for r in results] == [(50, 3), (60, 3)]
+
+
+def test_data_scale_takes_shares_of_any_file_and_draws_other_rows_for_each_seed(cli):
+    rows = [f"word{n % 3} number {n},class{n % 3}" for n in range(250)]
+    Path("rows.csv").write_text("\n".join(["text,label", *rows]))
+    words = "data.path=rows.csv", "recipe=nbsvm", "tokenizer=trained", "hydra.sweep.dir=sweep"
+    cli("train", "sweep=data_scale", *words).ok()
+    results = [result_of(f"sweep/{job}") for job in range(18)]
+    assert [r["n_train"] + r["n_val"] for r in results[::3]] == [12, 12, 20, 40, 100, 200]
+    assert len({r["fingerprints"]["train"] for r in results[9:12]}) == 3
 
 
 def test_a_users_own_config_can_ask_for_a_sweep(cli):

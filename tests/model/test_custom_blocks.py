@@ -6,11 +6,13 @@ import shlex
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import TINY, TINY_LM, interrupt_once, result_of, same_weights
 
 import sentilab
 from sentilab import Predictor, UserError
+from sentilab.launch.compose import plan
 from sentilab.training.trainer import Trainer
 
 GUIDE = Path(__file__).parents[2] / "docs" / "lab.md"
@@ -46,14 +48,58 @@ def forgetting_the_module():
     as_in_a_new_process()
 
 
+def guide(language):
+    return re.findall(rf"```{language}\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+
+
+def write_the_guides_blocks():
+    Path("my_blocks.py").write_text("\n".join(guide("python")[:2]))
+
+
 def test_the_guide_runs_as_written(cli):
-    code, commands = re.findall(r"```\w+\n(.*?)```", GUIDE.read_text(), re.DOTALL)
-    Path("my_blocks.py").write_text(code)
-    train, *others = map(shlex.split, commands.splitlines())
-    cli(*train, *TINY[1:]).ok()
-    compared, predicted = (cli(*words).ok().out for words in others)
+    write_the_guides_blocks()
+    pooling, attention = (
+        [shlex.split(line) for line in commands.splitlines()] for commands in guide("bash")[:2]
+    )
+    cli(*pooling[0], *TINY).ok()
+    compared, predicted = (cli(*words).ok().out for words in pooling[1:])
     assert "my_blocks.TopPooling" in compared and "95% interval" in compared
     assert "ending" in predicted
+
+    cli(*attention[0], *TINY).ok()
+    cli(*attention[1]).ok()
+    assert "Attention maps, by layer" in Path("outputs/cosine/report.html").read_text("utf-8")
+    exec(guide("python")[2], {})
+
+
+def test_the_guides_exercises_are_valid():
+    write_the_guides_blocks()
+    commands = [shlex.split(line) for part in guide("bash")[2:] for line in part.splitlines()]
+    assert len(commands) >= 5
+    for _, *words in commands:
+        assert len(plan([word for word in words if word != "-m"], multirun=True).jobs) > 1
+
+
+def test_the_maps_of_a_custom_kernel_are_its_own_weights(cli):
+    Path("my_blocks.py").write_text(
+        "from sentilab.model.attention import MultiHeadAttention\n"
+        "class Inward(MultiHeadAttention):\n"
+        "    def __init__(self, config):\n"
+        "        super().__init__(config)\n"
+        "        self.kernel = lambda q, k, v, *rest: 0.5 * v\n"
+    )
+    words = *TINY, "recipe=transformer", "model.mixer=my_blocks.Inward", "hydra.run.dir=run"
+    cli("train", *words).ok()
+    found = Predictor.load("run", allow_code=True).attention("A fine film.")
+    assert (found.weights[0] == 0.5 * np.eye(len(found.tokens))).all()
+
+
+def test_a_mixer_without_maps_is_told_how_to_get_them(cli):
+    write("x * real")
+    words = *TINY, "recipe=transformer", "model.mixer=my_blocks.Block", "hydra.run.dir=run"
+    cli("train", *words).ok()
+    assert "MultiHeadAttention" in cli("sentilab", "report", "run", "--allow-code").ok().err
+    assert "has no attention maps" in Path("run/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,7 @@ OWN["best"] += ["model.gate=true", "trainer.token_budget=2400"]
 OWN["fast"], OWN["update"] = ["trainer.token_budget=2400"], ["trainer.token_budget=6000"]
 OWN["gpt"] = OWN["mlm"] = OWN["denoise"] = ["trainer.token_budget=1000", "model.d_ff=8"]
 OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
+OWN["transformer"] = ["trainer.token_budget=2400", "model.lsa_width=4"]
 OWN["mlm"] = [*OWN["mlm"], "model.ffn=moe", "model.experts=4", "model.mixer=ssm"]
 # These name a file, say how to read one, or choose hardware. Other tests show what they do.
 ELSEWHERE = {
@@ -73,7 +74,8 @@ ELSEWHERE |= {
 # Any other number is doubled, or set to these if that would not show.
 CHANGES = {
     "data.train_size": 14, "data.unlabeled_size": 2, "data.max_length": 8,
-    "model.ngram_buckets": 7, "model.ngram_width": 3, "model.d_ff": 6, "model.window": 4,
+    "model.ngram_buckets": 7, "model.ngram_width": 3, "model.lsa_width": 3,
+    "model.d_ff": 6, "model.window": 4,
     "trainer.epochs": 1.5, "trainer.token_budget": 1, "trainer.clip_norm": 1e-3,
     "trainer.warmup": 0.6, "trainer.patience": 1, "trainer.precision": "bf16",
     "trainer.checkpoint_minutes": 0, "trainer.log_every": 1,
@@ -125,8 +127,7 @@ def observe(monkeypatch):
     monkeypatch.setattr(monitor.Monitor, "report", lambda *_: calls.update(["log"]))
     monkeypatch.setattr(monitor, "Board", lambda *_: None)
     monkeypatch.setattr(outcome, "log_hparams", lambda *_: None)
-    monkeypatch.setattr("sentilab.recipes.steps.linear_member.LSA_TEXTS", 1)
-    monkeypatch.setattr("sentilab.recipes.steps.linear_member.are_long", lambda _: True)
+    monkeypatch.setattr("sentilab.recipes.steps.linear_member.suit_lsa", lambda *_: True)
     monkeypatch.setattr("sentilab.recipes.steps.linear_member._suits_self_training", lambda _: True)
     monkeypatch.setattr("sentilab.recipes.steps.budget.TUNING_UPDATES", 1)
     monkeypatch.setattr("os.fsync", lambda _: None)
