@@ -75,7 +75,7 @@ def test_a_users_ladder_gets_a_figure_gains_and_commands(cli):
     assert "1. <b>A $rate$, v1.0" in cli(*CLIMB, "seed=0,1", "trainer.epochs=6").ok().out
     ladder = ladder_in(RunFolder(Path("ladder")))
     assert [rung.change for rung in ladder.rungs[1:]] == [
-        ["trainer.lr=3e-3", "trainer.embedding_lr=0.1"],
+        ["trainer.lr=0.003", "trainer.embedding_lr=0.1"],
         ["model.pooling=mean"],
     ]
     scores = [result_of(f"ladder/{job}")["test_accuracy"] for job in range(4)]

@@ -103,9 +103,10 @@ def ladder(
 
 
 def _label_points(axes: Any, names: list[str], points: np.ndarray) -> None:
-    """Each label takes the nearest place where it covers no point and no other label."""
+    """Each label takes the nearest place where it covers no point, line or other label."""
     axes.figure.draw_without_rendering()  # it settles where the axes are
     taken = [Bbox([dot - 6, dot + 6]) for dot in axes.transData.transform(points)]
+    lines = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
     pointer = {"arrowstyle": "-", "color": "grey", "lw": 0.6, "shrinkA": 0, "shrinkB": 4}
     for name, point in zip(names, points, strict=True):
         for distance, (right, up) in product(LABEL_DISTANCES, DIRECTIONS):
@@ -120,7 +121,8 @@ def _label_points(axes: Any, names: list[str], points: np.ndarray) -> None:
             box = trial.get_window_extent().padded(2)
             trial.remove()
             inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
-            if inside and not box.count_overlaps(taken):
+            crossed = any(line.intersects_bbox(box, filled=False) for line in lines)
+            if inside and not crossed and not box.count_overlaps(taken):
                 break
         axes.annotate(shortened(name, 40), point, arrowprops=pointer, in_layout=False, **place)
         taken.append(box)

@@ -296,7 +296,7 @@ class SearchConfig:
 class LadderConfig:
     """A sweep in which each run is the one before it, with a few more overrides."""
 
-    rungs: dict[str, list[str]] = field(default_factory=dict)  # by name, the lowest first
+    rungs: dict[Any, Any] = field(default_factory=dict)  # each name's overrides, the lowest first
     baseline: list[str] = field(default_factory=list)  # of a run beside them, on the same data
 
 

@@ -27,8 +27,12 @@ def grids_of(ladder: LadderConfig, preset: list[str], typed: list[str]) -> list[
     for name, change in ladder.rungs.items():
         if name == BASELINE:
             raise UserError(f"A rung cannot be called {BASELINE}. Use ladder.baseline for that.")
+        if not isinstance(change, list) or not all(isinstance(word, str) for word in change):
+            raise UserError(
+                f"The rung {name!r} must be a list of overrides, as in [model.norm=pre]."
+            )
         climbed += [for_hydra(word, sweeping=True) for word in change]
-        grids.append(Grid([*climbed, *typed], name))
+        grids.append(Grid([*climbed, *typed], str(name)))
     if ladder.baseline:
         shared = [word for word in grids[0].overrides if not _is_of_the_model(word)]
         own = [for_hydra(word, sweeping=True) for word in ladder.baseline]
