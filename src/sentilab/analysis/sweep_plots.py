@@ -1,6 +1,6 @@
 """The figures that set several runs side by side."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from statistics import fmean
 from typing import Any
@@ -14,7 +14,7 @@ from sentilab.analysis.plots import Image, embedded, name_places, new_axes, shor
 
 COLOURS = 10  # that can be told apart. Any further lines are grey
 LEGEND_ROW, LEGEND_LETTERS = 0.19, 60  # inches, and the longest name
-LABEL_SIZE, LABEL_DISTANCES = 11, (9, 22, 38, 58, 84)  # in points
+LABEL_SIZE, LABEL_DISTANCES = 11, range(9, 130, 12)  # in points
 DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)
 
 
@@ -108,24 +108,34 @@ def _label_points(axes: Any, names: list[str], points: np.ndarray) -> None:
     taken = [Bbox([dot - 6, dot + 6]) for dot in axes.transData.transform(points)]
     lines = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
     pointer = {"arrowstyle": "-", "color": "grey", "lw": 0.6, "shrinkA": 0, "shrinkB": 4}
+
+    def faults(box: Bbox) -> tuple[bool, int, bool]:
+        """The worst kind first."""
+        inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
+        crossed = any(line.intersects_bbox(box, filled=False) for line in lines)
+        return not inside, box.count_overlaps(taken), crossed
+
     for name, point in zip(names, points, strict=True):
-        for distance, (right, up) in product(LABEL_DISTANCES, DIRECTIONS):
-            place = {
-                "xytext": (distance * right, distance * up),
-                "ha": ("right", "center", "left")[right + 1],
-                "va": ("top", "center", "bottom")[up + 1],
-                "textcoords": "offset points",
-                "size": LABEL_SIZE,
-            }
-            trial = axes.annotate(shortened(name, 40), point, **place)
-            box = trial.get_window_extent().padded(2)
+        text, tried = shortened(name, 40), []
+        for place in _places():
+            trial = axes.annotate(text, point, **place)
+            tried.append((trial.get_window_extent().padded(2), place))
             trial.remove()
-            inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
-            crossed = any(line.intersects_bbox(box, filled=False) for line in lines)
-            if inside and not crossed and not box.count_overlaps(taken):
-                break
-        axes.annotate(shortened(name, 40), point, arrowprops=pointer, in_layout=False, **place)
+        box, place = min(tried, key=lambda pair: faults(pair[0]))
+        axes.annotate(text, point, arrowprops=pointer, in_layout=False, **place)
         taken.append(box)
+
+
+def _places() -> Iterator[dict[str, Any]]:
+    """For a label, the nearest to its point first."""
+    for distance, (right, up) in product(LABEL_DISTANCES, DIRECTIONS):
+        yield {
+            "xytext": (distance * right, distance * up),
+            "ha": ("right", "center", "left")[right + 1],
+            "va": ("top", "center", "bottom")[up + 1],
+            "textcoords": "offset points",
+            "size": LABEL_SIZE,
+        }
 
 
 def trials(title: str, points: list[tuple[Any, float]], best: int, measure: str) -> str:
