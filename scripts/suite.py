@@ -65,7 +65,7 @@ def model_scores(model: str, data: DataSet, seed: int, overrides: Words) -> Figu
 def suite(
     folder: Path,
     sets: Words = ("*",),
-    models: Words = ("fast", "linear", "pretrained", *PEERS),
+    models: Words = ("fast", "linear", "transformer", "pretrained", *PEERS),
     seeds: int = 3,
     rows: int | None = None,
     rounds: int = ROUNDS,

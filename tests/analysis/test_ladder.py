@@ -72,7 +72,7 @@ def test_what_is_typed_holds_on_every_rung_and_the_baseline_shares_only_the_data
 
 def test_a_users_ladder_gets_a_figure_gains_and_commands(cli):
     write_ladder()
-    assert "1. <b>A $rate$, v1.0" in cli(*CLIMB, "seed=0,1", "trainer.epochs=6").ok().out
+    assert "1. <b>A $rate$, v1.0" in cli(*CLIMB, "seed=0,1", "data.train_size=1500").ok().out
     ladder = ladder_in(RunFolder(Path("ladder")))
     assert [rung.change for rung in ladder.rungs[1:]] == [
         ["trainer.lr=0.003", "trainer.embedding_lr=0.1"],
