@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from support import answers_of
 
+from sentilab.analysis.comparison import stored_warnings
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
 from sentilab.runs.row_files import write_answers
 
 
@@ -101,3 +103,11 @@ def test_runs_on_other_splits_are_grouped_and_paired_by_split(cli, variant):
     assert [len(group["runs"]) for group in found["groups"]] == [4, 4]
     assert [one["verdict"] for one in found["differences"]] == ["worse"]
     assert "different test rows" not in outcome.err
+
+
+def test_warnings_that_differ_only_after_their_first_sentence_are_shown_once():
+    results = {
+        RunFolder(Path(name)): Result(warnings=["Cut. Raise it.", f"Seen. It scores {name}."])
+        for name in "ab"
+    }
+    assert stored_warnings(results) == ["a and 1 more: Cut. Raise it.", "a and 1 more: Seen."]

@@ -1,5 +1,6 @@
 """Runs side by side: what differs, and whether it matters."""
 
+import re
 import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -223,12 +224,18 @@ def row_scores(results: Results, split: str, metric: str) -> Scores:
 
 
 def stored_warnings(results: Results) -> list[str]:
-    """Each once, with the runs that have it."""
-    holders = defaultdict(list)
+    """Each once, with the runs that have it. Of those that go on differently, the shared start."""
+    by_start: dict[str, dict[str, str]] = defaultdict(dict)
     for run, result in results.items():
         for warning in result.warnings:
-            holders[printable(warning, 1000)].append(str(run))
-    return [f"{_first_of(runs)}: {warning}" for warning, runs in holders.items()]
+            first_sentence = re.split(r"(?<=\.) ", warning)[0]
+            by_start[first_sentence][str(run)] = warning
+    lines = []
+    for start, by_run in by_start.items():
+        wordings = set(by_run.values())
+        shared = wordings.pop() if len(wordings) == 1 else start
+        lines.append(f"{_first_of(list(by_run))}: {printable(shared, 1000)}")
+    return lines
 
 
 def _first_of(runs: list[str]) -> str:
