@@ -30,9 +30,9 @@ def test_experts_and_state_space_resume_report_and_export(cli, monkeypatch):
     cli("train", "resume=cut").ok()
     assert same_weights("whole", "cut")
 
-    cli("sentilab", "report", "whole", "--output", "page.html").ok()
-    page = Path("page.html").read_text()
-    assert "Layer 2, head 1" in page and "Layer 1, head 1" not in page
+    cli("sentilab", "report", "whole", "--output", "page.html", "--plots", "svg").ok()
+    maps = Path("page_plots/attention.svg").read_text(encoding="utf-8")
+    assert "Layer 2, head 1" in maps and "Layer 1, head 1" not in maps
     cli("sentilab", "export", "whole", "--output", "out").ok()
     texts = ["Fine.", "The plot was dull, but the acting was wonderful. " * 30]
     ours, theirs = (
