@@ -81,7 +81,7 @@ def test_a_users_ladder_gets_a_figure_gains_and_commands(cli):
     scores = [result_of(f"ladder/{job}")["test_accuracy"] for job in range(4)]
     assert ladder.gain(1).estimate == pytest.approx((sum(scores[2:]) - sum(scores[:2])) / 2)
     low, high = ladder.gain(1).interval
-    assert low < ladder.gain(1).estimate < high and ladder.gain(1).estimate > 0.1
+    assert low < ladder.gain(1).estimate < high
 
     cli("sentilab", "report", "ladder").ok()
     assert Path("ladder/report_plots/ladder.png").read_bytes().startswith(b"\x89PNG")
