@@ -48,6 +48,5 @@ ladder:
     Noisy inputs:
       - trainer.token_masking=0.1
       - trainer.adversarial=null
-      - trainer.adversarial_start=0.4
     Unlabeled text:
       - data.unlabeled=true

@@ -10,4 +10,3 @@ schedule: linear
 warmup: 0.05
 token_masking: 0.1
 adversarial: null
-adversarial_start: 0.4

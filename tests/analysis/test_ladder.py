@@ -72,7 +72,8 @@ def test_what_is_typed_holds_on_every_rung_and_the_baseline_shares_only_the_data
 
 def test_a_users_ladder_gets_a_figure_gains_and_commands(cli):
     write_ladder()
-    assert "1. <b>A $rate$, v1.0" in cli(*CLIMB, "seed=0,1", "data.train_size=1500").ok().out
+    sizes = "data.train_size=1500", "data.test_size=400"
+    assert "1. <b>A $rate$, v1.0" in cli(*CLIMB, "seed=0,1", *sizes).ok().out
     ladder = ladder_in(RunFolder(Path("ladder")))
     assert [rung.change for rung in ladder.rungs[1:]] == [
         ["trainer.lr=0.003", "trainer.embedding_lr=0.1"],
@@ -81,7 +82,7 @@ def test_a_users_ladder_gets_a_figure_gains_and_commands(cli):
     scores = [result_of(f"ladder/{job}")["test_accuracy"] for job in range(4)]
     assert ladder.gain(1).estimate == pytest.approx((sum(scores[2:]) - sum(scores[:2])) / 2)
     low, high = ladder.gain(1).interval
-    assert low < ladder.gain(1).estimate < high
+    assert 0 < low < ladder.gain(1).estimate < high
 
     cli("sentilab", "report", "ladder").ok()
     assert Path("ladder/report_plots/ladder.png").read_bytes().startswith(b"\x89PNG")

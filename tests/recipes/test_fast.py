@@ -105,7 +105,7 @@ def test_new_rows_add_a_class_and_the_absent_ones_stay(cli, recipe):
     cli("sentilab", "evaluate", "from old", "--errors", "errors.csv").ok()
 
 
-def test_the_adversary_raises_the_loss_by_its_first_order_estimate():
+def test_the_adversary_raises_a_learned_texts_loss_by_its_first_order_estimate():
     torch.manual_seed(0)
     config = ModelConfig(
         d_model=8, num_heads=2, window=4, dropout=0, attention_dropout=0, ffn="gelu"
@@ -116,15 +116,17 @@ def test_the_adversary_raises_the_loss_by_its_first_order_estimate():
         torch.tensor([9, 2, 5]),
     )
 
+    model.head.bias.data = torch.tensor([0.0, 2.5])  # so all but the first text count as learned
+
     def losses(logits):
         return torch.nn.functional.cross_entropy(logits, torch.tensor([0, 1, 1]), reduction="none")
 
-    attacked = adversarial_logits(model, ids, lengths, lambda logits: losses(logits).sum(), 1e-3)
+    attacked = adversarial_logits(model, ids, lengths, losses, 1e-3)
     layout = padded(ids, lengths)
     x = model.encoder.embedding(ids, layout) * layout.real.unsqueeze(-1)
     clean = losses(model.classify(x, layout))
     (gradient,) = torch.autograd.grad(clean.sum(), x)
-    expected = 1e-3 * x.norm(dim=(1, 2)) * gradient.norm(dim=(1, 2))
+    expected = 1e-3 * x.norm(dim=(1, 2)) * gradient.norm(dim=(1, 2)) * torch.tensor([0, 1, 1])
     torch.testing.assert_close(losses(attacked) - clean, expected, rtol=0.05, atol=0)
 
 

@@ -30,6 +30,12 @@ def test_it_is_a_transformer_alone_and_short_texts_get_no_lsa(cli):
     assert list(json.loads(Path("run/model/config.json").read_text())["members"]) == ["transformer"]
 
 
+def test_the_adversary_lets_a_model_learn_from_few_short_texts(cli):
+    words = "experiment=demo", "recipe=transformer", "data.train_size=1500", "hydra.run.dir=run"
+    cli("train", *words).ok()
+    assert result_of("run")["test_accuracy"] > 0.75
+
+
 def test_words_of_the_same_texts_get_similar_vectors():
     rng = np.random.default_rng(0)
     rows = [rng.integers(20, size=12) + 20 * (n % 3) for n in range(300)]  # three topics

@@ -87,7 +87,9 @@ def ladder_in(sweep: RunFolder) -> Ladder | None:
 
     results = [result for rung in rungs.values() for result in rung.results.values()]
     baseline, metric = rungs.pop(BASELINE, None), deciding_metric(results)
-    for split in ("test", "val") if any(rung.results for rung in rungs.values()) else ():
+    if not any(rung.results for rung in rungs.values()):
+        return None
+    for split in ("test", "val"):
         if all(getattr(result, f"{split}_{metric}") is not None for result in results):
             return Ladder(list(rungs.values()), baseline, split, metric)
     return None

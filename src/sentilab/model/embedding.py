@@ -5,8 +5,14 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
-from sentilab.model.layouts import Layout, as_layout, padding_mask
-from sentilab.model.ngrams import NgramTable, ngram_hashes, ngram_keys, take_stored_sizes
+from sentilab.model.layouts import Layout, as_layout
+from sentilab.model.ngrams import (
+    NgramTable,
+    ngram_hashes,
+    ngram_keys,
+    take_stored_sizes,
+    without_padding,
+)
 from sentilab.model.positions import sinusoidal_table
 
 PARTS = 16  # relative positions tell a token which sixteenth of its text it is in
@@ -44,7 +50,7 @@ class LsaEmbedding(nn.Module):
         self.project = nn.Linear(width, d_model, bias=False)
 
     def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        return torch.where(padding_mask(ids, lengths).unsqueeze(-1), ngram_keys(ids), -1)
+        return without_padding(ngram_keys(ids), lengths)
 
     def forward(self, keys: Tensor) -> Tensor:
         """[..., 3] -> [..., D]. An unknown n-gram adds nothing."""

@@ -1,17 +1,16 @@
 """The model of NBSVM, the linear baseline."""
 
-import torch
 from torch import Tensor, nn
 
-from sentilab.model.layouts import Layout, padding_mask
-from sentilab.model.ngrams import NgramModel, ngram_keys
+from sentilab.model.layouts import Layout
+from sentilab.model.ngrams import NgramModel, ngram_keys, without_padding
 
 
 class LinearClassifier(NgramModel):
     """logits = bias + (sum of the weights of a text's known n-grams) / sqrt(their number)."""
 
     def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        return torch.where(padding_mask(ids, lengths).unsqueeze(-1), ngram_keys(ids), -1)
+        return without_padding(ngram_keys(ids), lengths)
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         keys = self.keys_of(ids, lengths).flatten(1).sort().values

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.layouts import Layout
+from sentilab.model.layouts import Layout, padding_mask
 from sentilab.model.member import Member
 
 # Saved models depend on these. Their product with a hash stays within int64.
@@ -23,6 +23,11 @@ def ngram_hashes(ids: Tensor) -> Tensor:
 def ngram_keys(ids: Tensor) -> Tensor:
     """[B, L] -> [B, L, 3]: a key for the 1-, 2- and 3-gram that end at each token."""
     return torch.cat([ids.unsqueeze(-1) + PRIME, ngram_hashes(ids)], dim=-1)
+
+
+def without_padding(keys: Tensor, lengths: Tensor) -> Tensor:
+    """keys [B, L, K], with -1 after each text's end."""
+    return torch.where(padding_mask(keys, lengths).unsqueeze(-1), keys, -1)
 
 
 class NgramTable(nn.Module):

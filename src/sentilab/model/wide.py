@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.layouts import Layout, padding_mask
-from sentilab.model.ngrams import MULTIPLIER, PRIME, NgramModel
+from sentilab.model.layouts import Layout
+from sentilab.model.ngrams import MULTIPLIER, PRIME, NgramModel, without_padding
 
 BIGRAM, TRIGRAM, PAIR, JUNCTION = 1, 2, 3, 4  # key // PRIME. A token's own key is its id
 
@@ -78,5 +78,4 @@ class NgramClassifier(NgramModel):
         return torch.stack([terms[..., 0], others, negated, of_token], dim=-1)
 
     def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        keys = feature_keys(ids, self.pair_window, self.edges)
-        return torch.where(padding_mask(ids, lengths).unsqueeze(-1), keys, -1)
+        return without_padding(feature_keys(ids, self.pair_window, self.edges), lengths)

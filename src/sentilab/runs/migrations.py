@@ -32,6 +32,7 @@ UNUSED_BY_A_GATE = {
     "steps.polarity",
     "steps.soft_labels",
     "trainer.raise_embedding_lr",
+    "trainer.adversarial",
 }
 REMOVED_KEYS = [
     *("model.subwords", "model.subword_dropout"),
@@ -118,7 +119,10 @@ def _retired_settings(config: Stored, rows: int) -> Stored:
     for step, is_taken in raises.items():
         low_rate = 0 < (value(f"{step}.embedding_lr") or 0) < 0.1
         mattered[f"{step}.raise_embedding_lr"] = is_taken and low_rate
-    return {key: value(key) for key in mattered if mattered[key] and value(key)}
+    retired = {key: value(key) for key in mattered if mattered[key] and value(key)}
+    if has_transformer and config["trainer"].get("adversarial", 0) != 0:  # it moved every text
+        retired["trainer.adversarial"] = value("trainer.adversarial")
+    return retired
 
 
 def _remove_keys(config: Stored) -> None:

@@ -58,8 +58,8 @@ def require_same_training(run: RunFolder, result: Result) -> None:
     if retired:
         used = ", ".join(f"{key}={as_word(value)}" for key, value in retired.items())
         raise UserError(
-            f"It began with {used}, which this release no longer has, so it cannot go on in the "
-            f"same way. {_way_on(run, result)}"
+            f"It began with {used}, which this release no longer has in that form, so it cannot "
+            f"go on in the same way. {_way_on(run, result)}"
         )
 
 

@@ -1,7 +1,9 @@
 """What a Transformer minimises on labelled texts."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import cast
 
 import torch
@@ -20,12 +22,13 @@ from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import to_device
 
 CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
+LEARNED = 0.8  # the probability of a text's label, from which an adversary works on it
 
 
 class Supervised(Callback):
     """The task's loss, on a batch with random changes.
 
-    As a callback too, it holds the adversary back at first, or learning might never start.
+    As a callback too, it knows when the adversary is due.
     """
 
     def __init__(
@@ -54,20 +57,19 @@ class Supervised(Callback):
             return torch.zeros((), device=device), torch.zeros((), device=device)
         ids, targets = to_device(batch.ids, device), to_device(batch.targets, device)
 
-        def loss(logits: Tensor) -> Tensor:
-            smoothing = self.config.label_smoothing
-            losses = self.task.losses(logits.float(), targets, self.class_weights, smoothing)
-            return (losses[:whole].sum() + CROP_WEIGHT * losses[whole:].sum()) / rows
-
         if epsilon := self._adversarial_step():
             classifier = cast(SequenceClassifier, model)
-            logits = adversarial_logits(classifier, ids, batch.lengths, loss, epsilon)
+            plain_losses = partial(self.task.losses, targets=targets, weights=None, smoothing=0.0)
+            logits = adversarial_logits(classifier, ids, batch.lengths, plain_losses, epsilon)
         else:
             logits = model(ids, batch.lengths)
+        smoothing = self.config.label_smoothing
+        losses = self.task.losses(logits.float(), targets, self.class_weights, smoothing)
+        loss = (losses[:whole].sum() + CROP_WEIGHT * losses[whole:].sum()) / rows
         from_a_teacher = targets.shape == logits.shape
         wanted = self.task.decide(targets) if from_a_teacher else targets
         hits = self.task.decide(logits) == wanted
-        return loss(logits), hits[:whole].float().sum() / rows
+        return loss, hits[:whole].float().sum() / rows
 
     def _adversarial_step(self) -> float:
         progress = self.trainer.state.global_step / self.trainer.batches.total
@@ -89,12 +91,13 @@ def adversarial_logits(
     model: SequenceClassifier,
     ids: Tensor,
     lengths: Tensor,
-    loss: Callable[[Tensor], Tensor],
+    losses: Callable[[Tensor], Tensor],
     epsilon: float,
 ) -> Tensor:
     """Adversarial training (Miyato et al. 2017) learns from each text at its hardest.
 
     These are the logits of x + epsilon |x| g / |g|, for a text's embeddings x and g = d loss / dx.
+    A text that the model has not learned yet stays as it is, or learning might never start.
     """
     layout = model.encoder.layout_for(ids, lengths)
     x = model.encoder.embedding(ids, layout)
@@ -105,6 +108,8 @@ def adversarial_logits(
         return layout.arrange(layout.sum_by_text(squares).sqrt().expand_as(ids)).unsqueeze(-1)
 
     clean = x.detach().requires_grad_()
-    (gradient,) = torch.autograd.grad(loss(model.classify(clean, layout)), clean)
+    of_texts = losses(model.classify(clean, layout).float())  # each -log p(label)
+    learned = of_texts < -math.log(LEARNED)
+    (gradient,) = torch.autograd.grad((of_texts * learned).sum(), clean)
     step = epsilon * norm(x.detach()) * gradient / norm(gradient).clamp(min=1e-12)
     return model.classify(x + step, layout)
