@@ -23,7 +23,10 @@ SIZES = {
     "gpt2": {"n_embd": 16, "n_head": 2, "n_layer": 2, "n_positions": 48, "eos_token_id": 0},
 }
 SIZES["gpt2"] |= {"bos_token_id": 0, "pad_token_id": 0}
-MARKERS = dict.fromkeys(["bert", "distilbert"], ("[CLS]", "[PAD]", "[SEP]", "[MASK]"))
+SIZES["modernbert"] = BERT | {"num_hidden_layers": 3, "global_attn_every_n_layers": 2}
+SIZES["modernbert"] |= {"local_attention": 6, "classifier_pooling": "mean", "pad_token_id": 1}
+SIZES["modernbert"] |= {"bos_token_id": 0, "cls_token_id": 0, "eos_token_id": 2, "sep_token_id": 2}
+MARKERS = dict.fromkeys(["bert", "distilbert", "modernbert"], ("[CLS]", "[PAD]", "[SEP]", "[MASK]"))
 MARKERS |= dict.fromkeys(["roberta", "xlm-roberta"], ("<s>", "<pad>", "</s>", "<mask>"))
 MARKERS["gpt2"] = ("<|endoftext|>",)
 

@@ -117,6 +117,11 @@ def _of_model(model: ModelConfig, task: str) -> Iterator[tuple[bool, str]]:
         "causal model its future. Use learned, rotary or sinusoidal.",
     )
     yield (
+        model.reach > 0 and (model.causal or model.positions == "relative"),
+        "model.reach does not go with model.causal=true or model.positions=relative. "
+        "Use model.window.",
+    )
+    yield (
         task == "causal_lm" and not model.causal,
         "model.causal=false would show task=causal_lm the future that it has to guess.",
     )

@@ -13,7 +13,8 @@ def block_parameters(model: ModelConfig) -> int:
         return 0
     d, custom = model.d_model, model.custom_blocks
     mixer = 0 if "mixer" in custom else (4 if model.mixer == "attention" else 3) * d
-    matrices = 0 if "ffn" in custom else {"swiglu": 3, "moe": 2 * model.experts}.get(model.ffn, 2)
+    of_each = 3 if model.has_gated_ffn else 2
+    matrices = 0 if "ffn" in custom else of_each * (model.experts if model.ffn == "moe" else 1)
     return model.num_layers * d * max(1, mixer + matrices * model.ffn_width)
 
 

@@ -125,7 +125,8 @@ class ModelConfig:
     # Relative: a learned bias by distance, and which sixteenth of its text a token is in.
     positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
     norm: str = one_of("post", "pre")  # pre adds a final norm
-    ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "moe")  # gelu_tanh is GPT-2's
+    # gelu_tanh is GPT-2's, and geglu is ModernBERT's.
+    ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "geglu", "moe")
     pooling: str = block("mean", "attention", "mean_max", "first", "last")
     # Tokens attend within windows of this size. 0 is the whole text, and null follows the gate.
     window: int | None = number(0, 0, MAX_LENGTH + 1, needs="model.mixer!=ssm")
@@ -149,7 +150,7 @@ class ModelConfig:
     student: bool = False  # beside a gate, a second Transformer reads the text without evidence
     norm_eps: float = number(1e-5, 1e-30)
     embedding_norm: bool = False  # a LayerNorm after the embeddings, as in BERT
-    head: str = one_of("linear", "tanh", "relu")  # the last two have a hidden layer
+    head: str = one_of("linear", "tanh", "relu", "gelu_norm")  # all but one have a hidden layer
     doubt: bool = False  # an out-of-distribution penalty: less confidence in unfamiliar tokens
     mixer: str = block("attention", "ssm", "hybrid")
     options: dict[str, Any] = field(default_factory=dict)  # for custom blocks to read
@@ -157,6 +158,15 @@ class ModelConfig:
     experts_per_token: int = number(2, 1, needs="model.ffn=moe")
     state_size: int = number(16, 1, 4097, needs="model.mixer!=attention")  # of each head
     decoder_layers: int = number(1, 1, needs="task=denoising")
+    # In a local layer, a token sees so many tokens on each side of it. 0 makes every layer global.
+    reach: int = number(0, 0, MAX_LENGTH, needs="model.mixer!=ssm")
+    global_every: int = number(3, 1, needs="model.reach!=0")  # layers, starting with the first
+    rotary_base: float = number(10_000.0, 1, needs="model.positions=rotary")
+    local_rotary_base: float = number(
+        10_000.0, 1, needs="model.positions=rotary and model.reach!=0"
+    )
+    # False leaves out the norm before the first attention, where embedding_norm has just run.
+    first_norm: bool = setting(True, needs="model.norm=pre")
 
     @property
     def custom_blocks(self) -> dict[str, str]:
@@ -167,6 +177,13 @@ class ModelConfig:
     @property
     def is_linear(self) -> bool:
         return self.kind in ("nbsvm", "linear")
+
+    @property
+    def has_gated_ffn(self) -> bool:
+        return self.ffn in ("swiglu", "geglu")
+
+    def is_local(self, depth: int) -> bool:
+        return self.reach > 0 and depth % self.global_every > 0
 
     @property
     def window_size(self) -> int:

@@ -1,10 +1,13 @@
 """Multi-head self-attention: how a token takes in the other tokens of its text."""
 
+from collections.abc import Callable
+from functools import partial
+
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import dropout
-from sentilab.model.layouts import Layout, as_layout, causal_mask
+from sentilab.model.layouts import Layout, as_layout, causal_mask, sliding_window
 from sentilab.model.positions import DistanceBias, rotate
 
 
@@ -21,6 +24,7 @@ class MultiHeadAttention(nn.Module):
         self.qkv = nn.Linear(config.d_model, 3 * config.d_model)  # W_Q, W_K and W_V in one product
         self.output = nn.Linear(config.d_model, config.d_model)
         self.rotary = config.positions == "rotary"
+        self.base = config.local_rotary_base if config.is_local(depth) else config.rotary_base
         self.dropout = config.attention_dropout
 
         # The layout reads these, to decide which tokens meet and how.
@@ -28,7 +32,11 @@ class MultiHeadAttention(nn.Module):
         self.window = config.window_size
         # Shifted windows, as in Swin (Liu et al. 2021): every other layer moves them by half.
         self.shift = config.window_size // 2 if depth % 2 else 0
-        self.distance = DistanceBias(config.num_heads) if config.positions == "relative" else None
+        self.distance: Callable[[Tensor], Tensor] | None = None
+        if config.positions == "relative":
+            self.distance = DistanceBias(config.num_heads)
+        elif config.is_local(depth):
+            self.distance = partial(sliding_window, config.reach)
         self.kernel = attend
 
     @property
@@ -40,8 +48,8 @@ class MultiHeadAttention(nn.Module):
         layout = as_layout(layout)
         q, k, v = self.qkv(x).unflatten(-1, (3, self.num_heads, -1)).unbind(-3)  # [..., H, d_k]
         if self.rotary:
-            q = rotate(q, layout.positions)
-            k = rotate(k, layout.positions)
+            q = rotate(q, layout.positions, self.base)
+            k = rotate(k, layout.positions, self.base)
         heads = layout.attend(q, k, v, self)  # it groups the tokens, and calls `attend` below
         return self.output(heads.flatten(-2))
 

@@ -17,7 +17,7 @@ class TransformerBlock(nn.Module):
         super().__init__()
         self.pre_norm = config.norm == "pre"
         self.attention = mixer
-        self.attention_norm = nn.LayerNorm(config.d_model, config.norm_eps)
+        self.attention_norm: nn.Module = nn.LayerNorm(config.d_model, config.norm_eps)
         self.feed_forward = feed_forward
         self.feed_forward_norm = nn.LayerNorm(config.d_model, config.norm_eps)
         self.dropout = Dropout(config.dropout)

@@ -13,15 +13,16 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "gelu": nn.GELU,
     "gelu_tanh": partial(nn.GELU, "tanh"),  # GPT-2's approximation
     "swiglu": nn.SiLU,
+    "geglu": nn.GELU,
 }
 
 
 class FeedForward(nn.Module):
-    """ReLU and GELU: W_down act(W_up x). SwiGLU: W_down (silu(W_gate x) * W_up x), no biases."""
+    """ReLU and GELU: W_down act(W_up x). SwiGLU and GeGLU: W_down (act(W_gate x) * W_up x)."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        gated = config.ffn == "swiglu"
+        gated = config.has_gated_ffn
         self.up = nn.Linear(config.d_model, config.ffn_width, bias=not gated)
         self.gate = nn.Linear(config.d_model, config.ffn_width, bias=False) if gated else None
         self.activation = ACTIVATIONS.get(config.ffn, nn.GELU)()  # which experts have

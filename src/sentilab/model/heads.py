@@ -18,7 +18,10 @@ class SequenceClassifier(Member):
         self.encoder = encoder
         self.pooling = (POOLINGS.get(config.pooling) or block_class(config.pooling))(config)
         self.hidden = nn.Sequential()
-        if config.head != "linear":
+        if config.head == "gelu_norm":
+            norm = nn.LayerNorm(width, config.norm_eps)
+            self.hidden = nn.Sequential(nn.Linear(width, width), nn.GELU(), norm)
+        elif config.head != "linear":
             activation = nn.Tanh() if config.head == "tanh" else nn.ReLU()
             self.hidden = nn.Sequential(nn.Linear(width, width), activation)
         self.dropout = Dropout(config.pooling_dropout)

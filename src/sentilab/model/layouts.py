@@ -12,7 +12,6 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from sentilab.model.positions import DistanceBias
 from sentilab.utils.devices import to_device
 
 HIDDEN = -1e9  # added to a score, it makes the key's weight 0
@@ -24,7 +23,7 @@ class AttentionLayer(Protocol):
     causal: bool  # a token sees only itself and those before it
     window: int  # tokens meet within windows of this size; 0 is the whole text
     shift: int  # windows start this many tokens before each multiple of their size
-    distance: DistanceBias | None
+    distance: Callable[[Tensor], Tensor] | None  # what a key's distance adds to its score
     kernel: Callable[..., Tensor]
 
     @property
@@ -42,6 +41,17 @@ def causal_mask(length: int, like: Tensor) -> Tensor:
     return like.new_full((length, length), HIDDEN).triu(diagonal=1)
 
 
+def distances(length: int, like: Tensor) -> Tensor:
+    """From each query to each key: [L, L]."""
+    index = torch.arange(length, device=like.device)
+    return index - index.unsqueeze(1)
+
+
+def sliding_window(reach: int, distances: Tensor) -> Tensor:
+    """What to add to the scores so that no query sees further (Beltagy et al. 2020): [1, L, L]."""
+    return (distances.abs() > reach).unsqueeze(0).float() * HIDDEN
+
+
 def group_mask(groups: Tensor, layer: AttentionLayer, dtype: torch.dtype) -> Tensor:
     """What to add to the scores so that tokens see their own group: [B, L] -> [B, 1|H, L, L].
 
@@ -53,7 +63,7 @@ def group_mask(groups: Tensor, layer: AttentionLayer, dtype: torch.dtype) -> Ten
     if layer.causal:
         mask = mask + causal_mask(length, mask)
     if layer.distance is not None:
-        mask = mask + layer.distance(length).to(dtype)
+        mask = mask + layer.distance(distances(length, mask)).to(dtype)
     return mask
 
 

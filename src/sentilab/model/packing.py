@@ -14,6 +14,7 @@ from sentilab.model.layouts import (
     Padded,
     RightPadded,
     causal_mask,
+    distances,
     group_mask,
     padding_mask,
 )
@@ -165,7 +166,7 @@ class PackedTexts(Packed):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
         longest, heads, rate = max(self.sizes), q.shape[1], layer.dropout_rate
-        bias = layer.distance(longest).to(q.dtype) if layer.distance else None
+        bias = layer.distance(distances(longest, q)).to(q.dtype) if layer.distance else None
         if layer.causal:
             bias = causal_mask(longest, q).unsqueeze(0) + (0 if bias is None else bias)
         # Each text reads its dropout mask at a random offset in one pool. Its own mask is then

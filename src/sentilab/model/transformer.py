@@ -45,6 +45,8 @@ class Transformer(nn.Module):
         )
         pre_norm = config.norm == "pre"
         self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if pre_norm else nn.Identity()
+        if pre_norm and not config.first_norm:
+            self.blocks[0].attention_norm = nn.Identity()
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         """ids [B, L] and lengths [B] -> a vector for each token, [B, L, D]."""

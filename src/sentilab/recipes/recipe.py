@@ -70,6 +70,7 @@ class TokenizedData:
             members,
             class_shares=self.class_shares.tolist() if members else [],
             source_hashes=source_hashes(config.model),
+            family=self.parent.spec.family if self.parent else "",
         )
 
 

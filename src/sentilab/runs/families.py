@@ -1,7 +1,10 @@
 """Published architectures, each as a table: what it calls our settings and our weights."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+from sentilab.config import ModelConfig
 
 ACTIVATIONS = {"relu": "relu", "gelu": "gelu"}
 ACTIVATIONS |= dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], "gelu_tanh")
@@ -13,7 +16,20 @@ REQUIRED = {
     "scale_attn_weights": True,
     "scale_attn_by_inverse_layer_idx": False,
     "tie_word_embeddings": True,
+    "mlp_bias": False,
+    "classifier_activation": "gelu",
+    "rope_scaling": None,
 }
+GLOBAL, LOCAL = "full_attention", "sliding_attention"
+Settings = dict[str, Any]
+
+
+class Layer(NamedTuple):
+    """The same weights under two sets of names. Several names are its equal parts, in order."""
+
+    ours: list[str]
+    theirs: list[str]
+    transposed: bool = False
 
 
 @dataclass(frozen=True)
@@ -21,21 +37,75 @@ class Family:
     prefix: str  # of the stack's weights, in a checkpoint that also has a head
     fixed: dict[str, Any]  # settings that its config.json does not state
     keys: dict[str, str]  # our settings, and their names there
-    positions: str  # the key for how many it has learned
+    positions: str  # the key for how many it has
     stack: dict[str, str]  # our layers, and their names
     layer: str  # where a block's weights are
-    block: dict[str, str]  # several names make one layer of ours
+    block: dict[str, str]  # several names on one side are one matrix on the other
     classifier: dict[str, Any]  # its settings
     head: dict[str, str]  # and its layers
     token_types: str | None = None  # a single text has type 0 throughout
     counts_from_padding: bool = False  # position 0 is the row after the padding token's id
     transposed: bool = False  # a block's matrices are [in, out]
     vocabulary: list[str] = field(default_factory=list)  # files, where tokenizer.json is missing
+    # For settings that are more than renamed: from its config.json to ours, and back.
+    read: Callable[[Settings], Settings] = lambda stated: {}
+    write: Callable[[ModelConfig], Settings] = lambda config: {}
+    optional_biases: bool = False  # where it has none, ours start at 0
+
+    def layers(self, config: ModelConfig) -> Iterator[Layer]:
+        """All but the head's. Their names are without the prefix."""
+        for ours, theirs in self.stack.items():
+            yield Layer([f"encoder.{ours}"], [theirs])
+        for depth in range(config.num_layers):
+            for ours, theirs in self.block.items():
+                if config.first_norm or (depth, ours) != (0, "attention_norm"):
+                    yield Layer(
+                        [f"encoder.blocks.{depth}.{name}" for name in ours.split()],
+                        [f"{self.layer}.{depth}.{name}" for name in theirs.split()],
+                        self.transposed,
+                    )
+
+    def head_layers(self) -> list[Layer]:
+        return [Layer([ours], [theirs]) for ours, theirs in self.head.items()]
+
+
+def _read_modernbert(stated: Settings) -> Settings:
+    """transformers 5 lists each layer's kind, where earlier releases had one key for them all."""
+    every, layers = stated.get("global_attn_every_n_layers", 3), stated["num_hidden_layers"]
+    if kinds := stated.get("layer_types"):
+        every = [*kinds[1:], GLOBAL].index(GLOBAL) + 1
+        if kinds != [LOCAL if depth % every else GLOBAL for depth in range(layers)]:
+            raise NotImplementedError("unevenly spaced global layers")
+    bases = {GLOBAL: stated.get("global_rope_theta"), LOCAL: stated.get("local_rope_theta")}
+    for kind, rope in (stated.get("rope_parameters") or {}).items():
+        if rope.get("rope_type", "default") != "default":
+            raise NotImplementedError(f"rope_type={rope['rope_type']}")
+        bases[kind] = rope["rope_theta"]
+    if stated["hidden_activation"] != "gelu":
+        raise NotImplementedError(f"hidden_activation={stated['hidden_activation']}")
+    return {
+        "reach": stated["local_attention"] // 2,
+        "global_every": every,
+        "rotary_base": bases[GLOBAL],
+        "local_rotary_base": bases[LOCAL] or bases[GLOBAL],
+        "pooling": "mean" if stated.get("classifier_pooling") == "mean" else "first",
+    }
+
+
+def _write_modernbert(config: ModelConfig) -> Settings:
+    """Our layers have biases, which fine-tuning has moved from 0."""
+    return {
+        "local_attention": 2 * config.reach,
+        "global_attn_every_n_layers": config.global_every,
+        "global_rope_theta": config.rotary_base,
+        "local_rope_theta": config.local_rotary_base,
+        "classifier_pooling": "mean" if config.pooling == "mean" else "cls",
+    } | dict.fromkeys(["attention_bias", "norm_bias", "classifier_bias"], True)
 
 
 BERT = Family(
     prefix="bert.",
-    fixed={"norm": "post", "embedding_norm": True},
+    fixed={"positions": "learned", "norm": "post", "embedding_norm": True},
     keys={
         "d_model": "hidden_size",
         "num_heads": "num_attention_heads",
@@ -96,7 +166,7 @@ DISTILBERT = replace(
 )
 GPT2 = Family(
     prefix="transformer.",
-    fixed={"norm": "pre", "causal": True},
+    fixed={"positions": "learned", "norm": "pre", "causal": True},
     keys={
         "d_model": "n_embd",
         "num_heads": "n_head",
@@ -121,10 +191,48 @@ GPT2 = Family(
     transposed=True,
     vocabulary=["vocab.json", "merges.txt"],
 )
+MODERNBERT = Family(
+    prefix="model.",
+    fixed={
+        "positions": "rotary",
+        "norm": "pre",
+        "embedding_norm": True,
+        "first_norm": False,
+        "ffn": "geglu",
+    },
+    keys={
+        "d_model": "hidden_size",
+        "num_heads": "num_attention_heads",
+        "num_layers": "num_hidden_layers",
+        "d_ff": "intermediate_size",
+        "norm_eps": "norm_eps",
+    },
+    positions="max_position_embeddings",
+    stack={
+        "embedding.tokens": "embeddings.tok_embeddings",
+        "embedding.norm": "embeddings.norm",
+        "norm": "final_norm",
+    },
+    layer="layers",
+    block={
+        "attention.qkv": "attn.Wqkv",
+        "attention.output": "attn.Wo",
+        "attention_norm": "attn_norm",
+        "feed_forward.gate feed_forward.up": "mlp.Wi",
+        "feed_forward.down": "mlp.Wo",
+        "feed_forward_norm": "mlp_norm",
+    },
+    classifier={"head": "gelu_norm"},
+    head={"hidden.0": "head.dense", "hidden.2": "head.norm", "head": "classifier"},
+    read=_read_modernbert,
+    write=_write_modernbert,
+    optional_biases=True,
+)
 FAMILIES = {  # by the model_type in config.json
     "bert": BERT,
     "distilbert": DISTILBERT,
     "roberta": ROBERTA,
     "xlm-roberta": replace(ROBERTA, vocabulary=["sentencepiece.bpe.model"]),
     "gpt2": GPT2,
+    "modernbert": MODERNBERT,
 }

@@ -79,6 +79,8 @@ class Published:
         self.stated = self.read(CONFIG)
         try:
             self._describe()
+        except NotImplementedError as error:
+            raise UserError(f"{path} has {error}, which our blocks do not have.") from error
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"The config of {path} is incomplete or damaged: {error!r}.") from error
 
@@ -104,17 +106,18 @@ class Published:
             raise UserError(
                 f"{self.path} has the architecture {kind!r}. These load: {', '.join(FAMILIES)}."
             )
-        self.family = family = FAMILIES[kind]
+        self.kind, family = kind, FAMILIES[kind]
+        self.family = family
         sizes = UNSTATED | {
             ours: stated[theirs]
             for ours, theirs in family.keys.items()
             if theirs in stated or ours not in UNSTATED
         }
         others = [key for key, value in REQUIRED.items() if stated.get(key, value) != value]
-        if sizes["ffn"] not in ACTIVATIONS:
+        if "ffn" in sizes and sizes["ffn"] not in ACTIVATIONS:
             others.append(family.keys["ffn"])
         for key in others:
-            raise UserError(f"{self.path} has {key}={stated[key]}, which our blocks do not have.")
+            raise NotImplementedError(f"{key}={stated[key]}")
 
         self.labels, self.other_head = self._head()
         causal = family.fixed.get("causal")
@@ -122,8 +125,8 @@ class Published:
         self.sentence = SentenceSettings() if self.labels else self._sentence_settings()
         pooling = SENTENCE_POOLINGS.get(self.sentence.pooling or "mean", "mean")
         top = family.classifier if self.labels else {"pooling": pooling}
-        sizes["ffn"] = ACTIVATIONS[sizes["ffn"]]
-        self.config = ModelConfig(positions="learned", **sizes, **family.fixed, **top)
+        sizes["ffn"] = ACTIVATIONS.get(sizes.get("ffn", ""))
+        self.config = ModelConfig(**sizes | family.fixed | family.read(stated) | top)
         self.first_position = stated.get("pad_token_id", 1) + 1 if family.counts_from_padding else 0
         self.max_length = min(MAX_LENGTH, stated[family.positions] - self.first_position)
         check_model(self.config, DataConfig(max_length=self.max_length), self.task)

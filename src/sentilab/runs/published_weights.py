@@ -17,6 +17,8 @@ from sentilab.runs.spec import ModelSpec
 
 log = logging.getLogger(__name__)
 OLD_NAMES = {"Norm.gamma": "Norm.weight", "Norm.beta": "Norm.bias"}  # in the first BERTs
+TOKENS, POSITIONS = "encoder.embedding.tokens.weight", "encoder.embedding.positions"
+Weights = dict[str, Tensor]
 
 
 def load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
@@ -32,12 +34,12 @@ def load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
     tokenizer = TextTokenizer(_tokenizer(source), source.max_length, "head", keep_padding=False)
     members = {"transformer": [1.0, 1.0]} if source.labels else {}
     spec = ModelSpec(source.config, tokenizer, source.labels, source.name, source.task, members)
+    spec.family = source.kind
     spec.check()
     try:
-        weights = _renamed(source, theirs, tokenizer.vocab_size)
         with torch.device("meta"):  # no random weights are drawn, only to be replaced
             model = spec.build()
-        model.load_state_dict(weights, assign=True)
+        model.load_state_dict(_renamed(source, theirs, model.state_dict()), assign=True)
     except KeyError as error:
         raise UserError(f"{path} lacks the weight {error.args[0]}.") from error
     except RuntimeError as error:
@@ -48,12 +50,12 @@ def load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
     return spec, model.eval()
 
 
-def _read_weights(source: Published) -> dict[str, Tensor]:
+def _read_weights(source: Published) -> Weights:
     """Safetensors only: a pickle can run code as it loads."""
     files = [source.file(WEIGHTS)]
     if files == [None] and (shards := source.read(f"{WEIGHTS}.index.json").get("weight_map")):
         files = [source.file(name) for name in sorted(set(shards.values()))]
-    weights: dict[str, Tensor] = {}
+    weights: Weights = {}
     for file in files:
         if file is None:
             raise UserError(
@@ -69,32 +71,27 @@ def _read_weights(source: Published) -> dict[str, Tensor]:
     return {name.removeprefix(source.family.prefix): tensor for name, tensor in weights.items()}
 
 
-def _renamed(source: Published, theirs: dict[str, Tensor], vocab_size: int) -> dict[str, Tensor]:
-    """Copies in float32, which no longer depend on the mapped file."""
+def _renamed(source: Published, theirs: Weights, wanted: Weights) -> Weights:
+    """Copies in float32 of those that our model has, which no longer depend on the mapped file."""
     family, ours = source.family, {}
+    for layer in [*family.layers(source.config), *(family.head_layers() if source.labels else [])]:
+        weight = torch.cat([theirs[f"{name}.weight"] for name in layer.theirs]).float()
+        weight = weight.t().contiguous() if layer.transposed else weight
+        for name, part in zip(layer.ours, weight.chunk(len(layer.ours)), strict=True):
+            ours[f"{name}.weight"] = part.clone()
+        if (bias := f"{layer.ours[0]}.bias") in wanted:
+            optional = family.optional_biases or bias == "head.bias"  # GPT-2's head has none
+            if optional and f"{layer.theirs[0]}.bias" not in theirs:
+                ours[bias] = torch.zeros(len(weight))
+            else:
+                ours[bias] = torch.cat([theirs[f"{name}.bias"] for name in layer.theirs]).float()
 
-    def take(layer: str, names: list[str], transposed: bool = False) -> None:
-        weight = torch.cat([theirs[f"{name}.weight"] for name in names]).float()
-        ours[f"{layer}.weight"] = weight.t().contiguous() if transposed else weight
-        if layer == "head" and f"{names[0]}.bias" not in theirs:  # GPT-2's has none
-            ours["head.bias"] = torch.zeros(len(weight))
-        elif not layer.endswith(("tokens", "positions")):
-            ours[f"{layer}.bias"] = torch.cat([theirs[f"{name}.bias"] for name in names]).float()
-
-    for layer, name in family.stack.items():
-        take(f"encoder.{layer}", [name])
-    for depth in range(source.config.num_layers):
-        for layer, names in family.block.items():
-            parts = [f"{family.layer}.{depth}.{name}" for name in names.split()]
-            take(f"encoder.blocks.{depth}.{layer}", parts, family.transposed)
-    for layer, name in family.head.items() if source.labels else ():
-        take(layer, [name])
-
-    tokens, positions = "encoder.embedding.tokens.weight", "encoder.embedding.positions"
-    ours[tokens] = ours[tokens][:vocab_size]  # some have rows to spare
-    ours[positions] = ours.pop(f"{positions}.weight")[source.first_position :][: source.max_length]
+    ours[TOKENS] = ours[TOKENS][: len(wanted[TOKENS])]  # some have rows to spare
+    if POSITIONS in wanted:
+        table = ours.pop(f"{POSITIONS}.weight")
+        ours[POSITIONS] = table[source.first_position :][: source.max_length]
     if family.token_types:
-        ours[positions] += theirs[f"{family.token_types}.weight"][0]
+        ours[POSITIONS] += theirs[f"{family.token_types}.weight"][0]
     return ours
 
 

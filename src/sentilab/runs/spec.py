@@ -40,6 +40,7 @@ class ModelSpec:
     class_shares: list[float] = field(default_factory=list)  # which an update keeps to
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
     source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks
+    family: str = ""  # the model_type of the published model that it descends from
 
     def labelled_task(self, source: Path = Path()) -> LabelledTask:
         """As this model decides it. One of another task is refused, by the name of its `source`."""
@@ -110,6 +111,7 @@ class ModelSpec:
             },
             "model": asdict(self.config),
             "source_hashes": self.source_hashes,
+            "family": self.family,
         }
 
     @classmethod
@@ -126,4 +128,5 @@ class ModelSpec:
             stored["decision_weights"],
             stored["class_shares"],
             source_hashes=stored.get("source_hashes", {}),
+            family=stored.get("family", ""),
         )
