@@ -24,6 +24,7 @@ TABLES = {
     "rejection": suite.rejection,
     "audit": suite.audit,
     "imdb": imdb.imdb,
+    "cascade": imdb.cascade,
     "data-scale": imdb.data_scale,
     "ladder": ladder.ladder,
     "reproduce": tutorial.reproduce,

@@ -38,7 +38,6 @@ from sentilab.config import Config
 from sentilab.utils.devices import uses_bf16
 
 FEW_LABELS = "data.train_size=2000"
-MINILM = "init_from=sentence-transformers/all-MiniLM-L6-v2"
 RECIPES = {  # a title, and the words
     "fast": ("`fast`", []),
     "fast-2000": ("`fast`, 2,000 labels", [FEW_LABELS]),
@@ -47,7 +46,8 @@ RECIPES = {  # a title, and the words
     "fast-alone": ("`fast`, labels alone", ["data.unlabeled=false"]),
     "nbsvm": ("`nbsvm`", ["recipe=nbsvm"]),
     "nbsvm-2000": ("`nbsvm`, 2,000 labels", ["recipe=nbsvm", FEW_LABELS]),
-    "pretrained": ("`pretrained`, 2,000 labels", [MINILM, FEW_LABELS, "data.max_length=128"]),
+    "pretrained": ("`pretrained`", ["recipe=pretrained"]),
+    "pretrained-2000": ("`pretrained`, 2,000 labels", ["recipe=pretrained", FEW_LABELS]),
 }
 REPEATED = "fast", "fast-2000"  # the others get one seed
 PROBES = {"but": '"but"', "negation": "Negation", "late verdict": "Late verdict"}
@@ -71,9 +71,11 @@ def pass_rates(runs: list[Trained], sentences: Path | None) -> dict[str, list[fl
 
 
 @remembered
-def predict(run: Path, file: Path, every: int) -> Figures:
+def predict(run: Path, file: Path, every: int, cascading: bool = True) -> Figures:
     """From raw text."""
     predictor, rows = Predictor.load(run), read_rows(file)[::every]
+    if not cascading:
+        predictor.model.cascade = None
     started = time.perf_counter()
     answers = predictor.predict(texts_of(rows))
     rate = len(rows) / (time.perf_counter() - started)
@@ -182,6 +184,17 @@ def imdb(
     print(f"T is {duration(tutorial)}.")
     points = {title: (one["seconds"] / tutorial, one["accuracy"]) for title, one in tested.items()}
     plot_against_time("IMDB", points, plot)
+
+
+def cascade(every: int = 5, overrides: Words = ()) -> None:
+    """What the cascade of `pretrained` saves and costs, on every fifth test review."""
+    words = "recipe=pretrained", "seed=0", "trainer.device=cpu", *overrides
+    run, test = train_uncached("imdb-pretrained", *words), imdb_set(*overrides).test
+    rows = []
+    for title, cascading in (("With the cascade", True), ("The encoder reads all", False)):
+        figures = predict(run.path, test, every, cascading)
+        rows.append([title, f"{figures['accuracy']:.2%}", f"{figures['rate']:,.1f}"])
+    print_table(["`pretrained`", "Test accuracy", "Reviews/s"], rows)
 
 
 def with_interval(seeds: Sequence[tuple[float, int]]) -> Interval:

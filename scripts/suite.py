@@ -105,7 +105,7 @@ def few_labels(
     steps: int = 120,
     overrides: Words = (),
 ) -> None:
-    """`pretrained` beside SetFit and TF-IDF, on 8 labels a class. Each seed draws its own rows."""
+    """An encoder alone beside SetFit and TF-IDF, on 8 labels a class. Each seed draws its own rows."""
     draws = defaultdict(list)
     for whole in find_sets(folder, sets):
         for seed in range(seeds):
@@ -120,7 +120,7 @@ def few_labels(
         return f"{accuracy:.1%}, {fmean(run['seconds'] for run in runs):.0f} s"
 
     rows = [[name, *map(cell, zip(*of_set, strict=True))] for name, of_set in draws.items()]
-    print_table([f"{LABELS_A_CLASS} labels a class", "`pretrained`", "SetFit", "TF-IDF"], rows)
+    print_table([f"{LABELS_A_CLASS} labels a class", "`encoder`", "SetFit", "TF-IDF"], rows)
 
 
 def rare_classes(

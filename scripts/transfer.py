@@ -22,6 +22,7 @@ FAMILIES = (
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
     "openai-community/gpt2",
+    "answerdotai/ModernBERT-base",
 )
 TEXTS = ["Good.", "The plot was dull, but the café scene isn't bad 😀", "정말 좋은 영화. 很好吃!"]
 PROMPT, GREEDY_TOKENS = "The film was", 50

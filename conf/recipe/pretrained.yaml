@@ -1,20 +1,20 @@
 # @package _global_
-# Fine-tunes a published encoder. See docs/pretrained.md.
+# The linear model and a published encoder, in a cascade. See docs/pretrained.md.
 defaults:
+  - linear
   - override /model: pretrained
   - override /trainer: pretrained
   - override /search: pretrained
 
 init_from: auto
 
+model:
+  kind: cascade
+  context: 256
+
 data:
   val_size: 0.05
   min_val_size: 20
-  max_length: 256
-  truncation: ends
-  strip_breaks: true
-  normalise: true
 
 steps:
-  logit_adjustment: null
   linear_probe: true

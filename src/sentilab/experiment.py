@@ -31,7 +31,8 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
     if job.config.trainer.test_every_epoch and test_rows:
         callbacks = [outcome.TestCurve(test_rows), *callbacks]
 
-    fitted = fit(job.config, splits.without_test(), job.run, callbacks)
+    data = replace(splits.without_test(), test_rows=len(test_rows))
+    fitted = fit(job.config, data, job.run, callbacks)
     result, answers = replace(outcome.describe(job, splits), **fitted.metrics), None
     if test_rows:
         examples = get_task(job.config.task).examples(fitted.spec.tokenizer, test_rows)

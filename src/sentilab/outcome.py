@@ -18,7 +18,7 @@ from sentilab.errors import UserError
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.recipes import recipe_for, unused_settings
 from sentilab.recipes.recipe import Fitted
-from sentilab.recipes.steps.training import scores_on
+from sentilab.recipes.steps.training import ClassifierScores
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import INCOMPLETE, seen_by_ancestors, seen_in_fit
@@ -129,7 +129,7 @@ class TestCurve(Callback):
             return {}
         task = labelled_task(spec.task)
         known = self.rows.take(np.flatnonzero(self.rows.targets < len(spec.labels)))
-        return scores_on(task, "test", trainer.model, task.examples(spec.tokenizer, known))
+        return ClassifierScores(task, "test")(trainer.model, task.examples(spec.tokenizer, known))
 
 
 def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None) -> Result:

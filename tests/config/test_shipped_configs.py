@@ -45,7 +45,8 @@ def test_every_experiment_runs_with_every_recipe(
     cli, small_imdb, monkeypatch, published_bert, experiment, recipe
 ):
     monkeypatch.setenv("IMDB_PATH", str(small_imdb))
-    start = f"init_from={published_bert}" if recipe == "pretrained" else "tokenizer=trained"
+    is_published = recipe in ("pretrained", "encoder")
+    start = f"init_from={published_bert}" if is_published else "tokenizer=trained"
     small = [start, "data.train_size=40", "data.test_size=9", "trainer.epochs=1"]
     if recipe == "best":
         small += ["steps.pretrain.token_budget=1", "model.gate=true"]

@@ -130,7 +130,7 @@ def test_what_is_typed_stays_fixed_and_yaml_can_change_the_space():
     assert space_of(job, {}).keys() == {"steps.linear_cost", "model.d_model"}
 
 
-@pytest.mark.parametrize("recipe", sorted(set(group_options("recipe")) - {"pretrained"}))
+@pytest.mark.parametrize("recipe", sorted(set(group_options("recipe")) - {"pretrained", "encoder"}))
 def test_each_recipe_has_a_space(recipe):
     assert space_of(plan([f"recipe={recipe}", "search.trials=2"]).jobs[0], {})
 

@@ -86,6 +86,7 @@ CHANGES = {
     "tokenizer.min_frequency": 40,
     "tokenizer.vocab_size": 60, "data.folds": 2, "steps.calibration_rows": 0,
     "model.options": {"k": 1}, "trainer.frozen": 0,
+    "model.context": 6, "model.reach": 2, "trainer.minutes": 1e-5,
 }  # fmt: skip
 
 
@@ -171,13 +172,13 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
             "hydra.run.dir=parent",
         ).ok()
         words, parent = [*words, "init_from=parent"], RunFolder(Path("parent")).read_result().config
-    if recipe == "pretrained":
+    if recipe in ("pretrained", "encoder"):
         publish("bert", max_position_embeddings=104, num_hidden_layers=1)
         words = [*SMALL[1:], f"recipe={recipe}", "init_from=bert"]
         words += ["trainer.embedding_lr=0.01"]
         words += OWN["fast"]
     config = plan(words).jobs[0].config
-    if recipe == "pretrained":
+    if recipe in ("pretrained", "encoder"):
         parent = replace(config, task="encoder")
     usual, splits, ignored, unused = observe(config), load_splits(config.data), [], {}
     idle = set(observe.idle)

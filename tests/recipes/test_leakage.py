@@ -34,7 +34,7 @@ def depends_on_the_test_rows(cli, mlm_run, published_bert):
         settings.append(f"recipe={recipe}")
         if recipe == "finetune":
             settings.append(f"init_from={mlm_run}")
-        if recipe == "pretrained":
+        if recipe in ("pretrained", "encoder"):
             settings = [word for word in settings if not word.startswith("model.")]
             settings += [f"init_from={published_bert}"]
         for name in "ab":

@@ -1,190 +1,221 @@
-"""Fine-tuning a published model."""
+"""recipe=pretrained: the linear model and a published encoder, in a cascade."""
 
 import json
-import shutil
+import math
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from published_models import as_sentence_transformer, publish
-from support import TINY, interrupt_once, result_of, same_weights, weights_of
+from support import interrupt_once, result_of, same_weights
 
-from sentilab import Predictor, TextClassifier
+from sentilab import Predictor
+from sentilab.data.batches import pad, truncated
 from sentilab.data.demo import load_demo
-from sentilab.launch import starting_point
-from sentilab.launch.compose import config_for, plan
-from sentilab.recipes.steps.budget import within_tuning_budget
-from sentilab.runs.loading import load_any
+from sentilab.data.tokens import Examples
+from sentilab.launch.compose import config_for
+from sentilab.model.cascade import Cascade
+from sentilab.model.heads import SequenceClassifier
+from sentilab.recipes.steps import cascading, tuning_plan
+from sentilab.recipes.steps.cascading import adds_nothing, fit_cascade
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.lineage import splits_of
 from sentilab.training.optimizers import Optimizers
 
-SHORT = "experiment=demo", "data.train_size=120", "data.test_size=40", "trainer.device=cpu"
+SIZES = "experiment=demo", "data.train_size=300", "data.val_size=60", "data.test_size=100"
+TRAIN = "train", *SIZES, "recipe=pretrained", "trainer.device=cpu", "model.context=12"
+TEXTS = load_demo(7).train.texts[:40]
 
 
-def test_the_run_starts_from_the_weights_and_then_does_without_them(cli):
-    publish("theirs", "roberta", "ForMaskedLM")
-    before = load_any(Path("theirs"))[1].state_dict()
-    frozen = "trainer.lr=1e-12", "hydra.run.dir=run"
-    assert "Starting from" in cli("train", *SHORT, "init_from=theirs", *frozen).ok().err
-    shutil.rmtree("theirs")
-    result, after = result_of("run"), weights_of("run")
-    assert result["choices"]["recipe"] == "pretrained"
-    torch.testing.assert_close({name: after[name] for name in before}, before)
-    assert result["history"]["train"][0]["train_accuracy"] > 0.6  # by the linear probe alone
-    assert not result["n_seen_test"] and not any("record" in text for text in result["warnings"])
-    predictor = Predictor.load("run")
-    assert predictor.explain("A fine film.")
-    with_break, plain = predictor.predict(["Fine<br />film", "Fine film"])
-    assert with_break.probabilities == plain.probabilities
-    assert (
-        config_for("init_from=run").trainer == config_for(f"init_from={Path('run/model')}").trainer
+@pytest.fixture
+def run(cli, published_bert, monkeypatch):
+    """A random encoder adds nothing, but these tests need one that is asked."""
+    monkeypatch.setattr(cascading, "NEGLIGIBLE_LOSS", -math.inf)
+    monkeypatch.setattr(cascading, "MAX_LOG_ODDS", 0.3)
+    cli(*TRAIN, f"init_from={published_bert}", "trainer.epochs=1", "hydra.run.dir=run").ok()
+    return "run"
+
+
+def rows_asked(monkeypatch):
+    """How many texts each call of an encoder gets from now on."""
+    counts, forward = [], SequenceClassifier.forward
+    monkeypatch.setattr(
+        SequenceClassifier,
+        "forward",
+        lambda *given: counts.append(len(given[1])) or forward(*given),
     )
-    assert config_for("init_from=run").trainer.lr < 2e-4
+    return counts
 
 
-@pytest.mark.parametrize(("budget", "layers"), [(200_000, {"0", "1"}), (1000, {"1"})])
-def test_a_few_rows_all_train_and_move_the_layers_that_the_budget_pays_for(
-    cli, published_bert, budget, layers
+def test_the_result_has_each_members_accuracy_and_only_unsure_texts_reach_the_encoder(
+    run, monkeypatch
 ):
-    before = load_any(published_bert)[1].state_dict()
-    words = "data.train_size=16", f"trainer.token_budget={budget}", "hydra.run.dir=run"
-    cli("train", *SHORT, f"init_from={published_bert}", *words).ok()
-    after, result = weights_of("run"), result_of("run")
-    moved = {name.split(".")[2] for name in before if not torch.equal(before[name], after[name])}
-    assert moved == layers
-    assert (result["n_train"], result["n_val"]) == (16, 0)
-    assert result["history"]["train"][-1]["position"] >= 16
+    result, predictor, test = result_of(run), Predictor.load(run), held_out_by(run)
+    rows = predictor.spec.tokenizer.encode(test.texts)
+    members, cascade = predictor.model.members, predictor.model.cascade
+    with torch.no_grad():
+        logits = {name: member(*pad(rows)) for name, member in members.items()}
+    for name, alone in logits.items():
+        assert result[f"{name}_test_accuracy"] == (alone.argmax(1).numpy() == test.targets).mean()
+        assert result[f"{name}_val_accuracy"] is not None
+    of_linear = (cascade.scale * logits["linear"]).softmax(1).numpy()
+    unsure = of_linear.max(axis=1) < cascade.confidence
+    assert 0 < unsure.mean() == pytest.approx(result["transformer_share"]) and not unsure.all()
+
+    counts = rows_asked(monkeypatch)
+    found = predictor.probabilities(rows)
+    assert sum(counts) == unsure.sum()
+    assert (found.argmax(axis=1) == test.targets).mean() == result["test_accuracy"]
+    np.testing.assert_allclose(found[~unsure], of_linear[~unsure], atol=1e-6)
+    assert np.abs(found - of_linear)[unsure].max() > 0.01
+    one_by_one = np.concatenate([predictor.probabilities([row]) for row in rows])
+    np.testing.assert_allclose(one_by_one, found, atol=1e-5)
 
 
-@pytest.mark.parametrize(("length", "batch_size", "epochs"), [(20, 32, 3), (256, 16, 1)])
-def test_long_texts_come_in_smaller_batches(published_bert, length, batch_size, epochs):
-    trainer = config_for(f"init_from={published_bert}").trainer
-    settled = within_tuning_budget(trainer, [np.zeros(length)] * 1700)
-    assert (settled.batch_size, settled.epochs) == (batch_size, epochs)
+def held_out_by(run):
+    folder = RunFolder(Path(run))
+    return splits_of(folder.read_result(), folder).test
 
 
-def test_it_resumes_to_the_same_model(cli, published_bert, monkeypatch):
-    words = "train", *SHORT, f"init_from={published_bert}"
-    cli(*words, "hydra.run.dir=whole").ok()
+def test_a_sample_of_many_test_rows_scores_the_encoder_alone(run, cli, published_bert, monkeypatch):
+    monkeypatch.setattr("sentilab.recipes.steps.ensembling.MEMBER_TEST_TOKENS", 300)
+    words = f"init_from={published_bert}", "trainer.epochs=1", "hydra.run.dir=sampled"
+    assert "of the test rows" in cli(*TRAIN, *words).ok().out
+    whole, sampled = result_of(run), result_of("sampled")
+    assert 20 < sampled["n_transformer_test"] < 40 and whole["n_transformer_test"] == 100
+    for figure in ("test_accuracy", "test_loss", "linear_test_accuracy", "transformer_share"):
+        assert sampled[figure] == pytest.approx(whole[figure])
+
+
+def test_the_ensemble_is_explained_exported_reported_and_updated(run, cli):
+    predictor, long_text = Predictor.load(run), " ".join(TEXTS[:5])
+    assert len(predictor.explain(long_text)) > 12
+    attention = predictor.attention(long_text)
+    assert len(attention.tokens) == 12 and attention.weights[0].shape[1:] == (12, 12)
+
+    cli("sentilab", "export", run).ok()
+    rows = predictor.spec.tokenizer.encode([*TEXTS, long_text])
+    exported = Predictor.load("run/export")
+    for batch in (rows, *([row] for row in rows)):
+        expected = predictor.probabilities(batch)
+        np.testing.assert_allclose(exported.probabilities(batch), expected, atol=1e-4)
+
+    cli("sentilab", "report", run).ok()
+    assert "where the linear part is unsure" in Path("run/report.html").read_text(encoding="utf-8")
+
+    words = *SIZES, "data.seed=1", "init_from=run", "trainer.epochs=1", "trainer.device=cpu"
+    cli("train", *words, "hydra.run.dir=child").ok()
+    child = Predictor.load("child").spec
+    assert (list(child.members), child.config.context) == (["linear", "transformer"], 12)
+    assert result_of("child")["test_accuracy"] >= result_of("child")["parent_test_accuracy"] - 0.02
+    alone = config_for("init_from=run", "recipe=encoder")
+    assert (alone.model.kind, alone.model.context, alone.data.max_length) == (
+        "transformer",
+        None,
+        12,
+    )
+
+
+def test_an_encoder_that_adds_nothing_has_no_weight_and_is_not_run(
+    cli, published_bert, monkeypatch
+):
+    rows = (
+        f"{'x ' * 9}{label} {number}{' x' * 30},{label}" for number, label in enumerate("ab" * 200)
+    )
+    Path("rows.csv").write_text("\n".join(["text,label", *rows]))
+    words = "recipe=pretrained", f"init_from={published_bert}", "model.context=12"
+    words += "data.group_near_duplicates=false", "data.val_size=100", "trainer.epochs=1"
+    assert "without it" in cli("train", "data.path=rows.csv", *words, "hydra.run.dir=run").ok().out
+    assert json.loads(Path("run/model/config.json").read_text())["members"]["transformer"] == [0, 0]
+    counts = rows_asked(monkeypatch)
+    assert Predictor.load("run").predict(["x a", "x"])[0].label == "a"
+    assert counts == []
+
+
+def test_a_budget_in_minutes_resumes_and_can_be_repeated(cli, published_bert, monkeypatch):
+    monkeypatch.setattr(tuning_plan, "_measure_speed", lambda *_: [0.02, 0.06])
+    words = *TRAIN, f"init_from={published_bert}"
+    outcome = cli(*words, "trainer.minutes=3", "hydra.run.dir=whole").ok()
+    assert "of the 240 rows" in outcome.err and "about 3 minutes" in outcome.err
+    budget = result_of("whole")["resolved"]["trainer.token_budget"]
+
     interrupt_once(monkeypatch, Optimizers, "step", 3)
-    assert cli(*words, "hydra.run.dir=broken").code == 130
-    assert "linear_probe: preparing" not in cli("train", "resume=broken").ok().err
-    assert same_weights("whole", "broken")
+    assert cli(*words, "trainer.minutes=3", "hydra.run.dir=broken").code == 130
+    monkeypatch.setattr(tuning_plan, "_measure_speed", lambda *_: [1.0, 3.0])
+    cli("train", "resume=broken").ok()
+    cli(*words, f"trainer.token_budget={budget}", "hydra.run.dir=again").ok()
+    assert same_weights("whole", "again") and same_weights("whole", "broken")
+    assert "too few" in cli(*words, "trainer.minutes=0.1").ok().err
+
+
+def test_uncertain_rows_come_first_after_one_of_each_class():
+    uncertainty, targets = np.repeat([0.0, 0.4], 500), np.array([1] + [0] * 999)
+    order = tuning_plan._most_uncertain_first(uncertainty, targets, seed=0)
+    assert sorted(order) == list(range(1000)) and 0 in order[:2]
+    assert (order[:400] >= 500).mean() > 0.98
 
 
 @pytest.mark.parametrize(
-    "stated, pooling",
+    "words, context, max_length",
     [
-        ({"pooling_mode_cls_token": True, "pooling_mode_mean_tokens": False}, "first"),
-        ({"pooling_mode_cls_token": False, "pooling_mode_mean_tokens": True}, "mean"),
-        ({"pooling_mode": "lasttoken"}, "last"),
+        ([], 20, 1024),
+        (["model.context=48"], 48, 1024),
+        (["data.max_length=30"], 30, 30),
+        (["data.max_length=2000"], 48, 2000),
     ],
 )
-def test_a_sentence_transformer_keeps_its_pooling(published_bert, stated, pooling):
-    as_sentence_transformer(shutil.copytree(published_bert, "st"), stated)
-    assert config_for("init_from=st").model.pooling == pooling
-    assert config_for("init_from=st", "model.pooling=attention").model.pooling == "attention"
+def test_each_member_reads_as_much_as_it_can(words, context, max_length):
+    publish("st")
+    as_sentence_transformer("st", {}, max_seq_length=20)
+    config = config_for("recipe=pretrained", "init_from=st", *words)
+    assert (config.model.context, config.data.max_length) == (context, max_length)
 
 
-def test_a_decoder_keeps_its_pooling_too():
-    publish("st", "gpt2")
-    as_sentence_transformer("st", {"pooling_mode_lasttoken": True})
-    assert config_for("init_from=st").model.pooling == "last"
+def test_a_batch_is_cut_as_its_texts_are(run):
+    tokenizer, rng = Predictor.load(run).spec.tokenizer.cut_to(12), np.random.default_rng(0)
+    for _ in range(20):
+        rows = [rng.integers(99, size=length) for length in rng.integers(1, 30, size=3)]
+        ids, lengths = truncated(*pad(rows), 12, tokenizer.tail)
+        found = [row[:length].tolist() for row, length in zip(ids, lengths, strict=True)]
+        assert found == [tokenizer.truncate(row).tolist() for row in rows]
 
 
-@pytest.mark.parametrize(
-    "stated, name",
-    [
-        ({"pooling_mode_max_tokens": True, "pooling_mode_mean_tokens": False}, "max_tokens"),
-        ({"pooling_mode": "weightedmean", "include_prompt": True}, "weightedmean"),
-        ({"pooling_mode": ["cls", "mean"]}, "cls and mean"),
-    ],
-)
-def test_a_pooling_that_we_lack_is_refused_by_name(cli, published_bert, stated, name):
-    as_sentence_transformer(shutil.copytree(published_bert, "st"), stated)
-    cli("train", *SHORT, "init_from=st").refused(f"the pooling '{name}'", "model.pooling=mean")
-    assert config_for("init_from=st", "model.pooling=mean").model.pooling == "mean"
+def two_witnesses(rng, rows, encoder_skill):
+    """Members whose evidence is independent, so that the sum of their logits is the best answer."""
+    targets = rng.integers(2, size=rows)
+
+    def member(skill):
+        log_odds = 2 * skill * (skill * (2 * targets - 1) + rng.normal(size=rows))
+        logits = torch.tensor(np.stack([-log_odds, log_odds], axis=1) / 2)
+        return SimpleNamespace(weights=[1.0, 1.0], val_logits=logits)
+
+    return member(1.5), member(encoder_skill), Examples([range(200)] * rows, targets)
 
 
-@pytest.mark.parametrize("text, length", [({"max_seq_length": 20}, 20), ({}, 30)])
-def test_a_sentence_transformer_reads_as_much_as_it_was_trained_to(published_bert, text, length):
-    as_sentence_transformer(shutil.copytree(published_bert, "st"), {}, **text)
-    Path("st/tokenizer_config.json").write_text(json.dumps({"model_max_length": 30}))
-    assert config_for("init_from=st").data.max_length == length
-    assert config_for("init_from=st", "data.max_length=48").data.max_length == 48
+@pytest.mark.parametrize("rows", [100, 1500])
+@pytest.mark.parametrize("encoder_skill", [0.7, 1.2])
+def test_a_cascade_gives_up_little_on_new_rows(rows, encoder_skill):
+    rng = np.random.default_rng(0)
+    linear, encoder, val = two_witnesses(rng, rows, encoder_skill)
+    assert not adds_nothing([linear, encoder], linear, val)
+    cascade = fit_cascade([linear, encoder], linear, val)
+
+    linear, encoder, test = two_witnesses(rng, 50_000, encoder_skill)
+    whole = linear.val_logits + encoder.val_logits
+    right = [
+        (logits.argmax(1).numpy() == test.targets).mean()
+        for logits in (whole, cascade.blend(linear.val_logits, whole))
+    ]
+    assert right[0] - right[1] < 0.002
+    assert (cascade.share(linear.val_logits) > 0).float().mean() < 0.7
 
 
-def test_without_the_published_weights_every_weight_learns(cli, published_bert):
-    words = "train", *SHORT, f"init_from={published_bert}", "init_weights=false", "trainer.epochs=1"
-    cli(*words, "hydra.run.dir=run").ok()
-    cli(*words, "trainer.lr=1e-12", "hydra.run.dir=start").ok()
-    start, end = weights_of("start"), weights_of("run")
-    assert [name for name in start if torch.allclose(start[name], end[name], 0, 1e-9)] == []
-    assert recipe_after("run") == "finetune"
-
-
-def recipe_after(parent):
-    return plan([f"init_from={parent}"]).jobs[0].choices["recipe"]
-
-
-@pytest.mark.parametrize("block", ["model.ffn=gelu_tanh", "model.embedding_norm=true"])
-def test_a_published_models_blocks_do_not_make_a_run_published(cli, block):
-    cli("train", *TINY, "recipe=reference", block, "hydra.run.dir=parent").ok()
-    cli("train", *SHORT, "init_from=parent", "trainer.epochs=1", "hydra.run.dir=child").ok()
-    assert {recipe_after(path) for path in ("parent", "parent/model", "child")} == {"finetune"}
-
-
-def test_every_descendant_of_a_published_model_is_tuned_gently(cli, published_bert):
-    for parent, run in ((published_bert, "child"), ("child", "grandchild")):
-        words = "recipe=finetune", f"init_from={parent}", "trainer.epochs=1", f"hydra.run.dir={run}"
-        cli("train", *SHORT, *words).ok()
-    assert recipe_after("grandchild") == "pretrained"
-    shutil.rmtree("child")
-    assert recipe_after(shutil.copytree("grandchild/model", "copy")) == "pretrained"
-    assert recipe_after(shutil.move("grandchild", "child")) == "pretrained"
-    Path("child/result.json").write_text("{")
-    assert recipe_after("child/model") == "pretrained"
-
-
-def test_the_encoder_follows_the_language(published_bert, monkeypatch):
-    other = shutil.copytree(published_bert, Path("other").absolute())
-    monkeypatch.setattr(starting_point, "ENGLISH", str(published_bert))
-    monkeypatch.setattr(starting_point, "MULTILINGUAL", str(other))
-    monkeypatch.setattr("sentilab.data.tokenizer_choice.TokenizerConfig.name", str(published_bert))
-    labels = ["a", "b"] * 20
-    english = ["It was the film", "It was the plot"] * 20
-    for texts, encoder in ((english, published_bert), (["좋은 영화", "나쁜 영화"] * 20, other)):
-        rows = (f"{text} {n},{labels[n]}" for n, text in enumerate(texts))
-        Path("rows.csv").write_text("\n".join(["text,label", *rows]), encoding="utf-8")
-        assert config_for("recipe=pretrained", "data.path=rows.csv").init_from == str(encoder)
-        fitted = TextClassifier("pretrained").fit(texts, labels)
-        assert fitted.result_.config.init_from == str(encoder)
-
-
-def test_a_published_gpt_is_tuned_on_the_users_text(cli):
-    publish("gpt", "gpt2", "ForCausalLM")
-    Path("texts.txt").write_text("\n".join(load_demo(1).train.texts[:60]))
-    words = "train", "recipe=gpt", "init_from=gpt", "data.path=texts.txt", "trainer.epochs=1"
-    cli(*words, "trainer.lr=1e-12", "hydra.run.dir=untouched").ok()
-    cli(*words, "hydra.run.dir=run").ok()
-    assert result_of("run")["config"]["trainer"]["lr"] < 2e-4
-    assert result_of("run")["test_loss"] < result_of("untouched")["test_loss"]
-    assert cli("sentilab", "generate", "run", "The").ok().out.startswith("The")
-
-
-def test_a_tuned_classifier_keeps_its_head_and_exports(cli):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    labels = {0: "POSITIVE", 1: "NEGATIVE"}
-    publish("theirs", "xlm-roberta", "ForSequenceClassification", id2label=labels)
-    frozen = "trainer.lr=1e-12", "data.val_size=0", "hydra.run.dir=run"
-    cli("train", *SHORT, "init_from=theirs", *frozen).ok()
-    [before], [after] = (Predictor.load(path).predict("So dull.") for path in ("theirs", "run"))
-    by_name = {name.upper(): share for name, share in after.probabilities.items()}
-    assert by_name == pytest.approx(before.probabilities, abs=1e-5)
-
-    cli("sentilab", "export", "run", "--output", "export").ok()
-    ids = Predictor.load("run").spec.tokenizer.encode(["So dull."])[0].tolist()
-    inputs = {"input_ids": [[*ids, 1]], "attention_mask": [[1] * len(ids) + [0]]}
-    [[found]] = onnxruntime.InferenceSession("export/model.onnx").run(None, inputs)
-    assert found.tolist() == pytest.approx([*after.probabilities.values()], abs=1e-5)
-    assert "fine-tuned from theirs" in Path("export/README.md").read_text()
+def test_a_cascades_answer_has_no_jump():
+    log_odds = torch.linspace(0, 6, 601).unsqueeze(1)
+    margins, mixed = torch.cat([0 * log_odds, log_odds], dim=1), torch.tensor([[3.0, 0.0]])
+    blended = Cascade(1.0, 1 / (1 + math.exp(-3))).blend(margins, mixed)
+    assert torch.equal(blended[:150], mixed.expand(150, 2))
+    assert torch.equal(blended[301:], margins[301:])
+    assert blended.diff(dim=0).abs().max() < 0.05

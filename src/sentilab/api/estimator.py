@@ -104,7 +104,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise UserError(
                 f"{refused[0]} is for sentilab.train: this fits the rows given, in one process."
             )
-        if settings.get("init_from", AUTO if self.recipe == "pretrained" else None) == AUTO:
+        by_recipe = AUTO if self.recipe in ("pretrained", "encoder") else None
+        if settings.get("init_from", by_recipe) == AUTO:
             settings["init_from"] = encoder_for(texts)
         words = (f"{key}={'null' if value is None else value}" for key, value in settings.items())
         [job] = plan([*words, "data.source=python"]).jobs

@@ -46,8 +46,8 @@ Train a text classifier or a language model from scratch, and test it.
   train data.path=FILE data.folds=5      cross-validation, for a few hundred rows
   train recipe=gpt                       a language model, for `sentilab generate`
   train init_from=RUN                    go on from a classifier, or from gpt, mlm or denoise
-  train recipe=pretrained data.path=FILE fine-tune a small published encoder
-  train init_from=OWNER/NAME             or any BERT, RoBERTa or GPT-2 from the hub
+  train recipe=pretrained data.path=FILE the most accurate: it adds a published encoder, in minutes
+  train init_from=OWNER/NAME             a BERT, RoBERTa, ModernBERT or GPT-2 from the hub, alone
   train model.ffn=moe model.mixer=ssm    experts, and state-space layers in place of attention
   train model.pooling=my_blocks.Pooling  a class of yours; also model.ffn and model.mixer
   train trainer.devices=2                one run on two GPUs, or in two processes

@@ -191,6 +191,7 @@ def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool
         "trainer.adversarial": "it is for classifiers",
         "trainer.label_smoothing": "there are no labels",
         "trainer.crop": "no text is cut",
+        "model.context": "it reads data.max_length tokens at a time",
         "trainer.snippets": "there are no labels",
         "trainer.class_weights": "there are no labels",
         "data.folds": "it is for classifiers",

@@ -10,7 +10,13 @@ from sentilab.errors import UserError
 # These change how a model trains, and not what its weights mean.
 FREE = {f"model.{key}" for key in ("dropout", "attention_dropout", "ffn_dropout")}
 FREE |= {"model.gradient_checkpointing", "model.pooling_dropout"}
-FREE |= {OPTIONS}  # each by itself is not
+FREE |= {"model.context", OPTIONS}  # each option by itself is not
+# From a parent's kind to a child's, where the Transformer gains or loses a linear member.
+CHANGES_OF_KIND = {
+    ("transformer", "wide_and_deep"),
+    ("transformer", "cascade"),
+    ("cascade", "transformer"),
+}
 
 
 def inherited(
@@ -33,8 +39,8 @@ def inherited(
     theirs["model.d_ff"] = parent.model.ffn_width
     ours["model.d_ff"] = replace(config.model, d_model=parent.model.d_model).ffn_width
     fixed = {key: theirs[key] for key in theirs if _is_fixed(key, parent)}
-    if (parent.model.kind, config.model.kind) == ("transformer", "wide_and_deep"):
-        del fixed["model.kind"], fixed["model.pair_window"]  # it gains a linear part
+    if (parent.model.kind, config.model.kind) in CHANGES_OF_KIND:
+        del fixed["model.kind"], fixed["model.pair_window"]
     if parent.task == ENCODER and "model.pooling" not in typed:
         fixed["model.pooling"] = parent.model.pooling
     for name, value in parent.model.options.items():
@@ -50,17 +56,37 @@ def inherited(
 
     fixed = {key: value for key, value in fixed.items() if not key.startswith(OPTIONS)}
     fixed[OPTIONS] = parent.model.options | config.model.options
-    longest = parent.data.max_length
-    if parent.task == DENOISING != config.task and parent.model.positions != "learned":
-        longest = config.data.max_length  # its own was only the length of a piece of text
-    if "data.max_length" not in typed:
-        fixed["data.max_length"] = min(longest, config.data.max_length) if published else longest
-    elif parent.model.positions == "learned" and config.data.max_length > longest:
-        raise UserError(
-            f"data.max_length={config.data.max_length} conflicts with init_from={run}, "
-            f"which has learned {longest} positions."
-        )
-    return with_values(config, fixed)
+    return _with_lengths(with_values(config, fixed), parent, run, typed, published)
+
+
+def length_key(config: Config) -> str:
+    """The setting that says how many tokens the Transformer reads."""
+    return "model.context" if config.model.context else "data.max_length"
+
+
+def _with_lengths(
+    config: Config, parent: Config, run: str, typed: Collection[str], published: bool
+) -> Config:
+    """The Transformer reads as much as the parent's, and no more than it has learned to."""
+    if parent.model.context and config.model.kind != "transformer":  # beside a linear member
+        both = {"model.context": parent.model.context, "data.max_length": parent.data.max_length}
+        config = with_values(config, {key: both[key] for key in both if key not in typed})
+    key, longest = length_key(config), flatten(parent)[length_key(parent)]
+    learned, length = parent.model.positions == "learned", flatten(config)[key]
+    if key in typed:
+        if learned and length > longest:
+            raise UserError(
+                f"{key}={length} conflicts with init_from={run}, "
+                f"which has learned {longest} positions."
+            )
+        return config
+    if "data.max_length" in typed:  # it goes for every member
+        length = min(longest, config.data.max_length) if learned else config.data.max_length
+    elif published:
+        length = min(longest, length)
+    elif learned or not parent.task == DENOISING != config.task:  # its texts were only pieces
+        length = longest
+    return with_values(config, {key: length})
 
 
 def _is_fixed(key: str, parent: Config) -> bool:

@@ -32,7 +32,7 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
     weights += ADAM_COPIES * 2 * ngram_width * d + table_copies * tables
 
     # What the backward pass keeps for each token. Checkpointing keeps only each block's input.
-    longest = min(config.data.max_length, trainer.crop or config.data.max_length)
+    longest = min(filter(None, (config.data.max_length, model.context, trainer.crop)))
     length = longest if config.data.keep_padding else min(length, longest)
     scores = 0
     if model.attention_dropout and model.mixer == "attention":

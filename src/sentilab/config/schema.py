@@ -117,7 +117,7 @@ class TokenizerConfig:
 
 @dataclass
 class ModelConfig:
-    kind: str = "transformer"  # or nbsvm, linear, wide_and_deep: see recipes/__init__.py
+    kind: str = "transformer"  # or nbsvm, linear, wide_and_deep, cascade: see recipes/__init__.py
     d_model: int = number(128, 2)
     num_heads: int = number(8, 1)
     num_layers: int = number(2, 1)
@@ -167,6 +167,8 @@ class ModelConfig:
     )
     # False leaves out the norm before the first attention, where embedding_norm has just run.
     first_norm: bool = setting(True, needs="model.norm=pre")
+    # The Transformer reads so many of a text's tokens, where a linear member reads them all.
+    context: int | None = number(None, 4, MAX_LENGTH + 1)
 
     @property
     def custom_blocks(self) -> dict[str, str]:
@@ -237,6 +239,8 @@ class TrainerConfig:
     frozen: float | None = number(0.0, 0, 1)
     metric: str = one_of(*METRICS)  # it chooses epochs, runs and, if typed, trials
     load_balancing: float = number(0.01, 0, needs="model.ffn=moe")  # the weight of that loss
+    # For a published encoder: how long the whole run should take. It replaces token_budget.
+    minutes: float | None = number(None, 1e-6, needs="trainer.epochs=null")
 
 
 @dataclass

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Sampler
 
 from sentilab.data.tokens import Examples, TextTokenizer, padded
+from sentilab.utils.devices import to_device
 
 
 @dataclass
@@ -72,3 +73,10 @@ class ShuffledBatches(Sampler[list[int]]):
 
 def training_loader(examples: Examples, batches: ShuffledBatches) -> DataLoader:
     return DataLoader(examples, batch_sampler=batches, collate_fn=collate)  # type: ignore[arg-type]
+
+
+def truncated(ids: Tensor, lengths: Tensor, limit: int, tail: int) -> tuple[Tensor, Tensor]:
+    """`TextTokenizer.truncate` for a batch: a text keeps its last `tail` tokens, and its start."""
+    positions = torch.arange(torch.sym_min(ids.shape[1], limit), device=lengths.device)
+    skipped = (lengths - limit).clamp(min=0).unsqueeze(1) * (positions >= limit - tail)
+    return ids.gather(1, to_device(positions + skipped, ids.device)), lengths.clamp(max=limit)

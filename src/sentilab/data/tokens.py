@@ -1,7 +1,7 @@
 """The one path from text to token ids, for training and prediction alike."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -123,6 +123,10 @@ class TextTokenizer:
         if len(ids) <= self.max_length:
             return ids
         return np.concatenate([ids[: self.max_length - self.tail], ids[len(ids) - self.tail :]])
+
+    def cut_to(self, length: int | None) -> "TextTokenizer":
+        """One that keeps no more than so many tokens."""
+        return replace(self, max_length=length) if length and length < self.max_length else self
 
     def truncate_and_pad(self, ids: np.ndarray) -> np.ndarray:
         """As the model takes them."""

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -22,10 +22,14 @@ def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
 
     They are of the model's first Transformer, as its forward pass runs.
     """
-    model = copy.deepcopy(model).cpu().eval()  # other threads may be using the original
-    stack = next((part for part in model.modules() if isinstance(part, Transformer)), None)
-    if stack is None:
+    owners = (
+        part for part in model.modules() if isinstance(getattr(part, "encoder", 0), Transformer)
+    )
+    if (owner := next(owners, None)) is None:
         raise UserError("This model has no Transformer, and so no attention maps.")
+    member = copy.deepcopy(owner).cpu().eval()  # other threads may be using the original
+    stack = cast(Transformer, member.encoder)
+    stack.fastest_layout = lambda ids, lengths, config: Padded(padding_mask(ids, lengths))
     maps = {}
 
     def recording(
@@ -40,8 +44,7 @@ def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
         for part in block.modules():
             if isinstance(part, MultiHeadAttention):
                 part.kernel = partial(recording, depth, part.kernel)
-    ids, lengths = pad([row])
-    model(ids, lengths, Padded(padding_mask(ids, lengths)))
+    member(*pad([row]))
     if not maps:
         raise UserError(
             f"model.mixer={stack.config.mixer} has no attention maps. A class of yours gets them "

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,7 @@ from sentilab.config import ModelConfig
 from sentilab.data.splits import Splits
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
+from sentilab.inference import transformers_folder
 from sentilab.inference.compression import compressed, size_of, smallest
 from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import write_graph
@@ -31,10 +32,12 @@ from sentilab.runs.export_folder import (
 from sentilab.runs.folder import RunFolder, run_around
 from sentilab.runs.lineage import splits_of
 from sentilab.runs.outputs import check_writable
+from sentilab.runs.published import CONFIG, is_published
 from sentilab.runs.result import Result
 from sentilab.utils import extras
 from sentilab.utils.files import replace_file
 
+FILES = CARD, GRAPH, f"{GRAPH}.data", TOKENIZER, DESCRIPTION
 TOLERANCE = 1e-4
 MEGABYTE = 1_000_000
 SPARE = 30_000  # bytes: a larger table takes more steps to search, and the card says what it cost
@@ -42,13 +45,18 @@ COUNTED_TEXTS, HELD_OUT_TEXTS = 60_000, 2000
 
 
 def export(
-    run: RunFolder, target: Path, max_mb: float | None = None, overwrite: bool = False
+    run: RunFolder,
+    target: Path,
+    max_mb: float | None = None,
+    overwrite: bool = False,
+    for_transformers: bool = False,
 ) -> str:
-    """`run` may also be a model folder or a published classifier. -> what fitting the size cost"""
-    extras.require("onnx")
+    """`run` may also be a model folder or a published classifier. -> how the export differs"""
+    if not for_transformers:
+        extras.require("onnx")
     if is_export(run.path):
         raise UserError(f"{run} is an export already. Name the run that it came from.")
-    _check_free(target, overwrite)
+    _check_free(target, transformers_folder.FILES if for_transformers else FILES, overwrite)
     predictor, around = Predictor.load(run.path), run_around(run.path)
     result = around.read_finished() if around and not run.path.is_file() else None
     target = target.resolve()
@@ -56,15 +64,17 @@ def export(
     with tempfile.TemporaryDirectory(
         prefix=".", dir=target if target.exists() else target.parent
     ) as name:
-        draft, cost = Draft(Path(name), predictor, result), ""
-        if max_mb is None:
+        draft, notice = Draft(Path(name), predictor, result), ""
+        if for_transformers:
+            notice = transformers_folder.write(predictor, result, draft.folder)
+        elif max_mb is None:
             draft.write(predictor)
         else:
-            cost = _write_within(draft, max_mb, around)
+            notice = _write_within(draft, max_mb, around)
         target.mkdir(exist_ok=True)
         for file in draft.folder.iterdir():
             replace_file(target / file.name, file)
-    return cost
+    return notice
 
 
 @dataclass
@@ -149,10 +159,11 @@ def _cost(draft: Draft, splits: Splits, held_out: TokenRows) -> str:
     return cost
 
 
-def _check_free(target: Path, overwrite: bool) -> None:
+def _check_free(target: Path, names: Sequence[str], overwrite: bool) -> None:
     """An export has a folder to itself, so that it can replace no model's tokenizer.json."""
-    names = CARD, GRAPH, f"{GRAPH}.data", TOKENIZER, DESCRIPTION
-    if target.is_file() or any(file.name not in names for file in target.glob("[!.]*")):
+    others = any(file.name not in names for file in target.glob("[!.]*"))
+    is_a_saved_model = (target / CONFIG).exists() and not is_published(target)
+    if target.is_file() or others or is_a_saved_model:
         raise UserError(f"{target} holds other things than an export. Choose another --output.")
     for name in names:
         check_writable(target / name, overwrite)

@@ -8,12 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sentilab.config import ModelConfig
 from sentilab.inference.portable import portable
 from sentilab.model.block import TransformerBlock
+from sentilab.model.cascade import Cascade
+from sentilab.model.ensemble import Ensemble
 from sentilab.model.experts import MixtureOfExperts
-from sentilab.model.layouts import Padded, padding_mask
+from sentilab.model.layouts import Layout, Padded, padding_mask
 from sentilab.model.packing import PaddedWindows
 from sentilab.model.state_space import State, StateSpace, as_attention
+from sentilab.model.transformer import Transformer
 from sentilab.runs.export_folder import GRAPH_VERSION, INPUTS, OUTPUT
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import labelled_task
@@ -40,9 +44,28 @@ def _in_one_chunk(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor, h: Tensor) -> 
     return as_attention(x, log_a, b, c), h
 
 
+def _padded(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
+    in_whole_windows = config.window and (config.context or 0) % config.window == 0
+    return (PaddedWindows if in_whole_windows else Padded)(padding_mask(ids, lengths))
+
+
+class TracedCascade(Cascade):
+    def ask(self, member: nn.Module, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
+        """A graph cannot skip the member, so it always asks about one text at least."""
+        shares = self.share(margins).flatten()
+        asked = (shares > 0) | (torch.arange(ids.shape[0]) == shares.argmax())
+        rows = asked.nonzero().flatten()
+        torch._check(rows.shape[0] > 0)
+        return torch.zeros_like(margins).index_copy(0, rows, member(ids[rows], lengths[rows]))
+
+
 def _without_branches(model: nn.Module) -> nn.Module:
     for part in [*model.modules()]:
-        if isinstance(part, StateSpace):
+        if isinstance(part, Transformer):
+            part.fastest_layout = _padded
+        elif isinstance(part, Ensemble) and part.cascade:
+            part.cascade = TracedCascade(**vars(part.cascade))
+        elif isinstance(part, StateSpace):
             part.scan = _in_one_chunk
         elif isinstance(part, TransformerBlock) and isinstance(part.feed_forward, MixtureOfExperts):
             part.feed_forward = DenseExperts(part.feed_forward)
@@ -71,8 +94,7 @@ class Standalone(nn.Module):
         real = positions < lengths
         ids = torch.where(real, input_ids.gather(1, (positions + skipped) * real), text.pad_id)
         lengths = (lengths.clamp(min=text.max_length) if text.keep_padding else lengths)[:, 0]
-        layout = (PaddedWindows if window else Padded)(padding_mask(ids, lengths))
-        return self.task.probabilities(self.classifier(ids, lengths, layout))
+        return self.task.probabilities(self.classifier(ids, lengths))
 
 
 def _divide(a: Any, b: Any) -> Any:

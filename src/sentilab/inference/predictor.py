@@ -113,7 +113,7 @@ class Predictor:
         """Where each token of the text looks, in each layer and head."""
         from sentilab.inference.attention_maps import attention_maps
 
-        tokenizer = self.spec.tokenizer
+        tokenizer = self.spec.tokenizer.cut_to(self.spec.config.context)
         (row,) = tokenizer.encode(checked_texts([text]))
         if len(row) == 0:
             raise UserError("An empty text has no attention maps.")

@@ -122,7 +122,7 @@ def varied(config: Config, values: Mapping[str, Any]) -> Config:
         raise UserError("A search cannot choose among blocks of your own. Sweep them.")
     config = with_typed_blocks(with_values(config, converted), set(converted))
     config = (
-        with_parent(config, {*converted, "model.pooling", "data.max_length"})
+        with_parent(config, {*converted, "model.pooling", "model.context", "data.max_length"})
         if config.init_from
         else config
     )

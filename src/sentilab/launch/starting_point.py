@@ -4,7 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, inherited, with_values
+from sentilab.config import (
+    Config,
+    DataConfig,
+    ModelConfig,
+    TokenizerConfig,
+    flatten,
+    inherited,
+    with_values,
+)
+from sentilab.config.inheritance import length_key
 from sentilab.config.schema import LANGUAGE_TASKS
 from sentilab.errors import UserError
 from sentilab.runs.custom_code import require_permission
@@ -40,8 +49,8 @@ def with_parent(config: Config, typed: set[str]) -> Config:
 def _with_sentence_settings(config: Config, source: Published, typed: set[str]) -> Config:
     """A sentence-transformers model reads and pools as it was trained to, unless told otherwise."""
     values: dict[str, Any] = {}
-    if "data.max_length" not in typed:
-        values["data.max_length"] = min(config.data.max_length, source.sentence.max_length)
+    if not {"data.max_length", key := length_key(config)} & typed:
+        values[key] = min(flatten(config)[key], source.sentence.max_length)
     pooling = source.sentence.pooling
     if pooling and "model.pooling" not in typed and config.task not in LANGUAGE_TASKS:
         if pooling not in SENTENCE_POOLINGS:
@@ -99,5 +108,5 @@ def implied_by_parent(settings: dict[str, str]) -> list[str]:
     gently = parent == AUTO or has_published_weights(path, model)  # higher rates would wreck it
     if recipe:
         return ["trainer=gpt_tuning"] if gently and "trainer" not in settings else []
-    by_kind = {"linear": "linear", "wide_and_deep": "update"}
-    return [f"recipe={by_kind.get(model.kind, 'pretrained' if gently else 'finetune')}"]
+    by_kind = {"linear": "linear", "wide_and_deep": "update", "cascade": "pretrained"}
+    return [f"recipe={by_kind.get(model.kind, 'encoder' if gently else 'finetune')}"]

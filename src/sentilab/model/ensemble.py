@@ -2,7 +2,8 @@
 
     logits = penalty(text) * sum_k weight_k(length) * member_k(text) / temperature
 
-A lone model is an ensemble of one. recipes/ensembling.py fits the weights and the temperature.
+A lone model is an ensemble of one. With a cascade, the linear member answers alone where it is
+sure. recipes/steps/ensembling.py fits the weights and the temperature.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,9 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
+from sentilab.data.tokens import TextTokenizer
+from sentilab.model.cascade import Cascade
 from sentilab.model.gate import GatedClassifier
 from sentilab.model.heads import SequenceClassifier
-from sentilab.model.layouts import Layout, padding_mask
+from sentilab.model.layouts import padding_mask
 from sentilab.model.linear import LinearClassifier
 from sentilab.model.member import Member
 from sentilab.model.transformer import Transformer
@@ -23,19 +26,21 @@ from sentilab.model.wide import NgramClassifier
 MIDDLE_LENGTH = 288  # tokens, at which a weight is halfway between its two values
 
 
-def _transformer(config: ModelConfig, vocab_size: int, max_length: int, classes: int) -> Member:
-    return SequenceClassifier(Transformer(config, vocab_size, max_length), classes)
+def _transformer(config: ModelConfig, tokenizer: TextTokenizer, classes: int) -> Member:
+    text = tokenizer.cut_to(config.context)
+    encoder = Transformer(config, tokenizer.vocab_size, text.max_length)
+    return SequenceClassifier(encoder, classes, text.tail)
 
 
 # How to build each member, by the name that a saved model gives it.
-MEMBERS: dict[str, Callable[[ModelConfig, int, int, int], Member]] = {
+MEMBERS: dict[str, Callable[[ModelConfig, TextTokenizer, int], Member]] = {
     "transformer": _transformer,
     "student": _transformer,
-    "gate": lambda config, vocab_size, max_length, _: GatedClassifier(
-        Transformer(config, vocab_size, max_length)
+    "gate": lambda config, tokenizer, _: GatedClassifier(
+        Transformer(config, tokenizer.vocab_size, tokenizer.max_length)
     ),
-    "linear": lambda config, _, __, classes: NgramClassifier(classes, config.pair_window or 0),
-    "nbsvm": lambda _, __, ___, classes: LinearClassifier(classes),
+    "linear": lambda config, _, classes: NgramClassifier(classes, config.pair_window or 0),
+    "nbsvm": lambda _, __, classes: LinearClassifier(classes),
 }
 
 
@@ -82,36 +87,56 @@ class Ensemble(nn.Module):
         weights: Mapping[str, Sequence[float]],
         temperature: float = 1.0,
         penalty: OutOfDistributionPenalty | None = None,
+        cascade: Cascade | None = None,
     ) -> None:
         super().__init__()
         self.members: Any = nn.ModuleDict(members)
         self.weights = weights
         self.temperature = temperature
         self.penalty = penalty
+        self.cascade = cascade
 
-    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] and lengths [B] -> calibrated logits [B, classes]"""
-        return self.with_linear_part(ids, lengths, layout)[0]
+        return self.with_parts(ids, lengths)[0]
 
-    def with_linear_part(
-        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
-    ) -> tuple[Tensor, Tensor | None]:
-        """The logits, and those of its linear model alone, if it has one."""
-        of_members, of_linear = {}, None
+    def with_parts(
+        self, ids: Tensor, lengths: Tensor, ask_all: bool = False
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The logits, and those of each member alone. A linear model within one is "linear".
+
+        Where a member's logits would not count, it is not asked and they are 0, unless `ask_all`.
+        """
+        parts: dict[str, Tensor] = {}
         for name, member in self.members.items():
-            of_members[name], linear = member.with_linear_part(ids, lengths, layout)
-            of_linear = of_linear if linear is None else linear
-        logits = self.mix(of_members, lengths.to(ids.device))
+            may_skip = "linear" in parts and not ask_all
+            if may_skip and not any(self.weights[name]):
+                parts[name] = torch.zeros_like(parts["linear"])
+            elif may_skip and self.cascade:
+                parts[name] = self.cascade.ask(member, ids, lengths, parts["linear"])
+            else:
+                parts[name], linear = member.with_linear_part(ids, lengths)
+                if linear is not None:
+                    parts["linear"] = linear
+        logits = self.mix(parts, lengths.to(ids.device))
         if self.penalty is not None:
             logits = logits * self.penalty(ids, lengths)
-        return logits / self.temperature, of_linear
+        return logits / self.temperature, parts
+
+    def asks(self, name: str, margins: Tensor) -> Tensor:
+        """Whether that member counts for each text, given the linear member's margins: [B]."""
+        if self.cascade and any(self.weights[name]):
+            return self.cascade.share(margins).flatten() > 0
+        return torch.full((len(margins),), any(self.weights[name]))
 
     def mix(self, logits: Mapping[str, Tensor], lengths: Tensor) -> Tensor:
         """The weighted sum of each member's logits [B, classes]."""
         first, *others = (
-            weight_at(self.weights[name], lengths.unsqueeze(1)) * logits[name] for name in logits
+            weight_at(weights, lengths.unsqueeze(1)) * logits[name]
+            for name, weights in self.weights.items()
         )
-        return sum(others, first)
+        mixed = sum(others, first)
+        return self.cascade.blend(logits["linear"], mixed) if self.cascade else mixed
 
     def describe(self) -> str:
         return ", beside ".join(member.describe() for member in self.members.values())

@@ -68,18 +68,16 @@ class GatedClassifier(Member):
         self.register_buffer("scale", torch.ones(1))
         self.register_buffer("negators", torch.zeros(encoder.embedding.tokens.num_embeddings))
 
-    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
-        return self.with_linear_part(ids, lengths, layout)[0]
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return self.with_linear_part(ids, lengths)[0]
 
-    def with_linear_part(
-        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def with_linear_part(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         evidence = self.evidence(ids, lengths, self.linear)
         # The evidence adds up to the linear model's own log-odds.
         distinct_tokens = evidence[..., 3].sum(dim=-1, keepdim=True).clamp(min=1)
         log_odds = (evidence[..., :3].sum(dim=-1) / distinct_tokens.sqrt()).sum(1, keepdim=True)
         linear = self.scale * self.linear.bias + torch.cat([-log_odds, log_odds], dim=1) / 2
-        gated = self.reweigh(ids, evidence, layout or self.encoder.layout_for(ids, lengths))
+        gated = self.reweigh(ids, evidence, self.encoder.layout_for(ids, lengths))
         return gated + LINEAR_SHARE * (linear - gated), linear
 
     def evidence(self, ids: Tensor, lengths: Tensor, linear: NgramClassifier) -> Tensor:

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from sentilab.data.batches import truncated
 from sentilab.model.custom_blocks import block_class
 from sentilab.model.dropout import Dropout
 from sentilab.model.head_loss import head_loss
@@ -12,10 +13,11 @@ from sentilab.model.transformer import Transformer
 
 
 class SequenceClassifier(Member):
-    def __init__(self, encoder: Transformer, classes: int) -> None:
+    def __init__(self, encoder: Transformer, classes: int, tail: int = 0) -> None:
+        """Of a text beyond its `context`, it reads the last `tail` tokens, and the start."""
         super().__init__()
         config, width = encoder.config, encoder.config.d_model
-        self.encoder = encoder
+        self.encoder, self.tail = encoder, tail
         self.pooling = (POOLINGS.get(config.pooling) or block_class(config.pooling))(config)
         self.hidden = nn.Sequential()
         if config.head == "gelu_norm":
@@ -29,6 +31,8 @@ class SequenceClassifier(Member):
 
     def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
+        if context := self.encoder.config.context:
+            ids, lengths = truncated(ids, lengths, context, self.tail)
         layout = layout or self.encoder.layout_for(ids, lengths)
         return self.classify(self.encoder.embedding(ids, layout), layout)
 

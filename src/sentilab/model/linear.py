@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from sentilab.model.layouts import Layout
 from sentilab.model.ngrams import NgramModel, ngram_keys, without_padding
 
 
@@ -12,7 +11,7 @@ class LinearClassifier(NgramModel):
     def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
         return without_padding(ngram_keys(ids), lengths)
 
-    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         keys = self.keys_of(ids, lengths).flatten(1).sort().values
         rows, known = self.table.find(keys)
         first = keys != nn.functional.pad(keys[:, :-1], (1, 0), value=-1)  # a repeat adds nothing

@@ -2,21 +2,17 @@
 
 from torch import Tensor, nn
 
-from sentilab.model.layouts import Layout
-
 
 class Member(nn.Module):
     """A model that turns texts into logits."""
 
-    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
-        """ids [B, L] and lengths [B] -> logits [B, classes]. An export brings its own layout."""
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """ids [B, L] and lengths [B] -> logits [B, classes]"""
         raise NotImplementedError
 
-    def with_linear_part(
-        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
-    ) -> tuple[Tensor, Tensor | None]:
+    def with_linear_part(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | None]:
         """The logits, and those of the linear model that it is or holds, for the price of one."""
-        return self(ids, lengths, layout), None
+        return self(ids, lengths), None
 
     def describe(self) -> str:
         """For a model card, as in "a linear model on n-grams"."""

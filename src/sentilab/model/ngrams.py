@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.layouts import Layout, padding_mask
+from sentilab.model.layouts import padding_mask
 from sentilab.model.member import Member
 
 # Saved models depend on these. Their product with a hash stays within int64.
@@ -68,9 +68,7 @@ class NgramModel(Member):
         """[B, L, K]: a key for each n-gram that ends at a token, or -1."""
         raise NotImplementedError
 
-    def with_linear_part(
-        self, ids: Tensor, lengths: Tensor, layout: Layout | None = None
-    ) -> tuple[Tensor, Tensor | None]:
+    def with_linear_part(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | None]:
         logits = self(ids, lengths)
         return logits, logits
 

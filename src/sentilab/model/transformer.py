@@ -38,6 +38,7 @@ class Transformer(nn.Module):
     def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
         super().__init__()
         self.config = config
+        self.fastest_layout = fastest_layout  # an export and attention maps need a plainer one
         self.embedding = Embedding(config, vocab_size, max_length)
         self.blocks = nn.ModuleList(
             TransformerBlock(config, build_mixer(config, depth), build_feed_forward(config))
@@ -73,7 +74,7 @@ class Transformer(nn.Module):
     def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
         """The fastest that all its parts work on. `lengths` stays on the host."""
         if self._part_types() <= PACKABLE:
-            return fastest_layout(ids, lengths, self.config)
+            return self.fastest_layout(ids, lengths, self.config)
         return Padded(padding_mask(ids, lengths))
 
     def has_custom_parts(self) -> bool:

@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.layouts import Layout
 from sentilab.model.ngrams import MULTIPLIER, PRIME, NgramModel, without_padding
 
 BIGRAM, TRIGRAM, PAIR, JUNCTION = 1, 2, 3, 4  # key // PRIME. A token's own key is its id
@@ -48,7 +47,7 @@ class NgramClassifier(NgramModel):
         self.pair_window = pair_window
         self.register_buffer("edges", torch.zeros(0, 2, dtype=torch.int64))
 
-    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
+    def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
         keys = self.keys_of(ids, lengths).flatten(1).sort().values
         distinct = keys != before(keys, 1)

@@ -15,13 +15,15 @@ from sentilab.recipes.fast import fast
 from sentilab.recipes.language_model import language_model
 from sentilab.recipes.linear import linear
 from sentilab.recipes.nbsvm import nbsvm
+from sentilab.recipes.pretrained import pretrained
 from sentilab.recipes.recipe import Recipe
 from sentilab.recipes.transformer import transformer
 from sentilab.tasks import get_task
 
 RECIPES: dict[str, Recipe] = {
-    "transformer": transformer,  # reference, finetune and pretrained
+    "transformer": transformer,  # reference, finetune and encoder
     "wide_and_deep": fast,  # fast, best and update
+    "cascade": pretrained,
     "linear": linear,
     "nbsvm": nbsvm,
 }

@@ -7,7 +7,7 @@ the two train apart, and validation rows weigh them: wide and deep (Cheng et al.
 from sentilab.config import Config, keys_like
 from sentilab.recipes.recipe import Fitted, TokenizedData, reads
 from sentilab.recipes.steps.budget import within_regularised_budget
-from sentilab.recipes.steps.ensembling import fit_ensemble, fit_penalty
+from sentilab.recipes.steps.ensembling import fit_ensemble, fit_penalty, stacked
 from sentilab.recipes.steps.gate import fit_gate, gate_settings
 from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
 from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
@@ -33,4 +33,4 @@ def fast(data: TokenizedData, config: Config, store: Store) -> Fitted:
     training = within_regularised_budget(config.trainer, data.train.tokens)
     transformer = fit_transformer(data, config, training, store)
     penalty = fit_penalty(data) if config.model.doubt else None
-    return fit_ensemble([linear, transformer], data, config, PRIORS, penalty)
+    return fit_ensemble(stacked([linear, transformer], PRIORS, data.val), data, config, penalty)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,26 @@ class TokenizedData:
     originals: np.ndarray
     weights: np.ndarray  # of the training rows, and then of the validation rows
     class_shares: np.ndarray  # of the training rows, or in an update of the parent's
+    test_rows: int = 0  # how many will test the model, for an estimate of the time
+
+    def cut_to(self, length: int | None) -> "TokenizedData":
+        """With no more than so many tokens of each text."""
+        if (tokenizer := self.tokenizer.cut_to(length)) is self.tokenizer:
+            return self
+
+        def cut(rows: TokenRows) -> TokenRows:
+            return [tokenizer.truncate(row) for row in rows]
+
+        train = Examples(cut(self.train.tokens), self.train.targets)
+        val = Examples(cut(self.val.tokens), self.val.targets)
+        return replace(
+            self, tokenizer=tokenizer, train=train, val=val, unlabeled=cut(self.unlabeled)
+        )
+
+    def with_training_rows(self, rows: np.ndarray) -> "TokenizedData":
+        """Only these, for a member that needs no folds."""
+        weights = np.concatenate([self.weights[rows], self.weights[len(self.train) :]])
+        return replace(self, train=self.train.take(rows), weights=weights, originals=rows[:0])
 
     def class_sizes(self) -> np.ndarray:
         return np.bincount(self.train.targets, minlength=len(self.labels))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from sentilab.config import Config
 from sentilab.recipes.recipe import Fitted, TokenizedData, reads
-from sentilab.recipes.steps.budget import within_tuning_budget
 from sentilab.recipes.steps.ensembling import fit_ensemble
 from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
+from sentilab.recipes.steps.tuning_plan import plan_alone
 from sentilab.recipes.store import Store
 from sentilab.runs.published import has_published_weights
 
@@ -15,5 +15,5 @@ from sentilab.runs.published import has_published_weights
 def transformer(data: TokenizedData, config: Config, store: Store) -> Fitted:
     training = config.trainer
     if config.init_from and has_published_weights(Path(config.init_from), config.model):
-        training = within_tuning_budget(training, data.train.tokens)
+        training = plan_alone(data, config, store).training
     return fit_ensemble([fit_transformer(data, config, training, store)], data, config)

@@ -34,6 +34,7 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
+    class_name: str  # as in BertModel
     prefix: str  # of the stack's weights, in a checkpoint that also has a head
     fixed: dict[str, Any]  # settings that its config.json does not state
     keys: dict[str, str]  # our settings, and their names there
@@ -104,6 +105,7 @@ def _write_modernbert(config: ModelConfig) -> Settings:
 
 
 BERT = Family(
+    class_name="Bert",
     prefix="bert.",
     fixed={"positions": "learned", "norm": "post", "embedding_norm": True},
     keys={
@@ -136,6 +138,7 @@ BERT = Family(
 )
 ROBERTA = replace(
     BERT,
+    class_name="Roberta",
     prefix="roberta.",
     head={"hidden.0": "classifier.dense", "head": "classifier.out_proj"},
     counts_from_padding=True,
@@ -143,6 +146,7 @@ ROBERTA = replace(
 )
 DISTILBERT = replace(
     BERT,
+    class_name="DistilBert",
     prefix="distilbert.",
     keys={
         "d_model": "dim",
@@ -165,6 +169,7 @@ DISTILBERT = replace(
     token_types=None,
 )
 GPT2 = Family(
+    class_name="GPT2",
     prefix="transformer.",
     fixed={"positions": "learned", "norm": "pre", "causal": True},
     keys={
@@ -192,6 +197,7 @@ GPT2 = Family(
     vocabulary=["vocab.json", "merges.txt"],
 )
 MODERNBERT = Family(
+    class_name="ModernBert",
     prefix="model.",
     fixed={
         "positions": "rotary",
@@ -232,7 +238,9 @@ FAMILIES = {  # by the model_type in config.json
     "bert": BERT,
     "distilbert": DISTILBERT,
     "roberta": ROBERTA,
-    "xlm-roberta": replace(ROBERTA, vocabulary=["sentencepiece.bpe.model"]),
+    "xlm-roberta": replace(
+        ROBERTA, class_name="XLMRoberta", vocabulary=["sentencepiece.bpe.model"]
+    ),
     "gpt2": GPT2,
     "modernbert": MODERNBERT,
 }

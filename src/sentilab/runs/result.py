@@ -87,6 +87,10 @@ class Result:
     test_class_sizes: list[int] = field(default_factory=list)
     linear_val_p_value: float | None = None  # that it and the whole model are equally accurate
     parent_test_accuracy: float | None = None  # of the model that an update started from
+    transformer_val_accuracy: float | None = None  # of the one beside a linear member, alone
+    transformer_test_accuracy: float | None = None
+    n_transformer_test: int | None = None  # the test rows behind that: a sample, if they are many
+    transformer_share: float | None = None  # of the test rows, those that the model asks it about
 
     @property
     def metric(self) -> str:
@@ -127,6 +131,7 @@ class Result:
             "Decision": self.about_decision,
             "Parent": self.about_parent,
             "Linear part": self.about_linear_part,
+            "Transformer": self.about_transformer,
         }
         return {topic: remark for topic, remark in remarks.items() if remark}
 
@@ -165,6 +170,19 @@ class Result:
             verb = "adds" if gain > 0 else "costs"
             parts.append(f"The Transformer {verb} {abs(gain):.1f} points on {rows}.")
         return " ".join(parts)
+
+    @property
+    def about_transformer(self) -> str:
+        if self.transformer_test_accuracy is None:
+            return ""
+        some = f"{self.n_transformer_test:,} of " if self.n_transformer_test != self.n_test else ""
+        alone = f"{self.transformer_test_accuracy:.2%} alone on {some}the test rows."
+        if self.transformer_share == 0:
+            return f"{alone} The model answered them all without it."
+        if self.transformer_share == 1:
+            return alone
+        share = f"{self.transformer_share:.0%}"
+        return f"{alone} It is asked about {share} of the rows, where the linear part is unsure."
 
     def write(self, path: Path) -> None:
         write_atomically(path, as_json("result", asdict(self)))

@@ -36,6 +36,7 @@ class ModelSpec:
     members: dict[str, list[float]] = field(default_factory=dict)
     temperature: float = 1.0
     ood_penalty: bool = False
+    cascade: dict[str, float] = field(default_factory=dict)  # see model/cascade.py
     decision_weights: list[float] = field(default_factory=list)  # see tasks/imbalance.py
     class_shares: list[float] = field(default_factory=list)  # which an update keeps to
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
@@ -54,18 +55,20 @@ class ModelSpec:
 
     def build(self) -> "nn.Module":
         # Imported here, since an export has a spec and no torch.
+        from sentilab.model.cascade import Cascade
         from sentilab.model.encoder_decoder import EncoderDecoder
         from sentilab.model.ensemble import MEMBERS, Ensemble, OutOfDistributionPenalty
         from sentilab.model.heads import TransformerLM
         from sentilab.model.transformer import Transformer
 
-        sizes = self.config, self.tokenizer.vocab_size, self.tokenizer.max_length
+        config, text = self.config, self.tokenizer
         if not self.members:
             language_model = EncoderDecoder if self.task == DENOISING else TransformerLM
-            return language_model(Transformer(*sizes))
-        members = {name: MEMBERS[name](*sizes, len(self.labels)) for name in self.members}
-        penalty = OutOfDistributionPenalty(self.tokenizer.vocab_size) if self.ood_penalty else None
-        return Ensemble(members, self.members, self.temperature, penalty)
+            return language_model(Transformer(config, text.vocab_size, text.max_length))
+        members = {name: MEMBERS[name](config, text, len(self.labels)) for name in self.members}
+        penalty = OutOfDistributionPenalty(text.vocab_size) if self.ood_penalty else None
+        cascade = Cascade(**self.cascade) if self.cascade else None
+        return Ensemble(members, self.members, self.temperature, penalty, cascade)
 
     def check(self) -> None:
         """Refuse what training could not have made."""
@@ -80,6 +83,10 @@ class ModelSpec:
         for name, (short, long) in self.members.items():
             if not (0 <= short < math.inf and 0 <= long < math.inf):
                 raise UserError(f"The weights of the member {name} are not numbers from 0 up.")
+        if self.cascade and not (
+            self.cascade["scale"] > 0 and 0.5 < self.cascade["confidence"] < 1
+        ):
+            raise UserError("A cascade needs a scale above 0, and a confidence between 0.5 and 1.")
 
     def check_labels(self) -> None:
         """They may have been renamed by hand."""
@@ -102,6 +109,7 @@ class ModelSpec:
             "members": self.members,
             "temperature": self.temperature,
             "ood_penalty": self.ood_penalty,
+            "cascade": self.cascade,
             "decision_weights": self.decision_weights,
             "class_shares": self.class_shares,
             "text": {
@@ -125,6 +133,7 @@ class ModelSpec:
             stored["members"],
             stored["temperature"],
             stored["ood_penalty"],
+            stored.get("cascade", {}),
             stored["decision_weights"],
             stored["class_shares"],
             source_hashes=stored.get("source_hashes", {}),

@@ -13,16 +13,26 @@ from sentilab.runs.ranking import winner_of
 from sentilab.utils.files import short_path
 
 log = logging.getLogger(__name__)
-HELP = "write a classifier as ONNX, with its tokenizer and a model card"
+HELP = "write a classifier as ONNX with a model card, or for transformers"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", type=user_path, help="or a sweep, or a model folder")
     parser.add_argument(
+        "--format",
+        choices=["onnx", "transformers"],
+        default="onnx",
+        help="transformers takes a fine-tuned encoder alone (default: onnx)",
+    )
+    parser.add_argument(
         "--max-mb", metavar="N", type=float, help="prune and quantise, if need be, to fit"
     )
     parser.add_argument(
-        "-o", "--output", metavar="FOLDER", type=user_path, help="default: export/ in the run"
+        "-o",
+        "--output",
+        metavar="FOLDER",
+        type=user_path,
+        help="default: export/ or transformers/ in the run",
     )
     add_overwrite_flag(parser)
 
@@ -30,13 +40,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if args.max_mb is not None and not 0 < args.max_mb < math.inf:
         raise UserError("--max-mb must be a number above 0.")
+    if (for_transformers := args.format == "transformers") and args.max_mb is not None:
+        raise UserError("--max-mb is for --format onnx.")
     if args.output is None and (args.run.is_file() or is_hub_id(args.run)):
         raise UserError(f"{args.run} is not a folder here. Say where to write with --output.")
     from sentilab.inference.export import export
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     chosen = winner_of(args.run)
-    target = args.output or chosen / "export"
-    if cost := export(RunFolder(chosen), target, args.max_mb, args.overwrite):
-        log.info("%s", cost)
+    target = args.output or chosen / ("transformers" if for_transformers else "export")
+    if notice := export(RunFolder(chosen), target, args.max_mb, args.overwrite, for_transformers):
+        log.info("%s", notice)
     show(short_path(target))

@@ -1,5 +1,6 @@
 """From fitted members to one calibrated model, by rows that none of them trained on."""
 
+import copy
 import logging
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -16,6 +17,7 @@ from sentilab.data.tokens import Examples, token_counts
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.linear.stacking import Prior, fit_weights
+from sentilab.model.cascade import Cascade
 from sentilab.model.ensemble import Ensemble, OutOfDistributionPenalty
 from sentilab.model.member import Member
 from sentilab.model.scoring import compute_logits
@@ -27,6 +29,8 @@ from sentilab.training.data_parallel import shared_logits
 from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
+
+MEMBER_TEST_TOKENS = 150_000
 
 
 @dataclass(frozen=True)
@@ -68,27 +72,25 @@ def fit_ensemble(
     members: list[FittedMember],
     data: TokenizedData,
     config: Config,
-    priors: Mapping[str, Prior] | None = None,
     penalty: OutOfDistributionPenalty | None = None,
+    cascade: Cascade | None = None,
 ) -> "FittedEnsemble":
-    """With `priors`, validation rows fit each member's weight, which calibrates their sum too.
-
-    Otherwise the members keep their weights, and those rows fit a temperature.
-    """
-    if priors:
-        members = _stacked(members, priors, data.val)
+    """Unless the members' weights are calibrated, validation rows fit a temperature."""
     weights = {member.name: member.weights for member in members}
-    ensemble = Ensemble({member.name: member.model for member in members}, weights, 1.0, penalty)
+    models = {member.name: member.model for member in members}
+    ensemble = Ensemble(models, weights, 1.0, penalty, cascade)
     ensemble.to(choose_device(config.trainer.device))
     spec = replace(data.spec(config, weights), ood_penalty=penalty is not None)
+    spec = replace(spec, cascade=asdict(cascade) if cascade else {})
     record = Record()
     for member in members:
         record |= member.record
     linear = next((member.linear for member in members if member.linear), None)
-    fitted = FittedEnsemble(spec, ensemble, record, {}, None, linear.scale if linear else 1.0)
+    fitted = FittedEnsemble(spec, ensemble, record, {}, None, linear.scale if linear else None)
 
     lengths = torch.tensor([len(row) for row in data.val.tokens])
-    logits = ensemble.mix({member.name: member.val_logits for member in members}, lengths).numpy()
+    of_members = {member.name: member.val_logits for member in members}
+    logits = ensemble.mix(of_members, lengths).numpy()
     if data.val and penalty is not None:
         logits = logits * compute_logits(penalty, data.val.tokens)
     temperature = 1.0
@@ -113,13 +115,19 @@ def fit_ensemble(
         alone = fitted.answers(linear.val_logits.numpy(), data.val.targets)
         figures["linear_val_accuracy"] = alone.accuracy()
         figures["linear_val_p_value"] = metrics.mcnemar(whole.are_right(), alone.are_right())
+    if linear and "transformer" in of_members:
+        alone = fitted.answers(of_members["transformer"].numpy(), data.val.targets)
+        figures["transformer_val_accuracy"] = alone.accuracy()
     return fitted.calibrated(temperature, logits, data.val.targets, figures)
 
 
-def _stacked(
+def stacked(
     members: list[FittedMember], priors: Mapping[str, Prior], val: Examples
 ) -> list[FittedMember]:
-    """Without validation rows, each weight is its prior's mean."""
+    """With weights fitted on the validation rows, which calibrates their sum too.
+
+    Without such rows, each weight is its prior's mean.
+    """
     in_order = [priors[member.name] for member in members]
     factors = torch.tensor([mean for mean, _ in in_order])
     if val:
@@ -135,7 +143,7 @@ def _stacked(
 
 @dataclass(frozen=True)
 class FittedEnsemble(Fitted):
-    linear_scale: float
+    linear_scale: float | None  # if it has a linear part
 
     def answers(self, logits: np.ndarray, targets: np.ndarray) -> Answers:
         task = self.spec.labelled_task()
@@ -157,30 +165,57 @@ class FittedEnsemble(Fitted):
     ) -> "FittedEnsemble":
         """With its logits divided by `temperature`, and validated on these held-out ones."""
         spec = replace(self.spec, temperature=self.spec.temperature * temperature)
-        earlier = cast(Ensemble, self.model)
-        model = Ensemble(earlier.members, earlier.weights, spec.temperature, earlier.penalty)
+        model = copy.copy(cast(Ensemble, self.model))
+        model.temperature = spec.temperature
         answers = self.answers(logits / temperature, targets)
         figures = figures | answers.scores("val")
         return replace(self, spec=spec, model=model, val_figures=figures, val_answers=answers)
 
     def test(self, examples: Examples) -> tuple[Figures, Answers]:
-        ensemble, classes = cast(Ensemble, self.model), len(self.spec.labels)
-
-        def beside_linear_part(ids: Tensor, lengths: Tensor) -> Tensor:
-            logits, linear = ensemble.with_linear_part(ids, lengths)
-            return logits if linear is None else torch.cat([logits, linear], dim=1)
-
-        both = shared_logits(ensemble, examples.tokens, "test", beside_linear_part)
-        if not np.isfinite(both).all():
-            raise UserError(BROKEN)
-        answers = self.answers(both[:, :classes], examples.targets)
+        ensemble, sampled = cast(Ensemble, self.model), self._sample_for_all_members(examples)
+        parts = self._parts(examples.take(np.flatnonzero(sampled)), ask_all=True)
+        if not sampled.all():
+            others = self._parts(examples.take(np.flatnonzero(~sampled)), ask_all=False)
+            in_order = np.argsort(np.argsort(~sampled, kind="stable"))
+            parts = {name: np.concatenate([parts[name], others[name]])[in_order] for name in parts}
+        answers = self.answers(parts["whole"], examples.targets)
         log.info("Test accuracy: %.2f%%.", 100 * answers.accuracy())
 
         figures = self.spec.labelled_task().test_figures(answers)
-        if both.shape[1] > classes:
-            of_linear = self.answers(self.linear_scale * both[:, classes:], examples.targets)
+        if self.linear_scale is not None:
+            of_linear = self.answers(self.linear_scale * parts["linear"], examples.targets)
             figures["linear_test_accuracy"] = of_linear.accuracy()
+        if "linear" in parts and "transformer" in parts:
+            alone = self.answers(parts["transformer"], examples.targets).take(sampled)
+            figures["transformer_test_accuracy"] = alone.accuracy()
+            figures["n_transformer_test"] = int(sampled.sum())
+            asked = ensemble.asks("transformer", torch.from_numpy(parts["linear"]))
+            figures["transformer_share"] = asked.float().mean().item()
         if self.spec.trained_on == imdb.NAME:
             predictions = Predictor(self.spec, ensemble).predict(imdb.TUTORIAL_SENTENCES)
             figures["sentences"] = [*map(asdict, predictions)]
         return figures, answers
+
+    def _sample_for_all_members(self, examples: Examples) -> np.ndarray:
+        """Which rows each member scores alone: all, unless that would undo what a cascade saves."""
+        if not (context := self.spec.config.context):
+            return np.ones(len(examples), dtype=bool)
+        tokens = sum(min(len(row), context) for row in examples.tokens)
+        ranks = np.random.default_rng(0).permutation(len(examples))
+        return ranks * tokens <= MEMBER_TEST_TOKENS * len(examples)
+
+    def _parts(self, examples: Examples, ask_all: bool) -> dict[str, np.ndarray]:
+        """The logits of the "whole" ensemble, and of each of its parts."""
+        ensemble = cast(Ensemble, self.model)
+        names = [name for name in self.spec.members if name == "transformer"]
+        if self.linear_scale is not None:
+            names.append("linear")
+
+        def side_by_side(ids: Tensor, lengths: Tensor) -> Tensor:
+            logits, parts = ensemble.with_parts(ids, lengths, ask_all)
+            return torch.cat([logits, *(parts[name] for name in names)], dim=1)
+
+        columns = shared_logits(ensemble, examples.tokens, "test", side_by_side)
+        if not np.isfinite(columns).all():
+            raise UserError(BROKEN)
+        return dict(zip(["whole", *names], np.hsplit(columns, 1 + len(names)), strict=True))

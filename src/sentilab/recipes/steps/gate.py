@@ -24,6 +24,7 @@ from sentilab.recipes.steps.pretraining import pretrain, pretraining_settings
 from sentilab.recipes.steps.training import (
     HEAD_SETTINGS,
     STACK_SETTINGS,
+    ClassifierScores,
     Validation,
     new_model,
     stage_settings,
@@ -31,6 +32,7 @@ from sentilab.recipes.steps.training import (
 )
 from sentilab.recipes.steps.transformer_member import train_on_labels
 from sentilab.recipes.store import Store, Tensors
+from sentilab.tasks import labelled_task
 from sentilab.training.gating import AuxiliarySet, Gating
 
 ALONE = {"gate": [1.0, 1.0]}
@@ -70,7 +72,7 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     objective, about_examples = _objective(ensemble.cpu(), linear, rows, wanted, data, config)
     texts = Examples(data.train.take(rows).tokens, np.arange(len(rows)))
     whole_passes = replace(training, epochs=max(1, epochs))  # a share of an epoch is fewer texts
-    validation = Validation.of_classifier(data, config)
+    validation = Validation(data.val, ClassifierScores(labelled_task(config.task)))
     record |= train_step("train", ensemble, objective, texts, whole_passes, store, spec, validation)
     record |= about_examples | Record(resolved={"trainer.epochs": epochs})
 
@@ -138,6 +140,6 @@ def _train_student(
         label_smoothing=0.0,
     )
     examples = Examples(data.train.tokens + unlabeled, targets)
-    record = train_on_labels("student", student, examples, training, data, config, store)
+    record, _ = train_on_labels("student", student, examples, training, data, config, store)
     student.requires_grad_(False)
     return record

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 import torch
@@ -46,6 +47,15 @@ class LinearMember(FittedMember):
 
     folds: np.ndarray = field(kw_only=True)  # [training rows]: which fold holds each out, or -1
     fold_models: list[NgramClassifier] = field(kw_only=True)  # for a gate: each leaves one fold out
+
+    def uncertainty(self) -> np.ndarray:
+        """For each training row, 1 - its confidence out of fold. A row in no fold gets the mean."""
+        held_out = self.folds >= 0
+        logits = cast(LinearScores, self.linear).held_out_logits[: int(held_out.sum())]
+        known = 1 - logits.softmax(dim=1).amax(dim=1).numpy()
+        uncertainty = np.full(len(held_out), known.mean())
+        uncertainty[held_out] = known
+        return uncertainty
 
 
 def fit_linear(

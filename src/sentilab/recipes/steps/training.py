@@ -3,14 +3,14 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import cast
 
 import numpy as np
 import torch
 from torch import nn
 
-from sentilab.config import Config, LsaConfig, StageConfig, TrainerConfig, keys_like
+from sentilab.config import Config, LsaConfig, ModelConfig, StageConfig, TrainerConfig, keys_like
+from sentilab.config.memory import block_parameters
 from sentilab.data.batches import ShuffledBatches, training_loader
 from sentilab.data.tokens import Examples
 from sentilab.linear.lsa import ngram_vectors
@@ -21,7 +21,6 @@ from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps.budget import tokens_a_pass, within_budget
 from sentilab.recipes.store import Store
 from sentilab.runs.spec import ModelSpec
-from sentilab.tasks import labelled_task
 from sentilab.tasks.task import LabelledTask
 from sentilab.training.callbacks import (
     CURVE_POINTS,
@@ -50,11 +49,13 @@ LABEL_SETTINGS = keys_like(
 # Read whenever a Transformer trains.
 STACK_SETTINGS = keys_like("model.*", "trainer.*") - HEAD_SETTINGS - LABEL_SETTINGS
 STACK_SETTINGS -= {"model.pair_window", "model.gate", "model.student", "model.doubt"}
+STACK_SETTINGS -= {"model.context", "trainer.minutes"}
 
 FOLLOW_THE_DATA = "epochs", "batch_size", "weight_decay", "adversarial", "frozen"
 FEW_EPOCHS = 5
 LSA_NGRAMS, LSA_ITERATIONS = 250_000, 6
 CURVE_COST, MIN_CURVE_ROWS = 0.05, 100  # the cost is in tokens, as a share of those that train
+COSTLY_CURVE = 5e11  # tokens x weights, which take a CPU about ten seconds
 
 
 @dataclass(frozen=True)
@@ -62,17 +63,27 @@ class Validation:
     rows: Examples
     score: Callable[[nn.Module, Examples], Metrics]
 
-    @classmethod
-    def of_classifier(cls, data: TokenizedData, config: Config) -> "Validation":
-        return cls(data.val, partial(scores_on, labelled_task(config.task), "val"))
-
     def __call__(self, model: nn.Module) -> Metrics:
         return self.score(model, self.rows) if self.rows else {}
 
 
-def scores_on(task: LabelledTask, split: str, model: nn.Module, examples: Examples) -> Metrics:
-    probabilities = task.probabilities(shared_logits(model, examples.tokens, split))
-    return task.answers(probabilities, examples.targets).scores(split)
+class ClassifierScores:
+    """It keeps its latest logits, which from a large model are costly to make again."""
+
+    def __init__(self, task: LabelledTask, split: str = "val") -> None:
+        self.task, self.split = task, split
+        self.latest: tuple[Examples, np.ndarray] | None = None
+
+    def __call__(self, model: nn.Module, examples: Examples) -> Metrics:
+        logits = shared_logits(model, examples.tokens, self.split)
+        self.latest = examples, logits
+        answers = self.task.answers(self.task.probabilities(logits), examples.targets)
+        return answers.scores(self.split)
+
+    def latest_on(self, examples: Examples) -> torch.Tensor | None:
+        if self.latest and self.latest[0] is examples:
+            return torch.from_numpy(self.latest[1])
+        return None
 
 
 def new_model(spec: ModelSpec, data: TokenizedData, config: Config) -> nn.Module:
@@ -116,7 +127,7 @@ def train_step(
         stack.freeze(training.frozen)
 
     board = store.folder.tensorboard if step == "train" else store.folder.tensorboard / step
-    monitoring = Monitoring(board, _curve(validation, training, examples))
+    monitoring = Monitoring(board, _curve(validation, training, examples, spec.config))
     callbacks = [EarlyStopping(), Checkpointing(store.file(step), spec), monitoring]
     if isinstance(objective, Callback):
         callbacks.append(objective)
@@ -148,7 +159,7 @@ def _batches(
 
 
 def _curve(
-    validation: Validation | None, training: TrainerConfig, examples: Examples
+    validation: Validation | None, training: TrainerConfig, examples: Examples, model: ModelConfig
 ) -> Evaluate | None:
     """Where epochs are too few for a curve: on as many validation rows as cost little."""
     epochs = training.epochs or 0
@@ -157,5 +168,8 @@ def _curve(
     rows, tokens = validation.rows, epochs * tokens_a_pass(training, examples.tokens)
     share = CURVE_COST * tokens / CURVE_POINTS / max(1, sum(map(len, rows.tokens)))
     count = max(MIN_CURVE_ROWS, int(share * len(rows)))
-    sample = np.random.default_rng(0).permutation(len(rows))[:count]
-    return replace(validation, rows=rows.take(sample))
+    sample = rows.take(np.random.default_rng(0).permutation(len(rows))[:count])
+    scored = CURVE_POINTS * sum(map(len, sample.tokens))
+    if scored > 2 * CURVE_COST * tokens and scored * block_parameters(model) > COSTLY_CURVE:
+        return None
+    return replace(validation, rows=sample)

@@ -4,6 +4,7 @@ from typing import cast
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sentilab.config import Config, TrainerConfig
 from sentilab.data.tokens import Examples
@@ -17,6 +18,7 @@ from sentilab.recipes.steps.training import (
     HEAD_SETTINGS,
     LABEL_SETTINGS,
     STACK_SETTINGS,
+    ClassifierScores,
     Validation,
     new_model,
     train_step,
@@ -31,13 +33,14 @@ ALONE = {"transformer": [1.0, 1.0]}
 
 def transformer_settings(config: Config) -> set[str]:
     on_labels = STACK_SETTINGS | HEAD_SETTINGS | LABEL_SETTINGS
-    return on_labels | pretraining_settings(config) | {"steps.linear_probe"}
+    return on_labels | pretraining_settings(config) | {"steps.linear_probe", "model.context"}
 
 
 def fit_transformer(
     data: TokenizedData, config: Config, training: TrainerConfig, store: Store
 ) -> FittedMember:
     """Each step but the one on the labels is optional, and the tutorial takes only that one."""
+    data = data.cut_to(config.model.context)
     model = cast(Ensemble, new_model(data.spec(config, ALONE), data, config)).members["transformer"]
     record = pretrain(model.encoder, data, config, store)
 
@@ -48,10 +51,11 @@ def fit_transformer(
         record |= Record(resolved={"steps.linear_probe": None})
 
     examples = data.train.take(data.resampled(np.arange(len(data.train)), config.seed))
-    record |= train_on_labels("train", model, examples, training, data, config, store)
-    if probing:
+    trained, logits = train_on_labels("train", model, examples, training, data, config, store)
+    if probing and linear_probe.is_short(data):
         linear_probe.refit_head(model, data, config, store)
-    return FittedMember("transformer", model, val_logits(model, data), record)
+        logits = val_logits(model, data)
+    return FittedMember("transformer", model, logits, record | trained)
 
 
 def train_on_labels(
@@ -62,11 +66,15 @@ def train_on_labels(
     data: TokenizedData,
     config: Config,
     store: Store,
-) -> Record:
+) -> tuple[Record, Tensor]:
+    """-> its record, and the trained model's logits on the validation rows"""
     weights = None
     if training.class_weights:
         device = choose_device(training.device)
         weights = torch.tensor(data.class_weights(config), dtype=torch.float32, device=device)
-    objective = Supervised(labelled_task(config.task), data.tokenizer, training, weights)
-    spec, validation = data.spec(config, ALONE), Validation.of_classifier(data, config)
-    return train_step(step, model, objective, examples, training, store, spec, validation)
+    task = labelled_task(config.task)
+    objective, scores = Supervised(task, data.tokenizer, training, weights), ClassifierScores(task)
+    spec, validation = data.spec(config, ALONE), Validation(data.val, scores)
+    record = train_step(step, model, objective, examples, training, store, spec, validation)
+    latest = scores.latest_on(data.val) if training.keep == "last" else None
+    return record, val_logits(model, data) if latest is None else latest

@@ -1,0 +1,44 @@
+"""A cascade asks a costly member only about the texts on which the linear member is unsure."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from sentilab.utils.devices import to_device
+
+FADING = 0.5  # the last part of the way to the threshold, in log-odds
+
+
+def top_log_odds(logits: Tensor) -> Tensor:
+    """log(p / (1 - p)) of the likeliest class: [B, classes] -> [B, 1]."""
+    return logits.softmax(dim=1).amax(dim=1, keepdim=True).logit(eps=1e-7)
+
+
+@dataclass(frozen=True)
+class Cascade:
+    scale: float  # from the linear member's margins to its own calibrated logits
+    confidence: float  # from which it answers alone; above 1/2
+
+    def share(self, margins: Tensor) -> Tensor:
+        """How much the whole ensemble counts, from 0 to 1: [B, classes] -> [B, 1].
+
+        It fades out, since a jump would pass for evidence when a word is hidden to explain a text.
+        """
+        threshold = math.log(self.confidence / (1 - self.confidence))
+        return ((1 - top_log_odds(self.scale * margins) / threshold) / FADING).clamp(0, 1)
+
+    def blend(self, margins: Tensor, mixed: Tensor) -> Tensor:
+        """From the linear member's margins and the whole ensemble's logits."""
+        alone = self.scale * margins
+        return alone + self.share(margins) * (mixed - alone)
+
+    def ask(self, member: nn.Module, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
+        """The member's logits where they count, and 0 elsewhere."""
+        logits = torch.zeros_like(margins)
+        rows = self.share(margins).flatten().nonzero().flatten().to(lengths.device)
+        if len(rows):
+            on_device = to_device(rows, ids.device)
+            logits[on_device] = member(ids[on_device], lengths[rows]).to(logits.dtype)
+        return logits
