@@ -48,7 +48,7 @@ ARGUMENTS = {
     "overrides": {"nargs": "+", "metavar": "KEY=VALUE", "help": "for every run of `train`"},
     "seeds": {"type": int, "help": "runs for each cell"},
     "jobs": {"type": int, "help": "runs at a time"},
-    "rows": {"type": int, "help": "train on a sample of so many rows"},
+    "rows": {"type": int, "help": "use a sample of so many rows"},
     "sizes": {"type": int, "nargs": "+", "help": "numbers of labels"},
     "scale": {"type": float, "help": "multiplies every number of rows"},
     "sentences": {"type": Path, "help": "a labelled file that no model trains on, as SST-2's"},

@@ -186,15 +186,15 @@ def imdb(
     plot_against_time("IMDB", points, plot)
 
 
-def cascade(every: int = 5, overrides: Words = ()) -> None:
-    """What the cascade of `pretrained` saves and costs, on every fifth test review."""
+def cascade(rows: int = 2500, overrides: Words = ()) -> None:
+    """What the cascade of `pretrained` saves and costs, on an even sample of the test reviews."""
     words = "recipe=pretrained", "seed=0", "trainer.device=cpu", *overrides
     run, test = train_uncached("imdb-pretrained", *words), imdb_set(*overrides).test
-    rows = []
+    every, table = max(1, run.result.n_test // rows), []
     for title, cascading in (("With the cascade", True), ("The encoder reads all", False)):
         figures = predict(run.path, test, every, cascading)
-        rows.append([title, f"{figures['accuracy']:.2%}", f"{figures['rate']:,.1f}"])
-    print_table(["`pretrained`", "Test accuracy", "Reviews/s"], rows)
+        table.append([title, f"{figures['accuracy']:.2%}", f"{figures['rate']:,.1f}"])
+    print_table(["`pretrained`", "Test accuracy", "Reviews/s"], table)
 
 
 def with_interval(seeds: Sequence[tuple[float, int]]) -> Interval:

@@ -105,7 +105,7 @@ def few_labels(
     steps: int = 120,
     overrides: Words = (),
 ) -> None:
-    """An encoder alone beside SetFit and TF-IDF, on 8 labels a class. Each seed draws its own rows."""
+    """`encoder` beside SetFit and TF-IDF, on 8 labels a class. Each seed draws its own rows."""
     draws = defaultdict(list)
     for whole in find_sets(folder, sets):
         for seed in range(seeds):

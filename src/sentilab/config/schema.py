@@ -159,7 +159,7 @@ class ModelConfig:
     state_size: int = number(16, 1, 4097, needs="model.mixer!=attention")  # of each head
     decoder_layers: int = number(1, 1, needs="task=denoising")
     # In a local layer, a token sees so many tokens on each side of it. 0 makes every layer global.
-    reach: int = number(0, 0, MAX_LENGTH, needs="model.mixer!=ssm")
+    reach: int = number(0, 0, MAX_LENGTH, needs="model.mixer!=ssm and model.num_layers!=1")
     global_every: int = number(3, 1, needs="model.reach!=0")  # layers, starting with the first
     rotary_base: float = number(10_000.0, 1, needs="model.positions=rotary")
     local_rotary_base: float = number(
@@ -200,7 +200,9 @@ class ModelConfig:
 class TrainerConfig:
     epochs: float | None = number(12, 1e-6)  # may be fractional; null follows token_budget
     # How many tokens to train on, in all.
-    token_budget: int = number(10_000_000, 1, needs="trainer.epochs=null or trainer.frozen=null")
+    token_budget: int = number(
+        10_000_000, 1, needs="trainer.epochs=null or trainer.frozen=null and trainer.minutes=null"
+    )
     batch_size: int | None = number(16, 1)  # rows in a forward pass; null follows the data
     accumulation: int = number(1, 1)  # forward passes in an update
     optimizer: str = one_of("adam", "adamw", needs="trainer.weight_decay!=0")
@@ -239,7 +241,7 @@ class TrainerConfig:
     frozen: float | None = number(0.0, 0, 1)
     metric: str = one_of(*METRICS)  # it chooses epochs, runs and, if typed, trials
     load_balancing: float = number(0.01, 0, needs="model.ffn=moe")  # the weight of that loss
-    # For a published encoder: how long the whole run should take. It replaces token_budget.
+    # How long a whole run of recipe=pretrained should take. It chooses the token_budget.
     minutes: float | None = number(None, 1e-6, needs="trainer.epochs=null")
 
 

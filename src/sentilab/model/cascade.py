@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sentilab.utils.devices import to_device
 
-FADING = 0.5  # the last part of the way to the threshold, in log-odds
+FADING = 0.5  # the last part of the way to the threshold, in log-odds. Saved models depend on it
 
 
 def top_log_odds(logits: Tensor) -> Tensor:

@@ -71,6 +71,8 @@ def sized_for(
     wanted = are_long(rows) and len(rows) >= GATE_TEXTS if config.gate is None else config.gate
     gate = wanted and classes == 2 and "model.gate" in read
     config = replace(config, gate=gate, student=config.student and gate)
+    if gate:  # it weighs every token that the linear model reads
+        config = replace(config, context=None)
     if config.window is None:
         config = replace(config, window=GATE_WINDOW if gate else WINDOW)
     if config.lsa_width is None:

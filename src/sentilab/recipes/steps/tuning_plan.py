@@ -150,11 +150,7 @@ def _measure_speed(data: TokenizedData, config: Config) -> list[float]:
 
 
 def _announce(plan: Plan, rows: int, seconds: float) -> None:
-    some = f"{len(plan.data.train):,} of the " if len(plan.data.train) < rows else "all "
+    chosen = len(plan.data.train)
+    which = f"{chosen:,} of the {rows:,} rows" if chosen < rows else f"all {rows:,} rows"
     duration = f"about {seconds / 60:,.0f} minutes" if seconds >= 90 else "a minute or less"
-    log.info(
-        "The encoder trains on %s%s rows. With the test, that takes %s.",
-        some,
-        f"{rows:,}",
-        duration,
-    )
+    log.info("The encoder trains on %s. With the test, that will take %s.", which, duration)
