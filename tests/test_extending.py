@@ -13,7 +13,7 @@ from sentilab.model.layouts import padding_mask
 from sentilab.model.member import Member
 from sentilab.recipes import RECIPES
 from sentilab.recipes.recipe import Record, reads
-from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, val_logits
+from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, stacked, val_logits
 from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
 from sentilab.tasks import TASKS
 from sentilab.tasks.classification import Classification
@@ -21,11 +21,11 @@ from sentilab.tasks.language import LanguageModelling
 
 
 class NaiveBayes(Member):
-    def __init__(self, config, vocab_size, max_length, classes):
+    def __init__(self, config, tokenizer, classes):
         super().__init__()
-        self.register_buffer("log_shares", torch.zeros(vocab_size, classes))
+        self.register_buffer("log_shares", torch.zeros(tokenizer.vocab_size, classes))
 
-    def forward(self, ids, lengths, layout=None):
+    def forward(self, ids, lengths):
         return (self.log_shares[ids] * padding_mask(ids, lengths).unsqueeze(-1)).sum(dim=1)
 
 
@@ -34,11 +34,12 @@ def with_naive_bayes(data, config, store):
     counts = np.ones((data.tokenizer.vocab_size, len(data.labels)))
     for ids, target in zip(data.train.tokens, data.train.targets, strict=True):
         np.add.at(counts[:, target], ids, 1)
-    model = NaiveBayes(config.model, data.tokenizer.vocab_size, 0, len(data.labels))
+    model = NaiveBayes(config.model, data.tokenizer, len(data.labels))
     model.log_shares.copy_(torch.from_numpy(np.log(counts / counts.sum(axis=0))))
     bayes = FittedMember("bayes", model, val_logits(model, data), Record())
     priors = {"linear": (0.5, 100.0), "bayes": (0.5, 100.0)}
-    return fit_ensemble([fit_linear(data, config, store), bayes], data, config, priors)
+    members = stacked([fit_linear(data, config, store), bayes], priors, data.val)
+    return fit_ensemble(members, data, config)
 
 
 def test_a_new_member_in_a_new_recipe_is_trained_explained_reported_and_exported(cli, monkeypatch):

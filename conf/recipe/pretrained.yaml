@@ -2,15 +2,11 @@
 # The linear model and a published encoder, in a cascade. See docs/pretrained.md.
 defaults:
   - linear
-  - override /model: pretrained
+  - override /model: cascade
   - override /trainer: pretrained
   - override /search: pretrained
 
 init_from: auto
-
-model:
-  kind: cascade
-  context: 256
 
 data:
   val_size: 0.05

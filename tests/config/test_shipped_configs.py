@@ -54,7 +54,8 @@ def test_every_experiment_runs_with_every_recipe(
     result = result_of("run")
     assert result["n_train"] + result["n_val"] == 40
     language_model = recipe in ("mlm", "gpt", "denoise")
-    reads_unlabeled = language_model or recipe in ("fast", "update", "linear", "best")
+    has_linear_member = recipe in ("fast", "update", "linear", "best", "pretrained")
+    reads_unlabeled = language_model or has_linear_member
     assert result["n_unlabeled"] == (80 if reads_unlabeled and experiment != "demo" else 0)
     if language_model:
         assert result["test_loss"] > 0

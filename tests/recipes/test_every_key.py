@@ -131,6 +131,7 @@ def observe(monkeypatch):
     monkeypatch.setattr("sentilab.recipes.steps.linear_member.suit_lsa", lambda *_: True)
     monkeypatch.setattr("sentilab.recipes.steps.linear_member._suits_self_training", lambda _: True)
     monkeypatch.setattr("sentilab.recipes.steps.budget.TUNING_UPDATES", 1)
+    monkeypatch.setattr("sentilab.training.supervised.LEARNED", 1e-9)  # noise is never learned
     monkeypatch.setattr("os.fsync", lambda _: None)
 
     idle = set()

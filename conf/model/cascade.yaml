@@ -1,0 +1,5 @@
+defaults:
+  - pretrained
+
+kind: cascade
+context: 256
