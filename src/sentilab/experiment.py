@@ -31,7 +31,7 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
     if job.config.trainer.test_every_epoch and test_rows:
         callbacks = [outcome.TestCurve(test_rows), *callbacks]
 
-    data = replace(splits.without_test(), test_rows=len(test_rows))
+    data = replace(splits.without_test(), n_test=len(test_rows))
     fitted = fit(job.config, data, job.run, callbacks)
     result, answers = replace(outcome.describe(job, splits), **fitted.metrics), None
     if test_rows:

@@ -80,11 +80,12 @@ def _with_lengths(
                 f"which has learned {longest} positions."
             )
         return config
+    read_only_pieces = parent.task == DENOISING and config.task != DENOISING  # of its texts
     if "data.max_length" in typed:  # it goes for every member
         length = min(longest, config.data.max_length) if learned else config.data.max_length
     elif published:
         length = min(longest, length)
-    elif learned or not parent.task == DENOISING != config.task:  # its texts were only pieces
+    elif learned or not read_only_pieces:
         length = longest
     return with_values(config, {key: length})
 

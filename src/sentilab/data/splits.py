@@ -36,7 +36,7 @@ class TrainingData:
     train: Rows
     val: Rows
     unlabeled: list[str]
-    test_rows: int = 0  # only their number, for an estimate of the time
+    n_test: int = 0  # only the number of test rows, for an estimate of the time
 
 
 @dataclass

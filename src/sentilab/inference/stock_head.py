@@ -17,8 +17,7 @@ from torch import Tensor
 from sentilab.config import ModelConfig
 from sentilab.errors import UserError
 from sentilab.runs.families import Family
-
-Weights = dict[str, Tensor]
+from sentilab.runs.published_weights import Weights
 
 LARGE = 30_000.0  # that constant, which still fits in float16
 LINEAR_TANH = 5e-4  # tanh(x) = x for logits times this
@@ -30,10 +29,9 @@ def with_stock_head(
     config: ModelConfig, weights: Weights, family: Family
 ) -> tuple[ModelConfig, Weights]:
     """`weights` are a SequenceClassifier's."""
-    stock = {"pooling": config.pooling, "head": "linear"} | family.classifier
-    pooling, head = stock["pooling"], stock["head"]
-    if pooling not in ("mean", "first", "last") or (pooling == "last" and not config.causal):
-        pooling = "mean"
+    nearest = "first" if config.pooling == "first" else "mean"  # ModernBERT has both
+    pooling = family.classifier.get("pooling", nearest)
+    head = family.classifier.get("head", "linear")
     averages = (config.pooling, pooling, config.norm) == ("mean", "first", "post")
     has_room = config.head == "linear" and len(weights["head.bias"]) < config.d_model
     if (config.pooling, config.head) != (pooling, head):

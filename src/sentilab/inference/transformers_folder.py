@@ -11,9 +11,9 @@ import torch
 from sentilab.config import ModelConfig
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
-from sentilab.inference.stock_head import Weights, with_stock_head
+from sentilab.inference.stock_head import with_stock_head
 from sentilab.runs.families import FAMILIES, Family, Layer
-from sentilab.runs.published_weights import POSITIONS
+from sentilab.runs.published_weights import POSITIONS, Weights
 from sentilab.runs.result import Result, train_command
 from sentilab.runs.saved_model import CONFIG, TOKENIZER, WEIGHTS
 from sentilab.runs.spec import ModelSpec
@@ -68,13 +68,12 @@ def write(predictor: Predictor, result: Result | None, folder: Path) -> str:
 
 
 def _command_for_an_encoder(result: Result | None) -> str:
-    words = (
-        [word for word in result.overrides if word.startswith(("data.", "experiment="))]
-        if result
-        else []
-    )
-    parent = result and "init_from" in result.resolved and result.config.init_from
-    return train_command([*words, f"init_from={parent}" if parent else "recipe=encoder"])
+    if result is None:
+        return train_command(["recipe=encoder"])
+    of_the_data = [word for word in result.overrides if word.startswith(("data.", "experiment="))]
+    if "init_from" in result.resolved:  # only a published parent is named there
+        return train_command([*of_the_data, f"init_from={result.config.init_from}"])
+    return train_command([*of_the_data, "recipe=encoder"])
 
 
 def _kind_of(spec: ModelSpec) -> str:

@@ -19,6 +19,7 @@ from sentilab.runs.checkpoints import load_checkpoint_model, read_state, spec_in
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any
 from sentilab.runs.published import is_published
+from sentilab.runs.published_weights import POSITIONS
 from sentilab.runs.spec import ModelSpec
 from sentilab.training import collectives
 from sentilab.utils.devices import choose_device
@@ -26,7 +27,6 @@ from sentilab.utils.devices import choose_device
 log = logging.getLogger(__name__)
 
 COPY = "parent.pt"
-POSITIONS = "encoder.embedding.positions"
 
 
 @dataclass

@@ -53,7 +53,7 @@ def prepare(
         data.train.originals(),
         weights,
         shares,
-        data.test_rows,
+        data.n_test,
     )
     cautions = [*task.cautions(data.labels, data.train + data.val, known)]
     for caution in [*cautions, *about_lengths(tokenizer, [tokenized.train, tokenized.val])]:

@@ -37,7 +37,7 @@ class TokenizedData:
     originals: np.ndarray
     weights: np.ndarray  # of the training rows, and then of the validation rows
     class_shares: np.ndarray  # of the training rows, or in an update of the parent's
-    test_rows: int = 0  # how many will test the model, for an estimate of the time
+    n_test: int = 0  # how many rows will test the model, for an estimate of the time
 
     def cut_to(self, length: int | None) -> "TokenizedData":
         """With no more than so many tokens of each text."""

@@ -106,8 +106,8 @@ class Published:
             raise UserError(
                 f"{self.path} has the architecture {kind!r}. These load: {', '.join(FAMILIES)}."
             )
-        self.kind, family = kind, FAMILIES[kind]
-        self.family = family
+        self.kind = kind
+        self.family = family = FAMILIES[kind]
         sizes = UNSTATED | {
             ours: stated[theirs]
             for ours, theirs in family.keys.items()
@@ -125,7 +125,8 @@ class Published:
         self.sentence = SentenceSettings() if self.labels else self._sentence_settings()
         pooling = SENTENCE_POOLINGS.get(self.sentence.pooling or "mean", "mean")
         top = family.classifier if self.labels else {"pooling": pooling}
-        sizes["ffn"] = ACTIVATIONS.get(sizes.get("ffn", ""))
+        if "ffn" in sizes:
+            sizes["ffn"] = ACTIVATIONS[sizes["ffn"]]
         self.config = ModelConfig(**sizes | family.fixed | family.read(stated) | top)
         self.first_position = stated.get("pad_token_id", 1) + 1 if family.counts_from_padding else 0
         self.max_length = min(MAX_LENGTH, stated[family.positions] - self.first_position)

@@ -78,7 +78,7 @@ def _renamed(source: Published, theirs: Weights, wanted: Weights) -> Weights:
         weight = torch.cat([theirs[f"{name}.weight"] for name in layer.theirs]).float()
         weight = weight.t().contiguous() if layer.transposed else weight
         for name, part in zip(layer.ours, weight.chunk(len(layer.ours)), strict=True):
-            ours[f"{name}.weight"] = part.clone()
+            ours[f"{name}.weight"] = part
         if (bias := f"{layer.ours[0]}.bias") in wanted:
             optional = family.optional_biases or bias == "head.bias"  # GPT-2's head has none
             if optional and f"{layer.theirs[0]}.bias" not in theirs:

@@ -173,10 +173,11 @@ class FittedEnsemble(Fitted):
 
     def test(self, examples: Examples) -> tuple[Figures, Answers]:
         ensemble, sampled = cast(Ensemble, self.model), self._sample_for_all_members(examples)
-        parts = self._parts(examples.take(np.flatnonzero(sampled)), ask_all=True)
-        if not sampled.all():
-            others = self._parts(examples.take(np.flatnonzero(~sampled)), ask_all=False)
-            in_order = np.argsort(np.argsort(~sampled, kind="stable"))
+        sample, rest = np.flatnonzero(sampled), np.flatnonzero(~sampled)
+        parts = self._parts(examples.take(sample), ask_all=True)
+        if len(rest):
+            others = self._parts(examples.take(rest), ask_all=False)
+            in_order = np.argsort(np.concatenate([sample, rest]))
             parts = {name: np.concatenate([parts[name], others[name]])[in_order] for name in parts}
         answers = self.answers(parts["whole"], examples.targets)
         log.info("Test accuracy: %.2f%%.", 100 * answers.accuracy())
@@ -185,10 +186,10 @@ class FittedEnsemble(Fitted):
         if self.linear_scale is not None:
             of_linear = self.answers(self.linear_scale * parts["linear"], examples.targets)
             figures["linear_test_accuracy"] = of_linear.accuracy()
-        if "linear" in parts and "transformer" in parts:
+        if "transformer" in parts:
             alone = self.answers(parts["transformer"], examples.targets).take(sampled)
             figures["transformer_test_accuracy"] = alone.accuracy()
-            figures["n_transformer_test"] = int(sampled.sum())
+            figures["n_transformer_test"] = len(sample)
             asked = ensemble.asks("transformer", torch.from_numpy(parts["linear"]))
             figures["transformer_share"] = asked.float().mean().item()
         if self.spec.trained_on == imdb.NAME:
@@ -207,9 +208,11 @@ class FittedEnsemble(Fitted):
     def _parts(self, examples: Examples, ask_all: bool) -> dict[str, np.ndarray]:
         """The logits of the "whole" ensemble, and of each of its parts."""
         ensemble = cast(Ensemble, self.model)
-        names = [name for name in self.spec.members if name == "transformer"]
+        names = []  # a lone member is the whole
         if self.linear_scale is not None:
             names.append("linear")
+            if "transformer" in self.spec.members:
+                names.append("transformer")
 
         def side_by_side(ids: Tensor, lengths: Tensor) -> Tensor:
             logits, parts = ensemble.with_parts(ids, lengths, ask_all)

@@ -57,7 +57,7 @@ class Speed:
         epochs, tokens = cast(float, training.epochs), tokens_a_pass(training, data.train.tokens)
         backward = (1 - cast(float, training.frozen)) * max(0, self.gradients - self.scoring)
         rows = linear_probe.rows_scored(data) + math.ceil(epochs) * len(data.val)
-        rows += math.ceil(asked_share * data.test_rows)
+        rows += math.ceil(asked_share * data.n_test)
         seconds = epochs * tokens * UPDATE_COST * (self.scoring + backward)
         seconds += rows * tokens / len(data.train) * self.scoring
         return seconds / collectives.world_size()
