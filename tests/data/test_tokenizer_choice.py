@@ -88,7 +88,8 @@ def test_only_the_tokenizers_own_file_is_fetched(hub, tiny_run):
     hub.folder = tiny_run / "model"
     write(ENGLISH)
     in_new_process("sentilab", "inspect", "a.csv", "tokenizer.name=a/b", env=hub.env).ok()
-    assert {Path(path).name for path in hub.requests if "/resolve/" in path} == {"tokenizer.json"}
+    # Some mirrors serve a repository's files, but no list of them.
+    assert {Path(path).name for path in hub.requests if "a/b" in path} == {"tokenizer.json"}
 
 
 def test_imdb_and_a_named_tokenizer_are_left_alone(small_imdb):

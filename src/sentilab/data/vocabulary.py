@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from huggingface_hub import snapshot_download, try_to_load_from_cache
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from huggingface_hub.errors import HfHubHTTPError
 from tokenizers import (
     Regex,
     Tokenizer,
@@ -20,7 +21,7 @@ from tokenizers import (
 
 from sentilab.config import Config, DataConfig, TokenizerConfig
 from sentilab.data.corpus import digest
-from sentilab.data.hub import downloading
+from sentilab.data.hub import downloading, model_file
 from sentilab.data.normalisation import add_normalisation
 from sentilab.data.quick_tokenizer import BREAK
 from sentilab.data.tokens import CLS, MASK, PAD, SEP, TextTokenizer
@@ -168,11 +169,14 @@ def _from_hub(name: str) -> Tokenizer:
     if name.count("/") > 1 or name.startswith(("/", ".")):
         raise UserError(f"tokenizer.name={name} is neither a hub id nor an existing path.")
     with downloading(name, REMEDY):
-        if isinstance(cached := try_to_load_from_cache(name, FILE), str):
-            return Tokenizer.from_file(cached)
-        # Unlike hf_hub_download, this gives up at once when there is no connection.
-        file = Path(snapshot_download(name, allow_patterns=FILE), FILE)
-        return Tokenizer.from_file(str(file)) if file.exists() else _convert(name, local=False)
+        if try_to_load_from_cache(name, FILE) is None:
+            try:  # unlike a download, this gives up at once when there is no connection
+                get_hf_file_metadata(hf_hub_url(name, FILE))
+            except HfHubHTTPError as error:
+                if error.response.status_code != 404:
+                    raise
+        file = model_file(name, None, FILE, optional=False)
+        return Tokenizer.from_file(str(file)) if file else _convert(name, local=False)
 
 
 def _convert(name: str, local: bool) -> Tokenizer:
