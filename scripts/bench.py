@@ -35,7 +35,7 @@ TABLES = {
     "published": transfer.published,
     "updating": transfer.updating,
     "pretraining": transfer.pretraining,
-    "exports": deployment.exports,
+    "predicting": deployment.predicting,
     "serving": deployment.serving,
     "scaling": deployment.scaling,
 }

@@ -1,9 +1,7 @@
 """What a model costs in use: as an export, behind the server, and on many rows."""
 
-import itertools
 import json
 import math
-import multiprocessing
 import os
 import random
 import shutil
@@ -11,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,17 +18,27 @@ from statistics import median
 
 import numpy as np
 from datafiles import DataSet, find_sets, imdb_set, write_rows
-from measuring import Figures, Trained, Words, command_line, measure, remembered, train
+from measuring import (
+    Figures,
+    Trained,
+    Words,
+    command_line,
+    measure,
+    remembered,
+    train,
+    train_uncached,
+)
 from peers import BIGRAMS, Classifier, Row, fit_fasttext, fit_tfidf, read_rows, texts_of
 from reporting import duration, print_table
 from suite import default_run
 
 from sentilab import Predictor
-from sentilab.cli.console import keep_freed_memory
+from sentilab.runs.folder import RunFolder
+from sentilab.utils.devices import using_threads
 
 ROUNDS, MOST_TEXTS, SHORT_TEXT = 7, 3000, "A fine film, but too long."
 CLIENTS = 1, 16, 64
-PIECE_WORDS = 12
+PIECE_WORDS = 10
 BARE_SERVER = """
 from fastapi import FastAPI
 from sentilab.serving.server import address_of, listen, serve
@@ -57,7 +66,6 @@ function done(all, latency)
         e.connect + e.read + e.write + e.status + e.timeout)
 end
 """
-forked_peer: Classifier  # a pool's processes inherit it, since fastText cannot be pickled
 
 
 def exported(run: Trained) -> Path:
@@ -83,48 +91,64 @@ def start_up_seconds(model: Path, rounds: int) -> Figures:
     return {"predict": median(ours), "import": median(torch)}
 
 
-def ask_forked_peer(texts: list[str]) -> list[str]:
-    return forked_peer(texts)
+def megabytes(folder: Path) -> float:
+    return sum(file.stat().st_size for file in folder.iterdir()) / 1e6
 
 
-def compare_export(run: Trained, data: DataSet, title: str, peer: Classifier, rounds: int) -> None:
-    global forked_peer
-    forked_peer, export, cores = peer, exported(run), os.cpu_count() or 1
+def compare_speeds(
+    data: DataSet, runs: dict[str, Trained], peers: dict[str, Classifier], rounds: int
+) -> None:
+    """The first run is exported too."""
     every = texts_of(read_rows(data.test))
     texts = every[:: math.ceil(len(every) / MOST_TEXTS)]
-    with multiprocessing.get_context("fork").Pool(cores) as pool:
-        ours = Predictor.load(export), Predictor.load(run.path)
-        shared_out = partial(pool.map, ask_forked_peer, [texts[at::cores] for at in range(cores)])
-        many = median_seconds([*(partial(one.predict, texts) for one in ours), shared_out], rounds)
-    ways = [*(partial(one.predict, SHORT_TEXT) for one in ours), partial(peer, [SHORT_TEXT])]
-    single = median_seconds(ways, rounds, calls=300)
-    names = "Export", "`Predictor` on the run", title
-    rows = [
-        [name, f"{len(texts) / of_many:,.0f}", f"{1000 * of_one:.2f} ms"]
-        for name, of_many, of_one in zip(names, many, single, strict=True)
-    ]
-    print_table([data.name, "Texts/s", "One short text"], rows)
-
-    checked = [*texts[::3], max(every, key=len)]
-    answers = [[list(a.probabilities.values()) for a in one.predict(checked)] for one in ours]
-    gap = np.abs(np.subtract(*answers)).max()
-    megabytes = sum(file.stat().st_size for file in export.iterdir()) / 1e6
-    print(f"The export takes {megabytes:.1f} MB, and its probabilities are within {gap:.0e}.")
-    start = start_up_seconds(export, rounds)
-    print(f"`predict` takes {start['predict']:.2f} s, `import torch` {start['import']:.2f} s.\n")
+    folders = {title: RunFolder(run.path).model for title, run in runs.items()}
+    folders["Its export"] = exported(first := next(iter(runs.values())))
+    ways = {title: Predictor.load(folder).predict for title, folder in folders.items()} | peers
+    with on_one_core():
+        many = median_seconds([partial(way, texts) for way in ways.values()], rounds)
+        single = median_seconds([partial(way, [SHORT_TEXT]) for way in ways.values()], rounds, 300)
+    rows = []
+    for title, of_many, of_one in zip(ways, many, single, strict=True):
+        size = f"{megabytes(folders[title]):.1f}" if title in folders else ""
+        rows.append([title, f"{len(texts) / of_many:,.0f}", f"{1000 * of_one:.2f} ms", size])
+    print_table([data.name, "Texts/s", "One short text", "MB"], rows)
+    for model in (first.path, folders["Its export"]):
+        start = start_up_seconds(model, rounds)
+        print(f"`predict` on {model}: {start['predict']:.2f} s; torch: {start['import']:.2f} s.")
 
 
-def exports(
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """Every thread of this process, and those that they start."""
+    threads, cores = [int(name) for name in os.listdir("/proc/self/task")], os.sched_getaffinity(0)
+    for thread in threads:
+        os.sched_setaffinity(thread, {min(cores)})
+    with using_threads(1):
+        yield
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), cores)
+
+
+def predicting(
     folder: Path, source: str = "banking77", rounds: int = ROUNDS, overrides: Words = ()
 ) -> None:
-    """Exports beside `Predictor`, and beside fastText on IMDB and TF-IDF on another set."""
-    keep_freed_memory()  # as the commands do
+    """From raw text to label on one core, beside fastText on IMDB and TF-IDF on another set.
+
+    It needs Linux.
+    """
     [data], reviews = find_sets(folder, [source]), imdb_set(*overrides)
     brief = BIGRAMS | {"epoch": 2}  # more would not change its speed
-    fasttext = fit_fasttext(read_rows(reviews.train), **brief)
-    compare_export(train("imdb", *overrides), reviews, "fastText", fasttext, rounds)
-    tfidf = fit_tfidf(read_rows(data.train))
-    compare_export(default_run(data, overrides), data, "TF-IDF", tfidf, rounds)
+    peers = {
+        "fastText": fit_fasttext(read_rows(reviews.train), **brief),
+        "fastText, on text as it is": fit_fasttext(read_rows(reviews.train), str, **brief),
+    }
+    runs = {
+        "The default": train("imdb", *overrides),
+        "`linear`": train("imdb", "recipe=linear", *overrides),
+    }
+    compare_speeds(reviews, runs, peers, rounds)
+    peers = {"TF-IDF": fit_tfidf(read_rows(data.train))}
+    compare_speeds(data, {"The default": default_run(data, overrides)}, peers, rounds)
 
 
 @contextmanager
@@ -182,55 +206,30 @@ def scoring_cost(run: Path, file: Path) -> Figures:
         return measure("predict", "--checkpoint", run, *files).cost
 
 
-def short_pieces(reviews: list[Row]) -> list[Row]:
-    """As long as a sentence, each with its review's label."""
-    pieces = []
+def synthetic_texts(reviews: list[Row], count: int, words: int) -> list[Row]:
+    """Each joins random pieces of reviews of one class, and has that class."""
+    pieces, rng = defaultdict(list), random.Random(0)
     for text, label in reviews:
-        words = text.split()
-        for start in range(0, len(words) - PIECE_WORDS, PIECE_WORDS):
-            pieces.append((" ".join(words[start : start + PIECE_WORDS]), label))
-    return pieces
+        parts = text.split()
+        for start in range(0, len(parts) - PIECE_WORDS, PIECE_WORDS):
+            pieces[label].append(" ".join(parts[start : start + PIECE_WORDS]))
+    labels = rng.choices(sorted(pieces), k=count)
+    return [(" ".join(rng.choices(pieces[one], k=words // PIECE_WORDS)), one) for one in labels]
 
 
-def print_prediction_times(run: Path, test: Path, rounds: int) -> None:
-    start, texts = start_up_seconds(run, rounds), texts_of(read_rows(test))
-    tokenizing = timeit.timeit(partial(Predictor.load(run).encode, texts), number=1)
-    scoring = scoring_cost(run, test)["seconds"]
-    pairs = [
-        ('`predict "text"`', start["predict"], '`python -c "import torch"`', start["import"]),
-        (f"`predict --input`, {len(texts):,} reviews", scoring, "tokenizing them", tokenizing),
-    ]
-    rows = [
-        [command, f"{ours:.2f}", baseline, f"{theirs:.2f}", f"{ours / theirs:.2f}"]
-        for command, ours, baseline, theirs in pairs
-    ]
-    print_table(["Command", "Seconds", "Baseline", "Seconds", "Ratio"], rows)
+def scaling(scale: float = 1.0, overrides: Words = ()) -> None:
+    """Time and memory of training on a million texts and of scoring five million, and a tenth."""
+    reviews, rows = read_rows(imdb_set(*overrides).train), []
 
+    def add_row(title: str, cost: Figures) -> None:
+        rows.append([title, duration(cost["seconds"]), f"{cost['gigabytes']:.2f} GB"])
 
-def scaling(scale: float = 1.0, rounds: int = ROUNDS, overrides: Words = ()) -> None:
-    """How quickly `predict` answers, and time and memory at ten times the rows."""
-
-    def tenfold(rows: int) -> tuple[int, int]:
-        return round(scale * rows), round(10 * scale * rows)
-
-    run, test = train("imdb", *overrides).path, imdb_set(*overrides).test
-    print_prediction_times(run, test, rounds)
-
-    reviews, runs = read_rows(test), {}
-    for size in tenfold(2500):
-        sizes = [f"data.{kind}_size={size}" for kind in ("train", "test", "unlabeled")]
-        title = f"`fast`, {size:,} reviews of each kind"
-        runs[title] = train("scaling", *overrides, *sizes, "trainer.epochs=1")
-    pieces = short_pieces(reviews)
-    for recipe, size in itertools.product(("fast", "linear"), tenfold(30_000)):
-        file = write_rows("pieces", random.Random(0).sample(pieces, size))
-        title = f"`{recipe}`, {size:,} short texts"
-        runs[title] = train("scaling", f"recipe={recipe}", f"data.path={file}", *overrides)
-    rows = [[title, duration(r.seconds), f"{r.gigabytes:.2f} GB"] for title, r in runs.items()]
-    print_table(["Training", "Time", "Memory"], rows)
-
-    openings, rows = [(text[:80], label) for text, label in reviews], []
-    for size in tenfold(100_000):
-        file = write_rows("openings", list(itertools.islice(itertools.cycle(openings), size)))
-        rows.append([f"{size:,}", f"{scoring_cost(run, file)['gigabytes']:.2f} GB"])
-    print_table(["`predict --input`: rows of 80 characters", "Memory"], rows)
+    test = write_rows("test", synthetic_texts(read_rows(imdb_set(*overrides).test), 10_000, 50))
+    for size in (round(scale * 100_000), round(scale * 1_000_000)):
+        data = DataSet("scaling", write_rows("long", synthetic_texts(reviews, size, 50)), test)
+        run = train_uncached(data.name, *data.words, *overrides)
+        add_row(f"`train`, {size:,} texts of 50 words", vars(run))
+    for size in (round(scale * 500_000), round(scale * 5_000_000)):
+        file = write_rows("short", synthetic_texts(reviews, size, 10))
+        add_row(f"`predict --input`, {size:,} texts of 10 words", scoring_cost(run.path, file))
+    print_table(["Command", "Time", "Memory"], rows)

@@ -76,12 +76,14 @@ def spaced(text: str) -> str:
     return " ".join(re.findall(TOKEN, text))
 
 
-def fit_fasttext(rows: list[Row], **options: Any) -> Classifier:
+def fit_fasttext(
+    rows: list[Row], prepare: Callable[[str], str] = spaced, **options: Any
+) -> Classifier:
     """On shuffled lines. Autotuning holds a tenth of them out."""
     import fasttext
 
     classes = sorted(set(labels_of(rows)))
-    lines = [f"__label__{classes.index(label)} {spaced(text)}\n" for text, label in rows]
+    lines = [f"__label__{classes.index(label)} {prepare(text)}\n" for text, label in rows]
     random.Random(0).shuffle(lines)
     with tempfile.TemporaryDirectory() as folder:
         training, validation = Path(folder, "training"), Path(folder, "validation")
@@ -96,7 +98,7 @@ def fit_fasttext(rows: list[Row], **options: Any) -> Classifier:
         )
 
     def classify(texts: list[str]) -> list[str]:
-        guesses, _ = model.predict([spaced(text) for text in texts])
+        guesses, _ = model.predict([prepare(text) for text in texts])
         return [classes[int(guess[0].removeprefix("__label__"))] for guess in guesses]
 
     return classify

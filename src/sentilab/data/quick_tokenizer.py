@@ -9,6 +9,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,11 @@ from tokenizers import Tokenizer
 from sentilab.data.normalisation import SYMBOL, normalizer
 
 BREAK = "<br ?/?>"
+BREAKS, NOT_ASCII = re.compile(BREAK), re.compile("[^\x00-\x7f]")
 LATIN = "\t\n\r -~\x80-\u017f\u2010-\u2027"  # with its accents, dashes and quotation marks
 OTHER_CHARACTER = re.compile(f"[^{LATIN}]")
 CHARACTERS = OTHER_CHARACTER.sub("", "".join(map(chr, range(0x2028))))
+PLAIN_ASCII = NOT_ASCII.sub("", CHARACTERS).encode()
 
 
 class QuickTokenizer:
@@ -57,20 +60,27 @@ class QuickTokenizer:
         return quick if [ids.tolist() for ids in quick.encode(trials)] == expected else None
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
-        plain = [re.sub(BREAK, " ", text) for text in texts] if self.strips_breaks else list(texts)
-        others = [index for index, text in enumerate(texts) if OTHER_CHARACTER.search(text)]
-        for index in others:
-            plain[index] = ""
-        plain = [text if text.isascii() else self._as_read(text) for text in plain]
+        plain = [BREAKS.sub(" ", text) for text in texts] if self.strips_breaks else list(texts)
+        others = []
+        for index, text in enumerate(plain):
+            if not (unusual := text.encode().translate(None, PLAIN_ASCII).decode()):
+                continue
+            if OTHER_CHARACTER.search(unusual):
+                others.append(index)
+                plain[index] = ""
+            else:
+                plain[index] = NOT_ASCII.sub(lambda found: self.readings[found[0]], text)
         ids, lengths = self.tokie.encode_batch_flat(plain)
-        rows = np.split(ids.astype(np.int32), lengths.cumsum(dtype=np.int64)[:-1])
+        rows = split_rows(ids.astype(np.int32), lengths)
         encodings = self.backend.encode_batch_fast([texts[index] for index in others])
         for index, encoding in zip(others, encodings, strict=True):
             rows[index] = np.array(encoding.ids, dtype=np.int32)
         return rows
 
-    def _as_read(self, text: str) -> str:
-        return re.sub("[^\x00-\x7f]", lambda found: self.readings[found[0]], text)
+
+def split_rows(ids: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    """As np.split, in a fifth of its time."""
+    return [ids[start:end] for start, end in pairwise([0, *lengths.cumsum().tolist()])]
 
 
 def _steps(part: dict | None, key: str) -> list[dict]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sentilab.data.corpus import digest
+from sentilab.data.quick_tokenizer import split_rows
 from sentilab.data.tokens import TextTokenizer, TokenRows
 from sentilab.utils.files import cache_folder, keep_in_cache
 from sentilab.utils.progress import progress_bar
@@ -30,4 +31,4 @@ def cached_tokens(tokenizer: TextTokenizer, texts: Sequence[str]) -> TokenRows:
         ids, lengths = np.concatenate(rows), np.array([len(row) for row in rows])
         np.savez(buffer := io.BytesIO(), ids=ids, lengths=lengths)
         keep_in_cache(path, buffer.getbuffer())
-    return np.split(ids, lengths.cumsum()[:-1])
+    return split_rows(ids, lengths)

@@ -12,7 +12,7 @@ from sentilab.data.quick_tokenizer import QuickTokenizer
 PAD, MASK, CLS, SEP = "[PAD]", "[MASK]", "[CLS]", "[SEP]"
 END_OF_TEXT = "<|endoftext|>"  # GPT-2 has no other special token
 CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
-MUCH_TEXT = 300_000  # characters in all, which repay the making of a QuickTokenizer
+MUCH_TEXT = 100_000  # characters in all, which repay the making of a QuickTokenizer
 SCORING_TOKENS = 8192  # a batch's activations then stay in the CPU's cache
 
 TokenRows = list[np.ndarray]

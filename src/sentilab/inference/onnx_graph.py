@@ -52,7 +52,7 @@ def _padded(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
 class TracedCascade(Cascade):
     def ask(self, member: nn.Module, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
         """A graph cannot skip the member, so it always asks about one text at least."""
-        shares = self.share(margins).flatten()
+        shares = self.share(margins, lengths).flatten()
         asked = (shares > 0) | (torch.arange(ids.shape[0]) == shares.argmax())
         rows = asked.nonzero().flatten()
         torch._check(rows.shape[0] > 0)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sentilab.utils.devices import to_device
 
-FADING = 0.5  # the last part of the way to the threshold, in log-odds. Saved models depend on it
+FADING = 0.25  # the last part of the way to the threshold, in log-odds. Saved models depend on it
 
 
 def top_log_odds(logits: Tensor) -> Tensor:
@@ -20,24 +20,27 @@ def top_log_odds(logits: Tensor) -> Tensor:
 class Cascade:
     scale: float  # from the linear member's margins to its own calibrated logits
     confidence: float  # from which it answers alone; above 1/2
+    short: int = 0  # it never answers alone on a text of so few tokens
 
-    def share(self, margins: Tensor) -> Tensor:
+    def share(self, margins: Tensor, lengths: Tensor) -> Tensor:
         """How much the whole ensemble counts, from 0 to 1: [B, classes] -> [B, 1].
 
         It fades out, since a jump would pass for evidence when a word is hidden to explain a text.
         """
         threshold = math.log(self.confidence / (1 - self.confidence))
-        return ((1 - top_log_odds(self.scale * margins) / threshold) / FADING).clamp(0, 1)
+        unsure = ((1 - top_log_odds(self.scale * margins) / threshold) / FADING).clamp(0, 1)
+        is_short = to_device(lengths, margins.device).unsqueeze(1) <= self.short
+        return unsure.maximum(is_short.float())
 
-    def blend(self, margins: Tensor, mixed: Tensor) -> Tensor:
+    def blend(self, margins: Tensor, mixed: Tensor, lengths: Tensor) -> Tensor:
         """From the linear member's margins and the whole ensemble's logits."""
         alone = self.scale * margins
-        return alone + self.share(margins) * (mixed - alone)
+        return alone + self.share(margins, lengths) * (mixed - alone)
 
     def ask(self, member: nn.Module, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
         """The member's logits where they count, and 0 elsewhere."""
         logits = torch.zeros_like(margins)
-        rows = self.share(margins).flatten().nonzero().flatten().to(lengths.device)
+        rows = self.share(margins, lengths).flatten().nonzero().flatten().to(lengths.device)
         if len(rows):
             on_device = to_device(rows, ids.device)
             logits[on_device] = member(ids[on_device], lengths[rows]).to(logits.dtype)

@@ -20,6 +20,7 @@ from sentilab.model.heads import SequenceClassifier
 from sentilab.model.layouts import padding_mask
 from sentilab.model.linear import LinearClassifier
 from sentilab.model.member import Member
+from sentilab.model.ngrams import NgramModel
 from sentilab.model.transformer import Transformer
 from sentilab.model.wide import NgramClassifier
 
@@ -109,24 +110,26 @@ class Ensemble(nn.Module):
         """
         parts: dict[str, Tensor] = {}
         for name, member in self.members.items():
+            if (linear := member.linear_logits(ids, lengths)) is not None:
+                parts["linear"] = linear
             may_skip = "linear" in parts and not ask_all
-            if may_skip and not any(self.weights[name]):
+            if isinstance(member, NgramModel):
+                parts[name] = parts["linear"]
+            elif may_skip and not any(self.weights[name]):
                 parts[name] = torch.zeros_like(parts["linear"])
             elif may_skip and self.cascade:
                 parts[name] = self.cascade.ask(member, ids, lengths, parts["linear"])
             else:
-                parts[name], linear = member.with_linear_part(ids, lengths)
-                if linear is not None:
-                    parts["linear"] = linear
+                parts[name] = member(ids, lengths)
         logits = self.mix(parts, lengths.to(ids.device))
         if self.penalty is not None:
             logits = logits * self.penalty(ids, lengths)
         return logits / self.temperature, parts
 
-    def asks(self, name: str, margins: Tensor) -> Tensor:
+    def asks(self, name: str, margins: Tensor, lengths: Tensor) -> Tensor:
         """Whether that member counts for each text, given the linear member's margins: [B]."""
         if self.cascade and any(self.weights[name]):
-            return self.cascade.share(margins).flatten() > 0
+            return self.cascade.share(margins, lengths).flatten() > 0
         return torch.full((len(margins),), any(self.weights[name]))
 
     def mix(self, logits: Mapping[str, Tensor], lengths: Tensor) -> Tensor:
@@ -136,7 +139,7 @@ class Ensemble(nn.Module):
             for name, weights in self.weights.items()
         )
         mixed = sum(others, first)
-        return self.cascade.blend(logits["linear"], mixed) if self.cascade else mixed
+        return self.cascade.blend(logits["linear"], mixed, lengths) if self.cascade else mixed
 
     def describe(self) -> str:
         return ", beside ".join(member.describe() for member in self.members.values())

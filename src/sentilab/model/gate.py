@@ -69,16 +69,16 @@ class GatedClassifier(Member):
         self.register_buffer("negators", torch.zeros(encoder.embedding.tokens.num_embeddings))
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        return self.with_linear_part(ids, lengths)[0]
-
-    def with_linear_part(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         evidence = self.evidence(ids, lengths, self.linear)
         # The evidence adds up to the linear model's own log-odds.
         distinct_tokens = evidence[..., 3].sum(dim=-1, keepdim=True).clamp(min=1)
         log_odds = (evidence[..., :3].sum(dim=-1) / distinct_tokens.sqrt()).sum(1, keepdim=True)
         linear = self.scale * self.linear.bias + torch.cat([-log_odds, log_odds], dim=1) / 2
         gated = self.reweigh(ids, evidence, self.encoder.layout_for(ids, lengths))
-        return gated + LINEAR_SHARE * (linear - gated), linear
+        return gated + LINEAR_SHARE * (linear - gated)
+
+    def linear_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return self.scale * self.linear(ids, lengths)
 
     def evidence(self, ids: Tensor, lengths: Tensor, linear: NgramClassifier) -> Tensor:
         """[B, L, 4]. In training, it comes from a linear model that has not seen the text."""

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from sentilab.model.key_lookup import sorted_by_text
 from sentilab.model.ngrams import NgramModel, ngram_keys, without_padding
 
 
@@ -12,7 +13,7 @@ class LinearClassifier(NgramModel):
         return without_padding(ngram_keys(ids), lengths)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        keys = self.keys_of(ids, lengths).flatten(1).sort().values
+        keys = sorted_by_text(self.keys_of(ids, lengths).flatten(1))
         rows, known = self.table.find(keys)
         first = keys != nn.functional.pad(keys[:, :-1], (1, 0), value=-1)  # a repeat adds nothing
         present = (first & known).float()  # [B, 3L]

@@ -10,9 +10,9 @@ class Member(nn.Module):
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
         raise NotImplementedError
 
-    def with_linear_part(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The logits, and those of the linear model that it is or holds, for the price of one."""
-        return self(ids, lengths), None
+    def linear_logits(self, ids: Tensor, lengths: Tensor) -> Tensor | None:
+        """Of the linear model that it is or holds, if there is one."""
+        return None
 
     def describe(self) -> str:
         """For a model card, as in "a linear model on n-grams"."""

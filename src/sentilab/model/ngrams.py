@@ -1,8 +1,10 @@
 """Hashed ids for runs of neighbouring tokens, and what the linear models on them share."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sentilab.model.key_lookup import HashIndex, binary_search, suits_numpy
 from sentilab.model.layouts import padding_mask
 from sentilab.model.member import Member
 
@@ -27,7 +29,7 @@ def ngram_keys(ids: Tensor) -> Tensor:
 
 def without_padding(keys: Tensor, lengths: Tensor) -> Tensor:
     """keys [B, L, K], with -1 after each text's end."""
-    return torch.where(padding_mask(keys, lengths).unsqueeze(-1), keys, -1)
+    return keys | (padding_mask(keys, lengths).long() - 1).unsqueeze(-1)  # -1 has every bit set
 
 
 class NgramTable(nn.Module):
@@ -39,11 +41,17 @@ class NgramTable(nn.Module):
         super().__init__()
         self.register_buffer("keys", keys)
         self.weight = nn.Parameter(weight, requires_grad=False)  # [n-grams, classes]
+        self.index: HashIndex | None = None
 
     def find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """Each key's row, and whether it has one."""
-        rows = (torch.searchsorted(self.keys, keys, right=True) - 1).clamp(min=0)
-        return rows, self.keys[rows] == keys
+        if not suits_numpy(keys):
+            return binary_search(self.keys, keys)
+        table, index = self.keys.numpy(), self.index
+        if index is None or not np.may_share_memory(index.table, table):  # as after loading
+            index = self.index = HashIndex(table, np.arange(len(table)))
+        rows, known = index.find(keys.flatten().numpy())
+        return torch.from_numpy(rows).view_as(keys), torch.from_numpy(known).view_as(keys)
 
     def sum_rows(self, rows: Tensor, shares: Tensor) -> Tensor:
         """[B, K] and [B, K] -> [B, classes]"""
@@ -68,9 +76,8 @@ class NgramModel(Member):
         """[B, L, K]: a key for each n-gram that ends at a token, or -1."""
         raise NotImplementedError
 
-    def with_linear_part(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | None]:
-        logits = self(ids, lengths)
-        return logits, logits
+    def linear_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return self(ids, lengths)
 
     def describe(self) -> str:
         return "a linear model on n-grams"

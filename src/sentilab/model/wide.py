@@ -3,14 +3,16 @@
 import torch
 from torch import Tensor, nn
 
+from sentilab.model.key_lookup import sorted_by_text
 from sentilab.model.ngrams import MULTIPLIER, PRIME, NgramModel, without_padding
 
 BIGRAM, TRIGRAM, PAIR, JUNCTION = 1, 2, 3, 4  # key // PRIME. A token's own key is its id
 
 
 def hashed(kind: int, a: Tensor, b: Tensor) -> Tensor:
-    """A key for a and b together, or -1 if either is missing."""
-    return torch.where(a.minimum(b) < 0, -1, kind * PRIME + (a % PRIME * MULTIPLIER + b) % PRIME)
+    """A key for a and b together, or -1 if either is missing. a is below 2 x PRIME."""
+    missing = a.minimum(b).clamp(max=0)  # 0, or -1, which has every bit set
+    return (kind * PRIME + (a * MULTIPLIER + b) % PRIME) | missing
 
 
 def before(x: Tensor, distance: int) -> Tensor:
@@ -49,7 +51,7 @@ class NgramClassifier(NgramModel):
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """ids [B, L] and lengths [B] -> logits [B, classes]"""
-        keys = self.keys_of(ids, lengths).flatten(1).sort().values
+        keys = sorted_by_text(self.keys_of(ids, lengths).flatten(1))
         distinct = keys != before(keys, 1)
         rows, known = self.table.find(keys)
         total = self.table.sum_rows(rows, (distinct & known).float())
@@ -62,7 +64,12 @@ class NgramClassifier(NgramModel):
         negators [V] is 1 for tokens such as "not", and 0 for the rest.
         """
         in_place = self.keys_of(ids, lengths)
-        keys, places = in_place.flatten(1).sort()
+        count = in_place[0].numel()
+        numbered = sorted_by_text(
+            (in_place.flatten(1) + 1) * count + torch.arange(count, device=ids.device)
+        )
+        keys = numbered // count
+        keys, places = keys - 1, numbered - keys * count
         copies = (keys != before(keys, 1)).long().cumsum(dim=1)  # equal keys get one number
         counts = torch.zeros(keys.shape[0], keys.shape[1] + 1, device=ids.device)
         shares = 1 / counts.scatter_add(1, copies, torch.ones_like(keys).float()).gather(1, copies)

@@ -7,14 +7,17 @@ the two train apart, and validation rows weigh them: wide and deep (Cheng et al.
 from sentilab.config import Config, keys_like
 from sentilab.recipes.recipe import Fitted, TokenizedData, reads
 from sentilab.recipes.steps.budget import within_regularised_budget
+from sentilab.recipes.steps.cascading import fit_cascade
 from sentilab.recipes.steps.ensembling import fit_ensemble, fit_penalty, stacked
 from sentilab.recipes.steps.gate import fit_gate, gate_settings
 from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
+from sentilab.recipes.steps.rounding import round_embeddings
 from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
 from sentilab.recipes.store import Store
 
 # Each weight's mean and precision, before any validation row has been seen.
 PRIORS = {"linear": (0.85, 100.0), "transformer": (0.3, 100.0)}
+SHORT_TEXT = 64  # tokens. In so few, one "not" may turn one of two classes into the other
 
 
 def settings(config: Config) -> set[str]:
@@ -28,9 +31,14 @@ def settings(config: Config) -> set[str]:
 @reads(settings)
 def fast(data: TokenizedData, config: Config, store: Store) -> Fitted:
     if config.model.gate:
-        return fit_ensemble(fit_gate(data, config, store), data, config)
-    linear = fit_linear(data, config, store)
-    training = within_regularised_budget(config.trainer, data.train.tokens)
-    transformer = fit_transformer(data, config, training, store)
-    penalty = fit_penalty(data) if config.model.doubt else None
-    return fit_ensemble(stacked([linear, transformer], PRIORS, data.val), data, config, penalty)
+        members, penalty = fit_gate(data, config, store), None
+    else:
+        linear = fit_linear(data, config, store)
+        training = within_regularised_budget(config.trainer, data.train.tokens)
+        transformer = fit_transformer(data, config, training, store)
+        members = stacked([linear, transformer], PRIORS, data.val)
+        penalty = fit_penalty(data) if config.model.doubt else None
+    for member in members:
+        round_embeddings(member.model, data)
+    cascade = fit_cascade(members, data.val, short=SHORT_TEXT if len(data.labels) == 2 else 0)
+    return fit_ensemble(members, data, config, penalty, cascade)

@@ -36,4 +36,4 @@ def pretrained(data: TokenizedData, config: Config, store: Store) -> Fitted:
     if adds_nothing(members, linear, data.val):
         unused = replace(encoder, weights=[0.0, 0.0], is_calibrated=True)
         return fit_ensemble([linear, unused], data, config)
-    return fit_ensemble(members, data, config, cascade=fit_cascade(members, linear, data.val))
+    return fit_ensemble(members, data, config, cascade=fit_cascade(members, data.val))

@@ -12,6 +12,7 @@ from sentilab.config.schema import DENOISING
 from sentilab.errors import UserError
 from sentilab.runs.formats import Damaged, as_json, checksum, read_checked, reading
 from sentilab.runs.migrations import migrate, version_of
+from sentilab.runs.packed_tensors import packed, unpacked
 from sentilab.runs.row_files import SEEN, read_seen, seen_as_bytes
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils.devices import own_generators
@@ -23,7 +24,7 @@ WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json
 def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
     files = {
-        WEIGHTS: safetensors.torch.save(weights),
+        WEIGHTS: safetensors.torch.save(packed(weights)),
         TOKENIZER: spec.tokenizer.backend.to_str().encode(),
     }
     files |= {SEEN: seen_as_bytes(spec.seen)} if spec.seen else {}
@@ -48,7 +49,7 @@ def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
         with reading(folder / TOKENIZER):
             tokenizer = Tokenizer.from_str(content(TOKENIZER).decode())
         with reading(folder / WEIGHTS):
-            stored["weights"] = safetensors.torch.load(content(WEIGHTS))
+            stored["weights"] = unpacked(safetensors.torch.load(content(WEIGHTS)))
         stored = migrate("model", stored, folder / CONFIG)
         weights = stored["weights"]
         spec = ModelSpec.from_description(stored, tokenizer)

@@ -18,7 +18,6 @@ from sentilab.training.state import Epochs
 from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
-QUIET_SECONDS = 60  # without a bar, a line at least this often
 
 
 class Monitor:
@@ -29,7 +28,7 @@ class Monitor:
         writes = collectives.is_leader()
         self.board = Board(tensorboard, batches.start) if tensorboard and writes else None
         self.bar = progress_bar(step, batches.total, "step", initial=batches.start, smoothing=0.02)
-        self.started = self.last_line = time.monotonic()
+        self.started = time.monotonic()
         self.learning_rate = 0.0
         self._start_interval()
 
@@ -65,10 +64,7 @@ class Monitor:
         }
         if self.board:
             self.board.add_all(scores, self.global_step)
-        loss = scores["train_loss"]
-        self.bar.set_postfix_str(f"loss {loss:.3f}", refresh=False)
-        if self.bar.disable and time.monotonic() - self.last_line > QUIET_SECONDS:
-            self._line(f"step {self.global_step}/{self.batches.total}  loss {loss:.4f}")
+        self.bar.set_postfix_str(f"loss {scores['train_loss']:.3f}", refresh=False)
         self._start_interval()
 
     def add_point(self, measure: Callable[[], dict[str, float]]) -> None:
@@ -97,8 +93,8 @@ class Monitor:
         self._start_interval()
 
     def _line(self, text: str) -> None:
-        self.last_line = time.monotonic()
+        taken = time.monotonic() - self.started
         done, left = self.global_step - self.batches.start, self.batches.total - self.global_step
         if done and left:
-            text += f"  ETA {tqdm.format_interval((self.last_line - self.started) / done * left)}"
+            text += f"  ETA {tqdm.format_interval(taken / done * left)}"
         log.info("%s: %s", self.step, text)

@@ -1,4 +1,4 @@
-"""Notices and progress bars, for a terminal or a notebook. A pipe or a worker gets no bar."""
+"""Notices and progress bars, for a terminal or a notebook. A pipe gets a line now and then."""
 
 import logging
 import os
@@ -11,6 +11,10 @@ from typing import Any
 
 from sentilab.utils.text import without_controls
 
+log = logging.getLogger(__name__)
+
+SECONDS_A_LINE = 30
+LINE = "{desc}: {unit} {n_fmt}/{total_fmt}{postfix}  ETA {remaining}"
 QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
@@ -59,23 +63,24 @@ def collecting_warnings() -> Iterator[list[str]]:
         logger.removeHandler(collector)
 
 
+class _LogLines:
+    """A file for tqdm, in which each bar becomes a notice."""
+
+    def write(self, bar: str) -> None:
+        if bar.strip():
+            log.info("%s", bar.strip())
+
+
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> Any:
     from tqdm import tqdm
 
     in_notebook = "ipykernel" in sys.modules
     if in_notebook and find_spec("ipywidgets"):
         from tqdm.auto import tqdm
-    hidden = (
-        QUIET.get()
-        or not (in_notebook or sys.stderr.isatty())
-        or os.environ.get("RANK", "0") != "0"
-    )
-    return tqdm(
-        desc=description,
-        total=total,
-        unit=unit,
-        disable=hidden,
-        leave=False,
-        dynamic_ncols=True,
-        **options,
-    )
+    if in_notebook or sys.stderr.isatty():
+        options["dynamic_ncols"] = True
+    else:
+        options |= dict.fromkeys(["delay", "mininterval", "maxinterval"], SECONDS_A_LINE)
+        options |= {"file": _LogLines(), "bar_format": LINE, "position": 0}
+    hidden = QUIET.get() or os.environ.get("RANK", "0") != "0"
+    return tqdm(desc=description, total=total, unit=unit, disable=hidden, leave=False, **options)

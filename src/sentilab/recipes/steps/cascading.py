@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -9,17 +10,21 @@ from torch.nn.functional import cross_entropy
 
 from sentilab.data.tokens import Examples
 from sentilab.model.cascade import Cascade, top_log_odds
-from sentilab.recipes.steps.ensembling import FittedMember
+from sentilab.model.ensemble import weight_at
+from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
 
 NEGLIGIBLE_LOSS = 0.005  # in nats a row
-TOLERANCE = 1e-6  # of accuracy, for each token of a typical text: long texts cost more to ask
+# The accuracy that a cascade may cost. It grows with a text's tokens, as the cost of asking does.
+TOLERANCE_A_TOKEN, MAX_TOLERANCE = 4e-6, 0.0012
 # Imagined rows, overruled at log-odds of 1, so that few real ones give a cautious threshold.
 PRIOR_ROWS, PRIOR_GAIN = 2, 0.3
-MIN_LOG_ODDS, MAX_LOG_ODDS = 1.0, 10.0
+MIN_LOG_ODDS, MAX_LOG_ODDS = 1.5, 10.0
 
 
-def _logits(members: Sequence[FittedMember]) -> Tensor:
-    return torch.stack([member.weights[0] * member.val_logits for member in members]).sum(dim=0)
+def _logits(members: Sequence[FittedMember], val: Examples) -> Tensor:
+    lengths = torch.tensor([[len(row)] for row in val.tokens])
+    weighted = [weight_at(member.weights, lengths) * member.val_logits for member in members]
+    return torch.stack(weighted).sum(dim=0)
 
 
 def adds_nothing(members: Sequence[FittedMember], linear: FittedMember, val: Examples) -> bool:
@@ -27,31 +32,31 @@ def adds_nothing(members: Sequence[FittedMember], linear: FittedMember, val: Exa
     if len(val) < 2:
         return False
     targets = torch.from_numpy(val.targets)
-    alone = cross_entropy(_logits([linear]), targets, reduction="none")
-    gains = alone - cross_entropy(_logits(members), targets, reduction="none")
+    alone = cross_entropy(_logits([linear], val), targets, reduction="none")
+    gains = alone - cross_entropy(_logits(members, val), targets, reduction="none")
     at_most = gains.mean() + 2 * gains.std() / math.sqrt(len(gains))
     return bool(at_most < NEGLIGIBLE_LOSS)
 
 
-def fit_cascade(
-    members: Sequence[FittedMember], linear: FittedMember, val: Examples
-) -> Cascade | None:
-    """From the rows on which the ensemble overrules the linear member.
+def fit_cascade(members: Sequence[FittedMember], val: Examples, short: int = 0) -> Cascade | None:
+    """From the rows on which the ensemble overrules the linear model, which is or is in the first.
 
-    They thin out about exponentially with that member's log-odds t, so of the ensemble's gain in
+    They thin out about exponentially with that model's log-odds t, so of the ensemble's gain in
     accuracy, a share exp(-t / their mean t) lies beyond t. The threshold is where that is the
     tolerance. A mean is far steadier than the largest t among a few rows.
     """
     if not val:
         return None
-    alone, together = _logits([linear]), _logits(members).softmax(dim=1)
+    linear = cast(LinearScores, members[0].linear)
+    alone, together = linear.val_logits, _logits(members, val).softmax(dim=1)
     # By the ensemble's own probabilities, which are less noisy than the labels.
     gains = together.amax(dim=1) - together.gather(1, alone.argmax(dim=1, keepdim=True))[:, 0]
     log_odds = top_log_odds(alone)[gains > 0]
     log_odds = log_odds[log_odds > 0]
     typical = (float(log_odds.sum()) + PRIOR_ROWS) / (len(log_odds) + PRIOR_ROWS)
     gain = (float(gains.sum()) + PRIOR_ROWS * PRIOR_GAIN) / len(val)
-    tolerance = TOLERANCE * max(1, sum(map(len, val.tokens))) / len(val)
+    tokens = max(1, sum(map(len, val.tokens))) / len(val)
+    tolerance = min(TOLERANCE_A_TOKEN * tokens, MAX_TOLERANCE)
     threshold = typical * math.log(gain / tolerance)
     threshold = min(max(threshold, MIN_LOG_ODDS), MAX_LOG_ODDS)
-    return Cascade(linear.weights[0], confidence=1 / (1 + math.exp(-threshold)))
+    return Cascade(linear.scale, 1 / (1 + math.exp(-threshold)), short)

@@ -40,7 +40,7 @@ class LinearScores:
     val_logits: Tensor
     held_out_logits: Tensor  # of many more rows, since folds cost it little
     held_out_targets: np.ndarray
-    scale: float  # from what its member's `with_linear_part` gives to such logits
+    scale: float  # from what its member's `linear_logits` gives to such logits
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,8 @@ def fit_ensemble(
 
     lengths = torch.tensor([len(row) for row in data.val.tokens])
     of_members = {member.name: member.val_logits for member in members}
+    if linear:  # a gate holds its own
+        of_members.setdefault("linear", linear.val_logits / linear.scale)
     logits = ensemble.mix(of_members, lengths).numpy()
     if data.val and penalty is not None:
         logits = logits * compute_logits(penalty, data.val.tokens)
@@ -174,11 +176,15 @@ class FittedEnsemble(Fitted):
     def test(self, examples: Examples) -> tuple[Figures, Answers]:
         ensemble, sampled = cast(Ensemble, self.model), self._sample_for_all_members(examples)
         sample, rest = np.flatnonzero(sampled), np.flatnonzero(~sampled)
-        parts = self._parts(examples.take(sample), ask_all=True)
-        if len(rest):
-            others = self._parts(examples.take(rest), ask_all=False)
-            in_order = np.argsort(np.concatenate([sample, rest]))
-            parts = {name: np.concatenate([parts[name], others[name]])[in_order] for name in parts}
+        scored = [
+            self._parts(examples.take(rows), ask_all)
+            for rows, ask_all in ((sample, True), (rest, False))
+            if len(rows)
+        ]
+        in_order = np.argsort(np.concatenate([sample, rest]))
+        parts = {
+            name: np.concatenate([one[name] for one in scored])[in_order] for name in scored[0]
+        }
         answers = self.answers(parts["whole"], examples.targets)
         log.info("Test accuracy: %.2f%%.", 100 * answers.accuracy())
 
@@ -190,7 +196,8 @@ class FittedEnsemble(Fitted):
             alone = self.answers(parts["transformer"], examples.targets).take(sampled)
             figures["transformer_test_accuracy"] = alone.accuracy()
             figures["n_transformer_test"] = len(sample)
-            asked = ensemble.asks("transformer", torch.from_numpy(parts["linear"]))
+            lengths = torch.tensor([*map(len, examples.tokens)])
+            asked = ensemble.asks("transformer", torch.from_numpy(parts["linear"]), lengths)
             figures["transformer_share"] = asked.float().mean().item()
         if self.spec.trained_on == imdb.NAME:
             predictions = Predictor(self.spec, ensemble).predict(imdb.TUTORIAL_SENTENCES)
@@ -198,10 +205,10 @@ class FittedEnsemble(Fitted):
         return figures, answers
 
     def _sample_for_all_members(self, examples: Examples) -> np.ndarray:
-        """Which rows each member scores alone: all, unless that would undo what a cascade saves."""
-        if not (context := self.spec.config.context):
-            return np.ones(len(examples), dtype=bool)
-        tokens = sum(min(len(row), context) for row in examples.tokens)
+        """Which rows every member scores. Too many would undo what a cascade saves."""
+        if len(self.spec.members) < 2:
+            return np.zeros(len(examples), dtype=bool)
+        tokens = np.array([*map(len, examples.tokens)]).clip(max=self.spec.config.context).sum()
         ranks = np.random.default_rng(0).permutation(len(examples))
         return ranks * tokens <= MEMBER_TEST_TOKENS * len(examples)
 

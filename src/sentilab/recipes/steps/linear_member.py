@@ -20,6 +20,7 @@ from sentilab.model.wide import NgramClassifier
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps.budget import suit_lsa
 from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
+from sentilab.recipes.steps.rounding import round_ngrams
 from sentilab.recipes.store import Store, Tensors
 from sentilab.tasks.imbalance import are_uneven
 
@@ -86,9 +87,11 @@ def fit_linear(
     scale, margins = float(made["scale"]), made["val_margins"]
     targets = np.concatenate([data.train.targets, data.val.targets])[folds >= 0]
     scores = {"train_loss": float(made["loss"])} if (folds >= 0).any() else {}
+    model = model_with(made["weight"], made["bias"])
+    round_ngrams(model, data, scale)
     return LinearMember(
         "linear",
-        model_with(made["weight"], made["bias"]),
+        model,
         margins,
         Record({"linear": [scores]}, dict.fromkeys(idle)),
         weights=[scale, scale],
