@@ -1,6 +1,7 @@
 """The `train` command."""
 
 import argparse
+import gc
 import logging
 import sys
 import tempfile
@@ -88,6 +89,7 @@ def train(args: argparse.Namespace) -> int:
             )
         return show(plan(args.overrides, args.multirun, args.config_dir), args.cfg, args.resolve)
     console.stop_spinning_if_busy()
+    gc.set_threshold(200_000)  # imports and rows make millions of objects, and few are garbage
     with tempfile.TemporaryDirectory() as shown:
         runner = partial(run_and_report, Path(shown))
         launched = launch(args.overrides, runner, args.multirun, args.config_dir)

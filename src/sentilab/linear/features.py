@@ -11,7 +11,12 @@ import torch
 from torch import Tensor
 
 from sentilab.data.tokens import TokenRows, token_counts
-from sentilab.linear.counting import by_key, most_common, multiply, occurrences
+from sentilab.linear.counting import (
+    document_frequencies,
+    incidence_matrix,
+    most_common,
+    multiply,
+)
 from sentilab.linear.spelling import character_ngrams, token_edges
 from sentilab.model.ngrams import PRIME
 from sentilab.model.wide import TRIGRAM, feature_keys
@@ -37,18 +42,20 @@ class Features:
         size = self.vocab_size
         self.edges = token_edges(spellings, token_counts(rows, size) > 0)
         keys_of = partial(feature_keys, pair_window=pair_window, edges=self.edges)
-        keys, counts, texts = occurrences(everything, keys_of)
+        keys, counts = document_frequencies(everything, keys_of)
         # Every token gets a row. Beyond bigrams, what one text alone has is not worth its memory.
-        tokens, enough = keys < PRIME, counts > (keys >= TRIGRAM * PRIME)
+        enough = (keys >= PRIME) & (counts > (keys >= TRIGRAM * PRIME))
         limit = min(MAX_FEATURES, MAX_WEIGHT_CELLS // classes)
-        longer = most_common(counts * (enough & ~tokens), 1, limit)
-        self.keys = torch.from_numpy(np.append(np.arange(size), keys[longer]))
-        texts = texts[(tokens | longer).repeat(counts)]
-        of_tokens = np.bincount(keys[tokens], counts[tokens], size).astype(int)
-        self.counts = np.append(of_tokens, counts[longer])  # in how many texts each occurs
-        self.everywhere = by_key(self.counts, texts, len(everything))  # [features, all texts]
-        self.by_feature = self.everywhere[:, : len(rows)] if unlabeled else self.everywhere
-        self.by_text = self.by_feature.T.tocsr()
+        keys = np.append(np.arange(size), keys[most_common(counts * enough, 1, limit)])
+        self.keys = torch.from_numpy(keys)
+        by_text = incidence_matrix(everything, keys_of, keys)  # [all texts, features]
+        self.everywhere = by_text.T.tocsr()
+        self.counts = np.diff(self.everywhere.indptr)  # in how many texts each occurs
+        self.by_text, self.by_feature = by_text, self.everywhere  # of the labelled texts
+        if unlabeled:
+            self.by_text = by_text[: len(rows)]
+            self.by_feature = self.everywhere[:, : len(rows)]
+        of_tokens = self.counts[:size]
         lengths = np.bincount(self.everywhere[:size].indices, minlength=len(everything))
         self.all_scales = torch.from_numpy(lengths).clamp(min=1).rsqrt().unsqueeze(1)
         self.scale, lengths = self.all_scales[: len(rows)], lengths[: len(rows)]  # [texts, 1]

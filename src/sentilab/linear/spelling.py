@@ -7,7 +7,6 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from sentilab.linear.counting import TEXT_BITS, by_key, distinct, group_by_key
 from sentilab.model.ngrams import MULTIPLIER, PRIME
 
 MAX_CHARACTERS = 32  # of one token
@@ -19,14 +18,18 @@ def character_ngrams(spellings: list[str], sizes: range) -> sparse.csr_array:
     spelled = [unicodedata.normalize("NFD", text.lower())[:MAX_CHARACTERS] for text in spellings]
     codes = np.frombuffer("".join(spelled).encode("utf-32-le"), dtype=np.uint32).astype(np.int64)
     tokens = np.arange(len(spelled)).repeat([len(text) for text in spelled])
-    hashes, pairs = np.ones_like(codes), []
+    hashes, keys, owners = np.ones_like(codes), [], []
     for size in range(1, sizes.stop):  # hashes[i] covers codes[i : i + size]
-        last, owners = codes[size - 1 :], tokens[size - 1 :]
+        last, of_last = codes[size - 1 :], tokens[size - 1 :]
         hashes = (hashes[: len(last)] * MULTIPLIER + last) % PRIME
         if size in sizes:
-            pairs.append((hashes << TEXT_BITS | owners)[tokens[: len(last)] == owners])
-    _, counts, owners = group_by_key(distinct(np.concatenate(pairs)))
-    return by_key(counts, owners, len(spelled), np.ones(len(owners), dtype=np.float32))
+            in_one_token = tokens[: len(last)] == of_last
+            keys.append(hashes[in_one_token])
+            owners.append(of_last[in_one_token])
+    ngrams, rows = np.unique(np.concatenate(keys), return_inverse=True)
+    places = rows.astype(np.int32), np.concatenate(owners).astype(np.int32)
+    present = np.ones(len(rows), dtype=bool)
+    return sparse.csr_array((present, places), (len(ngrams), len(spelled))).astype(np.float32)
 
 
 def token_edges(spellings: list[str], seen: np.ndarray) -> Tensor:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from sentilab.utils.progress import progress_bar
+
 MAX_ITERATIONS = 60
 TOLERANCE = 0.02  # the duality gap, as a share of the objective
 NEWTON_STEPS = 2  # of each line search
@@ -25,7 +27,7 @@ def solve_svms(
     bias = free_bias * (costs * signs).sum(0) / costs.sum(0).clamp(min=1e-12)
     offset = alpha.new_zeros(()) if start is None else start
     scores, previous_norm = alpha + bias + offset, torch.ones_like(bias)
-    for _ in range(MAX_ITERATIONS):
+    for _ in progress_bar("SVMs", MAX_ITERATIONS, "step", iterable=range(MAX_ITERATIONS)):
         slack = (1 - signs * scores).relu_()
         pull = 2 * costs * signs * slack  # minus the loss's derivative in each score
         descent = pull - alpha  # the gradient in w is -X^T descent

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from sentilab.data.tokens import SCORING_TOKENS
 from sentilab.utils.devices import to_device
 
 FADING = 0.25  # the last part of the way to the threshold, in log-odds. Saved models depend on it
@@ -41,7 +42,9 @@ class Cascade:
         """The member's logits where they count, and 0 elsewhere."""
         logits = torch.zeros_like(margins)
         rows = self.share(margins, lengths).flatten().nonzero().flatten().to(lengths.device)
-        if len(rows):
-            on_device = to_device(rows, ids.device)
-            logits[on_device] = member(ids[on_device], lengths[rows]).to(logits.dtype)
+        size = max(1, SCORING_TOKENS // ids.shape[1]) if ids.is_cpu else len(ids)
+        for start in range(0, len(rows), size):
+            part = rows[start : start + size]
+            on_device = to_device(part, ids.device)
+            logits[on_device] = member(ids[on_device], lengths[part]).to(logits.dtype)
         return logits

@@ -126,6 +126,11 @@ class Ensemble(nn.Module):
             logits = logits * self.penalty(ids, lengths)
         return logits / self.temperature, parts
 
+    @property
+    def is_mostly_linear(self) -> bool:
+        """It then holds little for each token, and is quicker in larger batches."""
+        return bool(self.cascade) or all(isinstance(m, NgramModel) for m in self.members.values())
+
     def asks(self, name: str, margins: Tensor, lengths: Tensor) -> Tensor:
         """Whether that member counts for each text, given the linear member's margins: [B]."""
         if self.cascade and any(self.weights[name]):

@@ -14,6 +14,7 @@ from sentilab.utils.devices import to_device
 from sentilab.utils.progress import progress_bar
 from sentilab.utils.threads import one_for_each_core
 
+LINEAR_TOKENS, GPU_TOKENS = 4 * SCORING_TOKENS, 16 * SCORING_TOKENS  # in a batch
 Forward = Callable[[Tensor, Tensor], Tensor]  # ids [B, L] and lengths [B] -> [B, any]
 
 
@@ -31,7 +32,8 @@ def compute_logits(
     model.eval()
     device = next(chain(model.parameters(), model.buffers())).device
     on_cpu = device.type == "cpu"
-    batches = list(batches_by_length(rows, SCORING_TOKENS * (1 if on_cpu else 16)))
+    tokens = LINEAR_TOKENS if getattr(model, "is_mostly_linear", False) else SCORING_TOKENS
+    batches = list(batches_by_length(rows, tokens if on_cpu else GPU_TOKENS))
 
     @torch.no_grad()
     def score(indices: list[int]) -> Tensor:
