@@ -19,6 +19,7 @@ import torch
 from sentilab.model.heads import SequenceClassifier, TransformerLM
 from sentilab.model.layouts import Padded, padding_mask
 from sentilab.model.transformer import Transformer
+from sentilab.runs.packed_tensors import unpacked
 from sentilab.tasks import get_task
 
 TINY = [
@@ -91,7 +92,7 @@ def result_of(run):
 
 
 def weights_of(run):
-    return safetensors.torch.load_file(Path(run, "model/model.safetensors"))
+    return unpacked(safetensors.torch.load_file(Path(run, "model/model.safetensors")))
 
 
 def interrupt_once(monkeypatch, owner, method, call):

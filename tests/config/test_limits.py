@@ -6,12 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import TINY, classifier
+from support import TINY, classifier, result_of
 
 from sentilab import TextClassifier, UserError
 from sentilab.config import Config, ModelConfig, TrainerConfig, check, with_values
 from sentilab.config.keys import settings
 from sentilab.config.memory import BLOCK_OVERHEAD, training_bytes
+from sentilab.data import records
+from sentilab.launch import preflight
+from sentilab.utils import memory
 
 
 @pytest.mark.parametrize(
@@ -75,3 +78,28 @@ def test_the_estimate_is_below_what_a_step_holds_and_near_it(seed):
     config = Config(model=model, trainer=TrainerConfig(batch_size=texts, precision="fp32"))
     estimate = training_bytes(config, 500, texts, length) - BLOCK_OVERHEAD * model.num_layers
     assert held / 4 < estimate < held
+
+
+def test_too_many_rows_are_refused_with_a_number_that_fits(cli, monkeypatch):
+    monkeypatch.setattr(preflight, "memory_held", lambda: 10**9)
+    monkeypatch.setattr(preflight, "memory_limit", lambda: 10**9 + 10**6)
+    words = "train", "experiment=demo", "recipe=linear", "hydra.run.dir=run"
+    (outcome := cli(*words)).refused("GB of memory", "This would fit: data.train_size=")
+    assert not Path("run").exists()
+    cli(*words, *outcome.err.rpartition("fit: ")[2].split()).ok()
+    assert result_of("run")["n_train"] > 50
+
+
+def test_a_containers_limit_counts(monkeypatch):
+    monkeypatch.setattr(memory, "CONTAINER_LIMIT", Path("memory.max"))
+    of_the_machine = memory.memory_limit()
+    for written, limit in (("max\n", of_the_machine), ("1000\n", 1000)):
+        Path("memory.max").write_text(written)
+        assert memory.memory_limit() == limit
+
+
+def test_a_file_too_large_to_hold_is_refused_while_it_is_read(cli, monkeypatch):
+    monkeypatch.setattr(records, "CHECKED_ROWS", 10)
+    monkeypatch.setattr(records, "memory_limit", lambda: 1000)
+    Path("rows.csv").write_text("text,label\n" + "a fine film,good\na dull film,bad\n" * 20)
+    cli("train", "data.path=rows.csv").refused("too large", "first 10 rows")

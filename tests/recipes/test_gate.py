@@ -54,8 +54,10 @@ def random_model():
 
 def test_the_evidence_adds_up_to_the_linear_model():
     model, rows = random_model()
-    _, linear = model.with_linear_part(*pad(rows))
-    torch.testing.assert_close(linear.diff(), model.linear(*pad(rows)).diff())
+    evidence = model.evidence(*pad(rows), model.linear)
+    log_odds = evidence[..., :3].sum(dim=(1, 2)) / evidence[..., 3].sum(dim=1).sqrt()
+    expected = (model.linear(*pad(rows)) - model.linear.bias).diff().flatten()
+    torch.testing.assert_close(log_odds, expected)
 
 
 def test_only_ngrams_with_a_negator_are_set_apart():

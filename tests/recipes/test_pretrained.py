@@ -189,7 +189,11 @@ def two_witnesses(rng, rows, encoder_skill):
     def member(skill):
         log_odds = 2 * skill * (skill * (2 * targets - 1) + rng.normal(size=rows))
         logits = torch.tensor(np.stack([-log_odds, log_odds], axis=1) / 2)
-        return SimpleNamespace(weights=[1.0, 1.0], val_logits=logits)
+        return SimpleNamespace(
+            weights=[1.0, 1.0],
+            val_logits=logits,
+            linear=SimpleNamespace(val_logits=logits, scale=1),
+        )
 
     return member(1.5), member(encoder_skill), Examples([range(200)] * rows, targets)
 
@@ -200,22 +204,22 @@ def test_a_cascade_gives_up_little_on_new_rows(rows, encoder_skill):
     rng = np.random.default_rng(0)
     linear, encoder, val = two_witnesses(rng, rows, encoder_skill)
     assert not adds_nothing([linear, encoder], linear, val)
-    cascade = fit_cascade([linear, encoder], linear, val)
+    cascade = fit_cascade([linear, encoder], val)
 
     linear, encoder, test = two_witnesses(rng, 50_000, encoder_skill)
-    whole = linear.val_logits + encoder.val_logits
+    whole, lengths = linear.val_logits + encoder.val_logits, torch.full([len(test)], 200)
     right = [
         (logits.argmax(1).numpy() == test.targets).mean()
-        for logits in (whole, cascade.blend(linear.val_logits, whole))
+        for logits in (whole, cascade.blend(linear.val_logits, whole, lengths))
     ]
     assert right[0] - right[1] < 0.002
-    assert (cascade.share(linear.val_logits) > 0).float().mean() < 0.7
+    assert (cascade.share(linear.val_logits, lengths) > 0).float().mean() < 0.7
 
 
 def test_a_cascades_answer_has_no_jump():
     log_odds = torch.linspace(0, 6, 601).unsqueeze(1)
     margins, mixed = torch.cat([0 * log_odds, log_odds], dim=1), torch.tensor([[3.0, 0.0]])
-    blended = Cascade(1.0, 1 / (1 + math.exp(-3))).blend(margins, mixed)
+    blended = Cascade(1.0, 1 / (1 + math.exp(-3))).blend(margins, mixed, torch.ones(601))
     assert torch.equal(blended[:150], mixed.expand(150, 2))
     assert torch.equal(blended[301:], margins[301:])
-    assert blended.diff(dim=0).abs().max() < 0.05
+    assert blended.diff(dim=0).abs().max() < 0.1

@@ -1,10 +1,13 @@
 """The least memory that a config needs, so that what cannot fit is refused before it is tried."""
 
-from sentilab.config.schema import USUALLY_FROZEN, Config, ModelConfig
+from sentilab.config.schema import PAIR_WINDOW, USUALLY_FROZEN, Config, ModelConfig
 
 FLOAT = 4  # bytes
 ADAM_COPIES = 4  # a weight, its gradient and two moments
 BLOCK_OVERHEAD = 20_000  # bytes of Python objects, however narrow the block
+# Bytes, as measured on IMDB and on a million short texts.
+A_ROW, A_TOKEN, AN_NGRAM = 400, 5, 8
+NGRAMS_A_TOKEN = 3
 
 
 def block_parameters(model: ModelConfig) -> int:
@@ -43,3 +46,12 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
     texts = max(1, min(trainer.batch_size or 1, rows) // trainer.devices)
     activation = FLOAT if trainer.precision == "fp32" else FLOAT // 2  # it may be bf16
     return FLOAT * weights + activation * texts * length * token + BLOCK_OVERHEAD * model.num_layers
+
+
+def data_bytes(config: Config, rows: int, length: float, classes: int) -> int:
+    """What grows with the data: `rows` texts of `length` tokens, and their n-grams."""
+    model, ngrams = config.model, 0
+    if model.kind != "transformer" or model.lsa_width != 0:
+        # Short texts get pairs, and long ones get LSA, which takes about as much room.
+        ngrams = NGRAMS_A_TOKEN + (PAIR_WINDOW if model.pair_window is None else model.pair_window)
+    return int(rows * (A_ROW + FLOAT * classes + length * (A_TOKEN + AN_NGRAM * ngrams)))

@@ -11,6 +11,7 @@ from typing import Any
 from sentilab.errors import UserError
 
 MAX_LENGTH = 16_384
+PAIR_WINDOW = 4  # of short texts, where model.pair_window is null
 USUALLY_FROZEN = 0.5  # of a published model, with trainer.frozen=null
 DEVICES = ("auto", "cpu", "cuda", "mps")
 METRICS = ("accuracy", "macro_f1", "loss")

@@ -14,6 +14,7 @@ from zlib import crc32
 import numpy as np
 
 from sentilab.data.normalisation import normalised
+from sentilab.utils.progress import progress_bar
 
 # Stored models hold sketches, and so depend on these.
 OPENING = 1000  # characters of a text that its bigrams come from
@@ -53,7 +54,8 @@ SPACING = _Spacing()
 def sketches_of(texts: Sequence[str]) -> np.ndarray:
     """[texts, KEY + BIGRAMS]: all that `groups_of` needs of each text (Broder 1997)."""
     sketches = np.empty((len(texts), KEY + BIGRAMS), dtype="<u2")
-    for start in range(0, len(texts), CHUNK):
+    starts = range(0, len(texts), CHUNK)
+    for start in progress_bar("near-duplicates", len(starts), "part", iterable=starts):
         chunk = texts[start : start + CHUNK]
         words = [normalised(text[:OPENING]).translate(SPACING).encode().split() for text in chunk]
         keys = b"".join(map(_key, chunk, words))

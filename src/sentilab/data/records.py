@@ -1,10 +1,11 @@
 """The texts and labels in a user's file or folder, with an account of every row left out."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from sentilab.config import FileOptions
 from sentilab.data.labels import tidy
@@ -17,9 +18,12 @@ from sentilab.data.tables.names import KNOWN_NAMES, is_number, name_key
 from sentilab.data.tables.reading import Misfit
 from sentilab.data.tables.table import Table, format_of, is_blank, read_lines
 from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.utils.memory import memory_held, memory_limit
+from sentilab.utils.progress import progress_bar
 
 UNLABELED_FOLDER = "unsup"
 BLANK = "nothing in them"
+CHECKED_ROWS, READING_SHARE = 50_000, 0.7
 
 
 @dataclass
@@ -107,7 +111,7 @@ def read_table(
     rows: list[tuple[int, str, str]] = []
     skipped: dict[str, list[int]] = {}
     last_filled = 0
-    for number, cells in table.rows():
+    for number, cells in _rows_that_fit(table):
         if not cells:
             reason = BLANK
         elif chosen.is_header(cells):
@@ -160,6 +164,17 @@ def read_table(
     if not records.texts:
         raise UserError(f"{table.path} has no usable row. {' '.join(notes)}")
     return records
+
+
+def _rows_that_fit(table: Table) -> Iterator[tuple[int, list[Any]]]:
+    """They are all held in memory, even if a run takes only some."""
+    for count, row in enumerate(progress_bar("read", None, "row", iterable=table.rows()), 1):
+        if count % CHECKED_ROWS == 0 and memory_held() > READING_SHARE * memory_limit():
+            raise UserError(
+                f"{table.path} is too large: its first {count:,} rows take most of the "
+                f"{memory_limit() / 1e9:,.1f} GB of memory. Give a file with fewer rows."
+            )
+        yield row
 
 
 def _stray_headers(rows: list[tuple[int, str, str]]) -> set[int]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,10 +38,9 @@ def score_file(
     log.info("%s: %s", source.name, " ".join([chosen.describe(), *table.notes]))
 
     total = 0  # a first pass, so that a bad row is met before the long work
-    for chunk in _chunks(chosen):
-        for cells, _ in chunk:
-            total += 1
-            writer.check_fits(total, cells)
+    rows = chain.from_iterable(_chunks(chosen))
+    for total, (cells, _) in enumerate(progress_bar("read", None, "row", iterable=rows), 1):
+        writer.check_fits(total, cells)
 
     added = _added_columns(predictor.labels, decision)
     columns = table.columns + distinct_names([*table.columns, *added])[len(table.columns) :]

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from statistics import fmean
 
 import torch
 
 from sentilab.config import Config, flatten, typed_keys
-from sentilab.config.memory import training_bytes
+from sentilab.config.memory import data_bytes, training_bytes
 from sentilab.data.splits import Splits, load_splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
@@ -23,8 +24,11 @@ from sentilab.runs.lineage import seen_by_ancestors, splits_of
 from sentilab.runs.loading import load_any
 from sentilab.tasks import get_task
 from sentilab.utils.devices import choose_device, memory_of
+from sentilab.utils.memory import memory_held, memory_limit
 
 SAMPLE_TEXTS = 200
+BYTES_A_TOKEN = 4.3  # of English, in UTF-8
+SAFE_SHARE = 0.7  # of the room, for the rows that a refusal suggests
 SIZES = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
 SIZES += ["trainer.batch_size", "data.max_length"]
 # In torch's words: for a GPU, and for the CPU, where it raises a plain RuntimeError.
@@ -100,6 +104,28 @@ def check_memory(config: Config, splits: Splits, vocab_size: int = 0) -> None:
             f"Training needs at least {needed / 1e9:,.0f} GB of memory, and the {device.type} has "
             f"{present / 1e9:,.0f} GB. Lower some of {_sizes(config)}."
         )
+    _check_room_for_data(config, splits)
+
+
+def _check_room_for_data(config: Config, splits: Splits) -> None:
+    """The texts have been read by now, so their own memory is among what is held."""
+    texts = splits.train.texts + splits.val.texts + splits.unlabeled
+    sample = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
+    lengths = [min(len(text.encode()) / BYTES_A_TOKEN, config.data.max_length) for text in sample]
+    needed = data_bytes(config, len(texts), fmean(lengths), len(splits.labels))
+    held, present = memory_held(), memory_limit() // config.trainer.devices
+    if held + needed <= present:
+        return
+    share = SAFE_SHARE * (present - held) / needed
+    sizes = {"train": len(splits.train) + len(splits.val), "unlabeled": len(splits.unlabeled)}
+    words = [f"data.{key}_size={int(share * size)}" for key, size in sizes.items() if size]
+    remedy = f"This would fit: {' '.join(words)}"
+    if share * sizes["train"] < 2 * len(splits.labels):
+        remedy = "Reading them has taken nearly all of it, so train on a smaller file."
+    raise UserError(
+        f"Training on {len(texts):,} texts needs about {(held + needed) / 1e9:,.1f} GB of memory, "
+        f"and there are {present / 1e9:,.1f} GB. {remedy}"
+    )
 
 
 @contextmanager

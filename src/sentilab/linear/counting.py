@@ -1,9 +1,8 @@
 """Which n-grams occur in which texts: one pass chooses the n-grams, and another finds them."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -21,7 +20,6 @@ MAX_COUNTED = 100_000_000  # keys. A larger corpus is sampled, which still shows
 BATCH_TOKENS = 32_768
 COLUMNS_AT_A_TIME = 64  # so that the rows being summed stay in the cache
 KeysOf = Callable[[Tensor], Tensor]  # ids [B, L] -> keys [B, L, K], -1 where there is none
-Made = TypeVar("Made")
 
 
 @dataclass
@@ -42,53 +40,53 @@ def tabulate_ngrams(rows: TokenRows, min_texts: int, limit: int) -> NgramCounts:
 
 def document_frequencies(rows: TokenRows, keys_of: KeysOf) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys in order, and in how many texts each occurs. A sort does the counting."""
-    per_token = keys_of(torch.zeros(1, 1, dtype=torch.int64)).numel()
-    if (excess := per_token * sum(map(len, rows)) / MAX_COUNTED) > 1:
+    if (excess := _most_keys(rows, keys_of) / MAX_COUNTED) > 1:
         sample = np.random.default_rng(0).permutation(len(rows))[: math.ceil(len(rows) / excess)]
         rows = [rows[index] for index in sample]
-    found, filled = np.empty(per_token * sum(map(len, rows)), dtype=np.int64), 0
-    batches = list(batches_by_length(rows, BATCH_TOKENS))
-    for keys in _for_each_batch(lambda keys, _: keys, rows, batches, keys_of):
-        found[filled : filled + len(keys)] = keys
-        filled += len(keys)
-    found = found[:filled]
+    found, _, _ = _keys_by_text(rows, keys_of)
     found.sort()
     starts = np.flatnonzero(_is_first(found))
-    return found[starts], np.diff(starts, append=filled)
+    return found[starts], np.diff(starts, append=len(found))
 
 
 def incidence_matrix(rows: TokenRows, keys_of: KeysOf, table: np.ndarray) -> sparse.csr_array:
     """[texts, keys] of booleans: whether each text has each key of the sorted table."""
-    index = HashIndex(table, np.arange(len(table)))
-
-    def block(keys: np.ndarray, sizes: np.ndarray) -> sparse.csr_array:
-        columns, known = index.find(keys)
-        kept = np.flatnonzero(known)
-        ends = np.searchsorted(kept, np.append(0, sizes.cumsum())).astype(np.int32)
-        parts = np.ones(len(kept), dtype=bool), columns[kept].astype(np.int32), ends
-        return sparse.csr_array(parts, shape=(len(sizes), len(table)))
-
-    batches = list(batches_by_length(rows, BATCH_TOKENS))
-    by_length = sparse.vstack(list(_for_each_batch(block, rows, batches, keys_of)), format="csr")
-    return by_length[np.argsort(np.concatenate(batches))]
+    columns, sizes, texts = _keys_by_text(rows, keys_of, HashIndex(table, np.arange(len(table))))
+    ends = np.append(0, sizes.cumsum()).astype(sparse.get_index_dtype(maxval=len(columns)))
+    present = np.ones(len(columns), dtype=bool)
+    return sparse.csr_array((present, columns, ends), (len(rows), len(table)))[np.argsort(texts)]
 
 
-def _for_each_batch(
-    make: Callable[[np.ndarray, np.ndarray], Made],
-    rows: TokenRows,
-    batches: list[list[int]],
-    keys_of: KeysOf,
-) -> Iterable[Made]:
-    """`make` gets the distinct keys of each text in turn, and how many each text has."""
+def _keys_by_text(
+    rows: TokenRows, keys_of: KeysOf, index: HashIndex | None = None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct keys of each text in turn, how many each has, and the order of those texts.
 
-    def of_batch(indices: list[int]) -> Made:
-        ids, lengths = pad([rows[index] for index in indices])
+    An index turns each key that it holds into its row, and drops the others.
+    """
+
+    def of_batch(indices: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        ids, lengths = pad([rows[row] for row in indices])
         keys = np.sort(without_padding(keys_of(ids), lengths).flatten(1).numpy())
-        distinct = _is_first(keys) & (keys >= 0)
-        return make(keys[distinct], np.count_nonzero(distinct, axis=1))
+        kept = _is_first(keys) & (keys >= 0)
+        if index:
+            keys, known = (part.reshape(kept.shape) for part in index.find(keys.ravel()))
+            kept &= known
+        return keys[kept], np.count_nonzero(kept, axis=1)
 
-    made = one_for_each_core(of_batch, batches)
-    return progress_bar("n-grams", len(batches), "batch", iterable=made)
+    # Only the part that gets filled takes memory.
+    found = np.empty(_most_keys(rows, keys_of), dtype=np.int32 if index else np.int64)
+    batches, sizes, filled = list(batches_by_length(rows, BATCH_TOKENS)), [], 0
+    parts = one_for_each_core(of_batch, batches)
+    for keys, of_texts in progress_bar("n-grams", len(batches), "batch", iterable=parts):
+        found[filled : filled + len(keys)] = keys
+        filled += len(keys)
+        sizes.append(of_texts)
+    return found[:filled], np.concatenate(sizes), np.concatenate(batches)
+
+
+def _most_keys(rows: TokenRows, keys_of: KeysOf) -> int:
+    return keys_of(torch.zeros(1, 1, dtype=torch.int64)).numel() * sum(map(len, rows))
 
 
 def _is_first(keys: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def binary_search(table: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
 
 
 class HashIndex:
-    """As `binary_search`, in about one step. Keys that find their slot taken go to a smaller one."""
+    """As `binary_search`, in about one step. A key whose slot is taken goes to a smaller index."""
 
     def __init__(self, table: np.ndarray, rows: np.ndarray, multiplier: int = GOLDEN) -> None:
         """It holds these rows of the table."""

@@ -83,10 +83,11 @@ class ModelSpec:
         for name, (short, long) in self.members.items():
             if not (0 <= short < math.inf and 0 <= long < math.inf):
                 raise UserError(f"The weights of the member {name} are not numbers from 0 up.")
-        if self.cascade and not (
-            self.cascade["scale"] > 0 and 0.5 < self.cascade["confidence"] < 1
-        ):
-            raise UserError("A cascade needs a scale above 0, and a confidence between 0.5 and 1.")
+        if cascade := self.cascade:
+            if not (cascade["scale"] > 0 and 0.5 < cascade["confidence"] < 1):
+                raise UserError("A cascade needs a scale above 0, and a confidence from 0.5 to 1.")
+            if type(cascade["short"]) is not int:
+                raise UserError("A cascade's `short` is a number of tokens.")
 
     def check_labels(self) -> None:
         """They may have been renamed by hand."""

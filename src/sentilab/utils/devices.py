@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sentilab.errors import UserError
+from sentilab.utils.memory import memory_limit
 
 log = logging.getLogger(__name__)
 MPS_OFFER = (
@@ -65,11 +66,9 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 
 def memory_of(device: torch.device) -> int:
     """In bytes, used or not. Apple's GPU shares the host's."""
-    import psutil
-
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    return psutil.virtual_memory().total
+    return memory_limit()
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 SECONDS_A_LINE = 30
 LINE = "{desc}: {unit} {n_fmt}/{total_fmt}{postfix}  ETA {remaining}"
+COUNT = "{desc}: {unit} {n_fmt}"
 QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
@@ -81,6 +82,6 @@ def progress_bar(description: str, total: int | None, unit: str, **options: Any)
         options["dynamic_ncols"] = True
     else:
         options |= dict.fromkeys(["delay", "mininterval", "maxinterval"], SECONDS_A_LINE)
-        options |= {"file": _LogLines(), "bar_format": LINE, "position": 0}
+        options |= {"file": _LogLines(), "bar_format": LINE if total else COUNT, "position": 0}
     hidden = QUIET.get() or os.environ.get("RANK", "0") != "0"
     return tqdm(desc=description, total=total, unit=unit, disable=hidden, leave=False, **options)

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from sentilab.config import ModelConfig, TrainerConfig
-from sentilab.config.schema import USUALLY_FROZEN
+from sentilab.config.schema import PAIR_WINDOW, USUALLY_FROZEN
 from sentilab.data.tokens import TokenRows
 
 SENTENCE, LONG_TEXT = 25, 100  # tokens, on average
@@ -18,7 +18,6 @@ ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
 # The architecture.
 GATE_TEXTS = 1000
 WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
-PAIR_WINDOW = 4
 LSA_TEXTS, LSA_WIDTH = 1000, 64
 BUCKETS_PER_TOKEN, MAX_NGRAM_WIDTH = 16, 8
 
