@@ -64,7 +64,7 @@ def _inflated(stored: Tensor) -> Tensor:
     about = json.loads(line)
     kind = np.dtype(about["type"])
     planes = np.frombuffer(zlib.decompress(content), dtype=np.uint8).reshape(kind.itemsize, -1)
-    integers = np.stack(planes, axis=1).view(kind).reshape(about["shape"])
+    integers = np.stack(list(planes), axis=1).view(kind).reshape(about["shape"])
     if about["step"] is None:
         return torch.from_numpy(integers.cumsum())
     return torch.from_numpy(np.multiply(integers, about["step"], dtype=np.float32))

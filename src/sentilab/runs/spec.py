@@ -36,7 +36,7 @@ class ModelSpec:
     members: dict[str, list[float]] = field(default_factory=dict)
     temperature: float = 1.0
     ood_penalty: bool = False
-    cascade: dict[str, float] = field(default_factory=dict)  # see model/cascade.py
+    cascade: dict[str, Any] = field(default_factory=dict)  # see model/cascade.py
     decision_weights: list[float] = field(default_factory=list)  # see tasks/imbalance.py
     class_shares: list[float] = field(default_factory=list)  # which an update keeps to
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record

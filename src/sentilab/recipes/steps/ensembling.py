@@ -208,7 +208,8 @@ class FittedEnsemble(Fitted):
         """Which rows every member scores. Too many would undo what a cascade saves."""
         if len(self.spec.members) < 2:
             return np.zeros(len(examples), dtype=bool)
-        tokens = np.array([*map(len, examples.tokens)]).clip(max=self.spec.config.context).sum()
+        longest = self.spec.config.context or self.spec.tokenizer.max_length
+        tokens = sum(min(len(row), longest) for row in examples.tokens)
         ranks = np.random.default_rng(0).permutation(len(examples))
         return ranks * tokens <= MEMBER_TEST_TOKENS * len(examples)
 
