@@ -12,6 +12,7 @@ import ablations
 import deployment
 import imdb
 import ladder
+import other_tasks
 import suite
 import transfer
 import tutorial
@@ -20,6 +21,7 @@ TABLES = {
     "suite": suite.suite,
     "few-labels": suite.few_labels,
     "rare-classes": suite.rare_classes,
+    "other-tasks": other_tasks.other_tasks,
     "search": suite.search,
     "rejection": suite.rejection,
     "audit": suite.audit,

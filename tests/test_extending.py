@@ -38,7 +38,7 @@ def with_naive_bayes(data, config, store):
     model.log_shares.copy_(torch.from_numpy(np.log(counts / counts.sum(axis=0))))
     bayes = FittedMember("bayes", model, val_logits(model, data), Record())
     priors = {"linear": (0.5, 100.0), "bayes": (0.5, 100.0)}
-    members = stacked([fit_linear(data, config, store), bayes], priors, data.val)
+    members = stacked([fit_linear(data, config, store), bayes], priors, data)
     return fit_ensemble(members, data, config)
 
 

@@ -6,10 +6,11 @@ from sentilab.config import Sampling
 from sentilab.errors import UserError
 
 if TYPE_CHECKING:
-    from sentilab.api.estimator import TextClassifier
+    from sentilab.api.estimator import TextClassifier, TextRegressor
     from sentilab.api.runs import Run, Sweep, train
     from sentilab.inference.generate import TextGenerator
-    from sentilab.inference.predictor import Prediction, Predictor
+    from sentilab.inference.predictor import Predictor
+    from sentilab.tasks.prediction import Prediction
 
 __all__ = [
     "Prediction",
@@ -19,6 +20,7 @@ __all__ = [
     "Sweep",
     "TextClassifier",
     "TextGenerator",
+    "TextRegressor",
     "UserError",
     "train",
 ]
@@ -34,10 +36,10 @@ def __getattr__(name: str) -> Any:
         from sentilab.api import runs
 
         return getattr(runs, name)
-    if name == "TextClassifier":
-        from sentilab.api.estimator import TextClassifier
+    if name in ("TextClassifier", "TextRegressor"):
+        from sentilab.api import estimator
 
-        return TextClassifier
+        return getattr(estimator, name)
     if name == "TextGenerator":
         from sentilab.inference.generate import TextGenerator
 

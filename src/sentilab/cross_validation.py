@@ -21,6 +21,7 @@ from sentilab.recipes.store import Store
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import seen_by_ancestors
 from sentilab.tasks import labelled_task
+from sentilab.tasks.classification import ABSENT
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.data_parallel import shared_logits
@@ -28,7 +29,6 @@ from sentilab.utils.progress import muted
 
 log = logging.getLogger(__name__)
 Fit = Callable[[Config, TrainingData, RunFolder], Fitted]
-ABSENT = -1e4  # the logit of a class whose only rows are in the fold
 
 
 def out_of_fold(
@@ -42,16 +42,17 @@ def out_of_fold(
     """-> logits [rows, classes], and each row's fold. `suspect` marks rows that do not train."""
     assert config.data.folds
     rows, count, task = data.train, config.data.folds, labelled_task(config.task)
+    task = task.for_targets(rows.targets, None)  # a fold's own units differ little from these
     folds, logits = folds_of(rows, count, config.data.seed), np.zeros((len(rows), len(data.labels)))
     for fold in range(count):
         held = np.flatnonzero(folds == fold)
         rest = np.flatnonzero(folds != fold)
-        if suspect is not None and len(np.unique(rows.targets[rest][~suspect[rest]])) > 1:
+        if suspect is not None and len(np.unique(rows.strata()[rest][~suspect[rest]])) > 1:
             rest = rest[~suspect[rest]]
         others = replace(data, train=rows.take(rest))
         logits[held] = _fold_step(fit, config, others, rows.take(held), folder, f"fold_{fold + 1}")
         scores = task.answers(task.probabilities(logits[held]), rows.targets[held]).scores("val")
-        log.info("fold %d/%d: accuracy %.2f%%", fold + 1, count, 100 * scores["val_accuracy"])
+        log.info("fold %d/%d: %s", fold + 1, count, metrics.headline(scores).replace(":", ""))
         for callback in callbacks:
             callback.on_fold_end(fold + 1, count, scores)
     return logits, folds
@@ -75,21 +76,17 @@ def _fold_step(
 def _fit_and_score(
     fit: Fit, config: Config, data: TrainingData, held: Rows, folder: RunFolder
 ) -> np.ndarray:
-    # A parent may know a class that has no rows here. Other recipes need rows of every class.
-    known = np.arange(len(data.labels)) if config.init_from else np.unique(data.train.targets)
-    train = replace(data.train, targets=np.searchsorted(known, data.train.targets))
+    known, train = np.arange(len(data.labels)), data.train
+    # A parent may know a class that has no rows here. A new classifier needs rows of every class.
+    if labelled_task(config.task).exclusive and not config.init_from:
+        known = np.unique(train.targets)
+        train = replace(train, targets=np.searchsorted(known, train.targets))
     renumbered = replace(data, labels=[data.labels[target] for target in known], train=train)
     fitted = fit(with_values(config, {"data.folds": None}), renumbered, folder)
     tokens = fitted.spec.tokenizer.encode(held.texts)
     logits = np.full((len(held), len(data.labels)), ABSENT)
     logits[:, known] = shared_logits(fitted.model, tokens)
     return logits
-
-
-def temperature_of(logits: np.ndarray, targets: np.ndarray) -> float:
-    """Of out-of-fold logits, among which a class that was absent must not count."""
-    scored, least = logits[np.arange(len(targets)), targets] > ABSENT, logits[logits > ABSENT].min()
-    return metrics.fit_temperature(logits[scored].clip(min=least), targets[scored])
 
 
 def cross_validated(
@@ -104,15 +101,23 @@ def cross_validated(
     logits, folds = out_of_fold(fit, config, data, folder, callbacks)
     fitted = cast(FittedEnsemble, fit(with_values(config, {"data.folds": None}), data, folder))
 
-    temperature = temperature_of(logits, targets)
-    if "steps.logit_adjustment" in fitted.record.resolved:  # and not inherited
-        sizes = np.bincount(targets, minlength=len(data.labels))
+    temperature, resolved = (
+        fitted.spec.labelled_task().temperature(logits, targets),
+        fitted.record.resolved,
+    )
+    inherits_rule = (
+        config.steps.logit_adjustment is None and "steps.logit_adjustment" not in resolved
+    )
+    if not inherits_rule:
+        sizes = data.train.sizes(len(data.labels))
         fitted = fitted.deciding(config, sizes, logits / temperature, targets)
     answers = fitted.answers(logits / temperature, targets)
     of_folds = [answers.take(folds == fold).scores("val") for fold in np.unique(folds)]
     score = answers.scores("val")[f"val_{metric}"]
     low, high = metrics.fold_interval(score, [scores[f"val_{metric}"] for scores in of_folds])
-    if metric != "loss":  # folds that agree by chance must not hide how few the rows are
+    if (
+        metric not in metrics.ERRORS
+    ):  # folds that agree by chance must not hide how few the rows are
         ends = metrics.wilson_interval(score, len(targets))
         low, high = min(low, ends[0]), min(1.0, max(high, ends[1]))
     figures = {"folds": of_folds, "val_interval": [low, high]}

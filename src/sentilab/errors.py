@@ -1,5 +1,6 @@
 """Ways for a command to end early without a traceback."""
 
+import re
 import shlex
 
 
@@ -18,24 +19,29 @@ class NeedsSetting(UserError):
         remark: str = "",
         or_else: bool = False,
     ) -> None:
-        self.problem, self.key, self.example = problem, key, shlex.quote(example)
+        self.problem, self.key, self.example = problem, key, example
         self.remark, self.or_else = f" ({remark})" if remark else "", or_else
-        super().__init__(self._with(f"data.{key}="))
+        super().__init__(self._with(f"data.{key}=", self.example))
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return UserError, (str(self),)  # when it comes back from another process
 
     def with_flag(self) -> str:
         """The message for commands that take flags instead of config keys."""
-        return self._with(f"--{self.key.replace('_', '-')}{'=' if self.example[0] == '-' else ' '}")
+        flag = f"--{self.key.replace('_', '-')}{'=' if self.example[0] == '-' else ' '}"
+        return self._with(flag, re.sub(r'^"(.)"$', r"\1", self.example))  # the quotes are Hydra's
 
-    def _with(self, setting: str) -> str:
+    def _with(self, setting: str, example: str) -> str:
         verb = "If it is right as it is, try" if self.or_else else "Set"
-        return f"{self.problem}\n{verb} {setting}{self.example}{self.remark}."
+        return f"{self.problem}\n{verb} {setting}{shlex.quote(example)}{self.remark}."
 
 
 class NoLabels(UserError):
     """A file has texts but no labels for them, as the test file of a competition does."""
+
+
+class SeveralLabels(UserError):
+    """A row has several labels, where one was expected."""
 
 
 class LostProcess(UserError):

@@ -37,6 +37,9 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
     if test_rows:
         examples = get_task(job.config.task).examples(fitted.spec.tokenizer, test_rows)
         figures, answers = fitted.test(examples)
+        if answers:
+            labels = splits.labels + splits.unseen_labels
+            figures |= fitted.spec.labelled_task().test_figures(answers, labels)
         result = replace(result, **figures)
 
     if collectives.is_leader():

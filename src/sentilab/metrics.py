@@ -11,12 +11,18 @@ import numpy as np
 SIGNIFICANCE, Z_95 = 0.05, 1.959964
 CALIBRATION_BINS = 15
 NAMES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "loss": "loss"}
+NAMES |= {"micro_f1": "micro-F1", "mae": "MAE", "spearman": "Spearman"}
+ERRORS = "loss", "mae"  # less is better, and they are no shares
 LEAST_PROBABILITY = 1e-12  # in a loss that decides: a class that the model lacks gets 0
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     exponentials = np.exp(logits.astype(np.float64) - logits.max(axis=-1, keepdims=True))
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
 
 
 def likeliest(probabilities: Any) -> Any:
@@ -64,8 +70,13 @@ def confusion_matrix(
 
 
 def precision_recall_f1(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """By class; 0 where there is nothing to divide by."""
-    hits, predicted, actual = confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1)
+    return from_counts(confusion.diagonal(), confusion.sum(axis=0), confusion.sum(axis=1))
+
+
+def from_counts(
+    hits: np.ndarray, predicted: np.ndarray, actual: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each label's precision, recall and F1; 0 where there is nothing to divide by."""
     return (
         hits / predicted.clip(min=1),
         hits / actual.clip(min=1),
@@ -118,11 +129,40 @@ def scores(
 
 def merit(metric: str, value: float) -> float:
     """More is better."""
-    return -value if metric == "loss" else value
+    return -value if metric in ERRORS else value
 
 
 def formatted(metric: str, value: float) -> str:
+    if metric == "mae":
+        return rounded(value)
     return f"{value:.2%}" if metric == "accuracy" else f"{value:.3f}"
+
+
+def headline(scores: dict[str, float]) -> str:
+    """The first of these that is no loss, as in "accuracy: 93.10%"."""
+    key = next(key for key in scores if not key.endswith("loss"))
+    metric = key.partition("_")[2]
+    return f"{NAMES[metric]}: {formatted(metric, scores[key])}"
+
+
+def rounded(score: float) -> str:
+    """A number on the user's own scale, which may be of any size."""
+    return f"{score:,.0f}" if abs(score) >= 100 else f"{score:#.3g}"
+
+
+def spearman(one: np.ndarray, other: np.ndarray) -> float:
+    """The correlation of their ranks, in which ties share one. It is 0 if either is constant."""
+    ranks = [
+        np.searchsorted(np.sort(x), x, "left") + np.searchsorted(np.sort(x), x, "right")
+        for x in (one, other)
+    ]
+    return float(np.corrcoef(ranks)[0, 1]) if all(map(np.ptp, ranks)) else 0.0
+
+
+def quadratic_kappa(predicted: np.ndarray, actual: np.ndarray) -> float:
+    """1 - their mean squared gap / that of the same values paired at random (Cohen 1968)."""
+    by_chance = predicted.var() + actual.var() + (predicted.mean() - actual.mean()) ** 2
+    return float(1 - np.mean((predicted - actual) ** 2) / by_chance) if by_chance else 1.0
 
 
 def fold_interval(score: float, of_folds: list[float]) -> tuple[float, float]:

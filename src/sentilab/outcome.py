@@ -14,6 +14,7 @@ from sentilab.data.corpus import Rows
 from sentilab.data.labels import are_sentiments
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, about_seen_rows
 from sentilab.data.splits import Splits, TrainingData
+from sentilab.data.targets import Classes
 from sentilab.errors import UserError
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.recipes import recipe_for, unused_settings
@@ -25,7 +26,7 @@ from sentilab.runs.lineage import INCOMPLETE, seen_by_ancestors, seen_in_fit
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import KeptMistakes, read_answers, write_answers
 from sentilab.runs.saved_model import save_model
-from sentilab.tasks import get_task, labelled_task
+from sentilab.tasks import get_task
 from sentilab.tasks.answers import Answers
 from sentilab.training import collectives
 from sentilab.training.board import log_hparams
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-core")
 HPARAM_METRICS = ["train_loss", "val_accuracy", "test_accuracy", "test_macro_f1"]
 HPARAM_METRICS += ["val_macro_f1", "val_loss", "test_loss", "test_perplexity"]
+HPARAM_METRICS += ["val_micro_f1", "test_micro_f1", "val_mae", "test_mae", "test_spearman"]
 
 
 def announce(job: Job, splits: Splits) -> None:
@@ -50,6 +52,8 @@ def announce(job: Job, splits: Splits) -> None:
             raise UserError("The machines of this run hold different data under the same path.")
     counts = len(splits.train), len(splits.val), len(splits.test), len(splits.unlabeled)
     log.info("%s: %d train, %d validation, %d test, %d unlabeled rows.", splits.name, *counts)
+    if job.config.data.label_form:
+        log.info("The task is %s.", job.config.task)
     for note in splits.notes:
         log.info("%s", note)
     for caution in splits.cautions:
@@ -76,7 +80,8 @@ def describe(job: Job, splits: Splits) -> Result:
         unseen_labels=splits.unseen_labels if labelled else [],
         example=_example_text(splits) if labelled else None,
         n_train=len(splits.train),
-        class_sizes=np.bincount(splits.train.targets).tolist() if labelled else [],
+        class_sizes=splits.train.sizes(0).tolist() if labelled else [],
+        split=splits.method,
         n_val=len(splits.val),
         n_test=0 if job.is_trial else len(splits.test),
         n_unlabeled=len(splits.unlabeled),
@@ -95,7 +100,8 @@ def _example_text(splits: Splits) -> str | None:
     """A short text to show the model on. None where an English film review would suit it."""
     sample = splits.train.texts[:: max(1, len(splits.train) // 1000)]
     openings = "".join(text[:200] for text in sample)
-    if are_sentiments(splits.labels) and len(openings.encode()) < 1.02 * len(openings):  # ASCII
+    is_ascii = len(openings.encode()) < 1.02 * len(openings)
+    if are_sentiments(splits.labels) and is_ascii and isinstance(splits.train.form, Classes):
         return None
     return printable(min(sample, key=lambda text: abs(len(text) - 50)), 120).strip()
 
@@ -127,21 +133,21 @@ class TestCurve(Callback):
         [spec] = (one.spec for one in trainer.callbacks if isinstance(one, Checkpointing))
         if not (spec and spec.labels):  # as in pretraining
             return {}
-        task = labelled_task(spec.task)
-        known = self.rows.take(np.flatnonzero(self.rows.targets < len(spec.labels)))
-        return ClassifierScores(task, "test")(trainer.model, task.examples(spec.tokenizer, known))
+        task, rows = spec.labelled_task(), self.rows
+        if task.exclusive:
+            rows = rows.take(np.flatnonzero(rows.targets < len(spec.labels)))
+        return ClassifierScores(task, "test")(trainer.model, task.examples(spec.tokenizer, rows))
 
 
 def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None) -> Result:
     """With the test rows that have had a say in the model counted, and idle settings named."""
     seen = cast(SeenTexts, fitted.spec.seen).unfit_for_test(test)
     count, accuracy = int(seen.sum()), None
-    if answers and 0 < count < len(seen):
-        accuracy = answers.take(~seen).accuracy()
+    if answers and isinstance(test.form, Classes):
+        _warn_of_neglected_classes(result.labels, answers)
+        accuracy = answers.take(~seen).accuracy() if 0 < count < len(seen) else None
     if count:
         log.warning("%s", about_seen_rows(count, f"{len(seen):,} test texts", accuracy))
-    if answers:
-        _warn_of_neglected_classes(result.labels, answers)
     _warn_of_idle_settings(result)
     return replace(result, n_seen_test=count, unseen_test_accuracy=accuracy)
 
@@ -174,7 +180,7 @@ def save(
         write_answers(run.val_predictions, fitted.val_answers)
     if answers:
         write_answers(run.predictions, answers)
-        stored = read_answers(run.predictions)  # as it is rounded
+        stored = read_answers(run.predictions, result.task)  # as it is rounded
         KeptMistakes.of(stored, splits.test.texts).write(run.mistakes)
     # A descendant holds the same rows out again, and so can learn from its new ones.
     seen = cast(SeenTexts, fitted.spec.seen).adding(splits.held_out, Role.TESTED)

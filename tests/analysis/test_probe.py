@@ -5,12 +5,13 @@ from sentilab import Prediction
 from sentilab.analysis import probe_cases
 from sentilab.analysis.probing import probe
 from sentilab.data.demo import load_demo
+from sentilab.tasks.classification import Classification
 
 
 class Lexicon:
     """Goes by the last word of opinion, with or without an eye for negation."""
 
-    labels = ("0", "1")
+    labels, task = ("0", "1"), Classification()
 
     def __init__(self, negates):
         self.labels, self.negates = list(self.labels), negates

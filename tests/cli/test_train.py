@@ -79,7 +79,7 @@ def test_the_seed_decides_the_weights_and_never_the_rows(cli, tiny_run):
         ("model.norm=mid", "post, pre"),
         ("recipe=quick", "fast"),
         ("model.kind=forest", "transformer, wide_and_deep"),
-        ("task=other", "classification, causal_lm"),
+        ("task=other", "classification, multilabel"),
         ("seed=1,2", "add -m"),
         ("data.path=missing.csv", "missing.csv does not exist"),
         ("tokenizer.name=/no/such/folder", "neither a hub id"),

@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
 
 import datasets
@@ -17,6 +18,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sentilab.config import DataConfig
+from sentilab.data.label_forms import form_in
 from sentilab.data.sources import load_corpus, load_text_corpus
 from sentilab.errors import NeedsSetting, UserError
 
@@ -174,12 +176,13 @@ def test_text_columns_are_joined(setting):
 
 
 @pytest.mark.parametrize(
-    "labels, warned",
+    "labels, asked",
     [(["a#b", "a", "b"], True), (["a|b", "b|a"], True), (["x#a", "x#b", "y#a", "n/a"], False)],
 )
-def test_rows_with_several_labels_get_a_warning(labels, warned):
+def test_labels_that_seem_joined_are_asked_about(labels, asked):
     write({"a.csv": table(row=lambda n, t, c: [t, labels[n % len(labels)]])})
-    assert ("several labels" in " ".join(load("set").cautions)) == warned
+    with pytest.raises(UserError, match="label_separator") if asked else nullcontext():
+        assert form_in(DataConfig(path="set")) is None
 
 
 @pytest.mark.parametrize("script, text", [("Korean", "정말 좋아요"), ("Western", "très déçu")])

@@ -11,9 +11,10 @@ import pytest
 from support import answers_of, command_line, result_of
 
 from sentilab import Predictor, UserError
-from sentilab.analysis.coverage import at_threshold, coverage_curve, threshold_for
+from sentilab.analysis.coverage import threshold_for
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.row_files import write_answers
+from sentilab.tasks.class_measures import at_threshold, coverage_curve
 
 TEXTS = ["The acting was wonderful.", "Bus", ""]
 SAMPLES = Path(__file__).parents[1] / "samples"

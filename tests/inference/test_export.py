@@ -22,6 +22,7 @@ from sentilab.inference.onnx_graph import Standalone
 from sentilab.inference.portable import KeyIndex
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
+from sentilab.tasks.classification import Classification
 from sentilab.utils import extras
 
 onnxruntime = pytest.importorskip("onnxruntime", reason="needs the onnx extra")
@@ -77,7 +78,9 @@ def test_the_examples_in_the_docs_and_the_card_run_without_torch(exported):
         assert run_example(page, exported) == ["positive", "negative"]
 
 
-@pytest.mark.parametrize("folder", sorted(TESTS.glob("samples/*/*/export")))
+@pytest.mark.parametrize(
+    "folder", [p for p in sorted(TESTS.glob("samples/*/*/export")) if p.parent.name != "regression"]
+)
 def test_a_stored_export_still_answers_the_example(folder):
     texts = ["The acting was wonderful.", "The plot was dull."]
     expected = [answer.label for answer in Predictor.load(folder.parent).predict(texts)]
@@ -145,9 +148,9 @@ def test_the_hash_table_finds_its_keys_and_no_others(size):
 def test_every_kind_of_model_is_pruned_to_any_size(sample):
     predictor = Predictor.load(TESTS / "samples" / sample)
     model, rows = predictor.model, predictor.spec.tokenizer.encode(load_demo(1).test.texts[:40])
-    least = size_of(smallest(model))
+    least = size_of(smallest(model, Classification()))
     for size in (least, least + 300, least + 10**7):
-        small = compressed(model, size, rows, rows)
+        small = compressed(model, Classification(), size, rows, rows)
         assert size_of(small) <= size
     found = Predictor(predictor.spec, small).probabilities(rows)
     np.testing.assert_allclose(found, predictor.probabilities(rows), atol=0.02)

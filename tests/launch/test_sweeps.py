@@ -17,9 +17,9 @@ from support import (
     wait_for,
 )
 
-from sentilab.config.schema import METRICS
 from sentilab.launch.compose import plan
 from sentilab.recipes.steps.ensembling import FittedEnsemble
+from sentilab.tasks.classification import Classification
 from sentilab.training.trainer import Trainer
 
 
@@ -115,14 +115,14 @@ def test_a_warning_comes_from_the_first_job_that_has_it_and_under_the_leaderboar
     assert "±" not in outcome.out and "data.seed=1,2,3" in outcome.out
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", Classification.metrics)
 def test_a_sweeps_folder_stands_for_its_winner_by_the_deciding_metric(cli, metric):
     cli("train", *QUICK, "data.train_size=40,41,42", f"trainer.metric={metric}").ok()
-    for job, best in enumerate(METRICS):
+    for job, best in enumerate(Classification.metrics):
         scores = {"val_accuracy": 0.5, "val_macro_f1": 0.5, "val_loss": 0.5}
         scores[f"val_{best}"] = 0.1 if best == "loss" else 0.9
         Path(f"sweep/{job}/result.json").write_text(json.dumps(result_of(f"sweep/{job}") | scores))
-    winner = str(Path("sweep", str(METRICS.index(metric))))
+    winner = str(Path("sweep", str(Classification.metrics.index(metric))))
     [ranks] = cli("sentilab", "compare", "sweep", "--rank", "--json").json_lines()
     assert ranks["groups"][0]["runs"] == [winner]
     for command in (("predict", "--json", "good", "--checkpoint"), ("sentilab", "evaluate")):

@@ -1,5 +1,7 @@
 """The linear model on n-grams, against scikit-learn and against its own definition."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -104,5 +106,6 @@ def test_stacking_recovers_the_weights_and_gives_a_harmful_model_none():
     one, other = torch.randn(2, 20_000, 3)
     targets = torch.multinomial((1.5 * one + 0.5 * other).softmax(1), 1)[:, 0]
     flat = [(1.0, 1e-3)] * 2
-    assert fit_weights([one, other], targets, flat).tolist() == pytest.approx([1.5, 0.5], abs=0.05)
-    assert fit_weights([one, -other], targets, flat)[1] == 0
+    losses = partial(torch.nn.functional.cross_entropy, target=targets, reduction="none")
+    assert fit_weights([one, other], losses, flat).tolist() == pytest.approx([1.5, 0.5], abs=0.05)
+    assert fit_weights([one, -other], losses, flat)[1] == 0

@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,10 +19,12 @@ from sentilab.data.tokens import Examples
 from sentilab.launch.compose import config_for
 from sentilab.model.cascade import Cascade
 from sentilab.model.heads import SequenceClassifier
+from sentilab.recipes.recipe import TokenizedData
 from sentilab.recipes.steps import cascading, tuning_plan
 from sentilab.recipes.steps.cascading import adds_nothing, fit_cascade
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
+from sentilab.tasks import get_task
 from sentilab.training.optimizers import Optimizers
 
 SIZES = "experiment=demo", "data.train_size=300", "data.val_size=60", "data.test_size=100"
@@ -203,8 +206,10 @@ def two_witnesses(rng, rows, encoder_skill):
 def test_a_cascade_gives_up_little_on_new_rows(rows, encoder_skill):
     rng = np.random.default_rng(0)
     linear, encoder, val = two_witnesses(rng, rows, encoder_skill)
-    assert not adds_nothing([linear, encoder], linear, val)
-    cascade = fit_cascade([linear, encoder], val)
+    data = SimpleNamespace(val=val, task=get_task("classification"))
+    data.losses_against = partial(TokenizedData.losses_against, data)
+    assert not adds_nothing([linear, encoder], linear, data)
+    cascade = fit_cascade([linear, encoder], data)
 
     linear, encoder, test = two_witnesses(rng, 50_000, encoder_skill)
     whole, lengths = linear.val_logits + encoder.val_logits, torch.full([len(test)], 200)

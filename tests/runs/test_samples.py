@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 from support import result_of, weights_of
 
@@ -15,6 +16,7 @@ from sentilab.model.ensemble import MEMBERS
 from sentilab.runs.custom_code import allowing_code
 from sentilab.runs.loading import load_any
 from sentilab.runs.migrations import VERSIONS
+from sentilab.runs.packed_tensors import unpacked
 from sentilab.runs.search_record import SearchRecord
 from sentilab.tasks import TASKS
 
@@ -42,7 +44,8 @@ def assert_answers(cli, model, file):
     expected = [json.loads(line) for line in file.read_text().splitlines()]
     found = cli("predict", "--json", "--checkpoint", model, *(a["text"] for a in expected))
     for then, now in zip(expected, found.json_lines(), strict=True):
-        assert now["probabilities"] == pytest.approx(then["probabilities"], abs=1e-5)
+        for name in then.keys() & {"probabilities", "score", "interval", "labels"}:
+            assert now[name] == pytest.approx(then[name], abs=1e-5)
 
 
 def test_every_member_task_and_design_has_a_sample():
@@ -51,6 +54,14 @@ def test_every_member_task_and_design_has_a_sample():
     assert {spec.task for spec in specs} == set(TASKS)
     assert {spec.config.mixer for spec in specs} >= {"attention", "hybrid"}
     assert any(spec.config.ffn == "moe" for spec in specs)
+    assert any(spec.cascade for spec in specs)
+
+
+def test_packed_tensors_open_as_they_were():
+    stored, n = safetensors.torch.load_file(ROOT / "v5/packed.safetensors"), torch.arange(4096)
+    assert all(name.endswith(".packed") for name in stored)
+    expected = {"keys": n * n, "narrow": (n % 7 - 3) / 8, "wide": (n - 2000) / 64}
+    torch.testing.assert_close(unpacked(stored), expected, atol=0, rtol=0)
 
 
 def test_there_is_a_sample_of_todays_formats():
@@ -63,8 +74,11 @@ def test_there_is_a_sample_of_todays_formats():
 @each_sample("answers.jsonl")
 def test_a_stored_classifier_gives_the_answers_that_it_gave(cli, sample):
     assert_answers(cli, sample, sample / "answers.jsonl")
+    if sample.parent.name == "v5" and (sample / "export").exists():
+        assert_answers(cli, sample / "export", sample / "answers.jsonl")
     [figures] = cli("sentilab", "evaluate", sample, "--json").json_lines()
-    assert figures["accuracy"] == result_of(sample)["test_accuracy"]
+    metric = TASKS[result_of(sample).get("task", "classification")].metrics[0]
+    assert figures[metric] == pytest.approx(result_of(sample)[f"test_{metric}"], abs=1e-12)
 
 
 @each_sample()
@@ -88,6 +102,8 @@ def test_stored_checkpoints_lead_to_the_same_model_or_to_a_command_that_goes_on(
     run, stored = shutil.copytree(sample, Path("run")), result_of(sample)
     # As if it had stopped just before saving its model.
     (run / "result.json").write_text(json.dumps(stored | {"status": "interrupted"}))
+    for rows in sample.glob("rows.*"):  # its config names them without a folder
+        shutil.copy(rows, rows.name)
     shutil.rmtree(run / "model")
     outcome = cli("train", f"resume={run}")
     if f"{sample.parent.name}/{sample.name}" in RETIRED:
@@ -98,7 +114,7 @@ def test_stored_checkpoints_lead_to_the_same_model_or_to_a_command_that_goes_on(
     rebuilt, expected = (load_any(path)[1].state_dict() for path in (run, sample))
     torch.testing.assert_close(rebuilt, expected, atol=0, rtol=0)
     assert result_of(run)["format_version"] == VERSIONS["result"]
-    figure = "test_accuracy" if stored["labels"] else "test_loss"
+    figure = "test_accuracy" if stored["test_accuracy"] is not None else "test_loss"
     assert result_of(run)[figure] == pytest.approx(stored[figure], abs=1e-4)
 
 

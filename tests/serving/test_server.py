@@ -20,7 +20,7 @@ from support import command_line
 
 from sentilab import Predictor
 from sentilab.data.demo import load_demo
-from sentilab.inference.predictor import Decision
+from sentilab.tasks.prediction import Decision
 
 uvicorn = pytest.importorskip("uvicorn", reason="needs the serve extra")
 EXPORT = Path(__file__).parents[1] / "samples/v2/tuned/export"
@@ -37,12 +37,13 @@ def ask(port, body=None, path="/predict", headers=None):
 
 
 @pytest.fixture
-def served(demo_run):
+def served(demo_run, request):
     """In this process, so that a test can hold the model up and see its batches."""
     from sentilab.serving.app import create_app
     from sentilab.serving.server import listen
 
-    predictor, free, batches = Predictor.load(demo_run), threading.Event(), []
+    model = EXPORT.parents[2] / request.param if hasattr(request, "param") else demo_run
+    predictor, free, batches = Predictor.load(model), threading.Event(), []
     logits = predictor.logits
 
     def held_up(rows, *_):
@@ -234,3 +235,24 @@ def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(served):
         page.context.set_offline(True)
         page.keyboard.press("Control+Enter")
         playwright.expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+@pytest.mark.parametrize("served", ["v5/multilabel", "v5/regression"], indirect=True)
+def test_several_labels_and_scores_are_served_and_shown(served):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("Chromium is not on PATH")
+    [answer] = served.predictor.predict(text := "so superb, the handle broke")
+    assert ask(served.port, {"texts": [text]}) == (200, {"predictions": [answer.as_json()]})
+    is_score = hasattr(answer, "score")
+    assert ask(served.port, {"texts": [text], "top_k": 1})[0] == (422 if is_score else 200)
+    verdict = f"{answer.score:#.3g}, with a 90% interval" if is_score else ", ".join(answer.labels)
+    with playwright.sync_playwright() as driver:
+        page = driver.chromium.launch(executable_path=path).new_page()
+        page.goto(f"http://127.0.0.1:{served.port}/")
+        page.keyboard.press("Control+Enter")
+        playwright.expect(page.get_by_role("alert")).to_have_text("Type a text first.")
+        page.fill("#text", text)
+        page.keyboard.press("Control+Enter")
+        playwright.expect(page.get_by_role("status")).to_contain_text(verdict or "No label applies")
+        assert page.text_content("#words") == text

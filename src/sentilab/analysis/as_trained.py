@@ -30,6 +30,9 @@ def with_trained_columns(options: Options, data: Path, model: Path) -> Options:
         and (name := getattr(trained, key))
         and not name.replace("+", "").isdecimal()
     }
+    if options.label_form and options.label_separator is None:
+        separators = [trained.label_separator for trained in training_data(model)]
+        options = replace(options, label_separator=next(iter(separators), None))
     if not named:
         return options
     with suppress(UserError):  # reading it will name the fault

@@ -13,13 +13,14 @@ import numpy as np
 from sentilab import experiment
 from sentilab.analysis.source_rows import SourceRow, source_rows
 from sentilab.config import Config, with_values
-from sentilab.cross_validation import out_of_fold, temperature_of
+from sentilab.cross_validation import out_of_fold
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
+from sentilab.data.holdout import grouped
 from sentilab.data.near_duplicates import groups_of, sketches_of
 from sentilab.data.paths import names_in
 from sentilab.data.sources import load_corpus, read_splits, training_rows
-from sentilab.data.splits import TrainingData, grouped, make_splits
+from sentilab.data.splits import TrainingData, make_splits
 from sentilab.runs.folder import RunFolder
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
@@ -45,12 +46,12 @@ def audit(config: Config) -> Audit:
         log.info("%s", note)
     splits = make_splits(corpus, replace(config.data, folds=None))
     answers = held_out_answers(config, corpus.name, labels, grouped(rows, config.data))
-    suspects = suspect_rows(answers)
+    suspects, how_wrong = answers.suspects()
 
     texts = rows.texts + splits.val.texts + splits.test.texts
     groups = dict(zip(texts, groups_of(sketches_of(texts)).tolist(), strict=True))
     alike, same = _repeated(groups[text] for text in rows.texts), _repeated(rows.texts)
-    torn = [twins for twins in same if len(set(rows.targets[twins])) > 1]
+    torn = [twins for twins in same if len(np.unique(rows.targets[twins], axis=0)) > 1]
     near = [twins for twins in alike if len({rows.texts[row] for row in twins}) > 1]
 
     def overlap(held: Rows, earlier: list[str]) -> dict[str, int]:
@@ -82,12 +83,8 @@ def audit(config: Config) -> Audit:
         "validation_overlap": overlap(splits.val, splits.train.texts),
         "test_overlap": overlap(splits.test, splits.train.texts + splits.val.texts),
     }
-    listed = table(
-        suspects,
-        suggested=[labels[best] for best in answers.predicted],
-        confidence=answers.confidence().round(4).tolist(),
-        label_probability=_of_own_label(answers).round(6).tolist(),
-    )
+    columns = {name: cells.tolist() for name, cells in how_wrong.items()}
+    listed = table(suspects, suggested=rows.form.spelled(answers.predicted, labels), **columns)
     numbers = {row: number for number, twins in enumerate(alike, 1) for row in twins}
     return Audit(figures, listed, table(numbers, group=numbers))
 
@@ -99,28 +96,20 @@ def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -
     """
     folds = min(MORE_FOLDS if len(rows) <= FEW_ROWS else FOLDS, len(set(rows.originals())))
     config = with_values(config, {"data.folds": config.data.folds or folds})
-    data = TrainingData(name, labels, rows, Rows.without_labels([]), [])
+    data = TrainingData(name, labels, rows, rows.none(), [])
 
     def scored(suspect: np.ndarray | None) -> Answers:
         with tempfile.TemporaryDirectory() as scratch, read_only_cache():
             folder = RunFolder(Path(scratch))
             logits, _ = out_of_fold(experiment.fit, config, data, folder, suspect=suspect)
-        task, temperature = labelled_task(config.task), temperature_of(logits, rows.targets)
-        return task.answers(task.probabilities(logits / temperature), rows.targets)
+        task = labelled_task(config.task).for_targets(rows.targets, None)
+        logits /= task.temperature(logits, rows.targets)
+        task = task.fitted_on(logits, rows.targets)
+        return task.answers(task.probabilities(logits), rows.targets)
 
-    worst = suspect_rows(scored(None))[: int(SET_ASIDE * len(rows))]
+    worst = scored(None).suspects()[0][: int(SET_ASIDE * len(rows))]
     log.info("Again, without training on the %d most suspect rows.", len(worst))
     return scored(np.isin(np.arange(len(rows)), worst))
-
-
-def suspect_rows(answers: Answers) -> np.ndarray:
-    """Those that get another label, by the probability of their own (Northcutt et al. 2021)."""
-    order = np.argsort(_of_own_label(answers), kind="stable")
-    return order[~answers.are_right()[order]]
-
-
-def _of_own_label(answers: Answers) -> np.ndarray:
-    return answers.probabilities[np.arange(len(answers)), answers.targets]
 
 
 def _repeated(keys: Iterable[Hashable]) -> list[list[int]]:
@@ -134,7 +123,7 @@ def _repeated(keys: Iterable[Hashable]) -> list[list[int]]:
 def _sources(config: Config, corpus: Corpus) -> list[SourceRow]:
     """One for each training row. Where those are in several files, each names its own."""
     rows, data = corpus.train, config.data
-    labels = [corpus.labels[target] for target in rows.targets]
+    labels = rows.form.spelled(rows.targets, corpus.labels)
     plain = [SourceRow(n + 1, "", rows.texts[n], labels[n], {}) for n in range(len(rows))]
     if imdb.is_imdb(names_in(data.path)[0]):
         return plain

@@ -24,9 +24,13 @@ from sentilab.runs.ranking import (
     why_unranked,
 )
 from sentilab.runs.result import Result
+from sentilab.tasks import labelled_task
 from sentilab.utils.text import printable
 
-FIGURES = [f"{split}_{metric}" for metric, split in product(METRICS, ("val", "test"))]
+FIGURES = [
+    f"{split}_{metric}" for metric, split in product([*METRICS, "spearman"], ("val", "test"))
+]
+SECOND = {"accuracy": "macro_f1", "micro_f1": "macro_f1", "mae": "spearman"}  # shown beside each
 SEEDS_AGREE = (
     "A linear model is solved exactly, so its seeds are one result, with no spread. "
     "To vary the rows instead, sweep data.seed=1,2,3."
@@ -74,6 +78,12 @@ class Group:
     test_macro_f1: Spread | None = None
     folds: int = 0
     versus_first: str = ""  # the verdict on validation rows, in a ranking
+    val_micro_f1: Spread | None = None
+    test_micro_f1: Spread | None = None
+    val_mae: Spread | None = None
+    test_mae: Spread | None = None
+    val_spearman: Spread | None = None
+    test_spearman: Spread | None = None
 
     @property
     def name(self) -> str:
@@ -87,10 +97,10 @@ class Group:
         return spread and (spread.mean if metric == "loss" else 1 - spread.mean)
 
     def cell(self, split: str, metric: str) -> str:
-        if not (self.val_accuracy or self.test_accuracy):  # a language model
-            metric = "loss"
-        forms: Any = {"accuracy": str, "macro_f1": Spread.as_number, "loss": Spread.as_loss}
-        return forms[metric](spread) if (spread := getattr(self, f"{split}_{metric}")) else "none"
+        if not any(getattr(self, name) for name in FIGURES if "loss" not in name):
+            metric = "loss"  # of a language model
+        form: Any = {"accuracy": str, "loss": Spread.as_loss}.get(metric, Spread.as_number)
+        return form(spread) if (spread := getattr(self, f"{split}_{metric}")) else "none"
 
 
 @dataclass
@@ -109,8 +119,8 @@ class Comparison:
         return [names, *([row[name] for name in names] for row in rows)]
 
     def _row(self, rank: int, group: Group) -> dict[str, str]:
-        suffix = " macro-F1" if self.metric == "macro_f1" else ""
-        other = "macro_f1" if self.metric == "accuracy" else "accuracy"
+        suffix = "" if self.metric in ("accuracy", "loss") else f" {metrics.NAMES[self.metric]}"
+        other = SECOND.get(self.metric, "accuracy")
         return {
             "Rank": str(rank) if self.ranked else "",
             **{key: _word(value) for key, value in group.settings.items()},
@@ -119,7 +129,7 @@ class Comparison:
             "Versus 1st": group.versus_first,
             f"Test{suffix}": group.cell("test", self.metric),
             f"Test {metrics.NAMES[other]}": group.cell("test", other)
-            if group.test_accuracy
+            if getattr(group, f"test_{other}")
             else "",
             "Seconds": f"{group.seconds:,.0f}",
             "Parameters": f"{group.parameters:,}",
@@ -195,7 +205,7 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     for group, found in zip(groups[1:], from_first("val") if ranked else [], strict=False):
         group.versus_first = found.verdict if found else ""
     tested = {
-        _rows(compared, "test") if compared.labels and compared.n_test else None
+        _rows(compared, "test") if compared.test_accuracy is not None else None
         for compared in results.values()
     }
     paired = paired_test(*runs) if len(runs) == 2 and len(tested) == 1 and all(tested) else None
@@ -217,6 +227,8 @@ def row_scores(results: Results, split: str, metric: str) -> Scores:
     found: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
     for run, result in results.items():
         if not (run.predictions if split == "test" else run.val_predictions).exists():
+            return {}
+        if metric not in labelled_task(result.task).metrics:
             return {}
         scores = run.read_predictions(split).row_scores(metric)
         found[_rows(result, split)][result.config.seed, result.config.data.seed] = scores

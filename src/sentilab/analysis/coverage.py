@@ -3,44 +3,17 @@
 Coverage is the share of the rows that get an answer, and accuracy is measured on those.
 """
 
-import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from sentilab import metrics
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import run_around
 from sentilab.runs.lineage import splits_of
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
-
-COVERAGES = 1.0, 0.9, 0.8, 0.7, 0.5, 0.25
-STEPS = 10_000  # thresholds are rounded down to these, so that they can be typed
-
-
-def at_threshold(answers: Answers, threshold: float) -> dict[str, Any]:
-    answered = answers.confidence() >= threshold
-    rows = int(answered.sum())
-    accuracy = answers.take(answered).accuracy() if rows else None
-    return {
-        "min_confidence": threshold,
-        "rows": rows,
-        "coverage": rows / len(answers),
-        "accuracy": accuracy,
-        "accuracy_interval": None if accuracy is None else metrics.wilson_interval(accuracy, rows),
-    }
-
-
-def coverage_curve(
-    answers: Answers, coverages: tuple[float, ...] = COVERAGES
-) -> list[dict[str, Any]]:
-    """At each of these coverages, or a little more where confidences tie."""
-    steps = np.sort(np.floor(answers.confidence() * STEPS))[::-1]
-    thresholds = (float(steps[math.ceil(share * len(steps)) - 1]) / STEPS for share in coverages)
-    return [at_threshold(answers, one) for one in dict.fromkeys(thresholds)]
+from sentilab.tasks.class_measures import STEPS
 
 
 def threshold_for(accuracy: float, held_out: Answers) -> float:
@@ -62,7 +35,8 @@ def validation_answers(model: Path) -> Answers:
     if (run := run_around(model)) is None or model.is_file():
         raise UserError(f"{model} has no validation rows to find a threshold on. Name its run.")
     result = run.read_finished()
-    labelled_task(result.task, run.path)
+    if not labelled_task(result.task, run.path).exclusive:
+        raise UserError(f"--target-accuracy is for classes, and {run} has task={result.task}.")
     if run.val_predictions.exists():
         return run.read_predictions("val")
     if not result.n_val or result.config.steps.refit:

@@ -6,35 +6,35 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from sentilab import metrics
-from sentilab.analysis.coverage import coverage_curve
 from sentilab.analysis.label_matching import match_labels
 from sentilab.config import FileOptions
+from sentilab.config.schema import LABEL_SETS
 from sentilab.data import imdb
 from sentilab.data.corpus import Rows
+from sentilab.data.label_forms import require_no_separator
 from sentilab.data.labels import MAX_CLASSES, label_key
 from sentilab.data.records import Records
 from sentilab.data.seen import NO_RECORD, about_seen_rows
 from sentilab.data.sources import read_test_records
+from sentilab.data.targets import FORMS
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import INCOMPLETE, seen_by, splits_of
-from sentilab.runs.row_files import EXAMPLES, KeptMistakes
+from sentilab.runs.row_files import KeptMistakes
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
+from sentilab.tasks.task import LabelledTask
 
 log = logging.getLogger(__name__)
-MISTAKE_COLUMNS = ["where", "label", "predicted_label", "confidence", "text"]
 
 
 @dataclass
 class Scored:
     """A model's answers, with the texts and the names of the classes."""
 
+    task: LabelledTask
     data: str
     labels: list[str]  # the model's, then any that it does not know
     answers: Answers
@@ -45,70 +45,30 @@ class Scored:
     words: list[int] | None = None  # each text's length, where the texts are not at hand
 
     def __post_init__(self) -> None:
-        widened = metrics.widen(self.answers.probabilities, len(self.labels))
-        self.answers = replace(self.answers, probabilities=widened)
+        self.answers = self.answers.widened(len(self.labels))
 
     def metrics(self) -> dict[str, Any]:
-        answers, accuracy = self.answers, self.answers.accuracy()
-        probabilities, targets = answers.probabilities, answers.targets
-        confusion = metrics.confusion_matrix(probabilities, targets, answers.predicted)
-        by_class = zip(*metrics.precision_recall_f1(confusion), confusion.sum(axis=1), strict=True)
-        return {
-            "data": self.data,
-            "rows": len(answers),
-            "labels": self.labels,
-            "accuracy": accuracy,
-            "accuracy_interval": metrics.wilson_interval(accuracy, len(answers)),
-            "seen_rows": self.seen_rows,
-            "unseen_accuracy": self.unseen_accuracy,
-            "macro_f1": metrics.macro_f1(confusion),
-            "roc_auc": metrics.roc_auc(probabilities, targets),
-            "calibration_error": metrics.calibration_error(probabilities, targets),
-            "coverage": coverage_curve(answers),
-            "classes": {
-                label: {"precision": precision, "recall": recall, "f1": f1, "rows": int(rows)}
-                for label, (precision, recall, f1, rows) in zip(self.labels, by_class, strict=True)
-            },
-            "confusion_matrix": confusion.tolist(),
-            "confused_pairs": [*map(self._pair, answers.confused_pairs())],
-        }
+        about = {"data": self.data, "rows": len(self.answers), "labels": self.labels}
+        seen = {"seen_rows": self.seen_rows, "unseen_accuracy": self.unseen_accuracy}
+        return about | self.task.measures(self.answers, self.labels, self.texts) | seen
 
-    def _pair(self, rows: np.ndarray) -> dict[str, Any]:
-        return {
-            "label": self.labels[self.answers.targets[rows[0]]],
-            "predicted_label": self.labels[self.answers.predicted[rows[0]]],
-            "rows": len(rows),
-            "examples": [
-                self.texts[row] for row in rows[:EXAMPLES] if self.texts and self.texts[row]
-            ],
-        }
+    @property
+    def mistake_columns(self) -> list[str]:
+        return ["where", "label", "predicted_label", self.answers.doubt, "text"]
 
     def mistakes(self) -> Iterator[list[Any]]:
-        """Rows of MISTAKE_COLUMNS, the most confident first."""
-        answers, confidence = self.answers, self.answers.confidence()
-        for row in answers.wrong_rows():
-            right, wrong = self.labels[answers.targets[row]], self.labels[answers.predicted[row]]
-            yield [
-                self.places[row],
-                right,
-                wrong,
-                round(float(confidence[row]), 6),
-                self.texts[row],
-            ]
-
-
-def worst_classes_first(scores: dict[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    """By F1. Two classes stay in their order, and one without rows goes last."""
-    classes = list(scores["classes"].items())
-    if len(classes) > 2:
-        classes.sort(key=lambda named: named[1]["f1"])
-    return sorted(classes, key=lambda named: not named[1]["rows"])
+        """Rows of those columns, the worst first."""
+        rows, form = self.answers.wrong_rows(), FORMS[self.task.label_form]
+        wrong = self.answers.take(rows)
+        sides = (form.spelled(side, self.labels) for side in (wrong.targets, wrong.predicted))
+        for row, label, answer, doubt in zip(rows, *sides, wrong.confidence(), strict=True):
+            yield [self.places[row], label, answer, round(float(doubt), 6), self.texts[row]]
 
 
 def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
     """From the run's stored predictions. Texts beyond those that it kept need its data."""
     result = run.read_finished()
-    labelled_task(result.task, run.path)
+    task = labelled_task(result.task, run.path)
     if not result.n_test:
         raise UserError(f"{run} has no test rows. Name labelled data to measure it on.")
     answers = run.read_predictions()
@@ -122,7 +82,9 @@ def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
     places = _test_places(texts)
     labels = result.labels + result.unseen_labels
     name = f"{result.data}, test rows"
-    scored = Scored(name, labels, answers, texts, places, words=words)
+    scored = Scored(
+        replace(task, **result.decision), name, labels, answers, texts, places, words=words
+    )
     for warning in result.warnings:
         log.warning("%s", warning)
     return replace(
@@ -133,7 +95,11 @@ def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
 def score_data(
     predictor: Predictor, data: str, options: FileOptions, given: Mapping[str, str]
 ) -> Scored:
-    return score_records(predictor, data, _read(data, options), given)
+    records = _read(data, options)
+    if options.label_form == LABEL_SETS and not options.label_separator:
+        names = set(FORMS[LABEL_SETS].names_in(records.labels))
+        require_no_separator(names.difference(predictor.labels), predictor.labels)
+    return score_records(predictor, data, records, given)
 
 
 def score_records(
@@ -143,7 +109,9 @@ def score_records(
         log.info("%s", note)
     if records.all_unlabeled and "-1" not in [*predictor.labels, *given]:
         raise UserError(f"Every label in {data} is -1, so it is unlabeled. Use predict --input.")
-    matched = match_labels(records.labels, predictor.labels, given)
+    form = FORMS[predictor.task.label_form]
+    written = form.names_in(records.labels)
+    matched = match_labels(written, predictor.labels, given)
     if renamed := [f"{key} as {name}" for key, name in matched.items() if key != label_key(name)]:
         log.info("Reading the label %s.", ", ".join(renamed))
     unknown = [name for name in matched.values() if name not in predictor.labels]
@@ -153,11 +121,11 @@ def score_records(
         shown = ", ".join(map(repr, unknown[:20]))
         log.warning("Labels never seen in training, whose rows count as wrong: %s.", shown)
     labels = predictor.labels + unknown
-    numbers = {label: labels.index(matched[label_key(label)]) for label in set(records.labels)}
-    targets = np.array([numbers[label] for label in records.labels])
+    numbers = {label: labels.index(matched[label_key(label)]) for label in set(written)}
+    targets = form.encode(records.labels, numbers, records.places)
     warn_if_unknown(predictor.spec.tokenizer, records.texts)
     answers = predictor.answers(records.texts, targets, "evaluate")
-    scored = Scored(data, labels, answers, records.texts, records.places)
+    scored = Scored(predictor.task, data, labels, answers, records.texts, records.places)
     return _with_seen_rows(scored, predictor)
 
 
@@ -165,7 +133,7 @@ def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
     record = predictor.spec.seen or (seen_by(predictor.path) if predictor.path else NO_RECORD)
     seen = record.unfit_for_test(Rows.without_labels(scored.texts).sketched())
     count, accuracy = int(seen.sum()), None
-    if 0 < count < len(seen):
+    if 0 < count < len(seen) and scored.task.exclusive:
         accuracy = scored.answers.take(~seen).accuracy()
     if count:
         log.warning("%s", about_seen_rows(count, f"{len(seen):,} rows", accuracy))

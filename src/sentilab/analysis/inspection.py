@@ -1,6 +1,5 @@
 """What training would see in a data set."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,6 +31,8 @@ class Inspection:
     truncated_share: float
     unknown_share: float
     tokenizer: str = ""
+    task: str = ""
+    split: str = ""  # how the rows are split, in words
 
 
 def inspect_data(config: Config) -> Inspection:
@@ -39,7 +40,7 @@ def inspect_data(config: Config) -> Inspection:
     classifying = task.labelled
     corpus = (load_corpus if classifying else load_text_corpus)(config.data)
     splits = (make_splits if classifying else make_text_splits)(corpus, config.data)
-    texts, targets = corpus.train.texts, corpus.train.targets.tolist()
+    texts, sizes = corpus.train.texts, corpus.train.sizes(len(corpus.labels)).tolist()
     if config.tokenizer.auto:
         config = replace(config, tokenizer=choose_tokenizer(config.tokenizer, splits.train))
     tokenizer = task.with_special_tokens(
@@ -52,7 +53,9 @@ def inspect_data(config: Config) -> Inspection:
         data=corpus.name,
         notes=[*splits.notes, *splits.cautions, *task.cautions(corpus.labels, corpus.train, [])],
         rows=len(texts),
-        classes={corpus.labels[t]: n for t, n in sorted(Counter(targets).items()) if classifying},
+        classes={
+            name: n for name, n in zip(corpus.labels, sizes, strict=True) if n and classifying
+        },
         n_train=len(splits.train),
         n_val=len(splits.val),
         n_test=len(splits.test),
@@ -64,4 +67,6 @@ def inspect_data(config: Config) -> Inspection:
         truncated_share=float((lengths > tokenizer.max_length).mean()) if classifying else 0.0,
         unknown_share=unknown_share(tokenizer, texts),
         tokenizer=config.tokenizer.name,
+        task=config.task,
+        split=splits.method,
     )

@@ -4,7 +4,6 @@ from collections import defaultdict
 from typing import Any
 
 from sentilab.analysis.as_trained import chosen_in_training
-from sentilab.analysis.evaluation import MISTAKE_COLUMNS
 from sentilab.analysis.source_rows import SourceRow, other_columns, source_rows
 from sentilab.config import DataConfig
 from sentilab.data import imdb
@@ -14,13 +13,15 @@ from sentilab.data.sources import read_test_records
 from sentilab.data.tables.writers import TableWriter, distinct_names
 
 
-def write_mistakes(writer: TableWriter, mistakes: list[list[Any]], source: DataConfig) -> None:
-    """`mistakes` are rows of MISTAKE_COLUMNS, made on the test rows of `source`."""
+def write_mistakes(
+    writer: TableWriter, columns: list[str], mistakes: list[list[Any]], source: DataConfig
+) -> None:
+    """`mistakes` are rows of these columns, made on the test rows of `source`."""
     paths = source.test_path or source.path
     own_files = paths is not None and not imdb.is_imdb(names_in(paths)[0])
     like = chosen_in_training(source) if source.test_path else None
     read = read_test_records(paths, source, like).selections if own_files else []
-    text_at, label_at, place_at = map(MISTAKE_COLUMNS.index, ("text", "label", "where"))
+    text_at, label_at, place_at = map(columns.index, ("text", "label", "where"))
     wanted = {mistake[text_at] for mistake in mistakes}
     by_text: dict[str, list[SourceRow]] = defaultdict(list)
     for chosen in filter(other_columns, read):
@@ -37,4 +38,4 @@ def write_mistakes(writer: TableWriter, mistakes: list[list[Any]], source: DataC
         cells = twins.pop(0).others if twins else {}
         rows.append([*mistake, *map(cells.get, others)])
         writer.check_fits(len(rows), rows[-1])
-    writer.write(distinct_names([*MISTAKE_COLUMNS, *others]), rows)
+    writer.write(distinct_names([*columns, *others]), rows)

@@ -27,6 +27,7 @@ STYLE: dict[Any, Any] = {
 Point = tuple[float, float, float]  # a value, and the ends of its bar
 
 MAP_CLASSES = 20
+MOST_DOTS = 2000
 PNG_DPI = 200
 
 
@@ -101,6 +102,23 @@ def confusion(matrix: np.ndarray, labels: list[str]) -> str:
         if count or len(labels) <= 8:
             colour = "white" if shares[row, column] > 0.5 else "black"
             axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, size=size)
+    return embedded(axes)
+
+
+def scores(true: np.ndarray, predicted: np.ndarray) -> str:
+    """Where many rows share a true score, as with stars, their dots are spread out sideways."""
+    axes, values = new_axes(4.2, xlabel="True score", ylabel="Predicted score"), np.unique(true)
+    rng = np.random.default_rng(0)
+    rows = rng.permutation(len(true))[:MOST_DOTS]
+    width = np.diff(values).min() / 4 if len(values) > 1 else 0
+    spread = true[rows] + rng.uniform(-width, width, len(rows))
+    axes.scatter(spread, predicted[rows], s=9, alpha=0.3, linewidths=0, label="a test row")
+    ends = values[[0, -1]]
+    axes.plot(ends, ends, "--", color="grey", label="no error")
+    if len(values) <= MAP_CLASSES:
+        medians = [np.median(predicted[true == value]) for value in values]
+        axes.plot(values, medians, "o-", color="C1", label="median")
+    axes.figure.legend(loc="outside upper center", ncols=3)
     return embedded(axes)
 
 

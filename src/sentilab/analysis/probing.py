@@ -41,6 +41,8 @@ def custom_suite(path: Path, options: FileOptions) -> tuple[list[Case], list[str
 
 def probe(predictor: Predictor, custom: dict[str, list[Case]] | None = None) -> list[SuiteResult]:
     """The built-in suites if the model's labels are sentiments, and then the user's own."""
+    if not predictor.task.exclusive:
+        raise UserError("Probes are for classes. Measure this model with `sentilab evaluate`.")
     suites = (built_in_suites() if is_sentiment(predictor.labels) else {}) | (custom or {})
     return [_run(predictor, name, cases) for name, cases in suites.items()]
 

@@ -10,6 +10,7 @@ from sentilab.analysis.evaluation import Scored, score_records
 from sentilab.analysis.verdicts import mcnemar
 from sentilab.data.corpus import Rows
 from sentilab.data.records import Records
+from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
@@ -18,7 +19,8 @@ from sentilab.tasks import labelled_task
 
 def with_published(comparison: Comparison, runs: list[RunFolder], models: list[Path]) -> Comparison:
     result = runs[0].read_finished()
-    labelled_task(result.task, runs[0].path)
+    if not labelled_task(result.task, runs[0].path).exclusive:
+        raise UserError(f"A published classifier names one class, unlike task={result.task}.")
     splits, groups, paired = splits_of(result, runs[0]), list(comparison.groups), None
     labels = splits.labels + splits.unseen_labels
     for path in models:

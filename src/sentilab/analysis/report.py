@@ -12,20 +12,21 @@ import numpy as np
 
 from sentilab import metrics
 from sentilab.analysis import plots
-from sentilab.analysis.coverage import coverage_curve
-from sentilab.analysis.evaluation import Scored, score_stored_test, worst_classes_first
+from sentilab.analysis.evaluation import Scored, score_stored_test
 from sentilab.analysis.ladder import ladder_in
 from sentilab.analysis.learning_curves import learning_curves
 from sentilab.analysis.probing import probe
 from sentilab.analysis.sweep_page import ladder_page, search_page, sweep_page
 from sentilab.config import Sampling
+from sentilab.config.schema import SCORES
 from sentilab.data import imdb
 from sentilab.errors import UserError
 from sentilab.inference.explain import shaded, unread_span
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
-from sentilab.tasks import get_task
+from sentilab.tasks import get_task, labelled_task
+from sentilab.tasks.class_measures import coverage_curve, worst_classes_first
 from sentilab.tasks.imbalance import are_uneven
 from sentilab.tasks.language import CausalLM
 
@@ -42,7 +43,7 @@ TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {"percent": "{:.1%}".format, "count": "{:,}".format}
-TEMPLATES.filters["formatted"] = metrics.formatted
+TEMPLATES.filters |= {"formatted": metrics.formatted, "rounded": metrics.rounded}
 
 
 def report_with_plots(
@@ -72,7 +73,8 @@ def _page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]
         return "sweep", sweep_page(*paths)
     result = run.read_finished()
     name, part = ("run", _run_page) if result.labels else ("language", _language_page)
-    lines = {measure: learning_curves(run, result, measure) for measure in ("loss", "accuracy")}
+    measures = "loss", labelled_task(result.task).metrics[0] if result.labels else "accuracy"
+    lines = {measure: learning_curves(run, result, measure) for measure in measures}
     return name, part(run, sentence) | {
         "name": run.path.resolve().name,
         "result": result,
@@ -122,18 +124,32 @@ def _stored_test(run: RunFolder) -> Scored:
 
 def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
     scores, answers = scored.metrics(), scored.answers
-    return {
+    page = {
         "scores": scores,
+        "exclusive": scored.task.exclusive,
+        "doubt": answers.doubt,
+        "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
+    }
+    if scored.task.exclusive:
+        return page | _class_sections(scored, scores)
+    figures = {}
+    if scored.task.label_form == SCORES:
+        figures["Predicted against true scores"] = plots.scores(answers.targets, answers.predicted)
+    return page | {"tables": scored.task.tables(scores), "figures": figures}
+
+
+def _class_sections(scored: Scored, scores: dict[str, Any]) -> dict[str, Any]:
+    answers = scored.answers
+    return {
         "uneven": are_uneven(np.bincount(answers.targets)),
         "classes": worst_classes_first(scores),
         "map_classes": plots.MAP_CLASSES,
-        "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scored.labels),
+        "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scores["labels"]),
         "reliability": plots.reliability(
             metrics.reliability(answers.probabilities, answers.targets)
         ),
         "coverage": plots.coverage(coverage_curve(answers, COVERAGES)),
         "by_length": _accuracy_by_length(scored) if scored.texts else None,
-        "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
     }
 
 

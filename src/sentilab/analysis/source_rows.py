@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from sentilab.data.labels import JOINER, names_in_set
 from sentilab.data.selection import Selection
 from sentilab.data.tables.writers import distinct_names
 
@@ -30,5 +31,6 @@ def source_rows(chosen: Selection) -> Iterator[SourceRow]:
     for number, (line, cells) in enumerate(chosen.table.rows(), 1):
         if cells and not chosen.is_rejected(cells) and not chosen.is_header(cells):
             place = f"{chosen.table.unit} {line}"
-            text, label = chosen.text_of(cells, place), chosen.label_of(cells, place)
+            text = chosen.text_of(cells, place)
+            label = JOINER.join(names_in_set(chosen.label_of(cells, place)))
             yield SourceRow(number, place, text, label, {n: cells[c] for n, c in columns.items()})

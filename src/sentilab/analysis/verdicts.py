@@ -9,7 +9,7 @@ from sentilab import metrics
 from sentilab.metrics import SIGNIFICANCE
 
 # The gap that two seeds of one setting seldom exceed, for when it has not been measured.
-SEED_GAP = {"accuracy": 0.02, "macro_f1": 0.02, "loss": 0.05}
+SEED_GAP = {"accuracy": 0.02, "macro_f1": 0.02, "loss": 0.05, "micro_f1": 0.02, "mae": 0.05}
 # A setting's row scores, [runs, rows], for each set of rows that it was measured on.
 Scores = dict[str, np.ndarray]
 
@@ -67,7 +67,9 @@ def difference(
     variance = sum(part for part, _ in parts)
     freedom = variance**2 / sum(part**2 / df for part, df in parts) if variance else 1  # Welch
     tail = SIGNIFICANCE / 2 / math.comb(settings, 2)
-    radius = float(stdtrit(freedom, 1 - tail)) * math.sqrt(variance) + 1 / rows  # scores are steps
+    unit = float(np.mean([one.mean() for one in second.values()])) if metric == "mae" else 1
+    step = unit / rows  # by which one row moves a score
+    radius = float(stdtrit(freedom, 1 - tail)) * math.sqrt(variance) + step
 
     estimate = float(gaps.mean())
     direction = "better" if metrics.merit(metric, estimate) > 0 else "worse"
@@ -75,7 +77,7 @@ def difference(
         verdict = "tie"
     elif min(map(len, seeds)) > 1:
         verdict = direction
-    elif abs(estimate) > radius + SEED_GAP[metric] or not seeds_matter:
+    elif abs(estimate) > radius + unit * SEED_GAP[metric] or not seeds_matter:
         verdict = f"{direction} model"
     else:
         verdict = "needs more seeds"

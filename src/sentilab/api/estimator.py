@@ -1,4 +1,4 @@
-"""A recipe as a scikit-learn estimator."""
+"""A recipe as a scikit-learn estimator, for classes, several labels or scores."""
 
 import os
 import tempfile
@@ -6,17 +6,19 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from sentilab.api.guest import as_guest
+from sentilab.config.schema import CLASSIFICATION
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.labels import MAX_CLASSES, label_key
 from sentilab.data.splits import make_splits
+from sentilab.data.targets import SCORE
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor, checked_texts
 from sentilab.launch.compose import plan
@@ -36,14 +38,14 @@ from sentilab.utils.files import read_only_cache
 NAME = "rows given in Python"
 NOT_HERE = {"experiment", "sweep", "cluster", "data", "data.source", "trainer.devices"}
 NOT_HERE |= {"data.path", "data.test_path", "data.test_size", "data.unlabeled_path"}
-NOT_HERE |= {"search.trials", "search.minutes"}
+NOT_HERE |= {"search.trials", "search.minutes", "data.group_column", "data.time_column"}
 
 
-class TextClassifier(ClassifierMixin, BaseEstimator):
+class TextEstimator(BaseEstimator):
     """Trains on the rows that it is given, and leaves no files.
 
     `overrides` holds the command's settings, as in {"trainer.lr": 1e-3}. After `fit` there are
-    `classes_`, `result_`, which is what result.json would hold, and `predictor_`.
+    `result_`, which is what result.json would hold, and `predictor_`.
     """
 
     def __init__(
@@ -62,26 +64,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.string, tags.input_tags.two_d_array = True, False
         return tags
 
-    def fit(
-        self,
-        X: Iterable[str],
-        y: Iterable[Any],
-        unlabeled: Iterable[str] | None = None,
-        sample_weight: Any = None,
-    ) -> "TextClassifier":
-        """A row's weight counts in training, and not in validation. With 0 it is left out."""
-        texts = _as_texts(X)
-        classes, rows = _as_rows(texts, y, sample_weight)
-        no_rows = Rows.without_labels([])
+    def _fit(
+        self, task: str, labels: list[str], rows: Rows, unlabeled: Iterable[str] | None
+    ) -> None:
         extra = [] if unlabeled is None else _as_texts(unlabeled)
-        corpus = Corpus(NAME, [str(name) for name in classes], rows, no_rows, extra)
+        corpus = Corpus(NAME, labels, rows, rows.none(), extra)
         with (
             as_guest(self.verbose),
             allowing_code(self.allow_code),
             read_only_cache(),
             tempfile.TemporaryDirectory() as folder,
         ):
-            job = replace(self._job(texts), folder=Path(folder))
+            job = replace(self._job(task, rows.texts), folder=Path(folder))
             config = job.config
             if extra and not config.data.unlabeled:
                 raise UserError(
@@ -94,12 +88,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             with allowing_code(config.model.custom_blocks.values()):
                 spec, model = load_model(job.run.model)
             self.predictor_ = Predictor(spec, model.to(choose_device(config.trainer.device)))
-        self._of_outputs = _as_given(self.predictor_.labels, classes)
-        self.classes_ = np.sort(self._of_outputs)
-        return self
 
-    def _job(self, texts: list[str]) -> Job:
+    def _job(self, task: str, texts: list[str]) -> Job:
         settings = {"recipe": self.recipe, "seed": self.seed, **(self.overrides or {})}
+        if task != CLASSIFICATION:  # which is the default, unless the recipe is a language model
+            settings.setdefault("task", task)
         if refused := sorted(NOT_HERE & settings.keys()):
             raise UserError(
                 f"{refused[0]} is for sentilab.train: this fits the rows given, in one process."
@@ -111,18 +104,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         [job] = plan([*words, "data.source=python"]).jobs
         if not get_task(job.config.task).labelled:
             raise UserError(f"recipe={self.recipe} makes a language model. Use sentilab.train.")
+        if job.config.data.label_form != get_task(task).label_form:
+            raise UserError(f"These labels are for task={task}, not task={job.config.task}.")
         return job
 
-    def predict_proba(self, X: Iterable[str]) -> np.ndarray:
-        """[texts, classes], in the order of `classes_`."""
-        check_is_fitted(self)
-        return self._probabilities(X)[:, np.argsort(self._of_outputs)]
-
-    def predict(self, X: Iterable[str]) -> np.ndarray:
-        check_is_fitted(self)
-        return self._of_outputs[self.predictor_.task.decide(self._probabilities(X))]
-
     def _probabilities(self, X: Iterable[str]) -> np.ndarray:
+        check_is_fitted(self)
         return self.predictor_.probabilities(self.predictor_.spec.tokenizer.encode(_as_texts(X)))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
@@ -135,6 +122,85 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         save_model(run.model, self.predictor_.spec, self.predictor_.model)
         self.result_.write(run.result)
         return run.path
+
+
+class TextClassifier(ClassifierMixin, TextEstimator):
+    """`y` has a class for each text, or is a matrix of 0s and 1s with a column for each label.
+
+    After `fit`, `classes_` has the classes, or the columns' names or numbers.
+    """
+
+    def fit(
+        self,
+        X: Iterable[str],
+        y: Iterable[Any],
+        unlabeled: Iterable[str] | None = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """A row's weight counts in training, and not in validation. With 0 it is left out."""
+        texts = _as_texts(X)
+        given: Any = y.toarray() if hasattr(y, "toarray") else y if hasattr(y, "shape") else list(y)
+        if np.asarray(given, dtype=object).shape[1:] not in ((), (1,)):
+            rows = _weighted(texts, _as_matrix(given, len(texts)), sample_weight)
+            self.classes_ = np.asarray(getattr(given, "columns", range(rows.targets.shape[1])))
+            self._fit("multilabel", [str(name) for name in self.classes_], rows, unlabeled)
+            return self
+        rows = _weighted(texts, _as_labels(given, len(texts)), sample_weight)
+        classes, rows.targets = np.unique(rows.targets, return_inverse=True)
+        if not 2 <= len(classes) <= MAX_CLASSES:
+            raise ValueError(
+                f"A classifier needs 2 to {MAX_CLASSES:,} classes, not {len(classes):,}."
+            )
+        self._fit(CLASSIFICATION, [str(name) for name in classes], rows, unlabeled)
+        self._of_outputs = _as_given(self.predictor_.labels, classes)
+        self.classes_ = np.sort(self._of_outputs)
+        return self
+
+    def predict_proba(self, X: Iterable[str]) -> np.ndarray:
+        """[texts, classes], in the order of `classes_`."""
+        probabilities = self._probabilities(X)
+        if self.predictor_.task.exclusive:
+            return probabilities[:, np.argsort(self._of_outputs)]
+        return self._by_column(probabilities)
+
+    def predict(self, X: Iterable[str]) -> np.ndarray:
+        """In the form of `y`."""
+        probabilities = self._probabilities(X)
+        answers = self.predictor_.task.decide(probabilities)
+        if self.predictor_.task.exclusive:
+            return self._of_outputs[answers]
+        return self._by_column(answers).astype(int)
+
+    def _by_column(self, outputs: np.ndarray) -> np.ndarray:
+        """A column that had no 1 in the training rows is no label of the model's, and gets 0."""
+        named = pd.DataFrame(outputs, columns=self.predictor_.labels)
+        return named.reindex(columns=[*map(str, self.classes_)], fill_value=0).to_numpy(float)
+
+
+class TextRegressor(RegressorMixin, TextEstimator):
+    """`y` has a score for each text."""
+
+    def fit(
+        self,
+        X: Iterable[str],
+        y: Iterable[float],
+        unlabeled: Iterable[str] | None = None,
+        sample_weight: Any = None,
+    ) -> Self:
+        """As `TextClassifier.fit`."""
+        texts = _as_texts(X)
+        scores = np.asarray(y if hasattr(y, "shape") else list(y), dtype=float).ravel()
+        if len(scores) != len(texts) or not np.isfinite(scores).all():
+            raise ValueError("y must hold a finite number for each text.")
+        self._fit("regression", [SCORE], _weighted(texts, scores, sample_weight), unlabeled)
+        return self
+
+    def predict(self, X: Iterable[str]) -> np.ndarray:
+        return self._probabilities(X)[:, 0]
+
+    def predict_interval(self, X: Iterable[str]) -> np.ndarray:
+        """[texts, 2]: the ends of an interval that holds 90% of held-out rows."""
+        return self._probabilities(X)[:, 1:]
 
 
 def _as_given(labels: list[str], classes: np.ndarray) -> np.ndarray:
@@ -163,33 +229,39 @@ def _as_texts(given: Any) -> list[str]:
     return [str(text) for text in checked_texts(column.ravel().tolist())]
 
 
-def _as_rows(texts: list[str], labels: Any, sample_weight: Any) -> tuple[np.ndarray, Rows]:
-    """The distinct labels, in their own type, and the rows with their indices among them."""
-    labels = _as_labels(labels, len(texts))
+def _weighted(texts: list[str], targets: np.ndarray, sample_weight: Any) -> Rows:
     weights = np.ones(len(texts)) if sample_weight is None else np.asarray(sample_weight, float)
     if weights.shape != (len(texts),) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("sample_weight must hold a finite number, 0 or more, for each text.")
-    kept = np.flatnonzero(weights)
-    classes, targets = np.unique(labels[kept], return_inverse=True)
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise ValueError(f"A classifier needs 2 to {MAX_CLASSES:,} classes, not {len(classes):,}.")
+    if not len(kept := np.flatnonzero(weights)):
+        raise ValueError("There is no row to train on.")
     # Boosting's weights sum to 1, which would otherwise mean a far stronger regulariser.
-    weights = weights[kept] / weights[kept].mean()
-    return classes, Rows([texts[row] for row in kept], targets, weights)
+    return Rows(texts, targets, weights / weights[kept].mean()).take(kept)
+
+
+def _as_matrix(given: Any, rows: int) -> np.ndarray:
+    matrix = np.asarray(given)
+    if matrix.ndim != 2 or len(matrix) != rows or not np.isin(matrix, (0, 1)).all():
+        raise ValueError(
+            f"For several labels, give a matrix of 0s and 1s with a row for each of the {rows:,} "
+            "texts, as scikit-learn's MultiLabelBinarizer makes."
+        )
+    return matrix.astype(bool)
 
 
 def _as_labels(given: Any, rows: int) -> np.ndarray:
-    given = given if hasattr(given, "shape") else list(given)
     cells = np.asarray(given, dtype=object).ravel()
     if len(cells) != rows:
         raise ValueError(f"There are {rows:,} texts and {len(cells):,} labels.")
     if len(missing := np.flatnonzero(pd.isna(cells))):
         raise ValueError(f"Label {missing[0] + 1} is missing. Give such texts as `unlabeled`.")
+    if any(isinstance(cell, list | tuple | set) for cell in cells):
+        raise ValueError("For several labels, give a matrix, as MultiLabelBinarizer makes.")
     if len({isinstance(cell, str) for cell in cells}) > 1:
         raise ValueError("Some labels are strings and some are not.")
     if fractions := [cell for cell in cells if isinstance(cell, Real) and cell % 1]:
         raise ValueError(
             f"The labels are continuous, as in {fractions[0]}, and a classifier needs classes. "
-            "Round or bin them, or give them as strings."
+            "Use TextRegressor, or give them as strings."
         )
     return np.asarray(given).ravel()

@@ -4,7 +4,8 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
-from sentilab.config import Config, FileOptions, with_values
+from sentilab.config import Config, FileOptions
+from sentilab.config.keys import as_word
 
 
 def user_path(text: str) -> Path:
@@ -20,6 +21,7 @@ def add_file_flags(parser: argparse.ArgumentParser, labelled: bool = True) -> No
     )
     if labelled:
         group.add_argument("--label-column", metavar="NAME")
+        group.add_argument("--label-separator", metavar="X", help="between a row's labels")
     group.add_argument(
         "--separator",
         help="a character, comma, tab, semicolon, pipe, space, none, first-X or last-X",
@@ -70,8 +72,6 @@ def config_for_data(args: argparse.Namespace, *defaults: str) -> Config:
     from sentilab.launch.compose import config_for
     from sentilab.launch.overrides import literal
 
-    config = config_for(*defaults, f"data.path={literal(args.data)}", *args.overrides)
-    flags = {
-        f"data.{key}": value for key, value in vars(file_options(args)).items() if value is not None
-    }
-    return with_values(config, flags)
+    given = vars(file_options(args)).items()
+    flags = [f"data.{key}={literal(as_word(value))}" for key, value in given if value is not None]
+    return config_for(*defaults, f"data.path={literal(args.data)}", *args.overrides, *flags)

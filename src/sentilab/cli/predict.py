@@ -24,7 +24,8 @@ from sentilab.errors import UserError
 from sentilab.utils.text import printable
 
 if TYPE_CHECKING:
-    from sentilab.inference.predictor import Prediction, Predictor
+    from sentilab.inference.predictor import Predictor
+    from sentilab.tasks.prediction import Prediction
 
 log = logging.getLogger(__name__)
 FOR, AGAINST = (153, 117, 75), (223, 215, 208)  # of a terminal's 256 colours, pale to strong
@@ -75,7 +76,7 @@ def predict(args: argparse.Namespace) -> None:
         check_output(args.output, args.overwrite, args.input)
     gc.disable()  # importing torch makes a million objects, and none of them is garbage
     try:
-        from sentilab.inference.predictor import Decision
+        from sentilab.tasks.prediction import Decision
 
         decision, predictor = Decision(args.top_k, args.min_confidence), _load(args)
         gc.freeze()
@@ -113,18 +114,9 @@ def _load(args: argparse.Namespace) -> "Predictor":
 
 
 def as_line(prediction: "Prediction", classes: int = 1) -> str:
-    if prediction.confidence is None:
+    if prediction.is_empty:
         return "(no label: the text is empty)"
-    return f"{_verdict(prediction, classes)}  {printable(prediction.text)}"
-
-
-def _verdict(prediction: "Prediction", classes: int) -> str:
-    """The label and its confidence, and in brackets the other likely classes."""
-    label, shares = prediction.label, prediction.probabilities
-    likely = sorted(shares, key=shares.__getitem__, reverse=True)[:classes]
-    others = ", ".join(f"{printable(name)} {shares[name]:.2%}" for name in likely if name != label)
-    verdict = f"{'(unsure)' if label is None else printable(label)}  {prediction.confidence:.2%}"
-    return f"{verdict}  [{others}]" if classes > 1 else verdict
+    return f"{prediction.verdict(classes)}  {printable(prediction.text)}"
 
 
 def _explanation(
@@ -140,7 +132,7 @@ def _explanation(
     lines = [as_line(prediction, classes)]
     if words and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         pieces = (_coloured(printable(t, len(t)), s) for t, s in shaded(text, words, unread))
-        lines = [f"{_verdict(prediction, classes)}  {''.join(pieces)}"]
+        lines = [f"{prediction.verdict(classes)}  {''.join(pieces)}"]
     ranked = sorted(words, key=lambda word: -abs(word.score))
     for side, sign in (("for", 1), ("against", -1)):
         top = [f"{printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0][:5]

@@ -171,6 +171,12 @@ def _general(config: Config) -> Iterator[tuple[bool, str]]:
         bool(data.folds and data.val_path),
         "data.folds validates on the training rows. Leave data.val_path out, or data.folds.",
     )
+    yield (
+        bool(data.time_column and (data.group_column or data.folds)),
+        "data.time_column holds out the newest rows, so it goes with neither data.group_column "
+        "nor data.folds. Leave one out.",
+    )
+    yield data.label_separator == "", "data.label_separator is empty. Give it, or leave it out."
     yield not config.init_weights and not config.init_from, "init_weights=false needs init_from."
 
 

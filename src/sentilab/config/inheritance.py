@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from sentilab.config.keys import flatten, with_values
-from sentilab.config.schema import CLASSIFICATION, DENOISING, ENCODER, OPTIONS, Config
+from sentilab.config.schema import DENOISING, ENCODER, LANGUAGE_TASKS, OPTIONS, Config
 from sentilab.errors import UserError
 
 # These change how a model trains, and not what its weights mean.
@@ -30,7 +30,7 @@ def inherited(
             f"{run} has model.kind={parent.model.kind}, so it cannot go on as "
             f"{config.model.kind}. Leave the recipe out."
         )
-    if config.task not in (CLASSIFICATION, parent.task):
+    if config.task in LANGUAGE_TASKS and config.task != parent.task:
         raise UserError(
             f"{run} has task={parent.task}, so it cannot go on as task={config.task}. "
             "Leave the recipe out to fine-tune a classifier."
@@ -92,6 +92,6 @@ def _with_lengths(
 
 def _is_fixed(key: str, parent: Config) -> bool:
     if key in ("model.pooling", "model.head"):  # a language model has neither
-        return parent.task == CLASSIFICATION
+        return parent.task not in (*LANGUAGE_TASKS, ENCODER)
     in_tokenizer = key.startswith("tokenizer.") or key in ("data.strip_breaks", "data.normalise")
     return in_tokenizer or (key.startswith("model.") and key not in FREE)

@@ -14,7 +14,8 @@ MAX_LENGTH = 16_384
 PAIR_WINDOW = 4  # of short texts, where model.pair_window is null
 USUALLY_FROZEN = 0.5  # of a published model, with trainer.frozen=null
 DEVICES = ("auto", "cpu", "cuda", "mps")
-METRICS = ("accuracy", "macro_f1", "loss")
+METRICS = ("accuracy", "macro_f1", "loss", "micro_f1", "mae")
+LABEL_SETS, SCORES = "sets", "scores"
 CLASSIFICATION, DENOISING = "classification", "denoising"
 LANGUAGE_TASKS = "masked_lm", "causal_lm", DENOISING
 ENCODER = "encoder"  # in place of a task: a model that has no head for one
@@ -22,12 +23,13 @@ OPTIONS = "model.options"
 DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path"}
 # Their values are taken as typed, and not by Hydra's grammar.
 VERBATIM_KEYS = DATA_KEYS | {"tokenizer.name", "init_from", "data.text_column", "data.label_column"}
-VERBATIM_KEYS |= {"data.separator", "data.sheet"}
+VERBATIM_KEYS |= {"data.separator", "data.sheet", "data.label_separator"}
+VERBATIM_KEYS |= {"data.group_column", "data.time_column"}
 Paths = Any  # a name, a glob, a list of them, or None: OmegaConf has no type for that
 
 BERT = "google-bert/bert-base-uncased"
 LEARNED = "tokenizer.name=trained or tokenizer.auto=true"
-UPDATE = "init_from!=null and task=classification"
+UPDATE = "init_from!=null and task=classification or task=multilabel or task=regression"
 HELD_OUT = "data.folds=null and data.val_path=null"
 
 
@@ -64,6 +66,11 @@ class FileOptions:
     header: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
+    label_form: str | None = one_of(None, LABEL_SETS, SCORES)  # the task sets it; null is a class
+    label_separator: str | None = setting(None, needs="task=multilabel")  # between a row's labels
+    group_column: str | None = None  # rows that share its value stay on one side of every split
+    time_column: str | None = None  # the newest rows test, and those before them validate
+    day_first: bool | None = setting(None, needs="data.time_column!=null")  # in 03/04/2024
 
 
 @dataclass
@@ -295,7 +302,7 @@ class Config:
     model: ModelConfig = section(ModelConfig)
     trainer: TrainerConfig = section(TrainerConfig)
     steps: StepsConfig = section(StepsConfig)
-    task: str = CLASSIFICATION  # or causal_lm, masked_lm, denoising: see tasks/__init__.py
+    task: str = CLASSIFICATION  # unless a file shows another: see tasks/__init__.py
     init_from: str | None = None  # a run or a published model, with its architecture and tokenizer
     init_weights: bool = True  # its weights too; false shows what they are worth
     # And its classes, if these rows have any of them.

@@ -17,7 +17,7 @@ from sentilab.utils.devices import to_device
 class Batch:
     ids: Tensor  # [B, L], zeros after each text's end
     lengths: Tensor  # [B]
-    targets: Tensor  # [B] classes, or [B, classes] probabilities
+    targets: Tensor  # [B] classes or scores, or [B, labels] flags or probabilities
 
     def split(self, size: int) -> Iterator["Batch"]:
         parts = (tensor.split(size) for tensor in (self.ids, self.lengths, self.targets))
@@ -40,7 +40,8 @@ def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
 
 def collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
     rows, targets = zip(*examples, strict=True)
-    return Batch(*pad(rows), torch.from_numpy(np.stack(targets)))
+    stacked = torch.from_numpy(np.stack(targets))
+    return Batch(*pad(rows), stacked.float() if stacked.is_floating_point() else stacked)
 
 
 class ShuffledBatches(Sampler[list[int]]):

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 
-import numpy as np
-
 from sentilab.data.corpus import Rows
 from sentilab.data.tokens import Examples, TextTokenizer
 from sentilab.utils.text import listed, printable
@@ -14,7 +12,7 @@ FEW_ROWS = 5
 
 def about_classes(labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
     """Few rows will do for the `known` classes, which a parent has learned."""
-    sizes = dict(zip(labels, np.bincount(rows.targets, minlength=len(labels)), strict=True))
+    sizes = dict(zip(labels, rows.sizes(len(labels)), strict=True))
     new = {label: size for label, size in sizes.items() if size and label not in known}
     strays = [label for label, size in new.items() if size <= 2 and 2 * size < max(sizes.values())]
     if strays:
@@ -28,7 +26,7 @@ def about_classes(labels: list[str], rows: Rows, known: list[str]) -> Iterator[s
 
 
 def texts_with_several_labels(rows: Rows) -> list[str]:
-    pairs = dict.fromkeys(zip(rows.texts, rows.targets.tolist(), strict=True))
+    pairs = dict.fromkeys(zip(rows.texts, (row.tobytes() for row in rows.targets), strict=True))
     return [text for text, labels in Counter(text for text, _ in pairs).items() if labels > 1]
 
 

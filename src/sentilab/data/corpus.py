@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from sentilab.data.near_duplicates import sketches_of
+from sentilab.data.targets import Form, form_of
 
 SENTIMENTS = ["negative", "positive"]
 
@@ -14,10 +15,12 @@ SENTIMENTS = ["negative", "positive"]
 @dataclass
 class Rows:
     texts: list[str]
-    targets: np.ndarray  # indices into the label names
+    targets: np.ndarray  # in one of the forms of data/targets.py
     weights: np.ndarray | None = None  # of each row in training; None is 1 for all
     groups: np.ndarray | None = None  # no split parts one; None groups identical texts
     sketches: np.ndarray | None = None  # by which near-duplicates of these texts are known
+    named_groups: np.ndarray | None = None  # as data.group_column gives them
+    times: np.ndarray | None = None  # as data.time_column gives them
 
     @classmethod
     def without_labels(cls, texts: list[str]) -> "Rows":
@@ -28,7 +31,25 @@ class Rows:
 
     def __add__(self, other: "Rows") -> "Rows":
         """Of their texts and targets alone."""
-        return Rows(self.texts + other.texts, np.concatenate([self.targets, other.targets]))
+        targets = [rows.targets for rows in (self, other) if rows] or [self.targets]
+        return Rows(self.texts + other.texts, np.concatenate(targets))
+
+    @property
+    def form(self) -> Form:
+        return form_of(self.targets)
+
+    def strata(self) -> np.ndarray:
+        return self.form.strata(self.targets)
+
+    def sizes(self, labels: int) -> np.ndarray:
+        return self.form.sizes(self.targets, labels)
+
+    def renumbered(self, numbers: np.ndarray, labels: int) -> "Rows":
+        return replace(self, targets=self.form.renumbered(self.targets, numbers, labels))
+
+    def none(self) -> "Rows":
+        """No rows, with targets of the same form."""
+        return Rows([], self.targets[:0])
 
     def take(self, indices: np.ndarray) -> "Rows":
         arrays = {name: a[indices] for name, a in vars(self).items() if isinstance(a, np.ndarray)}

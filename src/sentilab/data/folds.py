@@ -15,11 +15,13 @@ def assign_to_folds(targets: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def folds_of(rows: Rows, count: int, seed: int) -> np.ndarray:
-    """With a text and its near-duplicates in one fold, where none can give another's label away."""
+    """With each group in one fold, where no row can give another's label away."""
     distinct, places = np.unique(rows.originals(), return_inverse=True)
+    units = "different texts" if rows.named_groups is None else "groups"
     if len(distinct) < count:
-        raise UserError(f"data.folds={count} needs as many different texts, not {len(distinct)}.")
-    folds = assign_to_folds(rows.targets[distinct], count, seed)[places]
-    if any(len(np.unique(rows.targets[folds != fold])) < 2 for fold in range(count)):
-        raise UserError("Cross-validation needs two classes that each have two different texts.")
+        raise UserError(f"data.folds={count} needs as many {units}, not {len(distinct)}.")
+    strata = rows.strata()
+    folds = assign_to_folds(strata[distinct], count, seed)[places]
+    if any(len(np.unique(strata[folds != fold])) < 2 for fold in range(count)):
+        raise UserError(f"Cross-validation needs two classes that each have two {units}.")
     return folds

@@ -1,5 +1,6 @@
 """When two labels are the same, and what to call them."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -8,6 +9,9 @@ from collections.abc import Iterable
 from sentilab.data.tables.names import is_number
 
 MAX_CLASSES = 1000
+JOINER = "|"  # between a row's labels, where we write them
+# Between a row's labels as they are read, since no name holds it. Alone, it means no label.
+DIVIDER = "\0"
 
 
 def tidy(label: str) -> str:
@@ -35,21 +39,36 @@ def class_names(labels: Iterable[str]) -> dict[str, str]:
     return dict(sorted(names.items()))
 
 
-def combinations_among(labels: list[str]) -> list[str]:
-    """Labels such as "price#quality" that join other labels, as multi-label exports write them."""
-    parts = {label: re.findall(r"[^#|;,+/&\[\]'\"]+", label_key(label)) for label in labels}
-    sets = {
-        label: frozenset(filter(None, map(str.strip, joined))) for label, joined in parts.items()
-    }
-    alone = {part for joined in sets.values() if len(joined) == 1 for part in joined}
-    orders = Counter(sets.values())
-    return [
-        label
-        for label, joined in sets.items()
-        if len(joined) > 1
-        and not is_number(label)
-        and (len(joined & alone) > 1 or orders[joined] > 1)
-    ]
+def as_set(names: Iterable[str]) -> str:
+    return DIVIDER.join(filter(None, names)) or DIVIDER
+
+
+def names_in_set(cell: str) -> list[str]:
+    return [name for name in cell.split(DIVIDER) if name]
+
+
+def written_list(cell: str) -> list[str] | None:
+    """The items of a list that was saved as text, as in ['a', 'b'] or [3 7]."""
+    if not (cell.startswith("[") and cell.endswith("]")):
+        return None
+    if quoted := re.findall(r"""(["'])(.*?)\1""", cell):
+        return [name for _, name in quoted]
+    return cell[1:-1].split("," if "," in cell else None)
+
+
+def number_in(cell: str) -> float:
+    """NaN if it holds none. A comma may mark the decimals."""
+    try:
+        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        return math.nan
+
+
+def ordered_values(labels: list[str]) -> list[int] | None:
+    """Three or more classes that are all whole numbers, such as stars, have an order."""
+    if len(labels) > 2 and all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})", label) for label in labels):
+        return [int(label) for label in labels]
+    return None
 
 
 def are_sentiments(labels: list[str]) -> bool:

@@ -95,7 +95,8 @@ def choose_subset(folder: Path, subset: str | None, names: list[str]) -> Subset:
         [described] = features.values()
     config = configs.get(name, {})
     columns = config.get("features") or described or {}
-    class_names = {column: kind.names for column, kind in columns.items() if hasattr(kind, "names")}
+    kinds = {column: getattr(kind, "feature", kind) for column, kind in columns.items()}  # of lists
+    class_names = {column: kind.names for column, kind in kinds.items() if hasattr(kind, "names")}
     if configs:
         return Subset(config.get("data_dir") or "", config["patterns"], class_names)
     if subset and any(PurePosixPath(subset) in PurePosixPath(n).parents for n in names):

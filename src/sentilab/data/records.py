@@ -36,6 +36,8 @@ class Records:
     selections: list[Selection] = field(default_factory=list)  # one for each table read
     class_files: list[Path] = field(default_factory=list)  # whose names are the labels
     doubts: list[str] = field(default_factory=list)  # to settle before these rows can be used
+    groups: list[str] = field(default_factory=list)  # the cells of data.group_column
+    times: list[str] = field(default_factory=list)  # and those of data.time_column
 
     def extend(self, other: "Records") -> None:
         for name, values in vars(other).items():
@@ -111,6 +113,8 @@ def read_table(
     rows: list[tuple[int, str, str]] = []
     skipped: dict[str, list[int]] = {}
     last_filled = 0
+    groups: dict[int, str] = {}
+    times: dict[int, str] = {}
     for number, cells in _rows_that_fit(table):
         if not cells:
             reason = BLANK
@@ -124,6 +128,10 @@ def read_table(
             label = chosen.label_of(cells, where) if labelled else text
             if text and label:
                 rows.append((last_filled := number, text, label))
+                if chosen.group:
+                    groups[number] = checked_text(chosen.group.of(cells), where)
+                if chosen.time:
+                    times[number] = checked_text(chosen.time.of(cells), where)
                 continue
             reason = BLANK if is_blank(cells) else "no label" if text else "no text"
             if text:
@@ -147,6 +155,10 @@ def read_table(
             records.places.append(f"{table.unit} {number}")
             if labelled:
                 records.labels.append(label)
+            if chosen.group:
+                records.groups.append(groups[number])
+            if chosen.time:
+                records.times.append(times[number])
     skipped["the names of columns"] = sorted(headers)
     skipped[BLANK] = [number for number in skipped.get(BLANK, []) if number < last_filled]
     listing = ", ".join(map(repr, table.columns))

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from sentilab.config import FileOptions
-from sentilab.data.labels import tidy
+from sentilab.config.schema import LABEL_SETS
+from sentilab.data.labels import as_set, tidy, written_list
 from sentilab.data.tables.columns import Columns
 from sentilab.data.tables.fields import Field
+from sentilab.data.tables.missing import FORMATS_WITH_NULL
 from sentilab.data.tables.names import FLAGS, is_categorical
-from sentilab.data.tables.table import MAX_TEXT_BYTES, Table, cell_text
-from sentilab.errors import NoLabels, UserError
+from sentilab.data.tables.table import MAX_TEXT_BYTES, Table, cell_text, format_of
+from sentilab.errors import NoLabels, SeveralLabels, UserError
 
 VERDICTS = {"accept", "reject", "ignore"}  # of an annotator, on the label that a tool proposed
 
@@ -17,28 +19,60 @@ VERDICTS = {"accept", "reject", "ignore"}  # of an annotator, on the label that 
 @dataclass
 class Selection:
     table: Table
+    options: FileOptions
     texts: list[Field]  # joined by spaces
     labels: list[Field]  # one, or a flag for each class, or none if they were not asked for
     verdict: Field | None = None
     other_label: str | None = None  # a setting that chooses another column of repeating values
     guessed: bool = False  # neither the user nor a name says that this is the label
     classes: frozenset[str] = frozenset()  # as they are written, once the rows have been read
+    group: Field | None = None
+    time: Field | None = None
 
     def text_of(self, cells: list[Any], where: str) -> str:
         parts = [checked_text(field.of(cells), where) for field in self.texts]
         return parts[0] if len(parts) == 1 else checked_text(" ".join(filter(None, parts)), where)
 
     def label_of(self, cells: list[Any], where: str) -> str:
-        """Empty if the row has none."""
-        cell = self.labels[0].of(cells) if len(self.labels) == 1 else self._flagged(cells, where)
+        """Empty if the row is unlabeled. Several labels come as `labels.as_set` joins them."""
+        cell = self._in_column(cells, where) if self._is_one_column else self._flagged(cells, where)
+        if self.options.label_form == LABEL_SETS:
+            return self._set_of(cell, cells, where)
         if isinstance(cell, list):
-            raise UserError(
-                f"{where} holds a list of labels, {cell_text(cell)[:80]}. "
-                "A text has one class: keep one label in each row."
+            raise SeveralLabels(
+                f"{where} holds a list of labels, {cell_text(cell)[:80]}. A class or a score is "
+                "one label. To train on several, set task=multilabel."
             )
+        return self._name(cell, where)
+
+    @property
+    def _is_one_column(self) -> bool:
+        return len(self.labels) == 1
+
+    def _in_column(self, cells: list[Any], where: str) -> Any:
+        whole = cells[self.labels[0].column]
+        if isinstance(whole, list) and len(whole) > 2 and set(map(cell_text, whole)) == {"0", "1"}:
+            raise UserError(
+                f"{where} holds a list of 0s and 1s, which may be flags or votes. "
+                "List the names of the row's labels, or give each label a column."
+            )
+        return self.labels[0].of(cells)
+
+    def _name(self, cell: Any, where: str) -> str:
         label = checked_text(cell, where)
         names = self.table.class_names.get(self.labels[0].name)
-        return _class_name(label, names, where) if names and len(self.labels) == 1 else label
+        return _class_name(label, names, where) if names and self._is_one_column else label
+
+    def _set_of(self, cell: Any, cells: list[Any], where: str) -> str:
+        """An empty cell or list says that no label applies. A null says that nobody has looked."""
+        is_null = all(cells[field.column] is None for field in self.labels)
+        if is_null and format_of(self.table.path) in FORMATS_WITH_NULL:
+            return ""
+        if not isinstance(cell, list):
+            text, separator = checked_text(cell, where), self.options.label_separator
+            if (cell := written_list(text)) is None:
+                cell = text.split(separator) if separator and self._is_one_column else [text]
+        return as_set(self._name(item, where) for item in cell)
 
     def is_rejected(self, cells: list[Any]) -> bool:
         kept = ("accept", "reject") if [self.verdict] == self.labels else ("accept",)
@@ -74,14 +108,17 @@ def select(
     text_name = options.text_column
     if like and text_name is None and all(field.name in columns.names for field in like.texts):
         text_name = _names(like.texts)
-    texts = columns.texts(text_name, options.label_column)
-    chosen = Selection(table, [columns.fields[index] for index in texts], [])
+    texts = columns.texts(text_name, options.label_column, options.group_column)
+    chosen = Selection(table, options, [columns.fields[index] for index in texts], [])
     if not labelled:
         return chosen
+    chosen.group = _side_column(columns, options.group_column, "group", like)
+    chosen.time = _side_column(columns, options.time_column, "time", like)
     if like:
         labels = _labels_like(like, columns, texts, options.label_column)
     else:
-        labels = columns.labels(options.label_column, texts)
+        taken = [field.name for field in (chosen.group, chosen.time) if field]
+        labels = columns.labels(options.label_column, texts, not_labels=taken)
     chosen.labels = [columns.fields[index] for index in labels]
     chosen.guessed = options.label_column is None and not columns.named_as_labels(labels)
     for index in columns.used:
@@ -94,6 +131,18 @@ def select(
     if varied := [index for index in others if classes[index] > 1]:
         chosen.other_label = columns.setting([min(varied, key=classes.__getitem__)])
     return chosen
+
+
+def _side_column(
+    columns: Columns, name: str | None, role: str, like: Selection | None
+) -> Field | None:
+    """A file beside the training file may go without it."""
+    if name is None or (like and not columns.find(name)):
+        return None
+    index, *more = columns.given(name, role)
+    if more:
+        raise UserError(f"data.{role}_column takes one column, and {name!r} names several.")
+    return columns.fields[index]
 
 
 def _labels_like(

@@ -1,6 +1,5 @@
 """From a data config to a corpus: the demo, IMDB, or the user's own files."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +9,10 @@ import numpy as np
 from sentilab.config import DataConfig, FileOptions, Paths
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
+from sentilab.data.dates import read_times
 from sentilab.data.demo import load_demo
 from sentilab.data.folders import read_folder
-from sentilab.data.labels import MAX_CLASSES, class_names, combinations_among, label_key, tidy
+from sentilab.data.labels import MAX_CLASSES, class_names, label_key, number_in, tidy
 from sentilab.data.named_splits import local_path
 from sentilab.data.paths import anchored, names_in, short_name
 from sentilab.data.plain_text import load_plain_text
@@ -20,6 +20,7 @@ from sentilab.data.records import Records, merged_splits, read_file, read_text_f
 from sentilab.data.selection import Selection
 from sentilab.data.tables.archives import unpacked
 from sentilab.data.tables.missing import MARKERS
+from sentilab.data.targets import FORMS
 from sentilab.errors import NeedsSetting, UserError
 
 
@@ -37,14 +38,15 @@ def load_corpus(config: DataConfig) -> Corpus:
     else:
         splits = read_splits(path, config, config.subset)
         corpus, like = _own_corpus(short_name(path), splits, config), splits["train"].selection
+    if corpus.train.form is not FORMS[config.label_form]:
+        raise UserError(f"{corpus.name} has one class for each text. Set data.path, or no task.")
     if config.test_path is not None:
         records = read_test_records(config.test_path, config, like)
-        _set_test(corpus, records, short_name(config.test_path))
+        _set_test(corpus, records, short_name(config.test_path), config)
     if config.val_path is not None:
         splits = _read_beside(config.val_path, config, like)
-        corpus.val = _number_labels(
-            corpus, (splits.get("validation") or training_rows(splits)).settled()
-        )
+        records = (splits.get("validation") or training_rows(splits)).settled()
+        corpus.val = _as_rows(corpus, records, config)
     _add_unlabeled(corpus, config)
     return corpus
 
@@ -141,7 +143,7 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
             f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
         )
     corpus = Corpus(name, [], Rows([], np.empty(0)), None, file_per_class=bool(train.class_files))
-    corpus.train = _number_labels(corpus, train)
+    corpus.train = _as_rows(corpus, train, config)
     corpus.without_label = train.without_label
     _check_classes(corpus, train.selection.other_label if train.selection else None)
     corpus.cautions += _doubts_about_classes(corpus)
@@ -154,7 +156,7 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
     for split, records in splits.items():
         if split == test_split:
             corpus.notes.append(f"The {split} split gives the test rows.")
-            _set_test(corpus, records.settled(), name)
+            _set_test(corpus, records.settled(), name, config)
         elif records.all_unlabeled:
             corpus.notes += [*records.notes, f"The {split} split is unlabeled."]
             corpus.unlabeled += records.texts
@@ -166,11 +168,6 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
 
 def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
     labels = corpus.labels
-    if joined := combinations_among(labels):
-        yield (
-            f"Some rows seem to have several labels, as in {joined[0]!r}. A text has one "
-            "class, so each combination is taken for a class of its own."
-        )
     lone_minus_one = "0" in labels and "-2" not in labels
     for label in labels:
         if label in MARKERS or (label == "-1" and lone_minus_one):
@@ -180,7 +177,7 @@ def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
             )
 
 
-def _set_test(corpus: Corpus, records: Records, name: str) -> None:
+def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -> None:
     if records.all_unlabeled:
         corpus.notes.append(
             f"Every label in {name} is -1, so it is unlabeled text, not a test set."
@@ -188,38 +185,57 @@ def _set_test(corpus: Corpus, records: Records, name: str) -> None:
         corpus.unlabeled += records.texts
         return
     known = len(corpus.labels)
-    corpus.test = _number_labels(corpus, records)
-    if corpus.test.targets.min() >= known or len(corpus.labels) > 2 * MAX_CLASSES:
+    corpus.test = _as_rows(corpus, records, config)
+    if not corpus.test.sizes(known)[:known].any() or len(corpus.labels) > 2 * MAX_CLASSES:
         raise UserError(
             f"The test labels in {name} ({', '.join(corpus.labels[known:][:5])}) do not match "
             f"the training labels ({', '.join(corpus.labels[:known][:5])})."
         )
 
 
-def _number_labels(corpus: Corpus, records: Records) -> Rows:
-    """Labels that are new to the corpus join its list."""
+def _as_rows(corpus: Corpus, records: Records, config: DataConfig) -> Rows:
     corpus.notes += records.notes
+    form = FORMS[config.label_form]
+    numbers = _number_labels(corpus, form.names_in(records.labels))
+    if config.label_form and len(corpus.labels) > 2 * MAX_CLASSES:  # before a matrix is made
+        raise UserError(f"{corpus.name} has over {MAX_CLASSES:,} labels, which is the limit.")
+    rows = Rows(records.texts, form.encode(records.labels, numbers, records.places))
+    if len(records.times) == len(rows):
+        rows.times = read_times(records.times, records.places, config.day_first)
+    if len(records.groups) == len(rows):
+        keys = {cell: label_key(cell) for cell in set(records.groups)}
+        rows.named_groups = np.array([keys[cell] or object() for cell in records.groups], object)
+        if alone := records.groups.count(""):
+            corpus.notes.append(f"Rows without a group, each of which is its own: {alone:,}.")
+    return rows
+
+
+def _number_labels(corpus: Corpus, written: list[str]) -> dict[str, int]:
+    """By each spelling. Labels that are new to the corpus join its list."""
     numbers = {label_key(label): number for number, label in enumerate(corpus.labels)}
-    for key, name in class_names(records.labels).items():
+    for key, name in class_names(written).items():
         if key not in numbers:
             numbers[key] = len(corpus.labels)
             corpus.labels.append(name)
-    targets = {label: numbers[label_key(label)] for label in Counter(records.labels)}
+    targets = {label: numbers[label_key(label)] for label in dict.fromkeys(written)}
     merged = [f"{a!r} as {b!r}" for a in targets if tidy(a) != (b := corpus.labels[targets[a]])]
     if merged:
         corpus.notes.append(f"Read the label {', '.join(merged[:10])}.")
-    return Rows(records.texts, np.array([targets[label] for label in records.labels]))
+    return targets
 
 
 def _check_classes(corpus: Corpus, other_column: str | None) -> None:
     name, classes, rows = corpus.name, len(corpus.labels), len(corpus.train)
-    if classes == 1:
-        problem = f"{name} has only one class, {corpus.labels[0]!r}. A classifier needs two."
+    if (corpus.train.targets == corpus.train.targets[0]).all():
+        [label] = corpus.train.form.spelled(corpus.train.targets[:1], corpus.labels)
+        problem = f"{name} has only one class, {label!r}. A classifier needs two."
     elif classes > MAX_CLASSES or classes > 0.7 * rows:
         problem = (
             f"{name} has {classes:,} different labels in {rows:,} rows. "
             f"Labels must repeat, and the limit is {MAX_CLASSES:,} classes."
         )
+        if np.isfinite([*map(number_in, corpus.labels)]).all():
+            problem += " If they are scores, set task=regression."
     else:
         return
     if other_column is None:

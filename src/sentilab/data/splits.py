@@ -3,7 +3,6 @@
 Only `data.*` settings have a say, and what the ancestors of a run with `init_from` have seen.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,15 +12,15 @@ from sentilab.config import DataConfig
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, digest
 from sentilab.data.folds import folds_of
+from sentilab.data.holdout import about_split, grouped, hold_out
 from sentilab.data.labels import label_key
-from sentilab.data.near_duplicates import groups_of, sketches_of
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.sources import load_corpus, load_text_corpus
+from sentilab.data.targets import Classes
 from sentilab.errors import UserError
 
 TEST_SHARE = 0.2
 MAX_VAL_SHARE_ROWS = 1500  # a share stops here: more rows are worth more in training
-VAL_BLOCKS = 5
 ROWS_A_CLASS = 4  # at least, in a share of the training rows
 ENOUGH_HELD_OUT = 0.9  # of the rows asked for
 MIN_TEXTS, TEXT_TEST_SHARE, MAX_TEST_TEXTS = 10, 0.1, 2000  # for a language model
@@ -54,6 +53,7 @@ class Splits:
     # For the test, unless that was given apart.
     held_out: Rows = field(default_factory=lambda: Rows.without_labels([]))
     cautions: list[str] = field(default_factory=list)
+    method: str = ""  # how the rows were split, in words
 
     def without_test(self) -> TrainingData:
         return TrainingData(self.name, self.labels, self.train, self.val, self.unlabeled)
@@ -67,9 +67,8 @@ class Splits:
         numbers = np.array(
             [order.index(label_key(old)) for old in self.labels + self.unseen_labels]
         )
-        train, val, test = (
-            replace(r, targets=numbers[r.targets]) for r in (self.train, self.val, self.test)
-        )
+        train, val = (rows.renumbered(numbers, len(labels)) for rows in (self.train, self.val))
+        test = self.test.renumbered(numbers, len(order))
         outdated = {_never_seen(label) for label in self.unseen_labels if label not in unseen}
         notes = [note for note in self.notes if note not in outdated]
         return replace(
@@ -91,7 +90,7 @@ class Splits:
         names = self.labels + self.unseen_labels
         labelled = {"train": self.train, "val": self.val, "test": self.test}
         prints = {
-            name: digest([*rows.texts, *(names[target] for target in rows.targets)])
+            name: digest([*rows.texts, *rows.form.spelled(rows.targets, names)])
             for name, rows in labelled.items()
         }
         return prints | {"unlabeled": digest(self.unlabeled)}
@@ -126,6 +125,7 @@ def make_splits(
     most_tests: int | None = None,
     inherited: SeenTexts = NOTHING_SEEN,
 ) -> Splits:
+    _check_columns(corpus, config)
     pool, all_test = grouped(corpus.train, config), corpus.test
     notes, cautions = list(corpus.notes), list(corpus.cautions)
     if all_test is None:
@@ -136,27 +136,28 @@ def make_splits(
             notes.append(
                 f"Rows that an ancestor has learned, and so are not held out: {trained:,}."
             )
-        pool, all_test = _hold_out(pool, count, config, Role.TESTED, roles)
+        pool, all_test = hold_out(pool, count, config, Role.TESTED, roles)
         cautions += _too_few("test", len(all_test), count, roles)
         if count and not all_test and not roles.any():
             raise UserError(
                 f"{corpus.name} has too few different texts to hold test rows out. "
                 "Add rows, or set data.test_path."
             )
-        # Only validation rows that were given apart can still be near-duplicates of these.
-        test = all_test if corpus.val else replace(all_test, sketches=None)
+        may_have_twins = corpus.val or config.group_column or config.time_column
+        test = all_test if may_have_twins else replace(all_test, sketches=None)
     else:
+        cautions += _about_given_test(pool, all_test)
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
         test = test.sketched() if config.group_near_duplicates else test
     size = _train_count(config.train_size, len(pool), len(corpus.labels))
     chosen = _sample(pool, "data.train_size", size, config.seed, corpus.name)
     if config.folds:
-        train, val = chosen, Rows.without_labels([])
+        train, val = chosen, chosen.none()
         folds_of(train, config.folds, config.seed)  # or a refusal, before any work
     elif corpus.val is None:
         count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen)
-        train, val = _hold_out(chosen, count, config, Role.VALIDATED, roles)
+        train, val = hold_out(chosen, count, config, Role.VALIDATED, roles)
         cautions += _too_few("val", len(val), count, roles)
         if config.val_size and config.min_val_size and not count:
             cautions.append(
@@ -166,7 +167,7 @@ def make_splits(
     else:
         train, val = chosen, _given_validation(corpus, chosen, notes)
         val = val.sketched() if config.group_near_duplicates else val
-    if len(np.unique(train.targets)) < min(2, len(corpus.labels)):
+    if len(np.unique(train.strata())) < min(2, len(corpus.labels)):
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 
     if most_tests and len(test) > most_tests:
@@ -175,24 +176,38 @@ def make_splits(
     shared = len({*train.texts, *val.texts}.intersection(test.texts))
     if shared:
         notes.append(f"Texts in both the training and the test rows: {shared:,}.")
-    seen, unseen = np.unique(train.targets), np.setdiff1d(test.targets, train.targets)
+    seen, tested = (np.flatnonzero(rows.sizes(len(corpus.labels))) for rows in (train, test))
+    unseen = np.setdiff1d(tested, seen)
     labels, unseen_labels = ([corpus.labels[target] for target in part] for part in (seen, unseen))
     notes += map(_never_seen, unseen_labels)
-    numbers = np.zeros(len(corpus.labels), dtype=np.int64)
+    numbers = np.full(len(corpus.labels), -1)
     numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
-    train, val, test = (replace(r, targets=numbers[r.targets]) for r in (train, val, test))
+    train, val = (rows.renumbered(numbers, len(seen)) for rows in (train, val))
+    test = test.renumbered(numbers, len(seen) + len(unseen))
     unlabeled = _unlabeled(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
     splits = Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
     held_out = all_test if corpus.test is None else Rows.without_labels([])
-    return replace(splits, held_out=held_out, cautions=cautions)
+    method = about_split(config, corpus.test is not None, bool(val))
+    return replace(splits, held_out=held_out, cautions=cautions, method=method)
 
 
-def grouped(rows: Rows, config: DataConfig) -> Rows:
-    """With the groups that every split and fold keeps whole."""
-    if rows.groups is not None or not config.group_near_duplicates:
-        return rows
-    sketches = sketches_of(rows.texts)
-    return replace(rows, sketches=sketches, groups=groups_of(sketches, rows.targets))
+def _check_columns(corpus: Corpus, config: DataConfig) -> None:
+    read = {"group_column": corpus.train.named_groups, "time_column": corpus.train.times}
+    for key, values in read.items():
+        if (name := getattr(config, key)) and values is None:
+            raise UserError(f"data.{key}={name} needs that column in all of {corpus.name}.")
+
+
+def _about_given_test(train: Rows, test: Rows) -> list[str]:
+    if train.named_groups is not None and test.named_groups is not None:
+        shared = len(set(train.named_groups).intersection(test.named_groups))
+        problem = f"Groups in both the training and the test file: {shared:,}."
+    elif train.times is not None and test.times is not None:
+        shared = int((test.times < train.times.max()).sum())
+        problem = f"Test rows that are older than the newest training row: {shared:,}."
+    else:
+        return []
+    return [f"{problem} For a clean split, name both files in data.path."] if shared else []
 
 
 def _too_few(split: str, held: int, wanted: int, roles: np.ndarray) -> list[str]:
@@ -211,6 +226,10 @@ def _never_seen(label: str) -> str:
 
 def _given_validation(corpus: Corpus, train: Rows, notes: list[str]) -> Rows:
     assert corpus.val is not None
+    if shared := len(set(train.texts).intersection(corpus.val.texts)):
+        notes.append(f"Texts in both the training and the validation rows: {shared:,}.")
+    if not isinstance(train.form, Classes):
+        return corpus.val
     known = np.isin(corpus.val.targets, train.targets)
     unknown = ", ".join(repr(corpus.labels[t]) for t in np.unique(corpus.val.targets[~known])[:5])
     if not known.any():
@@ -218,8 +237,6 @@ def _given_validation(corpus: Corpus, train: Rows, notes: list[str]) -> Rows:
     if unknown:
         count = f"{(~known).sum():,} validation rows"
         notes.append(f"Left out {count} whose label training never sees: {unknown}.")
-    if shared := len(set(train.texts).intersection(corpus.val.texts)):
-        notes.append(f"Texts in both the training and the validation rows: {shared:,}.")
     return corpus.val.take(np.flatnonzero(known))
 
 
@@ -236,9 +253,9 @@ def _sample(rows: Rows, key: str, size: int | None, seed: int, source: str) -> R
     order = np.random.default_rng(seed).permutation(len(rows))  # as datasets' shuffle(seed)
     if source != imdb.NAME:  # IMDB keeps the tutorial's rows
         # Rank each row within its class, so that any prefix has the classes in proportion.
-        rank = np.empty(len(rows))
-        for target in np.unique(rows.targets):
-            members = rows.targets[order] == target
+        rank, strata = np.empty(len(rows)), rows.strata()
+        for stratum in np.unique(strata):
+            members = strata[order] == stratum
             rank[members] = np.arange(members.sum()) / members.sum()
         order = order[np.argsort(rank, kind="stable")]
     return rows.take(np.sort(order[:size]))
@@ -263,60 +280,6 @@ def _val_count(config: DataConfig, rows: int) -> int:
         return min(count, MAX_VAL_SHARE_ROWS) if count >= config.min_val_size else 0
     _check_size("data.val_size", int(config.val_size), rows - 1)
     return int(config.val_size)
-
-
-def _hold_out(
-    rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray
-) -> tuple[Rows, Rows]:
-    """(rest, held): up to `count` rows for that role, by class, with each group on one side.
-
-    `roles` has what each row was to the run's ancestors.
-    """
-    rng, groups = np.random.default_rng(config.seed), defaultdict(list)
-    originals = rows.originals().tolist()
-    for index, original in enumerate(originals):
-        groups[original].append(index)
-    held = np.zeros(len(rows), dtype=bool)
-    least = config.min_class_test_size if role == Role.TESTED else 0
-    quotas = _quotas(np.bincount(rows.targets), count, least)
-    for target in np.flatnonzero(quotas > 0):
-        members = np.flatnonzero(rows.targets == target)
-        order = _block_order(members, rng) if role == Role.VALIDATED else rng.permutation(members)
-        for index in _candidates(order, role, roles) if roles.any() else order:
-            if quotas[target] == 0:
-                break
-            if not (group := groups.pop(originals[index], None)):  # it has had its turn
-                continue
-            needed = np.bincount(rows.targets[group], minlength=len(quotas))
-            if (needed <= quotas.clip(min=0)).all() and roles[group].max() <= role:
-                held[group] = True
-                quotas -= needed
-    return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
-
-
-def _quotas(sizes: np.ndarray, count: int, least: int) -> np.ndarray:
-    """`count` rows, shared out by the sizes of the classes. Each keeps a row to train on."""
-    quotas = np.diff(np.round(sizes.cumsum() * count / sizes.sum()), prepend=0).astype(int)
-    quotas = np.minimum(quotas, sizes - 1)
-    for target in np.flatnonzero(quotas < least):
-        while quotas[target] < min(least, sizes[target] - 1) and quotas.max() > least:
-            quotas[quotas.argmax()] -= 1
-            quotas[target] += 1
-    return quotas
-
-
-def _candidates(order: np.ndarray, role: Role, roles: np.ndarray) -> np.ndarray:
-    """First the rows that ancestors held out too. Of the new ones, half are left to learn from."""
-    held_before = [order[roles[order] == lower] for lower in range(role, Role.NEW, -1)]
-    new = order[roles[order] == Role.NEW]
-    return np.concatenate([*held_before, new[: len(new) // 2]])
-
-
-def _block_order(members: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """An order whose every prefix is a few runs of neighbours, who often review the same film."""
-    blocks = np.array_split(np.roll(members, rng.integers(len(members))), VAL_BLOCKS)
-    depth = np.concatenate([np.arange(len(block)) for block in blocks])
-    return np.concatenate(blocks)[np.argsort(depth, kind="stable")]
 
 
 def _unlabeled(

@@ -34,7 +34,7 @@ def choose_tokenizer(
     sample = rows.take(np.arange(0, len(rows), -(-len(rows) // SAMPLE_TEXTS)))
     read = partial(normalised, cased=True) if normalise else partial(normalize, "NFC")
     texts = [read(text[:SAMPLE_CHARACTERS]) for text in sample.texts]
-    cased = case_carries_meaning(Rows(texts, sample.targets))
+    cased = case_carries_meaning(Rows(texts, sample.strata()))
     reason = "upper and lower case tell the classes apart" if cased else _misfit(config.name, texts)
     if reason is None:
         return replace(config, auto=False)

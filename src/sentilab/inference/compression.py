@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from sentilab.data.batches import pad
 from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.inference.portable import WIDE_ROW, portable
-from sentilab.metrics import softmax
 from sentilab.model.layouts import padding_mask
 from sentilab.model.ngrams import NgramModel, NgramTable, ngram_hashes
 from sentilab.model.scoring import compute_logits
+from sentilab.tasks.task import LabelledTask
 
 TOKEN_SHARES = 0.15, 0.4, 0.75  # of the room, to try for the token embeddings
 DISCOUNT = 0.75  # from each count, as in Kneser-Ney: what occurred once will hardly occur again
@@ -24,33 +24,36 @@ def size_of(model: nn.Module) -> int:
     return sum(tensor.nbytes for tensor in model.state_dict().values())
 
 
-def smallest(model: nn.Module) -> nn.Module:
-    return portable(model, {name: torch.arange(1) for name in _tables(model)})
+def smallest(model: nn.Module, task: LabelledTask) -> nn.Module:
+    return portable(model, task.exclusive, {name: torch.arange(1) for name in _tables(model)})
 
 
-def compressed(model: nn.Module, size: int, texts: TokenRows, held_out: TokenRows) -> nn.Module:
+def compressed(
+    model: nn.Module, task: LabelledTask, size: int, texts: TokenRows, held_out: TokenRows
+) -> nn.Module:
     """Within `size` bytes. Rows go by how much they add to `texts`. Tokens and n-grams then share
     the room in the way that keeps the answers on `held_out` closest to the whole model's.
     """
-    tables, room = _tables(model), size - size_of(smallest(model))
-    ranked = {name: _ranked(table, _counts(model, name, texts)) for name, table in tables.items()}
-    whole = softmax(compute_logits(model, held_out))
+    tables, room = _tables(model), size - size_of(smallest(model, task))
+    ranked = {
+        name: _ranked(table, _counts(model, name, texts), task) for name, table in tables.items()
+    }
+    whole = task.probabilities(compute_logits(model, held_out))
 
-    def cross_entropy(candidate: nn.Module) -> float:
-        shares = softmax(compute_logits(candidate, held_out))
-        return float(-(whole * np.log(shares.clip(min=1e-300))).sum())
+    def distance(candidate: nn.Module) -> float:
+        return np.square(task.probabilities(compute_logits(candidate, held_out)) - whole).sum()
 
     def candidate(share: float) -> nn.Module:
         spare = room
         while spare > 0:
-            made = portable(model, _within(spare, share, tables, ranked))
+            made = portable(model, task.exclusive, _within(spare, share, tables, ranked))
             if size_of(made) <= size:
                 return made
             spare -= size_of(made) - size + room // 100  # an index may need wider integers
-        return smallest(model)
+        return smallest(model, task)
 
     both = len({name.endswith("tokens") for name in tables}) == 2
-    return min(map(candidate, TOKEN_SHARES), key=cross_entropy) if both else candidate(1)
+    return min(map(candidate, TOKEN_SHARES), key=distance) if both else candidate(1)
 
 
 def _tables(model: nn.Module) -> dict[str, Tensor]:
@@ -79,9 +82,9 @@ def _counts(model: nn.Module, name: str, texts: TokenRows) -> Tensor:
     return counts
 
 
-def _ranked(weight: Tensor, counts: Tensor) -> Tensor:
+def _ranked(weight: Tensor, counts: Tensor, task: LabelledTask) -> Tensor:
     """Rows by the squared error that dropping each would cause, the greatest first."""
-    rows = weight.diff() if weight.shape[1] == 2 else weight - weight.mean(dim=0)
+    rows = weight.diff() if task.exclusive and weight.shape[1] == 2 else weight - weight.mean(dim=0)
     harm = (counts - DISCOUNT).clamp(min=0.1) * rows.square().sum(dim=1)
     return harm.argsort(descending=True, stable=True)
 

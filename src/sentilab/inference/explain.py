@@ -20,11 +20,11 @@ class Word:
     word: str
     start: int  # word == text[start:end]
     end: int
-    score: float  # how far the label's log-odds fall when it is hidden
+    score: float  # how far the label's log-odds, or the score, fall when it is hidden
 
 
 def occlusion(
-    text: str, label: int, tokenizer: TextTokenizer, logits: Callable[[TokenRows], np.ndarray]
+    text: str, tokenizer: TextTokenizer, evidence: Callable[[TokenRows], np.ndarray]
 ) -> list[Word]:
     """The words that the model read, in order.
 
@@ -38,7 +38,7 @@ def occlusion(
 
     rows = [ids[read]]
     rows += [np.where(np.isin(read, word), tokenizer.mask_id, ids[read]) for word in words]
-    odds = log_odds(logits([*map(tokenizer.truncate_and_pad, rows)]), label)
+    odds = evidence([*map(tokenizer.truncate_and_pad, rows)])
     spans = [_span(text, offsets[word]) for word in words]
     return [
         Word(text[start:end], start, end, float(odds[0] - without))
@@ -75,11 +75,6 @@ def _span(text: str, offsets: np.ndarray) -> Span:
     """Without the space that a byte-level token starts with."""
     start, end = int(offsets.min()), int(offsets.max())
     return end - len(text[start:end].lstrip() or text[start:end]), end
-
-
-def log_odds(logits: np.ndarray, label: int) -> np.ndarray:
-    """log(p / (1 - p)), which still moves where p has all but reached 1."""
-    return logits[:, label] - np.logaddexp.reduce(np.delete(logits, label, axis=1), axis=1)
 
 
 def shaded(text: str, words: list[Word], unread: Span | None) -> Iterator[tuple[str, float | None]]:

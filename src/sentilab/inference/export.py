@@ -20,6 +20,7 @@ from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import write_graph
 from sentilab.inference.portable import portable
 from sentilab.inference.predictor import ExportedPredictor, Predictor
+from sentilab.metrics import NAMES, formatted
 from sentilab.runs.export_folder import (
     CARD,
     DESCRIPTION,
@@ -119,7 +120,8 @@ def _blaming_custom_blocks(config: ModelConfig) -> Iterator[None]:
 
 
 def _write_within(draft: Draft, max_mb: float, run: RunFolder | None) -> str:
-    spec, model, least = draft.whole.spec, draft.whole.model, smallest(draft.whole.model)
+    spec, model, task = draft.whole.spec, draft.whole.model, draft.whole.task
+    least = smallest(model, task)
     floor = draft.write(Predictor(spec, least)) + SPARE
     if max_mb * MEGABYTE < floor:
         raise UserError(
@@ -127,7 +129,7 @@ def _write_within(draft: Draft, max_mb: float, run: RunFolder | None) -> str:
             f"its tables, the smallest possible is --max-mb {math.ceil(floor / 10_000) / 100:g}."
         )
     room = int(max_mb * MEGABYTE) - floor + size_of(least)
-    if size_of(portable(model)) <= room:
+    if size_of(portable(model, task.exclusive)) <= room:
         return f"It takes {draft.write(draft.whole) / MEGABYTE:.2f} MB whole, so nothing is lost."
     if run is None or draft.result is None:
         raise UserError("Pruning needs the rows that the model was trained on. Name its run.")
@@ -135,7 +137,7 @@ def _write_within(draft: Draft, max_mb: float, run: RunFolder | None) -> str:
     splits = splits_of(draft.result, run)
     texts = _sample(draft.whole, splits.train.texts + splits.unlabeled, COUNTED_TEXTS)
     held_out = _sample(draft.whole, splits.val.texts or splits.train.texts, HELD_OUT_TEXTS)
-    small = compressed(model, room, texts, held_out)
+    small = compressed(model, task, room, texts, held_out)
     size = draft.write(Predictor(spec, small))
     cost = f"Pruned and quantised to {size / MEGABYTE:.2f} MB. {_cost(draft, splits, held_out)}"
     if draft.write_card(cost) > max_mb * MEGABYTE:
@@ -151,11 +153,13 @@ def _cost(draft: Draft, splits: Splits, held_out: TokenRows) -> str:
     """Agreement, and not accuracy: the model's last fit may have taken in the validation rows."""
     small, kind = ExportedPredictor(draft.folder), "validation" if splits.val else "training"
     ours, theirs = (one.task.decide(one.probabilities(held_out)) for one in (small, draft.whole))
-    cost = f"It agrees with the whole model on {(ours == theirs).mean():.2%} of "
+    cost = f"It agrees with the whole model on {small.task.agree(ours, theirs).mean():.2%} of "
     cost += f"{len(held_out):,} {kind} rows."
-    if draft.result and draft.result.test_accuracy is not None:
-        accuracy = small.answers(splits.test.texts, splits.test.targets, "test").accuracy()
-        cost += f" Its test accuracy is {accuracy:.2%}, against {draft.result.test_accuracy:.2%}."
+    metric = small.task.metrics[0]
+    if (before := getattr(draft.result, f"test_{metric}", None)) is not None:
+        answers = small.answers(splits.test.texts, splits.test.targets, "test")
+        now, then = (formatted(metric, x) for x in (answers.row_scores(metric).mean(), before))
+        cost += f" Its test {NAMES[metric]} is {now}, against {then}."
     return cost
 
 
@@ -181,7 +185,9 @@ def _check_answers(folder: Path, predictor: Predictor) -> None:
             tokenizer.truncate_and_pad(row[:length])
             for row, length in zip(ids, lengths, strict=True)
         ]
-        if not (gap := np.abs(found - predictor.probabilities(rows)).max()) <= TOLERANCE:
+        expected = predictor.probabilities(rows)
+        scale = max(1, np.abs(expected).max())  # a score may be of any size
+        if not (gap := np.abs(found - expected).max()) <= TOLERANCE * scale:
             raise UserError(
                 f"The exported model differs from the run's by {gap:.2g}, so it is not written. "
                 "Try the versions of torch and onnxscript in constraints.txt."

@@ -7,6 +7,7 @@ from typing import cast
 from sentilab.inference.predictor import Predictor
 from sentilab.model.ensemble import Ensemble
 from sentilab.runs.result import Result
+from sentilab.tasks import get_task
 from sentilab.utils.text import escaped
 
 INSTALL = "pip install onnxruntime tokenizers"
@@ -18,7 +19,7 @@ from tokenizers import Tokenizer
 
 session = onnxruntime.InferenceSession("model.onnx")
 about = session.get_modelmeta().custom_metadata_map
-labels, weights = json.loads(about["labels"]), json.loads(about["decision_weights"])
+labels = json.loads(about["labels"])
 tokenizer = Tokenizer.from_file("tokenizer.json")
 if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
     tokenizer = tokenizer.compile()
@@ -27,8 +28,6 @@ texts = ["The acting was wonderful.", "The plot was dull."]
 batch = tokenizer.encode_batch(texts)
 inputs = {"input_ids": [t.ids for t in batch], "attention_mask": [t.attention_mask for t in batch]}
 for row in session.run(None, inputs)[0]:
-    best = (row * weights).argmax()  # a rare class needs less probability
-    print(labels[best], row[best])
 """
 
 
@@ -38,11 +37,12 @@ def model_card(result: Result | None, predictor: Predictor, cost: str = "") -> s
     kept = "start" if text.truncation == "head" else "start and end"
     # A card is handed on, so it quotes none of the training texts.
     neutral = re.sub("texts = .*", 'texts = ["Your first text", "Your second text"]', USAGE)
-    usage = USAGE if result and result.suits_film_reviews else neutral
+    task = predictor.task
+    usage = (USAGE if result and result.suits_film_reviews else neutral) + task.usage
     validated = result and (result.n_val or result.folds)
     calibration = "are calibrated on held-out rows" if validated else "may not be calibrated"
     return f"""\
-# Text classifier for {escaped(result.data if result else Path(spec.trained_on).name)}
+# {task.model_title} for {escaped(result.data if result else Path(spec.trained_on).name)}
 
 It is {cast(Ensemble, predictor.model).describe()}{_origin(result) if result else "."}
 
@@ -60,8 +60,8 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 
 - The metrics hold for text like the test rows. Other topics, lengths and languages are unmeasured.
 - It reads {text.max_length:,} tokens. Of a longer text, the graph keeps the {kept}.
-- Probabilities {calibration}.
-- The graph gives every text one of the labels, even an empty or an unrelated one.
+- Its outputs {calibration}.
+- {task.about_output}
 - It repeats whatever bias its training text has. Irony, idioms and negation can mislead it.
 
 ## Usage
@@ -72,7 +72,7 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 {usage}```
 
 The inputs are int64 `[batch, length]`, padded on the right. Both sizes are free. The output is
-float32 `[batch, labels]`. Texts of like length run fastest together. sentilab's `predict`,
+float32, with a row for each text. Texts of like length run fastest together. sentilab's `predict`,
 `evaluate` and `serve` also take this folder.
 """
 
@@ -107,8 +107,10 @@ def _metrics(result: Result, cost: str) -> str:
     parts = []
     if cost:
         parts.append(f"**This is a smaller copy.** {cost} What follows is of the whole model.")
-    if result.test_interval is None:
+    if not result.n_test:
         parts.append("None: the run had no test rows.")
+    elif result.test_interval is None:
+        parts += [re.sub("  +", ": ", line) for line in get_task(result.task).summary(vars(result))]
     else:
         low, high = result.test_interval
         parts.append(f"""\

@@ -20,7 +20,6 @@ from sentilab.model.state_space import State, StateSpace, as_attention
 from sentilab.model.transformer import Transformer
 from sentilab.runs.export_folder import GRAPH_VERSION, INPUTS, OUTPUT
 from sentilab.runs.spec import ModelSpec
-from sentilab.tasks import labelled_task
 
 FOLDED = 256  # elements at most. Folding a larger constant would undo its compact form
 
@@ -77,8 +76,8 @@ class Standalone(nn.Module):
 
     def __init__(self, spec: ModelSpec, classifier: nn.Module) -> None:
         super().__init__()
-        self.spec, self.classifier = spec, _without_branches(portable(classifier))
-        self.task = labelled_task(spec.task)
+        self.spec, self.task = spec, spec.labelled_task()
+        self.classifier = _without_branches(portable(classifier, self.task.exclusive))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         text, window, given = self.spec.tokenizer, self.spec.config.window_size, input_ids.shape[1]
@@ -127,7 +126,7 @@ def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
     graph.metadata_props.clear()
     for node in graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    about = {"format_version": str(GRAPH_VERSION), "labels": json.dumps(spec.labels)}
-    about["decision_weights"] = json.dumps(spec.decision_weights or [1] * len(spec.labels))
-    program.model.metadata_props.update(about)
+    about = {"format_version": GRAPH_VERSION, "labels": spec.labels}
+    about |= spec.labelled_task().for_graph(spec.labels)
+    program.model.metadata_props.update({key: json.dumps(value) for key, value in about.items()})
     program.save(path)

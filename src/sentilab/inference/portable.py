@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.model.ngrams import NgramTable
+from sentilab.runs.packed_tensors import as_multiples
 
 LEVELS = 127
 WIDE_ROW = 16  # from here, a scale for each row costs little
@@ -27,8 +28,10 @@ class Rows(nn.Module):
 
     def __init__(self, weight: Tensor, quantised: bool) -> None:
         super().__init__()
-        scale = None
-        if quantised:
+        scale, self.step = None, 1.0
+        if not quantised and (multiples := as_multiples(weight.detach())):  # of a rounded table
+            weight, self.step = multiples
+        elif quantised:
             largest = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12)
             scale = (largest if weight.shape[1] >= WIDE_ROW else largest.max()) / LEVELS**2
             weight = (weight.sign() * (weight.abs() / scale).sqrt()).round().to(torch.int8)
@@ -40,7 +43,9 @@ class Rows(nn.Module):
             return table if rows is None or not table.ndim else nn.functional.embedding(rows, table)
 
         values = taken(self.values).float()
-        return values if self.scale is None else values * values.abs() * taken(self.scale)
+        return (
+            values * self.step if self.scale is None else values * values.abs() * taken(self.scale)
+        )
 
 
 class KeyIndex(nn.Module):
@@ -87,12 +92,13 @@ class KeyIndex(nn.Module):
 class HashedNgrams(nn.Module):
     """In place of an NgramTable. Softmax sees only differences, so two classes need one column."""
 
-    def __init__(self, table: NgramTable, kept: Tensor | None) -> None:
+    def __init__(self, table: NgramTable, kept: Tensor | None, exclusive: bool) -> None:
         super().__init__()
         keys, weight = table.keys, table.weight.detach()
         if kept is not None:
             keys, weight = keys[kept], weight[kept]
-        if weight.shape[1] == 2:
+        self.is_difference = exclusive and weight.shape[1] == 2
+        if self.is_difference:
             weight = weight.diff()
         self.index = KeyIndex(keys)
         self.rows = Rows(weight[self.index.order], quantised=kept is not None)
@@ -102,7 +108,7 @@ class HashedNgrams(nn.Module):
 
     def sum_rows(self, rows: Tensor, shares: Tensor) -> Tensor:
         total = (shares.unsqueeze(1) @ self.rows(rows)).squeeze(1)
-        return nn.functional.pad(total, (1, 0)) if total.shape[1] == 1 else total
+        return nn.functional.pad(total, (1, 0)) if self.is_difference else total
 
     def log_odds(self, rows: Tensor) -> Tensor:
         return self.rows(rows).squeeze(-1)
@@ -137,14 +143,21 @@ class QuantisedLinear(nn.Module):
         return nn.functional.linear(x, self.rows(), self.bias)
 
 
-def portable(model: nn.Module, kept: Mapping[str, Tensor] | None = None) -> nn.Module:
-    """A copy that gives the same answers or, with the rows `kept` of each table, nearly so."""
+def portable(
+    model: nn.Module, exclusive: bool, kept: Mapping[str, Tensor] | None = None
+) -> nn.Module:
+    """A copy that gives the same answers or, with the rows `kept` of each table, nearly so.
+
+    `exclusive` is as in its task.
+    """
     copied = copy.deepcopy(model)
     for name, part in model.named_modules():
         if isinstance(part, NgramTable):
-            copied.set_submodule(name, HashedNgrams(part, kept[name] if kept else None))
+            copied.set_submodule(name, HashedNgrams(part, kept[name] if kept else None, exclusive))
         elif kept and isinstance(part, nn.Embedding) and name in kept:
             copied.set_submodule(name, PrunedEmbedding(part, kept[name]))
+        elif name.endswith("embedding.tokens"):
+            copied.set_submodule(name, Rows(part.weight, quantised=False))
         elif kept and isinstance(part, nn.Linear) and part.weight.numel() >= LARGE_LAYER:
             copied.set_submodule(name, QuantisedLinear(part))
     return copied.eval()

@@ -3,10 +3,8 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from heapq import nlargest
-from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,6 +16,7 @@ from sentilab.runs.custom_code import allowing_code
 from sentilab.runs.export_folder import is_export, load_export
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.answers import Answers
+from sentilab.tasks.prediction import Decision, Prediction
 
 # What needs torch is imported where it is used, since an export does without.
 if TYPE_CHECKING:
@@ -28,46 +27,9 @@ TINY = 1e-45  # the least float32
 
 
 @dataclass
-class Prediction:
-    """A text without tokens gets None for its label and confidence, and no probabilities."""
-
-    text: str
-    label: str | None
-    confidence: float | None
-    probabilities: dict[str, float]
-
-    def as_json(self, words: list[Word] | None = None) -> dict[str, Any]:
-        """As `predict --json` prints it, and the server answers."""
-        return vars(self) | ({} if words is None else {"words": [*map(vars, words)]})
-
-
-@dataclass
 class Attention:
     tokens: list[str]
     weights: dict[int, np.ndarray]  # [heads, query, key] for each layer that attends, from 0
-
-
-@dataclass(frozen=True)
-class Decision:
-    """How probabilities become an answer."""
-
-    top_k: int | None = None  # keep only so many classes, the likeliest first
-    min_confidence: float = 0.0  # below it the label is None, so that a person can take over
-
-    def __post_init__(self) -> None:
-        if self.top_k is not None and self.top_k < 1:
-            raise UserError("top-k must be 1 or more.")
-        if not 0 <= self.min_confidence <= 1:
-            raise UserError("min-confidence must be from 0 to 1, as in 0.9.")
-
-    def apply(self, prediction: Prediction) -> Prediction:
-        if prediction.confidence is None:
-            return prediction
-        shares = prediction.probabilities
-        if self.top_k:
-            shares = dict(nlargest(self.top_k, shares.items(), key=itemgetter(1)))
-        label = prediction.label if prediction.confidence >= self.min_confidence else None
-        return Prediction(prediction.text, label, prediction.confidence, shares)
 
 
 class Predictor:
@@ -106,7 +68,7 @@ class Predictor:
         return cls(spec, model.to(choose_device(device)), chosen)
 
     def explain(self, text: str) -> list[Word]:
-        """How much each word speaks for the text's label."""
+        """How much each word speaks for the text's label, or raises its score."""
         return self.words_behind(self.predict(text)[0])
 
     def attention(self, text: str) -> Attention:
@@ -121,11 +83,12 @@ class Predictor:
         return Attention(tokens, attention_maps(self.model, row))
 
     def words_behind(self, prediction: Prediction) -> list[Word]:
-        if prediction.confidence is None:
+        def evidence(rows: TokenRows) -> np.ndarray:
+            return self.task.evidence(self.probabilities(rows))
+
+        if prediction.is_empty:
             return []
-        answer = prediction.label or self.predict(prediction.text)[0].label  # if it was unsure
-        label = self.labels.index(str(answer))
-        return occlusion(prediction.text, label, self.spec.tokenizer, self.logits)
+        return occlusion(prediction.text, self.spec.tokenizer, evidence)
 
     def predict(
         self, texts: str | Iterable[str], top_k: int | None = None, min_confidence: float = 0.0
@@ -133,7 +96,7 @@ class Predictor:
         """See `Decision` for the two options."""
         texts = [texts] if isinstance(texts, str) else list(texts)
         decision = Decision(top_k, min_confidence)
-        return [*map(decision.apply, self.predictions(texts, self.encode(texts)))]
+        return [one.decided(decision) for one in self.predictions(texts, self.encode(texts))]
 
     def encode(self, texts: Sequence[str]) -> dict[int, np.ndarray]:
         """The tokens of each text that has any, by the text's index."""
@@ -146,13 +109,19 @@ class Predictor:
         }
 
     def predictions(self, texts: Sequence[str], rows: dict[int, np.ndarray]) -> list[Prediction]:
-        predictions = [Prediction(text, None, None, {}) for text in texts]
-        shares = self.probabilities(list(rows.values()))
-        decided = self.task.decide(shares).tolist()
-        for index, row, best in zip(rows, shares.tolist(), decided, strict=True):
-            by_label = dict(zip(self.labels, row, strict=True))
-            predictions[index] = Prediction(texts[index], self.labels[best], row[best], by_label)
-        return predictions
+        outputs = self.probabilities(list(rows.values()))
+        decided = zip(outputs.tolist(), self.task.decide(outputs).tolist(), strict=True)
+        by_index = dict(zip(rows, decided, strict=True))
+        return [
+            self.task.prediction(text, self.labels, *by_index.get(index, ([], None)))
+            for index, text in enumerate(texts)
+        ]
+
+    def sample(self, decision: Decision) -> Prediction:
+        """A made-up one, in the shape of every answer. A decision that cannot apply is refused."""
+        outputs = self.task.probabilities(np.zeros((1, len(self.labels))))
+        [row], [answer] = outputs.tolist(), self.task.decide(outputs).tolist()
+        return self.task.prediction("", self.labels, row, answer).decided(decision)
 
     def answers(
         self, texts: Sequence[str], targets: np.ndarray, description: str | None = None
@@ -162,9 +131,9 @@ class Predictor:
         return self.task.answers(self.probabilities(rows, description), targets)
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
-        """[rows, classes] for texts that `spec.tokenizer` has encoded."""
+        """The task's outputs for texts that `spec.tokenizer` has encoded."""
         if not rows:
-            return np.empty((0, len(self.labels)))
+            return self.task.probabilities(np.empty((0, len(self.labels))))
         return self.task.probabilities(self.logits(rows, description))
 
     def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
@@ -185,11 +154,9 @@ class ExportedPredictor(Predictor):
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         if not rows:
-            return np.empty((0, len(self.labels)))
-        return self.graph.probabilities(rows, description)
-
-    def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
-        return np.log(self.probabilities(rows, description).clip(min=TINY))
+            return self.task.probabilities(np.empty((0, len(self.labels))))
+        outputs = self.graph.probabilities(rows, description)
+        return outputs.clip(min=TINY) if self.task.exclusive else outputs  # to take their logs
 
 
 def checked_texts(texts: Sequence[str]) -> Sequence[str]:

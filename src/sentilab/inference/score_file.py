@@ -1,4 +1,4 @@
-"""A copy of a user's file, with a label and probabilities added to each row."""
+"""A copy of a user's file, with the model's answer added to each row."""
 
 import logging
 from collections.abc import Iterator
@@ -14,7 +14,8 @@ from sentilab.config import FileOptions
 from sentilab.data.selection import Selection, select
 from sentilab.data.tables.formats import open_table
 from sentilab.data.tables.writers import TableWriter, distinct_names
-from sentilab.inference.predictor import Decision, Prediction, Predictor
+from sentilab.inference.predictor import Predictor
+from sentilab.tasks.prediction import Decision
 from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,8 @@ def score_file(
     decision: Decision | None = None,
 ) -> None:
     writer, decision = TableWriter(target, escape=escape), decision or Decision()
+    sample = predictor.sample(decision).columns(decision)
+    added = {name: pa.scalar("" if cell is None else cell).type for name, cell in sample.items()}
     table = open_table(source, options)
     writer.separator, writer.bom = table.separator or ",", table.wants_bom
     chosen = select(table, options, labelled=False)
@@ -42,7 +45,6 @@ def score_file(
     for total, (cells, _) in enumerate(progress_bar("read", None, "row", iterable=rows), 1):
         writer.check_fits(total, cells)
 
-    added = _added_columns(predictor.labels, decision)
     columns = table.columns + distinct_names([*table.columns, *added])[len(table.columns) :]
     types = table.schema.types if table.schema else [None] * len(table.columns)
     unlabeled = unsure = 0
@@ -58,13 +60,13 @@ def score_file(
                 for (cells, _), answer in zip(
                     chunk, predictor.predictions(texts, tokens), strict=True
                 ):
-                    if answer.confidence is None:
+                    if answer.is_empty:
                         unlabeled += 1
                         yield cells and cells + [None] * len(added)
                     else:
-                        answer = decision.apply(answer)
-                        unsure += answer.label is None
-                        yield cells + _added_cells(answer, decision)
+                        new = [*answer.decided(decision).columns(decision).values()]
+                        unsure += new[0] is None
+                        yield cells + new
                 bar.update(len(chunk))
 
     writer.write(columns, scored_rows(), [*types, *added.values()])
@@ -79,23 +81,6 @@ def score_file(
             "as text: %s. --no-escape turns this off.",
             f"{writer.escaped:,}",
         )
-
-
-def _added_columns(labels: list[str], decision: Decision) -> dict[str, Any]:
-    """With their types."""
-    columns = {"predicted_label": pa.string(), "confidence": pa.float64()}
-    if not decision.top_k:
-        return columns | {f"probability_{label}": pa.float64() for label in labels}
-    for rank in range(1, min(decision.top_k, len(labels)) + 1):
-        columns |= {f"top_{rank}_label": pa.string(), f"top_{rank}_probability": pa.float64()}
-    return columns
-
-
-def _added_cells(answer: Prediction, decision: Decision) -> list[Any]:
-    cells = [answer.label, round(answer.confidence or 0, 6)]
-    for label, share in answer.probabilities.items():
-        cells += [label, round(share, 6)] if decision.top_k else [round(share, 6)]
-    return cells
 
 
 def _one_ahead(items: Iterator[T]) -> Iterator[T]:

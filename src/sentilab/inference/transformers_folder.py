@@ -28,6 +28,8 @@ THEIR_ACTIVATIONS = {"gelu_tanh": "gelu_new"}
 def write(predictor: Predictor, result: Result | None, folder: Path) -> str:
     """-> where its answers differ from the run's"""
     spec = predictor.spec
+    if not predictor.task.exclusive:
+        raise UserError(f"This format is for classes. The default, onnx, takes task={spec.task}.")
     if list(spec.members) != ["transformer"]:
         raise UserError(
             f"transformers has no place for this model's linear part. To train an encoder alone: "
@@ -130,6 +132,6 @@ def _differences(spec: ModelSpec, length: int) -> str:
     notes = [f"It reads {length:,} tokens, so call its pipeline with truncation=True."]
     if spec.tokenizer.truncation == "ends":
         notes.append("Of a longer text it then keeps the start, where the run keeps both ends.")
-    if spec.decision_weights:
+    if spec.decision.get("decision_weights"):
         notes.append("Its label is the likeliest class, where the run favours rare classes.")
     return " ".join(notes)

@@ -33,8 +33,8 @@ from sentilab.errors import UserError
 from sentilab.launch.ladder import grids_of
 from sentilab.launch.overrides import SPACE, for_hydra, literal
 from sentilab.launch.starting_point import implied_by_parent, with_parent
+from sentilab.launch.task_choice import Forms, with_task_of_file, with_task_settings
 from sentilab.runs.job import Job
-from sentilab.tasks import get_task
 from sentilab.utils import extras
 
 CONF = "sentilab.conf"
@@ -76,7 +76,7 @@ def plan(words: Sequence[str], multirun: bool = False, config_dir: Path | None =
         ladder = cast(LadderConfig, OmegaConf.to_object(composed.ladder))
         if not (multirun or composed.hydra.mode == RunMode.MULTIRUN or ladder.rungs):
             composed = composed if first == as_run else _compose(as_run)
-            return Plan([_job(composed, None)], as_run, is_sweep=False)
+            return Plan([_job(composed, None, {})], as_run, is_sweep=False)
 
         # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
         preset = [f"{key}={value}" for key, value in (composed.hydra.sweeper.params or {}).items()]
@@ -87,10 +87,11 @@ def plan(words: Sequence[str], multirun: bool = False, config_dir: Path | None =
                 f"A sweep has at most {MAX_JOBS:,} jobs. Try fewer values, or split it."
             )
         jobs: list[Job] = []
+        forms: Forms = {}
         for grid, axes in zip(grids, parsed, strict=True):
             (combinations,) = BasicSweeper.split_arguments(axes, None)
             for overrides in combinations:
-                jobs.append(replace(_job(_compose(overrides), len(jobs)), rung=grid.rung))
+                jobs.append(replace(_job(_compose(overrides), len(jobs), forms), rung=grid.rung))
         return Plan(jobs, as_sweep, is_sweep=True)
 
 
@@ -103,7 +104,7 @@ def _compose(overrides: list[str]) -> DictConfig:
     return hydra.compose("config", overrides, return_hydra_config=True)
 
 
-def _job(composed: DictConfig, number: int | None) -> Job:
+def _job(composed: DictConfig, number: int | None, forms: Forms) -> Job:
     """`number` is its place in a sweep."""
     settings = composed.hydra
     settings.job.num, settings.job.id = number or 0, str(number or 0)
@@ -126,17 +127,18 @@ def _job(composed: DictConfig, number: int | None) -> Job:
     check_search(search := request.pop("search"))
     if not search.is_on and any(key.startswith(SPACE) for key in typed):
         raise UserError("search.space is for a search. Add search.trials=20 or search.minutes=10.")
-    config = _checked(Config(**request), typed)
+    config = _checked(Config(**request), typed, forms)
     return Job(
         config, overrides, choices, Path(folder) if folder else None, subfolder, launcher, search
     )
 
 
-def _checked(config: Config, typed: set[str]) -> Config:
+def _checked(config: Config, typed: set[str], forms: Forms) -> Config:
     """With paths that mean the same from any folder."""
     config.tokenizer.name = _anchored(config.tokenizer.name)
-    config = with_typed_blocks(config, typed)
-    get_task(config.task)
+    config = with_task_settings(with_typed_blocks(config, typed), typed)
+    if config.data.path and not _on_imdb(config.data):
+        config = with_task_of_file(config, typed, forms)
     if config.init_from is not None:
         config = with_parent(config, typed)
     check(config)

@@ -17,12 +17,12 @@ from optuna.distributions import (
 
 from sentilab.config import Config, check, flatten, typed_keys, with_values
 from sentilab.config.keys import as_word
-from sentilab.config.schema import CLASSIFICATION
 from sentilab.errors import UserError
 from sentilab.launch.compose import explaining_errors, no_such_setting, with_typed_blocks
 from sentilab.launch.overrides import SPACE
 from sentilab.launch.starting_point import with_parent
 from sentilab.runs.job import Job
+from sentilab.tasks import get_task
 
 # Every trial must have the same rows, and figures on the same scale.
 OPEN = "model.*", "trainer.*", "steps.*", "tokenizer.*", "data.max_length", "data.truncation"
@@ -42,7 +42,7 @@ def space_of(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
             raise UserError(no_such_setting(key))
         if key in unused:
             raise UserError(f"A search over {key} would repeat one run: {unused[key]}.")
-        closed = CLOSED if job.config.task == CLASSIFICATION else CLOSED + CLOSED_IN_LANGUAGE
+        closed = CLOSED if get_task(job.config.task).labelled else CLOSED + CLOSED_IN_LANGUAGE
         if not _matches(key, OPEN) or _matches(key, closed):
             raise UserError(f"A search cannot vary {key}: its trials would not compare. Sweep it.")
         if isinstance(written, list):

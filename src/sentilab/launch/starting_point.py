@@ -14,8 +14,9 @@ from sentilab.config import (
     with_values,
 )
 from sentilab.config.inheritance import length_key
-from sentilab.config.schema import LANGUAGE_TASKS
+from sentilab.config.schema import CLASSIFICATION, LANGUAGE_TASKS
 from sentilab.errors import UserError
+from sentilab.launch.task_choice import with_task_settings
 from sentilab.runs.custom_code import require_permission
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.published import (
@@ -25,6 +26,8 @@ from sentilab.runs.published import (
     is_hub_id,
     is_published,
 )
+from sentilab.tasks import TASKS
+from sentilab.tasks.task import Task
 from sentilab.utils.files import short_path
 
 AUTO = "auto"
@@ -41,6 +44,10 @@ def with_parent(config: Config, typed: set[str]) -> Config:
     config = replace(config, init_from=name if is_hub_id(parent) else str(parent))
     theirs = _config_of(parent, config)
     config = inherited(config, theirs, short_path(parent), typed, is_published(parent))
+    is_open = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
+    if is_open and TASKS.get(theirs.task, Task).label_form:  # a few new rows may not show the task
+        config = replace(config, task=theirs.task)
+    config = with_task_settings(config, typed)
     if is_published(parent):
         config = _with_sentence_settings(config, Published(parent), typed)
     return config if config.init_weights else _with_nothing_frozen(config, typed)

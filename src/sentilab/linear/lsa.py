@@ -92,7 +92,7 @@ def fit_latent(
     features: Features, config: LsaConfig, targets: np.ndarray, class_weights: np.ndarray
 ) -> Latent:
     """`targets` are the classes of the first texts, those that self-training may learn from."""
-    least, classes = min(MIN_TEXTS, features.counts.max()), len(class_weights)
+    least, classes = min(MIN_TEXTS, features.counts.max()), max(2, len(class_weights))
     rows = np.flatnonzero(most_common(features.counts, least, config.ngrams))
     matrix = features.everywhere[rows]
     by_text = matrix.T.tocsr()

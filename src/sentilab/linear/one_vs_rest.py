@@ -1,9 +1,13 @@
-"""Fitting an NgramClassifier: an SVM for each class, on all rows and without each fold."""
+"""Fitting an NgramClassifier: an SVM for each label, on all rows and without each fold.
+
+Scores get a ridge regression, and those above their mean stand for a class.
+"""
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sentilab.data.targets import Classes, Scores, form_of
 from sentilab.linear.counting import multiply
 from sentilab.linear.features import Features, naive_bayes_ratio, share_of
 from sentilab.linear.lsa import Latent
@@ -12,7 +16,9 @@ from sentilab.utils.progress import progress_bar
 
 IDF_POWER = 1.5  # of a variance, so plain TF-IDF would be 2
 COST = 0.7  # the SVM's C, for texts whose mean squared norm is 2
-KNOWN_CLASS_COST = 0.25  # as a share of that
+RIDGE_COST = 0.2  # the same for scores, of which no row is ever right enough to cost nothing
+KNOWN_CLASS_COST = 0.25  # as a share of those
+NAIVE_BAYES = 0.5  # its share of the blend, for labels that are no classes
 MAX_COLUMNS, MAX_CELLS = 32, 16_000_000  # SVMs solved together; cells are features x SVMs
 
 
@@ -78,7 +84,7 @@ class Kernel:
 
 def fit_one_vs_rest(
     features: Features,
-    classes_of: np.ndarray,
+    targets: np.ndarray,
     classes: int,
     row_weights: np.ndarray,
     folds: np.ndarray,
@@ -91,34 +97,36 @@ def fit_one_vs_rest(
     Weights come back for the folds that are `kept`. One without rows gives a model of them all.
     -> weights [kept, features, classes], biases [kept, classes], and the out-of-fold margins
     """
-    rows = len(folds)
-    targets, fold_of = torch.from_numpy(classes_of)[:, None], torch.from_numpy(folds)[:, None]
-    costs = COST * torch.from_numpy(row_weights).float()[:, None]
+    rows, form, fold_of = len(folds), form_of(targets), torch.from_numpy(folds)[:, None]
+    ridge, one_serves_both = isinstance(form, Scores), isinstance(form, Classes) and classes == 2
+    costs = (RIDGE_COST if ridge else COST) * torch.from_numpy(row_weights).float()[:, None]
     weight = torch.zeros(len(kept), len(features.keys), classes)
     bias, margins = torch.zeros(len(kept), classes), torch.zeros(rows, classes)
 
-    fitted = torch.arange(classes) if classes > 2 else torch.tensor([1])
+    # One class against many gives noisy ratios, so Naive Bayes has less say then.
+    naive_bayes = classes**-0.5 if isinstance(form, Classes) else NAIVE_BAYES
+    fitted = torch.tensor([1]) if one_serves_both else torch.arange(classes)
     problems = torch.cartesian_prod(torch.arange(max(*kept, folds.max()) + 1), fitted)
     together = min(MAX_COLUMNS, max(1, MAX_CELLS // max(len(features.keys), 8 * rows)))
     chunks = problems.split(together)
     for chunk in progress_bar("linear", len(chunks), "part", iterable=chunks):
         fold, label = chunk.T
-        training, members = (fold_of != fold).float(), (targets == label).float()
-        # One class against many gives noisy ratios, so Naive Bayes has less say then.
+        goals = torch.from_numpy(form.goals(targets, label.numpy()))
+        training, members = (fold_of != fold).float(), (goals > 0).float()
         inside, outside = training * members, training * (1 - members)
-        kernel = Kernel(features, inside, outside, classes**-0.5, latent)
+        kernel = Kernel(features, inside, outside, naive_bayes, latent)
         earlier = None if start is None else start[:, label]
         if earlier is not None:
             known = earlier.amax(0) > earlier.amin(0)  # a new class scores the same on every row
             training = training * torch.where(known, KNOWN_CLASS_COST, 1)
-        alpha, offsets, scores = solve_svms(kernel, 2 * members - 1, training * costs, earlier)
+        alpha, offsets, scores = solve_svms(kernel, goals, training * costs, earlier, ridge)
         margins.index_add_(1, label, scores * (fold_of == fold))
         if torch.isin(fold, torch.tensor(kept)).any():
             weights = kernel.weights(alpha)
             for place, columns in enumerate(fold == number for number in kept):
                 weight[place, :, label[columns]] = weights[:, columns]
                 bias[place, label[columns]] = offsets[columns]
-    if classes == 2:  # one SVM serves both
+    if one_serves_both:
         for whole in (weight, bias, margins):
             whole[..., 0] = -whole[..., 1]
     return weight, bias, margins

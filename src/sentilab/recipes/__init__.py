@@ -57,4 +57,6 @@ def unused_settings(config: Config, splits: Splits) -> dict[str, str]:
             unused[f"data.{name}"] = "no file of yours is read"
     elif config.data.path:
         unused["data.source"] = "data.path replaces it"
+    fixed = {*get_task(config.task).settings, "data.label_form"}
+    unused |= dict.fromkeys(fixed, f"task={config.task} settles it")
     return unused | dict.fromkeys(unread, "this recipe, as it is set, does not read it")

@@ -36,9 +36,9 @@ def fast(data: TokenizedData, config: Config, store: Store) -> Fitted:
         linear = fit_linear(data, config, store)
         training = within_regularised_budget(config.trainer, data.train.tokens)
         transformer = fit_transformer(data, config, training, store)
-        members = stacked([linear, transformer], PRIORS, data.val)
+        members = stacked([linear, transformer], PRIORS, data)
         penalty = fit_penalty(data) if config.model.doubt else None
     for member in members:
         round_embeddings(member.model, data)
-    cascade = fit_cascade(members, data.val, short=SHORT_TEXT if len(data.labels) == 2 else 0)
+    cascade = fit_cascade(members, data, short=SHORT_TEXT if len(data.labels) == 2 else 0)
     return fit_ensemble(members, data, config, penalty, cascade)

@@ -2,7 +2,6 @@
 
 import torch
 
-from sentilab import metrics
 from sentilab.config import Config
 from sentilab.linear.counting import multiply, tabulate_ngrams
 from sentilab.model.linear import LinearClassifier
@@ -21,9 +20,8 @@ def nbsvm(data: TokenizedData, config: Config, store: Store) -> Fitted:
     table = {"table.keys": made["keys"], "table.weight": made["weight"], "bias": made["bias"]}
     model.load_state_dict(table, assign=True)
 
-    on_training_rows = metrics.softmax(made["logits"][: len(data.train)].numpy())
-    loss = metrics.log_loss(on_training_rows, data.train.targets)
-    record = Record({"linear": [{"train_loss": loss}]})
+    losses = data.losses_against(data.train.targets)(made["logits"][: len(data.train)].double())
+    record = Record({"linear": [{"train_loss": losses.mean().item()}]})
     return fit_ensemble(
         [FittedMember("nbsvm", model, val_logits(model, data), record)], data, config
     )
@@ -37,7 +35,7 @@ def _solve(data: TokenizedData, config: Config) -> Tensors:
     limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(data.labels))
     ngrams = tabulate_ngrams(data.train.tokens, min_texts, limit)
     costs = data.row_weights(config)[: len(data.train)] * config.steps.linear_cost
-    labels = Labels(data.train.targets, costs)
+    labels = Labels(data.task.standardised(data.train.targets), costs, len(data.labels))
     weight, bias = fit_nbsvm(ngrams.features, labels)
     logits = multiply(ngrams.features, weight) + bias
     return {"keys": torch.from_numpy(ngrams.keys), "weight": weight, "bias": bias, "logits": logits}

@@ -12,6 +12,7 @@ from sentilab.config import Config, ModelConfig
 from sentilab.data.corpus import Rows
 from sentilab.data.labels import label_key
 from sentilab.data.splits import Splits
+from sentilab.data.targets import Classes
 from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import adapt_published
 from sentilab.inference.predictor import Predictor
@@ -34,6 +35,7 @@ class Parent:
     spec: ModelSpec
     weights: dict[str, Tensor]  # as an ensemble of several members names them
     keeps_labels: bool
+    has_same_task: bool
     origin: str | None  # of a published model: its folder, or its hub id and revision
 
     @classmethod
@@ -55,7 +57,7 @@ class Parent:
         if len(spec.members) < 2 and not spec.ood_penalty:
             lone = min(spec.members, default="transformer")
             weights = {f"members.{lone}.{name}": tensor for name, tensor in weights.items()}
-        return cls(spec, weights, config.init_labels, state.get("origin"))
+        return cls(spec, weights, config.init_labels, spec.task == config.task, state.get("origin"))
 
     def tokenizer(self, config: Config) -> TextTokenizer:
         data, backend = config.data, self.spec.tokenizer.backend
@@ -74,7 +76,7 @@ class Parent:
         """Those that a child with these labels keeps. With none in common, its task is another."""
         shared = set(map(label_key, labels)) & set(map(label_key, self.spec.labels))
         keeps = (self.keeps_labels and shared) or labels == self.spec.labels
-        return self.spec.labels if keeps else []
+        return self.spec.labels if keeps and self.has_same_task else []
 
     def class_shares(self, labels: list[str]) -> np.ndarray:
         """For a child that keeps its classes. One without a record counts as of average size."""
@@ -84,7 +86,7 @@ class Parent:
 
     def decision_weights(self, labels: list[str]) -> list[float]:
         """For a child that keeps its classes."""
-        weights = self.spec.decision_weights
+        weights = list(self.spec.decision.get("decision_weights", []))
         return weights and weights + [1.0] * (len(labels) - len(weights))
 
     def weights_under(self, *parts: str) -> dict[str, Tensor]:
@@ -115,10 +117,10 @@ class Parent:
 
 def parents_accuracy(config: Config, run: RunFolder, labels: list[str], test: Rows) -> float | None:
     """Of the model that an update started from. A class that it lacks counts as wrong."""
-    if not (config.init_from and config.init_weights and test):
+    if not (config.init_from and config.init_weights and test and isinstance(test.form, Classes)):
         return None
     spec, model = load_checkpoint_model(run.checkpoints / COPY)
-    if not spec.labels or labels[: len(spec.labels)] != spec.labels:
+    if not spec.labels or spec.task != config.task or labels[: len(spec.labels)] != spec.labels:
         return None
     predictor = Predictor(spec, model.to(choose_device(config.trainer.device)))
     return predictor.answers(test.texts, test.targets, "parent").accuracy()

@@ -18,6 +18,7 @@ from sentilab.recipes.replay import importance_weights, parents_rows
 from sentilab.recipes.steps.budget import sized_for
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
+from sentilab.tasks.task import LabelledTask
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +38,17 @@ def prepare(
     if not task.labelled:  # then all of its text is alike
         train, unlabeled = train + unlabeled, Rows.without_labels([])
     weights = np.concatenate([rows.weights_or_ones() for rows in (data.train, replayed, data.val)])
-    sizes = np.bincount(data.train.targets, minlength=len(data.labels)).clip(min=1)
+    sizes = data.train.sizes(len(data.labels)).clip(min=1)
     shares = sizes / sizes.sum()
-    if parent and known and config.init_rows:
+    exclusive = isinstance(task, LabelledTask) and task.exclusive
+    if isinstance(task, LabelledTask):
+        parents = parent.spec.labelled_task() if parent and known else None
+        task = task.for_targets((train + data.val).targets, parents)
+    if parent and known and config.init_rows and exclusive:
         shares = parent.class_shares(data.labels)
         weights *= importance_weights((train + data.val).targets, shares, len(known))
     tokenized = TokenizedData(
+        task,
         data.name,
         tokenizer,
         data.labels,
@@ -62,7 +68,8 @@ def prepare(
     rows, read = tokenized.train.tokens, recipe.reads(config)
     model = sized_for(config.model, rows, tokenized.unlabeled, len(data.labels), read)
     settled = replace(
-        config, model=parent.architecture(model, len(data.labels)) if parent else model
+        config,
+        model=parent.architecture(model, len(data.labels) if exclusive else 0) if parent else model,
     )
     return tokenized, settled, record | _changes(config, settled, read)
 

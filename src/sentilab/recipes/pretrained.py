@@ -27,13 +27,14 @@ def settings(config: Config) -> set[str]:
 @reads(settings)
 def pretrained(data: TokenizedData, config: Config, store: Store) -> Fitted:
     started = time.monotonic()
-    linear = fit_linear(data, config, store, held_out=len(data.train) + len(data.val))
+    every_row = len(data.train) + len(data.val)  # a cascade's encoder learns from the unsure ones
+    linear = fit_linear(data, config, store, held_out=every_row if data.task.exclusive else 0)
     plan = plan_beside(linear, data, config, store, seconds_spent=time.monotonic() - started)
     encoder = fit_transformer(plan.data, config, plan.training, store)
     encoder = replace(encoder, record=encoder.record | plan.record)
 
-    members = stacked([linear, encoder], PRIORS, data.val)
-    if adds_nothing(members, linear, data.val):
+    members = stacked([linear, encoder], PRIORS, data)
+    if adds_nothing(members, linear, data):
         unused = replace(encoder, weights=[0.0, 0.0], is_calibrated=True)
         return fit_ensemble([linear, unused], data, config)
-    return fit_ensemble(members, data, config, cascade=fit_cascade(members, data.val))
+    return fit_ensemble(members, data, config, cascade=fit_cascade(members, data))

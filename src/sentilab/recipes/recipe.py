@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from sentilab.config import Config
+from sentilab.data.targets import form_of
 from sentilab.data.tokens import Examples, TextTokenizer, TokenRows
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.recipes.parent import Parent
@@ -25,6 +27,7 @@ BROKEN = "The last update broke the model. Start again with a lower trainer.lr."
 class TokenizedData:
     """All that a recipe may learn from."""
 
+    task: Any  # a LabelledTask is ready for these targets
     name: str
     tokenizer: TextTokenizer
     labels: list[str]
@@ -59,7 +62,15 @@ class TokenizedData:
         return replace(self, train=self.train.take(rows), weights=weights, originals=rows[:0])
 
     def class_sizes(self) -> np.ndarray:
-        return np.bincount(self.train.targets, minlength=len(self.labels))
+        return form_of(self.train.targets).sizes(self.train.targets, len(self.labels))
+
+    def strata(self) -> np.ndarray:
+        """Of the training rows. For classes, these are their targets."""
+        return form_of(self.train.targets).strata(self.train.targets)
+
+    def losses_against(self, targets: np.ndarray) -> Callable[[Tensor], Tensor]:
+        """From logits to the task's loss on each row."""
+        return lambda logits: self.task.losses(logits, torch.from_numpy(targets), None, 0.0)
 
     def class_weights(self, config: Config) -> np.ndarray:
         sizes = self.class_sizes()
@@ -69,6 +80,8 @@ class TokenizedData:
 
     def row_weights(self, config: Config) -> np.ndarray:
         """`weights`, each times that of its class."""
+        if not config.trainer.class_weights:
+            return self.weights
         targets = np.concatenate([self.train.targets, self.val.targets])
         return self.weights * self.class_weights(config)[targets]
 
@@ -88,6 +101,7 @@ class TokenizedData:
             self.name,
             config.task,
             members,
+            decision=vars(self.task) if members else {},
             class_shares=self.class_shares.tolist() if members else [],
             source_hashes=source_hashes(config.model),
             family=self.parent.spec.family if self.parent else "",
@@ -119,6 +133,7 @@ class Fitted(ABC):
         """The fields of result.json that training and validation fill in."""
         *_, last_step = self.record.history.values()
         return self.val_figures | {
+            "decision": self.spec.decision,
             "history": self.record.history,
             "resolved": self.record.resolved,
             "train_loss": last_step[-1].get("train_loss"),

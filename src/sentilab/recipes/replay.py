@@ -29,7 +29,7 @@ def parents_rows(config: Config, data: TrainingData, store: Store) -> Rows:
 
     def chosen() -> dict[str, list]:
         old = Rows.without_labels([])
-        for rows in _rows_at_hand(str(config.init_from), data.labels):
+        for rows in _rows_at_hand(str(config.init_from), data.labels, config.task):
             old += rows
         # Where the new data has a text too, its label there is the one that counts.
         new = NOTHING_SEEN.adding(data.train + data.val, Role.TRAINED)
@@ -41,10 +41,10 @@ def parents_rows(config: Config, data: TrainingData, store: Store) -> Rows:
     stored = store.once("parents_rows", chosen)
     if stored["texts"]:
         log.info("Training on %s of the earlier model's rows too.", f"{len(stored['texts']):,}")
-    return Rows(stored["texts"], np.array(stored["targets"], dtype=np.int64))
+    return Rows(stored["texts"], np.array(stored["targets"], dtype=data.train.targets.dtype))
 
 
-def _rows_at_hand(parent: str | None, labels: list[str]) -> Iterator[Rows]:
+def _rows_at_hand(parent: str | None, labels: list[str], task: str) -> Iterator[Rows]:
     """Those that each ancestor has learned from, if its data is unchanged."""
     numbers = {label_key(label): number for number, label in enumerate(labels)}
     visited = set()
@@ -52,13 +52,13 @@ def _rows_at_hand(parent: str | None, labels: list[str]) -> Iterator[Rows]:
         visited.add(run)
         result = run.read_result()
         config = result.config
-        if not (result.labels and numbers.keys() >= set(map(label_key, result.labels))):
+        if not (result.task == task and numbers.keys() >= set(map(label_key, result.labels))):
             return  # it had another task
         with suppress(UserError):
             splits = splits_of(result, run)
             rows = splits.train + splits.val if config.steps.refit else splits.train
             renumbered = np.array([numbers[label_key(label)] for label in splits.labels])
-            yield Rows(rows.texts, renumbered[rows.targets])
+            yield rows.renumbered(renumbered, len(labels))
         parent = config.init_from if config.init_weights and config.init_labels else None
 
 

@@ -103,9 +103,9 @@ class RunFolder:
             raise Damaged(f"{error} The run's settings and figures are lost.{usable}") from error
 
     def read_predictions(self, split: str = "test") -> Answers:
-        labelled_task(self.read_result().task, self.path)
+        labelled_task(task := self.read_result().task, self.path)
         with self.offering_repair():
-            return read_answers(self.predictions if split == "test" else self.val_predictions)
+            return read_answers(self.predictions if split == "test" else self.val_predictions, task)
 
     @contextmanager
     def offering_repair(self) -> Iterator[None]:

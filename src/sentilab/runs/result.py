@@ -91,6 +91,16 @@ class Result:
     transformer_test_accuracy: float | None = None
     n_transformer_test: int | None = None  # the test rows behind that: a sample, if they are many
     transformer_share: float | None = None  # of the test rows, those that the model asks it about
+    split: str = ""  # how the rows were split, in words
+    decision: dict[str, Any] = field(default_factory=dict)  # as in the model's config.json
+    val_micro_f1: float | None = None  # of task=multilabel
+    test_micro_f1: float | None = None
+    val_mae: float | None = None  # of task=regression
+    val_spearman: float | None = None
+    test_spearman: float | None = None
+    test_coverage: float | None = None  # the share of the rows that are within their intervals
+    test_mae: float | None = None  # also of classes that are whole numbers
+    test_qwk: float | None = None  # their quadratic weighted kappa
 
     @property
     def metric(self) -> str:
@@ -127,7 +137,9 @@ class Result:
     @property
     def remarks(self) -> dict[str, str]:
         """What a reader needs beside the figures, by topic."""
+        data = self.config.data
         remarks = {
+            "Split": self.split if data.group_column or data.time_column else "",
             "Decision": self.about_decision,
             "Parent": self.about_parent,
             "Linear part": self.about_linear_part,

@@ -27,10 +27,10 @@ def damage_to_outputs(run: RunFolder, result: Result) -> str | None:
     """What is wrong with a finished run's model or its stored answers."""
     try:
         load_model(run.model)
-        if result.test_accuracy is not None:
-            read_answers(run.predictions)
+        if result.labels and result.n_test:
+            read_answers(run.predictions, result.task)
         if run.val_predictions.exists():
-            read_answers(run.val_predictions)
+            read_answers(run.val_predictions, result.task)
         if run.mistakes.exists():
             KeptMistakes.read(run.mistakes)
     except Damaged as error:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from sentilab.data.seen import SeenTexts
 from sentilab.runs.formats import as_npz, reading_json, reading_npz, versioned
-from sentilab.tasks.answers import Answers
+from sentilab.tasks import labelled_task
+from sentilab.tasks.answers import EXAMPLES, Answers
 from sentilab.utils.files import write_atomically
 
 SEEN = "seen_texts.npz"  # in the model folder; prediction does without it
-WORST, EXAMPLES = 20, 2  # mistakes that are kept: in all, and of each confused pair
+WORST = 20  # mistakes that are kept, beside examples of each confused pair
 LONGEST = 40_000  # characters: a longer text keeps its two ends
 
 
@@ -19,9 +20,10 @@ def write_answers(path: Path, answers: Answers) -> None:
     write_atomically(path, as_npz("answers", arrays))
 
 
-def read_answers(path: Path) -> Answers:
+def read_answers(path: Path, task: str) -> Answers:
     with reading_npz("answers", path) as stored:
-        return Answers(**stored | {"probabilities": stored["probabilities"].astype(float)})
+        arrays = stored | {"probabilities": stored["probabilities"].astype(float)}
+        return labelled_task(task).answers_type(**arrays)
 
 
 def seen_as_bytes(seen: SeenTexts) -> bytes:

@@ -14,7 +14,7 @@ from sentilab.data.seen import SeenTexts
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
 from sentilab.runs.custom_code import require_permission, warn_if_changed
-from sentilab.tasks import labelled_task
+from sentilab.tasks import TASKS, labelled_task
 from sentilab.tasks.task import LabelledTask
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class ModelSpec:
     temperature: float = 1.0
     ood_penalty: bool = False
     cascade: dict[str, Any] = field(default_factory=dict)  # see model/cascade.py
-    decision_weights: list[float] = field(default_factory=list)  # see tasks/imbalance.py
+    decision: dict[str, Any] = field(default_factory=dict)  # the fields of its task
     class_shares: list[float] = field(default_factory=list)  # which an update keeps to
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
     source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks
@@ -45,7 +45,7 @@ class ModelSpec:
 
     def labelled_task(self, source: Path = Path()) -> LabelledTask:
         """As this model decides it. One of another task is refused, by the name of its `source`."""
-        return replace(labelled_task(self.task, source), decision_weights=self.decision_weights)
+        return replace(labelled_task(self.task, source), **self.decision)
 
     def build_stored(self, source: Path) -> "nn.Module":
         """For a spec that comes from a file."""
@@ -96,11 +96,8 @@ class ModelSpec:
             raise UserError("labels must be a list of strings.")
         if len(set(labels)) < len(labels):
             raise UserError("labels must all be different.")
-        if self.task == CLASSIFICATION and len(labels) < 2:
-            raise UserError("A classifier needs two labels or more.")
-        weights = self.decision_weights
-        if len(weights) not in (0, len(labels)) or not all(0 < w < math.inf for w in weights):
-            raise UserError("decision_weights must be empty, or a positive number for each label.")
+        if isinstance(TASKS.get(self.task), LabelledTask):
+            self.labelled_task().check(labels)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -111,7 +108,7 @@ class ModelSpec:
             "temperature": self.temperature,
             "ood_penalty": self.ood_penalty,
             "cascade": self.cascade,
-            "decision_weights": self.decision_weights,
+            **_decision_of(self.task) | self.decision,
             "class_shares": self.class_shares,
             "text": {
                 "max_length": self.tokenizer.max_length,
@@ -135,8 +132,13 @@ class ModelSpec:
             stored["temperature"],
             stored["ood_penalty"],
             stored.get("cascade", {}),
-            stored["decision_weights"],
+            {name: stored[name] for name in _decision_of(stored["task"])},
             stored["class_shares"],
             source_hashes=stored.get("source_hashes", {}),
             family=stored.get("family", ""),
         )
+
+
+def _decision_of(task: str) -> dict[str, Any]:
+    """The fields of that task, as they are before any is fitted."""
+    return vars(TASKS[task]) if task in TASKS else {}

@@ -14,10 +14,12 @@ from pydantic_core import to_json
 from starlette.requests import ClientDisconnect
 from starlette.routing import Route
 
+from sentilab.errors import UserError
 from sentilab.inference.explain import Word
-from sentilab.inference.predictor import Decision, Predictor
+from sentilab.inference.predictor import Predictor
 from sentilab.serving.batching import Batcher, Busy, Job
 from sentilab.serving.origins import SameOriginOnly
+from sentilab.tasks.prediction import Decision
 
 MAX_BODY_BYTES, MAX_TEXTS, MAX_EXPLAINED = 4_000_000, 1000, 20_000  # the last in characters
 PAGE_POLICY = (
@@ -36,10 +38,15 @@ class Question(BaseModel):
 
 
 class Answer(BaseModel):
+    """It has the fields of the model's task."""
+
     text: str
-    label: str | None = Field(description="Null for an empty text, and below min_confidence.")
-    confidence: float | None
-    probabilities: dict[str, float]
+    label: str | None = Field(None, description="Null for an empty text, or below min_confidence.")
+    confidence: float | None = None
+    probabilities: dict[str, float] = {}
+    labels: list[str] = Field([], description="With task=multilabel, in place of label.")
+    score: float | None = Field(None, description="With task=regression.")
+    interval: tuple[float, float] | None = Field(None, description="It holds 90% of true scores.")
     words: list[Word] = Field([], description="With explain.")
     unread: tuple[int, int] | None = Field(
         None, description="With explain: the start and end of what a long text lost to truncation."
@@ -70,6 +77,7 @@ def create_app(
     check_host: bool = True,
 ) -> FastAPI:
     """A request's own top_k and min_confidence replace those of `default`."""
+    predictor.sample(default)
     app = FastAPI(title="sentilab", version=version("sentilab"), redoc_url=None)
     app.add_middleware(SameOriginOnly, allowed_hosts=allowed_hosts, check_host=check_host)
     batcher, page = Batcher(predictor), files(__package__).joinpath("page.html").read_bytes()
@@ -94,7 +102,11 @@ def create_app(
         if question.min_confidence is not None:
             decision = replace(decision, min_confidence=question.min_confidence)
         try:
+            if decision is not default:
+                predictor.sample(decision)
             answers = batcher.submit(Job(question.texts, decision, question.explain, len(content)))
+        except UserError as error:
+            raise HTTPException(422, str(error)) from None
         except Busy:
             raise HTTPException(503, REFUSALS[503]["description"], {"Retry-After": "1"}) from None
         # After the body, only a disconnect can come.

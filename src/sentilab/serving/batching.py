@@ -9,7 +9,8 @@ from itertools import islice
 from typing import Any
 
 from sentilab.inference.explain import unread_span
-from sentilab.inference.predictor import Decision, Prediction, Predictor
+from sentilab.inference.predictor import Predictor
+from sentilab.tasks.prediction import Decision, Prediction
 
 BATCH_TEXTS = 256
 MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64_000_000  # texts, and the requests that hold them
@@ -84,7 +85,7 @@ class Batcher:
         ]
 
     def _answer(self, job: Job, prediction: Prediction) -> dict[str, Any]:
-        prediction = job.decision.apply(prediction)
+        prediction = prediction.decided(job.decision)
         if not job.explain:
             return prediction.as_json()
         unread = unread_span(prediction.text, self.predictor.spec.tokenizer)

@@ -10,11 +10,15 @@ from typing import TypeVar
 from sentilab.errors import UserError
 from sentilab.tasks.classification import Classification
 from sentilab.tasks.language import CausalLM, Denoising, MaskedLM
+from sentilab.tasks.multilabel import MultiLabel
+from sentilab.tasks.regression import Regression
 from sentilab.tasks.task import LabelledTask, Task
 from sentilab.utils.files import short_path
 
 TASKS: dict[str, Task] = {
     "classification": Classification(),
+    "multilabel": MultiLabel(),
+    "regression": Regression(),
     "causal_lm": CausalLM(),
     "masked_lm": MaskedLM(),
     "denoising": Denoising(),

@@ -1,6 +1,7 @@
 """Naming a text's class."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,21 +9,38 @@ import numpy as np
 from sentilab import metrics
 from sentilab.data.cautions import about_classes
 from sentilab.data.corpus import Rows
-from sentilab.data.token_cache import cached_tokens
-from sentilab.data.tokens import Examples, TextTokenizer
+from sentilab.errors import UserError
+from sentilab.tasks import class_measures
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.imbalance import are_uneven
-from sentilab.tasks.task import Figures, LabelledTask
+from sentilab.tasks.prediction import Prediction
+from sentilab.tasks.task import Figures, LabelledTask, Table
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+ABSENT = -1e4  # the logit of a class that a model has never seen
 
+
+@dataclass
 class Classification(LabelledTask):
-    def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
-        tokens = cached_tokens(tokenizer, rows.texts)
-        truncated = sum(len(ids) > tokenizer.max_length for ids in tokens)
-        return Examples([*map(tokenizer.truncate_and_pad, tokens)], rows.targets, truncated)
+    decision_weights: Sequence[float] = ()  # see imbalance.py; none are all alike
+
+    exclusive = True
+    metrics = ("accuracy", "macro_f1", "loss")
+    about_output = "Every text gets one of the labels, even an empty or an unrelated one."
+    usage = """\
+    weights = json.loads(about["decision_weights"])  # a rare class needs less probability
+    best = (row * weights).argmax()
+    print(labels[best], row[best])
+"""
+
+    def check(self, labels: list[str]) -> None:
+        if len(labels) < 2:
+            raise UserError("A classifier needs two labels or more.")
+        weights = self.decision_weights
+        if len(weights) not in (0, len(labels)) or not all(0 < w < np.inf for w in weights):
+            raise UserError("decision_weights must be empty, or a positive number for each label.")
 
     def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
         return about_classes(labels, rows, known)
@@ -35,6 +53,16 @@ class Classification(LabelledTask):
 
         return cross_entropy(logits, targets, weights, reduction="none", label_smoothing=smoothing)
 
+    def hits(self, logits: "Tensor", targets: "Tensor") -> "Tensor":
+        from_a_teacher = targets.shape == logits.shape
+        return self.decide(logits) == (self.decide(targets) if from_a_teacher else targets)
+
+    def temperature(self, logits: np.ndarray, targets: np.ndarray) -> float:
+        """In a fold, a class may have had no rows to learn from. Its logits must not count."""
+        scored = logits[np.arange(len(targets)), targets] > ABSENT
+        least = logits[logits > ABSENT].min()
+        return metrics.fit_temperature(logits[scored].clip(min=least), targets[scored])
+
     def probabilities(self, logits: Any) -> Any:
         return metrics.softmax(logits) if isinstance(logits, np.ndarray) else logits.softmax(-1)
 
@@ -43,8 +71,29 @@ class Classification(LabelledTask):
             probabilities = probabilities * np.array(self.decision_weights)
         return metrics.likeliest(probabilities)
 
-    def test_figures(self, answers: Answers) -> Figures:
+    def for_graph(self, labels: list[str]) -> dict[str, Any]:
+        return {"decision_weights": self.decision_weights or [1] * len(labels)}
+
+    def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
+        if answer is None:
+            return Prediction(text, None, None, {})
+        return Prediction(text, labels[answer], row[answer], dict(zip(labels, row, strict=True)))
+
+    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
+        """log(p / (1 - p)), which still moves where p has all but reached 1."""
+        label, shares = self.decide(probabilities[0]), probabilities.clip(min=1e-300)
+        return np.log(shares[:, label]) - np.log(np.delete(shares, label, axis=1).sum(axis=1))
+
+    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+        return class_measures.measures(answers, labels, texts)
+
+    def tables(self, measures: Mapping[str, Any]) -> list[Table]:
+        return class_measures.tables(measures)
+
+    def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
+        ordinal = class_measures.ordinal_measures(answers, labels)
         return answers.scores("test") | {
+            **{f"test_{name}": value for name, value in ordinal.items()},
             "test_interval": list(metrics.wilson_interval(answers.accuracy(), len(answers))),
             "test_class_sizes": np.bincount(answers.targets).tolist(),
             "test_calibration_error": metrics.calibration_error(
@@ -59,9 +108,11 @@ class Classification(LabelledTask):
         if 0 < (tested := np.count_nonzero(figures["test_class_sizes"][:classes])) < classes:
             macro_f1 += f" on rows of only {tested:,} of the {classes:,} classes"
         if are_uneven(figures["class_sizes"]):  # then accuracy says little of the rare ones
-            return [f"Test macro-F1  {macro_f1}", f"Test accuracy  {accuracy}"]
-        return [f"Test accuracy  {accuracy}, macro-F1 {macro_f1}"]
-
-    def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
-        text = ["--", example] if example.startswith("-") else [example]
-        return {"Try it": ["predict", "--checkpoint", run, *text]}
+            lines = [f"Test macro-F1  {macro_f1}", f"Test accuracy  {accuracy}"]
+        else:
+            lines = [f"Test accuracy  {accuracy}, macro-F1 {macro_f1}"]
+        if (kappa := figures["test_qwk"]) is not None:
+            lines.append(
+                f"As numbers     MAE {figures['test_mae']:.3f}, quadratic kappa {kappa:.3f}"
+            )
+        return lines

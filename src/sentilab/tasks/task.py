@@ -3,14 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from sentilab.config import Config
 from sentilab.data.corpus import Rows
+from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokens import Examples, TextTokenizer
 from sentilab.tasks.answers import Answers
+from sentilab.tasks.prediction import Prediction
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -18,6 +20,21 @@ if TYPE_CHECKING:
     from sentilab.data.token_targets import TokenTargets
 
 Figures = dict[str, Any]  # some of the fields of result.json
+Table = list[list[Any]]
+# These parts of the recipes work only where exactly one label is right.
+WITHOUT_CLASSES = {
+    "model.gate": False,
+    "model.student": False,
+    "model.doubt": False,
+    "trainer.class_weights": False,
+    "steps.logit_adjustment": 0.0,
+    "steps.topics.rounds": 0,
+}
+
+
+def like(values: Any, numbers: Sequence[float]) -> Any:
+    """`numbers` as an array or as a tensor, whichever `values` is."""
+    return np.array(numbers) if isinstance(values, np.ndarray) else values.new_tensor(numbers)
 
 
 class Task(ABC):
@@ -25,6 +42,12 @@ class Task(ABC):
     model_name = "an encoder without classes"
     advice = "Make it a classifier with `train init_from={0}`."
     labelled = False
+    label_form: ClassVar[str | None] = None  # see data/targets.py
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that it needs, whatever the recipe says."""
+        return {}
 
     def with_special_tokens(self, tokenizer: TextTokenizer) -> TextTokenizer:
         return tokenizer
@@ -47,12 +70,45 @@ class Task(ABC):
 
 @dataclass
 class LabelledTask(Task):
-    """Each text has a label. Training, predicting, evaluating and serving all ask these methods."""
+    """Each text has a label. Training, predicting, evaluating and serving all ask these methods.
+
+    A subclass's fields say how one model's logits become answers, and are saved with that model.
+    """
 
     model_name = "a classifier"
     advice = "Use it with `predict --checkpoint {0}`."
     labelled = True
-    decision_weights: Sequence[float] = ()  # of one model's labels; none are all alike
+    # Exactly one label is right. Only differences between logits count then, and a cascade works.
+    exclusive: ClassVar[bool] = False
+    metrics: ClassVar[tuple[str, ...]]  # that can choose a model, the usual one first
+    answers_type: ClassVar[type[Answers]] = Answers
+    # For an export's card: a title, what its graph gives, and code that reads a `row` of that.
+    model_title: ClassVar[str] = "Text classifier"
+    about_output: ClassVar[str]
+    usage: ClassVar[str]
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"data.label_form": self.label_form} | ({} if self.exclusive else WITHOUT_CLASSES)
+
+    # Training
+
+    def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
+        tokens = cached_tokens(tokenizer, rows.texts)
+        truncated = sum(len(ids) > tokenizer.max_length for ids in tokens)
+        return Examples([*map(tokenizer.truncate_and_pad, tokens)], rows.targets, truncated)
+
+    def for_targets(self, targets: np.ndarray, parents: Self | None) -> Self:
+        """Before any member trains on them. `parents` is that of a model that it goes on from."""
+        return self
+
+    def standardised(self, targets: Any) -> Any:
+        """As a linear model should aim at them."""
+        return targets
+
+    def first_biases(self, targets: np.ndarray) -> np.ndarray | None:
+        """For a new head."""
+        return None
 
     @abstractmethod
     def losses(
@@ -60,19 +116,67 @@ class LabelledTask(Task):
     ) -> "Tensor":
         """One for each row. `weights` has one for each label."""
 
+    def hits(self, logits: "Tensor", targets: "Tensor") -> "Tensor | None":
+        """Which rows of a batch are right, if that is worth a curve."""
+        return None
+
+    def temperature(self, logits: np.ndarray, targets: np.ndarray) -> float:
+        """That calibrates these held-out logits, where `fitted_on` does not."""
+        return 1.0
+
+    def fitted_on(self, logits: np.ndarray, targets: np.ndarray) -> Self:
+        """With its fields fitted on held-out rows."""
+        return self
+
+    # Predicting
+
+    @abstractmethod
+    def check(self, labels: list[str]) -> None:
+        """Refuse fields that training could not have made."""
+
     @abstractmethod
     def probabilities(self, logits: Any) -> Any:
-        """From an array. An export traces this on a tensor."""
+        """A model's output, from an array. An export traces this on a tensor."""
 
     @abstractmethod
     def decide(self, probabilities: Any) -> Any:
-        """Each row's answer, in the form of the targets. It takes an array or a tensor."""
+        """Each row's answer, in the form of the targets."""
+
+    def agree(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Whether two models' answers are the same, for each row."""
+        return (one == other).reshape(len(one), -1).all(axis=1)
+
+    def for_graph(self, labels: list[str]) -> dict[str, Any]:
+        """What an export's graph should hold for `usage`."""
+        return {}
 
     @abstractmethod
-    def test_figures(self, answers: Answers) -> Figures: ...
+    def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
+        """From a row of `probabilities`, and of `decide`. An empty text has [] and None."""
+
+    @abstractmethod
+    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
+        """How strongly each row speaks for the first row's answer."""
+
+    def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
+        text = ["--", example] if example.startswith("-") else [example]
+        return {"Try it": ["predict", "--checkpoint", run, *text]}
+
+    # Judging. `labels` are the model's, and then any that only the rows have.
 
     def answers(self, probabilities: np.ndarray, targets: np.ndarray) -> Answers:
-        return Answers(probabilities, self.decide(probabilities), targets)
+        return self.answers_type(probabilities, self.decide(probabilities), targets)
+
+    @abstractmethod
+    def test_figures(self, answers: Answers, labels: list[str]) -> Figures: ...
+
+    @abstractmethod
+    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+        """For `evaluate --json`. A text that is not at hand is empty."""
+
+    @abstractmethod
+    def tables(self, measures: Mapping[str, Any]) -> list[Table]:
+        """The same for a person. The first lists names and figures, and has no header."""
 
 
 class LanguageTask(Task):

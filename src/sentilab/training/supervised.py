@@ -18,6 +18,7 @@ from sentilab.training import collectives
 from sentilab.training.augment import add_random_crops, crop, mask_tokens
 from sentilab.training.callbacks import Callback
 from sentilab.training.data_parallel import own_rows
+from sentilab.training.objectives import Outcome
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import to_device
 
@@ -47,9 +48,7 @@ class Supervised(Callback):
         yield
         del self.trainer
 
-    def __call__(
-        self, model: nn.Module, batch: Batch, device: torch.device
-    ) -> tuple[Tensor, Tensor]:
+    def __call__(self, model: nn.Module, batch: Batch, device: torch.device) -> Outcome:
         rows = len(batch.lengths)
         batch = own_rows(self._augmented(batch))
         whole = len(range(rows)[collectives.shard()])  # this process's texts; the rest are crops
@@ -66,10 +65,8 @@ class Supervised(Callback):
         smoothing = self.config.label_smoothing
         losses = self.task.losses(logits.float(), targets, self.class_weights, smoothing)
         loss = (losses[:whole].sum() + CROP_WEIGHT * losses[whole:].sum()) / rows
-        from_a_teacher = targets.shape == logits.shape
-        wanted = self.task.decide(targets) if from_a_teacher else targets
-        hits = self.task.decide(logits) == wanted
-        return loss, hits[:whole].float().sum() / rows
+        hits = self.task.hits(logits, targets)
+        return loss if hits is None else (loss, hits[:whole].float().sum() / rows)
 
     def _adversarial_step(self) -> float:
         progress = self.trainer.state.global_step / self.trainer.batches.total

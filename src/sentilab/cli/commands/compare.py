@@ -7,7 +7,7 @@ import json
 import logging
 from dataclasses import asdict
 
-from sentilab.analysis.comparison import Comparison, compare
+from sentilab.analysis.comparison import FIGURES, Comparison, compare
 from sentilab.cli.console import show
 from sentilab.cli.file_flags import user_path
 from sentilab.config.schema import METRICS
@@ -89,19 +89,15 @@ def write_csv(comparison: Comparison) -> None:
     from sentilab.data.tables.table import cell_text
     from sentilab.data.tables.writers import spreadsheet_safe
 
-    records = []
+    records, groups = [], comparison.groups
+    shown = {name for name in FIGURES if any(getattr(group, name) for group in groups)}
+    shown |= {name for name in FIGURES if name.endswith(("accuracy", "macro_f1", "loss"))}
     for group in comparison.groups:
         scores = asdict(group)
-        for name in (
-            "val_accuracy",
-            "test_accuracy",
-            "val_loss",
-            "test_loss",
-            "val_macro_f1",
-            "test_macro_f1",
-        ):
+        for name in FIGURES:
             spread = scores.pop(name) or {}
-            scores |= {name: spread.get("mean"), f"{name}_sd": spread.get("sd")}
+            if name in shown:
+                scores |= {name: spread.get("mean"), f"{name}_sd": spread.get("sd")}
         records.append(scores.pop("settings") | scores)
     writer = csv.writer(table := io.StringIO(), lineterminator="\n")
     for row in (records[0], *(record.values() for record in records)):

@@ -23,7 +23,6 @@ from sentilab.utils.text import aligned
 
 log = logging.getLogger(__name__)
 HELP = "measure a model on its own test rows, or on labelled data"
-MAX_MATRIX_CLASSES = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,13 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.as_trained import check_label_column, with_trained_columns
-    from sentilab.analysis.coverage import at_threshold, threshold_for, validation_answers
+    from sentilab.analysis.coverage import threshold_for, validation_answers
     from sentilab.analysis.evaluation import score_data, score_stored_test
     from sentilab.analysis.mistakes import write_mistakes
     from sentilab.data.tables.writers import TableWriter
     from sentilab.inference.predictor import Predictor
     from sentilab.runs.export_folder import is_export
     from sentilab.runs.outputs import check_output, training_data
+    from sentilab.tasks.class_measures import at_threshold
 
     writer = TableWriter(args.errors) if args.errors else None
     args.run = winner_of(args.run)
@@ -73,6 +73,7 @@ def run(args: argparse.Namespace) -> None:
     else:
         predictor = Predictor.load(args.run, args.device)
         source = DataConfig(**vars(file_options(args)), path=str(args.data), subset=args.subset)
+        source.label_form = predictor.task.label_form
         source = with_trained_columns(source, args.data, args.run)
         check_label_column(source, args.data, args.run)
         scored = score_data(predictor, source.path, source, renamed_labels(args))
@@ -84,73 +85,21 @@ def run(args: argparse.Namespace) -> None:
             "validation": at_threshold(held_out, threshold),
             "test": at_threshold(scored.answers, threshold),
         }
-    show(json.dumps(scores) if args.json else as_tables(scores))
+    figures, *others = scored.task.tables(scores)
+    tables = map(aligned, [_with_rows(scores, figures), *others])
+    show(json.dumps(scores) if args.json else "\n\n".join(tables))
     if writer:
         mistakes = list(scored.mistakes())
-        write_mistakes(writer, mistakes, source)
+        write_mistakes(writer, scored.mistake_columns, mistakes, source)
         log.info("Wrote %d mistakes to %s.", len(mistakes), args.errors)
 
 
-def seen_rows(scores: dict[str, Any]) -> list[list[str]]:
-    count, accuracy = scores.get("seen_rows"), scores.get("unseen_accuracy")
-    without = "no row is left" if accuracy is None else f"{accuracy:.2%}"
-    return [["Seen in training", f"{count:,} rows"], ["Without them", without]] if count else []
-
-
-def _answered(point: dict[str, Any]) -> list[str]:
-    accuracy = "none answered"
-    if point["rows"]:
-        low, high = point["accuracy_interval"]
-        accuracy = f"{point['accuracy']:.2%} ({low:.2%} to {high:.2%})"
-    return [f"{point['coverage']:.1%}", accuracy]
-
-
-def _coverage_tables(scores: dict[str, Any]) -> list[list[list[str]]]:
-    header = ["Answered", "Accuracy of those"]
-    points = [[f"{p['min_confidence']:.4f}", *_answered(p)] for p in scores.get("coverage", [])]
-    tables = [[["--min-confidence", *header], *points]] if points else []
-    if target := scores.get("target"):
-        title = f"For {target['accuracy']:.1%}, --min-confidence {target['min_confidence']:g}"
-        rows = {"Validation rows, which chose it": "validation", "Test rows": "test"}
-        tables.append([[title, *header], *([n, *_answered(target[k])] for n, k in rows.items())])
-    return tables
-
-
-def as_tables(scores: dict[str, Any]) -> str:
-    from sentilab.analysis.evaluation import worst_classes_first
-    from sentilab.tasks.imbalance import are_uneven
-
-    low, high = scores["accuracy_interval"]
-    auc, labels = scores["roc_auc"], scores["labels"]
-    figures = [
-        ["Accuracy", f"{scores['accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"],
-        *seen_rows(scores),
-    ]
-    uneven = are_uneven([of_class["rows"] for of_class in scores["classes"].values()])
-    figures.insert(0 if uneven else len(figures), ["Macro-F1", f"{scores['macro_f1']:.4f}"])
-    overall = [
-        ["Data", scores["data"]],
-        ["Rows", f"{scores['rows']:,}"],
-        *figures,
-        ["ROC-AUC", "needs two classes" if auc is None else f"{auc:.4f}"],
-        ["Calibration error", f"{scores['calibration_error']:.4f}"],
-    ]
-    by_class = [["Class", "Precision", "Recall", "F1", "Rows"]] + [
-        [
-            label,
-            *(f"{of_class[name]:.4f}" for name in ("precision", "recall", "f1")),
-            f"{of_class['rows']:,}",
-        ]
-        for label, of_class in worst_classes_first(scores)
-    ]
-    matrix = [["True \\ predicted", *labels]] + [
-        [label, *row] for label, row in zip(labels, scores["confusion_matrix"], strict=True)
-    ]
-    pairs = [["Most confused", "Predicted", "Rows", "For example"]] + [
-        [pair["label"], pair["predicted_label"], pair["rows"], next(iter(pair["examples"]), "")]
-        for pair in scores.get("confused_pairs", [])
-    ]
-    tables = [overall, pairs, by_class] if len(labels) > 2 and pairs[1:] else [overall, by_class]
-    if len(labels) <= MAX_MATRIX_CLASSES:
-        tables.append(matrix)
-    return "\n\n".join(map(aligned, [*tables, *_coverage_tables(scores)]))
+def _with_rows(scores: dict[str, Any], figures: list[list[Any]]) -> list[list[Any]]:
+    about = [["Data", scores["data"]], ["Rows", f"{scores['rows']:,}"], *figures]
+    if count := scores["seen_rows"]:
+        about.append(["Seen in training", f"{count:,} rows"])
+    if count == scores["rows"]:
+        about.append(["Without them", "no row is left"])
+    elif (accuracy := scores["unseen_accuracy"]) is not None:
+        about.append(["Without them", f"{accuracy:.2%}"])
+    return about

@@ -27,6 +27,7 @@ def run(args: argparse.Namespace) -> None:
         return
     splits = f"{found.n_train:,} train, {found.n_val:,} validation, {found.n_test:,} test"
     facts = [
+        ["Task", found.task],
         ["Rows", f"{found.rows:,}"],
         ["Split", f"{splits}, {found.n_unlabeled:,} unlabeled"],
         ["Duplicates", f"{found.duplicates:,} repeated texts, {found.conflicts:,} with two labels"],
@@ -36,8 +37,8 @@ def run(args: argparse.Namespace) -> None:
     ]
     classes = [[name, f"{n:,}", f"{n / found.rows:.1%}"] for name, n in found.classes.items()]
     parts = [
-        "\n".join(found.notes),
+        "\n".join([*found.notes, found.split]),
         aligned(facts),
-        aligned([["Class", "Rows", "Share"], *classes]) if classes else "",
+        aligned([["Class", "Rows", "Share"], *classes]) if classes[1:] else "",
     ]
     show("\n\n".join(filter(None, parts)))

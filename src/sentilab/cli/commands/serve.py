@@ -29,9 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     extras.require("serve")
-    from sentilab.inference.predictor import Decision, Predictor
+    from sentilab.inference.predictor import Predictor
     from sentilab.serving.app import create_app
     from sentilab.serving.server import address_of, is_loopback, listen, serve
+    from sentilab.tasks.prediction import Decision
 
     decision = Decision(args.top_k, args.min_confidence)
     with listen(args.host, args.port) as listener:

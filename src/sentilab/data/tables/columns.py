@@ -13,6 +13,7 @@ from sentilab.data.tables.names import (
     ID_NAMES,
     LABEL_NAMES,
     LABEL_WORDS,
+    LIST_NAMES,
     RATING_NAMES,
     SIDE_WORDS,
     TEXT_NAMES,
@@ -42,17 +43,20 @@ class Columns:
         self.keys = [name_key(field.short_name) for field in self.fields]
         self.values: list[list[str]] = []
         self.used: list[int] = []  # those that hold something, and no more than one thing a row
+        self.lists: list[int] = []  # those that hold several
         for index, field in enumerate(self.fields):
             cells = [field.of(row) for row in sample]
             self.values.append([cell_text(cell).strip() for cell in cells])
             if any(self.values[index]) and not any(isinstance(c, list | dict) for c in cells):
                 self.used.append(index)
+            elif any(isinstance(c, list) and not isinstance(c[0], list | dict) for c in cells):
+                self.lists.append(index)
 
-    def texts(self, given: str | None, label: str | None = None) -> list[int]:
-        """The columns to join. The one that was given as `label` is no candidate."""
+    def texts(self, given: str | None, *other_roles: str | None) -> list[int]:
+        """The columns to join. Those that were given for `other_roles` are no candidates."""
         if given is not None:
-            return self._given(given, "text")
-        taken = self.find(label) if label else []
+            return self.given(given, "text")
+        taken = [index for name in other_roles if name for index in self.find(name)]
         possible = [index for index in self.used if index not in taken and self._has_words(index)]
         varied = [index for index in possible if not is_categorical(self.values[index])]
         named = [index for index in self._named(TEXT_NAMES) if index not in taken]
@@ -70,17 +74,22 @@ class Columns:
     def labels(
         self, given: str | None, texts: list[int], not_labels: Collection[str] = ()
     ) -> list[int]:
-        """One column, or a flag for each class (one-hot)."""
+        """One column, or a 0/1 column for each label."""
         if given is not None:
-            chosen = self._given(given, "label")
+            chosen = self.given(given, "label")
             if set(chosen) & set(texts):
                 self._ask("has one column named for both text and label", "label", [])
             return [inner for index in chosen for inner in self._inside(index)]
         free = [i for i, name in enumerate(self.names) if i not in texts and name not in not_labels]
-        if named := self.named_as_labels(free):
+        named = self.named_as_labels(free)
+        if named[1:] and all(self._are_flags(self.values[index]) for index in named):
+            return self._among(named)
+        if named:
             return self._inside(self._only(named, "label"))
         others = [index for index in free if index in self.used and not self._is_id(index)]
         repeating = [index for index in others if is_categorical(self.values[index])]
+        if not repeating and (lists := [index for index in free if index in self.lists]):
+            return [self._only(lists, "label")]
         if not others:
             raise NoLabels(
                 f"{self.table.path} has no likely label column. Its columns are {self._listing()}. "
@@ -104,7 +113,8 @@ class Columns:
         rated = [index for index in outer if self.keys[index] in RATING_NAMES]
         if [self.keys[index] for index in rated] == ["score"]:  # of anything: upvotes, a model
             rated = [index for index in repeating if self._is_few_words(index)] + rated
-        return stored or self._outermost(likely) or rated
+        listed = [i for i in outer if i in self.lists and self.keys[i] in LIST_NAMES]
+        return stored or self._outermost(likely) or rated or listed
 
     def find(self, given: str) -> list[int]:
         """The columns that a name or a number means, or several of them joined by +."""
@@ -127,21 +137,25 @@ class Columns:
             for index in repeating if cells else []:
                 whole[index].append(cell_text(self.fields[index].of(cells)).strip())
         classes = {index: set(values) - {""} for index, values in whole.items()}
-        flags = [i for i in repeating if {value.lower() for value in classes[i]} <= FLAGS.keys()]
+        flags = [i for i in repeating if self._are_flags(classes[i])]
         rows = zip(*(whole[index] for index in flags), strict=True)
         raised = {sum(FLAGS[value.lower()] for value in row) for row in rows}
-        one_hot = flags if len(flags) > 1 and raised == {1} else []
+        marks = flags if len(flags) > 1 and (raised == {1} or max(raised) > 1) else []
         rest = [
             index
             for index in repeating
-            if index not in one_hot
+            if index not in marks
             and len(classes[index]) > 1
             and (self.names[index] or 2 * whole[index].count("") < len(whole[index]))
         ]
-        if one_hot and rest:
-            self._ask("has more than one likely label column", "label", one_hot)
+        if marks and rest:
+            self._ask("has more than one likely label column", "label", marks)
         ranked = sorted(rest or repeating, key=lambda index: len(classes[index]))
-        return one_hot or [self._only(ranked, "label")]
+        return marks or [self._only(ranked, "label")]
+
+    @staticmethod
+    def _are_flags(values: Iterable[str]) -> bool:
+        return all(value.lower() in FLAGS for value in values)
 
     def _has_words(self, index: int) -> bool:
         return not all(is_number(v) or is_timestamp(v) for v in self.values[index] if v)
@@ -181,7 +195,7 @@ class Columns:
         numbered = name.isdecimal() and 1 <= int(name[:9]) <= len(self.table.columns)
         return exact or alike or ([int(name) - 1] if numbered else [])
 
-    def _given(self, name: str, role: str) -> list[int]:
+    def given(self, name: str, role: str) -> list[int]:
         if len(self._matches(name)) > 1:
             self._only(self._matches(name), role)
         return self.find(name) or self._ask(f"has no column {name!r}", role, [])

@@ -14,6 +14,8 @@ LABEL_NAMES = frozenset({
 })  # fmt: skip
 # Labels too, unless a column has one of the names above.
 RATING_NAMES = frozenset({"rating", "stars", "score", "overall", "topic", "tag", "평점"})
+# Labels too, if they hold lists.
+LIST_NAMES = frozenset({"tags", "topics", "categories", "classes", "genres", "emotions", "intents"})
 # Parts of a label's name, as in "sentiment_label". Annotation tools write "choices" and "cats".
 LABEL_WORDS = frozenset({"label", "labels", "sentiment", "polarity", "choices", "cats"})
 # Parts of the name of a model's guess, or of a remark on the label.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -53,5 +53,11 @@ def _table(path: Path, kind: str, batches: Callable[[IO[bytes]], Batches]) -> Ta
         # The datasets library stores classes as numbers, and their names beside them.
         about = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
     features = about.get("info", {}).get("features", {})
-    class_names = {name: part["names"] for name, part in features.items() if "names" in part}
+    items = {name: _item_of(feature) for name, feature in features.items()}
+    class_names = {name: item["names"] for name, item in items.items() if "names" in item}
     return Table(path, schema.names, rows, schema=schema, class_names=class_names)
+
+
+def _item_of(feature: Any) -> Any:
+    """Of a column of lists, what describes their items."""
+    return feature[0] if isinstance(feature, list) else feature.get("feature", feature)

@@ -6,11 +6,11 @@ from typing import cast
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from sentilab.data.tokens import Examples
 from sentilab.model.cascade import Cascade, top_log_odds
 from sentilab.model.ensemble import weight_at
+from sentilab.recipes.recipe import TokenizedData
 from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
 
 NEGLIGIBLE_LOSS = 0.005  # in nats a row
@@ -27,25 +27,28 @@ def _logits(members: Sequence[FittedMember], val: Examples) -> Tensor:
     return torch.stack(weighted).sum(dim=0)
 
 
-def adds_nothing(members: Sequence[FittedMember], linear: FittedMember, val: Examples) -> bool:
+def adds_nothing(
+    members: Sequence[FittedMember], linear: FittedMember, data: TokenizedData
+) -> bool:
     """Whether the rows show that all the members together are no better than the linear one."""
+    val, losses = data.val, data.losses_against(data.val.targets)
     if len(val) < 2:
         return False
-    targets = torch.from_numpy(val.targets)
-    alone = cross_entropy(_logits([linear], val), targets, reduction="none")
-    gains = alone - cross_entropy(_logits(members, val), targets, reduction="none")
+    gains = losses(_logits([linear], val)) - losses(_logits(members, val))
     at_most = gains.mean() + 2 * gains.std() / math.sqrt(len(gains))
     return bool(at_most < NEGLIGIBLE_LOSS)
 
 
-def fit_cascade(members: Sequence[FittedMember], val: Examples, short: int = 0) -> Cascade | None:
+def fit_cascade(
+    members: Sequence[FittedMember], data: TokenizedData, short: int = 0
+) -> Cascade | None:
     """From the rows on which the ensemble overrules the linear model, which is or is in the first.
 
     They thin out about exponentially with that model's log-odds t, so of the ensemble's gain in
     accuracy, a share exp(-t / their mean t) lies beyond t. The threshold is where that is the
     tolerance. A mean is far steadier than the largest t among a few rows.
     """
-    if not val:
+    if not ((val := data.val) and data.task.exclusive):
         return None
     linear = cast(LinearScores, members[0].linear)
     alone, together = linear.val_logits, _logits(members, val).softmax(dim=1)

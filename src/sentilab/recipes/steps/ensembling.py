@@ -86,7 +86,8 @@ def fit_ensemble(
     for member in members:
         record |= member.record
     linear = next((member.linear for member in members if member.linear), None)
-    fitted = FittedEnsemble(spec, ensemble, record, {}, None, linear.scale if linear else None)
+    scale = linear.scale if linear and data.task.exclusive else None
+    fitted = FittedEnsemble(spec, ensemble, record, {}, None, scale)
 
     lengths = torch.tensor([len(row) for row in data.val.tokens])
     of_members = {member.name: member.val_logits for member in members}
@@ -97,34 +98,35 @@ def fit_ensemble(
         logits = logits * compute_logits(penalty, data.val.tokens)
     temperature = 1.0
     if data.val and not all(member.is_calibrated for member in members):
-        temperature = metrics.fit_temperature(logits, data.val.targets)
+        temperature = data.task.temperature(logits, data.val.targets)
 
     held_out = logits / temperature, data.val.targets
-    if linear:
+    # A rule for classes carries over from the linear part's many rows. A calibration does not.
+    if linear and (data.task.exclusive or len(members) == 1 or not data.val):
         held_out = linear.held_out_logits.numpy(), linear.held_out_targets
     parent = data.parent
     if parent and parent.known_classes(data.labels) and config.steps.logit_adjustment is None:
         # An update's rows are few, and often slanted, so they say less than its parent's did.
-        spec = replace(spec, decision_weights=parent.decision_weights(data.labels))
+        spec = replace(spec, decision={"decision_weights": parent.decision_weights(data.labels)})
         fitted = replace(fitted, spec=spec)
     else:
         fitted = fitted.deciding(config, data.class_sizes(), *held_out)
     if not data.val:
         return fitted
     figures = {}
-    if linear:
+    if linear and data.task.exclusive:
         whole = fitted.answers(logits / temperature, data.val.targets)
         alone = fitted.answers(linear.val_logits.numpy(), data.val.targets)
         figures["linear_val_accuracy"] = alone.accuracy()
         figures["linear_val_p_value"] = metrics.mcnemar(whole.are_right(), alone.are_right())
-    if linear and "transformer" in of_members:
-        alone = fitted.answers(of_members["transformer"].numpy(), data.val.targets)
-        figures["transformer_val_accuracy"] = alone.accuracy()
+        if "transformer" in of_members:
+            alone = fitted.answers(of_members["transformer"].numpy(), data.val.targets)
+            figures["transformer_val_accuracy"] = alone.accuracy()
     return fitted.calibrated(temperature, logits, data.val.targets, figures)
 
 
 def stacked(
-    members: list[FittedMember], priors: Mapping[str, Prior], val: Examples
+    members: list[FittedMember], priors: Mapping[str, Prior], data: TokenizedData
 ) -> list[FittedMember]:
     """With weights fitted on the validation rows, which calibrates their sum too.
 
@@ -132,9 +134,9 @@ def stacked(
     """
     in_order = [priors[member.name] for member in members]
     factors = torch.tensor([mean for mean, _ in in_order])
-    if val:
+    if data.val:
         scores = [member.weights[0] * member.val_logits for member in members]
-        factors = fit_weights(scores, torch.from_numpy(val.targets), in_order)
+        factors = fit_weights(scores, data.losses_against(data.val.targets), in_order)
     return [
         replace(
             member, weights=(factor * torch.tensor(member.weights)).tolist(), is_calibrated=True
@@ -145,7 +147,7 @@ def stacked(
 
 @dataclass(frozen=True)
 class FittedEnsemble(Fitted):
-    linear_scale: float | None  # if it has a linear part
+    linear_scale: float | None  # if it has a linear part, whose accuracy can be given alone
 
     def answers(self, logits: np.ndarray, targets: np.ndarray) -> Answers:
         task = self.spec.labelled_task()
@@ -154,11 +156,14 @@ class FittedEnsemble(Fitted):
     def deciding(
         self, config: Config, sizes: np.ndarray, logits: np.ndarray, targets: np.ndarray
     ) -> "FittedEnsemble":
-        """With a decision rule for classes of these sizes, chosen on these held-out logits."""
-        strength = config.steps.logit_adjustment
+        """With a decision rule for labels with so many rows, chosen on these held-out logits."""
+        task, strength = self.spec.labelled_task(), config.steps.logit_adjustment
+        if not task.exclusive:
+            task = task.fitted_on(logits, targets) if len(targets) else task
+            return replace(self, spec=replace(self.spec, decision=vars(task)))
         if strength is None:
             strength = choose_strength(metrics.softmax(logits), targets, sizes)
-        spec = replace(self.spec, decision_weights=decision_weights(sizes, strength))
+        spec = replace(self.spec, decision={"decision_weights": decision_weights(sizes, strength)})
         chosen = Record(resolved={"steps.logit_adjustment": strength})
         return replace(self, spec=spec, record=self.record | chosen)
 
@@ -186,9 +191,9 @@ class FittedEnsemble(Fitted):
             name: np.concatenate([one[name] for one in scored])[in_order] for name in scored[0]
         }
         answers = self.answers(parts["whole"], examples.targets)
-        log.info("Test accuracy: %.2f%%.", 100 * answers.accuracy())
+        log.info("Test %s.", metrics.headline(answers.scores("test")))
 
-        figures = self.spec.labelled_task().test_figures(answers)
+        figures: Figures = {}
         if self.linear_scale is not None:
             of_linear = self.answers(self.linear_scale * parts["linear"], examples.targets)
             figures["linear_test_accuracy"] = of_linear.accuracy()
@@ -206,7 +211,7 @@ class FittedEnsemble(Fitted):
 
     def _sample_for_all_members(self, examples: Examples) -> np.ndarray:
         """Which rows every member scores. Too many would undo what a cascade saves."""
-        if len(self.spec.members) < 2:
+        if len(self.spec.members) < 2 or self.linear_scale is None:
             return np.zeros(len(examples), dtype=bool)
         longest = self.spec.config.context or self.spec.tokenizer.max_length
         tokens = sum(min(len(row), longest) for row in examples.tokens)

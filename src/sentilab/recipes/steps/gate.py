@@ -32,7 +32,6 @@ from sentilab.recipes.steps.training import (
 )
 from sentilab.recipes.steps.transformer_member import train_on_labels
 from sentilab.recipes.store import Store, Tensors
-from sentilab.tasks import labelled_task
 from sentilab.training.gating import AuxiliarySet, Gating
 
 ALONE = {"gate": [1.0, 1.0]}
@@ -72,7 +71,7 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     objective, about_examples = _objective(ensemble.cpu(), linear, rows, wanted, data, config)
     texts = Examples(data.train.take(rows).tokens, np.arange(len(rows)))
     whole_passes = replace(training, epochs=max(1, epochs))  # a share of an epoch is fewer texts
-    validation = Validation(data.val, ClassifierScores(labelled_task(config.task)))
+    validation = Validation(data.val, ClassifierScores(data.task))
     record |= train_step("train", ensemble, objective, texts, whole_passes, store, spec, validation)
     record |= about_examples | Record(resolved={"trainer.epochs": epochs})
 

@@ -51,7 +51,8 @@ class LinearMember(FittedMember):
 
     def uncertainty(self) -> np.ndarray:
         """For each training row, 1 - its confidence out of fold. A row in no fold gets the mean."""
-        held_out = self.folds >= 0
+        if not (held_out := self.folds >= 0).any():
+            return np.ones(len(held_out))
         logits = cast(LinearScores, self.linear).held_out_logits[: int(held_out.sum())]
         known = 1 - logits.softmax(dim=1).amax(dim=1).numpy()
         uncertainty = np.full(len(held_out), known.mean())
@@ -122,7 +123,14 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
         kept += range(count)
     costs = data.row_weights(config) * config.steps.linear_cost
     weights, biases, margins = fit_one_vs_rest(
-        features, targets, len(data.labels), costs, folds, kept, latent, start
+        features,
+        data.task.standardised(targets),
+        len(data.labels),
+        costs,
+        folds,
+        kept,
+        latent,
+        start,
     )
     keys, edges = features.keys, features.edges
     del features, latent
@@ -132,8 +140,11 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
 
     useful = weights.any(dim=2).any(dim=0)
     useful[:2] = True  # a table is never empty
-    held_out, truth = margins[torch.from_numpy(folds >= 0)], torch.from_numpy(targets[folds >= 0])
-    scale = fit_weights([held_out], truth, [SCALE_PRIOR]).clamp(min=MIN_SCALE)
+    held_out, losses = (
+        margins[torch.from_numpy(folds >= 0)],
+        data.losses_against(targets[folds >= 0]),
+    )
+    scale = fit_weights([held_out], losses, [SCALE_PRIOR]).clamp(min=MIN_SCALE)
     return {
         "keys": keys[useful],
         "edges": edges,
@@ -144,7 +155,7 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
         "scale": scale,
         "held_out_margins": held_out,
         "val_margins": margins[len(data.train) :].clone(),
-        "loss": nn.functional.cross_entropy(scale * held_out, truth),
+        "loss": losses(scale * held_out).mean(),
     }
 
 
@@ -166,7 +177,7 @@ def _folds(data: TokenizedData, seed: int, held_out: int) -> np.ndarray:
     """
     train, first_fold = data.train.take(np.arange(len(data.originals))), 1 if data.val else 0
     originals = first_equals(ids.tobytes() for ids in train.tokens)[data.originals]
-    folds = assign_to_folds(train.targets, FOLDS, seed)[originals]
+    folds = assign_to_folds(data.strata()[: len(train)], FOLDS, seed)[originals]
     needed = len(data.val) + folds * len(train) / FOLDS < held_out
     replayed = np.full(len(data.train) - len(train), -1)
     of_train = np.where(needed, first_fold + folds, -1)

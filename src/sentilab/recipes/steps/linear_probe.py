@@ -23,7 +23,7 @@ UNSURE = 0.25  # a head fits a few rows outright, and would then send the model 
 def suits(data: TokenizedData) -> bool:
     """Not if the head comes from the parent, or a class has no rows."""
     inherits_head = data.parent and data.parent.known_classes(data.labels)
-    return not inherits_head and len(np.unique(data.train.targets)) == len(data.labels)
+    return not inherits_head and bool(data.class_sizes().all())
 
 
 def is_short(data: TokenizedData) -> bool:
@@ -64,7 +64,7 @@ def _regression(
 ) -> Tensors:
     from sentilab.linear.regression import Labels, fit_regression  # and scikit-learn
 
-    _, one_of_each = np.unique(data.train.targets, return_index=True)
+    _, one_of_each = np.unique(data.strata(), return_index=True)
     drawn = np.random.default_rng(config.seed).permutation(len(data.train))[:count]
     sample = data.train.take(rows := np.union1d(drawn, one_of_each))
 
@@ -74,6 +74,7 @@ def _regression(
 
     model.to(choose_device(config.trainer.device))
     vectors = compute_logits(model, sample.tokens, "probe", text_vectors, bf16)
-    labels = Labels(sample.targets, data.row_weights(config)[rows])
+    targets = data.task.standardised(sample.targets)
+    labels = Labels(targets, data.row_weights(config)[rows], len(data.labels))
     weight, bias = fit_regression(torch.from_numpy(vectors), labels, COST)
     return {"weight": weight.T, "bias": bias}

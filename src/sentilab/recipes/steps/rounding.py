@@ -19,6 +19,7 @@ LARGE_TABLE = 250_000  # weights
 # Of the log-odds between a text's two likeliest classes, as a root mean square. An error of e
 # costs accuracy in proportion to e^2, and this one about 0.02 points.
 TOLERANCE = 0.08
+STRICTER = 4  # where each logit counts on its own, as a score does
 COARSEST, FINEST = 6, 14  # bits, for the largest weight
 CHECKED_TOKENS = 30_000
 
@@ -52,6 +53,7 @@ def _round(table: Tensor, model: nn.Module, data: TokenizedData, scale: float) -
         step = 2.0 ** (exponent - bits)
         table.data = (exact / step).round_().mul_(step)
         changes = np.take_along_axis(compute_logits(model, rows) - logits, top_two, axis=1)
-        if scale * np.sqrt(np.mean(np.diff(changes) ** 2)) <= TOLERANCE:
+        errors = np.diff(changes) if data.task.exclusive else STRICTER * changes
+        if scale * np.sqrt(np.mean(errors**2)) <= TOLERANCE:
             return
     table.data = exact

@@ -24,7 +24,6 @@ from sentilab.recipes.steps.training import (
     train_step,
 )
 from sentilab.recipes.store import Store
-from sentilab.tasks import labelled_task
 from sentilab.training.supervised import Supervised
 from sentilab.utils.devices import choose_device
 
@@ -42,6 +41,9 @@ def fit_transformer(
     """Each step but the one on the labels is optional, and the tutorial takes only that one."""
     data = data.cut_to(config.model.context)
     model = cast(Ensemble, new_model(data.spec(config, ALONE), data, config)).members["transformer"]
+    inherits_head = data.parent and data.parent.known_classes(data.labels)
+    if not inherits_head and (biases := data.task.first_biases(data.train.targets)) is not None:
+        model.head.bias.data.copy_(torch.from_numpy(biases))
     record = pretrain(model.encoder, data, config, store)
 
     probing = config.steps.linear_probe and linear_probe.suits(data)
@@ -72,7 +74,7 @@ def train_on_labels(
     if training.class_weights:
         device = choose_device(training.device)
         weights = torch.tensor(data.class_weights(config), dtype=torch.float32, device=device)
-    task = labelled_task(config.task)
+    task = data.task
     objective, scores = Supervised(task, data.tokenizer, training, weights), ClassifierScores(task)
     spec, validation = data.spec(config, ALONE), Validation(data.val, scores)
     record = train_step(step, model, objective, examples, training, store, spec, validation)

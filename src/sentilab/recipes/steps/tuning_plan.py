@@ -79,7 +79,7 @@ def plan_beside(
     data, training = data.cut_to(config.model.context), config.trainer
     uncertainty = linear.uncertainty()
     asked_share = float((uncertainty > UNSURE).mean())
-    order = _most_uncertain_first(uncertainty, data.train.targets, config.seed)
+    order = _most_uncertain_first(uncertainty, data.strata(), config.seed)
     # Times are stored, so that a resumed run makes the same plan.
     *rates, spent = store.once("speed", lambda: [*_measure_speed(data, config), seconds_spent])
     speed = Speed(*rates)

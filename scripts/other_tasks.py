@@ -1,0 +1,89 @@
+"""Several labels for a text, and scores, beside TF-IDF."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from datafiles import write_rows
+from measuring import Figures, Words, remembered, train_uncached
+from reporting import print_rows
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.preprocessing import MultiLabelBinarizer
+from sklearn.svm import LinearSVC
+
+from sentilab.data.splits import MAX_VAL_SHARE_ROWS
+from sentilab.tasks import labelled_task
+
+SHOWN = {"multilabel": ("micro_f1", "macro_f1"), "regression": ("mae", "spearman")}
+
+
+def read(folder: Path, split: str) -> tuple[pd.Series, pd.Series]:
+    table = pd.read_csv(folder / f"{split}.csv.gz", keep_default_na=False)
+    return table.iloc[:, 0], table.iloc[:, 1]
+
+
+@remembered
+def tfidf(folder: Path, name: str) -> Figures:
+    """As it comes, and with its decision fitted on held-out rows by our own code."""
+    started = time.perf_counter()
+    (texts, targets), (test_texts, truth) = read(folder, "train"), read(folder, "test")
+    if name == "multilabel":
+        flags = MultiLabelBinarizer().fit(targets.str.split("|"))
+        targets, truth = (flags.transform(x.str.split("|")) > 0 for x in (targets, truth))
+    else:
+        targets, truth = targets.to_numpy(float), truth.to_numpy(float)
+    task = labelled_task(name).for_targets(targets, None)
+    words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    features = words.fit_transform(texts)
+
+    def logits(rows: np.ndarray, scored: object) -> np.ndarray:
+        if name == "multilabel":
+            model = OneVsRestClassifier(LinearSVC()).fit(features[rows], targets[rows])
+            return 2 * model.decision_function(scored)
+        model = Ridge().fit(features[rows], task.standardised(targets[rows]))
+        return model.predict(scored)[:, None]
+
+    order = np.random.default_rng(0).permutation(len(targets))
+    held, rest = np.split(order, [min(len(order) // 10, MAX_VAL_SHARE_ROWS)])
+    fitted = task.fitted_on(logits(rest, features[held]), targets[held])
+    on_test = logits(order, words.transform(test_texts))
+    figures = {
+        title: one.answers(one.probabilities(on_test), truth).scores("test")
+        for title, one in (("TF-IDF", task), ("TF-IDF, decided as ours", fitted))
+    }
+    return {"figures": figures, "seconds": time.perf_counter() - started}
+
+
+def other_tasks(
+    folder: Path,
+    sets: Words = ("goemotions", "reuters21578", "amazon_stars"),
+    models: Words = ("linear", "fast", "pretrained"),
+    overrides: Words = (),
+) -> None:
+    """Multi-label sets and scores, once each, and the time that one label a row would take.
+
+    A set has train.csv.gz and test.csv.gz. The text is first, and then a score or labels with |.
+    """
+    for data in (folder / name for name in sets):
+        texts, labels = read(data, "train")
+        task = "regression" if pd.api.types.is_numeric_dtype(labels) else "multilabel"
+        words = [f"data.path={data}/train.csv.gz", f"data.test_path={data}/test.csv.gz"]
+        words += ["task=regression" if task == "regression" else "data.label_separator=|"]
+        peer = tfidf(data, task)
+        rows = {title: one | {"seconds": peer["seconds"]} for title, one in peer["figures"].items()}
+        for model in models:
+            run = train_uncached(f"{data.name}-{model}", *words, f"recipe={model}", *overrides)
+            rows[f"`{model}`"] = vars(run.result) | {"seconds": run.seconds}
+        cells = {
+            title: {metric: f"{figures[f'test_{metric}']:.3f}" for metric in SHOWN[task]}
+            | {"Seconds": f"{figures['seconds']:.0f}"}
+            for title, figures in rows.items()
+        }
+        print_rows(data.name, cells)
+        first = [str(label).partition("|")[0] for label in labels]
+        single = write_rows(data.name, list(zip(texts, first, strict=True)))
+        plain = train_uncached(data.name, f"data.path={single}", "data.test_size=1", *overrides)
+        print(f"With one class for each row, the default takes {plain.seconds:.0f} s.\n")

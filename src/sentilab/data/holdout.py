@@ -1,0 +1,171 @@
+"""Holding rows out: at random, in whole groups, or the newest."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from sentilab.config import DataConfig
+from sentilab.data.corpus import Rows, first_equals
+from sentilab.data.near_duplicates import groups_of, sketches_of
+from sentilab.data.seen import Role
+from sentilab.data.targets import Classes
+from sentilab.errors import UserError
+
+VAL_BLOCKS = 5
+LARGEST_JOINED = 0.1  # of the rows: near-duplicates may join the user's groups up to this size
+
+
+def grouped(rows: Rows, config: DataConfig) -> Rows:
+    """With the groups that every split and fold keeps whole."""
+    if rows.groups is None and config.group_near_duplicates:
+        sketches = sketches_of(rows.texts)
+        rows = replace(rows, sketches=sketches, groups=groups_of(sketches, rows.strata()))
+    if rows.named_groups is None:
+        return rows
+    named = first_equals(rows.named_groups)
+    joined = _joined(named, rows.originals())
+    # A stock phrase such as "Great!" would chain most groups into one, which cannot be split.
+    largest = max(LARGEST_JOINED * len(rows), np.bincount(named).max())
+    return replace(rows, groups=joined if np.bincount(joined).max() <= largest else named)
+
+
+def _joined(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Groups that keep those of both whole. Each gives every row the first row of its group."""
+    from scipy import sparse
+    from scipy.sparse.csgraph import connected_components
+
+    links = sparse.coo_array((np.ones(len(one)), (one, other)), shape=(len(one), len(one)))
+    return connected_components(links, directed=False)[1][one]
+
+
+def hold_out(
+    rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray
+) -> tuple[Rows, Rows]:
+    """(rest, held): about `count` rows for that role. `roles` are those in the run's ancestors."""
+    if not count:
+        held = np.zeros(len(rows), dtype=bool)
+    elif rows.times is not None:
+        held = _newest(rows, rows.times, count, role) & (roles <= role)
+    elif rows.named_groups is not None:
+        held = _whole_groups(rows, count, config.seed, role, roles <= role)
+    else:
+        held = _at_random(rows, count, config, role, roles)
+    return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
+
+
+def about_split(config: DataConfig, test_is_given: bool, has_val: bool) -> str:
+    """For the result and the report."""
+    how = "drawn at random"
+    if config.time_column:
+        how = f"the newest by {config.time_column!r}"
+    elif config.group_column:
+        how = f"whole groups of {config.group_column!r}"
+    parts = [f"The test rows are {'a set of their own' if test_is_given else how}."]
+    if config.folds:
+        parts.append(f"The folds are {how}.")
+    elif config.val_path:
+        parts.append("The validation rows are a set of their own.")
+    elif has_val:
+        parts.append(f"Of the others, the validation rows are {how}.")
+    return " ".join(parts)
+
+
+def _newest(rows: Rows, times: np.ndarray, count: int, role: Role) -> np.ndarray:
+    """Rows of one moment stay together."""
+    moments, sizes = np.unique(times, return_counts=True)
+    if len(moments) < 2:
+        raise UserError("data.time_column has too few different dates to split the rows by.")
+    from_each_on = sizes[::-1].cumsum()[::-1]
+    held = times >= moments[1 + np.abs(from_each_on[1:] - count).argmin()]
+    if role == Role.VALIDATED and isinstance(rows.form, Classes):
+        held &= np.isin(rows.targets, rows.targets[~held])  # a new class has to be learned first
+    return held
+
+
+def _whole_groups(rows: Rows, count: int, seed: int, role: Role, free: np.ndarray) -> np.ndarray:
+    """Systematic sampling, from groups that are shuffled and then sorted by their first label."""
+    strata, members = rows.strata(), _members(rows)
+    shuffled = np.random.default_rng(seed).permutation(list(members))
+    groups = [members[first] for first in shuffled[np.argsort(strata[shuffled], kind="stable")]]
+    if len(groups) < 2 and role == Role.TESTED:
+        raise UserError("data.group_column has the same value in every row. Choose another.")
+    held, left, owed = np.zeros(len(rows), dtype=bool), rows.sizes(0), 0.0
+
+    def sizes_in(group: list[int]) -> np.ndarray:
+        return rows.form.sizes(rows.targets[group], len(left))
+
+    def can_spare(group: list[int]) -> bool:
+        """Each label keeps rows to train on."""
+        return bool(free[group].all() and (sizes_in(group) < left.clip(min=1)).all())
+
+    for group in groups:
+        owed += len(group) * count / len(rows)
+        if owed >= len(group) / 2 and can_spare(group):
+            held[group] = True
+            left, owed = left - sizes_in(group), owed - len(group)
+    if not held.any():  # the groups are few and large
+        held[min(filter(can_spare, groups), key=len, default=[])] = True
+    if not held.any() and role == Role.TESTED and free.all():
+        raise UserError(
+            "No group of data.group_column can be held out, since each has all the rows of some "
+            "label. Choose a column with more groups."
+        )
+    return held
+
+
+def _members(rows: Rows) -> dict[int, list[int]]:
+    """Each group's rows, by the first of them."""
+    groups = defaultdict(list)
+    for index, original in enumerate(rows.originals().tolist()):
+        groups[original].append(index)
+    return groups
+
+
+def _at_random(
+    rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray
+) -> np.ndarray:
+    """Up to `count` rows, by class, with near-duplicates on one side."""
+    rng, strata, groups = np.random.default_rng(config.seed), rows.strata(), _members(rows)
+    originals = rows.originals().tolist()
+    held = np.zeros(len(rows), dtype=bool)
+    least = config.min_class_test_size if role == Role.TESTED else 0
+    quotas = _quotas(np.bincount(strata), count, least)
+    for stratum in np.flatnonzero(quotas > 0):
+        members = np.flatnonzero(strata == stratum)
+        order = _block_order(members, rng) if role == Role.VALIDATED else rng.permutation(members)
+        for index in _candidates(order, role, roles) if roles.any() else order:
+            if quotas[stratum] == 0:
+                break
+            if not (group := groups.pop(originals[index], None)):  # it has had its turn
+                continue
+            needed = np.bincount(strata[group], minlength=len(quotas))
+            if (needed <= quotas.clip(min=0)).all() and roles[group].max() <= role:
+                held[group] = True
+                quotas -= needed
+    return held
+
+
+def _quotas(sizes: np.ndarray, count: int, least: int) -> np.ndarray:
+    """`count` rows, shared out by the sizes of the classes. Each keeps a row to train on."""
+    quotas = np.diff(np.round(sizes.cumsum() * count / sizes.sum()), prepend=0).astype(int)
+    quotas = np.minimum(quotas, sizes - 1)
+    for target in np.flatnonzero(quotas < least):
+        while quotas[target] < min(least, sizes[target] - 1) and quotas.max() > least:
+            quotas[quotas.argmax()] -= 1
+            quotas[target] += 1
+    return quotas
+
+
+def _candidates(order: np.ndarray, role: Role, roles: np.ndarray) -> np.ndarray:
+    """First the rows that ancestors held out too. Of the new ones, half are left to learn from."""
+    held_before = [order[roles[order] == lower] for lower in range(role, Role.NEW, -1)]
+    new = order[roles[order] == Role.NEW]
+    return np.concatenate([*held_before, new[: len(new) // 2]])
+
+
+def _block_order(members: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An order whose every prefix is a few runs of neighbours, who often review the same film."""
+    blocks = np.array_split(np.roll(members, rng.integers(len(members))), VAL_BLOCKS)
+    depth = np.concatenate([np.arange(len(block)) for block in blocks])
+    return np.concatenate(blocks)[np.argsort(depth, kind="stable")]

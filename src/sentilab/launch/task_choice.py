@@ -1,0 +1,44 @@
+"""Which task a job has, where the user has not said, and the settings that follow from it."""
+
+from dataclasses import replace
+
+from sentilab.config import Config, flatten, with_values
+from sentilab.config.keys import as_word
+from sentilab.config.schema import CLASSIFICATION, LABEL_SETS
+from sentilab.errors import UserError
+from sentilab.tasks import TASKS, get_task
+from sentilab.tasks.task import LabelledTask
+
+VAL_SHARE = 0.1
+Forms = dict[str, str | None]  # of the files that were read, so that a sweep reads each once
+
+
+def with_task_of_file(config: Config, typed: set[str], forms: Forms) -> Config:
+    """A multi-label task that was asked for still has its file checked for a separator."""
+    from sentilab.data.label_forms import form_in
+
+    is_open = config.task == CLASSIFICATION and "task" not in typed
+    if not (is_open or config.data.label_form == LABEL_SETS):
+        return config
+    data = replace(config.data, seed=0, train_size=None)
+    if (key := repr(data)) not in forms:
+        forms[key] = form_in(data)
+    if not (is_open and forms[key]):
+        return config
+    name = next(name for name, task in TASKS.items() if task.label_form == forms[key])
+    return with_task_settings(replace(config, task=name), typed)
+
+
+def with_task_settings(config: Config, typed: set[str]) -> Config:
+    """A recipe is written for classes, and makes room for another task."""
+    if not isinstance(task := get_task(config.task), LabelledTask):
+        return config
+    values, data, metric = dict(task.settings), config.data, config.trainer.metric
+    values["trainer.metric"] = metric if metric in task.metrics else task.metrics[0]
+    for key, asked in flatten(config).items():
+        if key in typed and key in values and asked != values[key]:
+            raise UserError(f"{key}={as_word(asked)} does not go with task={config.task}.")
+    if not (task.exclusive or {"data.val_size", "data.min_val_size"} & typed):
+        # Thresholds and intervals need held-out rows, however few.
+        values |= {"data.val_size": max(data.val_size, VAL_SHARE), "data.min_val_size": 0}
+    return with_values(config, values)

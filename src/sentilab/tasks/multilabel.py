@@ -1,0 +1,194 @@
+"""Naming all of a text's labels, which may be none. Each label is a question of yes or no."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from sentilab import metrics
+from sentilab.config.schema import LABEL_SETS
+from sentilab.data.cautions import about_classes
+from sentilab.data.corpus import Rows
+from sentilab.data.labels import JOINER
+from sentilab.errors import UserError
+from sentilab.tasks.answers import Answers
+from sentilab.tasks.prediction import Decision, Prediction
+from sentilab.tasks.task import Figures, LabelledTask, Table, like
+from sentilab.tasks.thresholds import fit_platt, fit_thresholds
+from sentilab.utils.text import printable
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+LEAST = 1e-7  # float32 holds no probability closer to 1
+
+
+@dataclass
+class MultiLabelPrediction(Prediction):
+    label: None = field(repr=False)
+    confidence: None = field(repr=False)
+    labels: list[str] = field(default_factory=list)  # the likeliest first
+
+    def decided(self, decision: Decision) -> Prediction:
+        sure = [name for name in self.labels if self.probabilities[name] >= decision.min_confidence]
+        kept = decision.kept(self.probabilities)
+        return MultiLabelPrediction(self.text, None, None, kept, sure)
+
+    def _answer(self) -> dict[str, Any]:
+        return {"labels": self.labels, "probabilities": self.probabilities}
+
+    def columns(self, decision: Decision) -> dict[str, Any]:
+        return {"predicted_labels": JOINER.join(self.labels)} | decision.columns(self.probabilities)
+
+    def verdict(self, shown: int = 1) -> str:
+        shares = self.probabilities
+        names = [printable(k) + (f" {shares[k]:.2%}" if k in shares else "") for k in self.labels]
+        others = self._others(shown, self.labels) if shown > 1 else ""
+        return (", ".join(names) or "(no label applies)") + (f"  [{others}]" if others else "")
+
+
+class MultiLabelAnswers(Answers):
+    """All three arrays are [rows, labels]. The targets may end in labels that the model lacks."""
+
+    def widened(self, labels: int) -> Self:
+        return type(self)(*(metrics.widen(array, labels) for array in vars(self).values()))
+
+    def are_right(self) -> np.ndarray:
+        return (self._whole.predicted == self.targets).all(axis=1)
+
+    def confidence(self) -> np.ndarray:
+        """In the decision on which it differs most from the row's labels."""
+        return np.abs(self._whole.probabilities - self.targets).max(axis=1)
+
+    def confused_pairs(self) -> list[np.ndarray]:
+        return []
+
+    def suspects(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        return self.wrong_rows(), {"confidence": self.confidence().round(4)}
+
+    def scores(self, split: str) -> dict[str, float]:
+        names = "loss", "micro_f1", "macro_f1"
+        return {f"{split}_{name}": float(self.row_scores(name).mean()) for name in names}
+
+    def row_scores(self, metric: str) -> np.ndarray:
+        whole, targets = self._whole, self.targets
+        if metric == "loss":
+            of_truth = np.where(targets, whole.probabilities, 1 - whole.probabilities)
+            return -np.log(of_truth.clip(min=metrics.LEAST_PROBABILITY)).sum(axis=1)
+        hits, sizes = whole.predicted & targets, whole.predicted.astype(np.uint8) + targets
+        if metric == "micro_f1":  # as if all were one label
+            hits, sizes = hits.sum(axis=1, keepdims=True), sizes.sum(axis=1, keepdims=True)
+        # F1 = 2 hits / size is no mean over rows, so a row gets its influence (delta method).
+        totals = sizes.sum(axis=0)
+        f1, labels = 2 * hits.sum(axis=0) / totals.clip(min=1), max(1, np.count_nonzero(totals))
+        influence = (2 * hits - f1 * sizes) @ (len(self) / totals.clip(min=1))
+        return (f1.sum() + influence) / labels
+
+    @property
+    def _whole(self) -> Self:
+        return self.widened(self.targets.shape[1])
+
+
+@dataclass
+class MultiLabel(LabelledTask):
+    """probability = sigmoid(slope * logit + offset), and a label applies from its threshold on."""
+
+    slope: float = 1.0
+    offsets: Sequence[float] = ()  # one for each label, as are the thresholds
+    thresholds: Sequence[float] = ()
+
+    label_form = LABEL_SETS
+    metrics = ("micro_f1", "macro_f1", "loss")
+    answers_type = MultiLabelAnswers
+    about_output = "Each probability stands on its own. A label applies from its threshold on."
+    usage = """\
+    thresholds = json.loads(about["thresholds"])
+    print([label for label, p, least in zip(labels, row, thresholds) if p >= least])
+"""
+
+    def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
+        return about_classes(labels, rows, known)
+
+    def check(self, labels: list[str]) -> None:
+        for values in (self.offsets, self.thresholds):
+            if len(values) not in (0, len(labels)) or not np.isfinite([self.slope, *values]).all():
+                raise UserError("offsets and thresholds must hold a number for each label.")
+
+    def first_biases(self, targets: np.ndarray) -> np.ndarray:
+        """Or the first updates would only learn that most labels are rare (Lin et al. 2017)."""
+        return np.log((targets.sum(axis=0) + 1) / ((~targets).sum(axis=0) + 1))
+
+    def losses(
+        self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
+    ) -> "Tensor":
+        """Binary cross-entropy, summed over the labels."""
+        from torch.nn.functional import binary_cross_entropy_with_logits
+
+        goals = (1 - smoothing) * targets.to(logits.dtype) + smoothing / max(2, logits.shape[1])
+        return binary_cross_entropy_with_logits(logits, goals, reduction="none").sum(dim=1)
+
+    def fitted_on(self, logits: np.ndarray, targets: np.ndarray) -> Self:
+        slope, offsets = fit_platt(logits, targets)
+        calibrated = replace(self, slope=slope, offsets=offsets.tolist())
+        thresholds = fit_thresholds(calibrated.probabilities(logits), targets)
+        return replace(calibrated, thresholds=thresholds.tolist())
+
+    def probabilities(self, logits: Any) -> Any:
+        log_odds = self.slope * logits + like(logits, self.offsets or [0.0])
+        return metrics.sigmoid(log_odds) if isinstance(logits, np.ndarray) else log_odds.sigmoid()
+
+    def decide(self, probabilities: Any) -> Any:
+        return probabilities >= like(probabilities, self.thresholds or [0.5])
+
+    def for_graph(self, labels: list[str]) -> dict[str, Any]:
+        return {"thresholds": self.thresholds or [0.5] * len(labels)}
+
+    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
+        """The log-odds of the likeliest label."""
+        shares = probabilities[:, probabilities[0].argmax()].clip(LEAST**4, 1 - LEAST**2)
+        return np.log(shares / (1 - shares))
+
+    def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
+        shares = dict(zip(labels, row, strict=False))
+        names = [label for label, applies in zip(labels, answer or (), strict=False) if applies]
+        names.sort(key=shares.__getitem__, reverse=True)
+        return MultiLabelPrediction(text, None, None, shares, names)
+
+    def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
+        return answers.scores("test") | {"test_class_sizes": answers.targets.sum(axis=0).tolist()}
+
+    def summary(self, figures: Mapping[str, Any]) -> list[str]:
+        micro, macro = figures["test_micro_f1"], figures["test_macro_f1"]
+        return [f"Test micro-F1  {micro:.3f}, macro-F1 {macro:.3f}"]
+
+    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+        predicted, targets = answers.predicted, answers.targets
+        counts = (predicted & targets).sum(axis=0), predicted.sum(axis=0), targets.sum(axis=0)
+        thresholds = dict(zip(labels, self.thresholds, strict=False))
+        by_label = zip(labels, *metrics.from_counts(*counts), counts[-1].tolist(), strict=True)
+        return {
+            "micro_f1": float(answers.row_scores("micro_f1").mean()),
+            "macro_f1": float(answers.row_scores("macro_f1").mean()),
+            "exact_match": answers.accuracy(),
+            "without_label": float((~predicted.any(axis=1)).mean()),
+            "classes": {
+                label: {"precision": precision, "recall": recall, "f1": f1, "rows": rows}
+                | {"threshold": thresholds.get(label)}
+                for label, precision, recall, f1, rows in by_label
+            },
+        }
+
+    def tables(self, measures: Mapping[str, Any]) -> list[Table]:
+        overall: Table = [
+            ["Micro-F1", f"{measures['micro_f1']:.3f}"],
+            ["Macro-F1", f"{measures['macro_f1']:.3f}"],
+            ["Every label right", f"{measures['exact_match']:.1%}"],
+            ["Given no label", f"{measures['without_label']:.1%}"],
+        ]
+        by_label: Table = [["Label", "Precision", "Recall", "F1", "Support", "Threshold"]]
+        for label, own in sorted(measures["classes"].items(), key=lambda pair: -pair[1]["rows"]):
+            shares = [f"{own[name]:.3f}" for name in ("precision", "recall", "f1")]
+            threshold = f"{own['threshold']:.2f}" if own["threshold"] else ""
+            by_label.append([label, *shares, f"{own['rows']:,}", threshold])
+        return [overall, by_label]

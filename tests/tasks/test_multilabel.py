@@ -1,0 +1,178 @@
+"""Several labels for a text."""
+
+import json
+import shlex
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from labelled_rows import COMPLAINTS, SMALL, with_several_labels, write_csv, write_lists
+from sklearn.metrics import f1_score
+from support import result_of
+
+from sentilab import Predictor, TextClassifier
+from sentilab.data.splits import load_splits
+from sentilab.launch.compose import config_for
+from sentilab.metrics import sigmoid
+from sentilab.tasks import get_task
+from sentilab.tasks.thresholds import fit_platt, fit_thresholds
+
+ROWS = with_several_labels(120)
+NAMES = sorted(COMPLAINTS)
+
+
+def rows_in(*words):
+    config = config_for(*words, "data.test_size=0", "data.val_size=0")
+    splits = load_splits(config.data)
+    assert config.task == "multilabel"
+    names = np.array(splits.labels)
+    return [
+        (text, sorted(names[row]))
+        for text, row in zip(splits.train.texts, splits.train.targets, strict=True)
+    ]
+
+
+def as_fasttext():
+    lines = (" ".join([*(f"__label__{name}" for name in labels), text]) for text, labels in ROWS)
+    Path("rows.txt").write_text("\n".join(sorted(lines, key=lambda line: line[0] != "_")))
+    return "rows.txt"
+
+
+def as_numbered_parquet():
+    feature = {"_type": "Sequence", "feature": {"_type": "ClassLabel", "names": NAMES}}
+    about = {"huggingface": json.dumps({"info": {"features": {"labels": feature}}})}
+    numbers = [[NAMES.index(name) for name in labels] for _, labels in ROWS]
+    table = pa.table({"text": [text for text, _ in ROWS], "labels": numbers}, metadata=about)
+    pq.write_table(table, "rows.parquet")
+    return "rows.parquet"
+
+
+def as_flags():
+    rows = [[n, text, *(int(x in labels) for x in NAMES)] for n, (text, labels) in enumerate(ROWS)]
+    return write_csv("rows.csv", f"ID,Tweet,{','.join(NAMES)}", rows)
+
+
+def as_tags():
+    pd.DataFrame(ROWS, columns=["body", "tags"]).assign(shop="a").to_json("rows.json")
+    return "rows.json"
+
+
+SHAPES = {
+    "lists": lambda: write_lists("rows.jsonl", ROWS),
+    "pandas": lambda: write_csv("rows.csv", "text,labels", ROWS),
+    "tags": as_tags,
+    "flags": as_flags,
+    "fasttext": as_fasttext,
+    "parquet": as_numbered_parquet,
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_an_unambiguous_file_gives_every_row_its_labels_even_none(shape):
+    assert sorted(rows_in(f"data.path={SHAPES[shape]()}")) == sorted(ROWS)
+
+
+@pytest.mark.parametrize("separator", ["|", "#", ",", "; ", " "])
+@pytest.mark.parametrize("typed", [[], ["task=multilabel"]])
+def test_joined_names_are_refused_with_the_override_that_reads_them(cli, separator, typed):
+    write_csv("rows.csv", "text,label", [(text, separator.join(labels)) for text, labels in ROWS])
+    (outcome := cli("train", "data.path=rows.csv", *typed)).refused("several labels")
+    assert not Path("outputs").exists()
+    override = shlex.split(outcome.err.rpartition("Set ")[2])[0]
+    assert rows_in("data.path=rows.csv", override) == ROWS
+
+
+def test_joined_numbers_ask_too_and_joined_names_can_stay_classes(cli):
+    rows = [(text, ",".join(str(NAMES.index(x)) for x in labels)) for text, labels in ROWS]
+    write_csv("rows.csv", "text,label", rows)
+    cli("sentilab", "inspect", "rows.csv").refused("data.label_separator")
+    [found] = cli("sentilab", "inspect", "rows.csv", "--label-separator=,", "--json").json_lines()
+    assert found["classes"] == Counter(str(NAMES.index(x)) for _, labels in ROWS for x in labels)
+    assert len(load_splits(config_for("data.path=rows.csv", "task=classification").data).labels) > 4
+
+
+def test_names_with_a_slash_or_a_space_are_classes():
+    names = ["sci/tech", "world news", "world", "very good", "good"]
+    write_csv("rows.csv", "text,label", [(text, names[n % 5]) for n, (text, _) in enumerate(ROWS)])
+    assert config_for("data.path=rows.csv").task == "classification"
+
+
+def test_a_null_is_unlabeled_and_a_list_of_flags_is_refused(cli):
+    write_lists("rows.jsonl", [*ROWS, ("nobody has read this one", None)])
+    assert rows_in("data.path=rows.jsonl") == ROWS
+    write_lists("rows.jsonl", [(text, [int(x in labels) for x in NAMES]) for text, labels in ROWS])
+    cli("train", "data.path=rows.jsonl").refused("list of 0s and 1s")
+
+
+def test_f1_is_scikit_learns_and_a_rows_score_gives_its_error():
+    rng = np.random.default_rng(0)
+    probabilities = rng.beta(0.3, 1, (400, 6))
+    answers = get_task("multilabel").answers(probabilities, rng.random((400, 6)) < probabilities)
+    for average in ("micro", "macro"):
+        by_row = answers.row_scores(f"{average}_f1")
+        assert by_row.mean() == pytest.approx(
+            f1_score(answers.targets, answers.predicted, average=average)
+        )
+        again = [answers.take(rng.integers(400, size=400)).scores("x") for _ in range(300)]
+        spread = np.std([scores[f"x_{average}_f1"] for scores in again])
+        assert by_row.std() / 20 == pytest.approx(spread, rel=0.2)
+
+
+def test_calibration_is_recovered_and_a_rare_label_keeps_near_the_common_threshold():
+    rng = np.random.default_rng(0)
+    logits = rng.normal([0, -2, -9], [3, 1, 1], (4000, 3))
+    targets = rng.random(logits.shape) < sigmoid(2 * logits + [1, -1, 0])
+    slope, offsets = fit_platt(logits, targets)
+    assert [slope, *offsets[:2]] == pytest.approx([2, 1, -1], abs=0.3)
+    probabilities = sigmoid(slope * logits + offsets)
+    probabilities[:2, 2], targets[:2, 2] = 0.99, True  # any threshold suits these two alike
+    easy, hard, rare = fit_thresholds(probabilities, targets)
+    assert hard < 0.3 < 0.4 < easy < 0.6
+    assert rare < 0.35  # near the common one, and not in the middle of its own plateau
+
+
+def test_two_labels_are_not_each_others_opposite_in_a_run_or_its_export(cli):
+    write_lists("rows.jsonl", with_several_labels(200, names=("price", "quality")))
+    cli("train", "data.path=rows.jsonl", "recipe=linear", *SMALL, "hydra.run.dir=run").ok()
+    cli("sentilab", "export", "run").ok()
+    for model in ("run", "run/export"):
+        texts = ["so the handle broke and it costs too much", "well so today"]
+        both, neither = Predictor.load(model).predict(texts)
+        assert (sorted(both.labels), neither.labels) == (["price", "quality"], [])
+
+
+def test_an_update_keeps_the_task_and_the_labels_and_gains_one(cli):
+    write_lists("old.jsonl", with_several_labels(200, names=NAMES[1:]))
+    write_lists("new.jsonl", [row for row in with_several_labels(300, 1) if len(row[1]) == 1])
+    cli("train", "data.path=old.jsonl", "recipe=linear", *SMALL, "hydra.run.dir=old").ok()
+    cli("train", "data.path=new.jsonl", "init_from=old", "hydra.run.dir=new").ok()
+    assert result_of("new")["labels"] == [*NAMES[1:], NAMES[0]]
+    [answer] = Predictor.load("new").predict("the parcel came late and the agent was rude")
+    assert sorted(answer.labels) == ["delivery", "support"]
+
+
+def test_a_test_label_that_training_never_saw_counts_as_missed(cli):
+    write_lists("train.jsonl", with_several_labels(200, names=NAMES[1:]))
+    write_lists("test.jsonl", with_several_labels(80, 1))
+    words = "data.path=train.jsonl", "data.test_path=test.jsonl", "recipe=linear"
+    cli("train", *words, *SMALL, "hydra.run.dir=run").ok()
+    for data in ([], ["test.jsonl"]):
+        [found] = cli("sentilab", "evaluate", "run", *data, "--json").json_lines()
+        assert found["classes"]["delivery"]["recall"] == 0
+        assert found["macro_f1"] == pytest.approx(result_of("run")["test_macro_f1"])
+    assert 0.6 < found["macro_f1"] <= 0.75
+
+
+def test_the_estimator_takes_and_gives_a_matrix():
+    texts = [text for text, _ in ROWS]
+    flags = pd.DataFrame([[int(x in labels) for x in [*NAMES, "never"]] for _, labels in ROWS])
+    model = TextClassifier("linear", overrides={"tokenizer": "trained"}).fit(texts, flags)
+    assert model.predict(texts).shape == model.predict_proba(texts).shape == flags.shape
+    assert model.score(texts, flags) > 0.9
+    for wrong in ([labels for _, labels in ROWS], 2 * flags):
+        with pytest.raises(ValueError, match="matrix"):
+            model.fit(texts, wrong)
