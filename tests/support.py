@@ -126,7 +126,7 @@ def same_weights(one, other):
 
 
 # Puts the report in frames of a laptop's and a phone's width, and prints what the browser sees.
-HARNESS = """<body><iframe width=1366 height=800></iframe><iframe width=375 height=800></iframe>
+HARNESS = """<body><iframe width=1280 height=800></iframe><iframe width=375 height=800></iframe>
 <script>
 const seen = [];
 for (const frame of document.querySelectorAll("iframe")) {
@@ -134,6 +134,8 @@ for (const frame of document.querySelectorAll("iframe")) {
     const page = frame.contentDocument, root = page.documentElement;
     seen.push({
       overflow: root.scrollWidth - root.clientWidth,
+      hidden_tables: [...page.querySelectorAll(":not(details) > .scrolls:has(table)")].filter(
+        box => box.scrollWidth > box.clientWidth).length,
       images: page.images.length,
       broken: [...page.images].filter(image => !image.naturalWidth).length,
       scripts: page.scripts.length,
@@ -161,4 +163,4 @@ def in_browser(page):
     views = json.loads(html.unescape(re.search(r"(?s)<body>(.*)</body>", dom)[1]))
     for view in views:
         assert (view["overflow"], view["broken"], view["scripts"]) == (0, 0, 0)
-    return views[0]
+    return views[0] | {"hidden_tables": sum(view["hidden_tables"] for view in views)}

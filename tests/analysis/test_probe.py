@@ -51,6 +51,6 @@ def test_own_cases_join_the_built_in_ones(cli, demo_run):
     assert [suite["cases"] for suite in built_in] == [400] * 5
     assert (mine["passed"], mine["failures"][0][0]["text"]) == (1, "The cast was dull.")
     assert (
-        "wrong  negative  The cast"
+        "wrong    negative  The cast"
         in cli("sentilab", "probe", demo_run / "model", "--cases", "mine.csv").ok().out
     )

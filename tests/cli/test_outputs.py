@@ -158,7 +158,8 @@ def test_a_file_is_scored_by_the_columns_of_training(cli, trained):
     cli("predict", "--checkpoint", trained / "run", "--input", "new.csv", "--output", "o.json").ok()
     found = [row["predicted_label"] for row in json.loads(Path("o.json").read_text())]
     assert found == LABELS * 5
-    cli("sentilab", "evaluate", trained / "run", "new.csv").refused("no labels", "'target'")
+    words = "sentilab", "evaluate", trained / "run", "new.csv", "--errors=errors.csv"
+    cli(*words).refused("no labels")
 
 
 @pytest.mark.parametrize("command", [["evaluate", "run"], ["probe", "run", "--cases"]])

@@ -141,7 +141,7 @@ def test_a_bad_request_gets_its_cause_in_json(served):
     bad = ["", "[", "[]", "[" * 5000, b'{"texts": ["\xff"]}', '{"texts": ["\\ud800"]}']
     bad += ['{"texts": [], "min_confidence": NaN}', {"text": "a"}, {"texts": "a"}, {"texts": [1]}]
     bad += [{"texts": ["a"] * 1001}, {"texts": [], "top_k": 0}, {"texts": [], "topk": 1}]
-    bad += [{"texts": ["a", "b"], "explain": True}, {"texts": ["a" * 20_001], "explain": True}]
+    bad += [{"texts": ["a", "b"], "explain": True}]
     for body in bad:
         status, reply = ask(served.port, body)
         assert (status, type(reply["detail"])) == (422, str), body
@@ -218,6 +218,7 @@ def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(served):
         page.keyboard.press("Enter")
         playwright.expect(page.get_by_role("status")).to_contain_text(MARKUP)
         assert page.text_content("#words") == text
+        assert "100.0" not in page.text_content("main") and "demo" in page.text_content("#model")
         assert "wonderful" in page.locator("#words .for").all_text_contents()
         assert page.locator("img").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 320
@@ -229,12 +230,27 @@ def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(served):
         playwright.expect(page.locator("#words s")).to_contain_text("good bad dull the plot")
         assert page.is_visible("#unread")
 
-        page.fill("#text", "a " * 10_001)
-        page.keyboard.press("Control+Enter")
-        playwright.expect(page.get_by_role("alert")).to_contain_text("20,000 characters")
+        page.fill("#text", "wonderful " * 10_000)
+        playwright.expect(page.get_by_role("status")).to_be_empty()  # it was about another text
+        served.free.clear()
+        served.batches.clear()
+        for _ in range(3):
+            page.keyboard.press("Control+Enter")
+        wait_until_waiting(served.port, 1)
+        served.free.set()
+        playwright.expect(page.locator("#words s")).to_contain_text("[…]")
+        assert len(served.batches) == 2  # one prediction, and one explanation
         page.context.set_offline(True)
         page.keyboard.press("Control+Enter")
         playwright.expect(page.get_by_role("alert")).to_contain_text("does not answer")
+        assert page.is_hidden("#details") and not page.text_content("#verdict")
+
+        page.context.set_offline(False)
+        addresses = []
+        page.on("request", lambda request: addresses.append(request.url))
+        page.get_by_text("API docs").click()
+        playwright.expect(page.get_by_text("min_confidence: number or null")).to_be_visible()
+        assert all(f"127.0.0.1:{served.port}" in address for address in addresses)
 
 
 @pytest.mark.parametrize("served", ["v5/multilabel", "v5/regression"], indirect=True)

@@ -1,12 +1,15 @@
 """A new file is read by the columns that the model was trained on, where it has them."""
 
+import logging
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
+from sentilab.analysis.label_matching import is_sentiment
 from sentilab.config import DataConfig, FileOptions
+from sentilab.data.labels import label_key
 from sentilab.data.layout import split_files
 from sentilab.data.named_splits import local_path
 from sentilab.data.paths import names_in
@@ -14,9 +17,10 @@ from sentilab.data.selection import Selection, select
 from sentilab.data.sources import read_splits, training_rows
 from sentilab.data.tables.columns import Columns
 from sentilab.data.tables.formats import open_table
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
 from sentilab.runs.outputs import training_data
 
+log = logging.getLogger(__name__)
 Options = TypeVar("Options", bound=FileOptions)
 
 
@@ -44,22 +48,31 @@ def with_trained_columns(options: Options, data: Path, model: Path) -> Options:
     return options
 
 
-def check_label_column(options: FileOptions, file: Path, model: Path) -> None:
-    """A file without the training file's label column must not be scored on some other flag."""
+def lacks_labels(options: FileOptions, file: Path, model: Path, labels: list[str]) -> bool:
+    """A file without the training file's label column must not be scored on some other column."""
     try:
-        chosen = select(open_table(file, options), options)
-    except UserError:  # reading it will name the fault
-        return
-    trained = training_data(model)[:1] if chosen.guessed and chosen.table.has_header else []
-    like, name = next(map(chosen_in_training, trained), None), chosen.labels[0].name
-    if like and name in like.table.columns and name not in (field.name for field in like.labels):
-        raise NeedsSetting(
-            f"{file} seems to have no labels: in training they were in {like.labels[0].name!r}, "
-            f"not in {name!r}. To label its texts, use predict --input.",
-            "label_column",
-            name,
-            or_else=True,
-        )
+        table = open_table(file, options)
+        columns, texts = Columns(table), select(table, options, labelled=False).texts
+    except UserError:  # a folder, or a fault that reading it will name
+        return False
+    others = [index for index, field in enumerate(columns.fields) if field not in texts]
+    if options.label_column or not (table.has_header and others) or columns.named_as_labels(others):
+        return False
+    like, names = next(map(chosen_in_training, training_data(model)[:1]), None), set(columns.names)
+    if like and names.issuperset(field.name for field in like.labels):
+        return False
+    keys, had_other_uses = set(map(label_key, labels)), like.table.columns if like else []
+    for index in (index for index in others if columns.names[index] not in had_other_uses):
+        values = {label_key(value) for value in columns.values[index] if value}
+        is_flag = label_key(columns.names[index]) in keys
+        if (
+            is_flag
+            or values & keys
+            or (is_sentiment(labels) and values and is_sentiment([*values]))
+        ):
+            return False
+    log.info("No column of %s is the model's label. If one is, name it: --label-column", file.name)
+    return True
 
 
 def chosen_in_training(config: DataConfig) -> Selection | None:

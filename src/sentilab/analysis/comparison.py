@@ -110,7 +110,8 @@ class Comparison:
     warnings: list[str]
     paired_test: PairedTest | None
     metric: str = "accuracy"
-    differences: list[Difference] = field(default_factory=list)  # from the first, on test rows
+    differences: list[Difference] = field(default_factory=list)  # from the first, on `split`
+    split: str = "test"  # or val, in a ranking on shared rows. No pair gets two verdicts
 
     def table(self) -> list[list[str]]:
         """A header, then a row for each group."""
@@ -143,9 +144,11 @@ class Comparison:
         """As a table, which is empty if no two settings share their test rows."""
         if not self.differences:
             return []
-        title = (
-            f"Test {metrics.NAMES[self.metric]}, minus that of {self.differences[0].settings[1]}"
+        rows, first = (
+            "Validation" if self.split == "val" else "Test",
+            self.differences[0].settings[1],
         )
+        title = f"{rows} {metrics.NAMES[self.metric]}, minus that of {first}"
         header = [
             title,
             "Points" if self.metric == "accuracy" else "Gap",
@@ -156,7 +159,7 @@ class Comparison:
 
     @property
     def about_two_runs(self) -> str | None:
-        if self.paired_test is None:
+        if self.paired_test is None or self.split == "val":
             return None
         if len(self.groups) == 1:
             return "These are two seeds of one setting, so the gap between them is noise."
@@ -202,14 +205,16 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
             for group, compared in zip(groups[1:], others, strict=True)
         ]
 
-    for group, found in zip(groups[1:], from_first("val") if ranked else [], strict=False):
-        group.versus_first = found.verdict if found else ""
+    split = "val" if ranked and not differ("val") else "test"
+    differences = from_first(split)
+    for group, found in zip(groups[1:], differences, strict=True):
+        group.versus_first = found.verdict if found and split == "val" else ""
     tested = {
         _rows(compared, "test") if compared.test_accuracy is not None else None
         for compared in results.values()
     }
     paired = paired_test(*runs) if len(runs) == 2 and len(tested) == 1 and all(tested) else None
-    return Comparison(groups, ranked, warnings, paired, metric, [*filter(None, from_first("test"))])
+    return Comparison(groups, ranked, warnings, paired, metric, [*filter(None, differences)], split)
 
 
 def _repeats_a_linear_model(results: Results) -> bool:

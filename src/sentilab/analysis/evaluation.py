@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sentilab.analysis.as_trained import lacks_labels
 from sentilab.analysis.label_matching import match_labels
-from sentilab.config import FileOptions
+from sentilab.config import DataConfig, FileOptions
 from sentilab.config.schema import LABEL_SETS
 from sentilab.data import imdb
 from sentilab.data.corpus import Rows
@@ -18,7 +21,7 @@ from sentilab.data.seen import NO_RECORD, about_seen_rows
 from sentilab.data.sources import read_test_records
 from sentilab.data.targets import FORMS
 from sentilab.data.vocabulary import warn_if_unknown
-from sentilab.errors import UserError
+from sentilab.errors import NoLabels, UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import INCOMPLETE, seen_by, splits_of
@@ -42,6 +45,7 @@ class Scored:
     places: list[str]
     seen_rows: int | None = None  # that the model or an ancestor has trained on
     unseen_accuracy: float | None = None  # on the others, if there are both kinds
+    seen: np.ndarray = field(default_factory=lambda: np.empty(0))  # of a file: which rows those are
     words: list[int] | None = None  # each text's length, where the texts are not at hand
 
     def __post_init__(self) -> None:
@@ -92,14 +96,18 @@ def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
     )
 
 
-def score_data(
-    predictor: Predictor, data: str, options: FileOptions, given: Mapping[str, str]
-) -> Scored:
-    records = _read(data, options)
-    if options.label_form == LABEL_SETS and not options.label_separator:
+def read_labelled(predictor: Predictor, source: DataConfig, model: Path) -> Records | None:
+    """None if the data has no labels."""
+    if lacks_labels(source, Path(source.path), model, predictor.labels):
+        return None
+    try:
+        records = _read(source.path, source)
+    except NoLabels:
+        return None
+    if source.label_form == LABEL_SETS and not source.label_separator:
         names = set(FORMS[LABEL_SETS].names_in(records.labels))
         require_no_separator(names.difference(predictor.labels), predictor.labels)
-    return score_records(predictor, data, records, given)
+    return None if records.all_unlabeled and "-1" not in predictor.labels else records
 
 
 def score_records(
@@ -107,8 +115,6 @@ def score_records(
 ) -> Scored:
     for note in records.notes:
         log.info("%s", note)
-    if records.all_unlabeled and "-1" not in [*predictor.labels, *given]:
-        raise UserError(f"Every label in {data} is -1, so it is unlabeled. Use predict --input.")
     form = FORMS[predictor.task.label_form]
     written = form.names_in(records.labels)
     matched = match_labels(written, predictor.labels, given)
@@ -140,7 +146,7 @@ def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
     if not record.complete:
         log.warning("%s", INCOMPLETE)
     known = count or record.complete
-    return replace(scored, seen_rows=count if known else None, unseen_accuracy=accuracy)
+    return replace(scored, seen=seen, seen_rows=count if known else None, unseen_accuracy=accuracy)
 
 
 def _read(data: str, options: FileOptions) -> Records:

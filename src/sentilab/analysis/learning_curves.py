@@ -31,4 +31,9 @@ def learning_curves(run: RunFolder, result: Result, measure: str) -> Curves:
         lines["training"] = by_step("train")
     if f"val/{measure}" in logged:
         lines["validation sample"] = by_step("val")
-    return lines
+    if not result.resolved.get("model.gate"):
+        return lines
+    # A gate's epoch may be a part of the rows, and its batches hold other rows too.
+    share = min(1, result.resolved.get("trainer.epochs") or 1)
+    lines.pop("training", None)
+    return {name: [(share * x, y) for x, y in points] for name, points in lines.items()}

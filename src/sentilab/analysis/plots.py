@@ -19,14 +19,14 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # the browser draws the text, in any script
     "text.parse_math": False,  # a $ in a label is a dollar
     "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-    "font.size": 10,
+    "font.size": 11,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
 }
 Point = tuple[float, float, float]  # a value, and the ends of its bar
 
-MAP_CLASSES = 20
+MAP_CLASSES = 10
 MOST_DOTS = 2000
 PNG_DPI = 200
 
@@ -63,7 +63,7 @@ def embedded(axes: Any) -> Image:
 
 def shortened(label: object, most: int = 18) -> str:
     text = printable(str(label), len(str(label)))
-    return text if len(text) <= most else f"…{text[1 - most :]}"
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def _name(measure: str) -> str:
@@ -71,7 +71,7 @@ def _name(measure: str) -> str:
 
 
 def curves(lines: dict[str, list[tuple[float, float]]], measure: str) -> str:
-    axes = new_axes(xlabel="Epoch", ylabel=_name(measure))
+    axes = new_axes(xlabel="Passes over the training rows", ylabel=_name(measure))
     for name, points in lines.items():
         style = "o-" if len(points) < 21 else "-"
         axes.plot(*zip(*points, strict=True), style, ms=4, label=shortened(name, 40))
@@ -85,23 +85,27 @@ def curves(lines: dict[str, list[tuple[float, float]]], measure: str) -> str:
 def confusion(matrix: np.ndarray, labels: list[str]) -> str:
     """Of many classes, only those of the commonest mistakes, which set the shading too."""
     many, counts = len(labels) > 3, matrix
-    shares = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
+    shades = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
+    scale: dict[str, Any] = {"label": "Share of the true class", "format": PercentFormatter(1)}
     if len(labels) > MAP_CLASSES:
         np.fill_diagonal(counts := matrix.copy(), 0)
-        pairs = np.unravel_index(np.argsort(-counts, axis=None, kind="stable"), counts.shape)
+        pairs = np.unravel_index(
+            np.argsort(-counts - counts.T, axis=None, kind="stable"), counts.shape
+        )
         kept = [*dict.fromkeys(np.column_stack(pairs).ravel().tolist())][:MAP_CLASSES]
         labels, counts = [labels[index] for index in kept], counts[np.ix_(kept, kept)]
-        shares = counts / max(1, counts.max())
-    axes = new_axes(4.6 if len(labels) > 8 else 3.6, xlabel="Predicted", ylabel="True")
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    size = 10 if not many else 7 if len(labels) <= 8 else 5.5
-    names = [shortened(label, 18 if len(labels) <= 8 else 28) for label in labels]
-    axes.set_xticks(range(len(labels)), names, rotation=90 if many else 0, size=size)
-    axes.set_yticks(range(len(labels)), names, size=size)
+        shades, scale = counts, {"label": "Rows"}
+    axes = new_axes(4.8 if many else 3.8, xlabel="Predicted", ylabel="True")
+    most = max(1, shades.max())
+    image = axes.imshow(shades, cmap="Blues", vmin=0, vmax=most, aspect="auto")
+    axes.figure.colorbar(image, location="top", **scale)
+    names = [shortened(label, 16) for label in labels]
+    axes.set_xticks(range(len(labels)), names, rotation=90 if many else 0, size=10)
+    axes.set_yticks(range(len(labels)), names, size=10)
     for (row, column), count in np.ndenumerate(counts):
         if count or len(labels) <= 8:
-            colour = "white" if shares[row, column] > 0.5 else "black"
-            axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, size=size)
+            colour = "white" if shades[row, column] > 0.7 * most else "black"
+            axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, size=10)
     return embedded(axes)
 
 
@@ -115,10 +119,10 @@ def scores(true: np.ndarray, predicted: np.ndarray) -> str:
     axes.scatter(spread, predicted[rows], s=9, alpha=0.3, linewidths=0, label="a test row")
     ends = values[[0, -1]]
     axes.plot(ends, ends, "--", color="grey", label="no error")
-    if len(values) <= MAP_CLASSES:
+    if len(values) <= 2 * MAP_CLASSES:
         medians = [np.median(predicted[true == value]) for value in values]
         axes.plot(values, medians, "o-", color="C1", label="median")
-    axes.figure.legend(loc="outside upper center", ncols=3)
+    axes.figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handletextpad=0.3)
     return embedded(axes)
 
 
@@ -168,7 +172,7 @@ def _error_bars(axes: Any, places: list[float], points: list[Point], label: str)
 
 def attention(maps: dict[int, np.ndarray], tokens: list[str]) -> str:
     """A row for each layer and a column for each head, on one colour scale."""
-    heads, side = len(next(iter(maps.values()))), max(1.5, 0.13 * len(tokens))
+    heads, side = len(next(iter(maps.values()))), max(1.5, 0.15 * len(tokens))
     figure = Figure(figsize=(heads * side + 2, len(maps) * side + 1.4), layout="compressed")
     grid = figure.subplots(len(maps), heads, sharex=True, sharey=True, squeeze=False)
     names, most = [shortened(token) for token in tokens], max(one.max() for one in maps.values())
@@ -176,8 +180,8 @@ def attention(maps: dict[int, np.ndarray], tokens: list[str]) -> str:
         for head, axes in enumerate(row):
             shades = axes.imshow(weights[head], cmap="Blues", vmin=0, vmax=most)
             axes.set_title(f"Layer {layer + 1}, head {head + 1}", size=10)
-            axes.set_xticks(range(len(names)), names, rotation=90, size=8)
-            axes.set_yticks(range(len(names)), names, size=8)
+            axes.set_xticks(range(len(names)), names, rotation=90, size=10)
+            axes.set_yticks(range(len(names)), names, size=10)
     figure.supxlabel("Key: the token that is looked at", size=10)
     figure.supylabel("Query: the token that looks", size=10)
     figure.colorbar(shades, ax=grid, label="Attention weight", fraction=0.03, pad=0.02)

@@ -20,6 +20,7 @@ class Answer:
     expected: str
     label: str | None
     confidence: float | None
+    remark: str = ""  # "wrong", or where any label would do, "changed"
 
 
 @dataclass
@@ -59,8 +60,13 @@ def _run(predictor: Predictor, suite: str, cases: list[Case]) -> SuiteResult:
         expected = [names[label_key(label)] for label in case.expected or ()]
         expected = expected or [str(found[0].label)] * len(found)
         if [answer.label for answer in found] != expected:
-            pairs = zip(found, expected, strict=True)
-            failures.append([Answer(a.text, label, a.label, a.confidence) for a, label in pairs])
+            fault = "wrong" if case.expected else "changed"
+            failures.append(
+                [
+                    Answer(a.text, label, a.label, a.confidence, "" if a.label == label else fault)
+                    for a, label in zip(found, expected, strict=True)
+                ]
+            )
     passed = len(cases) - len(failures)
     rate = passed / len(cases)
     return SuiteResult(suite, len(cases), passed, rate, wilson_interval(rate, len(cases)), failures)

@@ -3,37 +3,46 @@
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
+from markupsafe import Markup
 
 from sentilab import metrics
 from sentilab.analysis import plots
+from sentilab.analysis.coverage import target_on_validation
 from sentilab.analysis.evaluation import Scored, score_stored_test
 from sentilab.analysis.ladder import ladder_in
 from sentilab.analysis.learning_curves import learning_curves
+from sentilab.analysis.overfitting import fit_section
 from sentilab.analysis.probing import probe
 from sentilab.analysis.sweep_page import ladder_page, search_page, sweep_page
-from sentilab.config import Sampling
+from sentilab.config import Sampling, with_values
 from sentilab.config.schema import SCORES
 from sentilab.data import imdb
 from sentilab.errors import UserError
 from sentilab.inference.explain import shaded, unread_span
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
+from sentilab.recipes import unused_with_data
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
 from sentilab.tasks import get_task, labelled_task
-from sentilab.tasks.class_measures import coverage_curve, worst_classes_first
+from sentilab.tasks.class_measures import answered, coverage_curve, worst_classes_first
 from sentilab.tasks.imbalance import are_uneven
 from sentilab.tasks.language import CausalLM
+from sentilab.utils.text import count_words, shell_word
 
 log = logging.getLogger(__name__)
 MISTAKES, LENGTH_GROUPS, SAMPLES = 6, 6, 3
 MAP_TOKENS, MAP_LAYERS, MAP_HEADS = 24, 6, 8
 SHOWN_CHARACTERS = 20_000
+TARGETS = 0.8, 0.9, 0.95, 0.98, 0.99
 COVERAGES = tuple(step / 20 for step in range(20, 1, -1))
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("sentilab.analysis"),
@@ -44,6 +53,11 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters |= {"percent": "{:.1%}".format, "count": "{:,}".format}
 TEMPLATES.filters |= {"formatted": metrics.formatted, "rounded": metrics.rounded}
+TEMPLATES.filters["probability"] = lambda p: f"{p:.2%}" if p < 0.9999 else "over 99.99%"
+# A long name may break after its own punctuation, and otherwise stays whole.
+TEMPLATES.filters["breakable"] = lambda cell: Markup("<wbr>").join(
+    re.split(r"(?<=[_=/])|(?<=[a-z]\.)", str(cell))
+)
 
 
 def report_with_plots(
@@ -80,7 +94,14 @@ def _page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]
         "result": result,
         "curves": {measure: plots.curves(part, measure) for measure, part in lines.items() if part},
         "settings": result.settings,
+        "unread": _unread_settings(result),
     }
+
+
+def _unread_settings(result: Result) -> dict[str, str]:
+    gate = result.resolved.get("model.gate", result.config.model.gate)
+    config = with_values(result.config, {"model.gate": gate})
+    return unused_with_data(config, result.data, result.n_unlabeled > 0)
 
 
 def _images(page: dict[str, Any]) -> Iterator[tuple[str, plots.Image]]:
@@ -108,21 +129,23 @@ def _run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
         sentence = film if result.data == imdb.NAME else typical or result.example or film
     page = {
         "probes": probe(predictor) if result.suits_film_reviews else [],
+        "fit": fit_section(run, predictor),
         "sentence": sentence,
         "maps": _attention(predictor, sentence),
     }
-    return page | (_test_sections(predictor, scored) if scored else {"scores": None})
+    return page | (_test_sections(run, predictor, scored) if scored else {"scores": None})
 
 
 def _stored_test(run: RunFolder) -> Scored:
     try:
-        return score_stored_test(run, with_texts=not run.mistakes.exists())
+        scored = score_stored_test(run, with_texts=not run.mistakes.exists())
     except UserError as error:
         log.warning("Leaving out the parts that need the test texts. %s", error)
-        return score_stored_test(run, with_texts=False)
+        scored = score_stored_test(run, with_texts=False)
+    return replace(scored, texts=[re.sub(r"(<br ?/?>)+", "\n", text) for text in scored.texts])
 
 
-def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
+def _test_sections(run: RunFolder, predictor: Predictor, scored: Scored) -> dict[str, Any]:
     scores, answers = scored.metrics(), scored.answers
     page = {
         "scores": scores,
@@ -131,7 +154,7 @@ def _test_sections(predictor: Predictor, scored: Scored) -> dict[str, Any]:
         "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
     }
     if scored.task.exclusive:
-        return page | _class_sections(scored, scores)
+        return page | _class_sections(scored, scores) | _thresholds(run, scored)
     figures = {}
     if scored.task.label_form == SCORES:
         figures["Predicted against true scores"] = plots.scores(answers.targets, answers.predicted)
@@ -153,8 +176,21 @@ def _class_sections(scored: Scored, scores: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _thresholds(run: RunFolder, scored: Scored) -> dict[str, Any]:
+    """A row for each accuracy that some threshold gives, and a command with one of them."""
+    rows, chosen = [["To get", "--min-confidence", "Texts kept", "Their accuracy"]], {}
+    for accuracy in TARGETS:
+        with suppress(UserError):  # out of reach, or there are no validation rows
+            target = target_on_validation(accuracy, scored, run.path)
+            chosen[accuracy] = f"{target['min_confidence']:g}"
+            rows.append([f"{accuracy:.0%}", chosen[accuracy], *answered(target["test"])[:2]])
+    example = chosen[min(chosen, key=lambda accuracy: abs(accuracy - 0.95))] if chosen else ""
+    command = f'predict --checkpoint {shell_word(str(run))} --min-confidence {example} "Your text"'
+    return {"thresholds": rows, "threshold_command": command}
+
+
 def _accuracy_by_length(scored: Scored) -> str:
-    words = np.array(scored.words or [len(text.split()) for text in scored.texts])
+    words = np.array(scored.words or [*map(count_words, scored.texts)])
     right = scored.answers.are_right()
     groups = np.digitize(words, np.quantile(words, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS))
     points = {}

@@ -7,12 +7,13 @@ from statistics import fmean
 from typing import Any
 
 from sentilab.analysis import sweep_plots
-from sentilab.analysis.comparison import compare, differing_settings, stored_warnings
+from sentilab.analysis.comparison import Comparison, compare, differing_settings, stored_warnings
 from sentilab.analysis.ladder import Ladder
 from sentilab.analysis.learning_curves import learning_curves
 from sentilab.metrics import NAMES
-from sentilab.runs.folder import RunFolder, finished_runs
-from sentilab.runs.ranking import SEEDS, settings_of, winner_of
+from sentilab.runs.folder import RunFolder, finished_runs, runs_under
+from sentilab.runs.job import read_jobs
+from sentilab.runs.ranking import SEEDS, settings_of, standing, winner_of
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 
@@ -29,12 +30,72 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
     return {
         "name": " and ".join(folder.resolve().name for folder in (path, *others)),
         "results": results,
-        "data": sorted({result.data for result in results}),
+        "data": sorted({result.data_with_folder for result in results}),
         "comparison": comparison,
+        "verdict": _verdict(comparison),
+        "winner": _winners_command(comparison, dict(zip(map(str, runs), results, strict=True))),
+        "leaderboard": _leaderboard(comparison),
+        "unfinished": _unfinished(path, *others),
         "measure": NAMES[measure],
         "effects": {key: _effect(key, swept, results, split, measure) for key in swept if scored},
         "curves": _overlaid_curves(groups, measure) if one_task else None,
     }
+
+
+def _verdict(comparison: Comparison) -> str:
+    """On the winner and the runner-up."""
+    first, *others = comparison.groups
+    measure = f"validation {NAMES[comparison.metric]}"
+    if not comparison.ranked:
+        return "There is no winner, since these runs cannot be ranked."
+    if not others:
+        return "These runs have one setting, so the gaps between them are noise."
+    found = next((d for d in comparison.differences if d.settings[0] == others[0].name), None)
+    if found is None or comparison.split != "val":
+        return f"{first.name} comes first in {measure}, but on other rows than {others[0].name}."
+    _, gap, interval, verdict = found.cells()
+    unit = " points" if comparison.metric == "accuracy" else ""
+    claim = {
+        "tie": f"{first.name} comes first, but it is a tie with {others[0].name}",
+        "needs more seeds": f"{first.name} comes first, but more seeds are needed to be sure",
+    }.get(verdict, f"{first.name} is the best")
+    return f"{claim}. The runner-up's {measure} differs by {gap}{unit} (95% interval {interval})."
+
+
+def _winners_command(comparison: Comparison, results: Mapping[str, Result]) -> str | None:
+    """With its threads, since a parallel sweep has fewer, and rounding depends on them."""
+    if not comparison.ranked:
+        return None
+    seeds = (results[run] for run in comparison.groups[0].runs)
+    best = max(seeds, key=lambda result: standing([result], comparison.metric))
+    threads = "" if best.config.trainer.threads else f" trainer.threads={best.threads}"
+    return best.command + threads
+
+
+def _leaderboard(comparison: Comparison) -> list[list[str]]:
+    """Narrow enough for a phone."""
+    metric = comparison.metric
+    rows = [["Setting", "Validation", "Test", "Verdict" if comparison.ranked else ""]]
+    for rank, group in enumerate(comparison.groups):
+        verdict = "winner" if comparison.ranked and rank == 0 else group.versus_first
+        rows.append([group.name, group.cell("val", metric), group.cell("test", metric), verdict])
+    return rows
+
+
+def _unfinished(*paths: Path) -> list[str]:
+    """A line for each planned or begun run that has no result."""
+    lines = []
+    for folder in (RunFolder(path) for path in paths if not RunFolder(path).search_record.exists()):
+        planned = {job.run: job for job in read_jobs(folder)} if folder.sweep_jobs.exists() else {}
+        for run in {*planned, *runs_under(folder.path)}:
+            result = run.read_result() if run.result.exists() else Result(status="missing")
+            if result.status not in ("finished", "pruned"):
+                words = " ".join(planned[run].overrides if run in planned else result.overrides)
+                lines.append(
+                    f"Run {run.path.name} ({words}) is left out, with the status {result.status}. "
+                    f"{result.error or ''} To take it up: {folder.resume_command}"
+                )
+    return sorted(lines)
 
 
 def _effect(key: str, swept: list[str], results: list[Result], split: str, measure: str) -> str:
@@ -78,7 +139,7 @@ def ladder_page(sweep: RunFolder, ladder: Ladder) -> dict[str, Any]:
         "table": ladder.table(),
         "ladder": sweep_plots.ladder(points, baseline, ladder.split, ladder.metric),
         "commands": {name: rung.command for name, rung in finished.items()},
-        "warnings": stored_warnings(results),
+        "warnings": _unfinished(sweep.path) + stored_warnings(results),
     }
 
 

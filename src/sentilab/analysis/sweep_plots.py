@@ -13,7 +13,7 @@ from sentilab import metrics
 from sentilab.analysis.plots import Image, embedded, name_places, new_axes, shortened
 
 COLOURS = 10  # that can be told apart. Any further lines are grey
-LEGEND_ROW, LEGEND_LETTERS = 0.19, 60  # inches, and the longest name
+LEGEND_ROW, LEGEND_LETTERS = 0.22, 48  # inches, and the longest name
 LABEL_SIZE, LABEL_DISTANCES = 11, range(9, 130, 12)  # in points
 DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)
 
@@ -39,7 +39,7 @@ def _with_legend(axes: Any, names: Sequence[str]) -> str:
         if others := len(names[COLOURS:]):
             labels.append(f"{others} more")
         lines = [axes.plot([], [], **_style(number))[0] for number in range(len(labels))]
-        axes.figure.legend(lines, labels, loc="outside lower left", fontsize=8.5)
+        axes.figure.legend(lines, labels, loc="outside lower left", fontsize=10)
         axes.figure.set_figheight(axes.figure.get_figheight() + LEGEND_ROW * len(labels))
     return embedded(axes)
 
@@ -65,7 +65,7 @@ def each_run(
 
 def overlaid_curves(curves: Mapping[str, list[list[tuple[float, float]]]], measure: str) -> str:
     """The seeds of one setting share a colour."""
-    axes = _scored_axes("val", measure, xlabel="Epoch")
+    axes = _scored_axes("val", measure, xlabel="Passes over the training rows")
     for number, seeds in enumerate(curves.values()):
         for points in seeds:
             axes.plot(*zip(*points, strict=True), ".-", ms=3, lw=1, **_style(number))

@@ -3,9 +3,13 @@
 import argparse
 from dataclasses import fields
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sentilab.config import Config, FileOptions
+from sentilab.config import DEVICES, Config, DataConfig, FileOptions
 from sentilab.config.keys import as_word
+
+if TYPE_CHECKING:
+    from sentilab.inference.predictor import Predictor
 
 
 def user_path(text: str) -> Path:
@@ -55,6 +59,23 @@ def add_map_flag(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--map", metavar="THEIRS=OURS", action="append", default=[], help="rename a file's label"
     )
+
+
+def add_data_flags(parser: argparse.ArgumentParser) -> None:
+    """For a command that scores a model on `args.data`."""
+    parser.add_argument("--subset", metavar="NAME", help="of a data set that has several")
+    add_map_flag(parser)
+    parser.add_argument("--device", default="cpu", choices=DEVICES)
+    add_file_flags(parser)
+
+
+def data_config(args: argparse.Namespace, predictor: "Predictor", model: Path) -> DataConfig:
+    """How to read `args.data`: as the flags say, and otherwise as the model's own data was."""
+    from sentilab.analysis.as_trained import with_trained_columns
+
+    source = DataConfig(**vars(file_options(args)), path=str(args.data), subset=args.subset)
+    source.label_form = predictor.task.label_form
+    return with_trained_columns(source, args.data, model)
 
 
 def renamed_labels(args: argparse.Namespace) -> dict[str, str]:

@@ -47,6 +47,10 @@ class Form(ABC):
     def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """[rows, labels]: what a linear model aims at. That is 1 or -1 for a label."""
 
+    @abstractmethod
+    def typical(self, targets: np.ndarray) -> np.ndarray:
+        """The answers of a baseline that gives every row the same one."""
+
 
 class Classes(Form):
     """Integers [rows]."""
@@ -71,6 +75,9 @@ class Classes(Form):
 
     def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return 2 * (targets[:, None] == labels).astype(np.float32) - 1
+
+    def typical(self, targets: np.ndarray) -> np.ndarray:
+        return np.full_like(targets, np.bincount(targets).argmax())
 
 
 class LabelSets(Form):
@@ -106,6 +113,10 @@ class LabelSets(Form):
 
     def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return 2 * targets[:, labels].astype(np.float32) - 1
+
+    def typical(self, targets: np.ndarray) -> np.ndarray:
+        commonest = np.arange(targets.shape[1]) == targets.sum(axis=0).argmax()
+        return np.broadcast_to(commonest, targets.shape)
 
 
 class Scores(Form):
@@ -146,6 +157,9 @@ class Scores(Form):
 
     def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return targets[:, None].repeat(len(labels), axis=1).astype(np.float32)
+
+    def typical(self, targets: np.ndarray) -> np.ndarray:
+        return np.full_like(targets, np.median(targets))
 
 
 FORMS: dict[str | None, Form] = {None: Classes(), LABEL_SETS: LabelSets(), SCORES: Scores()}

@@ -8,9 +8,8 @@ import numpy as np
 from tokenizers import Encoding
 
 from sentilab.data.tokens import TextTokenizer, TokenRows
+from sentilab.utils.text import UNSPACED
 
-# Scripts without spaces: Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
-UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f\U00020000-\U0003ffff"
 BOUNDARY = re.compile(rf"(?<=[{UNSPACED}])|(?<=\S)[\s{UNSPACED}]")
 Span = tuple[int, int]  # text[start:end]
 

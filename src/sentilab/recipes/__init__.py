@@ -38,6 +38,10 @@ def recipe_for(config: Config) -> Recipe:
 
 def unused_settings(config: Config, splits: Splits) -> dict[str, str]:
     """Each key that has no effect on this run, with the reason."""
+    return unused_with_data(config, splits.name, bool(splits.unlabeled))
+
+
+def unused_with_data(config: Config, name: str, has_unlabeled: bool) -> dict[str, str]:
     read = recipe_for(config).reads(config) | READ_BY_EVERY_RUN
     if get_task(config.task).labelled:
         read.add("steps.logit_adjustment")  # by every ensemble
@@ -48,13 +52,13 @@ def unused_settings(config: Config, splits: Splits) -> dict[str, str]:
     unused = {key: f"it needs {condition}" for key, condition in unmet_needs(config).items()}
     if not config.model.custom_blocks:
         unused["model.options"] = "it is for blocks of your own"
-    if not splits.unlabeled:
+    if not has_unlabeled:
         unused["steps.topics.rounds"] = "there is no unlabeled text"
-    if splits.name == imdb.NAME:
+    if name == imdb.NAME:
         unused["tokenizer.auto"] = "IMDB is English"
-    if splits.name in (imdb.NAME, demo.NAME) and config.data.paths().keys() <= {"path"}:
-        for name in ["subset", *(item.name for item in fields(FileOptions))]:
-            unused[f"data.{name}"] = "no file of yours is read"
+    if name in (imdb.NAME, demo.NAME) and config.data.paths().keys() <= {"path"}:
+        for key in ["subset", *(item.name for item in fields(FileOptions))]:
+            unused[f"data.{key}"] = "no file of yours is read"
     elif config.data.path:
         unused["data.source"] = "data.path replaces it"
     fixed = {*get_task(config.task).settings, "data.label_form"}

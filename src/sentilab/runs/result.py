@@ -115,6 +115,14 @@ class Result:
         return {key: value for key, value in every.items() if key != replaced}
 
     @property
+    def data_with_folder(self) -> str:
+        """Many a file is called train.csv."""
+        paths = self.config.data.path
+        first = Path(str(paths[0] if isinstance(paths, list) else paths))
+        is_file_name = first.is_absolute() and self.data.startswith(first.name)
+        return f"{first.parent.name}/{self.data}" if is_file_name else self.data
+
+    @property
     def command(self) -> str:
         """The command that repeats this run alone."""
         return train_command(w for w in self.overrides if not w.startswith(("sweep=", "cluster=")))

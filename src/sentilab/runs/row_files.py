@@ -9,6 +9,7 @@ from sentilab.runs.formats import as_npz, reading_json, reading_npz, versioned
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import EXAMPLES, Answers
 from sentilab.utils.files import write_atomically
+from sentilab.utils.text import count_words
 
 SEEN = "seen_texts.npz"  # in the model folder; prediction does without it
 WORST = 20  # mistakes that are kept, beside examples of each confused pair
@@ -46,7 +47,7 @@ class KeptMistakes:
     def of(cls, answers: Answers, texts: list[str]) -> "KeptMistakes":
         examples = [row for rows in answers.confused_pairs() for row in rows[:EXAMPLES]]
         kept = {int(row): _ends(texts[row]) for row in [*answers.wrong_rows()[:WORST], *examples]}
-        return cls(kept, [len(text.split()) for text in texts])
+        return cls(kept, [*map(count_words, texts)])
 
     def write(self, path: Path) -> None:
         write_atomically(path, json.dumps(versioned("mistakes", vars(self))))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from importlib.metadata import version
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -21,7 +22,7 @@ from sentilab.serving.batching import Batcher, Busy, Job
 from sentilab.serving.origins import SameOriginOnly
 from sentilab.tasks.prediction import Decision
 
-MAX_BODY_BYTES, MAX_TEXTS, MAX_EXPLAINED = 4_000_000, 1000, 20_000  # the last in characters
+MAX_BODY_BYTES, MAX_TEXTS = 4_000_000, 1000
 PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; "
     "connect-src 'self'; img-src data:"
@@ -47,7 +48,7 @@ class Answer(BaseModel):
     labels: list[str] = Field([], description="With task=multilabel, in place of label.")
     score: float | None = Field(None, description="With task=regression.")
     interval: tuple[float, float] | None = Field(None, description="It holds 90% of true scores.")
-    words: list[Word] = Field([], description="With explain.")
+    words: list[Word] = Field([], description="With explain, unless it read too many words.")
     unread: tuple[int, int] | None = Field(
         None, description="With explain: the start and end of what a long text lost to truncation."
     )
@@ -78,10 +79,9 @@ def create_app(
 ) -> FastAPI:
     """A request's own top_k and min_confidence replace those of `default`."""
     predictor.sample(default)
-    app = FastAPI(title="sentilab", version=version("sentilab"), redoc_url=None)
+    app = FastAPI(title="sentilab", version=version("sentilab"), docs_url=None, redoc_url=None)
     app.add_middleware(SameOriginOnly, allowed_hosts=allowed_hosts, check_host=check_host)
-    batcher, page = Batcher(predictor), files(__package__).joinpath("page.html").read_bytes()
-    # Without an example, /docs makes one up, with a min_confidence that no answer reaches.
+    batcher, name = Batcher(predictor), _name_of(predictor)
     described = {"schema": Question.model_json_schema(), "example": {"texts": ["A fine film."]}}
 
     # The body is read by hand, so that a large one is refused before it is held.
@@ -125,13 +125,34 @@ def create_app(
     @app.get("/health")
     async def health() -> dict[str, Any]:
         """Also while the model is busy. `waiting` counts the texts that it has yet to answer."""
-        return {"status": "ok", "labels": predictor.labels, "waiting": batcher.waiting}
+        return {
+            "status": "ok",
+            "model": name,
+            "labels": predictor.labels,
+            "waiting": batcher.waiting,
+        }
 
     @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def home() -> HTMLResponse:
-        return HTMLResponse(page, headers={"Content-Security-Policy": PAGE_POLICY})
+        return _page("page.html")
+
+    @app.get("/docs", include_in_schema=False)  # FastAPI's own viewer needs the internet
+    async def docs() -> HTMLResponse:
+        return _page("docs.html")
 
     return app
+
+
+def _page(name: str) -> HTMLResponse:
+    content = files(__package__).joinpath(name).read_bytes()
+    return HTMLResponse(content, headers={"Content-Security-Policy": PAGE_POLICY})
+
+
+def _name_of(predictor: Predictor) -> str:
+    """Its folder's, without the rest of a path on this machine."""
+    path = predictor.path or Path()
+    name = f"{path.parent.name}/{path.name}" if path.name in ("model", "export") else path.name
+    return f"{name}, trained on {Path(data).name}" if (data := predictor.spec.trained_on) else name
 
 
 async def _body(request: Request) -> bytearray:
@@ -159,6 +180,6 @@ def _parsed(content: bytearray) -> Question:
         first = error.errors(include_input=False, include_url=False)[0]
         where = ".".join(map(str, first["loc"]))[:80] or "The body"
         raise HTTPException(422, f'{where}: {first["msg"]}. Send {{"texts": ["..."]}}.') from None
-    if question.explain and (question.texts[1:] or sum(map(len, question.texts)) > MAX_EXPLAINED):
-        raise HTTPException(422, f"explain takes one text, of up to {MAX_EXPLAINED:,} characters.")
+    if question.explain and question.texts[1:]:
+        raise HTTPException(422, "explain takes one text.")
     return question

@@ -13,6 +13,7 @@ from sentilab.inference.predictor import Predictor
 from sentilab.tasks.prediction import Decision, Prediction
 
 BATCH_TEXTS = 256
+MAX_EXPLAINED = 5000  # tokens that the model reads, since the work grows with their square
 MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64_000_000  # texts, and the requests that hold them
 Answers = list[dict[str, Any]]
 
@@ -88,5 +89,6 @@ class Batcher:
         prediction = prediction.decided(job.decision)
         if not job.explain:
             return prediction.as_json()
-        unread = unread_span(prediction.text, self.predictor.spec.tokenizer)
-        return prediction.as_json(self.predictor.words_behind(prediction)) | {"unread": unread}
+        [read] = (tokenizer := self.predictor.spec.tokenizer).encode([prediction.text])
+        words = self.predictor.words_behind(prediction) if len(read) <= MAX_EXPLAINED else []
+        return prediction.as_json(words) | {"unread": unread_span(prediction.text, tokenizer)}

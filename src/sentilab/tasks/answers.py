@@ -61,8 +61,9 @@ class Answers:
         return order[~self.are_right()[order]], columns
 
     def confused_pairs(self) -> list[np.ndarray]:
-        """The wrong rows of each of the commonest pairs of a true and a predicted class."""
+        """The wrong rows of each of the commonest pairs of classes, in either direction."""
         rows = self.wrong_rows()
-        cells = self.targets[rows] * self.probabilities.shape[1] + self.predicted[rows]
+        first, second = np.sort([self.targets[rows], self.predicted[rows]], axis=0)
+        cells = first * (second.max(initial=0) + 1) + second
         commonest = Counter(cells.tolist()).most_common(CONFUSED_PAIRS)
         return [rows[cells == cell] for cell, _ in commonest]

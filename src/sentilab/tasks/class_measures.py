@@ -1,6 +1,7 @@
 """How well a classifier does, as figures and as tables."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,7 @@ from sentilab.tasks.task import Figures, Table
 COVERAGES = 1.0, 0.9, 0.8, 0.7, 0.5, 0.25  # shares of the rows that get an answer
 STEPS = 10_000  # thresholds are rounded down to these, so that they can be typed
 MAX_MATRIX_CLASSES = 20
+SCOPE = {"out_of_scope_accepted": "Out of scope, accepted", "in_scope_refused": "In scope, refused"}
 
 
 def measures(answers: Answers, labels: list[str], texts: list[str]) -> Figures:
@@ -38,14 +40,21 @@ def measures(answers: Answers, labels: list[str], texts: list[str]) -> Figures:
         },
         "confusion_matrix": confusion.tolist(),
         "confused_pairs": [
-            {
-                "label": labels[targets[rows[0]]],
-                "predicted_label": labels[answers.predicted[rows[0]]],
-                "rows": len(rows),
-                "examples": [texts[row] for row in rows[:EXAMPLES] if texts and texts[row]],
-            }
-            for rows in answers.confused_pairs()
+            _pair(answers, rows, labels, texts) for rows in answers.confused_pairs()
         ],
+    }
+
+
+def _pair(answers: Answers, rows: np.ndarray, labels: list[str], texts: list[str]) -> Figures:
+    """It is named in its commoner direction. `rows` counts both, and `reversed_rows` the other."""
+    [(label, count)] = Counter(answers.targets[rows].tolist()).most_common(1)
+    usual = rows[answers.targets[rows] == label]
+    return {
+        "label": labels[label],
+        "predicted_label": labels[answers.predicted[usual[0]]],
+        "rows": len(rows),
+        "reversed_rows": len(rows) - count,
+        "examples": [texts[row] for row in usual if texts and texts[row]][:EXAMPLES],
     }
 
 
@@ -61,16 +70,22 @@ def ordinal_measures(answers: Answers, labels: list[str]) -> Figures:
 
 
 def at_threshold(answers: Answers, threshold: float) -> dict[str, Any]:
-    answered = answers.confidence() >= threshold
-    rows = int(answered.sum())
-    accuracy = answers.take(answered).accuracy() if rows else None
-    return {
+    """A row is out of scope if the model lacks its label, which then has no probability at all."""
+    accepted = answers.confidence() >= threshold
+    rows = int(accepted.sum())
+    accuracy = answers.take(accepted).accuracy() if rows else None
+    point = {
         "min_confidence": threshold,
         "rows": rows,
         "coverage": rows / len(answers),
         "accuracy": accuracy,
         "accuracy_interval": None if accuracy is None else metrics.wilson_interval(accuracy, rows),
     }
+    in_scope = np.isin(answers.targets, np.flatnonzero(answers.probabilities.any(axis=0)))
+    if in_scope.any() and not in_scope.all():
+        point["out_of_scope_accepted"] = float(accepted[~in_scope].mean())
+        point["in_scope_refused"] = float(1 - accepted[in_scope].mean())
+    return point
 
 
 def coverage_curve(
@@ -108,30 +123,37 @@ def tables(scores: Mapping[str, Any]) -> list[Table]:
     matrix = [["True \\ predicted", *labels]] + [
         [label, *row] for label, row in zip(labels, scores["confusion_matrix"], strict=True)
     ]
-    pairs = [["Most confused", "Predicted", "Rows", "For example"]] + [
-        [pair["label"], pair["predicted_label"], pair["rows"], next(iter(pair["examples"]), "")]
-        for pair in scores["confused_pairs"]
-    ]
+    pairs = [["Most confused", "With", "Rows", "For example"]]
+    for pair in scores["confused_pairs"]:
+        example = next(iter(pair["examples"]), "")
+        pairs.append([pair["label"], pair["predicted_label"], pair["rows"], example])
     shown = [overall, pairs, by_class] if len(labels) > 2 and pairs[1:] else [overall, by_class]
     if len(labels) <= MAX_MATRIX_CLASSES:
         shown.append(matrix)
     return [*shown, *_coverage_tables(scores)]
 
 
-def _answered(point: dict[str, Any]) -> list[str]:
+def answered(point: dict[str, Any]) -> list[str]:
+    """The cells for one threshold."""
     accuracy = "none answered"
     if point["rows"]:
         low, high = point["accuracy_interval"]
         accuracy = f"{point['accuracy']:.2%} ({low:.2%} to {high:.2%})"
-    return [f"{point['coverage']:.1%}", accuracy]
+    by_scope = [f"{point[name]:.1%}" for name in SCOPE if name in point]
+    return [f"{point['coverage']:.1%}", accuracy, *by_scope]
 
 
 def _coverage_tables(scores: Mapping[str, Any]) -> list[Table]:
-    header = ["Answered", "Accuracy of those"]
-    points = [[f"{p['min_confidence']:.4f}", *_answered(p)] for p in scores.get("coverage", [])]
-    tables = [[["--min-confidence", *header], *points]] if points else []
+    points = scores["coverage"]
+    header = ["Answered", "Accuracy of those", *(SCOPE[key] for key in SCOPE if key in points[0])]
+    rows = [[f"{point['min_confidence']:.4f}", *answered(point)] for point in points]
+    tables = [[["--min-confidence", *header], *rows]]
     if target := scores.get("target"):
         title = f"For {target['accuracy']:.1%}, --min-confidence {target['min_confidence']:g}"
-        rows = {"Validation rows, which chose it": "validation", "Test rows": "test"}
-        tables.append([[title, *header], *([n, *_answered(target[k])] for n, k in rows.items())])
+        rows = [["These rows, which chose it", *answered(target["test"])]]
+        if target["chosen_on"] == "validation":
+            rows = [["Validation rows, which chose it", *answered(target["validation"])]]
+            rows.append(["Test rows", *answered(target["test"])])
+            header = header[:2]
+        tables.append([[title, *header], *(row[: 1 + len(header)] for row in rows)])
     return tables

@@ -71,6 +71,9 @@ class Classification(LabelledTask):
             probabilities = probabilities * np.array(self.decision_weights)
         return metrics.likeliest(probabilities)
 
+    def margins(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.diff(np.sort(probabilities)[:, -2:])[:, 0]
+
     def for_graph(self, labels: list[str]) -> dict[str, Any]:
         return {"decision_weights": self.decision_weights or [1] * len(labels)}
 

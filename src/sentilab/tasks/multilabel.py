@@ -141,6 +141,9 @@ class MultiLabel(LabelledTask):
     def decide(self, probabilities: Any) -> Any:
         return probabilities >= like(probabilities, self.thresholds or [0.5])
 
+    def margins(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.abs(probabilities - np.array(self.thresholds or [0.5])).min(axis=1)
+
     def for_graph(self, labels: list[str]) -> dict[str, Any]:
         return {"thresholds": self.thresholds or [0.5] * len(labels)}
 

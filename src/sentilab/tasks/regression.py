@@ -198,7 +198,7 @@ class Regression(LabelledTask):
     def tables(self, measures: Mapping[str, Any]) -> list[Table]:
         overall: Table = [
             ["Mean absolute error", metrics.rounded(measures["mae"])],
-            ["Of always the median", metrics.rounded(measures["constant_mae"])],
+            ["That of one guess for all", metrics.rounded(measures["constant_mae"])],
             ["Root mean square error", metrics.rounded(measures["rmse"])],
             ["Spearman", f"{measures['spearman']:.3f}"],
             [f"In their {COVERAGE:.0%} interval", f"{measures['coverage']:.1%}"],

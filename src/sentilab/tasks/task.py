@@ -142,6 +142,10 @@ class LabelledTask(Task):
     def decide(self, probabilities: Any) -> Any:
         """Each row's answer, in the form of the targets."""
 
+    def margins(self, probabilities: np.ndarray) -> np.ndarray:
+        """How far each row is from getting another answer."""
+        return np.zeros(len(probabilities))
+
     def agree(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
         """Whether two models' answers are the same, for each row."""
         return (one == other).reshape(len(one), -1).all(axis=1)

@@ -1,4 +1,4 @@
-"""Showing a user's text where some characters would be taken as commands."""
+"""A user's text: its words, and showing it where some characters would be taken as commands."""
 
 import re
 import shlex
@@ -6,6 +6,14 @@ from collections.abc import Sequence
 
 # Control characters but for tab and line feed, overrides of the writing direction, and surrogates.
 COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# Scripts without spaces: Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
+UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f\U00020000-\U0003ffff"
+WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}!-/:-@\[-`{{-~]+")  # less ASCII's punctuation
+
+
+def count_words(text: str) -> int:
+    """In a script without spaces, each character counts."""
+    return len(text.split() if text.isascii() else WORD.findall(text))
 
 
 def printable(text: str, limit: int = 200) -> str:

@@ -3,98 +3,117 @@
 import argparse
 import json
 import logging
-from typing import Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from sentilab.cli.console import show
 from sentilab.cli.file_flags import (
-    add_file_flags,
-    add_map_flag,
+    add_data_flags,
     add_overwrite_flag,
-    file_options,
+    data_config,
     renamed_labels,
     user_path,
 )
-from sentilab.config import DEVICES, DataConfig
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.published import is_published
 from sentilab.runs.ranking import winner_of
 from sentilab.utils.text import aligned
 
+if TYPE_CHECKING:
+    from sentilab.analysis.evaluation import Scored
+    from sentilab.config import DataConfig
+    from sentilab.inference.predictor import Predictor
+
 log = logging.getLogger(__name__)
-HELP = "measure a model on its own test rows, or on labelled data"
+HELP = "measure a model on its test rows or on labelled data, or look for drift in new texts"
+Shown = tuple[dict[str, Any], list[Any]]  # the same figures as JSON, and as tables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "run", metavar="RUN", type=user_path, help="or a sweep; with DATA, any model"
+        "run", metavar="RUN", type=user_path, help="or a sweep; with labelled DATA, any model"
     )
     parser.add_argument("data", metavar="DATA", type=user_path, nargs="?")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--errors", metavar="FILE", type=user_path, help="list the mistakes here")
-    add_overwrite_flag(parser)
     parser.add_argument(
         "--target-accuracy",
         metavar="P",
         type=float,
-        help="find the --min-confidence that gives P on the validation rows",
+        help="find the --min-confidence that gives P on DATA, or else on the validation rows",
     )
-    parser.add_argument("--subset", metavar="NAME", help="of a data set that has several")
-    add_map_flag(parser)
-    parser.add_argument("--device", default="cpu", choices=DEVICES)
-    add_file_flags(parser)
+    new = parser.add_argument_group("rows without labels")
+    new.add_argument("--unlabeled", action="store_true", help="ignore what looks like labels")
+    new.add_argument(
+        "--to-label", metavar="FILE", type=user_path, help="write the rows most worth labelling"
+    )
+    new.add_argument("--rows", metavar="N", type=int, default=100, help="so many; default: 100")
+    add_overwrite_flag(parser)
+    add_data_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    from sentilab.analysis.as_trained import check_label_column, with_trained_columns
-    from sentilab.analysis.coverage import threshold_for, validation_answers
-    from sentilab.analysis.evaluation import score_data, score_stored_test
-    from sentilab.analysis.mistakes import write_mistakes
-    from sentilab.data.tables.writers import TableWriter
+    from sentilab.analysis.evaluation import read_labelled, score_records, score_stored_test
     from sentilab.inference.predictor import Predictor
-    from sentilab.runs.export_folder import is_export
-    from sentilab.runs.outputs import check_output, training_data
-    from sentilab.tasks.class_measures import at_threshold
 
-    writer = TableWriter(args.errors) if args.errors else None
     args.run = winner_of(args.run)
-    if writer:
-        of_run = [paths for data in training_data(args.run) for paths in data.paths().values()]
-        check_output(writer.path, args.overwrite, args.data, *of_run)
-    if (goal := args.target_accuracy) is not None:
-        if not 0 < goal <= 1:
-            raise UserError("--target-accuracy must be above 0 and at most 1, as in 0.95.")
-        threshold = threshold_for(goal, held_out := validation_answers(args.run))
-    if args.data is None and (is_published(args.run) or is_export(args.run)):
-        raise UserError(f"{args.run} has no test rows. Name labelled data to measure it on.")
+    _check(args)
     if args.data is None:
-        scored = score_stored_test(RunFolder(args.run), with_texts=writer is not None)
-        source = RunFolder(args.run).read_result().config.data
+        scored = score_stored_test(RunFolder(args.run), with_texts=args.errors is not None)
+        figures, tables = _measured(args, scored, RunFolder(args.run).read_result().config.data)
     else:
         predictor = Predictor.load(args.run, args.device)
-        source = DataConfig(**vars(file_options(args)), path=str(args.data), subset=args.subset)
-        source.label_form = predictor.task.label_form
-        source = with_trained_columns(source, args.data, args.run)
-        check_label_column(source, args.data, args.run)
-        scored = score_data(predictor, source.path, source, renamed_labels(args))
+        source = data_config(args, predictor, args.run)
+        records = None if args.unlabeled else read_labelled(predictor, source, args.run)
+        if records:
+            scored = score_records(predictor, source.path, records, renamed_labels(args))
+            figures, tables = _measured(args, scored, source)
+            unlabeled = records.without_label
+        else:
+            unlabeled, (figures, tables) = _drift(args, predictor, source)
+        if args.to_label:
+            figures["to_label"] = _to_label(args, predictor, source, unlabeled)
+    show(json.dumps(figures) if args.json else "\n\n".join(map(aligned, tables)))
+
+
+def _check(args: argparse.Namespace) -> None:
+    from sentilab.data.tables.writers import TableWriter
+    from sentilab.runs.export_folder import is_export
+    from sentilab.runs.outputs import check_output, training_data
+
+    of_run = [paths for data in training_data(args.run) for paths in data.paths().values()]
+    for output in filter(None, (args.errors, args.to_label)):
+        check_output(TableWriter(output).path, args.overwrite, args.data, *of_run)
+    if args.errors and args.to_label and args.errors.resolve() == args.to_label.resolve():
+        raise UserError("--errors and --to-label name the same file.")
+    if args.target_accuracy is not None and not 0 < args.target_accuracy <= 1:
+        raise UserError("--target-accuracy must be above 0 and at most 1, as in 0.95.")
+    if (args.to_label or args.unlabeled) and not (args.data and args.data.is_file()):
+        raise UserError("--to-label and --unlabeled need a file of texts as DATA.")
+    if args.rows < 1:
+        raise UserError("--rows must be 1 or more.")
+    if args.data is None and (is_published(args.run) or is_export(args.run)):
+        raise UserError(f"{args.run} has no test rows. Name labelled data to measure it on.")
+
+
+def _measured(args: argparse.Namespace, scored: "Scored", source: "DataConfig") -> Shown:
+    from sentilab.analysis.coverage import target_on_file, target_on_validation
+    from sentilab.analysis.mistakes import write_mistakes
+    from sentilab.data.tables.writers import TableWriter
+
     scores = scored.metrics()
-    if goal is not None:
-        scores["target"] = {
-            "accuracy": goal,
-            "min_confidence": threshold,
-            "validation": at_threshold(held_out, threshold),
-            "test": at_threshold(scored.answers, threshold),
-        }
-    figures, *others = scored.task.tables(scores)
-    tables = map(aligned, [_with_rows(scores, figures), *others])
-    show(json.dumps(scores) if args.json else "\n\n".join(tables))
-    if writer:
+    if (goal := args.target_accuracy) is not None:
+        if not scored.task.exclusive:
+            raise UserError("--target-accuracy is for classes.")
+        choose = target_on_file if args.data else target_on_validation
+        scores["target"] = choose(goal, scored, args.run)
+    if args.errors:
         mistakes = list(scored.mistakes())
-        write_mistakes(writer, scored.mistake_columns, mistakes, source)
+        write_mistakes(TableWriter(args.errors), scored.mistake_columns, mistakes, source)
         log.info("Wrote %d mistakes to %s.", len(mistakes), args.errors)
 
-
-def _with_rows(scores: dict[str, Any], figures: list[list[Any]]) -> list[list[Any]]:
+    figures, *others = scored.task.tables(scores)
     about = [["Data", scores["data"]], ["Rows", f"{scores['rows']:,}"], *figures]
     if count := scores["seen_rows"]:
         about.append(["Seen in training", f"{count:,} rows"])
@@ -102,4 +121,32 @@ def _with_rows(scores: dict[str, Any], figures: list[list[Any]]) -> list[list[An
         about.append(["Without them", "no row is left"])
     elif (accuracy := scores["unseen_accuracy"]) is not None:
         about.append(["Without them", f"{accuracy:.2%}"])
-    return about
+    return scores, [about, *others]
+
+
+def _drift(
+    args: argparse.Namespace, predictor: "Predictor", source: "DataConfig"
+) -> tuple[list[str], Shown]:
+    """-> the file's texts too"""
+    from sentilab.analysis.drift import measure_drift
+    from sentilab.data.records import read_file
+
+    if args.errors or args.target_accuracy or not args.data.is_file():
+        raise UserError(f"{args.data} has no labels. To look for drift, name one file alone.")
+    records = read_file(args.data, source, labelled=False)
+    for note in records.notes:
+        log.info("%s", note)
+    drift = measure_drift(predictor, args.run, str(args.data), records.texts)
+    return records.texts, (asdict(drift), drift.tables())
+
+
+def _to_label(
+    args: argparse.Namespace, predictor: "Predictor", source: "DataConfig", texts: list[str]
+) -> dict[str, Any]:
+    from sentilab.analysis.labelling import Pool, write_rows_to_label
+    from sentilab.data.tables.writers import TableWriter
+
+    pool, writer = Pool.of(args.data, source, set(texts)), TableWriter(args.to_label)
+    count = write_rows_to_label(predictor, args.run, pool, args.rows, writer)
+    log.info("Wrote %d rows to %s. Fill in its last column, and train on it.", count, writer.path)
+    return {"file": str(writer.path), "rows": count}

@@ -86,7 +86,6 @@ def as_text(results: list["SuiteResult"], shown: int) -> str:
         for failure in result.failures[:shown]:
             lines.append(f"\nFailed {result.suite}:")
             for answer in failure:
-                verdict = "ok   " if answer.label == answer.expected else "wrong"
                 text = answer.text if len(answer.text) <= 100 else f"...{answer.text[-97:]}"
-                lines.append(printable(f"  {verdict}  {answer.label}  {text}"))
+                lines.append(printable(f"  {answer.remark:<7}  {answer.label}  {text}"))
     return "\n".join(lines)

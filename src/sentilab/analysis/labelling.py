@@ -1,0 +1,64 @@
+"""Which rows are most worth labelling: those on which the model is torn (margin sampling)."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sentilab.config import FileOptions
+from sentilab.data.corpus import Rows
+from sentilab.data.near_duplicates import groups_of
+from sentilab.data.selection import select
+from sentilab.data.tables.columns import Columns
+from sentilab.data.tables.formats import open_table
+from sentilab.data.tables.writers import TableWriter, distinct_names
+from sentilab.errors import UserError
+from sentilab.inference.predictor import Predictor
+from sentilab.runs.lineage import seen_by
+
+LABEL = "label"
+
+
+@dataclass
+class Pool:
+    """A file's rows, less any columns that training would take for the label."""
+
+    columns: list[str]
+    cells: dict[str, list[Any]]  # by text
+
+    @classmethod
+    def of(cls, file: Path, options: FileOptions, wanted: set[str]) -> "Pool":
+        table = open_table(file, options)
+        chosen, columns = select(table, options, labelled=False), Columns(table)
+        texts = {field.column for field in chosen.texts}
+        others = [index for index in range(len(table.columns)) if index not in texts]
+        labels = {index for index in others if columns.named_as_labels([index])}
+        labels |= set(columns.find(options.label_column)) if options.label_column else set()
+        kept = sorted(texts | set(others) - labels) if table.has_header else []
+        cells: dict[str, list[Any]] = {}
+        for number, row in table.rows():
+            if row and (text := chosen.text_of(row, f"{file}: {table.unit} {number}")) in wanted:
+                cells.setdefault(text, [row[index] for index in kept] or [text])
+        return cls([table.columns[index] for index in kept] or ["text"], cells)
+
+
+def write_rows_to_label(
+    predictor: Predictor, model: Path, pool: Pool, count: int, writer: TableWriter
+) -> int:
+    """One of each group of near-duplicates, and none that the model has trained on. -> how many"""
+    rows = Rows.without_labels(list(pool.cells)).sketched()
+    tokens = predictor.encode(rows.texts)
+    new = np.intersect1d(np.flatnonzero(~seen_by(model).unfit_for_test(rows)), list(tokens))
+    if not len(new):
+        raise UserError("Every row has a label already, or the model has trained on it.")
+    new = np.random.default_rng(0).permutation(new)  # where margins are equal, any row will do
+    outputs = predictor.probabilities([tokens[row] for row in new], "rank")
+    ranked = new[np.argsort(predictor.task.margins(outputs), kind="stable")]
+    assert rows.sketches is not None
+    _, firsts = np.unique(groups_of(rows.sketches)[ranked], return_index=True)
+    chosen = [[*pool.cells[rows.texts[row]], None] for row in ranked[np.sort(firsts)][:count]]
+    for number, cells in enumerate(chosen, 1):
+        writer.check_fits(number, cells)
+    writer.write(distinct_names([*pool.columns, LABEL]), chosen)
+    return len(chosen)

@@ -1,0 +1,130 @@
+"""Whether a new model can replace an old one, by their answers on the same rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sentilab import metrics
+from sentilab.analysis.evaluation import Scored
+from sentilab.analysis.verdicts import difference
+from sentilab.data.labels import label_key
+from sentilab.data.targets import FORMS, Scores
+from sentilab.errors import UserError
+from sentilab.tasks.task import Table
+
+EXAMPLES, SHOWN_CLASSES = 5, 10
+VERDICTS = {
+    "better": "The new model is better.",
+    "worse": "The new model is worse.",
+    "tie": "It is a tie: the difference could be chance.",
+}
+
+
+@dataclass
+class Replacement:
+    data: str
+    rows: int
+    left_out: int  # rows that just one of the models has trained on
+    metric: str
+    old: float
+    new: float
+    interval: list[float]  # of new - old
+    verdict: str  # of the new model: a key of VERDICTS
+    fixed: int  # rows that only the new model gets right
+    broken: int
+    worse_classes: list[dict[str, Any]]  # the clearest first
+    examples: list[dict[str, Any]]
+
+    def tables(self) -> list[Table]:
+        scale, unit = (100, " points") if self.metric == "accuracy" else (1, "")
+        gap, low, high = (f"{scale * x:+.3g}" for x in (self.new - self.old, *self.interval))
+        old, new = (metrics.formatted(self.metric, score) for score in (self.old, self.new))
+        overall: Table = [
+            ["Verdict", VERDICTS[self.verdict]],
+            [f"Old {metrics.NAMES[self.metric]}", old],
+            [f"New {metrics.NAMES[self.metric]}", new],
+            ["Difference", f"{gap}{unit} (95% interval {low} to {high})"],
+            ["Rows", f"{self.rows:,}, of which it fixes {self.fixed:,} and breaks {self.broken:,}"],
+        ]
+        if self.left_out:
+            overall.append(["Left out", f"{self.left_out:,} that only one model has trained on"])
+        classes: Table = [["Worse class", "Rows", "Old recall", "New recall", "Beyond chance"]]
+        for one in self.worse_classes[:SHOWN_CLASSES]:
+            recalls = f"{one['old_recall']:.1%}", f"{one['new_recall']:.1%}"
+            classes.append([one["label"], one["rows"], *recalls, "yes" if one["clear"] else "no"])
+        examples: Table = [["Change", "Label", "Old", "New", "Text"]]
+        examples += [[*example.values()] for example in self.examples]
+        return [table for table in (overall, classes, examples) if table[1:]]
+
+
+def judge(old: Scored, new: Scored, metric: str | None = None) -> Replacement:
+    """A row that only one model has trained on would flatter that one, and is left out."""
+    if (metric := metric or new.task.metrics[0]) not in new.task.metrics:
+        raise UserError(f"--metric must be one of: {', '.join(new.task.metrics)}.")
+    if len(fair := np.flatnonzero(old.seen == new.seen)) < 2:
+        raise UserError(
+            f"One of the models has trained on the rows of {new.data}, which would flatter it. "
+            "Compare them on rows that neither has seen."
+        )
+    before, after = old.answers.take(fair), new.answers.take(fair)
+    scores = [{"rows": answers.row_scores(metric)[None]} for answers in (after, before)]
+    found = difference(["new", "old"], scores[0], scores[1], metric, seeds_matter=False)
+    assert found is not None
+    changes = {
+        "broken": fair[before.are_right() & ~after.are_right()],
+        "fixed": fair[after.are_right() & ~before.are_right()],
+    }
+    return Replacement(
+        new.data,
+        len(fair),
+        len(new.texts) - len(fair),
+        metric,
+        float(scores[1]["rows"].mean()),
+        float(scores[0]["rows"].mean()),
+        found.interval,
+        found.verdict.removesuffix(" model"),
+        len(changes["fixed"]),
+        len(changes["broken"]),
+        sorted(_worse_classes(old, new, fair), key=lambda one: one["p_value"]),
+        [one for change, rows in changes.items() for one in _examples(change, old, new, rows)],
+    )
+
+
+def _worse_classes(old: Scored, new: Scored, rows: np.ndarray) -> Iterator[dict[str, Any]]:
+    """By recall. Among many classes some fall by chance, so `clear` allows for their number."""
+    if isinstance(form := FORMS[new.task.label_form], Scores):
+        return
+
+    def is_found(scored: Scored, name: str) -> np.ndarray:
+        if scored.task.exclusive:
+            return scored.answers.are_right()
+        return scored.answers.predicted[:, [*map(label_key, scored.labels)].index(label_key(name))]
+
+    present = np.flatnonzero(form.sizes(new.answers.targets[rows], 0))
+    for number in present:
+        members = rows[form.goals(new.answers.targets[rows], np.array([number]))[:, 0] > 0]
+        before, after = (is_found(scored, new.labels[number])[members] for scored in (old, new))
+        if after.sum() < before.sum():
+            p_value = metrics.mcnemar(before, after)
+            yield {
+                "label": new.labels[number],
+                "rows": len(members),
+                "old_recall": float(before.mean()),
+                "new_recall": float(after.mean()),
+                "p_value": p_value,
+                "clear": p_value * len(present) < metrics.SIGNIFICANCE,
+            }
+
+
+def _examples(change: str, old: Scored, new: Scored, rows: np.ndarray) -> list[dict[str, Any]]:
+    """Those of which the new model is surest."""
+    rows = rows[np.argsort(-new.answers.confidence()[rows], kind="stable")][:EXAMPLES]
+    spelled = FORMS[new.task.label_form].spelled
+    labels = spelled(new.answers.targets[rows], new.labels)
+    answers = (spelled(scored.answers.predicted[rows], scored.labels) for scored in (old, new))
+    return [
+        {"change": change, "label": label, "old": then, "new": now, "text": new.texts[row]}
+        for row, label, then, now in zip(rows, labels, *answers, strict=True)
+    ]
