@@ -18,7 +18,6 @@ IDF_POWER = 1.5  # of a variance, so plain TF-IDF would be 2
 COST = 0.7  # the SVM's C, for texts whose mean squared norm is 2
 RIDGE_COST = 0.2  # the same for scores, of which no row is ever right enough to cost nothing
 KNOWN_CLASS_COST = 0.25  # as a share of those
-NAIVE_BAYES = 0.5  # its share of the blend, for labels that are no classes
 MAX_COLUMNS, MAX_CELLS = 32, 16_000_000  # SVMs solved together; cells are features x SVMs
 
 
@@ -104,7 +103,7 @@ def fit_one_vs_rest(
     bias, margins = torch.zeros(len(kept), classes), torch.zeros(rows, classes)
 
     # One class against many gives noisy ratios, so Naive Bayes has less say then.
-    naive_bayes = classes**-0.5 if isinstance(form, Classes) else NAIVE_BAYES
+    naive_bayes = (classes if isinstance(form, Classes) else 2) ** -0.5
     fitted = torch.tensor([1]) if one_serves_both else torch.arange(classes)
     problems = torch.cartesian_prod(torch.arange(max(*kept, folds.max()) + 1), fitted)
     together = min(MAX_COLUMNS, max(1, MAX_CELLS // max(len(features.keys), 8 * rows)))
