@@ -46,7 +46,7 @@ def save(figure: Figure, path: Path) -> None:
 
 def plot_against_time(title: str, points: dict[str, tuple[float, float]], path: Path) -> None:
     """Each model's time, as a share of T so that machines compare, and its accuracy."""
-    figure = Figure(figsize=(5.4, 3.8), layout="constrained")
+    figure = Figure(figsize=(7.5, 5), layout="constrained")
     axes = figure.add_subplot()
     for name, (time, accuracy) in points.items():
         point = time, 100 * accuracy
