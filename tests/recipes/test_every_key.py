@@ -148,7 +148,9 @@ def observe(monkeypatch):
         stored = [
             (folder.model / name).read_bytes() for name in ("model.safetensors", "tokenizer.json")
         ]
-        stored.append(json.loads((folder.model / "config.json").read_text())["decision_weights"])
+        stored.append(
+            json.loads((folder.model / "config.json").read_text()).get("decision_weights")
+        )
         idle.clear()
         idle.update(key for key, value in result.resolved.items() if value is None)
         return stored, result.history, result.n_test, result.test_loss, dict(calls)

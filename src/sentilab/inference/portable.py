@@ -156,7 +156,7 @@ def portable(
             copied.set_submodule(name, HashedNgrams(part, kept[name] if kept else None, exclusive))
         elif kept and isinstance(part, nn.Embedding) and name in kept:
             copied.set_submodule(name, PrunedEmbedding(part, kept[name]))
-        elif name.endswith("embedding.tokens"):
+        elif isinstance(part, nn.Embedding) and name.endswith("embedding.tokens"):
             copied.set_submodule(name, Rows(part.weight, quantised=False))
         elif kept and isinstance(part, nn.Linear) and part.weight.numel() >= LARGE_LAYER:
             copied.set_submodule(name, QuantisedLinear(part))

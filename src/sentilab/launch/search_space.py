@@ -28,6 +28,8 @@ from sentilab.tasks import get_task
 OPEN = "model.*", "trainer.*", "steps.*", "tokenizer.*", "data.max_length", "data.truncation"
 CLOSED = "trainer.metric", "trainer.device*", "trainer.threads", "trainer.test_every_epoch"
 CLOSED_IN_LANGUAGE = "tokenizer.*", "trainer.*masking*"
+# The first trial has these from its parent already, or from the user.
+SETTLED = "model.pooling", "model.context", "data.max_length", "data.val_size", "task"
 FORMS = "interval(0,0.5), tag(log,interval(1e-4,1e-2)), range(1,5) or a,b,c"
 
 
@@ -121,10 +123,7 @@ def varied(config: Config, values: Mapping[str, Any]) -> Config:
     ):
         raise UserError("A search cannot choose among blocks of your own. Sweep them.")
     config = with_typed_blocks(with_values(config, converted), set(converted))
-    config = (
-        with_parent(config, {*converted, "model.pooling", "model.context", "data.max_length"})
-        if config.init_from
-        else config
-    )
+    if config.init_from:
+        config = with_parent(config, {*converted, *SETTLED})
     check(config)
     return config

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 COVERAGE = 0.9
 NORMAL_RADIUS = 1.645  # standard deviations that hold so much, where no rows are held out
-FITTED_NUMBERS = 2  # on the rows that also set the radius, which they flatter by about a row each
+SPARE_ROWS = 1  # the line is fitted on the rows that also set the radius, which flatters them
 SLOPES = np.arange(17) / 8
 OFFSETS = np.arange(-20, 21) / 20  # in standard deviations of the residuals
 ROUNDING = 1e-6  # of float32, as a share of a score
@@ -152,7 +152,7 @@ class Regression(LabelledTask):
         # An interval that reaches past an end of the scale is cut there, and so holds that end.
         above = slope * outputs + offset - truth
         needed = np.maximum(above * (targets < self.highest), -above * (targets > self.lowest))
-        rank = math.ceil(COVERAGE * (len(needed) + 1)) + FITTED_NUMBERS
+        rank = math.ceil(COVERAGE * (len(needed) + 1)) + SPARE_ROWS
         radius = float(np.sort(needed)[min(rank, len(needed)) - 1])
         return replace(self, slope=slope, offset=offset, radius=radius)
 
