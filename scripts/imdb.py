@@ -43,6 +43,7 @@ RECIPES = {  # a title, and the words
     "fast-2000": ("`fast`, 2,000 labels", [FEW_LABELS]),
     "best": ("`best`", ["recipe=best"]),
     "linear": ("`linear`", ["recipe=linear"]),
+    "transformer": ("`transformer`", ["recipe=transformer"]),
     "fast-alone": ("`fast`, labels alone", ["data.unlabeled=false"]),
     "nbsvm": ("`nbsvm`", ["recipe=nbsvm"]),
     "nbsvm-2000": ("`nbsvm`, 2,000 labels", ["recipe=nbsvm", FEW_LABELS]),
