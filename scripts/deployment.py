@@ -34,7 +34,7 @@ from suite import default_run
 
 from sentilab import Predictor
 from sentilab.runs.folder import RunFolder
-from sentilab.utils.devices import using_threads
+from sentilab.utils.threads import using_threads
 
 ROUNDS, MOST_TEXTS, SHORT_TEXT = 7, 3000, "A fine film, but too long."
 CLIENTS = 1, 16, 64

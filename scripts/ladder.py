@@ -8,8 +8,8 @@ from measuring import RESULTS, Words
 from reporting import print_table
 from tutorial import REPORTED
 
-from sentilab.analysis import plots, sweep_plots
 from sentilab.analysis.ladder import Ladder, Rung
+from sentilab.analysis.report import plots, sweep_plots
 from sentilab.config import TrainerConfig
 from sentilab.launch.compose import plan
 from sentilab.runs.folder import RunFolder

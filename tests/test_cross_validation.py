@@ -5,7 +5,7 @@ import pytest
 from support import TINY, interrupt_once, result_of, same_weights
 
 from sentilab.data.corpus import Rows
-from sentilab.data.folds import folds_of
+from sentilab.data.holdout import folds_of
 from sentilab.runs.folder import RunFolder
 from sentilab.training.trainer import Trainer
 

@@ -1,4 +1,4 @@
-"""A new member, recipe or task is its own code and one line in a dictionary."""
+"""A new member, recipe, task or metric is its own code and one line in a dictionary."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,10 @@ import torch
 from support import TINY, TINY_LM, result_of
 
 from sentilab import Predictor
+from sentilab.config import keys_like
 from sentilab.data.batches import Batch
 from sentilab.data.token_targets import IGNORE_INDEX, NextToken
+from sentilab.metrics import METRICS, Metric
 from sentilab.model.ensemble import MEMBERS
 from sentilab.model.layouts import padding_mask
 from sentilab.model.member import Member
@@ -15,9 +17,11 @@ from sentilab.recipes import RECIPES
 from sentilab.recipes.recipe import Record, reads
 from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, stacked, val_logits
 from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
+from sentilab.recipes.steps.transformer_member import new_member, train_member
 from sentilab.tasks import TASKS
+from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import Classification
-from sentilab.tasks.language import LanguageModelling
+from sentilab.tasks.language import LanguageTask
 
 
 class NaiveBayes(Member):
@@ -59,6 +63,37 @@ def test_a_new_member_in_a_new_recipe_is_trained_explained_reported_and_exported
     assert predictor.predict(both.text)[0].confidence != pytest.approx(both.confidence, abs=1e-3)
 
 
+class BagOfWords(Member):
+    def __init__(self, config, tokenizer, classes):
+        super().__init__()
+        self.weights = torch.nn.Embedding(tokenizer.vocab_size, classes)
+        torch.nn.init.zeros_(self.weights.weight)
+        self.bias = torch.nn.Parameter(torch.zeros(classes))
+
+    def forward(self, ids, lengths):
+        return self.bias + (self.weights(ids) * padding_mask(ids, lengths).unsqueeze(-1)).sum(dim=1)
+
+
+@reads(keys_like("trainer.*"))
+def bag_of_words(data, config, store):
+    model = new_member("bag", data, config)
+    member = train_member("bag", model, data.train, config.trainer, data, config, store)
+    return fit_ensemble([member], data, config)
+
+
+def test_a_new_member_learns_by_gradients_and_its_checkpoint_predicts(cli, monkeypatch):
+    monkeypatch.setitem(MEMBERS, "bag", BagOfWords)
+    monkeypatch.setitem(RECIPES, "bag", bag_of_words)
+    cli("train", *TINY, "recipe=transformer", "model.kind=bag", "hydra.run.dir=run").ok()
+    first, last = result_of("run")["history"]["train"]
+    assert last["train_loss"] < first["train_loss"]
+    [saved], [midway] = (
+        Predictor.load(path).predict("Great.") for path in ("run", "run/checkpoints/train.pt")
+    )
+    assert saved.label == midway.label
+    cli("sentilab", "report", "run").ok()
+
+
 class Contrary(Classification):
     """It answers with the least likely class."""
 
@@ -76,13 +111,40 @@ def test_a_new_task_decides_in_training_predicting_and_evaluating(cli, monkeypat
     assert usual.label != contrary.label
 
 
+class BrierAnswers(Answers):
+    def row_scores(self, metric):
+        if metric == "brier":
+            return np.square(self.probabilities - np.eye(2)[self.targets]).sum(axis=1)
+        return super().row_scores(metric)
+
+    def scores(self, split):
+        return super().scores(split) | {f"{split}_brier": self.row_scores("brier").mean()}
+
+
+class Forecasting(Classification):
+    metrics = ("brier", "loss")
+    answers_type = BrierAnswers
+
+
+def test_a_new_metric_is_stored_and_ranks_a_sweep(cli, monkeypatch):
+    monkeypatch.setitem(METRICS, "brier", Metric("Brier score", is_error=True))
+    monkeypatch.setitem(TASKS, "forecasting", Forecasting())
+    words = *TINY, "task=forecasting", "trainer.lr=1e-9,0.01", "hydra.sweep.dir=sweep"
+    assert "Validation Brier score" in cli("train", "-m", *words).ok().out
+    [ranking] = cli("sentilab", "compare", "sweep", "--rank", "--json").json_lines()
+    best, other = (group["val_brier"]["mean"] for group in ranking["groups"])
+    assert best < other
+    cli("sentilab", "report", "sweep").ok()
+    cli("sentilab", "report", "sweep/0").ok()
+
+
 class SameToken(NextToken):
     def with_targets(self, batch):
         asked = super().with_targets(batch).targets != IGNORE_INDEX
         return Batch(batch.ids, batch.lengths, batch.ids.where(asked, IGNORE_INDEX))
 
 
-class Copying(LanguageModelling):
+class Copying(LanguageTask):
     def targets(self, tokenizer, train, config):
         return SameToken()
 

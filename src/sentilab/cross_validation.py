@@ -12,15 +12,17 @@ import torch
 from sentilab import metrics
 from sentilab.config import Config, with_values
 from sentilab.data.corpus import Rows
-from sentilab.data.folds import folds_of
-from sentilab.data.seen import Role, about_seen_rows
+from sentilab.data.holdout import folds_of
+from sentilab.data.seen import Role, warn_of_seen_rows
 from sentilab.data.splits import TrainingData
+from sentilab.metrics import METRICS
 from sentilab.recipes.recipe import Fitted
-from sentilab.recipes.steps.ensembling import FittedEnsemble
+from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
 from sentilab.recipes.store import Store
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import seen_by_ancestors
 from sentilab.tasks import labelled_task
+from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import ABSENT
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
@@ -44,10 +46,11 @@ def out_of_fold(
     rows, count, task = data.train, config.data.folds, labelled_task(config.task)
     task = task.for_targets(rows.targets, None)  # a fold's own units differ little from these
     folds, logits = folds_of(rows, count, config.data.seed), np.zeros((len(rows), len(data.labels)))
+    strata = rows.strata()
     for fold in range(count):
         held = np.flatnonzero(folds == fold)
         rest = np.flatnonzero(folds != fold)
-        if suspect is not None and len(np.unique(rows.strata()[rest][~suspect[rest]])) > 1:
+        if suspect is not None and len(np.unique(strata[rest][~suspect[rest]])) > 1:
             rest = rest[~suspect[rest]]
         others = replace(data, train=rows.take(rest))
         logits[held] = _fold_step(fit, config, others, rows.take(held), folder, f"fold_{fold + 1}")
@@ -95,30 +98,21 @@ def cross_validated(
     """A model fitted on all the rows, which the folds' models score and calibrate."""
     targets, metric = data.train.targets, config.trainer.metric
     inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
-    seen = int((inherited.roles_of(data.train) == Role.TRAINED).sum())
-    if seen and config.init_weights:
-        log.warning("%s", about_seen_rows(seen, f"{len(targets):,} cross-validated texts"))
+    if config.init_weights:
+        warn_of_seen_rows(inherited.roles_of(data.train) == Role.TRAINED, "cross-validated texts")
     logits, folds = out_of_fold(fit, config, data, folder, callbacks)
     fitted = cast(FittedEnsemble, fit(with_values(config, {"data.folds": None}), data, folder))
 
-    temperature, resolved = (
-        fitted.spec.labelled_task().temperature(logits, targets),
-        fitted.record.resolved,
-    )
-    inherits_rule = (
-        config.steps.logit_adjustment is None and "steps.logit_adjustment" not in resolved
-    )
-    if not inherits_rule:
-        sizes = data.train.sizes(len(data.labels))
-        fitted = fitted.deciding(config, sizes, logits / temperature, targets)
-    answers = fitted.answers(logits / temperature, targets)
+    temperature = fitted.spec.labelled_task().temperature(logits, targets)
+    sizes = data.train.sizes(len(data.labels))
+    fitted = fitted.deciding(config, sizes, logits / temperature, targets)
+    fitted = fitted.calibrated(temperature, logits, targets)
+    answers = cast(Answers, fitted.val_answers)
     of_folds = [answers.take(folds == fold).scores("val") for fold in np.unique(folds)]
-    score = answers.scores("val")[f"val_{metric}"]
+    score = fitted.val_figures[f"val_{metric}"]
     low, high = metrics.fold_interval(score, [scores[f"val_{metric}"] for scores in of_folds])
-    if (
-        metric not in metrics.ERRORS
-    ):  # folds that agree by chance must not hide how few the rows are
+    if not METRICS[metric].is_error:  # folds that agree by chance must not hide a small sample
         ends = metrics.wilson_interval(score, len(targets))
         low, high = min(low, ends[0]), min(1.0, max(high, ends[1]))
     figures = {"folds": of_folds, "val_interval": [low, high]}
-    return fitted.calibrated(temperature, logits, targets, figures)
+    return replace(fitted, val_figures=fitted.val_figures | figures)

@@ -33,18 +33,19 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
 
     data = replace(splits.without_test(), n_test=len(test_rows))
     fitted = fit(job.config, data, job.run, callbacks)
-    result, answers = replace(outcome.describe(job, splits), **fitted.metrics), None
+    result, answers = outcome.describe(job, splits).with_figures(fitted.metrics), None
     if test_rows:
         examples = get_task(job.config.task).examples(fitted.spec.tokenizer, test_rows)
         figures, answers = fitted.test(examples)
         if answers:
             labels = splits.labels + splits.unseen_labels
             figures |= fitted.spec.labelled_task().test_figures(answers, labels)
-        result = replace(result, **figures)
+        result = result.with_figures(figures)
 
     if collectives.is_leader():
         before = parents_accuracy(job.config, job.run, result.labels, test_rows)
-        result = replace(result, parent_test_accuracy=before)
+        sentences = outcome.tutorial_sentences(fitted) if answers else []
+        result = replace(result, parent_test_accuracy=before, sentences=sentences)
         result = outcome.checked(result, fitted, test_rows, answers)
         outcome.save(job.run, result, fitted, splits, answers)
     return result

@@ -4,16 +4,38 @@ Where a function takes `predicted` classes, [rows], they default to the likelies
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 SIGNIFICANCE, Z_95 = 0.05, 1.959964
 CALIBRATION_BINS = 15
-NAMES = {"accuracy": "accuracy", "macro_f1": "macro-F1", "loss": "loss"}
-NAMES |= {"micro_f1": "micro-F1", "mae": "MAE", "spearman": "Spearman"}
-ERRORS = "loss", "mae"  # less is better, and they are no shares
 LEAST_PROBABILITY = 1e-12  # in a loss that decides: a class that the model lacks gets 0
+
+
+class Metric(NamedTuple):
+    name: str  # for a person
+    is_error: bool = False  # less is better, and it is no share
+    seed_gap: float = 0.02  # that two seeds of one setting seldom exceed
+    beside: str = "accuracy"  # the second figure in a table of runs
+
+    @property
+    def title(self) -> str:
+        return self.name[0].upper() + self.name[1:]
+
+
+METRICS = {
+    "accuracy": Metric("accuracy", beside="macro_f1"),
+    "macro_f1": Metric("macro-F1"),
+    "loss": Metric("loss", is_error=True, seed_gap=0.05),
+    "micro_f1": Metric("micro-F1", beside="macro_f1"),
+    "mae": Metric("MAE", is_error=True, seed_gap=0.05, beside="spearman"),
+    "spearman": Metric("Spearman"),
+}
+
+
+def figure_names() -> list[str]:
+    return [f"{split}_{metric}" for metric in METRICS for split in ("val", "test")]
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -129,7 +151,11 @@ def scores(
 
 def merit(metric: str, value: float) -> float:
     """More is better."""
-    return -value if metric in ERRORS else value
+    return -value if METRICS[metric].is_error else value
+
+
+def measured_on(split: str, metric: str) -> str:
+    return f"{'Test' if split == 'test' else 'Validation'} {METRICS[metric].name}"
 
 
 def formatted(metric: str, value: float) -> str:
@@ -142,7 +168,7 @@ def headline(scores: dict[str, float]) -> str:
     """The first of these that is no loss, as in "accuracy: 93.10%"."""
     key = next(key for key in scores if not key.endswith("loss"))
     metric = key.partition("_")[2]
-    return f"{NAMES[metric]}: {formatted(metric, scores[key])}"
+    return f"{METRICS[metric].name}: {formatted(metric, scores[key])}"
 
 
 def rounded(score: float) -> str:

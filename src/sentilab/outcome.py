@@ -2,20 +2,23 @@
 
 import logging
 import platform
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from sentilab.config import Config, flatten, typed_keys, with_values
 from sentilab.data.corpus import Rows
 from sentilab.data.labels import are_sentiments
-from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, about_seen_rows
+from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, warn_of_seen_rows
+from sentilab.data.sources import imdb
 from sentilab.data.splits import Splits, TrainingData
 from sentilab.data.targets import Classes
 from sentilab.errors import UserError
+from sentilab.inference.predictor import Predictor
+from sentilab.metrics import figure_names
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.recipes import recipe_for, unused_settings
 from sentilab.recipes.recipe import Fitted
@@ -34,14 +37,11 @@ from sentilab.training.callbacks import Callback, Checkpointing
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import choose_device
-from sentilab.utils.text import listed, printable
+from sentilab.utils.text import printable
 
 log = logging.getLogger(__name__)
 
 LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-core")
-HPARAM_METRICS = ["train_loss", "val_accuracy", "test_accuracy", "test_macro_f1"]
-HPARAM_METRICS += ["val_macro_f1", "val_loss", "test_loss", "test_perplexity"]
-HPARAM_METRICS += ["val_micro_f1", "test_micro_f1", "val_mae", "test_mae", "test_spearman"]
 
 
 def announce(job: Job, splits: Splits) -> None:
@@ -117,9 +117,7 @@ def texts_to_be_seen(
     trained = inherited if config.init_weights else NOTHING_SEEN
     if config.data.val_path:  # the validation rows that we choose have no twin in training
         trained = trained.adding(data.train, Role.TRAINED)
-    leaked = trained.roles_of(data.val) == Role.TRAINED
-    if count := int(leaked.sum()):
-        log.warning("%s", about_seen_rows(count, f"{len(leaked):,} validation texts"))
+    warn_of_seen_rows(trained.roles_of(data.val) == Role.TRAINED, "validation texts")
     return seen
 
 
@@ -139,25 +137,24 @@ class TestCurve(Callback):
         return ClassifierScores(task, "test")(trainer.model, task.examples(spec.tokenizer, rows))
 
 
+def tutorial_sentences(fitted: Fitted) -> list[dict[str, Any]]:
+    """The tutorial ends with its model's answers to three."""
+    if fitted.spec.trained_on != imdb.NAME:
+        return []
+    return [*map(asdict, Predictor(fitted.spec, fitted.model).predict(imdb.TUTORIAL_SENTENCES))]
+
+
 def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None) -> Result:
     """With the test rows that have had a say in the model counted, and idle settings named."""
-    seen = cast(SeenTexts, fitted.spec.seen).unfit_for_test(test)
-    count, accuracy = int(seen.sum()), None
-    if answers and isinstance(test.form, Classes):
-        _warn_of_neglected_classes(result.labels, answers)
-        accuracy = answers.take(~seen).accuracy() if 0 < count < len(seen) else None
-    if count:
-        log.warning("%s", about_seen_rows(count, f"{len(seen):,} test texts", accuracy))
+    seen, accuracy = cast(SeenTexts, fitted.spec.seen).unfit_for_test(test), None
+    if answers:
+        task = fitted.spec.labelled_task()
+        for caution in task.test_cautions(answers, result.labels):
+            log.warning("%s", caution)
+        accuracy = task.accuracy_without(seen, answers)
+    warn_of_seen_rows(seen, "test texts", accuracy)
     _warn_of_idle_settings(result)
-    return replace(result, n_seen_test=count, unseen_test_accuracy=accuracy)
-
-
-def _warn_of_neglected_classes(labels: list[str], answers: Answers) -> None:
-    tested, predicted = set(answers.targets.tolist()), set(answers.predicted.tolist())
-    if names := [repr(label) for n, label in enumerate(labels) if n not in tested]:
-        log.warning("The figures say nothing of classes without a test row: %s.", listed(names))
-    if names := [repr(label) for n, label in enumerate(labels) if n in tested - predicted]:
-        log.warning("Classes that are never predicted on the test rows: %s.", listed(names))
+    return replace(result, n_seen_test=int(seen.sum()), unseen_test_accuracy=accuracy)
 
 
 def _warn_of_idle_settings(result: Result) -> None:
@@ -186,5 +183,6 @@ def save(
     seen = cast(SeenTexts, fitted.spec.seen).adding(splits.held_out, Role.TESTED)
     save_model(run.model, replace(fitted.spec, seen=seen), fitted.model)
 
-    known = {name: value for name in HPARAM_METRICS if (value := getattr(result, name)) is not None}
+    names = "train_loss", "test_perplexity", *figure_names()
+    known = {name: value for name in names if (value := result.figures.get(name)) is not None}
     log_hparams(run.tensorboard, result.choices | result.settings | result.resolved, known)

@@ -13,7 +13,7 @@ from labelled_rows import FILLER, SMALL, read_csv, write_csv
 from support import TINY, in_browser, result_of, same_weights
 
 from sentilab import Predictor
-from sentilab.analysis.learning_curves import learning_curves
+from sentilab.analysis.report.learning_curves import learning_curves
 from sentilab.cli import train
 from sentilab.data.splits import load_splits
 from sentilab.runs.folder import RunFolder

@@ -61,3 +61,17 @@ def test_the_list_of_mistakes_never_replaces_the_data(cli, demo_run):
 def test_an_imdb_folder_means_its_test_split(cli, demo_run, small_imdb):
     [figures] = cli("sentilab", "evaluate", demo_run, small_imdb, "--json").json_lines()
     assert figures["rows"] == 40
+
+
+def test_a_column_of_mapped_labels_is_found_whatever_its_name(cli, demo_run):
+    rows = zip(REVIEWS * 2, ["up", "down", "down", "up"] * 2, strict=True)
+    Path("data.csv").write_text("text,thumb\n" + "".join(f"{a},{b}\n" for a, b in rows))
+    flags = "--map", "up=positive", "--map", "down=negative", "--json"
+    [figures] = cli("sentilab", "evaluate", demo_run, "data.csv", *flags).json_lines()
+    assert figures["accuracy"] == 1
+
+
+def test_the_flag_takes_every_quoting_that_a_message_may_suggest(cli, demo_run):
+    Path("data.csv").write_text("text,label\n'so, so dull',negative\n'great, really',positive\n")
+    words = "evaluate", demo_run, "data.csv", "--quoting", "single", "--json"
+    assert cli("sentilab", *words).json_lines()[0]["rows"] == 2

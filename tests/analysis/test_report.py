@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from support import TINY, in_browser, same_weights
 
-from sentilab.analysis import plots
-from sentilab.analysis.learning_curves import learning_curves
-from sentilab.analysis.sweep_page import sweep_page
+from sentilab.analysis.report import plots
+from sentilab.analysis.report.learning_curves import learning_curves
+from sentilab.analysis.report.sweep_page import sweep_page
 from sentilab.runs.folder import RunFolder
 
 MARKUP = "<script>document.title='ran'</script><img src=x> $a^$ &amp;"

@@ -8,7 +8,7 @@ from support import TINY
 
 from sentilab import Predictor
 from sentilab.data.demo import load_demo
-from sentilab.utils.devices import using_threads
+from sentilab.utils.threads import using_threads
 
 HOST = """
 import csv, ctypes, logging, os, pickle, random, signal, sys, threading
@@ -44,7 +44,7 @@ before = state()
 
 import sentilab
 from sentilab.config import FileOptions
-from sentilab.data.records import read_file
+from sentilab.data.sources.records import read_file
 read_file(Path("a.csv"), FileOptions())
 unchanged("reading")
 run = sentilab.train(*sys.argv[1:])

@@ -11,9 +11,8 @@ from support import TINY, classifier, result_of
 from sentilab import TextClassifier, UserError
 from sentilab.config import Config, ModelConfig, TrainerConfig, check, with_values
 from sentilab.config.keys import settings
-from sentilab.config.memory import BLOCK_OVERHEAD, training_bytes
-from sentilab.data import records
-from sentilab.launch import preflight
+from sentilab.data.sources import records
+from sentilab.launch.memory import BLOCK_OVERHEAD, training_bytes
 from sentilab.utils import memory
 
 
@@ -81,8 +80,8 @@ def test_the_estimate_is_below_what_a_step_holds_and_near_it(seed):
 
 
 def test_too_many_rows_are_refused_with_a_number_that_fits(cli, monkeypatch):
-    monkeypatch.setattr(preflight, "memory_held", lambda: 10**9)
-    monkeypatch.setattr(preflight, "memory_limit", lambda: 10**9 + 10**6)
+    monkeypatch.setattr("sentilab.launch.memory.memory_held", lambda: 10**9)
+    monkeypatch.setattr("sentilab.launch.memory.memory_limit", lambda: 10**9 + 10**6)
     words = "train", "experiment=demo", "recipe=linear", "hydra.run.dir=run"
     (outcome := cli(*words)).refused("GB of memory", "This would fit: data.train_size=")
     assert not Path("run").exists()

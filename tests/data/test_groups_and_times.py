@@ -8,8 +8,8 @@ import pytest
 from labelled_rows import SMALL, write_csv
 from support import result_of
 
-from sentilab.data.dates import read_times
-from sentilab.data.folds import folds_of
+from sentilab.data.holdout import folds_of
+from sentilab.data.sources.dates import read_times
 from sentilab.data.splits import load_splits
 from sentilab.errors import UserError
 from sentilab.launch.compose import config_for

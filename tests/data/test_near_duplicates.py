@@ -10,7 +10,7 @@ from support import result_of
 
 from sentilab.config import DataConfig
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.folds import folds_of
+from sentilab.data.holdout import folds_of
 from sentilab.data.near_duplicates import groups_of, sketches_of
 from sentilab.data.splits import make_splits
 

@@ -8,7 +8,7 @@ from support import result_of
 
 from sentilab.config import Config, DataConfig, TokenizerConfig
 from sentilab.data.demo import load_demo
-from sentilab.data.sources import load_text_corpus
+from sentilab.data.sources.loading import load_text_corpus
 from sentilab.data.splits import load_splits
 from sentilab.data.vocabulary import build_tokenizer
 

@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from sentilab.config import DataConfig, FileOptions
-from sentilab.data.records import read_file
-from sentilab.data.sources import load_corpus
+from sentilab.data.sources.loading import load_corpus
+from sentilab.data.sources.records import read_file
 from sentilab.errors import UserError
 
 ROWS = [

@@ -18,8 +18,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from sentilab.config import DataConfig
-from sentilab.data.label_forms import form_in
-from sentilab.data.sources import load_corpus, load_text_corpus
+from sentilab.data.sources.label_forms import form_in
+from sentilab.data.sources.loading import load_corpus, load_text_corpus
 from sentilab.errors import NeedsSetting, UserError
 
 THINGS = ["kettle", "lamp", "tent", "sofa", "novel", "router", "jacket", "bag"]

@@ -4,7 +4,7 @@ import datasets
 import pytest
 
 from sentilab.config import DataConfig
-from sentilab.data.sources import load_corpus
+from sentilab.data.sources.loading import load_corpus
 from sentilab.data.splits import make_splits
 from sentilab.errors import UserError
 

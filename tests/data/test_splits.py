@@ -6,7 +6,7 @@ import pytest
 
 from sentilab.config import DataConfig
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.sources import load_corpus
+from sentilab.data.sources.loading import load_corpus
 from sentilab.data.splits import make_splits
 
 

@@ -15,7 +15,7 @@ import sentilab
 from sentilab import Predictor
 from sentilab.cli import main
 from sentilab.data.demo import load_demo
-from sentilab.data.imdb import load_imdb
+from sentilab.data.sources.imdb import load_imdb
 from sentilab.inference.compression import compressed, size_of, smallest
 from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import Standalone

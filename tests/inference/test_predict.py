@@ -11,7 +11,7 @@ from support import in_new_process
 
 from sentilab import Predictor
 from sentilab.data.demo import load_demo
-from sentilab.utils.devices import using_threads
+from sentilab.utils.threads import using_threads
 
 TEXTS = [
     "good, not bad",

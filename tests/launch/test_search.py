@@ -10,7 +10,7 @@ from sentilab import experiment
 from sentilab.launch import search
 from sentilab.launch.compose import group_options, plan
 from sentilab.launch.search_space import space_of
-from sentilab.recipes.steps.ensembling import FittedEnsemble
+from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
 from sentilab.training.trainer import Trainer
 
 QUICK = "experiment=demo", "recipe=nbsvm", "data.train_size=80", "data.test_size=40"

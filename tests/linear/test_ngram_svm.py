@@ -9,11 +9,10 @@ from sklearn.svm import LinearSVC
 
 from sentilab.config import LsaConfig
 from sentilab.data.batches import pad
-from sentilab.linear.features import Features
+from sentilab.linear.features import Features, character_ngrams
 from sentilab.linear.lanczos import top_eigenvectors
 from sentilab.linear.lsa import fit_latent
 from sentilab.linear.one_vs_rest import fit_one_vs_rest
-from sentilab.linear.spelling import character_ngrams
 from sentilab.linear.stacking import fit_weights
 from sentilab.linear.svm import solve_svms
 from sentilab.model.wide import NgramClassifier

@@ -22,7 +22,7 @@ from sentilab.recipes import unused_settings
 from sentilab.recipes.steps.training import Validation
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
-from sentilab.training import callbacks, monitor
+from sentilab.training import callbacks
 
 SMALL = [
     "tokenizer=trained",
@@ -125,8 +125,8 @@ def observe(monkeypatch):
     """A run's model and metrics, and how often it saves, logs and calls a layer."""
     calls, numbers = Counter(), count()
     monkeypatch.setattr(callbacks.Checkpointing, "save", lambda *_: calls.update(["save"]))
-    monkeypatch.setattr(monitor.Monitor, "report", lambda *_: calls.update(["log"]))
-    monkeypatch.setattr(monitor, "Board", lambda *_: None)
+    monkeypatch.setattr(callbacks.Monitoring, "_report", lambda *_: calls.update(["log"]))
+    monkeypatch.setattr(callbacks, "Board", lambda *_: None)
     monkeypatch.setattr(outcome, "log_hparams", lambda *_: None)
     monkeypatch.setattr("sentilab.recipes.steps.linear_member.suit_lsa", lambda *_: True)
     monkeypatch.setattr("sentilab.recipes.steps.linear_member._suits_self_training", lambda _: True)

@@ -9,7 +9,7 @@ from support import classifier, interrupt_once, padded, result_of, same_weights
 from sentilab import Predictor
 from sentilab.config import FileOptions, ModelConfig
 from sentilab.data.batches import pad
-from sentilab.data.records import read_file
+from sentilab.data.sources.records import read_file
 from sentilab.recipes.store import Store
 from sentilab.training.supervised import adversarial_logits
 from sentilab.training.trainer import Trainer

@@ -11,14 +11,14 @@ from support import interrupt_once, result_of, same_weights, weights_of
 from sentilab import Predictor
 from sentilab.analysis import probe_cases
 from sentilab.config import Config, ModelConfig, TokenizerConfig
-from sentilab.data import negation
 from sentilab.data.batches import pad
-from sentilab.data.sentences import Sentences
 from sentilab.data.vocabulary import build_tokenizer
 from sentilab.model.gate import GatedClassifier
 from sentilab.model.transformer import Transformer
 from sentilab.model.wide import feature_keys
-from sentilab.recipes.steps.gate_examples import GateExamples
+from sentilab.recipes.gate import negation
+from sentilab.recipes.gate.examples import GateExamples
+from sentilab.recipes.gate.sentences import Sentences
 from sentilab.training.trainer import Trainer
 
 OPINIONS = [["dull", "awful", "silly", "weak"], ["great", "lovely", "clever", "moving"]]
@@ -42,7 +42,9 @@ def write(name="a.csv", labels=("negative", "positive"), rows=80, spell=str, see
 
 def random_model():
     torch.manual_seed(0)
-    config = ModelConfig("wide_and_deep", 8, 2, window=4, gate=True, pair_window=2)
+    config = ModelConfig(
+        kind="wide_and_deep", d_model=8, num_heads=2, window=4, gate=True, pair_window=2
+    )
     model, rng = GatedClassifier(Transformer(config, 6, 30)).eval(), np.random.default_rng(0)
     rows = [rng.integers(6, size=size) for size in (1, 2, 9, 30)]
     keys = feature_keys(pad(rows)[0], 2).unique()[1::2]

@@ -13,7 +13,7 @@ from sentilab.data.token_targets import IGNORE_INDEX, MaskedTokens
 from sentilab.recipes.steps.budget import within_budget
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.saved_model import load_model
-from sentilab.tasks.bigram import Bigram
+from sentilab.tasks.language import Bigram
 from sentilab.training.trainer import Trainer
 
 LEARNING = ["data.train_size=3000", "model.d_model=32", "trainer.batch_size=16", "trainer.lr=1e-2"]
@@ -54,9 +54,9 @@ def test_the_reported_loss_is_that_of_the_saved_model_on_every_test_token(cli):
 def test_the_bigram_model_gets_only_the_tokens_that_training_reached(cli, monkeypatch):
     update, lengths = Trainer._update, []
 
-    def counting(trainer, batch, factor):
+    def counting(trainer, batch):
         lengths.extend(batch.lengths.tolist())
-        return update(trainer, batch, factor)
+        return update(trainer, batch)
 
     monkeypatch.setattr(Trainer, "_update", counting)
     short = "trainer.epochs=null", "trainer.token_budget=3000", "hydra.run.dir=run"

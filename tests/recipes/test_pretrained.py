@@ -83,7 +83,7 @@ def held_out_by(run):
 
 
 def test_a_sample_of_many_test_rows_scores_the_encoder_alone(run, cli, published_bert, monkeypatch):
-    monkeypatch.setattr("sentilab.recipes.steps.ensembling.MEMBER_TEST_TOKENS", 300)
+    monkeypatch.setattr("sentilab.recipes.steps.fitted_ensemble.MEMBER_TEST_TOKENS", 300)
     words = f"init_from={published_bert}", "trainer.epochs=1", "hydra.run.dir=sampled"
     assert "of the test rows" in cli(*TRAIN, *words).ok().out
     whole, sampled = result_of(run), result_of("sampled")

@@ -66,6 +66,14 @@ def test_the_vectors_stay_fixed_through_training_a_resume_and_an_update(cli, mon
     assert torch.equal(lsa_table("whole").weight, lsa_table("child").weight)
 
 
+@pytest.mark.slow
+def test_an_export_takes_vectors_of_two_columns_for_no_logits(cli):
+    cli("train", *WITH_LSA, "model.lsa_width=2", "hydra.run.dir=run").ok()
+    cli("sentilab", "export", "run").ok()
+    [whole], [exported] = (Predictor.load(at).predict("Not dull.") for at in ("run", "run/export"))
+    assert exported.probabilities == pytest.approx(whole.probabilities, abs=1e-4)
+
+
 def test_unlabeled_text_gives_vectors_to_its_words_and_test_text_does_not(cli):
     rows = [f"{'good' if n % 2 else 'bad'} film {n},{n % 2}" for n in range(40)]
     Path("train.csv").write_text("\n".join(["text,label", *rows]))

@@ -89,10 +89,10 @@ def test_resume_needs_no_environment_and_notices_changed_data(cli, small_imdb, m
 def test_a_non_finite_loss_keeps_the_last_good_checkpoint(cli, monkeypatch):
     update = Trainer._update
 
-    def poisoned(trainer, batch, factor):
+    def poisoned(trainer, batch):
         if trainer.state.global_step == 12:
             trainer.model.head.bias.data.fill_(torch.inf)
-        return update(trainer, batch, factor)
+        return update(trainer, batch)
 
     monkeypatch.setattr(Trainer, "_update", poisoned)
     cli("train", *TINY, "hydra.run.dir=run").refused("no longer finite", "checkpoint is kept")

@@ -5,10 +5,11 @@ from support import TINY, result_of, same_weights, weights_of
 
 from sentilab.config import Config, TokenizerConfig, TrainerConfig
 from sentilab.data.batches import Batch, ShuffledBatches, pad
+from sentilab.data.tokens import Examples
 from sentilab.data.vocabulary import build_tokenizer
 from sentilab.recipes.steps.training import Validation
-from sentilab.training.augment import add_random_crops
 from sentilab.training.optimizers import RowAdagrad, schedule_factor
+from sentilab.training.supervised import add_random_crops
 from sentilab.training.trainer import Trainer
 
 PLAIN = [*TINY, "recipe=reference", "model.dropout=0", "model.attention_dropout=0"]
@@ -93,13 +94,13 @@ def test_row_adagrad_is_adagrad_on_the_rows_in_use():
 @pytest.mark.parametrize("seed", range(10))
 def test_each_epoch_has_every_row_once_from_any_starting_point(seed):
     rows, size, start = np.random.default_rng(seed).integers([20, 1, 0], [90, 19, 4]).tolist()
-    batches = ShuffledBatches(rows, size, 2, seed)
-    everything = list(batches)
+    batches = ShuffledBatches(Examples([np.ones(1)] * rows, np.arange(rows)), size, 2, seed)
+    everything = [batch.targets.tolist() for batch in batches]
     order = [row for batch in everything for row in batch]
     assert sorted(order[:rows]) == sorted(order[rows:]) == list(range(rows))
     assert order[:rows] != order[rows:]
     batches.start = start
-    assert list(batches) == everything[start:]
+    assert [batch.targets.tolist() for batch in batches] == everything[start:]
 
 
 def test_random_crops_are_marked_excerpts_with_their_texts_target():

@@ -1,1 +1,1 @@
-"""Questions put to finished runs. Nothing here trains."""
+"""Questions put to runs and to data."""

@@ -10,11 +10,11 @@ from typing import TypeVar
 from sentilab.analysis.label_matching import is_sentiment
 from sentilab.config import DataConfig, FileOptions
 from sentilab.data.labels import label_key
-from sentilab.data.layout import split_files
-from sentilab.data.named_splits import local_path
 from sentilab.data.paths import names_in
-from sentilab.data.selection import Selection, select
-from sentilab.data.sources import read_splits, training_rows
+from sentilab.data.sources.layout import split_files
+from sentilab.data.sources.loading import read_splits, training_rows
+from sentilab.data.sources.named_splits import local_path
+from sentilab.data.sources.selection import Selection, select
 from sentilab.data.tables.columns import Columns
 from sentilab.data.tables.formats import open_table
 from sentilab.errors import UserError
@@ -65,11 +65,8 @@ def lacks_labels(options: FileOptions, file: Path, model: Path, labels: list[str
     for index in (index for index in others if columns.names[index] not in had_other_uses):
         values = {label_key(value) for value in columns.values[index] if value}
         is_flag = label_key(columns.names[index]) in keys
-        if (
-            is_flag
-            or values & keys
-            or (is_sentiment(labels) and values and is_sentiment([*values]))
-        ):
+        is_polar = is_sentiment(labels) and values and is_sentiment([*values])
+        if is_flag or is_polar or values & keys:
             return False
     log.info("No column of %s is the model's label. If one is, name it: --label-column", file.name)
     return True

@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from sentilab import experiment
-from sentilab.analysis.source_rows import SourceRow, source_rows
-from sentilab.config import Config, with_values
+from sentilab.analysis.source_rows import SourceRow, SourceRows
+from sentilab.config import Config, DataConfig, with_values
 from sentilab.cross_validation import out_of_fold
-from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.holdout import grouped
 from sentilab.data.near_duplicates import groups_of, sketches_of
 from sentilab.data.paths import names_in
-from sentilab.data.sources import load_corpus, read_splits, training_rows
+from sentilab.data.sources import imdb
+from sentilab.data.sources.loading import load_corpus, read_splits, training_rows
 from sentilab.data.splits import TrainingData, make_splits
 from sentilab.runs.folder import RunFolder
 from sentilab.tasks import labelled_task
@@ -41,7 +41,7 @@ class Audit:
 
 def audit(config: Config) -> Audit:
     corpus = load_corpus(config.data)
-    rows, labels, sources = corpus.train, corpus.labels, _sources(config, corpus)
+    rows, labels, sources = corpus.train, corpus.labels, _sources(config.data, corpus)
     for note in corpus.notes:
         log.info("%s", note)
     splits = make_splits(corpus, replace(config.data, folds=None))
@@ -120,24 +120,16 @@ def _repeated(keys: Iterable[Hashable]) -> list[list[int]]:
     return [twins for twins in rows.values() if twins[1:]]
 
 
-def _sources(config: Config, corpus: Corpus) -> list[SourceRow]:
+def _sources(data: DataConfig, corpus: Corpus) -> list[SourceRow]:
     """One for each training row. Where those are in several files, each names its own."""
-    rows, data = corpus.train, config.data
+    rows = corpus.train
     labels = rows.form.spelled(rows.targets, corpus.labels)
-    plain = [SourceRow(n + 1, "", rows.texts[n], labels[n], {}) for n in range(len(rows))]
     if imdb.is_imdb(names_in(data.path)[0]):
-        return plain
+        return [SourceRow(number, "", label, {}) for number, label in enumerate(labels, 1)]
     records = training_rows(read_splits(data.path, data, data.subset))
-    in_tables: dict[tuple[str, str], list[SourceRow]] = defaultdict(list)
-    for chosen in records.selections:
-        named = {"file": chosen.table.path.name} if records.selections[1:] else {}
-        for source in source_rows(chosen):
-            in_tables[source.place, source.text].append(
-                replace(source, others=named | source.others)
-            )
+    tables = SourceRows(records.selections, set(rows.texts), len(records.selections) > 1)
+    every = enumerate(zip(rows.texts, records.places, labels, strict=True), 1)
     return [
-        found.pop(0)
-        if (found := in_tables[place, source.text])
-        else replace(source, others={"file": place})
-        for source, place in zip(plain, records.places, strict=True)
+        tables.take(text, place, label) or SourceRow(number, place, label, {"file": place})
+        for number, (text, place, label) in every
     ]

@@ -3,16 +3,14 @@
 import re
 import statistics
 from collections import defaultdict
-from dataclasses import dataclass, field
-from itertools import product
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 
-from sentilab import metrics
 from sentilab.analysis.verdicts import Difference, PairedTest, Scores, difference, mcnemar
 from sentilab.config import typed_keys
-from sentilab.config.schema import METRICS
+from sentilab.metrics import METRICS, figure_names, measured_on
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.ranking import (
     OTHER_SCALES,
@@ -27,10 +25,6 @@ from sentilab.runs.result import Result
 from sentilab.tasks import labelled_task
 from sentilab.utils.text import printable
 
-FIGURES = [
-    f"{split}_{metric}" for metric, split in product([*METRICS, "spearman"], ("val", "test"))
-]
-SECOND = {"accuracy": "macro_f1", "micro_f1": "macro_f1", "mae": "spearman"}  # shown beside each
 SEEDS_AGREE = (
     "A linear model is solved exactly, so its seeds are one result, with no spread. "
     "To vary the rows instead, sweep data.seed=1,2,3."
@@ -48,14 +42,10 @@ class Spread:
             return None
         return cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None)
 
-    def __str__(self) -> str:
-        return f"{self.mean:.2%}" + (f" ± {100 * self.sd:.2f}" if self.sd else "")
-
-    def as_number(self) -> str:
+    def formatted(self, metric: str) -> str:
+        if metric == "accuracy":
+            return f"{self.mean:.2%}" + (f" ± {100 * self.sd:.2f}" if self.sd else "")
         return f"{self.mean:.3f}" + (f" ± {self.sd:.3f}" if self.sd else "")
-
-    def as_loss(self) -> str:
-        return f"loss {self.as_number()}"
 
 
 @dataclass
@@ -63,44 +53,28 @@ class Group:
     """Runs that differ in `seed` and `data.seed` alone."""
 
     settings: dict[str, Any]
+    figures: dict[str, Spread | None]  # by names such as val_accuracy
     runs: list[str]
-    seeds: list[int]
-    val_accuracy: Spread | None
-    test_accuracy: Spread | None
-    seconds: float
-    parameters: int | None
-    n_train: int
-    n_val: int
-    n_unlabeled: int
-    val_loss: Spread | None = None
-    test_loss: Spread | None = None
-    val_macro_f1: Spread | None = None
-    test_macro_f1: Spread | None = None
+    seeds: list[int] = field(default_factory=list)
+    seconds: float = 0
+    parameters: int | None = None
+    n_train: int = 0
+    n_val: int = 0
+    n_unlabeled: int = 0
     folds: int = 0
     versus_first: str = ""  # the verdict on validation rows, in a ranking
-    val_micro_f1: Spread | None = None
-    test_micro_f1: Spread | None = None
-    val_mae: Spread | None = None
-    test_mae: Spread | None = None
-    val_spearman: Spread | None = None
-    test_spearman: Spread | None = None
 
     @property
     def name(self) -> str:
         words = (f"{key}={_word(value)}" for key, value in self.settings.items())
         return " ".join(words) or self.runs[0]
 
-    def shortfall(self, metric: str = "accuracy") -> float | None:
-        """On validation rows. Less is better."""
-        metric = metric if self.val_accuracy else "loss"
-        spread = getattr(self, f"val_{metric}")
-        return spread and (spread.mean if metric == "loss" else 1 - spread.mean)
-
     def cell(self, split: str, metric: str) -> str:
-        if not any(getattr(self, name) for name in FIGURES if "loss" not in name):
+        if not any(spread for name, spread in self.figures.items() if "loss" not in name):
             metric = "loss"  # of a language model
-        form: Any = {"accuracy": str, "loss": Spread.as_loss}.get(metric, Spread.as_number)
-        return form(spread) if (spread := getattr(self, f"{split}_{metric}")) else "none"
+        if (spread := self.figures.get(f"{split}_{metric}")) is None:
+            return "none"
+        return f"loss {spread.formatted(metric)}" if metric == "loss" else spread.formatted(metric)
 
 
 @dataclass
@@ -120,42 +94,40 @@ class Comparison:
         return [names, *([row[name] for name in names] for row in rows)]
 
     def _row(self, rank: int, group: Group) -> dict[str, str]:
-        suffix = "" if self.metric in ("accuracy", "loss") else f" {metrics.NAMES[self.metric]}"
-        other = SECOND.get(self.metric, "accuracy")
+        metric, other = self.metric, METRICS[self.metric].beside
+        suffix = "" if metric in ("accuracy", "loss") else f" {METRICS[metric].name}"
+        beside = group.cell("test", other) if group.figures[f"test_{other}"] else ""
+        held_out = f"in {group.folds} folds" if group.folds else f"+ {group.n_val:,}"
         return {
             "Rank": str(rank) if self.ranked else "",
             **{key: _word(value) for key, value in group.settings.items()},
             "Seeds": str(len(group.seeds)),
-            f"Validation{suffix}": group.cell("val", self.metric),
+            f"Validation{suffix}": group.cell("val", metric),
             "Versus 1st": group.versus_first,
-            f"Test{suffix}": group.cell("test", self.metric),
-            f"Test {metrics.NAMES[other]}": group.cell("test", other)
-            if getattr(group, f"test_{other}")
-            else "",
+            f"Test{suffix}": group.cell("test", metric),
+            f"Test {METRICS[other].name}": beside,
             "Seconds": f"{group.seconds:,.0f}",
             "Parameters": f"{group.parameters:,}",
-            "Train + val": f"{group.n_train:,}"
-            + (f" in {group.folds} folds" if group.folds else f" + {group.n_val:,}"),
+            "Train + val": f"{group.n_train:,} {held_out}",
             "Unlabeled": f"{group.n_unlabeled:,}",
             "Run": _first_of(group.runs),
         }
 
     def verdicts(self) -> list[list[str]]:
-        """As a table, which is empty if no two settings share their test rows."""
+        """As a table, which is empty if no two settings share their rows."""
         if not self.differences:
             return []
-        rows, first = (
-            "Validation" if self.split == "val" else "Test",
-            self.differences[0].settings[1],
-        )
-        title = f"{rows} {metrics.NAMES[self.metric]}, minus that of {first}"
-        header = [
-            title,
-            "Points" if self.metric == "accuracy" else "Gap",
-            "95% interval",
-            "Verdict",
-        ]
-        return [header, *(one.cells() for one in self.differences)]
+        first = self.differences[0].settings[1]
+        title = f"{measured_on(self.split, self.metric)}, minus that of {first}"
+        unit = "Points" if self.metric == "accuracy" else "Gap"
+        return [[title, unit, "95% interval", "Verdict"], *(d.cells() for d in self.differences)]
+
+    def as_json(self) -> dict[str, Any]:
+        """Each group's figures stand beside its other fields."""
+        stored = asdict(self)
+        for group in stored["groups"]:
+            group |= group.pop("figures")
+        return stored
 
     @property
     def about_two_runs(self) -> str | None:
@@ -174,47 +146,36 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     results = {run: run.read_finished() for run in runs}
     metric, members = metric or deciding_metric(results.values()), by_setting(results)
     warnings, unranked = stored_warnings(results), why_unranked(results, metric)
-
-    def differ(split: str) -> bool:
-        return (
-            len({frozenset(_rows(r, split) for r in compared.values()) for compared in members}) > 1
-        )
-
-    if differ("test"):
+    ranked, split = rank and not unranked, "test"
+    if _differ(members, "test"):
         warnings.append("These runs have different test rows, so compare their results with care.")
-    if ranked := rank and not unranked:
+    if ranked:
         members.sort(key=lambda compared: standing(compared.values(), metric), reverse=True)
-        if differ("val"):
+        if _differ(members, "val"):
             warnings.append("These runs have different validation rows, so the ranks are rough.")
+        else:
+            split = "val"
     elif unranked and (rank or unranked == OTHER_SCALES):
         warnings.append(unranked)
-    shown = differing_settings(list(results.values()))
-    groups = [_group(compared, shown) for compared in members]
     if any(map(_repeats_a_linear_model, members)):
         warnings.append(SEEDS_AGREE)
+
+    shown = differing_settings(list(results.values()))
+    groups = [_group(compared, shown) for compared in members]
     seeds_matter = not all(result.config.model.is_linear for result in results.values())
+    first, *others = (row_scores(compared, split, metric) for compared in members)
+    differences = []
+    for group, scores in zip(groups[1:], others, strict=True):
+        names = [group.name, groups[0].name]
+        if found := difference(names, scores, first, metric, len(groups), seeds_matter):
+            differences.append(found)
+            group.versus_first = found.verdict if split == "val" else ""
+    return Comparison(groups, ranked, warnings, _paired_test(results), metric, differences, split)
 
-    def from_first(split: str) -> list[Difference | None]:
-        first, *others = (row_scores(compared, split, metric) for compared in members)
-        return [
-            difference(
-                [group.name, groups[0].name], compared, first, metric, len(groups), seeds_matter
-            )
-            if compared and first
-            else None
-            for group, compared in zip(groups[1:], others, strict=True)
-        ]
 
-    split = "val" if ranked and not differ("val") else "test"
-    differences = from_first(split)
-    for group, found in zip(groups[1:], differences, strict=True):
-        group.versus_first = found.verdict if found and split == "val" else ""
-    tested = {
-        _rows(compared, "test") if compared.test_accuracy is not None else None
-        for compared in results.values()
-    }
-    paired = paired_test(*runs) if len(runs) == 2 and len(tested) == 1 and all(tested) else None
-    return Comparison(groups, ranked, warnings, paired, metric, [*filter(None, differences)], split)
+def _differ(members: list[Results], split: str) -> bool:
+    """Whether some settings were measured on other rows than the rest."""
+    return len({frozenset(_rows(one, split) for one in runs.values()) for runs in members}) > 1
 
 
 def _repeats_a_linear_model(results: Results) -> bool:
@@ -275,9 +236,11 @@ def differing_settings(results: list[Result]) -> list[str]:
 
 def _group(members: Results, shown: list[str]) -> Group:
     first, *_ = results = list(members.values())
-    spreads: Any = {name: Spread.of([getattr(own, name) for own in results]) for name in FIGURES}
     return Group(
         settings={key: settings_of(first).get(key) for key in shown},
+        figures={
+            name: Spread.of([one.figures.get(name) for one in results]) for name in figure_names()
+        },
         runs=[str(run) for run in members],
         seeds=[result.config.seed for result in results],
         seconds=statistics.fmean(result.seconds for result in results),
@@ -286,10 +249,13 @@ def _group(members: Results, shown: list[str]) -> Group:
         n_val=first.n_val,
         n_unlabeled=first.n_unlabeled,
         folds=len(first.folds),
-        **spreads,
     )
 
 
-def paired_test(one: RunFolder, other: RunFolder) -> PairedTest:
-    first, second = (run.read_predictions().are_right() for run in (one, other))
-    return mcnemar([str(one), str(other)], first, second)
+def _paired_test(results: Results) -> PairedTest | None:
+    """Of just two classifiers, with the same test rows."""
+    tested = [_rows(one, "test") for one in results.values() if one.test_accuracy is not None]
+    if not (len(results) == len(tested) == 2 and tested[0] == tested[1]):
+        return None
+    first, second = (run.read_predictions().are_right() for run in results)
+    return mcnemar([*map(str, results)], first, second)

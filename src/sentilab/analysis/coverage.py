@@ -3,13 +3,12 @@
 Coverage is the share of the rows that get an answer, and accuracy is measured on those.
 """
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sentilab.analysis.evaluation import Scored
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.folder import run_around
@@ -32,25 +31,18 @@ def threshold_for(accuracy: float, held_out: Answers) -> float:
     return int(steps[steps >= lowest].min()) / STEPS if lowest else 0.0
 
 
-def target_on_file(accuracy: float, scored: Scored, model: Path) -> dict[str, Any]:
-    """The user's own rows choose the threshold, with any that are out of scope."""
-    target = _target(accuracy, "data", scored.answers, scored.answers)
-    with suppress(UserError):
-        target["validation"] = at_threshold(validation_answers(model), target["min_confidence"])
-    return target
-
-
-def target_on_validation(accuracy: float, scored: Scored, model: Path) -> dict[str, Any]:
-    """Validation rows choose it, and the test rows show what it does."""
-    held_out = validation_answers(model)
-    target = _target(accuracy, "validation", held_out, scored.answers)
-    return target | {"validation": at_threshold(held_out, target["min_confidence"])}
-
-
-def _target(accuracy: float, chosen_on: str, choosing: Answers, test: Answers) -> dict[str, Any]:
-    threshold = threshold_for(accuracy, choosing)
-    about = {"accuracy": accuracy, "min_confidence": threshold, "chosen_on": chosen_on}
-    return about | {"test": at_threshold(test, threshold)}
+def target(accuracy: float, test: Answers, model: Path, on_test: bool) -> dict[str, Any]:
+    """Validation rows choose the threshold, or else the user's own, which may be out of scope."""
+    splits = {"test": test}
+    with suppress(UserError) if on_test else nullcontext():
+        splits["validation"] = validation_answers(model)
+    threshold = threshold_for(accuracy, test if on_test else splits["validation"])
+    return {
+        "accuracy": accuracy,
+        "min_confidence": threshold,
+        "chosen_on": "data" if on_test else "validation",
+        **{split: at_threshold(answers, threshold) for split, answers in splits.items()},
+    }
 
 
 def validation_answers(model: Path) -> Answers:

@@ -15,6 +15,7 @@ from scipy import sparse
 
 from sentilab.data.corpus import Rows
 from sentilab.data.normalisation import normalised
+from sentilab.data.seen import SeenTexts
 from sentilab.data.targets import FORMS, Scores
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
@@ -82,10 +83,11 @@ def measure_drift(predictor: Predictor, model: Path, data: str, texts: list[str]
             f"{data} has no labels, and {model} no rows to hold it against. Name its run."
         )
     held_out, held_texts, familiar = _reference(run)
+    seen = seen_by(model)
     if held_texts:
-        kept = _new_rows(held_texts, model, least=FEW_ROWS)
+        kept = _new_rows(held_texts, seen, least=FEW_ROWS)
         held_out, held_texts = held_out.take(kept), [held_texts[row] for row in kept]
-    if not len(kept := _new_rows(texts, model, least=0)):
+    if not len(kept := _new_rows(texts, seen, least=0)):
         raise UserError(f"The model has trained on every text in {data}. Give it new ones.")
     texts = [texts[row] for row in kept]
     if min(len(texts), len(held_out)) < FEW_ROWS:
@@ -107,17 +109,8 @@ def measure_drift(predictor: Predictor, model: Path, data: str, texts: list[str]
     tested = {name: _tested(values, len(held_out), level) for name, values in signals.items()}
     drifted = any(signal["changed"] for signal in tested.values())
     known, estimate = _accuracies(held_out, fresh) if predictor.task.exclusive else (None, None)
-    return Drift(
-        data,
-        len(texts),
-        len(held_out),
-        drifted,
-        tested,
-        known,
-        estimate,
-        classes,
-        new_words[:SHOWN_WORDS],
-    )
+    sizes = len(texts), len(held_out)
+    return Drift(data, *sizes, drifted, tested, known, estimate, classes, new_words[:SHOWN_WORDS])
 
 
 def _reference(run: RunFolder) -> tuple[Answers, list[str], set[str]]:
@@ -139,10 +132,10 @@ def _reference(run: RunFolder) -> tuple[Answers, list[str], set[str]]:
     return answers, held, {word for text in trained for word in _words(text)}
 
 
-def _new_rows(texts: list[str], model: Path, least: int) -> np.ndarray:
+def _new_rows(texts: list[str], record: SeenTexts, least: int) -> np.ndarray:
     """A sample of those that the model has not trained on, or of all if they are under `least`."""
     sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:MOST_ROWS])
-    seen = seen_by(model).unfit_for_test(Rows.without_labels(texts).take(sample).sketched())
+    seen = record.unfit_for_test(Rows.without_labels(texts).take(sample).sketched())
     return sample[~seen] if (~seen).sum() >= min(least, len(sample) / 2) else sample
 
 

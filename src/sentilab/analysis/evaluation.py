@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from sentilab.analysis.as_trained import lacks_labels
+from sentilab.analysis.as_trained import chosen_in_training, lacks_labels
 from sentilab.analysis.label_matching import match_labels
+from sentilab.analysis.source_rows import SourceRows
 from sentilab.config import DataConfig, FileOptions
 from sentilab.config.schema import LABEL_SETS
-from sentilab.data import imdb
 from sentilab.data.corpus import Rows
-from sentilab.data.label_forms import require_no_separator
 from sentilab.data.labels import MAX_CLASSES, label_key
-from sentilab.data.records import Records
-from sentilab.data.seen import NO_RECORD, about_seen_rows
-from sentilab.data.sources import read_test_records
+from sentilab.data.paths import names_in
+from sentilab.data.seen import warn_of_seen_rows
+from sentilab.data.sources import imdb
+from sentilab.data.sources.label_forms import require_no_separator
+from sentilab.data.sources.loading import read_test_records
+from sentilab.data.sources.records import Records
+from sentilab.data.tables.writers import TableWriter
 from sentilab.data.targets import FORMS
 from sentilab.data.vocabulary import warn_if_unknown
 from sentilab.errors import NoLabels, UserError
@@ -56,12 +59,8 @@ class Scored:
         seen = {"seen_rows": self.seen_rows, "unseen_accuracy": self.unseen_accuracy}
         return about | self.task.measures(self.answers, self.labels, self.texts) | seen
 
-    @property
-    def mistake_columns(self) -> list[str]:
-        return ["where", "label", "predicted_label", self.answers.doubt, "text"]
-
     def mistakes(self) -> Iterator[list[Any]]:
-        """Rows of those columns, the worst first."""
+        """Each one's place, label, answer, confidence and text, the worst first."""
         rows, form = self.answers.wrong_rows(), FORMS[self.task.label_form]
         wrong = self.answers.take(rows)
         sides = (form.spelled(side, self.labels) for side in (wrong.targets, wrong.predicted))
@@ -72,7 +71,7 @@ class Scored:
 def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
     """From the run's stored predictions. Texts beyond those that it kept need its data."""
     result = run.read_finished()
-    task = labelled_task(result.task, run.path)
+    task = replace(labelled_task(result.task, run.path), **result.decision)
     if not result.n_test:
         raise UserError(f"{run} has no test rows. Name labelled data to measure it on.")
     answers = run.read_predictions()
@@ -83,22 +82,19 @@ def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
         with run.offering_repair():
             kept = KeptMistakes.read(run.mistakes)
         texts, words = [kept.texts.get(row, "") for row in range(result.n_test)], kept.words
-    places = _test_places(texts)
-    labels = result.labels + result.unseen_labels
-    name = f"{result.data}, test rows"
-    scored = Scored(
-        replace(task, **result.decision), name, labels, answers, texts, places, words=words
-    )
+    name, labels = f"{result.data}, test rows", result.labels + result.unseen_labels
+    scored = Scored(task, name, labels, answers, texts, _test_places(texts), words=words)
+    scored.seen_rows, scored.unseen_accuracy = result.n_seen_test, result.unseen_test_accuracy
     for warning in result.warnings:
         log.warning("%s", warning)
-    return replace(
-        scored, seen_rows=result.n_seen_test, unseen_accuracy=result.unseen_test_accuracy
-    )
+    return scored
 
 
-def read_labelled(predictor: Predictor, source: DataConfig, model: Path) -> Records | None:
-    """None if the data has no labels."""
-    if lacks_labels(source, Path(source.path), model, predictor.labels):
+def read_labelled(
+    predictor: Predictor, source: DataConfig, renamed: Mapping[str, str]
+) -> Records | None:
+    """None if the data has no labels. `renamed` has more that stand for the model's."""
+    if lacks_labels(source, Path(source.path), predictor.path, [*predictor.labels, *renamed]):
         return None
     try:
         records = _read(source.path, source)
@@ -107,14 +103,16 @@ def read_labelled(predictor: Predictor, source: DataConfig, model: Path) -> Reco
     if source.label_form == LABEL_SETS and not source.label_separator:
         names = set(FORMS[LABEL_SETS].names_in(records.labels))
         require_no_separator(names.difference(predictor.labels), predictor.labels)
-    return None if records.all_unlabeled and "-1" not in predictor.labels else records
+    if records.all_unlabeled and "-1" not in predictor.labels:
+        return None
+    for note in records.notes:
+        log.info("%s", note)
+    return records
 
 
 def score_records(
     predictor: Predictor, data: str, records: Records, given: Mapping[str, str]
 ) -> Scored:
-    for note in records.notes:
-        log.info("%s", note)
     form = FORMS[predictor.task.label_form]
     written = form.names_in(records.labels)
     matched = match_labels(written, predictor.labels, given)
@@ -136,17 +134,14 @@ def score_records(
 
 
 def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
-    record = predictor.spec.seen or (seen_by(predictor.path) if predictor.path else NO_RECORD)
+    record = predictor.spec.seen or seen_by(predictor.path)
     seen = record.unfit_for_test(Rows.without_labels(scored.texts).sketched())
-    count, accuracy = int(seen.sum()), None
-    if 0 < count < len(seen) and scored.task.exclusive:
-        accuracy = scored.answers.take(~seen).accuracy()
-    if count:
-        log.warning("%s", about_seen_rows(count, f"{len(seen):,} rows", accuracy))
+    accuracy = scored.task.accuracy_without(seen, scored.answers)
+    warn_of_seen_rows(seen, "rows", accuracy)
     if not record.complete:
         log.warning("%s", INCOMPLETE)
-    known = count or record.complete
-    return replace(scored, seen=seen, seen_rows=count if known else None, unseen_accuracy=accuracy)
+    count = int(seen.sum()) if seen.any() or record.complete else None
+    return replace(scored, seen=seen, seen_rows=count, unseen_accuracy=accuracy)
 
 
 def _read(data: str, options: FileOptions) -> Records:
@@ -160,3 +155,19 @@ def _read(data: str, options: FileOptions) -> Records:
 
 def _test_places(texts: list[str]) -> list[str]:
     return [f"test row {number}" for number in range(1, len(texts) + 1)]
+
+
+def write_mistakes(scored: Scored, source: DataConfig, writer: TableWriter) -> None:
+    """Each with the other cells of the row of `source` that it came from."""
+    paths, mistakes = source.test_path or source.path, list(scored.mistakes())
+    own_files = paths is not None and not imdb.is_imdb(names_in(paths)[0])
+    like = chosen_in_training(source) if source.test_path else None
+    read = read_test_records(paths, source, like).selections if own_files else []
+    tables = SourceRows(read, {text for *_, text in mistakes})
+    rows = []
+    for place, label, answer, doubt, text in mistakes:
+        cells = row.others if (row := tables.take(text, place, label)) else {}
+        rows.append([place, label, answer, doubt, text, *map(cells.get, tables.columns)])
+    columns = ["where", "label", "predicted_label", scored.answers.doubt, "text"]
+    writer.write_list(columns + tables.columns, rows)
+    log.info("Wrote %d mistakes to %s.", len(rows), writer.path)

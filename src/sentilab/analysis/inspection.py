@@ -6,7 +6,7 @@ import numpy as np
 
 from sentilab.config import Config
 from sentilab.data.cautions import texts_with_several_labels
-from sentilab.data.sources import load_corpus, load_text_corpus
+from sentilab.data.sources.loading import load_corpus, load_text_corpus
 from sentilab.data.splits import make_splits, make_text_splits
 from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokenizer_choice import choose_tokenizer

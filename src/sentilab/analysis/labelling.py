@@ -9,10 +9,10 @@ import numpy as np
 from sentilab.config import FileOptions
 from sentilab.data.corpus import Rows
 from sentilab.data.near_duplicates import groups_of
-from sentilab.data.selection import select
+from sentilab.data.sources.selection import select
 from sentilab.data.tables.columns import Columns
 from sentilab.data.tables.formats import open_table
-from sentilab.data.tables.writers import TableWriter, distinct_names
+from sentilab.data.tables.writers import TableWriter
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.lineage import seen_by
@@ -37,19 +37,18 @@ class Pool:
         labels |= set(columns.find(options.label_column)) if options.label_column else set()
         kept = sorted(texts | set(others) - labels) if table.has_header else []
         cells: dict[str, list[Any]] = {}
-        for number, row in table.rows():
-            if row and (text := chosen.text_of(row, f"{file}: {table.unit} {number}")) in wanted:
+        for _, row, text in chosen.rows():
+            if text in wanted:
                 cells.setdefault(text, [row[index] for index in kept] or [text])
         return cls([table.columns[index] for index in kept] or ["text"], cells)
 
 
-def write_rows_to_label(
-    predictor: Predictor, model: Path, pool: Pool, count: int, writer: TableWriter
-) -> int:
+def write_rows_to_label(predictor: Predictor, pool: Pool, count: int, writer: TableWriter) -> int:
     """One of each group of near-duplicates, and none that the model has trained on. -> how many"""
     rows = Rows.without_labels(list(pool.cells)).sketched()
     tokens = predictor.encode(rows.texts)
-    new = np.intersect1d(np.flatnonzero(~seen_by(model).unfit_for_test(rows)), list(tokens))
+    seen = seen_by(predictor.path).unfit_for_test(rows)
+    new = np.intersect1d(np.flatnonzero(~seen), list(tokens))
     if not len(new):
         raise UserError("Every row has a label already, or the model has trained on it.")
     new = np.random.default_rng(0).permutation(new)  # where margins are equal, any row will do
@@ -58,7 +57,5 @@ def write_rows_to_label(
     assert rows.sketches is not None
     _, firsts = np.unique(groups_of(rows.sketches)[ranked], return_index=True)
     chosen = [[*pool.cells[rows.texts[row]], None] for row in ranked[np.sort(firsts)][:count]]
-    for number, cells in enumerate(chosen, 1):
-        writer.check_fits(number, cells)
-    writer.write(distinct_names([*pool.columns, LABEL]), chosen)
+    writer.write_list([*pool.columns, LABEL], chosen)
     return len(chosen)

@@ -5,9 +5,9 @@ from statistics import fmean
 
 from sentilab.analysis.comparison import Spread, row_scores
 from sentilab.analysis.verdicts import Difference, difference
-from sentilab.metrics import NAMES
+from sentilab.metrics import measured_on
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.job import BASELINE, Job, read_jobs
+from sentilab.runs.job import BASELINE, read_jobs
 from sentilab.runs.ranking import SEEDS, Results, by_setting, deciding_metric
 
 
@@ -18,7 +18,7 @@ class Rung:
     results: Results  # of its finished runs, one for each seed
 
     def scores(self, split: str, metric: str) -> list[float]:
-        return [getattr(result, f"{split}_{metric}") for result in self.results.values()]
+        return [result.score(split, metric) for result in self.results.values()]
 
     @property
     def seconds(self) -> float:
@@ -36,22 +36,26 @@ class Ladder:
     split: str  # test, or val if there are no test rows
     metric: str
 
-    @property
-    def measure(self) -> str:
-        return f"{'Test' if self.split == 'test' else 'Validation'} {NAMES[self.metric]}"
-
     def gain(self, number: int) -> Difference | None:
         """Over the rung below. Each was planned in advance, so its interval stands alone."""
         if number == 0:
             return None
         pair = self.rungs[number], self.rungs[number - 1]
         upper, lower = (row_scores(rung.results, self.split, self.metric) for rung in pair)
-        if not (upper and lower):
-            return None
         return difference([rung.name for rung in pair], upper, lower, self.metric)
 
     def table(self) -> list[list[str]]:
-        rows = [["Rung", self.measure, "Gain", "95% interval", "Seeds", "Seconds", "Change"]]
+        rows = [
+            [
+                "Rung",
+                measured_on(self.split, self.metric),
+                "Gain",
+                "95% interval",
+                "Seeds",
+                "Seconds",
+                "Change",
+            ]
+        ]
         for number, rung in enumerate(self.rungs):
             rows.append(self._row(f"{number}. {rung.name}", rung, self.gain(number)))
         if self.baseline:
@@ -64,10 +68,9 @@ class Ladder:
             return [title, "not finished", "", "", "0", "", change]
         spread = Spread.of(rung.scores(self.split, self.metric))
         assert spread is not None
-        score = str(spread) if self.metric == "accuracy" else spread.as_number()
         estimate, interval = gain.cells()[1:3] if gain else ("", "")
         seeds, seconds = str(len(rung.results)), f"{rung.seconds:,.0f}"
-        return [title, score, estimate, interval, seeds, seconds, change]
+        return [title, spread.formatted(self.metric), estimate, interval, seeds, seconds, change]
 
 
 def ladder_in(sweep: RunFolder) -> Ladder | None:
@@ -80,7 +83,8 @@ def ladder_in(sweep: RunFolder) -> Ladder | None:
         own = [job for job in jobs if job.rung == name]
         words = [word for word in own[0].overrides if word.partition("=")[0] not in SEEDS]
         words = [word for word in words if not word.startswith("sweep=")]
-        rungs[name] = Rung(name, [word for word in words if word not in below], _finished(own))
+        finished = {job.run: job.run.read_result() for job in own if job.run.is_finished()}
+        rungs[name] = Rung(name, [word for word in words if word not in below], finished)
         below = words
     if any(len(by_setting(rung.results)) > 1 for rung in rungs.values()):
         return None
@@ -90,11 +94,6 @@ def ladder_in(sweep: RunFolder) -> Ladder | None:
     if not any(rung.results for rung in rungs.values()):
         return None
     for split in ("test", "val"):
-        if all(getattr(result, f"{split}_{metric}") is not None for result in results):
+        if all(result.score(split, metric) is not None for result in results):
             return Ladder(list(rungs.values()), baseline, split, metric)
     return None
-
-
-def _finished(jobs: list[Job]) -> Results:
-    results = {job.run: job.run.read_result() for job in jobs if job.run.result.exists()}
-    return {run: result for run, result in results.items() if result.status == "finished"}

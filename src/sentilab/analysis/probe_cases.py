@@ -1,6 +1,6 @@
 """Synthetic minimal pairs, as in CheckList (Ribeiro et al. 2020).
 
-Nothing trains on them, but a gate trains on rows of the same kinds: see data/synthetic.py.
+Nothing trains on them, but a gate trains on rows of the same kinds: see recipes/gate/synthetic.py.
 """
 
 import random

@@ -1,20 +1,22 @@
 """Published classifiers beside a user's runs, on the first run's validation and test rows."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from sentilab.analysis.comparison import FIGURES, Comparison, Group, Spread
-from sentilab.analysis.evaluation import Scored, score_records
+from sentilab.analysis.comparison import Comparison, Group, Spread
+from sentilab.analysis.evaluation import score_records
 from sentilab.analysis.verdicts import mcnemar
-from sentilab.data.corpus import Rows
-from sentilab.data.records import Records
+from sentilab.data.sources.records import Records
+from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.metrics import figure_names, merit
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
 from sentilab.tasks import labelled_task
+from sentilab.tasks.answers import Answers
 
 
 def with_published(comparison: Comparison, runs: list[RunFolder], models: list[Path]) -> Comparison:
@@ -22,46 +24,31 @@ def with_published(comparison: Comparison, runs: list[RunFolder], models: list[P
     if not labelled_task(result.task, runs[0].path).exclusive:
         raise UserError(f"A published classifier names one class, unlike task={result.task}.")
     splits, groups, paired = splits_of(result, runs[0]), list(comparison.groups), None
-    labels = splits.labels + splits.unseen_labels
     for path in models:
-        predictor = Predictor.load(path)
-        scored = {
-            split: _scored(predictor, rows, labels)
-            for split, rows in (("val", splits.val), ("test", splits.test))
-            if rows
-        }
-        spreads: Any = dict.fromkeys(FIGURES)
-        for split, of_split in scored.items():
-            found = of_split.answers.scores(split)
-            spreads |= {name: Spread(value, None) for name, value in found.items()}
-        groups.append(
-            Group(
-                settings=dict.fromkeys(groups[0].settings),
-                runs=[path.as_posix()],
-                seeds=[],
-                seconds=0,
-                parameters=sum(parameter.numel() for parameter in predictor.model.parameters()),
-                n_train=0,
-                n_val=len(splits.val),
-                n_unlabeled=0,
-                **spreads,
-            )
-        )
-        if len(runs) == len(models) == 1 and (test := scored.get("test")):
-            theirs = test.answers.are_right()
-            ours = runs[0].read_predictions().are_right()
-            paired = mcnemar([str(runs[0]), path.as_posix()], ours, theirs)
+        predictor, name = Predictor.load(path), path.as_posix()
+        size = sum(parameter.numel() for parameter in predictor.model.parameters())
+        settings, figures = dict.fromkeys(groups[0].settings), dict.fromkeys(figure_names())
+        for split, answers in _answers(predictor, splits):
+            figures |= {key: Spread(score, None) for key, score in answers.scores(split).items()}
+            if split == "test" and len(runs) == len(models) == 1:
+                ours = runs[0].read_predictions().are_right()
+                paired = mcnemar([str(runs[0]), name], ours, answers.are_right())
+        groups.append(Group(settings, figures, [name], parameters=size, n_val=len(splits.val)))
+
+    def on_validation(group: Group) -> float:
+        spread = group.figures[f"val_{comparison.metric}"]
+        return merit(comparison.metric, spread.mean) if spread else -math.inf
+
     if comparison.ranked:
-        groups.sort(
-            key=lambda group: (
-                group.shortfall(comparison.metric) or 0 if group.val_accuracy else math.inf
-            )
-        )
+        groups.sort(key=on_validation, reverse=True)
     if groups[0] is not comparison.groups[0]:
         groups = [replace(group, versus_first="") for group in groups]
     return replace(comparison, groups=groups, paired_test=paired)
 
 
-def _scored(predictor: Predictor, rows: Rows, labels: list[str]) -> Scored:
-    records = Records(rows.texts, [labels[target] for target in rows.targets], [""] * len(rows))
-    return score_records(predictor, "these rows", records, {})
+def _answers(predictor: Predictor, splits: Splits) -> Iterator[tuple[str, Answers]]:
+    for split, rows in (("val", splits.val), ("test", splits.test)):
+        if rows:
+            labels = rows.form.spelled(rows.targets, splits.labels + splits.unseen_labels)
+            records = Records(rows.texts, labels, [""] * len(rows))
+            yield split, score_records(predictor, "these rows", records, {}).answers

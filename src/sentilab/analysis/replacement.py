@@ -12,6 +12,7 @@ from sentilab.analysis.verdicts import difference
 from sentilab.data.labels import label_key
 from sentilab.data.targets import FORMS, Scores
 from sentilab.errors import UserError
+from sentilab.metrics import METRICS
 from sentilab.tasks.task import Table
 
 EXAMPLES, SHOWN_CLASSES = 5, 10
@@ -43,8 +44,8 @@ class Replacement:
         old, new = (metrics.formatted(self.metric, score) for score in (self.old, self.new))
         overall: Table = [
             ["Verdict", VERDICTS[self.verdict]],
-            [f"Old {metrics.NAMES[self.metric]}", old],
-            [f"New {metrics.NAMES[self.metric]}", new],
+            [f"Old {METRICS[self.metric].name}", old],
+            [f"New {METRICS[self.metric].name}", new],
             ["Difference", f"{gap}{unit} (95% interval {low} to {high})"],
             ["Rows", f"{self.rows:,}, of which it fixes {self.fixed:,} and breaks {self.broken:,}"],
         ]

@@ -1,11 +1,12 @@
-"""The rows of a user's table, with the cells that training does not read."""
+"""The cells of a user's table that training does not read, which a list of rows shows too."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from sentilab.data.labels import JOINER, names_in_set
-from sentilab.data.selection import Selection
+from sentilab.data.labels import JOINER, label_key, names_in_set
+from sentilab.data.sources.selection import Selection
 from sentilab.data.tables.writers import distinct_names
 
 
@@ -13,24 +14,37 @@ from sentilab.data.tables.writers import distinct_names
 class SourceRow:
     number: int  # from 1, without the header; a blank row counts, as in a spreadsheet
     place: str
-    text: str
     label: str
     others: dict[str, Any]  # by column
 
 
-def other_columns(chosen: Selection) -> dict[str, int]:
+class SourceRows:
+    """The rows of some tables that have one of the wanted texts."""
+
+    def __init__(self, tables: list[Selection], wanted: set[str], name_files: bool = False) -> None:
+        self.by_text: dict[str, list[SourceRow]] = defaultdict(list)
+        self.columns = [*dict.fromkeys(name for one in tables for name in _other_columns(one))]
+        for chosen in tables:
+            file = {"file": chosen.table.path.name} if name_files else {}
+            columns = _other_columns(chosen)
+            for number, (line, cells, text) in enumerate(chosen.rows(), 1):
+                if text in wanted and not chosen.is_rejected(cells) and not chosen.is_header(cells):
+                    place = f"{chosen.table.unit} {line}"
+                    label = JOINER.join(names_in_set(chosen.label_of(cells, place)))
+                    others = file | {name: cells[column] for name, column in columns.items()}
+                    self.by_text[text].append(SourceRow(number, place, label, others))
+
+    def take(self, text: str, place: str, label: str) -> SourceRow | None:
+        """Each is taken once. Among copies of a text, its place decides, and then its label."""
+        copies = self.by_text[text]
+        in_place = (n for n, row in enumerate(copies) if row.place == place)
+        alike = (n for n, row in enumerate(copies) if label_key(row.label) == label_key(label))
+        return copies.pop(next(chain(in_place, alike), 0)) if copies else None
+
+
+def _other_columns(chosen: Selection) -> dict[str, int]:
     """All but those that the text and the label already show whole."""
     alone = [fields[0] for fields in (chosen.texts, chosen.labels) if len(fields) == 1]
     shown = {field.column for field in alone if not field.keys}
     names = distinct_names(chosen.table.columns)
     return {name: column for column, name in enumerate(names) if column not in shown}
-
-
-def source_rows(chosen: Selection) -> Iterator[SourceRow]:
-    columns = other_columns(chosen)
-    for number, (line, cells) in enumerate(chosen.table.rows(), 1):
-        if cells and not chosen.is_rejected(cells) and not chosen.is_header(cells):
-            place = f"{chosen.table.unit} {line}"
-            text = chosen.text_of(cells, place)
-            label = JOINER.join(names_in_set(chosen.label_of(cells, place)))
-            yield SourceRow(number, place, text, label, {n: cells[c] for n, c in columns.items()})

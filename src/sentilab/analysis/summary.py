@@ -5,6 +5,7 @@ from tqdm import tqdm
 from sentilab.analysis.comparison import compare, stored_warnings
 from sentilab.analysis.ladder import ladder_in
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 from sentilab.tasks import get_task
@@ -22,13 +23,11 @@ def summary(result: Result, run: RunFolder) -> str:
         f"Model          {result.parameters:,} parameters, "
         f"{tqdm.format_interval(result.seconds)} on {result.device}{processes}",
     ]
-    if result.about_folds:
-        lines.append(f"Out of fold    {result.about_folds}")
     if result.n_test:
-        lines += get_task(result.task).summary(vars(result))
+        lines += get_task(result.task).summary(result.figures)
     else:
         lines.append("Test           none: there are no test rows")
-    lines += [f"{topic:<15}{remark}" for topic, remark in result.remarks.items()]
+    lines += [f"{topic:<15}{remark}" for topic, remark in remarks_on(result).items()]
     for answer in result.sentences:
         lines.append(f"  {answer['label']:<9}{answer['confidence']:>7.2%}  {answer['text']}")
     for warning in result.warnings:

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sentilab import metrics
-from sentilab.metrics import SIGNIFICANCE
+from sentilab.metrics import METRICS, SIGNIFICANCE
 
-# The gap that two seeds of one setting seldom exceed, for when it has not been measured.
-SEED_GAP = {"accuracy": 0.02, "macro_f1": 0.02, "loss": 0.05, "micro_f1": 0.02, "mae": 0.05}
 # A setting's row scores, [runs, rows], for each set of rows that it was measured on.
 Scores = dict[str, np.ndarray]
 
@@ -49,7 +47,7 @@ def difference(
     """
     from scipy.special import stdtrit
 
-    if first.keys() != second.keys():
+    if not first or first.keys() != second.keys():
         return None
     by_row = [first[rows].mean(axis=0) - second[rows].mean(axis=0) for rows in first]
     gaps, rows = np.array([gap.mean() for gap in by_row]), min(map(len, by_row))
@@ -58,11 +56,9 @@ def difference(
     # Each part is the variance of a mean, with its degrees of freedom. Splits of one file share
     # their rows, so more of them leave the rows' part as it is.
     parts = [(float(np.mean([gap.var(ddof=1) / len(gap) for gap in by_row])), rows - 1)]
-    seeds = (
-        [gaps]
-        if gaps[1:].size
-        else [runs.mean(axis=1) for (runs,) in (first.values(), second.values())]
-    )
+    seeds = [gaps]
+    if len(gaps) == 1:  # all of their runs have the same rows
+        seeds = [runs.mean(axis=1) for runs in (*first.values(), *second.values())]
     parts += [(runs.var(ddof=1) / len(runs), len(runs) - 1) for runs in seeds if len(runs) > 1]
     variance = sum(part for part, _ in parts)
     freedom = variance**2 / sum(part**2 / df for part, df in parts) if variance else 1  # Welch
@@ -77,7 +73,7 @@ def difference(
         verdict = "tie"
     elif min(map(len, seeds)) > 1:
         verdict = direction
-    elif abs(estimate) > radius + unit * SEED_GAP[metric] or not seeds_matter:
+    elif abs(estimate) > radius + unit * METRICS[metric].seed_gap or not seeds_matter:
         verdict = f"{direction} model"
     else:
         verdict = "needs more seeds"
@@ -95,11 +91,9 @@ class PairedTest:
 
     def __str__(self) -> str:
         first, second = self.only_right
-        verdict = (
-            f"{self.runs[second > first]} is the better of these two models"
-            if self.p_value < SIGNIFICANCE
-            else "The difference could be chance"
-        )
+        verdict = "The difference could be chance"
+        if self.p_value < SIGNIFICANCE:
+            verdict = f"{self.runs[0 if first > second else 1]} is the better of these two models"
         return (
             f"Of {self.rows:,} test rows, {first:,} are right only in {self.runs[0]} and "
             f"{second:,} only in {self.runs[1]}. {verdict} (McNemar's p = {self.p_value:.2g})."

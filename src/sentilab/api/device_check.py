@@ -90,7 +90,7 @@ def _stopped_and_resumed(like: Result, run: RunFolder) -> Run:
 
 def _compared(recipe: str, name: str, tried: Result, cpu: Result, timed: bool = True) -> Check:
     metric = "accuracy" if tried.labels else "loss"
-    score, expected = (getattr(result, f"test_{metric}") for result in (tried, cpu))
+    score, expected = (result.score("test", metric) for result in (tried, cpu))
     found = f"{metric} {score:.3f} (CPU {expected:.3f})"
     if timed:
         found += f" in {tried.seconds:.1f} s (CPU {cpu.seconds:.1f} s)"

@@ -23,7 +23,7 @@ from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor, checked_texts
 from sentilab.launch.compose import plan
 from sentilab.launch.jobs import run_job
-from sentilab.launch.preflight import check_memory
+from sentilab.launch.memory import check_memory
 from sentilab.launch.starting_point import AUTO, encoder_for
 from sentilab.model.custom_blocks import check_custom_blocks
 from sentilab.runs.custom_code import allowing_code

@@ -17,7 +17,7 @@ from sentilab.cli.commands import (
     serve,
 )
 from sentilab.cli.console import run_command
-from sentilab.cli.file_flags import add_code_flag
+from sentilab.cli.flags import add_code_flag
 
 COMMANDS = {
     "inspect": inspect,

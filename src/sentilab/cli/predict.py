@@ -6,11 +6,10 @@ import json
 import logging
 import os
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import run_command
-from sentilab.cli.file_flags import (
+from sentilab.cli.flags import (
     add_code_flag,
     add_decision_flags,
     add_file_flags,
@@ -21,6 +20,7 @@ from sentilab.cli.file_flags import (
 from sentilab.cli.stdin import stdin_lines
 from sentilab.config import DEVICES
 from sentilab.errors import UserError
+from sentilab.utils.files import short_path
 from sentilab.utils.text import printable
 
 if TYPE_CHECKING:
@@ -76,19 +76,22 @@ def predict(args: argparse.Namespace) -> None:
         check_output(args.output, args.overwrite, args.input)
     gc.disable()  # importing torch makes a million objects, and none of them is garbage
     try:
+        from sentilab.inference.predictor import Predictor
         from sentilab.tasks.prediction import Decision
 
-        decision, predictor = Decision(args.top_k, args.min_confidence), _load(args)
+        decision = Decision(args.top_k, args.min_confidence)
+        predictor = Predictor.load(args.checkpoint, args.device)
         gc.freeze()
     finally:
         gc.enable()
+    if args.checkpoint is None:
+        log.info("Using %s, trained on %s.", short_path(predictor.path), predictor.spec.trained_on)
     if args.input:
         from sentilab.analysis.as_trained import with_trained_columns
         from sentilab.inference.score_file import score_file
 
-        path, escape = Path(str(predictor.path)), not args.no_escape
-        options = with_trained_columns(file_options(args), args.input, path)
-        score_file(predictor, args.input, args.output, options, escape, decision)
+        options = with_trained_columns(file_options(args), args.input, predictor.path)
+        score_file(predictor, args.input, args.output, options, not args.no_escape, decision)
         return
     many = sys.stdout.isatty() and len(predictor.labels) > 2
     shown = args.top_k or (FEW_CLASSES if many else 1)
@@ -99,18 +102,6 @@ def predict(args: argparse.Namespace) -> None:
             else:
                 print(json.dumps(prediction.as_json()) if args.json else as_line(prediction, shown))
         sys.stdout.flush()  # the next program in a pipeline may be waiting
-
-
-def _load(args: argparse.Namespace) -> "Predictor":
-    from sentilab.inference.predictor import Predictor
-
-    if args.checkpoint is not None:
-        return Predictor.load(args.checkpoint, args.device)
-    from sentilab.runs.folder import newest_classifier
-
-    predictor = Predictor.load((run := newest_classifier()).path, args.device)
-    log.info("Using %s, trained on %s.", run, predictor.spec.trained_on)
-    return predictor
 
 
 def as_line(prediction: "Prediction", classes: int = 1) -> str:

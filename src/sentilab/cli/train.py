@@ -20,11 +20,11 @@ from omegaconf import OmegaConf
 from sentilab.analysis.summary import leaderboard, search_summary, summary
 from sentilab.cli import console
 from sentilab.cli.console import describe, run_command, set_up_console
-from sentilab.cli.file_flags import add_code_flag
+from sentilab.cli.flags import add_code_flag
 from sentilab.config import typed_keys
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.compose import GROUPS, Plan, composing, first_combination, group_options, plan
-from sentilab.launch.start import is_finished, is_one_of_several, launch
+from sentilab.launch.start import is_one_of_several, launch
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.utils.progress import Notices
@@ -99,7 +99,7 @@ def train(args: argparse.Namespace) -> int:
         console.show(search_summary(RunFolder(launched.folder)))
     if not launched.is_sweep:
         return launched.outcome
-    if finished := [run for run in launched.runs if is_finished(run)]:
+    if finished := [run for run in launched.runs if run.is_finished()]:
         console.show(f"\n{leaderboard(RunFolder(launched.folder), finished)}")
     if failed := [str(run) for run in launched.runs if run not in finished]:
         raise UserError(
@@ -122,7 +122,7 @@ def show(planned: Plan, part: str, resolve: bool) -> int:
 def run_and_report(shown_warnings: Path, job: Job, splits: Any) -> int:
     """Report a failure at once rather than raise it, so that a sweep goes on."""
     from sentilab.launch.jobs import run_job
-    from sentilab.launch.preflight import explaining_lack_of_memory
+    from sentilab.launch.memory import explaining_lack_of_memory
 
     set_up_console()  # a launcher may have started a new process
     threading.excepthook = _leave_disk_errors_to_main_thread
@@ -179,7 +179,7 @@ def main(arguments: list[str] | None = None) -> int:
     if not is_one_of_several():
         return run_command(partial(train, args), allow_code=args.allow_code)
 
-    from sentilab.launch.ranks import run_as_rank
+    from sentilab.launch.workers import run_as_rank
 
     return run_command(lambda: run_as_rank(lambda: train(args)), allow_code=args.allow_code)
 

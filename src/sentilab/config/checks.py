@@ -1,10 +1,8 @@
 """Every check on a config. The data and the machine are checked when a job is launched."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import fields
-from itertools import chain
-from typing import Any, get_origin
+from typing import get_origin
 
 from sentilab.config.keys import flatten, settings
 from sentilab.config.schema import (
@@ -18,7 +16,6 @@ from sentilab.config.schema import (
 )
 from sentilab.errors import UserError
 
-Changed = dict[str, Any]  # the settings that differ from their defaults
 # For settings without a limit of their own. Beyond these, int64 and float32 would overflow.
 MAX_COUNT, MAX_REAL = 10**12, 1e36
 
@@ -26,10 +23,11 @@ MAX_COUNT, MAX_REAL = 10**12, 1e36
 def check(config: Config) -> None:
     """Refuse settings that cannot work, whatever the data."""
     _check_values(config)
-    defaults = flatten(Config())
-    changed = {key: value for key, value in flatten(config).items() if value != defaults[key]}
-    if conflict := first_conflict(config, changed):
-        raise UserError(conflict)
+    _check_architecture(config.model, config.task)
+    _check_data(config.data)
+    _check_training(config)
+    if config.task in LANGUAGE_TASKS:
+        _check_language_model(config)
 
 
 def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
@@ -41,8 +39,7 @@ def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
             if kind is not Paths and not isinstance(value, int | float if kind is float else kind):  # type: ignore[arg-type]
                 raise UserError(f"{section}.{item.name}={value!r} is of the wrong type.")
     _check_values(Config(data=data, model=model))
-    if conflict := next((text for broken, text in _of_model(model, task) if broken), None):
-        raise UserError(conflict)
+    _check_architecture(model, task)
 
 
 def check_search(search: SearchConfig) -> None:
@@ -88,106 +85,94 @@ def check_processes(config: Config, count: int) -> None:
         )
 
 
-def first_conflict(config: Config, changed: Changed) -> str | None:
-    rules = chain(
-        _of_model(config.model, config.task), _general(config), _of_language_models(config, changed)
-    )
-    return next((message for broken, message in rules if broken), None)
+def _check_architecture(model: ModelConfig, task: str) -> None:
+    if model.d_model % model.num_heads != 0:
+        raise UserError(
+            f"model.num_heads={model.num_heads} does not divide model.d_model={model.d_model}."
+        )
+    if model.positions == "rotary" and model.d_model // model.num_heads % 2 == 1:
+        raise UserError(
+            "model.positions=rotary needs an even head width, model.d_model / model.num_heads."
+        )
+    if model.window_size % 2 == 1:
+        raise UserError(f"model.window={model.window} must be even.")
+    if task in ("masked_lm", DENOISING) and model.causal:
+        raise UserError(f"task={task} reads both ways: set model.causal=false.")
+    if model.causal and model.positions == "relative":
+        raise UserError(
+            "model.positions=relative tells each token how long its text is, which would show a "
+            "causal model its future. Use learned, rotary or sinusoidal."
+        )
+    if model.reach > 0 and (model.causal or model.positions == "relative"):
+        raise UserError(
+            "model.reach does not go with model.causal=true or model.positions=relative. "
+            "Use model.window."
+        )
+    if task == "causal_lm" and not model.causal:
+        raise UserError(
+            "model.causal=false would show task=causal_lm the future that it has to guess."
+        )
+    if model.ffn == "moe" and model.experts_per_token > model.experts:
+        raise UserError(
+            f"model.experts_per_token={model.experts_per_token} is above "
+            f"model.experts={model.experts}."
+        )
+    if model.mixer == "hybrid" and model.num_layers < 2:
+        raise UserError(
+            "model.mixer=hybrid alternates two kinds of layer: set model.num_layers=2 or more."
+        )
+    if task in LANGUAGE_TASKS and "pooling" in model.custom_blocks:
+        raise UserError("A language model has no pooling. Set model.pooling when you fine-tune it.")
 
 
-def _of_model(model: ModelConfig, task: str) -> Iterator[tuple[bool, str]]:
-    yield (
-        model.d_model % model.num_heads != 0,
-        f"model.num_heads={model.num_heads} does not divide model.d_model={model.d_model}.",
-    )
-    yield (
-        model.positions == "rotary" and model.d_model // model.num_heads % 2 == 1,
-        "model.positions=rotary needs an even head width, model.d_model / model.num_heads.",
-    )
-    # An export takes so narrow a table for the weights of two classes.
-    yield model.lsa_width in (1, 2), f"model.lsa_width={model.lsa_width} must be 0, or 3 or more."
-    yield model.window_size % 2 == 1, f"model.window={model.window} must be even."
-    yield (
-        task in ("masked_lm", DENOISING) and model.causal,
-        f"task={task} reads both ways: set model.causal=false.",
-    )
-    yield (
-        model.causal and model.positions == "relative",
-        "model.positions=relative tells each token how long its text is, which would show a "
-        "causal model its future. Use learned, rotary or sinusoidal.",
-    )
-    yield (
-        model.reach > 0 and (model.causal or model.positions == "relative"),
-        "model.reach does not go with model.causal=true or model.positions=relative. "
-        "Use model.window.",
-    )
-    yield (
-        task == "causal_lm" and not model.causal,
-        "model.causal=false would show task=causal_lm the future that it has to guess.",
-    )
-    yield (
-        model.ffn == "moe" and model.experts_per_token > model.experts,
-        f"model.experts_per_token={model.experts_per_token} is above "
-        f"model.experts={model.experts}.",
-    )
-    yield (
-        model.mixer == "hybrid" and model.num_layers < 2,
-        "model.mixer=hybrid alternates two kinds of layer: set model.num_layers=2 or more.",
-    )
-    yield (
-        task in LANGUAGE_TASKS and "pooling" in model.custom_blocks,
-        "A language model has no pooling. Set model.pooling when you fine-tune it.",
-    )
-
-
-def _general(config: Config) -> Iterator[tuple[bool, str]]:
-    data, model, trainer, steps = config.data, config.model, config.trainer, config.steps
-    yield (
-        steps.pretrain.token_budget > 0 and not steps.pretrain.token_masking,
-        "Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.",
-    )
-    yield (
-        model.student and not (steps.student.token_budget or config.init_from),
-        "model.student=true needs steps.student.token_budget. Set that, or model.student=false.",
-    )
+def _check_data(data: DataConfig) -> None:
     for key, path in data.paths().items():
-        yield not path, f"data.{key} is empty. Name a file, or leave it out."
-    yield data.train_size == 0, "data.train_size=0 leaves no rows to train on."
+        if not path:
+            raise UserError(f"data.{key} is empty. Name a file, or leave it out.")
+    if data.train_size == 0:
+        raise UserError("data.train_size=0 leaves no rows to train on.")
     for key in ("train_size", "val_size", "test_size"):
-        size = getattr(data, key) or 0
-        whole = size < 1 or size % 1 == 0
-        yield not whole, f"data.{key}={size} must be a share below 1 or a whole number of rows."
-    yield (
-        not data.val_path and 1 < (data.train_size or 0) <= data.val_size,
-        f"data.val_size={data.val_size:g} leaves none of data.train_size={data.train_size} "
-        "to train on.",
-    )
-    yield (
-        not (data.val_size or data.val_path or data.folds)
-        and (trainer.keep == "best" or trainer.patience is not None),
-        "trainer.keep=best and trainer.patience need validation rows: set data.val_size=0.1.",
-    )
-    yield (
-        bool(data.folds and data.val_path),
-        "data.folds validates on the training rows. Leave data.val_path out, or data.folds.",
-    )
-    yield (
-        bool(data.time_column and (data.group_column or data.folds)),
-        "data.time_column holds out the newest rows, so it goes with neither data.group_column "
-        "nor data.folds. Leave one out.",
-    )
-    yield data.label_separator == "", "data.label_separator is empty. Give it, or leave it out."
-    yield not config.init_weights and not config.init_from, "init_weights=false needs init_from."
+        if (size := getattr(data, key) or 0) > 1 and size % 1:
+            raise UserError(f"data.{key}={size} must be a share below 1 or a whole number of rows.")
+    if not data.val_path and 1 < (data.train_size or 0) <= data.val_size:
+        sizes = f"data.val_size={data.val_size:g} leaves none of data.train_size={data.train_size}"
+        raise UserError(f"{sizes} to train on.")
+    if data.folds and data.val_path:
+        raise UserError(
+            "data.folds validates on the training rows. Leave data.val_path out, or data.folds."
+        )
+    if data.time_column and (data.group_column or data.folds):
+        raise UserError(
+            "data.time_column holds out the newest rows, so it goes with neither "
+            "data.group_column nor data.folds. Leave one out."
+        )
+    if data.label_separator == "":
+        raise UserError("data.label_separator is empty. Give it, or leave it out.")
 
 
-def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool, str]]:
+def _check_training(config: Config) -> None:
+    data, trainer, steps = config.data, config.trainer, config.steps
+    if steps.pretrain.token_budget and not steps.pretrain.token_masking:
+        raise UserError("Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.")
+    if config.model.student and not (steps.student.token_budget or config.init_from):
+        raise UserError(
+            "model.student=true needs steps.student.token_budget. Set that, or model.student=false."
+        )
+    validates = data.val_size or data.val_path or data.folds
+    if not validates and (trainer.keep == "best" or trainer.patience is not None):
+        raise UserError(
+            "trainer.keep=best and trainer.patience need validation rows: set data.val_size=0.1."
+        )
+    if not (config.init_weights or config.init_from):
+        raise UserError("init_weights=false needs init_from.")
+
+
+def _check_language_model(config: Config) -> None:
     task, causal = config.task, config.model.causal
-    if task not in LANGUAGE_TASKS:
-        return
-    yield (
-        task != "causal_lm" and not config.trainer.token_masking,
-        f"task={task} needs tokens to guess: set trainer.token_masking=0.15.",
-    )
+    defaults = flatten(Config())
+    changed = {key: value for key, value in flatten(config).items() if value != defaults[key]}
+    if task != "causal_lm" and (not config.trainer.token_masking):
+        raise UserError(f"task={task} needs tokens to guess: set trainer.token_masking=0.15.")
     unusable = {
         "model.kind": "a language model is a Transformer",
         "data.truncation": "it would splice a text's future into its start, and no text is cut",
@@ -209,4 +194,5 @@ def _of_language_models(config: Config, changed: Changed) -> Iterator[tuple[bool
     preparing = (key for key in changed if key.startswith("steps."))
     unusable |= dict.fromkeys(preparing, "it prepares a classifier")
     for key, reason in unusable.items():
-        yield key in changed, f"{key}={changed.get(key)} does not go with task={task}: {reason}."
+        if key in changed:
+            raise UserError(f"{key}={changed[key]} does not go with task={task}: {reason}.")

@@ -14,7 +14,7 @@ MAX_LENGTH = 16_384
 PAIR_WINDOW = 4  # of short texts, where model.pair_window is null
 USUALLY_FROZEN = 0.5  # of a published model, with trainer.frozen=null
 DEVICES = ("auto", "cpu", "cuda", "mps")
-METRICS = ("accuracy", "macro_f1", "loss", "micro_f1", "mae")
+QUOTINGS = "double", "single", "backslash", "none"
 LABEL_SETS, SCORES = "sets", "scores"
 CLASSIFICATION, DENOISING = "classification", "denoising"
 LANGUAGE_TASKS = "masked_lm", "causal_lm", DENOISING
@@ -62,7 +62,7 @@ class FileOptions:
     text_column: str | None = None
     label_column: str | None = None
     separator: str | None = None
-    quoting: str | None = one_of(None, "double", "single", "backslash", "none")
+    quoting: str | None = one_of(None, *QUOTINGS)
     header: bool | None = None
     encoding: str | None = None
     sheet: str | None = None
@@ -73,33 +73,38 @@ class FileOptions:
     day_first: bool | None = setting(None, needs="data.time_column!=null")  # in 03/04/2024
 
 
-@dataclass
+@dataclass(kw_only=True)
 class DataConfig(FileOptions):
+    # --- Where the texts are
     source: str = one_of("imdb", "demo", "python")  # the last: rows given to TextClassifier
     path: Paths = None  # a file, a folder or a hub data set; replaces the source
     subset: str | None = None  # of a hub data set
+    val_path: Paths = None  # replaces val_size
     test_path: Paths = None
     unlabeled_path: Paths = setting(None, needs="data.unlabeled=true")
+    unlabeled: bool = False  # use unlabeled text, but none that is a training or test text
+
+    # --- The splits
     seed: int = number(42, 0, 2**32)  # it alone fixes the splits
     # A count, or up to 1 a share, with the validation rows. Null takes all.
     train_size: int | float | None = number(None, 0)
-    test_size: int | float | None = number(None, 0)  # as val_size; 0 leaves the run untested
     # A count, or below 1 a share, which stops at 1,500 rows.
     val_size: float = number(0, 0, needs=HELD_OUT)
-    unlabeled: bool = False  # use unlabeled text, but none that is a training or test text
+    test_size: int | float | None = number(None, 0)  # like val_size; 0 leaves the run untested
     unlabeled_size: int | None = number(None, 0, needs="data.unlabeled=true")  # null takes all
+    folds: int | None = number(None, 2, 101)  # cross-validation, in place of validation rows
+    # If val_size is a share of fewer rows than this, they train instead.
+    min_val_size: int = number(0, 0, needs=f"{HELD_OUT} and data.val_size!=0 and data.val_size<1")
+    # A class gets at least so many of the test rows, if it keeps one to train on.
+    min_class_test_size: int = number(1, 0, needs="data.test_path=null")
+    group_near_duplicates: bool = True  # keep them on one side; false does so for copies alone
+
+    # --- How a text is read
     max_length: int = number(256, 4, MAX_LENGTH + 1)  # tokens kept
     truncation: str = one_of("head", "ends")  # ends: a quarter from the start, the rest the end
     strip_breaks: bool = False  # read <br /> as a space
     normalise: bool = False  # read a text the same however it is typed: see data/normalisation.py
     keep_padding: bool = False  # hand the model [PAD] as ordinary tokens, as the tutorial does
-    val_path: Paths = None  # in place of val_size
-    # If val_size is a share of fewer rows than this, they train instead.
-    min_val_size: int = number(0, 0, needs=f"{HELD_OUT} and data.val_size!=0 and data.val_size<1")
-    group_near_duplicates: bool = True  # keep them on one side; false does so for copies alone
-    # A class gets at least so many of the test rows, if it keeps one to train on.
-    min_class_test_size: int = number(1, 0, needs="data.test_path=null")
-    folds: int | None = number(None, 2, 101)  # cross-validation, in place of validation rows
 
     def paths(self) -> dict[str, Paths]:
         """Those that are set."""
@@ -123,23 +128,37 @@ class TokenizerConfig:
     auto: bool = setting(False, needs=f"tokenizer.name={BERT}")
 
 
-@dataclass
+@dataclass(kw_only=True)
 class ModelConfig:
+    # --- The members
     kind: str = "transformer"  # or nbsvm, linear, wide_and_deep, cascade: see recipes/__init__.py
+    gate: bool | None = False  # the Transformer reweighs the linear member; null follows the data
+    student: bool = False  # beside a gate, a second Transformer reads the text without evidence
+    doubt: bool = False  # an out-of-distribution penalty: less confidence in unfamiliar tokens
+    pair_window: int | None = number(None, 0, 9)  # how far apart the linear member pairs tokens
+    # The Transformer reads so many of a text's tokens, where a linear member reads them all.
+    context: int | None = number(None, 4, MAX_LENGTH + 1)
+
+    # --- The stack
     d_model: int = number(128, 2)
     num_heads: int = number(8, 1)
     num_layers: int = number(2, 1)
     d_ff: int | None = number(None, 1)  # null means 4 * d_model
-    # Relative: a learned bias by distance, and which sixteenth of its text a token is in.
-    positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
-    norm: str = one_of("post", "pre")  # pre adds a final norm
+    causal: bool = False  # each token sees only those before it
+    mixer: str = block("attention", "ssm", "hybrid")
     # gelu_tanh is GPT-2's, and geglu is ModernBERT's.
     ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "geglu", "moe")
-    pooling: str = block("mean", "attention", "mean_max", "first", "last")
-    # Tokens attend within windows of this size. 0 is the whole text, and null follows the gate.
-    window: int | None = number(0, 0, MAX_LENGTH + 1, needs="model.mixer!=ssm")
-    scale_embeddings: bool = False  # multiply them by sqrt(d_model)
+    norm: str = one_of("post", "pre")  # pre adds a final norm
+    norm_eps: float = number(1e-5, 1e-30)
+    # False leaves out the norm before the first attention, where embedding_norm has just run.
+    first_norm: bool = setting(True, needs="model.norm=pre")
+    gradient_checkpointing: bool = False  # recompute each block in the backward pass
+    options: dict[str, Any] = field(default_factory=dict)  # for custom blocks to read
+
+    # --- Embeddings and positions
     embedding_std: float = number(1.0, 1e-6)  # their initial spread
+    scale_embeddings: bool = False  # multiply them by sqrt(d_model)
+    embedding_norm: bool = False  # a LayerNorm after the embeddings, as in BERT
     # Hashed embeddings for 2- and 3-grams: at most so many, and 16 for each token of the data.
     ngram_buckets: int = number(0, 0, 2**26)
     # Their width. Null is the number of classes, up to 8.
@@ -147,36 +166,35 @@ class ModelConfig:
     # The width of fixed n-gram vectors, which LSA finds in the run's own text.
     # 0 leaves them out, and null follows the data.
     lsa_width: int | None = number(0, 0, 1025)
-    dropout: float = number(0.1, 0, 1)  # on embeddings and sublayer outputs
-    attention_dropout: float = number(0.1, 0, 1, needs="model.mixer!=ssm or task=denoising")
-    ffn_dropout: float = number(0.0, 0, 1)  # inside the feed-forward
-    gradient_checkpointing: bool = False  # recompute each block in the backward pass
-    causal: bool = False  # each token sees only those before it
-    pooling_dropout: float = number(0.0, 0, 1)  # on the pooled vector
-    pair_window: int | None = number(None, 0, 9)  # how far apart the linear member pairs tokens
-    gate: bool | None = False  # the Transformer reweighs the linear member; null follows the data
-    student: bool = False  # beside a gate, a second Transformer reads the text without evidence
-    norm_eps: float = number(1e-5, 1e-30)
-    embedding_norm: bool = False  # a LayerNorm after the embeddings, as in BERT
-    head: str = one_of("linear", "tanh", "relu", "gelu_norm")  # all but one have a hidden layer
-    doubt: bool = False  # an out-of-distribution penalty: less confidence in unfamiliar tokens
-    mixer: str = block("attention", "ssm", "hybrid")
-    options: dict[str, Any] = field(default_factory=dict)  # for custom blocks to read
-    experts: int = number(8, 2, 1025, needs="model.ffn=moe")
-    experts_per_token: int = number(2, 1, needs="model.ffn=moe")
-    state_size: int = number(16, 1, 4097, needs="model.mixer!=attention")  # of each head
-    decoder_layers: int = number(1, 1, needs="task=denoising")
-    # In a local layer, a token sees so many tokens on each side of it. 0 makes every layer global.
-    reach: int = number(0, 0, MAX_LENGTH, needs="model.mixer!=ssm and model.num_layers!=1")
-    global_every: int = number(3, 1, needs="model.reach!=0")  # layers, starting with the first
+    # Relative: a learned bias by distance, and which sixteenth of its text a token is in.
+    positions: str = one_of("sinusoidal", "learned", "rotary", "relative")
     rotary_base: float = number(10_000.0, 1, needs="model.positions=rotary")
     local_rotary_base: float = number(
         10_000.0, 1, needs="model.positions=rotary and model.reach!=0"
     )
-    # False leaves out the norm before the first attention, where embedding_norm has just run.
-    first_norm: bool = setting(True, needs="model.norm=pre")
-    # The Transformer reads so many of a text's tokens, where a linear member reads them all.
-    context: int | None = number(None, 4, MAX_LENGTH + 1)
+
+    # --- Which tokens meet
+    # Tokens attend within windows of this size. 0 is the whole text, and null follows the gate.
+    window: int | None = number(0, 0, MAX_LENGTH + 1, needs="model.mixer!=ssm")
+    # In a local layer, a token sees so many tokens on each side of it. 0 makes every layer global.
+    reach: int = number(0, 0, MAX_LENGTH, needs="model.mixer!=ssm and model.num_layers!=1")
+    global_every: int = number(3, 1, needs="model.reach!=0")  # layers, starting with the first
+
+    # --- The head
+    pooling: str = block("mean", "attention", "mean_max", "first", "last")
+    head: str = one_of("linear", "tanh", "relu", "gelu_norm")  # all but one have a hidden layer
+
+    # --- Dropout
+    dropout: float = number(0.1, 0, 1)  # on embeddings and sublayer outputs
+    attention_dropout: float = number(0.1, 0, 1, needs="model.mixer!=ssm or task=denoising")
+    ffn_dropout: float = number(0.0, 0, 1)  # inside the feed-forward
+    pooling_dropout: float = number(0.0, 0, 1)  # on the pooled vector
+
+    # --- Other designs
+    experts: int = number(8, 2, 1025, needs="model.ffn=moe")
+    experts_per_token: int = number(2, 1, needs="model.ffn=moe")
+    state_size: int = number(16, 1, 4097, needs="model.mixer!=attention")  # of each head
+    decoder_layers: int = number(1, 1, needs="task=denoising")
 
     @property
     def custom_blocks(self) -> dict[str, str]:
@@ -203,54 +221,72 @@ class ModelConfig:
     def ffn_width(self) -> int:
         return self.d_ff or 4 * self.d_model
 
+    @property
+    def block_parameters(self) -> int:
+        """At least so many, in the mixers' and the feed-forwards' matrices."""
+        if self.is_linear:
+            return 0
+        d, custom = self.d_model, self.custom_blocks
+        mixer = 0 if "mixer" in custom else (4 if self.mixer == "attention" else 3) * d
+        of_each = 3 if self.has_gated_ffn else 2
+        matrices = 0 if "ffn" in custom else of_each * (self.experts if self.ffn == "moe" else 1)
+        return self.num_layers * d * max(1, mixer + matrices * self.ffn_width)
 
-@dataclass
+
+@dataclass(kw_only=True)
 class TrainerConfig:
+    # --- How long
     epochs: float | None = number(12, 1e-6)  # may be fractional; null follows token_budget
     # How many tokens to train on, in all.
     token_budget: int = number(
         10_000_000, 1, needs="trainer.epochs=null or trainer.frozen=null and trainer.minutes=null"
     )
+    # How long a whole run of recipe=pretrained should take. It chooses the token_budget.
+    minutes: float | None = number(None, 1e-6, needs="trainer.epochs=null")
     batch_size: int | None = number(16, 1)  # rows in a forward pass; null follows the data
     accumulation: int = number(1, 1)  # forward passes in an update
-    optimizer: str = one_of("adam", "adamw", needs="trainer.weight_decay!=0")
-    lr: float = number(1e-4, 1e-12)
-    # If set, embedding tables get sparse row-wise Adagrad, without decay or clipping.
-    embedding_lr: float | None = number(None, 0, needs="trainer.frozen=0")
-    # Not of biases and norms. Null is 1 / (lr x updates in a pass), kept from 0.1 to 5.
-    weight_decay: float | None = number(0.0, 0)
-    schedule: str = one_of("constant", "linear", "cosine")
-    warmup: float = number(0.0, 0, 1)  # share of all steps
-    clip_norm: float | None = number(None, 1e-12)  # the largest gradient norm
-    token_masking: float = number(0.0, 0, 1)  # the share of the tokens that are hidden
-    snippets: float = number(0.0, 0, 8)  # random crops added to a batch, for each of its rows
-    class_weights: bool = False  # give every class the same total weight
+    metric: str = "accuracy"  # one of its task's. It chooses epochs, runs and, if typed, trials
     keep: str = one_of("last", "best", needs="data.folds=null")  # which epoch, by `metric`
     # Stop after so many epochs without a gain.
     patience: int | None = number(None, 1, needs="data.folds=null")
-    test_every_epoch: bool = False  # draw a test curve, which decides nothing
-    device: str = one_of(*DEVICES)
-    precision: str = one_of("auto", "fp32", "bf16", "native")
-    threads: int | None = number(None, 1, 4097)  # for each process; null shares out PyTorch's
-    checkpoint_minutes: float = number(3.0, 0)  # between checkpoints, beside each epoch's
-    log_every: int = number(50, 1)  # steps between TensorBoard points
-    devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
+
+    # --- The optimiser
+    optimizer: str = one_of("adam", "adamw", needs="trainer.weight_decay!=0")
+    lr: float = number(1e-4, 1e-12)
+    schedule: str = one_of("constant", "linear", "cosine")
+    warmup: float = number(0.0, 0, 1)  # share of all steps
+    # Not of biases and norms. Null is 1 / (lr x updates in a pass), kept from 0.1 to 5.
+    weight_decay: float | None = number(0.0, 0)
+    clip_norm: float | None = number(None, 1e-12)  # the largest gradient norm
+    # If set, embedding tables get sparse row-wise Adagrad, without decay or clipping.
+    embedding_lr: float | None = number(None, 0, needs="trainer.frozen=0")
     # Adagrad's epsilon. If it is large, rare rows move as in SGD.
     embedding_eps: float = number(
         1e-4, 1e-12, needs="trainer.embedding_lr!=null and trainer.frozen=0"
     )
+    # Above 0, the embeddings and this share of the lowest layers stay. Null follows the data.
+    frozen: float | None = number(0.0, 0, 1)
+
+    # --- The loss, and noise on the inputs
+    class_weights: bool = False  # give every class the same total weight
     label_smoothing: float = number(0.0, 0, 1)  # the share of a label spread over all classes
+    load_balancing: float = number(0.01, 0, needs="model.ffn=moe")  # the weight of that loss
+    token_masking: float = number(0.0, 0, 1)  # the share of the tokens that are hidden
+    crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
+    snippets: float = number(0.0, 0, 8)  # random crops added to a batch, for each of its rows
     # Move each text's embeddings against its label, by this share of their norm.
     adversarial: float | None = number(0.0, 0)
     # The share of the steps that go without that.
     adversarial_start: float = number(0.25, 0, 1, needs="trainer.adversarial!=0")
-    crop: int | None = number(None, 4)  # a longer text trains on so many tokens, from anywhere
-    # Above 0, the embeddings and this share of the lowest layers stay. Null follows the data.
-    frozen: float | None = number(0.0, 0, 1)
-    metric: str = one_of(*METRICS)  # it chooses epochs, runs and, if typed, trials
-    load_balancing: float = number(0.01, 0, needs="model.ffn=moe")  # the weight of that loss
-    # How long a whole run of recipe=pretrained should take. It chooses the token_budget.
-    minutes: float | None = number(None, 1e-6, needs="trainer.epochs=null")
+
+    # --- Where it runs, and what it records
+    device: str = one_of(*DEVICES)
+    devices: int = number(1, 1, 1025)  # processes on this machine, which share each batch
+    threads: int | None = number(None, 1, 4097)  # for each process; null shares out PyTorch's
+    precision: str = one_of("auto", "fp32", "bf16", "native")
+    checkpoint_minutes: float = number(3.0, 0)  # between checkpoints, beside each epoch's
+    log_every: int = number(50, 1)  # steps between TensorBoard points
+    test_every_epoch: bool = False  # draw a test curve, which decides nothing
 
 
 @dataclass
@@ -274,22 +310,22 @@ class LsaConfig:
     rounds: int = number(0, 0, 100)  # of self-training, with two classes and much unlabeled text
 
 
-@dataclass
+@dataclass(kw_only=True)
 class StepsConfig:
     """What a recipe does besides training its Transformer on the labels."""
 
     topics: LsaConfig = section(LsaConfig, needs="steps.topics.width!=0")
+    # The linear member's final fit takes in the validation rows.
+    refit: bool = setting(False, needs="data.folds=null")
+    linear_cost: float = number(1.0, 1e-6, 1e6)  # scales the linear models' C: more fits closer
+    calibration_rows: int = number(1000, 0)  # the linear member scores so many out of fold
     pretrain: StageConfig = section(
         lambda: StageConfig(token_masking=0.15), needs="steps.pretrain.token_budget!=0"
     )
-    # The linear member's final fit takes in the validation rows.
-    refit: bool = setting(False, needs="data.folds=null")
+    student: StageConfig = section(StageConfig, needs="model.student=true")
     sentences: float = number(0.0, 0, 65)  # single ones join each text that trains a gate
     synthetic: float = number(0.0, 0, 65)  # and so do negations and contrasts, made by rule
-    student: StageConfig = section(StageConfig, needs="model.student=true")
     linear_probe: bool = False  # the head starts as a regression on the frozen model's vectors
-    linear_cost: float = number(1.0, 1e-6, 1e6)  # scales the linear models' C: more fits closer
-    calibration_rows: int = number(1000, 0)  # the linear member scores so many out of fold
     # How far the decision favours rare classes: see tasks/imbalance.py. Null follows the data.
     logit_adjustment: float | None = number(0.0, 0, 10)
 

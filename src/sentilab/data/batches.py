@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Sampler
 
 from sentilab.data.tokens import Examples, TextTokenizer, padded
 from sentilab.utils.devices import to_device
@@ -38,42 +37,30 @@ def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
     return (positions >= tokenizer.opening) & (positions < ends)
 
 
-def collate(examples: list[tuple[np.ndarray, np.ndarray]]) -> Batch:
-    rows, targets = zip(*examples, strict=True)
-    stacked = torch.from_numpy(np.stack(targets))
-    return Batch(*pad(rows), stacked.float() if stacked.is_floating_point() else stacked)
-
-
-class ShuffledBatches(Sampler[list[int]]):
+class ShuffledBatches:
     """Every batch of a training step. Each follows from the seed and the global step alone."""
 
-    def __init__(self, rows: int, batch_size: int, epochs: float, seed: int) -> None:
-        self.rows, self.batch_size, self.seed = rows, batch_size, seed
-        self.per_epoch = math.ceil(rows / batch_size)
-        self.total = math.ceil(epochs * self.per_epoch)
-        self.start = 0
-
-    def __len__(self) -> int:
-        return self.total - self.start
+    def __init__(self, examples: Examples, batch_size: int, epochs: float, seed: int) -> None:
+        self.examples, self.batch_size, self.seed = examples, batch_size, seed
+        self.per_epoch = math.ceil(len(examples) / batch_size)
+        self.start, self.total = 0, math.ceil(epochs * self.per_epoch)
 
     def _order(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self.seed, epoch]).permutation(self.rows)
+        return np.random.default_rng([self.seed, epoch]).permutation(len(self.examples))
 
-    def rows_used(self) -> np.ndarray:
+    def reached(self) -> Examples:
         """Those in any batch: all of them, unless the step is shorter than an epoch."""
-        return self._order(0)[: self.total * self.batch_size]
+        return self.examples.take(self._order(0)[: self.total * self.batch_size])
 
-    def __iter__(self) -> Iterator[list[int]]:
-        order = None
+    def __iter__(self) -> Iterator[Batch]:
         for step in range(self.start, self.total):
             epoch, index = divmod(step, self.per_epoch)
-            if order is None or index == 0:
+            if index == 0 or step == self.start:
                 order = self._order(epoch)
-            yield order[index * self.batch_size : (index + 1) * self.batch_size].tolist()
-
-
-def training_loader(examples: Examples, batches: ShuffledBatches) -> DataLoader:
-    return DataLoader(examples, batch_sampler=batches, collate_fn=collate)  # type: ignore[arg-type]
+            rows = self.examples.take(order[index * self.batch_size :][: self.batch_size])
+            targets = torch.from_numpy(rows.targets)
+            targets = targets.float() if targets.is_floating_point() else targets
+            yield Batch(*pad(rows.tokens), targets)
 
 
 def truncated(ids: Tensor, lengths: Tensor, limit: int, tail: int) -> tuple[Tensor, Tensor]:

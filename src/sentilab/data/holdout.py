@@ -1,4 +1,4 @@
-"""Holding rows out: at random, in whole groups, or the newest."""
+"""Holding rows out: at random, in whole groups, the newest, or in folds."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -85,7 +85,7 @@ def _newest(rows: Rows, times: np.ndarray, count: int, role: Role) -> np.ndarray
 
 def _whole_groups(rows: Rows, count: int, seed: int, role: Role, free: np.ndarray) -> np.ndarray:
     """Systematic sampling, from groups that are shuffled and then sorted by their first label."""
-    strata, members = rows.strata(), _members(rows)
+    strata, members = rows.strata(), _members(rows.originals().tolist())
     shuffled = np.random.default_rng(seed).permutation(list(members))
     groups = [members[first] for first in shuffled[np.argsort(strata[shuffled], kind="stable")]]
     if len(groups) < 2 and role == Role.TESTED:
@@ -114,10 +114,10 @@ def _whole_groups(rows: Rows, count: int, seed: int, role: Role, free: np.ndarra
     return held
 
 
-def _members(rows: Rows) -> dict[int, list[int]]:
+def _members(originals: list[int]) -> dict[int, list[int]]:
     """Each group's rows, by the first of them."""
     groups = defaultdict(list)
-    for index, original in enumerate(rows.originals().tolist()):
+    for index, original in enumerate(originals):
         groups[original].append(index)
     return groups
 
@@ -126,8 +126,8 @@ def _at_random(
     rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray
 ) -> np.ndarray:
     """Up to `count` rows, by class, with near-duplicates on one side."""
-    rng, strata, groups = np.random.default_rng(config.seed), rows.strata(), _members(rows)
-    originals = rows.originals().tolist()
+    rng, strata = np.random.default_rng(config.seed), rows.strata()
+    groups = _members(originals := rows.originals().tolist())
     held = np.zeros(len(rows), dtype=bool)
     least = config.min_class_test_size if role == Role.TESTED else 0
     quotas = _quotas(np.bincount(strata), count, least)
@@ -169,3 +169,24 @@ def _block_order(members: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     blocks = np.array_split(np.roll(members, rng.integers(len(members))), VAL_BLOCKS)
     depth = np.concatenate([np.arange(len(block)) for block in blocks])
     return np.concatenate(blocks)[np.argsort(depth, kind="stable")]
+
+
+def assign_to_folds(targets: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Each row's fold: every class is shuffled, and its rows go to the folds in turn."""
+    order = np.random.default_rng(seed).permutation(len(targets))
+    folds = np.empty(len(targets), dtype=int)
+    folds[order[np.argsort(targets[order], kind="stable")]] = np.arange(len(targets)) % count
+    return folds
+
+
+def folds_of(rows: Rows, count: int, seed: int) -> np.ndarray:
+    """With each group in one fold, where no row can give another's label away."""
+    distinct, places = np.unique(rows.originals(), return_inverse=True)
+    units = "different texts" if rows.named_groups is None else "groups"
+    if len(distinct) < count:
+        raise UserError(f"data.folds={count} needs as many {units}, not {len(distinct)}.")
+    strata = rows.strata()
+    folds = assign_to_folds(strata[distinct], count, seed)[places]
+    if any(len(np.unique(strata[folds != fold])) < 2 for fold in range(count)):
+        raise UserError(f"Cross-validation needs two classes that each have two {units}.")
+    return folds

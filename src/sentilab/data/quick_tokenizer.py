@@ -42,11 +42,11 @@ class QuickTokenizer:
         """None unless it is a tokenizer like BERT's, and tokie gives its ids for each character."""
         description = json.loads(backend.to_str())
         steps = _steps(description["normalizer"], "normalizers")
-        strips_breaks = steps[:1] == [
-            {"type": "Replace", "pattern": {"Regex": BREAK}, "content": " "}
-        ]
+        as_space = {"type": "Replace", "pattern": {"Regex": BREAK}, "content": " "}
+        if strips_breaks := steps[:1] == [as_space]:
+            del steps[0]
         ours = json.loads(normalizer(cased=False).__getstate__())["normalizers"]
-        steps = [step for step in steps[strips_breaks:] if step not in ours]
+        steps = [step for step in steps if step not in ours]
         splits = _steps(description["pre_tokenizer"], "pretokenizers")
         splits = [step for step in splits if SYMBOL not in step.get("pattern", {}).get("Regex", "")]
         kinds = [part["type"] for part in (*steps, *splits, description["model"])]

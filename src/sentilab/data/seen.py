@@ -1,6 +1,7 @@
 """Which texts a model has met, and in what role. A hash and a sketch stand for each text."""
 
 import hashlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
@@ -9,6 +10,8 @@ import numpy as np
 
 from sentilab.data.corpus import Rows
 from sentilab.data.near_duplicates import groups_of, sketches_of
+
+log = logging.getLogger(__name__)
 
 
 class Role(IntEnum):
@@ -81,12 +84,12 @@ def _highest(roles: np.ndarray, groups: np.ndarray) -> np.ndarray:
 NOTHING_SEEN, NO_RECORD = SeenTexts(), SeenTexts(complete=False)
 
 
-def about_seen_rows(count: int, rows: str, unseen_accuracy: float | None = None) -> str:
-    """`rows` is as in "500 test texts"."""
-    without = (
-        "" if unseen_accuracy is None else f" Without them, accuracy is {unseen_accuracy:.2%}."
-    )
-    return (
-        f"This model or an ancestor has trained on {count:,} of these {rows}, "
-        f"or on their near-duplicates, which may flatter its score.{without}"
-    )
+def warn_of_seen_rows(seen: np.ndarray, rows: str, accuracy: float | None = None) -> None:
+    """`seen` marks some of the `rows`, such as "test texts". `accuracy` is that on the others."""
+    if seen.any():
+        log.warning(
+            "This model or an ancestor has trained on %s, or on their near-duplicates, "
+            "which may flatter its score.%s",
+            f"{seen.sum():,} of these {len(seen):,} {rows}",
+            "" if accuracy is None else f" Without them, accuracy is {accuracy:.2%}.",
+        )

@@ -9,13 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from sentilab.config import DataConfig
-from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, digest
-from sentilab.data.folds import folds_of
-from sentilab.data.holdout import about_split, grouped, hold_out
+from sentilab.data.holdout import about_split, folds_of, grouped, hold_out
 from sentilab.data.labels import label_key
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts
-from sentilab.data.sources import load_corpus, load_text_corpus
+from sentilab.data.sources import imdb
+from sentilab.data.sources.loading import load_corpus, load_text_corpus
 from sentilab.data.targets import Classes
 from sentilab.errors import UserError
 

@@ -21,7 +21,7 @@ _quick = lru_cache(maxsize=2)(QuickTokenizer.of)  # not a member, since it canno
 
 @dataclass
 class Examples:
-    """Token rows with their targets, as a DataLoader takes them."""
+    """Token rows with their targets."""
 
     tokens: TokenRows
     targets: np.ndarray
@@ -29,9 +29,6 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self.tokens)
-
-    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        return self.tokens[index], self.targets[index]
 
     def take(self, indices: np.ndarray) -> "Examples":
         return Examples([self.tokens[index] for index in indices], self.targets[indices])

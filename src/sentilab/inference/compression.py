@@ -103,8 +103,6 @@ def _within(room: int, token_share: float, tables: dict[str, Tensor], ranked: Ke
     of_tokens = sum(need[name] for name in tables if name.endswith("tokens"))
     of_ngrams = sum(need.values()) - of_tokens
     for_tokens = min(of_tokens, max(token_share * room, room - of_ngrams))
-    shares = (room - for_tokens) / max(1, of_ngrams), for_tokens / max(1, of_tokens)
-    return {
-        name: rows[: max(1, int(shares[name.endswith("tokens")] * len(rows)))]
-        for name, rows in ranked.items()
-    }
+    tokens, ngrams = for_tokens / max(1, of_tokens), (room - for_tokens) / max(1, of_ngrams)
+    shares = {name: tokens if name.endswith("tokens") else ngrams for name in ranked}
+    return {name: rows[: max(1, int(shares[name] * len(rows)))] for name, rows in ranked.items()}

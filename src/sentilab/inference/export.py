@@ -20,12 +20,11 @@ from sentilab.inference.model_card import model_card
 from sentilab.inference.onnx_graph import write_graph
 from sentilab.inference.portable import portable
 from sentilab.inference.predictor import ExportedPredictor, Predictor
-from sentilab.metrics import NAMES, formatted
+from sentilab.metrics import METRICS, formatted
 from sentilab.runs.export_folder import (
     CARD,
     DESCRIPTION,
     GRAPH,
-    INPUTS,
     TOKENIZER,
     is_export,
     write_description,
@@ -156,10 +155,10 @@ def _cost(draft: Draft, splits: Splits, held_out: TokenRows) -> str:
     cost = f"It agrees with the whole model on {small.task.agree(ours, theirs).mean():.2%} of "
     cost += f"{len(held_out):,} {kind} rows."
     metric = small.task.metrics[0]
-    if (before := getattr(draft.result, f"test_{metric}", None)) is not None:
+    if draft.result and (before := draft.result.score("test", metric)) is not None:
         answers = small.answers(splits.test.texts, splits.test.targets, "test")
         now, then = (formatted(metric, x) for x in (answers.row_scores(metric).mean(), before))
-        cost += f" Its test {NAMES[metric]} is {now}, against {then}."
+        cost += f" Its test {METRICS[metric].name} is {now}, against {then}."
     return cost
 
 
@@ -175,19 +174,13 @@ def _check_free(target: Path, names: Sequence[str], overwrite: bool) -> None:
 
 def _check_answers(folder: Path, predictor: Predictor) -> None:
     """On random tokens, in other shapes than the one that was traced."""
-    session, tokenizer = ExportedPredictor(folder).graph.session, predictor.spec.tokenizer
+    graph, tokenizer = ExportedPredictor(folder).graph, predictor.spec.tokenizer
     rng = np.random.default_rng(0)
     for lengths in ([3], [tokenizer.max_length + 9, 5]):
-        ids = rng.integers(tokenizer.vocab_size, size=(len(lengths), max(lengths)))
-        mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
-        [found] = session.run(None, dict(zip(INPUTS, (ids, mask), strict=True)))
-        rows = [
-            tokenizer.truncate_and_pad(row[:length])
-            for row, length in zip(ids, lengths, strict=True)
-        ]
-        expected = predictor.probabilities(rows)
+        rows = [rng.integers(tokenizer.vocab_size, size=length) for length in lengths]
+        expected = predictor.probabilities([*map(tokenizer.truncate_and_pad, rows)])
         scale = max(1, np.abs(expected).max())  # a score may be of any size
-        if not (gap := np.abs(found - expected).max()) <= TOLERANCE * scale:
+        if not (gap := np.abs(graph.of_batch(rows) - expected).max()) <= TOLERANCE * scale:
             raise UserError(
                 f"The exported model differs from the run's by {gap:.2g}, so it is not written. "
                 "Try the versions of torch and onnxscript in constraints.txt."

@@ -22,11 +22,11 @@ class Graph:
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         if len(rows) == 1:
-            return self._of_batch(rows)
+            return self.of_batch(rows)
         batches = [*self._batches(rows)]
         with ThreadPoolExecutor(os.cpu_count()) as pool:  # it starts no thread until it is used
             each = pool.map if sum(map(len, rows)) > BATCH_TOKENS else map
-            parts = each(self._of_batch, ([rows[row] for row in batch] for batch in batches))
+            parts = each(self.of_batch, ([rows[row] for row in batch] for batch in batches))
             if description:
                 parts = progress_bar(description, len(batches), "batch", iterable=parts)
             return np.concatenate(list(parts))[np.argsort(np.concatenate(batches))]
@@ -43,7 +43,7 @@ class Graph:
             yield order[:size].tolist()
             order = order[size:]
 
-    def _of_batch(self, rows: TokenRows) -> np.ndarray:
+    def of_batch(self, rows: TokenRows) -> np.ndarray:
         ids, lengths = padded(rows)
         mask = (np.arange(ids.shape[1]) < lengths[:, None]).astype(np.int64)
         [probabilities] = self.session.run(None, dict(zip(INPUTS, (ids, mask), strict=True)))

@@ -6,6 +6,7 @@ from typing import cast
 
 from sentilab.inference.predictor import Predictor
 from sentilab.model.ensemble import Ensemble
+from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result
 from sentilab.tasks import get_task
 from sentilab.utils.text import escaped
@@ -110,7 +111,9 @@ def _metrics(result: Result, cost: str) -> str:
     if not result.n_test:
         parts.append("None: the run had no test rows.")
     elif result.test_interval is None:
-        parts += [re.sub("  +", ": ", line) for line in get_task(result.task).summary(vars(result))]
+        parts += [
+            re.sub("  +", ": ", line) for line in get_task(result.task).summary(result.figures)
+        ]
     else:
         low, high = result.test_interval
         parts.append(f"""\
@@ -118,5 +121,5 @@ def _metrics(result: Result, cost: str) -> str:
 |---|---|---|---|
 | {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
 {result.test_calibration_error:.3f} |""")
-    parts += [f"{topic}: {escaped(remark)}" for topic, remark in result.remarks.items()]
+    parts += [f"{topic}: {escaped(remark)}" for topic, remark in remarks_on(result).items()]
     return "\n\n".join(parts + [f"**Warning:** {escaped(warning)}" for warning in result.warnings])

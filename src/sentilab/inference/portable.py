@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.ngrams import NgramTable
+from sentilab.model.ngrams import NgramModel, NgramTable
 from sentilab.runs.packed_tensors import as_multiples
 
 LEVELS = 127
@@ -153,7 +153,9 @@ def portable(
     copied = copy.deepcopy(model)
     for name, part in model.named_modules():
         if isinstance(part, NgramTable):
-            copied.set_submodule(name, HashedNgrams(part, kept[name] if kept else None, exclusive))
+            are_logits = isinstance(model.get_submodule(name.rpartition(".")[0]), NgramModel)
+            table = HashedNgrams(part, kept[name] if kept else None, exclusive and are_logits)
+            copied.set_submodule(name, table)
         elif kept and isinstance(part, nn.Embedding) and name in kept:
             copied.set_submodule(name, PrunedEmbedding(part, kept[name]))
         elif isinstance(part, nn.Embedding) and name.endswith("embedding.tokens"):

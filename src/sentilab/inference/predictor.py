@@ -35,9 +35,9 @@ class Attention:
 class Predictor:
     """One may serve several threads at once."""
 
-    def __init__(self, spec: ModelSpec, model: "nn.Module", path: Path | None = None) -> None:
+    def __init__(self, spec: ModelSpec, model: "nn.Module", path: Path = Path()) -> None:
         self.spec, self.model, self.path = spec, model.eval(), path
-        self.labels, self.task = spec.labels, spec.labelled_task(path or Path())
+        self.labels, self.task = spec.labels, spec.labelled_task(path)
 
     @classmethod
     def load(
@@ -131,13 +131,16 @@ class Predictor:
         return self.task.answers(self.probabilities(rows, description), targets)
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
-        """The task's outputs for texts that `spec.tokenizer` has encoded."""
+        """The task's outputs for rows of `spec.tokenizer`. A description shows a bar."""
         if not rows:
             return self.task.probabilities(np.empty((0, len(self.labels))))
+        return self._outputs(rows, description)
+
+    def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
         return self.task.probabilities(self.logits(rows, description))
 
     def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
-        """Calibrated. A description shows a progress bar."""
+        """Calibrated."""
         from sentilab.model.scoring import compute_logits
 
         return compute_logits(self.model, rows, description)
@@ -152,9 +155,7 @@ class ExportedPredictor(Predictor):
     def attention(self, text: str) -> Attention:
         raise UserError("An export has no attention maps. Load the run that it was made from.")
 
-    def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
-        if not rows:
-            return self.task.probabilities(np.empty((0, len(self.labels))))
+    def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
         outputs = self.graph.probabilities(rows, description)
         return outputs.clip(min=TINY) if self.task.exclusive else outputs  # to take their logs
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sentilab.config import FileOptions
-from sentilab.data.selection import Selection, select
+from sentilab.data.sources.selection import Selection, select
 from sentilab.data.tables.formats import open_table
 from sentilab.data.tables.writers import TableWriter, distinct_names
 from sentilab.inference.predictor import Predictor
@@ -57,9 +57,8 @@ def score_file(
         nonlocal unlabeled, unsure
         with progress_bar("predict", total, "row") as bar:
             for chunk, texts, tokens in _one_ahead(map(encoded, _chunks(chosen))):
-                for (cells, _), answer in zip(
-                    chunk, predictor.predictions(texts, tokens), strict=True
-                ):
+                answers = predictor.predictions(texts, tokens)
+                for (cells, _), answer in zip(chunk, answers, strict=True):
                     if answer.is_empty:
                         unlabeled += 1
                         yield cells and cells + [None] * len(added)
@@ -93,11 +92,9 @@ def _one_ahead(items: Iterator[T]) -> Iterator[T]:
 
 
 def _chunks(chosen: Selection) -> Iterator[Chunk]:
-    table = chosen.table
     chunk: Chunk = []
     size = 0
-    for number, cells in table.rows():
-        text = chosen.text_of(cells, f"{table.path}: {table.unit} {number}") if cells else ""
+    for _, cells, text in chosen.rows():
         chunk.append((cells, text))
         size += len(text)
         if len(chunk) == CHUNK_ROWS or size >= CHUNK_CHARACTERS:

@@ -2,7 +2,6 @@
 
 import difflib
 import math
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,16 +24,15 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from sentilab.config import Config, DataConfig, check, flatten, typed_keys, with_values
+from sentilab.config import Config, flatten, typed_keys
 from sentilab.config.checks import check_search
-from sentilab.config.schema import BERT, OPTIONS, LadderConfig, SearchConfig
-from sentilab.data.paths import anchored
+from sentilab.config.schema import OPTIONS, LadderConfig, SearchConfig
 from sentilab.errors import UserError
-from sentilab.launch.ladder import grids_of
 from sentilab.launch.overrides import SPACE, for_hydra, literal
-from sentilab.launch.starting_point import implied_by_parent, with_parent
-from sentilab.launch.task_choice import Forms, with_task_of_file, with_task_settings
-from sentilab.runs.job import Job
+from sentilab.launch.settling import settled
+from sentilab.launch.starting_point import implied_by_parent
+from sentilab.launch.task_choice import Forms
+from sentilab.runs.job import BASELINE, Job
 from sentilab.utils import extras
 
 CONF = "sentilab.conf"
@@ -42,6 +40,8 @@ GROUPS = (
     "experiment", "recipe", "data", "tokenizer", "model", "trainer", "search", "sweep", "cluster",
 )  # fmt: skip
 MAX_JOBS = 1000  # as a SLURM job array by default
+# The baseline shares the ladder's data, and none of these.
+OF_THE_MODEL = "recipe", "model", "trainer", "steps", "task", "init_", "seed"
 
 
 @dataclass
@@ -127,37 +127,10 @@ def _job(composed: DictConfig, number: int | None, forms: Forms) -> Job:
     check_search(search := request.pop("search"))
     if not search.is_on and any(key.startswith(SPACE) for key in typed):
         raise UserError("search.space is for a search. Add search.trials=20 or search.minutes=10.")
-    config = _checked(Config(**request), typed, forms)
+    config = settled(Config(**request), typed, forms)
     return Job(
         config, overrides, choices, Path(folder) if folder else None, subfolder, launcher, search
     )
-
-
-def _checked(config: Config, typed: set[str], forms: Forms) -> Config:
-    """With paths that mean the same from any folder."""
-    config.tokenizer.name = _anchored(config.tokenizer.name)
-    config = with_task_settings(with_typed_blocks(config, typed), typed)
-    if config.data.path and not _on_imdb(config.data):
-        config = with_task_of_file(config, typed, forms)
-    if config.init_from is not None:
-        config = with_parent(config, typed)
-    check(config)
-    if config.data.path is None and config.data.source == "imdb":
-        config.data.path = imdb_path()
-    config.data = anchored(config.data)
-    named = "tokenizer.name" in typed or config.tokenizer.name != BERT
-    config.tokenizer.auto &= not named and not _on_imdb(config.data)
-    return config
-
-
-def with_typed_blocks(config: Config, typed: set[str]) -> Config:
-    """A recipe's defaults make room for a block that the user typed."""
-    model, values = config.model, dict[str, Any]()
-    if model.mixer == "hybrid" and "model.num_layers" not in typed:
-        values["model.num_layers"] = max(2, model.num_layers)
-    if model.gate is None and not model.student and "model.pooling" in typed:
-        values["model.gate"] = False  # a gate has no pooling
-    return with_values(config, values)
 
 
 def group_options(group: str) -> list[str]:
@@ -175,39 +148,12 @@ def search_path_override(config_dir: Path) -> str:
     return f"hydra.searchpath=[{literal(f'file://{config_dir.absolute()}')}]"
 
 
-def _on_imdb(data: DataConfig) -> bool:
-    if data.path is None or isinstance(data.path, list) or Path(data.path).is_file():
-        return data.path is None and data.source == "imdb"
-    from sentilab.data.imdb import is_imdb
-
-    return is_imdb(data.path)
-
-
 def _keys(node: DictConfig) -> set[str]:
     keys = set()
     for name, value in node.items():
         inner = _keys(value) if isinstance(value, DictConfig) else None
         keys |= {str(name)} if inner is None else {f"{name!s}.{key}" for key in inner}
     return keys
-
-
-def imdb_path() -> str | None:
-    folder = os.environ.get("IMDB_PATH") or None
-    if folder is not None:
-        from sentilab.data.imdb import is_imdb_folder
-
-        if not is_imdb_folder(Path(folder).expanduser()):
-            raise UserError(
-                f"IMDB_PATH={folder} does not hold IMDB. It needs the hub's plain_text/*.parquet "
-                "files, or an unpacked aclImdb folder."
-            )
-    return folder
-
-
-def _anchored(name: str) -> str:
-    """A path made absolute. What does not exist may be a hub id, and stays as it is."""
-    path = Path(name).expanduser()
-    return str(path.resolve()) if name and name != "trained" and path.exists() else name
 
 
 def first_combination(overrides: list[str]) -> list[str]:
@@ -275,3 +221,36 @@ def _explain(error: Exception) -> str:
         return f"{message.splitlines()[0]}. To sweep over several values, add -m."
     causes = [error, error.__cause__]
     return ": ".join(str(cause).strip().split("\n")[0] for cause in causes if str(cause or ""))
+
+
+@dataclass
+class Grid:
+    """Overrides whose every combination is a job. The last for each key wins."""
+
+    overrides: list[str]
+    rung: str = ""
+
+
+def grids_of(ladder: LadderConfig, preset: list[str], typed: list[str]) -> list[Grid]:
+    """An ordinary sweep is one grid. What the user has typed holds on every rung."""
+    if not ladder.rungs:
+        return [Grid([*preset, *typed])]
+    grids, climbed = [], list(preset)
+    for name, change in ladder.rungs.items():
+        if name == BASELINE:
+            raise UserError(f"A rung cannot be called {BASELINE}. Use ladder.baseline for that.")
+        if not isinstance(change, list) or not all(isinstance(word, str) for word in change):
+            raise UserError(
+                f"The rung {name!r} must be a list of overrides, as in [model.norm=pre]."
+            )
+        climbed += [for_hydra(word, sweeping=True) for word in change]
+        grids.append(Grid([*climbed, *typed], str(name)))
+    if ladder.baseline:
+        shared = [word for word in grids[0].overrides if not _is_of_the_model(word)]
+        own = [for_hydra(word, sweeping=True) for word in ladder.baseline]
+        grids.append(Grid([*shared, *own], BASELINE))
+    return grids
+
+
+def _is_of_the_model(word: str) -> bool:
+    return word.lstrip("+~").startswith(OF_THE_MODEL)

@@ -26,9 +26,9 @@ from sentilab.runs.resuming import damage_to_outputs, require_same_training, set
 from sentilab.runs.row_files import seen_as_bytes
 from sentilab.training.callbacks import Callback
 from sentilab.training.interrupts import raising_interrupts
-from sentilab.utils.devices import using_threads
 from sentilab.utils.files import write_atomically
 from sentilab.utils.progress import collecting_warnings
+from sentilab.utils.threads import using_threads
 
 log = logging.getLogger(__name__)
 

@@ -1,19 +1,14 @@
 """Every job is checked against its folder, the machine and the data, before a folder is made."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
-
-import torch
 
 from sentilab.config import Config, flatten, typed_keys
-from sentilab.config.memory import data_bytes, training_bytes
 from sentilab.data.splits import Splits, load_splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
 from sentilab.launch.cluster import check_launcher, is_slurm
+from sentilab.launch.memory import check_memory
 from sentilab.launch.workers import check_parallel
 from sentilab.model.custom_blocks import check_custom_blocks
 from sentilab.recipes import recipe_for, unused_settings
@@ -23,16 +18,7 @@ from sentilab.runs.job import Job
 from sentilab.runs.lineage import seen_by_ancestors, splits_of
 from sentilab.runs.loading import load_any
 from sentilab.tasks import get_task
-from sentilab.utils.devices import choose_device, memory_of
-from sentilab.utils.memory import memory_held, memory_limit
-
-SAMPLE_TEXTS = 200
-BYTES_A_TOKEN = 4.3  # of English, in UTF-8
-SAFE_SHARE = 0.7  # of the room, for the rows that a refusal suggests
-SIZES = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
-SIZES += ["trainer.batch_size", "data.max_length"]
-# In torch's words: for a GPU, and for the CPU, where it raises a plain RuntimeError.
-NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
+from sentilab.utils.devices import choose_device
 
 
 def claim_folder(
@@ -90,56 +76,3 @@ def check_machine(config: Config, here: bool) -> None:
     if here:
         choose_device(config.trainer.device)
     check_parallel(config, here)
-
-
-def check_memory(config: Config, splits: Splits, vocab_size: int = 0) -> None:
-    sample = splits.train.texts[:: max(1, len(splits.train) // SAMPLE_TEXTS)]
-    words = (min(len(text.split()), config.data.max_length) for text in sample)  # <= its tokens
-    needed = training_bytes(config, vocab_size, len(splits.train), 1 + sum(words) // len(sample))
-    device = choose_device(config.trainer.device)
-    if device.type != "cuda":  # the processes share one memory
-        needed *= config.trainer.devices
-    if needed > (present := memory_of(device)):
-        raise UserError(
-            f"Training needs at least {needed / 1e9:,.0f} GB of memory, and the {device.type} has "
-            f"{present / 1e9:,.0f} GB. Lower some of {_sizes(config)}."
-        )
-    _check_room_for_data(config, splits)
-
-
-def _check_room_for_data(config: Config, splits: Splits) -> None:
-    """The texts have been read by now, so their own memory is among what is held."""
-    texts = splits.train.texts + splits.val.texts + splits.unlabeled
-    sample = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
-    lengths = [min(len(text.encode()) / BYTES_A_TOKEN, config.data.max_length) for text in sample]
-    needed = data_bytes(config, len(texts), fmean(lengths), len(splits.labels))
-    held, present = memory_held(), memory_limit() // config.trainer.devices
-    if held + needed <= present:
-        return
-    share = SAFE_SHARE * (present - held) / needed
-    sizes = {"train": len(splits.train) + len(splits.val), "unlabeled": len(splits.unlabeled)}
-    words = [f"data.{key}_size={int(share * size)}" for key, size in sizes.items() if size]
-    remedy = f"This would fit: {' '.join(words)}"
-    if share * sizes["train"] < 2 * len(splits.labels):
-        remedy = "Reading them has taken nearly all of it, so train on a smaller file."
-    raise UserError(
-        f"Training on {len(texts):,} texts needs about {(held + needed) / 1e9:,.1f} GB of memory, "
-        f"and there are {present / 1e9:,.1f} GB. {remedy}"
-    )
-
-
-@contextmanager
-def explaining_lack_of_memory(config: Config) -> Iterator[None]:
-    """For a job that passed `check_memory`, which knows only the least that it needs."""
-    try:
-        yield
-    except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or NO_MEMORY.search(str(error)):
-            raise UserError(f"It ran out of memory. Lower some of {_sizes(config)}.") from error
-        raise
-
-
-def _sizes(config: Config) -> str:
-    if config.model.is_linear:
-        return "data.train_size, data.unlabeled_size, data.max_length"
-    return ", ".join(f"{key}={value}" for key in SIZES if (value := flatten(config)[key]))

@@ -22,8 +22,10 @@ from sentilab.config.keys import as_word, unmet_needs
 from sentilab.data.splits import Splits
 from sentilab.errors import LostProcess, Pruned, UserError
 from sentilab.launch.jobs import run_job
-from sentilab.launch.preflight import check_ready, explaining_lack_of_memory
+from sentilab.launch.memory import explaining_lack_of_memory
+from sentilab.launch.preflight import check_ready
 from sentilab.launch.search_space import distribution, holds, rounded, space_of, varied
+from sentilab.launch.task_choice import VAL_SHARE
 from sentilab.metrics import merit
 from sentilab.recipes import unused_settings
 from sentilab.runs.folder import MOVABLE, RunFolder, new_folder
@@ -42,7 +44,6 @@ RANDOM_TRIALS, MAX_TRIALS, TRIALS_TO_RANK = 6, 1000, 3
 UNPRUNED_TRIALS, UNPRUNED_PER_CENT = 5, 25  # the first trials, and the start of each
 KEPT_PER_CENT = 75  # the median would leave few, since it is that of the survivors
 MAX_DRAWS = 500  # for settings that no trial has had
-VAL_SHARE = 0.1  # for a recipe that holds none out
 STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
 
 
@@ -148,7 +149,7 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
         log.warning("Trial %d failed. %s", number, error)
     else:
         trial.state, trial.loss, trial.accuracy = "finished", result.val_loss, result.val_accuracy
-        trial.score = getattr(result, f"val_{record.metric}")
+        trial.score = result.score("val", record.metric)
         if number == 0:  # it shows which keys have no effect on this data
             used = flatten(result.config) | result.resolved
             idle = {key for key, value in result.resolved.items() if value is None}

@@ -18,8 +18,9 @@ from optuna.distributions import (
 from sentilab.config import Config, check, flatten, typed_keys, with_values
 from sentilab.config.keys import as_word
 from sentilab.errors import UserError
-from sentilab.launch.compose import explaining_errors, no_such_setting, with_typed_blocks
+from sentilab.launch.compose import explaining_errors, no_such_setting
 from sentilab.launch.overrides import SPACE
+from sentilab.launch.settling import with_typed_blocks
 from sentilab.launch.starting_point import with_parent
 from sentilab.runs.job import Job
 from sentilab.tasks import get_task
@@ -117,12 +118,10 @@ def varied(config: Config, values: Mapping[str, Any]) -> Config:
         for key, value in values.items():
             OmegaConf.update(typed, key, value)
     converted = {key: reduce(getattr, key.split("."), typed) for key in values}
-    if (
-        with_values(config, converted).model.custom_blocks.items()
-        - config.model.custom_blocks.items()
-    ):
+    changed = with_values(config, converted)
+    if changed.model.custom_blocks.items() - config.model.custom_blocks.items():
         raise UserError("A search cannot choose among blocks of your own. Sweep them.")
-    config = with_typed_blocks(with_values(config, converted), set(converted))
+    config = with_typed_blocks(changed, set(converted))
     if config.init_from:
         config = with_parent(config, {*converted, *SETTLED})
     check(config)

@@ -57,15 +57,11 @@ def launch(
     for key in sorted(typed_keys(planned.overrides) - FOLDER_KEYS - {"hydra.searchpath"}):
         if key.startswith("hydra"):
             log.warning("%s has no effect on this run: it is for sweeps.", key)
-    if not is_finished(job.run):  # as Hydra's launchers do for a sweep's jobs
+    if not job.run.is_finished():  # as Hydra's launchers do for a sweep's jobs
         for name, content in (("config", asdict(job.config)), ("overrides", job.overrides)):
             text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
             write_atomically(folder / ".hydra" / f"{name}.yaml", text)
     return Launched(folder, [job.run], False, runner(job, splits))
-
-
-def is_finished(run: RunFolder) -> bool:
-    return run.result.exists() and run.read_result().status == "finished"
 
 
 def is_one_of_several() -> bool:

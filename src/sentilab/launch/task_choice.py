@@ -6,16 +6,17 @@ from sentilab.config import Config, flatten, with_values
 from sentilab.config.keys import as_word
 from sentilab.config.schema import CLASSIFICATION, LABEL_SETS
 from sentilab.errors import UserError
+from sentilab.metrics import METRICS
 from sentilab.tasks import TASKS, get_task
 from sentilab.tasks.task import LabelledTask
 
-VAL_SHARE = 0.1
+VAL_SHARE = 0.1  # where rows must be held out, and the recipe holds none
 Forms = dict[str, str | None]  # of the files that were read, so that a sweep reads each once
 
 
 def with_task_of_file(config: Config, typed: set[str], forms: Forms) -> Config:
     """A multi-label task that was asked for still has its file checked for a separator."""
-    from sentilab.data.label_forms import form_in
+    from sentilab.data.sources.label_forms import form_in
 
     is_open = config.task == CLASSIFICATION and "task" not in typed
     if not (is_open or config.data.label_form == LABEL_SETS):
@@ -34,6 +35,8 @@ def with_task_settings(config: Config, typed: set[str]) -> Config:
     if not isinstance(task := get_task(config.task), LabelledTask):
         return config
     values, data, metric = dict(task.settings), config.data, config.trainer.metric
+    if metric not in METRICS:
+        raise UserError(f"trainer.metric={metric} is not one of: {', '.join(task.metrics)}.")
     values["trainer.metric"] = metric if metric in task.metrics else task.metrics[0]
     for key, asked in flatten(config).items():
         if key in typed and key in values and asked != values[key]:

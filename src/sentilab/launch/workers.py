@@ -5,12 +5,13 @@ Either way a worker is `train` with RANK above 0. It reads no config: the leader
 
 import logging
 import os
+import signal
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -18,11 +19,14 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
+from sentilab import experiment
 from sentilab.config import Config, check_processes
 from sentilab.errors import LostProcess, UserError
+from sentilab.launch.orphans import end_with
 from sentilab.runs.job import Job
 from sentilab.training import collectives
 from sentilab.utils.devices import choose_device
+from sentilab.utils.threads import using_threads
 
 log = logging.getLogger(__name__)
 PATIENCE = timedelta(minutes=30)  # workers wait this long for the leader's preparation steps
@@ -156,3 +160,33 @@ def _last_words(rank: int, worker: subprocess.Popen[bytes], rendezvous: Path) ->
             return f"Process {rank} got signal {-code}, as when memory runs out."
     lines = (rendezvous / f"{rank}.log").read_text(errors="replace").splitlines()
     return f"Process {rank} said: {lines[-1]}" if lines else ""
+
+
+def run_as_rank(command: Callable[[], int]) -> int:
+    """Rank 0 runs the command as usual. The others work on the job that it sends them."""
+    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    rendezvous = os.environ.get(RENDEZVOUS)
+    if LEADER in os.environ:
+        end_with(int(os.environ[LEADER]))
+    with process_group(rank, size, Path(rendezvous) if rendezvous else None):
+        code = _work() if rank > 0 else command()
+        if code != 0:
+            collectives.abort()
+        elif rank == 0:
+            dismiss_workers()
+        return code
+
+
+def _work() -> int:
+    logging.getLogger("sentilab").setLevel(logging.ERROR)
+    # The leader needs its workers to finish an update. They end when it does.
+    for name in {"SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2"} & set(signal.Signals.__members__):
+        signal.signal(signal.Signals[name], signal.SIG_IGN)
+    try:
+        while work := next_job():
+            job, threads = work
+            with using_threads(threads):
+                experiment.run(job)
+    except LostProcess:
+        return 1  # the leader, or torchrun, says what happened
+    return 0

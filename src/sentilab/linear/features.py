@@ -4,10 +4,12 @@ Scaling a feature by s is the same as giving its weight a prior variance of s^2.
 one matrix of ones, and idf and Naive Bayes enter as a variance for each feature and each SVM.
 """
 
+import unicodedata
 from functools import partial
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from sentilab.data.tokens import TokenRows, token_counts
@@ -17,14 +19,14 @@ from sentilab.linear.counting import (
     most_common,
     multiply,
 )
-from sentilab.linear.spelling import character_ngrams, token_edges
-from sentilab.model.ngrams import PRIME
+from sentilab.model.ngrams import MULTIPLIER, PRIME
 from sentilab.model.wide import TRIGRAM, feature_keys
 
 CHARACTER_SIZES = range(1, 6)
 CHARACTER_TOKENS = 30_000  # with this many tokens, characters weigh as much as token n-grams
 MAX_CHARACTER_RATIO = 1.5
 MAX_FEATURES, MAX_WEIGHT_CELLS = 1_600_000, 32_000_000  # cells are features x classes
+MAX_CHARACTERS = 32  # of one token
 
 
 class Features:
@@ -81,3 +83,36 @@ def naive_bayes_ratio(hits: Tensor, misses: Tensor, share: Tensor, smoothing: fl
 
 def share_of(hits: Tensor, misses: Tensor) -> Tensor:
     return (hits.sum(0) / (hits.sum(0) + misses.sum(0)).clamp(min=1)).clamp(1e-6, 1 - 1e-6)
+
+
+def character_ngrams(spellings: list[str], sizes: range) -> sparse.csr_array:
+    """[character n-grams, tokens] of ones."""
+    # NFD splits off accents, and takes Hangul syllables apart into their letters.
+    spelled = [unicodedata.normalize("NFD", text.lower())[:MAX_CHARACTERS] for text in spellings]
+    codes = np.frombuffer("".join(spelled).encode("utf-32-le"), dtype=np.uint32).astype(np.int64)
+    tokens = np.arange(len(spelled)).repeat([len(text) for text in spelled])
+    hashes, keys, owners = np.ones_like(codes), [], []
+    for size in range(1, sizes.stop):  # hashes[i] covers codes[i : i + size]
+        last, of_last = codes[size - 1 :], tokens[size - 1 :]
+        hashes = (hashes[: len(last)] * MULTIPLIER + last) % PRIME
+        if size in sizes:
+            in_one_token = tokens[: len(last)] == of_last
+            keys.append(hashes[in_one_token])
+            owners.append(of_last[in_one_token])
+    ngrams, rows = np.unique(np.concatenate(keys), return_inverse=True)
+    places = rows.astype(np.int32), np.concatenate(owners).astype(np.int32)
+    present = np.ones(len(rows), dtype=bool)
+    return sparse.csr_array((present, places), (len(ngrams), len(spelled))).astype(np.float32)
+
+
+def token_edges(spellings: list[str], seen: np.ndarray) -> Tensor:
+    """[V, 2], for `feature_keys`. It is empty if no token that was `seen` has such an edge."""
+    edges = np.full((len(spellings), 2), -1)
+    for index, text in enumerate(spellings):
+        if not text.isascii():
+            first, last = text.lstrip()[:1] or " ", text[-1]
+            if unicodedata.east_asian_width(first) in ("W", "F"):
+                edges[index, 0] = 2 * ord(first) + text.startswith(" ")
+            if unicodedata.east_asian_width(last) in ("W", "F"):
+                edges[index, 1] = ord(last)
+    return torch.from_numpy(edges if (edges[seen] >= 0).any() else edges[:0])

@@ -43,6 +43,7 @@ MEMBERS: dict[str, Callable[[ModelConfig, TextTokenizer, int], Member]] = {
     "linear": lambda config, _, classes: NgramClassifier(classes, config.pair_window or 0),
     "nbsvm": lambda _, __, classes: LinearClassifier(classes),
 }
+WITH_A_STACK = {"transformer", "student", "gate"}  # those that the config's sizes describe
 
 
 def weight_at(weights: Sequence[float], lengths: Tensor) -> Tensor | float:

@@ -92,6 +92,4 @@ class GatedClassifier(Member):
         return self.gate(self.encoder.encode(x, layout), evidence, layout)
 
     def describe(self) -> str:
-        config = self.encoder.config
-        transformer = f"a {config.num_layers}-layer Transformer, {config.d_model} wide"
-        return f"{self.linear.describe()}, gated by {transformer}"
+        return f"{self.linear.describe()}, gated by {self.encoder.describe()}"

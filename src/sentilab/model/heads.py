@@ -47,8 +47,7 @@ class SequenceClassifier(Member):
         return self.hidden(self.pooling(*layout.unpack(x)))  # a custom one gets [B, L, D]
 
     def describe(self) -> str:
-        config = self.encoder.config
-        return f"a {config.num_layers}-layer Transformer, {config.d_model} wide"
+        return self.encoder.describe()
 
 
 class TransformerLM(nn.Module):

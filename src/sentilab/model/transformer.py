@@ -87,3 +87,6 @@ class Transformer(nn.Module):
         """The embeddings and this share of the blocks, where the backward pass then stops."""
         for part in (self.embedding, self.blocks[: int(share * len(self.blocks))]):
             part.requires_grad_(False)
+
+    def describe(self) -> str:
+        return f"a {self.config.num_layers}-layer Transformer, {self.config.d_model} wide"

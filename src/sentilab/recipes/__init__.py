@@ -8,7 +8,8 @@ from dataclasses import fields
 
 from sentilab.config import Config, FileOptions, keys_like
 from sentilab.config.keys import unmet_needs
-from sentilab.data import demo, imdb
+from sentilab.data import demo
+from sentilab.data.sources import imdb
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.recipes.fast import fast

@@ -5,11 +5,11 @@ the two train apart, and validation rows weigh them: wide and deep (Cheng et al.
 """
 
 from sentilab.config import Config, keys_like
+from sentilab.recipes.gate.fitting import fit_gate, gate_settings
 from sentilab.recipes.recipe import Fitted, TokenizedData, reads
 from sentilab.recipes.steps.budget import within_regularised_budget
 from sentilab.recipes.steps.cascading import fit_cascade
 from sentilab.recipes.steps.ensembling import fit_ensemble, fit_penalty, stacked
-from sentilab.recipes.steps.gate import fit_gate, gate_settings
 from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
 from sentilab.recipes.steps.rounding import round_embeddings
 from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings

@@ -18,13 +18,14 @@ from sentilab.recipes.steps.budget import within_language_budget
 from sentilab.recipes.steps.training import (
     STACK_SETTINGS,
     Validation,
+    batches_for,
     new_model,
-    rows_reached,
     train_step,
 )
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
-from sentilab.tasks.task import Figures, LanguageTask
+from sentilab.tasks.language import LanguageTask
+from sentilab.tasks.task import Figures
 from sentilab.training.token_prediction import TokenPrediction
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ def language_model(data: TokenizedData, config: Config, store: Store) -> Fitted:
     figures = {}
     if losses := [epoch["val_loss"] for epoch in record.history["train"] if data.val]:
         figures["val_loss"] = min(losses) if training.keep == "best" else losses[-1]
-    seen = rows_reached("train", data.train, training, store)
+    seen = batches_for("train", data.train, training, store).reached()
     return FittedLanguageModel(spec, model, record, figures, None, objective, seen)
 
 

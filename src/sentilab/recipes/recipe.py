@@ -42,6 +42,11 @@ class TokenizedData:
     class_shares: np.ndarray  # of the training rows, or in an update of the parent's
     n_test: int = 0  # how many rows will test the model, for an estimate of the time
 
+    @property
+    def inherits_head(self) -> bool:
+        """Whether it keeps its parent's classes."""
+        return bool(self.parent and self.parent.known_classes(self.labels))
+
     def cut_to(self, length: int | None) -> "TokenizedData":
         """With no more than so many tokens of each text."""
         if (tokenizer := self.tokenizer.cut_to(length)) is self.tokenizer:

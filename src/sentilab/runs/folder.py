@@ -26,60 +26,26 @@ MOVABLE = ("trainer.device", "trainer.devices")  # as from a GPU machine to a la
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class RunFolder:
     path: Path
 
+    def __post_init__(self) -> None:
+        self.result = self.path / RESULT
+        self.model = self.path / "model"
+        self.checkpoints = self.path / "checkpoints"
+        self.tensorboard = self.path / "tensorboard"
+        self.log = self.path / "train.log"
+        self.predictions = self.path / "test_predictions.npz"
+        self.val_predictions = self.path / "val_predictions.npz"
+        self.mistakes = self.path / "test_mistakes.json"
+        self.inherited_texts = self.path / "inherited_texts.npz"
+        self.sweep_record = self.path / "multirun.yaml"
+        self.sweep_jobs = self.path / "jobs.json"
+        self.search_record = self.path / "search.json"
+
     def __str__(self) -> str:
         return short_path(self.path)
-
-    @property
-    def model(self) -> Path:
-        return self.path / "model"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def tensorboard(self) -> Path:
-        return self.path / "tensorboard"
-
-    @property
-    def log(self) -> Path:
-        return self.path / "train.log"
-
-    @property
-    def predictions(self) -> Path:
-        return self.path / "test_predictions.npz"
-
-    @property
-    def val_predictions(self) -> Path:
-        return self.path / "val_predictions.npz"
-
-    @property
-    def mistakes(self) -> Path:
-        return self.path / "test_mistakes.json"
-
-    @property
-    def inherited_texts(self) -> Path:
-        return self.path / "inherited_texts.npz"
-
-    @property
-    def result(self) -> Path:
-        return self.path / RESULT
-
-    @property
-    def sweep_record(self) -> Path:
-        return self.path / "multirun.yaml"
-
-    @property
-    def sweep_jobs(self) -> Path:
-        return self.path / "jobs.json"
-
-    @property
-    def search_record(self) -> Path:
-        return self.path / "search.json"
 
     @property
     def winner(self) -> "RunFolder":
@@ -101,6 +67,9 @@ class RunFolder:
         except Damaged as error:
             usable = f" Its model is in {short_path(self.model)}." if self.model.is_dir() else ""
             raise Damaged(f"{error} The run's settings and figures are lost.{usable}") from error
+
+    def is_finished(self) -> bool:
+        return self.result.exists() and self.read_result().status == "finished"
 
     def read_predictions(self, split: str = "test") -> Answers:
         labelled_task(task := self.read_result().task, self.path)

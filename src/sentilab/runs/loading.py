@@ -34,7 +34,7 @@ def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
 def _instead_of_copy(run: RunFolder | None) -> str:
     if run is None:
         return "Copy it again from the run that made it."
-    if run.read_result().status == "finished":
+    if run.is_finished():
         return f"The run's own model does not need it: name {run}."
     return f"To make it again: {run.resume_command}"
 
@@ -42,7 +42,7 @@ def _instead_of_copy(run: RunFolder | None) -> str:
 def _load_from_run(path: Path, run: RunFolder) -> tuple[ModelSpec, nn.Module]:
     if path.absolute() not in (run.path, run.model):
         return _load(path)
-    if not run.model.is_dir() and run.read_result().status != "finished":
+    if not run.model.is_dir() and not run.is_finished():
         raise UserError(
             f"{run} has not finished. Name a file in its checkpoints/ folder, "
             f"or go on with it: {run.resume_command}"

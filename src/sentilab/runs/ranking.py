@@ -9,7 +9,7 @@ from typing import Any
 
 from sentilab.config import flatten
 from sentilab.errors import UserError
-from sentilab.metrics import NAMES, merit
+from sentilab.metrics import METRICS, merit
 from sentilab.runs.folder import RunFolder, finished_runs
 from sentilab.runs.result import Result
 
@@ -51,9 +51,10 @@ def deciding_metric(results: Iterable[Result]) -> str:
 def why_unranked(results: Results, metric: str) -> str | None:
     if len(set(map(_scale_of, results.values()))) > 1:
         return OTHER_SCALES
-    lacking = [one for one in results.values() if getattr(one, f"val_{metric}") is None]
+    lacking = [one for one in results.values() if one.score("val", metric) is None]
     if lacking and all(result.n_val for result in lacking):
-        return f"Not ranked: some runs are from a release that kept no validation {NAMES[metric]}."
+        name = METRICS[metric].name
+        return f"Not ranked: some runs are from a release that kept no validation {name}."
     return NO_VALIDATION if lacking else None
 
 
@@ -72,13 +73,19 @@ def _scale_of(result: Result) -> object:
 
 def standing(results: Iterable[Result], metric: str) -> tuple[float, float]:
     """On validation rows, and more is better. The loss settles a draw."""
-    pairs = [(getattr(result, f"val_{metric}"), result.val_loss or 0) for result in results]
+    pairs = [(result.score("val", metric), result.val_loss or 0) for result in results]
     score, loss = map(fmean, zip(*pairs, strict=True))
     return round(merit(metric, score), 12), -loss
 
 
+def best_run(results: Results, metric: str) -> RunFolder:
+    """Of the best setting."""
+    best = max(by_setting(results), key=lambda group: standing(group.values(), metric))
+    return max(best, key=lambda run: standing([best[run]], metric))
+
+
 def winner_of(path: Path) -> Path:
-    """Of a sweep, the best run of the best setting. Any other path is its own winner."""
+    """Of a sweep or a search. Any other path is its own winner."""
     folder = RunFolder(path)
     if folder.search_record.exists():
         if not folder.winner.result.exists():
@@ -89,7 +96,6 @@ def winner_of(path: Path) -> Path:
     results = {run: run.read_result() for run in finished_runs([path])}
     if reason := why_unranked(results, metric := deciding_metric(results.values())):
         raise UserError(f"{folder} has no winner, so name one of its runs. {reason}")
-    best = max(by_setting(results), key=lambda group: standing(group.values(), metric))
-    run = max(best, key=lambda run: standing([best[run]], metric))
-    log.info("Using %s, the winner on validation %s.", run, NAMES[metric])
+    run = best_run(results, metric)
+    log.info("Using %s, the winner on validation %s.", run, METRICS[metric].name)
     return run.path

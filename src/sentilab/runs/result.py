@@ -3,14 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from sentilab.config import Config, flatten, from_dict
 from sentilab.config.schema import VERBATIM_KEYS
 from sentilab.data.labels import are_sentiments
-from sentilab.metrics import NAMES, SIGNIFICANCE, formatted
 from sentilab.runs.formats import as_json, reading_json
 from sentilab.runs.migrations import VERSIONS
 from sentilab.utils.files import write_atomically
@@ -31,76 +30,106 @@ def _as_typed(override: str) -> str:
     return shlex.quote(key) + equals + (value and shell_word(value))
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Result:
     format_version: int = VERSIONS["result"]
     status: str = "running"  # running, finished, interrupted or failed; a trial may be pruned
     error: str | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    # --- What was asked for
     task: str = "classification"
+    config: Config = field(default_factory=Config)
+    overrides: list[str] = field(default_factory=list)
+    choices: dict[str, str] = field(default_factory=dict)  # experiment and recipe
+    is_trial: bool = False  # of a search, so it is not tested
+    avoids_seen_rows: bool = True  # its splits follow what its ancestors have seen
+    retired_settings: dict[str, Any] = field(default_factory=dict)  # used, and since removed
+    source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks, at its start
+
+    # --- The rows
     data: str = ""
+    split: str = ""  # how the rows were split, in words
+    fingerprints: dict[str, str] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)  # a language model has none
     unseen_labels: list[str] = field(default_factory=list)  # in the test rows alone
+    example: str | None = None  # a training text, unless a film review suits the model
+    class_sizes: list[int] = field(default_factory=list)  # in the training rows
+    test_class_sizes: list[int] = field(default_factory=list)
     n_train: int = 0
     n_val: int = 0
     n_test: int = 0
     n_unlabeled: int = 0
     n_shared_texts: int = 0
+    n_seen_test: int | None = None  # test rows that this model or an ancestor has trained on
+
+    # --- Training
+    resolved: dict[str, Any] = field(default_factory=dict)  # settings as used, where data has a say
+    decision: dict[str, Any] = field(default_factory=dict)  # as in the model's config.json
     parameters: int | None = None
+    history: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # by step and epoch
     train_loss: float | None = None  # the last epoch's mean, or a linear model's out of fold
+    seconds: float = 0.0  # once the data is read, over every sitting that was not killed
+    finished_at: str | None = None
+    device: str = ""
+    processes: int = 1
+    threads: int = 0
+    versions: dict[str, str] = field(default_factory=dict)
+
+    # --- Figures of any task
+    val_loss: float | None = None  # in nats a text, or for a language model a token
+    test_loss: float | None = None
+    folds: list[dict[str, float]] = field(default_factory=list)  # val_* are then out of fold
+    val_interval: list[float] | None = None  # over the folds, of the deciding metric
+    other_figures: dict[str, Any] = field(default_factory=dict)  # of a task with no field here
+
+    # --- Of classes
     val_accuracy: float | None = None
     test_accuracy: float | None = None
     test_interval: list[float] | None = None
+    val_macro_f1: float | None = None
     test_macro_f1: float | None = None
     test_calibration_error: float | None = None
-    seconds: float = 0.0  # once the data is read, over every sitting that was not killed
-    finished_at: str | None = None
-    sentences: list[dict[str, Any]] = field(default_factory=list)
-    history: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # by step and epoch
-    overrides: list[str] = field(default_factory=list)
-    choices: dict[str, str] = field(default_factory=dict)  # experiment and recipe
-    fingerprints: dict[str, str] = field(default_factory=dict)
-    device: str = ""
-    threads: int = 0
-    versions: dict[str, str] = field(default_factory=dict)
-    config: Config = field(default_factory=Config)
-    processes: int = 1
-    n_tokens: int | None = None  # in the texts that a language model reached, each counted once
-    val_loss: float | None = None  # in nats a text, or for a language model a token
-    test_loss: float | None = None
-    test_perplexity: float | None = None
-    bigram_perplexity: float | None = None
-    resolved: dict[str, Any] = field(default_factory=dict)  # settings as used, where data has a say
-    linear_val_accuracy: float | None = None  # of a model's linear part alone
-    linear_test_accuracy: float | None = None
-    example: str | None = None  # a training text, unless a film review suits the model
-    avoids_seen_rows: bool = True  # its splits follow what its ancestors have seen
-    warnings: list[str] = field(default_factory=list)
-    n_seen_test: int | None = None  # test rows that this model or an ancestor has trained on
-    unseen_test_accuracy: float | None = None  # on the others, if there are both kinds
-    val_macro_f1: float | None = None
-    folds: list[dict[str, float]] = field(default_factory=list)  # val_* are then out of fold
-    val_interval: list[float] | None = None  # over the folds, of the deciding metric
-    is_trial: bool = False  # of a search, so it is not tested
-    source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks, at its start
-    retired_settings: dict[str, Any] = field(default_factory=dict)  # used, and since removed
-    class_sizes: list[int] = field(default_factory=list)  # in the training rows
-    test_class_sizes: list[int] = field(default_factory=list)
-    linear_val_p_value: float | None = None  # that it and the whole model are equally accurate
+    test_qwk: float | None = None  # quadratic weighted kappa, of classes that are whole numbers
+    unseen_test_accuracy: float | None = None  # without the rows of n_seen_test
     parent_test_accuracy: float | None = None  # of the model that an update started from
-    transformer_val_accuracy: float | None = None  # of the one beside a linear member, alone
+    sentences: list[dict[str, Any]] = field(default_factory=list)
+
+    # --- Of each member alone
+    linear_val_accuracy: float | None = None
+    linear_test_accuracy: float | None = None
+    linear_val_p_value: float | None = None  # that it is as accurate as the whole model
+    transformer_val_accuracy: float | None = None  # of one that is beside a linear member
     transformer_test_accuracy: float | None = None
     n_transformer_test: int | None = None  # the test rows behind that: a sample, if they are many
     transformer_share: float | None = None  # of the test rows, those that the model asks it about
-    split: str = ""  # how the rows were split, in words
-    decision: dict[str, Any] = field(default_factory=dict)  # as in the model's config.json
-    val_micro_f1: float | None = None  # of task=multilabel
+
+    # --- Of several labels, and of scores
+    val_micro_f1: float | None = None
     test_micro_f1: float | None = None
-    val_mae: float | None = None  # of task=regression
+    val_mae: float | None = None
+    test_mae: float | None = None  # also of classes that are whole numbers
     val_spearman: float | None = None
     test_spearman: float | None = None
     test_coverage: float | None = None  # the share of the rows that are within their intervals
-    test_mae: float | None = None  # also of classes that are whole numbers
-    test_qwk: float | None = None  # their quadratic weighted kappa
+
+    # --- Of a language model
+    n_tokens: int | None = None  # in the texts that training reached, each counted once
+    test_perplexity: float | None = None
+    bigram_perplexity: float | None = None
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        return vars(self) | self.other_figures
+
+    def score(self, split: str, metric: str) -> Any:
+        """None if the run lacks it."""
+        return self.figures.get(f"{split}_{metric}")
+
+    def with_figures(self, figures: dict[str, Any]) -> "Result":
+        fields = {name: value for name, value in figures.items() if name in vars(self)}
+        others = {name: value for name, value in figures.items() if name not in fields}
+        return replace(self, **fields, other_figures=self.other_figures | others)
 
     @property
     def metric(self) -> str:
@@ -128,81 +157,8 @@ class Result:
         return train_command(w for w in self.overrides if not w.startswith(("sweep=", "cluster=")))
 
     @property
-    def about_folds(self) -> str | None:
-        if self.val_interval is None:
-            return None
-        score = getattr(self, f"val_{self.metric}")
-        mean, low, high = (formatted(self.metric, value) for value in (score, *self.val_interval))
-        return (
-            f"{NAMES[self.metric]} {mean} over {len(self.folds)} folds "
-            f"(95% interval {low} to {high})"
-        )
-
-    @property
     def suits_film_reviews(self) -> bool:
         return self.example is None and are_sentiments(self.labels)
-
-    @property
-    def remarks(self) -> dict[str, str]:
-        """What a reader needs beside the figures, by topic."""
-        data = self.config.data
-        remarks = {
-            "Split": self.split if data.group_column or data.time_column else "",
-            "Decision": self.about_decision,
-            "Parent": self.about_parent,
-            "Linear part": self.about_linear_part,
-            "Transformer": self.about_transformer,
-        }
-        return {topic: remark for topic, remark in remarks.items() if remark}
-
-    @property
-    def about_decision(self) -> str:
-        if not (strength := self.resolved.get("steps.logit_adjustment")):
-            return ""
-        return (
-            "Among uneven classes, a rare one needs less probability to be the answer "
-            f"(steps.logit_adjustment={strength:g})."
-        )
-
-    @property
-    def about_parent(self) -> str:
-        if self.parent_test_accuracy is None:
-            return ""
-        return (
-            f"{self.parent_test_accuracy:.2%} on the same {self.n_test:,} rows. They cannot show "
-            "what has become of classes, or kinds of text, that they have few or none of."
-        )
-
-    @property
-    def about_linear_part(self) -> str:
-        """Who does the work in a model that has both a linear part and a Transformer."""
-        if "train" not in self.history:
-            return ""
-        parts, rows = [], f"{self.n_val:,} validation rows"
-        if self.linear_test_accuracy is not None:
-            parts.append(f"{self.linear_test_accuracy:.2%} alone on the test rows.")
-        if self.linear_val_p_value is None:
-            return " ".join(parts)
-        gain = 100 * (cast(float, self.val_accuracy) - cast(float, self.linear_val_accuracy))
-        if self.linear_val_p_value >= SIGNIFICANCE:
-            parts.append(f"What the Transformer adds is within the noise of {rows}.")
-        else:
-            verb = "adds" if gain > 0 else "costs"
-            parts.append(f"The Transformer {verb} {abs(gain):.1f} points on {rows}.")
-        return " ".join(parts)
-
-    @property
-    def about_transformer(self) -> str:
-        if self.transformer_test_accuracy is None:
-            return ""
-        some = f"{self.n_transformer_test:,} of " if self.n_transformer_test != self.n_test else ""
-        alone = f"{self.transformer_test_accuracy:.2%} alone on {some}the test rows."
-        if self.transformer_share == 0:
-            return f"{alone} The model answered them all without it."
-        if self.transformer_share == 1:
-            return alone
-        share = f"{self.transformer_share:.0%}"
-        return f"{alone} It is asked about {share} of the rows, where the linear part is unsure."
 
     def write(self, path: Path) -> None:
         write_atomically(path, as_json("result", asdict(self)))

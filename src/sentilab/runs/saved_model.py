@@ -7,9 +7,9 @@ import safetensors.torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from sentilab.config.memory import block_parameters
 from sentilab.config.schema import DENOISING
 from sentilab.errors import UserError
+from sentilab.model.ensemble import WITH_A_STACK
 from sentilab.runs.formats import Damaged, as_json, checksum, read_checked, reading
 from sentilab.runs.migrations import migrate, version_of
 from sentilab.runs.packed_tensors import packed, unpacked
@@ -68,7 +68,9 @@ def _check_config(spec: ModelSpec, weights: dict[str, Tensor], path: Path) -> No
         spec.check()
     except UserError as error:
         raise Damaged(f"{path} is damaged: {error}") from error
-    least = block_parameters(spec.config)
+    if spec.members and WITH_A_STACK.isdisjoint(spec.members):
+        return
+    least = spec.config.block_parameters
     if spec.task == DENOISING:
         least += spec.config.decoder_layers * spec.config.d_model**2
     if least > sum(tensor.numel() for tensor in weights.values()):

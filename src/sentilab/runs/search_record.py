@@ -6,7 +6,7 @@ from typing import Any
 
 from sentilab.config import Config, from_dict
 from sentilab.config.schema import SearchConfig
-from sentilab.metrics import NAMES, formatted, merit
+from sentilab.metrics import METRICS, formatted, merit
 from sentilab.runs.formats import as_json, reading_json
 from sentilab.utils.files import write_atomically
 from sentilab.utils.text import counted
@@ -54,11 +54,11 @@ class SearchRecord:
         best, count = self.best(), len(self.trials)
         pruned = sum(trial.state == "pruned" for trial in self.trials)
         winner, default = (self.trials[number].cell(self.metric) for number in (best, 0))
-        opening = f"{counted(count, 'trial')}, {pruned} pruned."
+        opening, name = f"{counted(count, 'trial')}, {pruned} pruned.", METRICS[self.metric].name
         if best == 0:
-            return f"{opening} None beat the default's validation {NAMES[self.metric]} of {winner}."
+            return f"{opening} None beat the default's validation {name} of {winner}."
         return (
-            f"{opening} Trial {best} has a validation {NAMES[self.metric]} of {winner}, and the "
+            f"{opening} Trial {best} has a validation {name} of {winner}, and the "
             f"default {default}. Part of that gain is luck."
         )
 

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from torch import nn
 
 MIN_TEMPERATURE = 1e-6
+# The fields that a description holds as they are, and those of its tokenizer.
+REQUIRED = "task", "labels", "trained_on", "members", "temperature", "ood_penalty", "class_shares"
+OPTIONAL = "cascade", "source_hashes", "family"
+TEXT = "max_length", "truncation", "keep_padding"
 
 
 @dataclass
@@ -72,11 +76,8 @@ class ModelSpec:
 
     def check(self) -> None:
         """Refuse what training could not have made."""
-        text, temperature = self.tokenizer, self.temperature
-        data = DataConfig(
-            max_length=text.max_length, truncation=text.truncation, keep_padding=text.keep_padding
-        )
-        check_model(self.config, data, self.task)
+        temperature = self.temperature
+        check_model(self.config, DataConfig(**self.describe()["text"]), self.task)
         self.check_labels()
         if type(temperature) not in (int, float) or not MIN_TEMPERATURE <= temperature < math.inf:
             raise UserError(f"temperature={temperature!r} is not a positive number.")
@@ -101,23 +102,10 @@ class ModelSpec:
 
     def describe(self) -> dict[str, Any]:
         return {
-            "task": self.task,
-            "labels": self.labels,
-            "trained_on": self.trained_on,
-            "members": self.members,
-            "temperature": self.temperature,
-            "ood_penalty": self.ood_penalty,
-            "cascade": self.cascade,
+            **{name: getattr(self, name) for name in (*REQUIRED, *OPTIONAL)},
             **_decision_of(self.task) | self.decision,
-            "class_shares": self.class_shares,
-            "text": {
-                "max_length": self.tokenizer.max_length,
-                "truncation": self.tokenizer.truncation,
-                "keep_padding": self.tokenizer.keep_padding,
-            },
+            "text": {name: getattr(self.tokenizer, name) for name in TEXT},
             "model": asdict(self.config),
-            "source_hashes": self.source_hashes,
-            "family": self.family,
         }
 
     @classmethod
@@ -125,17 +113,9 @@ class ModelSpec:
         return cls(
             from_dict(ModelConfig, stored["model"]),
             TextTokenizer(tokenizer, **stored["text"]),
-            stored["labels"],
-            stored["trained_on"],
-            stored["task"],
-            stored["members"],
-            stored["temperature"],
-            stored["ood_penalty"],
-            stored.get("cascade", {}),
-            {name: stored[name] for name in _decision_of(stored["task"])},
-            stored["class_shares"],
-            source_hashes=stored.get("source_hashes", {}),
-            family=stored.get("family", ""),
+            decision={name: stored[name] for name in _decision_of(stored["task"])},
+            **{name: stored[name] for name in REQUIRED},
+            **{name: stored[name] for name in OPTIONAL if name in stored},
         )
 
 

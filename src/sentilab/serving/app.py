@@ -150,7 +150,7 @@ def _page(name: str) -> HTMLResponse:
 
 def _name_of(predictor: Predictor) -> str:
     """Its folder's, without the rest of a path on this machine."""
-    path = predictor.path or Path()
+    path = predictor.path
     name = f"{path.parent.name}/{path.name}" if path.name in ("model", "export") else path.name
     return f"{name}, trained on {Path(data).name}" if (data := predictor.spec.trained_on) else name
 

@@ -1,20 +1,22 @@
 """Naming a text's class."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from sentilab import metrics
+from sentilab.config import Config
 from sentilab.data.cautions import about_classes
 from sentilab.data.corpus import Rows
 from sentilab.errors import UserError
 from sentilab.tasks import class_measures
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.imbalance import are_uneven
+from sentilab.tasks.imbalance import are_uneven, choose_strength, decision_weights
 from sentilab.tasks.prediction import Prediction
 from sentilab.tasks.task import Figures, LabelledTask, Table
+from sentilab.utils.text import listed
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -63,6 +65,14 @@ class Classification(LabelledTask):
         least = logits[logits > ABSENT].min()
         return metrics.fit_temperature(logits[scored].clip(min=least), targets[scored])
 
+    def with_rule(
+        self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
+    ) -> tuple[Self, dict[str, Any]]:
+        if (strength := config.steps.logit_adjustment) is None:
+            strength = choose_strength(metrics.softmax(logits), targets, sizes)
+        decided = replace(self, decision_weights=decision_weights(sizes, strength))
+        return decided, {"steps.logit_adjustment": strength}
+
     def probabilities(self, logits: Any) -> Any:
         return metrics.softmax(logits) if isinstance(logits, np.ndarray) else logits.softmax(-1)
 
@@ -103,6 +113,13 @@ class Classification(LabelledTask):
                 answers.probabilities, answers.targets
             ),
         }
+
+    def test_cautions(self, answers: Answers, labels: list[str]) -> Iterator[str]:
+        tested, predicted = set(answers.targets.tolist()), set(answers.predicted.tolist())
+        if names := [repr(label) for n, label in enumerate(labels) if n not in tested]:
+            yield f"The figures say nothing of classes without a test row: {listed(names)}."
+        if names := [repr(label) for n, label in enumerate(labels) if n in tested - predicted]:
+            yield f"Classes that are never predicted on the test rows: {listed(names)}."
 
     def summary(self, figures: Mapping[str, Any]) -> list[str]:
         low, high = figures["test_interval"]

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,8 @@ from sentilab.config import Config
 from sentilab.data.corpus import Rows
 from sentilab.data.spans import SENTINELS, SpanCorruption
 from sentilab.data.token_cache import cached_tokens
-from sentilab.data.tokens import CLS, SEP, Examples, TextTokenizer
-from sentilab.tasks.bigram import Bigram
-from sentilab.tasks.task import Figures, LanguageTask
+from sentilab.data.tokens import CLS, SEP, Examples, TextTokenizer, TokenRows
+from sentilab.tasks.task import Figures, Task
 
 if TYPE_CHECKING:
     from sentilab.data.token_targets import TokenTargets
@@ -24,7 +24,9 @@ log = logging.getLogger(__name__)
 GENERATE = "Use `sentilab generate {0}`, or make it a classifier with `train init_from={0}`."
 
 
-class LanguageModelling(LanguageTask):
+class LanguageTask(Task):
+    """The text itself supplies the targets, and the loss is their cross-entropy."""
+
     prompt: str | None = None  # to try it on, if it writes text
 
     def with_special_tokens(self, tokenizer: TextTokenizer) -> TextTokenizer:
@@ -42,6 +44,14 @@ class LanguageModelling(LanguageTask):
         pieces = [piece for ids in texts for piece in tokenizer.pieces(ids)]
         return Examples(pieces, np.zeros(len(pieces)))
 
+    @abstractmethod
+    def targets(self, tokenizer: TextTokenizer, train: Examples, config: Config) -> "TokenTargets":
+        """Which tokens the model must name."""
+
+    def test_figures(self, loss: float, test: Examples, seen: Examples, vocab_size: int) -> Figures:
+        """`seen` has the rows that training reached, since a budget may end before the text."""
+        return {"test_loss": loss, "n_tokens": sum(map(len, seen.tokens))}
+
     def summary(self, figures: Mapping[str, Any]) -> list[str]:
         return [f"Test loss      {figures['test_loss']:.3f} nats a token"]
 
@@ -50,7 +60,7 @@ class LanguageModelling(LanguageTask):
         return steps | {"Fine-tune it": ["train", f"init_from={run}"]}
 
 
-class CausalLM(LanguageModelling):
+class CausalLM(LanguageTask):
     """Guessing each next token, as GPT does."""
 
     model_name, advice, prompt = "a causal language model", GENERATE, "The"
@@ -75,7 +85,7 @@ class CausalLM(LanguageModelling):
         ]
 
 
-class MaskedLM(LanguageModelling):
+class MaskedLM(LanguageTask):
     """Guessing hidden tokens, as BERT does."""
 
     model_name = "a masked language model"
@@ -86,7 +96,7 @@ class MaskedLM(LanguageModelling):
         return MaskedTokens(tokenizer, train.tokens, config.trainer.token_masking)
 
 
-class Denoising(LanguageModelling):
+class Denoising(LanguageTask):
     """Writing out the spans that were cut from a text, as T5 does."""
 
     model_name, advice, prompt = "an encoder-decoder", GENERATE, "It is one of the ___ ever made."
@@ -100,3 +110,40 @@ class Denoising(LanguageModelling):
         from sentilab.data.token_targets import MissingSpans
 
         return MissingSpans(SpanCorruption.of(tokenizer, config.trainer.token_masking))
+
+
+class Bigram:
+    """The baseline for a causal model. It guesses each token from the one before it, with
+    interpolated Kneser-Ney smoothing:
+
+    p(w | v) = (max(count(v, w) - d, 0) + d * kinds_after(v) * novelty(w)) / count(v)
+
+    A word's novelty is its share of the distinct pairs, with one added to give every word a chance.
+    """
+
+    def __init__(self, rows: TokenRows, vocab_size: int) -> None:
+        self.size = vocab_size
+        self.pairs, self.counts = np.unique(self._pairs(rows), return_counts=True)
+        once, twice = (max(1, int((self.counts == times).sum())) for times in (1, 2))
+        self.discount = once / (once + 2 * twice)
+        firsts, seconds = np.divmod(self.pairs, vocab_size)
+        self.totals = np.bincount(firsts, self.counts, vocab_size)
+        self.kinds_after = np.bincount(firsts, minlength=vocab_size)
+        kinds_before = np.bincount(seconds, minlength=vocab_size) + 1
+        self.novelty = kinds_before / kinds_before.sum()
+
+    def _pairs(self, rows: TokenRows) -> np.ndarray:
+        return np.concatenate([row[:-1].astype(np.int64) * self.size + row[1:] for row in rows])
+
+    def probabilities(self, rows: TokenRows) -> np.ndarray:
+        """Of each token but the first of each row."""
+        pairs = self._pairs(rows)
+        firsts, seconds = np.divmod(pairs, self.size)
+        found = np.searchsorted(self.pairs, pairs).clip(max=len(self.pairs) - 1)
+        kept = np.where(self.pairs[found] == pairs, self.counts[found] - self.discount, 0)
+        shared_out = self.discount * self.kinds_after[firsts] * self.novelty[seconds]
+        totals = self.totals[firsts]
+        return np.where(totals > 0, (kept + shared_out) / totals.clip(min=1), self.novelty[seconds])
+
+    def loss(self, rows: TokenRows) -> float:
+        return float(-np.log(self.probabilities(rows)).mean())

@@ -17,7 +17,6 @@ from sentilab.tasks.prediction import Prediction
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from sentilab.data.token_targets import TokenTargets
 
 Figures = dict[str, Any]  # some of the fields of result.json
 Table = list[list[Any]]
@@ -128,6 +127,12 @@ class LabelledTask(Task):
         """With its fields fitted on held-out rows."""
         return self
 
+    def with_rule(
+        self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
+    ) -> tuple[Self, dict[str, Any]]:
+        """For a model whose labels had so many rows. -> the settings that it chose, too"""
+        return self.fitted_on(logits, targets) if len(targets) else self, {}
+
     # Predicting
 
     @abstractmethod
@@ -174,6 +179,16 @@ class LabelledTask(Task):
     @abstractmethod
     def test_figures(self, answers: Answers, labels: list[str]) -> Figures: ...
 
+    def test_cautions(self, answers: Answers, labels: list[str]) -> Iterator[str]:
+        """What those figures hide. These `labels` are the model's alone."""
+        yield from ()
+
+    def accuracy_without(self, seen: np.ndarray, answers: Answers) -> float | None:
+        """Of the other rows, if there are both kinds, and accuracy is what judges this task."""
+        if self.metrics[0] == "accuracy" and 0 < seen.sum() < len(seen):
+            return answers.take(~seen).accuracy()
+        return None
+
     @abstractmethod
     def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
         """For `evaluate --json`. A text that is not at hand is empty."""
@@ -181,15 +196,3 @@ class LabelledTask(Task):
     @abstractmethod
     def tables(self, measures: Mapping[str, Any]) -> list[Table]:
         """The same for a person. The first lists names and figures, and has no header."""
-
-
-class LanguageTask(Task):
-    """The text itself supplies the targets, and the loss is their cross-entropy."""
-
-    @abstractmethod
-    def targets(self, tokenizer: TextTokenizer, train: Examples, config: Config) -> "TokenTargets":
-        """Which tokens the model must name."""
-
-    def test_figures(self, loss: float, test: Examples, seen: Examples, vocab_size: int) -> Figures:
-        """`seen` has the rows that training reached, since a budget may end before the text."""
-        return {"test_loss": loss, "n_tokens": sum(map(len, seen.tokens))}

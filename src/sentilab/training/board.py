@@ -13,11 +13,6 @@ class Board(SummaryWriter):
         # Points that a killed process logged after its last checkpoint are logged again.
         super().__init__(str(folder), purge_step=resumed_at + 1 if resumed_at else None)
 
-    def add_all(self, values: Mapping[str, float], global_step: int) -> None:
-        """`train_loss` is shown as train/loss."""
-        for name, value in values.items():
-            self.add_scalar(name.replace("_", "/", 1), value, global_step)
-
 
 def log_hparams(folder: Path, settings: Mapping[str, Any], scores: Mapping[str, float]) -> None:
     """One HParams row, in the run's own folder; add_hparams would open a second run for it.

@@ -1,23 +1,28 @@
 """What happens around the training loop: early stopping, checkpoints and monitoring."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
+from tqdm import tqdm
 
+from sentilab.data.batches import Batch
 from sentilab.errors import LostProcess
 from sentilab.metrics import merit
 from sentilab.runs.checkpoints import read_state, write_state
 from sentilab.runs.spec import ModelSpec
 from sentilab.training import collectives
+from sentilab.training.board import Board
 from sentilab.training.data_parallel import weights_on_host
 from sentilab.training.interrupts import uninterrupted
-from sentilab.training.monitor import Monitor
+from sentilab.training.objectives import rows_in, training_metrics
 from sentilab.training.state import Metrics, TrainState
+from sentilab.utils.progress import progress_bar
 
 if TYPE_CHECKING:
     from sentilab.training.trainer import Evaluate, Trainer
@@ -136,19 +141,62 @@ class Monitoring(Callback):
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
-        with Monitor(trainer.name, trainer.batches, self.tensorboard) as self.monitor:
+        self.step, total = trainer.batches.start, trainer.batches.total
+        folder = self.tensorboard if collectives.is_leader() else None
+        self.board = Board(folder, self.step) if folder else None
+        self.bar = progress_bar(trainer.name, total, "step", initial=self.step, smoothing=0.02)
+        self.started = time.monotonic()
+        self._start_interval()
+        with self.bar, self.board or nullcontext():
             yield
 
+    def _start_interval(self) -> None:
+        self.totals: Tensor | None = None
+        self.texts, self.tokens, self.since = 0, 0, time.monotonic()
+
     def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
-        self.monitor.count(totals, batch, trainer.optimizers.learning_rate)
-        step, total = trainer.state.global_step, trainer.batches.total
-        if step % trainer.config.log_every == 0:
-            self.monitor.report()
-        if (curve := self.curve) and step * CURVE_POINTS % total < CURVE_POINTS:
-            self.monitor.add_point(lambda: curve(trainer.model))
+        self.totals = totals if self.totals is None else self.totals + totals
+        self.texts += rows_in(batch)
+        self.tokens += int(batch.lengths.sum()) if isinstance(batch, Batch) else 0
+        self.step, self.seconds = trainer.state.global_step, time.monotonic() - self.since
+        self.bar.update()
+        if self.step % trainer.config.log_every == 0:
+            self._report(trainer)
+        if self.curve and self.step * CURVE_POINTS % trainer.batches.total < CURVE_POINTS:
+            started = time.monotonic()
+            self.show(self.curve(trainer.model))
+            self.since += time.monotonic() - started  # it does not count against the throughput
+
+    def _report(self, trainer: "Trainer") -> None:
+        """On the updates since the last report. This waits for the device."""
+        if self.totals is None or not collectives.is_leader():
+            return
+        scores = training_metrics(self.totals) | {
+            "train_learning_rate": trainer.optimizers.learning_rate,
+            "throughput_texts_per_second": self.texts / max(self.seconds, 1e-9),
+            "throughput_tokens_per_second": self.tokens / max(self.seconds, 1e-9),
+        }
+        self.show(scores)
+        self.bar.set_postfix_str(f"loss {scores['train_loss']:.3f}", refresh=False)
+        self._start_interval()
 
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
-        self.monitor.report_epoch(scores)
+        self._report(trainer)
+        self.show({f"epoch_{name}": value for name, value in scores.items()})
+        batches = trainer.batches
+        epochs = math.ceil(batches.total / batches.per_epoch)
+        words = [f"epoch {len(trainer.state.history)}/{epochs}"]
+        for name, value in scores.items():
+            form = ".2%" if name.endswith("accuracy") else ".4f"
+            words.append(f"{name.replace('_', ' ')} {value:{form}}")
+        if (done := self.step - batches.start) and (left := batches.total - self.step):
+            seconds = (time.monotonic() - self.started) / done * left
+            words.append(f"ETA {tqdm.format_interval(seconds)}")
+        log.info("%s: %s", trainer.name, "  ".join(words))
+        self._start_interval()
 
     def show(self, scores: Metrics) -> None:
-        self.monitor.add_point(lambda: scores)
+        """On TensorBoard, where `train_loss` becomes train/loss."""
+        if self.board:
+            for name, value in scores.items():
+                self.board.add_scalar(name.replace("_", "/", 1), value, self.step)

@@ -1,7 +1,7 @@
 """Where training stands. Batch order and randomness follow from the seed and the global step."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sentilab.data.batches import ShuffledBatches
 from sentilab.errors import UserError
 
 Metrics = dict[str, float]
@@ -35,7 +34,9 @@ def derive_seed(seed: int, step: str, global_step: int = 0) -> int:
 class Epochs:
     """The batches of any loader that has a length, from the step `start` to the step `total`."""
 
-    def __init__(self, loader: Any, epochs: float, seed: int) -> None:
+    def __init__(self, loader: Any, epochs: float | None, seed: int) -> None:
+        if epochs is None:
+            raise UserError("epochs=None is for recipes to settle. Give the Trainer a number.")
         self.loader, self.seed, self.per_epoch = loader, seed, len(loader)
         self.start, self.total = 0, math.ceil(epochs * self.per_epoch)
 
@@ -43,14 +44,3 @@ class Epochs:
         for first in range(self.start - self.start % self.per_epoch, self.total, self.per_epoch):
             torch.manual_seed(derive_seed(self.seed, "order", first))  # a DataLoader's shuffle
             yield from islice(self.loader, max(0, self.start - first), self.total - first)
-
-
-def resumable(
-    loader: Iterable[Any], epochs: float | None, seed: int
-) -> tuple[ShuffledBatches | Epochs, Iterable[Any]]:
-    """What counts the steps, and all their batches. `training_loader` spans its epochs already."""
-    if isinstance(sampler := getattr(loader, "batch_sampler", None), ShuffledBatches):
-        return sampler, loader
-    if epochs is None:
-        raise UserError("epochs=None is for recipes to settle. Give the Trainer a number.")
-    return (stream := Epochs(loader, epochs, seed)), stream

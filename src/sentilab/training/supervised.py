@@ -1,21 +1,19 @@
-"""What a Transformer minimises on labelled texts."""
+"""What a Transformer minimises on labelled texts, and the random changes made to them first."""
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from sentilab.config import TrainerConfig
-from sentilab.data.batches import Batch
+from sentilab.data.batches import Batch, word_places
 from sentilab.data.tokens import TextTokenizer
 from sentilab.model.heads import SequenceClassifier
 from sentilab.tasks.task import LabelledTask
 from sentilab.training import collectives
-from sentilab.training.augment import add_random_crops, crop, mask_tokens
 from sentilab.training.callbacks import Callback
 from sentilab.training.data_parallel import own_rows
 from sentilab.training.objectives import Outcome
@@ -24,6 +22,8 @@ from sentilab.utils.devices import to_device
 
 CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
 LEARNED = 0.8  # the probability of a text's label, from which an adversary works on it
+CROP_TOKENS = (8, 33)  # about a sentence, markers included
+CROP_SOURCE_TOKENS = 96  # a shorter text needs no crops to stand for short texts
 
 
 class Supervised(Callback):
@@ -56,10 +56,9 @@ class Supervised(Callback):
             return torch.zeros((), device=device), torch.zeros((), device=device)
         ids, targets = to_device(batch.ids, device), to_device(batch.targets, device)
 
-        if epsilon := self._adversarial_step():
-            classifier = cast(SequenceClassifier, model)
+        if isinstance(model, SequenceClassifier) and (epsilon := self._adversarial_step()):
             plain_losses = partial(self.task.losses, targets=targets, weights=None, smoothing=0.0)
-            logits = adversarial_logits(classifier, ids, batch.lengths, plain_losses, epsilon)
+            logits = adversarial_logits(model, ids, batch.lengths, plain_losses, epsilon)
         else:
             logits = model(ids, batch.lengths)
         smoothing = self.config.label_smoothing
@@ -110,3 +109,42 @@ def adversarial_logits(
     (gradient,) = torch.autograd.grad((of_texts * learned).sum(), clean)
     step = epsilon * norm(x.detach()) * gradient / norm(gradient).clamp(min=1e-12)
     return model.classify(x + step, layout)
+
+
+def mask_tokens(batch: Batch, share: float, tokenizer: TextTokenizer) -> Batch:
+    hidden = (torch.rand(batch.ids.shape) < share) & word_places(batch, tokenizer)
+    return Batch(batch.ids.masked_fill(hidden, tokenizer.mask_id), batch.lengths, batch.targets)
+
+
+def add_random_crops(batch: Batch, per_row: float, tokenizer: TextTokenizer) -> Batch:
+    """Append sentence-sized random crops of long texts, each with its text's target.
+
+    The model then learns how much one sentence says, which whole reviews never show it.
+    """
+    long_rows = torch.nonzero(batch.lengths >= CROP_SOURCE_TOKENS).squeeze(1)
+    count = round(per_row * len(long_rows))
+    if count == 0:
+        return batch
+    rows = long_rows[torch.arange(count) % len(long_rows)]
+    sizes = torch.randint(*CROP_TOKENS, (count, 1))
+    spare = batch.lengths[rows, None] - sizes
+    positions = torch.arange(batch.ids.shape[1])
+    skipped = (torch.rand(count, 1) * spare).long()
+    # The opening and closing markers come from the text's own two ends.
+    skipped = torch.where(positions < sizes - tokenizer.closing, skipped, spare)
+    sources = (positions + skipped * (positions >= tokenizer.opening)).clamp(max=len(positions) - 1)
+    crops = batch.ids[rows].gather(1, sources) * (positions < sizes)
+    return Batch(
+        torch.cat([batch.ids, crops]),
+        torch.cat([batch.lengths, sizes.squeeze(1)]),
+        torch.cat([batch.targets, batch.targets[rows]]),
+    )
+
+
+def crop(batch: Batch, longest: int) -> Batch:
+    """Of each longer text, `longest` tokens from a random start."""
+    if batch.ids.shape[1] <= longest:
+        return batch
+    starts = (torch.rand(len(batch.ids)) * ((batch.lengths - longest).clamp(min=0) + 1)).long()
+    ids = batch.ids.gather(1, starts[:, None] + torch.arange(longest))
+    return Batch(ids, batch.lengths.clamp(max=longest), batch.targets)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import TrainerConfig
+from sentilab.data.batches import ShuffledBatches
 from sentilab.errors import UserError
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
@@ -22,7 +23,7 @@ from sentilab.training.objectives import (
     with_accuracy,
 )
 from sentilab.training.optimizers import Optimizers, schedule_factor
-from sentilab.training.state import Metrics, TrainState, derive_seed, resumable
+from sentilab.training.state import Epochs, Metrics, TrainState, derive_seed
 from sentilab.utils.devices import choose_device, own_generators, uses_bf16
 
 Evaluate = Callable[[nn.Module], Metrics]
@@ -54,20 +55,18 @@ class Trainer:
         self.model, self.objective, self.evaluate = model.to(self.device), objective, evaluate
         self.optimizers = Optimizers(model, self.config)
         self.state = TrainState(totals=torch.zeros(3, device=self.device))
-        self.batches, stream = resumable(loader, self.config.epochs, self.seed)
+        whole_step = isinstance(loader, ShuffledBatches)  # which spans its epochs already
+        self.batches: Any = loader if whole_step else Epochs(loader, self.config.epochs, self.seed)
         share_weights(model)
         with own_generators(), ExitStack() as stack:
             for callback in self.callbacks:
                 stack.enter_context(callback.during_fit(self))  # a checkpoint may restore the state
             self._end_epoch_if_due()  # an interrupt may have cut the last evaluation short
-            for batch in stream:
+            for batch in self.batches:
                 if any(callback.should_stop(self) for callback in self.callbacks):
                     break
                 with uninterrupted():
-                    factor = schedule_factor(
-                        self.config, self.state.global_step, self.batches.total
-                    )
-                    totals = self._update(batch, factor)
+                    totals = self._update(batch)
                 if self.state.global_step % self.config.log_every == 0:
                     self.check_finite(self.state.totals)
                 for callback in self.callbacks:
@@ -75,9 +74,9 @@ class Trainer:
                 self._end_epoch_if_due()
         return self.state.history
 
-    def _update(self, batch: Any, factor: float) -> Tensor:
+    def _update(self, batch: Any) -> Tensor:
         """One optimiser step. Nothing here reads a value back from the device."""
-        seed = derive_seed(self.seed, self.name, self.state.global_step)
+        seed = derive_seed(self.seed, self.name, step := self.state.global_step)
         if not self.model.training:
             self.model.train()
         totals = torch.zeros(3, device=self.device)
@@ -92,7 +91,7 @@ class Trainer:
                 self.optimizers.set_aside()
             totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * weight
         collectives.all_reduce(totals[:2])
-        self.optimizers.step(factor)
+        self.optimizers.step(schedule_factor(self.config, step, self.batches.total))
         self.state.totals += totals
         self.state.global_step += 1
         return totals

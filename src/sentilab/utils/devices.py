@@ -1,8 +1,7 @@
 """Where and in what precision the arithmetic runs."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import cache
 
 import torch
@@ -78,19 +77,6 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return precision == "native" and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
-
-
-@contextmanager
-def using_threads(count: int) -> Iterator[None]:
-    from threadpoolctl import threadpool_limits
-
-    previous = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        with threadpool_limits(count, "blas"):  # NumPy's and SciPy's
-            yield
-    finally:
-        torch.set_num_threads(previous)
 
 
 def own_generators() -> AbstractContextManager[None]:

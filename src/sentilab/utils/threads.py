@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
 import torch
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Piece = TypeVar("Piece")
 Made = TypeVar("Made")
@@ -28,6 +30,15 @@ def _use_one_core() -> None:
 
 @cache
 def _openmp() -> Any:
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController().select(user_api="openmp")
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    previous = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        with threadpool_limits(count, "blas"):  # NumPy's and SciPy's
+            yield
+    finally:
+        torch.set_num_threads(previous)

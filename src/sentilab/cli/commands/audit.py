@@ -3,12 +3,12 @@
 import argparse
 import json
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import add_file_flags, add_overwrite_flag, config_for_data, user_path
+from sentilab.cli.flags import add_file_flags, add_overwrite_flag, config_for_data, user_path
+from sentilab.cli.tables import as_tables
 from sentilab.errors import UserError
-from sentilab.utils.text import aligned
 
 if TYPE_CHECKING:
     from sentilab.analysis.audit import Audit
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.audit import audit
-    from sentilab.data.tables.writers import TableWriter, distinct_names
+    from sentilab.data.tables.writers import TableWriter
     from sentilab.runs.outputs import check_output
     from sentilab.tasks import get_task
 
@@ -46,16 +46,14 @@ def run(args: argparse.Namespace) -> None:
     for writer in writers.values():
         check_output(writer.path, args.overwrite, *config.data.paths().values())
     found = audit(config)
-    show(json.dumps(found.figures) if args.json else as_tables(found))
+    show(json.dumps(found.figures) if args.json else _as_text(found))
     for name, writer in writers.items():
         columns, rows = getattr(found, name)
-        for number, cells in enumerate(rows, 1):
-            writer.check_fits(number, cells)
-        writer.write(distinct_names(columns), rows)
+        writer.write_list(columns, rows)
         log.info("Wrote %d rows to %s.", len(rows), writer.path)
 
 
-def as_tables(found: "Audit") -> str:
+def _as_text(found: "Audit") -> str:
     figures = found.figures
     facts = [
         ["Rows", f"{figures['rows']:,}"],
@@ -67,10 +65,7 @@ def as_tables(found: "Audit") -> str:
         ["Test overlap", _overlap(figures["test_overlap"])],
     ]
     top = [[row, label, new, text] for row, text, label, new, *_ in found.suspects[1][:SHOWN_ROWS]]
-    tables: list[Any] = [facts]
-    if top:
-        tables.append([["Row", "Label", "Suggested", "Text"], *top])
-    return "\n\n".join(map(aligned, tables))
+    return as_tables([facts, top and [["Row", "Label", "Suggested", "Text"], *top]])
 
 
 def _groups(groups: list[list[int]]) -> str:

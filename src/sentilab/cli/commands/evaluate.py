@@ -7,18 +7,18 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import (
+from sentilab.cli.flags import (
     add_data_flags,
     add_overwrite_flag,
     data_config,
     renamed_labels,
     user_path,
 )
+from sentilab.cli.tables import as_tables
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.published import is_published
 from sentilab.runs.ranking import winner_of
-from sentilab.utils.text import aligned
 
 if TYPE_CHECKING:
     from sentilab.analysis.evaluation import Scored
@@ -64,17 +64,17 @@ def run(args: argparse.Namespace) -> None:
         figures, tables = _measured(args, scored, RunFolder(args.run).read_result().config.data)
     else:
         predictor = Predictor.load(args.run, args.device)
-        source = data_config(args, predictor, args.run)
-        records = None if args.unlabeled else read_labelled(predictor, source, args.run)
+        source, renamed = data_config(args, predictor), renamed_labels(args)
+        records = None if args.unlabeled else read_labelled(predictor, source, renamed)
         if records:
-            scored = score_records(predictor, source.path, records, renamed_labels(args))
+            scored = score_records(predictor, source.path, records, renamed)
             figures, tables = _measured(args, scored, source)
             unlabeled = records.without_label
         else:
             unlabeled, (figures, tables) = _drift(args, predictor, source)
         if args.to_label:
             figures["to_label"] = _to_label(args, predictor, source, unlabeled)
-    show(json.dumps(figures) if args.json else "\n\n".join(map(aligned, tables)))
+    show(json.dumps(figures) if args.json else as_tables(tables))
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -98,20 +98,17 @@ def _check(args: argparse.Namespace) -> None:
 
 
 def _measured(args: argparse.Namespace, scored: "Scored", source: "DataConfig") -> Shown:
-    from sentilab.analysis.coverage import target_on_file, target_on_validation
-    from sentilab.analysis.mistakes import write_mistakes
+    from sentilab.analysis.coverage import target
+    from sentilab.analysis.evaluation import write_mistakes
     from sentilab.data.tables.writers import TableWriter
 
     scores = scored.metrics()
     if (goal := args.target_accuracy) is not None:
         if not scored.task.exclusive:
             raise UserError("--target-accuracy is for classes.")
-        choose = target_on_file if args.data else target_on_validation
-        scores["target"] = choose(goal, scored, args.run)
+        scores["target"] = target(goal, scored.answers, args.run, on_test=bool(args.data))
     if args.errors:
-        mistakes = list(scored.mistakes())
-        write_mistakes(TableWriter(args.errors), scored.mistake_columns, mistakes, source)
-        log.info("Wrote %d mistakes to %s.", len(mistakes), args.errors)
+        write_mistakes(scored, source, TableWriter(args.errors))
 
     figures, *others = scored.task.tables(scores)
     about = [["Data", scores["data"]], ["Rows", f"{scores['rows']:,}"], *figures]
@@ -129,7 +126,7 @@ def _drift(
 ) -> tuple[list[str], Shown]:
     """-> the file's texts too"""
     from sentilab.analysis.drift import measure_drift
-    from sentilab.data.records import read_file
+    from sentilab.data.sources.records import read_file
 
     if args.errors or args.target_accuracy or not args.data.is_file():
         raise UserError(f"{args.data} has no labels. To look for drift, name one file alone.")
@@ -147,6 +144,6 @@ def _to_label(
     from sentilab.data.tables.writers import TableWriter
 
     pool, writer = Pool.of(args.data, source, set(texts)), TableWriter(args.to_label)
-    count = write_rows_to_label(predictor, args.run, pool, args.rows, writer)
+    count = write_rows_to_label(predictor, pool, args.rows, writer)
     log.info("Wrote %d rows to %s. Fill in its last column, and train on it.", count, writer.path)
     return {"file": str(writer.path), "rows": count}

@@ -5,7 +5,7 @@ import logging
 import math
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import add_overwrite_flag, user_path
+from sentilab.cli.flags import add_overwrite_flag, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.published import is_hub_id

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import user_path
+from sentilab.cli.flags import user_path
 from sentilab.config import DEVICES, Sampling
 
 HELP = "continue a text with recipe=gpt or a published GPT-2, or fill each ___ with recipe=denoise"

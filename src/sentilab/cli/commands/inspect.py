@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import add_file_flags, config_for_data
+from sentilab.cli.flags import add_file_flags, config_for_data
 from sentilab.utils.text import aligned
 
 HELP = "show what training would see in a file, a folder or a hub data set"

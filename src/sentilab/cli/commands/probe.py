@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import (
+from sentilab.cli.flags import (
     add_file_flags,
     add_map_flag,
     file_options,

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import add_overwrite_flag, user_path
+from sentilab.cli.flags import add_overwrite_flag, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.utils.files import short_path, write_atomically
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sentilab.analysis.report import report_with_plots
+    from sentilab.analysis.report.pages import report_with_plots
     from sentilab.runs.outputs import check_output
 
     paths, kind = [args.run, *args.others], args.plots

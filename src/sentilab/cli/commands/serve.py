@@ -5,7 +5,7 @@ import gc
 import sys
 
 from sentilab.cli.console import show
-from sentilab.cli.file_flags import add_decision_flags, user_path
+from sentilab.cli.flags import add_decision_flags, user_path
 from sentilab.config import DEVICES
 from sentilab.utils import extras
 

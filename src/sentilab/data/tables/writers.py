@@ -72,6 +72,12 @@ class TableWriter:
                 f"and {XLSX_CHARACTERS:,} characters in a cell. Write CSV or Parquet instead."
             )
 
+    def write_list(self, columns: list[str], rows: list[list[Any]]) -> None:
+        """Rows that are yet to be checked, under names that may repeat."""
+        for number, cells in enumerate(rows, 1):
+            self.check_fits(number, cells)
+        self.write(distinct_names(columns), rows)
+
     def write(self, columns: list[str], rows: Cells, types: list[Any] | None = None) -> None:
         """An empty list is a blank row. `types` are for Parquet, where the default is text."""
         self.check_fits(0, list(columns))

@@ -142,4 +142,4 @@ def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
 def within_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """For a language model, which may stop within its first pass."""
     epochs = min(config.token_budget / costs(rows).sum(), MAX_LANGUAGE_EPOCHS)
-    return replace(config, epochs=config.epochs or float(epochs))
+    return within_budget(replace(config, epochs=config.epochs or float(epochs)), rows, False)

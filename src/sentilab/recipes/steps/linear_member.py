@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from sentilab.config import Config, keys_like
 from sentilab.data.corpus import first_equals
-from sentilab.data.folds import assign_to_folds
+from sentilab.data.holdout import assign_to_folds
 from sentilab.linear.features import Features
 from sentilab.linear.lsa import fit_latent
 from sentilab.linear.one_vs_rest import fit_one_vs_rest

@@ -20,12 +20,6 @@ COST = 10.0
 UNSURE = 0.25  # a head fits a few rows outright, and would then send the model no gradient
 
 
-def suits(data: TokenizedData) -> bool:
-    """Not if the head comes from the parent, or a class has no rows."""
-    inherits_head = data.parent and data.parent.known_classes(data.labels)
-    return not inherits_head and bool(data.class_sizes().all())
-
-
 def is_short(data: TokenizedData) -> bool:
     return len(data.train) <= FEW_ROWS
 

@@ -10,8 +10,7 @@ import torch
 from torch import nn
 
 from sentilab.config import Config, LsaConfig, ModelConfig, StageConfig, TrainerConfig, keys_like
-from sentilab.config.memory import block_parameters
-from sentilab.data.batches import ShuffledBatches, training_loader
+from sentilab.data.batches import ShuffledBatches
 from sentilab.data.tokens import Examples
 from sentilab.linear.lsa import ngram_vectors
 from sentilab.model.embedding import LsaEmbedding
@@ -136,26 +135,20 @@ def train_step(
     trainer = Trainer(
         training, seed=store.seed, callbacks=[*callbacks, *store.callbacks], name=step
     )
-    loader = training_loader(examples, _batches(step, examples, training, store))
-    history = trainer.fit(model, objective, loader, validation or (lambda _: {}))
+    batches = batches_for(step, examples, training, store)
+    history = trainer.fit(model, objective, batches, validation or (lambda _: {}))
 
     section = "trainer" if step == "train" else f"steps.{step}"
     resolved = {f"{section}.{name}": getattr(training, name) for name in FOLLOW_THE_DATA}
     return Record({step: history}, resolved)
 
 
-def rows_reached(step: str, examples: Examples, training: TrainerConfig, store: Store) -> Examples:
-    """All of them, unless the step is shorter than an epoch."""
-    training = within_budget(training, examples.tokens, labelled=False)
-    return examples.take(_batches(step, examples, training, store).rows_used())
-
-
-def _batches(
+def batches_for(
     step: str, examples: Examples, training: TrainerConfig, store: Store
 ) -> ShuffledBatches:
     rows = cast(int, training.batch_size) * training.accumulation
     epochs = cast(float, training.epochs)
-    return ShuffledBatches(len(examples), rows, epochs, derive_seed(store.seed, step))
+    return ShuffledBatches(examples, rows, epochs, derive_seed(store.seed, step))
 
 
 def _curve(
@@ -170,6 +163,6 @@ def _curve(
     count = max(MIN_CURVE_ROWS, int(share * len(rows)))
     sample = rows.take(np.random.default_rng(0).permutation(len(rows))[:count])
     scored = CURVE_POINTS * sum(map(len, sample.tokens))
-    if scored > 2 * CURVE_COST * tokens and scored * block_parameters(model) > COSTLY_CURVE:
+    if scored > 2 * CURVE_COST * tokens and scored * model.block_parameters > COSTLY_CURVE:
         return None
     return replace(validation, rows=sample)

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from sentilab.data.named_splits import (
+from sentilab.data.paths import files_in
+from sentilab.data.sources.named_splits import (
     Subset,
     assign_to_splits,
     choose_subset,
@@ -12,8 +13,7 @@ from sentilab.data.named_splits import (
     saved_splits,
     usual_split_name,
 )
-from sentilab.data.paths import files_in
-from sentilab.data.records import UNLABELED_FOLDER
+from sentilab.data.sources.records import UNLABELED_FOLDER
 from sentilab.data.tables.table import format_of
 
 SPLITS = ("train", "validation", "test")

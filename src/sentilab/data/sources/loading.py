@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from sentilab.config import DataConfig, FileOptions, Paths
-from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.dates import read_times
 from sentilab.data.demo import load_demo
-from sentilab.data.folders import read_folder
 from sentilab.data.labels import MAX_CLASSES, class_names, label_key, number_in, tidy
-from sentilab.data.named_splits import local_path
 from sentilab.data.paths import anchored, names_in, short_name
-from sentilab.data.plain_text import load_plain_text
-from sentilab.data.records import Records, merged_splits, read_file, read_text_files
-from sentilab.data.selection import Selection
+from sentilab.data.sources import imdb
+from sentilab.data.sources.dates import read_times
+from sentilab.data.sources.folders import read_folder
+from sentilab.data.sources.named_splits import local_path
+from sentilab.data.sources.plain_text import load_plain_text
+from sentilab.data.sources.records import Records, merged_splits, read_file, read_text_files
+from sentilab.data.sources.selection import Selection
 from sentilab.data.tables.archives import unpacked
 from sentilab.data.tables.missing import MARKERS
 from sentilab.data.targets import FORMS

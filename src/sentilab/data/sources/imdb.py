@@ -11,7 +11,7 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from sentilab.config import FileOptions
 from sentilab.data.corpus import SENTIMENTS, Corpus, Rows
 from sentilab.data.hub import downloading
-from sentilab.data.named_splits import choose_subset
+from sentilab.data.sources.named_splits import choose_subset
 from sentilab.data.tables.parquet import open_parquet
 from sentilab.errors import NeedsSetting, UserError
 

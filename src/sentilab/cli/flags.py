@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from sentilab.config import DEVICES, Config, DataConfig, FileOptions
 from sentilab.config.keys import as_word
+from sentilab.config.schema import QUOTINGS
 
 if TYPE_CHECKING:
     from sentilab.inference.predictor import Predictor
@@ -30,7 +31,7 @@ def add_file_flags(parser: argparse.ArgumentParser, labelled: bool = True) -> No
         "--separator",
         help="a character, comma, tab, semicolon, pipe, space, none, first-X or last-X",
     )
-    group.add_argument("--quoting", choices=["double", "backslash", "none"])
+    group.add_argument("--quoting", choices=QUOTINGS)
     group.add_argument("--header", choices=["true", "false"])
     group.add_argument("--encoding", help="such as cp1252 or cp949")
     group.add_argument("--sheet", help="of an xlsx workbook")
@@ -69,13 +70,13 @@ def add_data_flags(parser: argparse.ArgumentParser) -> None:
     add_file_flags(parser)
 
 
-def data_config(args: argparse.Namespace, predictor: "Predictor", model: Path) -> DataConfig:
+def data_config(args: argparse.Namespace, predictor: "Predictor") -> DataConfig:
     """How to read `args.data`: as the flags say, and otherwise as the model's own data was."""
     from sentilab.analysis.as_trained import with_trained_columns
 
     source = DataConfig(**vars(file_options(args)), path=str(args.data), subset=args.subset)
     source.label_form = predictor.task.label_form
-    return with_trained_columns(source, args.data, model)
+    return with_trained_columns(source, args.data, predictor.path)
 
 
 def renamed_labels(args: argparse.Namespace) -> dict[str, str]:

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from sentilab.config import DataConfig, FileOptions, Paths
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.layout import is_split, split_files
-from sentilab.data.named_splits import is_readable, local_path
 from sentilab.data.paths import names_in, short_name
-from sentilab.data.records import Records, merged_splits, read_file, text_files
-from sentilab.data.selection import checked_text
+from sentilab.data.sources.layout import is_split, split_files
+from sentilab.data.sources.named_splits import is_readable, local_path
+from sentilab.data.sources.records import Records, merged_splits, read_file, text_files
+from sentilab.data.sources.selection import checked_text
 from sentilab.data.tables.formats import UNREAD_FORMATS, check_encoding
 from sentilab.data.tables.table import format_of, read_lines
 from sentilab.errors import UserError

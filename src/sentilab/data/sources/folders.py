@@ -8,15 +8,15 @@ from pathlib import Path
 
 from sentilab.config import FileOptions
 from sentilab.data.labels import MAX_CLASSES
-from sentilab.data.layout import (
+from sentilab.data.sources.layout import (
     Layout,
     find_layout,
     in_one_format,
     name_words,
     without_shard_number,
 )
-from sentilab.data.named_splits import is_readable
-from sentilab.data.records import (
+from sentilab.data.sources.named_splits import is_readable
+from sentilab.data.sources.records import (
     UNLABELED_FOLDER,
     Records,
     read_class_folders,
@@ -24,7 +24,7 @@ from sentilab.data.records import (
     read_table,
     read_text_files,
 )
-from sentilab.data.selection import Selection, select
+from sentilab.data.sources.selection import Selection, select
 from sentilab.data.tables.columns import Columns
 from sentilab.data.tables.formats import open_table
 from sentilab.data.tables.labelled_lines import edge_separator

@@ -10,7 +10,7 @@ from typing import Any
 from sentilab.config import FileOptions
 from sentilab.data.labels import tidy
 from sentilab.data.paths import files_in, is_clutter
-from sentilab.data.selection import Selection, checked_text, select
+from sentilab.data.sources.selection import Selection, checked_text, select
 from sentilab.data.tables.formats import check_encoding, open_table
 from sentilab.data.tables.labelled_lines import edge_separator
 from sentilab.data.tables.missing import missing_markers
@@ -20,6 +20,7 @@ from sentilab.data.tables.table import Table, format_of, is_blank, read_lines
 from sentilab.errors import NeedsSetting, NoLabels, UserError
 from sentilab.utils.memory import memory_held, memory_limit
 from sentilab.utils.progress import progress_bar
+from sentilab.utils.text import counted, listed
 
 UNLABELED_FOLDER = "unsup"
 BLANK = "nothing in them"
@@ -236,7 +237,5 @@ def subfolders(folder: Path) -> list[Path]:
 
 def _skipped(reason: str, unit: str, places: list[str]) -> str:
     plural = "s" if len(places) > 1 else ""
-    listing = ", ".join(places[:50])
-    if len(places) > 50:
-        listing += f" and {len(places) - 50:,} more"
-    return f"Skipped {len(places):,} row{plural} with {reason}: {unit}{plural} {listing}."
+    rows = counted(len(places), "row")
+    return f"Skipped {rows} with {reason}: {unit}{plural} {listed(places, 50)}."

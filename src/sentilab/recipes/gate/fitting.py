@@ -8,17 +8,18 @@ import numpy as np
 import torch
 
 from sentilab.config import Config, keys_like
-from sentilab.data.negation import NEGATING
-from sentilab.data.sentences import Sentences
 from sentilab.data.tokens import Examples
 from sentilab.model.ensemble import Ensemble
 from sentilab.model.gate import GatedClassifier
 from sentilab.model.heads import SequenceClassifier
 from sentilab.model.scoring import compute_logits
+from sentilab.recipes.gate.examples import GateExamples
+from sentilab.recipes.gate.negation import NEGATING
+from sentilab.recipes.gate.objective import AuxiliarySet, Gating
+from sentilab.recipes.gate.sentences import Sentences
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps.budget import affordable_rows, within_gate_budget
-from sentilab.recipes.steps.ensembling import FittedMember, LinearScores, val_logits
-from sentilab.recipes.steps.gate_examples import GateExamples
+from sentilab.recipes.steps.ensembling import WHOLE, FittedMember, LinearScores, val_logits
 from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, LinearMember, fit_linear
 from sentilab.recipes.steps.pretraining import pretrain, pretraining_settings
 from sentilab.recipes.steps.training import (
@@ -30,11 +31,9 @@ from sentilab.recipes.steps.training import (
     stage_settings,
     train_step,
 )
-from sentilab.recipes.steps.transformer_member import train_on_labels
+from sentilab.recipes.steps.transformer_member import train_member
 from sentilab.recipes.store import Store, Tensors
-from sentilab.training.gating import AuxiliarySet, Gating
 
-ALONE = {"gate": [1.0, 1.0]}
 # A student has two fifths of the verdict on a sentence, which holds little evidence, and one fifth
 # on 300 tokens. These are not fitted, since the gate's synthetic targets allow for them.
 WITH_STUDENT = {"gate": [1 - 1 / 2.4, 1.0], "student": [1 / 2.4, 0.0]}
@@ -56,7 +55,7 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     wanted = math.ceil(epochs * len(data.train))  # texts in all its epochs
     linear = fit_linear(data, config, store, held_out=len(data.val) + wanted)
 
-    spec = data.spec(config, WITH_STUDENT if config.model.student else ALONE)
+    spec = data.spec(config, WITH_STUDENT if config.model.student else {"gate": WHOLE})
     ensemble = cast(Ensemble, new_model(spec, data, config))
     gate = ensemble.members["gate"]
     record = linear.record | pretrain(gate.encoder, data, config, store)
@@ -139,6 +138,6 @@ def _train_student(
         label_smoothing=0.0,
     )
     examples = Examples(data.train.tokens + unlabeled, targets)
-    record, _ = train_on_labels("student", student, examples, training, data, config, store)
+    done = train_member("transformer", student, examples, training, data, config, store, "student")
     student.requires_grad_(False)
-    return record
+    return done.record

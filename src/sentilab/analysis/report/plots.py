@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from sentilab import metrics
+from sentilab.metrics import METRICS
 from sentilab.utils.text import printable
 
 STYLE: dict[Any, Any] = {
@@ -66,12 +67,8 @@ def shortened(label: object, most: int = 18) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def _name(measure: str) -> str:
-    return (name := metrics.NAMES[measure])[0].upper() + name[1:]
-
-
 def curves(lines: dict[str, list[tuple[float, float]]], measure: str) -> str:
-    axes = new_axes(xlabel="Passes over the training rows", ylabel=_name(measure))
+    axes = new_axes(xlabel="Passes over the training rows", ylabel=METRICS[measure].title)
     for name, points in lines.items():
         style = "o-" if len(points) < 21 else "-"
         axes.plot(*zip(*points, strict=True), style, ms=4, label=shortened(name, 40))

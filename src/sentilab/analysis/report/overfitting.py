@@ -10,8 +10,10 @@ from sentilab import metrics
 from sentilab.data.targets import FORMS
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.metrics import METRICS
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
+from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result
 from sentilab.tasks.answers import Answers
 
@@ -37,10 +39,10 @@ def fit_section(run: RunFolder, predictor: Predictor) -> dict[str, Any]:
         means = [by_split.get(name) for name in found]
         return [title, *("" if x is None else metrics.formatted(metric, np.mean(x)) for x in means)]
 
-    table = [[metrics.NAMES[metric][0].upper() + metrics.NAMES[metric][1:], *found]]
+    table = [[METRICS[metric].title, *found]]
     table.append(row("This model", scores))
     linear = {"Validation": result.linear_val_accuracy, "Test": result.linear_test_accuracy}
-    if result.about_linear_part:
+    if "Linear part" in remarks_on(result):
         table.append(row("Its linear part", linear))
     table.append(row("Baseline: always the same answer", constant))
     table.append(["Rows", *(f"{len(one):,}" for one in found.values())])

@@ -12,9 +12,9 @@ from functools import partial
 
 import numpy as np
 
-from sentilab.data.negation import COPULAS, NEGATING, Negator
-from sentilab.data.sentences import Sentences
 from sentilab.data.tokens import TokenRows, token_counts
+from sentilab.recipes.gate.negation import COPULAS, NEGATING, Negator
+from sentilab.recipes.gate.sentences import Sentences
 
 Row = tuple[np.ndarray, float]
 Weigh = Callable[[TokenRows], list[np.ndarray]]  # each token's log-odds, for texts with markers

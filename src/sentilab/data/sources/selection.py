@@ -1,5 +1,6 @@
 """The columns chosen in a table, and the text and the label that they give each row."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,6 @@ class Selection:
     labels: list[Field]  # one, or a flag for each class, or none if they were not asked for
     verdict: Field | None = None
     other_label: str | None = None  # a setting that chooses another column of repeating values
-    guessed: bool = False  # neither the user nor a name says that this is the label
     classes: frozenset[str] = frozenset()  # as they are written, once the rows have been read
     group: Field | None = None
     time: Field | None = None
@@ -32,6 +32,12 @@ class Selection:
     def text_of(self, cells: list[Any], where: str) -> str:
         parts = [checked_text(field.of(cells), where) for field in self.texts]
         return parts[0] if len(parts) == 1 else checked_text(" ".join(filter(None, parts)), where)
+
+    def rows(self) -> Iterator[tuple[int, list[Any], str]]:
+        """Each row's number, its cells and its text, which a blank row lacks."""
+        for number, cells in self.table.rows():
+            where = f"{self.table.path}: {self.table.unit} {number}"
+            yield number, cells, self.text_of(cells, where) if cells else ""
 
     def label_of(self, cells: list[Any], where: str) -> str:
         """Empty if the row is unlabeled. Several labels come as `labels.as_set` joins them."""
@@ -120,7 +126,6 @@ def select(
         taken = [field.name for field in (chosen.group, chosen.time) if field]
         labels = columns.labels(options.label_column, texts, not_labels=taken)
     chosen.labels = [columns.fields[index] for index in labels]
-    chosen.guessed = options.label_column is None and not columns.named_as_labels(labels)
     for index in columns.used:
         if columns.names[index] == "answer" and set(columns.values[index]) <= {"", *VERDICTS}:
             chosen.verdict = columns.fields[index]

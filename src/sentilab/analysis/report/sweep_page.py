@@ -6,26 +6,27 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sentilab.analysis import sweep_plots
 from sentilab.analysis.comparison import Comparison, compare, differing_settings, stored_warnings
 from sentilab.analysis.ladder import Ladder
-from sentilab.analysis.learning_curves import learning_curves
-from sentilab.metrics import NAMES
+from sentilab.analysis.report import sweep_plots
+from sentilab.analysis.report.learning_curves import learning_curves
+from sentilab.metrics import METRICS
 from sentilab.runs.folder import RunFolder, finished_runs, runs_under
 from sentilab.runs.job import read_jobs
-from sentilab.runs.ranking import SEEDS, settings_of, standing, winner_of
+from sentilab.runs.ranking import SEEDS, best_run, settings_of, winner_of
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 
 
 def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
     runs = finished_runs([path, *others])
-    results, comparison = [run.read_result() for run in runs], compare(runs, rank=True)
+    by_run = {run: run.read_result() for run in runs}
+    results, comparison = [*by_run.values()], compare(runs, rank=True)
     seeds = [key for key in SEEDS if len({result.settings[key] for result in results}) > 1]
     swept, measure = differing_settings(results) or seeds, comparison.metric
     split = "val" if comparison.ranked else "test"
     one_task = len({result.task for result in results}) == 1
-    scored = one_task and all(getattr(r, f"{split}_{measure}") is not None for r in results)
+    scored = one_task and all(r.score(split, measure) is not None for r in results)
     groups = {group.name: map(RunFolder, map(Path, group.runs)) for group in comparison.groups}
     return {
         "name": " and ".join(folder.resolve().name for folder in (path, *others)),
@@ -33,10 +34,10 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
         "data": sorted({result.data_with_folder for result in results}),
         "comparison": comparison,
         "verdict": _verdict(comparison),
-        "winner": _winners_command(comparison, dict(zip(map(str, runs), results, strict=True))),
+        "winner": comparison.ranked and _command_with_threads(by_run[best_run(by_run, measure)]),
         "leaderboard": _leaderboard(comparison),
         "unfinished": _unfinished(path, *others),
-        "measure": NAMES[measure],
+        "measure": METRICS[measure].name,
         "effects": {key: _effect(key, swept, results, split, measure) for key in swept if scored},
         "curves": _overlaid_curves(groups, measure) if one_task else None,
     }
@@ -45,7 +46,7 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
 def _verdict(comparison: Comparison) -> str:
     """On the winner and the runner-up."""
     first, *others = comparison.groups
-    measure = f"validation {NAMES[comparison.metric]}"
+    measure = f"validation {METRICS[comparison.metric].name}"
     if not comparison.ranked:
         return "There is no winner, since these runs cannot be ranked."
     if not others:
@@ -62,14 +63,10 @@ def _verdict(comparison: Comparison) -> str:
     return f"{claim}. The runner-up's {measure} differs by {gap}{unit} (95% interval {interval})."
 
 
-def _winners_command(comparison: Comparison, results: Mapping[str, Result]) -> str | None:
-    """With its threads, since a parallel sweep has fewer, and rounding depends on them."""
-    if not comparison.ranked:
-        return None
-    seeds = (results[run] for run in comparison.groups[0].runs)
-    best = max(seeds, key=lambda result: standing([result], comparison.metric))
-    threads = "" if best.config.trainer.threads else f" trainer.threads={best.threads}"
-    return best.command + threads
+def _command_with_threads(result: Result) -> str:
+    """A parallel sweep has fewer threads, and rounding depends on them."""
+    threads = "" if result.config.trainer.threads else f" trainer.threads={result.threads}"
+    return result.command + threads
 
 
 def _leaderboard(comparison: Comparison) -> list[list[str]]:
@@ -104,7 +101,7 @@ def _effect(key: str, swept: list[str], results: list[Result], split: str, measu
     for result in results:
         settings = settings_of(result) | result.settings
         name = " ".join(f"{other}={settings.get(other)}" for other in swept if other != key)
-        lines[name][settings.get(key)].append(getattr(result, f"{split}_{measure}"))
+        lines[name][settings.get(key)].append(result.score(split, measure))
     values = list(dict.fromkeys(value for line in lines.values() for value in line))
     if all(isinstance(value, int | float) for value in values):
         values.sort()
@@ -149,7 +146,7 @@ def search_page(search: RunFolder) -> dict[str, Any]:
     keys, best = list(record.importances or record.trials[0].values), [*scored].index(record.best())
     axes = {"Trial": list(scored)} | {key: [t.values[key] for t in scored.values()] for key in keys}
     scores, result = [trial.score or 0.0 for trial in scored.values()], winner.read_finished()
-    tested = {name: getattr(result, f"test_{name}") for name in (record.metric, "accuracy")}
+    tested = {name: result.score("test", name) for name in (record.metric, "accuracy")}
     return {
         "name": search.path.resolve().name,
         "record": record,
@@ -157,8 +154,8 @@ def search_page(search: RunFolder) -> dict[str, Any]:
         "winner": str(winner),
         "result": result,
         "test": {name: score for name, score in tested.items() if score is not None},
-        "names": NAMES,
-        "measure": NAMES[record.metric],
+        "metrics": METRICS,
+        "measure": METRICS[record.metric].name,
         "importance": sweep_plots.importances(record.importances) if record.importances else None,
         "effects": {
             key: sweep_plots.trials(key, [*zip(values, scores, strict=True)], best, record.metric)

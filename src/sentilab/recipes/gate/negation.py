@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from sentilab.data.sentences import Sentences
+from sentilab.recipes.gate.sentences import Sentences
 
 Negated = tuple[list[np.ndarray], int]  # its parts, and where in the sentence the scope begins
 

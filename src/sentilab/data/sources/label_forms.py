@@ -8,7 +8,7 @@ from collections.abc import Collection
 from sentilab.config import DataConfig
 from sentilab.config.schema import LABEL_SETS, SCORES
 from sentilab.data.labels import label_key, names_in_set, number_in, written_list
-from sentilab.data.sources import read_splits, training_rows
+from sentilab.data.sources.loading import read_splits, training_rows
 from sentilab.errors import NeedsSetting, SeveralLabels, UserError
 
 SEPARATORS = "|;#,+/& "

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from matplotlib.transforms import Bbox
 
-from sentilab import metrics
-from sentilab.analysis.plots import Image, embedded, name_places, new_axes, shortened
+from sentilab.analysis.report.plots import Image, embedded, name_places, new_axes, shortened
+from sentilab.metrics import measured_on
 
 COLOURS = 10  # that can be told apart. Any further lines are grey
 LEGEND_ROW, LEGEND_LETTERS = 0.22, 48  # inches, and the longest name
@@ -19,8 +19,7 @@ DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1), (1, 1), (-1, -1
 
 
 def _scored_axes(split: str, measure: str, *size: float, **settings: Any) -> Any:
-    rows = "Test" if split == "test" else "Validation"
-    axes = new_axes(*size, ylabel=f"{rows} {metrics.NAMES[measure]}", **settings)
+    axes = new_axes(*size, ylabel=measured_on(split, measure), **settings)
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     return axes

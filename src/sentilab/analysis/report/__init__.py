@@ -1,0 +1,1 @@
+"""The HTML report: `pages` chooses one and fills its template."""

@@ -1,0 +1,68 @@
+"""One HTML page about a run, several runs or a search, with everything inside it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from sentilab import metrics
+from sentilab.analysis.ladder import ladder_in
+from sentilab.analysis.report import plots
+from sentilab.analysis.report.run_page import run_page
+from sentilab.analysis.report.sweep_page import ladder_page, search_page, sweep_page
+from sentilab.runs.folder import RunFolder
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("sentilab.analysis.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters |= {"percent": "{:.1%}".format, "count": "{:,}".format}
+TEMPLATES.filters |= {"formatted": metrics.formatted, "rounded": metrics.rounded}
+TEMPLATES.filters["probability"] = lambda p: f"{p:.2%}" if p < 0.9999 else "over 99.99%"
+# A long name may break after its own punctuation, and otherwise stays whole.
+TEMPLATES.filters["breakable"] = lambda cell: Markup("<wbr>").join(
+    re.split(r"(?<=[_=/])|(?<=[a-z]\.)", str(cell))
+)
+
+
+def report_with_plots(
+    paths: list[Path], sentence: str | None = None, kind: str | None = None
+) -> tuple[str, dict[str, bytes]]:
+    """The page, and its plots by file name: in the format `kind`, and a ladder's for a slide."""
+    with plots.styled():
+        template, page = _page(paths, sentence)
+        kinds = ["svg", "png"] if template == "ladder" else []
+        if kind:
+            kinds.append(kind)
+        files = {
+            f"{name}.{suffix}": image.saved_as(suffix)
+            for name, image in _images(page)
+            for suffix in kinds
+        }
+        return TEMPLATES.get_template(f"{template}.html").render(page), files
+
+
+def _images(page: dict[str, Any]) -> Iterator[tuple[str, plots.Image]]:
+    for name, value in page.items():
+        if isinstance(value, plots.Image):
+            yield re.sub(r"[^\w.]+", "-", name).lower(), value
+        elif isinstance(value, dict):
+            yield from _images(value)
+
+
+def _page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]:
+    """Its template's name, and what fills it."""
+    run, *others = map(RunFolder, paths)
+    if run.search_record.exists() and not others:
+        return "search", search_page(run)
+    if not others and (ladder := ladder_in(run)):
+        return "ladder", ladder_page(run, ladder)
+    if others or not run.result.exists():
+        return "sweep", sweep_page(*paths)
+    return "run" if run.read_finished().labels else "language", run_page(run, sentence)

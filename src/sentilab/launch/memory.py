@@ -1,0 +1,118 @@
+"""The least memory that a config needs, so that what cannot fit is refused before it is tried."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import fmean
+
+import torch
+
+from sentilab.config import flatten
+from sentilab.config.schema import PAIR_WINDOW, USUALLY_FROZEN, Config
+from sentilab.data.splits import Splits
+from sentilab.errors import UserError
+from sentilab.utils.devices import choose_device, memory_of
+from sentilab.utils.memory import memory_held, memory_limit
+
+FLOAT = 4  # bytes
+ADAM_COPIES = 4  # a weight, its gradient and two moments
+BLOCK_OVERHEAD = 20_000  # bytes of Python objects, however narrow the block
+# Bytes, as measured on IMDB and on a million short texts.
+A_ROW, A_TOKEN, AN_NGRAM = 400, 5, 8
+NGRAMS_A_TOKEN = 3
+SAMPLE_TEXTS = 200
+BYTES_A_TOKEN = 4.3  # of English, in UTF-8
+SAFE_SHARE = 0.7  # of the room, for the rows that a refusal suggests
+SIZES = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
+SIZES += ["trainer.batch_size", "data.max_length"]
+# In torch's words: for a GPU, and for the CPU, where it raises a plain RuntimeError.
+NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
+
+
+def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> int:
+    """For one process, on `rows` texts of `length` tokens. It errs on the low side."""
+    model, trainer = config.model, config.trainer
+    if model.is_linear:
+        return 0
+    d, ngram_width = model.d_model, (model.ngram_width or 1) if model.ngram_buckets else 0
+    tables = vocab_size * d + min(model.ngram_buckets, rows * length) * ngram_width
+    frozen = USUALLY_FROZEN if trainer.frozen is None else trainer.frozen
+    table_copies = ADAM_COPIES if trainer.embedding_lr is None and not frozen else 1
+    learning = 1 - frozen
+    weights = int((1 + (ADAM_COPIES - 1) * learning) * model.block_parameters)
+    weights += ADAM_COPIES * 2 * ngram_width * d + table_copies * tables
+
+    # What the backward pass keeps for each token. Checkpointing keeps only each block's input.
+    longest = min(filter(None, (config.data.max_length, model.context, trainer.crop)))
+    length = longest if config.data.keep_padding else min(length, longest)
+    scores = 0
+    if model.attention_dropout and model.mixer == "attention":
+        scores = model.num_heads * min(model.window or length, length)
+    block = 7 * d + model.ffn_width + scores
+    layers = model.num_layers - int(frozen * model.num_layers)
+    token = layers * d + block if model.gradient_checkpointing else layers * block
+    texts = max(1, min(trainer.batch_size or 1, rows) // trainer.devices)
+    activation = FLOAT if trainer.precision == "fp32" else FLOAT // 2  # it may be bf16
+    return FLOAT * weights + activation * texts * length * token + BLOCK_OVERHEAD * model.num_layers
+
+
+def data_bytes(config: Config, rows: int, length: float, classes: int) -> int:
+    """What grows with the data: `rows` texts of `length` tokens, and their n-grams."""
+    model, ngrams = config.model, 0
+    if model.kind != "transformer" or model.lsa_width != 0:
+        # Short texts get pairs, and long ones get LSA, which takes about as much room.
+        ngrams = NGRAMS_A_TOKEN + (PAIR_WINDOW if model.pair_window is None else model.pair_window)
+    return int(rows * (A_ROW + FLOAT * classes + length * (A_TOKEN + AN_NGRAM * ngrams)))
+
+
+def check_memory(config: Config, splits: Splits, vocab_size: int = 0) -> None:
+    sample = splits.train.texts[:: max(1, len(splits.train) // SAMPLE_TEXTS)]
+    words = (min(len(text.split()), config.data.max_length) for text in sample)  # <= its tokens
+    needed = training_bytes(config, vocab_size, len(splits.train), 1 + sum(words) // len(sample))
+    device = choose_device(config.trainer.device)
+    if device.type != "cuda":  # the processes share one memory
+        needed *= config.trainer.devices
+    if needed > (present := memory_of(device)):
+        raise UserError(
+            f"Training needs at least {needed / 1e9:,.0f} GB of memory, and the {device.type} has "
+            f"{present / 1e9:,.0f} GB. Lower some of {_sizes(config)}."
+        )
+    _check_room_for_data(config, splits)
+
+
+def _check_room_for_data(config: Config, splits: Splits) -> None:
+    """The texts have been read by now, so their own memory is among what is held."""
+    texts = splits.train.texts + splits.val.texts + splits.unlabeled
+    sample = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
+    lengths = [min(len(text.encode()) / BYTES_A_TOKEN, config.data.max_length) for text in sample]
+    needed = data_bytes(config, len(texts), fmean(lengths), len(splits.labels))
+    held, present = memory_held(), memory_limit() // config.trainer.devices
+    if held + needed <= present:
+        return
+    share = SAFE_SHARE * (present - held) / needed
+    sizes = {"train": len(splits.train) + len(splits.val), "unlabeled": len(splits.unlabeled)}
+    words = [f"data.{key}_size={int(share * size)}" for key, size in sizes.items() if size]
+    remedy = f"This would fit: {' '.join(words)}"
+    if share * sizes["train"] < 2 * len(splits.labels):
+        remedy = "Reading them has taken nearly all of it, so train on a smaller file."
+    raise UserError(
+        f"Training on {len(texts):,} texts needs about {(held + needed) / 1e9:,.1f} GB of memory, "
+        f"and there are {present / 1e9:,.1f} GB. {remedy}"
+    )
+
+
+@contextmanager
+def explaining_lack_of_memory(config: Config) -> Iterator[None]:
+    """For a job that passed `check_memory`, which knows only the least that it needs."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or NO_MEMORY.search(str(error)):
+            raise UserError(f"It ran out of memory. Lower some of {_sizes(config)}.") from error
+        raise
+
+
+def _sizes(config: Config) -> str:
+    if config.model.is_linear:
+        return "data.train_size, data.unlabeled_size, data.max_length"
+    return ", ".join(f"{key}={value}" for key in SIZES if (value := flatten(config)[key]))

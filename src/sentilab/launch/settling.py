@@ -1,0 +1,66 @@
+"""A composed config, made to fit the user's blocks, data and earlier model, and then checked."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from sentilab.config import Config, DataConfig, check, with_values
+from sentilab.config.schema import BERT
+from sentilab.data.paths import anchored
+from sentilab.errors import UserError
+from sentilab.launch.starting_point import with_parent
+from sentilab.launch.task_choice import Forms, with_task_of_file, with_task_settings
+
+
+def settled(config: Config, typed: set[str], forms: Forms) -> Config:
+    """With paths that mean the same from any folder."""
+    config.tokenizer.name = _anchored(config.tokenizer.name)
+    config = with_task_settings(with_typed_blocks(config, typed), typed)
+    if config.data.path and not _on_imdb(config.data):
+        config = with_task_of_file(config, typed, forms)
+    if config.init_from is not None:
+        config = with_parent(config, typed)
+    check(config)
+    if config.data.path is None and config.data.source == "imdb":
+        config.data.path = imdb_path()
+    config.data = anchored(config.data)
+    named = "tokenizer.name" in typed or config.tokenizer.name != BERT
+    config.tokenizer.auto &= not named and not _on_imdb(config.data)
+    return config
+
+
+def with_typed_blocks(config: Config, typed: set[str]) -> Config:
+    """A recipe's defaults make room for a block that the user typed."""
+    model, values = config.model, dict[str, Any]()
+    if model.mixer == "hybrid" and "model.num_layers" not in typed:
+        values["model.num_layers"] = max(2, model.num_layers)
+    if model.gate is None and not model.student and "model.pooling" in typed:
+        values["model.gate"] = False  # a gate has no pooling
+    return with_values(config, values)
+
+
+def _on_imdb(data: DataConfig) -> bool:
+    if data.path is None or isinstance(data.path, list) or Path(data.path).is_file():
+        return data.path is None and data.source == "imdb"
+    from sentilab.data.sources.imdb import is_imdb
+
+    return is_imdb(data.path)
+
+
+def imdb_path() -> str | None:
+    folder = os.environ.get("IMDB_PATH") or None
+    if folder is not None:
+        from sentilab.data.sources.imdb import is_imdb_folder
+
+        if not is_imdb_folder(Path(folder).expanduser()):
+            raise UserError(
+                f"IMDB_PATH={folder} does not hold IMDB. It needs the hub's plain_text/*.parquet "
+                "files, or an unpacked aclImdb folder."
+            )
+    return folder
+
+
+def _anchored(name: str) -> str:
+    """A path made absolute. What does not exist may be a hub id, and stays as it is."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if name and name != "trained" and path.exists() else name

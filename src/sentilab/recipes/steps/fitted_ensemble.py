@@ -1,0 +1,120 @@
+"""An ensemble whose members are fitted: its rule for deciding, its calibration and its test."""
+
+import copy
+import logging
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sentilab import metrics
+from sentilab.config import Config
+from sentilab.data.tokens import Examples
+from sentilab.errors import UserError
+from sentilab.model.ensemble import Ensemble
+from sentilab.recipes.recipe import BROKEN, Fitted, Record
+from sentilab.tasks.answers import Answers
+from sentilab.tasks.task import Figures
+from sentilab.training.data_parallel import shared_logits
+
+log = logging.getLogger(__name__)
+MEMBER_TEST_TOKENS = 150_000
+
+
+@dataclass(frozen=True)
+class FittedEnsemble(Fitted):
+    linear_scale: float | None  # if it has a linear part, whose accuracy can be given alone
+    inherits_rule: bool  # for deciding, from the model that it updates
+
+    def answers(self, logits: np.ndarray, targets: np.ndarray) -> Answers:
+        task = self.spec.labelled_task()
+        return task.answers(task.probabilities(logits), targets)
+
+    def deciding(
+        self, config: Config, sizes: np.ndarray, logits: np.ndarray, targets: np.ndarray
+    ) -> "FittedEnsemble":
+        """With a decision rule for labels with so many rows, chosen on these held-out logits."""
+        if self.inherits_rule:
+            return self
+        task, resolved = self.spec.labelled_task().with_rule(logits, targets, sizes, config)
+        spec = replace(self.spec, decision=vars(task))
+        return replace(self, spec=spec, record=self.record | Record(resolved=resolved))
+
+    def calibrated(
+        self, temperature: float, logits: np.ndarray, targets: np.ndarray
+    ) -> "FittedEnsemble":
+        """With its logits divided by `temperature`, and validated on these held-out ones."""
+        spec = replace(self.spec, temperature=self.spec.temperature * temperature)
+        model = copy.copy(cast(Ensemble, self.model))
+        model.temperature = spec.temperature
+        answers = self.answers(logits / temperature, targets)
+        figures = answers.scores("val")
+        return replace(self, spec=spec, model=model, val_figures=figures, val_answers=answers)
+
+    def validated_alone(self, linear: Tensor, transformer: Tensor | None) -> "FittedEnsemble":
+        """With the accuracy of these parts, from their logits on the validation rows."""
+        whole = cast(Answers, self.val_answers)
+        alone, figures = self.answers(linear.numpy(), whole.targets), dict(self.val_figures)
+        figures["linear_val_accuracy"] = alone.accuracy()
+        figures["linear_val_p_value"] = metrics.mcnemar(whole.are_right(), alone.are_right())
+        if transformer is not None:
+            alone = self.answers(transformer.numpy(), whole.targets)
+            figures["transformer_val_accuracy"] = alone.accuracy()
+        return replace(self, val_figures=figures)
+
+    def test(self, examples: Examples) -> tuple[Figures, Answers]:
+        ensemble, sampled = cast(Ensemble, self.model), self._sample_for_all_members(examples)
+        sample, rest = np.flatnonzero(sampled), np.flatnonzero(~sampled)
+        scored = [
+            self._parts(examples.take(rows), ask_all)
+            for rows, ask_all in ((sample, True), (rest, False))
+            if len(rows)
+        ]
+        in_order = np.argsort(np.concatenate([sample, rest]))
+        parts = {
+            name: np.concatenate([one[name] for one in scored])[in_order] for name in scored[0]
+        }
+        answers = self.answers(parts["whole"], examples.targets)
+        log.info("Test %s.", metrics.headline(answers.scores("test")))
+
+        figures: Figures = {}
+        if self.linear_scale is not None:
+            of_linear = self.answers(self.linear_scale * parts["linear"], examples.targets)
+            figures["linear_test_accuracy"] = of_linear.accuracy()
+        if "transformer" in parts:
+            alone = self.answers(parts["transformer"], examples.targets).take(sampled)
+            figures["transformer_test_accuracy"] = alone.accuracy()
+            figures["n_transformer_test"] = len(sample)
+            lengths = torch.tensor([*map(len, examples.tokens)])
+            asked = ensemble.asks("transformer", torch.from_numpy(parts["linear"]), lengths)
+            figures["transformer_share"] = asked.float().mean().item()
+        return figures, answers
+
+    def _sample_for_all_members(self, examples: Examples) -> np.ndarray:
+        """Which rows every member scores. Too many would undo what a cascade saves."""
+        if len(self.spec.members) < 2 or self.linear_scale is None:
+            return np.zeros(len(examples), dtype=bool)
+        longest = self.spec.config.context or self.spec.tokenizer.max_length
+        tokens = sum(min(len(row), longest) for row in examples.tokens)
+        ranks = np.random.default_rng(0).permutation(len(examples))
+        return ranks * tokens <= MEMBER_TEST_TOKENS * len(examples)
+
+    def _parts(self, examples: Examples, ask_all: bool) -> dict[str, np.ndarray]:
+        """The logits of the "whole" ensemble, and of each of its parts."""
+        ensemble = cast(Ensemble, self.model)
+        names = []  # a lone member is the whole
+        if self.linear_scale is not None:
+            names.append("linear")
+            if "transformer" in self.spec.members:
+                names.append("transformer")
+
+        def side_by_side(ids: Tensor, lengths: Tensor) -> Tensor:
+            logits, parts = ensemble.with_parts(ids, lengths, ask_all)
+            return torch.cat([logits, *(parts[name] for name in names)], dim=1)
+
+        columns = shared_logits(ensemble, examples.tokens, "test", side_by_side)
+        if not np.isfinite(columns).all():
+            raise UserError(BROKEN)
+        return dict(zip(["whole", *names], np.hsplit(columns, 1 + len(names)), strict=True))

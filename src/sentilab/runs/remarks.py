@@ -1,0 +1,60 @@
+"""What a reader needs beside a run's figures. The summary, the report and the card all say it."""
+
+from collections.abc import Iterator
+
+from sentilab.metrics import METRICS, SIGNIFICANCE, formatted
+from sentilab.runs.result import Result
+
+
+def remarks_on(result: Result) -> dict[str, str]:
+    """By topic."""
+    remarks, data = {}, result.config.data
+    if result.val_interval:
+        remarks["Out of fold"] = _about_folds(result, *result.val_interval)
+    if data.group_column or data.time_column:
+        remarks["Split"] = result.split
+    if strength := result.resolved.get("steps.logit_adjustment"):
+        remarks["Decision"] = (
+            "Among uneven classes, a rare one needs less probability to be the answer "
+            f"(steps.logit_adjustment={strength:g})."
+        )
+    if result.parent_test_accuracy is not None:
+        remarks["Parent"] = (
+            f"{result.parent_test_accuracy:.2%} on the same {result.n_test:,} rows. They cannot "
+            "show what has become of classes, or kinds of text, that they have few or none of."
+        )
+    if "train" in result.history and (sentences := [*_about_linear_part(result)]):
+        remarks["Linear part"] = " ".join(sentences)
+    if result.transformer_test_accuracy is not None:
+        remarks["Transformer"] = " ".join(_about_transformer(result))
+    return remarks
+
+
+def _about_folds(result: Result, *interval: float) -> str:
+    metric = result.metric
+    mean, low, high = (formatted(metric, x) for x in (result.score("val", metric), *interval))
+    folds = f"over {len(result.folds)} folds (95% interval {low} to {high})"
+    return f"{METRICS[metric].name} {mean} {folds}"
+
+
+def _about_linear_part(result: Result) -> Iterator[str]:
+    if result.linear_test_accuracy is not None:
+        yield f"{result.linear_test_accuracy:.2%} alone on the test rows."
+    if result.linear_val_p_value is None:
+        return
+    gain = 100 * (result.score("val", "accuracy") - result.linear_val_accuracy)
+    rows = f"{result.n_val:,} validation rows"
+    if result.linear_val_p_value >= SIGNIFICANCE:
+        yield f"What the Transformer adds is within the noise of {rows}."
+    else:
+        yield f"The Transformer {'adds' if gain > 0 else 'costs'} {abs(gain):.1f} points on {rows}."
+
+
+def _about_transformer(result: Result) -> Iterator[str]:
+    scored, share = result.n_transformer_test, result.transformer_share
+    some = f"{scored:,} of " if scored != result.n_test else ""
+    yield f"{result.transformer_test_accuracy:.2%} alone on {some}the test rows."
+    if share == 0:
+        yield "The model answered them all without it."
+    elif share != 1:
+        yield f"It is asked about {share:.0%} of the rows, where the linear part is unsure."
