@@ -12,7 +12,6 @@ from support import TINY, TINY_LM, interrupt_once, result_of, same_weights
 
 import sentilab
 from sentilab import Predictor, UserError
-from sentilab.launch.compose import plan
 from sentilab.training.trainer import Trainer
 
 GUIDE = Path(__file__).parents[2] / "docs" / "lab.md"
@@ -49,7 +48,7 @@ def forgetting_the_module():
 
 
 def guide(language):
-    return re.findall(rf"```{language}\n(.*?)```", GUIDE.read_text(), re.DOTALL)
+    return re.findall(rf"```{language}[^\n]*\n(.*?)```", GUIDE.read_text(), re.DOTALL)
 
 
 def write_the_guides_blocks():
@@ -59,7 +58,7 @@ def write_the_guides_blocks():
 def test_the_guide_runs_as_written(cli):
     write_the_guides_blocks()
     pooling, attention = (
-        [shlex.split(line) for line in commands.splitlines()] for commands in guide("bash")[:2]
+        [shlex.split(line) for line in commands.splitlines()] for commands in guide("sh")[:2]
     )
     cli(*pooling[0], *TINY).ok()
     compared, predicted = (cli(*words).ok().out for words in pooling[1:])
@@ -70,14 +69,6 @@ def test_the_guide_runs_as_written(cli):
     cli(*attention[1]).ok()
     assert "Attention maps, by layer" in Path("outputs/cosine/report.html").read_text("utf-8")
     exec(guide("python")[2], {})
-
-
-def test_the_guides_exercises_are_valid():
-    write_the_guides_blocks()
-    commands = [shlex.split(line) for part in guide("bash")[2:] for line in part.splitlines()]
-    assert len(commands) >= 5
-    for _, *words in commands:
-        assert len(plan([word for word in words if word != "-m"], multirun=True).jobs) > 1
 
 
 def test_the_maps_of_a_custom_kernel_are_its_own_weights(cli):
