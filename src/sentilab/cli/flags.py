@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sentilab.config import DEVICES, Config, DataConfig, FileOptions
 from sentilab.config.keys import as_word
@@ -12,6 +12,17 @@ from sentilab.config.schema import QUOTINGS
 if TYPE_CHECKING:
     from sentilab.inference.predictor import Predictor
 
+SHARED: dict[str, dict[str, Any]] = {
+    "--json": {"action": "store_true", "help": "print JSON, for a program"},
+    "--overwrite": {"action": "store_true", "help": "replace an output that exists"},
+    "--allow-code": {"action": "store_true", "help": "let a model import the blocks that it names"},
+    "--device": {"choices": DEVICES, "default": "cpu", "help": "default: cpu"},
+    "--top-k": {"metavar": "N", "type": int, "help": "give the N likeliest classes"},
+    "--min-confidence": {"metavar": "P", "type": float, "default": 0, "help": "no label below P"},
+    "--subset": {"metavar": "NAME", "help": "of a data set that has several"},
+    "--map": {"metavar": "THEIRS=OURS", "action": "append", "help": "rename a file's label"},
+}
+
 
 def user_path(text: str) -> Path:
     if not text.strip():  # as from an unset variable; Path would take it for the working folder
@@ -19,55 +30,23 @@ def user_path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def add_shared(parser: Any, *flags: str) -> None:
+    """To a parser, or to a group of its arguments."""
+    for flag in flags:
+        parser.add_argument(flag, **SHARED[flag])
+
+
 def add_file_flags(parser: argparse.ArgumentParser, labelled: bool = True) -> None:
-    group = parser.add_argument_group("how to read the file, where it cannot be told")
-    group.add_argument(
-        "--text-column", metavar="NAME", help="a name or a number from 1; A+B joins two"
-    )
+    add = parser.add_argument_group("how to read the file, if a message asks").add_argument
+    add("--text-column", metavar="NAME", help="a name or a number from 1; A+B joins two")
     if labelled:
-        group.add_argument("--label-column", metavar="NAME")
-        group.add_argument("--label-separator", metavar="X", help="between a row's labels")
-    group.add_argument(
-        "--separator",
-        help="a character, comma, tab, semicolon, pipe, space, none, first-X or last-X",
-    )
-    group.add_argument("--quoting", choices=QUOTINGS)
-    group.add_argument("--header", choices=["true", "false"])
-    group.add_argument("--encoding", help="such as cp1252 or cp949")
-    group.add_argument("--sheet", help="of an xlsx workbook")
-
-
-def add_decision_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--top-k", metavar="N", type=int, help="give the N likeliest classes")
-    parser.add_argument(
-        "--min-confidence", metavar="P", type=float, default=0.0, help="below P, give no label"
-    )
-
-
-def add_code_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--allow-code",
-        action="store_true",
-        help="let a saved model import the blocks that it names",
-    )
-
-
-def add_overwrite_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--overwrite", action="store_true", help="replace an output that exists")
-
-
-def add_map_flag(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--map", metavar="THEIRS=OURS", action="append", default=[], help="rename a file's label"
-    )
-
-
-def add_data_flags(parser: argparse.ArgumentParser) -> None:
-    """For a command that scores a model on `args.data`."""
-    parser.add_argument("--subset", metavar="NAME", help="of a data set that has several")
-    add_map_flag(parser)
-    parser.add_argument("--device", default="cpu", choices=DEVICES)
-    add_file_flags(parser)
+        add("--label-column", metavar="NAME", help="a name or a number from 1")
+        add("--label-separator", metavar="X", help="between a row's labels")
+    add("--separator", metavar="X", help="a character, a name such as tab, none, first-X or last-X")
+    add("--quoting", choices=QUOTINGS, help="what encloses a cell")
+    add("--header", choices=["true", "false"], help="whether the first row names the columns")
+    add("--encoding", metavar="NAME", help="such as cp1252 or cp949")
+    add("--sheet", metavar="NAME", help="of an xlsx workbook")
 
 
 def data_config(args: argparse.Namespace, predictor: "Predictor") -> DataConfig:
@@ -80,7 +59,7 @@ def data_config(args: argparse.Namespace, predictor: "Predictor") -> DataConfig:
 
 
 def renamed_labels(args: argparse.Namespace) -> dict[str, str]:
-    return dict(pair.rpartition("=")[::2] for pair in args.map)
+    return dict(pair.rpartition("=")[::2] for pair in args.map or [])
 
 
 def file_options(args: argparse.Namespace) -> FileOptions:

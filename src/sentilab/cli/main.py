@@ -17,7 +17,7 @@ from sentilab.cli.commands import (
     serve,
 )
 from sentilab.cli.console import run_command
-from sentilab.cli.flags import add_code_flag
+from sentilab.cli.flags import add_shared
 
 COMMANDS = {
     "inspect": inspect,
@@ -45,8 +45,8 @@ def main(arguments: list[str] | None = None) -> int:
         subparser = subparsers.add_parser(name, help=module.HELP, description=module.HELP)
         module.add_arguments(subparser)
         subparser.set_defaults(allow_code=False)
-        if module not in (inspect, check_device):
-            add_code_flag(subparser)
+        if module is not check_device:
+            add_shared(subparser, "--allow-code")
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words)  # prints help, the version or an error, and exits
     subparser = subparsers.choices[words[0]]

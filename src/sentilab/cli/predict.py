@@ -9,16 +9,8 @@ import sys
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import run_command
-from sentilab.cli.flags import (
-    add_code_flag,
-    add_decision_flags,
-    add_file_flags,
-    add_overwrite_flag,
-    file_options,
-    user_path,
-)
+from sentilab.cli.flags import add_file_flags, add_shared, file_options, user_path
 from sentilab.cli.stdin import stdin_lines
-from sentilab.config import DEVICES
 from sentilab.errors import UserError
 from sentilab.utils.files import short_path
 from sentilab.utils.text import printable
@@ -46,16 +38,14 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--explain", action="store_true", help="show which words drove it")
-    add_decision_flags(parser)
-    parser.add_argument("--device", default="cpu", choices=DEVICES)
-    add_code_flag(parser)
+    add_shared(parser, "--top-k", "--min-confidence", "--device", "--allow-code")
     files = parser.add_argument_group("a whole file")
     files.add_argument("--input", type=user_path, metavar="FILE", help="the texts")
     files.add_argument("--output", type=user_path, metavar="FILE", help="its rows, with labels")
     files.add_argument(
         "--no-escape", action="store_true", help="in CSV, leave cells that start with = + - @ alone"
     )
-    add_overwrite_flag(parser)
+    add_shared(parser, "--overwrite")
     add_file_flags(parser, labelled=False)
     words = sys.argv[1:] if arguments is None else arguments
     end = words.index("--") if "--" in words else len(words)  # intermixed parsing mislays it

@@ -20,7 +20,7 @@ from omegaconf import OmegaConf
 from sentilab.analysis.summary import leaderboard, search_summary, summary
 from sentilab.cli import console
 from sentilab.cli.console import describe, run_command, set_up_console
-from sentilab.cli.flags import add_code_flag
+from sentilab.cli.flags import add_shared
 from sentilab.config import typed_keys
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.compose import GROUPS, Plan, composing, first_combination, group_options, plan
@@ -79,7 +79,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config")
     parser.add_argument("--resolve", action="store_true", help="with --cfg: expand ${...}")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own configs")
-    add_code_flag(parser)
+    add_shared(parser, "--allow-code")
     return parser.parse_intermixed_args(arguments)
 
 

@@ -6,7 +6,7 @@ import logging
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_file_flags, add_overwrite_flag, config_for_data, user_path
+from sentilab.cli.flags import add_file_flags, add_shared, config_for_data, user_path
 from sentilab.cli.tables import as_tables
 from sentilab.errors import UserError
 
@@ -24,8 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for train")
     parser.add_argument("-o", "--output", metavar="FILE", type=user_path, help="the suspect rows")
     parser.add_argument("--duplicates", metavar="FILE", type=user_path, help="the rows that repeat")
-    add_overwrite_flag(parser)
-    parser.add_argument("--json", action="store_true")
+    add_shared(parser, "--overwrite", "--json")
     add_file_flags(parser)
 
 

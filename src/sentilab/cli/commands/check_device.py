@@ -11,9 +11,9 @@ HELP = "train, resume and predict on a device, and compare it with the CPU"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("device", nargs="?", default="auto", choices=DEVICES)
+    parser.add_argument("device", nargs="?", default="auto", choices=DEVICES, help="to try")
     parser.add_argument("--devices", type=int, default=1, help="also train in so many processes")
-    parser.add_argument("--recipe", action="append", help="only this one")
+    parser.add_argument("--recipe", action="append", help="try only this recipe")
 
 
 def run(args: argparse.Namespace) -> int:

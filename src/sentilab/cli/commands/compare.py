@@ -9,7 +9,7 @@ from typing import Any
 
 from sentilab.analysis.comparison import Comparison, compare
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_data_flags, data_config, renamed_labels, user_path
+from sentilab.cli.flags import add_file_flags, add_shared, data_config, renamed_labels, user_path
 from sentilab.cli.tables import FORMATS, as_csv, as_tables
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS
@@ -24,21 +24,30 @@ WORSE = 3  # as an exit code, since 1 and 2 are errors
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", metavar="RUN_OR_SWEEP", type=user_path, nargs="+", help="or a published classifier"
+        "runs",
+        metavar="RUN",
+        type=user_path,
+        nargs="+",
+        help="runs, sweeps or published classifiers",
     )
-    parser.add_argument("--format", choices=[*FORMATS, "csv", "json"], default="table")
+    parser.add_argument(
+        "--format", choices=[*FORMATS, "csv", "json"], default="table", help="of output"
+    )
     parser.add_argument("--metric", choices=[*METRICS], help="default: the runs' trainer.metric")
-    parser.add_argument("--json", action="store_const", const="json", dest="format")
+    add_shared(parser, "--json")
     parser.add_argument("--rank", action="store_true", help="sort by the validation result")
     two = parser.add_argument_group("an old and a new model, on one file")
     two.add_argument("--data", metavar="FILE", type=user_path, help="labelled rows for both")
     two.add_argument(
         "--fail-if-worse", action="store_true", help=f"exit with {WORSE} if the second is worse"
     )
-    add_data_flags(parser)
+    add_shared(two, "--subset", "--map", "--device")
+    add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.json:
+        args.format = "json"
     if args.data:
         return _on_one_file(args)
     if args.fail_if_worse:

@@ -7,13 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import (
-    add_data_flags,
-    add_overwrite_flag,
-    data_config,
-    renamed_labels,
-    user_path,
-)
+from sentilab.cli.flags import add_file_flags, add_shared, data_config, renamed_labels, user_path
 from sentilab.cli.tables import as_tables
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
@@ -32,10 +26,9 @@ Shown = tuple[dict[str, Any], list[Any]]  # the same figures as JSON, and as tab
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "run", metavar="RUN", type=user_path, help="or a sweep; with labelled DATA, any model"
+        "run", metavar="RUN", type=user_path, help="a run or a sweep; with labelled DATA, any model"
     )
-    parser.add_argument("data", metavar="DATA", type=user_path, nargs="?")
-    parser.add_argument("--json", action="store_true")
+    parser.add_argument("data", metavar="DATA", type=user_path, nargs="?", help="texts to score")
     parser.add_argument("--errors", metavar="FILE", type=user_path, help="list the mistakes here")
     parser.add_argument(
         "--target-accuracy",
@@ -49,8 +42,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--to-label", metavar="FILE", type=user_path, help="write the rows most worth labelling"
     )
     new.add_argument("--rows", metavar="N", type=int, default=100, help="so many; default: 100")
-    add_overwrite_flag(parser)
-    add_data_flags(parser)
+    add_shared(parser, "--json", "--overwrite", "--subset", "--map", "--device")
+    add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:

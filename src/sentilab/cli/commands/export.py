@@ -5,7 +5,7 @@ import logging
 import math
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_overwrite_flag, user_path
+from sentilab.cli.flags import add_shared, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.published import is_hub_id
@@ -17,7 +17,7 @@ HELP = "write a classifier as ONNX with a model card, or for transformers"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", type=user_path, help="or a sweep, or a model folder")
+    parser.add_argument("run", metavar="RUN", type=user_path, help="a run, sweep or model folder")
     parser.add_argument(
         "--format",
         choices=["onnx", "transformers"],
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=user_path,
         help="default: export/ or transformers/ in the run",
     )
-    add_overwrite_flag(parser)
+    add_shared(parser, "--overwrite")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -5,14 +5,14 @@ import json
 from dataclasses import asdict
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import user_path
-from sentilab.config import DEVICES, Sampling
+from sentilab.cli.flags import add_shared, user_path
+from sentilab.config import Sampling
 
 HELP = "continue a text with recipe=gpt or a published GPT-2, or fill each ___ with recipe=denoise"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN", type=user_path, help="or a model or hub id")
+    parser.add_argument("run", metavar="RUN", type=user_path, help="a run, a model or a hub id")
     prompt = parser.add_argument("prompt", metavar="PROMPT", default="", help="may be left out")
     prompt.required = False  # with nargs="?", argparse would miss a prompt that follows a flag
     for name, remark in (
@@ -24,8 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default = getattr(Sampling, name)
         flag, remark = f"--{name.replace('_', '-')}", f"{remark} (default: {default})"
         parser.add_argument(flag, type=type(default), default=default, metavar="N", help=remark)
-    parser.add_argument("--json", action="store_true")
-    parser.add_argument("--device", default="cpu", choices=DEVICES)
+    add_shared(parser, "--json", "--device")
 
 
 def run(args: argparse.Namespace) -> None:

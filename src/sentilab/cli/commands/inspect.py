@@ -5,16 +5,16 @@ import json
 from dataclasses import asdict
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_file_flags, config_for_data
+from sentilab.cli.flags import add_file_flags, add_shared, config_for_data
 from sentilab.utils.text import aligned
 
 HELP = "show what training would see in a file, a folder or a hub data set"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="FILE")
+    parser.add_argument("data", metavar="DATA", help="anything that training reads")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for train")
-    parser.add_argument("--json", action="store_true")
+    add_shared(parser, "--json")
     add_file_flags(parser)
 
 

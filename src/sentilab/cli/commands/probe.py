@@ -7,13 +7,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import (
-    add_file_flags,
-    add_map_flag,
-    file_options,
-    renamed_labels,
-    user_path,
-)
+from sentilab.cli.flags import add_file_flags, add_shared, file_options, renamed_labels, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import finished_runs, runs_under
 from sentilab.utils.text import aligned, printable
@@ -27,7 +21,7 @@ HELP = 'test models on synthetic minimal pairs: "but", negation, late verdicts, 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs", metavar="RUN", type=user_path, nargs="+", help="or a sweep or hub id"
+        "runs", metavar="RUN", type=user_path, nargs="+", help="runs, sweeps or hub ids"
     )
     parser.add_argument(
         "--cases",
@@ -39,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--show", type=int, default=2, metavar="N", help="failures for each suite")
     parser.add_argument("--json", action="store_true", help="a line for each run, all failures")
-    add_map_flag(parser)
+    add_shared(parser, "--map")
     add_file_flags(parser)
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_overwrite_flag, user_path
+from sentilab.cli.flags import add_shared, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.utils.files import short_path, write_atomically
@@ -13,15 +13,17 @@ HELP = "write one HTML page about a run, a sweep, a ladder, a search, or several
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", metavar="RUN_OR_SWEEP", type=user_path)
-    parser.add_argument("others", metavar="OTHER", type=user_path, nargs="*", help="to compare")
+    parser.add_argument("run", metavar="RUN", type=user_path, help="a run, a sweep or a search")
+    parser.add_argument(
+        "others", metavar="OTHER", type=user_path, nargs="*", help="to compare with it"
+    )
     parser.add_argument(
         "-o",
         "--output",
         type=user_path,
         help="default: report.html in the folder, or comparison.html",
     )
-    add_overwrite_flag(parser)
+    add_shared(parser, "--overwrite")
     parser.add_argument(
         "--plots", choices=["svg", "pdf", "png"], help="also save each plot as a file"
     )

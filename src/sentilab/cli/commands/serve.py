@@ -5,8 +5,7 @@ import gc
 import sys
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_decision_flags, user_path
-from sentilab.config import DEVICES
+from sentilab.cli.flags import add_shared, user_path
 from sentilab.utils import extras
 
 HELP = "answer over HTTP, with a page to try the model on"
@@ -23,8 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="a name that the server is reached by, as behind a proxy",
     )
-    add_decision_flags(parser)
-    parser.add_argument("--device", default="cpu", choices=DEVICES)
+    add_shared(parser, "--top-k", "--min-confidence", "--device")
 
 
 def run(args: argparse.Namespace) -> None:
