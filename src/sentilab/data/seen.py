@@ -88,7 +88,7 @@ def warn_of_seen_rows(seen: np.ndarray, rows: str, accuracy: float | None = None
     """`seen` marks some of the `rows`, such as "test texts". `accuracy` is that on the others."""
     if seen.any():
         log.warning(
-            "This model or an ancestor has trained on %s, or on their near-duplicates, "
+            "The model has trained on %s, or on their near-duplicates, "
             "which may flatter its score.%s",
             f"{seen.sum():,} of these {len(seen):,} {rows}",
             "" if accuracy is None else f" Without them, accuracy is {accuracy:.2%}.",

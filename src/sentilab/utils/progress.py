@@ -81,7 +81,8 @@ def progress_bar(description: str, total: int | None, unit: str, **options: Any)
     if in_notebook or sys.stderr.isatty():
         options["dynamic_ncols"] = True
     else:
-        options |= dict.fromkeys(["delay", "mininterval", "maxinterval"], SECONDS_A_LINE)
+        # With miniters above 1, tqdm's monitor thread would print the same line again.
+        options |= {"delay": SECONDS_A_LINE, "mininterval": SECONDS_A_LINE, "miniters": 1}
         options |= {"file": _LogLines(), "bar_format": LINE if total else COUNT, "position": 0}
     hidden = QUIET.get() or os.environ.get("RANK", "0") != "0"
     return tqdm(desc=description, total=total, unit=unit, disable=hidden, leave=False, **options)
