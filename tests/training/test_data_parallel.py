@@ -175,3 +175,20 @@ def test_each_process_draws_its_own_dropout(monkeypatch):
 def test_what_cannot_be_shared_out_says_so_at_the_start(cli, settings, named):
     cli("train", *TINY, *settings).refused(named)
     assert not Path("outputs").exists()
+
+
+LEAVING = """
+import pathlib, weakref, torch
+from sentilab.launch.workers import process_group
+with process_group(0, 1, pathlib.Path.cwd()):
+    group = weakref.ref(torch.distributed.group.WORLD)
+    torch.optim.AdamW([torch.nn.Parameter(torch.ones(1))]).step()
+print(group())
+"""
+
+
+@pytest.mark.slow
+def test_the_process_group_is_freed_before_python_exits(tmp_path):
+    """Its threads would otherwise abort a finished worker now and then."""
+    command = sys.executable, "-c", LEAVING
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == "None"

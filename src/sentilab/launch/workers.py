@@ -66,6 +66,10 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
 
     NCCL's shutdown is a collective: all processes leave the block together, or else abort.
     """
+    # An optimiser imports this. Done later, its default arguments would keep the group alive,
+    # and the group's threads can abort Python as it exits.
+    import torch.distributed.nn.functional
+
     backend = "gloo"
     if torch.cuda.is_available() and dist.is_nccl_available():
         backend = "cpu:gloo,cuda:nccl"
