@@ -266,6 +266,7 @@ def test_several_labels_and_scores_are_served_and_shown(served):
     with playwright.sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=path).new_page()
         page.goto(f"http://127.0.0.1:{served.port}/")
+        playwright.expect(page.locator("#text")).to_be_focused()  # autofocus may follow the load
         page.keyboard.press("Control+Enter")
         playwright.expect(page.get_by_role("alert")).to_have_text("Type a text first.")
         page.fill("#text", text)
