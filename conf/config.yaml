@@ -1,4 +1,5 @@
-# Later entries win. src/sentilab/config/schema.py holds every key with its default.
+# README.md explains each group. Later entries win.
+# src/sentilab/config/schema.py holds every key with its default.
 defaults:
   - schema
   - _self_

@@ -8,13 +8,12 @@ from support import TINY, TINY_LM, result_of
 from sentilab import Predictor
 from sentilab.config import keys_like
 from sentilab.data.batches import Batch
-from sentilab.data.token_targets import IGNORE_INDEX, NextToken
+from sentilab.ensemble.ensemble import MEMBERS
+from sentilab.ensemble.member import Member
 from sentilab.metrics import METRICS, Metric
-from sentilab.model.ensemble import MEMBERS
 from sentilab.model.layouts import padding_mask
-from sentilab.model.member import Member
-from sentilab.recipes import RECIPES
 from sentilab.recipes.recipe import Record, reads
+from sentilab.recipes.registry import RECIPES
 from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, stacked, val_logits
 from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
 from sentilab.recipes.steps.transformer_member import new_member, train_member
@@ -22,6 +21,7 @@ from sentilab.tasks import TASKS
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import Classification
 from sentilab.tasks.language import LanguageTask
+from sentilab.tasks.token_targets import IGNORE_INDEX, NextToken
 
 
 class NaiveBayes(Member):

@@ -9,3 +9,4 @@ ffn: gelu
 embedding_std: 0.08
 dropout: 0.0
 attention_dropout: 0.0
+attention: fused

@@ -1,2 +1,4 @@
-# bert-base-uncased where it suits the text, as on IMDB. Otherwise one is learned.
-auto: true
+defaults:
+  - bert
+
+auto: true  # If BERT's vocabulary does not suit a user's text, one is learned. IMDB keeps BERT's.

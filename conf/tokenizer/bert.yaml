@@ -1,2 +1,1 @@
-# bert-base-uncased, the default in schema.py. For another, set tokenizer.name.
-{}
+name: google-bert/bert-base-uncased  # The tutorial's tokenizer. A folder or any hub id also works.

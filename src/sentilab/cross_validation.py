@@ -11,10 +11,9 @@ import torch
 
 from sentilab import metrics
 from sentilab.config import Config, with_values
-from sentilab.data.corpus import Rows
+from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.holdout import folds_of
 from sentilab.data.seen import Role, warn_of_seen_rows
-from sentilab.data.splits import TrainingData
 from sentilab.metrics import METRICS
 from sentilab.recipes.recipe import Fitted
 from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble

@@ -44,6 +44,10 @@ class SeveralLabels(UserError):
     """A row has several labels, where one was expected."""
 
 
+class Damaged(UserError):
+    """A stored file is missing, or is not as it was written."""
+
+
 class LostProcess(UserError):
     """One of several training processes is gone. The run can be resumed."""
 

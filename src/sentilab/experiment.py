@@ -1,4 +1,4 @@
-"""One run: load, fit, test, save. Every process of a run comes through here; the leader writes."""
+"""A run loads its rows, fits a model, tests it and saves it. Every run comes through here."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,12 +6,14 @@ from dataclasses import replace
 from sentilab import outcome
 from sentilab.config import Config
 from sentilab.cross_validation import cross_validated
-from sentilab.data.corpus import Rows
-from sentilab.data.splits import Splits, TrainingData
-from sentilab.recipes import recipe_for
+from sentilab.data.corpus import Rows, TrainingData
+from sentilab.data.splits import Splits
 from sentilab.recipes.parent import parents_accuracy, with_parents_classes
-from sentilab.recipes.preparation import prepare
+from sentilab.recipes.preparation import prepare, settle_tokenizer, warn_about_labels
 from sentilab.recipes.recipe import Fitted, Record
+from sentilab.recipes.reference import reference
+from sentilab.recipes.reference_run import StoredRunFiles, as_ensemble, extensions_needed
+from sentilab.recipes.registry import recipe_for
 from sentilab.recipes.store import Store
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
@@ -23,7 +25,7 @@ from sentilab.training.callbacks import Callback
 
 
 def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = ()) -> Result:
-    """`splits` saves reading the data again."""
+    """Carry out a job, and return its result. Pass `splits` if the data has been read already."""
     splits = splits or load_rows(job)
     splits = with_parents_classes(job.config, job.run, splits)
     outcome.announce(job, splits)
@@ -54,17 +56,22 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
 def fit(
     config: Config, data: TrainingData, folder: RunFolder, callbacks: Sequence[Callback] = ()
 ) -> Fitted:
-    """A trained and calibrated model. No test row comes in here."""
+    """Train and calibrate a model with the recipe that suits the config, without any test row."""
     if config.data.folds:
         return cross_validated(fit, config, data, folder, callbacks)
     recipe, store = recipe_for(config), Store(folder, config.seed, callbacks)
     refits = config.steps.refit and "steps.refit" in recipe.reads(config)
     seen = outcome.texts_to_be_seen(config, data, folder, refits)
-    tokenized, settled, record = prepare(recipe, data, config, store)
+    config, record = settle_tokenizer(data, config, store)
 
-    fitted = recipe.fit(tokenized, settled, store)
-
-    idle = Record(resolved=dict.fromkeys(sorted(recipe.reads(config) - recipe.reads(settled))))
-    return replace(
-        fitted, spec=replace(fitted.spec, seen=seen), record=record | fitted.record | idle
-    )
+    if extensions_needed(config, data):
+        tokenized, settled, choices = prepare(recipe, data, config, store)
+        fitted = recipe.fit(tokenized, settled, store)
+        idle = dict.fromkeys(sorted(recipe.reads(config) - recipe.reads(settled)))
+        record |= choices | fitted.record | Record(resolved=idle)
+    else:
+        warn_about_labels(data, config)
+        trained = reference(data, config, StoredRunFiles.of(data, config, store))
+        fitted = as_ensemble(trained, data, config, store)
+        record |= fitted.record
+    return replace(fitted, spec=replace(fitted.spec, seen=seen), record=record)

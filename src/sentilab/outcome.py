@@ -10,34 +10,37 @@ from typing import Any, cast
 import numpy as np
 
 from sentilab.config import Config, flatten, typed_keys, with_values
-from sentilab.data.corpus import Rows
+from sentilab.data import imdb
+from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.labels import are_sentiments
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, warn_of_seen_rows
-from sentilab.data.sources import imdb
-from sentilab.data.splits import Splits, TrainingData
+from sentilab.data.splits import Splits
 from sentilab.data.targets import Classes
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import figure_names
 from sentilab.model.custom_blocks import source_hashes
-from sentilab.recipes import recipe_for, unused_settings
 from sentilab.recipes.recipe import Fitted
+from sentilab.recipes.reference_run import extensions_needed
+from sentilab.recipes.registry import recipe_for, unused_settings
 from sentilab.recipes.steps.training import ClassifierScores
+from sentilab.recipes.store import ModelWatcher
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.hparams import log_hparams
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import INCOMPLETE, seen_by_ancestors, seen_in_fit
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import KeptMistakes, read_answers, write_answers
 from sentilab.runs.saved_model import save_model
+from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import get_task
 from sentilab.tasks.answers import Answers
 from sentilab.training import collectives
-from sentilab.training.board import log_hparams
-from sentilab.training.callbacks import Callback, Checkpointing
+from sentilab.training.callbacks import Callback
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import choose_device
-from sentilab.utils.text import printable
+from sentilab.utils.text import listed, printable
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +64,9 @@ def announce(job: Job, splits: Splits) -> None:
     unused = unused_settings(job.config, splits)
     for key in sorted(typed_keys(job.overrides) & unused.keys()):
         log.warning("%s has no effect on this run: %s.", key, unused[key])
+    needs = extensions_needed(job.config, splits.without_test())
+    if needs and job.choices.get("recipe") == "reference":
+        log.info("recipes/reference.py lacks %s, so a fuller recipe runs.", listed(needs))
 
 
 def describe(job: Job, splits: Splits) -> Result:
@@ -121,15 +127,17 @@ def texts_to_be_seen(
     return seen
 
 
-class TestCurve(Callback):
-    """The tutorial shows its test accuracy after every epoch. It decides nothing."""
+class TestCurve(ModelWatcher):
+    """This callback scores the test rows after every epoch. The scores decide nothing."""
 
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
+    def __init__(self, rows: Rows, spec: ModelSpec | None = None) -> None:
+        self.rows, self.spec = rows, spec
+
+    def for_model(self, spec: ModelSpec) -> Callback:
+        return TestCurve(self.rows, spec)
 
     def epoch_metrics(self, trainer: Trainer) -> Metrics:
-        [spec] = (one.spec for one in trainer.callbacks if isinstance(one, Checkpointing))
-        if not (spec and spec.labels):  # as in pretraining
+        if not ((spec := self.spec) and spec.labels):  # Pretraining has no labels to test.
             return {}
         task, rows = spec.labelled_task(), self.rows
         if task.exclusive:

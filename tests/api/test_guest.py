@@ -44,7 +44,7 @@ before = state()
 
 import sentilab
 from sentilab.config import FileOptions
-from sentilab.data.sources.records import read_file
+from sentilab.readers.records import read_file
 read_file(Path("a.csv"), FileOptions())
 unchanged("reading")
 run = sentilab.train(*sys.argv[1:])

@@ -16,8 +16,8 @@ import pytest
 
 from sentilab.cli import train
 from sentilab.config import FileOptions
-from sentilab.data.tables.formats import open_table
-from sentilab.data.tables.writers import TableWriter
+from sentilab.readers.tables.formats import open_table
+from sentilab.readers.tables.writers import TableWriter
 
 LABELS = ["\x1b[31mham", "spam\x1b]0;x\x07"]
 QUICK = "recipe=nbsvm", "tokenizer=trained"

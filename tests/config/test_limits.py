@@ -11,8 +11,8 @@ from support import TINY, classifier, result_of
 from sentilab import TextClassifier, UserError
 from sentilab.config import Config, ModelConfig, TrainerConfig, check, with_values
 from sentilab.config.keys import settings
-from sentilab.data.sources import records
 from sentilab.launch.memory import BLOCK_OVERHEAD, training_bytes
+from sentilab.readers import records
 from sentilab.utils import memory
 
 

@@ -9,10 +9,10 @@ from labelled_rows import SMALL, write_csv
 from support import result_of
 
 from sentilab.data.holdout import folds_of
-from sentilab.data.sources.dates import read_times
 from sentilab.data.splits import load_splits
 from sentilab.errors import UserError
 from sentilab.launch.compose import config_for
+from sentilab.readers.dates import read_times
 from sentilab.recipes.steps import linear_member
 
 START = datetime(2019, 11, 20)

@@ -10,10 +10,10 @@ import pytest
 from published_models import use_stand_in
 from support import in_new_process, result_of
 
-from sentilab.data.sources import named_splits
 from sentilab.data.vocabulary import build_tokenizer
 from sentilab.errors import UserError
 from sentilab.launch.compose import plan
+from sentilab.readers import named_splits
 
 QUICK = ["model.d_model=8", "model.num_heads=1", "trainer.epochs=1", "trainer.threads=1"]
 
@@ -101,9 +101,7 @@ def test_only_the_chosen_subset_is_fetched_and_a_redirect_keeps_the_token(hub):
 @pytest.mark.parametrize("denial, cause", [("GatedRepo", "gated"), ("RepoNotFound", "not exist")])
 def test_a_refusal_gives_the_hubs_reason(hub, denial, cause):
     hub.token, hub.denial = "synthetic-token", denial
-    fetch = (
-        "from sentilab.data.sources.named_splits import local_path; local_path('someone/set', None)"
-    )
+    fetch = "from sentilab.readers.named_splits import local_path; local_path('someone/set', None)"
     done = subprocess.run(
         [sys.executable, "-c", fetch], env=hub.env, capture_output=True, text=True
     )

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from sentilab.config import Config, DataConfig
+from sentilab.data.imdb import load_imdb
 from sentilab.data.quick_tokenizer import QuickTokenizer
-from sentilab.data.sources.imdb import load_imdb
 from sentilab.data.vocabulary import build_tokenizer
 
 pytest.importorskip("tokie")

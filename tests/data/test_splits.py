@@ -6,8 +6,8 @@ import pytest
 
 from sentilab.config import DataConfig
 from sentilab.data.corpus import Corpus, Rows
-from sentilab.data.sources.loading import load_corpus
 from sentilab.data.splits import make_splits
+from sentilab.readers.loading import load_corpus
 
 
 def numbered(prefix, targets):

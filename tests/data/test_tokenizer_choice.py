@@ -84,12 +84,16 @@ def test_without_the_hub_a_file_still_trains_and_resumes_with_its_choice(hub, cl
     cli("train", "resume=run").ok()
 
 
-def test_only_the_tokenizers_own_file_is_fetched(hub, tiny_run):
+def test_only_the_tokenizers_own_files_are_fetched(hub, tiny_run):
     hub.folder = tiny_run / "model"
     write(ENGLISH)
     in_new_process("sentilab", "inspect", "a.csv", "tokenizer.name=a/b", env=hub.env).ok()
     # Some mirrors serve a repository's files, but no list of them.
-    assert {Path(path).name for path in hub.requests if "a/b" in path} == {"tokenizer.json"}
+    assert {Path(path).name for path in hub.requests if "a/b" in path} == {
+        "config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+    }
 
 
 def test_imdb_and_a_named_tokenizer_are_left_alone(small_imdb):

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sentilab.config import Config, DataConfig, TokenizerConfig
-from sentilab.data.token_cache import cached_tokens
-from sentilab.data.vocabulary import build_tokenizer, unknown_share
+from sentilab.data.tokenizing import cached_tokens, unknown_share
+from sentilab.data.vocabulary import build_tokenizer
 
 LETTERS = " ".join("abcdefghijklmnopqrst")
 

@@ -9,8 +9,8 @@ import pytest
 
 from sentilab import Predictor
 from sentilab.config import FileOptions
-from sentilab.data.tables.formats import open_table
 from sentilab.inference import score_file
+from sentilab.readers.tables.formats import open_table
 
 CONTENT = (
     'id;review;score\n007;the film was great;-1\n\n2;;0\n3;"=1+1 the plot\nwas awful";5\n4;@you;1\n'

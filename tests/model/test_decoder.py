@@ -2,7 +2,7 @@ import random
 
 import pytest
 import torch
-from support import language_model, padded
+from support import language_model
 from transformers import GPT2Config, GPT2LMHeadModel
 
 from sentilab.config import ModelConfig
@@ -44,7 +44,7 @@ def test_no_position_sees_a_later_token_or_where_the_text_ends(seed, skip_paddin
 
     def states(ids, length):
         lengths = torch.tensor([80, length, 90])
-        layout = None if skip_padding else padded(ids, lengths)
+        layout = model.encoder.fastest_layout(ids, lengths) if skip_padding else None
         return model.encoder(ids, lengths, layout)[1, : cut + 1]
 
     other = ids.clone()

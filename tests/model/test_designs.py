@@ -8,7 +8,6 @@ import torch
 from support import classifier, language_model, padded
 
 from sentilab.config import ModelConfig
-from sentilab.data.spans import SpanCorruption
 from sentilab.model.attention import MultiHeadAttention
 from sentilab.model.custom_blocks import check_custom_blocks
 from sentilab.model.encoder_decoder import EncoderDecoder
@@ -16,6 +15,7 @@ from sentilab.model.experts import MixtureOfExperts, Routing, load_balancing_los
 from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
 from sentilab.model.state_space import StateSpace, chunked_scan, recurrent_scan
 from sentilab.model.transformer import Transformer
+from sentilab.tasks.spans import SpanCorruption
 
 SMALL = {"d_model": 16, "num_heads": 2, "d_ff": 8, "dropout": 0.0, "attention_dropout": 0.0}
 

@@ -10,6 +10,7 @@ from support import classifier, padded
 from sentilab.config import ModelConfig
 from sentilab.model import packing
 from sentilab.model.attention import MultiHeadAttention, attend, attention_weights
+from sentilab.model.fused_attention import fused_attend
 from sentilab.model.layouts import RightPadded
 from sentilab.model.packing import PackedSentences, PackedTexts
 
@@ -31,6 +32,7 @@ def random_case(seed, **fixed):
         scale_embeddings=rng.random() < 0.3,
         ngram_buckets=rng.choice([0, 97]),
         causal=seed % 5 > 2,
+        attention="fused" if seed % 7 > 3 else "written",
         dropout=0,
         attention_dropout=0,
     )
@@ -52,7 +54,8 @@ def test_skipping_padding_changes_no_output_or_gradient(seed):
     for longest in (100, 40):  # short texts take another path
         batch = ids[:, :longest], lengths.clamp(max=longest)
         fast, expected = (
-            outputs_and_gradients(model, *batch, one) for one in (None, padded(*batch))
+            outputs_and_gradients(model, *batch, one)
+            for one in (model.encoder.fastest_layout(*batch), padded(*batch))
         )
         torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
 
@@ -65,9 +68,9 @@ def test_a_wide_model_skips_the_padding_of_short_texts_too(monkeypatch, seed, lo
     model, ids, lengths = random_case(seed, window=0, causal=False)
     batch = ids[:, :longest], lengths.clamp(max=longest)
     with torch.autocast("cpu"):
-        layout, rough = model.encoder.layout_for(*batch), model(*batch)
+        layout, rough = model.encoder.fastest_layout(*batch), model.fast_logits(*batch)
     assert type(layout) is kind and len(layout.texts) % packing.SLACK_STEP == 0
-    fast = outputs_and_gradients(model, *batch)
+    fast = outputs_and_gradients(model, *batch, model.encoder.fastest_layout(*batch))
     expected = outputs_and_gradients(model, *batch, padded(*batch))
     torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
     torch.testing.assert_close(rough.float(), fast[0], atol=0.1, rtol=0.05)
@@ -95,7 +98,8 @@ def test_off_the_cpu_attention_gets_the_least_mask_that_will_do(causal, lengths,
         return attend(q, k, v, mask, *rest, **options)
 
     model.encoder.blocks[0].attention.kernel = recording
-    model.to("meta")(torch.zeros(2, 9, dtype=torch.int64, device="meta"), torch.tensor(lengths))
+    ids = torch.zeros(2, 9, dtype=torch.int64, device="meta")
+    model.to("meta").fast_logits(ids, torch.tensor(lengths))
     assert masks == [shape]
 
 
@@ -104,8 +108,8 @@ def test_the_fused_kernel_gives_what_the_formula_does():
     q, k, v = torch.randn(3, 2, 4, 9, 8)
     mask = torch.randn(4, 9, 9)
     written_out = attention_weights(q, k, mask) @ v
-    torch.testing.assert_close(attend(q, k, v, mask, fused=True), written_out)
-    causal = (attend(q, k, v, None, fused=fused, causal=True) for fused in (True, False))
+    torch.testing.assert_close(fused_attend(q, k, v, mask), written_out)
+    causal = (kernel(q, k, v, None, causal=True) for kernel in (attend, fused_attend))
     torch.testing.assert_close(*causal)
 
 
@@ -141,7 +145,7 @@ class Padless(torch.nn.Module):
 def test_a_replaced_part_gets_a_padded_batch(part):
     model, ids, lengths = random_case(1)
     model.set_submodule(part, own := Padless(part == "pooling"))
-    assert model(ids, lengths).shape == (len(ids), 3)
+    assert model.fast_logits(ids, lengths).shape == (len(ids), 3)
     assert own.shapes == ((*ids.shape, 16), (ids.shape, torch.bool))
 
 
@@ -150,19 +154,18 @@ def test_a_text_scores_the_same_alone_and_in_any_batch(seed):
     model, ids, lengths = random_case(seed)
     order = torch.randperm(len(ids))
     alone = torch.cat([model(ids[i, None, : lengths[i]], lengths[i, None]) for i in order])
-    together = model(ids[order], lengths[order])
+    together = model.fast_logits(ids[order], lengths[order])
     torch.testing.assert_close(alone.softmax(1), together.softmax(1), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_gradient_checkpointing_keeps_the_gradients_even_with_dropout(seed):
-    plain, recomputed = (
-        outputs_and_gradients(
-            *random_case(seed, dropout=0.1, attention_dropout=0.1, gradient_checkpointing=on)
-        )
-        for on in (False, True)
-    )
-    torch.testing.assert_close(plain, recomputed)
+    def packed_step(recompute):
+        settings = {"dropout": 0.1, "attention_dropout": 0.1, "gradient_checkpointing": recompute}
+        model, *batch = random_case(seed, **settings)
+        return outputs_and_gradients(model, *batch, model.encoder.fastest_layout(*batch))
+
+    torch.testing.assert_close(packed_step(False), packed_step(True))
 
 
 def test_shifted_windows_reach_across_one_border_in_two_layers_and_no_more():

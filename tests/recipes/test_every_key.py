@@ -12,17 +12,18 @@ from published_models import publish
 from torch.nn.modules.module import register_module_forward_hook
 
 from sentilab import experiment, outcome
-from sentilab.config import FileOptions, check, flatten, inherited, with_values
+from sentilab.config import FileOptions, check, flatten, with_values
 from sentilab.config.keys import settings
 from sentilab.data.demo import load_demo
 from sentilab.data.splits import load_splits
 from sentilab.errors import UserError
 from sentilab.launch.compose import group_options, plan
-from sentilab.recipes import unused_settings
-from sentilab.recipes.steps.training import Validation
+from sentilab.launch.inheritance import inherited
+from sentilab.recipes.registry import unused_settings
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.training import callbacks
+from sentilab.training.scoring import Validation
 
 SMALL = [
     "tokenizer=trained",
@@ -126,12 +127,12 @@ def observe(monkeypatch):
     calls, numbers = Counter(), count()
     monkeypatch.setattr(callbacks.Checkpointing, "save", lambda *_: calls.update(["save"]))
     monkeypatch.setattr(callbacks.Monitoring, "_report", lambda *_: calls.update(["log"]))
-    monkeypatch.setattr(callbacks, "Board", lambda *_: None)
+    monkeypatch.setattr(callbacks, "SummaryWriter", lambda *_, **__: None)
     monkeypatch.setattr(outcome, "log_hparams", lambda *_: None)
     monkeypatch.setattr("sentilab.recipes.steps.linear_member.suit_lsa", lambda *_: True)
     monkeypatch.setattr("sentilab.recipes.steps.linear_member._suits_self_training", lambda _: True)
     monkeypatch.setattr("sentilab.recipes.steps.budget.TUNING_UPDATES", 1)
-    monkeypatch.setattr("sentilab.training.supervised.LEARNED", 1e-9)  # noise is never learned
+    monkeypatch.setattr("sentilab.recipes.steps.supervised.LEARNED", 1e-9)  # noise is never learned
     monkeypatch.setattr("os.fsync", lambda _: None)
 
     idle = set()

@@ -9,9 +9,9 @@ from support import classifier, interrupt_once, padded, result_of, same_weights
 from sentilab import Predictor
 from sentilab.config import FileOptions, ModelConfig
 from sentilab.data.batches import pad
-from sentilab.data.sources.records import read_file
+from sentilab.readers.records import read_file
+from sentilab.recipes.steps.supervised import adversarial_logits
 from sentilab.recipes.store import Store
-from sentilab.training.supervised import adversarial_logits
 from sentilab.training.trainer import Trainer
 
 WORDS = {name: [f"{name}{n}" for n in range(4)] for name in ("apple", "berry", "cherry", "date")}

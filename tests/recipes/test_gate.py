@@ -13,9 +13,9 @@ from sentilab.analysis import probe_cases
 from sentilab.config import Config, ModelConfig, TokenizerConfig
 from sentilab.data.batches import pad
 from sentilab.data.vocabulary import build_tokenizer
-from sentilab.model.gate import GatedClassifier
+from sentilab.ensemble.gate import GatedClassifier
+from sentilab.ensemble.wide import feature_keys
 from sentilab.model.transformer import Transformer
-from sentilab.model.wide import feature_keys
 from sentilab.recipes.gate import negation
 from sentilab.recipes.gate.examples import GateExamples
 from sentilab.recipes.gate.sentences import Sentences

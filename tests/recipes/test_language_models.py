@@ -9,11 +9,11 @@ from support import TINY_LM, interrupt_once, result_of, same_weights, weights_of
 from sentilab.config import Config, TrainerConfig, from_dict
 from sentilab.data.batches import Batch, pad
 from sentilab.data.splits import load_splits
-from sentilab.data.token_targets import IGNORE_INDEX, MaskedTokens
 from sentilab.recipes.steps.budget import within_budget
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.saved_model import load_model
 from sentilab.tasks.language import Bigram
+from sentilab.tasks.token_targets import IGNORE_INDEX, MaskedTokens
 from sentilab.training.trainer import Trainer
 
 LEARNING = ["data.train_size=3000", "model.d_model=32", "trainer.batch_size=16", "trainer.lr=1e-2"]

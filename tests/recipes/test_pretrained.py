@@ -16,8 +16,8 @@ from sentilab import Predictor
 from sentilab.data.batches import pad, truncated
 from sentilab.data.demo import load_demo
 from sentilab.data.tokens import Examples
+from sentilab.ensemble.cascade import Cascade
 from sentilab.launch.compose import config_for
-from sentilab.model.cascade import Cascade
 from sentilab.model.heads import SequenceClassifier
 from sentilab.recipes.recipe import TokenizedData
 from sentilab.recipes.steps import cascading, tuning_plan

@@ -8,10 +8,10 @@ from support import ALONE, TINY, TINY_LM, result_of, weights_of
 
 from sentilab import Predictor, Sampling, TextGenerator
 from sentilab.data.batches import pad
-from sentilab.data.token_targets import MaskedTokens
-from sentilab.linear.counting import tabulate_ngrams
+from sentilab.ensemble.linear.counting import tabulate_ngrams
+from sentilab.ensemble.nbsvm import LinearClassifier
 from sentilab.model.attention import MultiHeadAttention
-from sentilab.model.linear import LinearClassifier
+from sentilab.tasks.token_targets import MaskedTokens
 
 TOPICS = {
     "billing": "invoice refund charge payment card price",

@@ -11,7 +11,7 @@ from support import TINY, interrupt_once, result_of, same_weights
 from sentilab import Predictor
 from sentilab.config import LsaConfig
 from sentilab.data.demo import load_demo
-from sentilab.linear.lsa import ngram_vectors
+from sentilab.ensemble.linear.lsa import ngram_vectors
 from sentilab.model.ngrams import PRIME, ngram_keys
 from sentilab.training.trainer import Trainer
 

@@ -19,9 +19,9 @@ from support import (
     wait_for,
 )
 
-from sentilab.recipes.steps.training import Validation
 from sentilab.recipes.store import Store
 from sentilab.runs.folder import RunFolder
+from sentilab.training.scoring import Validation
 from sentilab.training.trainer import Trainer
 
 # Dropout, accumulation and a schedule, and long enough to be caught in the middle.

@@ -12,7 +12,7 @@ import torch
 from support import result_of, weights_of
 
 from sentilab.data.demo import load_demo
-from sentilab.model.ensemble import MEMBERS
+from sentilab.ensemble.ensemble import MEMBERS
 from sentilab.runs.custom_code import allowing_code
 from sentilab.runs.loading import load_any
 from sentilab.runs.migrations import VERSIONS

@@ -13,7 +13,7 @@ from sentilab.config import DataConfig
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.seen import NOTHING_SEEN, Role
 from sentilab.data.splits import make_splits
-from sentilab.inference.model_card import model_card
+from sentilab.export.model_card import model_card
 from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of

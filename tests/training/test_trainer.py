@@ -2,14 +2,16 @@ import numpy as np
 import pytest
 import torch
 from support import TINY, result_of, same_weights, weights_of
+from torch.utils.data import DataLoader
 
 from sentilab.config import Config, TokenizerConfig, TrainerConfig
-from sentilab.data.batches import Batch, ShuffledBatches, pad
+from sentilab.data.batches import Batch, ShuffledBatchSampler, TextDataset, collate, pad
 from sentilab.data.tokens import Examples
 from sentilab.data.vocabulary import build_tokenizer
-from sentilab.recipes.steps.training import Validation
+from sentilab.recipes.steps.supervised import add_random_crops
 from sentilab.training.optimizers import RowAdagrad, schedule_factor
-from sentilab.training.supervised import add_random_crops
+from sentilab.training.scoring import Validation
+from sentilab.training.state import Epochs
 from sentilab.training.trainer import Trainer
 
 PLAIN = [*TINY, "recipe=reference", "model.dropout=0", "model.attention_dropout=0"]
@@ -94,7 +96,9 @@ def test_row_adagrad_is_adagrad_on_the_rows_in_use():
 @pytest.mark.parametrize("seed", range(10))
 def test_each_epoch_has_every_row_once_from_any_starting_point(seed):
     rows, size, start = np.random.default_rng(seed).integers([20, 1, 0], [90, 19, 4]).tolist()
-    batches = ShuffledBatches(Examples([np.ones(1)] * rows, np.arange(rows)), size, 2, seed)
+    dataset = TextDataset(Examples([np.ones(1)] * rows, np.arange(rows)))
+    sampler = ShuffledBatchSampler(rows, size, seed)
+    batches = Epochs(DataLoader(dataset, batch_sampler=sampler, collate_fn=collate), 2, seed)
     everything = [batch.targets.tolist() for batch in batches]
     order = [row for batch in everything for row in batch]
     assert sorted(order[:rows]) == sorted(order[rows:]) == list(range(rows))

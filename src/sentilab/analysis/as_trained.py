@@ -10,14 +10,14 @@ from typing import TypeVar
 from sentilab.analysis.label_matching import is_sentiment
 from sentilab.config import DataConfig, FileOptions
 from sentilab.data.labels import label_key
-from sentilab.data.paths import names_in
-from sentilab.data.sources.layout import split_files
-from sentilab.data.sources.loading import read_splits, training_rows
-from sentilab.data.sources.named_splits import local_path
-from sentilab.data.sources.selection import Selection, select
-from sentilab.data.tables.columns import Columns
-from sentilab.data.tables.formats import open_table
 from sentilab.errors import UserError
+from sentilab.readers.layout import split_files
+from sentilab.readers.loading import read_splits, training_rows
+from sentilab.readers.named_splits import local_path
+from sentilab.readers.paths import names_in
+from sentilab.readers.selection import Selection, select
+from sentilab.readers.tables.columns import Columns
+from sentilab.readers.tables.formats import open_table
 from sentilab.runs.outputs import training_data
 
 log = logging.getLogger(__name__)

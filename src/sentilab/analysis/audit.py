@@ -14,13 +14,13 @@ from sentilab import experiment
 from sentilab.analysis.source_rows import SourceRow, SourceRows
 from sentilab.config import Config, DataConfig, with_values
 from sentilab.cross_validation import out_of_fold
-from sentilab.data.corpus import Corpus, Rows
+from sentilab.data.corpus import Corpus, Rows, TrainingData
 from sentilab.data.holdout import grouped
 from sentilab.data.near_duplicates import groups_of, sketches_of
-from sentilab.data.paths import names_in
-from sentilab.data.sources import imdb
-from sentilab.data.sources.loading import load_corpus, read_splits, training_rows
-from sentilab.data.splits import TrainingData, make_splits
+from sentilab.data.splits import make_splits
+from sentilab.readers.imdb_copies import is_imdb
+from sentilab.readers.loading import load_corpus, read_splits, training_rows
+from sentilab.readers.paths import names_in
 from sentilab.runs.folder import RunFolder
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
@@ -124,7 +124,7 @@ def _sources(data: DataConfig, corpus: Corpus) -> list[SourceRow]:
     """One for each training row. Where those are in several files, each names its own."""
     rows = corpus.train
     labels = rows.form.spelled(rows.targets, corpus.labels)
-    if imdb.is_imdb(names_in(data.path)[0]):
+    if is_imdb(names_in(data.path)[0]):
         return [SourceRow(number, "", label, {}) for number, label in enumerate(labels, 1)]
     records = training_rows(read_splits(data.path, data, data.subset))
     tables = SourceRows(records.selections, set(rows.texts), len(records.selections) > 1)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from sentilab.data.corpus import Rows
+from sentilab.data.near_duplicates import with_sketches
 from sentilab.data.normalisation import normalised
 from sentilab.data.seen import SeenTexts
 from sentilab.data.targets import FORMS, Scores
@@ -135,7 +136,7 @@ def _reference(run: RunFolder) -> tuple[Answers, list[str], set[str]]:
 def _new_rows(texts: list[str], record: SeenTexts, least: int) -> np.ndarray:
     """A sample of those that the model has not trained on, or of all if they are under `least`."""
     sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:MOST_ROWS])
-    seen = record.unfit_for_test(Rows.without_labels(texts).take(sample).sketched())
+    seen = record.unfit_for_test(with_sketches(Rows.without_labels(texts).take(sample)))
     return sample[~seen] if (~seen).sum() >= min(least, len(sample) / 2) else sample
 
 

@@ -13,19 +13,21 @@ from sentilab.analysis.label_matching import match_labels
 from sentilab.analysis.source_rows import SourceRows
 from sentilab.config import DataConfig, FileOptions
 from sentilab.config.schema import LABEL_SETS
+from sentilab.data import imdb
 from sentilab.data.corpus import Rows
 from sentilab.data.labels import MAX_CLASSES, label_key
-from sentilab.data.paths import names_in
+from sentilab.data.near_duplicates import with_sketches
 from sentilab.data.seen import warn_of_seen_rows
-from sentilab.data.sources import imdb
-from sentilab.data.sources.label_forms import require_no_separator
-from sentilab.data.sources.loading import read_test_records
-from sentilab.data.sources.records import Records
-from sentilab.data.tables.writers import TableWriter
 from sentilab.data.targets import FORMS
-from sentilab.data.vocabulary import warn_if_unknown
+from sentilab.data.tokenizing import warn_if_unknown
 from sentilab.errors import NoLabels, UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.readers.imdb_copies import is_imdb
+from sentilab.readers.label_forms import require_no_separator
+from sentilab.readers.loading import read_test_records
+from sentilab.readers.paths import names_in
+from sentilab.readers.records import Records
+from sentilab.readers.tables.writers import TableWriter
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import INCOMPLETE, seen_by, splits_of
 from sentilab.runs.row_files import KeptMistakes
@@ -135,7 +137,7 @@ def score_records(
 
 def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
     record = predictor.spec.seen or seen_by(predictor.path)
-    seen = record.unfit_for_test(Rows.without_labels(scored.texts).sketched())
+    seen = record.unfit_for_test(with_sketches(Rows.without_labels(scored.texts)))
     accuracy = scored.task.accuracy_without(seen, scored.answers)
     warn_of_seen_rows(seen, "rows", accuracy)
     if not record.complete:
@@ -145,9 +147,9 @@ def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
 
 
 def _read(data: str, options: FileOptions) -> Records:
-    if not imdb.is_imdb(data):
+    if not is_imdb(data):
         return read_test_records(data, options)
-    corpus = imdb.load_imdb(None if data == imdb.REPO else Path(data), with_unlabeled=False)
+    corpus = imdb.load_imdb(data)
     assert corpus.test is not None
     places = _test_places(corpus.test.texts)
     return Records(corpus.test.texts, [corpus.labels[t] for t in corpus.test.targets], places)
@@ -160,7 +162,7 @@ def _test_places(texts: list[str]) -> list[str]:
 def write_mistakes(scored: Scored, source: DataConfig, writer: TableWriter) -> None:
     """Each with the other cells of the row of `source` that it came from."""
     paths, mistakes = source.test_path or source.path, list(scored.mistakes())
-    own_files = paths is not None and not imdb.is_imdb(names_in(paths)[0])
+    own_files = paths is not None and not is_imdb(names_in(paths)[0])
     like = chosen_in_training(source) if source.test_path else None
     read = read_test_records(paths, source, like).selections if own_files else []
     tables = SourceRows(read, {text for *_, text in mistakes})

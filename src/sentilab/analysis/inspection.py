@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sentilab.config import Config
-from sentilab.data.cautions import texts_with_several_labels
-from sentilab.data.sources.loading import load_corpus, load_text_corpus
 from sentilab.data.splits import make_splits, make_text_splits
-from sentilab.data.token_cache import cached_tokens
 from sentilab.data.tokenizer_choice import choose_tokenizer
-from sentilab.data.vocabulary import build_tokenizer, unknown_share, warn_if_unknown
+from sentilab.data.tokenizing import cached_tokens, unknown_share, warn_if_unknown
+from sentilab.data.vocabulary import build_tokenizer
+from sentilab.readers.loading import load_corpus, load_text_corpus
 from sentilab.tasks import get_task
+from sentilab.tasks.cautions import texts_with_several_labels
 
 
 @dataclass

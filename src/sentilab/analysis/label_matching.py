@@ -3,8 +3,7 @@
 import shlex
 from collections.abc import Iterable, Mapping
 
-from sentilab.data.labels import class_names, label_key
-from sentilab.data.tables.names import is_number
+from sentilab.data.labels import class_names, is_number, label_key
 from sentilab.errors import UserError
 
 MAX_SUGGESTED = 20

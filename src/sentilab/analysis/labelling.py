@@ -8,13 +8,13 @@ import numpy as np
 
 from sentilab.config import FileOptions
 from sentilab.data.corpus import Rows
-from sentilab.data.near_duplicates import groups_of
-from sentilab.data.sources.selection import select
-from sentilab.data.tables.columns import Columns
-from sentilab.data.tables.formats import open_table
-from sentilab.data.tables.writers import TableWriter
+from sentilab.data.near_duplicates import groups_of, with_sketches
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.readers.selection import select
+from sentilab.readers.tables.columns import Columns
+from sentilab.readers.tables.formats import open_table
+from sentilab.readers.tables.writers import TableWriter
 from sentilab.runs.lineage import seen_by
 
 LABEL = "label"
@@ -45,7 +45,7 @@ class Pool:
 
 def write_rows_to_label(predictor: Predictor, pool: Pool, count: int, writer: TableWriter) -> int:
     """One of each group of near-duplicates, and none that the model has trained on. -> how many"""
-    rows = Rows.without_labels(list(pool.cells)).sketched()
+    rows = with_sketches(Rows.without_labels(list(pool.cells)))
     tokens = predictor.encode(rows.texts)
     seen = seen_by(predictor.path).unfit_for_test(rows)
     new = np.intersect1d(np.flatnonzero(~seen), list(tokens))

@@ -8,10 +8,10 @@ from sentilab.analysis.label_matching import is_sentiment, match_labels
 from sentilab.analysis.probe_cases import Case, built_in_suites
 from sentilab.config import FileOptions
 from sentilab.data.labels import label_key
-from sentilab.data.sources.records import read_file
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import wilson_interval
+from sentilab.readers.records import read_file
 
 
 @dataclass

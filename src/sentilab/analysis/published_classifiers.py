@@ -8,11 +8,11 @@ from pathlib import Path
 from sentilab.analysis.comparison import Comparison, Group, Spread
 from sentilab.analysis.evaluation import score_records
 from sentilab.analysis.verdicts import mcnemar
-from sentilab.data.sources.records import Records
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import figure_names, merit
+from sentilab.readers.records import Records
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
 from sentilab.tasks import labelled_task

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any
 
 from sentilab.data.labels import JOINER, label_key, names_in_set
-from sentilab.data.sources.selection import Selection
-from sentilab.data.tables.writers import distinct_names
+from sentilab.readers.selection import Selection
+from sentilab.readers.tables.writers import distinct_names
 
 
 @dataclass

@@ -101,4 +101,5 @@ def _compared(recipe: str, name: str, tried: Result, cpu: Result, timed: bool = 
 def _probabilities(run: Path, device: str) -> Tensor:
     spec, model = load_any(run)
     ids, lengths = pad(spec.tokenizer.encode(load_demo(0).train.texts[:64]))
-    return model.to(device)(ids.to(device), lengths).cpu().softmax(dim=-1)
+    forward = getattr(model.to(device), "fast_logits", model)  # A language model has only one path.
+    return forward(ids.to(device), lengths).cpu().softmax(dim=-1)

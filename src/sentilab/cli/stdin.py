@@ -6,8 +6,8 @@ import os
 import sys
 from collections.abc import Iterator
 
-from sentilab.data.tables.table import MAX_TEXT_BYTES
 from sentilab.errors import UserError
+from sentilab.readers.tables.table import MAX_TEXT_BYTES
 
 LINES_AT_A_TIME, BYTES_AT_A_TIME = 1024, 500_000
 

@@ -38,8 +38,8 @@ def as_tables(tables: Iterable[Cells], form: str = "table") -> str:
 
 
 def as_csv(records: list[dict[str, Any]]) -> str:
-    from sentilab.data.tables.table import cell_text
-    from sentilab.data.tables.writers import spreadsheet_safe
+    from sentilab.readers.tables.table import cell_text
+    from sentilab.readers.tables.writers import spreadsheet_safe
 
     writer = csv.writer(table := io.StringIO(), lineterminator="\n")
     for row in (records[0], *(record.values() for record in records)):

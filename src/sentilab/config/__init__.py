@@ -1,7 +1,6 @@
 """The schema and every check on it."""
 
 from sentilab.config.checks import check, check_processes
-from sentilab.config.inheritance import inherited
 from sentilab.config.keys import flatten, from_dict, keys_like, typed_keys, with_values
 from sentilab.config.schema import (
     DEVICES,
@@ -35,7 +34,6 @@ __all__ = [
     "check_processes",
     "flatten",
     "from_dict",
-    "inherited",
     "keys_like",
     "typed_keys",
     "with_values",

@@ -1,6 +1,7 @@
 """Every setting, with its default and its legal values.
 
-The defaults are the tutorial's. The YAML files in conf/ state only what differs from them.
+The defaults are the tutorial's, and its YAML files in conf/ repeat them for the reader. The other
+files there state only what differs.
 A setting with `needs` has an effect only while that holds, and `train` says so if it does not.
 """
 
@@ -131,7 +132,7 @@ class TokenizerConfig:
 @dataclass(kw_only=True)
 class ModelConfig:
     # --- The members
-    kind: str = "transformer"  # or nbsvm, linear, wide_and_deep, cascade: see recipes/__init__.py
+    kind: str = "transformer"  # or nbsvm, linear, wide_and_deep, cascade: see recipes/registry.py
     gate: bool | None = False  # the Transformer reweighs the linear member; null follows the data
     student: bool = False  # beside a gate, a second Transformer reads the text without evidence
     doubt: bool = False  # an out-of-distribution penalty: less confidence in unfamiliar tokens
@@ -146,6 +147,8 @@ class ModelConfig:
     d_ff: int | None = number(None, 1)  # null means 4 * d_model
     causal: bool = False  # each token sees only those before it
     mixer: str = block("attention", "ssm", "hybrid")
+    # `written` runs the formula in model/attention.py. `fused` runs PyTorch's kernel for it.
+    attention: str = one_of("written", "fused", needs="model.mixer!=ssm or task=denoising")
     # gelu_tanh is GPT-2's, and geglu is ModernBERT's.
     ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "geglu", "moe")
     norm: str = one_of("post", "pre")  # pre adds a final norm
@@ -287,6 +290,12 @@ class TrainerConfig:
     checkpoint_minutes: float = number(3.0, 0)  # between checkpoints, beside each epoch's
     log_every: int = number(50, 1)  # steps between TensorBoard points
     test_every_epoch: bool = False  # draw a test curve, which decides nothing
+
+    @property
+    def rows_per_step(self) -> int:
+        """Return the number of rows in one optimiser step, over all of its forward passes."""
+        assert self.batch_size is not None  # A recipe replaces null before it makes batches.
+        return self.batch_size * self.accumulation
 
 
 @dataclass

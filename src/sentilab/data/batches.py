@@ -1,70 +1,81 @@
-"""Token rows in padded batches."""
+"""A PyTorch DataLoader makes training batches from the three parts in this file.
+
+`TextDataset` returns one text's tokens and its target. `ShuffledBatchSampler` chooses the texts of
+each batch. `collate` pads those texts to one length, and stacks them into a `Batch`.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import Dataset, Sampler
 
-from sentilab.data.tokens import Examples, TextTokenizer, padded
-from sentilab.utils.devices import to_device
+from sentilab.data.tokens import Examples, padded
+
+Example = tuple[np.ndarray, np.ndarray]  # These are one text's token ids, and its target.
 
 
-@dataclass
-class Batch:
-    ids: Tensor  # [B, L], zeros after each text's end
-    lengths: Tensor  # [B]
-    targets: Tensor  # [B] classes or scores, or [B, labels] flags or probabilities
+class Batch(NamedTuple):
+    """A batch holds B texts, each padded to the L tokens of the longest one."""
+
+    ids: Tensor  # The token ids are [B, L], with zeros after each text's end.
+    lengths: Tensor  # The lengths [B] count each text's real tokens.
+    targets: Tensor  # The targets are [B], or [B, labels] when a text has several labels.
 
     def split(self, size: int) -> Iterator["Batch"]:
-        parts = (tensor.split(size) for tensor in (self.ids, self.lengths, self.targets))
-        for ids, lengths, targets in zip(*parts, strict=True):
+        """Yield smaller batches of `size` texts, each padded only to its own longest text."""
+        for ids, lengths, targets in zip(*(part.split(size) for part in self), strict=True):
             yield Batch(ids[:, : max(1, int(lengths.max()))], lengths, targets)
 
 
+class TextDataset(Dataset[Example]):
+    """This Dataset returns the token ids and the target of each text, without padding."""
+
+    def __init__(self, examples: Examples) -> None:
+        self.examples = examples
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def __getitem__(self, index: int) -> Example:
+        return self.examples.tokens[index], self.examples.targets[index]
+
+
+class ShuffledBatchSampler(Sampler[list[int]]):
+    """This sampler yields the row numbers of each batch, in a new random order every epoch.
+
+    The order depends only on the seed and the epoch. A resumed run therefore gets the same batches
+    as a run that was never stopped.
+    """
+
+    def __init__(self, rows: int, batch_size: int, seed: int) -> None:
+        self.rows, self.batch_size, self.seed = rows, batch_size, seed
+        self.epoch = 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose which epoch's order to yield. The Trainer calls this before each epoch."""
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return math.ceil(self.rows / self.batch_size)
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = np.random.default_rng([self.seed, self.epoch]).permutation(self.rows)
+        for start in range(0, self.rows, self.batch_size):
+            yield order[start : start + self.batch_size].tolist()
+
+
+def collate(examples: Sequence[Example]) -> Batch:
+    """Pad some texts to the length of the longest one, and stack them into a batch."""
+    ids, lengths = pad([tokens for tokens, _ in examples])
+    targets = torch.from_numpy(np.array([target for _, target in examples]))
+    return Batch(ids, lengths, targets.float() if targets.is_floating_point() else targets)
+
+
 def pad(rows: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
-    """-> ids [B, L] and lengths [B]"""
+    """Return the rows of tokens as zero-padded ids [B, L], and each row's length [B]."""
     ids, lengths = padded(rows)
     return torch.from_numpy(ids), torch.from_numpy(lengths)
-
-
-def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
-    """[B, L]: True where the text's own tokens stand, False on markers and padding."""
-    positions = torch.arange(batch.ids.shape[1])
-    ends = batch.lengths[:, None] - tokenizer.closing
-    return (positions >= tokenizer.opening) & (positions < ends)
-
-
-class ShuffledBatches:
-    """Every batch of a training step. Each follows from the seed and the global step alone."""
-
-    def __init__(self, examples: Examples, batch_size: int, epochs: float, seed: int) -> None:
-        self.examples, self.batch_size, self.seed = examples, batch_size, seed
-        self.per_epoch = math.ceil(len(examples) / batch_size)
-        self.start, self.total = 0, math.ceil(epochs * self.per_epoch)
-
-    def _order(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self.seed, epoch]).permutation(len(self.examples))
-
-    def reached(self) -> Examples:
-        """Those in any batch: all of them, unless the step is shorter than an epoch."""
-        return self.examples.take(self._order(0)[: self.total * self.batch_size])
-
-    def __iter__(self) -> Iterator[Batch]:
-        for step in range(self.start, self.total):
-            epoch, index = divmod(step, self.per_epoch)
-            if index == 0 or step == self.start:
-                order = self._order(epoch)
-            rows = self.examples.take(order[index * self.batch_size :][: self.batch_size])
-            targets = torch.from_numpy(rows.targets)
-            targets = targets.float() if targets.is_floating_point() else targets
-            yield Batch(*pad(rows.tokens), targets)
-
-
-def truncated(ids: Tensor, lengths: Tensor, limit: int, tail: int) -> tuple[Tensor, Tensor]:
-    """`TextTokenizer.truncate` for a batch: a text keeps its last `tail` tokens, and its start."""
-    positions = torch.arange(torch.sym_min(ids.shape[1], limit), device=lengths.device)
-    skipped = (lengths - limit).clamp(min=0).unsqueeze(1) * (positions >= limit - tail)
-    return ids.gather(1, to_device(positions + skipped, ids.device)), lengths.clamp(max=limit)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sentilab.data.near_duplicates import sketches_of
 from sentilab.data.targets import Form, form_of
 
 SENTIMENTS = ["negative", "positive"]
@@ -58,9 +57,6 @@ class Rows:
     def weights_or_ones(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
 
-    def sketched(self) -> "Rows":
-        return replace(self, sketches=sketches_of(self.texts))
-
     def originals(self) -> np.ndarray:
         """For each row, the first row of its group."""
         return first_equals(self.texts if self.groups is None else self.groups.tolist())
@@ -84,6 +80,18 @@ class Corpus:
     val: Rows | None = None  # None: hold some of `train` out
     cautions: list[str] = field(default_factory=list)  # what may be a mistake in the data
     file_per_class: bool = False  # as pos.txt and neg.txt, but also as two books
+
+
+@dataclass
+class TrainingData:
+    """The rows that a recipe may learn from. The test rows are never among them."""
+
+    name: str
+    labels: list[str]  # The names of the classes. A row's target is an index into this list.
+    train: Rows
+    val: Rows
+    unlabeled: list[str]
+    n_test: int = 0  # The number of test rows helps to estimate how long a run will take.
 
 
 def digest(texts: Iterable[str]) -> str:

@@ -6,12 +6,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
-from sentilab.data.tables.names import is_number
-
 MAX_CLASSES = 1000
 JOINER = "|"  # between a row's labels, where we write them
 # Between a row's labels as they are read, since no name holds it. Alone, it means no label.
 DIVIDER = "\0"
+
+
+def is_number(text: str) -> bool:
+    return re.fullmatch(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?", text.strip()) is not None
 
 
 def tidy(label: str) -> str:

@@ -8,11 +8,13 @@ Bigrams that many texts share are boilerplate, and are no evidence that two text
 import hashlib
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from zlib import crc32
 
 import numpy as np
 
+from sentilab.data.corpus import Rows
 from sentilab.data.normalisation import normalised
 from sentilab.utils.progress import progress_bar
 
@@ -62,6 +64,11 @@ def sketches_of(texts: Sequence[str]) -> np.ndarray:
         sketches[start : start + CHUNK, :KEY] = np.frombuffer(keys, "<u2").reshape(-1, KEY)
         sketches[start : start + CHUNK, KEY:] = _least_bigrams(words)
     return sketches
+
+
+def with_sketches(rows: Rows) -> Rows:
+    """Return the rows with a sketch of each text, by which its near-duplicates can be found."""
+    return replace(rows, sketches=sketches_of(rows.texts))
 
 
 def _key(text: str, words: list[bytes]) -> bytes:

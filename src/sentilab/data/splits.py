@@ -9,32 +9,21 @@ from functools import cached_property
 import numpy as np
 
 from sentilab.config import DataConfig
-from sentilab.data.corpus import Corpus, Rows, digest
+from sentilab.data import imdb
+from sentilab.data.corpus import Corpus, Rows, TrainingData, digest
 from sentilab.data.holdout import about_split, folds_of, grouped, hold_out
 from sentilab.data.labels import label_key
+from sentilab.data.near_duplicates import with_sketches
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts
-from sentilab.data.sources import imdb
-from sentilab.data.sources.loading import load_corpus, load_text_corpus
 from sentilab.data.targets import Classes
 from sentilab.errors import UserError
+from sentilab.readers import read_corpus
 
 TEST_SHARE = 0.2
 MAX_VAL_SHARE_ROWS = 1500  # a share stops here: more rows are worth more in training
 ROWS_A_CLASS = 4  # at least, in a share of the training rows
 ENOUGH_HELD_OUT = 0.9  # of the rows asked for
 MIN_TEXTS, TEXT_TEST_SHARE, MAX_TEST_TEXTS = 10, 0.1, 2000  # for a language model
-
-
-@dataclass
-class TrainingData:
-    """All that fitting may see."""
-
-    name: str
-    labels: list[str]
-    train: Rows
-    val: Rows
-    unlabeled: list[str]
-    n_test: int = 0  # only the number of test rows, for an estimate of the time
 
 
 @dataclass
@@ -98,9 +87,11 @@ class Splits:
 def load_splits(
     config: DataConfig, need_labels: bool = True, inherited: SeenTexts = NOTHING_SEEN
 ) -> Splits:
+    """Read the data that the config names, and split it into training, validation and test rows."""
+    corpus = read_corpus(config, need_labels)  # This is the core's one use of an extension.
     if need_labels:
-        return make_splits(load_corpus(config), config, inherited=inherited)
-    return make_text_splits(load_text_corpus(config), config, inherited)
+        return make_splits(corpus, config, inherited=inherited)
+    return make_text_splits(corpus, config, inherited)
 
 
 def make_text_splits(
@@ -148,7 +139,7 @@ def make_splits(
         cautions += _about_given_test(pool, all_test)
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
-        test = test.sketched() if config.group_near_duplicates else test
+        test = with_sketches(test) if config.group_near_duplicates else test
     size = _train_count(config.train_size, len(pool), len(corpus.labels))
     chosen = _sample(pool, "data.train_size", size, config.seed, corpus.name)
     if config.folds:
@@ -165,7 +156,7 @@ def make_splits(
             )
     else:
         train, val = chosen, _given_validation(corpus, chosen, notes)
-        val = val.sketched() if config.group_near_duplicates else val
+        val = with_sketches(val) if config.group_near_duplicates else val
     if len(np.unique(train.strata())) < min(2, len(corpus.labels)):
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 

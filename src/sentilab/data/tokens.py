@@ -1,4 +1,8 @@
-"""The one path from text to token ids, for training and prediction alike."""
+"""A tokenizer turns a text into token ids, in the same way for training and for predicting.
+
+A token is a word or a piece of a word, and its id is its row in the model's embedding table.
+A marker is a token that stands for no text, such as BERT's opening [CLS] and closing [SEP].
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,36 +14,39 @@ from tokenizers import Tokenizer
 from sentilab.data.quick_tokenizer import QuickTokenizer
 
 PAD, MASK, CLS, SEP = "[PAD]", "[MASK]", "[CLS]", "[SEP]"
-END_OF_TEXT = "<|endoftext|>"  # GPT-2 has no other special token
-CHUNK = 1024  # texts for each call of the tokenizer, whose output is bulky
-MUCH_TEXT = 100_000  # characters in all, which repay the making of a QuickTokenizer
-SCORING_TOKENS = 8192  # a batch's activations then stay in the CPU's cache
+END_OF_TEXT = "<|endoftext|>"  # This is GPT-2's only marker.
+CHUNK = 1024  # This many texts are tokenized at once, since the library's output is bulky.
+MUCH_TEXT = 100_000  # After this many characters, building a QuickTokenizer pays off.
+SCORING_TOKENS = 8192  # With this many tokens, a batch's activations fit in a CPU's cache.
 
 TokenRows = list[np.ndarray]
-_quick = lru_cache(maxsize=2)(QuickTokenizer.of)  # not a member, since it cannot be pickled
+# A QuickTokenizer cannot be pickled, so it is cached here and not within a TextTokenizer.
+_quick = lru_cache(maxsize=2)(QuickTokenizer.of)
 
 
 @dataclass
 class Examples:
-    """Token rows with their targets."""
+    """Examples are tokenized texts, each with the target that a model should predict for it."""
 
     tokens: TokenRows
     targets: np.ndarray
-    truncated: int = 0  # how many of the texts were too long
+    truncated: int = 0  # This many of the texts were too long, and were cut.
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     def take(self, indices: np.ndarray) -> "Examples":
+        """Return the examples at these indices, in that order."""
         return Examples([self.tokens[index] for index in indices], self.targets[indices])
 
 
 def token_counts(rows: TokenRows, vocab_size: int) -> np.ndarray:
+    """Return how often each token of the vocabulary occurs in the rows."""
     return np.bincount(np.concatenate(rows), minlength=vocab_size)
 
 
 def padded(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """-> ids [B, L], with zeros after each text's end, and lengths [B]"""
+    """Return the rows as one array [B, L] with zeros after each text, and their lengths [B]."""
     lengths = [len(row) for row in rows]
     ids = np.zeros((len(rows), max(1, *lengths)), dtype=np.int64)
     for line, row in zip(ids, rows, strict=True):
@@ -48,7 +55,7 @@ def padded(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def batches_by_length(rows: TokenRows, tokens: int = SCORING_TOKENS) -> Iterator[list[int]]:
-    """Indices of rows of like length, about `tokens` to a batch, the longest first."""
+    """Yield batches of row indices, the longest rows first, with about `tokens` in each batch."""
     order = np.argsort([-len(row) for row in rows], kind="stable").tolist()
     start = 0
     while start < len(order):
@@ -59,18 +66,48 @@ def batches_by_length(rows: TokenRows, tokens: int = SCORING_TOKENS) -> Iterator
 
 @dataclass
 class TextTokenizer:
+    """This class adds a length limit to a tokenizer from Hugging Face's tokenizers library."""
+
     backend: Tokenizer
-    max_length: int
-    truncation: str
-    keep_padding: bool
+    max_length: int  # A longer text is cut to this many tokens.
+    truncation: str  # "head" keeps a long text's start, and "ends" keeps its start and its end.
+    keep_padding: bool  # If true, every text is filled to max_length with [PAD] tokens.
 
     def __post_init__(self) -> None:
         self.pad_id, self.mask_id = self._id_of(PAD, "<pad>"), self._id_of(MASK, "<mask>")
-        # How many markers, such as [CLS] and [SEP], open and close every text.
+        # Count the markers that open and close every text, by tokenizing a text of one token.
         one_token = self.backend.encode(self.backend.id_to_token(self.mask_id))
         inside = [part is not None for part in one_token.sequence_ids]
         self.opening, self.closing = inside.index(True), inside[::-1].index(True)
         self.characters_read = 0
+
+    def encode(self, texts: Sequence[str]) -> TokenRows:
+        """Return the token ids of each text, cut to the length that the model reads."""
+        return [self.truncate_and_pad(ids) for ids in self.tokenize(texts)]
+
+    def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
+        """Yield all the token ids of each text, without applying the length limit."""
+        self.characters_read += sum(map(len, texts))
+        quick = _quick(self.backend) if self.characters_read >= MUCH_TEXT else None
+        for chunk in (texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK)):
+            if quick:
+                yield from quick.encode(chunk)
+            else:
+                for encoding in self.backend.encode_batch_fast(chunk):
+                    yield np.array(encoding.ids, dtype=np.int32)
+
+    def truncate(self, ids: np.ndarray) -> np.ndarray:
+        """Cut one text's token ids to `max_length`, if it has more."""
+        if len(ids) <= self.max_length:
+            return ids
+        return np.concatenate([ids[: self.max_length - self.tail], ids[len(ids) - self.tail :]])
+
+    def truncate_and_pad(self, ids: np.ndarray) -> np.ndarray:
+        """Cut one text's token ids to `max_length`, and pad them to it if `keep_padding` is set."""
+        ids = self.truncate(ids)
+        if self.keep_padding:
+            return np.pad(ids, (0, self.max_length - len(ids)), constant_values=self.pad_id)
+        return ids
 
     def _id_of(self, *spellings: str) -> int:
         found = map(self.backend.token_to_id, (*spellings, END_OF_TEXT))
@@ -78,16 +115,18 @@ class TextTokenizer:
 
     @cached_property
     def vocab_size(self) -> int:
+        """Return the number of rows that an embedding table needs for this tokenizer."""
         return max(self.backend.get_vocab().values()) + 1
 
     @property
     def tail(self) -> int:
-        """What a cut text keeps of its end. Reviewers sum up there, so `ends` keeps most."""
+        """Return how many tokens are kept from the end of a text that has to be cut."""
+        # Reviewers sum up at the end, so "ends" spends three quarters of the limit there.
         return self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
 
     def spellings(self) -> list[str]:
-        """Each token's characters, after a space if it starts a word. Markers have none."""
-        inside = getattr(self.backend.model, "continuing_subword_prefix", None)  # WordPiece's ##
+        """Return the characters of every token, with a space before a token that starts a word."""
+        inside = getattr(self.backend.model, "continuing_subword_prefix", None)  # BERT's is ##.
         spelled = [""] * self.vocab_size
         for token, index in self.backend.get_vocab().items():
             if not inside:
@@ -101,41 +140,15 @@ class TextTokenizer:
         return spelled
 
     def warm_up(self) -> None:
-        """For a server, which would otherwise pause once it had read much text."""
+        """Build the QuickTokenizer now, so that a server does not pause for that later."""
         self.characters_read += MUCH_TEXT
         _quick(self.backend)
 
-    def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
-        """Each text's ids, whatever their number."""
-        self.characters_read += sum(map(len, texts))
-        quick = _quick(self.backend) if self.characters_read >= MUCH_TEXT else None
-        for chunk in (texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK)):
-            if quick:
-                yield from quick.encode(chunk)
-            else:
-                for encoding in self.backend.encode_batch_fast(chunk):
-                    yield np.array(encoding.ids, dtype=np.int32)
-
-    def truncate(self, ids: np.ndarray) -> np.ndarray:
-        if len(ids) <= self.max_length:
-            return ids
-        return np.concatenate([ids[: self.max_length - self.tail], ids[len(ids) - self.tail :]])
-
     def cut_to(self, length: int | None) -> "TextTokenizer":
-        """One that keeps no more than so many tokens."""
+        """Return a tokenizer like this one that keeps at most `length` tokens of a text."""
         return replace(self, max_length=length) if length and length < self.max_length else self
 
-    def truncate_and_pad(self, ids: np.ndarray) -> np.ndarray:
-        """As the model takes them."""
-        ids = self.truncate(ids)
-        if self.keep_padding:
-            return np.pad(ids, (0, self.max_length - len(ids)), constant_values=self.pad_id)
-        return ids
-
     def pieces(self, ids: np.ndarray) -> TokenRows:
-        """All of a text, for a language model. Each piece starts on the last one's last token."""
+        """Split a long text into pieces for a language model. Neighbours overlap by one token."""
         starts = range(0, len(ids) - 1, self.max_length - 1)
         return [ids[start : start + self.max_length] for start in starts]
-
-    def encode(self, texts: Sequence[str]) -> TokenRows:
-        return [self.truncate_and_pad(ids) for ids in self.tokenize(texts)]

@@ -1,6 +1,5 @@
-"""Where a tokenizer comes from: the hub, a folder, or the training text."""
+"""A tokenizer comes from the Hugging Face hub or a folder, or is learned from training text."""
 
-import logging
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -24,15 +23,14 @@ from sentilab.data.corpus import digest
 from sentilab.data.hub import downloading, model_file
 from sentilab.data.normalisation import add_normalisation
 from sentilab.data.quick_tokenizer import BREAK
+from sentilab.data.tokenizing import unknown_words
 from sentilab.data.tokens import CLS, MASK, PAD, SEP, TextTokenizer
 from sentilab.errors import UserError
 from sentilab.utils.files import cache_folder, keep_in_cache
 
-log = logging.getLogger(__name__)
 TRAINED = "trained"
 FILE = "tokenizer.json"
-MANY_UNKNOWN = 0.05  # of the words
-SAMPLE_TEXTS = 500
+SETTINGS_FILES = "config.json", "tokenizer_config.json"  # They name the tokenizer's class.
 REMEDY = (
     "Set tokenizer.name to a folder that holds it, or use tokenizer=trained. "
     "With that and IMDB_PATH, or with `train experiment=demo`, nothing is downloaded."
@@ -40,32 +38,14 @@ REMEDY = (
 
 
 def build_tokenizer(config: Config, texts: Iterable[str]) -> TextTokenizer:
-    """`texts` is read only to train a vocabulary, or to give a published one its symbols."""
+    """Return the tokenizer that the config names, which is bert-base-uncased by default.
+
+    With `tokenizer=trained`, the vocabulary is learned from `texts`. With `data.normalise=true`,
+    a published vocabulary gains any symbols in `texts` that it lacks, such as emoji.
+    """
     data = config.data
     backend = _build_backend(config.tokenizer, texts, data)
     return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
-
-
-def unknown_share(tokenizer: TextTokenizer, texts: list[str]) -> float:
-    """The share of words, in an even sample of the texts, that the tokenizer cannot spell."""
-    sample = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
-    words = [word for text in sample for word in text[:500].split()]
-    return len(_unknown(tokenizer.backend, words)) / max(1, len(words))
-
-
-def _unknown(backend: Tokenizer, words: list[str]) -> list[str]:
-    unknown = backend.token_to_id(getattr(backend.model, "unk_token", None) or "<unk>")
-    spelled = backend.encode_batch_fast(words, add_special_tokens=False)
-    return [word for word, tokens in zip(words, spelled, strict=True) if unknown in tokens.ids]
-
-
-def warn_if_unknown(tokenizer: TextTokenizer, texts: list[str]) -> None:
-    if (share := unknown_share(tokenizer, texts)) >= MANY_UNKNOWN:
-        log.warning(
-            "%.0f%% of the words are unknown to this tokenizer, so the model cannot read them. "
-            "Train with tokenizer=trained, which learns a vocabulary from your text.",
-            100 * share,
-        )
 
 
 def _build_backend(config: TokenizerConfig, texts: Iterable[str], data: DataConfig) -> Tokenizer:
@@ -77,7 +57,7 @@ def _build_backend(config: TokenizerConfig, texts: Iterable[str], data: DataConf
         backend.no_padding()
         adapt_published(backend, data)
         if data.normalise:
-            backend.add_tokens(_unknown(backend, _symbols(backend, texts)))
+            backend.add_tokens(unknown_words(backend, _symbols(backend, texts)))
     backend.add_special_tokens([PAD, MASK])
     return backend
 
@@ -154,33 +134,47 @@ def _cached(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:
 
 
 def load_pretrained(name: str) -> Tokenizer:
-    """A tokenizer by hub id, folder or tokenizer.json."""
-    if Path(name).exists():
-        file = Path(name) if Path(name).is_file() else Path(name, FILE)
-        try:
-            return Tokenizer.from_file(str(file)) if file.exists() else _convert(name, local=True)
-        except Exception as error:  # tokenizers raises a bare Exception
-            raise UserError(f"{name} holds no readable tokenizer: {error}") from error
-    # Our own copy saves converting it again with transformers, whose import takes seconds.
-    return _cached([name], lambda: _from_hub(name))
+    """Return the tokenizer that a hub id, a folder or the path of a tokenizer.json names."""
+    if not Path(name).exists():
+        # Our own copy spares later runs the import of transformers, which takes seconds.
+        return _cached([name], lambda: _from_hub(name))
+    file = Path(name) if Path(name).is_file() else Path(name, FILE)
+    try:
+        return Tokenizer.from_file(str(file)) if file.exists() else _auto_tokenizer(name, True)
+    except Exception as error:  # The tokenizers library raises a bare Exception.
+        raise UserError(f"{name} holds no readable tokenizer: {error}") from error
 
 
 def _from_hub(name: str) -> Tokenizer:
     if name.count("/") > 1 or name.startswith(("/", ".")):
         raise UserError(f"tokenizer.name={name} is neither a hub id nor an existing path.")
     with downloading(name, REMEDY):
-        if try_to_load_from_cache(name, FILE) is None:
-            try:  # unlike a download, this gives up at once when there is no connection
-                get_hf_file_metadata(hf_hub_url(name, FILE))
-            except HfHubHTTPError as error:
-                if error.response.status_code != 404:
-                    raise
-        file = model_file(name, None, FILE, optional=False)
-        return Tokenizer.from_file(str(file)) if file else _convert(name, local=False)
+        return _auto_tokenizer(name, local_files_only=_fetch_tokenizer_files(name))
 
 
-def _convert(name: str, local: bool) -> Tokenizer:
+def _fetch_tokenizer_files(name: str) -> bool:
+    """Put a tokenizer's files into the hub's cache, and return whether it has a tokenizer.json.
+
+    Left to fetch them, AutoTokenizer retries for minutes while the hub is down. It also asks for
+    a list of the repository's files, which some mirrors do not serve.
+    """
+    if (cached := try_to_load_from_cache(name, FILE)) is not None:
+        return isinstance(cached, str)
+    try:  # Unlike a download, this request gives up at once when there is no connection.
+        get_hf_file_metadata(hf_hub_url(name, FILE))
+    except HfHubHTTPError as error:
+        if error.response.status_code != 404:
+            raise
+    for settings in SETTINGS_FILES:
+        model_file(name, None, settings, optional=False)
+    return model_file(name, None, FILE, optional=False) is not None
+
+
+def _auto_tokenizer(name: str, local_files_only: bool) -> Tokenizer:
+    """Load a tokenizer with transformers, and return the part of it that does the work."""
     from transformers import AutoTokenizer
 
-    loaded = AutoTokenizer.from_pretrained(name, local_files_only=local, trust_remote_code=False)
+    loaded = AutoTokenizer.from_pretrained(
+        name, local_files_only=local_files_only, trust_remote_code=False
+    )
     return loaded.backend_tokenizer

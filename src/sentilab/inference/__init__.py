@@ -1,1 +1,1 @@
-"""A saved model in use."""
+"""These modules put a saved model to use: they predict, explain and generate."""

@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from sentilab.data.batches import pad
 from sentilab.errors import UserError
 from sentilab.model.attention import MultiHeadAttention
-from sentilab.model.layouts import Padded, padding_mask
 from sentilab.model.transformer import Transformer
 
 
@@ -29,7 +28,6 @@ def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
         raise UserError("This model has no Transformer, and so no attention maps.")
     member = copy.deepcopy(owner).cpu().eval()  # other threads may be using the original
     stack = cast(Transformer, member.encoder)
-    stack.fastest_layout = lambda ids, lengths, config: Padded(padding_mask(ids, lengths))
     maps = {}
 
     def recording(

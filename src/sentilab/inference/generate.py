@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from sentilab.config import Sampling
-from sentilab.data.spans import SpanCorruption
 from sentilab.errors import UserError
 from sentilab.inference.predictor import checked_texts
 from sentilab.model.encoder_decoder import EncoderDecoder
@@ -24,6 +23,7 @@ from sentilab.runs.loading import load_any
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import require_task
 from sentilab.tasks.language import CausalLM
+from sentilab.tasks.spans import SpanCorruption
 from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)

@@ -82,6 +82,13 @@ class Predictor:
         tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
         return Attention(tokens, attention_maps(self.model, row))
 
+    def embed(self, texts: str | Iterable[str]) -> np.ndarray:
+        """Return one vector for each text, as an array [texts, D], from the model's Transformer."""
+        from sentilab.inference.text_vectors import text_vectors
+
+        texts = [texts] if isinstance(texts, str) else list(texts)
+        return text_vectors(self.model, self.spec.tokenizer.encode(checked_texts(texts)))
+
     def words_behind(self, prediction: Prediction) -> list[Word]:
         def evidence(rows: TokenRows) -> np.ndarray:
             return self.task.evidence(self.probabilities(rows))
@@ -141,7 +148,7 @@ class Predictor:
 
     def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         """Calibrated."""
-        from sentilab.model.scoring import compute_logits
+        from sentilab.training.scoring import compute_logits
 
         return compute_logits(self.model, rows, description)
 
@@ -154,6 +161,9 @@ class ExportedPredictor(Predictor):
 
     def attention(self, text: str) -> Attention:
         raise UserError("An export has no attention maps. Load the run that it was made from.")
+
+    def embed(self, texts: str | Iterable[str]) -> np.ndarray:
+        raise UserError("An export gives no text vectors. Load the run that it was made from.")
 
     def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
         outputs = self.graph.probabilities(rows, description)

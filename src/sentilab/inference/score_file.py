@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from sentilab.config import FileOptions
-from sentilab.data.sources.selection import Selection, select
-from sentilab.data.tables.formats import open_table
-from sentilab.data.tables.writers import TableWriter, distinct_names
 from sentilab.inference.predictor import Predictor
+from sentilab.readers.selection import Selection, select
+from sentilab.readers.tables.formats import open_table
+from sentilab.readers.tables.writers import TableWriter, distinct_names
 from sentilab.tasks.prediction import Decision
 from sentilab.utils.progress import progress_bar
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from statistics import fmean
 
 import torch
@@ -11,6 +12,7 @@ from sentilab.config import flatten
 from sentilab.config.schema import PAIR_WINDOW, USUALLY_FROZEN, Config
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
+from sentilab.model.fused_attention import check_scores_fit, fused_overrides, holds_all_scores
 from sentilab.utils.devices import choose_device, memory_of
 from sentilab.utils.memory import memory_held, memory_limit
 
@@ -46,8 +48,9 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
     longest = min(filter(None, (config.data.max_length, model.context, trainer.crop)))
     length = longest if config.data.keep_padding else min(length, longest)
     scores = 0
-    if model.attention_dropout and model.mixer == "attention":
-        scores = model.num_heads * min(model.window or length, length)
+    if model.mixer == "attention" and (model.attention == "written" or model.attention_dropout):
+        copies = 2 if model.attention_dropout else 1  # The weights are kept before and after it.
+        scores = copies * model.num_heads * min(model.window or length, length)
     block = 7 * d + model.ffn_width + scores
     layers = model.num_layers - int(frozen * model.num_layers)
     token = layers * d + block if model.gradient_checkpointing else layers * block
@@ -75,9 +78,17 @@ def check_memory(config: Config, splits: Splits, vocab_size: int = 0) -> None:
     if needed > (present := memory_of(device)):
         raise UserError(
             f"Training needs at least {needed / 1e9:,.0f} GB of memory, and the {device.type} has "
-            f"{present / 1e9:,.0f} GB. Lower some of {_sizes(config)}."
+            f"{present / 1e9:,.0f} GB. {_remedy(config)}"
         )
+    check_scores_fit(config.model, _longest_text(config, splits), device)
     _check_room_for_data(config, splits)
+
+
+def _longest_text(config: Config, splits: Splits) -> int:
+    """Return a lower bound on the tokens that the Transformer will read of the longest text."""
+    limit = min(config.data.max_length, config.model.context or config.data.max_length)
+    longest = max(chain(splits.train.texts, splits.val.texts, splits.test.texts), key=len)
+    return limit if config.data.keep_padding else min(limit, len(longest.split()))
 
 
 def _check_room_for_data(config: Config, splits: Splits) -> None:
@@ -108,11 +119,18 @@ def explaining_lack_of_memory(config: Config) -> Iterator[None]:
         yield
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or NO_MEMORY.search(str(error)):
-            raise UserError(f"It ran out of memory. Lower some of {_sizes(config)}.") from error
+            raise UserError(f"It ran out of memory. {_remedy(config)}") from error
         raise
 
 
-def _sizes(config: Config) -> str:
+def _remedy(config: Config) -> str:
+    """Return advice on how to train this config in less memory."""
     if config.model.is_linear:
-        return "data.train_size, data.unlabeled_size, data.max_length"
-    return ", ".join(f"{key}={value}" for key in SIZES if (value := flatten(config)[key]))
+        return "Lower some of data.train_size, data.unlabeled_size, data.max_length."
+    values = flatten(config)
+    sizes = ", ".join(f"{key}={values[key]}" for key in SIZES if values[key])
+    if not holds_all_scores(config.model):
+        return f"Lower some of {sizes}."
+    return (
+        f"Lower some of {sizes}. On long texts, {fused_overrides(config.model)} saves much of it."
+    )

@@ -11,7 +11,7 @@ from sentilab.launch.cluster import check_launcher, is_slurm
 from sentilab.launch.memory import check_memory
 from sentilab.launch.workers import check_parallel
 from sentilab.model.custom_blocks import check_custom_blocks
-from sentilab.recipes import recipe_for, unused_settings
+from sentilab.recipes.registry import recipe_for, unused_settings
 from sentilab.runs.custom_code import remember_as_typed
 from sentilab.runs.folder import RunFolder, new_folder
 from sentilab.runs.job import Job

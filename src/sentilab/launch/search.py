@@ -27,7 +27,7 @@ from sentilab.launch.preflight import check_ready
 from sentilab.launch.search_space import distribution, holds, rounded, space_of, varied
 from sentilab.launch.task_choice import VAL_SHARE
 from sentilab.metrics import merit
-from sentilab.recipes import unused_settings
+from sentilab.recipes.registry import unused_settings
 from sentilab.runs.folder import MOVABLE, RunFolder, new_folder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import require_same_data

@@ -1,15 +1,13 @@
 """A composed config, made to fit the user's blocks, data and earlier model, and then checked."""
 
-import os
 from pathlib import Path
 from typing import Any
 
 from sentilab.config import Config, DataConfig, check, with_values
 from sentilab.config.schema import BERT
-from sentilab.data.paths import anchored
-from sentilab.errors import UserError
 from sentilab.launch.starting_point import with_parent
 from sentilab.launch.task_choice import Forms, with_task_of_file, with_task_settings
+from sentilab.readers.paths import anchored
 
 
 def settled(config: Config, typed: set[str], forms: Forms) -> Config:
@@ -22,7 +20,9 @@ def settled(config: Config, typed: set[str], forms: Forms) -> Config:
         config = with_parent(config, typed)
     check(config)
     if config.data.path is None and config.data.source == "imdb":
-        config.data.path = imdb_path()
+        from sentilab.readers.imdb_copies import checked_imdb_path
+
+        config.data.path = checked_imdb_path()
     config.data = anchored(config.data)
     named = "tokenizer.name" in typed or config.tokenizer.name != BERT
     config.tokenizer.auto &= not named and not _on_imdb(config.data)
@@ -42,22 +42,9 @@ def with_typed_blocks(config: Config, typed: set[str]) -> Config:
 def _on_imdb(data: DataConfig) -> bool:
     if data.path is None or isinstance(data.path, list) or Path(data.path).is_file():
         return data.path is None and data.source == "imdb"
-    from sentilab.data.sources.imdb import is_imdb
+    from sentilab.readers.imdb_copies import is_imdb
 
     return is_imdb(data.path)
-
-
-def imdb_path() -> str | None:
-    folder = os.environ.get("IMDB_PATH") or None
-    if folder is not None:
-        from sentilab.data.sources.imdb import is_imdb_folder
-
-        if not is_imdb_folder(Path(folder).expanduser()):
-            raise UserError(
-                f"IMDB_PATH={folder} does not hold IMDB. It needs the hub's plain_text/*.parquet "
-                "files, or an unpacked aclImdb folder."
-            )
-    return folder
 
 
 def _anchored(name: str) -> str:

@@ -4,28 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sentilab.config import (
-    Config,
-    DataConfig,
-    ModelConfig,
-    TokenizerConfig,
-    flatten,
-    inherited,
-    with_values,
-)
-from sentilab.config.inheritance import length_key
+from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, flatten, with_values
 from sentilab.config.schema import CLASSIFICATION, LANGUAGE_TASKS
 from sentilab.errors import UserError
+from sentilab.launch.inheritance import inherited, length_key
 from sentilab.launch.task_choice import with_task_settings
+from sentilab.published.source import SENTENCE_POOLINGS, Published, is_hub_id, is_published
 from sentilab.runs.custom_code import require_permission
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.published import (
-    SENTENCE_POOLINGS,
-    Published,
-    has_published_weights,
-    is_hub_id,
-    is_published,
-)
+from sentilab.runs.lineage import has_published_weights
 from sentilab.tasks import TASKS
 from sentilab.tasks.task import Task
 from sentilab.utils.files import short_path

@@ -15,9 +15,10 @@ from sentilab.errors import UserError
 from sentilab.launch.compose import Plan, composing
 from sentilab.launch.overrides import literal
 from sentilab.runs.folder import MOVABLE, RunFolder
-from sentilab.runs.formats import as_json, reading
+from sentilab.runs.formats import as_json
 from sentilab.runs.job import Job, read_jobs
 from sentilab.utils.files import write_atomically
+from sentilab.utils.stored_files import reading
 
 
 def write_jobs(sweep: RunFolder, jobs: list[Job]) -> None:

@@ -16,7 +16,7 @@ Forms = dict[str, str | None]  # of the files that were read, so that a sweep re
 
 def with_task_of_file(config: Config, typed: set[str], forms: Forms) -> Config:
     """A multi-label task that was asked for still has its file checked for a separator."""
-    from sentilab.data.sources.label_forms import form_in
+    from sentilab.readers.label_forms import form_in
 
     is_open = config.task == CLASSIFICATION and "task" not in typed
     if not (is_open or config.data.label_form == LABEL_SETS):

@@ -1,13 +1,35 @@
-"""The Transformer of "Attention Is All You Need" (Vaswani et al. 2017), from its smallest parts up.
+"""This package is the Transformer of "Attention Is All You Need" (Vaswani et al. 2017).
 
-Read in this order: positions, embedding, attention, feed_forward, block, transformer, pooling and
-heads. Every recipe trains and predicts with these modules, so a change to one shows in the result.
-`layouts` and `packing` arrange a batch's tokens, and can wait for a second reading.
+Read in this order: embedding, attention, feed_forward, block, transformer and heads. Every recipe
+trains and predicts with these modules, so a change to one of them shows in the result.
 
-`wide` and `linear` are linear models on n-grams, and `gate` is how a Transformer reweighs one.
-`ensemble` joins such members into the model that a run saves.
-Other designs are in experts, state_space and encoder_decoder.
+`layouts` and `packing` arrange a batch's tokens for speed, and can wait for a second reading.
+`experts`, `state_space`, `encoder_decoder` and `ngrams` are other designs.
 
-Shapes: B texts, L tokens in the longest, D model width, H heads of width d_k, V vocabulary.
-A mask is [B, L], and True on real tokens. `...` stands for a layout's own shape, such as [B, L].
+Shapes use these letters: B is the number of texts, L the number of tokens in the longest text,
+D the model's width, H the number of heads, d_k a head's width, and V the size of the vocabulary.
+In a shape, `...` stands for [B, L], or for [N] when a batch's N tokens are packed without padding.
 """
+
+from sentilab.model.attention import MultiHeadAttention
+from sentilab.model.block import TransformerBlock
+from sentilab.model.embedding import Embedding
+from sentilab.model.encoder_decoder import EncoderDecoder
+from sentilab.model.experts import MixtureOfExperts
+from sentilab.model.feed_forward import FeedForward
+from sentilab.model.heads import SequenceClassifier, TransformerLM
+from sentilab.model.state_space import StateSpace
+from sentilab.model.transformer import Transformer
+
+__all__ = [
+    "Embedding",
+    "EncoderDecoder",
+    "FeedForward",
+    "MixtureOfExperts",
+    "MultiHeadAttention",
+    "SequenceClassifier",
+    "StateSpace",
+    "Transformer",
+    "TransformerBlock",
+    "TransformerLM",
+]

@@ -1,4 +1,8 @@
-"""Multi-head self-attention: how a token takes in the other tokens of its text."""
+"""Self-attention lets each token gather information from the other tokens of its text.
+
+Each token makes a query, a key and a value. A token's output is a weighted mean of all the values,
+and a value weighs more the better its key matches that token's query.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,62 +11,68 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import dropout
+from sentilab.model.fused_attention import fused_attend
 from sentilab.model.layouts import Layout, as_layout, causal_mask, sliding_window
 from sentilab.model.positions import DistanceBias, rotate
 
 
 class MultiHeadAttention(nn.Module):
-    """Scaled dot-product attention, in H heads side by side:
+    """This layer runs scaled dot-product attention in H heads side by side.
 
     head_i = softmax(Q_i K_i^T / sqrt(d_k)) V_i
     output = concat(head_1, ..., head_H) W_O
     """
 
     def __init__(self, config: ModelConfig, depth: int = 0) -> None:
+        """Build the attention of the block at `depth`, where the first block is at depth 0."""
         super().__init__()
         self.num_heads = config.num_heads
-        self.qkv = nn.Linear(config.d_model, 3 * config.d_model)  # W_Q, W_K and W_V in one product
-        self.output = nn.Linear(config.d_model, config.d_model)
+        self.qkv = nn.Linear(config.d_model, 3 * config.d_model)  # This holds W_Q, W_K and W_V.
+        self.output = nn.Linear(config.d_model, config.d_model)  # This is W_O.
+        self.dropout = config.attention_dropout
+        # The kernel is the function that computes the formula. It serves every text and device.
+        self.is_fused = config.attention == "fused"
+        self.kernel = fused_attend if self.is_fused else attend
+
+        # The tutorial uses none of the variants below.
         self.rotary = config.positions == "rotary"
         self.base = config.local_rotary_base if config.is_local(depth) else config.rotary_base
-        self.dropout = config.attention_dropout
-
-        # The layout reads these, to decide which tokens meet and how.
         self.causal = config.causal
         self.window = config.window_size
-        # Shifted windows, as in Swin (Liu et al. 2021): every other layer moves them by half.
+        # Every other layer shifts its windows by half their size, as in Swin (Liu et al. 2021).
         self.shift = config.window_size // 2 if depth % 2 else 0
         self.distance: Callable[[Tensor], Tensor] | None = None
         if config.positions == "relative":
             self.distance = DistanceBias(config.num_heads)
         elif config.is_local(depth):
             self.distance = partial(sliding_window, config.reach)
-        self.kernel = attend
 
     @property
     def dropout_rate(self) -> float:
+        """Return the share of the attention weights to drop, which is 0 outside training."""
         return self.dropout if self.training else 0.0
 
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
-        """x [..., D] -> [..., D]. For x [B, L, D], a mask will do as the layout."""
+        """Return a new vector for each token in x [..., D], in the same shape.
+
+        For x [B, L, D], `layout` can simply be a mask [B, L] that is True on real tokens.
+        """
         layout = as_layout(layout)
-        q, k, v = self.qkv(x).unflatten(-1, (3, self.num_heads, -1)).unbind(-3)  # [..., H, d_k]
+
+        # 1. Project each token to a query, a key and a value.
+        q, k, v = self.qkv(x).chunk(3, dim=-1)
+
+        # 2. Split each of them into H heads: [..., D] becomes [..., H, d_k].
+        q, k, v = (part.unflatten(-1, (self.num_heads, -1)) for part in (q, k, v))
         if self.rotary:
             q = rotate(q, layout.positions, self.base)
             k = rotate(k, layout.positions, self.base)
-        heads = layout.attend(q, k, v, self)  # it groups the tokens, and calls `attend` below
+
+        # 3. Attend. The layout hides the padding, and calls `self.kernel`: see `attend` below.
+        heads = layout.attend(q, k, v, self)
+
+        # 4. Join the heads, and let W_O mix them.
         return self.output(heads.flatten(-2))
-
-
-def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
-    """softmax(Q K^T / sqrt(d_k) + mask): [B, H, L, d_k] -> [B, H, query, key].
-
-    The mask is far below 0 where a query must not see a key.
-    """
-    scores = (q * q.shape[-1] ** -0.5) @ k.transpose(-2, -1)
-    if mask is not None:
-        scores = scores + mask
-    return scores.softmax(dim=-1)
 
 
 def attend(
@@ -72,18 +82,28 @@ def attend(
     mask: Tensor | None,
     dropout_rate: float = 0.0,
     dropout_mask: Tensor | None = None,
-    fused: bool = False,
     causal: bool = False,
 ) -> Tensor:
-    """The kernel: each query's weighted mean of the values, [B, H, L, d_k].
+    """Return each query's weighted mean of the values. q, k, v and the result are [B, H, L, d_k].
 
-    PyTorch's fused kernel gives the same numbers without ever holding the weights. It is quicker
-    on a GPU, and on a CPU for one long text. A layout may bring a `dropout_mask` that it has drawn.
-    `causal` takes the place of a mask that only hides later keys.
+    This is the kernel of `model.attention=written`. A layout may pass a `dropout_mask` that it has
+    already drawn. It may also pass `causal=True` in place of a mask that only hides later keys.
     """
-    if fused or q.is_cuda:
-        return nn.functional.scaled_dot_product_attention(q, k, v, mask, dropout_rate, causal)
-    weights = attention_weights(q, k, causal_mask(q.shape[-2], q) if causal else mask)
-    if dropout_mask is None:
-        return dropout(weights, dropout_rate) @ v
-    return (weights * dropout_mask) @ v
+    if causal:
+        mask = causal_mask(q.shape[-2], q)
+    weights = attention_weights(q, k, mask)
+    weights = dropout(weights, dropout_rate) if dropout_mask is None else weights * dropout_mask
+    return weights @ v
+
+
+def attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
+    """Return softmax(Q K^T / sqrt(d_k) + mask), whose shape is [B, H, queries, keys].
+
+    The mask is far below 0 where a query must not see a key, so that key gets the weight 0.
+    """
+    # Dot products grow with d_k. Unscaled, they would push the softmax towards a single key.
+    scale = q.shape[-1] ** -0.5
+    scores = (q * scale) @ k.transpose(-2, -1)
+    if mask is not None:
+        scores = scores + mask
+    return scores.softmax(dim=-1)

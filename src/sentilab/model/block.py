@@ -1,4 +1,4 @@
-"""One Transformer layer."""
+"""A block is one layer of the Transformer: attention, and then a feed-forward network."""
 
 from torch import Tensor, nn
 
@@ -8,12 +8,14 @@ from sentilab.model.layouts import Layout
 
 
 class TransformerBlock(nn.Module):
-    """A token mixer and a feed-forward, each an f(x, layout) within a residual connection.
+    """This layer applies two sublayers in turn, and adds each one's output to its input.
 
-    Post-LN: x = norm(x + f(x)). Pre-LN: x = x + f(norm(x)).
+    That sum is a residual connection. It gives gradients a direct path through a deep stack.
+    For a sublayer f, Post-LN computes norm(x + f(x)), and Pre-LN computes x + f(norm(x)).
     """
 
     def __init__(self, config: ModelConfig, mixer: nn.Module, feed_forward: nn.Module) -> None:
+        """Build a block from its sublayers. The `mixer` passes information between tokens."""
         super().__init__()
         self.pre_norm = config.norm == "pre"
         self.attention = mixer
@@ -23,6 +25,7 @@ class TransformerBlock(nn.Module):
         self.dropout = Dropout(config.dropout)
 
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
+        """Return a new vector for each token in x [..., D], in the same shape."""
         if self.pre_norm:
             x = x + self.dropout(self.attention(self.attention_norm(x), layout))
             return x + self.dropout(self.feed_forward(self.feed_forward_norm(x), layout))

@@ -12,9 +12,10 @@ from sentilab.config import ModelConfig
 from sentilab.model.attention import MultiHeadAttention, attend
 from sentilab.model.dropout import Dropout
 from sentilab.model.feed_forward import FeedForward
+from sentilab.model.fused_attention import fused_attend
 from sentilab.model.head_loss import head_loss
 from sentilab.model.heads import TransformerLM
-from sentilab.model.layouts import padding_mask
+from sentilab.model.layouts import HIDDEN, padding_mask, text_lengths
 from sentilab.model.transformer import Transformer
 
 
@@ -27,6 +28,7 @@ class CrossAttention(nn.Module):
         self.query = nn.Linear(config.d_model, config.d_model)
         self.key_value = nn.Linear(config.d_model, 2 * config.d_model)
         self.output = nn.Linear(config.d_model, config.d_model)
+        self.kernel = fused_attend if config.attention == "fused" else attend
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
         """x [B, T, D], and the encoder's memory [B, L, D] with its mask -> [B, T, D]"""
@@ -34,7 +36,7 @@ class CrossAttention(nn.Module):
             part.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
             for part in (self.query(x), *self.key_value(memory).chunk(2, dim=-1))
         )
-        heads = attend(q, k, v, mask[:, None, None, :], fused=True)
+        heads = self.kernel(q, k, v, HIDDEN * (~mask)[:, None, None, :].to(q.dtype))
         return self.output(heads.transpose(1, 2).flatten(2))
 
 
@@ -62,9 +64,10 @@ class EncoderDecoder(TransformerLM):
         self.decoder = nn.ModuleList(DecoderBlock(config) for _ in range(config.decoder_layers))
         self.norm = nn.LayerNorm(config.d_model, config.norm_eps)
 
-    def forward(self, ids: Tensor, lengths: Tensor, written: Tensor) -> Tensor:  # type: ignore[override]
-        """ids [B, L], lengths [B] and written [B, T] -> logits of each next token, [B, T, V]"""
-        return self.decode(written, *self.encode(ids, lengths)) @ self.head.T
+    def forward(self, input_ids: Tensor, attention_mask: Tensor | None, written: Tensor) -> Tensor:  # type: ignore[override]
+        """Return logits [B, T, V] for the token after each one that is `written` [B, T] so far."""
+        mask = padding_mask(input_ids, text_lengths(input_ids, attention_mask))
+        return self.decode(written, self.encoder(input_ids, attention_mask), mask) @ self.head.T
 
     def loss(  # type: ignore[override]
         self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor, written: Tensor
@@ -74,7 +77,8 @@ class EncoderDecoder(TransformerLM):
         return head_loss(x[places[:, 0], places[:, 1]], self.head, answers)
 
     def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        return self.encoder(ids, lengths), padding_mask(ids, lengths)
+        layout = self.encoder.fastest_layout(ids, lengths)
+        return self.encoder(ids, lengths, layout), padding_mask(ids, lengths)
 
     def decode(self, written: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
         x = self.encoder.embedding.tokens(written) * self.encoder.embedding.scale

@@ -1,4 +1,4 @@
-"""The two-layer network that each token passes through alone."""
+"""The feed-forward network transforms each token's vector, without looking at other tokens."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,25 +11,31 @@ from sentilab.model.dropout import Dropout
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "relu": nn.ReLU,
     "gelu": nn.GELU,
-    "gelu_tanh": partial(nn.GELU, "tanh"),  # GPT-2's approximation
+    "gelu_tanh": partial(nn.GELU, "tanh"),  # GPT-2 uses this approximation.
     "swiglu": nn.SiLU,
     "geglu": nn.GELU,
 }
 
 
 class FeedForward(nn.Module):
-    """ReLU and GELU: W_down act(W_up x). SwiGLU and GeGLU: W_down (act(W_gate x) * W_up x)."""
+    """This layer widens each token's vector, applies an activation, and narrows it again.
+
+    With ReLU or GELU, the output is W_down activation(W_up x).
+    With SwiGLU or GeGLU, the output is W_down (activation(W_gate x) * W_up x).
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         gated = config.has_gated_ffn
         self.up = nn.Linear(config.d_model, config.ffn_width, bias=not gated)
         self.gate = nn.Linear(config.d_model, config.ffn_width, bias=False) if gated else None
-        self.activation = ACTIVATIONS.get(config.ffn, nn.GELU)()  # which experts have
+        # Within a mixture of experts, `config.ffn` names no activation, and GELU is used.
+        self.activation = ACTIVATIONS.get(config.ffn, nn.GELU)()
         self.dropout = Dropout(config.ffn_dropout)
         self.down = nn.Linear(config.ffn_width, config.d_model, bias=not gated)
 
     def forward(self, x: Tensor, layout: object = None) -> Tensor:
+        """Return a new vector for each token in x [..., D]. The block's `layout` is not needed."""
         if self.gate is None:
             hidden = self.activation(self.up(x))
         else:

@@ -1,57 +1,88 @@
-"""What goes on top of the stack: a head that names a class, or one that names tokens."""
+"""A head turns the Transformer's hidden states into logits, for classes or for tokens."""
 
 from torch import Tensor, nn
 
-from sentilab.data.batches import truncated
+from sentilab.config import ModelConfig
 from sentilab.model.custom_blocks import block_class
 from sentilab.model.dropout import Dropout
 from sentilab.model.head_loss import head_loss
-from sentilab.model.layouts import Layout, Padded, padding_mask
-from sentilab.model.member import Member
+from sentilab.model.layouts import Layout, text_lengths, truncate
 from sentilab.model.pooling import POOLINGS
-from sentilab.model.transformer import Transformer
+from sentilab.model.transformer import Transformer, padded_layout
 
 
-class SequenceClassifier(Member):
+class SequenceClassifier(nn.Module):
+    """This model encodes a text, pools its tokens into one vector, and scores each class."""
+
     def __init__(self, encoder: Transformer, classes: int, tail: int = 0) -> None:
-        """Of a text beyond its `context`, it reads the last `tail` tokens, and the start."""
+        """Put a head for this number of `classes` on top of the encoder.
+
+        If `model.context` is set, a longer text is cut to its start and its last `tail` tokens.
+        """
         super().__init__()
-        config, width = encoder.config, encoder.config.d_model
+        config = encoder.config
         self.encoder, self.tail = encoder, tail
         self.pooling = (POOLINGS.get(config.pooling) or block_class(config.pooling))(config)
-        self.hidden = nn.Sequential()
-        if config.head == "gelu_norm":
-            norm = nn.LayerNorm(width, config.norm_eps)
-            self.hidden = nn.Sequential(nn.Linear(width, width), nn.GELU(), norm)
-        elif config.head != "linear":
-            activation = nn.Tanh() if config.head == "tanh" else nn.ReLU()
-            self.hidden = nn.Sequential(nn.Linear(width, width), activation)
+        self.hidden = build_hidden_layer(config)
         self.dropout = Dropout(config.pooling_dropout)
-        self.head = nn.Linear(width, classes)
+        self.head = nn.Linear(config.d_model, classes)
 
-    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
-        """ids [B, L] and lengths [B] -> logits [B, classes]"""
-        if context := self.encoder.config.context:
-            ids, lengths = truncated(ids, lengths, context, self.tail)
-        layout = layout or self.encoder.layout_for(ids, lengths)
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, layout: Layout | None = None
+    ) -> Tensor:
+        """Return logits [B, classes] for the texts in input_ids [B, L].
+
+        `attention_mask` [B, L] is 1 on real tokens, and 0 on the padding after them. Each text's
+        length [B] can stand in for it. Without a `layout`, every block sees [B, L, D].
+        """
+        ids, lengths = self._cut_to_context(input_ids, text_lengths(input_ids, attention_mask))
+        layout = layout or padded_layout(ids, lengths)
         return self.classify(self.encoder.embedding(ids, layout), layout)
 
     def classify(self, embedded: Tensor, layout: Layout) -> Tensor:
-        return self.head(self.dropout(self.text_vectors(embedded, layout)))
+        """Return logits [B, classes] for texts whose tokens are already embedded as [..., D]."""
+        text_vectors = self.pool(self.encoder.encode(embedded, layout), layout)
+        return self.head(self.dropout(self.hidden(text_vectors)))
 
-    def text_vectors(self, embedded: Tensor, layout: Layout) -> Tensor:
-        """Embeddings [..., D] -> what the head reads, [B, D]."""
-        x = self.encoder.encode(embedded, layout)
+    def pool(self, hidden_states: Tensor, layout: Layout) -> Tensor:
+        """Reduce each text's hidden states to one vector [B, D]. The tutorial takes their mean."""
         if type(self.pooling) in POOLINGS.values():
-            return self.hidden(self.pooling(x, layout))
-        return self.hidden(self.pooling(*layout.unpack(x)))  # a custom one gets [B, L, D]
+            return self.pooling(hidden_states, layout)
+        return self.pooling(*layout.unpack(hidden_states))  # A user's class gets [B, L, D].
 
-    def describe(self) -> str:
-        return self.encoder.describe()
+    def fast_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """Return the same logits as a direct call, but skip the work on padding where that pays."""
+        ids, lengths = self._cut_to_context(ids, lengths)
+        return self(ids, lengths, self.encoder.fastest_layout(ids, lengths))
+
+    def embed(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> Tensor:
+        """Return the pooled vector [B, D] of each text in input_ids [B, L]."""
+        ids, lengths = self._cut_to_context(input_ids, text_lengths(input_ids, attention_mask))
+        layout = self.encoder.fastest_layout(ids, lengths.cpu())
+        return self.pool(self.encoder.encode(self.encoder.embedding(ids, layout), layout), layout)
+
+    def _cut_to_context(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        context = self.encoder.config.context
+        return truncate(ids, lengths, context, self.tail) if context else (ids, lengths)
+
+
+def build_hidden_layer(config: ModelConfig) -> nn.Sequential:
+    """Return the layer between the pooling and the head. In the tutorial's model it is empty."""
+    width = config.d_model
+    if config.head == "linear":
+        return nn.Sequential()
+    if config.head == "gelu_norm":
+        norm = nn.LayerNorm(width, config.norm_eps)
+        return nn.Sequential(nn.Linear(width, width), nn.GELU(), norm)
+    return nn.Sequential(nn.Linear(width, width), nn.Tanh() if config.head == "tanh" else nn.ReLU())
 
 
 class TransformerLM(nn.Module):
-    """GPT if the stack is causal, and BERT if not."""
+    """This language model scores every token of the vocabulary, at each position in a text.
+
+    With a causal Transformer it guesses the next token, as GPT does. Otherwise it guesses hidden
+    tokens, as BERT does.
+    """
 
     def __init__(self, encoder: Transformer) -> None:
         super().__init__()
@@ -59,23 +90,27 @@ class TransformerLM(nn.Module):
 
     @property
     def head(self) -> Tensor:
-        """[V, D]. Weight tying (Press and Wolf 2017): the embedding also scores the tokens."""
+        """Return the token embeddings [V, D], which double as the head (Press and Wolf 2017)."""
         return self.encoder.embedding.tokens.weight
 
-    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
-        """ids [B, L] and lengths [B] -> logits [B, L, V]"""
-        layout = layout or Padded(padding_mask(ids, lengths))
-        return self.encoder(ids, lengths, layout) @ self.head.T
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, layout: Layout | None = None
+    ) -> Tensor:
+        """Return logits [B, L, V] for the texts in input_ids [B, L]."""
+        return self.encoder(input_ids, attention_mask, layout) @ self.head.T
 
     def loss(
         self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The summed cross-entropy of answers [M] at places [M, (text, position)], and the hits."""
+        """Return the summed cross-entropy of M guesses, and the number of right guesses.
+
+        A row of `places` is (text, position), and `answers` [M] has the right token there.
+        """
         return head_loss(self.encoder.vectors_at(ids, lengths, places), self.head, answers)
 
 
 class MaskedTokenModel(nn.Module):
-    """In-batch negatives: a hidden token is scored against those hidden with it, not all V."""
+    """This model guesses each hidden token among the tokens hidden in its batch, and not all V."""
 
     def __init__(self, encoder: Transformer) -> None:
         super().__init__()
@@ -83,11 +118,12 @@ class MaskedTokenModel(nn.Module):
         self.transform = nn.Linear(encoder.config.d_model, encoder.config.d_model)
 
     def forward(self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor) -> Tensor:
-        """places [M, (text, position)] and their true ids [M] -> logits [M, M]"""
+        """Return logits [M, M] that score each of the M `answers` at each of the M `places`."""
         states = self.encoder.vectors_at(ids, lengths, places)
         choices = self.encoder.embedding.tokens(answers)
         count = len(answers)
-        if ids.is_cpu and count > 64 and count % 64:  # with few shapes, bf16 kernels get reused
+        # Rounding the shape up lets a CPU reuse the bf16 kernels that it has prepared.
+        if ids.is_cpu and count > 64 and count % 64:
             states = nn.functional.pad(states, (0, 0, 0, -count % 64))
             choices = nn.functional.pad(choices, (0, 0, 0, -count % 64))
         return (self.transform(states) @ choices.T)[:count, :count]

@@ -25,6 +25,7 @@ class AttentionLayer(Protocol):
     shift: int  # windows start this many tokens before each multiple of their size
     distance: Callable[[Tensor], Tensor] | None  # what a key's distance adds to its score
     kernel: Callable[..., Tensor]
+    is_fused: bool  # The fused kernel draws its own dropout masks.
 
     @property
     def dropout_rate(self) -> float: ...
@@ -34,6 +35,35 @@ def padding_mask(ids: Tensor, lengths: Tensor) -> Tensor:
     """By length, and not ids != pad: a text may contain "[PAD]"."""
     lengths = to_device(lengths, ids.device)
     return torch.arange(ids.shape[1], device=ids.device) < lengths.unsqueeze(1)
+
+
+def text_lengths(input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
+    """Return the number of real tokens [B] in each text of input_ids [B, L].
+
+    `attention_mask` may be a mask [B, L], the lengths [B] themselves, or None for no padding.
+    """
+    if input_ids.ndim != 2:
+        raise ValueError(f"input_ids must be [texts, tokens], but is {list(input_ids.shape)}.")
+    if attention_mask is None:
+        return torch.full((input_ids.shape[0],), input_ids.shape[1])
+    if attention_mask.ndim == 1:
+        return attention_mask
+    lengths = attention_mask.bool().sum(dim=1)
+    if torch.compiler.is_compiling():  # A traced graph cannot branch on the mask's values.
+        return lengths
+    if not torch.equal(attention_mask.bool(), padding_mask(input_ids, lengths)):
+        raise ValueError(
+            "attention_mask must have the shape of input_ids, with 1 on each text's tokens and "
+            '0 on the padding after them. Tokenize with padding_side="right".'
+        )
+    return lengths
+
+
+def truncate(ids: Tensor, lengths: Tensor, limit: int, tail: int) -> tuple[Tensor, Tensor]:
+    """Cut each text in a batch to `limit` tokens: its last `tail` tokens, and its start."""
+    positions = torch.arange(torch.sym_min(ids.shape[1], limit), device=lengths.device)
+    skipped = (lengths - limit).clamp(min=0).unsqueeze(1) * (positions >= limit - tail)
+    return ids.gather(1, to_device(positions + skipped, ids.device)), lengths.clamp(max=limit)
 
 
 def causal_mask(length: int, like: Tensor) -> Tensor:
@@ -154,7 +184,8 @@ class RightPadded(Padded):
 
 
 def as_layout(layout: Layout | Tensor) -> Layout:
-    return Padded(layout) if isinstance(layout, Tensor) else layout
+    """Return a layout as it is, and turn a mask [B, L] into the layout of a padded batch."""
+    return Padded(layout.bool()) if isinstance(layout, Tensor) else layout
 
 
 @dataclass

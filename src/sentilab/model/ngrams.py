@@ -1,12 +1,12 @@
-"""Hashed ids for runs of neighbouring tokens, and what the linear models on them share."""
+"""Optional embeddings give a vector to an n-gram, which is a run of tokens such as "not bad"."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab.model.key_lookup import HashIndex, binary_search, suits_numpy
+from sentilab.config import ModelConfig
 from sentilab.model.layouts import padding_mask
-from sentilab.model.member import Member
+from sentilab.utils.key_lookup import HashIndex, binary_search, suits_numpy
 
 # Saved models depend on these. Their product with a hash stays within int64.
 PRIME = 2_147_483_647
@@ -63,29 +63,47 @@ class NgramTable(nn.Module):
         return weights[..., 1] - weights[..., 0]
 
 
-class NgramModel(Member):
-    """A linear model. A solver fits it, so the Trainer leaves its weights alone."""
-
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.table = NgramTable(torch.zeros(1, dtype=torch.int64), torch.zeros(1, classes))
-        self.bias = nn.Parameter(torch.zeros(classes), requires_grad=False)
-        self.register_load_state_dict_pre_hook(take_stored_sizes)
-
-    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        """[B, L, K]: a key for each n-gram that ends at a token, or -1."""
-        raise NotImplementedError
-
-    def linear_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        return self(ids, lengths)
-
-    def describe(self) -> str:
-        return "a linear model on n-grams"
-
-
 def take_stored_sizes(
     module: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object
 ) -> None:
     """How many n-grams there are depends on the training text."""
     for name, tensor in module.state_dict(keep_vars=True).items():
         tensor.data = tensor.new_empty(weights[prefix + name].shape)
+
+
+class NgramEmbedding(nn.Module):
+    """This layer learns a narrow vector for each hashed 2-gram and 3-gram."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width = config.ngram_width or 2
+        # The table starts at zero, so an n-gram that training never saw adds nothing.
+        zeros = torch.zeros(config.ngram_buckets, width)
+        self.table = nn.Embedding.from_pretrained(zeros, freeze=False)
+        self.widen = nn.Linear(2 * width, config.d_model, bias=False)
+
+    def forward(self, hashes: Tensor) -> Tensor:
+        """Return vectors [..., D] for the hashes [..., 2] of the n-grams that end at each token."""
+        return self.widen(self.table(hashes % self.table.num_embeddings).flatten(-2))
+
+
+class LsaEmbedding(nn.Module):
+    """A fixed vector for each common 1- to 3-gram, found without labels: see linear/lsa.py.
+
+    N-grams that occur in similar texts get similar vectors, so a label on one teaches the others.
+    """
+
+    def __init__(self, width: int, d_model: int) -> None:
+        super().__init__()
+        self.table = NgramTable(torch.zeros(1, dtype=torch.int64), torch.zeros(1, width))
+        self.table.register_load_state_dict_pre_hook(take_stored_sizes)
+        self.project = nn.Linear(width, d_model, bias=False)
+
+    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return without_padding(ngram_keys(ids), lengths)
+
+    def forward(self, keys: Tensor) -> Tensor:
+        """Return vectors [..., D] for n-gram keys [..., 3]. An unknown n-gram adds nothing."""
+        rows, known = self.table.find(keys.flatten(end_dim=-2))
+        vectors = self.table.sum_rows(rows, known.float())
+        return self.project(vectors).unflatten(0, keys.shape[:-1])

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import dropout_mask
+from sentilab.model.fused_attention import check_scores_fit
 from sentilab.model.layouts import (
     HIDDEN,
     AttentionLayer,
@@ -27,9 +28,11 @@ SHORT_SHARE = 0.75  # of a batch's sentences, which the longest would pad to twi
 TEXT_STEP, STREAM_STEP, SLACK_STEP = 32, 256, 64
 
 
-def fastest_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
+def choose_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
+    """Return the layout in which this batch runs most quickly. `lengths` must be on the CPU."""
     if config.window:
         return PackedWindows(ids, lengths, config.window)
+    check_scores_fit(config, ids.shape[1], ids.device)
     if not ids.is_cpu:
         return RightPadded(ids, lengths)
     much_padding = lengths.sum() < (1 - MUCH_PADDING) * ids.numel()
@@ -171,18 +174,20 @@ class PackedTexts(Packed):
             bias = causal_mask(longest, q).unsqueeze(0) + (0 if bias is None else bias)
         # Each text reads its dropout mask at a random offset in one pool. Its own mask is then
         # distributed as usual, so the expected gradient is unchanged, for far fewer draws.
-        pool = dropout_mask(2 * heads * longest**2, rate, q.dtype) if rate else None
-        fused = not rate and q.dtype != torch.bfloat16  # in bf16, it takes twice as long
+        pool = None
+        if rate and not layer.is_fused:
+            pool = dropout_mask(2 * heads * longest**2, rate, q.dtype)
 
         mixed = []
         by_text = (part.split(self.sizes) for part in (q, k, v))
         for size, *parts in zip(self.sizes, *by_text, strict=True):
             qkv = (part.transpose(0, 1).unsqueeze(0).contiguous() for part in parts)
-            mask = None if bias is None else bias[:, :size, :size]
-            kept = None
-            if pool is not None:
+            mask = None if bias is None else bias[None, :, :size, :size]
+            if pool is None:
+                values = layer.kernel(*qkv, mask, rate)  # [1, H, size, d_k]
+            else:
                 start = int(torch.randint(len(pool) // 2, ()))
                 kept = pool[start : start + heads * size**2].view(1, heads, size, size)
-            values = layer.kernel(*qkv, mask, rate, kept, fused)  # [1, H, size, d_k]
+                values = layer.kernel(*qkv, mask, rate, kept)
             mixed.append(values.squeeze(0).transpose(0, 1))
         return torch.cat(mixed)

@@ -1,4 +1,7 @@
-"""The stack: embeddings, then blocks. It is an encoder, or with `causal` set a decoder."""
+"""The Transformer is an embedding followed by a stack of blocks.
+
+It is an encoder, as BERT is. With `model.causal=true` it is a decoder, as GPT is.
+"""
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +14,97 @@ from sentilab.model.custom_blocks import block_class
 from sentilab.model.embedding import Embedding
 from sentilab.model.experts import MixtureOfExperts
 from sentilab.model.feed_forward import FeedForward
-from sentilab.model.layouts import Layout, Padded, padding_mask
-from sentilab.model.packing import fastest_layout
+from sentilab.model.layouts import Layout, Padded, padding_mask, text_lengths
+from sentilab.model.packing import choose_layout
 from sentilab.model.state_space import StateSpace
 
-PACKABLE = {MultiHeadAttention, FeedForward, MixtureOfExperts}  # they work on any layout
-BUILT_IN = {*PACKABLE, StateSpace}  # any other part is handed [B, L, D] and a mask
+PACKABLE = {MultiHeadAttention, FeedForward, MixtureOfExperts}  # These work on any layout.
+BUILT_IN = {*PACKABLE, StateSpace}  # Any other sublayer is handed [B, L, D] and a mask.
+
+
+class Transformer(nn.Module):
+    """This model gives each token a vector that depends on the text around the token."""
+
+    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
+        """Build a model with random weights, for texts of up to `max_length` tokens."""
+        super().__init__()
+        self.config = config
+        self.embedding = Embedding(config, vocab_size, max_length)
+        self.blocks = nn.ModuleList(
+            TransformerBlock(config, build_mixer(config, depth), build_feed_forward(config))
+            for depth in range(config.num_layers)
+        )
+        # Pre-LN blocks do not normalise their output, so the stack ends with a norm of its own.
+        pre_norm = config.norm == "pre"
+        self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if pre_norm else nn.Identity()
+        if pre_norm and not config.first_norm:
+            self.blocks[0].attention_norm = nn.Identity()
+        self.choose_layout = choose_layout  # A caller may replace this rule with its own.
+
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, layout: Layout | None = None
+    ) -> Tensor:
+        """Return the last hidden state [B, L, D] of each token in input_ids [B, L].
+
+        `attention_mask` [B, L] is 1 on real tokens, and 0 on the padding after them. Each text's
+        length [B] can stand in for it. Without a `layout`, every block sees [B, L, D].
+        """
+        layout = layout or padded_layout(input_ids, attention_mask)
+        hidden_states, _ = layout.unpack(self.encode(self.embedding(input_ids, layout), layout))
+        return hidden_states
+
+    def encode(self, x: Tensor, layout: Layout) -> Tensor:
+        """Pass the embeddings x [..., D] through every block, and return the last one's output."""
+        if x.is_cpu and torch.is_autocast_enabled("cpu"):
+            x = x.bfloat16()  # A CPU is slow to add tensors of two different types.
+        given = layout.real if self.has_custom_parts() else layout
+        recompute = self.config.gradient_checkpointing and self.training
+        for block in self.blocks:
+            x = checkpoint(block, x, given, use_reentrant=False) if recompute else block(x, given)
+        return self.norm(x)
+
+    def hidden_states(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None
+    ) -> list[Tensor]:
+        """Return the embeddings and then each block's output, each of shape [B, L, D]."""
+        mask = padded_layout(input_ids, attention_mask).real
+        states = [self.embedding(input_ids, mask)]
+        for block in self.blocks:
+            states.append(block(states[-1], mask))
+        return [*states[:-1], self.norm(states[-1])]
+
+    def fastest_layout(self, ids: Tensor, lengths: Tensor) -> Layout:
+        """Return the quickest layout for this batch that all of the model's sublayers work on."""
+        if self._sublayer_types() <= PACKABLE:
+            return self.choose_layout(ids, lengths, self.config)
+        return padded_layout(ids, lengths)
+
+    def vectors_at(self, ids: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
+        """Return the hidden states [M, D] of M tokens. A row of `places` is (text, position)."""
+        layout = self.fastest_layout(ids, lengths)
+        x = self.encode(self.embedding(ids, layout), layout)
+        return layout.pick(x, places[:, 0], places[:, 1])
+
+    def freeze(self, share: float) -> None:
+        """Stop training the embedding and this share of the blocks, starting with the first."""
+        for part in (self.embedding, self.blocks[: int(share * len(self.blocks))]):
+            part.requires_grad_(False)
+
+    def has_custom_parts(self) -> bool:
+        """Return whether any block has a sublayer whose class is the user's own."""
+        return not self._sublayer_types() <= BUILT_IN
+
+    def _sublayer_types(self) -> set[type]:
+        return {type(part) for one in self.blocks for part in (one.attention, one.feed_forward)}
+
+
+def padded_layout(input_ids: Tensor, attention_mask: Tensor | None) -> Padded:
+    """Return the ordinary layout of a batch, which has one row for each text."""
+    return Padded(padding_mask(input_ids, text_lengths(input_ids, attention_mask)))
 
 
 def build_mixer(config: ModelConfig, depth: int) -> nn.Module:
+    """Return the sublayer that passes information between tokens. By default it is attention."""
     name = config.mixer
     if name == "hybrid":
         name = "attention" if depth % 2 else "ssm"
@@ -29,64 +114,7 @@ def build_mixer(config: ModelConfig, depth: int) -> nn.Module:
 
 
 def build_feed_forward(config: ModelConfig) -> nn.Module:
+    """Return the sublayer that transforms each token by itself."""
     if "ffn" in config.custom_blocks:
         return block_class(config.ffn)(config)
     return MixtureOfExperts(config) if config.ffn == "moe" else FeedForward(config)
-
-
-class Transformer(nn.Module):
-    def __init__(self, config: ModelConfig, vocab_size: int, max_length: int) -> None:
-        super().__init__()
-        self.config = config
-        self.fastest_layout = fastest_layout  # an export and attention maps need a plainer one
-        self.embedding = Embedding(config, vocab_size, max_length)
-        self.blocks = nn.ModuleList(
-            TransformerBlock(config, build_mixer(config, depth), build_feed_forward(config))
-            for depth in range(config.num_layers)
-        )
-        pre_norm = config.norm == "pre"
-        self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if pre_norm else nn.Identity()
-        if pre_norm and not config.first_norm:
-            self.blocks[0].attention_norm = nn.Identity()
-
-    def forward(self, ids: Tensor, lengths: Tensor, layout: Layout | None = None) -> Tensor:
-        """ids [B, L] and lengths [B] -> a vector for each token, [B, L, D]."""
-        layout = layout or self.layout_for(ids, lengths)
-        x, _ = layout.unpack(self.encode(self.embedding(ids, layout), layout))
-        return x
-
-    def vectors_at(self, ids: Tensor, lengths: Tensor, places: Tensor) -> Tensor:
-        """Only those at places [M, (text, position)]: [M, D]."""
-        layout = self.layout_for(ids, lengths)
-        x = self.encode(self.embedding(ids, layout), layout)
-        return layout.pick(x, places[:, 0], places[:, 1])
-
-    def encode(self, x: Tensor, layout: Layout) -> Tensor:
-        """Embeddings [..., D] -> the last layer's vectors, [..., D]."""
-        if x.is_cpu and torch.is_autocast_enabled("cpu"):
-            x = x.bfloat16()  # a CPU adds two different types far more slowly than one
-        given = layout.real if self.has_custom_parts() else layout
-        recompute = self.config.gradient_checkpointing and self.training
-        for block in self.blocks:
-            x = checkpoint(block, x, given, use_reentrant=False) if recompute else block(x, given)
-        return self.norm(x)
-
-    def layout_for(self, ids: Tensor, lengths: Tensor) -> Layout:
-        """The fastest that all its parts work on. `lengths` stays on the host."""
-        if self._part_types() <= PACKABLE:
-            return self.fastest_layout(ids, lengths, self.config)
-        return Padded(padding_mask(ids, lengths))
-
-    def has_custom_parts(self) -> bool:
-        return not self._part_types() <= BUILT_IN
-
-    def _part_types(self) -> set[type]:
-        return {type(part) for one in self.blocks for part in (one.attention, one.feed_forward)}
-
-    def freeze(self, share: float) -> None:
-        """The embeddings and this share of the blocks, where the backward pass then stops."""
-        for part in (self.embedding, self.blocks[: int(share * len(self.blocks))]):
-            part.requires_grad_(False)
-
-    def describe(self) -> str:
-        return f"a {self.config.num_layers}-layer Transformer, {self.config.d_model} wide"

@@ -15,18 +15,13 @@ from sentilab.errors import UserError
 from sentilab.model.heads import TransformerLM
 from sentilab.recipes.recipe import BROKEN, Fitted, TokenizedData, reads
 from sentilab.recipes.steps.budget import within_language_budget
-from sentilab.recipes.steps.training import (
-    STACK_SETTINGS,
-    Validation,
-    batches_for,
-    new_model,
-    train_step,
-)
+from sentilab.recipes.steps.token_prediction import TokenPrediction
+from sentilab.recipes.steps.training import STACK_SETTINGS, batch_sampler, new_model, train_model
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
 from sentilab.tasks.language import LanguageTask
 from sentilab.tasks.task import Figures
-from sentilab.training.token_prediction import TokenPrediction
+from sentilab.training.scoring import Validation
 
 log = logging.getLogger(__name__)
 
@@ -59,12 +54,15 @@ def language_model(data: TokenizedData, config: Config, store: Store) -> Fitted:
         data.val, lambda model, rows: {"val_loss": objective.held_out_loss(model, rows.tokens)}
     )
     training = within_language_budget(config.trainer, data.train.tokens)
-    record = train_step("train", model, objective, data.train, training, store, spec, validation)
+    record = train_model("train", model, objective, data.train, training, store, spec, validation)
 
     figures = {}
     if losses := [epoch["val_loss"] for epoch in record.history["train"] if data.val]:
         figures["val_loss"] = min(losses) if training.keep == "best" else losses[-1]
-    seen = batches_for("train", data.train, training, store).reached()
+    # A run shorter than one epoch reaches only the rows of its first batches.
+    batches = list(batch_sampler("train", data.train, training, store))
+    steps = record.history["train"][-1]["position"]
+    seen = data.train.take(np.concatenate(batches[: int(steps)]))
     return FittedLanguageModel(spec, model, record, figures, None, objective, seen)
 
 

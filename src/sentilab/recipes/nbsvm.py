@@ -3,8 +3,8 @@
 import torch
 
 from sentilab.config import Config
-from sentilab.linear.counting import multiply, tabulate_ngrams
-from sentilab.model.linear import LinearClassifier
+from sentilab.ensemble.linear.counting import multiply, tabulate_ngrams
+from sentilab.ensemble.nbsvm import LinearClassifier
 from sentilab.recipes.recipe import Fitted, Record, TokenizedData, reads
 from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, val_logits
 from sentilab.recipes.store import Store, Tensors
@@ -29,7 +29,7 @@ def nbsvm(data: TokenizedData, config: Config, store: Store) -> Fitted:
 
 def _solve(data: TokenizedData, config: Config) -> Tensors:
     # It imports scikit-learn, which takes a second that the default recipe need not wait.
-    from sentilab.linear.regression import Labels, fit_nbsvm
+    from sentilab.ensemble.linear.regression import Labels, fit_nbsvm
 
     min_texts = 2 if len(data.train) >= MANY_TEXTS else 1
     limit = min(MAX_NGRAMS, MAX_WEIGHTS // len(data.labels))

@@ -16,11 +16,11 @@ from sentilab.data.targets import Classes
 from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import adapt_published
 from sentilab.inference.predictor import Predictor
+from sentilab.published.source import is_published
+from sentilab.published.weights import POSITIONS
 from sentilab.runs.checkpoints import load_checkpoint_model, read_state, spec_in, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any
-from sentilab.runs.published import is_published
-from sentilab.runs.published_weights import POSITIONS
 from sentilab.runs.spec import ModelSpec
 from sentilab.training import collectives
 from sentilab.utils.devices import choose_device

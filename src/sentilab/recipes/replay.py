@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from sentilab.config import Config
-from sentilab.data.corpus import Rows
+from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.labels import label_key
 from sentilab.data.seen import NOTHING_SEEN, Role
-from sentilab.data.splits import TrainingData
 from sentilab.errors import UserError
 from sentilab.recipes.store import Store
 from sentilab.runs.folder import run_around

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from sentilab.runs.checkpoints import read_state, write_state
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.spec import ModelSpec
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.state import derive_seed
@@ -19,6 +20,14 @@ from sentilab.training.state import derive_seed
 log = logging.getLogger(__name__)
 
 Tensors = dict[str, Tensor]
+
+
+class ModelWatcher(Callback):
+    """A callback of this kind needs the tokenizer and the labels of the model that it watches."""
+
+    def for_model(self, spec: ModelSpec) -> Callback:
+        """Return the callback for a stage that trains the model that `spec` describes."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,12 @@ class Store:
 
     def file(self, step: str) -> Path:
         return self.folder.checkpoints / f"{step}.pt"
+
+    def callbacks_for(self, spec: ModelSpec) -> list[Callback]:
+        """Return the run's callbacks, ready to watch the model that `spec` describes."""
+        return [
+            one.for_model(spec) if isinstance(one, ModelWatcher) else one for one in self.callbacks
+        ]
 
     def once(self, step: str, make: Callable[[], Any]) -> Any:
         """Made by the leading process, and read back by every process ever after."""

@@ -1,4 +1,7 @@
-"""A Transformer alone: the tutorial's, or one that starts from another model's weights."""
+"""This recipe trains a Transformer alone, with every extension that `reference.py` leaves out.
+
+It adds settings that follow the data, noise on the inputs, LSA, other tasks and earlier weights.
+"""
 
 from pathlib import Path
 
@@ -8,7 +11,7 @@ from sentilab.recipes.steps.ensembling import fit_ensemble
 from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
 from sentilab.recipes.steps.tuning_plan import plan_alone
 from sentilab.recipes.store import Store
-from sentilab.runs.published import has_published_weights
+from sentilab.runs.lineage import has_published_weights
 
 
 @reads(transformer_settings)

@@ -1,34 +1,44 @@
 """Checkpoint files: a training step's whole state, in types that weights_only=True accepts."""
 
-import io
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from tokenizers import Tokenizer
 from torch import nn
 
 from sentilab.errors import UserError
-from sentilab.runs.formats import check_archive, reading, versioned
 from sentilab.runs.migrations import migrate
 from sentilab.runs.spec import ModelSpec
+from sentilab.training.checkpoint_format import CheckpointFormat, State
 from sentilab.utils.devices import own_generators
-from sentilab.utils.files import write_atomically
+from sentilab.utils.stored_files import reading
 
 
-def write_state(path: Path, state: dict[str, Any], spec: ModelSpec | None = None) -> None:
-    """With the spec of state["model"], the file can predict alone, or start another run."""
-    if spec:
-        state = {"spec": spec.describe(), "tokenizer": spec.tokenizer.backend.to_str(), **state}
-    buffer = io.BytesIO()  # torch.save on a file would hide a full disk behind a RuntimeError
-    torch.save(versioned("checkpoint", {"step": path.stem, **state}), buffer)
-    write_atomically(path, buffer.getbuffer())
+@dataclass
+class RunCheckpoints(CheckpointFormat):
+    """A run's checkpoints also describe their model, so each can predict or start another run."""
+
+    spec: ModelSpec | None = None  # A file of other tensors than a model's has no spec.
+
+    def write(self, path: Path, state: State) -> None:
+        if spec := self.spec:
+            state = {"spec": spec.describe(), "tokenizer": spec.tokenizer.backend.to_str(), **state}
+        super().write(path, state)
+
+    def read(self, path: Path) -> State:
+        with reading(path):
+            return migrate("checkpoint", super().read(path), path)
 
 
-def read_state(path: Path) -> dict[str, Any]:
-    with reading(path):
-        check_archive(path)
-        return migrate("checkpoint", torch.load(path, map_location="cpu", weights_only=True), path)
+def write_state(path: Path, state: State, spec: ModelSpec | None = None) -> None:
+    """Save a file in a run's checkpoints folder. `spec` describes the model in state["model"]."""
+    RunCheckpoints(spec).write(path, state)
+
+
+def read_state(path: Path) -> State:
+    """Load a file of a run's checkpoints folder, and bring it to today's format."""
+    return RunCheckpoints().read(path)
 
 
 def spec_in(state: dict[str, Any]) -> ModelSpec:

@@ -6,10 +6,11 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from sentilab.runs.formats import as_json, checksum, read_checked, reading, reading_json
+from sentilab.runs.formats import as_json, checksum, read_checked, reading_json
 from sentilab.runs.migrations import migrate
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils import extras
+from sentilab.utils.stored_files import reading
 
 GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
 DESCRIPTION = "export.json"

@@ -12,15 +12,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from sentilab.config import Config, flatten
-from sentilab.errors import UserError
-from sentilab.runs.formats import Damaged
+from sentilab.errors import Damaged, UserError
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import read_answers
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
-from sentilab.utils.files import PARTIAL, short_path
+from sentilab.utils.files import OUTPUTS, PARTIAL, short_path
 
-OUTPUTS = Path("outputs")
 RESULT = "result.json"
 MOVABLE = ("trainer.device", "trainer.devices")  # as from a GPU machine to a laptop
 log = logging.getLogger(__name__)

@@ -6,34 +6,15 @@ Each `kind` is a key of migrations.VERSIONS. Whatever is read comes back in toda
 import hashlib
 import io
 import json
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from sentilab.errors import UserError
+from sentilab.errors import Damaged
 from sentilab.runs.migrations import VERSIONS, Stored, migrate
-
-
-class Damaged(UserError):
-    """A stored file is missing, or is not as it was written."""
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (UserError, PermissionError):
-        raise
-    except Exception as error:  # json, pickle, safetensors and tokenizers each have their own
-        if not path.exists():
-            raise Damaged(f"{path} is missing.") from error
-        cause = str(error).strip().split("\n")[0][:160]
-        raise Damaged(
-            f"{path} is damaged or is not sentilab's ({type(error).__name__}: {cause})."
-        ) from error
+from sentilab.utils.stored_files import check_archive, reading
 
 
 def versioned(kind: str, content: Stored) -> Stored:
@@ -75,10 +56,3 @@ def read_checked(path: Path, expected: str | None) -> bytes:
     if expected is not None and checksum(content) != expected:
         raise Damaged(f"{path} is damaged or is another model's: its checksum does not match.")
     return content
-
-
-def check_archive(path: Path) -> None:
-    """A .pt or .npz file is a zip archive with a CRC for each part, which torch.load ignores."""
-    with zipfile.ZipFile(path) as archive:
-        if archive.testzip() is not None:
-            raise Damaged(f"{path} is damaged: its checksum does not match.")

@@ -3,14 +3,14 @@
 from contextlib import suppress
 from pathlib import Path
 
-from sentilab.config import Config
-from sentilab.data.corpus import Rows
+from sentilab.config import Config, ModelConfig
+from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.seen import NO_RECORD, NOTHING_SEEN, Role, SeenTexts
-from sentilab.data.splits import Splits, TrainingData, load_splits
-from sentilab.errors import UserError
+from sentilab.data.splits import Splits, load_splits
+from sentilab.errors import Damaged, UserError
+from sentilab.published.source import Published, is_published
 from sentilab.runs.folder import RunFolder, run_around
 from sentilab.runs.job import Job
-from sentilab.runs.published import Published, is_published
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import SEEN, read_seen
 from sentilab.tasks import get_task
@@ -60,6 +60,23 @@ def seen_by_ancestors(config: Config, run: RunFolder | None = None) -> SeenTexts
     if run and parent == run.path.resolve():  # it was moved into its parent's place
         return NO_RECORD
     return seen_by(parent) if parent else NOTHING_SEEN
+
+
+def has_published_weights(path: Path, model: ModelConfig) -> bool:
+    """Whether the model at `path` is a published one, or has gone on from one's weights."""
+    visited = set()  # a run may have been moved into its parent's place
+    with suppress(Damaged):
+        while (run := run_around(path)) and run not in visited:
+            visited.add(run)
+            result = run.read_result()
+            if not (result.config.init_from and result.config.init_weights):
+                return False
+            if "init_from" in result.resolved:  # only a published parent is named there
+                return True
+            path = Path(result.config.init_from)
+    # Where the runs' records end, only the blocks can tell.
+    like_gpt2 = model.causal and (model.positions, model.ffn) == ("learned", "gelu_tanh")
+    return is_published(path) or like_gpt2 or model.embedding_norm
 
 
 def splits_of(result: Result, run: RunFolder, only: str | None = None) -> Splits:

@@ -1,26 +1,28 @@
 """A model by any path that a user might name: a run, its model, a checkpoint or a hub id."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from torch import nn
 
 from sentilab.config import Config
-from sentilab.errors import UserError
+from sentilab.data.tokens import TextTokenizer
+from sentilab.errors import Damaged, UserError
+from sentilab.published.source import Published, is_published
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.folder import RunFolder, run_around
-from sentilab.runs.formats import Damaged
-from sentilab.runs.published import is_published
 from sentilab.runs.saved_model import CONFIG, WEIGHTS, load_model
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils.files import short_path
 
+log = logging.getLogger(__name__)
+
 
 def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
     if is_published(path):
-        from sentilab.runs.published_weights import load_published
-
-        return load_published(path)
+        return _load_published(path)
     run = run_around(path)
     if run and path.parent.name != run.checkpoints.name:
         with run.offering_repair():
@@ -29,6 +31,29 @@ def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
         return _load(path)
     except Damaged as error:
         raise Damaged(f"{error} {_instead_of_copy(run)}") from error
+
+
+def _load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
+    from sentilab.published.weights import assign_weights, read_tokenizer, read_weights
+
+    source = Published(path)
+    if source.other_head:
+        log.warning(
+            "%s has a %s head, which is not loaded. Only the layers below it can be used, "
+            "with init_from.",
+            path,
+            source.other_head,
+        )
+    theirs = read_weights(source)
+    tokenizer = TextTokenizer(read_tokenizer(source), source.max_length, "head", keep_padding=False)
+    members = {"transformer": [1.0, 1.0]} if source.labels else {}
+    spec = ModelSpec(source.config, tokenizer, source.labels, source.name, source.task, members)
+    spec.family = source.kind
+    spec.check()
+    with torch.device("meta"):  # This draws no random weights, which would only be replaced.
+        model = spec.build()
+    assign_weights(model, source, theirs)
+    return spec, model.eval()
 
 
 def _instead_of_copy(run: RunFolder | None) -> str:

@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from sentilab.data.seen import NOTHING_SEEN
-from sentilab.errors import UserError
 from sentilab.metrics import likeliest
+from sentilab.utils.stored_files import CHECKPOINT_VERSION, readable_version
 
 Stored = dict[str, Any]
 VERSIONS = {
-    "result": 5,
-    "model": 5,
-    "checkpoint": 4,
-    "export": 3,
-    "search": 2,
-    "sweep": 2,
+    "result": 6,
+    "model": 6,
+    "checkpoint": CHECKPOINT_VERSION,
+    "export": 4,
+    "search": 3,
+    "sweep": 3,
     "answers": 2,
     "mistakes": 1,
     "seen": 2,
@@ -47,22 +47,13 @@ UNCOUNTED = (
 )
 
 
-def version_of(kind: str, stored: Stored, path: Path) -> int:
-    version = int(stored["format_version"])
-    if version > VERSIONS[kind]:
-        raise UserError(
-            f"{path} has format version {version}, but this sentilab reads up to "
-            f"{VERSIONS[kind]}. Upgrade sentilab."
-        )
-    return version
-
-
 def migrate(kind: str, stored: Stored, path: Path) -> Stored:
     """What was read from `path`, as today's release would have written it, less its version."""
-    version = version_of(kind, stored, path)
+    version = readable_version(stored, VERSIONS[kind], path)
     stored = {key: value for key, value in stored.items() if key != "format_version"}
-    if version < VERSIONS[kind]:
-        MIGRATIONS[kind](stored, version)
+    for next_version, migration in MIGRATIONS.get(kind, {}).items():
+        if version < next_version:
+            migration(stored, version)
     return stored
 
 
@@ -247,13 +238,43 @@ def _sweep(sweep: Stored, version: int) -> None:
         _config(job["config"])
 
 
-MIGRATIONS: dict[str, Callable[[Stored, int], None]] = {
-    "result": _result,
-    "model": _model,
-    "checkpoint": _checkpoint,
-    "export": _export,
-    "answers": _answers,
-    "seen": _seen,
-    "search": _search,
-    "sweep": _sweep,
+def _name_the_kernel(model: Stored, max_length: int) -> None:
+    """Give a model from before `model.attention` the kernel that its recipe names today.
+
+    A model of very long texts also gets the fused kernel, since it never held their scores.
+    """
+    could_fuse = model.get("attention_dropout") == 0 and model.get("window") == 0
+    is_gpt_or_published = model.get("causal") or model.get("embedding_norm")
+    is_fused = could_fuse and (is_gpt_or_published or max_length > 1024)
+    model["attention"] = "fused" if is_fused else "written"
+
+
+def _kernel_in_config(stored: Stored, version: int) -> None:
+    _name_the_kernel(stored["config"]["model"], stored["config"]["data"]["max_length"])
+
+
+def _kernel_in_description(description: Stored, version: int) -> None:
+    _name_the_kernel(description["model"], description["text"]["max_length"])
+
+
+def _kernel_in_checkpoint(state: Stored, version: int) -> None:
+    if "spec" in state:
+        _kernel_in_description(state["spec"], version)
+
+
+def _kernel_in_sweep(sweep: Stored, version: int) -> None:
+    for job in sweep["jobs"]:
+        _kernel_in_config(job, version)
+
+
+# For each kind of file, each function brings any earlier version up to the version beside it.
+MIGRATIONS: dict[str, dict[int, Callable[[Stored, int], None]]] = {
+    "result": {5: _result, 6: _kernel_in_config},
+    "model": {5: _model, 6: _kernel_in_description},
+    "checkpoint": {4: _checkpoint, 5: _kernel_in_checkpoint},
+    "export": {3: _export, 4: _kernel_in_description},
+    "answers": {2: _answers},
+    "seen": {2: _seen},
+    "search": {2: _search, 3: _kernel_in_config},
+    "sweep": {2: _sweep, 3: _kernel_in_sweep},
 }

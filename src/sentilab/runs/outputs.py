@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from sentilab.config import DataConfig, Paths
-from sentilab.data.paths import files_in, names_in
 from sentilab.errors import UserError
+from sentilab.readers.paths import files_in, names_in
 from sentilab.runs.folder import RunFolder, runs_under
 
 WEIGHT_FILES = ("model.safetensors", "model.onnx")

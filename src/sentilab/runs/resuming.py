@@ -5,10 +5,9 @@ import logging
 from sentilab.config import flatten, typed_keys
 from sentilab.config.keys import as_word
 from sentilab.config.schema import DATA_KEYS
-from sentilab.errors import UserError
+from sentilab.errors import Damaged, UserError
 from sentilab.runs.checkpoints import read_state
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.formats import Damaged
 from sentilab.runs.migrations import UNUSED_BY_A_GATE
 from sentilab.runs.result import Result, train_command
 from sentilab.runs.row_files import KeptMistakes, read_answers, read_seen

@@ -8,15 +8,16 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from sentilab.config.schema import DENOISING
-from sentilab.errors import UserError
-from sentilab.model.ensemble import WITH_A_STACK
-from sentilab.runs.formats import Damaged, as_json, checksum, read_checked, reading
-from sentilab.runs.migrations import migrate, version_of
+from sentilab.ensemble.ensemble import WITH_A_STACK
+from sentilab.errors import Damaged, UserError
+from sentilab.runs.formats import as_json, checksum, read_checked
+from sentilab.runs.migrations import VERSIONS, migrate
 from sentilab.runs.packed_tensors import packed, unpacked
 from sentilab.runs.row_files import SEEN, read_seen, seen_as_bytes
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils.devices import own_generators
 from sentilab.utils.files import write_atomically
+from sentilab.utils.stored_files import readable_version, reading
 
 WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
 
@@ -40,7 +41,8 @@ def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
         raise Damaged(f"{folder} is missing.")
     with reading(folder / CONFIG):
         stored = json.loads((folder / CONFIG).read_bytes())
-        version_of("model", stored, folder / CONFIG)  # a newer one may have other files
+        # A newer version may have other files, so it is refused before any is read.
+        readable_version(stored, VERSIONS["model"], folder / CONFIG)
         checksums = stored.get("checksums", {})
 
         def content(name: str) -> bytes:

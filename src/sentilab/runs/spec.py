@@ -40,7 +40,7 @@ class ModelSpec:
     members: dict[str, list[float]] = field(default_factory=dict)
     temperature: float = 1.0
     ood_penalty: bool = False
-    cascade: dict[str, Any] = field(default_factory=dict)  # see model/cascade.py
+    cascade: dict[str, Any] = field(default_factory=dict)  # see ensemble/cascade.py
     decision: dict[str, Any] = field(default_factory=dict)  # the fields of its task
     class_shares: list[float] = field(default_factory=list)  # which an update keeps to
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
@@ -59,9 +59,9 @@ class ModelSpec:
 
     def build(self) -> "nn.Module":
         # Imported here, since an export has a spec and no torch.
-        from sentilab.model.cascade import Cascade
+        from sentilab.ensemble.cascade import Cascade
+        from sentilab.ensemble.ensemble import MEMBERS, Ensemble, OutOfDistributionPenalty
         from sentilab.model.encoder_decoder import EncoderDecoder
-        from sentilab.model.ensemble import MEMBERS, Ensemble, OutOfDistributionPenalty
         from sentilab.model.heads import TransformerLM
         from sentilab.model.transformer import Transformer
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from sentilab import metrics
 from sentilab.config import Config
-from sentilab.data.cautions import about_classes
 from sentilab.data.corpus import Rows
 from sentilab.errors import UserError
 from sentilab.tasks import class_measures
 from sentilab.tasks.answers import Answers
+from sentilab.tasks.cautions import about_classes
 from sentilab.tasks.imbalance import are_uneven, choose_strength, decision_weights
 from sentilab.tasks.prediction import Prediction
 from sentilab.tasks.task import Figures, LabelledTask, Table

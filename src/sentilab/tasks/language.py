@@ -12,13 +12,13 @@ from tokenizers import Tokenizer, processors
 
 from sentilab.config import Config
 from sentilab.data.corpus import Rows
-from sentilab.data.spans import SENTINELS, SpanCorruption
-from sentilab.data.token_cache import cached_tokens
+from sentilab.data.tokenizing import cached_tokens
 from sentilab.data.tokens import CLS, SEP, Examples, TextTokenizer, TokenRows
+from sentilab.tasks.spans import SENTINELS, SpanCorruption
 from sentilab.tasks.task import Figures, Task
 
 if TYPE_CHECKING:
-    from sentilab.data.token_targets import TokenTargets
+    from sentilab.tasks.token_targets import TokenTargets
 
 log = logging.getLogger(__name__)
 GENERATE = "Use `sentilab generate {0}`, or make it a classifier with `train init_from={0}`."
@@ -66,7 +66,7 @@ class CausalLM(LanguageTask):
     model_name, advice, prompt = "a causal language model", GENERATE, "The"
 
     def targets(self, tokenizer: TextTokenizer, train: Examples, config: Config) -> "TokenTargets":
-        from sentilab.data.token_targets import NextToken
+        from sentilab.tasks.token_targets import NextToken
 
         return NextToken()
 
@@ -91,7 +91,7 @@ class MaskedLM(LanguageTask):
     model_name = "a masked language model"
 
     def targets(self, tokenizer: TextTokenizer, train: Examples, config: Config) -> "TokenTargets":
-        from sentilab.data.token_targets import MaskedTokens
+        from sentilab.tasks.token_targets import MaskedTokens
 
         return MaskedTokens(tokenizer, train.tokens, config.trainer.token_masking)
 
@@ -107,7 +107,7 @@ class Denoising(LanguageTask):
         return replace(tokenizer, backend=backend)
 
     def targets(self, tokenizer: TextTokenizer, train: Examples, config: Config) -> "TokenTargets":
-        from sentilab.data.token_targets import MissingSpans
+        from sentilab.tasks.token_targets import MissingSpans
 
         return MissingSpans(SpanCorruption.of(tokenizer, config.trainer.token_masking))
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from sentilab import metrics
 from sentilab.config.schema import LABEL_SETS
-from sentilab.data.cautions import about_classes
 from sentilab.data.corpus import Rows
 from sentilab.data.labels import JOINER
 from sentilab.errors import UserError
 from sentilab.tasks.answers import Answers
+from sentilab.tasks.cautions import about_classes
 from sentilab.tasks.prediction import Decision, Prediction
 from sentilab.tasks.task import Figures, LabelledTask, Table, like
 from sentilab.tasks.thresholds import fit_platt, fit_thresholds

@@ -9,7 +9,7 @@ import numpy as np
 
 from sentilab.config import Config
 from sentilab.data.corpus import Rows
-from sentilab.data.token_cache import cached_tokens
+from sentilab.data.tokenizing import tokenize_rows
 from sentilab.data.tokens import Examples, TextTokenizer
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.prediction import Prediction
@@ -93,9 +93,7 @@ class LabelledTask(Task):
     # Training
 
     def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
-        tokens = cached_tokens(tokenizer, rows.texts)
-        truncated = sum(len(ids) > tokenizer.max_length for ids in tokens)
-        return Examples([*map(tokenizer.truncate_and_pad, tokens)], rows.targets, truncated)
+        return tokenize_rows(tokenizer, rows)
 
     def for_targets(self, targets: np.ndarray, parents: Self | None) -> Self:
         """Before any member trains on them. `parents` is that of a model that it goes on from."""

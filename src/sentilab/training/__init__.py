@@ -1,1 +1,1 @@
-"""The Trainer, its callbacks and optimisers."""
+"""The Trainer runs the training loop. Callbacks add checkpoints, TensorBoard and early stopping."""

@@ -1,4 +1,4 @@
-"""What happens around the training loop: early stopping, checkpoints and monitoring."""
+"""Callbacks do the work around the training loop: early stopping, checkpoints and TensorBoard."""
 
 import logging
 import math
@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from sentilab.data.batches import Batch
 from sentilab.errors import LostProcess
 from sentilab.metrics import merit
-from sentilab.runs.checkpoints import read_state, write_state
-from sentilab.runs.spec import ModelSpec
 from sentilab.training import collectives
-from sentilab.training.board import Board
+from sentilab.training.checkpoint_format import CheckpointFormat
 from sentilab.training.data_parallel import weights_on_host
 from sentilab.training.interrupts import uninterrupted
 from sentilab.training.objectives import rows_in, training_metrics
@@ -25,38 +24,46 @@ from sentilab.training.state import Metrics, TrainState
 from sentilab.utils.progress import progress_bar
 
 if TYPE_CHECKING:
-    from sentilab.training.trainer import Evaluate, Trainer
+    from sentilab.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
-CURVE_POINTS = 8
 
 
 class Callback:
-    """Override any of these. Callbacks are called in the order in which the Trainer got them."""
+    """A subclass overrides any of these methods. The Trainer calls its callbacks in list order."""
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
+        """Wrap the whole of training: code before `yield` runs first, and code after it last."""
         yield
 
     def should_stop(self, trainer: "Trainer") -> bool:
+        """Return whether training should end before the next step."""
         return False
 
     def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
-        """`totals` is the step's summed loss, hits and weight, still on the device."""
+        """React to an optimiser step. `totals` has its summed loss, right answers and rows."""
+
+    def on_log(self, trainer: "Trainer", scores: Metrics) -> None:
+        """Record the metrics that some callback has passed to `Trainer.log`."""
 
     def epoch_metrics(self, trainer: "Trainer") -> Metrics:
-        """More for the history."""
+        """Return further metrics to record for the epoch that has just ended."""
         return {}
 
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
-        pass
+        """React to the end of an epoch, whose metrics are in `scores`."""
 
     def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
-        """In cross-validation, where it is the only one of these that is called."""
+        """React to the end of a cross-validation fold. No other method is called for a fold."""
 
 
 class EarlyStopping(Callback):
-    """Serves `patience` and `keep`, by `metric` and then the loss. It goes before Checkpointing."""
+    """This callback tracks the best epoch on the validation rows, by `trainer.metric`.
+
+    It stops after `trainer.patience` epochs without a gain, and restores the best weights if
+    `trainer.keep` is "best". List it before Checkpointing, which saves what it has found.
+    """
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
@@ -66,16 +73,16 @@ class EarlyStopping(Callback):
             trainer.model.load_state_dict(trainer.state.best_weights)
 
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
-        state = trainer.state
-        if "val_loss" in scores:
-            metric = trainer.config.metric
-            ranks = [
-                (merit(metric, epoch.get(f"val_{metric}", 0)), -epoch["val_loss"])
-                for epoch in state.history
-            ]
-            state.best_epoch = ranks.index(max(ranks)) + 1
-            if trainer.config.keep == "best" and state.best_epoch == len(ranks):
-                state.best_weights = weights_on_host(trainer.model)
+        if "val_loss" not in scores:
+            return
+        state, metric = trainer.state, trainer.config.metric
+        ranks = [  # The lower loss settles a tie in the metric.
+            (merit(metric, epoch.get(f"val_{metric}", 0)), -epoch["val_loss"])
+            for epoch in state.history
+        ]
+        state.best_epoch = ranks.index(max(ranks)) + 1
+        if trainer.config.keep == "best" and state.best_epoch == len(ranks):
+            state.best_weights = weights_on_host(trainer.model)
 
     def should_stop(self, trainer: "Trainer") -> bool:
         patience, best = trainer.config.patience, trainer.state.best_epoch
@@ -86,23 +93,18 @@ class EarlyStopping(Callback):
 
 
 class Checkpointing(Callback):
-    """Goes on from the file if it exists. Saves each epoch, every few minutes and on a signal."""
+    """This callback saves training to a file after each epoch, every few minutes and on Ctrl-C.
 
-    def __init__(self, path: str | Path, spec: ModelSpec | None = None) -> None:
-        """With the model's `spec`, the file can predict alone."""
-        self.path, self.spec = Path(path), spec
+    If the file already exists, training resumes from it.
+    """
+
+    def __init__(self, path: str | Path, file_format: CheckpointFormat | None = None) -> None:
+        self.path, self.file_format = Path(path), file_format or CheckpointFormat()
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
-        if collectives.broadcast(self.path.exists):
-            stored = collectives.broadcast(lambda: read_state(self.path))
-            trainer.model.load_state_dict(stored["model"])
-            trainer.optimizers.load_state_dict(stored["optimizers"])
-            progress = stored["progress"]
-            step, totals = progress.pop("position"), progress.pop("totals").to(trainer.device)
-            trainer.state, trainer.batches.start = TrainState(step, totals, **progress), step
-            log.info("Resuming %s at step %d of %d.", trainer.name, step, trainer.batches.total)
-            del stored  # as large as the model
+        if collectives.broadcast(self.path.exists):  # Of several processes, only one reads files.
+            self.restore(trainer)
         self.saved_at = time.monotonic()
         try:
             yield
@@ -118,6 +120,7 @@ class Checkpointing(Callback):
         self.save(trainer)
 
     def save(self, trainer: "Trainer") -> None:
+        """Write the weights, the optimiser's state and the progress of training to the file."""
         if not collectives.is_leader():
             return
         with uninterrupted():
@@ -128,47 +131,79 @@ class Checkpointing(Callback):
                 "optimizers": trainer.optimizers.state_dict(),
                 "progress": {"position": progress.pop("global_step"), **progress},
             }
-            write_state(self.path, state, self.spec)
+            self.file_format.write(self.path, state)
             self.saved_at = time.monotonic()
+
+    def restore(self, trainer: "Trainer") -> None:
+        """Load the file into the Trainer, which then goes on from the saved step."""
+        state = collectives.broadcast(lambda: self.file_format.read(self.path))
+        trainer.model.load_state_dict(state["model"])
+        trainer.optimizers.load_state_dict(state["optimizers"])
+        progress = state["progress"]
+        step, totals = progress.pop("position"), progress.pop("totals").to(trainer.device)
+        trainer.state, trainer.batches.start = TrainState(step, totals, **progress), step
+        log.info("Resuming %s at step %d of %d.", trainer.name, step, trainer.batches.total)
 
 
 class Monitoring(Callback):
-    """A progress bar or log lines, and curves if given a folder. It goes after Checkpointing."""
+    """This callback shows progress, and writes loss and accuracy to a TensorBoard folder if given.
 
-    def __init__(self, tensorboard: Path | None = None, curve: "Evaluate | None" = None) -> None:
-        """`curve` is measured at even steps, however few the epochs. It decides nothing."""
-        self.tensorboard, self.curve = tensorboard, curve
+    List it after Checkpointing, so that a resumed run's curves continue from the right step.
+    """
+
+    def __init__(self, tensorboard: Path | None = None) -> None:
+        self.tensorboard = tensorboard
+        self._start_interval()
+
+    def _start_interval(self) -> None:
+        """Start counting the steps that the next report will cover."""
+        self.totals: Tensor | None = None
+        self.texts, self.tokens, self.since = 0, 0, time.monotonic()
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
-        self.step, total = trainer.batches.start, trainer.batches.total
+        start, total = trainer.batches.start, trainer.batches.total
         folder = self.tensorboard if collectives.is_leader() else None
-        self.board = Board(folder, self.step) if folder else None
-        self.bar = progress_bar(trainer.name, total, "step", initial=self.step, smoothing=0.02)
+        # A killed run may have logged points after its last checkpoint. They are purged here.
+        purge_step = start + 1 if start else None
+        self.board = SummaryWriter(str(folder), purge_step=purge_step) if folder else None
+        self.bar = progress_bar(trainer.name, total, "step", initial=start, smoothing=0.02)
         self.started = time.monotonic()
         self._start_interval()
         with self.bar, self.board or nullcontext():
             yield
 
-    def _start_interval(self) -> None:
-        self.totals: Tensor | None = None
-        self.texts, self.tokens, self.since = 0, 0, time.monotonic()
-
     def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
         self.totals = totals if self.totals is None else self.totals + totals
         self.texts += rows_in(batch)
         self.tokens += int(batch.lengths.sum()) if isinstance(batch, Batch) else 0
-        self.step, self.seconds = trainer.state.global_step, time.monotonic() - self.since
+        self.seconds = time.monotonic() - self.since
         self.bar.update()
-        if self.step % trainer.config.log_every == 0:
+        if trainer.state.global_step % trainer.config.log_every == 0:
             self._report(trainer)
-        if self.curve and self.step * CURVE_POINTS % trainer.batches.total < CURVE_POINTS:
-            started = time.monotonic()
-            self.show(self.curve(trainer.model))
-            self.since += time.monotonic() - started  # it does not count against the throughput
+
+    def on_log(self, trainer: "Trainer", scores: Metrics) -> None:
+        if self.board:
+            for name, value in scores.items():  # TensorBoard shows train_loss as train/loss.
+                self.board.add_scalar(name.replace("_", "/", 1), value, trainer.state.global_step)
+
+    def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
+        self._report(trainer)
+        trainer.log({f"epoch_{name}": value for name, value in scores.items()})
+        batches, step = trainer.batches, trainer.state.global_step
+        epochs = math.ceil(batches.total / batches.per_epoch)
+        words = [f"epoch {len(trainer.state.history)}/{epochs}"]
+        for name, value in scores.items():
+            form = ".2%" if name.endswith("accuracy") else ".4f"
+            words.append(f"{name.replace('_', ' ')} {value:{form}}")
+        if (done := step - batches.start) and (left := batches.total - step):
+            seconds = (time.monotonic() - self.started) / done * left
+            words.append(f"ETA {tqdm.format_interval(seconds)}")
+        log.info("%s: %s", trainer.name, "  ".join(words))
+        self._start_interval()
 
     def _report(self, trainer: "Trainer") -> None:
-        """On the updates since the last report. This waits for the device."""
+        """Log the mean loss, the accuracy and the speed of the steps since the last report."""
         if self.totals is None or not collectives.is_leader():
             return
         scores = training_metrics(self.totals) | {
@@ -176,27 +211,6 @@ class Monitoring(Callback):
             "throughput_texts_per_second": self.texts / max(self.seconds, 1e-9),
             "throughput_tokens_per_second": self.tokens / max(self.seconds, 1e-9),
         }
-        self.show(scores)
+        trainer.log(scores)
         self.bar.set_postfix_str(f"loss {scores['train_loss']:.3f}", refresh=False)
         self._start_interval()
-
-    def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
-        self._report(trainer)
-        self.show({f"epoch_{name}": value for name, value in scores.items()})
-        batches = trainer.batches
-        epochs = math.ceil(batches.total / batches.per_epoch)
-        words = [f"epoch {len(trainer.state.history)}/{epochs}"]
-        for name, value in scores.items():
-            form = ".2%" if name.endswith("accuracy") else ".4f"
-            words.append(f"{name.replace('_', ' ')} {value:{form}}")
-        if (done := self.step - batches.start) and (left := batches.total - self.step):
-            seconds = (time.monotonic() - self.started) / done * left
-            words.append(f"ETA {tqdm.format_interval(seconds)}")
-        log.info("%s: %s", trainer.name, "  ".join(words))
-        self._start_interval()
-
-    def show(self, scores: Metrics) -> None:
-        """On TensorBoard, where `train_loss` becomes train/loss."""
-        if self.board:
-            for name, value in scores.items():
-                self.board.add_scalar(name.replace("_", "/", 1), value, self.step)

@@ -13,8 +13,8 @@ from torch import nn
 
 from sentilab.data.batches import Batch
 from sentilab.data.tokens import TokenRows
-from sentilab.model.scoring import Forward, compute_logits
 from sentilab.training import collectives
+from sentilab.training.scoring import Forward, compute_logits
 
 
 def own_rows(batch: Batch) -> Batch:

@@ -1,4 +1,4 @@
-"""What the Trainer minimises, and how it weighs the parts of a batch."""
+"""An objective is the function that turns a model and a batch into the loss to minimise."""
 
 import math
 from operator import itemgetter
@@ -10,35 +10,52 @@ from torch.utils._pytree import tree_leaves, tree_map
 
 from sentilab.config import TrainerConfig
 from sentilab.data.batches import Batch
+from sentilab.model.heads import SequenceClassifier
 from sentilab.training.state import Metrics
+from sentilab.utils.devices import to_device
 
-NO_ACCURACY = -1.0
+NO_ACCURACY = -1.0  # This stands in for the accuracy of an objective that reports none.
 Outcome = Tensor | tuple[Tensor, Tensor]
 
 
 class Objective(Protocol):
-    def __call__(self, model: nn.Module, batch: Any, device: torch.device) -> Outcome:
-        """The mean loss, alone or with the accuracy, for a batch that is still on the host.
+    """The Trainer accepts any function with this signature as its objective."""
 
-        Among several processes, each returns its own rows' part of those means.
+    def __call__(self, model: Any, batch: Any, device: torch.device) -> Outcome:
+        """Return the batch's mean loss, alone or in a pair with its accuracy.
+
+        The batch arrives on the CPU, and the objective moves it to the device. When several
+        processes share a batch, each returns the part of the means that its own rows contribute.
         """
 
 
+def classification_loss(model: SequenceClassifier, batch: Batch, device: torch.device) -> Outcome:
+    """Return a classifier's mean cross-entropy on a batch, and its accuracy there."""
+    ids, targets = to_device(batch.ids, device), to_device(batch.targets, device)
+    logits = model.fast_logits(ids, batch.lengths)
+    loss = nn.functional.cross_entropy(logits.float(), targets)
+    accuracy = (logits.argmax(dim=1) == targets).float().mean()
+    return loss, accuracy
+
+
 def with_accuracy(outcome: Outcome) -> tuple[Tensor, Tensor]:
+    """Return an objective's outcome as a pair of loss and accuracy, even if it gave only a loss."""
     return outcome if isinstance(outcome, tuple) else (outcome, outcome.new_full((), NO_ACCURACY))
 
 
 def training_metrics(totals: Tensor) -> Metrics:
+    """Return the mean loss and the accuracy, from a summed loss, right answers and row count."""
     loss, hits, weight = totals.tolist()
     return {"train_loss": loss / weight} | ({"train_accuracy": hits / weight} if hits >= 0 else {})
 
 
 def rows_in(batch: Any) -> int:
-    """A batch is a Batch, or any nest of tensors with a row for each example."""
-    return len(batch.lengths if isinstance(batch, Batch) else tree_leaves(batch)[0])
+    """Return the number of examples in a batch, which may be any tuple or dict of tensors."""
+    return len(tree_leaves(batch)[0])
 
 
 def micro_batches(batch: Any, config: TrainerConfig) -> list[Any]:
+    """Split a batch into the parts whose gradients add up to one optimiser step."""
     if isinstance(batch, Batch):
         return list(batch.split(config.batch_size or rows_in(batch)))
     size = math.ceil(rows_in(batch) / config.accumulation)
@@ -47,5 +64,8 @@ def micro_batches(batch: Any, config: TrainerConfig) -> list[Any]:
 
 
 def weight_of(batch: Any, objective: Objective) -> int:
-    """How many things the objective's mean is over: rows, unless it has a `count` of its own."""
+    """Return how many items the objective averages over in this batch.
+
+    The items are rows, unless the objective has a `count` method. A language model counts tokens.
+    """
     return getattr(objective, "count", rows_in)(batch)

@@ -75,8 +75,8 @@ class Optimizers:
     def learning_rate(self) -> float:
         return self.parts[0].param_groups[0]["lr"]
 
-    def set_aside(self) -> None:
-        """Take the sparse gradients out after a backward pass. The next would merge some rows."""
+    def collect_sparse_gradients(self) -> None:
+        """Move the sparse gradients aside, or the next backward pass would merge their rows."""
         for table, uses in self.uses.items():
             if table.grad is not None:
                 uses.append(table.grad)
@@ -85,7 +85,7 @@ class Optimizers:
     def _gather_gradients(self) -> None:
         """From every backward pass of every process."""
         sum_gradients(self.dense)
-        self.set_aside()
+        self.collect_sparse_gradients()
         for table, uses in self.uses.items():
             rows, values = collectives.all_gather_rows(
                 torch.cat([table.new_zeros(0).long(), *(use._indices()[0] for use in uses)]),

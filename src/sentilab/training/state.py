@@ -1,4 +1,4 @@
-"""Where training stands. Batch order and randomness follow from the seed and the global step."""
+"""The state of training says how far it has come. All randomness follows from that position."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from sentilab.errors import UserError
 
@@ -17,24 +18,28 @@ Metrics = dict[str, float]
 
 @dataclass
 class TrainState:
-    """What a checkpoint holds beside the weights and the optimiser."""
+    """A checkpoint holds this state, beside the weights and the optimiser's own state."""
 
-    global_step: int = 0
-    totals: Tensor = field(default_factory=lambda: torch.zeros(3))  # an epoch's loss, hits, weight
-    history: list[Metrics] = field(default_factory=list)  # one entry an epoch
+    global_step: int = 0  # This many optimiser steps have been taken.
+    # These are the current epoch's summed loss, its right answers, and its number of rows.
+    totals: Tensor = field(default_factory=lambda: torch.zeros(3))
+    history: list[Metrics] = field(default_factory=list)  # Each finished epoch has one entry.
     best_epoch: int = 0
     best_weights: dict[str, Tensor] | None = None
 
 
-def derive_seed(seed: int, step: str, global_step: int = 0) -> int:
-    """All randomness comes from here, so a checkpoint needs no generator state."""
-    return int(np.random.SeedSequence([seed, global_step, *step.encode()]).generate_state(1)[0])
+def derive_seed(seed: int, purpose: str, global_step: int = 0) -> int:
+    """Return a seed for one purpose at one step, so no checkpoint needs a generator's state."""
+    return int(np.random.SeedSequence([seed, global_step, *purpose.encode()]).generate_state(1)[0])
 
 
 class Epochs:
-    """The batches of any loader that has a length, from the step `start` to the step `total`."""
+    """This iterable yields a DataLoader's batches, epoch after epoch, one batch for each step.
 
-    def __init__(self, loader: Any, epochs: float | None, seed: int) -> None:
+    It begins at the step `start`, which a checkpoint may set, and ends before the step `total`.
+    """
+
+    def __init__(self, loader: DataLoader[Any], epochs: float | None, seed: int) -> None:
         if epochs is None:
             raise UserError("epochs=None is for recipes to settle. Give the Trainer a number.")
         self.loader, self.seed, self.per_epoch = loader, seed, len(loader)
@@ -42,5 +47,8 @@ class Epochs:
 
     def __iter__(self) -> Iterator[Any]:
         for first in range(self.start - self.start % self.per_epoch, self.total, self.per_epoch):
-            torch.manual_seed(derive_seed(self.seed, "order", first))  # a DataLoader's shuffle
+            # A sampler takes its order from the epoch's number, or from torch's generator.
+            if set_epoch := getattr(getattr(self.loader, "batch_sampler", None), "set_epoch", None):
+                set_epoch(first // self.per_epoch)
+            torch.manual_seed(derive_seed(self.seed, "order", first))
             yield from islice(self.loader, max(0, self.start - first), self.total - first)

@@ -1,15 +1,15 @@
-"""The training loop. It trains any nn.Module, and knows nothing of tasks or recipes."""
+"""The Trainer runs the training loop for any PyTorch module, on batches from a DataLoader."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
 from sentilab.config import TrainerConfig
-from sentilab.data.batches import ShuffledBatches
 from sentilab.errors import UserError
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
@@ -30,6 +30,11 @@ Evaluate = Callable[[nn.Module], Metrics]
 
 
 class Trainer:
+    """The Trainer takes one optimiser step for each batch, and evaluates after each epoch.
+
+    Everything else, such as saving checkpoints and drawing curves, is left to its callbacks.
+    """
+
     def __init__(
         self,
         config: TrainerConfig,
@@ -39,7 +44,7 @@ class Trainer:
         callbacks: Sequence[Callback] = (),
         name: str = "train",
     ) -> None:
-        """`name` tells the steps of one run apart, and gives each its own randomness."""
+        """Set up a Trainer. Its `name` labels its progress, and varies its random numbers."""
         self.config, self.seed, self.callbacks, self.name = config, seed, callbacks, name
         self.device = device or choose_device(config.device)
         self.bf16 = uses_bf16(config.precision, self.device)
@@ -48,24 +53,27 @@ class Trainer:
         self,
         model: nn.Module,
         objective: Objective,
-        loader: Iterable[Any],
+        loader: DataLoader[Any],
         evaluate: Evaluate = lambda model: {},
     ) -> list[Metrics]:
-        """Train to the end, and return each epoch's metrics, with those of `evaluate`."""
+        """Train the model in place, and return the metrics of each epoch.
+
+        `objective` computes the loss on a batch. `evaluate` is called after each epoch, and the
+        metrics that it returns are added to that epoch's own.
+        """
         self.model, self.objective, self.evaluate = model.to(self.device), objective, evaluate
         self.optimizers = Optimizers(model, self.config)
         self.state = TrainState(totals=torch.zeros(3, device=self.device))
-        whole_step = isinstance(loader, ShuffledBatches)  # which spans its epochs already
-        self.batches: Any = loader if whole_step else Epochs(loader, self.config.epochs, self.seed)
-        share_weights(model)
+        self.batches = Epochs(loader, self.config.epochs, self.seed)
+        share_weights(model)  # If several processes train together, they must start alike.
         with own_generators(), ExitStack() as stack:
-            for callback in self.callbacks:
-                stack.enter_context(callback.during_fit(self))  # a checkpoint may restore the state
-            self._end_epoch_if_due()  # an interrupt may have cut the last evaluation short
+            for callback in self.callbacks:  # A checkpoint callback may restore the state here.
+                stack.enter_context(callback.during_fit(self))
+            self._end_epoch_if_due()  # A resumed run may have been stopped while it evaluated.
             for batch in self.batches:
                 if any(callback.should_stop(self) for callback in self.callbacks):
                     break
-                with uninterrupted():
+                with uninterrupted():  # Ctrl-C waits, so no checkpoint holds half a step.
                     totals = self._update(batch)
                 if self.state.global_step % self.config.log_every == 0:
                     self.check_finite(self.state.totals)
@@ -75,31 +83,37 @@ class Trainer:
         return self.state.history
 
     def _update(self, batch: Any) -> Tensor:
-        """One optimiser step. Nothing here reads a value back from the device."""
-        seed = derive_seed(self.seed, self.name, step := self.state.global_step)
+        """Take one optimiser step, and return the batch's summed loss, right answers and rows.
+
+        No value is read back from the device here, since that would make the CPU wait for a GPU.
+        """
+        step = self.state.global_step
+        seed = derive_seed(self.seed, self.name, step)
         if not self.model.training:
             self.model.train()
         totals = torch.zeros(3, device=self.device)
-        parts = micro_batches(batch, self.config)  # several when accumulating gradients
+        parts = micro_batches(batch, self.config)  # There is one, unless gradients accumulate.
         weights = [weight_of(part, self.objective) for part in parts]
         for number, (part, weight) in enumerate(zip(parts, weights, strict=True)):
-            torch.manual_seed(seed + number)
+            torch.manual_seed(seed + number)  # A resumed run then draws the same dropout masks.
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
                 loss, accuracy = with_accuracy(self.objective(self.model, part, self.device))
-            if loss.requires_grad:  # a short batch may leave this process without a row
+            if loss.requires_grad:  # Among several processes, one may get no row of a small batch.
                 (loss * (weight / sum(weights))).backward()
-                self.optimizers.set_aside()
+                self.optimizers.collect_sparse_gradients()
             totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * weight
-        collectives.all_reduce(totals[:2])
+        collectives.all_reduce(totals[:2])  # This sums the loss and right answers over processes.
         self.optimizers.step(schedule_factor(self.config, step, self.batches.total))
         self.state.totals += totals
         self.state.global_step += 1
         return totals
 
     def _end_epoch_if_due(self) -> None:
+        """Evaluate the model and record the metrics, if an epoch has just ended."""
         state, step, per_epoch = self.state, self.state.global_step, self.batches.per_epoch
         at_an_end = step % per_epoch == 0 or step == self.batches.total
-        if not at_an_end or math.ceil(step / per_epoch) == len(state.history):
+        is_recorded = math.ceil(step / per_epoch) == len(state.history)
+        if not at_an_end or is_recorded:
             return
         self.check_finite(state.totals)
         scores = training_metrics(state.totals) | self.evaluate(self.model)
@@ -112,7 +126,13 @@ class Trainer:
             for callback in self.callbacks:
                 callback.on_epoch_end(self, scores)
 
+    def log(self, scores: Metrics) -> None:
+        """Pass metrics of the current step to the callbacks, which may draw them in TensorBoard."""
+        for callback in self.callbacks:
+            callback.on_log(self, scores)
+
     def check_finite(self, *tensors: Tensor) -> None:
+        """Stop training with advice if any of the tensors holds NaN or infinity."""
         if not all(tensor.sum().isfinite() for tensor in tensors):
             raise UserError(
                 f"The loss or the weights are no longer finite at step {self.state.global_step}. "

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
+OUTPUTS = Path("outputs")  # New run folders are made here.
 PARTIAL = ".partial"
 _CACHING = ContextVar("caching", default=True)
 

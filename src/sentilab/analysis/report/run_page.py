@@ -18,13 +18,13 @@ from sentilab.analysis.report.learning_curves import learning_curves
 from sentilab.analysis.report.overfitting import fit_section
 from sentilab.config import Sampling, with_values
 from sentilab.config.schema import SCORES
+from sentilab.data import imdb
 from sentilab.data.quick_tokenizer import BREAK
-from sentilab.data.sources import imdb
 from sentilab.errors import UserError
 from sentilab.inference.explain import shaded, unread_span
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
-from sentilab.recipes import unused_with_data
+from sentilab.recipes.registry import unused_with_data
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sentilab.analysis.audit import audit
-    from sentilab.data.tables.writers import TableWriter
+    from sentilab.readers.tables.writers import TableWriter
     from sentilab.runs.outputs import check_output
     from sentilab.tasks import get_task
 

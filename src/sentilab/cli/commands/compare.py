@@ -13,8 +13,8 @@ from sentilab.cli.flags import add_file_flags, add_shared, data_config, renamed_
 from sentilab.cli.tables import FORMATS, as_csv, as_tables
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS
+from sentilab.published.source import is_published
 from sentilab.runs.folder import finished_runs
-from sentilab.runs.published import is_published
 from sentilab.utils.text import aligned, escaped
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from sentilab.cli.console import show
 from sentilab.cli.flags import add_file_flags, add_shared, data_config, renamed_labels, user_path
 from sentilab.cli.tables import as_tables
 from sentilab.errors import UserError
+from sentilab.published.source import is_published
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.published import is_published
 from sentilab.runs.ranking import winner_of
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check(args: argparse.Namespace) -> None:
-    from sentilab.data.tables.writers import TableWriter
+    from sentilab.readers.tables.writers import TableWriter
     from sentilab.runs.export_folder import is_export
     from sentilab.runs.outputs import check_output, training_data
 
@@ -93,7 +93,7 @@ def _check(args: argparse.Namespace) -> None:
 def _measured(args: argparse.Namespace, scored: "Scored", source: "DataConfig") -> Shown:
     from sentilab.analysis.coverage import target
     from sentilab.analysis.evaluation import write_mistakes
-    from sentilab.data.tables.writers import TableWriter
+    from sentilab.readers.tables.writers import TableWriter
 
     scores = scored.metrics()
     if (goal := args.target_accuracy) is not None:
@@ -119,7 +119,7 @@ def _drift(
 ) -> tuple[list[str], Shown]:
     """-> the file's texts too"""
     from sentilab.analysis.drift import measure_drift
-    from sentilab.data.sources.records import read_file
+    from sentilab.readers.records import read_file
 
     if args.errors or args.target_accuracy or not args.data.is_file():
         raise UserError(f"{args.data} has no labels. To look for drift, name one file alone.")
@@ -134,7 +134,7 @@ def _to_label(
     args: argparse.Namespace, predictor: "Predictor", source: "DataConfig", texts: list[str]
 ) -> dict[str, Any]:
     from sentilab.analysis.labelling import Pool, write_rows_to_label
-    from sentilab.data.tables.writers import TableWriter
+    from sentilab.readers.tables.writers import TableWriter
 
     pool, writer = Pool.of(args.data, source, set(texts)), TableWriter(args.to_label)
     count = write_rows_to_label(predictor, pool, args.rows, writer)

@@ -7,8 +7,8 @@ import math
 from sentilab.cli.console import show
 from sentilab.cli.flags import add_shared, user_path
 from sentilab.errors import UserError
+from sentilab.published.source import is_hub_id
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.published import is_hub_id
 from sentilab.runs.ranking import winner_of
 from sentilab.utils.files import short_path
 
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("--max-mb is for --format onnx.")
     if args.output is None and (args.run.is_file() or is_hub_id(args.run)):
         raise UserError(f"{args.run} is not a folder here. Say where to write with --output.")
-    from sentilab.inference.export import export
+    from sentilab.export.exporting import export
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     chosen = winner_of(args.run)

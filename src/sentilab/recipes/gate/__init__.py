@@ -1,1 +1,1 @@
-"""Training the gate of model/gate.py, and the rows that it learns from. Start with `fitting`."""
+"""Training the gate of ensemble/gate.py, and the rows that it learns from. Start with `fitting`."""

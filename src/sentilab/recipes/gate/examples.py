@@ -15,15 +15,15 @@ from sentilab.config import Config
 from sentilab.data.batches import pad
 from sentilab.data.labels import are_sentiments, label_key
 from sentilab.data.tokens import TokenRows, batches_by_length
-from sentilab.model.ensemble import Ensemble, weight_at
-from sentilab.model.gate import LINEAR_SHARE
-from sentilab.model.scoring import compute_logits
-from sentilab.model.wide import NgramClassifier
+from sentilab.ensemble.ensemble import Ensemble, weight_at
+from sentilab.ensemble.gate import LINEAR_SHARE
+from sentilab.ensemble.wide import NgramClassifier
 from sentilab.recipes.gate.objective import GateExample
 from sentilab.recipes.gate.sentences import Sentences
 from sentilab.recipes.gate.synthetic import SHIFTERS, Synthesiser, is_english
 from sentilab.recipes.recipe import TokenizedData
 from sentilab.recipes.steps.linear_member import LinearMember
+from sentilab.training.scoring import compute_logits
 from sentilab.training.state import derive_seed
 from sentilab.utils.threads import one_for_each_core
 

@@ -9,10 +9,9 @@ import torch
 
 from sentilab.config import Config, keys_like
 from sentilab.data.tokens import Examples
-from sentilab.model.ensemble import Ensemble
-from sentilab.model.gate import GatedClassifier
+from sentilab.ensemble.ensemble import Ensemble
+from sentilab.ensemble.gate import GatedClassifier
 from sentilab.model.heads import SequenceClassifier
-from sentilab.model.scoring import compute_logits
 from sentilab.recipes.gate.examples import GateExamples
 from sentilab.recipes.gate.negation import NEGATING
 from sentilab.recipes.gate.objective import AuxiliarySet, Gating
@@ -26,13 +25,13 @@ from sentilab.recipes.steps.training import (
     HEAD_SETTINGS,
     STACK_SETTINGS,
     ClassifierScores,
-    Validation,
     new_model,
     stage_settings,
-    train_step,
+    train_model,
 )
 from sentilab.recipes.steps.transformer_member import train_member
 from sentilab.recipes.store import Store, Tensors
+from sentilab.training.scoring import Validation, compute_logits
 
 # A student has two fifths of the verdict on a sentence, which holds little evidence, and one fifth
 # on 300 tokens. These are not fitted, since the gate's synthetic targets allow for them.
@@ -71,7 +70,9 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     texts = Examples(data.train.take(rows).tokens, np.arange(len(rows)))
     whole_passes = replace(training, epochs=max(1, epochs))  # a share of an epoch is fewer texts
     validation = Validation(data.val, ClassifierScores(data.task))
-    record |= train_step("train", ensemble, objective, texts, whole_passes, store, spec, validation)
+    record |= train_model(
+        "train", ensemble, objective, texts, whole_passes, store, spec, validation
+    )
     record |= about_examples | Record(resolved={"trainer.epochs": epochs})
 
     members = [

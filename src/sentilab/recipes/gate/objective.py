@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.data.batches import Batch, pad
-from sentilab.model.ensemble import Ensemble
+from sentilab.ensemble.ensemble import Ensemble
 from sentilab.training import collectives
 from sentilab.utils.devices import to_device
 
@@ -51,7 +51,7 @@ class Gating:
         ids, evidence = to_device(ids, device), to_device(torch.from_numpy(padded), device)
         targets, weights = to_device(table, device)
 
-        logits = gate.reweigh(ids, evidence, gate.encoder.layout_for(ids, lengths))
+        logits = gate.reweigh(ids, evidence, gate.encoder.fastest_layout(ids, lengths))
         log_odds = logits[:, 1] - logits[:, 0]
         loss = nn.functional.binary_cross_entropy_with_logits(
             log_odds, targets, weights / texts, reduction="sum"

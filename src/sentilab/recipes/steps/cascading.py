@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from sentilab.data.tokens import Examples
-from sentilab.model.cascade import Cascade, top_log_odds
-from sentilab.model.ensemble import weight_at
+from sentilab.ensemble.cascade import Cascade, top_log_odds
+from sentilab.ensemble.ensemble import weight_at
 from sentilab.recipes.recipe import TokenizedData
 from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
 

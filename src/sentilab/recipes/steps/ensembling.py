@@ -11,14 +11,14 @@ from torch import Tensor, nn
 
 from sentilab.config import Config
 from sentilab.data.tokens import token_counts
-from sentilab.linear.stacking import Prior, fit_weights
-from sentilab.model.cascade import Cascade
-from sentilab.model.ensemble import Ensemble, OutOfDistributionPenalty
-from sentilab.model.member import Member
-from sentilab.model.scoring import compute_logits
+from sentilab.ensemble.cascade import Cascade
+from sentilab.ensemble.ensemble import Ensemble, OutOfDistributionPenalty
+from sentilab.ensemble.linear.stacking import Prior, fit_weights
+from sentilab.ensemble.member import AnyMember
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
 from sentilab.training.data_parallel import shared_logits
+from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device
 
 WHOLE = [1.0, 1.0]  # a lone member's weights, for the shortest and the longest texts
@@ -36,8 +36,8 @@ class LinearScores:
 
 @dataclass(frozen=True)
 class FittedMember:
-    name: str  # a key of model.ensemble.MEMBERS
-    model: Member
+    name: str  # a key of MEMBERS, in ensemble/ensemble.py
+    model: AnyMember
     val_logits: Tensor  # from before the model trained on those rows, if it has
     record: Record
     weights: list[float] = field(default_factory=WHOLE.copy)
@@ -87,7 +87,7 @@ def fit_ensemble(
         of_members.setdefault("linear", linear.val_logits / linear.scale)
     logits = ensemble.mix(of_members, torch.tensor([*map(len, data.val.tokens)])).numpy()
     if data.val and penalty is not None:
-        logits = logits * compute_logits(penalty, data.val.tokens)
+        logits = logits * compute_logits(penalty, data.val.tokens, forward=penalty)
     temperature = 1.0
     if data.val and not all(member.is_calibrated for member in members):
         temperature = data.task.temperature(logits, targets)

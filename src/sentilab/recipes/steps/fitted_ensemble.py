@@ -12,8 +12,8 @@ from torch import Tensor
 from sentilab import metrics
 from sentilab.config import Config
 from sentilab.data.tokens import Examples
+from sentilab.ensemble.ensemble import Ensemble
 from sentilab.errors import UserError
-from sentilab.model.ensemble import Ensemble
 from sentilab.recipes.recipe import BROKEN, Fitted, Record
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.task import Figures

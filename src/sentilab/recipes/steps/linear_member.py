@@ -11,18 +11,18 @@ from torch import Tensor, nn
 from sentilab.config import Config, keys_like
 from sentilab.data.corpus import first_equals
 from sentilab.data.holdout import assign_to_folds
-from sentilab.linear.features import Features
-from sentilab.linear.lsa import fit_latent
-from sentilab.linear.one_vs_rest import fit_one_vs_rest
-from sentilab.linear.stacking import fit_weights
-from sentilab.model.scoring import compute_logits
-from sentilab.model.wide import NgramClassifier
+from sentilab.ensemble.linear.features import Features
+from sentilab.ensemble.linear.lsa import fit_latent
+from sentilab.ensemble.linear.one_vs_rest import fit_one_vs_rest
+from sentilab.ensemble.linear.stacking import fit_weights
+from sentilab.ensemble.wide import NgramClassifier
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps.budget import suit_lsa
 from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
 from sentilab.recipes.steps.rounding import round_ngrams
 from sentilab.recipes.store import Store, Tensors
 from sentilab.tasks.imbalance import are_uneven
+from sentilab.training.scoring import compute_logits
 
 log = logging.getLogger(__name__)
 

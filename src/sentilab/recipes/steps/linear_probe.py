@@ -9,9 +9,9 @@ from torch import Tensor
 
 from sentilab.config import Config
 from sentilab.model.heads import SequenceClassifier
-from sentilab.model.scoring import compute_logits
 from sentilab.recipes.recipe import TokenizedData
 from sentilab.recipes.store import Store, Tensors
+from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device, uses_bf16
 
 FEW_ROWS, ROWS_A_CLASS, MAX_ROWS = 1000, 100, 10_000  # of a sample: it is only a start
@@ -56,15 +56,14 @@ def refit_head(
 def _regression(
     model: SequenceClassifier, data: TokenizedData, config: Config, count: int, bf16: bool = False
 ) -> Tensors:
-    from sentilab.linear.regression import Labels, fit_regression  # and scikit-learn
+    from sentilab.ensemble.linear.regression import Labels, fit_regression  # and scikit-learn
 
     _, one_of_each = np.unique(data.strata(), return_index=True)
     drawn = np.random.default_rng(config.seed).permutation(len(data.train))[:count]
     sample = data.train.take(rows := np.union1d(drawn, one_of_each))
 
     def text_vectors(ids: Tensor, lengths: Tensor) -> Tensor:
-        layout = model.encoder.layout_for(ids, lengths)
-        return model.text_vectors(model.encoder.embedding(ids, layout), layout)
+        return model.hidden(model.embed(ids, lengths))
 
     model.to(choose_device(config.trainer.device))
     vectors = compute_logits(model, sample.tokens, "probe", text_vectors, bf16)

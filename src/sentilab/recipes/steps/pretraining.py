@@ -6,14 +6,14 @@ import numpy as np
 
 from sentilab.config import Config, keys_like
 from sentilab.config.schema import ENCODER
-from sentilab.data.token_targets import MaskedTokens
 from sentilab.data.tokens import Examples
 from sentilab.model.heads import MaskedTokenModel
 from sentilab.model.transformer import Transformer
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps.training import stage_settings, train_step
+from sentilab.recipes.steps.token_prediction import InBatchPrediction
+from sentilab.recipes.steps.training import stage_settings, train_model
 from sentilab.recipes.store import Store
-from sentilab.training.token_prediction import InBatchPrediction
+from sentilab.tasks.token_targets import MaskedTokens
 
 MAX_CANDIDATES = 1024  # hidden tokens in a batch
 
@@ -38,7 +38,7 @@ def pretrain(encoder: Transformer, data: TokenizedData, config: Config, store: S
     bare = replace(config, task=ENCODER, model=replace(config.model, ngram_buckets=0))
     model, objective = MaskedTokenModel(encoder), InBatchPrediction(masking)
     examples = Examples(rows, np.zeros(len(rows)))
-    record = train_step(
+    record = train_model(
         "pretrain", model, objective, examples, training, store, data.spec(bare, {})
     )
     encoder.embedding.ngrams = ngrams

@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from sentilab.ensemble.member import AnyMember, NgramModel
 from sentilab.model.embedding import Embedding
-from sentilab.model.member import Member
-from sentilab.model.ngrams import NgramModel
-from sentilab.model.scoring import compute_logits
 from sentilab.recipes.recipe import TokenizedData
+from sentilab.training.scoring import compute_logits
 
 LARGE_TABLE = 250_000  # weights
 # Of the log-odds between a text's two likeliest classes, as a root mean square. An error of e
@@ -33,7 +32,7 @@ def round_ngrams(model: NgramModel, data: TokenizedData, scale: float) -> None:
     table.keys, table.weight.data = table.keys[useful], table.weight[useful]
 
 
-def round_embeddings(model: Member, data: TokenizedData) -> None:
+def round_embeddings(model: AnyMember, data: TokenizedData) -> None:
     for part in model.modules():
         if isinstance(part, Embedding):
             _round(part.tokens.weight, model, data, scale=1.0)

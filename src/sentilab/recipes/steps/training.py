@@ -1,38 +1,39 @@
-"""One training step of a run: the Trainer, with a checkpoint, curves and validation."""
+"""Each stage of a recipe that trains by gradient descent runs the Trainer through this file."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.data import DataLoader
 
-from sentilab.config import Config, LsaConfig, ModelConfig, StageConfig, TrainerConfig, keys_like
-from sentilab.data.batches import ShuffledBatches
+from sentilab.config import Config, LsaConfig, StageConfig, TrainerConfig, keys_like
+from sentilab.data.batches import ShuffledBatchSampler, TextDataset, collate
 from sentilab.data.tokens import Examples
-from sentilab.linear.lsa import ngram_vectors
-from sentilab.model.embedding import LsaEmbedding
-from sentilab.model.ensemble import Ensemble
+from sentilab.ensemble.ensemble import Ensemble
+from sentilab.ensemble.linear.lsa import ngram_vectors
+from sentilab.model.ngrams import LsaEmbedding
 from sentilab.model.transformer import Transformer
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps.budget import tokens_a_pass, within_budget
+from sentilab.recipes.steps.budget import within_budget
+from sentilab.recipes.steps.load_balancing import LoadBalancing
+from sentilab.recipes.steps.validation_curve import ValidationCurve
 from sentilab.recipes.store import Store
+from sentilab.runs.checkpoints import RunCheckpoints
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.task import LabelledTask
 from sentilab.training.callbacks import (
-    CURVE_POINTS,
     Callback,
     Checkpointing,
     EarlyStopping,
     Monitoring,
 )
 from sentilab.training.data_parallel import shared_logits
-from sentilab.training.load_balancing import LoadBalancing
 from sentilab.training.objectives import Objective
+from sentilab.training.scoring import Validation
 from sentilab.training.state import Metrics, derive_seed
-from sentilab.training.trainer import Evaluate, Trainer
+from sentilab.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
@@ -51,19 +52,7 @@ STACK_SETTINGS -= {"model.pair_window", "model.gate", "model.student", "model.do
 STACK_SETTINGS -= {"model.context", "trainer.minutes"}
 
 FOLLOW_THE_DATA = "epochs", "batch_size", "weight_decay", "adversarial", "frozen"
-FEW_EPOCHS = 5
 LSA_NGRAMS, LSA_ITERATIONS = 250_000, 6
-CURVE_COST, MIN_CURVE_ROWS = 0.05, 100  # the cost is in tokens, as a share of those that train
-COSTLY_CURVE = 5e11  # tokens x weights, which take a CPU about ten seconds
-
-
-@dataclass(frozen=True)
-class Validation:
-    rows: Examples
-    score: Callable[[nn.Module, Examples], Metrics]
-
-    def __call__(self, model: nn.Module) -> Metrics:
-        return self.score(model, self.rows) if self.rows else {}
 
 
 class ClassifierScores:
@@ -109,8 +98,8 @@ def stage_settings(trainer: TrainerConfig, stage: StageConfig) -> TrainerConfig:
     return replace(trainer, epochs=None, keep="last", patience=None, **given)
 
 
-def train_step(
-    step: str,
+def train_model(
+    stage: str,
     model: nn.Module,
     objective: Objective,
     examples: Examples,
@@ -119,50 +108,44 @@ def train_step(
     spec: ModelSpec,
     validation: Validation | None = None,
 ) -> Record:
-    """Trains `model`, which `spec` describes. A run's last step is called "train"."""
+    """Train the model that `spec` describes. The last stage of a recipe is named "train"."""
     training = within_budget(training, examples.tokens, labelled=bool(spec.labels))
-    if training.frozen and step == "train":
+    if training.frozen and stage == "train":
         stack = next(part for part in model.modules() if isinstance(part, Transformer))
         stack.freeze(training.frozen)
 
-    board = store.folder.tensorboard if step == "train" else store.folder.tensorboard / step
-    monitoring = Monitoring(board, _curve(validation, training, examples, spec.config))
-    callbacks = [EarlyStopping(), Checkpointing(store.file(step), spec), monitoring]
+    sampler = batch_sampler(stage, examples, training, store)
+    loader = DataLoader(TextDataset(examples), batch_sampler=sampler, collate_fn=collate)
+
+    board = store.folder.tensorboard if stage == "train" else store.folder.tensorboard / stage
+    callbacks = [
+        EarlyStopping(),
+        Checkpointing(store.file(stage), RunCheckpoints(spec)),
+        Monitoring(board),
+        ValidationCurve(spec.config),
+    ]
     if isinstance(objective, Callback):
         callbacks.append(objective)
     if spec.config.ffn == "moe":
-        callbacks.append(objective := LoadBalancing(objective, monitoring.show))
-    trainer = Trainer(
-        training, seed=store.seed, callbacks=[*callbacks, *store.callbacks], name=step
+        callbacks.append(objective := LoadBalancing(objective))
+    callbacks += store.callbacks_for(spec)
+
+    trainer = Trainer(training, seed=store.seed, callbacks=callbacks, name=stage)
+    history = trainer.fit(model, objective, loader, validation or (lambda _: {}))
+    return stage_record(stage, history, training)
+
+
+def batch_sampler(
+    stage: str, examples: Examples, training: TrainerConfig, store: Store
+) -> ShuffledBatchSampler:
+    """Return the sampler that orders one stage's examples into batches."""
+    return ShuffledBatchSampler(
+        len(examples), training.rows_per_step, derive_seed(store.seed, stage)
     )
-    batches = batches_for(step, examples, training, store)
-    history = trainer.fit(model, objective, batches, validation or (lambda _: {}))
 
-    section = "trainer" if step == "train" else f"steps.{step}"
+
+def stage_record(stage: str, history: list[Metrics], training: TrainerConfig) -> Record:
+    """Return a stage's entry for result.json: its metrics, and the settings that it used."""
+    section = "trainer" if stage == "train" else f"steps.{stage}"
     resolved = {f"{section}.{name}": getattr(training, name) for name in FOLLOW_THE_DATA}
-    return Record({step: history}, resolved)
-
-
-def batches_for(
-    step: str, examples: Examples, training: TrainerConfig, store: Store
-) -> ShuffledBatches:
-    rows = cast(int, training.batch_size) * training.accumulation
-    epochs = cast(float, training.epochs)
-    return ShuffledBatches(examples, rows, epochs, derive_seed(store.seed, step))
-
-
-def _curve(
-    validation: Validation | None, training: TrainerConfig, examples: Examples, model: ModelConfig
-) -> Evaluate | None:
-    """Where epochs are too few for a curve: on as many validation rows as cost little."""
-    epochs = training.epochs or 0
-    if validation is None or not validation.rows or epochs >= FEW_EPOCHS:
-        return None
-    rows, tokens = validation.rows, epochs * tokens_a_pass(training, examples.tokens)
-    share = CURVE_COST * tokens / CURVE_POINTS / max(1, sum(map(len, rows.tokens)))
-    count = max(MIN_CURVE_ROWS, int(share * len(rows)))
-    sample = rows.take(np.random.default_rng(0).permutation(len(rows))[:count])
-    scored = CURVE_POINTS * sum(map(len, sample.tokens))
-    if scored > 2 * CURVE_COST * tokens and scored * model.block_parameters > COSTLY_CURVE:
-        return None
-    return replace(validation, rows=sample)
+    return Record({stage: history}, resolved)

@@ -8,23 +8,23 @@ import torch
 
 from sentilab.config import Config, TrainerConfig
 from sentilab.data.tokens import Examples
-from sentilab.model.ensemble import Ensemble
-from sentilab.model.member import Member
+from sentilab.ensemble.ensemble import Ensemble
+from sentilab.ensemble.member import AnyMember
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps import linear_probe
 from sentilab.recipes.steps.ensembling import WHOLE, FittedMember, val_logits
 from sentilab.recipes.steps.pretraining import pretrain, pretraining_settings
+from sentilab.recipes.steps.supervised import Supervised
 from sentilab.recipes.steps.training import (
     HEAD_SETTINGS,
     LABEL_SETTINGS,
     STACK_SETTINGS,
     ClassifierScores,
-    Validation,
     new_model,
-    train_step,
+    train_model,
 )
 from sentilab.recipes.store import Store
-from sentilab.training.supervised import Supervised
+from sentilab.training.scoring import Validation
 from sentilab.utils.devices import choose_device
 
 
@@ -36,7 +36,7 @@ def transformer_settings(config: Config) -> set[str]:
 def fit_transformer(
     data: TokenizedData, config: Config, training: TrainerConfig, store: Store
 ) -> FittedMember:
-    """Each step but the one on the labels is optional, and the tutorial takes only that one."""
+    """Train a Transformer on the labels, after any pretraining or linear probe in the config."""
     data = data.cut_to(config.model.context)
     model = new_member("transformer", data, config)
     biases = data.task.first_biases(data.train.targets)
@@ -65,7 +65,7 @@ def new_member(name: str, data: TokenizedData, config: Config) -> Any:
 
 def train_member(
     name: str,
-    model: Member,
+    model: AnyMember,
     examples: Examples,
     training: TrainerConfig,
     data: TokenizedData,
@@ -81,6 +81,6 @@ def train_member(
     task = data.task
     objective, scores = Supervised(task, data.tokenizer, training, weights), ClassifierScores(task)
     spec, validation = data.spec(config, {name: WHOLE}), Validation(data.val, scores)
-    record = train_step(step, model, objective, examples, training, store, spec, validation)
+    record = train_model(step, model, objective, examples, training, store, spec, validation)
     latest = scores.latest_on(data.val) if training.keep == "last" else None
     return FittedMember(name, model, val_logits(model, data) if latest is None else latest, record)

@@ -13,9 +13,8 @@ import torch
 
 from sentilab.config import Config, TrainerConfig
 from sentilab.data.batches import pad
-from sentilab.model.ensemble import MEMBERS
+from sentilab.ensemble.ensemble import MEMBERS
 from sentilab.model.heads import SequenceClassifier
-from sentilab.model.scoring import compute_logits
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.steps import linear_probe
 from sentilab.recipes.steps.budget import (
@@ -27,6 +26,7 @@ from sentilab.recipes.steps.budget import (
 from sentilab.recipes.steps.linear_member import LinearMember
 from sentilab.recipes.store import Store
 from sentilab.training import collectives
+from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device, to_device, uses_bf16
 
 log = logging.getLogger(__name__)
@@ -136,7 +136,7 @@ def _measure_speed(data: TokenizedData, config: Config) -> list[float]:
     def gradients(rows: list[np.ndarray]) -> None:
         ids, lengths = pad(rows)
         with torch.autocast(device.type, torch.bfloat16, uses_bf16(training.precision, device)):
-            total = model.train()(to_device(ids, device), lengths).sum()
+            total = model.train().fast_logits(to_device(ids, device), lengths).sum()
         total.backward()
         total.item()  # a GPU has then finished
 

@@ -1,1 +1,0 @@
-"""From the name of a file, a folder or a data set to its labelled texts. Start with `loading`."""

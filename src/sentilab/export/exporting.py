@@ -1,0 +1,187 @@
+"""A folder that predicts without torch: the ONNX graph, its tokenizer and a model card."""
+
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from sentilab.config import ModelConfig
+from sentilab.data.splits import Splits
+from sentilab.data.tokens import TokenRows
+from sentilab.errors import UserError
+from sentilab.export import transformers_folder
+from sentilab.export.compression import compressed, size_of, smallest
+from sentilab.export.model_card import model_card
+from sentilab.export.onnx_graph import write_graph
+from sentilab.export.portable import portable
+from sentilab.inference.predictor import ExportedPredictor, Predictor
+from sentilab.metrics import METRICS, formatted
+from sentilab.published.source import CONFIG, is_published
+from sentilab.runs.export_folder import (
+    CARD,
+    DESCRIPTION,
+    GRAPH,
+    TOKENIZER,
+    is_export,
+    write_description,
+)
+from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.lineage import splits_of
+from sentilab.runs.outputs import check_writable
+from sentilab.runs.result import Result
+from sentilab.utils import extras
+from sentilab.utils.files import replace_file
+
+FILES = CARD, GRAPH, f"{GRAPH}.data", TOKENIZER, DESCRIPTION
+TOLERANCE = 1e-4
+MEGABYTE = 1_000_000
+SPARE = 30_000  # bytes: a larger table takes more steps to search, and the card says what it cost
+COUNTED_TEXTS, HELD_OUT_TEXTS = 60_000, 2000
+
+
+def export(
+    run: RunFolder,
+    target: Path,
+    max_mb: float | None = None,
+    overwrite: bool = False,
+    for_transformers: bool = False,
+) -> str:
+    """`run` may also be a model folder or a published classifier. -> how the export differs"""
+    if not for_transformers:
+        extras.require("onnx")
+    if is_export(run.path):
+        raise UserError(f"{run} is an export already. Name the run that it came from.")
+    _check_free(target, transformers_folder.FILES if for_transformers else FILES, overwrite)
+    predictor, around = Predictor.load(run.path), run_around(run.path)
+    result = around.read_finished() if around and not run.path.is_file() else None
+    target = target.resolve()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(
+        prefix=".", dir=target if target.exists() else target.parent
+    ) as name:
+        draft, notice = Draft(Path(name), predictor, result), ""
+        if for_transformers:
+            notice = transformers_folder.write(predictor, result, draft.folder)
+        elif max_mb is None:
+            draft.write(predictor)
+        else:
+            notice = _write_within(draft, max_mb, around)
+        target.mkdir(exist_ok=True)
+        for file in draft.folder.iterdir():
+            replace_file(target / file.name, file)
+    return notice
+
+
+@dataclass
+class Draft:
+    folder: Path
+    whole: Predictor
+    result: Result | None
+
+    def write(self, predictor: Predictor) -> int:
+        """-> the size of all its files"""
+        spec, tokenizer = predictor.spec, predictor.spec.tokenizer
+        with _blaming_custom_blocks(spec.config):
+            write_graph(spec, predictor.model, self.folder / GRAPH)
+        padding = Tokenizer.from_str(tokenizer.backend.to_str())
+        padding.enable_padding(
+            pad_id=tokenizer.pad_id, pad_token=padding.id_to_token(tokenizer.pad_id)
+        )
+        (self.folder / TOKENIZER).write_text(padding.to_str(), encoding="utf-8")
+        write_description(self.folder, spec)
+        with _blaming_custom_blocks(spec.config):
+            _check_answers(self.folder, predictor)
+        return self.write_card()
+
+    def write_card(self, cost: str = "") -> int:
+        card = model_card(self.result, self.whole, cost)
+        (self.folder / CARD).write_text(card, encoding="utf-8")
+        return sum(file.stat().st_size for file in self.folder.iterdir())
+
+
+@contextmanager
+def _blaming_custom_blocks(config: ModelConfig) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # from torch, onnxruntime or the block itself
+        if not config.custom_blocks or isinstance(error, OSError):
+            raise
+        cause = str(error.__cause__ or error).strip().split("\n")[0][:200]
+        raise UserError(
+            f"ONNX cannot express {' or '.join(config.custom_blocks.values())}: a graph has "
+            f"no loop or branch that follows a text's length or values. ({cause})"
+        ) from error
+
+
+def _write_within(draft: Draft, max_mb: float, run: RunFolder | None) -> str:
+    spec, model, task = draft.whole.spec, draft.whole.model, draft.whole.task
+    least = smallest(model, task)
+    floor = draft.write(Predictor(spec, least)) + SPARE
+    if max_mb * MEGABYTE < floor:
+        raise UserError(
+            f"This model cannot fit in {max_mb:g} MB. With its tokenizer, and with no word left in "
+            f"its tables, the smallest possible is --max-mb {math.ceil(floor / 10_000) / 100:g}."
+        )
+    room = int(max_mb * MEGABYTE) - floor + size_of(least)
+    if size_of(portable(model, task.exclusive)) <= room:
+        return f"It takes {draft.write(draft.whole) / MEGABYTE:.2f} MB whole, so nothing is lost."
+    if run is None or draft.result is None:
+        raise UserError("Pruning needs the rows that the model was trained on. Name its run.")
+
+    splits = splits_of(draft.result, run)
+    texts = _sample(draft.whole, splits.train.texts + splits.unlabeled, COUNTED_TEXTS)
+    held_out = _sample(draft.whole, splits.val.texts or splits.train.texts, HELD_OUT_TEXTS)
+    small = compressed(model, task, room, texts, held_out)
+    size = draft.write(Predictor(spec, small))
+    cost = f"Pruned and quantised to {size / MEGABYTE:.2f} MB. {_cost(draft, splits, held_out)}"
+    if draft.write_card(cost) > max_mb * MEGABYTE:
+        raise UserError(f"The export came out just above {max_mb:g} MB. Ask for a little less.")
+    return cost
+
+
+def _sample(predictor: Predictor, texts: list[str], most: int) -> TokenRows:
+    return predictor.spec.tokenizer.encode(texts[:: math.ceil(len(texts) / most)])
+
+
+def _cost(draft: Draft, splits: Splits, held_out: TokenRows) -> str:
+    """Agreement, and not accuracy: the model's last fit may have taken in the validation rows."""
+    small, kind = ExportedPredictor(draft.folder), "validation" if splits.val else "training"
+    ours, theirs = (one.task.decide(one.probabilities(held_out)) for one in (small, draft.whole))
+    cost = f"It agrees with the whole model on {small.task.agree(ours, theirs).mean():.2%} of "
+    cost += f"{len(held_out):,} {kind} rows."
+    metric = small.task.metrics[0]
+    if draft.result and (before := draft.result.score("test", metric)) is not None:
+        answers = small.answers(splits.test.texts, splits.test.targets, "test")
+        now, then = (formatted(metric, x) for x in (answers.row_scores(metric).mean(), before))
+        cost += f" Its test {METRICS[metric].name} is {now}, against {then}."
+    return cost
+
+
+def _check_free(target: Path, names: Sequence[str], overwrite: bool) -> None:
+    """An export has a folder to itself, so that it can replace no model's tokenizer.json."""
+    others = any(file.name not in names for file in target.glob("[!.]*"))
+    is_a_saved_model = (target / CONFIG).exists() and not is_published(target)
+    if target.is_file() or others or is_a_saved_model:
+        raise UserError(f"{target} holds other things than an export. Choose another --output.")
+    for name in names:
+        check_writable(target / name, overwrite)
+
+
+def _check_answers(folder: Path, predictor: Predictor) -> None:
+    """On random tokens, in other shapes than the one that was traced."""
+    graph, tokenizer = ExportedPredictor(folder).graph, predictor.spec.tokenizer
+    rng = np.random.default_rng(0)
+    for lengths in ([3], [tokenizer.max_length + 9, 5]):
+        rows = [rng.integers(tokenizer.vocab_size, size=length) for length in lengths]
+        expected = predictor.probabilities([*map(tokenizer.truncate_and_pad, rows)])
+        scale = max(1, np.abs(expected).max())  # a score may be of any size
+        if not (gap := np.abs(graph.of_batch(rows) - expected).max()) <= TOLERANCE * scale:
+            raise UserError(
+                f"The exported model differs from the run's by {gap:.2g}, so it is not written. "
+                "Try the versions of torch and onnxscript in constraints.txt."
+            )

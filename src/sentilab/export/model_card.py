@@ -1,0 +1,125 @@
+"""What someone who is handed an exported model should know about it."""
+
+import re
+from pathlib import Path
+from typing import cast
+
+from sentilab.ensemble.ensemble import Ensemble
+from sentilab.inference.predictor import Predictor
+from sentilab.runs.remarks import remarks_on
+from sentilab.runs.result import Result
+from sentilab.tasks import get_task
+from sentilab.utils.text import escaped
+
+INSTALL = "pip install onnxruntime tokenizers"
+USAGE = """\
+import json
+
+import onnxruntime
+from tokenizers import Tokenizer
+
+session = onnxruntime.InferenceSession("model.onnx")
+about = session.get_modelmeta().custom_metadata_map
+labels = json.loads(about["labels"])
+tokenizer = Tokenizer.from_file("tokenizer.json")
+if hasattr(tokenizer, "compile"):  # tokenizers 1.0 and later
+    tokenizer = tokenizer.compile()
+
+texts = ["The acting was wonderful.", "The plot was dull."]
+batch = tokenizer.encode_batch(texts)
+inputs = {"input_ids": [t.ids for t in batch], "attention_mask": [t.attention_mask for t in batch]}
+for row in session.run(None, inputs)[0]:
+"""
+
+
+def model_card(result: Result | None, predictor: Predictor, cost: str = "") -> str:
+    """A model outside its run has no `result`. `cost` says what pruning has done to it."""
+    spec, text = predictor.spec, predictor.spec.tokenizer
+    kept = "start" if text.truncation == "head" else "start and end"
+    # A card is handed on, so it quotes none of the training texts.
+    neutral = re.sub("texts = .*", 'texts = ["Your first text", "Your second text"]', USAGE)
+    task = predictor.task
+    usage = (USAGE if result and result.suits_film_reviews else neutral) + task.usage
+    validated = result and (result.n_val or result.folds)
+    calibration = "are calibrated on held-out rows" if validated else "may not be calibrated"
+    return f"""\
+# {task.model_title} for {escaped(result.data if result else Path(spec.trained_on).name)}
+
+It is {cast(Ensemble, predictor.model).describe()}{_origin(result) if result else "."}
+
+Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
+
+## Data
+
+{_data(result) if result else "Not known: the model was exported without its run."}
+
+## Metrics
+
+{_metrics(result, cost) if result else "Not known. Measure it with `sentilab evaluate`."}
+
+## Limits
+
+- The metrics hold for text like the test rows. Other topics, lengths and languages are unmeasured.
+- It reads {text.max_length:,} tokens. Of a longer text, the graph keeps the {kept}.
+- Its outputs {calibration}.
+- {task.about_output}
+- It repeats whatever bias its training text has. Irony, idioms and negation can mislead it.
+
+## Usage
+
+`{INSTALL}`, and in this folder:
+
+```python
+{usage}```
+
+The inputs are int64 `[batch, length]`, padded on the right. Both sizes are free. The output is
+float32, with a row for each text. Texts of like length run fastest together. sentilab's `predict`,
+`evaluate` and `serve` also take this folder.
+"""
+
+
+def _origin(result: Result) -> str:
+    parent = result.config.init_from if result.config.init_weights else None
+    origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
+    if parent and (published := result.resolved.get("init_from")):
+        name = Path(published).name if Path(published).is_absolute() else published
+        origin = f"fine-tuned from {escaped(name)}, whose licence applies"
+    version = result.versions["sentilab"]
+    size = f"{result.parameters:,} parameters"
+    return f", with {size}. It was trained with sentilab {version}, {origin}."
+
+
+def _data(result: Result) -> str:
+    overlap = f"{result.n_shared_texts:,} texts are in both the training and the test rows."
+    if not result.n_shared_texts:
+        overlap = "No text is in both the training and the test rows."
+    if result.n_seen_test and not result.n_shared_texts:
+        overlap = f"{result.n_seen_test:,} test rows are texts that an ancestor has trained on."
+    return f"""\
+| Source | Training rows | Validation rows | Test rows | Unlabeled rows |
+|---|---|---|---|---|
+| {escaped(result.data)} | {result.n_train:,} | {result.n_val:,} | {result.n_test:,} | \
+{result.n_unlabeled:,} |
+
+{overlap}"""
+
+
+def _metrics(result: Result, cost: str) -> str:
+    parts = []
+    if cost:
+        parts.append(f"**This is a smaller copy.** {cost} What follows is of the whole model.")
+    if not result.n_test:
+        parts.append("None: the run had no test rows.")
+    elif result.test_interval is None:
+        parts += [
+            re.sub("  +", ": ", line) for line in get_task(result.task).summary(result.figures)
+        ]
+    else:
+        low, high = result.test_interval
+        parts.append(f"""\
+| Test accuracy | 95% interval | Macro-F1 | Calibration error |
+|---|---|---|---|
+| {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
+{result.test_calibration_error:.3f} |""")
+    parts += [f"{topic}: {escaped(remark)}" for topic, remark in remarks_on(result).items()]
+    return "\n\n".join(parts + [f"**Warning:** {escaped(warning)}" for warning in result.warnings])

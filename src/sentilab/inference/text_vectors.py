@@ -1,0 +1,23 @@
+"""A model's Transformer gives each text a vector, which suits clustering or a search."""
+
+import numpy as np
+from torch import nn
+
+from sentilab.data.tokens import TokenRows
+from sentilab.ensemble.gate import GatedClassifier
+from sentilab.errors import UserError
+from sentilab.model.heads import SequenceClassifier
+from sentilab.training.scoring import compute_logits
+
+
+def text_vectors(model: nn.Module, rows: TokenRows) -> np.ndarray:
+    """Return a vector [rows, D] for each row of tokens, from the model's first Transformer."""
+    for member in model.modules():
+        if isinstance(member, SequenceClassifier | GatedClassifier):
+            if not rows:
+                return np.empty((0, member.encoder.config.d_model), dtype=np.float32)
+            return compute_logits(member, rows, forward=member.embed)
+    raise UserError(
+        "This model is linear, so it has no text vectors. "
+        "Train one with a Transformer, such as recipe=transformer or recipe=pretrained."
+    )

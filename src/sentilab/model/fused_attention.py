@@ -1,0 +1,59 @@
+"""PyTorch's fused kernel gives the numbers of the attention formula in less memory.
+
+The written formula holds a score for every pair of tokens, and the fused kernel does not.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import scaled_dot_product_attention
+
+from sentilab.config import ModelConfig
+from sentilab.errors import UserError
+from sentilab.utils.devices import memory_of
+
+BYTES_A_PAIR = 8  # Each head holds a score and a weight for a pair of tokens, both in float32.
+ALWAYS_FITS = 2**28  # Below this many bytes, the size of the memory is not looked up.
+
+
+def fused_attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    dropout_rate: float = 0.0,
+    causal: bool = False,
+) -> Tensor:
+    """Return what `attention.attend` does. This is the kernel of `model.attention=fused`."""
+    if q.is_cpu and q.dtype == torch.bfloat16:  # On a CPU, this kernel is slow in bf16.
+        mask = None if mask is None else mask.float()
+        with torch.autocast("cpu", enabled=False):
+            mixed = fused_attend(q.float(), k.float(), v.float(), mask, dropout_rate, causal)
+        return mixed.bfloat16()
+    return scaled_dot_product_attention(q, k, v, mask, dropout_rate, causal)
+
+
+def holds_all_scores(config: ModelConfig) -> bool:
+    """Return whether a model writes out a score for every pair of a text's tokens."""
+    attends = config.mixer in ("attention", "hybrid") and not config.is_linear
+    return attends and config.attention == "written" and config.window == 0
+
+
+def fused_overrides(config: ModelConfig) -> str:
+    """Return the overrides with which a model would no longer hold its attention scores."""
+    overrides = ["model.attention=fused"]
+    if config.attention_dropout:  # With dropout, the fused kernel writes the scores out too.
+        overrides.append("model.attention_dropout=0")
+    if config.positions == "relative":  # These add a bias of their own to every score.
+        overrides.append("model.positions=rotary")
+    return " ".join(overrides)
+
+
+def check_scores_fit(config: ModelConfig, length: int, device: torch.device) -> None:
+    """Refuse a text of `length` tokens if its attention scores alone would exceed the memory."""
+    needed = BYTES_A_PAIR * config.num_heads * length**2
+    if holds_all_scores(config) and needed > ALWAYS_FITS and needed > memory_of(device):
+        raise UserError(
+            f"With model.attention=written, the attention scores of a text of {length:,} tokens "
+            f"take {needed / 1e9:,.1f} GB, and there are {memory_of(device) / 1e9:,.1f} GB. "
+            f"Train with {fused_overrides(config)}, or with a lower data.max_length."
+        )

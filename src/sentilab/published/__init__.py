@@ -1,0 +1,4 @@
+"""Published models, such as BERT and GPT-2, load into our own Transformer.
+
+`source.py` reads a model's config, `families.py` maps its names to ours, and `weights.py` loads it.
+"""

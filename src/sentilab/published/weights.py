@@ -1,0 +1,94 @@
+"""A published model's weights and tokenizer, in our own Transformer."""
+
+import safetensors.torch
+import torch
+from tokenizers import Tokenizer, normalizers, processors
+from torch import Tensor, nn
+
+from sentilab.data.tokens import END_OF_TEXT
+from sentilab.data.vocabulary import load_pretrained
+from sentilab.errors import UserError
+from sentilab.published.source import Published
+
+WEIGHTS, TOKENIZER = "model.safetensors", "tokenizer.json"
+OLD_NAMES = {"Norm.gamma": "Norm.weight", "Norm.beta": "Norm.bias"}  # in the first BERTs
+TOKENS, POSITIONS = "encoder.embedding.tokens.weight", "encoder.embedding.positions"
+Weights = dict[str, Tensor]
+
+
+def assign_weights(model: nn.Module, source: Published, theirs: Weights) -> None:
+    """Give our model the published weights, or say why they do not fit it."""
+    try:
+        model.load_state_dict(_renamed(source, theirs, model.state_dict()), assign=True)
+    except KeyError as error:
+        raise UserError(f"{source.path} lacks the weight {error.args[0]}.") from error
+    except RuntimeError as error:
+        cause = str(error).splitlines()[:2][-1].strip()
+        raise UserError(
+            f"The weights of {source.path} do not fit its config or tokenizer: {cause}"
+        ) from error
+
+
+def read_weights(source: Published) -> Weights:
+    """Return a model's tensors from its safetensors files. A pickle could run code as it loads."""
+    files = [source.file(WEIGHTS)]
+    if files == [None] and (shards := source.read(f"{WEIGHTS}.index.json").get("weight_map")):
+        files = [source.file(name) for name in sorted(set(shards.values()))]
+    weights: Weights = {}
+    for file in files:
+        if file is None:
+            raise UserError(
+                f"{source.path} has no {WEIGHTS}, or lacks a part of it. Other formats are not "
+                "loaded, since they can hold code."
+            )
+        try:
+            weights |= safetensors.torch.load_file(file)
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{file} is damaged or incomplete ({error}). Get it again.") from error
+    for old, new in OLD_NAMES.items():
+        weights = {name.replace(old, new): tensor for name, tensor in weights.items()}
+    return {name.removeprefix(source.family.prefix): tensor for name, tensor in weights.items()}
+
+
+def _renamed(source: Published, theirs: Weights, wanted: Weights) -> Weights:
+    """Copies in float32 of those that our model has, which no longer depend on the mapped file."""
+    family, ours = source.family, {}
+    for layer in [*family.layers(source.config), *(family.head_layers() if source.labels else [])]:
+        weight = torch.cat([theirs[f"{name}.weight"] for name in layer.theirs]).float()
+        weight = weight.t().contiguous() if layer.transposed else weight
+        for name, part in zip(layer.ours, weight.chunk(len(layer.ours)), strict=True):
+            ours[f"{name}.weight"] = part
+        if (bias := f"{layer.ours[0]}.bias") in wanted:
+            optional = family.optional_biases or bias == "head.bias"  # GPT-2's head has none
+            if optional and f"{layer.theirs[0]}.bias" not in theirs:
+                ours[bias] = torch.zeros(len(weight))
+            else:
+                ours[bias] = torch.cat([theirs[f"{name}.bias"] for name in layer.theirs]).float()
+
+    ours[TOKENS] = ours[TOKENS][: len(wanted[TOKENS])]  # some have rows to spare
+    if POSITIONS in wanted:
+        table = ours.pop(f"{POSITIONS}.weight")
+        ours[POSITIONS] = table[source.first_position :][: source.max_length]
+    if family.token_types:
+        ours[POSITIONS] += theirs[f"{family.token_types}.weight"][0]
+    return ours
+
+
+def read_tokenizer(source: Published) -> Tokenizer:
+    """Return a published model's tokenizer, set up to read texts as its pretraining did."""
+    if source.file(TOKENIZER) is None:
+        source.file("tokenizer_config.json")
+        if not all([*map(source.file, source.family.vocabulary)]):
+            raise UserError(f"{source.path} has no {TOKENIZER}, nor a vocabulary to make one from.")
+    backend = load_pretrained(str(source.folder))
+    backend.no_truncation()
+    backend.no_padding()
+    earlier = [backend.normalizer] if backend.normalizer else []
+    if source.sentence.lowercase and not any(step.normalize_str("A") == "a" for step in earlier):
+        backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *earlier])
+    if source.task == "causal_lm":  # the marker that ends each text, as in its pretraining
+        stated = source.stated.get("eos_token_id") or 0
+        end = backend.token_to_id(END_OF_TEXT) or stated % backend.get_vocab_size()
+        marker = {"id": "end", "ids": [end], "tokens": [backend.id_to_token(end)]}
+        backend.post_processor = processors.TemplateProcessing("$A end", special_tokens=[marker])
+    return backend

@@ -1,0 +1,63 @@
+"""A folder that holds a copy of IMDB is read as IMDB, and not as a user's own data set."""
+
+import re
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sentilab.config import FileOptions
+from sentilab.data.corpus import SENTIMENTS
+from sentilab.data.imdb import REPO, ROWS, local_folder, not_imdb_error, parquet_files
+from sentilab.errors import NeedsSetting, UserError
+from sentilab.readers.named_splits import choose_subset
+from sentilab.readers.tables.parquet import open_parquet
+
+
+def checked_imdb_path() -> str | None:
+    """Return the folder that IMDB_PATH names, if it is set. A folder of other data is refused."""
+    folder = local_folder()
+    if folder is not None and not is_imdb_folder(folder):
+        raise not_imdb_error(folder)
+    return None if folder is None else str(folder)
+
+
+def is_imdb_folder(folder: Path) -> bool:
+    """Many data sets copy IMDB's layout, so what the files hold has to agree too."""
+    return _is_unpacked_archive(folder) or _is_copy_of_hub(folder)
+
+
+def _is_unpacked_archive(folder: Path) -> bool:
+    for split in (folder / "train", folder / "test"):
+        if {child.name for child in split.glob("[!.]*/")} - {"unsup"} != {"neg", "pos"}:
+            return False
+        first = next(split.glob("pos/[!.]*"), split)
+        if not re.fullmatch(r"\d+_\d+\.txt", first.name):  # ID_RATING
+            return False
+    return True
+
+
+def _is_copy_of_hub(folder: Path) -> bool:
+    """The whole corpus, or a part of it with the hub's paths, columns and classes."""
+    shards = {split: parquet_files(folder, split) for split in ROWS}
+    if not all(shards.values()):
+        return False
+    in_place = shards["train"][0].parent != folder
+    try:
+        sizes = {s: sum(pq.read_metadata(file).num_rows for file in shards[s]) for s in shards}
+        first = open_parquet(shards["train"][0], FileOptions())
+        if first.columns != ["text", "label"] or not (in_place or sizes == ROWS):
+            return False
+        labels = pq.read_table(shards["train"], columns=["label"])["label"].unique().to_pylist()
+    except (pa.ArrowException, OSError, UserError):
+        return in_place  # loading it will name the damage
+    try:
+        on_card = {} if sizes == ROWS else choose_subset(folder, None, []).class_names
+    except NeedsSetting:  # it has several subsets
+        return False
+    names = (first.class_names | on_card).get("label", SENTIMENTS)
+    return set(labels) <= {0, 1} and names in (SENTIMENTS, ["neg", "pos"])
+
+
+def is_imdb(name: str) -> bool:
+    return name == REPO or is_imdb_folder(Path(name))

@@ -1,0 +1,255 @@
+"""From a data config to a corpus: the demo, IMDB, or the user's own files."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from sentilab.config import DataConfig, FileOptions, Paths
+from sentilab.data import imdb
+from sentilab.data.corpus import Corpus, Rows
+from sentilab.data.demo import load_demo
+from sentilab.data.labels import MAX_CLASSES, class_names, label_key, number_in, tidy
+from sentilab.data.targets import FORMS
+from sentilab.errors import NeedsSetting, UserError
+from sentilab.readers.dates import read_times
+from sentilab.readers.folders import read_folder
+from sentilab.readers.imdb_copies import checked_imdb_path, is_imdb, is_imdb_folder
+from sentilab.readers.named_splits import local_path
+from sentilab.readers.paths import anchored, names_in, short_name
+from sentilab.readers.plain_text import load_plain_text
+from sentilab.readers.records import Records, merged_splits, read_file, read_text_files
+from sentilab.readers.selection import Selection
+from sentilab.readers.tables.archives import unpacked
+from sentilab.readers.tables.missing import MARKERS
+
+
+def load_corpus(config: DataConfig) -> Corpus:
+    config = anchored(config)
+    path, like = config.path, None
+    if path is None and config.source == "python":
+        raise UserError("These rows were given in Python, and are not stored. Set data.path.")
+    if path is None and config.source == "demo":
+        corpus = load_demo(config.seed)
+    elif path is None:
+        corpus = imdb.load_imdb(checked_imdb_path(), config.unlabeled)
+    elif path == imdb.REPO and not Path(path).exists():
+        corpus = imdb.load_imdb(imdb.REPO, config.unlabeled)
+    elif isinstance(path, str) and is_imdb_folder(Path(path)):
+        corpus = imdb.load_imdb(Path(path), config.unlabeled)
+    else:
+        splits = read_splits(path, config, config.subset)
+        corpus, like = _own_corpus(short_name(path), splits, config), splits["train"].selection
+    if corpus.train.form is not FORMS[config.label_form]:
+        raise UserError(f"{corpus.name} has one class for each text. Set data.path, or no task.")
+    if config.test_path is not None:
+        records = read_test_records(config.test_path, config, like)
+        _set_test(corpus, records, short_name(config.test_path), config)
+    if config.val_path is not None:
+        splits = _read_beside(config.val_path, config, like)
+        records = (splits.get("validation") or training_rows(splits)).settled()
+        corpus.val = _as_rows(corpus, records, config)
+    _add_unlabeled(corpus, config)
+    return corpus
+
+
+def load_text_corpus(config: DataConfig) -> Corpus:
+    """For a language model. Labels, if there are any, serve only to split the rows as they would
+    be for a classifier, which can then start from this model and still be tested fairly."""
+    config = anchored(config)
+    try:
+        corpus: Corpus | None = load_corpus(config)
+    except UserError:
+        if config.path is None or is_imdb(names_in(config.path)[0]) or config.label_column:
+            raise
+        corpus = None
+    if corpus is None or corpus.file_per_class:
+        corpus = load_plain_text(config)
+        _add_unlabeled(corpus, config)
+    if corpus.without_label and config.unlabeled:
+        corpus.notes.append("The rows with no label are used as unlabeled text.")
+        corpus.unlabeled += corpus.without_label
+    return corpus
+
+
+def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
+    if config.unlabeled_path is not None and config.unlabeled:
+        for name in names_in(config.unlabeled_path):
+            records = _read_unlabeled(unpacked(Path(name)), config)
+            corpus.unlabeled += records.texts
+            corpus.notes += records.notes
+    elif config.unlabeled_path is not None:
+        corpus.notes.append("data.unlabeled_path is not used, since data.unlabeled is false.")
+
+
+def read_splits(
+    name: Paths, options: FileOptions, subset: str | None = None, like: Selection | None = None
+) -> dict[str, Records]:
+    """Files, folders or hub data sets. What has no splits of its own is all "train".
+
+    All follow the columns of `like`, or else of the first table among them.
+    """
+    parts = []
+    for one in names_in(name):
+        path = local_path(one, subset)
+        if path.is_dir():
+            parts.append(read_folder(path, options, subset, like))
+        else:
+            parts.append({"train": read_file(path, options, like=like)})
+            if subset:
+                parts[-1]["train"].notes.append(f"{path.name} has no subsets.")
+        like = like or parts[-1].get("train", Records()).selection
+    return merged_splits(parts)
+
+
+def _read_beside(name: Paths, options: FileOptions, like: Selection | None) -> dict[str, Records]:
+    """The subset is that of the training data, and of any other that cannot do without one."""
+    data_config = options if isinstance(options, DataConfig) else DataConfig()
+    try:
+        return read_splits(
+            name, options, data_config.subset if name == data_config.path else None, like
+        )
+    except NeedsSetting as need:
+        if need.key != "subset" or data_config.subset is None:
+            raise
+        return read_splits(name, options, data_config.subset, like)
+
+
+def training_rows(splits: dict[str, Records]) -> Records:
+    if "train" not in splits:
+        raise UserError(
+            f"This data set has no train split, only {' and '.join(splits)}. Name one of its files."
+        )
+    return splits["train"].settled()
+
+
+def read_test_records(name: Paths, options: FileOptions, like: Selection | None = None) -> Records:
+    splits = _read_beside(name, options, like)
+    if split := _test_split(splits):
+        return splits[split].settled()
+    records = training_rows(splits)
+    if "test" in splits:
+        records.notes.append("The test split has no labels, so these are the train split's rows.")
+    return records
+
+
+def _test_split(splits: dict[str, Records]) -> str | None:
+    labelled = (s for s in ("test", "validation") if s in splits and not splits[s].all_unlabeled)
+    return next(labelled, None)
+
+
+def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Corpus:
+    train = training_rows(splits)
+    if train.all_unlabeled:
+        raise UserError(
+            f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
+        )
+    corpus = Corpus(name, [], Rows([], np.empty(0)), None, file_per_class=bool(train.class_files))
+    corpus.train = _as_rows(corpus, train, config)
+    corpus.without_label = train.without_label
+    _check_classes(corpus, train.selection.other_label if train.selection else None)
+    corpus.cautions += _doubts_about_classes(corpus)
+    filler = set(splits.get("test", Records()).labels)
+    if len(filler) == 1 and not splits["test"].all_unlabeled:  # as "?", or 0 throughout
+        corpus.notes.append(f"Every label in the test split is {min(filler)!r}.")
+        if label_key(min(filler)) not in map(label_key, corpus.labels):
+            splits = splits | {"test": splits["test"].as_unlabeled()}
+    test_split = None if config.test_path else _test_split(splits)
+    for split, records in splits.items():
+        if split == test_split:
+            corpus.notes.append(f"The {split} split gives the test rows.")
+            _set_test(corpus, records.settled(), name, config)
+        elif records.all_unlabeled:
+            corpus.notes += [*records.notes, f"The {split} split is unlabeled."]
+            corpus.unlabeled += records.texts
+        elif split != "train" and config.path not in (config.val_path, config.test_path):
+            hint = " Name it as data.val_path to validate on it." if split == "validation" else ""
+            corpus.notes.append(f"The {split} split is not used.{hint}")
+    return corpus
+
+
+def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
+    labels = corpus.labels
+    lone_minus_one = "0" in labels and "-2" not in labels
+    for label in labels:
+        if label in MARKERS or (label == "-1" and lone_minus_one):
+            yield (
+                f"The label {label} is taken for a class. "
+                "If it marks rows without one, leave it empty."
+            )
+
+
+def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -> None:
+    if records.all_unlabeled:
+        corpus.notes.append(
+            f"Every label in {name} is -1, so it is unlabeled text, not a test set."
+        )
+        corpus.unlabeled += records.texts
+        return
+    known = len(corpus.labels)
+    corpus.test = _as_rows(corpus, records, config)
+    if not corpus.test.sizes(known)[:known].any() or len(corpus.labels) > 2 * MAX_CLASSES:
+        raise UserError(
+            f"The test labels in {name} ({', '.join(corpus.labels[known:][:5])}) do not match "
+            f"the training labels ({', '.join(corpus.labels[:known][:5])})."
+        )
+
+
+def _as_rows(corpus: Corpus, records: Records, config: DataConfig) -> Rows:
+    corpus.notes += records.notes
+    form = FORMS[config.label_form]
+    numbers = _number_labels(corpus, form.names_in(records.labels))
+    if config.label_form and len(corpus.labels) > 2 * MAX_CLASSES:  # before a matrix is made
+        raise UserError(f"{corpus.name} has over {MAX_CLASSES:,} labels, which is the limit.")
+    rows = Rows(records.texts, form.encode(records.labels, numbers, records.places))
+    if len(records.times) == len(rows):
+        rows.times = read_times(records.times, records.places, config.day_first)
+    if len(records.groups) == len(rows):
+        keys = {cell: label_key(cell) for cell in set(records.groups)}
+        rows.named_groups = np.array([keys[cell] or object() for cell in records.groups], object)
+        if alone := records.groups.count(""):
+            corpus.notes.append(f"Rows without a group, each of which is its own: {alone:,}.")
+    return rows
+
+
+def _number_labels(corpus: Corpus, written: list[str]) -> dict[str, int]:
+    """By each spelling. Labels that are new to the corpus join its list."""
+    numbers = {label_key(label): number for number, label in enumerate(corpus.labels)}
+    for key, name in class_names(written).items():
+        if key not in numbers:
+            numbers[key] = len(corpus.labels)
+            corpus.labels.append(name)
+    targets = {label: numbers[label_key(label)] for label in dict.fromkeys(written)}
+    merged = [f"{a!r} as {b!r}" for a in targets if tidy(a) != (b := corpus.labels[targets[a]])]
+    if merged:
+        corpus.notes.append(f"Read the label {', '.join(merged[:10])}.")
+    return targets
+
+
+def _check_classes(corpus: Corpus, other_column: str | None) -> None:
+    name, classes, rows = corpus.name, len(corpus.labels), len(corpus.train)
+    if (corpus.train.targets == corpus.train.targets[0]).all():
+        [label] = corpus.train.form.spelled(corpus.train.targets[:1], corpus.labels)
+        problem = f"{name} has only one class, {label!r}. A classifier needs two."
+    elif classes > MAX_CLASSES or classes > 0.7 * rows:
+        problem = (
+            f"{name} has {classes:,} different labels in {rows:,} rows. "
+            f"Labels must repeat, and the limit is {MAX_CLASSES:,} classes."
+        )
+        if np.isfinite([*map(number_in, corpus.labels)]).all():
+            problem += " If they are scores, set task=regression."
+    else:
+        return
+    if other_column is None:
+        raise UserError(problem)
+    raise NeedsSetting(problem, "label_column", other_column, "if that column holds the labels")
+
+
+def _read_unlabeled(path: Path, config: DataConfig) -> Records:
+    if path.is_dir():
+        return read_text_files(path, config)
+    try:
+        return read_file(path, config, labelled=False)
+    except UserError:  # the training file's layout need not be this file's
+        return read_file(path, replace(FileOptions(), encoding=config.encoding), labelled=False)

@@ -1,0 +1,210 @@
+"""Data sets with named splits: a folder of files, here or on the hub.
+
+The datasets library finds the subsets, the splits, their files and the class names. Our readers
+then read those files, because its CSV loader can lose rows without a word.
+"""
+
+import glob
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from huggingface_hub import DatasetCard, list_repo_files, snapshot_download
+
+from sentilab.data.corpus import digest
+from sentilab.data.hub import downloading
+from sentilab.errors import NeedsSetting, UserError
+from sentilab.readers.tables.archives import ARCHIVE_FORMATS, unpacked
+from sentilab.readers.tables.formats import READERS
+from sentilab.readers.tables.table import format_of
+from sentilab.utils.files import cache_folder
+
+CARD, OLD_CARD = "README.md", "dataset_infos.json"
+Patterns = dict[str, list[str]]  # by split
+
+
+@dataclass
+class Subset:
+    """What the card, if there is one, says of the chosen subset."""
+
+    folder: str = ""
+    patterns: Patterns = field(default_factory=dict)  # without them, the files' names decide
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # by column
+
+
+def could_be_hub_id(name: str) -> bool:
+    shaped = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name, re.ASCII) is not None
+    return shaped and not is_readable(name) and not Path(name).parent.exists()
+
+
+def is_readable(name: str) -> bool:
+    return format_of(Path(name)) in (*READERS, *ARCHIVE_FORMATS)
+
+
+def local_path(name: str, subset: str | None) -> Path:
+    """The path itself, what an archive holds, or the downloaded copy of a hub data set."""
+    if not name.strip():
+        raise UserError("The path of the data is empty. Name a file or a folder.")
+    is_remote = not Path(name).exists() and could_be_hub_id(name)
+    return download_dataset(name, subset) if is_remote else unpacked(Path(name))
+
+
+def download_dataset(name: str, subset: str | None) -> Path:
+    """Only the subset's files, and only once."""
+    folder = cache_folder() / "datasets" / digest([name, subset or ""])
+    complete = folder / ".downloaded"
+    if not complete.exists():
+        remedy = f"There is no file or folder {name} either."
+        with downloading(name, remedy):
+            names = list_repo_files(name, repo_type="dataset")
+            _fetch(name, [card for card in (CARD, OLD_CARD) if card in names], folder)
+            chosen = choose_subset(folder, subset, names)
+            splits = assign_to_splits(names, chosen) if chosen.patterns else {}
+            inside = [n for n in names if PurePosixPath(n).is_relative_to(chosen.folder)]
+            wanted = [n for of_split in splits.values() for n in of_split] or [
+                *filter(is_readable, inside)
+            ]
+            if not wanted:
+                raise UserError(f"{name} holds no file in a format that is read.")
+            _fetch(name, wanted, folder)
+        complete.touch()
+    return folder
+
+
+def _fetch(name: str, files: list[str], folder: Path) -> None:
+    patterns = [*map(glob.escape, files)]
+    snapshot_download(name, repo_type="dataset", allow_patterns=patterns, local_dir=folder)
+    for file in files:  # without the hub, the library may settle for what the folder holds
+        if not (folder / file).exists():
+            raise ConnectionError(f"{file} did not arrive. Try again")
+
+
+def choose_subset(folder: Path, subset: str | None, names: list[str]) -> Subset:
+    """One of the card's configs or, if it has none, a subfolder. `names` are the folder's files."""
+    configs, default, features = _read_card(folder)
+    name = subset or default
+    if configs and name not in configs:
+        problem = f"This data set has the subsets {', '.join(map(str, configs))}."
+        raise NeedsSetting(problem, "subset", str(next(iter(configs))))
+    described = features.get(name or "default")
+    if described is None and len(features) == 1 and len(configs) <= 1:
+        [described] = features.values()
+    config = configs.get(name, {})
+    columns = config.get("features") or described or {}
+    kinds = {column: getattr(kind, "feature", kind) for column, kind in columns.items()}  # of lists
+    class_names = {column: kind.names for column, kind in kinds.items() if hasattr(kind, "names")}
+    if configs:
+        return Subset(config.get("data_dir") or "", config["patterns"], class_names)
+    if subset and any(PurePosixPath(subset) in PurePosixPath(n).parents for n in names):
+        return Subset(subset, {}, class_names)
+    if subset and subset not in ("default", *features):
+        subfolders = sorted({n.partition("/")[0] for n in names if "/" in n})
+        remedy = "Leave the subset out"
+        if subfolders:
+            remedy += f", or name one of its folders: {', '.join(subfolders[:20])}"
+        raise UserError(f"This data set has no subset {subset!r}. {remedy}.")
+    return Subset("", {}, class_names)
+
+
+def _read_card(folder: Path) -> tuple[dict[Any, Any], str | None, dict[str, Any]]:
+    """Its configs, the default one, and each config's features."""
+    if not (folder / OLD_CARD).is_file() and not _has_header(folder / CARD):
+        return {}, None, {}
+    from datasets.data_files import sanitize_patterns
+    from datasets.info import DatasetInfosDict
+    from datasets.utils.metadata import MetadataConfigs
+
+    try:
+        configs = MetadataConfigs()
+        if _has_header(folder / CARD):
+            configs = MetadataConfigs.from_dataset_card_data(DatasetCard.load(folder / CARD).data)
+        for config in configs.values():
+            config["patterns"] = sanitize_patterns(config.get("data_files") or {})
+            listed = [pattern for of_split in config["patterns"].values() for pattern in of_split]
+            for place in (config.get("data_dir") or "", *listed):
+                if re.search(r"^[/\\]|:|(^|/)\.\.(/|$)", place):
+                    raise ValueError(f"{place} lies outside the data set")
+        infos = DatasetInfosDict.from_directory(folder)
+        features = {name: info.features for name, info in infos.items()}
+        return configs, configs.get_default_config_name(), features
+    except Exception as error:  # the library trusts a card to have the right shape
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise UserError(
+            f"{folder / CARD} has a damaged header ({cause}). Mend it, or name a data file."
+        ) from None
+
+
+def _has_header(card: Path) -> bool:
+    return card.is_file() and card.read_bytes().lstrip().startswith(b"---")
+
+
+def assign_to_splits(names: list[str], subset: Subset) -> dict[str, list[str]]:
+    """By the card's patterns, or else by the splits in the names. Empty if they show none."""
+    from datasets.data_files import DEFAULT_PATTERNS_ALL, get_data_patterns, resolve_pattern
+
+    base = PurePosixPath(subset.folder)
+    inside = [name for name in names if PurePosixPath(name).is_relative_to(base)]
+    originals: dict[str, list[str]] = {}
+    for name in inside:
+        relative = str(PurePosixPath(name).relative_to(base))
+        if not subset.patterns:  # the library knows train.csv, but not Train.csv or data.train
+            relative = relative.lower() if is_readable(relative) else f"{relative.lower()}.txt"
+        originals.setdefault(relative, []).append(name)
+    splits: dict[str, list[str]] = {}
+    with _as_empty_files(list(originals)) as root:
+        patterns = subset.patterns or (get_data_patterns(str(root)) if originals else {})
+        if not subset.patterns and patterns == DEFAULT_PATTERNS_ALL:
+            return {}
+        for split, own_patterns in patterns.items():
+            found: dict[str, None] = {}
+            for pattern in own_patterns:
+                with suppress(FileNotFoundError, ValueError):  # it is no valid glob
+                    found |= dict.fromkeys(resolve_pattern(pattern, str(root)))
+            if subset.patterns and not found:
+                raise UserError(
+                    f"The card lists {', '.join(own_patterns)} as the {split} split, but there "
+                    f"is no such file. Mend {CARD}, or name a data file."
+                )
+            files = [n for f in found for n in originals[Path(f).relative_to(root).as_posix()]]
+            files = [*filter(is_readable, files)] or files
+            splits.setdefault(usual_split_name(str(split)), []).extend(sorted(files))
+    return splits
+
+
+@contextmanager
+def _as_empty_files(names: list[str]) -> Iterator[Path]:
+    """The library globs a folder. This one stands for the hub's too, and holds nothing else."""
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch).resolve()
+        for name in names:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).touch()
+        yield root
+
+
+def usual_split_name(name: str) -> str:
+    """For dev, val and valid, "validation"."""
+    from datasets.data_files import SPLIT_KEYWORDS
+
+    return next((str(s) for s, words in SPLIT_KEYWORDS.items() if name.lower() in words), name)
+
+
+def saved_splits(folder: Path) -> dict[str, list[Path]]:
+    """The files of what `save_to_disk` wrote, if this is such a folder."""
+    is_one = (folder / "state.json").exists() and (folder / "dataset_info.json").exists()
+    if not is_one and not (folder / "dataset_dict.json").exists():
+        return {}
+    from datasets import load_from_disk
+
+    try:
+        saved = load_from_disk(str(folder.resolve()), keep_in_memory=False)
+    except Exception as error:  # from json, pyarrow or datasets
+        raise UserError(f"{folder} is a saved data set, but a damaged one ({error}).") from None
+    return {
+        usual_split_name(split): [Path(file["filename"]) for file in rows.cache_files]
+        for split, rows in ({"train": saved} if is_one else saved).items()
+    }

@@ -1,0 +1,241 @@
+"""The texts and labels in a user's file or folder, with an account of every row left out."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from sentilab.config import FileOptions
+from sentilab.data.labels import is_number, tidy
+from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.readers.paths import files_in, is_clutter
+from sentilab.readers.selection import Selection, checked_text, select
+from sentilab.readers.tables.formats import check_encoding, open_table
+from sentilab.readers.tables.labelled_lines import edge_separator
+from sentilab.readers.tables.missing import missing_markers
+from sentilab.readers.tables.names import KNOWN_NAMES, name_key
+from sentilab.readers.tables.reading import Misfit
+from sentilab.readers.tables.table import Table, format_of, is_blank, read_lines
+from sentilab.utils.memory import memory_held, memory_limit
+from sentilab.utils.progress import progress_bar
+from sentilab.utils.text import counted, listed
+
+UNLABELED_FOLDER = "unsup"
+BLANK = "nothing in them"
+CHECKED_ROWS, READING_SHARE = 50_000, 0.7
+
+
+@dataclass
+class Records:
+    texts: list[str] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)  # empty if they were not asked for
+    places: list[str] = field(default_factory=list)  # "line 7", or a file's name
+    notes: list[str] = field(default_factory=list)
+    without_label: list[str] = field(default_factory=list)  # the texts skipped for that reason
+    selections: list[Selection] = field(default_factory=list)  # one for each table read
+    class_files: list[Path] = field(default_factory=list)  # whose names are the labels
+    doubts: list[str] = field(default_factory=list)  # to settle before these rows can be used
+    groups: list[str] = field(default_factory=list)  # the cells of data.group_column
+    times: list[str] = field(default_factory=list)  # and those of data.time_column
+
+    def extend(self, other: "Records") -> None:
+        for name, values in vars(other).items():
+            getattr(self, name).extend(values)
+
+    @property
+    def selection(self) -> Selection | None:
+        """That of the first table, which the others follow."""
+        return next(iter(self.selections), None)
+
+    @property
+    def all_unlabeled(self) -> bool:
+        """-1 throughout is how data sets withhold their labels."""
+        return {tidy(label) for label in set(self.labels)} == {"-1"}
+
+    def as_unlabeled(self) -> "Records":
+        return replace(self, labels=["-1"] * len(self.texts))
+
+    def settled(self) -> "Records":
+        if self.doubts:
+            raise UserError(self.doubts[0])
+        return self
+
+
+def merged_splits(parts: Iterable[dict[str, Records]]) -> dict[str, Records]:
+    splits: dict[str, Records] = {}
+    for part in parts:
+        for split, records in part.items():
+            splits.setdefault(split, Records()).extend(records)
+    return splits
+
+
+def read_file(
+    path: Path,
+    options: FileOptions,
+    labelled: bool = True,
+    like: Selection | None = None,
+    class_names: dict[str, list[str]] | None = None,
+) -> Records:
+    """`like` is as for `select`. `class_names` are those of a card, by column."""
+    try:
+        table = open_table(path, options)
+    except Misfit as misfit:
+        if labelled and misfit.key == "separator":  # its remedy would leave no label column
+            raise UserError(misfit.problem) from None
+        raise
+    table.class_names |= class_names or {}
+    try:
+        return read_table(table, options, labelled, like)
+    except NoLabels:
+        one_column = table.separator and len(table.columns) == 1
+        if one_column and not like and (separator := _separator_of_labels(table.path, options)):
+            problem = f"{path} reads as one column, but each line seems to hold a label."
+            raise NeedsSetting(problem, "separator", separator) from None
+        raise
+
+
+def _separator_of_labels(path: Path, options: FileOptions) -> str | None:
+    """One that passed for punctuation, or that is not a table's."""
+    for name in ("comma", "semicolon"):
+        with suppress(UserError):
+            table = open_table(path, replace(options, separator=name))
+            if table.has_header and select(table, options).labels:
+                return name
+    return edge_separator(path, options)
+
+
+def read_table(
+    table: Table, options: FileOptions, labelled: bool = True, like: Selection | None = None
+) -> Records:
+    chosen = select(table, options, labelled, like)
+    records = Records()
+    rows: list[tuple[int, str, str]] = []
+    skipped: dict[str, list[int]] = {}
+    last_filled = 0
+    groups: dict[int, str] = {}
+    times: dict[int, str] = {}
+    for number, cells in _rows_that_fit(table):
+        if not cells:
+            reason = BLANK
+        elif chosen.is_header(cells):
+            reason = "the header again"
+        elif chosen.is_rejected(cells):
+            reason = "a rejected or ignored label, by the column 'answer'"
+        else:
+            where = f"{table.path}: {table.unit} {number}"
+            text = chosen.text_of(cells, where)
+            label = chosen.label_of(cells, where) if labelled else text
+            if text and label:
+                rows.append((last_filled := number, text, label))
+                if chosen.group:
+                    groups[number] = checked_text(chosen.group.of(cells), where)
+                if chosen.time:
+                    times[number] = checked_text(chosen.time.of(cells), where)
+                continue
+            reason = BLANK if is_blank(cells) else "no label" if text else "no text"
+            if text:
+                records.without_label.append(text)
+        last_filled = last_filled if reason == BLANK else number
+        skipped.setdefault(reason, []).append(number)
+
+    headers = _stray_headers(rows) if labelled else set()
+    written = {label for number, _, label in rows if labelled and number not in headers}
+    # What is a class in the training file is one here, whatever stands beside it.
+    known = like.classes if like else frozenset()
+    missing = missing_markers(written | known, format_of(table.path)) - known
+    records.selections = [replace(chosen, classes=frozenset(written - missing))]
+    for number, text, label in rows:
+        if label in missing:
+            reason = f"{label} in place of a label (if that is a class, rename it)"
+            skipped.setdefault(reason, []).append(number)
+            records.without_label.append(text)
+        elif number not in headers:
+            records.texts.append(text)
+            records.places.append(f"{table.unit} {number}")
+            if labelled:
+                records.labels.append(label)
+            if chosen.group:
+                records.groups.append(groups[number])
+            if chosen.time:
+                records.times.append(times[number])
+    skipped["the names of columns"] = sorted(headers)
+    skipped[BLANK] = [number for number in skipped.get(BLANK, []) if number < last_filled]
+    listing = ", ".join(map(repr, table.columns))
+    notes = [" ".join([f"Columns: {listing}.", chosen.describe(), *table.notes])]
+    notes += [
+        _skipped(why, table.unit, [*map(str, numbers)])
+        for why, numbers in skipped.items()
+        if numbers
+    ]
+    records.notes = [f"{table.path.name}: {note}" for note in notes]
+    if not records.texts and records.without_label:
+        raise NoLabels(
+            f"{table.path} has no labels. {chosen.describe()} Every label is missing or -1."
+        )
+    if not records.texts:
+        raise UserError(f"{table.path} has no usable row. {' '.join(notes)}")
+    return records
+
+
+def _rows_that_fit(table: Table) -> Iterator[tuple[int, list[Any]]]:
+    """They are all held in memory, even if a run takes only some."""
+    for count, row in enumerate(progress_bar("read", None, "row", iterable=table.rows()), 1):
+        if count % CHECKED_ROWS == 0 and memory_held() > READING_SHARE * memory_limit():
+            raise UserError(
+                f"{table.path} is too large: its first {count:,} rows take most of the "
+                f"{memory_limit() / 1e9:,.1f} GB of memory. Give a file with fewer rows."
+            )
+        yield row
+
+
+def _stray_headers(rows: list[tuple[int, str, str]]) -> set[int]:
+    """The numbers of rows such as "polarity,tweet", as are left when a file is sorted or joined."""
+    labels = Counter(label for _, _, label in rows)
+    words = [label for label in labels if not is_number(label)]
+    odd_one = words if len(words) == 1 and len(labels) > 2 and labels[words[0]] == 1 else []
+    suspects = {label for label in words if name_key(label) in KNOWN_NAMES}.union(odd_one)
+    found = [row for row in rows if row[2] in suspects]
+    classes = {label for _, text, label in found if name_key(text) not in KNOWN_NAMES}
+    return {number for number, _, label in found if label not in classes}
+
+
+def read_class_folders(folder: Path, options: FileOptions) -> Records:
+    """A subfolder for each class, and a file for each text."""
+    records = Records()
+    for subfolder in subfolders(folder):
+        if subfolder.name != UNLABELED_FOLDER:
+            part = read_text_files(subfolder, options)
+            part.labels = [subfolder.name] * len(part.texts)
+            records.extend(part)
+    if not records.texts:
+        raise UserError(f"{folder} holds no data: no train file, and no subfolders of texts.")
+    return records
+
+
+def read_text_files(folder: Path, options: FileOptions) -> Records:
+    check_encoding(options)
+    records, empty = Records(), []
+    for file in text_files(folder):
+        if text := checked_text("".join(read_lines(file, options.encoding)), str(file)):
+            records.texts.append(text)
+            records.places.append(str(file.relative_to(folder.parent)))
+        else:
+            empty.append(file.name)
+    records.notes = [f"{folder.name}: {_skipped('no text', 'file', empty)}"] if empty else []
+    return records
+
+
+def text_files(folder: Path) -> list[Path]:
+    return [folder / name for name in files_in(folder)]
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.iterdir() if p.is_dir() and not is_clutter(p.name))
+
+
+def _skipped(reason: str, unit: str, places: list[str]) -> str:
+    plural = "s" if len(places) > 1 else ""
+    rows = counted(len(places), "row")
+    return f"Skipped {rows} with {reason}: {unit}{plural} {listed(places, 50)}."

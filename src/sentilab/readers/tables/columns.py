@@ -1,0 +1,224 @@
+"""Which column holds the text, and which the label: by its name, if its values bear that out."""
+
+import re
+from collections.abc import Collection, Iterable
+from itertools import islice
+from statistics import fmean
+from typing import NoReturn
+
+from sentilab.data.labels import is_number
+from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.readers.tables.fields import fields_in
+from sentilab.readers.tables.header import SAMPLE_ROWS
+from sentilab.readers.tables.names import (
+    FLAGS,
+    ID_NAMES,
+    LABEL_NAMES,
+    LABEL_WORDS,
+    LIST_NAMES,
+    RATING_NAMES,
+    SIDE_WORDS,
+    TEXT_NAMES,
+    is_categorical,
+    is_timestamp,
+    name_key,
+    words_in,
+)
+from sentilab.readers.tables.table import Table, cell_text
+
+WORDIER = 2.5  # times: a text is far wordier than any id, date or label
+FEW_CLASSES = 10
+
+
+class Columns:
+    """A column is known by its index in `fields`."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        sample = list(islice((cells for _, cells in table.rows() if cells), SAMPLE_ROWS))
+        if not sample:
+            raise UserError(f"{table.path} has a header but no rows.")
+        self.fields = fields_in(table.columns, sample)
+        self.names = [field.name for field in self.fields]
+        self.keys = [name_key(field.short_name) for field in self.fields]
+        self.values: list[list[str]] = []
+        self.used: list[int] = []  # those that hold something, and no more than one thing a row
+        self.lists: list[int] = []  # those that hold several
+        for index, field in enumerate(self.fields):
+            cells = [field.of(row) for row in sample]
+            self.values.append([cell_text(cell).strip() for cell in cells])
+            if any(self.values[index]) and not any(isinstance(c, list | dict) for c in cells):
+                self.used.append(index)
+            elif any(isinstance(c, list) and not isinstance(c[0], list | dict) for c in cells):
+                self.lists.append(index)
+
+    def texts(self, given: str | None, *other_roles: str | None) -> list[int]:
+        """The columns to join. Those that were given for `other_roles` are no candidates."""
+        if given is not None:
+            return self.given(given, "text")
+        taken = [index for name in other_roles if name for index in self.find(name)]
+        possible = [index for index in self.used if index not in taken and self._has_words(index)]
+        varied = [index for index in possible if not is_categorical(self.values[index])]
+        named = [index for index in self._named(TEXT_NAMES) if index not in taken]
+        if any(self.wordiness(index) > WORDIER for index in varied):  # "feedback" may be a flag
+            named = [index for index in named if not self._is_code(index)]
+        others = [i for i in possible if self.keys[i] not in LABEL_NAMES | RATING_NAMES | ID_NAMES]
+        candidates = self._outermost(named) or others
+        if len(candidates) > 1:
+            candidates = [index for index in candidates if index in varied] or candidates
+            size = {index: self.wordiness(index) for index in candidates}
+            ranked = sorted(size, key=lambda index: -size[index])
+            candidates = [index for index in ranked if WORDIER * size[index] > size[ranked[0]]]
+        return [self._only(candidates, "text")]
+
+    def labels(
+        self, given: str | None, texts: list[int], not_labels: Collection[str] = ()
+    ) -> list[int]:
+        """One column, or a 0/1 column for each label."""
+        if given is not None:
+            chosen = self.given(given, "label")
+            if set(chosen) & set(texts):
+                self._ask("has one column named for both text and label", "label", [])
+            return [inner for index in chosen for inner in self._inside(index)]
+        free = [i for i, name in enumerate(self.names) if i not in texts and name not in not_labels]
+        named = self.named_as_labels(free)
+        if named[1:] and all(self._are_flags(self.values[index]) for index in named):
+            return self._among(named)
+        if named:
+            return self._inside(self._only(named, "label"))
+        others = [index for index in free if index in self.used and not self._is_id(index)]
+        repeating = [index for index in others if is_categorical(self.values[index])]
+        if not repeating and (lists := [index for index in free if index in self.lists]):
+            return [self._only(lists, "label")]
+        if not others:
+            raise NoLabels(
+                f"{self.table.path} has no likely label column. Its columns are {self._listing()}. "
+                "Add a column that gives each text its class."
+            )
+        if len(repeating) > 1:
+            return self._among(repeating)
+        return [self._only(repeating or others, "label")]
+
+    def named_as_labels(self, among: Iterable[int]) -> list[int]:
+        """By the strongest sign that any has: a label's name, a part of one, a rating's name."""
+        among = [index for index in among if not words_in(self.names[index]) & SIDE_WORDS]
+        outer = [index for index in among if not self.fields[index].keys]
+        repeating = [index for index in among if is_categorical(self.values[index])]
+        worded = [i for i in among if words_in(self.fields[i].short_name) & LABEL_WORDS]
+        likely = [i for i in worded if i in repeating or self._inside(i) != [i]]
+        if exact := [index for index in outer if self.keys[index] in LABEL_NAMES]:
+            surest = [index for index in exact if self.keys[index] != "category"]
+            return exact if surest else self._outermost(likely) + exact
+        stored = [index for index in outer if self.names[index] in self.table.class_names]
+        rated = [index for index in outer if self.keys[index] in RATING_NAMES]
+        if [self.keys[index] for index in rated] == ["score"]:  # of anything: upvotes, a model
+            rated = [index for index in repeating if self._is_few_words(index)] + rated
+        listed = [i for i in outer if i in self.lists and self.keys[i] in LIST_NAMES]
+        return stored or self._outermost(likely) or rated or listed
+
+    def find(self, given: str) -> list[int]:
+        """The columns that a name or a number means, or several of them joined by +."""
+        if whole := self._matches(given):
+            return whole
+        parts = [self._matches(part.strip()) for part in given.split("+")]
+        return [part[0] for part in parts] if all(len(part) == 1 for part in parts) else []
+
+    def wordiness(self, index: int) -> float:
+        """Words in a cell, counting two letters as one in scripts that use few spaces."""
+        return fmean(
+            len(value.split()) + sum(character >= "\u0e00" for character in value[:500]) / 2
+            for value in self.values[index]
+        )
+
+    def _among(self, repeating: list[int]) -> list[int]:
+        """Judged by the whole file, since its first rows may all be of one class."""
+        whole: dict[int, list[str]] = {index: [] for index in repeating}
+        for _, cells in self.table.rows():
+            for index in repeating if cells else []:
+                whole[index].append(cell_text(self.fields[index].of(cells)).strip())
+        classes = {index: set(values) - {""} for index, values in whole.items()}
+        flags = [i for i in repeating if self._are_flags(classes[i])]
+        rows = zip(*(whole[index] for index in flags), strict=True)
+        raised = {sum(FLAGS[value.lower()] for value in row) for row in rows}
+        marks = flags if len(flags) > 1 and (raised == {1} or max(raised) > 1) else []
+        rest = [
+            index
+            for index in repeating
+            if index not in marks
+            and len(classes[index]) > 1
+            and (self.names[index] or 2 * whole[index].count("") < len(whole[index]))
+        ]
+        if marks and rest:
+            self._ask("has more than one likely label column", "label", marks)
+        ranked = sorted(rest or repeating, key=lambda index: len(classes[index]))
+        return marks or [self._only(ranked, "label")]
+
+    @staticmethod
+    def _are_flags(values: Iterable[str]) -> bool:
+        return all(value.lower() in FLAGS for value in values)
+
+    def _has_words(self, index: int) -> bool:
+        return not all(is_number(v) or is_timestamp(v) for v in self.values[index] if v)
+
+    def _is_code(self, index: int) -> bool:
+        """Numbers, flags, ids or links."""
+        values = self.values[index]
+        if self.keys[index] != "text" and all(re.fullmatch(r"[!-~]*", value) for value in values):
+            return True
+        terse = is_categorical(values) and all(len(value.split()) <= 2 for value in values)
+        return not self._has_words(index) or (terse and self.wordiness(index) <= WORDIER)
+
+    def _is_few_words(self, index: int) -> bool:
+        return self._has_words(index) and 1 < len(set(self.values[index])) <= FEW_CLASSES
+
+    def _is_id(self, index: int) -> bool:
+        unique = not is_categorical(self.values[index])
+        counting = not self.names[index] or re.search(r"(\b|_)id$|Id$|ID$", self.names[index])
+        is_time = all(map(is_timestamp, self.values[index]))
+        return self.keys[index] in ID_NAMES or is_time or bool(unique and counting)
+
+    def _named(self, names: frozenset[str]) -> list[int]:
+        return [index for index, key in enumerate(self.keys) if key in names]
+
+    def _outermost(self, indices: list[int]) -> list[int]:
+        return [index for index in indices if not self.fields[index].keys] or indices
+
+    def _inside(self, index: int) -> list[int]:
+        """The values nested in a column, or else the column itself."""
+        prefix = f"{self.names[index]}."
+        inner = (i for i, f in enumerate(self.fields) if f.keys and f.name.startswith(prefix))
+        return list(inner) or [index]
+
+    def _matches(self, name: str) -> list[int]:
+        exact = [index for index, candidate in enumerate(self.names) if candidate == name]
+        alike = self._outermost(self._named(frozenset({name_key(name)})))
+        numbered = name.isdecimal() and 1 <= int(name[:9]) <= len(self.table.columns)
+        return exact or alike or ([int(name) - 1] if numbered else [])
+
+    def given(self, name: str, role: str) -> list[int]:
+        if len(self._matches(name)) > 1:
+            self._only(self._matches(name), role)
+        return self.find(name) or self._ask(f"has no column {name!r}", role, [])
+
+    def _only(self, candidates: list[int], role: str) -> int:
+        if len(candidates) != 1:
+            problem = f"has {'more than one' if candidates else 'no'} likely {role} column"
+            self._ask(problem, role, candidates[:1])
+        return candidates[0]
+
+    def _ask(self, problem: str, role: str, offered: list[int]) -> NoReturn:
+        raise NeedsSetting(
+            f"{self.table.path} {problem}. Its columns are {self._listing()}.",
+            f"{role}_column",
+            self.setting(offered) or "NAME",
+            "a name, or a number from 1" + ("; A+B joins two" if role == "text" else ""),
+        )
+
+    def setting(self, indices: list[int]) -> str:
+        """What a user types to choose these."""
+        clear = {i for i in indices if self.names[i] and self.names.count(self.names[i]) == 1}
+        return "+".join(self.names[i] if i in clear else str(i + 1) for i in indices)
+
+    def _listing(self) -> str:
+        shown = ", ".join(map(repr, self.names[:40]))
+        return f"{shown}, ..." if len(self.names) > 40 else shown

@@ -1,0 +1,263 @@
+"""CSV and its kin: which separator and quoting to take. The whole file must fit the choice."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from sentilab.config import FileOptions
+from sentilab.errors import NeedsSetting, UserError
+from sentilab.readers.tables.header import Header, TextRow, find_header, named_row
+from sentilab.readers.tables.labelled_lines import (
+    EDGE_SEPARATOR,
+    edge_separator,
+    is_fasttext,
+    open_fasttext,
+    open_split_once,
+)
+from sentilab.readers.tables.names import is_categorical
+from sentilab.readers.tables.reading import ONE_COLUMN, SEPARATOR_NAMES, SEPARATORS, Misfit, Reading
+from sentilab.readers.tables.table import Table, format_of, open_text, read_lines
+
+QUOTES = '"', "'"
+QUOTED_FOR_EACH_STRAY = 5  # a title, or a cell with a line break, looks like a stray apostrophe
+
+
+@dataclass
+class Fit:
+    reading: Reading
+    header: Header
+    rows: int = 0
+    line_break_at: int | None = None  # the first row with one inside a cell
+
+
+def open_delimited(path: Path, options: FileOptions) -> Table:
+    if edge := EDGE_SEPARATOR.fullmatch(options.separator or ""):
+        return open_split_once(path, options, edge[1], edge[2])
+    if options.separator is None and is_fasttext(path, options):
+        return open_fasttext(path, options)
+    try:
+        fit = _best_fit(path, options)
+    except Misfit as misfit:
+        raise _with_working_remedy(misfit, path, options) from None
+    reading, header = fit.reading, fit.header
+    name = SEPARATOR_NAMES.get(reading.separator, reading.separator)
+    notes = [f"Separator: {name}. Quoting: {reading.quoting}.", *header.notes("line")]
+    separator = "," if reading.separator == ONE_COLUMN else reading.separator
+    with open_text(path, options.encoding) as file:
+        wants_bom = getattr(file, "encoding", "") != "utf-8"
+    rows = partial(reading.rows, header)
+    return Table(path, header.columns, rows, "line", notes, separator, wants_bom)
+
+
+def _with_working_remedy(misfit: Misfit, path: Path, options: FileOptions) -> UserError:
+    """Only a setting under which the whole file fits is offered."""
+    edge = edge_separator(path, options) if misfit.key == "separator" else None
+    for quoting in ("single", "double"):
+        with suppress(UserError):
+            fit = _best_fit(path, replace(options, quoting=quoting))
+            # Where every line has a label, quotes that enclose a line break would swallow rows.
+            if not (edge and fit.line_break_at):
+                return NeedsSetting(misfit.problem, "quoting", quoting, or_else=True)
+    if edge:
+        return NeedsSetting(misfit.problem, "separator", edge, or_else=True)
+    remedy: dict[str, Any] = {misfit.key: misfit.example}
+    try:
+        _best_fit(path, replace(options, **remedy))
+    except UserError:
+        return UserError(misfit.problem)
+    return misfit
+
+
+def _best_fit(path: Path, options: FileOptions) -> Fit:
+    if options.separator is None:
+        separators = _likely_separators(path, options)
+    else:
+        given = options.separator.replace("\\t", "\t")
+        separators = [SEPARATORS.get(given, given)]
+        if len(separators[0]) != 1 or separators[0] in '"\r\n\\':
+            problem = f"A separator is one character, or one of: {', '.join(SEPARATORS)}."
+            raise NeedsSetting(problem, "separator", "tab")
+    fits, misfits = [], []
+    for separator in separators:
+        try:
+            fits.append(_choose_quoting(path, options, separator))
+        except NeedsSetting as misfit:
+            misfits.append(misfit)
+    if not fits:
+        raise misfits[0]
+    if len(fits) > 1:
+        one, other = (SEPARATOR_NAMES[fit.reading.separator] for fit in fits[:2])
+        problem = f"{path}: line 1 and all others split evenly at a {one} and at a {other}."
+        raise NeedsSetting(problem, "separator", one, f"or {other}")
+    return fits[0]
+
+
+def _likely_separators(path: Path, options: FileOptions) -> list[str]:
+    """Those with the strongest sign of a table, judged by the first rows."""
+    first_line = next(read_lines(path, options.encoding), "")
+    if any(re.fullmatch(rf"{q}[^{q}]*{q}( {q}[^{q}]*{q})+\s*", first_line) for q in QUOTES):
+        return [" "]  # as R's write.table does
+
+    def samples(separator: str) -> list[list[TextRow]]:
+        plain = Reading(path, options.encoding, separator, "none")
+        if _is_single_quoted(unquoted := plain.sample()):
+            return [replace(plain, quoting="single", loose=True).sample()]
+        return [replace(plain, quoting="double").sample(), unquoted]
+
+    strengths = {
+        separator: max(_strength(sample, separator, options) for sample in samples(separator))
+        for separator in "\t,;|"
+    }
+    # A one-column file with a header, whose texts may well hold commas.
+    lines = samples(ONE_COLUMN)[0]
+    strongest = max(strengths.values())
+    if strongest == 0 or (strongest < 3 and lines and named_row(lines, options) == 0):
+        return [ONE_COLUMN]
+    likely = [separator for separator in strengths if strengths[separator] == strongest]
+    return ["\t"] if "\t" in likely and format_of(path) == "tsv" else likely
+
+
+def _strength(sample: list[TextRow], separator: str, options: FileOptions) -> int:
+    """3: it splits a header. 2: it splits off labels. 1: it does not look like punctuation."""
+    split = [cells for _, cells in sample if len(cells) > 1]
+    if not split:
+        return 0
+    named = named_row(sample, options)
+    if named is not None and len(sample[named][1]) > 1 and _is_terse(sample[named][1]):
+        return 3
+    if 2 * len(split) <= len(sample):
+        return 0
+    spaced = sum(not _has_tight_separator(cells) for cells in split) > len(split) / 2
+    prose = separator in ",;" and spaced
+    for edge in (0, -1):
+        values = [cells[edge].strip() for cells in split]
+        one_word = all(re.fullmatch(r"[\w+-]+(\.\d+)?", value) for value in values[1:])
+        if is_categorical(values) and (not prose or (one_word and edge == -1)):
+            return 2
+    return int(not prose)
+
+
+def _is_terse(cells: list[str]) -> bool:
+    """Unlike the sentence "Review, it was not."."""
+    return _has_tight_separator(cells) or all(len(cell.split()) <= 2 for cell in cells)
+
+
+def _has_tight_separator(cells: list[str]) -> bool:
+    """Neither the comma of "good, long" nor that of "1,000 times"."""
+    return any(
+        not after.startswith(" ") and not (before[-1:].isdigit() and re.match(r"\d{3}\b", after))
+        for before, after in pairwise(cells)
+    )
+
+
+def _fit(reading: Reading, options: FileOptions) -> Fit:
+    sample = reading.sample()
+    if not sample:
+        for _ in reading.records():  # raises what cut the sample short, if anything did
+            pass
+        raise UserError(f"{reading.path} is empty.")
+    fit = Fit(reading, find_header(reading.path, sample, options, "line"))
+    for line, cells in reading.rows(fit.header):
+        fit.rows += bool(cells)
+        if fit.line_break_at is None and any("\n" in cell or "\r" in cell for cell in cells):
+            fit.line_break_at = line
+    return fit
+
+
+def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
+    """Standard quoting if it fits, else backslashes, else none if the quotes look like text."""
+    plain = Reading(path, options.encoding, separator, "none")
+    sample = plain.sample()
+    split = [cells for _, cells in sample[1:] if len(cells) > 1]
+    spaced = bool(split) and not any(map(_has_tight_separator, split)) and separator != " "
+
+    def attempt(
+        quoting: str, header: bool | None = options.header, loose: bool = False
+    ) -> Fit | Misfit:
+        reading = replace(plain, quoting=quoting, spaced=spaced, loose=loose)
+        try:
+            return _fit(reading, replace(options, header=header))
+        except Misfit as misfit:
+            return misfit
+
+    one_column = separator == ONE_COLUMN
+    given = options.quoting
+    if not given and one_column and format_of(path) not in ("csv", "tsv"):
+        given = "none"
+    if given and given != "single":
+        return _or_raise(attempt(given))
+    single = given == "single" or _is_single_quoted(sample)
+    quoted = attempt("single" if single else "double")
+    if isinstance(quoted, Misfit):
+        escaped = attempt("single", loose=True) if single else attempt("backslash")
+        if isinstance(escaped, Fit) or escaped.line > quoted.line:
+            quoted = escaped
+    if given:
+        return _or_raise(quoted)
+    if isinstance(quoted, Fit):
+        # Any file fits as one unquoted column; a header shows that a CSV writer made this one.
+        return quoted if one_column and quoted.header.number else _unless_ambiguous(quoted, attempt)
+    if single or not _quotes_are_text(plain, quoted.line):
+        raise quoted
+    return _or_raise(attempt("none"))
+
+
+def _is_single_quoted(sample: list[TextRow]) -> bool:
+    """Whether single quotes enclose cells as a program's do, and are not just apostrophes.
+
+    A program quotes the text of every row, or else the texts that need it. `sample` was split at
+    every separator, whatever its quotes.
+    """
+    quoted = stray = 0
+    needed = False
+    for _, row in sample:
+        cells = [cell.strip() for cell in row]
+        opening = next((cell for cell in cells if cell.startswith(QUOTES)), "")
+        if opening.startswith('"'):
+            return False
+        if opening and any(cell.endswith("'") for cell in cells):
+            quoted += 1
+            holds_separator = not opening.endswith("'")
+            needed |= holds_separator or "''" in opening or "\\'" in opening
+        elif any("'" in cell for cell in cells):
+            stray += 1
+    return quoted > QUOTED_FOR_EACH_STRAY * stray and (needed or 2 * quoted > len(sample))
+
+
+def _or_raise(outcome: Fit | Misfit) -> Fit:
+    if isinstance(outcome, Misfit):
+        raise outcome
+    return outcome
+
+
+def _unless_ambiguous(quoted: Fit, attempt: Callable[[str, bool], Fit | Misfit]) -> Fit:
+    """Two stray quotes can pass for one long cell, which would swallow the rows between them."""
+    line = quoted.line_break_at
+    plain = None if line is None else attempt("none", bool(quoted.header.number))
+    if isinstance(plain, Fit) and plain.rows != quoted.rows:
+        raise NeedsSetting(
+            f"{quoted.reading.path}: the quote on line {line} may enclose a line break "
+            f"({quoted.rows:,} rows in all) or be part of the text ({plain.rows:,} rows).",
+            "quoting",
+            quoted.reading.quoting,
+            "or none",
+        )
+    return quoted
+
+
+def _quotes_are_text(plain: Reading, failed_at: int) -> bool:
+    """Whether a file's quotes are its authors' own, rather than those of a damaged quoted file."""
+    enclosing = stray = last_line = 0
+    for line, cells in plain.records():
+        last_line = line if cells else last_line
+        quoted = [cell for cell in cells if '"' in cell]
+        whole = sum(cell.startswith('"') and cell.endswith('"') for cell in quoted)
+        enclosing += whole
+        # A writer that quotes never leaves a quote in a cell that does not start with one.
+        stray += line != failed_at and not any(c.startswith('"') for c in quoted) and bool(quoted)
+    return stray > enclosing or (enclosing == 0 and failed_at != last_line)

@@ -1,0 +1,54 @@
+"""Which reader a file's name calls for."""
+
+import codecs
+from pathlib import Path
+
+from sentilab.config import FileOptions
+from sentilab.errors import NeedsSetting, UserError
+from sentilab.readers.tables.archives import unpacked
+from sentilab.readers.tables.delimited import open_delimited
+from sentilab.readers.tables.json_rows import open_json, open_json_lines
+from sentilab.readers.tables.parquet import open_arrow, open_parquet
+from sentilab.readers.tables.table import WHICH_ENCODING, Table, format_of
+from sentilab.readers.tables.workbook import open_workbook
+
+READERS = {
+    "csv": open_delimited,
+    "tsv": open_delimited,
+    "txt": open_delimited,
+    "json": open_json,
+    "jsonl": open_json_lines,
+    "ndjson": open_json_lines,
+    "parquet": open_parquet,
+    "arrow": open_arrow,
+    "xlsx": open_workbook,
+    "xlsm": open_workbook,
+}
+UNREAD_FORMATS = ("xls", "ods", "numbers", "7z", "rar", "bz2", "xz", "zst")
+
+
+def open_table(path: Path, options: FileOptions) -> Table:
+    """A name with an unknown ending is read as delimited text."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist.")
+    if (inside := unpacked(path)) != path:
+        if inside.is_dir():
+            raise UserError(f"{path} holds several files, or none. Unpack it, and name one.")
+        path = inside
+    if not path.is_file():
+        raise UserError(f"{path} is not a file. Data is read twice, so a pipe will not do.")
+    if path.stat().st_size == 0:
+        raise UserError(f"{path} is empty.")
+    if format_of(path) in UNREAD_FORMATS:
+        raise UserError(f"{path} is in a format that is not read. Save it as xlsx or CSV.")
+    check_encoding(options)
+    return READERS.get(format_of(path), open_delimited)(path, options)
+
+
+def check_encoding(options: FileOptions) -> None:
+    try:
+        codecs.lookup(options.encoding or "utf-8")
+    except LookupError:
+        raise NeedsSetting(
+            f"{options.encoding} is no encoding.", "encoding", "NAME", WHICH_ENCODING
+        ) from None

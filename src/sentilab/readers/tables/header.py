@@ -1,0 +1,147 @@
+"""Where a grid's header is, if it has one, and what stands above it."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from sentilab.config import FileOptions
+from sentilab.data.labels import is_number
+from sentilab.errors import NeedsSetting
+from sentilab.readers.tables.names import (
+    KNOWN_NAMES,
+    is_categorical,
+    is_timestamp,
+    name_key,
+    words_in,
+)
+
+MAX_TITLE_ROWS = 10
+MAX_NAME = 200  # characters
+SAMPLE_ROWS = 1000
+TextRow = tuple[int, list[str]]
+
+
+@dataclass
+class Header:
+    columns: list[str]
+    number: int  # of the header's row; 0 if there is none
+    titles: int  # rows above it that are not blank
+
+    def notes(self, unit: str) -> list[str]:
+        if not self.number:
+            return ["There is no header, so the columns are called by number."]
+        return [f"The header is {unit} {self.number}, under a title."] if self.titles else []
+
+
+def named_row(sample: list[TextRow], options: FileOptions) -> int | None:
+    """The index of the leading row with the most column names that are well known, or given."""
+    given = (name for name in (options.text_column, options.label_column) if name)
+    names = KNOWN_NAMES | {name_key(name) for name in given if not name.isdigit()}
+    width = usual_width(sample)
+    scores = {}
+    for index, (_, cells) in enumerate(sample[:MAX_TITLE_ROWS]):
+        below = [row for _, row in sample[index + 1 :] if row != cells]
+        keys = [name_key(cell[:MAX_NAME]) for cell in cells]
+        known = sum(key in names for key in keys)
+        # A text or a class may be "review" too, but then the row's label comes back below.
+        is_data = 0 < known < width and any(
+            key in map(name_key, _column(below, column)) for column, key in enumerate(keys)
+        )
+        fits = _filled(cells) >= min(width, 2) and max(map(len, cells)) <= MAX_NAME
+        if known and fits and not is_data:
+            scores[index] = (known, not _is_prose(cells))
+        if _filled(cells) >= width and not _is_prose(cells):
+            break  # the table has begun
+    return max(scores, key=scores.__getitem__, default=None)
+
+
+def find_header(path: Path, sample: list[TextRow], options: FileOptions, unit: str) -> Header:
+    """`sample` holds the first rows that are not blank."""
+    width = usual_width(sample)
+    if options.header is not False and _has_row_names(sample):
+        return Header(["", *(cell.strip() for cell in sample[0][1])], sample[0][0], 0)
+    if options.header is not False and _is_indexed_column(sample):
+        return Header([cell.strip() for cell in sample[0][1]], sample[0][0], 0)
+    index = None if options.header is False else named_row(sample, options)
+    if index is None and options.header is not False:
+        leading = sample[:MAX_TITLE_ROWS]
+        first = next((i for i, row in enumerate(leading) if _filled(row[1]) >= min(width, 2)), 0)
+        if options.header or _stands_out(path, sample[first:], unit):
+            index = first
+    if index is None:
+        return Header([str(column + 1) for column in range(width)], 0, 0)
+    number, cells = sample[index]
+    return Header([cell.strip() for cell in cells], number, index)
+
+
+def usual_width(sample: list[TextRow]) -> int:
+    widths = Counter(len(cells) for _, cells in sample)
+    return max(widths, key=lambda width: (width > 1, widths[width]))
+
+
+def _has_row_names(sample: list[TextRow]) -> bool:
+    """R starts each row with its name, and leaves that column out of the header."""
+    header, *rows = (cells for _, cells in sample)
+    names = {cells[0] for cells in rows}
+    if len(header) < 2 or not rows or any(len(cells) != len(header) + 1 for cells in rows):
+        return False
+    word = r"\S+" if len(rows) >= MAX_TITLE_ROWS else r"\d+"
+    distinct = len(names) == len(rows) and all(re.fullmatch(word, name) for name in names)
+    fits = _filled(rows[0]) == len(rows[0]) and not KNOWN_NAMES.intersection(map(name_key, rows[0]))
+    return distinct and fits and not _is_prose(header)
+
+
+def _is_indexed_column(sample: list[TextRow]) -> bool:
+    """pandas leaves its index nameless, so that the header of one column looks like a title."""
+    header, *rows = (cells for _, cells in sample)
+    index = {cells[0] for cells in rows if len(cells) == 2 and cells[0].isdecimal()}
+    return len(header) == 2 and not header[0] and len(index) == len(rows) > 2
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in cells)
+
+
+def _column(rows: list[list[str]], column: int) -> list[str]:
+    return [row[column] for row in rows if column < len(row) and row[column].strip()]
+
+
+def _is_prose(cells: list[str]) -> bool:
+    """A title such as "Reviews, March" has a space after each comma."""
+    return len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+
+
+def _stands_out(path: Path, sample: list[TextRow], unit: str) -> bool:
+    """Whether a first row of unfamiliar words is a header, judged by the rows below it."""
+    number, first = sample[0]
+    rest = [cells for _, cells in sample[1:] if len(cells) == len(first)]
+    if len(first) == 1 or not rest:
+        return False
+    numbered = first[1:] if first[0] == "" else first  # as pandas names them, after its index
+    if numbered == [str(column) for column in range(len(numbered))] and numbered[1:]:
+        return True
+    odd_one_out, surprising = False, []
+    for column, cell in enumerate(first):
+        below = _column(rest, column)
+        if not below or not cell.strip():
+            continue
+        if all(map(is_number, below)):
+            return not is_number(cell)
+        if all(map(is_timestamp, below)):
+            return not any(map(str.isdigit, cell))
+        if is_categorical(below):
+            if name_key(cell) in map(name_key, below):
+                return False
+            odd_one_out = True
+            if min(Counter(below).values()) > 2:  # no other class is rare
+                surprising.append(cell)
+    if any(re.search(r"\w\?$", cell) or words_in(cell) & KNOWN_NAMES for cell in surprising):
+        return True  # a form's question above its answers, or a name such as "Label (final)"
+    terse = all(re.fullmatch(r"\s*([\w()/-]+ ?){0,3}\s*", cell[:40]) for cell in first)
+    if not terse and not surprising:
+        return False  # it holds a sentence
+    if terse and odd_one_out and not any(" " in cell.strip() for cell in first):
+        return True
+    problem = f"{path}: {unit} {number} could be a header or data."
+    raise NeedsSetting(problem, "header", "true", "or false")

@@ -1,0 +1,79 @@
+"""JSON and JSON Lines."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sentilab.config import FileOptions
+from sentilab.errors import UserError
+from sentilab.readers.tables.table import Row, Table, read_lines
+
+MAX_JSON_CHARACTERS = 2**31 - 1  # a .json file may be one line
+Records = Callable[[], Iterator[tuple[int, Any]]]
+
+
+def open_json_lines(path: Path, options: FileOptions) -> Table:
+    def records() -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(read_lines(path, options.encoding), 1):
+            try:
+                yield number, json.loads(line) if line.strip() else {}
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", error)
+                raise UserError(f"{path}: line {number} is not whole JSON ({cause}).") from None
+
+    return _table(path, records, "line")
+
+
+def open_json(path: Path, options: FileOptions) -> Table:
+    try:
+        document = json.loads("".join(read_lines(path, options.encoding, MAX_JSON_CHARACTERS)))
+    except (ValueError, RecursionError) as error:
+        if getattr(error, "msg", "") == "Extra data":
+            return open_json_lines(path, options)
+        raise UserError(f"{path} is truncated, or is not JSON ({error}).") from None
+    records = _records_in(path, document)
+    return _table(path, lambda: enumerate(records, 1), "record")
+
+
+def _records_in(path: Path, document: Any) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict):
+        values = list(document.values())
+        nested = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
+        if len(nested) == 1:  # {"data": [{...}, ...]}
+            return nested[0]
+        if document.keys() - {"index"} == {"columns", "data"}:  # pandas' orient="split"
+            with suppress(TypeError, ValueError):
+                names = [*map(str, document["columns"])]
+                return [dict(zip(names, row, strict=True)) for row in document["data"]]
+        if not any(isinstance(value, list | dict) for value in values):
+            return [document]
+        if all(isinstance(value, dict) for value in values):  # pandas: {"text": {"0": ...}}
+            keys = list(dict.fromkeys(key for column in values for key in column))
+            if all(key.isdigit() for key in keys):
+                return [{name: document[name].get(key) for name in document} for key in keys]
+            return values  # {"id 1": {...}, ...}
+        lengths = {len(value) if isinstance(value, list) else None for value in values}
+        if not nested and len(lengths) == 1 and None not in lengths:  # {"text": [...]}
+            return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    raise UserError(f'{path} must hold one list of records, as in [{{"text": ..., "label": ...}}].')
+
+
+def _table(path: Path, records: Records, unit: str) -> Table:
+    def objects() -> Iterator[tuple[int, dict[str, Any]]]:
+        for number, record in records():
+            if not isinstance(record, dict | str):
+                raise UserError(f"{path}: {unit} {number} is not a JSON object.")
+            yield number, {"text": record} if isinstance(record, str) else record
+
+    def rows() -> Iterator[Row]:
+        for number, record in objects():
+            yield number, [record.get(name) for name in columns] if record else []
+
+    columns = list(dict.fromkeys(name for _, record in objects() for name in record))
+    if not columns:
+        raise UserError(f"{path} is empty.")
+    return Table(path, columns, rows, unit)

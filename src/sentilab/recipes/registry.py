@@ -1,0 +1,62 @@
+"""These functions find the recipe for a config, and the settings that it leaves unused."""
+
+from dataclasses import fields
+
+from sentilab.config import Config, FileOptions, keys_like
+from sentilab.config.keys import unmet_needs
+from sentilab.data import demo, imdb
+from sentilab.data.splits import Splits
+from sentilab.errors import UserError
+from sentilab.recipes.fast import fast
+from sentilab.recipes.language_model import language_model
+from sentilab.recipes.linear import linear
+from sentilab.recipes.nbsvm import nbsvm
+from sentilab.recipes.pretrained import pretrained
+from sentilab.recipes.recipe import Recipe
+from sentilab.recipes.transformer import transformer
+from sentilab.tasks import get_task
+
+RECIPES: dict[str, Recipe] = {
+    "transformer": transformer,  # It also serves finetune and encoder.
+    "wide_and_deep": fast,  # fast, best and update
+    "cascade": pretrained,
+    "linear": linear,
+    "nbsvm": nbsvm,
+}
+READ_BY_EVERY_RUN = keys_like("model.kind", "trainer.device*", "trainer.threads", "trainer.metric")
+
+
+def recipe_for(config: Config) -> Recipe:
+    if config.model.kind not in RECIPES:
+        raise UserError(f"model.kind={config.model.kind} is not one of: {', '.join(RECIPES)}.")
+    return RECIPES[config.model.kind] if get_task(config.task).labelled else language_model
+
+
+def unused_settings(config: Config, splits: Splits) -> dict[str, str]:
+    """Each key that has no effect on this run, with the reason."""
+    return unused_with_data(config, splits.name, bool(splits.unlabeled))
+
+
+def unused_with_data(config: Config, name: str, has_unlabeled: bool) -> dict[str, str]:
+    read = recipe_for(config).reads(config) | READ_BY_EVERY_RUN
+    if get_task(config.task).labelled:
+        read.add("steps.logit_adjustment")  # by every ensemble
+    if not config.init_from and (config.tokenizer.auto or config.tokenizer.name == "trained"):
+        read.add("data.unlabeled")  # a vocabulary is learned from it
+    unread = keys_like("model.*", "trainer.*", "steps.*", "data.unlabeled") - read
+
+    unused = {key: f"it needs {condition}" for key, condition in unmet_needs(config).items()}
+    if not config.model.custom_blocks:
+        unused["model.options"] = "it is for blocks of your own"
+    if not has_unlabeled:
+        unused["steps.topics.rounds"] = "there is no unlabeled text"
+    if name == imdb.NAME:
+        unused["tokenizer.auto"] = "IMDB is English"
+    if name in (imdb.NAME, demo.NAME) and config.data.paths().keys() <= {"path"}:
+        for key in ["subset", *(item.name for item in fields(FileOptions))]:
+            unused[f"data.{key}"] = "no file of yours is read"
+    elif config.data.path:
+        unused["data.source"] = "data.path replaces it"
+    fixed = {*get_task(config.task).settings, "data.label_form"}
+    unused |= dict.fromkeys(fixed, f"task={config.task} settles it")
+    return unused | dict.fromkeys(unread, "this recipe, as it is set, does not read it")

@@ -1,0 +1,29 @@
+"""What in the labelled rows will hold a classifier back, said before it trains."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from sentilab.data.corpus import Rows
+from sentilab.utils.text import listed, printable
+
+FEW_ROWS = 5
+
+
+def about_classes(labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
+    """Few rows will do for the `known` classes, which a parent has learned."""
+    sizes = dict(zip(labels, rows.sizes(len(labels)), strict=True))
+    new = {label: size for label, size in sizes.items() if size and label not in known}
+    strays = [label for label, size in new.items() if size <= 2 and 2 * size < max(sizes.values())]
+    if strays:
+        yield f"Classes of one or two rows, perhaps mistyped: {listed([*map(repr, strays)], 20)}."
+    few = {label: size for label, size in new.items() if size < FEW_ROWS and label not in strays}
+    if small := [f"{label!r} ({size})" for label, size in few.items()]:
+        yield f"Classes with fewer than {FEW_ROWS} rows: {len(small):,}. They are {listed(small)}."
+    if torn := texts_with_several_labels(rows):
+        example = printable(torn[0], 60)
+        yield f"Texts that are repeated with different labels: {len(torn):,}.\nOne is {example!r}."
+
+
+def texts_with_several_labels(rows: Rows) -> list[str]:
+    pairs = dict.fromkeys(zip(rows.texts, (row.tobytes() for row in rows.targets), strict=True))
+    return [text for text, labels in Counter(text for text, _ in pairs).items() if labels > 1]

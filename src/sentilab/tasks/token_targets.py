@@ -1,0 +1,99 @@
+"""What a language model is asked: each of these turns a batch of texts into tokens to name."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sentilab.data.batches import Batch, pad
+from sentilab.data.tokens import TextTokenizer, TokenRows, token_counts
+from sentilab.tasks.spans import SpanCorruption
+
+IGNORE_INDEX = -1
+
+
+def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
+    """Return a mask [B, L] that is True on a text's own tokens, but not on markers or padding."""
+    positions = torch.arange(batch.ids.shape[1])
+    ends = batch.lengths[:, None] - tokenizer.closing
+    return (positions >= tokenizer.opening) & (positions < ends)
+
+
+class TokenTargets(ABC):
+    @abstractmethod
+    def count(self, batch: Batch) -> int:
+        """How many tokens `with_targets` asks for."""
+
+    @abstractmethod
+    def with_targets(self, batch: Batch) -> Batch:
+        """What the model reads, with targets [B, L]: the token to name there, or IGNORE_INDEX."""
+
+    def decoder_input(self, batch: Batch) -> list[Tensor]:
+        """For a model whose targets are in a second sequence."""
+        return []
+
+
+class NextToken(TokenTargets):
+    def count(self, batch: Batch) -> int:
+        return int((batch.lengths - 1).sum())
+
+    def with_targets(self, batch: Batch) -> Batch:
+        last = torch.arange(batch.ids.shape[1]) >= batch.lengths[:, None] - 1
+        targets = batch.ids.roll(-1, 1).masked_fill(last, IGNORE_INDEX)
+        return Batch(batch.ids, batch.lengths, targets)
+
+
+class MaskedTokens(TokenTargets):
+    """`share` of the tokens are hidden, but no more than `most` in a batch."""
+
+    def __init__(
+        self, tokenizer: TextTokenizer, rows: TokenRows, share: float, most: int | None = None
+    ) -> None:
+        self.tokenizer, self.share, self.most = tokenizer, share, most
+        # Tokens that are rare in `rows` are hidden more often: guessing "the" teaches little.
+        counts = torch.from_numpy(token_counts(rows, tokenizer.vocab_size))
+        self.chances = (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt()
+
+    def count(self, batch: Batch) -> int:
+        words = int(word_places(batch, self.tokenizer).sum())
+        return max(1, min(round(self.share * words), self.most or words))
+
+    def hide(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """The masked ids [B, L], the hidden places [M, (text, position)], and their tokens [M]."""
+        places = word_places(batch, self.tokenizer).nonzero()
+        if len(places) == 0:  # texts without a single word: hide their markers
+            places = torch.zeros(1, 2, dtype=torch.int64)
+        tokens = batch.ids[places[:, 0], places[:, 1]]
+        chosen = torch.multinomial(self.chances[tokens], self.count(batch))
+        hidden = places[chosen]
+        ids = batch.ids.index_put(hidden.unbind(dim=1), torch.tensor(self.tokenizer.mask_id))
+        return ids, hidden, tokens[chosen]
+
+    def with_targets(self, batch: Batch) -> Batch:
+        ids, hidden, answers = self.hide(batch)
+        targets = torch.full_like(ids, IGNORE_INDEX).index_put(hidden.unbind(dim=1), answers)
+        return Batch(ids, batch.lengths, targets)
+
+
+@dataclass
+class MissingSpans(TokenTargets):
+    corruption: SpanCorruption
+
+    def count(self, batch: Batch) -> int:
+        return sum(map(self.corruption.target_length, batch.lengths.tolist()))
+
+    def with_targets(self, batch: Batch) -> Batch:
+        """Its targets are [B, T]."""
+        rng = np.random.default_rng(int(torch.randint(2**62, ())))
+        rows = zip(batch.ids.tolist(), batch.lengths.tolist(), strict=True)
+        pairs = [self.corruption.corrupt(ids[:length], rng) for ids, length in rows]
+        sources, (targets, lengths) = map(pad, zip(*pairs, strict=True))
+        after_end = torch.arange(targets.shape[1]) >= lengths[:, None]
+        return Batch(*sources, targets.masked_fill(after_end, IGNORE_INDEX))
+
+    def decoder_input(self, batch: Batch) -> list[Tensor]:
+        """Teacher forcing: the right tokens, one place later. The end marker also opens them."""
+        shifted = torch.nn.functional.pad(batch.targets[:, :-1], (1, 0), value=self.corruption.end)
+        return [shifted.clamp(min=0)]

@@ -1,0 +1,30 @@
+"""A checkpoint is one file that holds all that is needed to go on training."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sentilab.utils.files import write_atomically
+from sentilab.utils.stored_files import CHECKPOINT_VERSION, check_archive, readable_version, reading
+
+State = dict[str, Any]
+
+
+class CheckpointFormat:
+    """This class writes and reads checkpoints. A subclass can store more in the same file."""
+
+    def write(self, path: Path, state: State) -> None:
+        """Save the state with a format version. A crash never leaves half a file behind."""
+        buffer = io.BytesIO()  # Given a file, torch.save would report a full disk obscurely.
+        torch.save({"format_version": CHECKPOINT_VERSION, "step": path.stem, **state}, buffer)
+        write_atomically(path, buffer.getbuffer())
+
+    def read(self, path: Path) -> State:
+        """Load a saved state onto the CPU, without running any code from the file."""
+        with reading(path):
+            check_archive(path)
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            readable_version(state, CHECKPOINT_VERSION, path)
+            return state

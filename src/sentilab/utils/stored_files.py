@@ -1,0 +1,45 @@
+"""A stored file that is damaged, or is from a newer release, gets a clear error."""
+
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sentilab.errors import Damaged, UserError
+
+CHECKPOINT_VERSION = 5  # runs/migrations.py has the versions of all other formats.
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any failure within the block into a message that names the file."""
+    try:
+        yield
+    except (UserError, PermissionError):
+        raise
+    except Exception as error:  # json, pickle, safetensors and tokenizers each have their own
+        if not path.exists():
+            raise Damaged(f"{path} is missing.") from error
+        cause = str(error).strip().split("\n")[0][:160]
+        raise Damaged(
+            f"{path} is damaged or is not sentilab's ({type(error).__name__}: {cause})."
+        ) from error
+
+
+def check_archive(path: Path) -> None:
+    """Check the checksums inside a .pt or .npz file, which torch.load would ignore."""
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip() is not None:
+            raise Damaged(f"{path} is damaged: its checksum does not match.")
+
+
+def readable_version(stored: Mapping[str, Any], newest: int, path: Path) -> int:
+    """Return a file's format version, and refuse a version that this release cannot read."""
+    version = int(stored["format_version"])
+    if version > newest:
+        raise UserError(
+            f"{path} has format version {version}, but this sentilab reads up to {newest}. "
+            "Upgrade sentilab."
+        )
+    return version
