@@ -14,7 +14,8 @@ from sentilab.cli.commands.compare import WORSE
 from sentilab.data.demo import load_demo
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "conf/README.md"]
+PAGES += sorted(ROOT.glob("docs/*.md"))
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n((?s:.*?))^```', re.MULTILINE)
 # These need a cluster or a GPU, never end, or are no commands of ours.
 NOT_RUN = re.compile(
@@ -35,7 +36,7 @@ MODELS = {
 
 
 def name_of(page):
-    return page.name
+    return page.relative_to(ROOT).as_posix()
 
 
 def has_code(page):

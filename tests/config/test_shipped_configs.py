@@ -1,10 +1,12 @@
+import re
 from importlib.resources import files
 
 import pytest
 from omegaconf import OmegaConf
 from support import result_of
 
-from sentilab.launch.compose import CONF, config_for, group_options
+from sentilab.config import Config, flatten
+from sentilab.launch.compose import CONF, GROUPS, config_for, group_options
 
 
 def keys_set_by(group):
@@ -61,3 +63,24 @@ def test_every_experiment_runs_with_every_recipe(
         assert result["test_loss"] > 0
     else:
         assert cli("predict", "--checkpoint", "run", "--json", "great").json_lines()[0]["label"]
+
+
+def test_the_tutorials_files_spell_out_the_defaults_with_a_comment_on_each():
+    defaults, spelled = flatten(Config()), {}
+    for name in ("model/reference", "trainer/reference", "tokenizer/bert", "recipe/reference"):
+        text = (files(CONF) / f"{name}.yaml").read_text("utf-8")
+        assert all("#" in line for line in re.findall(r"(?m)^ *\w+: \S.*", text)), name
+        values, group = OmegaConf.to_container(OmegaConf.create(text)), name.split("/")[0]
+        group, values = ("data", values["data"]) if group == "recipe" else (group, values)
+        spelled |= {f"{group}.{key}": value for key, value in values.items()}
+    assert spelled.pop("trainer.test_every_epoch")  # Only the tutorial draws a test curve.
+    assert spelled == {key: defaults[key] for key in spelled}
+    wanted = (
+        "model.d_model model.dropout trainer.epochs trainer.batch_size trainer.lr trainer.device"
+    )
+    assert set(wanted.split()) <= spelled.keys()
+
+
+def test_the_readme_in_conf_explains_every_group():
+    page = (files(CONF) / "README.md").read_text("utf-8")
+    assert set(re.findall(r"(?m)^\| `(\w+)` \|", page)) == set(GROUPS)

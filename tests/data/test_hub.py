@@ -9,8 +9,9 @@ import sys
 import pytest
 from published_models import use_stand_in
 from support import in_new_process, result_of
+from transformers import AutoTokenizer
 
-from sentilab.data.vocabulary import build_tokenizer
+from sentilab.data.vocabulary import build_tokenizer, load_pretrained
 from sentilab.errors import UserError
 from sentilab.launch.compose import plan
 from sentilab.readers import named_splits
@@ -116,3 +117,25 @@ def test_a_tokenizer_can_be_a_folder(tiny_run):
         "▁the",
         "[SEP]",
     ]
+
+
+def test_a_hubs_tokenizer_comes_through_auto_tokenizer_until_it_is_cached(
+    hub, tiny_run, monkeypatch
+):
+    use_stand_in(hub, monkeypatch)
+    hub.folder, names, load = tiny_run / "model", [], AutoTokenizer.from_pretrained
+
+    def recording(name, **options):
+        names.append(name)
+        return load(name, **options)
+
+    monkeypatch.setattr(AutoTokenizer, "from_pretrained", recording)
+    first, second = load_pretrained("a/b"), load_pretrained("a/b")
+    assert names == ["a/b"]
+
+    hub.refusal, hub.requests = 503, []
+    shutil.rmtree(hub.env["SENTILAB_CACHE"])  # The hub's own cache still has the files.
+    third = load_pretrained("a/b")
+    assert (names, hub.requests) == (["a/b"] * 2, [])
+    expected = load_pretrained(str(hub.folder)).encode("Not good.").ids
+    assert [one.encode("Not good.").ids for one in (first, second, third)] == [expected] * 3

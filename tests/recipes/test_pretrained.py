@@ -13,12 +13,13 @@ from published_models import as_sentence_transformer, publish
 from support import interrupt_once, result_of, same_weights
 
 from sentilab import Predictor
-from sentilab.data.batches import pad, truncated
+from sentilab.data.batches import pad
 from sentilab.data.demo import load_demo
 from sentilab.data.tokens import Examples
 from sentilab.ensemble.cascade import Cascade
 from sentilab.launch.compose import config_for
 from sentilab.model.heads import SequenceClassifier
+from sentilab.model.layouts import truncate
 from sentilab.recipes.recipe import TokenizedData
 from sentilab.recipes.steps import cascading, tuning_plan
 from sentilab.recipes.steps.cascading import adds_nothing, fit_cascade
@@ -180,7 +181,7 @@ def test_a_batch_is_cut_as_its_texts_are(run):
     tokenizer, rng = Predictor.load(run).spec.tokenizer.cut_to(12), np.random.default_rng(0)
     for _ in range(20):
         rows = [rng.integers(99, size=length) for length in rng.integers(1, 30, size=3)]
-        ids, lengths = truncated(*pad(rows), 12, tokenizer.tail)
+        ids, lengths = truncate(*pad(rows), 12, tokenizer.tail)
         found = [row[:length].tolist() for row, length in zip(ids, lengths, strict=True)]
         assert found == [tokenizer.truncate(row).tolist() for row in rows]
 

@@ -9,11 +9,13 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from support import result_of, weights_of
+from support import position, result_of, weights_of
 
 from sentilab.data.demo import load_demo
 from sentilab.ensemble.ensemble import MEMBERS
+from sentilab.launch.compose import config_for
 from sentilab.runs.custom_code import allowing_code
+from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any
 from sentilab.runs.migrations import VERSIONS
 from sentilab.runs.packed_tensors import unpacked
@@ -74,7 +76,7 @@ def test_there_is_a_sample_of_todays_formats():
 @each_sample("answers.jsonl")
 def test_a_stored_classifier_gives_the_answers_that_it_gave(cli, sample):
     assert_answers(cli, sample, sample / "answers.jsonl")
-    if sample.parent.name == "v5" and (sample / "export").exists():
+    if sample.parent.name >= "v5" and (sample / "export").exists():
         assert_answers(cli, sample / "export", sample / "answers.jsonl")
     [figures] = cli("sentilab", "evaluate", sample, "--json").json_lines()
     metric = TASKS[result_of(sample).get("task", "classification")].metrics[0]
@@ -118,16 +120,19 @@ def test_stored_checkpoints_lead_to_the_same_model_or_to_a_command_that_goes_on(
     assert result_of(run)[figure] == pytest.approx(stored[figure], abs=1e-4)
 
 
-@pytest.mark.parametrize("name", ["reference", "gate", "mixed"])
+UNFINISHED = ["v4-interrupted/reference", "v4-interrupted/gate", "v5-interrupted/reference"]
+
+
+@pytest.mark.parametrize("name", [*UNFINISHED, "v4-interrupted/mixed"])
 def test_an_unfinished_runs_checkpoint_answers_as_it_did(cli, name):
-    run = ROOT / "v4-interrupted" / name
+    run = ROOT / name
     assert_answers(cli, run / "checkpoints/train.pt", run / "checkpoint_answers.jsonl")
 
 
-@pytest.mark.parametrize("name", ["reference", "gate"])
+@pytest.mark.parametrize("name", UNFINISHED)
 def test_an_unfinished_run_ends_as_it_would_have(cli, name):
-    run = shutil.copytree(ROOT / "v4-interrupted" / name, Path("run"))
-    assert "Resuming train at step 3" in cli("train", "resume=run").ok().err
+    run = shutil.copytree(ROOT / name, Path("run"))
+    assert f"Resuming train at step {position(run)} " in cli("train", "resume=run").ok().err
     assert_answers(cli, run, run / "unbroken_answers.jsonl")
 
 
@@ -162,16 +167,18 @@ def test_a_retired_setting_keeps_runs_apart_in_a_comparison(cli):
     assert [group["settings"]["model.subwords"] for group in found["groups"]] == [True, None]
 
 
-def test_a_stored_sweep_takes_the_jobs_that_it_planned(cli):
-    shutil.copytree(ROOT / "v4-sweep", "sweep")
+@pytest.mark.parametrize("name", ["v4-sweep", "v5-sweep"])
+def test_a_stored_sweep_takes_the_jobs_that_it_planned(cli, name):
+    shutil.copytree(ROOT / name, "sweep")
     [job] = json.loads(Path("sweep/jobs.json").read_text())["jobs"]
     cli("train", "resume=sweep").ok()
     assert result_of("sweep/0")["config"]["data"].items() >= job["config"]["data"].items()
     assert result_of("sweep/0")["n_test"] == 8
 
 
-def test_a_stored_search_has_its_trials():
-    record = SearchRecord.read(ROOT / "v4-search/search.json")
+@pytest.mark.parametrize("name", ["v4-search", "v5-search"])
+def test_a_stored_search_has_its_trials(name):
+    record = SearchRecord.read(ROOT / name / "search.json")
     assert (record.best(), record.trials[1].values["steps.linear_cost"]) == (0, 16)
 
 
@@ -195,3 +202,17 @@ def test_a_run_of_the_first_version_can_be_fine_tuned(cli):
     parent = ROOT / "v1/best"
     cli("train", *CHILD, f"init_from={parent}", "trainer.lr=1e-12", "hydra.run.dir=child").ok()
     torch.testing.assert_close(weights_of("child"), load_any(parent)[1].state_dict())
+
+
+@pytest.mark.parametrize("name", ["v5/gpt", "v5/mixed", "v5-interrupted/reference"])
+def test_a_run_from_before_the_choice_of_kernel_has_the_model_that_its_command_gives_today(name):
+    run = RunFolder(ROOT / name)
+    stored = run.read_result()
+    assert stored.config.model == config_for(*stored.overrides).model
+    assert (
+        load_any(run.checkpoints / "train.pt")[0].config.attention == stored.config.model.attention
+    )
+
+
+def test_a_stored_published_encoder_keeps_the_fused_kernel():
+    assert load_any(ROOT / "v4/pretrained")[0].config.attention == "fused"

@@ -1,6 +1,7 @@
 """The Trainer without the rest of the product."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from support import interrupt_once
 from torch import nn
 from torch.utils.data import DataLoader
 
+from sentilab import UserError
 from sentilab.config import TrainerConfig
 from sentilab.training.callbacks import Checkpointing
 from sentilab.training.trainer import Trainer
@@ -52,3 +54,21 @@ def test_a_plain_data_loader_resumes_to_the_same_bits(monkeypatch, stop):
 
 def test_accumulation_splits_any_batch():
     torch.testing.assert_close(regression(accumulation=5), regression())
+
+
+def test_a_checkpoint_of_an_earlier_release_resumes():
+    stored = shutil.copy(Path(__file__).parents[1] / "samples/v5/trainer_alone.pt", "last.pt")
+    state = torch.load(stored, weights_only=True)
+    state["progress"]["history"][0]["train_loss"] = -1.0  # Starting afresh would lose this mark.
+    torch.save(state, stored)
+    weights, history = regression([Checkpointing(stored)], dropout=0.2)
+    torch.testing.assert_close(weights, regression(dropout=0.2)[0])
+    assert history[0]["train_loss"] == -1
+
+
+def test_a_damaged_or_newer_checkpoint_is_refused():
+    torch.save({"format_version": 99}, "newer.pt")
+    Path("damaged.pt").write_bytes(Path("newer.pt").read_bytes()[:-9])
+    for name, cause in (("newer.pt", "Upgrade sentilab"), ("damaged.pt", "is damaged")):
+        with pytest.raises(UserError, match=cause):
+            regression([Checkpointing(name)])
