@@ -55,7 +55,7 @@ def padded(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def batches_by_length(rows: TokenRows, tokens: int = SCORING_TOKENS) -> Iterator[list[int]]:
-    """Yield batches of row indices, the longest rows first, with about `tokens` in each batch."""
+    """Yield the indices of texts in batches of about `tokens` tokens, the longest texts first."""
     order = np.argsort([-len(row) for row in rows], kind="stable").tolist()
     start = 0
     while start < len(order):
@@ -71,7 +71,7 @@ class TextTokenizer:
     backend: Tokenizer
     max_length: int  # A longer text is cut to this many tokens.
     truncation: str  # "head" keeps a long text's start, and "ends" keeps its start and its end.
-    keep_padding: bool  # If true, every text is filled to max_length with [PAD] tokens.
+    keep_padding: bool  # If true, [PAD] fills every text and counts as real, as in the tutorial.
 
     def __post_init__(self) -> None:
         self.pad_id, self.mask_id = self._id_of(PAD, "<pad>"), self._id_of(MASK, "<mask>")
@@ -125,7 +125,7 @@ class TextTokenizer:
         return self.max_length * 3 // 4 if self.truncation == "ends" else self.closing
 
     def spellings(self) -> list[str]:
-        """Return the characters of every token, with a space before a token that starts a word."""
+        """Return the text of each token in the vocabulary, such as " play" and "ing"."""
         inside = getattr(self.backend.model, "continuing_subword_prefix", None)  # BERT's is ##.
         spelled = [""] * self.vocab_size
         for token, index in self.backend.get_vocab().items():
@@ -140,7 +140,7 @@ class TextTokenizer:
         return spelled
 
     def warm_up(self) -> None:
-        """Build the QuickTokenizer now, so that a server does not pause for that later."""
+        """Build the quicker tokenizer for large inputs now, so that no later call waits for it."""
         self.characters_read += MUCH_TEXT
         _quick(self.backend)
 
@@ -149,6 +149,7 @@ class TextTokenizer:
         return replace(self, max_length=length) if length and length < self.max_length else self
 
     def pieces(self, ids: np.ndarray) -> TokenRows:
-        """Split a long text into pieces for a language model. Neighbours overlap by one token."""
+        """Split a long text into chunks of `max_length` tokens, for a language model."""
+        # Chunks overlap by one token, since a chunk's first token is never guessed.
         starts = range(0, len(ids) - 1, self.max_length - 1)
         return [ids[start : start + self.max_length] for start in starts]

@@ -86,8 +86,9 @@ def attend(
 ) -> Tensor:
     """Return each query's weighted mean of the values. q, k, v and the result are [B, H, L, d_k].
 
-    This is the kernel of `model.attention=written`. A layout may pass a `dropout_mask` that it has
-    already drawn. It may also pass `causal=True` in place of a mask that only hides later keys.
+    This function runs unless `model.attention=fused` replaces it with PyTorch's own version.
+    The last two arguments only save time. `dropout_mask` holds random numbers drawn in advance,
+    and `causal=True` stands in for a mask that hides every later key.
     """
     if causal:
         mask = causal_mask(q.shape[-2], q)

@@ -11,11 +11,12 @@ class TransformerBlock(nn.Module):
     """This layer applies two sublayers in turn, and adds each one's output to its input.
 
     That sum is a residual connection. It gives gradients a direct path through a deep stack.
-    For a sublayer f, Post-LN computes norm(x + f(x)), and Pre-LN computes x + f(norm(x)).
+    For a sublayer f, the paper computes norm(x + f(x)), which is called Post-LN and is the default.
+    `model.norm=pre` computes x + f(norm(x)) instead, which is called Pre-LN.
     """
 
     def __init__(self, config: ModelConfig, mixer: nn.Module, feed_forward: nn.Module) -> None:
-        """Build a block from its sublayers. The `mixer` passes information between tokens."""
+        """Build a block from its sublayers. The `mixer` is usually MultiHeadAttention."""
         super().__init__()
         self.pre_norm = config.norm == "pre"
         self.attention = mixer

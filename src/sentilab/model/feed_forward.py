@@ -20,8 +20,9 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 class FeedForward(nn.Module):
     """This layer widens each token's vector, applies an activation, and narrows it again.
 
-    With ReLU or GELU, the output is W_down activation(W_up x).
-    With SwiGLU or GeGLU, the output is W_down (activation(W_gate x) * W_up x).
+    With ReLU, which is the default, or with GELU, the output is W_down activation(W_up x).
+    The gated variants SwiGLU and GeGLU multiply two projections element by element, and so give
+    W_down (activation(W_gate x) * W_up x).
     """
 
     def __init__(self, config: ModelConfig) -> None:

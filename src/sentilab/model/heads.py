@@ -1,4 +1,7 @@
-"""A head turns the Transformer's hidden states into logits, for classes or for tokens."""
+"""An output head turns the Transformer's hidden states into logits, for classes or for tokens.
+
+It is unrelated to the heads of attention.
+"""
 
 from torch import Tensor, nn
 
@@ -17,7 +20,8 @@ class SequenceClassifier(nn.Module):
     def __init__(self, encoder: Transformer, classes: int, tail: int = 0) -> None:
         """Put a head for this number of `classes` on top of the encoder.
 
-        If `model.context` is set, a longer text is cut to its start and its last `tail` tokens.
+        In an ensemble, `model.context` may limit this model to fewer tokens than the others read.
+        It then keeps the last `tail` tokens of a longer text, and fills the rest from the start.
         """
         super().__init__()
         config = encoder.config
@@ -32,8 +36,8 @@ class SequenceClassifier(nn.Module):
     ) -> Tensor:
         """Return logits [B, classes] for the texts in input_ids [B, L].
 
-        `attention_mask` [B, L] is 1 on real tokens, and 0 on the padding after them. Each text's
-        length [B] can stand in for it. Without a `layout`, every block sees [B, L, D].
+        `attention_mask` [B, L] is 1 on real tokens, and 0 on the padding after them. You may pass
+        the texts' lengths [B] instead. A `layout` is optional, and can skip the padding for speed.
         """
         ids, lengths = self._cut_to_context(input_ids, text_lengths(input_ids, attention_mask))
         layout = layout or padded_layout(ids, lengths)
@@ -67,7 +71,7 @@ class SequenceClassifier(nn.Module):
 
 
 def build_hidden_layer(config: ModelConfig) -> nn.Sequential:
-    """Return the layer between the pooling and the head. In the tutorial's model it is empty."""
+    """Return the dense layer that BERT has before its head. The tutorial gets an identity."""
     width = config.d_model
     if config.head == "linear":
         return nn.Sequential()
@@ -80,7 +84,7 @@ def build_hidden_layer(config: ModelConfig) -> nn.Sequential:
 class TransformerLM(nn.Module):
     """This language model scores every token of the vocabulary, at each position in a text.
 
-    With a causal Transformer it guesses the next token, as GPT does. Otherwise it guesses hidden
+    With a causal Transformer it guesses the next token, as GPT does. Otherwise it guesses masked
     tokens, as BERT does.
     """
 
@@ -110,7 +114,10 @@ class TransformerLM(nn.Module):
 
 
 class MaskedTokenModel(nn.Module):
-    """This model guesses each hidden token among the tokens hidden in its batch, and not all V."""
+    """This model guesses masked tokens more cheaply than a TransformerLM does.
+
+    It chooses only among the M tokens that are masked in the batch, and not among all V tokens.
+    """
 
     def __init__(self, encoder: Transformer) -> None:
         super().__init__()

@@ -46,8 +46,8 @@ class Transformer(nn.Module):
     ) -> Tensor:
         """Return the last hidden state [B, L, D] of each token in input_ids [B, L].
 
-        `attention_mask` [B, L] is 1 on real tokens, and 0 on the padding after them. Each text's
-        length [B] can stand in for it. Without a `layout`, every block sees [B, L, D].
+        `attention_mask` [B, L] is 1 on real tokens, and 0 on the padding after them. You may pass
+        the texts' lengths [B] instead. A `layout` is optional, and can skip the padding for speed.
         """
         layout = layout or padded_layout(input_ids, attention_mask)
         hidden_states, _ = layout.unpack(self.encode(self.embedding(input_ids, layout), layout))

@@ -42,7 +42,7 @@ class Callback:
         return False
 
     def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
-        """React to an optimiser step. `totals` has its summed loss, right answers and rows."""
+        """React to an optimiser step. `totals` adds up its loss, correct guesses and rows."""
 
     def on_log(self, trainer: "Trainer", scores: Metrics) -> None:
         """Record the metrics that some callback has passed to `Trainer.log`."""
@@ -55,7 +55,7 @@ class Callback:
         """React to the end of an epoch, whose metrics are in `scores`."""
 
     def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
-        """React to the end of a cross-validation fold. No other method is called for a fold."""
+        """Receive the scores of one part of the rows, when a run uses cross-validation."""
 
 
 class EarlyStopping(Callback):

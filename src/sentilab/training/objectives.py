@@ -25,7 +25,7 @@ class Objective(Protocol):
         """Return the batch's mean loss, alone or in a pair with its accuracy.
 
         The batch arrives on the CPU, and the objective moves it to the device. When several
-        processes share a batch, each returns the part of the means that its own rows contribute.
+        GPUs share a batch, each sums over its own rows and divides by the whole batch's size.
         """
 
 
@@ -44,7 +44,7 @@ def with_accuracy(outcome: Outcome) -> tuple[Tensor, Tensor]:
 
 
 def training_metrics(totals: Tensor) -> Metrics:
-    """Return the mean loss and the accuracy, from a summed loss, right answers and row count."""
+    """Return the mean loss and the accuracy, from totals of loss, correct guesses and rows."""
     loss, hits, weight = totals.tolist()
     return {"train_loss": loss / weight} | ({"train_accuracy": hits / weight} if hits >= 0 else {})
 
@@ -55,7 +55,7 @@ def rows_in(batch: Any) -> int:
 
 
 def micro_batches(batch: Any, config: TrainerConfig) -> list[Any]:
-    """Split a batch into the parts whose gradients add up to one optimiser step."""
+    """Split a batch for gradient accumulation, which saves memory by taking one part at a time."""
     if isinstance(batch, Batch):
         return list(batch.split(config.batch_size or rows_in(batch)))
     size = math.ceil(rows_in(batch) / config.accumulation)

@@ -19,7 +19,7 @@ class RunFiles:
     tensorboard: Path
 
     def checkpoint_format(self, tokenizer: TextTokenizer) -> CheckpointFormat:
-        """Return the format of the checkpoint. A subclass may store the tokenizer in it."""
+        """Return the object that saves and loads the checkpoint, perhaps with the tokenizer."""
         return CheckpointFormat()
 
     def extra_callbacks(self, tokenizer: TextTokenizer) -> list[Callback]:

@@ -44,7 +44,7 @@ class Trainer:
         callbacks: Sequence[Callback] = (),
         name: str = "train",
     ) -> None:
-        """Set up a Trainer. Its `name` labels its progress, and varies its random numbers."""
+        """Set up a Trainer. Its `name` labels the progress bar, and is mixed into the seed."""
         self.config, self.seed, self.callbacks, self.name = config, seed, callbacks, name
         self.device = device or choose_device(config.device)
         self.bf16 = uses_bf16(config.precision, self.device)
@@ -83,7 +83,7 @@ class Trainer:
         return self.state.history
 
     def _update(self, batch: Any) -> Tensor:
-        """Take one optimiser step, and return the batch's summed loss, right answers and rows.
+        """Take one optimiser step, and return the batch's totals of loss, correct guesses and rows.
 
         No value is read back from the device here, since that would make the CPU wait for a GPU.
         """
