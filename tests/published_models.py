@@ -26,9 +26,11 @@ SIZES["gpt2"] |= {"bos_token_id": 0, "pad_token_id": 0}
 SIZES["modernbert"] = BERT | {"num_hidden_layers": 3, "global_attn_every_n_layers": 2}
 SIZES["modernbert"] |= {"local_attention": 6, "classifier_pooling": "mean", "pad_token_id": 1}
 SIZES["modernbert"] |= {"bos_token_id": 0, "cls_token_id": 0, "eos_token_id": 2, "sep_token_id": 2}
+SIZES["llama"] = BERT | {"num_attention_heads": 4, "num_key_value_heads": 2, "pad_token_id": 0}
+SIZES["llama"] |= {"tie_word_embeddings": True, "bos_token_id": 0, "eos_token_id": 0}
 MARKERS = dict.fromkeys(["bert", "distilbert", "modernbert"], ("[CLS]", "[PAD]", "[SEP]", "[MASK]"))
 MARKERS |= dict.fromkeys(["roberta", "xlm-roberta"], ("<s>", "<pad>", "</s>", "<mask>"))
-MARKERS["gpt2"] = ("<|endoftext|>",)
+MARKERS["gpt2"] = MARKERS["llama"] = ("<|endoftext|>",)
 
 
 def tokenizer_of(family):
@@ -39,7 +41,7 @@ def tokenizer_of(family):
         vocab_size=500, special_tokens=markers, initial_alphabet=letters, show_progress=False
     )
     tokenizer.train_from_iterator(load_demo(0).train.texts[:200], trainer)
-    if family != "gpt2":
+    if family not in ("gpt2", "llama"):
         tokenizer.post_processor = processors.BertProcessing((markers[2], 2), (markers[0], 0))
     return tokenizer
 

@@ -5,6 +5,7 @@ import platform
 from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +26,7 @@ from sentilab.recipes.reference_run import extensions_needed
 from sentilab.recipes.registry import recipe_for, unused_settings
 from sentilab.recipes.steps.training import ClassifierScores
 from sentilab.recipes.store import ModelWatcher
+from sentilab.runs.checkpoints import add_finished_model, read_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.hparams import log_hparams
 from sentilab.runs.job import Job
@@ -37,6 +39,7 @@ from sentilab.tasks import get_task
 from sentilab.tasks.answers import Answers
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
+from sentilab.training.checkpoint_format import epoch_file
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import choose_device
@@ -77,9 +80,11 @@ def describe(job: Job, splits: Splits) -> Result:
         config=config,
         overrides=job.overrides,
         choices=job.choices,
+        flags=job.flags,
+        name=job.name,
         is_trial=job.is_trial,
         avoids_seen_rows=job.avoids_seen_rows,
-        source_hashes=source_hashes(config.model),
+        source_hashes=source_hashes(config),
         data=splits.name,
         fingerprints=splits.fingerprints(),
         labels=splits.labels if labelled else [],
@@ -189,8 +194,20 @@ def save(
         KeptMistakes.of(stored, splits.test.texts).write(run.mistakes)
     # A descendant holds the same rows out again, and so can learn from its new ones.
     seen = cast(SeenTexts, fitted.spec.seen).adding(splits.held_out, Role.TESTED)
-    save_model(run.model, replace(fitted.spec, seen=seen), fitted.model)
+    weights = save_model(run.model, replace(fitted.spec, seen=seen), fitted.model)
+    for checkpoint in _last_checkpoints(run, result):
+        add_finished_model(checkpoint, fitted.spec, weights)
 
     names = "train_loss", "test_perplexity", *figure_names()
     known = {name: value for name in names if (value := result.figures.get(name)) is not None}
     log_hparams(run.tensorboard, result.choices | result.settings | result.resolved, known)
+
+
+def _last_checkpoints(run: RunFolder, result: Result) -> list[Path]:
+    """Return the files that stand for the finished run: train.pt, and the kept epoch's."""
+    if result.is_trial or not (last := run.checkpoints / "train.pt").exists():
+        return []
+    kept = len(result.history["train"])
+    if (trainer := result.config.trainer).keep_epochs and trainer.keep == "best":
+        kept = read_state(last)["progress"]["best_epoch"] or kept
+    return [file for file in (last, epoch_file(run.checkpoints, kept)) if file.exists()]

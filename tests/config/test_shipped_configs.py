@@ -6,7 +6,8 @@ from omegaconf import OmegaConf
 from support import result_of
 
 from sentilab.config import Config, flatten
-from sentilab.launch.compose import CONF, GROUPS, config_for, group_options
+from sentilab.launch.compose import CONF, config_for, group_options
+from sentilab.launch.overrides import GROUPS
 
 
 def keys_set_by(group):

@@ -7,29 +7,33 @@ import torch
 from support import TINY, interrupt_once, result_of, same_weights
 
 from sentilab import experiment
+from sentilab.config.schema import Config, SearchConfig
 from sentilab.launch import search
 from sentilab.launch.compose import group_options, plan
 from sentilab.launch.search_space import space_of
 from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
+from sentilab.runs.search_record import SearchRecord, Trial
 from sentilab.training.trainer import Trainer
 
-QUICK = "experiment=demo", "recipe=nbsvm", "data.train_size=80", "data.test_size=40"
+WITH_ROWS = [*TINY, "data.val_size=32"]
+QUICK = "experiment=demo", "recipe=nbsvm", "data.train_size=300", "data.test_size=40"
 
 
 def trials_of(folder):
     return json.loads(Path(folder, "search.json").read_text())["trials"]
 
 
-def test_the_default_goes_first_and_only_the_winner_is_tested(cli, tiny_run, monkeypatch):
+def test_the_default_goes_first_and_only_the_winner_is_tested(cli, monkeypatch):
+    cli("train", *WITH_ROWS, "hydra.run.dir=default").ok()
     tests, test = [], FittedEnsemble.test
     monkeypatch.setattr(FittedEnsemble, "test", lambda *a: tests.append(1) or test(*a))
-    words = *TINY, "search.trials=4", "hydra.run.dir=search"
+    words = *WITH_ROWS, "search.trials=4", "hydra.run.dir=search"
     outcome = cli("train", *words).ok()
     trials, winner = trials_of("search"), result_of("search/winner")
     assert len(tests) == 1 and len(trials) == 4
-    assert trials[0]["score"] == result_of(tiny_run)["val_loss"]
+    assert trials[0]["score"] == result_of("default")["val_loss"]
     assert winner["val_loss"] == min(trial["score"] or 9 for trial in trials)
-    assert winner["fingerprints"] == result_of(tiny_run)["fingerprints"]
+    assert winner["fingerprints"] == result_of("default")["fingerprints"]
     assert not list(Path("search/trials").rglob("test_*"))
 
     command = shlex.split(outcome.out.rpartition("Repeat it")[2])
@@ -67,7 +71,7 @@ def test_a_poor_trial_is_pruned_and_a_broken_one_is_passed_over(cli, monkeypatch
     monkeypatch.setattr(Trainer, "_update", lambda *a: steps.append(a[0].config.lr) or update(*a))
     space = "search=none", "search.space.trainer.lr=1e-9,1e30", "trainer.embedding_lr=0"
     words = "search.trials=3", "trainer.metric=loss", "hydra.run.dir=search"
-    cli("train", *TINY, *space, *words).ok()
+    cli("train", *WITH_ROWS, *space, *words).ok()
     states = {trial["values"]["trainer.lr"]: trial["state"] for trial in trials_of("search")}
     assert states == {5e-3: "finished", 1e-9: "pruned", 1e30: "failed"}
     assert steps.count(1e-9) == steps.count(5e-3) / 2
@@ -155,3 +159,36 @@ def test_each_recipe_has_a_space(recipe):
 def test_a_search_that_cannot_work_is_refused_before_it_starts(cli, word, cause):
     cli("train", *QUICK, "search.trials=2", word).refused(cause)
     assert not Path("outputs").exists()
+
+
+def test_few_validation_rows_are_replaced_by_folds(cli):
+    cli("train", *QUICK, "data.train_size=60", "search.trials=2", "hydra.run.dir=search").ok()
+    assert len(result_of("search/winner")["folds"]) == 5
+
+
+def simulated_search(seed, trials, score):
+    """Run the search's own proposals against a formula. A score of None is a failure."""
+    keys = "model.dropout", "model.ffn_dropout", "trainer.warmup", "trainer.token_masking"
+    space = SearchConfig(space=dict.fromkeys(keys, "interval(0.0,0.9)"))
+    record = SearchRecord(Config(seed=seed), [], {}, space, "loss")
+    values = dict.fromkeys(keys, 0.1)
+    with search._quiet_optuna():
+        for _ in range(trials):
+            loss = score(values)
+            record.trials.append(Trial(values, "failed" if loss is None else "finished", loss))
+            _, values = search._propose(record)
+    return record
+
+
+def test_a_search_learns_to_avoid_settings_that_fail():
+    def loss(values):  # It improves right up to the point from which trials fail.
+        return None if values["model.dropout"] > 0.3 else 1 - values["model.dropout"]
+
+    late = [trial for seed in range(5) for trial in simulated_search(seed, 30, loss).trials[15:]]
+    assert sum(trial.state == "failed" for trial in late) < 0.4 * len(late)  # By chance, 2 in 3.
+
+
+def test_a_short_search_finds_the_one_key_that_mattered():
+    records = (simulated_search(seed, 12, lambda v: v["trainer.warmup"]) for seed in range(10))
+    firsts = [next(iter(search._importances(record))) for record in records]
+    assert firsts.count("trainer.warmup") >= 8

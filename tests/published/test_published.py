@@ -31,7 +31,7 @@ def edit(file, **values):
 @pytest.mark.parametrize("family", SIZES)
 @torch.no_grad()
 def test_hidden_states_agree_on_padded_batches(family, with_head):
-    head = "ForCausalLM" if family == "gpt2" else "ForMaskedLM"
+    head = "ForCausalLM" if family in ("gpt2", "llama") else "ForMaskedLM"
     theirs, _ = publish(
         "model", family, head if with_head else "", shard="20KB" if with_head else "1GB"
     )
@@ -65,8 +65,9 @@ def test_old_names_and_half_precision_load():
 
 
 @pytest.mark.parametrize("prompt", ["The plot was", ""])
-def test_greedy_text_is_that_of_transformers(cli, prompt):
-    theirs, tokenizer = publish("gpt", "gpt2", "ForCausalLM")
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_greedy_text_is_that_of_transformers(cli, prompt, family):
+    theirs, tokenizer = publish("gpt", family, "ForCausalLM")
     ids = torch.tensor([tokenizer.encode(prompt).ids or [0]])
     expected = theirs.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=12)
     words = "generate", "gpt", prompt, "--temperature=0", "--max-tokens=12", "--json"

@@ -88,6 +88,7 @@ CHANGES = {
     "tokenizer.vocab_size": 60, "data.folds": 2, "steps.calibration_rows": 0,
     "model.options": {"k": 1}, "trainer.frozen": 0,
     "model.context": 6, "model.reach": 2, "trainer.minutes": 1e-5,
+    "model.kv_heads": 1, "trainer.max_steps": 1, "trainer.betas": [0.5, 0.6],
 }  # fmt: skip
 
 
@@ -152,6 +153,7 @@ def observe(monkeypatch):
         stored.append(
             json.loads((folder.model / "config.json").read_text()).get("decision_weights")
         )
+        stored.append(sorted(file.name for file in folder.checkpoints.glob("epoch-*")))
         idle.clear()
         idle.update(key for key, value in result.resolved.items() if value is None)
         return stored, result.history, result.n_test, result.test_loss, dict(calls)

@@ -11,20 +11,24 @@ import numpy as np
 from sentilab.analysis.verdicts import Difference, PairedTest, Scores, difference, mcnemar
 from sentilab.config import typed_keys
 from sentilab.metrics import METRICS, figure_names, measured_on
+from sentilab.runs.code_version import changed_files
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.ranking import (
     OTHER_SCALES,
     Results,
     by_setting,
     deciding_metric,
+    have_different_rows,
+    rows_of,
     settings_of,
     standing,
     why_unranked,
 )
 from sentilab.runs.result import Result
 from sentilab.tasks import labelled_task
-from sentilab.utils.text import printable
+from sentilab.utils.text import listed, printable
 
+CODE = "code"  # A comparison lists the hash of the code under this name, among the settings.
 SEEDS_AGREE = (
     "A linear model is solved exactly, so its seeds are one result, with no spread. "
     "To vary the rows instead, sweep data.seed=1,2,3."
@@ -63,6 +67,9 @@ class Group:
     n_unlabeled: int = 0
     folds: int = 0
     versus_first: str = ""  # the verdict on validation rows, in a ranking
+    resolved: dict[str, str] = field(default_factory=dict)  # These followed the data, and differ.
+    # For each of the tutorial's sentences, these are the runs' probabilities of "positive".
+    sentences: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -85,7 +92,7 @@ class Comparison:
     paired_test: PairedTest | None
     metric: str = "accuracy"
     differences: list[Difference] = field(default_factory=list)  # from the first, on `split`
-    split: str = "test"  # or val, in a ranking on shared rows. No pair gets two verdicts
+    split: str = "test"  # It is "val" in a ranking, so that no pair gets two verdicts.
 
     def table(self) -> list[list[str]]:
         """A header, then a row for each group."""
@@ -122,6 +129,20 @@ class Comparison:
         unit = "Points" if self.metric == "accuracy" else "Gap"
         return [[title, unit, "95% interval", "Verdict"], *(d.cells() for d in self.differences)]
 
+    def resolved_table(self) -> list[list[str]]:
+        """Return the settings that followed the data to different values, as a table if any did."""
+        keys = list(dict.fromkeys(key for group in self.groups for key in group.resolved))
+        rows = [[one.name, *(one.resolved.get(key, "") for key in keys)] for one in self.groups]
+        return [["Settings that followed the data", *keys], *rows] if keys else []
+
+    def sentence_table(self) -> list[list[str]]:
+        """Return each setting's mean answer to the tutorial's sentences, as a table if any has."""
+        groups = [group for group in self.groups if group.sentences]
+        texts = list(groups[0].sentences) if groups else []
+        header = ["Probability of positive", *(f"Sentence {n}" for n in range(1, len(texts) + 1))]
+        rows = [[one.name, *(_mean_share(one.sentences[text]) for text in texts)] for one in groups]
+        return [header, *rows] if rows else []
+
     def as_json(self) -> dict[str, Any]:
         """Each group's figures stand beside its other fields."""
         stored = asdict(self)
@@ -138,6 +159,11 @@ class Comparison:
         return f"{self.paired_test} To judge their settings, run three seeds of each."
 
 
+def _mean_share(shares: list[float]) -> str:
+    spread = f" ± {100 * statistics.stdev(shares):.1f}" if shares[1:] else ""
+    return f"{statistics.fmean(shares):.1%}{spread}"
+
+
 def _word(value: object) -> str:
     return "null" if value is None else str(value)
 
@@ -146,22 +172,22 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     results = {run: run.read_finished() for run in runs}
     metric, members = metric or deciding_metric(results.values()), by_setting(results)
     warnings, unranked = stored_warnings(results), why_unranked(results, metric)
-    ranked, split = rank and not unranked, "test"
-    if _differ(members, "test"):
+    ranked = rank and not unranked
+    split = "val" if ranked else "test"
+    if have_different_rows(members, "test"):
         warnings.append("These runs have different test rows, so compare their results with care.")
     if ranked:
         members.sort(key=lambda compared: standing(compared.values(), metric), reverse=True)
-        if _differ(members, "val"):
-            warnings.append("These runs have different validation rows, so the ranks are rough.")
-        else:
-            split = "val"
     elif unranked and (rank or unranked == OTHER_SCALES):
         warnings.append(unranked)
     if any(map(_repeats_a_linear_model, members)):
         warnings.append(SEEDS_AGREE)
 
     shown = differing_settings(list(results.values()))
-    groups = [_group(compared, shown) for compared in members]
+    followed = differing_resolved_settings(members, shown)
+    groups = [_group(compared, shown, followed) for compared in members]
+    if followed:
+        warnings.append(f"These settings followed the data, and differ too: {', '.join(followed)}.")
     seeds_matter = not all(result.config.model.is_linear for result in results.values())
     first, *others = (row_scores(compared, split, metric) for compared in members)
     differences = []
@@ -173,19 +199,10 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     return Comparison(groups, ranked, warnings, _paired_test(results), metric, differences, split)
 
 
-def _differ(members: list[Results], split: str) -> bool:
-    """Whether some settings were measured on other rows than the rest."""
-    return len({frozenset(_rows(one, split) for one in runs.values()) for runs in members}) > 1
-
-
 def _repeats_a_linear_model(results: Results) -> bool:
     configs = [result.config for result in results.values()]
     on_the_same_rows = len({config.data.seed for config in configs}) < len(configs)
     return configs[0].model.is_linear and on_the_same_rows
-
-
-def _rows(result: Result, split: str) -> str:
-    return result.fingerprints["train" if split == "val" and result.folds else split]
 
 
 def row_scores(results: Results, split: str, metric: str) -> Scores:
@@ -197,12 +214,15 @@ def row_scores(results: Results, split: str, metric: str) -> Scores:
         if metric not in labelled_task(result.task).metrics:
             return {}
         scores = run.read_predictions(split).row_scores(metric)
-        found[_rows(result, split)][result.config.seed, result.config.data.seed] = scores
+        found[rows_of(result, split)][result.config.seed, result.config.data.seed] = scores
     return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}
 
 
 def stored_warnings(results: Results) -> list[str]:
-    """Each once, with the runs that have it. Of those that go on differently, the shared start."""
+    """Return the runs' warnings, each once, and a warning if the runs' code differs.
+
+    Warnings that start with the same sentence are merged into that sentence.
+    """
     by_start: dict[str, dict[str, str]] = defaultdict(dict)
     for run, result in results.items():
         for warning in result.warnings:
@@ -213,6 +233,8 @@ def stored_warnings(results: Results) -> list[str]:
         wordings = set(by_run.values())
         shared = wordings.pop() if len(wordings) == 1 else start
         lines.append(f"{_first_of(list(by_run))}: {printable(shared, 1000)}")
+    if changed := changed_files([version for one in results.values() for version in one.code]):
+        lines.append(f"These runs were trained with different code: {listed(changed)}.")
     return lines
 
 
@@ -231,13 +253,41 @@ def differing_settings(results: list[Result]) -> list[str]:
         implied = len(set(zip(choices, values, strict=True))) == len(set(choices))
         return len(set(values)) > 1 and (key in {"experiment", "recipe", *typed} or not implied)
 
-    return list(filter(is_news, dict.fromkeys(key for of_run in settings for key in of_run)))
+    keys = list(filter(is_news, dict.fromkeys(key for of_run in settings for key in of_run)))
+    versions = [version for result in results for version in result.code]
+    return [*keys, CODE] if changed_files(versions) else keys
 
 
-def _group(members: Results, shown: list[str]) -> Group:
+def differing_resolved_settings(members: list[Results], shown: list[str]) -> list[str]:
+    """Return the settings that followed the data to different values, within any one recipe."""
+    values = defaultdict(set)
+    for runs in members:
+        first = next(iter(runs.values()))
+        for key in first.resolved.keys() - set(shown):
+            values[key, first.choices.get("recipe")].add(_resolved_word(runs, key))
+    return sorted({key for (key, _), found in values.items() if len(found) > 1})
+
+
+def _resolved_word(runs: Results, key: str) -> str:
+    """Return the value that a setting took in these runs, or its range if their seeds differ."""
+    values = {result.resolved.get(key) for result in runs.values()}
+    if all(type(value) in (int, float) for value in values):
+        ends = (min(values), max(values))  # type: ignore[type-var]
+        return " to ".join(dict.fromkeys(f"{x:.3g}" if type(x) is float else str(x) for x in ends))
+    return " or ".join(sorted("unused" if value is None else str(value) for value in values))
+
+
+def setting_of(result: Result, key: str) -> Any:
+    """Return a run's value for one of the keys that `differing_settings` gives."""
+    return result.code_hash if key == CODE else settings_of(result).get(key)
+
+
+def _group(members: Results, shown: list[str], followed: list[str]) -> Group:
     first, *_ = results = list(members.values())
     return Group(
-        settings={key: settings_of(first).get(key) for key in shown},
+        settings={key: setting_of(first, key) for key in shown},
+        resolved={key: _resolved_word(members, key) for key in followed},
+        sentences=_sentence_probabilities(results),
         figures={
             name: Spread.of([one.figures.get(name) for one in results]) for name in figure_names()
         },
@@ -252,9 +302,18 @@ def _group(members: Results, shown: list[str]) -> Group:
     )
 
 
+def _sentence_probabilities(results: list[Result]) -> dict[str, list[float]]:
+    """Return each run's probability that each of the tutorial's sentences is positive."""
+    found = defaultdict(list)
+    for result in results:
+        for answer in result.sentences:
+            found[answer["text"]].append(answer["probabilities"]["positive"])
+    return dict(found)
+
+
 def _paired_test(results: Results) -> PairedTest | None:
     """Of just two classifiers, with the same test rows."""
-    tested = [_rows(one, "test") for one in results.values() if one.test_accuracy is not None]
+    tested = [rows_of(one, "test") for one in results.values() if one.test_accuracy is not None]
     if not (len(results) == len(tested) == 2 and tested[0] == tested[1]):
         return None
     first, second = (run.read_predictions().are_right() for run in results)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+from sentilab.analysis.comparison import Spread, compare
 from sentilab.analysis.label_matching import is_sentiment, match_labels
 from sentilab.analysis.probe_cases import Case, built_in_suites
 from sentilab.config import FileOptions
@@ -12,6 +13,7 @@ from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import wilson_interval
 from sentilab.readers.records import read_file
+from sentilab.runs.folder import RunFolder
 
 
 @dataclass
@@ -46,6 +48,22 @@ def probe(predictor: Predictor, custom: dict[str, list[Case]] | None = None) -> 
         raise UserError("Probes are for classes. Measure this model with `sentilab evaluate`.")
     suites = (built_in_suites() if is_sentiment(predictor.labels) else {}) | (custom or {})
     return [_run(predictor, name, cases) for name, cases in suites.items()]
+
+
+def rates_by_setting(found: dict[Path, list[SuiteResult]]) -> list[list[str]]:
+    """Return a table of each suite's pass rate, as the mean and SD over each setting's seeds."""
+    runs = [RunFolder(path) for path in found if RunFolder(path).is_finished()]
+    groups = {one.name: [*map(Path, one.runs)] for one in compare(runs).groups} if runs else {}
+    groups |= {str(path): [path] for path in found if RunFolder(path) not in runs}
+    rates = {path.resolve(): {one.suite: one.rate for one in found[path]} for path in found}
+    suites = list(dict.fromkeys(suite for of_model in rates.values() for suite in of_model))
+    rows = [["Pass rate by setting", "Seeds", *suites]]
+    for name, paths in groups.items():
+        spreads = (Spread.of([rates[p.resolve()].get(suite) for p in paths]) for suite in suites)
+        rows.append(
+            [name, str(len(paths)), *(s.formatted("accuracy") if s else "" for s in spreads)]
+        )
+    return rows
 
 
 def _run(predictor: Predictor, suite: str, cases: list[Case]) -> SuiteResult:

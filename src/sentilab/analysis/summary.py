@@ -9,18 +9,21 @@ from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 from sentilab.tasks import get_task
-from sentilab.utils.text import aligned, printable, shell_word
+from sentilab.utils.text import aligned, aligned_in_full, printable, shell_word
 
 FILM_REVIEW = "The plot was dull, but the acting was wonderful."
 
 
 def summary(result: Result, run: RunFolder) -> str:
     processes = f" in {result.processes} processes" if result.processes > 1 else ""
+    without = ""
+    if result.embedding_parameters and result.parameters:
+        without = f" ({result.parameters - result.embedding_parameters:,} without embeddings)"
     lines = [
         f"Run            {run}",
         f"Data           {result.data}: {result.n_train:,} train, {result.n_val:,} validation, "
         f"{result.n_test:,} test, {result.n_unlabeled:,} unlabeled",
-        f"Model          {result.parameters:,} parameters, "
+        f"Model          {result.parameters:,} parameters{without}, "
         f"{tqdm.format_interval(result.seconds)} on {result.device}{processes}",
     ]
     if result.n_test:
@@ -53,7 +56,8 @@ def leaderboard(sweep: RunFolder, runs: list[RunFolder]) -> str:
             [table, *stored_warnings({run: run.read_result() for run in runs}), report]
         )
     comparison = compare(runs, rank=True)
-    return "\n".join([aligned(comparison.table()), *comparison.warnings])
+    tables = filter(None, [comparison.table(), comparison.resolved_table()])
+    return "\n".join(["\n\n".join(map(aligned_in_full, tables)), *comparison.warnings])
 
 
 def search_summary(search: RunFolder) -> str:

@@ -60,7 +60,8 @@ def train(
     multirun = len(words) < len(overrides)
     if output is not None:
         folder = literal(str(Path(output).expanduser()))
-        words += [f"hydra.run.dir={folder}", f"hydra.sweep.dir={folder}"]
+        is_resumed = any(word.startswith("resume=") for word in words)  # It takes plain paths.
+        words.append(f"hydra.run.dir={Path(output) if is_resumed else folder}")
     with as_guest(verbose), allowing_code(allow_code):
         own_configs = None if config_dir is None else Path(config_dir)
         launched = launch(words, partial(_run_job, verbose), multirun, own_configs)

@@ -5,6 +5,7 @@ import gc
 import json
 import logging
 import os
+import re
 import sys
 from typing import TYPE_CHECKING
 
@@ -34,7 +35,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--checkpoint",
         metavar="PATH",
-        help="a run, sweep, model folder, export, checkpoint or hub id; default: the newest run",
+        help="a run, sweep, model folder, export, checkpoint or hub id; default: the newest",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--explain", action="store_true", help="show which words drove it")
@@ -50,6 +51,12 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     words = sys.argv[1:] if arguments is None else arguments
     end = words.index("--") if "--" in words else len(words)  # intermixed parsing mislays it
     args = parser.parse_intermixed_args(words[:end])
+    # Someone who has just used `train` may write the checkpoint as an override.
+    for word in [text for text in args.texts if re.match(r"\+{0,2}checkpoint=", text)]:
+        if args.checkpoint is not None:
+            parser.error(f"{word} names a second checkpoint. If it is a text, put -- before it.")
+        args.checkpoint = word.partition("=")[2]
+        args.texts.remove(word)
     args.texts += words[end + 1 :]
     return args
 

@@ -23,13 +23,15 @@ from sentilab.cli.console import describe, run_command, set_up_console
 from sentilab.cli.flags import add_shared
 from sentilab.config import typed_keys
 from sentilab.errors import LostProcess, UserError
-from sentilab.launch.compose import GROUPS, Plan, composing, first_combination, group_options, plan
+from sentilab.launch.compose import Plan, composing, first_combination, group_options, plan
+from sentilab.launch.overrides import GROUPS
 from sentilab.launch.start import is_one_of_several, launch
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.utils.progress import Notices
 
 log = logging.getLogger("sentilab.cli.train")  # torchrun -m makes __name__ "__main__"
+INFO = "all", "config", "defaults", "defaults-tree", "plugins", "searchpath"
 HELP = """\
 Train a text classifier or a language model from scratch, and test it.
 
@@ -44,6 +46,7 @@ Train a text classifier or a language model from scratch, and test it.
   train recipe=transformer               a Transformer alone, to change and learn from
   train -m seed=1,2 trainer.lr=1e-4,3e-4 a sweep: one run for each combination
   train sweep=learning_rate              a ready sweep; hydra/launcher=joblib runs it in parallel
+  train sweep=tutorial                   the tutorial's own study: what more reviews buy
   train sweep=ladder                     from the tutorial to recipe=transformer, step by step
   train search.trials=20                 tune the recipe on validation rows; or search.minutes=10
   train data.path=FILE data.folds=5      cross-validation, for a few hundred rows
@@ -55,6 +58,8 @@ Train a text classifier or a language model from scratch, and test it.
   train model.pooling=my_blocks.Pooling  a class of yours; also model.ffn and model.mixer
   train trainer.devices=2                one run on two GPUs, or in two processes
   train resume=RUN                       go on with an interrupted run, sweep or search
+  train resume=RUN trainer.epochs=20     train a finished run further, as a new run
+  train --config-path RUN/.hydra         repeat a run from its stored config
 
 experiment: {experiment}
 recipe:     {recipe}
@@ -79,22 +84,35 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the config")
     parser.add_argument("--resolve", action="store_true", help="with --cfg: expand ${...}")
     parser.add_argument("-cd", "--config-dir", type=Path, help="a folder of your own configs")
+    parser.add_argument(
+        "-cp", "--config-path", type=Path, help="a run's .hydra folder, to repeat it"
+    )
+    parser.add_argument("-cn", "--config-name", default="config", help="the file in --config-path")
+    parser.add_argument(
+        "-i",
+        "--info",
+        nargs="?",
+        const="all",
+        choices=INFO,
+        help="print how Hydra finds the config",
+    )
     add_shared(parser, "--allow-code")
     return parser.parse_intermixed_args(arguments)
 
 
 def train(args: argparse.Namespace) -> int:
-    if args.cfg:
+    config_file = chosen_config_file(args)
+    if args.cfg or args.info:
         if "resume" in typed_keys(args.overrides):
             raise UserError(
-                "--cfg is for a new run. A resumed one has the config in its result.json."
+                "--cfg and --info are for a new run. A resumed one has its config in result.json."
             )
-        return show(plan(args.overrides, args.multirun, args.config_dir), args.cfg, args.resolve)
+        return show(plan(args.overrides, args.multirun, args.config_dir, config_file), args)
     console.stop_spinning_if_busy()
     gc.set_threshold(200_000)  # imports and rows make millions of objects, and few are garbage
     with tempfile.TemporaryDirectory() as shown:
         runner = partial(run_and_report, Path(shown))
-        launched = launch(args.overrides, runner, args.multirun, args.config_dir)
+        launched = launch(args.overrides, runner, args.multirun, args.config_dir, config_file)
     if RunFolder(launched.folder).search_record.exists() and launched.outcome == 0:
         console.show(search_summary(RunFolder(launched.folder)))
     if not launched.is_sweep:
@@ -109,13 +127,35 @@ def train(args: argparse.Namespace) -> int:
     return 0
 
 
-def show(planned: Plan, part: str, resolve: bool) -> int:
-    job = planned.jobs[0]
-    if job.config.init_from and part == "job":  # Hydra does not know what is inherited
+def chosen_config_file(args: argparse.Namespace) -> Path | None:
+    """Return the file that --config-path and --config-name name, or None for our own config."""
+    name = args.config_name.removesuffix(".yaml")
+    if args.config_path is not None:
+        return args.config_path / f"{name}.yaml"
+    if name == "config":
+        return None
+    if (experiment := name.rpartition("/")[2]) in group_options("experiment"):
+        raise UserError(
+            f"{experiment} is an experiment. Choose it with: train experiment={experiment}"
+        )
+    raise UserError(
+        f"--config-name {name} needs --config-path, the folder that holds that file. "
+        f"For an experiment of yours, use: train --config-dir DIR experiment={experiment}"
+    )
+
+
+def show(planned: Plan, args: argparse.Namespace) -> int:
+    """Print the first job's config, or with --info, Hydra's account of how it is composed."""
+    job, words = planned.jobs[0], first_combination(planned.overrides)
+    # Hydra does not know what comes from a parent or from a stored config.
+    if args.cfg == "job" and (job.config.init_from or args.config_path):
         print(OmegaConf.to_yaml(asdict(job.config)), end="")
-    else:
-        with composing() as hydra:
-            hydra.show_cfg("config", first_combination(planned.overrides), part, None, resolve)
+        return 0
+    with composing() as hydra:
+        if args.cfg:
+            hydra.show_cfg("config", words, args.cfg, None, args.resolve)
+        else:
+            hydra.show_info(args.info, "config", words)
     return 0
 
 

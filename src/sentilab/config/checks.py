@@ -50,6 +50,11 @@ def _check_values(config: Config | SearchConfig, prefix: str = "") -> None:
     for key, value, rules in settings(config, prefix):
         choices = rules.get("choices")
         dotted = "dotted" in rules and re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)+", value)
+        if key == "trainer.device" and (gpu := re.fullmatch(r"cuda:(\d+)", value)):
+            raise UserError(
+                f"trainer.device takes no GPU number. To train on GPU {gpu[1]}, run: "
+                f"CUDA_VISIBLE_DEVICES={gpu[1]} train ... trainer.device=cuda"
+            )
         if choices and value not in choices and not dotted:
             listed = ", ".join(filter(None, choices))
             if "dotted" in rules:
@@ -89,6 +94,10 @@ def _check_architecture(model: ModelConfig, task: str) -> None:
     if model.d_model % model.num_heads != 0:
         raise UserError(
             f"model.num_heads={model.num_heads} does not divide model.d_model={model.d_model}."
+        )
+    if model.kv_heads and model.num_heads % model.kv_heads != 0:
+        raise UserError(
+            f"model.kv_heads={model.kv_heads} does not divide model.num_heads={model.num_heads}."
         )
     if model.positions == "rotary" and model.d_model // model.num_heads % 2 == 1:
         raise UserError(
@@ -152,6 +161,12 @@ def _check_data(data: DataConfig) -> None:
 
 def _check_training(config: Config) -> None:
     data, trainer, steps = config.data, config.trainer, config.steps
+    if (betas := trainer.betas) is not None and not (betas and all(0 <= b < 1 for b in betas)):
+        raise UserError(
+            f"trainer.betas={betas} must list numbers from 0 to below 1, as in [0.9,0.95]."
+        )
+    if betas and len(betas) != 2 and "." not in trainer.optimizer:
+        raise UserError(f"trainer.betas={betas} must list two numbers, as in [0.9,0.95].")
     if steps.pretrain.token_budget and not steps.pretrain.token_masking:
         raise UserError("Pretraining needs tokens to guess: set steps.pretrain.token_masking=0.15.")
     if config.model.student and not (steps.student.token_budget or config.init_from):

@@ -54,6 +54,13 @@ def flatten(config: Any) -> dict[str, Any]:
     return {key: _hashable(value) for key, value, _ in settings(config)}
 
 
+def value_of(config: Config, key: str) -> Any:
+    """Return the value of a dotted key, which may be one of `model.options`."""
+    if key.startswith(f"{OPTIONS}."):
+        return config.model.options.get(key.removeprefix(f"{OPTIONS}."))
+    return flatten(config)[key]
+
+
 def _hashable(value: Any) -> Any:
     if isinstance(value, dict):
         return " ".join(f"{key}={value[key]!r}" for key in sorted(value, key=str)) or None

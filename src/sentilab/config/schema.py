@@ -143,6 +143,10 @@ class ModelConfig:
     # --- The stack
     d_model: int = number(128, 2)
     num_heads: int = number(8, 1)
+    # Grouped-query attention shares so many key and value heads among the query heads.
+    kv_heads: int | None = number(None, 1, needs="model.mixer!=ssm or task=denoising")
+    # This normalises each head's queries and keys, which bounds the attention scores.
+    qk_norm: bool = setting(False, needs="model.mixer!=ssm or task=denoising")
     num_layers: int = number(2, 1)
     d_ff: int | None = number(None, 1)  # null means 4 * d_model
     causal: bool = False  # each token sees only those before it
@@ -152,11 +156,15 @@ class ModelConfig:
     # gelu_tanh is GPT-2's, and geglu is ModernBERT's.
     ffn: str = block("relu", "gelu", "swiglu", "gelu_tanh", "geglu", "moe")
     norm: str = one_of("post", "pre")  # pre adds a final norm
+    norm_type: str = one_of("layer", "rms")  # This chooses LayerNorm or RMSNorm.
+    bias: bool = True  # False leaves the biases out of attention, feed-forwards and norms.
     norm_eps: float = number(1e-5, 1e-30)
     # False leaves out the norm before the first attention, where embedding_norm has just run.
     first_norm: bool = setting(True, needs="model.norm=pre")
     gradient_checkpointing: bool = False  # recompute each block in the backward pass
     options: dict[str, Any] = field(default_factory=dict)  # for custom blocks to read
+    # False builds a mixer of yours as if it were in the first layer, whichever layer it is in.
+    depth_aware: bool = setting(True, needs="model.num_layers!=1")
 
     # --- Embeddings and positions
     embedding_std: float = number(1.0, 1e-6)  # their initial spread
@@ -206,6 +214,11 @@ class ModelConfig:
         return {key: name for key, name in names.items() if "." in name and not self.is_linear}
 
     @property
+    def custom_classes(self) -> list[str]:
+        """Return the dotted names of the user's classes that building this model imports."""
+        return list(self.custom_blocks.values())
+
+    @property
     def is_linear(self) -> bool:
         return self.kind in ("nbsvm", "linear")
 
@@ -221,6 +234,11 @@ class ModelConfig:
         return self.window or 0
 
     @property
+    def kv_width(self) -> int:
+        """Return the width of all key heads together, which is also that of all value heads."""
+        return self.d_model // self.num_heads * (self.kv_heads or self.num_heads)
+
+    @property
     def ffn_width(self) -> int:
         return self.d_ff or 4 * self.d_model
 
@@ -230,7 +248,9 @@ class ModelConfig:
         if self.is_linear:
             return 0
         d, custom = self.d_model, self.custom_blocks
-        mixer = 0 if "mixer" in custom else (4 if self.mixer == "attention" else 3) * d
+        attention = 2 * d + 2 * self.kv_width
+        by_mixer = {"attention": attention, "ssm": 3 * d, "hybrid": min(attention, 3 * d)}
+        mixer = by_mixer.get(self.mixer, 0)
         of_each = 3 if self.has_gated_ffn else 2
         matrices = 0 if "ffn" in custom else of_each * (self.experts if self.ffn == "moe" else 1)
         return self.num_layers * d * max(1, mixer + matrices * self.ffn_width)
@@ -240,6 +260,8 @@ class ModelConfig:
 class TrainerConfig:
     # --- How long
     epochs: float | None = number(12, 1e-6)  # may be fractional; null follows token_budget
+    # Training ends after this many optimiser steps, unless the epochs end sooner.
+    max_steps: int | None = number(None, 1)
     # How many tokens to train on, in all.
     token_budget: int = number(
         10_000_000, 1, needs="trainer.epochs=null or trainer.frozen=null and trainer.minutes=null"
@@ -254,7 +276,9 @@ class TrainerConfig:
     patience: int | None = number(None, 1, needs="data.folds=null")
 
     # --- The optimiser
-    optimizer: str = one_of("adam", "adamw", needs="trainer.weight_decay!=0")
+    # Muon trains the blocks' matrices, and leaves the other weights to AdamW.
+    optimizer: str = block("adam", "adamw", "muon")
+    betas: list[float] | None = None  # Null leaves them to the optimiser. Adam's are [0.9, 0.999].
     lr: float = number(1e-4, 1e-12)
     schedule: str = one_of("constant", "linear", "cosine")
     warmup: float = number(0.0, 0, 1)  # share of all steps
@@ -288,6 +312,7 @@ class TrainerConfig:
     threads: int | None = number(None, 1, 4097)  # for each process; null shares out PyTorch's
     precision: str = one_of("auto", "fp32", "bf16", "native")
     checkpoint_minutes: float = number(3.0, 0)  # between checkpoints, beside each epoch's
+    keep_epochs: bool = False  # Keep each epoch's weights, as checkpoints/epoch-01.pt and so on.
     log_every: int = number(50, 1)  # steps between TensorBoard points
     test_every_epoch: bool = False  # draw a test curve, which decides nothing
 
@@ -353,6 +378,12 @@ class Config:
     # And its classes, if these rows have any of them.
     init_labels: bool = setting(True, needs=UPDATE)
     init_rows: bool = setting(True, needs=UPDATE)  # and its rows, if they are still at hand
+
+    @property
+    def custom_classes(self) -> list[str]:
+        """Return the dotted names of the user's classes that training this config imports."""
+        is_custom = "." in self.trainer.optimizer and not self.model.is_linear
+        return self.model.custom_classes + ([self.trainer.optimizer] if is_custom else [])
 
 
 @dataclass

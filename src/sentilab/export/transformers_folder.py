@@ -22,6 +22,7 @@ TOKENIZER_CONFIG = "tokenizer_config.json"
 FILES = CONFIG, WEIGHTS, TOKENIZER, TOKENIZER_CONFIG
 # No family has these, so they must be at their defaults.
 OURS_ALONE = "mixer", "window", "scale_embeddings", "ngram_buckets", "lsa_width"
+LLAMA_ALONE = "norm_type", "bias", "kv_heads", "qk_norm"
 THEIR_ACTIVATIONS = {"gelu_tanh": "gelu_new"}
 
 
@@ -81,6 +82,8 @@ def _command_for_an_encoder(result: Result | None) -> str:
 def _kind_of(spec: ModelSpec) -> str:
     """The model_type that it came from or, for a run with no record of that, one that fits."""
     config, plain = spec.config, ModelConfig()
+    if any(getattr(config, key) != getattr(plain, key) for key in LLAMA_ALONE):
+        raise UserError("This format does not cover LLaMA's blocks. The default, onnx, does.")
     defaults = {key: getattr(plain, key) for key in (*OURS_ALONE, "causal", "embedding_norm")}
     for kind in [spec.family] if spec.family else FAMILIES:
         fits = replace(config, **defaults | FAMILIES[kind].fixed) == config

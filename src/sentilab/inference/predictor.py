@@ -1,5 +1,6 @@
 """Labels for texts."""
 
+import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 
+log = logging.getLogger(__name__)
 TINY = 1e-45  # the least float32
 
 
@@ -48,22 +50,29 @@ class Predictor:
     ) -> "Predictor":
         """From a run, a sweep, a model folder, an export, a checkpoint or a hub id.
 
-        Without a path, it is the newest run. `allow_code` lets it import the blocks that it names.
+        Without a path, it is the newest run, or the winner of the newest sweep. `allow_code` lets
+        the model import the blocks that it names.
         """
         if path is None:
-            from sentilab.runs.folder import newest_classifier
+            from sentilab.runs.choosing import default_run
 
-            path = newest_classifier().path
+            path = default_run().path
         if is_export(chosen := Path(path).expanduser()):
             if device not in ("cpu", "auto"):
                 raise UserError(f"An export runs on the CPU. For {device}, name its run.")
             return ExportedPredictor(chosen)
+        from sentilab.runs.choosing import winner_of
         from sentilab.runs.loading import load_any
-        from sentilab.runs.ranking import winner_of
         from sentilab.utils.devices import choose_device
 
         with allowing_code(allow_code):
             spec, model = load_any(chosen := winner_of(chosen))
+        if spec.is_midway and spec.labels:
+            log.warning(
+                "%s is from the middle of training, so it is uncalibrated, and lacks any other "
+                "member of its run's model. Its answers can differ from the finished run's.",
+                chosen,
+            )
         chosen = chosen.absolute() if chosen.exists() else chosen
         return cls(spec, model.to(choose_device(device)), chosen)
 

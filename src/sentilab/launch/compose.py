@@ -22,24 +22,33 @@ from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from sentilab.config import Config, flatten, typed_keys
 from sentilab.config.checks import check_search
 from sentilab.config.schema import OPTIONS, LadderConfig, SearchConfig
 from sentilab.errors import UserError
-from sentilab.launch.overrides import SPACE, for_hydra, literal
+from sentilab.launch.overrides import GROUPS, SPACE, for_hydra, literal
 from sentilab.launch.settling import settled
 from sentilab.launch.starting_point import implied_by_parent
+from sentilab.launch.stored_config import StoredConfig
 from sentilab.launch.task_choice import Forms
 from sentilab.runs.job import BASELINE, Job
 from sentilab.utils import extras
 
 CONF = "sentilab.conf"
-GROUPS = (
-    "experiment", "recipe", "data", "tokenizer", "model", "trainer", "search", "sweep", "cluster",
-)  # fmt: skip
+WHOLE_CONFIG_GROUPS = "experiment", "recipe", "sweep", "cluster"  # Their files can set any key.
 MAX_JOBS = 1000  # as a SLURM job array by default
+CLOSE = 0.8  # Two names that are at least this similar are taken for a typing mistake.
+# Other libraries have these names for our keys.
+SYNONYMS = {
+    **dict.fromkeys(["hidden_size", "n_embd", "dim", "embed_dim"], "model.d_model"),
+    **dict.fromkeys(["num_attention_heads", "n_head", "nhead", "heads"], "model.num_heads"),
+    **dict.fromkeys(["num_hidden_layers", "n_layer", "layers"], "model.num_layers"),
+    **dict.fromkeys(["intermediate_size", "dim_feedforward"], "model.d_ff"),
+    **dict.fromkeys(["max_epochs", "num_train_epochs", "num_epochs"], "trainer.epochs"),
+    "learning_rate": "trainer.lr",
+}
 # The baseline shares the ladder's data, and none of these.
 OF_THE_MODEL = "recipe", "model", "trainer", "steps", "task", "init_", "seed"
 
@@ -62,11 +71,26 @@ class Plan:
     is_sweep: bool
 
 
-def plan(words: Sequence[str], multirun: bool = False, config_dir: Path | None = None) -> Plan:
-    """The checked jobs that a user's words ask for. A single run is composed just once."""
-    implied = implied_by_parent(dict(word.partition("=")[::2] for word in words))
+def plan(
+    words: Sequence[str],
+    multirun: bool = False,
+    config_dir: Path | None = None,
+    config_file: Path | None = None,
+) -> Plan:
+    """Return the checked jobs that a user's words ask for.
+
+    `config_dir` holds options of the user's own. `config_file` is a stored config to start from.
+    """
+    flags, stored = [], None
+    if config_file:
+        file, implied = config_file.expanduser().absolute(), []
+        stored = _read_stored(file, words)
+        flags += ["--config-path", str(file.parent), "--config-name", file.stem]
+    else:
+        implied = implied_by_parent(dict(word.partition("=")[::2] for word in words))
     if config_dir:
-        implied.append(search_path_override(config_dir.expanduser()))
+        implied.append(search_path_override(config_dir.expanduser(), words))
+        flags += ["--config-dir", str(config_dir.expanduser().absolute())]
     as_run = [for_hydra(word, sweeping=False) for word in words] + implied
     as_sweep = [for_hydra(word, sweeping=True) for word in words] + implied
 
@@ -76,7 +100,9 @@ def plan(words: Sequence[str], multirun: bool = False, config_dir: Path | None =
         ladder = cast(LadderConfig, OmegaConf.to_object(composed.ladder))
         if not (multirun or composed.hydra.mode == RunMode.MULTIRUN or ladder.rungs):
             composed = composed if first == as_run else _compose(as_run)
-            return Plan([_job(composed, None, {})], as_run, is_sweep=False)
+            return Plan(
+                [replace(_job(composed, None, {}, stored), flags=flags)], as_run, is_sweep=False
+            )
 
         # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
         preset = [f"{key}={value}" for key, value in (composed.hydra.sweeper.params or {}).items()]
@@ -91,8 +117,20 @@ def plan(words: Sequence[str], multirun: bool = False, config_dir: Path | None =
         for grid, axes in zip(grids, parsed, strict=True):
             (combinations,) = BasicSweeper.split_arguments(axes, None)
             for overrides in combinations:
-                jobs.append(replace(_job(_compose(overrides), len(jobs), forms), rung=grid.rung))
+                job = _job(_compose(overrides), len(jobs), forms, stored)
+                jobs.append(replace(job, rung=grid.rung, flags=flags))
         return Plan(jobs, as_sweep, is_sweep=True)
+
+
+def _read_stored(file: Path, words: Sequence[str]) -> StoredConfig:
+    groups = set(GROUPS) - {"cluster"}
+    if refused := sorted(k for k in typed_keys(words) if k in groups or k.startswith("search.")):
+        raise UserError(
+            f"{refused[0]} does not go with --config-path, whose file has every setting. "
+            "Change single keys instead, as in trainer.lr=1e-3."
+        )
+    with explaining_errors():
+        return StoredConfig.read(file)
 
 
 def config_for(*words: str) -> Config:
@@ -104,15 +142,18 @@ def _compose(overrides: list[str]) -> DictConfig:
     return hydra.compose("config", overrides, return_hydra_config=True)
 
 
-def _job(composed: DictConfig, number: int | None, forms: Forms) -> Job:
-    """`number` is its place in a sweep."""
+def _job(
+    composed: DictConfig, number: int | None, forms: Forms, stored: StoredConfig | None
+) -> Job:
+    """Turn a composed config into a checked job. `number` is the job's place in a sweep."""
     settings = composed.hydra
     settings.job.num, settings.job.id = number or 0, str(number or 0)
     HydraConfig.instance().set_config(composed)  # for ${hydra:...} in a value
     overrides = cast(list[str], OmegaConf.to_container(settings.overrides.task, resolve=False))
     chosen = settings.runtime.choices
     choices = {group: chosen[group] for group in ("experiment", "recipe") if chosen.get(group)}
-    folder = settings.run.dir if number is None else settings.sweep.dir
+    # A sweep that is given only hydra.run.dir goes there, as its user would expect.
+    folder = settings.run.dir if number is None else settings.sweep.dir or settings.run.dir
     subfolder = "" if number is None else str(settings.sweep.subdir)
     launcher = "" if number is None else settings.launcher._target_
 
@@ -127,7 +168,11 @@ def _job(composed: DictConfig, number: int | None, forms: Forms) -> Job:
     check_search(search := request.pop("search"))
     if not search.is_on and any(key.startswith(SPACE) for key in typed):
         raise UserError("search.space is for a search. Add search.trials=20 or search.minutes=10.")
-    config = settled(Config(**request), typed, forms)
+    if stored:
+        config = settled(stored.with_typed(Config(**request), typed), typed, forms, stored.keys)
+        choices = stored.choices
+    else:
+        config = settled(Config(**request), typed, forms)
     return Job(
         config, overrides, choices, Path(folder) if folder else None, subfolder, launcher, search
     )
@@ -138,14 +183,25 @@ def group_options(group: str) -> list[str]:
     return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
 
 
-def search_path_override(config_dir: Path) -> str:
+def search_path_override(config_dir: Path, words: Sequence[str] = ()) -> str:
+    """Return the override that adds the user's folder of configs, once that has been checked."""
     if not config_dir.is_dir():
         raise UserError(f"--config-dir {config_dir} is not a folder.")
     for group in GROUPS:
         for option in group_options(group):
             if (file := config_dir / group / f"{option}.yaml").exists():
                 raise UserError(f"{file} would lose to the built-in {group}={option}. Rename it.")
+    for group, _, options in (word.lstrip("+").partition("=") for word in words):
+        for file in (config_dir / group / f"{option}.yaml" for option in options.split(",")):
+            if group in WHOLE_CONFIG_GROUPS and file.is_file():
+                _require_global_package(file)
     return f"hydra.searchpath=[{literal(f'file://{config_dir.absolute()}')}]"
+
+
+def _require_global_package(file: Path) -> None:
+    """Refuse a file whose settings Hydra would place under the name of its group."""
+    if not re.search(rb"#\s*@package\s", file.read_bytes()):
+        raise UserError(f"{file} must begin with this line:\n# @package _global_")
 
 
 def _keys(node: DictConfig) -> set[str]:
@@ -206,9 +262,15 @@ def explaining_errors() -> Iterator[None]:
 
 
 def no_such_setting(key: str) -> str:
-    known = [*flatten(Request()), *GROUPS, "resume"]
-    close = [name for name in known if name.endswith(f".{key}")]
-    close += difflib.get_close_matches(key, known, n=1)
+    """Return the message for an unknown key. It suggests another key only if that is close."""
+    known, name = [*flatten(Request()), *GROUPS, "resume"], key.rpartition(".")[2]
+    by_name = {one: one.rpartition(".")[2] for one in known}
+    in_section = [one for one in known if one.rpartition(".")[0] == key.rpartition(".")[0]]
+    spelled_alike = difflib.get_close_matches(name, [by_name[one] for one in in_section], 1, CLOSE)
+    close = [SYNONYMS[name]] if name in SYNONYMS else []
+    close += [one for one in known if one.endswith(f".{key}")]
+    close += [one for one in in_section if by_name[one] in spelled_alike]
+    close += [one for one in known if by_name[one] == name]
     hint = f"Did you mean {close[0]}?" if close else "`train --cfg job` lists them all."
     return f"There is no setting {key}. {hint}"
 
@@ -219,8 +281,12 @@ def _explain(error: Exception) -> str:
         return no_such_setting(unknown[1])
     if message.startswith("Ambiguous value"):
         return f"{message.splitlines()[0]}. To sweep over several values, add -m."
-    causes = [error, error.__cause__]
-    return ": ".join(str(cause).strip().split("\n")[0] for cause in causes if str(cause or ""))
+    if isinstance(error, ConfigKeyError) and error.full_key:
+        return no_such_setting(error.full_key)
+    lines = [str(cause or "").strip().split("\n") for cause in (error, error.__cause__)]
+    # A first line that ends at a colon has its reason on the next line.
+    starts = (" ".join(one[:2]) if one[0].endswith(":") else one[0] for one in lines)
+    return ": ".join(filter(None, starts))
 
 
 @dataclass

@@ -8,9 +8,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from sentilab import experiment, outcome
+from sentilab.config import Config
 from sentilab.data.splits import Splits
 from sentilab.errors import Pruned, UserError
+from sentilab.launch.stored_config import write_stored_config
 from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
+from sentilab.model.custom_blocks import source_hashes
+from sentilab.runs.code_version import CodeVersion, changed_files, current_code, source_file_hashes
 from sentilab.runs.custom_code import allowing_code, warn_if_changed
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
@@ -28,14 +32,16 @@ from sentilab.training.callbacks import Callback
 from sentilab.training.interrupts import raising_interrupts
 from sentilab.utils.files import write_atomically
 from sentilab.utils.progress import collecting_warnings
+from sentilab.utils.text import listed
 from sentilab.utils.threads import using_threads
 
 log = logging.getLogger(__name__)
+source_file_hashes()  # The files are read now, while they still match what has been imported.
 
 
 def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = ()) -> Result:
     """Start the job in its folder, or go on with it, or repair it, or find it done."""
-    run, vetted = job.run, allowing_code(job.config.model.custom_blocks.values())  # by `launch`
+    run, vetted = job.run, allowing_code(job.config.custom_classes)  # by `launch`
     with run.locked(), raising_interrupts(), vetted:
         if earlier := run.earlier_result(job.config):
             if earlier.status == "finished":
@@ -67,6 +73,7 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
             threads=begun.threads,
             processes=begun.processes,
             source_hashes=begun.source_hashes,
+            code=begun.code,
         )
         result.write(run.result)
         return result
@@ -78,7 +85,7 @@ def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:
     check_parallel(config)
     result = earlier if earlier and earlier.fingerprints else outcome.describe(job, splits)
     require_same_data(result, run, splits)
-    warn_if_changed(result.source_hashes, config.model)
+    result = replace(result, code=_with_todays_code(earlier, config))
     threads, processes = result.threads, process_count(config)
     # Rounding depends on the number of threads, so a resumed run keeps its own.
     if not threads or processes != result.processes:
@@ -89,7 +96,22 @@ def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:
         result, status="running", error=None, config=config, threads=threads, processes=processes
     )
     result.write(run.result)
+    write_stored_config(run, config, job.overrides)
     return result
+
+
+def _with_todays_code(earlier: Result | None, config: Config) -> list[CodeVersion]:
+    """Return the versions of the code that have trained a run, ending with the present one."""
+    now = current_code(source_hashes(config))
+    if earlier is None:
+        return [now]
+    if not earlier.code:  # An earlier release recorded only the hashes of custom blocks.
+        warn_if_changed(earlier.source_hashes, config)
+        return [CodeVersion(hash="unknown", commit=None, files={}), now]
+    if changed := changed_files([earlier.code[-1], now]):
+        log.warning("The source of %s has changed since the run began.", listed(changed))
+        return [*earlier.code, now]
+    return earlier.code
 
 
 def _check_data_of_finished(result: Result, run: RunFolder, splits: Splits | None) -> None:

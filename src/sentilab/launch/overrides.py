@@ -8,15 +8,22 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from sentilab.config.schema import DATA_KEYS, OPTIONS, VERBATIM_KEYS
 from sentilab.errors import UserError
 
+GROUPS = (
+    "experiment", "recipe", "data", "tokenizer", "model", "trainer", "search", "sweep", "cluster",
+)  # fmt: skip
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
 SPACE = "search.space."
 
 
 def literal(text: str, interpolate: bool = False) -> str:
     """`text` as a Hydra value that means exactly that text."""
-    if not interpolate:
-        text = re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + r"\${", text)
+    text = text if interpolate else without_interpolation(text)
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def without_interpolation(text: str) -> str:
+    """Escape each ${ in the text, so that OmegaConf does not look up what follows it."""
+    return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + r"\${", text)
 
 
 def for_hydra(override: str, sweeping: bool) -> str:
@@ -25,6 +32,8 @@ def for_hydra(override: str, sweeping: bool) -> str:
     if not equals and not key.startswith("~"):
         raise UserError(f"{override!r} is not a setting. Write KEY=VALUE, or see `train --help`.")
     name = key.lstrip("+")
+    if name in GROUPS:  # Each group has a default already, so +experiment=NAME would be refused.
+        return f"{name}={value}"
     quoted_already = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
     if name.startswith(SPACE):  # a range is for the search to read, and is no sweep
         return f"++{name}={value if quoted_already or value == 'null' else literal(value)}"

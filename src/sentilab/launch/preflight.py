@@ -1,33 +1,43 @@
 """Every job is checked against its folder, the machine and the data, before a folder is made."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from sentilab.config import Config, flatten, typed_keys
+from sentilab.config import Config, typed_keys
+from sentilab.config.keys import value_of
 from sentilab.data.splits import Splits, load_splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
 from sentilab.launch.cluster import check_launcher, is_slurm
 from sentilab.launch.memory import check_memory
 from sentilab.launch.workers import check_parallel
-from sentilab.model.custom_blocks import check_custom_blocks
+from sentilab.model.custom_blocks import check_custom_blocks, source_hashes
 from sentilab.recipes.registry import recipe_for, unused_settings
+from sentilab.runs.code_version import changed_files, current_code
 from sentilab.runs.custom_code import remember_as_typed
 from sentilab.runs.folder import RunFolder, new_folder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import seen_by_ancestors, splits_of
 from sentilab.runs.loading import load_any
+from sentilab.runs.ranking import why_rows_cannot_rank
+from sentilab.runs.result import Result
 from sentilab.tasks import get_task
+from sentilab.training.optimizers import check_custom_optimizer
 from sentilab.utils.devices import choose_device
+from sentilab.utils.text import listed
+
+log = logging.getLogger(__name__)
 
 
 def claim_folder(
-    jobs: list[Job], sweeping: bool, every: Sequence[Job] = ()
+    jobs: list[Job], sweeping: bool, every: Sequence[Job] = (), resuming: bool = False
 ) -> tuple[Path, Splits | None]:
     """And a single run's data, which it then need not read again. `every` is a whole sweep."""
     check_launcher(jobs[0].launcher)
     folder, read, unused = jobs[0].folder, None, []
     splits: Splits | None = None
+    planned: list[Result] = []
     if len({job.subfolder for job in jobs}) < len(jobs):
         raise UserError("hydra.sweep.subdir gives two jobs the same folder.")
     runs = [RunFolder(folder / job.subfolder) if folder else None for job in jobs]
@@ -37,20 +47,48 @@ def claim_folder(
     for job, run, earlier in zip(jobs, runs, begun, strict=True):
         config, here = job.config, not is_slurm(job.launcher)
         wanted = config.data, config.task, config.init_from
+        if run and earlier and not resuming:
+            require_same_code(earlier, run)
         if run and earlier and earlier.fingerprints:  # it goes on with its own settings
             splits, read = splits_of(earlier, run), None
             check_machine(config, here and earlier.status != "finished")
         else:
             splits, read = check_ready(config, here, splits if wanted == read else None), wanted
         unused.append(unused_settings(config, splits))
+        planned.append(planned_result(config, splits))
     alike = [job for job in every or jobs if job.choices in [other.choices for other in jobs]]
     if not any(job.config.trainer.keep == "best" or job.config.trainer.patience for job in jobs):
         unused = [other | {"trainer.metric": "no epoch is chosen by it"} for other in unused]
     for key in sorted(typed_keys(jobs[0].overrides).intersection(*unused)):
-        if len({flatten(job.config)[key] for job in alike}) > 1:
+        if len({repr(value_of(job.config, key)) for job in alike}) > 1:
             raise UserError(f"A sweep over {key} would repeat one run: {unused[0][key]}.")
+    if sweeping and not jobs[0].rung and (reason := why_rows_cannot_rank(planned)):
+        log.warning("%s", reason)
     name = "sweep" if sweeping else "-".join(jobs[0].choices.values())
     return folder or new_folder(name), None if sweeping else splits
+
+
+def require_same_code(earlier: Result, run: RunFolder) -> None:
+    """Refuse to show a finished run's result as that of code that has since been edited."""
+    if earlier.status != "finished" or not earlier.code:
+        return
+    now = current_code(source_hashes(earlier.config))
+    if changed := changed_files([earlier.code[-1], now]):
+        raise UserError(
+            f"{run} was trained with other code: {listed(changed)} changed since. "
+            "To train with the new code, choose another folder."
+        )
+
+
+def planned_result(config: Config, splits: Splits) -> Result:
+    """Return a result that holds only what says which rows would validate this config."""
+    return Result(
+        config=config,
+        labels=splits.labels if get_task(config.task).labelled else [],
+        fingerprints=splits.fingerprints(),
+        n_train=len(splits.train),
+        n_val=len(splits.val),
+    )
 
 
 def check_ready(config: Config, here: bool = True, splits: Splits | None = None) -> Splits:
@@ -60,7 +98,9 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
     vocab_size = 0  # of a tokenizer that is yet to be trained or chosen
     parent = load_any(Path(config.init_from))[0] if config.init_from else None
     check_custom_blocks(config.model, config.data.max_length)
-    remember_as_typed(config.model)
+    if not config.model.is_linear:
+        check_custom_optimizer(config.trainer)
+    remember_as_typed(config)
     labelled = get_task(config.task).labelled
     splits = splits or load_splits(config.data, labelled, seen_by_ancestors(config))
     if parent:

@@ -23,7 +23,7 @@ from sentilab.data.splits import Splits
 from sentilab.errors import LostProcess, Pruned, UserError
 from sentilab.launch.jobs import run_job
 from sentilab.launch.memory import explaining_lack_of_memory
-from sentilab.launch.preflight import check_ready
+from sentilab.launch.preflight import check_ready, planned_result, require_same_code
 from sentilab.launch.search_space import distribution, holds, rounded, space_of, varied
 from sentilab.launch.task_choice import VAL_SHARE
 from sentilab.metrics import merit
@@ -31,6 +31,7 @@ from sentilab.recipes.registry import unused_settings
 from sentilab.runs.folder import MOVABLE, RunFolder, new_folder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import require_same_data
+from sentilab.runs.ranking import why_rows_cannot_rank
 from sentilab.runs.search_record import SearchRecord, Trial
 from sentilab.tasks import get_task
 from sentilab.training.callbacks import Callback
@@ -43,8 +44,11 @@ log = logging.getLogger(__name__)
 RANDOM_TRIALS, MAX_TRIALS, TRIALS_TO_RANK = 6, 1000, 3
 UNPRUNED_TRIALS, UNPRUNED_PER_CENT = 5, 25  # the first trials, and the start of each
 KEPT_PER_CENT = 75  # the median would leave few, since it is that of the survivors
+FOLDS = 5
 MAX_DRAWS = 500  # for settings that no trial has had
-STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED}
+# TPE ignores a trial that is marked as failed. One that is pruned without a score counts as bad.
+STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.PRUNED}
+BETTER_SHARE = 0.5  # Importance is judged on this share of the trials. A tenth would be too few.
 
 
 def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
@@ -57,13 +61,22 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
         config = with_values(config, {"data.val_size": VAL_SHARE})
         words.append(f"data.val_size={VAL_SHARE}")
     splits = check_ready(config)
+    data = config.data
+    may_fold = not ({"data.val_size", "data.folds"} & typed or data.val_path or data.time_column)
+    if may_fold and splits.val and why_rows_cannot_rank([planned_result(config, splits)]):
+        log.info("There are few validation rows, so each trial is scored on %d folds.", FOLDS)
+        config = with_values(config, {"data.folds": FOLDS})
+        words.append(f"data.folds={FOLDS}")
+        splits = check_ready(config)
     if not (splits.val or config.data.folds):
         raise UserError("A search needs validation rows. Set data.val_size=0.2 or data.folds=5.")
+    if reason := why_rows_cannot_rank([planned_result(config, splits)]):
+        raise UserError(f"This search could not pick a winner. {reason}")
     search = replace(job.search, space=space_of(job, unused_settings(config, splits)))
     metric = config.trainer.metric if get_task(config.task).labelled else "loss"
     if metric == "accuracy" and "trainer.metric" not in typed:
         metric = "loss"  # trials differ by a few rows, so the best accuracy is mostly luck
-    record = SearchRecord(config, words, job.choices, search, metric)
+    record = SearchRecord(config, words, job.choices, search, metric, flags=job.flags)
 
     folder = RunFolder(job.folder or new_folder("search"))
     if folder.search_record.exists():
@@ -71,6 +84,8 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
         asked = _on_devices_of(earlier.config, config), search.space, metric
         if asked != (earlier.config, earlier.search.space, earlier.metric):
             raise UserError(f"{folder} holds another search. Choose another folder.")
+        if folder.trial(0).result.exists():
+            require_same_code(folder.trial(0).read_result(), folder)
         record = replace(earlier, config=config, search=search)
     elif folder.path.is_file() or any(folder.path.glob("[!.]*")):
         raise UserError(f"{folder} is in the way. Choose another hydra.run.dir.")
@@ -122,7 +137,9 @@ def _trial_job(search: RunFolder, record: SearchRecord, number: int) -> Job:
     words = [word for word in record.overrides if not typed_keys([word]) & values.keys()]
     words += [f"{key}={as_word(value)}" for key, value in values.items()]
     config = varied(record.config, values) if values else record.config
-    return Job(config, words, record.choices, search.trial(number).path, is_trial=True)
+    return Job(
+        config, words, record.choices, search.trial(number).path, is_trial=True, flags=record.flags
+    )
 
 
 def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
@@ -198,13 +215,14 @@ def _study(record: SearchRecord) -> optuna.Study:
     for trial in record.trials:
         if trial.state in STATES:
             params = {key: value for key, value in trial.values.items() if holds(space[key], value)}
+            curve = [] if trial.state == "failed" else trial.curve
             study.add_trial(
                 create_trial(
                     state=STATES[trial.state],
                     value=None if trial.score is None else merit(record.metric, trial.score),
                     params=params,
                     distributions={key: space[key] for key in params},
-                    intermediate_values={int(at): merit(record.metric, y) for at, y in trial.curve},
+                    intermediate_values={int(at): merit(record.metric, y) for at, y in curve},
                 )
             )
     return study
@@ -244,7 +262,8 @@ def _importances(record: SearchRecord) -> dict[str, float]:
     whole = study.get_trials(states=[TrialState.COMPLETE])
     if len({trial.value for trial in whole if len(trial.params) == len(keys)}) < TRIALS_TO_RANK:
         return {}
-    shares = optuna.importance.get_param_importances(study, params=keys)
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=BETTER_SHARE)
+    shares = optuna.importance.get_param_importances(study, evaluator=evaluator, params=keys)
     return {key: float(share) for key, share in shares.items()}
 
 

@@ -119,8 +119,8 @@ def varied(config: Config, values: Mapping[str, Any]) -> Config:
             OmegaConf.update(typed, key, value)
     converted = {key: reduce(getattr, key.split("."), typed) for key in values}
     changed = with_values(config, converted)
-    if changed.model.custom_blocks.items() - config.model.custom_blocks.items():
-        raise UserError("A search cannot choose among blocks of your own. Sweep them.")
+    if set(changed.custom_classes) - set(config.custom_classes):
+        raise UserError("A search cannot choose among classes of your own. Sweep them.")
     config = with_typed_blocks(changed, set(converted))
     if config.init_from:
         config = with_parent(config, {*converted, *SETTLED})

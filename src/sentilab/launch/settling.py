@@ -1,5 +1,6 @@
 """A composed config, made to fit the user's blocks, data and earlier model, and then checked."""
 
+from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,17 @@ from sentilab.launch.task_choice import Forms, with_task_of_file, with_task_sett
 from sentilab.readers.paths import anchored
 
 
-def settled(config: Config, typed: set[str], forms: Forms) -> Config:
-    """With paths that mean the same from any folder."""
+def settled(
+    config: Config, typed: set[str], forms: Forms, stored: Set[str] = frozenset()
+) -> Config:
+    """Return the config as a job will use it: checked, with its task, parent and absolute paths.
+
+    No rule changes a key that the user has `typed`, or that comes from a `stored` config.
+    """
     config.tokenizer.name = _anchored(config.tokenizer.name)
-    config = with_task_settings(with_typed_blocks(config, typed), typed)
+    named = "tokenizer.name" in typed
+    config, typed = with_typed_blocks(config, typed), typed | stored
+    config = with_task_settings(config, typed)
     if config.data.path and not _on_imdb(config.data):
         config = with_task_of_file(config, typed, forms)
     if config.init_from is not None:
@@ -24,7 +32,7 @@ def settled(config: Config, typed: set[str], forms: Forms) -> Config:
 
         config.data.path = checked_imdb_path()
     config.data = anchored(config.data)
-    named = "tokenizer.name" in typed or config.tokenizer.name != BERT
+    named |= config.tokenizer.name != BERT  # A parent may have brought its own.
     config.tokenizer.auto &= not named and not _on_imdb(config.data)
     return config
 

@@ -4,12 +4,11 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import yaml
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
@@ -17,12 +16,12 @@ from sentilab.config import Config, check, typed_keys, with_values
 from sentilab.errors import UserError
 from sentilab.launch.compose import Plan, plan
 from sentilab.launch.overrides import FOLDER_KEYS
+from sentilab.launch.stored_config import write_stored_config
 from sentilab.launch.sweep_record import joined, launch_jobs, read_sweep, write_jobs
 from sentilab.runs.custom_code import require_permission_to_resume
 from sentilab.runs.folder import MOVABLE, RunFolder
 from sentilab.runs.job import Job
 from sentilab.runs.search_record import SearchRecord
-from sentilab.utils.files import write_atomically
 
 log = logging.getLogger(__name__)
 
@@ -39,12 +38,17 @@ class Launched:
 
 
 def launch(
-    words: Sequence[str], runner: Runner, multirun: bool = False, config_dir: Path | None = None
+    words: Sequence[str],
+    runner: Runner,
+    multirun: bool = False,
+    config_dir: Path | None = None,
+    config_file: Path | None = None,
 ) -> Launched:
+    """Start or resume the run, sweep or search that the words ask for."""
     settings = dict(word.partition("=")[::2] for word in words)
     if "resume" in settings:
         return _resume(RunFolder(Path(settings.pop("resume")).expanduser()), settings, runner)
-    planned = plan(words, multirun, config_dir)
+    planned = plan(words, multirun, config_dir, config_file)
     if planned.jobs[0].search.is_on:
         return _search(planned, runner)
     if planned.is_sweep:
@@ -57,10 +61,6 @@ def launch(
     for key in sorted(typed_keys(planned.overrides) - FOLDER_KEYS - {"hydra.searchpath"}):
         if key.startswith("hydra"):
             log.warning("%s has no effect on this run: it is for sweeps.", key)
-    if not job.run.is_finished():  # as Hydra's launchers do for a sweep's jobs
-        for name, content in (("config", asdict(job.config)), ("overrides", job.overrides)):
-            text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
-            write_atomically(folder / ".hydra" / f"{name}.yaml", text)
     return Launched(folder, [job.run], False, runner(job, splits))
 
 
@@ -79,19 +79,26 @@ def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> Laun
     if folder.sweep_record.exists():
         planned = read_sweep(folder)
         jobs = [replace(job, config=_moved(job.config, settings, folder)) for job in planned.jobs]
-        return _sweep(replace(planned, jobs=jobs), runner)
+        return _sweep(replace(planned, jobs=jobs), runner, resuming=True)
+    epochs = settings.pop("trainer.epochs", None) if folder.is_finished() else None
+    target = settings.pop("hydra.run.dir", None) if epochs else None
     job = Job.behind(folder.read_result(), folder)
     job = replace(job, config=_moved(job.config, settings, folder))
-    return Launched(folder.path, [folder], False, runner(job, None))
+    if epochs is not None:
+        from sentilab.launch.further_training import longer_job
+
+        job = longer_job(folder, job, epochs, Path(target).expanduser() if target else None)
+    return Launched(job.run.path, [job.run], False, runner(job, None))
 
 
 def _moved(config: Config, settings: dict[str, Any], run: RunFolder) -> Config:
     """A stored config, with the settings typed beside `resume`."""
-    require_permission_to_resume(config.model, run)
+    require_permission_to_resume(config, run)
     if fixed := [key for key in settings if key not in MOVABLE]:
         raise UserError(
             f"A resumed run keeps its config, so {', '.join(fixed)} cannot be set. "
-            "Only trainer.device and trainer.devices may change."
+            "Only trainer.device and trainer.devices may change, "
+            "and trainer.epochs once a single run has finished."
         )
     devices = settings.get("trainer.devices", str(config.trainer.devices))
     if not devices.isdecimal():
@@ -101,7 +108,7 @@ def _moved(config: Config, settings: dict[str, Any], run: RunFolder) -> Config:
     return config
 
 
-def _sweep(planned: Plan, runner: Runner) -> Launched:
+def _sweep(planned: Plan, runner: Runner, resuming: bool = False) -> Launched:
     """In a folder that holds a sweep already, these jobs join it."""
     from sentilab.launch.cluster import explaining_lost_jobs
     from sentilab.launch.preflight import claim_folder
@@ -113,7 +120,7 @@ def _sweep(planned: Plan, runner: Runner) -> Launched:
     before = RunFolder(folder) if folder and _holds_sweep(RunFolder(folder)) else None
     with before.locked() if before else nullcontext():  # or one of two commands would lose its jobs
         jobs, every = joined(read_sweep(before).jobs if before else [], planned.jobs)
-        sweep = RunFolder(claim_folder(jobs, True, every)[0])
+        sweep = RunFolder(claim_folder(jobs, True, every, resuming)[0])
         write_jobs(sweep, every)
     log.info("Sweep of %d jobs in %s.", len(every), sweep)
     try:
@@ -138,6 +145,7 @@ def _sweep_job(runner: Runner, jobs: list[Job], launcher_pid: int, _: DictConfig
 
     settings = HydraConfig.get()
     job = replace(jobs[settings.job.num], folder=Path(settings.runtime.output_dir), subfolder="")
+    write_stored_config(job.run, job.config, job.overrides)  # Hydra has just written its own.
     tied = stopping_with(launcher_pid) if is_local(job.launcher) else nullcontext()
     with tied, requeued_if_preempted(job.launcher):
         return runner(job, None)

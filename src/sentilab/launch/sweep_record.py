@@ -1,5 +1,6 @@
 """A sweep's jobs as they were planned, so that it resumes from any folder and can be extended."""
 
+import re
 from dataclasses import asdict, replace
 from itertools import count
 from typing import Any
@@ -19,6 +20,8 @@ from sentilab.runs.formats import as_json
 from sentilab.runs.job import Job, read_jobs
 from sentilab.utils.files import write_atomically
 from sentilab.utils.stored_files import reading
+
+MAX_NAME_BYTES = 120
 
 
 def write_jobs(sweep: RunFolder, jobs: list[Job]) -> None:
@@ -50,7 +53,23 @@ def joined(earlier: list[Job], jobs: list[Job]) -> tuple[list[Job], list[Job]]:
             subfolder = next(free) if renumber else job.subfolder
         others.pop(subfolder, None)
         placed.append(replace(job, subfolder=subfolder))
+    names = {job.subfolder: job.name for job in earlier}
+    placed = [
+        replace(job, name=names.get(job.subfolder, _name(job, earlier + placed))) for job in placed
+    ]
     return placed, list({job.subfolder: job for job in earlier + placed}.values())
+
+
+def _name(job: Job, every: list[Job]) -> str:
+    """Return what sets a job apart from the others in its sweep, as a safe name for a folder."""
+    shared = set(job.overrides).intersection(*(other.overrides for other in every))
+    words = [word.lstrip("+") for word in job.overrides if word not in shared]
+    if job.rung:
+        words = [job.rung, *(word for word in words if "seed=" in word)]
+    # Of a path, only the end is likely to differ.
+    words = [re.sub(r"=.*[/\\]", "=", word).replace("'", "") for word in words]
+    name = re.sub(r"[^\w.,=+-]+", "_", ",".join(words))
+    return name.encode()[:MAX_NAME_BYTES].decode(errors="ignore").strip(".")
 
 
 def _identity(config: Config) -> dict[str, Any]:

@@ -14,7 +14,6 @@ In a shape, `...` stands for [B, L], or for [N] when a batch's N tokens are pack
 from sentilab.model.attention import MultiHeadAttention
 from sentilab.model.block import TransformerBlock
 from sentilab.model.embedding import Embedding
-from sentilab.model.encoder_decoder import EncoderDecoder
 from sentilab.model.experts import MixtureOfExperts
 from sentilab.model.feed_forward import FeedForward
 from sentilab.model.heads import SequenceClassifier, TransformerLM
@@ -23,7 +22,6 @@ from sentilab.model.transformer import Transformer
 
 __all__ = [
     "Embedding",
-    "EncoderDecoder",
     "FeedForward",
     "MixtureOfExperts",
     "MultiHeadAttention",

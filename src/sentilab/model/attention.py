@@ -13,6 +13,7 @@ from sentilab.config import ModelConfig
 from sentilab.model.dropout import dropout
 from sentilab.model.fused_attention import fused_attend
 from sentilab.model.layouts import Layout, as_layout, causal_mask, sliding_window
+from sentilab.model.norms import RMSNorm
 from sentilab.model.positions import DistanceBias, rotate
 
 
@@ -23,18 +24,25 @@ class MultiHeadAttention(nn.Module):
     output = concat(head_1, ..., head_H) W_O
     """
 
-    def __init__(self, config: ModelConfig, depth: int = 0) -> None:
+    def __init__(self, config: ModelConfig, depth: int | None = None) -> None:
         """Build the attention of the block at `depth`, where the first block is at depth 0."""
         super().__init__()
-        self.num_heads = config.num_heads
-        self.qkv = nn.Linear(config.d_model, 3 * config.d_model)  # This holds W_Q, W_K and W_V.
-        self.output = nn.Linear(config.d_model, config.d_model)  # This is W_O.
+        if depth is None:  # A user's subclass gets its depth within its config.
+            depth = getattr(config, "depth", 0)
+        self.num_heads, self.head_width = config.num_heads, config.d_model // config.num_heads
+        self.qkv_widths = [config.d_model, config.kv_width, config.kv_width]
+        # One layer holds W_Q, W_K and W_V side by side, and another holds W_O.
+        self.qkv = nn.Linear(config.d_model, sum(self.qkv_widths), config.bias)
+        self.output = nn.Linear(config.d_model, config.d_model, config.bias)
         self.dropout = config.attention_dropout
         # The kernel is the function that computes the formula. It serves every text and device.
         self.is_fused = config.attention == "fused"
         self.kernel = fused_attend if self.is_fused else attend
 
         # The tutorial uses none of the variants below.
+        self.group_size = config.d_model // config.kv_width  # These query heads share a key head.
+        self.q_norm = RMSNorm(self.head_width, config.norm_eps) if config.qk_norm else None
+        self.k_norm = RMSNorm(self.head_width, config.norm_eps) if config.qk_norm else None
         self.rotary = config.positions == "rotary"
         self.base = config.local_rotary_base if config.is_local(depth) else config.rotary_base
         self.causal = config.causal
@@ -60,13 +68,17 @@ class MultiHeadAttention(nn.Module):
         layout = as_layout(layout)
 
         # 1. Project each token to a query, a key and a value.
-        q, k, v = self.qkv(x).chunk(3, dim=-1)
+        q, k, v = self.qkv(x).split(self.qkv_widths, dim=-1)
 
         # 2. Split each of them into H heads: [..., D] becomes [..., H, d_k].
-        q, k, v = (part.unflatten(-1, (self.num_heads, -1)) for part in (q, k, v))
+        q, k, v = (part.unflatten(-1, (-1, self.head_width)) for part in (q, k, v))
+        if self.q_norm is not None and self.k_norm is not None:
+            q, k = self.q_norm(q), self.k_norm(k)
         if self.rotary:
             q = rotate(q, layout.positions, self.base)
             k = rotate(k, layout.positions, self.base)
+        if self.group_size > 1:  # This is grouped-query attention (Ainslie et al. 2023).
+            k, v = (part.repeat_interleave(self.group_size, dim=-2) for part in (k, v))
 
         # 3. Attend. The layout hides the padding, and calls `self.kernel`: see `attend` below.
         heads = layout.attend(q, k, v, self)

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
 from sentilab.model.layouts import Layout
+from sentilab.model.norms import build_norm
 
 
 class TransformerBlock(nn.Module):
@@ -20,9 +21,9 @@ class TransformerBlock(nn.Module):
         super().__init__()
         self.pre_norm = config.norm == "pre"
         self.attention = mixer
-        self.attention_norm: nn.Module = nn.LayerNorm(config.d_model, config.norm_eps)
+        self.attention_norm = build_norm(config)
         self.feed_forward = feed_forward
-        self.feed_forward_norm = nn.LayerNorm(config.d_model, config.norm_eps)
+        self.feed_forward_norm = build_norm(config)
         self.dropout = Dropout(config.dropout)
 
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:

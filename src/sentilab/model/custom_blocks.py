@@ -6,30 +6,53 @@ Each is built as Class(config) and called as forward(x, mask), with x [B, L, D] 
 import hashlib
 import importlib
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from sentilab.config import ModelConfig
+from sentilab.config import Config, ModelConfig
 from sentilab.errors import UserError
 
 LONGEST, TOLERANCE = 11, 1e-3  # of the check
+T = TypeVar("T")
 _imported: dict[str, str] = {}  # each module's hash, as of its import
 
 
+@dataclass(kw_only=True)
+class BlockConfig(ModelConfig):
+    """A user's mixer or feed-forward gets the model's config, with the depth of its own layer."""
+
+    depth: int = 0  # The first layer is at depth 0.
+
+
+def build_custom_block(config: ModelConfig, key: str, depth: int) -> nn.Module:
+    """Build the user's class that `model.KEY` names, for the layer at this depth."""
+    own_config = BlockConfig(**vars(config))
+    own_config.depth = depth if config.depth_aware else 0
+    return block_class(getattr(config, key))(own_config)
+
+
 def block_class(name: str) -> type[nn.Module]:
+    """Import a user's block by its dotted name."""
+    return user_class(name, nn.Module, "torch.nn.Module")
+
+
+def user_class(name: str, base: type[T], base_name: str) -> type[T]:
+    """Import a class by its dotted name, and refuse it unless it derives from `base`."""
     module, _, inner = name.rpartition(".")
     found = getattr(_module(name), inner, None)
-    if not (isinstance(found, type) and issubclass(found, nn.Module)):
-        raise UserError(f"{name}: {module} has no class {inner} that is a torch.nn.Module.")
+    if not (isinstance(found, type) and issubclass(found, base)):
+        raise UserError(f"{name}: {module} has no class {inner} that is a {base_name}.")
     return found
 
 
-def source_hashes(config: ModelConfig) -> dict[str, str]:
-    """Of each custom block's whole file, since the class may call anything in it."""
-    return {name: _hash(_module(name)) for name in config.custom_blocks.values()}
+def source_hashes(config: ModelConfig | Config) -> dict[str, str]:
+    """Return a hash of the whole file of each user's class, which may call anything in it."""
+    return {name: _hash(_module(name)) for name in config.custom_classes}
 
 
 def _module(name: str) -> ModuleType:
@@ -68,11 +91,12 @@ class Fault(Exception):
 def check_custom_blocks(config: ModelConfig, max_length: int) -> None:
     """On a tiny batch, for the faults that training would not show."""
     for key, name in config.custom_blocks.items():
-        build, pools = block_class(name), key == "pooling"
+        block_class(name)  # A failed import has a message of its own.
         try:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
-                _check(build(config), config, min(LONGEST, max_length), pools)
+                block = build_custom_block(config, key, depth=0)
+                _check(block, config, min(LONGEST, max_length), pools=key == "pooling")
         except Fault as fault:
             raise UserError(f"model.{key}={name} {fault}") from None
         except Exception as error:  # the user's code may raise anything

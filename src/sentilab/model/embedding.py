@@ -7,6 +7,7 @@ from sentilab.config import ModelConfig
 from sentilab.model.dropout import Dropout
 from sentilab.model.layouts import Layout, as_layout
 from sentilab.model.ngrams import LsaEmbedding, NgramEmbedding, ngram_hashes, ngram_keys
+from sentilab.model.norms import build_norm
 from sentilab.model.positions import sinusoidal_table
 
 PARTS = 16  # With relative positions, a token is told which sixteenth of its text it is in.
@@ -28,7 +29,7 @@ class Embedding(nn.Module):
         self.scale = config.d_model**0.5 if config.scale_embeddings else 1.0
         self.ngrams = NgramEmbedding(config) if config.ngram_buckets else None
         self.lsa = LsaEmbedding(config.lsa_width, config.d_model) if config.lsa_width else None
-        self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if config.embedding_norm else None
+        self.norm = build_norm(config) if config.embedding_norm else None
 
         self.position_kind = config.positions
         self.positions: Tensor | None

@@ -16,6 +16,7 @@ from sentilab.model.fused_attention import fused_attend
 from sentilab.model.head_loss import head_loss
 from sentilab.model.heads import TransformerLM
 from sentilab.model.layouts import HIDDEN, padding_mask, text_lengths
+from sentilab.model.norms import build_norm
 from sentilab.model.transformer import Transformer
 
 
@@ -25,9 +26,9 @@ class CrossAttention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.num_heads = config.num_heads
-        self.query = nn.Linear(config.d_model, config.d_model)
-        self.key_value = nn.Linear(config.d_model, 2 * config.d_model)
-        self.output = nn.Linear(config.d_model, config.d_model)
+        self.query = nn.Linear(config.d_model, config.d_model, config.bias)
+        self.key_value = nn.Linear(config.d_model, 2 * config.d_model, config.bias)
+        self.output = nn.Linear(config.d_model, config.d_model, config.bias)
         self.kernel = fused_attend if config.attention == "fused" else attend
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
@@ -48,7 +49,7 @@ class DecoderBlock(nn.Module):
         config = replace(config, causal=True, window=0, positions="relative")
         self.attention, self.cross_attention = MultiHeadAttention(config), CrossAttention(config)
         self.feed_forward, self.dropout = FeedForward(config), Dropout(config.dropout)
-        self.norms = nn.ModuleList(nn.LayerNorm(config.d_model, config.norm_eps) for _ in range(3))
+        self.norms = nn.ModuleList(build_norm(config) for _ in range(3))
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
         everywhere = mask.new_ones(x.shape[:2])  # padding comes last, where no token can see it
@@ -62,7 +63,7 @@ class EncoderDecoder(TransformerLM):
         super().__init__(encoder)
         config = encoder.config
         self.decoder = nn.ModuleList(DecoderBlock(config) for _ in range(config.decoder_layers))
-        self.norm = nn.LayerNorm(config.d_model, config.norm_eps)
+        self.norm = build_norm(config)
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None, written: Tensor) -> Tensor:  # type: ignore[override]
         """Return logits [B, T, V] for the token after each one that is `written` [B, T] so far."""

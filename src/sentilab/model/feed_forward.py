@@ -28,12 +28,13 @@ class FeedForward(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         gated = config.has_gated_ffn
-        self.up = nn.Linear(config.d_model, config.ffn_width, bias=not gated)
+        bias = config.bias and not gated
+        self.up = nn.Linear(config.d_model, config.ffn_width, bias=bias)
         self.gate = nn.Linear(config.d_model, config.ffn_width, bias=False) if gated else None
         # Within a mixture of experts, `config.ffn` names no activation, and GELU is used.
         self.activation = ACTIVATIONS.get(config.ffn, nn.GELU)()
         self.dropout = Dropout(config.ffn_dropout)
-        self.down = nn.Linear(config.ffn_width, config.d_model, bias=not gated)
+        self.down = nn.Linear(config.ffn_width, config.d_model, bias=bias)
 
     def forward(self, x: Tensor, layout: object = None) -> Tensor:
         """Return a new vector for each token in x [..., D]. The block's `layout` is not needed."""

@@ -6,10 +6,11 @@ It is unrelated to the heads of attention.
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.custom_blocks import block_class
+from sentilab.model.custom_blocks import build_custom_block
 from sentilab.model.dropout import Dropout
 from sentilab.model.head_loss import head_loss
 from sentilab.model.layouts import Layout, text_lengths, truncate
+from sentilab.model.norms import build_norm
 from sentilab.model.pooling import POOLINGS
 from sentilab.model.transformer import Transformer, padded_layout
 
@@ -26,7 +27,10 @@ class SequenceClassifier(nn.Module):
         super().__init__()
         config = encoder.config
         self.encoder, self.tail = encoder, tail
-        self.pooling = (POOLINGS.get(config.pooling) or block_class(config.pooling))(config)
+        if config.pooling in POOLINGS:
+            self.pooling: nn.Module = POOLINGS[config.pooling](config)
+        else:
+            self.pooling = build_custom_block(config, "pooling", depth=0)
         self.hidden = build_hidden_layer(config)
         self.dropout = Dropout(config.pooling_dropout)
         self.head = nn.Linear(config.d_model, classes)
@@ -76,7 +80,7 @@ def build_hidden_layer(config: ModelConfig) -> nn.Sequential:
     if config.head == "linear":
         return nn.Sequential()
     if config.head == "gelu_norm":
-        norm = nn.LayerNorm(width, config.norm_eps)
+        norm = build_norm(config)
         return nn.Sequential(nn.Linear(width, width), nn.GELU(), norm)
     return nn.Sequential(nn.Linear(width, width), nn.Tanh() if config.head == "tanh" else nn.ReLU())
 

@@ -25,6 +25,7 @@ class AttentionLayer(Protocol):
     shift: int  # windows start this many tokens before each multiple of their size
     distance: Callable[[Tensor], Tensor] | None  # what a key's distance adds to its score
     kernel: Callable[..., Tensor]
+    group_size: int  # This many query heads in a row have copies of the same keys and values.
     is_fused: bool  # The fused kernel draws its own dropout masks.
 
     @property
@@ -214,11 +215,14 @@ class Cached(Padded):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
         q, k, v = (part.transpose(1, 2) for part in (q, k, v))  # [B, H, new tokens, d_k]
+        k, v = k[:, :: layer.group_size], v[:, :: layer.group_size]  # The cache needs no copies.
         if self.known:
             old_k, old_v = self.cache.layers[layer]
             k = torch.cat([old_k, k], dim=2)
             v = torch.cat([old_v, v], dim=2)
         self.cache.layers[layer] = k, v
+        if layer.group_size > 1:
+            k, v = (part.repeat_interleave(layer.group_size, dim=1) for part in (k, v))
 
         # The last rows of the causal mask: [new tokens, L].
         keys = torch.arange(self.cache.length, device=q.device)

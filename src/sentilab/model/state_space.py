@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.layouts import Cached, Layout, as_layout
+from sentilab.model.norms import build_norm
 
 CHUNK, KERNEL = 32, 3
 OPEN_GATE = 1.5  # silu(1.5) = 1.2
@@ -67,7 +68,7 @@ class StateSpace(nn.Module):
         self.select = nn.Linear(width, self.directions * sum(self.sizes))
         # The first head starts out forgetting within a token, and the last within a hundred.
         self.log_rate = nn.Parameter(torch.linspace(0, -math.log(100), heads))  # log A
-        self.norm = nn.LayerNorm(width, config.norm_eps)
+        self.norm = build_norm(config)
         self.output = nn.Linear(width, width)
         self.scan = chunked_scan
         # With C B near 1 and the gate open, the layer starts as a moving average. From random

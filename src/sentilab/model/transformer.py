@@ -10,11 +10,12 @@ from torch.utils.checkpoint import checkpoint
 from sentilab.config import ModelConfig
 from sentilab.model.attention import MultiHeadAttention
 from sentilab.model.block import TransformerBlock
-from sentilab.model.custom_blocks import block_class
+from sentilab.model.custom_blocks import build_custom_block
 from sentilab.model.embedding import Embedding
 from sentilab.model.experts import MixtureOfExperts
 from sentilab.model.feed_forward import FeedForward
 from sentilab.model.layouts import Layout, Padded, padding_mask, text_lengths
+from sentilab.model.norms import build_norm
 from sentilab.model.packing import choose_layout
 from sentilab.model.state_space import StateSpace
 
@@ -31,12 +32,12 @@ class Transformer(nn.Module):
         self.config = config
         self.embedding = Embedding(config, vocab_size, max_length)
         self.blocks = nn.ModuleList(
-            TransformerBlock(config, build_mixer(config, depth), build_feed_forward(config))
+            TransformerBlock(config, build_mixer(config, depth), build_feed_forward(config, depth))
             for depth in range(config.num_layers)
         )
         # Pre-LN blocks do not normalise their output, so the stack ends with a norm of its own.
         pre_norm = config.norm == "pre"
-        self.norm = nn.LayerNorm(config.d_model, config.norm_eps) if pre_norm else nn.Identity()
+        self.norm = build_norm(config) if pre_norm else nn.Identity()
         if pre_norm and not config.first_norm:
             self.blocks[0].attention_norm = nn.Identity()
         self.choose_layout = choose_layout  # A caller may replace this rule with its own.
@@ -110,11 +111,11 @@ def build_mixer(config: ModelConfig, depth: int) -> nn.Module:
         name = "attention" if depth % 2 else "ssm"
     if name == "attention":
         return MultiHeadAttention(config, depth)
-    return StateSpace(config) if name == "ssm" else block_class(name)(config)
+    return StateSpace(config) if name == "ssm" else build_custom_block(config, "mixer", depth)
 
 
-def build_feed_forward(config: ModelConfig) -> nn.Module:
+def build_feed_forward(config: ModelConfig, depth: int = 0) -> nn.Module:
     """Return the sublayer that transforms each token by itself."""
     if "ffn" in config.custom_blocks:
-        return block_class(config.ffn)(config)
+        return build_custom_block(config, "ffn", depth)
     return MixtureOfExperts(config) if config.ffn == "moe" else FeedForward(config)

@@ -104,6 +104,26 @@ def _write_modernbert(config: ModelConfig) -> Settings:
     } | dict.fromkeys(["attention_bias", "norm_bias", "classifier_bias"], True)
 
 
+def _read_llama(stated: Settings) -> Settings:
+    """Return the settings that a LLaMA config implies, and refuse those that our blocks lack."""
+    rope = stated.get("rope_parameters") or {}  # transformers 5 states its rotary settings here.
+    head_width = stated["hidden_size"] // stated["num_attention_heads"]
+    found = {
+        "rope_type": (rope.get("rope_type", "default"), "default"),
+        "hidden_act": (stated.get("hidden_act", "silu"), "silu"),
+        "head_dim": (stated.get("head_dim") or head_width, head_width),
+        "attention_bias": (stated.get("attention_bias", False), False),
+        "tie_word_embeddings": (stated.get("tie_word_embeddings", False), True),
+    }
+    for key, (theirs, ours) in found.items():
+        if theirs != ours:
+            raise NotImplementedError(f"{key}={theirs}")
+    return {
+        "kv_heads": stated.get("num_key_value_heads"),
+        "rotary_base": float(rope.get("rope_theta") or stated.get("rope_theta", 10_000)),
+    }
+
+
 BERT = Family(
     class_name="Bert",
     prefix="bert.",
@@ -234,6 +254,40 @@ MODERNBERT = Family(
     write=_write_modernbert,
     optional_biases=True,
 )
+LLAMA = Family(
+    class_name="Llama",
+    prefix="model.",
+    fixed={
+        "positions": "rotary",
+        "norm": "pre",
+        "norm_type": "rms",
+        "ffn": "swiglu",
+        "bias": False,
+        "causal": True,
+    },
+    keys={
+        "d_model": "hidden_size",
+        "num_heads": "num_attention_heads",
+        "num_layers": "num_hidden_layers",
+        "d_ff": "intermediate_size",
+        "norm_eps": "rms_norm_eps",
+    },
+    positions="max_position_embeddings",
+    stack={"embedding.tokens": "embed_tokens", "norm": "norm"},
+    layer="layers",
+    block={
+        "attention.qkv": "self_attn.q_proj self_attn.k_proj self_attn.v_proj",
+        "attention.output": "self_attn.o_proj",
+        "attention_norm": "input_layernorm",
+        "feed_forward.gate": "mlp.gate_proj",
+        "feed_forward.up": "mlp.up_proj",
+        "feed_forward.down": "mlp.down_proj",
+        "feed_forward_norm": "post_attention_layernorm",
+    },
+    classifier={"pooling": "last"},
+    head={"head": "score"},
+    read=_read_llama,
+)
 FAMILIES = {  # by the model_type in config.json
     "bert": BERT,
     "distilbert": DISTILBERT,
@@ -243,4 +297,5 @@ FAMILIES = {  # by the model_type in config.json
     ),
     "gpt2": GPT2,
     "modernbert": MODERNBERT,
+    "llama": LLAMA,
 }

@@ -78,7 +78,7 @@ def read_tokenizer(source: Published) -> Tokenizer:
     """Return a published model's tokenizer, set up to read texts as its pretraining did."""
     if source.file(TOKENIZER) is None:
         source.file("tokenizer_config.json")
-        if not all([*map(source.file, source.family.vocabulary)]):
+        if not all([*map(source.file, source.family.vocabulary)] or [None]):
             raise UserError(f"{source.path} has no {TOKENIZER}, nor a vocabulary to make one from.")
     backend = load_pretrained(str(source.folder))
     backend.no_truncation()
@@ -86,9 +86,21 @@ def read_tokenizer(source: Published) -> Tokenizer:
     earlier = [backend.normalizer] if backend.normalizer else []
     if source.sentence.lowercase and not any(step.normalize_str("A") == "a" for step in earlier):
         backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *earlier])
-    if source.task == "causal_lm":  # the marker that ends each text, as in its pretraining
-        stated = source.stated.get("eos_token_id") or 0
-        end = backend.token_to_id(END_OF_TEXT) or stated % backend.get_vocab_size()
-        marker = {"id": "end", "ids": [end], "tokens": [backend.id_to_token(end)]}
-        backend.post_processor = processors.TemplateProcessing("$A end", special_tokens=[marker])
+    if source.task == "causal_lm":
+        _add_end_marker(backend, source)
     return backend
+
+
+def _add_end_marker(backend: Tokenizer, source: Published) -> None:
+    """Make a causal model's tokenizer close each text, as it did in pretraining."""
+    stated = source.stated.get("eos_token_id") or 0
+    stated = stated[0] if isinstance(stated, list) else stated
+    end = backend.token_to_id(END_OF_TEXT) or stated % backend.get_vocab_size()
+    opening = backend.encode("").ids[:1]  # LLaMA's tokenizer opens a text, and GPT-2's does not.
+    markers = [
+        {"id": name, "ids": ids, "tokens": [*map(backend.id_to_token, ids)]}
+        for name, ids in (("start", opening), ("end", [end]))
+        if ids
+    ]
+    template = "start $A end" if opening else "$A end"
+    backend.post_processor = processors.TemplateProcessing(template, special_tokens=markers)

@@ -46,7 +46,7 @@ class FittedLanguageModel(Fitted):
 def language_model(data: TokenizedData, config: Config, store: Store) -> Fitted:
     task, spec = cast(LanguageTask, get_task(config.task)), data.spec(config, members={})
     model = cast(TransformerLM, new_model(spec, data, config))
-    if not data.parent:
+    if not data.parent and config.model.bias and config.model.norm_type == "layer":
         start_from_frequencies(model, data.train.tokens)
 
     objective = TokenPrediction(task.targets(data.tokenizer, data.train, config))
@@ -71,6 +71,7 @@ def start_from_frequencies(model: TransformerLM, rows: TokenRows) -> None:
     """Make the model's first guess the tokens' frequencies, through one dimension.
 
     A tied head has no bias to hold them, and would bend every embedding to learn them.
+    The last LayerNorm's bias supplies that dimension, so a model without one goes without this.
     """
     scores = torch.from_numpy(np.log1p(token_counts(rows, len(model.head))))
     model.head[:, 0] = (scores - scores.mean()) / FREQUENCY_SCALE

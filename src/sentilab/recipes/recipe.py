@@ -13,6 +13,8 @@ from sentilab.config import Config
 from sentilab.data.targets import form_of
 from sentilab.data.tokens import Examples, TextTokenizer, TokenRows
 from sentilab.model.custom_blocks import source_hashes
+from sentilab.model.embedding import Embedding
+from sentilab.model.ngrams import NgramTable
 from sentilab.recipes.parent import Parent
 from sentilab.recipes.store import Store
 from sentilab.runs.spec import ModelSpec
@@ -143,11 +145,25 @@ class Fitted(ABC):
             "resolved": self.record.resolved,
             "train_loss": last_step[-1].get("train_loss"),
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
+            "embedding_parameters": embedding_parameters(self.model),
         }
 
     @abstractmethod
     def test(self, examples: Examples) -> tuple[Figures, Answers | None]:
         """Its figures on test rows, and its answers if the rows have labels."""
+
+
+def embedding_parameters(model: nn.Module) -> int | None:
+    """Return the number of weights in look-up tables, or None for a model without a Transformer.
+
+    The tables hold the vectors of tokens, positions and n-grams, and a linear member's weights.
+    """
+    parts = list(model.modules())
+    tables = [part.weight for part in parts if isinstance(part, nn.Embedding | NgramTable)]
+    if not (embeddings := [part for part in parts if isinstance(part, Embedding)]):
+        return None
+    tables += [one.positions for one in embeddings if isinstance(one.positions, nn.Parameter)]
+    return sum(table.numel() for table in tables)
 
 
 Fit = Callable[[TokenizedData, Config, Store], Fitted]

@@ -36,6 +36,7 @@ CORE_KEYS |= {
         *("norm", "norm_eps", "first_norm", "gradient_checkpointing", "options", "state_size"),
         *("embedding_std", "scale_embeddings", "embedding_norm", "positions", "rotary_base"),
         *("local_rotary_base", "window", "reach", "global_every", "pooling", "head"),
+        *("norm_type", "bias", "kv_heads", "qk_norm", "depth_aware"),
         *("dropout", "attention_dropout", "ffn_dropout", "pooling_dropout"),
     )
 }
@@ -44,6 +45,7 @@ CORE_KEYS |= {
     for name in (
         *("epochs", "batch_size", "accumulation", "metric", "keep", "patience", "optimizer", "lr"),
         *("schedule", "warmup", "weight_decay", "clip_norm", "embedding_lr", "embedding_eps"),
+        *("betas", "max_steps", "keep_epochs"),
         *("device", "threads", "precision", "checkpoint_minutes", "log_every", "test_every_epoch"),
     )
 }

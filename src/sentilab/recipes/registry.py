@@ -4,10 +4,12 @@ from dataclasses import fields
 
 from sentilab.config import Config, FileOptions, keys_like
 from sentilab.config.keys import unmet_needs
+from sentilab.config.schema import DENOISING
 from sentilab.data import demo, imdb
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.recipes.fast import fast
+from sentilab.recipes.ignored_settings import ignored_by_blocks
 from sentilab.recipes.language_model import language_model
 from sentilab.recipes.linear import linear
 from sentilab.recipes.nbsvm import nbsvm
@@ -34,7 +36,10 @@ def recipe_for(config: Config) -> Recipe:
 
 def unused_settings(config: Config, splits: Splits) -> dict[str, str]:
     """Each key that has no effect on this run, with the reason."""
-    return unused_with_data(config, splits.name, bool(splits.unlabeled))
+    unused = unused_with_data(config, splits.name, bool(splits.unlabeled))
+    if not config.model.custom_blocks or config.task == DENOISING:  # Its decoder reads them too.
+        return unused
+    return ignored_by_blocks(config.model) | unused
 
 
 def unused_with_data(config: Config, name: str, has_unlabeled: bool) -> dict[str, str]:
@@ -48,6 +53,10 @@ def unused_with_data(config: Config, name: str, has_unlabeled: bool) -> dict[str
     unused = {key: f"it needs {condition}" for key, condition in unmet_needs(config).items()}
     if not config.model.custom_blocks:
         unused["model.options"] = "it is for blocks of your own"
+    if not {"mixer", "ffn"} & config.model.custom_blocks.keys():
+        unused["model.depth_aware"] = "it is for blocks of your own"
+    if config.trainer.optimizer in ("adam", "adamw") and config.trainer.weight_decay == 0:
+        unused["trainer.optimizer"] = "adam and adamw differ only with a trainer.weight_decay"
     if not has_unlabeled:
         unused["steps.topics.rounds"] = "there is no unlabeled text"
     if name == imdb.NAME:

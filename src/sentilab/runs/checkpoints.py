@@ -1,18 +1,23 @@
 """Checkpoint files: a training step's whole state, in types that weights_only=True accepts."""
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from tokenizers import Tokenizer
-from torch import nn
+from torch import Tensor, nn
 
 from sentilab.errors import UserError
 from sentilab.runs.migrations import migrate
+from sentilab.runs.packed_tensors import unpacked
 from sentilab.runs.spec import ModelSpec
 from sentilab.training.checkpoint_format import CheckpointFormat, State
 from sentilab.utils.devices import own_generators
 from sentilab.utils.stored_files import reading
+
+FINISHED = "finished"  # Under this key, a run's last checkpoint also holds its finished model.
 
 
 @dataclass
@@ -46,14 +51,41 @@ def spec_in(state: dict[str, Any]) -> ModelSpec:
 
 
 def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
+    """Return the model in a checkpoint. If the file holds its run's finished model, that is it."""
     state = read_state(path)
     if "spec" not in state:
         raise UserError(
             f"{path} holds no classifier or language model. Use the run's checkpoints/train.pt."
         )
     with reading(path), own_generators():
+        if finished := state.get(FINISHED):
+            state |= {"spec": finished["spec"], "model": unpacked(finished["model"])}
         spec = spec_in(state)
+        spec.is_midway = not finished and state["step"] != "parent"
         model = spec.build_stored(path)
         # Pretraining has a layer of its own, which is no part of the model.
         model.load_state_dict({name: state["model"][name] for name in model.state_dict()})
     return spec, model.eval()
+
+
+def add_finished_model(path: Path, spec: ModelSpec, weights: dict[str, Tensor]) -> None:
+    """Add a run's finished model to a checkpoint, so that the file answers as the run does.
+
+    The finished model may have a calibration, further members or an earlier epoch's weights. Its
+    `weights` may be packed, as in a model folder.
+    """
+    state, shared = read_state(path), {}
+    for name, tensor in weights.items():
+        # torch.save stores a tensor only once, however often it occurs.
+        twin = state["model"].get(name.removeprefix("members.transformer."))
+        shared[name] = twin if twin is not None and torch.equal(twin, tensor) else tensor
+    write_state(path, state | {FINISHED: {"spec": spec.describe(), "model": shared}})
+
+
+def copy_unfinished(source: str, target: str) -> None:
+    """Copy a file of a run's checkpoints folder, without the finished model if it holds one."""
+    state = read_state(Path(source)) if source.endswith(".pt") else {}
+    if state.pop(FINISHED, None):
+        write_state(Path(target), state)
+    else:
+        shutil.copy(source, target)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
-from sentilab.config import ModelConfig
+from sentilab.config import Config, ModelConfig
 from sentilab.errors import UserError
 from sentilab.runs.formats import checksum
 from sentilab.utils.files import cache_folder, keep_in_cache
@@ -28,23 +28,23 @@ def allowing_code(names: bool | Collection[str]) -> Iterator[None]:
         _allowed.reset(before)
 
 
-def require_permission(config: ModelConfig, source: object) -> None:
+def require_permission(config: ModelConfig | Config, source: object) -> None:
     allowed = _allowed.get()
-    if ANY not in allowed and (names := sorted(set(config.custom_blocks.values()) - allowed)):
+    if ANY not in allowed and (names := sorted(set(config.custom_classes) - allowed)):
         raise UserError(
             f"{source} would import {' and '.join(map(ascii, names))}, and so run that code. "
             "If you trust it, add --allow-code, or allow_code=True in Python."
         )
 
 
-def remember_as_typed(config: ModelConfig) -> None:
+def remember_as_typed(config: Config) -> None:
     """So that a run that began here resumes as any other does."""
-    for name in config.custom_blocks.values():
+    for name in config.custom_classes:
         keep_in_cache(_record(name), name)
 
 
-def require_permission_to_resume(config: ModelConfig, run: object) -> None:
-    with allowing_code([name for name in config.custom_blocks.values() if _record(name).exists()]):
+def require_permission_to_resume(config: Config, run: object) -> None:
+    with allowing_code([name for name in config.custom_classes if _record(name).exists()]):
         require_permission(config, run)
 
 
@@ -52,7 +52,7 @@ def _record(name: str) -> Path:
     return cache_folder() / "blocks" / checksum(name.encode())
 
 
-def warn_if_changed(recorded: dict[str, str], config: ModelConfig) -> None:
+def warn_if_changed(recorded: dict[str, str], config: ModelConfig | Config) -> None:
     from sentilab.model.custom_blocks import source_hashes
 
     for name, now in source_hashes(config).items():

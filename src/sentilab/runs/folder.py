@@ -6,7 +6,7 @@ import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -27,12 +27,15 @@ log = logging.getLogger(__name__)
 @dataclass(unsafe_hash=True)
 class RunFolder:
     path: Path
+    # TensorBoard names a run by its folder, so a sweep's runs keep their curves under this name.
+    name: str = field(default="", compare=False)
 
     def __post_init__(self) -> None:
         self.result = self.path / RESULT
         self.model = self.path / "model"
         self.checkpoints = self.path / "checkpoints"
-        self.tensorboard = self.path / "tensorboard"
+        self.tensorboard = self.path / "tensorboard" / self.name
+        self.stored_config = self.path / ".hydra" / "config.yaml"
         self.log = self.path / "train.log"
         self.predictions = self.path / "test_predictions.npz"
         self.val_predictions = self.path / "val_predictions.npz"
@@ -195,25 +198,3 @@ def finished_runs(paths: Iterable[Path]) -> list[RunFolder]:
 
 def _is_trial(run: RunFolder) -> bool:
     return RunFolder(run.path.parent.parent).search_record.exists()
-
-
-def newest_classifier(root: Path = OUTPUTS) -> RunFolder:
-    finished = {}
-    for run in runs_under(root):
-        try:
-            result = run.read_result()
-        except UserError as error:
-            log.warning("Passing over a run: %s", error)
-            continue
-        if result.status == "finished" and result.labels and not result.is_trial:
-            finished[run] = result.finished_at or ""
-    if not finished:
-        raise UserError(
-            f"There is no finished run under {root}/. "
-            "Make one with `train experiment=demo`, or pass --checkpoint."
-        )
-    *older, newest = sorted(finished, key=finished.__getitem__)
-    while older and not newest.model.exists():
-        log.warning("Passing over %s, whose model is missing.", newest)
-        newest = older.pop()
-    return newest

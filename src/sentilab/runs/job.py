@@ -24,6 +24,8 @@ class Job:
     is_trial: bool = False  # of a search, so it is not tested
     avoids_seen_rows: bool = True  # its splits follow what its ancestors have seen
     rung: str = ""  # its name, in a ladder
+    flags: list[str] = field(default_factory=list)  # These name the user's own config files.
+    name: str = ""  # In a sweep, this says what sets the job apart from the others.
 
     @classmethod
     def behind(cls, result: Result, run: RunFolder) -> "Job":
@@ -33,6 +35,8 @@ class Job:
             result.overrides,
             result.choices,
             run.path,
+            flags=result.flags,
+            name=result.name,
             is_trial=result.is_trial,
             avoids_seen_rows=result.avoids_seen_rows,
         )
@@ -40,7 +44,7 @@ class Job:
     @property
     def run(self) -> RunFolder:
         assert self.folder is not None
-        return RunFolder(self.folder / self.subfolder)
+        return RunFolder(self.folder / self.subfolder, self.name)
 
 
 def read_jobs(sweep: RunFolder) -> list[Job]:

@@ -238,43 +238,46 @@ def _sweep(sweep: Stored, version: int) -> None:
         _config(job["config"])
 
 
-def _name_the_kernel(model: Stored, max_length: int) -> None:
+def _update_attention(model: Stored, max_length: int) -> None:
     """Give a model from before `model.attention` the kernel that its recipe names today.
 
     A model of very long texts also gets the fused kernel, since it never held their scores.
+    A user's mixer was then never told its depth, so it stays unaware of that.
     """
+    if "." in model.get("mixer", "") and model["num_layers"] > 1:
+        model["depth_aware"] = False
     could_fuse = model.get("attention_dropout") == 0 and model.get("window") == 0
     is_gpt_or_published = model.get("causal") or model.get("embedding_norm")
     is_fused = could_fuse and (is_gpt_or_published or max_length > 1024)
     model["attention"] = "fused" if is_fused else "written"
 
 
-def _kernel_in_config(stored: Stored, version: int) -> None:
-    _name_the_kernel(stored["config"]["model"], stored["config"]["data"]["max_length"])
+def _attention_in_config(stored: Stored, version: int) -> None:
+    _update_attention(stored["config"]["model"], stored["config"]["data"]["max_length"])
 
 
-def _kernel_in_description(description: Stored, version: int) -> None:
-    _name_the_kernel(description["model"], description["text"]["max_length"])
+def _attention_in_description(description: Stored, version: int) -> None:
+    _update_attention(description["model"], description["text"]["max_length"])
 
 
-def _kernel_in_checkpoint(state: Stored, version: int) -> None:
+def _attention_in_checkpoint(state: Stored, version: int) -> None:
     if "spec" in state:
-        _kernel_in_description(state["spec"], version)
+        _attention_in_description(state["spec"], version)
 
 
-def _kernel_in_sweep(sweep: Stored, version: int) -> None:
+def _attention_in_sweep(sweep: Stored, version: int) -> None:
     for job in sweep["jobs"]:
-        _kernel_in_config(job, version)
+        _attention_in_config(job, version)
 
 
 # For each kind of file, each function brings any earlier version up to the version beside it.
 MIGRATIONS: dict[str, dict[int, Callable[[Stored, int], None]]] = {
-    "result": {5: _result, 6: _kernel_in_config},
-    "model": {5: _model, 6: _kernel_in_description},
-    "checkpoint": {4: _checkpoint, 5: _kernel_in_checkpoint},
-    "export": {3: _export, 4: _kernel_in_description},
+    "result": {5: _result, 6: _attention_in_config},
+    "model": {5: _model, 6: _attention_in_description},
+    "checkpoint": {4: _checkpoint, 5: _attention_in_checkpoint},
+    "export": {3: _export, 4: _attention_in_description},
     "answers": {2: _answers},
     "seen": {2: _seen},
-    "search": {2: _search, 3: _kernel_in_config},
-    "sweep": {2: _sweep, 3: _kernel_in_sweep},
+    "search": {2: _search, 3: _attention_in_config},
+    "sweep": {2: _sweep, 3: _attention_in_sweep},
 }

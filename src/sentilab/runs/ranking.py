@@ -1,24 +1,26 @@
-"""Which runs are seeds of one setting, and which run of a sweep or a search is its winner."""
+"""Which runs are seeds of one setting, and how settings rank, is decided here."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from sentilab.config import flatten
-from sentilab.errors import UserError
 from sentilab.metrics import METRICS, merit
-from sentilab.runs.folder import RunFolder, finished_runs
+from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 
-log = logging.getLogger(__name__)
 SEEDS = "seed", "data.seed"
 Results = dict[RunFolder, Result]
+ENOUGH_ROWS = 30  # On fewer validation rows, a ranking is mostly luck.
 NO_VALIDATION = (
     "Not ranked: some runs have no validation rows, and test rows must not pick a winner. "
     "Add data.val_size=0.1 to get some."
+)
+OTHER_ROWS = (
+    "Not ranked: these runs have different validation rows, so none can be called the winner. "
+    "To give them the same rows, set data.val_path."
 )
 OTHER_SCALES = (
     "These runs differ in their task, vocabulary or masking, so their figures cannot be ranked."
@@ -32,7 +34,7 @@ def settings_of(result: Result) -> dict[str, Any]:
 
 
 def by_setting(results: Results) -> list[Results]:
-    """Runs stay apart if their data, or a custom block, was edited between them."""
+    """Group the runs whose code, data and config agree in all but the seeds."""
     groups: dict[object, Results] = defaultdict(dict)
     editions: dict[object, dict[str, int]] = defaultdict(dict)
     for run, result in results.items():
@@ -40,7 +42,15 @@ def by_setting(results: Results) -> list[Results]:
         known = editions[settings, result.config.data.seed]
         edition = known.setdefault(repr(result.fingerprints), len(known))
         groups[settings, edition][run] = result
-    return list(groups.values())
+    return [part for group in groups.values() for part in _by_code(group)]
+
+
+def _by_code(results: Results) -> list[Results]:
+    """Split runs by their code. Runs without a record of it join the others, if those agree."""
+    parts: dict[str | None, Results] = defaultdict(dict)
+    for run, result in results.items():
+        parts[result.code_hash][run] = result
+    return list(parts.values()) if len(parts.keys() - {None}) > 1 else [results]
 
 
 def deciding_metric(results: Iterable[Result]) -> str:
@@ -51,11 +61,40 @@ def deciding_metric(results: Iterable[Result]) -> str:
 def why_unranked(results: Results, metric: str) -> str | None:
     if len(set(map(_scale_of, results.values()))) > 1:
         return OTHER_SCALES
-    lacking = [one for one in results.values() if one.score("val", metric) is None]
-    if lacking and all(result.n_val for result in lacking):
+    if reason := why_rows_cannot_rank(list(results.values())):
+        return reason
+    if any(result.score("val", metric) is None for result in results.values()):
         name = METRICS[metric].name
         return f"Not ranked: some runs are from a release that kept no validation {name}."
-    return NO_VALIDATION if lacking else None
+    return None
+
+
+def why_rows_cannot_rank(results: Sequence[Result]) -> str | None:
+    """Return why these runs' validation rows cannot pick a winner, or None if they can.
+
+    There must be enough rows, and every setting must be measured on the same ones.
+    """
+    counts = [one.n_train if one.config.data.folds else one.n_val for one in results]
+    if min(counts) == 0:
+        return NO_VALIDATION
+    # A language model is scored on every token, so few rows will do.
+    if min(counts) < ENOUGH_ROWS and any(result.labels for result in results):
+        return (
+            f"Not ranked: a winner needs {ENOUGH_ROWS} validation rows, and some runs have only "
+            f"{min(counts)}. Raise data.val_size, or use data.folds=5."
+        )
+    settings = by_setting({RunFolder(Path(str(n))): one for n, one in enumerate(results)})
+    return OTHER_ROWS if have_different_rows(settings, "val") else None
+
+
+def have_different_rows(settings: Sequence[Results], split: str) -> bool:
+    """Return whether some settings were measured on other rows of this split than the rest."""
+    return len({frozenset(rows_of(one, split) for one in runs.values()) for runs in settings}) > 1
+
+
+def rows_of(result: Result, split: str) -> str:
+    """Return the fingerprint of a split's rows. With folds, the training rows validate."""
+    return result.fingerprints["train" if split == "val" and result.config.data.folds else split]
 
 
 def _scale_of(result: Result) -> object:
@@ -79,23 +118,8 @@ def standing(results: Iterable[Result], metric: str) -> tuple[float, float]:
 
 
 def best_run(results: Results, metric: str) -> RunFolder:
-    """Of the best setting."""
+    """Return the best run of the best setting, among those that share its first run's rows."""
     best = max(by_setting(results), key=lambda group: standing(group.values(), metric))
-    return max(best, key=lambda run: standing([best[run]], metric))
-
-
-def winner_of(path: Path) -> Path:
-    """Of a sweep or a search. Any other path is its own winner."""
-    folder = RunFolder(path)
-    if folder.search_record.exists():
-        if not folder.winner.result.exists():
-            raise UserError(f"{folder} has no winner yet. Go on with it: {folder.resume_command}")
-        return folder.winner.path
-    if folder.result.exists() or not folder.sweep_record.exists():
-        return path
-    results = {run: run.read_result() for run in finished_runs([path])}
-    if reason := why_unranked(results, metric := deciding_metric(results.values())):
-        raise UserError(f"{folder} has no winner, so name one of its runs. {reason}")
-    run = best_run(results, metric)
-    log.info("Using %s, the winner on validation %s.", run, METRICS[metric].name)
-    return run.path
+    rows = rows_of(next(iter(best.values())), "val")
+    comparable = (run for run in best if rows_of(best[run], "val") == rows)
+    return max(comparable, key=lambda run: standing([best[run]], metric))

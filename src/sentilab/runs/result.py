@@ -10,6 +10,7 @@ from typing import Any
 from sentilab.config import Config, flatten, from_dict
 from sentilab.config.schema import VERBATIM_KEYS
 from sentilab.data.labels import are_sentiments
+from sentilab.runs.code_version import CodeVersion
 from sentilab.runs.formats import as_json, reading_json
 from sentilab.runs.migrations import VERSIONS
 from sentilab.utils.files import write_atomically
@@ -42,10 +43,14 @@ class Result:
     config: Config = field(default_factory=Config)
     overrides: list[str] = field(default_factory=list)
     choices: dict[str, str] = field(default_factory=dict)  # experiment and recipe
+    flags: list[str] = field(default_factory=list)  # These name the user's own config files.
+    name: str = ""  # In a sweep, this says what sets the run apart from the others.
     is_trial: bool = False  # of a search, so it is not tested
     avoids_seen_rows: bool = True  # its splits follow what its ancestors have seen
     retired_settings: dict[str, Any] = field(default_factory=dict)  # used, and since removed
     source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks, at its start
+    # The first version began the run. Each later one resumed it after an edit or an upgrade.
+    code: list[CodeVersion] = field(default_factory=list)
 
     # --- The rows
     data: str = ""
@@ -67,6 +72,7 @@ class Result:
     resolved: dict[str, Any] = field(default_factory=dict)  # settings as used, where data has a say
     decision: dict[str, Any] = field(default_factory=dict)  # as in the model's config.json
     parameters: int | None = None
+    embedding_parameters: int | None = None  # These are the parameters in look-up tables.
     history: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # by step and epoch
     train_loss: float | None = None  # the last epoch's mean, or a linear model's out of fold
     seconds: float = 0.0  # once the data is read, over every sitting that was not killed
@@ -154,7 +160,13 @@ class Result:
     @property
     def command(self) -> str:
         """The command that repeats this run alone."""
-        return train_command(w for w in self.overrides if not w.startswith(("sweep=", "cluster=")))
+        words = (word for word in self.overrides if not word.startswith(("sweep=", "cluster=")))
+        return train_command([*self.flags, *words])
+
+    @property
+    def code_hash(self) -> str | None:
+        """Return a short name for the code that trained this run, or None if it has no record."""
+        return "+".join(version["hash"] for version in self.code) or None
 
     @property
     def suits_film_reviews(self) -> bool:

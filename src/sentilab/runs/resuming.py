@@ -1,6 +1,7 @@
 """Whether a run can go on. Each step is deterministic, so a damaged file can be made again."""
 
 import logging
+from pathlib import Path
 
 from sentilab.config import flatten, typed_keys
 from sentilab.config.keys import as_word
@@ -70,21 +71,30 @@ def _has_gate(run: RunFolder, result: Result) -> bool:
 
 
 def _way_on(run: RunFolder, result: Result) -> str:
-    """A command with those of the run's words that still exist."""
+    """Return the advice for a run that cannot resume, with a command that works today."""
+    files = (run.checkpoints / f"{step}.pt" for step in STEPS_WITH_WEIGHTS)
+    if (weights := next((file for file in files if file.exists()), None)) is None:
+        words = _words_that_exist(result).values()
+        return f"It has no weights yet. To start again: {train_command([*result.flags, *words])}"
+    return f"To go on from its weights: {command_from_weights(result, weights)}"
+
+
+def command_from_weights(result: Result, weights: Path, *extra: str) -> str:
+    """Return the command that trains on a run's data, starting from a run or a checkpoint."""
+    # A classifier goes on with the recipe that suits its weights, which has settings of its own.
+    dropped = (*FROM_THE_WEIGHTS, *OF_THE_RECIPE) if result.labels else FROM_THE_WEIGHTS
+    words, replaced = _words_that_exist(result), typed_keys(extra)
+    kept = [words[key] for key in words if not (key.startswith(dropped) or key in replaced)]
+    return train_command([*result.flags, f"init_from={short_path(weights)}", *kept, *extra])
+
+
+def _words_that_exist(result: Result) -> dict[str, str]:
+    """Return the run's overrides by key, without those that this release no longer has."""
     values, words = flatten(result.config), {}
     for word in result.overrides:
         key = min(typed_keys([word]))
-        if key in DATA_KEYS and isinstance(values[key], str):  # so that it works from any folder
+        if key in DATA_KEYS and isinstance(values[key], str):  # This path works from any folder.
             words[key] = f"{key}={values[key]}"
         elif key in values or ("." not in key and key not in ("sweep", "cluster")):
             words[key] = word
-
-    files = (run.checkpoints / f"{step}.pt" for step in STEPS_WITH_WEIGHTS)
-    if (weights := next((file for file in files if file.exists()), None)) is None:
-        return f"It has no weights yet. To start again: {train_command(words.values())}"
-    # A classifier goes on with the recipe that suits its weights, which has settings of its own.
-    dropped = (*FROM_THE_WEIGHTS, *OF_THE_RECIPE) if result.labels else FROM_THE_WEIGHTS
-    kept = [word for key, word in words.items() if not key.startswith(dropped)]
-    return (
-        f"To go on from its weights: {train_command([f'init_from={short_path(weights)}', *kept])}"
-    )
+    return words

@@ -22,10 +22,11 @@ from sentilab.utils.stored_files import readable_version, reading
 WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
 
 
-def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> None:
-    weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> dict[str, Tensor]:
+    """Write a model folder, and return the weights as they are stored there."""
+    weights = packed({name: t.cpu().contiguous() for name, t in model.state_dict().items()})
     files = {
-        WEIGHTS: safetensors.torch.save(packed(weights)),
+        WEIGHTS: safetensors.torch.save(weights),
         TOKENIZER: spec.tokenizer.backend.to_str().encode(),
     }
     files |= {SEEN: seen_as_bytes(spec.seen)} if spec.seen else {}
@@ -33,6 +34,7 @@ def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> None:
         write_atomically(folder / name, content)
     stored = spec.describe() | {"checksums": {name: checksum(files[name]) for name in files}}
     write_atomically(folder / CONFIG, as_json("model", stored))
+    return weights
 
 
 def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:

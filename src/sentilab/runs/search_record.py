@@ -40,6 +40,7 @@ class SearchRecord:
     trials: list[Trial] = field(default_factory=list)
     importances: dict[str, float] = field(default_factory=dict)
     winner: int | None = None  # the trial that has been handed on to be tested
+    flags: list[str] = field(default_factory=list)  # These name the user's own config files.
 
     def best(self) -> int:
         """The loss settles a draw, and then the earlier trial wins."""

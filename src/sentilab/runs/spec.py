@@ -46,6 +46,7 @@ class ModelSpec:
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
     source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks
     family: str = ""  # the model_type of the published model that it descends from
+    is_midway: bool = False  # It comes from a checkpoint in the middle of training.
 
     def labelled_task(self, source: Path = Path()) -> LabelledTask:
         """As this model decides it. One of another task is refused, by the name of its `source`."""

@@ -16,7 +16,7 @@ from sentilab.data.batches import Batch
 from sentilab.errors import LostProcess
 from sentilab.metrics import merit
 from sentilab.training import collectives
-from sentilab.training.checkpoint_format import CheckpointFormat
+from sentilab.training.checkpoint_format import CheckpointFormat, epoch_file
 from sentilab.training.data_parallel import weights_on_host
 from sentilab.training.interrupts import uninterrupted
 from sentilab.training.objectives import rows_in, training_metrics
@@ -95,7 +95,8 @@ class EarlyStopping(Callback):
 class Checkpointing(Callback):
     """This callback saves training to a file after each epoch, every few minutes and on Ctrl-C.
 
-    If the file already exists, training resumes from it.
+    If the file already exists, training resumes from it. With `trainer.keep_epochs`, each epoch's
+    weights also get a file of their own in the same folder.
     """
 
     def __init__(self, path: str | Path, file_format: CheckpointFormat | None = None) -> None:
@@ -117,6 +118,9 @@ class Checkpointing(Callback):
             self.save(trainer)
 
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
+        if trainer.config.keep_epochs and collectives.is_leader():
+            file = epoch_file(self.path.parent, len(trainer.state.history))
+            self.file_format.write(file, {"model": trainer.model.state_dict()})
         self.save(trainer)
 
     def save(self, trainer: "Trainer") -> None:
@@ -164,9 +168,9 @@ class Monitoring(Callback):
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
         start, total = trainer.batches.start, trainer.batches.total
         folder = self.tensorboard if collectives.is_leader() else None
-        # A killed run may have logged points after its last checkpoint. They are purged here.
-        purge_step = start + 1 if start else None
-        self.board = SummaryWriter(str(folder), purge_step=purge_step) if folder else None
+        # The purge drops any points that a killed run logged after its last checkpoint.
+        # TensorBoard ignores the first purge in a folder, so a new run asks for one too.
+        self.board = SummaryWriter(str(folder), purge_step=start + 1) if folder else None
         self.bar = progress_bar(trainer.name, total, "step", initial=start, smoothing=0.02)
         self.started = time.monotonic()
         self._start_interval()
@@ -211,6 +215,8 @@ class Monitoring(Callback):
             "throughput_texts_per_second": self.texts / max(self.seconds, 1e-9),
             "throughput_tokens_per_second": self.tokens / max(self.seconds, 1e-9),
         }
+        if (norm := trainer.optimizers.gradient_norm) is not None:
+            scores["train_gradient_norm"] = float(norm)
         trainer.log(scores)
         self.bar.set_postfix_str(f"loss {scores['train_loss']:.3f}", refresh=False)
         self._start_interval()

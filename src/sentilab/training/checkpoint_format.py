@@ -12,6 +12,11 @@ from sentilab.utils.stored_files import CHECKPOINT_VERSION, check_archive, reada
 State = dict[str, Any]
 
 
+def epoch_file(folder: Path, epoch: int) -> Path:
+    """Return the path of the file that keeps one epoch's weights. The first epoch is 1."""
+    return folder / f"epoch-{epoch:02d}.pt"
+
+
 class CheckpointFormat:
     """This class writes and reads checkpoints. A subclass can store more in the same file."""
 

@@ -1,12 +1,17 @@
-"""Weight updates and their schedule."""
+"""The optimisers update the weights, at a learning rate that follows a schedule."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import nn
+from torch.optim import Optimizer
 
 from sentilab.config import TrainerConfig
+from sentilab.errors import UserError
+from sentilab.model.block import TransformerBlock
+from sentilab.model.custom_blocks import user_class
 from sentilab.training import collectives
 from sentilab.training.data_parallel import sum_gradients
 
@@ -48,8 +53,67 @@ class RowAdagrad(torch.optim.Optimizer):
                 table.index_add_(0, rows, gradients * rates.unsqueeze(1))
 
 
+def build_optimizers(
+    model: nn.Module, weights: list[nn.Parameter], config: TrainerConfig
+) -> list[Optimizer]:
+    """Return the optimisers that together train these weights. Only Muon needs more than one."""
+    assert config.weight_decay is not None  # A recipe replaces null before training starts.
+    matrices = _hidden_matrices(model) if config.optimizer == "muon" else set()
+    others = [weight for weight in weights if weight not in matrices]
+    groups = [  # Biases and norms do not decay.
+        {"params": [p for p in others if p.ndim > 1], "weight_decay": config.weight_decay},
+        {"params": [p for p in others if p.ndim <= 1], "weight_decay": 0.0},
+    ]
+    options: dict[str, Any] = {"lr": config.lr}
+    if config.betas:
+        options["betas"] = tuple(config.betas)
+    if "." in config.optimizer:
+        return [user_class(config.optimizer, Optimizer, "torch.optim.Optimizer")(groups, **options)]
+
+    adam = torch.optim.Adam if config.optimizer == "adam" else torch.optim.AdamW
+    optimizers: list[Optimizer] = [adam(groups, fused=True, **options)]
+    if for_muon := [weight for weight in weights if weight in matrices]:
+        # Its steps are scaled to the size of AdamW's, so one learning rate suits both.
+        scaling = "match_rms_adamw"
+        muon = torch.optim.Muon(for_muon, config.lr, config.weight_decay, adjust_lr_fn=scaling)
+        optimizers.append(muon)
+    return optimizers
+
+
+def _hidden_matrices(model: nn.Module) -> set[torch.Tensor]:
+    """Return the weights of the linear layers in a model's blocks, or all if it has no block."""
+    blocks: list[nn.Module] = [
+        part for part in model.modules() if isinstance(part, TransformerBlock)
+    ]
+    layers = (layer for block in blocks or [model] for layer in block.modules())
+    return {layer.weight for layer in layers if isinstance(layer, nn.Linear)}
+
+
+def check_custom_optimizer(config: TrainerConfig) -> None:
+    """Take one step with a user's optimiser, so that a fault shows before any long work."""
+    if "." not in config.optimizer:
+        return
+    weights = [nn.Parameter(torch.ones(2, 2)), nn.Parameter(torch.ones(2))]
+    try:
+        settled = replace(config, weight_decay=config.weight_decay or 0.0)
+        [optimizer] = build_optimizers(nn.Module(), weights, settled)
+        for weight in weights:
+            weight.grad = torch.ones_like(weight)
+        optimizer.step()
+    except UserError:
+        raise
+    except Exception as error:  # The user's code may raise anything.
+        raise UserError(
+            f"trainer.optimizer={config.optimizer} fails with {type(error).__name__}: {error}. It "
+            "is built as Class(param_groups, lr=...), with betas= if trainer.betas is set."
+        ) from error
+
+
 class Optimizers:
-    """Adam or AdamW, and RowAdagrad for the embedding tables if `embedding_lr` is set."""
+    """This class steps the optimiser that the config names, and any others beside it.
+
+    If `embedding_lr` is set, RowAdagrad trains the embedding tables. All others are "dense".
+    """
 
     def __init__(self, model: nn.Module, config: TrainerConfig) -> None:
         self.model, self.config = model, config
@@ -61,13 +125,8 @@ class Optimizers:
         self.uses: dict[torch.Tensor, list[torch.Tensor]] = {table: [] for table in tables}
         learning = (p for p in model.parameters() if p.requires_grad)
         self.dense = [p for p in learning if not any(p is table for table in tables)]
-        assert config.weight_decay is not None  # within_budget has settled it
-        groups = [
-            {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": config.weight_decay},
-            {"params": [p for p in self.dense if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        adam = torch.optim.AdamW if config.optimizer == "adamw" else torch.optim.Adam
-        self.parts: list[torch.optim.Optimizer] = [adam(groups, config.lr, fused=True)]
+        self.parts = build_optimizers(model, self.dense, config)
+        self.gradient_norm: torch.Tensor | None = None  # It is the last one that was measured.
         if tables and config.embedding_lr is not None:
             self.parts.append(RowAdagrad(tables, config.embedding_lr, config.embedding_eps))
 
@@ -96,13 +155,23 @@ class Optimizers:
             )
             uses.clear()
 
-    def step(self, factor: float) -> None:
+    def step(self, factor: float, measure: bool = False) -> None:
+        """Update the weights at `factor` times the learning rate, and clear their gradients.
+
+        With `measure`, the norm of all gradients before clipping is kept in `gradient_norm`.
+        """
         self._gather_gradients()
+        if measure:
+            # A sparse gradient counts each use of a row by itself, as RowAdagrad does.
+            gradients = (p.grad for p in (*self.dense, *self.uses) if p.grad is not None)
+            values = [one._values() if one.is_sparse else one for one in gradients]
+            self.gradient_norm = nn.utils.get_total_norm(values)
         if self.config.clip_norm is not None:
             nn.utils.clip_grad_norm_(self.dense, self.config.clip_norm)
         for part in self.parts:
+            full_rate = part.defaults.get("lr", self.config.lr)
             for group in part.param_groups:
-                group["lr"] = part.defaults["lr"] * factor
+                group["lr"] = full_rate * factor
             part.step()
             part.zero_grad()
 

@@ -39,11 +39,18 @@ class Epochs:
     It begins at the step `start`, which a checkpoint may set, and ends before the step `total`.
     """
 
-    def __init__(self, loader: DataLoader[Any], epochs: float | None, seed: int) -> None:
+    def __init__(
+        self, loader: DataLoader[Any], epochs: float | None, seed: int, max_steps: int | None = None
+    ) -> None:
         if epochs is None:
             raise UserError("epochs=None is for recipes to settle. Give the Trainer a number.")
         self.loader, self.seed, self.per_epoch = loader, seed, len(loader)
         self.start, self.total = 0, math.ceil(epochs * self.per_epoch)
+        self.total = min(self.total, max_steps or self.total)
+
+    def ends_epoch(self, steps_taken: int) -> bool:
+        """Return whether an epoch is over after this many steps. The last epoch may be short."""
+        return steps_taken % self.per_epoch == 0 or steps_taken == self.total
 
     def __iter__(self) -> Iterator[Any]:
         for first in range(self.start - self.start % self.per_epoch, self.total, self.per_epoch):

@@ -64,7 +64,7 @@ class Trainer:
         self.model, self.objective, self.evaluate = model.to(self.device), objective, evaluate
         self.optimizers = Optimizers(model, self.config)
         self.state = TrainState(totals=torch.zeros(3, device=self.device))
-        self.batches = Epochs(loader, self.config.epochs, self.seed)
+        self.batches = Epochs(loader, self.config.epochs, self.seed, self.config.max_steps)
         share_weights(model)  # If several processes train together, they must start alike.
         with own_generators(), ExitStack() as stack:
             for callback in self.callbacks:  # A checkpoint callback may restore the state here.
@@ -103,7 +103,8 @@ class Trainer:
                 self.optimizers.collect_sparse_gradients()
             totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * weight
         collectives.all_reduce(totals[:2])  # This sums the loss and right answers over processes.
-        self.optimizers.step(schedule_factor(self.config, step, self.batches.total))
+        is_logged = (step + 1) % self.config.log_every == 0 or self.batches.ends_epoch(step + 1)
+        self.optimizers.step(schedule_factor(self.config, step, self.batches.total), is_logged)
         self.state.totals += totals
         self.state.global_step += 1
         return totals
@@ -111,9 +112,8 @@ class Trainer:
     def _end_epoch_if_due(self) -> None:
         """Evaluate the model and record the metrics, if an epoch has just ended."""
         state, step, per_epoch = self.state, self.state.global_step, self.batches.per_epoch
-        at_an_end = step % per_epoch == 0 or step == self.batches.total
         is_recorded = math.ceil(step / per_epoch) == len(state.history)
-        if not at_an_end or is_recorded:
+        if is_recorded or not self.batches.ends_epoch(step):
             return
         self.check_finite(state.totals)
         scores = training_metrics(state.totals) | self.evaluate(self.model)

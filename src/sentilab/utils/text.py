@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from collections.abc import Sequence
 
 # Control characters but for tab and line feed, overrides of the writing direction, and surrogates.
@@ -46,11 +47,16 @@ def shell_word(text: str) -> str:
     return f'"{text}"' if "'" in text and not re.search(r'["$`\\!]', text) else shlex.quote(text)
 
 
-def aligned(rows: Sequence[Sequence[object]]) -> str:
-    """As a table for a terminal."""
+def aligned_in_full(rows: Sequence[Sequence[object]]) -> str:
+    """Return the rows as a table for a terminal, without cutting any cell."""
+    return aligned(rows, sys.maxsize)
+
+
+def aligned(rows: Sequence[Sequence[object]], longest: int = 80) -> str:
+    """Return the rows as a table for a terminal, with each cell cut to `longest` characters."""
     from tqdm.utils import disp_len
 
-    cells = [[printable(str(cell), 80) for cell in row] for row in rows]
+    cells = [[printable(str(cell), longest) for cell in row] for row in rows]
     widths = [max(map(disp_len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(

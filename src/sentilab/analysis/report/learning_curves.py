@@ -13,8 +13,9 @@ Curves = dict[str, list[tuple[float, float]]]  # by name: epoch and value
 def learning_curves(run: RunFolder, result: Result, measure: str) -> Curves:
     if not (epochs := result.history.get("train")):
         return {}
-    events = EventAccumulator(str(run.tensorboard), {"scalars": 0})
-    logged = events.Reload().Tags()["scalars"] if run.tensorboard.is_dir() else []
+    folder = RunFolder(run.path, result.name).tensorboard
+    events = EventAccumulator(str(folder), {"scalars": 0})
+    logged = events.Reload().Tags()["scalars"] if folder.is_dir() else []
     steps_per_epoch = epochs[-1]["position"] / epochs[-1]["epoch"]
 
     def by_step(split: str) -> list[tuple[float, float]]:

@@ -45,6 +45,8 @@ def report_with_plots(
             for name, image in _images(page)
             for suffix in kinds
         }
+        if kind and page.get("study"):
+            files["table.tex"] = f"{page['study']['latex']}\n".encode()
         return TEMPLATES.get_template(f"{template}.html").render(page), files
 
 

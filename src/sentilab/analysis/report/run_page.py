@@ -57,8 +57,16 @@ def run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
         "result": result,
         "curves": {measure: plots.curves(part, measure) for measure, part in lines.items() if part},
         "settings": result.settings,
+        "stored_command": _stored_command(run),
         "unread": _unread_settings(result),
     }
+
+
+def _stored_command(run: RunFolder) -> str | None:
+    """Return the command that repeats a run from its stored config, if it has one."""
+    if not run.stored_config.exists():
+        return None
+    return f"train --config-path {shell_word(str(run.stored_config.parent))} --config-name config"
 
 
 def _unread_settings(result: Result) -> dict[str, str]:

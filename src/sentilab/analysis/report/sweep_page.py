@@ -6,14 +6,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from sentilab.analysis.comparison import Comparison, compare, differing_settings, stored_warnings
+from sentilab.analysis.comparison import Comparison, compare, stored_warnings
 from sentilab.analysis.ladder import Ladder
+from sentilab.analysis.latex import as_latex
 from sentilab.analysis.report import sweep_plots
 from sentilab.analysis.report.learning_curves import learning_curves
-from sentilab.metrics import METRICS
+from sentilab.analysis.study import have_third_sentence, settings_in, study_table
+from sentilab.data.imdb import TUTORIAL_SENTENCES
+from sentilab.metrics import METRICS, measured_on
+from sentilab.runs.choosing import winner_of
 from sentilab.runs.folder import RunFolder, finished_runs, runs_under
 from sentilab.runs.job import read_jobs
-from sentilab.runs.ranking import SEEDS, best_run, settings_of, winner_of
+from sentilab.runs.ranking import Results, best_run
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 
@@ -22,11 +26,7 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
     runs = finished_runs([path, *others])
     by_run = {run: run.read_result() for run in runs}
     results, comparison = [*by_run.values()], compare(runs, rank=True)
-    seeds = [key for key in SEEDS if len({result.settings[key] for result in results}) > 1]
-    swept, measure = differing_settings(results) or seeds, comparison.metric
-    split = "val" if comparison.ranked else "test"
-    one_task = len({result.task for result in results}) == 1
-    scored = one_task and all(r.score(split, measure) is not None for r in results)
+    measure, one_task = comparison.metric, len({result.task for result in results}) == 1
     groups = {group.name: map(RunFolder, map(Path, group.runs)) for group in comparison.groups}
     return {
         "name": " and ".join(folder.resolve().name for folder in (path, *others)),
@@ -38,7 +38,10 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
         "leaderboard": _leaderboard(comparison),
         "unfinished": _unfinished(path, *others),
         "measure": METRICS[measure].name,
-        "effects": {key: _effect(key, swept, results, split, measure) for key in swept if scored},
+        "study": _study(by_run, measure) if one_task else None,
+        "resolved": comparison.resolved_table(),
+        "sentences": comparison.sentence_table(),
+        "sentence_texts": TUTORIAL_SENTENCES,
         "curves": _overlaid_curves(groups, measure) if one_task else None,
     }
 
@@ -52,8 +55,8 @@ def _verdict(comparison: Comparison) -> str:
     if not others:
         return "These runs have one setting, so the gaps between them are noise."
     found = next((d for d in comparison.differences if d.settings[0] == others[0].name), None)
-    if found is None or comparison.split != "val":
-        return f"{first.name} comes first in {measure}, but on other rows than {others[0].name}."
+    if found is None:
+        return f"{first.name} comes first in {measure}."
     _, gap, interval, verdict = found.cells()
     unit = " points" if comparison.metric == "accuracy" else ""
     claim = {
@@ -95,17 +98,22 @@ def _unfinished(*paths: Path) -> list[str]:
     return sorted(lines)
 
 
-def _effect(key: str, swept: list[str], results: list[Result], split: str, measure: str) -> str:
-    """A line for each combination of the other settings, so that an interaction shows."""
-    lines: dict[str, dict[Any, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
-        settings = settings_of(result) | result.settings
-        name = " ".join(f"{other}={settings.get(other)}" for other in swept if other != key)
-        lines[name][settings.get(key)].append(result.score(split, measure))
-    values = list(dict.fromkeys(value for line in lines.values() for value in line))
-    if all(isinstance(value, int | float) for value in values):
-        values.sort()
-    return sweep_plots.each_run(key, values, lines, split, measure)
+def _study(results: Results, metric: str) -> dict[str, Any] | None:
+    """Return the table and the figures of each setting's score, on test rows if possible."""
+    scores = {s: [one.score(s, metric) for one in results.values()] for s in ("test", "val")}
+    if (split := next((name for name in scores if None not in scores[name]), None)) is None:
+        return None
+    settings = settings_in(results)
+    table = study_table(settings, split, metric)
+    return {
+        "measure": measured_on(split, metric),
+        "table": table,
+        "latex": as_latex(table),
+        "with_sentence": have_third_sentence(settings),
+        "figures": {
+            key: sweep_plots.by_setting(key, settings, split, metric) for key in settings[0].values
+        },
+    }
 
 
 def _overlaid_curves(groups: Mapping[str, Iterable[RunFolder]], measure: str) -> str | None:

@@ -1,16 +1,21 @@
 """The figures that set several runs side by side."""
 
+import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import product
+from itertools import product, takewhile
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from matplotlib.transforms import Bbox
 
-from sentilab.analysis.report.plots import Image, embedded, name_places, new_axes, shortened
+from sentilab.analysis.report.plots import Image, embedded, new_axes, shortened
+from sentilab.analysis.study import Estimate, Setting, axis_title, have_third_sentence
 from sentilab.metrics import measured_on
+from sentilab.utils.text import printable
 
 COLOURS = 10  # that can be told apart. Any further lines are grey
 LEGEND_ROW, LEGEND_LETTERS = 0.22, 48  # inches, and the longest name
@@ -34,32 +39,96 @@ def _style(number: int) -> dict[str, Any]:
 def _with_legend(axes: Any, names: Sequence[str]) -> str:
     """Below the plot, for the lines in the order in which `_style` coloured them."""
     if len(names) > 1:
-        labels = [shortened(name, LEGEND_LETTERS) for name in names[:COLOURS]]
+        labels = [_wrapped(name, LEGEND_LETTERS) for name in names[:COLOURS]]
         if others := len(names[COLOURS:]):
             labels.append(f"{others} more")
         lines = [axes.plot([], [], **_style(number))[0] for number in range(len(labels))]
         axes.figure.legend(lines, labels, loc="outside lower left", fontsize=10)
-        axes.figure.set_figheight(axes.figure.get_figheight() + LEGEND_ROW * len(labels))
+        rows = sum(1 + label.count("\n") for label in labels)
+        axes.figure.set_figheight(axes.figure.get_figheight() + LEGEND_ROW * rows)
     return embedded(axes)
 
 
-def each_run(
-    key: str,
-    values: list[Any],
-    lines: Mapping[str, Mapping[Any, list[float]]],
-    split: str,
-    measure: str,
-) -> str:
-    """A dot for each run, and lines through the means of their seeds."""
-    axes = _scored_axes(split, measure, xlabel=key)
+def by_setting(key: str, settings: list[Setting], split: str, metric: str) -> str:
+    """Plot each setting's mean score against one key, with its interval and a dot for each seed.
+
+    On IMDB, a second panel shows the answer to the tutorial's third sentence.
+    """
+    lines: dict[str, list[Setting]] = defaultdict(list)  # Each has one value for the other keys.
+    for setting in settings:
+        others = (f"{name}={value}" for name, value in setting.values.items() if name != key)
+        lines[" ".join(others)].append(setting)
+    with_sentence = have_third_sentence(settings)
+    figure = Figure(figsize=(4.4, 5.6 if with_sentence else 3.2), layout="constrained")
+    panels = figure.subplots(2 if with_sentence else 1, sharex=True, squeeze=False)[:, 0]
+    panels[0].set_ylabel(measured_on(split, metric))
+    panels[-1].set_xlabel(axis_title(key))
+    if metric == "accuracy":
+        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+    if with_sentence:
+        panels[1].set(ylabel="Sentence 3: P(negative)", ylim=(-0.04, 1.04))
+        panels[1].yaxis.set_major_formatter(PercentFormatter(1))
+        panels[1].axhline(0.5, color="grey", linestyle=":", lw=1)
+
+    values = list(dict.fromkeys(setting.values[key] for setting in settings))
+    is_numeric = all(type(value) in (int, float) for value in values)
+    place_of = _places_on_axis(panels[-1], sorted(values) if is_numeric else values, is_numeric)
     for number, line in enumerate(lines.values()):
-        shift = 0.2 * ((number + 0.5) / len(lines) - 0.5)  # so that the dots hide no others
-        runs = {place + shift: line[value] for place, value in enumerate(values) if value in line}
-        axes.plot(list(runs), [fmean(scores) for scores in runs.values()], **_style(number))
-        for place, scores in runs.items():
-            axes.plot([place] * len(scores), scores, "o", ms=4, **_style(number))
-    name_places(axes, values)
-    return _with_legend(axes, list(lines))
+        shift = 0.08 * ((number + 0.5) / len(lines) - 0.5)  # The bars then hide no others.
+        places = [place_of[setting.values[key]] + shift for setting in line]
+        style = _style(number) | {"linestyle": "-" if is_numeric else "none"}
+        scores = [[result.score(split, metric) for result in one.results] for one in line]
+        _draw(panels[0], places, [one.score(split, metric) for one in line], scores, style)
+        if with_sentence:
+            shares = [one.third_sentence() for one in line]
+            _draw(panels[1], places, [Estimate.of(one, True) for one in shares], shares, style)
+    return _with_legend(panels[0], list(lines))
+
+
+def _places_on_axis(axes: Any, values: list[Any], is_numeric: bool) -> dict[Any, float]:
+    """Label the x axis with the values, and return each value's place on it, from 0 to 1.
+
+    Numbers that span a wide range are placed by their logarithm, and names at even distances.
+    """
+    places = np.array(values if is_numeric else range(len(values)), dtype=float)
+    if is_numeric and places[0] > 0 and places[-1] >= 4 * places[0]:
+        places = np.log(places)
+    places = (places - places[0]) / (np.ptp(places) or 1)
+    labels = [f"{value:,g}" for value in values] if is_numeric else differing_parts(values)
+    is_crowded = sum(map(len, labels)) > 36
+    axes.set_xticks(places, labels, rotation=30 if is_crowded else 0)
+    axes.set_xlim(-0.12, 1.12)
+    return dict(zip(values, places.tolist(), strict=True))
+
+
+def differing_parts(values: list[Any], most: int = 18) -> list[str]:
+    """Return a short label for each value. Long ones lose the start that they all share."""
+    names = ["null" if value is None else str(value) for value in values]
+    agreeing = (len(set(letters)) == 1 for letters in zip(*names, strict=False))
+    shared = sum(takewhile(bool, agreeing))
+    if max(map(len, names)) > most and shared > 8:
+        names = [f"…{name[shared - 4 :]}" for name in names]
+    short = [shortened(name, most) for name in names]
+    return short if len(set(short)) == len(short) else [_wrapped(name, most) for name in names]
+
+
+def _wrapped(name: str, width: int) -> str:
+    return textwrap.fill(printable(name, 10 * width), width, break_on_hyphens=False)
+
+
+def _draw(
+    axes: Any,
+    places: list[float],
+    estimates: list[Estimate],
+    seeds: list[list[float]],
+    style: dict[str, Any],
+) -> None:
+    """Draw means with their intervals as bars, and each seed's own value as a faint dot."""
+    means = np.array([estimate.mean for estimate in estimates])
+    ends = np.array([estimate.interval or (np.nan, np.nan) for estimate in estimates]).T
+    axes.errorbar(places, means, np.abs(ends - means), marker="o", ms=5, capsize=3, **style)
+    for place, values in zip(places, seeds, strict=True):
+        axes.scatter([place] * len(values), values, s=12, alpha=0.4, color=style["color"], lw=0)
 
 
 def overlaid_curves(curves: Mapping[str, list[list[tuple[float, float]]]], measure: str) -> str:

@@ -5,6 +5,7 @@ import json
 import logging
 from collections.abc import Iterator
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any
 
 from sentilab.analysis.comparison import Comparison, compare
@@ -15,7 +16,7 @@ from sentilab.errors import UserError
 from sentilab.metrics import METRICS
 from sentilab.published.source import is_published
 from sentilab.runs.folder import finished_runs
-from sentilab.utils.text import aligned, escaped
+from sentilab.utils.text import aligned_in_full, escaped
 
 log = logging.getLogger(__name__)
 HELP = "show how runs differ and whether that is real, or whether a new model beats an old one"
@@ -92,13 +93,14 @@ def _side_by_side(args: argparse.Namespace) -> None:
         log.warning("%s", warning)
     if args.format == "json":
         return show(json.dumps(comparison.as_json()))
-    tables, remark = [comparison.table(), comparison.verdicts()], comparison.about_two_runs
+    tables = [comparison.table(), comparison.resolved_table(), comparison.sentence_table()]
+    tables, remark = [*tables, comparison.verdicts()], comparison.about_two_runs
     if args.format == "csv":
         show(as_csv([*_as_records(comparison)]))
         if comparison.differences:
-            log.info("%s", aligned(comparison.verdicts()))
+            log.info("%s", aligned_in_full(comparison.verdicts()))
     else:
-        show(as_tables(tables, args.format))
+        show(as_tables(tables, args.format, cut=False))
     if remark and args.format in ("csv", "latex"):
         log.info("%s", remark)
     elif remark:
@@ -113,4 +115,7 @@ def _as_records(comparison: Comparison) -> Iterator[dict[str, Any]]:
         for name, spread in record.pop("figures").items():
             if name.endswith(always) or any(other.figures[name] for other in groups):
                 record |= {name: spread and spread["mean"], f"{name}_sd": spread and spread["sd"]}
-        yield record.pop("settings") | record
+        resolved = {f"resolved {key}": value for key, value in record.pop("resolved").items()}
+        for number, shares in enumerate(record.pop("sentences").values(), 1):
+            record[f"sentence_{number}_positive"] = fmean(shares)
+        yield record.pop("settings") | resolved | record

@@ -11,8 +11,8 @@ from sentilab.cli.flags import add_file_flags, add_shared, data_config, renamed_
 from sentilab.cli.tables import as_tables
 from sentilab.errors import UserError
 from sentilab.published.source import is_published
+from sentilab.runs.choosing import winner_of
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.ranking import winner_of
 
 if TYPE_CHECKING:
     from sentilab.analysis.evaluation import Scored

@@ -8,8 +8,8 @@ from sentilab.cli.console import show
 from sentilab.cli.flags import add_shared, user_path
 from sentilab.errors import UserError
 from sentilab.published.source import is_hub_id
+from sentilab.runs.choosing import winner_of
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.ranking import winner_of
 from sentilab.utils.files import short_path
 
 log = logging.getLogger(__name__)

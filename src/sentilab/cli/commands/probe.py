@@ -10,7 +10,7 @@ from sentilab.cli.console import show
 from sentilab.cli.flags import add_file_flags, add_shared, file_options, renamed_labels, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import finished_runs, runs_under
-from sentilab.utils.text import aligned, printable
+from sentilab.utils.text import aligned, aligned_in_full, printable
 
 if TYPE_CHECKING:
     from sentilab.analysis.probing import SuiteResult
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sentilab.analysis.probing import custom_suite, probe
+    from sentilab.analysis.probing import custom_suite, probe, rates_by_setting
     from sentilab.data.labels import label_key
     from sentilab.inference.predictor import Predictor
 
@@ -56,9 +56,10 @@ def run(args: argparse.Namespace) -> None:
         for path in args.runs
         for model in ([run.path for run in finished_runs([path])] if runs_under(path) else [path])
     ]
+    found = {}
     for path in paths:
         predictor = Predictor.load(path)
-        results = probe(predictor, custom)
+        found[path] = results = probe(predictor, custom)
         if not results:
             raise UserError(
                 f"The built-in probes are about sentiment, but {path} has the labels "
@@ -68,6 +69,8 @@ def run(args: argparse.Namespace) -> None:
             show(json.dumps({"run": str(path), "suites": [asdict(suite) for suite in results]}))
         else:
             show(f"{path}\n{as_text(results, max(0, args.show))}\n")
+    if not args.json and len(found) > 1:
+        show(aligned_in_full(rates_by_setting(found)))
 
 
 def as_text(results: list["SuiteResult"], shown: int) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -95,7 +96,13 @@ def new_model(spec: ModelSpec, data: TokenizedData, config: Config) -> nn.Module
 def stage_settings(trainer: TrainerConfig, stage: StageConfig) -> TrainerConfig:
     """Those of a training step before the last."""
     given = {name: value for name, value in vars(stage).items() if value is not None}
-    return replace(trainer, epochs=None, keep="last", patience=None, **given)
+    of_the_last_stage: dict[str, Any] = {
+        "max_steps": None,
+        "keep": "last",
+        "patience": None,
+        "keep_epochs": False,
+    }
+    return replace(trainer, epochs=None, **of_the_last_stage | given)
 
 
 def train_model(
@@ -148,4 +155,8 @@ def stage_record(stage: str, history: list[Metrics], training: TrainerConfig) ->
     """Return a stage's entry for result.json: its metrics, and the settings that it used."""
     section = "trainer" if stage == "train" else f"steps.{stage}"
     resolved = {f"{section}.{name}": getattr(training, name) for name in FOLLOW_THE_DATA}
+    if training.max_steps and history[-1]["position"] < training.max_steps:
+        log.warning(
+            "Training ended before trainer.max_steps. For more steps, raise trainer.epochs."
+        )
     return Record({stage: history}, resolved)

@@ -1,0 +1,90 @@
+"""Each run stores its whole config in .hydra/config.yaml, from which `train` can repeat it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import DictConfig, OmegaConf
+
+from sentilab.config import Config, flatten, with_values
+from sentilab.config.keys import value_of
+from sentilab.config.schema import OPTIONS
+from sentilab.errors import UserError
+from sentilab.launch.overrides import without_interpolation
+from sentilab.runs.custom_code import require_permission_to_resume
+from sentilab.runs.folder import RunFolder
+from sentilab.utils.files import write_atomically
+
+
+def write_stored_config(run: RunFolder, config: Config, overrides: list[str]) -> None:
+    """Write a run's config and the overrides that it came from, where Hydra programs keep them."""
+    files = {"config.yaml": _escaped(asdict(config)), "overrides.yaml": overrides}
+    for name, content in files.items():
+        text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+        write_atomically(run.stored_config.with_name(name), text)
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _escaped(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_escaped(inner) for inner in value]
+    return without_interpolation(value) if isinstance(value, str) else value
+
+
+@dataclass
+class StoredConfig:
+    """This is a config read from a file. It takes the place of the recipe and the experiment."""
+
+    config: Config
+    keys: set[str]  # The file states these keys.
+    choices: dict[str, str]  # These are the recipe and the experiment of the run that stored it.
+
+    @classmethod
+    def read(cls, file: Path) -> "StoredConfig":
+        """Read a config file. Keys that it lacks come from its run, or else from the schema."""
+        values = _load(file)
+        run = RunFolder(file.parent.parent)
+        result = run.read_result() if file == run.stored_config and run.result.exists() else None
+        if result and "search" in values:  # Hydra wrote it, before its paths were made absolute.
+            values = OmegaConf.create(_escaped(asdict(result.config)))
+        start = OmegaConf.create(_escaped(asdict(result.config))) if result else {}
+        merged = OmegaConf.merge(OmegaConf.structured(Config), start, values)
+        config = cast(Config, OmegaConf.to_object(merged))
+        require_permission_to_resume(config, file)
+        stated = {key for key in flatten(config) if _has(values, key)}
+        return cls(config, stated, result.choices if result else {})
+
+    def with_typed(self, composed: Config, typed: set[str]) -> Config:
+        """Return the stored config, with each typed key at its value in the `composed` config."""
+        values = {key: value_of(composed, key) for key in typed & flatten(composed).keys()}
+        values = {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
+        values[OPTIONS] = self.config.model.options | composed.model.options
+        return with_values(self.config, values)
+
+
+def _load(file: Path) -> DictConfig:
+    if not file.is_file():
+        raise UserError(
+            f"{file} does not exist. To repeat a run, use: "
+            "train --config-path RUN/.hydra --config-name config"
+        )
+    try:
+        values = OmegaConf.load(file)
+    except (yaml.YAMLError, UnicodeDecodeError) as error:
+        raise UserError(f"{file} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(values, DictConfig) or "defaults" in values:
+        raise UserError(
+            f"--config-path takes a file of plain settings, and {file} is not one. To build on "
+            "our configs, save it as DIR/experiment/NAME.yaml, and use: "
+            "train --config-dir DIR experiment=NAME"
+        )
+    return values
+
+
+def _has(values: Any, key: str) -> bool:
+    section, _, rest = key.partition(".")
+    is_there = isinstance(values, Mapping) and section in values
+    return is_there and (not rest or _has(values[section], rest))
