@@ -130,6 +130,7 @@ def test_a_new_metric_is_stored_and_ranks_a_sweep(cli, monkeypatch):
     monkeypatch.setitem(METRICS, "brier", Metric("Brier score", is_error=True))
     monkeypatch.setitem(TASKS, "forecasting", Forecasting())
     words = *TINY, "task=forecasting", "trainer.lr=1e-9,0.01", "hydra.sweep.dir=sweep"
+    words += ("data.val_size=30",)
     assert "Validation Brier score" in cli("train", "-m", *words).ok().out
     [ranking] = cli("sentilab", "compare", "sweep", "--rank", "--json").json_lines()
     best, other = (group["val_brier"]["mean"] for group in ranking["groups"])

@@ -189,7 +189,7 @@ def test_a_gate_that_trains_on_part_of_the_rows_shows_that_part(cli):
 def test_a_sweeps_page_leads_with_one_verdict_and_a_command_that_repeats_the_winner(cli):
     words = [word for word in TINY if "threads" not in word]
     axes = "recipe=transformer", "trainer.lr=1e-5,1e-2,1e-3", "seed=0,1", "hydra.sweep.dir=sweep"
-    cli("train", "-m", *words, *axes).ok()
+    cli("train", "-m", *words, "data.val_size=30", *axes).ok()
     shutil.rmtree("sweep/5")
     Path("sweep/4/result.json").write_text(
         Path("sweep/4/result.json").read_text().replace('"finished"', '"failed"')

@@ -24,7 +24,7 @@ def variant(tiny_run):
         result.config.seed, result.config.trainer.lr = seed, lr
         result.config.data.text_column, result.config.data.seed = column, split
         result.test_accuracy, result.fingerprints["test"] = hits.mean(), test
-        result.val_accuracy = hits.mean()
+        result.val_accuracy, result.n_val = hits.mean(), len(hits)
         result.write(run.result)
         for file in (run.predictions, run.val_predictions):
             write_answers(file, answers_of(np.eye(2)[hits.astype(int)], np.ones(40, int)))

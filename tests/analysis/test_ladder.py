@@ -103,7 +103,8 @@ def test_an_unfinished_rung_is_named_and_the_ladder_resumes(cli, monkeypatch):
 
 def test_a_ladder_with_two_settings_on_a_rung_is_reported_as_a_sweep(cli):
     write_ladder()
-    assert "Rank" in cli(*CLIMB, "data.max_length=8,16", "trainer.epochs=1").ok().out
+    words = "data.max_length=8,16", "trainer.epochs=1", "data.val_size=30"
+    assert "Rank" in cli(*CLIMB, *words).ok().out
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from matplotlib.collections import PathCollection
 from support import TINY, in_browser, same_weights
 
 from sentilab.analysis.report import plots
@@ -55,9 +56,10 @@ def test_a_sweeps_page_has_a_plot_for_each_setting(cli):
     cli("sentilab", "report", "sweep").ok()
     view = in_browser("sweep/report.html")
     assert view["images"] == 2
-    assert "Ranked on validation" in view["text"]
+    assert "There is no winner" in view["text"]
     shown = cli("sentilab", "report", "sweep/0", "sweep/2", "--plots", "svg").ok().out
-    assert shown.split() == ["comparison.html", str(Path("comparison_plots/data.train_size.svg"))]
+    files = [str(Path("comparison_plots", name)) for name in ("data.train_size.svg", "table.tex")]
+    assert shown.split() == ["comparison.html", *files]
     assert "Verdicts" in Path("comparison.html").read_text(encoding="utf-8")
 
 
@@ -66,11 +68,10 @@ def test_a_sweeps_plots_show_every_run_and_every_curve(cli):
     cli("train", "-m", *TINY, "recipe=transformer", *axes, "hydra.sweep.dir=sweep").ok()
     with plots.styled():
         page = sweep_page(Path("sweep"))
-    figure = page["effects"]["trainer.lr"].figure
-    dots = [
-        y for line in figure.axes[0].lines if line.get_marker() == "o" for y in line.get_ydata()
-    ]
-    assert sorted(dots) == sorted(result.val_accuracy for result in page["results"])
+    figure = page["study"]["figures"]["trainer.lr"].figure
+    scatters = [one for one in figure.axes[0].collections if isinstance(one, PathCollection)]
+    dots = [y for scatter in scatters for _, y in scatter.get_offsets()]
+    assert sorted(dots) == sorted(result.test_accuracy for result in page["results"])
     names = [text.get_text() for text in figure.legends[0].texts]
     assert names == ["model.pooling=mean", "model.pooling=attention"]
     assert sum(len(line.get_xdata()) > 0 for line in page["curves"].figure.axes[0].lines) == 8

@@ -17,7 +17,7 @@ from sentilab.launch.compose import plan
 def test_the_tutorials_study_is_one_sweep_and_one_report(cli, small_imdb, monkeypatch):
     monkeypatch.setenv("IMDB_PATH", str(small_imdb))
     small = "data.train_size=80,20", "data.test_size=40", "tokenizer=trained", *TINY[3:]
-    cli("train", "sweep=tutorial", *small, "hydra.sweep.dir=study").ok()
+    cli("train", "sweep=tutorial", *small, "trainer.lr=0.02", "hydra.sweep.dir=study").ok()
     cli("sentilab", "report", "study", "--plots", "pdf").ok()
     assert Path("study/report_plots/data.train_size.pdf").exists()
 

@@ -38,7 +38,7 @@ def test_an_interrupted_run_resumes(tiny_run, monkeypatch):
 
 
 def test_a_sweep_gives_its_runs():
-    sweep = sentilab.train("-m", *TINY, "seed=1,2", output="sweep")
+    sweep = sentilab.train("-m", *TINY, "data.val_size=30", "seed=1,2", output="sweep")
     assert [run.result.config.seed for run in sweep.runs] == [1, 2]
     assert repr(sweep).startswith("Rank")
 

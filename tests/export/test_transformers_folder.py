@@ -16,6 +16,7 @@ from sentilab.runs.row_files import SEEN
 SHORT = "experiment=demo", "data.train_size=120", "data.val_size=20", "data.test_size=10"
 SHORT += "trainer.device=cpu", "trainer.epochs=1", "hydra.run.dir=run"
 TEXTS = ["Good.", "The plot was dull,<br />but the cast was great.", "\uff23afé \u2019s 😀"]
+FAMILIES = [family for family in SIZES if family != "llama"]
 EXPORT = "sentilab", "export", "run", "--format", "transformers"
 
 
@@ -32,7 +33,7 @@ def assert_same_probabilities(folder="run/transformers", tolerance=1e-4, **optio
     return model
 
 
-@pytest.mark.parametrize("family", SIZES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_a_tuned_encoder_goes_back_to_its_family(cli, family):
     publish("theirs", family)
     pooling = ["model.pooling=last"] if family == "gpt2" else []
@@ -44,13 +45,19 @@ def test_a_tuned_encoder_goes_back_to_its_family(cli, family):
     assert_same_probabilities(tolerance=0.02, dtype=torch.float16)
 
 
-@pytest.mark.parametrize("family", SIZES)
+@pytest.mark.parametrize("family", FAMILIES)
 def test_a_published_classifier_keeps_its_layers(cli, family):
     labels = {0: "NEGATIVE", 1: "POSITIVE"}
     theirs, _ = publish("theirs", family, "ForSequenceClassification", id2label=labels)
     cli("train", *SHORT, "init_from=theirs").ok()
     cli(*EXPORT).ok()
     assert assert_same_probabilities().config.num_hidden_layers == theirs.config.num_hidden_layers
+
+
+def test_a_llama_is_sent_to_the_format_that_covers_it(cli):
+    publish("theirs", "llama")
+    cli("train", *SHORT, "init_from=theirs").ok()
+    cli(*EXPORT).refused("LLaMA", "onnx")
 
 
 def test_a_run_without_a_record_of_its_family_is_written_as_one_that_fits(cli):

@@ -51,7 +51,7 @@ def test_the_default_is_the_newest_finished_run(cli, tiny_run):
     runs = {"sweep/0": ("finished", "2031"), "z": ("finished", "2030"), "new": ("running", "2032")}
     for name, (status, time) in runs.items():
         result = shutil.copytree(tiny_run, Path("outputs", name)) / "result.json"
-        changes = {"status": status, "finished_at": time}
+        changes = {"status": status, "finished_at": f"{time}-01-01T00:00:00+00:00"}
         result.write_text(json.dumps(json.loads(result.read_text()) | changes))
     assert (
         f"Using {Path('outputs/sweep/0')}, trained on synthetic" in cli("predict", "good").ok().err

@@ -98,7 +98,7 @@ def test_a_sweep_takes_more_seeds_and_values_and_forgets_no_job(cli, monkeypatch
         "stopped", str(Path("sweep/1"))
     )
     rows = [line for line in leaderboard(cli("train", "resume=sweep").ok()) if line[0].isdigit()]
-    assert sorted(line.split()[1:3] for line in rows) == [["40", "2"], ["60", "1"], ["80", "2"]]
+    assert sorted(line.split()[:2] for line in rows) == [["40", "2"], ["60", "1"], ["80", "2"]]
     assert result_of("sweep/0") == first
     for job in range(5):
         words = Path(f"sweep/{job}/.hydra/overrides.yaml").read_text()
@@ -117,7 +117,8 @@ def test_a_warning_comes_from_the_first_job_that_has_it_and_under_the_leaderboar
 
 @pytest.mark.parametrize("metric", Classification.metrics)
 def test_a_sweeps_folder_stands_for_its_winner_by_the_deciding_metric(cli, metric):
-    cli("train", *QUICK, "data.train_size=40,41,42", f"trainer.metric={metric}").ok()
+    sizes = "data.train_size=60", "data.val_size=30", "data.max_length=40,41,42"
+    cli("train", *QUICK, *sizes, f"trainer.metric={metric}").ok()
     for job, best in enumerate(Classification.metrics):
         scores = {"val_accuracy": 0.5, "val_macro_f1": 0.5, "val_loss": 0.5}
         scores[f"val_{best}"] = 0.1 if best == "loss" else 0.9

@@ -163,7 +163,7 @@ def test_a_sweep_ranks_language_models_by_validation_loss(cli, mlm_run):
         f"{result_of('sweep/1')['val_loss']:.3f}",
     ]
     assert "cannot be ranked" in cli("sentilab", "compare", "--rank", "sweep", mlm_run).ok().err
-    for folder, heading in (("sweep", "Loss by setting"), ("sweep/1", "Samples")):
+    for folder, heading in (("sweep", "Test loss by setting"), ("sweep/1", "Samples")):
         cli("sentilab", "report", folder).ok()
         assert heading in Path(folder, "report.html").read_text(encoding="utf-8")
 

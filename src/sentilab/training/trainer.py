@@ -119,6 +119,7 @@ class Trainer:
         scores = training_metrics(state.totals) | self.evaluate(self.model)
         for callback in self.callbacks:
             scores |= callback.epoch_metrics(self)
+        scores = {name: float(score) for name, score in scores.items()}
         self.check_finite(torch.tensor(list(scores.values())))
         with uninterrupted():
             state.history.append({"epoch": step / per_epoch, "position": step} | scores)

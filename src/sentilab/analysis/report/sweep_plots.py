@@ -108,7 +108,7 @@ def differing_parts(values: list[Any], most: int = 18) -> list[str]:
     shared = sum(takewhile(bool, agreeing))
     if max(map(len, names)) > most and shared > 8:
         names = [f"…{name[shared - 4 :]}" for name in names]
-    short = [shortened(name, most) for name in names]
+    short = [printable(name, most) for name in names]
     return short if len(set(short)) == len(short) else [_wrapped(name, most) for name in names]
 
 
