@@ -14,6 +14,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.svm import LinearSVC
 
+from sentilab.config import DataConfig
 from sentilab.data.splits import MAX_VAL_SHARE_ROWS
 from sentilab.tasks import labelled_task
 
@@ -35,7 +36,7 @@ def tfidf(folder: Path, name: str) -> Figures:
         targets, truth = (flags.transform(x.str.split("|")) > 0 for x in (targets, truth))
     else:
         targets, truth = targets.to_numpy(float), truth.to_numpy(float)
-    task = labelled_task(name).for_targets(targets, None)
+    task = labelled_task(name).for_targets(targets, None, DataConfig())
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     features = words.fit_transform(texts)
 

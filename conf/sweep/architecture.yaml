@@ -5,8 +5,9 @@ hydra:
     params:
       recipe: transformer
       data.val_size: "0.1"
-      # Unscaled, this recipe's small embeddings would be drowned by sinusoidal positions.
-      model.scale_embeddings: "true"
+      # Sinusoidal positions would drown this recipe's small embeddings, so null scales them up.
+      # The other kinds of position do a little better without that, and go without.
+      model.scale_embeddings: "null"
       model.positions: sinusoidal,learned,rotary,relative
       model.norm: post,pre
       model.ffn: relu,gelu,swiglu

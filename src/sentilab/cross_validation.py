@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -23,6 +24,7 @@ from sentilab.runs.lineage import seen_by_ancestors
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import ABSENT
+from sentilab.tasks.task import LabelledTask
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.data_parallel import shared_logits
@@ -43,7 +45,7 @@ def out_of_fold(
     """-> logits [rows, classes], and each row's fold. `suspect` marks rows that do not train."""
     assert config.data.folds
     rows, count, task = data.train, config.data.folds, labelled_task(config.task)
-    task = task.for_targets(rows.targets, None)  # a fold's own units differ little from these
+    task = task.for_targets(rows.targets, None, config.data)
     folds, logits = folds_of(rows, count, config.data.seed), np.zeros((len(rows), len(data.labels)))
     strata = rows.strata()
     for fold in range(count):
@@ -52,7 +54,8 @@ def out_of_fold(
         if suspect is not None and len(np.unique(strata[rest][~suspect[rest]])) > 1:
             rest = rest[~suspect[rest]]
         others = replace(data, train=rows.take(rest))
-        logits[held] = _fold_step(fit, config, others, rows.take(held), folder, f"fold_{fold + 1}")
+        score = partial(_fit_and_score, fit, config, others, rows.take(held), task)
+        logits[held] = _fold_step(score, Store(folder, config.seed), f"fold_{fold + 1}")
         scores = task.answers(task.probabilities(logits[held]), rows.targets[held]).scores("val")
         log.info("fold %d/%d: %s", fold + 1, count, metrics.headline(scores).replace(":", ""))
         for callback in callbacks:
@@ -60,15 +63,12 @@ def out_of_fold(
     return logits, folds
 
 
-def _fold_step(
-    fit: Fit, config: Config, data: TrainingData, held: Rows, run: RunFolder, step: str
-) -> np.ndarray:
+def _fold_step(score: Callable[[RunFolder], np.ndarray], store: Store, step: str) -> np.ndarray:
     """Its model is fitted in a folder of its own, and only its logits are kept."""
-    store, scratch = Store(run, config.seed), RunFolder(run.checkpoints / step)
-    logits = np.empty(0)
+    scratch, logits = RunFolder(store.folder.checkpoints / step), np.empty(0)
     if not collectives.broadcast(store.file(step).exists):
         with muted():
-            logits = _fit_and_score(fit, config, data, held, scratch)
+            logits = score(scratch)
     stored = store.once(step, lambda: torch.from_numpy(logits))
     if collectives.is_leader():
         shutil.rmtree(scratch.path, ignore_errors=True)
@@ -76,11 +76,12 @@ def _fold_step(
 
 
 def _fit_and_score(
-    fit: Fit, config: Config, data: TrainingData, held: Rows, folder: RunFolder
+    fit: Fit, config: Config, data: TrainingData, held: Rows, task: LabelledTask, folder: RunFolder
 ) -> np.ndarray:
+    """Return a fold model's logits on the rows that it left out, in the units of `task`."""
     known, train = np.arange(len(data.labels)), data.train
     # A parent may know a class that has no rows here. A new classifier needs rows of every class.
-    if labelled_task(config.task).exclusive and not config.init_from:
+    if task.exclusive and not config.init_from:
         known = np.unique(train.targets)
         train = replace(train, targets=np.searchsorted(known, train.targets))
     renumbered = replace(data, labels=[data.labels[target] for target in known], train=train)
@@ -88,7 +89,8 @@ def _fit_and_score(
     tokens = fitted.spec.tokenizer.encode(held.texts)
     logits = np.full((len(held), len(data.labels)), ABSENT)
     logits[:, known] = shared_logits(fitted.model, tokens)
-    return logits
+    # Every fold of an update has its parent's units, as the final model will.
+    return logits if config.init_from else task.in_own_units(logits, fitted.spec.labelled_task())
 
 
 def cross_validated(
@@ -111,7 +113,9 @@ def cross_validated(
     score = fitted.val_figures[f"val_{metric}"]
     low, high = metrics.fold_interval(score, [scores[f"val_{metric}"] for scores in of_folds])
     if not METRICS[metric].is_error:  # folds that agree by chance must not hide a small sample
-        ends = metrics.wilson_interval(score, len(targets))
+        rows = metrics.effective_rows(answers.row_scores(metric), data.train.originals())
+        ends = metrics.wilson_interval(score, rows)
         low, high = min(low, ends[0]), min(1.0, max(high, ends[1]))
     figures = {"folds": of_folds, "val_interval": [low, high]}
-    return replace(fitted, val_figures=fitted.val_figures | figures)
+    spec = replace(fitted.spec, calibration_rows=len(targets))
+    return replace(fitted, spec=spec, val_figures=fitted.val_figures | figures)

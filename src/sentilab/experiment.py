@@ -8,7 +8,7 @@ from sentilab.config import Config
 from sentilab.cross_validation import cross_validated
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.splits import Splits
-from sentilab.recipes.parent import parents_accuracy, with_parents_classes
+from sentilab.recipes.parent import parents_score, with_parents_classes
 from sentilab.recipes.preparation import prepare, settle_tokenizer, warn_about_labels
 from sentilab.recipes.recipe import Fitted, Record
 from sentilab.recipes.reference import reference
@@ -40,14 +40,18 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
         examples = get_task(job.config.task).examples(fitted.spec.tokenizer, test_rows)
         figures, answers = fitted.test(examples)
         if answers:
-            labels = splits.labels + splits.unseen_labels
-            figures |= fitted.spec.labelled_task().test_figures(answers, labels)
+            task, answers = (
+                fitted.spec.labelled_task(),
+                replace(answers, groups=test_rows.originals()),
+            )
+            figures |= task.test_figures(answers, splits.labels + splits.unseen_labels)
+            figures |= task.against_constant(answers)
         result = result.with_figures(figures)
 
     if collectives.is_leader():
-        before = parents_accuracy(job.config, job.run, result.labels, test_rows)
+        result = result.with_figures(parents_score(job.config, job.run, result.labels, test_rows))
         sentences = outcome.tutorial_sentences(fitted) if answers else []
-        result = replace(result, parent_test_accuracy=before, sentences=sentences)
+        result = replace(result, sentences=sentences)
         result = outcome.checked(result, fitted, test_rows, answers)
         outcome.save(job.run, result, fitted, splits, answers)
     return result

@@ -66,7 +66,7 @@ def log_loss(probabilities: np.ndarray, targets: np.ndarray) -> float:
     return float(-np.log(chosen.clip(min=1e-300)).mean())
 
 
-def wilson_interval(share: float, count: int) -> tuple[float, float]:
+def wilson_interval(share: float, count: float) -> tuple[float, float]:
     """The 95% interval of a share of `count` independent trials."""
     spread = Z_95**2 / count
     centre = (share + spread / 2) / (1 + spread)
@@ -74,11 +74,47 @@ def wilson_interval(share: float, count: int) -> tuple[float, float]:
     return max(0.0, centre - radius), min(1.0, centre + radius)
 
 
-def mcnemar(one: np.ndarray, other: np.ndarray) -> float:
-    """The exact p-value that two models are equally accurate, by the rows that each gets right."""
+def variance_of_mean(values: np.ndarray, groups: np.ndarray | None = None) -> tuple[float, int]:
+    """Return the variance of a mean over rows, and its degrees of freedom.
+
+    The rows of a group, such as one customer's or the copies of one text, are not independent, so
+    each group counts as one draw (Liang and Zeger 1986). Without `groups`, each row does.
+    """
+    totals = _by_group(values - values.mean(), groups)
+    freedom = max(1, len(totals) - 1)
+    return float(totals @ totals / len(values) ** 2 * len(totals) / freedom), freedom
+
+
+def _by_group(values: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    if groups is None:
+        return values
+    return np.bincount(np.unique(groups, return_inverse=True)[1], values)
+
+
+def effective_rows(values: np.ndarray, groups: np.ndarray) -> float:
+    """Return how many independent rows these grouped ones are worth (Korn and Graubard 1998)."""
+    rows, sizes = len(values), _by_group(np.ones(len(values)), groups)
+    if len(sizes) == rows:
+        return rows
+    from scipy.special import stdtrit  # It takes a while to import, and is seldom needed.
+
+    variance, freedom = variance_of_mean(values, groups)
+    if variance < 1e-12:  # Nothing shows how alike a group's rows are, so each group counts once.
+        return rows**2 / float(sizes @ sizes)
+    for_few_groups = float(stdtrit(rows - 1, 0.975) / stdtrit(freedom, 0.975)) ** 2
+    return min(rows, float(values.var()) / variance) * for_few_groups
+
+
+def mcnemar(one: np.ndarray, other: np.ndarray, groups: np.ndarray | None = None) -> float:
+    """Return the exact p-value that two models are equally accurate.
+
+    `one` and `other` mark the rows that each gets right. A group counts once, for the model that
+    gets more of its rows right.
+    """
     from scipy.special import bdtr
 
-    wins, losses = int((one & ~other).sum()), int((other & ~one).sum())
+    leads = _by_group(one.astype(float) - other, groups)
+    wins, losses = int((leads > 0).sum()), int((leads < 0).sum())
     return min(1.0, 2 * float(bdtr(min(wins, losses), wins + losses, 0.5)))
 
 

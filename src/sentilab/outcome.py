@@ -43,7 +43,7 @@ from sentilab.training.checkpoint_format import epoch_file
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import choose_device
-from sentilab.utils.text import listed, printable
+from sentilab.utils.text import listed
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def describe(job: Job, splits: Splits) -> Result:
         fingerprints=splits.fingerprints(),
         labels=splits.labels if labelled else [],
         unseen_labels=splits.unseen_labels if labelled else [],
-        example=_example_text(splits) if labelled else None,
+        suits_film_reviews=labelled and _suits_film_reviews(splits),
         n_train=len(splits.train),
         class_sizes=splits.train.sizes(0).tolist() if labelled else [],
         split=splits.method,
@@ -107,14 +107,11 @@ def _versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
-def _example_text(splits: Splits) -> str | None:
-    """A short text to show the model on. None where an English film review would suit it."""
+def _suits_film_reviews(splits: Splits) -> bool:
     sample = splits.train.texts[:: max(1, len(splits.train) // 1000)]
     openings = "".join(text[:200] for text in sample)
     is_ascii = len(openings.encode()) < 1.02 * len(openings)
-    if are_sentiments(splits.labels) and is_ascii and isinstance(splits.train.form, Classes):
-        return None
-    return printable(min(sample, key=lambda text: abs(len(text) - 50)), 120).strip()
+    return are_sentiments(splits.labels) and is_ascii and isinstance(splits.train.form, Classes)
 
 
 def texts_to_be_seen(
@@ -162,7 +159,7 @@ def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None)
     seen, accuracy = cast(SeenTexts, fitted.spec.seen).unfit_for_test(test), None
     if answers:
         task = fitted.spec.labelled_task()
-        for caution in task.test_cautions(answers, result.labels):
+        for caution in task.test_cautions(answers, result.labels, test):
             log.warning("%s", caution)
         accuracy = task.accuracy_without(seen, answers)
     warn_of_seen_rows(seen, "test texts", accuracy)
@@ -187,7 +184,10 @@ def save(
     run: RunFolder, result: Result, fitted: Fitted, splits: Splits, answers: Answers | None
 ) -> None:
     if fitted.val_answers:
-        write_answers(run.val_predictions, fitted.val_answers)
+        validated = splits.train if result.config.data.folds else splits.val
+        write_answers(
+            run.val_predictions, replace(fitted.val_answers, groups=validated.originals())
+        )
     if answers:
         write_answers(run.predictions, answers)
         stored = read_answers(run.predictions, result.task)  # as it is rounded

@@ -129,7 +129,8 @@ def test_a_file_with_out_of_scope_rows_chooses_its_own_threshold(cli, runs):
     rows = tickets(300, 5) + tickets(100, 6, [4])
     write_csv("mixed.csv", "text,topic", rows)
     words = "evaluate", runs / "good", "--target-accuracy=0.9"
-    target, usual = (answer_to(cli, *words, *data)["target"] for data in (["mixed.csv"], []))
+    write_csv("usual.csv", "text,topic", rows[:300])
+    target, usual = (answer_to(cli, *words, file)["target"] for file in ("mixed.csv", "usual.csv"))
     assert target["min_confidence"] > usual["min_confidence"]
     answers = Predictor.load(runs / "good").predict(
         [text for text, _ in rows], min_confidence=target["min_confidence"]

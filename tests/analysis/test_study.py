@@ -60,7 +60,7 @@ def test_settings_that_follow_the_data_are_shown_where_they_differ(cli, monkeypa
 
 def test_every_kind_of_position_gets_embeddings_that_it_does_not_drown():
     for job in plan(["sweep=architecture", "model.norm=pre", "model.ffn=relu"]).jobs:
-        assert job.config.model.scale_embeddings
+        assert job.config.model.scale_embeddings == (job.config.model.positions == "sinusoidal")
 
 
 def test_latex_has_booktabs_rules_and_aligned_numbers():

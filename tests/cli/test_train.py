@@ -13,7 +13,7 @@ from tensorboard.plugins.hparams.metadata import (
     parse_session_start_info_plugin_data,
 )
 
-from sentilab.runs.folder import new_folder
+from sentilab.runs.folder import RunFolder, new_folder
 
 
 def test_the_demo_learns_word_order(demo_run, cli):
@@ -126,7 +126,7 @@ def test_paths_need_only_the_shells_quoting(cli, small_imdb, tmp_path, monkeypat
     folder = name.replace("$", "") + " run"
     sizes = "data.train_size=40", "trainer.epochs=0.1"
     cli("train", *TINY, *sizes, f"data.path=~/{name}", f"hydra.run.dir=~/{folder}").ok()
-    assert result_of(tmp_path / folder)["config"]["data"]["path"] == str(tmp_path / name)
+    assert RunFolder(tmp_path / folder).read_result().config.data.path == str(tmp_path / name)
 
 
 def test_help_is_about_this_product_and_needs_no_torch():

@@ -104,12 +104,40 @@ def test_the_newest_rows_test_and_those_before_them_validate():
         ),
         *("%d/%m/%Y %H:%M:%S", "%m %d, %Y", "%b %d, %Y", "%d %B %Y", "%d-%b-%y", "%Y. %m. %d."),
         *("%Y年%m月%d日", "%a %b %d %H:%M:%S +0000 %Y", "%m/%d/%Y %I:%M %p"),
+        *("%a %d/%m/%Y", "%Y/%m/%d %I:%M:%S %p EDT", "Posted in Canada on %d %B %Y", "%d%m%Y"),
     ],
 )
 def test_dates_are_put_in_order_however_they_are_written(form):
     days = np.random.default_rng(0).permutation(90)
     cells = [(START + timedelta(days=int(day))).strftime(form) for day in days]
     assert (read_times(cells, cells, None).argsort() == days.argsort()).all()
+
+
+@pytest.mark.parametrize("form", ["%m.%Y", "%b-%y", "%Y-%m", "%B %Y", "%Y.%m"])
+def test_months_are_put_in_order(form):
+    months = np.random.default_rng(0).permutation(30)
+    cells = [datetime(2020 + n // 12, 1 + n % 12, 1).strftime(form) for n in months]
+    assert (read_times(cells, cells, None).argsort() == months.argsort()).all()
+
+
+def test_zones_count_and_a_format_settles_what_no_rule_can():
+    times = "12:30 GMT+2", "07:00 EDT", "11:30Z", "5:00 AM PDT"
+    cells = [f"2024-06-01 {time}" for time in times]
+    assert np.diff(read_times(cells, cells, None)).tolist() == [1800] * 3
+    days = [f"Sep-{day:02}" for day in range(1, 30)]
+    with pytest.raises(UserError, match=r"data\.time_format"):
+        read_times(days, days, None)
+    assert set(np.diff(read_times(days, days, None, "%b-%d"))) == {86_400}
+    with pytest.raises(UserError, match="one format"):
+        read_times(mixed := ["2024-03-04", "2024-05-06", "13/04/2024"], mixed, None)
+
+
+def test_rows_that_nearly_all_share_a_date_cannot_be_split_by_it():
+    rows = write_products(40)
+    tied = [(*row[:3], f"2024-01-0{min(1 + n // 5, 3)}") for n, row in enumerate(rows)]
+    write_csv("rows.csv", "text,y,product,day", tied)
+    with pytest.raises(UserError, match="share the newest dates"):
+        splits_with("data.time_column=day")
 
 
 def test_doubtful_dates_are_asked_about():

@@ -5,12 +5,19 @@ import logging
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+from huggingface_hub.errors import HfHubHTTPError
 from published_models import use_stand_in
 from support import in_new_process, result_of
 from transformers import AutoTokenizer
 
+from sentilab.config import TokenizerConfig
+from sentilab.data import hub as hub_files
+from sentilab.data import vocabulary
+from sentilab.data.demo import load_demo
+from sentilab.data.tokenizer_choice import choose_tokenizer
 from sentilab.data.vocabulary import build_tokenizer, load_pretrained
 from sentilab.errors import UserError
 from sentilab.launch.compose import plan
@@ -139,3 +146,28 @@ def test_a_hubs_tokenizer_comes_through_auto_tokenizer_until_it_is_cached(
     assert (names, hub.requests) == (["a/b"] * 2, [])
     expected = load_pretrained(str(hub.folder)).encode("Not good.").ids
     assert [one.encode("Not good.").ids for one in (first, second, third)] == [expected] * 3
+
+
+def test_a_hub_that_stays_busy_is_an_error_and_not_another_tokenizer(monkeypatch):
+    def answer(*_, **__):
+        response = SimpleNamespace(status_code=429, headers={}, request=None)
+        raise HfHubHTTPError("Too many", response=response)
+
+    monkeypatch.setattr(vocabulary, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(vocabulary, "get_hf_file_metadata", answer)
+    monkeypatch.setattr(hub_files, "hf_hub_download", answer)
+    config, rows = TokenizerConfig("some/tokenizer"), load_demo(0).test
+    with pytest.raises(UserError, match="Too many"):
+        choose_tokenizer(config, rows)
+
+
+def test_a_data_set_in_the_hubs_cache_is_read_offline(hub):
+    fetch = "import huggingface_hub as h; h.snapshot_download('a/b', repo_type='dataset')"
+    subprocess.run([sys.executable, "-c", fetch], env=hub.env, check=True)
+    words = "inspect", "a/b", "tokenizer=trained", "--json"
+    outcome = in_new_process("sentilab", *words, env=hub.env | {"HF_HUB_OFFLINE": "1"})
+    assert outcome.json_lines()[0]["rows"] > 0
+
+
+def test_a_name_that_the_hub_forbids_is_refused(cli):
+    cli("train", "experiment=demo", "init_from=o/a--b").refused("o/a--b")

@@ -28,11 +28,15 @@ def test_imdb_samples_are_the_first_rows_of_the_tutorials_shuffle():
     assert (len(splits.train), len(splits.test)) == (100, 30)
 
 
-def test_validation_rows_are_a_few_blocks_of_each_class():
-    splits = make_splits(imdb_like(), DataConfig(val_size=0.2))
+@pytest.mark.parametrize(("are_alike", "rules"), [(True, 2), (False, 2), (False, 1)])
+def test_validation_rows_are_blocks_only_where_neighbours_are_alike(are_alike, rules):
+    corpus = imdb_like()
+    corpus.neighbours_are_alike = are_alike
+    splits = make_splits(corpus, DataConfig(val_size=0.2, rules_version=rules))
     rows = np.array([int(text.split()[1]) for text in splits.val.texts])
+    assert ("blocks of neighbours" in splits.method) == are_alike
     assert np.bincount(splits.val.targets).tolist() == [100, 100]
-    assert (np.diff(rows) > 1).sum() <= 11
+    assert ((np.diff(rows) > 1).sum() <= 11) == (are_alike or rules == 1)
     assert len(splits.train) == 800
 
 

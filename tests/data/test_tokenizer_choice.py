@@ -73,7 +73,7 @@ def test_the_reason_to_learn_one_is_named(english_tokenizer, monkeypatch, change
 
 def test_without_the_hub_a_file_still_trains_and_resumes_with_its_choice(hub, cli, monkeypatch):
     write(ENGLISH)
-    hub.refusal = 503
+    hub.refusal = 403  # A proxy keeps the hub out of reach.
     words = "data.path=a.csv", "recipe=linear", "hydra.run.dir=run"
     assert "the hub did not send it" in in_new_process("train", *words, env=hub.env).ok().err
     assert sum("bert" in path for path in hub.requests) == 1  # retries would keep the user waiting

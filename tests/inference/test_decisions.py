@@ -3,7 +3,7 @@
 import csv
 import shutil
 import subprocess
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,7 @@ import pytest
 from support import answers_of, command_line, result_of
 
 from sentilab import Predictor, UserError
-from sentilab.analysis.coverage import threshold_for
+from sentilab.analysis.coverage import threshold_for, validation_answers
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.row_files import write_answers
 from sentilab.tasks.class_measures import at_threshold, coverage_curve
@@ -56,30 +56,12 @@ def test_a_piped_line_is_answered_before_the_next_one_comes(cli):
         assert run.communicate(b"last")[0].endswith(b"%  last\n")
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_a_threshold_gives_its_accuracy_and_no_lower_one_answers_more(seed):
-    rng = np.random.default_rng(seed)
-    probabilities = rng.dirichlet([0.4] * 3, 60).round(2 + seed % 2)  # with ties
-    targets = np.array([rng.choice(3, p=row / row.sum()) for row in probabilities])
-    goal, steps = rng.uniform(0.6, 1), np.floor(probabilities.max(axis=1) * 10_000) / 10_000
-    answers = answers_of(probabilities, targets)
-    points = [at_threshold(answers, step) for step in steps]
-    most = max((point["rows"] for point in points if point["accuracy"] >= goal), default=None)
-    if most is None:
-        with pytest.raises(UserError, match="No threshold"):
-            threshold_for(goal, answers)
-    else:
-        threshold = threshold_for(goal, answers)
-        assert at_threshold(answers, threshold)["rows"] == most
-    assert coverage_curve(answers)[0]["coverage"] == 1
-
-
 def test_the_threshold_comes_from_validation_rows_alone(cli, demo_run):
     run = shutil.copytree(demo_run, Path("run"))
     held_out = RunFolder(run).read_predictions("val")
     assert held_out.are_right().mean() == result_of(run)["val_accuracy"]  # from before the refit
-    shares = np.array([0.55, 0.6, 0.7, 0.9])
-    planted = answers_of(np.stack([shares, 1 - shares], axis=1) + 1e-6, np.array([0, 1, 0, 0]))
+    shares, targets = np.repeat([0.55, 0.6, 0.7, 0.9], 30), np.repeat([0, 1, 0, 0], 30)
+    planted = answers_of(np.stack([shares, 1 - shares], axis=1) + 1e-6, targets)
     write_answers(run / "val_predictions.npz", planted)
     words = "sentilab", "evaluate", run, "--target-accuracy=0.95"
     [scores] = cli(*words, "--json").json_lines()
@@ -95,10 +77,9 @@ def test_the_threshold_comes_from_validation_rows_alone(cli, demo_run):
     cli(*words, "--target-accuracy=95").refused("0.95")
 
 
-def test_an_older_run_is_scored_on_its_validation_rows_again(cli):
+def test_an_older_run_is_scored_on_its_validation_rows_again():
     run = SAMPLES / "v2/tuned"
-    [scores] = cli("sentilab", "evaluate", run, "--target-accuracy=0.01", "--json").json_lines()
-    assert scores["target"]["validation"]["accuracy"] == result_of(run)["val_accuracy"]
+    assert validation_answers(run).accuracy() == result_of(run)["val_accuracy"]
 
 
 def test_unfamiliar_tokens_lower_the_confidence_and_change_no_label(demo_run):
@@ -109,3 +90,31 @@ def test_unfamiliar_tokens_lower_the_confidence_and_change_no_label(demo_run):
     assert usual == plain_usual
     assert strange.label == plain_strange.label
     assert strange.confidence < plain_strange.confidence - 0.02
+
+
+def calibrated_answers(rng, rows):
+    probabilities = rng.dirichlet([0.3] * 3, rows).round(3)
+    targets = (rng.random((rows, 1)) > probabilities.cumsum(axis=1)[:, :2]).sum(axis=1)
+    return answers_of(probabilities, targets)
+
+
+@pytest.mark.parametrize("goal", [0.8, 0.9])
+def test_a_threshold_nearly_always_gives_its_accuracy_on_new_rows(goal):
+    rng = np.random.default_rng(0)
+    new = calibrated_answers(rng, 50_000)
+    points = [
+        at_threshold(new, threshold_for(goal, calibrated_answers(rng, 1000))) for _ in range(40)
+    ]
+    accuracies = np.array([point["accuracy"] for point in points])
+    assert (accuracies >= goal).mean() >= 0.8 and np.median(accuracies) < goal + 0.04
+    assert coverage_curve(new)[0]["coverage"] == 1
+
+
+def test_a_threshold_needs_enough_independent_rows():
+    sure = answers_of(np.tile([0.9, 0.1], (200, 1)), np.zeros(200, int))
+    assert threshold_for(0.95, sure) == 0
+    for few in (sure.take(np.arange(2)), replace(sure, groups=np.arange(200) % 5)):
+        with pytest.raises(UserError, match="30 independent rows"):
+            threshold_for(0.95, few)
+    with pytest.raises(UserError, match="beyond chance"):
+        threshold_for(0.99, sure.take(np.arange(40)))

@@ -28,7 +28,7 @@ def test_a_preempted_job_is_queued_again_and_resumes(cli):
     cli("train", *long, "hydra.run.dir=unbroken").ok()
     leaderboard, notices = sweep.communicate(timeout=200)
     assert sweep.returncode == 0, notices
-    assert "Rank" in leaderboard
+    assert "Validation" in leaderboard
     log = Path("sweep/0/train.log").read_text()
     assert log.index("Interrupted.") < log.index("Resuming train at step")
     assert result_of("sweep/0")["status"] == "finished"

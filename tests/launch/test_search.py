@@ -71,7 +71,7 @@ def test_a_poor_trial_is_pruned_and_a_broken_one_is_passed_over(cli, monkeypatch
     monkeypatch.setattr(Trainer, "_update", lambda *a: steps.append(a[0].config.lr) or update(*a))
     space = "search=none", "search.space.trainer.lr=1e-9,1e30", "trainer.embedding_lr=0"
     words = "search.trials=3", "trainer.metric=loss", "hydra.run.dir=search"
-    cli("train", *WITH_ROWS, *space, *words).ok()
+    cli("train", *TINY, "data.train_size=800", "data.val_size=200", *space, *words).ok()
     states = {trial["values"]["trainer.lr"]: trial["state"] for trial in trials_of("search")}
     assert states == {5e-3: "finished", 1e-9: "pruned", 1e30: "failed"}
     assert steps.count(1e-9) == steps.count(5e-3) / 2

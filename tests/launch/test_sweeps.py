@@ -28,7 +28,7 @@ def leaderboard(outcome):
 
 
 def test_each_job_gets_a_folder_and_the_best_on_validation_leads(cli):
-    sizes = "data.train_size=800", "data.val_size=200"
+    sizes = "data.train_size=1500", "data.val_size=200", "recipe=transformer"
     outcome = cli("train", *TINY, "seed=1,2", "-m", "trainer.lr=1e-6,1e-2", *sizes).ok()
     [sweep] = Path("outputs").iterdir()
     results = [result_of(sweep / str(job)) for job in range(4)]

@@ -109,7 +109,7 @@ def test_film_reviews_appear_only_for_english_sentiments(cli, labels, word, film
     lines = (f"{word}it's note {n} of {label},{label}" for n in range(20) for label in labels)
     Path("a.csv").write_text("\n".join(["text,label", *lines]), encoding="utf-8")
     pasted = shlex.split(cli("train", "data.path=a.csv", *QUICK).ok().out.rpartition("Try it")[2])
-    assert ("The plot" in pasted[-1], "it's note" in pasted[-1]) == (films, not films)
+    assert ("The plot" in pasted[-1], pasted[-1] == "Your text") == (films, not films)
     cli(*pasted).ok()
     cli("sentilab", "report", "run").ok()
     assert ("Probes" in Path("run/report.html").read_text(encoding="utf-8")) == films

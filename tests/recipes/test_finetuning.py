@@ -57,7 +57,8 @@ def test_known_classes_keep_their_rows_of_the_head_beside_a_new_one(cli, plain_r
     torch.testing.assert_close(
         weights_of("child")["head.weight"][:2], weights_of(plain_run)["head.weight"]
     )
-    assert "head is not used" in cli("train", *settings, "init_labels=false").ok().err
+    cli("train", *settings, "init_labels=false", "hydra.run.dir=anew").ok()
+    assert result_of("anew")["labels"] == ["mixed", "POSITIVE"]
 
 
 @pytest.mark.parametrize(

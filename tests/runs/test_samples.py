@@ -184,8 +184,8 @@ def test_a_stored_search_has_its_trials(name):
 
 def test_stored_mistakes_and_validation_answers_need_no_data(cli):
     sample = ROOT / "v4/folds"
-    [scores] = cli("sentilab", "evaluate", sample, "--json", "--target-accuracy=0.01").json_lines()
-    assert scores["target"]["validation"]["accuracy"] == result_of(sample)["val_accuracy"]
+    [scores] = cli("sentilab", "evaluate", sample, "--json").json_lines()
+    assert RunFolder(sample).read_predictions("val").accuracy() == result_of(sample)["val_accuracy"]
     assert scores["confused_pairs"][0]["examples"][0] in load_demo(42).test.texts
 
 

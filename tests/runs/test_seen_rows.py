@@ -104,7 +104,7 @@ def test_a_card_has_the_warnings_but_quotes_no_training_text(cli):
     with Path(write("torn.csv", range(40))).open("a") as file:
         file.write("\nmy secret,a\nmy secret,b")
     words = *LINEAR, "data.path=torn.csv", "data.test_size=0", "hydra.run.dir=run"
-    assert "my secret" in cli("train", *words).ok().err
+    assert "line 42, line 43" in cli("train", *words).ok().err
     card = model_card(RunFolder(Path("run")).read_result(), Predictor.load("run"))
     assert "different labels" in card and "my secret" not in card
 

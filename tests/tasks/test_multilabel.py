@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from labelled_rows import COMPLAINTS, SMALL, with_several_labels, write_csv, write_lists
+from labelled_rows import COMPLAINTS, SMALL, read_csv, with_several_labels, write_csv, write_lists
 from sklearn.metrics import f1_score
+from sklearn.model_selection import cross_val_score
 from support import result_of
 
 from sentilab import Predictor, TextClassifier
@@ -36,8 +37,19 @@ def rows_in(*words):
     ]
 
 
-def as_fasttext():
-    lines = (" ".join([*(f"__label__{name}" for name in labels), text]) for text, labels in ROWS)
+def as_choices(spelled):
+    """Label Studio writes a single choice bare."""
+    return [(a, b[0] if len(b) == 1 else spelled({"choices": b})) for a, b in ROWS]
+
+
+def as_repeated_columns():
+    rows = [[text, *labels, "", ""][:3] for text, labels in ROWS]
+    return write_csv("rows.csv", "Summary,Labels,Labels", rows)
+
+
+def as_fasttext(between=" "):
+    marks = (between.join(f"__label__{name}" for name in labels) for _, labels in ROWS)
+    lines = (f"{mark} {text}".strip() for mark, (text, _) in zip(marks, ROWS, strict=True))
     Path("rows.txt").write_text("\n".join(sorted(lines, key=lambda line: line[0] != "_")))
     return "rows.txt"
 
@@ -64,6 +76,11 @@ def as_tags():
 SHAPES = {
     "lists": lambda: write_lists("rows.jsonl", ROWS),
     "pandas": lambda: write_csv("rows.csv", "text,labels", ROWS),
+    "tuples": lambda: write_csv("rows.csv", "text,labels", [(a, tuple(b)) for a, b in ROWS]),
+    "label_studio": lambda: write_lists("rows.jsonl", as_choices(lambda cell: cell)),
+    "label_studio_csv": lambda: write_csv("rows.csv", "text,topic", as_choices(json.dumps)),
+    "repeated_columns": as_repeated_columns,
+    "fasttext_commas": lambda: as_fasttext(", "),
     "tags": as_tags,
     "flags": as_flags,
     "fasttext": as_fasttext,
@@ -76,7 +93,7 @@ def test_an_unambiguous_file_gives_every_row_its_labels_even_none(shape):
     assert sorted(rows_in(f"data.path={SHAPES[shape]()}")) == sorted(ROWS)
 
 
-@pytest.mark.parametrize("separator", ["|", "#", ",", "; ", " "])
+@pytest.mark.parametrize("separator", ["#", ",", "; ", " ", "_", " and ", "::"])
 @pytest.mark.parametrize("typed", [[], ["task=multilabel"]])
 def test_joined_names_are_refused_with_the_override_that_reads_them(cli, separator, typed):
     write_csv("rows.csv", "text,label", [(text, separator.join(labels)) for text, labels in ROWS])
@@ -101,11 +118,14 @@ def test_names_with_a_slash_or_a_space_are_classes():
     assert config_for("data.path=rows.csv").task == "classification"
 
 
-def test_a_null_is_unlabeled_and_a_list_of_flags_is_refused(cli):
+def test_a_null_is_unlabeled_and_a_list_of_flags_is_read_by_position(cli):
     write_lists("rows.jsonl", [*ROWS, ("nobody has read this one", None)])
     assert rows_in("data.path=rows.jsonl") == ROWS
     write_lists("rows.jsonl", [(text, [int(x in labels) for x in NAMES]) for text, labels in ROWS])
-    cli("train", "data.path=rows.jsonl").refused("list of 0s and 1s")
+    by_position = [(text, [str(NAMES.index(name)) for name in labels]) for text, labels in ROWS]
+    assert rows_in("data.path=rows.jsonl") == by_position
+    votes = [(text, [n % 2, n % 2, int(n % 4 == 1)]) for n, (text, _) in enumerate(ROWS)]
+    cli("train", f"data.path={write_lists('votes.jsonl', votes)}").refused("flags or votes")
 
 
 def test_f1_is_scikit_learns_and_a_rows_score_gives_its_error():
@@ -176,3 +196,45 @@ def test_the_estimator_takes_and_gives_a_matrix():
     for wrong in ([labels for _, labels in ROWS], 2 * flags):
         with pytest.raises(ValueError, match="matrix"):
             model.fit(texts, wrong)
+
+
+def test_shares_of_votes_are_cut_at_one_half(cli):
+    rows = [[text, *(0.667 if x in labels else 0.333 for x in NAMES)] for text, labels in ROWS]
+    write_csv("rows.csv", f"text,{','.join(NAMES)}", rows)
+    cli("train", "data.path=rows.csv").refused(setting := f"data.label_column={'+'.join(NAMES)}")
+    assert rows_in("data.path=rows.csv", setting) == ROWS
+
+
+def test_rows_that_nobody_has_filled_in_are_skipped_but_those_without_a_label_are_not():
+    words, joined = ("data.path=rows.csv", "task=multilabel"), [(a, "|".join(b)) for a, b in ROWS]
+    done = [*joined, ("the handle broke", "quality")]
+    for mark, rest in (("", done), ("?", joined)):
+        write_csv("rows.csv", "text,label", rest + [(f"to do {n}", mark) for n in range(40)])
+        assert rows_in(*words)[: len(ROWS)] == ROWS and len(rows_in(*words)) == len(rest)
+    write_csv("rows.csv", "text,label", sorted(joined, key=lambda row: row[1] or "~"))
+    assert sorted(rows_in(*words)) == sorted(ROWS)  # A spreadsheet sorts blank cells last.
+
+    flags = [[text, *(int(x in labels) for x in NAMES)] for text, labels in ROWS]
+    write_csv("rows.csv", f"text,{','.join(NAMES)}", [["to do", "", "", "", ""], *flags])
+    assert rows_in("data.path=rows.csv") == ROWS
+
+
+def test_a_file_to_label_comes_back_with_its_texts_and_without_its_unfinished_rows(cli):
+    words = f"data.path={write_lists('rows.jsonl', ROWS)}", "recipe=linear", *SMALL
+    cli("train", *words, "hydra.run.dir=run").ok()
+    truth = {f"@shop {text}": labels for text, labels in with_several_labels(60, seed=1)}
+    write_csv("pool.csv", "text", [[text] for text in truth])
+    cli("sentilab", "evaluate", "run", "pool.csv", "--to-label=todo.csv", "--rows=40").ok()
+    rows = [[*row.values()] for row in read_csv("todo.csv")]
+    for row in rows[::2]:
+        row[1] = "|".join(truth[row[0].removeprefix("'")])
+    write_csv("todo.csv", "text,label", rows)
+    found = rows_in("data.path=todo.csv", "init_from=run")
+    assert len(found) == 20 and all(truth[text] == labels for text, labels in found)
+
+
+def test_two_labels_can_be_scored_by_roc_auc():
+    texts = [text for text, _ in ROWS]
+    flags = np.array([[name in labels for name in NAMES[:2]] for _, labels in ROWS], dtype=int)
+    model = TextClassifier("linear", overrides={"tokenizer": "trained"})
+    assert cross_val_score(model, texts, flags, cv=2, scoring="roc_auc").min() > 0.95

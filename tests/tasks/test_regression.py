@@ -9,6 +9,7 @@ from sklearn.metrics import cohen_kappa_score
 from support import result_of
 
 from sentilab import Predictor, TextRegressor, metrics
+from sentilab.config import DataConfig
 from sentilab.data.splits import load_splits
 from sentilab.launch.compose import config_for
 from sentilab.tasks import get_task
@@ -60,7 +61,7 @@ def test_intervals_hold_nine_in_ten_new_rows_even_if_the_scale_ends(rows, cut):
     for _ in range(20):
         logits = rng.normal(size=(rows + 2000, 1))
         scores = (0.7 * logits[:, 0] + rng.laplace(0, 0.4, len(logits))).clip(max=cut)
-        task = get_task("regression").for_targets(scores, None)
+        task = get_task("regression").for_targets(scores, None, DataConfig())
         task = task.fitted_on(logits[:rows], scores[:rows])
         outputs = task.probabilities(logits[rows:])
         assert (outputs[:, 1] <= outputs[:, 0]).all() and (outputs[:, 0] <= outputs[:, 2]).all()

@@ -29,7 +29,7 @@ def with_trained_columns(options: Options, data: Path, model: Path) -> Options:
     named = {
         key: name
         for trained in training_data(model)[:1]
-        for key in ("text_column", "label_column")
+        for key in ("text_column", "label_column", "group_column")
         if getattr(options, key) is None
         and (name := getattr(trained, key))
         and not name.replace("+", "").isdecimal()

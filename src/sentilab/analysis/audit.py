@@ -102,7 +102,7 @@ def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -
         with tempfile.TemporaryDirectory() as scratch, read_only_cache():
             folder = RunFolder(Path(scratch))
             logits, _ = out_of_fold(experiment.fit, config, data, folder, suspect=suspect)
-        task = labelled_task(config.task).for_targets(rows.targets, None)
+        task = labelled_task(config.task).for_targets(rows.targets, None, config.data)
         logits /= task.temperature(logits, rows.targets)
         task = task.fitted_on(logits, rows.targets)
         return task.answers(task.probabilities(logits), rows.targets)

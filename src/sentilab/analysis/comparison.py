@@ -190,10 +190,10 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
         warnings.append(f"These settings followed the data, and differ too: {', '.join(followed)}.")
     seeds_matter = not all(result.config.model.is_linear for result in results.values())
     first, *others = (row_scores(compared, split, metric) for compared in members)
-    differences = []
+    differences, row_groups = [], groups_of_rows(members[0], split)
     for group, scores in zip(groups[1:], others, strict=True):
         names = [group.name, groups[0].name]
-        if found := difference(names, scores, first, metric, len(groups), seeds_matter):
+        if found := difference(names, scores, first, metric, len(groups), seeds_matter, row_groups):
             differences.append(found)
             group.versus_first = found.verdict if split == "val" else ""
     return Comparison(groups, ranked, warnings, _paired_test(results), metric, differences, split)
@@ -216,6 +216,15 @@ def row_scores(results: Results, split: str, metric: str) -> Scores:
         scores = run.read_predictions(split).row_scores(metric)
         found[rows_of(result, split)][result.config.seed, result.config.data.seed] = scores
     return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}
+
+
+def groups_of_rows(results: Results, split: str) -> dict[str, np.ndarray]:
+    """Return each row's group, for each set of rows on which these runs have kept answers."""
+    return {
+        rows_of(result, split): run.read_predictions(split).groups
+        for run, result in results.items()
+        if (run.predictions if split == "test" else run.val_predictions).exists()
+    }
 
 
 def stored_warnings(results: Results) -> list[str]:
@@ -316,5 +325,5 @@ def _paired_test(results: Results) -> PairedTest | None:
     tested = [rows_of(one, "test") for one in results.values() if one.test_accuracy is not None]
     if not (len(results) == len(tested) == 2 and tested[0] == tested[1]):
         return None
-    first, second = (run.read_predictions().are_right() for run in results)
+    first, second = (run.read_predictions() for run in results)
     return mcnemar([*map(str, results)], first, second)

@@ -11,20 +11,36 @@ import numpy as np
 
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.metrics import effective_rows
 from sentilab.runs.folder import run_around
 from sentilab.runs.lineage import splits_of
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.class_measures import STEPS, at_threshold
 
+FEWEST_ROWS = 30
+ONE_SIDED_Z = 1.645  # A threshold that is just short of its target passes one time in twenty.
+
 
 def threshold_for(accuracy: float, held_out: Answers) -> float:
-    """The lowest at which the answered rows reach this accuracy."""
-    steps = np.floor(held_out.confidence() * STEPS).astype(int)
-    rows, hits = (np.bincount(steps, w)[::-1].cumsum()[::-1] for w in (None, held_out.are_right()))
-    if not (enough := hits >= accuracy * rows).any():
+    """Return the lowest threshold at which the answered rows show this accuracy beyond chance.
+
+    The threshold is picked for its score on these rows, so it does a little worse on new ones.
+    It therefore has to pass a one-sided test of that accuracy, on enough independent rows.
+    """
+    steps, right = np.floor(held_out.confidence() * STEPS).astype(int), held_out.are_right()
+    worth = effective_rows(right.astype(float), held_out.groups) / len(steps) if len(steps) else 0
+    if (count := int(worth * len(steps))) < FEWEST_ROWS:
         raise UserError(
-            f"No threshold gives {accuracy:.1%} on the {len(steps):,} held-out rows. "
-            f"The most is {(hits / rows).max():.1%}."
+            f"A threshold needs {FEWEST_ROWS} independent rows that the model has not trained on, "
+            f"and there are {count}. Name a larger file of labelled rows."
+        )
+    rows, hits = (worth * np.bincount(steps, w)[::-1].cumsum()[::-1] for w in (None, right))
+    margin = ONE_SIDED_Z * np.sqrt(rows * accuracy * (1 - accuracy))
+    if not (enough := (rows >= FEWEST_ROWS) & (hits >= accuracy * rows + margin)).any():
+        raise UserError(
+            f"No threshold gives {accuracy:.1%} beyond chance on the {len(steps):,} held-out rows. "
+            f"The most that {FEWEST_ROWS} or more of them reach is "
+            f"{(hits / rows)[rows >= FEWEST_ROWS].max(initial=0):.1%}."
         )
     # Every threshold up to the next row's confidence answers the same rows. Take the safest.
     lowest = int(enough.argmax())

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from sentilab.config import DataConfig
 from sentilab.data.corpus import Rows
-from sentilab.data.near_duplicates import with_sketches
+from sentilab.data.holdout import grouped
 from sentilab.data.normalisation import normalised
 from sentilab.data.seen import SeenTexts
 from sentilab.data.targets import FORMS, Scores
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 FALSE_ALARMS = 0.02  # in all, which the signals share
 PERMUTATIONS, AT_A_TIME = 2000, 250
 MOST_ROWS, FEW_ROWS = 3000, 200  # of either set
+CANDIDATES_A_ROW = 10  # More rows are drawn than are needed, since some will share a group.
 MOST_TRAINING_TEXTS, CHARACTERS = 100_000, 2000  # whose words are read
 QUANTILES = 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98
 MIN_TEXTS = 3  # that have a word, for it to count in the wording
@@ -77,20 +79,30 @@ class Drift:
         return [table for table in (overall, signals, classes) if table[1:]]
 
 
-def measure_drift(predictor: Predictor, model: Path, data: str, texts: list[str]) -> Drift:
-    """Rows that the model has trained on are easier than new ones, and count on neither side."""
+def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> Drift:
+    """Return how new rows differ from those that the model's run held out.
+
+    Rows that the model has trained on are easier than new ones, and count on neither side. The
+    test needs independent rows, so one row stands for each group, and for each repeated text.
+    """
     if (run := run_around(model)) is None or model.is_file():
         raise UserError(
             f"{data} has no labels, and {model} no rows to hold it against. Name its run."
         )
-    held_out, held_texts, familiar = _reference(run)
-    seen = seen_by(model)
-    if held_texts:
-        kept = _new_rows(held_texts, seen, least=FEW_ROWS)
-        held_out, held_texts = held_out.take(kept), [held_texts[row] for row in kept]
-    if not len(kept := _new_rows(texts, seen, least=0)):
-        raise UserError(f"The model has trained on every text in {data}. Give it new ones.")
-    texts = [texts[row] for row in kept]
+    held_out, held_rows, familiar = _reference(run)
+    seen, held_texts = seen_by(model), []
+    if held_rows:
+        kept = _new_rows(held_rows, seen, least=FEW_ROWS)
+        held_out, held_texts = held_out.take(kept), held_rows.take(kept).texts
+    else:
+        held_out = held_out.take(np.unique(held_out.groups, return_index=True)[1])
+    if not len(kept := _new_rows(rows, seen, least=0)):
+        raise UserError(
+            f"The model has trained on every text or group in {data}. Give it new ones."
+        )
+    texts = rows.take(kept).texts
+    if (column := run.read_result().config.data.group_column) and rows.named_groups is None:
+        log.warning("%s has no column %r, so a few large groups may pass for drift.", data, column)
     if min(len(texts), len(held_out)) < FEW_ROWS:
         log.warning("With under %d rows on one side, only a large change can show.", FEW_ROWS)
 
@@ -114,8 +126,8 @@ def measure_drift(predictor: Predictor, model: Path, data: str, texts: list[str]
     return Drift(data, *sizes, drifted, tested, known, estimate, classes, new_words[:SHOWN_WORDS])
 
 
-def _reference(run: RunFolder) -> tuple[Answers, list[str], set[str]]:
-    """The answers on held-out rows. If the data is at hand, their texts and the training words."""
+def _reference(run: RunFolder) -> tuple[Answers, Rows | None, set[str]]:
+    """The answers on held-out rows. If the data is at hand, those rows and the training words."""
     result = run.read_finished()
     if not (result.n_test or run.val_predictions.exists()):
         raise UserError(f"{run} held out no rows, so there is nothing to hold new texts against.")
@@ -124,20 +136,25 @@ def _reference(run: RunFolder) -> tuple[Answers, list[str], set[str]]:
         splits = splits_of(result, run)
     except UserError as error:
         log.warning("The words are not compared, so a change may be missed. %s", error)
-        return answers, [], set()
+        return answers, None, set()
     if result.n_test:
-        held, trained = splits.test.texts, splits.train.texts + splits.val.texts
+        held, trained = splits.test, splits.train.texts + splits.val.texts
     else:
-        held, trained = splits.val.texts, splits.train.texts
+        held, trained = splits.val, splits.train.texts
     trained = trained[:: 1 + len(trained) // MOST_TRAINING_TEXTS]
     return answers, held, {word for text in trained for word in _words(text)}
 
 
-def _new_rows(texts: list[str], record: SeenTexts, least: int) -> np.ndarray:
-    """A sample of those that the model has not trained on, or of all if they are under `least`."""
-    sample = np.sort(np.random.default_rng(0).permutation(len(texts))[:MOST_ROWS])
-    seen = record.unfit_for_test(with_sketches(Rows.without_labels(texts).take(sample)))
-    return sample[~seen] if (~seen).sum() >= min(least, len(sample) / 2) else sample
+def _new_rows(rows: Rows, record: SeenTexts, least: int) -> np.ndarray:
+    """Return a sample with one row of each group.
+
+    Rows that the model has trained on are left out, unless fewer than `least` would remain.
+    """
+    order = np.random.default_rng(0).permutation(len(rows))[: CANDIDATES_A_ROW * MOST_ROWS]
+    candidates = grouped(rows.take(order), DataConfig())
+    firsts = np.unique(candidates.originals())[:MOST_ROWS]
+    sample, seen = order[firsts], record.unfit_for_test(candidates.take(firsts))
+    return np.sort(sample[~seen] if (~seen).sum() >= min(least, len(sample) / 2) else sample)
 
 
 def _words(text: str) -> list[str]:

@@ -14,7 +14,7 @@ from sentilab.analysis.source_rows import SourceRows
 from sentilab.config import DataConfig, FileOptions
 from sentilab.config.schema import LABEL_SETS
 from sentilab.data import imdb
-from sentilab.data.corpus import Rows
+from sentilab.data.corpus import Rows, first_equals
 from sentilab.data.labels import MAX_CLASSES, label_key
 from sentilab.data.near_duplicates import with_sketches
 from sentilab.data.seen import warn_of_seen_rows
@@ -59,7 +59,12 @@ class Scored:
     def metrics(self) -> dict[str, Any]:
         about = {"data": self.data, "rows": len(self.answers), "labels": self.labels}
         seen = {"seen_rows": self.seen_rows, "unseen_accuracy": self.unseen_accuracy}
-        return about | self.task.measures(self.answers, self.labels, self.texts) | seen
+        measures = self.task.measures(self.answers, self.labels, self.texts)
+        return about | measures | self.task.against_constant(self.answers) | seen
+
+    def unseen(self) -> Answers:
+        """Return the answers on the rows that have had no say in the model."""
+        return self.answers.take(~self.seen) if self.seen.any() else self.answers
 
     def mistakes(self) -> Iterator[list[Any]]:
         """Each one's place, label, answer, confidence and text, the worst first."""
@@ -109,6 +114,8 @@ def read_labelled(
         return None
     for note in records.notes:
         log.info("%s", note)
+    for caution in records.cautions:
+        log.warning("%s", caution)
     return records
 
 
@@ -131,13 +138,16 @@ def score_records(
     targets = form.encode(records.labels, numbers, records.places)
     warn_if_unknown(predictor.spec.tokenizer, records.texts)
     answers = predictor.answers(records.texts, targets, "evaluate")
+    rows = with_sketches(records.without_labels())
+    groups = first_equals(rows.texts if rows.named_groups is None else rows.named_groups)
+    answers = replace(answers, groups=groups)
     scored = Scored(predictor.task, data, labels, answers, records.texts, records.places)
-    return _with_seen_rows(scored, predictor)
+    return _with_seen_rows(scored, predictor, rows)
 
 
-def _with_seen_rows(scored: Scored, predictor: Predictor) -> Scored:
+def _with_seen_rows(scored: Scored, predictor: Predictor, rows: Rows) -> Scored:
     record = predictor.spec.seen or seen_by(predictor.path)
-    seen = record.unfit_for_test(with_sketches(Rows.without_labels(scored.texts)))
+    seen = record.unfit_for_test(rows)
     accuracy = scored.task.accuracy_without(seen, scored.answers)
     warn_of_seen_rows(seen, "rows", accuracy)
     if not record.complete:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from sentilab.config import FileOptions
+from sentilab.config.schema import LABEL_SETS
 from sentilab.data.corpus import Rows
 from sentilab.data.near_duplicates import groups_of, with_sketches
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.readers.label_sets import NOT_DONE
 from sentilab.readers.selection import select
 from sentilab.readers.tables.columns import Columns
 from sentilab.readers.tables.formats import open_table
@@ -56,6 +58,8 @@ def write_rows_to_label(predictor: Predictor, pool: Pool, count: int, writer: Ta
     ranked = new[np.argsort(predictor.task.margins(outputs), kind="stable")]
     assert rows.sketches is not None
     _, firsts = np.unique(groups_of(rows.sketches)[ranked], return_index=True)
-    chosen = [[*pool.cells[rows.texts[row]], None] for row in ranked[np.sort(firsts)][:count]]
+    # With several labels, an empty cell may mean that none applies.
+    to_do = NOT_DONE if predictor.task.label_form == LABEL_SETS else None
+    chosen = [[*pool.cells[rows.texts[row]], to_do] for row in ranked[np.sort(firsts)][:count]]
     writer.write_list([*pool.columns, LABEL], chosen)
     return len(chosen)

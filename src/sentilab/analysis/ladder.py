@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from sentilab.analysis.comparison import Spread, row_scores
+from sentilab.analysis.comparison import Spread, groups_of_rows, row_scores
 from sentilab.analysis.verdicts import Difference, difference
 from sentilab.metrics import measured_on
 from sentilab.runs.folder import RunFolder
@@ -42,7 +42,8 @@ class Ladder:
             return None
         pair = self.rungs[number], self.rungs[number - 1]
         upper, lower = (row_scores(rung.results, self.split, self.metric) for rung in pair)
-        return difference([rung.name for rung in pair], upper, lower, self.metric)
+        groups = groups_of_rows(pair[0].results, self.split)
+        return difference([rung.name for rung in pair], upper, lower, self.metric, groups=groups)
 
     def table(self) -> list[list[str]]:
         rows = [

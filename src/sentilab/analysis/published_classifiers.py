@@ -31,8 +31,7 @@ def with_published(comparison: Comparison, runs: list[RunFolder], models: list[P
         for split, answers in _answers(predictor, splits):
             figures |= {key: Spread(score, None) for key, score in answers.scores(split).items()}
             if split == "test" and len(runs) == len(models) == 1:
-                ours = runs[0].read_predictions().are_right()
-                paired = mcnemar([str(runs[0]), name], ours, answers.are_right())
+                paired = mcnemar([str(runs[0]), name], runs[0].read_predictions(), answers)
         groups.append(Group(settings, figures, [name], parameters=size, n_val=len(splits.val)))
 
     def on_validation(group: Group) -> float:

@@ -27,13 +27,13 @@ VERDICTS = {
 class Replacement:
     data: str
     rows: int
-    left_out: int  # rows that just one of the models has trained on
+    left_out: int  # rows that either model has trained on
     metric: str
     old: float
     new: float
     interval: list[float]  # of new - old
     verdict: str  # of the new model: a key of VERDICTS
-    fixed: int  # rows that only the new model gets right
+    fixed: int  # rows that only the new model gets right, or whose score it comes clearly closer to
     broken: int
     worse_classes: list[dict[str, Any]]  # the clearest first
     examples: list[dict[str, Any]]
@@ -42,15 +42,18 @@ class Replacement:
         scale, unit = (100, " points") if self.metric == "accuracy" else (1, "")
         gap, low, high = (f"{scale * x:+.3g}" for x in (self.new - self.old, *self.interval))
         old, new = (metrics.formatted(self.metric, score) for score in (self.old, self.new))
+        changes = f"fixes {self.fixed:,} and breaks {self.broken:,}"
+        if self.metric == "mae":
+            changes = f"is clearly closer on {self.fixed:,} and further off on {self.broken:,}"
         overall: Table = [
             ["Verdict", VERDICTS[self.verdict]],
             [f"Old {METRICS[self.metric].name}", old],
             [f"New {METRICS[self.metric].name}", new],
             ["Difference", f"{gap}{unit} (95% interval {low} to {high})"],
-            ["Rows", f"{self.rows:,}, of which it fixes {self.fixed:,} and breaks {self.broken:,}"],
+            ["Rows", f"{self.rows:,}, of which it {changes}"],
         ]
         if self.left_out:
-            overall.append(["Left out", f"{self.left_out:,} that only one model has trained on"])
+            overall.append(["Left out", f"{self.left_out:,} that a model has trained on"])
         classes: Table = [["Worse class", "Rows", "Old recall", "New recall", "Beyond chance"]]
         for one in self.worse_classes[:SHOWN_CLASSES]:
             recalls = f"{one['old_recall']:.1%}", f"{one['new_recall']:.1%}"
@@ -61,22 +64,21 @@ class Replacement:
 
 
 def judge(old: Scored, new: Scored, metric: str | None = None) -> Replacement:
-    """A row that only one model has trained on would flatter that one, and is left out."""
+    """Return the verdict on the new model, from the rows that neither model has trained on."""
     if (metric := metric or new.task.metrics[0]) not in new.task.metrics:
         raise UserError(f"--metric must be one of: {', '.join(new.task.metrics)}.")
-    if len(fair := np.flatnonzero(old.seen == new.seen)) < 2:
+    if len(fair := np.flatnonzero(~old.seen & ~new.seen)) < 2:
         raise UserError(
-            f"One of the models has trained on the rows of {new.data}, which would flatter it. "
+            f"The models have trained on the rows of {new.data}, which would flatter them. "
             "Compare them on rows that neither has seen."
         )
     before, after = old.answers.take(fair), new.answers.take(fair)
     scores = [{"rows": answers.row_scores(metric)[None]} for answers in (after, before)]
-    found = difference(["new", "old"], scores[0], scores[1], metric, seeds_matter=False)
+    names, groups = ["new", "old"], {"rows": after.groups}
+    found = difference(names, scores[0], scores[1], metric, seeds_matter=False, groups=groups)
     assert found is not None
-    changes = {
-        "broken": fair[before.are_right() & ~after.are_right()],
-        "fixed": fair[after.are_right() & ~before.are_right()],
-    }
+    gains = after.gains_over(before)
+    changes = {"broken": fair[gains < 0], "fixed": fair[gains > 0]}
     return Replacement(
         new.data,
         len(fair),
@@ -108,7 +110,7 @@ def _worse_classes(old: Scored, new: Scored, rows: np.ndarray) -> Iterator[dict[
         members = rows[form.goals(new.answers.targets[rows], np.array([number]))[:, 0] > 0]
         before, after = (is_found(scored, new.labels[number])[members] for scored in (old, new))
         if after.sum() < before.sum():
-            p_value = metrics.mcnemar(before, after)
+            p_value = metrics.mcnemar(before, after, new.answers.groups[members])
             yield {
                 "label": new.labels[number],
                 "rows": len(members),

@@ -5,7 +5,7 @@ from tqdm import tqdm
 from sentilab.analysis.comparison import compare, stored_warnings
 from sentilab.analysis.ladder import ladder_in
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.remarks import remarks_on
+from sentilab.runs.remarks import NO_BETTER, remarks_on
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 from sentilab.tasks import get_task
@@ -26,6 +26,8 @@ def summary(result: Result, run: RunFolder) -> str:
         f"Model          {result.parameters:,} parameters{without}, "
         f"{tqdm.format_interval(result.seconds)} on {result.device}{processes}",
     ]
+    if result.beats_constant is False:
+        lines.append(f"Verdict        {NO_BETTER}")
     if result.n_test:
         lines += get_task(result.task).summary(result.figures)
     else:
@@ -39,7 +41,8 @@ def summary(result: Result, run: RunFolder) -> str:
 
 
 def _next_steps(result: Result, run: RunFolder) -> list[str]:
-    example = FILM_REVIEW if result.suits_film_reviews else result.example or "Your text"
+    # A summary is often pasted into a shared log, so it quotes none of the user's texts.
+    example = FILM_REVIEW if result.suits_film_reviews else "Your text"
     lines = []
     for purpose, words in get_task(result.task).next_steps(str(run), example).items():
         if result.config.model.custom_blocks:

@@ -1,12 +1,14 @@
 """Whether two settings differ, given that other seeds and other rows would give other scores."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from sentilab import metrics
 from sentilab.metrics import METRICS, SIGNIFICANCE
+from sentilab.tasks.answers import Answers
 
 # A setting's row scores, [runs, rows], for each set of rows that it was measured on.
 Scores = dict[str, np.ndarray]
@@ -35,12 +37,14 @@ def difference(
     metric: str,
     settings: int = 2,
     seeds_matter: bool = True,
+    groups: Mapping[str, np.ndarray] | None = None,
 ) -> Difference | None:
     """A t interval whose variance is that of the rows plus that of the seeds.
 
     Each of the two holds the noise of one run on one row, so the sum errs towards a tie. It holds
     for all pairs of so many `settings` at once (Bonferroni), and so also for a pair that was
-    picked for its scores. None: they were measured on different rows.
+    picked for its scores. None: they were measured on different rows. `groups` has each row's
+    group, for each set of rows.
 
     One run cannot show how far its seeds spread, so the verdict is then on that model, and not
     on its setting. It is given once the whole interval lies beyond the usual gap between seeds.
@@ -55,7 +59,9 @@ def difference(
         return None
     # Each part is the variance of a mean, with its degrees of freedom. Splits of one file share
     # their rows, so more of them leave the rows' part as it is.
-    parts = [(float(np.mean([gap.var(ddof=1) / len(gap) for gap in by_row])), rows - 1)]
+    of_rows = map(metrics.variance_of_mean, by_row, map((groups or {}).get, first))
+    variances, freedoms = zip(*of_rows, strict=True)
+    parts = [(float(np.mean(variances)), min(freedoms))]
     seeds = [gaps]
     if len(gaps) == 1:  # all of their runs have the same rows
         seeds = [runs.mean(axis=1) for runs in (*first.values(), *second.values())]
@@ -100,7 +106,8 @@ class PairedTest:
         )
 
 
-def mcnemar(names: list[str], first: np.ndarray, second: np.ndarray) -> PairedTest:
-    """`first` and `second` say which rows each model gets right."""
+def mcnemar(names: list[str], one: Answers, other: Answers) -> PairedTest:
+    """Return the test of two models' answers on the same rows."""
+    first, second = one.are_right(), other.are_right()
     only = [int((first & ~second).sum()), int((second & ~first).sum())]
-    return PairedTest(names, only, len(first), metrics.mcnemar(first, second))
+    return PairedTest(names, only, len(first), metrics.mcnemar(first, second, one.groups))

@@ -10,7 +10,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from sentilab.api.guest import as_guest
@@ -39,6 +41,7 @@ NAME = "rows given in Python"
 NOT_HERE = {"experiment", "sweep", "cluster", "data", "data.source", "trainer.devices"}
 NOT_HERE |= {"data.path", "data.test_path", "data.test_size", "data.unlabeled_path"}
 NOT_HERE |= {"search.trials", "search.minutes", "data.group_column", "data.time_column"}
+NOT_HERE |= {"data.split_column"}
 
 
 class TextEstimator(BaseEstimator):
@@ -162,6 +165,12 @@ class TextClassifier(ClassifierMixin, TextEstimator):
         if self.predictor_.task.exclusive:
             return probabilities[:, np.argsort(self._of_outputs)]
         return self._by_column(probabilities)
+
+    # scikit-learn's scorers take two columns of predict_proba for two classes, but prefer this.
+    @available_if(lambda self: hasattr(self, "predictor_") and not self.predictor_.task.exclusive)
+    def decision_function(self, X: Iterable[str]) -> np.ndarray:
+        """Return each label's log-odds, as [texts, labels]. Only a multi-label model has this."""
+        return logit(self.predict_proba(X).clip(1e-15, 1 - 1e-15))
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
         """In the form of `y`."""

@@ -6,10 +6,13 @@ import io
 import logging
 import os
 import platform
+import signal
 import sys
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import Interrupted, NeedsSetting, UserError
 from sentilab.runs.custom_code import allowing_code
 from sentilab.utils.progress import Notices
 from sentilab.utils.text import without_controls
@@ -52,7 +55,7 @@ def run_command(
     """The command's exit code. `flags`: it takes file options as flags, not as config keys."""
     set_up_console()
     try:
-        with allowing_code(allow_code):
+        with allowing_code(allow_code), _cleaning_up_on_signals():
             code = command() or 0
         sys.stdout.flush()
         return code
@@ -64,6 +67,27 @@ def run_command(
         return 1
     except KeyboardInterrupt as interrupt:
         return getattr(interrupt, "exit_code", 130)
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """Make SIGTERM and SIGHUP end a command as Ctrl-C does, which removes half-written files."""
+
+    def interrupt(number: int, _: object) -> None:
+        raise Interrupted(number)
+
+    is_main = threading.current_thread() is threading.main_thread()
+    fatal = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP") and is_main]
+    handled = [
+        one for one in fatal if signal.getsignal(one) == signal.SIG_DFL
+    ]  # nohup has its own.
+    for one in handled:
+        signal.signal(one, interrupt)
+    try:
+        yield
+    finally:
+        for one in handled:
+            signal.signal(one, signal.SIG_DFL)
 
 
 def stop_spinning_if_busy() -> None:

@@ -63,7 +63,8 @@ def renamed_labels(args: argparse.Namespace) -> dict[str, str]:
 
 
 def file_options(args: argparse.Namespace) -> FileOptions:
-    options = FileOptions(**{f.name: getattr(args, f.name, None) for f in fields(FileOptions)})
+    names = {field.name for field in fields(FileOptions)} & vars(args).keys()
+    options = FileOptions(**{name: getattr(args, name) for name in names})
     options.header = None if args.header is None else args.header == "true"
     return options
 
@@ -73,6 +74,6 @@ def config_for_data(args: argparse.Namespace, *defaults: str) -> Config:
     from sentilab.launch.compose import config_for
     from sentilab.launch.overrides import literal
 
-    given = vars(file_options(args)).items()
-    flags = [f"data.{key}={literal(as_word(value))}" for key, value in given if value is not None]
+    given = sorted(vars(file_options(args)).items() - vars(FileOptions()).items())
+    flags = [f"data.{key}={literal(as_word(value))}" for key, value in given]
     return config_for(*defaults, f"data.path={literal(args.data)}", *args.overrides, *flags)

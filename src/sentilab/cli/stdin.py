@@ -1,7 +1,6 @@
 """Texts from a pipe, as they arrive."""
 
 import codecs
-import io
 import os
 import sys
 from collections.abc import Iterator
@@ -13,8 +12,12 @@ LINES_AT_A_TIME, BYTES_AT_A_TIME = 1024, 500_000
 
 
 def stdin_lines() -> Iterator[list[str]]:
-    """In batches of whatever has come. A line is never held whole before its length is known."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")(), True)
+    """Yield the lines in batches of whatever has come.
+
+    Only a line feed ends a line, so that the answers line up with what `paste` and `wc` count. A
+    line is never held whole before its length is known.
+    """
+    decoder = codecs.getincrementaldecoder("utf-8-sig")()
     begun, done, ended = "", 0, False
     while not ended:
         ended = not (received := os.read(sys.stdin.fileno(), BYTES_AT_A_TIME))
@@ -29,5 +32,5 @@ def stdin_lines() -> Iterator[list[str]]:
                 "for one text. Put each text on a line of its own."
             )
         for start in range(0, len(lines), LINES_AT_A_TIME):
-            yield lines[start : start + LINES_AT_A_TIME]
+            yield [line.removesuffix("\r") for line in lines[start : start + LINES_AT_A_TIME]]
         done += len(lines)

@@ -25,7 +25,7 @@ DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_pat
 # Their values are taken as typed, and not by Hydra's grammar.
 VERBATIM_KEYS = DATA_KEYS | {"tokenizer.name", "init_from", "data.text_column", "data.label_column"}
 VERBATIM_KEYS |= {"data.separator", "data.sheet", "data.label_separator"}
-VERBATIM_KEYS |= {"data.group_column", "data.time_column"}
+VERBATIM_KEYS |= {"data.group_column", "data.time_column", "data.split_column", "data.time_format"}
 Paths = Any  # a name, a glob, a list of them, or None: OmegaConf has no type for that
 
 BERT = "google-bert/bert-base-uncased"
@@ -72,6 +72,15 @@ class FileOptions:
     group_column: str | None = None  # rows that share its value stay on one side of every split
     time_column: str | None = None  # the newest rows test, and those before them validate
     day_first: bool | None = setting(None, needs="data.time_column!=null")  # in 03/04/2024
+    time_format: str | None = setting(None, needs="data.time_column!=null")  # such as %d/%m/%Y
+    split_column: str | None = None  # It says train, validation or test. "none" means no column.
+    # A stored run keeps the rules by which its rows were read, split and scaled, and by which its
+    # vocabulary was learned. It can then be resumed, reported on and updated with the same rows.
+    rules_version: int = number(2, 1, 3)
+
+    @property
+    def has_first_rules(self) -> bool:
+        return self.rules_version == 1
 
 
 @dataclass(kw_only=True)
@@ -168,7 +177,8 @@ class ModelConfig:
 
     # --- Embeddings and positions
     embedding_std: float = number(1.0, 1e-6)  # their initial spread
-    scale_embeddings: bool = False  # multiply them by sqrt(d_model)
+    # This multiplies them by sqrt(d_model). Null does so only beside sinusoidal positions.
+    scale_embeddings: bool | None = False
     embedding_norm: bool = False  # a LayerNorm after the embeddings, as in BERT
     # Hashed embeddings for 2- and 3-grams: at most so many, and 16 for each token of the data.
     ngram_buckets: int = number(0, 0, 2**26)

@@ -20,6 +20,7 @@ class Rows:
     sketches: np.ndarray | None = None  # by which near-duplicates of these texts are known
     named_groups: np.ndarray | None = None  # as data.group_column gives them
     times: np.ndarray | None = None  # as data.time_column gives them
+    places: np.ndarray | None = None  # A message names a row by its place, such as "line 7".
 
     @classmethod
     def without_labels(cls, texts: list[str]) -> "Rows":
@@ -29,9 +30,11 @@ class Rows:
         return len(self.texts)
 
     def __add__(self, other: "Rows") -> "Rows":
-        """Of their texts and targets alone."""
-        targets = [rows.targets for rows in (self, other) if rows] or [self.targets]
-        return Rows(self.texts + other.texts, np.concatenate(targets))
+        """Return the rows of both, with only their texts, targets and places."""
+        parts = [rows for rows in (self, other) if rows] or [self]
+        places = [rows.places for rows in parts if rows.places is not None]
+        joined = Rows(self.texts + other.texts, np.concatenate([rows.targets for rows in parts]))
+        return replace(joined, places=np.concatenate(places) if len(places) == len(parts) else None)
 
     @property
     def form(self) -> Form:
@@ -53,6 +56,10 @@ class Rows:
     def take(self, indices: np.ndarray) -> "Rows":
         arrays = {name: a[indices] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
         return Rows([self.texts[index] for index in indices], **arrays)
+
+    def places_of(self, indices: Iterable[int]) -> list[str]:
+        """Return the places of some rows in their file, or nothing if they came from no file."""
+        return [] if self.places is None else [self.places[index] for index in indices]
 
     def weights_or_ones(self) -> np.ndarray:
         return np.ones(len(self)) if self.weights is None else self.weights
@@ -80,6 +87,10 @@ class Corpus:
     val: Rows | None = None  # None: hold some of `train` out
     cautions: list[str] = field(default_factory=list)  # what may be a mistake in the data
     file_per_class: bool = False  # as pos.txt and neg.txt, but also as two books
+    neighbours_are_alike: bool = False  # Validation then takes blocks of neighbouring rows.
+
+    def __post_init__(self) -> None:
+        self.labels = list(self.labels)  # Further files add their labels to this list.
 
 
 @dataclass

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from sentilab.config import DataConfig
-from sentilab.data.corpus import Rows, first_equals
-from sentilab.data.near_duplicates import groups_of, sketches_of
+from sentilab.data.corpus import Corpus, Rows, first_equals
+from sentilab.data.near_duplicates import FIRST_TEMPLATE, TEMPLATE, groups_of, sketches_of
 from sentilab.data.seen import Role
 from sentilab.data.targets import Classes
 from sentilab.errors import UserError
@@ -20,7 +20,8 @@ def grouped(rows: Rows, config: DataConfig) -> Rows:
     """With the groups that every split and fold keeps whole."""
     if rows.groups is None and config.group_near_duplicates:
         sketches = sketches_of(rows.texts)
-        rows = replace(rows, sketches=sketches, groups=groups_of(sketches, rows.strata()))
+        template = FIRST_TEMPLATE if config.has_first_rules else TEMPLATE
+        rows = replace(rows, sketches=sketches, groups=groups_of(sketches, rows.strata(), template))
     if rows.named_groups is None:
         return rows
     named = first_equals(rows.named_groups)
@@ -40,32 +41,48 @@ def _joined(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def hold_out(
-    rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray
+    rows: Rows,
+    count: int,
+    config: DataConfig,
+    role: Role,
+    roles: np.ndarray,
+    in_blocks: bool = False,
 ) -> tuple[Rows, Rows]:
-    """(rest, held): about `count` rows for that role. `roles` are those in the run's ancestors."""
+    """Return the remaining rows, and about `count` rows that are held out for a role.
+
+    `roles` are those that the rows had in the run's ancestors. With `in_blocks`, a few blocks of
+    neighbours are held out, in place of single rows.
+    """
     if not count:
         held = np.zeros(len(rows), dtype=bool)
     elif rows.times is not None:
         held = _newest(rows, rows.times, count, role) & (roles <= role)
+        if held.sum() > max(2 * count, len(rows) / 2) and not config.has_first_rules:
+            raise UserError(
+                f"{held.sum():,} of {len(rows):,} rows share the newest dates, so they cannot be "
+                "split by time. Give more exact dates, or leave data.time_column out."
+            )
     elif rows.named_groups is not None:
         held = _whole_groups(rows, count, config.seed, role, roles <= role)
     else:
-        held = _at_random(rows, count, config, role, roles)
+        held = _at_random(rows, count, config, role, roles, in_blocks)
     return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
 
 
-def about_split(config: DataConfig, test_is_given: bool, has_val: bool) -> str:
-    """For the result and the report."""
+def about_split(corpus: Corpus, config: DataConfig, has_val: bool) -> str:
+    """Return sentences that say how the rows were split, for the result and the report."""
     how = "drawn at random"
     if config.time_column:
         how = f"the newest by {config.time_column!r}"
     elif config.group_column:
         how = f"whole groups of {config.group_column!r}"
-    parts = [f"The test rows are {'a set of their own' if test_is_given else how}."]
+    parts = [f"The test rows are {how if corpus.test is None else 'a set of their own'}."]
     if config.folds:
         parts.append(f"The folds are {how}.")
-    elif config.val_path:
+    elif corpus.val is not None:
         parts.append("The validation rows are a set of their own.")
+    elif has_val and corpus.neighbours_are_alike:
+        parts.append(f"Of the others, the validation rows are {VAL_BLOCKS} blocks of neighbours.")
     elif has_val:
         parts.append(f"Of the others, the validation rows are {how}.")
     return " ".join(parts)
@@ -123,27 +140,46 @@ def _members(originals: list[int]) -> dict[int, list[int]]:
 
 
 def _at_random(
-    rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray
+    rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray, in_blocks: bool
 ) -> np.ndarray:
-    """Up to `count` rows, by class, with near-duplicates on one side."""
+    """Mark about `count` rows, in the classes' proportions, with near-duplicates on one side."""
     rng, strata = np.random.default_rng(config.seed), rows.strata()
     groups = _members(originals := rows.originals().tolist())
-    held = np.zeros(len(rows), dtype=bool)
+    held, too_large = np.zeros(len(rows), dtype=bool), []
     least = config.min_class_test_size if role == Role.TESTED else 0
     quotas = _quotas(np.bincount(strata), count, least)
     for stratum in np.flatnonzero(quotas > 0):
         members = np.flatnonzero(strata == stratum)
-        order = _block_order(members, rng) if role == Role.VALIDATED else rng.permutation(members)
+        order = _block_order(members, rng) if in_blocks else rng.permutation(members)
         for index in _candidates(order, role, roles) if roles.any() else order:
             if quotas[stratum] == 0:
                 break
-            if not (group := groups.pop(originals[index], None)):  # it has had its turn
+            group = groups.pop(originals[index], None)  # Each group gets one turn.
+            if not group or roles[group].max() > role:
                 continue
             needed = np.bincount(strata[group], minlength=len(quotas))
-            if (needed <= quotas.clip(min=0)).all() and roles[group].max() <= role:
+            if (needed <= quotas.clip(min=0)).all():
                 held[group] = True
                 quotas -= needed
+            else:
+                too_large.append(group)
+    if held.sum() < count / 2 and not config.has_first_rules:
+        _top_up(held, [too_large[n] for n in rng.permutation(len(too_large))], strata, count)
     return held
+
+
+def _top_up(held: np.ndarray, groups: list[list[int]], strata: np.ndarray, count: int) -> None:
+    """Mark groups that exceed their classes' quotas, until about `count` rows are held out.
+
+    Each class gives at most one such group, and keeps at least half of its rows.
+    """
+    spare, total = np.bincount(strata) // 2, int(held.sum())
+    spare -= np.bincount(strata[held], minlength=len(spare))
+    for group in groups:
+        classes, needed = np.unique(strata[group], return_counts=True)
+        if total < count and (needed <= spare[classes]).all():
+            held[group], spare[classes] = True, 0
+            total += len(group)
 
 
 def _quotas(sizes: np.ndarray, count: int, least: int) -> np.ndarray:
@@ -165,7 +201,7 @@ def _candidates(order: np.ndarray, role: Role, roles: np.ndarray) -> np.ndarray:
 
 
 def _block_order(members: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """An order whose every prefix is a few runs of neighbours, who often review the same film."""
+    """Return an order of the rows, any start of which is a few blocks of neighbours."""
     blocks = np.array_split(np.roll(members, rng.integers(len(members))), VAL_BLOCKS)
     depth = np.concatenate([np.arange(len(block)) for block in blocks])
     return np.concatenate(blocks)[np.argsort(depth, kind="stable")]

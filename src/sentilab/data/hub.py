@@ -18,8 +18,20 @@ from sentilab.errors import UserError
 
 log = logging.getLogger(__name__)
 NO_MODEL = "Check the name and your connection, or name a folder that holds the model."
+BUSY = 429, 500, 502, 503, 504
 # The hub's cache notes a missing file only if the hub itself, and no mirror, has said so.
 _missing: set[tuple[str, str | None, str]] = set()
+
+
+class HubIsBusy(UserError):
+    """The hub answers, but has no time. Going on without it would give another model next time."""
+
+
+def is_busy(error: BaseException | None) -> bool:
+    """Return whether the hub answered with "too many requests" or with a fault of its own."""
+    if isinstance(error, LocalEntryNotFoundError):
+        error = error.__cause__
+    return isinstance(error, HfHubHTTPError) and error.response.status_code in BUSY
 
 
 @contextmanager
@@ -32,7 +44,7 @@ def downloading(repo: str, remedy: str) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:  # the clients' errors share no narrower base class
-        raise UserError(
+        raise (HubIsBusy if is_busy(error) else UserError)(
             f"Could not get {repo} from the Hugging Face hub: {_cause(error)}\n{remedy}"
         ) from error
     finally:
@@ -48,11 +60,11 @@ def model_file(repo: str, revision: str | None, filename: str, optional: bool) -
 
     The hub's cache holds whole files only, and is asked first.
     """
-    if (cached := try_to_load_from_cache(repo, filename, revision=revision)) is not None:
-        return Path(cached) if isinstance(cached, str) else None
-    if (repo, revision, filename) in _missing:
-        return None
     with downloading(repo, NO_MODEL):
+        if (cached := try_to_load_from_cache(repo, filename, revision=revision)) is not None:
+            return Path(cached) if isinstance(cached, str) else None
+        if (repo, revision, filename) in _missing:
+            return None
         try:
             return Path(hf_hub_download(repo, filename, revision=revision))
         except RemoteEntryNotFoundError:

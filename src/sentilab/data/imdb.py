@@ -43,7 +43,8 @@ def load_imdb(source: str | Path | None = None, with_unlabeled: bool = False) ->
     for split, rows in (("train", train), ("test", test)):
         if set(np.unique(rows.targets)) != {0, 1}:
             raise UserError(f"The {split} split in {source} lacks IMDB's labels 0 and 1. {REMEDY}")
-    return Corpus(NAME, SENTIMENTS, train, test, unlabeled)
+    # Neighbouring rows often review the same film, and the test rows are of other films.
+    return Corpus(NAME, SENTIMENTS, train, test, unlabeled, neighbours_are_alike=True)
 
 
 def local_folder() -> Path | None:

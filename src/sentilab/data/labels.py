@@ -49,17 +49,8 @@ def names_in_set(cell: str) -> list[str]:
     return [name for name in cell.split(DIVIDER) if name]
 
 
-def written_list(cell: str) -> list[str] | None:
-    """The items of a list that was saved as text, as in ['a', 'b'] or [3 7]."""
-    if not (cell.startswith("[") and cell.endswith("]")):
-        return None
-    if quoted := re.findall(r"""(["'])(.*?)\1""", cell):
-        return [name for _, name in quoted]
-    return cell[1:-1].split("," if "," in cell else None)
-
-
 def number_in(cell: str) -> float:
-    """NaN if it holds none. A comma may mark the decimals."""
+    """Return the plain number in a cell, or NaN. A comma may mark the decimals."""
     try:
         return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
     except ValueError:

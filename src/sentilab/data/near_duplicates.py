@@ -27,7 +27,8 @@ MULTIPLIER = np.uint32(2_654_435_761)
 CONTAINED = 0.8  # the longer text has more than this share of the shorter one's bigrams
 MIN_SHARED = 2
 MANY_TEXTS, MANY_SHARE = 20, 0.02  # what more texts than both of these share is a template
-FEW_TEXTS, CLASS_SHARE = 3, 0.2  # and so is what fills this much of a class
+# A group is a template too if it has more than so many texts, and fills over this share of a class.
+TEMPLATE, FIRST_TEMPLATE = (8, 0.5), (3, 0.2)  # The second is for data.rules_version=1.
 TABLES = 16  # a pair that shares half its bigrams meets in one with probability 1 - 0.75^16 = 99%
 CHUNK = 4096  # rows, whose arrays then stay in the CPU's cache
 
@@ -90,7 +91,9 @@ def _least_bigrams(words: list[list[bytes]]) -> np.ndarray:
     return least
 
 
-def groups_of(sketches: np.ndarray, targets: np.ndarray | None = None) -> np.ndarray:
+def groups_of(
+    sketches: np.ndarray, targets: np.ndarray | None = None, template: tuple[int, float] = TEMPLATE
+) -> np.ndarray:
     """For each text, the number of its group. A text without a match has a group of its own."""
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
@@ -112,7 +115,8 @@ def groups_of(sketches: np.ndarray, targets: np.ndarray | None = None) -> np.nda
 
     # The texts of a template differ in what matters, and one group of them could not be split.
     classes = np.zeros(count, dtype=int) if targets is None else targets[firsts]
-    most = (CLASS_SHARE * np.bincount(classes)[classes]).clip(FEW_TEXTS, many)
+    few_texts, class_share = template
+    most = (class_share * np.bincount(classes)[classes]).clip(few_texts, many)
     is_template = np.isin(groups, groups[np.bincount(groups)[groups] > most])
     return np.where(is_template, count + np.arange(count), groups)[spelled_as]
 

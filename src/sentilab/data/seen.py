@@ -1,4 +1,8 @@
-"""Which texts a model has met, and in what role. A hash and a sketch stand for each text."""
+"""A model records which texts and groups it has met, and in what role, by their hashes.
+
+Only unseen rows may test a model or choose between models. `SeenTexts.unfit_for_test` is the one
+place that decides which rows are seen.
+"""
 
 import hashlib
 import logging
@@ -40,10 +44,9 @@ class SeenTexts:
 
     def adding(self, rows: Rows, role: Role) -> "SeenTexts":
         """A text that is here already keeps the higher of its two roles."""
-        every = np.concatenate([self.hashes, text_hashes(rows.texts)])
-        hashes, places = np.unique(every, return_inverse=True)
-        new_roles = np.full(len(rows), role, np.uint8)
-        roles = _highest(np.append(self.roles, new_roles), places)
+        added = text_hashes([*rows.texts, *set(_group_names(rows))])
+        hashes, places = np.unique(np.append(self.hashes, added), return_inverse=True)
+        roles = _highest(np.append(self.roles, np.full(len(added), role, np.uint8)), places)
         seen = replace(self, hashes=hashes, roles=roles)
         if rows.sketches is None:
             return seen
@@ -51,16 +54,18 @@ class SeenTexts:
         return replace(
             seen,
             sketches=np.vstack([self.sketches, rows.sketches[rises]]),
-            sketch_roles=np.append(self.sketch_roles, new_roles[rises]),
+            sketch_roles=np.append(self.sketch_roles, np.full(rises.sum(), role, np.uint8)),
         )
 
     def roles_of(self, rows: Rows) -> np.ndarray:
-        """For each, the highest role of its text or of a near-duplicate."""
+        """Return, for each row, the highest role of its text, a near-duplicate or its group."""
         roles = self._of_copies(rows.texts)
-        if rows.sketches is None or not (len(rows) and len(self.sketches)):
-            return roles
-        groups = groups_of(np.vstack([rows.sketches, self.sketches]))
-        return _highest(np.append(roles, self.sketch_roles), groups)[groups[: len(rows)]]
+        if rows.sketches is not None and len(rows) and len(self.sketches):
+            twins = groups_of(np.vstack([rows.sketches, self.sketches]))
+            roles = _highest(np.append(roles, self.sketch_roles), twins)[twins[: len(rows)]]
+        if rows.named_groups is not None:
+            roles = np.maximum(roles, self._of_copies(_group_names(rows)))
+        return roles
 
     def _of_copies(self, texts: Sequence[str]) -> np.ndarray:
         if not len(self.hashes):
@@ -72,6 +77,13 @@ class SeenTexts:
     def unfit_for_test(self, rows: Rows) -> np.ndarray:
         """For each, whether it has had a say in the model."""
         return self.roles_of(rows) >= Role.VALIDATED
+
+
+def _group_names(rows: Rows) -> list[str]:
+    """Return a string for each row's group. No text can equal it, so it is hashed like one."""
+    names = [] if rows.named_groups is None else rows.named_groups.tolist()
+    pairs = zip(names, rows.texts, strict=False)
+    return [f"\0{name}" if isinstance(name, str) else text for name, text in pairs]
 
 
 def _highest(roles: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -88,7 +100,7 @@ def warn_of_seen_rows(seen: np.ndarray, rows: str, accuracy: float | None = None
     """`seen` marks some of the `rows`, such as "test texts". `accuracy` is that on the others."""
     if seen.any():
         log.warning(
-            "The model has trained on %s, or on their near-duplicates, "
+            "The model has trained on %s, or on their near-duplicates or groups, "
             "which may flatter its score.%s",
             f"{seen.sum():,} of these {len(seen):,} {rows}",
             "" if accuracy is None else f" Without them, accuracy is {accuracy:.2%}.",

@@ -3,6 +3,7 @@
 Only `data.*` settings have a say, and what the ancestors of a run with `init_from` have seen.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,7 +14,6 @@ from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, TrainingData, digest
 from sentilab.data.holdout import about_split, folds_of, grouped, hold_out
 from sentilab.data.labels import label_key
-from sentilab.data.near_duplicates import with_sketches
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.targets import Classes
 from sentilab.errors import UserError
@@ -85,10 +85,16 @@ class Splits:
 
 
 def load_splits(
-    config: DataConfig, need_labels: bool = True, inherited: SeenTexts = NOTHING_SEEN
+    config: DataConfig,
+    need_labels: bool = True,
+    inherited: SeenTexts = NOTHING_SEEN,
+    known_labels: Sequence[str] = (),
 ) -> Splits:
-    """Read the data that the config names, and split it into training, validation and test rows."""
-    corpus = read_corpus(config, need_labels)  # This is the core's one use of an extension.
+    """Read the data that the config names, and split it into training, validation and test rows.
+
+    An update passes what its parent has seen, and the labels that its parent knows.
+    """
+    corpus = read_corpus(config, need_labels, known_labels)  # The core uses no other extension.
     if need_labels:
         return make_splits(corpus, config, inherited=inherited)
     return make_text_splits(corpus, config, inherited)
@@ -124,14 +130,16 @@ def make_splits(
         roles = inherited.roles_of(pool)
         if trained := int((roles == Role.TRAINED).sum()):
             notes.append(
-                f"Rows that an ancestor has learned, and so are not held out: {trained:,}."
+                "Rows that an ancestor has learned, or whose group it has, and so are not held "
+                f"out: {trained:,}."
             )
         pool, all_test = hold_out(pool, count, config, Role.TESTED, roles)
         cautions += _too_few("test", len(all_test), count, roles)
         if count and not all_test and not roles.any():
             raise UserError(
                 f"{corpus.name} has too few different texts to hold test rows out. "
-                "Add rows, or set data.test_path."
+                "Add rows, or set data.test_path. If its texts only follow a template, set "
+                "data.group_near_duplicates=false."
             )
         may_have_twins = corpus.val or config.group_column or config.time_column
         test = all_test if may_have_twins else replace(all_test, sketches=None)
@@ -139,7 +147,7 @@ def make_splits(
         cautions += _about_given_test(pool, all_test)
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
-        test = with_sketches(test) if config.group_near_duplicates else test
+        test = grouped(test, config)
     size = _train_count(config.train_size, len(pool), len(corpus.labels))
     chosen = _sample(pool, "data.train_size", size, config.seed, corpus.name)
     if config.folds:
@@ -147,7 +155,8 @@ def make_splits(
         folds_of(train, config.folds, config.seed)  # or a refusal, before any work
     elif corpus.val is None:
         count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen)
-        train, val = hold_out(chosen, count, config, Role.VALIDATED, roles)
+        in_blocks = corpus.neighbours_are_alike or config.has_first_rules
+        train, val = hold_out(chosen, count, config, Role.VALIDATED, roles, in_blocks)
         cautions += _too_few("val", len(val), count, roles)
         if config.val_size and config.min_val_size and not count:
             cautions.append(
@@ -156,7 +165,7 @@ def make_splits(
             )
     else:
         train, val = chosen, _given_validation(corpus, chosen, notes)
-        val = with_sketches(val) if config.group_near_duplicates else val
+        val = grouped(val, config)
     if len(np.unique(train.strata())) < min(2, len(corpus.labels)):
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 
@@ -177,7 +186,7 @@ def make_splits(
     unlabeled = _unlabeled(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
     splits = Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
     held_out = all_test if corpus.test is None else Rows.without_labels([])
-    method = about_split(config, corpus.test is not None, bool(val))
+    method = about_split(corpus, config, bool(val))
     return replace(splits, held_out=held_out, cautions=cautions, method=method)
 
 

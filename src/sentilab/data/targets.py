@@ -4,7 +4,6 @@ Splitting and the linear models know labels only through these. A task names the
 """
 
 import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 
@@ -133,12 +132,6 @@ class Scores(Form):
                     f"The score in {place} is {cell[:40]!r}, which is not a number. "
                     "Correct it, or for classes set task=classification."
                 )
-        commas = [cell for cell in cells if "," in cell]
-        if commas and all(re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell) for cell in commas):
-            raise UserError(
-                f"The comma in a score such as {commas[0]} may mark thousands or decimals. "
-                "Save the scores with a decimal point, and no mark for thousands."
-            )
         return np.array(scores, dtype=float)
 
     def spelled(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:

@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 
 from sentilab.config import TokenizerConfig
 from sentilab.data.corpus import Rows
+from sentilab.data.hub import HubIsBusy
 from sentilab.data.normalisation import normalised
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
@@ -67,6 +68,8 @@ def _misfit(name: str, texts: list[str]) -> str | None:
         return f"{share:.0%} of the letters have accents or are in another script"
     try:
         backend = load_pretrained(name)
+    except HubIsBusy:
+        raise
     except UserError:
         return "it is not cached, and the hub did not send it"
     encodings = backend.encode_batch(texts, add_special_tokens=False)

@@ -1,6 +1,9 @@
 """A tokenizer comes from the Hugging Face hub or a folder, or is learned from training text."""
 
+import json
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +23,7 @@ from tokenizers import (
 
 from sentilab.config import Config, DataConfig, TokenizerConfig
 from sentilab.data.corpus import digest
-from sentilab.data.hub import downloading, model_file
+from sentilab.data.hub import downloading, is_busy, model_file
 from sentilab.data.normalisation import add_normalisation
 from sentilab.data.quick_tokenizer import BREAK
 from sentilab.data.tokenizing import unknown_words
@@ -31,6 +34,10 @@ from sentilab.utils.files import cache_folder, keep_in_cache
 TRAINED = "trained"
 FILE = "tokenizer.json"
 SETTINGS_FILES = "config.json", "tokenizer_config.json"  # They name the tokenizer's class.
+SPECIAL_TOKENS = [PAD, "[UNK]", CLS, SEP, MASK]
+UNBROKEN, LONG_NUMBER = re.compile(r"\S{200}"), re.compile(r"\d{5}")
+LONG_TOKEN, MANY_ROWS = 8, 20  # A token of so many characters must occur in so many rows.
+TEXTS_AT_A_TIME = 4096
 REMEDY = (
     "Set tokenizer.name to a folder that holds it, or use tokenizer=trained. "
     "With that and IMDB_PATH, or with `train experiment=demo`, nothing is downloaded."
@@ -50,7 +57,7 @@ def build_tokenizer(config: Config, texts: Iterable[str]) -> TextTokenizer:
 
 def _build_backend(config: TokenizerConfig, texts: Iterable[str], data: DataConfig) -> Tokenizer:
     if config.name == TRAINED:
-        backend = _trained(_untrained(config, data), config, list(texts))
+        backend = _trained(_untrained(config, data), config, list(texts), data)
     else:
         backend = load_pretrained(config.name)
         backend.no_truncation()
@@ -107,22 +114,64 @@ def _untrained(config: TokenizerConfig, data: DataConfig) -> Tokenizer:
     return backend
 
 
-def _trained(backend: Tokenizer, config: TokenizerConfig, texts: list[str]) -> Tokenizer:
+def is_learned(backend: Tokenizer) -> bool:
+    """Return whether a vocabulary was learned from training text, by its first tokens."""
+    return [*map(backend.id_to_token, range(len(SPECIAL_TOKENS)))] == SPECIAL_TOKENS
+
+
+def _trained(
+    backend: Tokenizer, config: TokenizerConfig, texts: list[str], data: DataConfig
+) -> Tokenizer:
     def learn() -> Tokenizer:
         # BPE, because WordPiece training gives another vocabulary in every process.
         trainer = trainers.BpeTrainer(
             vocab_size=config.vocab_size,
             min_frequency=config.min_frequency,
-            special_tokens=[PAD, "[UNK]", CLS, SEP, MASK],
+            special_tokens=SPECIAL_TOKENS,
             initial_alphabet=pre_tokenizers.ByteLevel.alphabet() if config.byte_level else [],
             show_progress=False,
         )
-        backend.train_from_iterator(texts, trainer)
-        return backend
+        if data.has_first_rules:
+            backend.train_from_iterator(texts, trainer)
+            return backend
+        # The time that BPE takes to learn from a word grows with the square of its length.
+        pieces = [UNBROKEN.sub(r"\g<0> ", text) for text in texts]
+        backend.train_from_iterator(pieces, trainer)
+        return _without_private_tokens(backend, pieces)
 
-    return _cached(
-        [backend.to_str(), str(config.vocab_size), str(config.min_frequency), *texts], learn
-    )
+    settings = config.vocab_size, config.min_frequency, data.rules_version
+    return _cached([backend.to_str(), *map(str, settings), *texts], learn)
+
+
+def _without_private_tokens(backend: Tokenizer, texts: list[str]) -> Tokenizer:
+    """Return the tokenizer without tokens that could give away a card number or a password.
+
+    A model carries its vocabulary wherever it goes. So no token has a long run of digits, and a
+    long token must occur in many rows, or be a part of one that does.
+    """
+    stored, by_id = json.loads(backend.to_str()), Counter[int]()
+    for start in range(0, len(texts), TEXTS_AT_A_TIME):
+        for encoding in backend.encode_batch_fast(texts[start : start + TEXTS_AT_A_TIME]):
+            by_id.update(set(encoding.ids))
+    vocabulary, merges = stored["model"]["vocab"], stored["model"]["merges"]
+    rows = {token: by_id[number] for token, number in vocabulary.items()}
+    for first, second in reversed(merges):
+        for part in (first, second):
+            rows[part] = max(rows[part], rows[first + second])
+
+    dropped, kept = set(), []
+    for first, second in merges:
+        token = first + second
+        spelled = backend.decode([vocabulary[token]]).strip()
+        is_rare = len(spelled) >= LONG_TOKEN and rows[token] < MANY_ROWS
+        if is_rare or LONG_NUMBER.search(token) or first in dropped or second in dropped:
+            dropped.add(token)
+        else:
+            kept.append([first, second])
+    dropped.difference_update(map("".join, kept))  # Two merges can make the same token.
+    tokens = (token for token in sorted(vocabulary, key=vocabulary.get) if token not in dropped)
+    stored["model"] |= {"vocab": {token: n for n, token in enumerate(tokens)}, "merges": kept}
+    return Tokenizer.from_str(json.dumps(stored))
 
 
 def _cached(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:
@@ -163,7 +212,7 @@ def _fetch_tokenizer_files(name: str) -> bool:
     try:  # Unlike a download, this request gives up at once when there is no connection.
         get_hf_file_metadata(hf_hub_url(name, FILE))
     except HfHubHTTPError as error:
-        if error.response.status_code != 404:
+        if error.response.status_code != 404 and not is_busy(error):  # The downloads will retry.
             raise
     for settings in SETTINGS_FILES:
         model_file(name, None, settings, optional=False)

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import cast
 
+from sentilab.data.vocabulary import is_learned
 from sentilab.ensemble.ensemble import Ensemble
 from sentilab.inference.predictor import Predictor
 from sentilab.runs.remarks import remarks_on
@@ -12,6 +13,9 @@ from sentilab.tasks import get_task
 from sentilab.utils.text import escaped
 
 INSTALL = "pip install onnxruntime tokenizers"
+LEARNED = """
+Its vocabulary was learned from the training text, so tokenizer.json lists words from that text.
+"""
 USAGE = """\
 import json
 
@@ -52,7 +56,7 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 ## Data
 
 {_data(result) if result else "Not known: the model was exported without its run."}
-
+{LEARNED if is_learned(text.backend) else ""}
 ## Metrics
 
 {_metrics(result, cost) if result else "Not known. Measure it with `sentilab evaluate`."}
@@ -82,7 +86,11 @@ def _origin(result: Result) -> str:
     parent = result.config.init_from if result.config.init_weights else None
     origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
     if parent and (published := result.resolved.get("init_from")):
-        name = Path(published).name if Path(published).is_absolute() else published
+        name = (
+            Path(published).name
+            if published.startswith((".", "~")) or Path(published).is_absolute()
+            else published
+        )
         origin = f"fine-tuned from {escaped(name)}, whose licence applies"
     version = result.versions["sentilab"]
     size = f"{result.parameters:,} parameters"

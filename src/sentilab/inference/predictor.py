@@ -99,12 +99,12 @@ class Predictor:
         return text_vectors(self.model, self.spec.tokenizer.encode(checked_texts(texts)))
 
     def words_behind(self, prediction: Prediction) -> list[Word]:
-        def evidence(rows: TokenRows) -> np.ndarray:
-            return self.task.evidence(self.probabilities(rows))
-
         if prediction.is_empty:
             return []
-        return occlusion(prediction.text, self.spec.tokenizer, evidence)
+        return occlusion(prediction.text, self.spec.tokenizer, self._evidence)
+
+    def _evidence(self, rows: TokenRows) -> np.ndarray:
+        return self.task.evidence_in_logits(self.logits(rows))
 
     def predict(
         self, texts: str | Iterable[str], top_k: int | None = None, min_confidence: float = 0.0
@@ -173,6 +173,9 @@ class ExportedPredictor(Predictor):
 
     def embed(self, texts: str | Iterable[str]) -> np.ndarray:
         raise UserError("An export gives no text vectors. Load the run that it was made from.")
+
+    def _evidence(self, rows: TokenRows) -> np.ndarray:
+        return self.task.evidence(self.probabilities(rows))  # A graph gives no logits.
 
     def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
         outputs = self.graph.probabilities(rows, description)

@@ -16,7 +16,7 @@ from sentilab.launch.workers import check_parallel, process_count, threads_for_e
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.runs.code_version import CodeVersion, changed_files, current_code, source_file_hashes
 from sentilab.runs.custom_code import allowing_code, warn_if_changed
-from sentilab.runs.folder import RunFolder
+from sentilab.runs.folder import RunFolder, with_rules_of
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import (
     DataChanged,
@@ -52,7 +52,8 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
                 splits = _data_to_rebuild_from(earlier, run, damage)
             set_damaged_steps_aside(run)
             require_same_training(run, earlier)
-            job = replace(Job.behind(earlier, run), config=job.config)  # its device may be another
+            config = with_rules_of(earlier.config, job.config)  # Its device may be another.
+            job = replace(Job.behind(earlier, run), config=config)
 
         with run.logging(), collecting_warnings() as warnings:
             splits = splits or load_rows(job)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sentilab.config import Config, typed_keys
 from sentilab.config.keys import value_of
-from sentilab.data.splits import Splits, load_splits
+from sentilab.data.splits import Splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
 from sentilab.launch.cluster import check_launcher, is_slurm
@@ -18,7 +18,7 @@ from sentilab.runs.code_version import changed_files, current_code
 from sentilab.runs.custom_code import remember_as_typed
 from sentilab.runs.folder import RunFolder, new_folder
 from sentilab.runs.job import Job
-from sentilab.runs.lineage import seen_by_ancestors, splits_of
+from sentilab.runs.lineage import load_rows, splits_of
 from sentilab.runs.loading import load_any
 from sentilab.runs.ranking import why_rows_cannot_rank
 from sentilab.runs.result import Result
@@ -101,8 +101,7 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
     if not config.model.is_linear:
         check_custom_optimizer(config.trainer)
     remember_as_typed(config)
-    labelled = get_task(config.task).labelled
-    splits = splits or load_splits(config.data, labelled, seen_by_ancestors(config))
+    splits = splits or load_rows(Job(config))
     if parent:
         vocab_size = parent.tokenizer.vocab_size
     elif config.tokenizer.name != TRAINED and not config.tokenizer.auto:

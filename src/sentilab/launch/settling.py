@@ -6,7 +6,7 @@ from typing import Any
 
 from sentilab.config import Config, DataConfig, check, with_values
 from sentilab.config.schema import BERT
-from sentilab.launch.starting_point import with_parent
+from sentilab.launch.starting_point import with_parent, with_parents_way_of_reading
 from sentilab.launch.task_choice import Forms, with_task_of_file, with_task_settings
 from sentilab.readers.paths import anchored
 
@@ -23,6 +23,8 @@ def settled(
     config, typed = with_typed_blocks(config, typed), typed | stored
     config = with_task_settings(config, typed)
     if config.data.path and not _on_imdb(config.data):
+        if config.init_from is not None:
+            config = with_parents_way_of_reading(config, typed)
         config = with_task_of_file(config, typed, forms)
     if config.init_from is not None:
         config = with_parent(config, typed)
@@ -42,6 +44,8 @@ def with_typed_blocks(config: Config, typed: set[str]) -> Config:
     model, values = config.model, dict[str, Any]()
     if model.mixer == "hybrid" and "model.num_layers" not in typed:
         values["model.num_layers"] = max(2, model.num_layers)
+    if model.scale_embeddings is None:
+        values["model.scale_embeddings"] = model.positions == "sinusoidal"
     if model.gate is None and not model.student and "model.pooling" in typed:
         values["model.gate"] = False  # a gate has no pooling
     return with_values(config, values)

@@ -11,7 +11,7 @@ from sentilab.launch.inheritance import inherited, length_key
 from sentilab.launch.task_choice import with_task_settings
 from sentilab.published.source import SENTENCE_POOLINGS, Published, is_hub_id, is_published
 from sentilab.runs.custom_code import require_permission
-from sentilab.runs.folder import RunFolder
+from sentilab.runs.folder import RunFolder, run_around
 from sentilab.runs.lineage import has_published_weights
 from sentilab.tasks import TASKS
 from sentilab.tasks.task import Task
@@ -21,6 +21,26 @@ AUTO = "auto"
 ENGLISH = "intfloat/e5-small-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SAMPLE_TEXTS = 2000
+
+
+def with_parents_way_of_reading(config: Config, typed: set[str]) -> Config:
+    """Return an update's config with its parent's task, and its way of splitting rows.
+
+    Split at random, an update would be tested on groups that it has trained on, or on the past.
+    """
+    run = run_around(Path(str(config.init_from)).expanduser())
+    if not (run and config.init_weights and config.data.path):
+        return config
+    theirs, keys = flatten(run.read_result().config), []
+    if not typed & {"data.group_column", "data.time_column", "data.split_column", "data.folds"}:
+        keys += ["data.time_column", "data.day_first", "data.time_format"]
+    if not typed & {"data.group_column", "data.time_column"}:
+        keys.append("data.group_column")
+    is_open = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
+    if is_open and theirs["data.label_form"]:
+        keys += ["task", "data.label_separator"]
+    inherited_values = {key: theirs[key] for key in keys if key not in typed}
+    return with_task_settings(with_values(config, inherited_values), typed)
 
 
 def with_parent(config: Config, typed: set[str]) -> Config:

@@ -15,6 +15,7 @@ from sentilab.errors import UserError
 from sentilab.launch.overrides import without_interpolation
 from sentilab.runs.custom_code import require_permission_to_resume
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.portable_paths import PATH_KEYS
 from sentilab.utils.files import write_atomically
 
 
@@ -53,6 +54,9 @@ class StoredConfig:
         start = OmegaConf.create(_escaped(asdict(result.config))) if result else {}
         merged = OmegaConf.merge(OmegaConf.structured(Config), start, values)
         config = cast(Config, OmegaConf.to_object(merged))
+        if result:  # The project may have been moved since the file was written.
+            gone = (key for key in PATH_KEYS if _is_gone(value_of(config, key)))
+            config = with_values(config, {key: value_of(result.config, key) for key in gone})
         require_permission_to_resume(config, file)
         stated = {key for key in flatten(config) if _has(values, key)}
         return cls(config, stated, result.choices if result else {})
@@ -82,6 +86,11 @@ def _load(file: Path) -> DictConfig:
             "train --config-dir DIR experiment=NAME"
         )
     return values
+
+
+def _is_gone(paths: Any) -> bool:
+    names = paths if isinstance(paths, list | tuple) else [paths] if paths else []
+    return any(path.is_absolute() and not path.exists() for path in map(Path, names))
 
 
 def _has(values: Any, key: str) -> bool:

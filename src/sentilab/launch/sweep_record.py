@@ -18,6 +18,7 @@ from sentilab.launch.overrides import literal
 from sentilab.runs.folder import MOVABLE, RunFolder
 from sentilab.runs.formats import as_json
 from sentilab.runs.job import Job, read_jobs
+from sentilab.runs.portable_paths import portable
 from sentilab.utils.files import write_atomically
 from sentilab.utils.stored_files import reading
 
@@ -26,6 +27,7 @@ MAX_NAME_BYTES = 120
 
 def write_jobs(sweep: RunFolder, jobs: list[Job]) -> None:
     stored = [asdict(replace(job, folder=None, search=SearchConfig())) for job in jobs]
+    stored = [portable(job, sweep.path) for job in stored]
     write_atomically(sweep.sweep_jobs, as_json("sweep", {"jobs": stored}))
 
 
@@ -73,7 +75,8 @@ def _name(job: Job, every: list[Job]) -> str:
 
 
 def _identity(config: Config) -> dict[str, Any]:
-    return {key: value for key, value in flatten(config).items() if key not in MOVABLE}
+    free = *MOVABLE, "data.rules_version"
+    return {key: value for key, value in flatten(config).items() if key not in free}
 
 
 def launch_jobs(sweep: RunFolder, overrides: list[str], jobs: list[Job], task: Any) -> None:

@@ -3,13 +3,19 @@
 `tables/` parses a file into cells. The other modules find the texts and labels among those cells.
 """
 
+from collections.abc import Sequence
+
 from sentilab.config import DataConfig
 from sentilab.data.corpus import Corpus
 
 
-def read_corpus(config: DataConfig, need_labels: bool = True) -> Corpus:
+def read_corpus(
+    config: DataConfig, need_labels: bool = True, known_labels: Sequence[str] = ()
+) -> Corpus:
     """Return the rows that a data config names. Without `need_labels`, plain text will do."""
     # The import waits, since an export predicts without the libraries that parse files.
     from sentilab.readers import loading
 
-    return loading.load_corpus(config) if need_labels else loading.load_text_corpus(config)
+    if need_labels:
+        return loading.load_corpus(config, known_labels)
+    return loading.load_text_corpus(config)

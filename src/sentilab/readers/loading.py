@@ -1,6 +1,6 @@
 """From a data config to a corpus: the demo, IMDB, or the user's own files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,12 +20,13 @@ from sentilab.readers.named_splits import local_path
 from sentilab.readers.paths import anchored, names_in, short_name
 from sentilab.readers.plain_text import load_plain_text
 from sentilab.readers.records import Records, merged_splits, read_file, read_text_files
-from sentilab.readers.selection import Selection
+from sentilab.readers.selection import NO_COLUMN, Selection
 from sentilab.readers.tables.archives import unpacked
 from sentilab.readers.tables.missing import MARKERS
 
 
-def load_corpus(config: DataConfig) -> Corpus:
+def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
+    """Return the rows that a config names. An update's parent has the `known_labels` already."""
     config = anchored(config)
     path, like = config.path, None
     if path is None and config.source == "python":
@@ -40,7 +41,8 @@ def load_corpus(config: DataConfig) -> Corpus:
         corpus = imdb.load_imdb(Path(path), config.unlabeled)
     else:
         splits = read_splits(path, config, config.subset)
-        corpus, like = _own_corpus(short_name(path), splits, config), splits["train"].selection
+        corpus = _own_corpus(short_name(path), splits, config, known_labels)
+        like = splits["train"].selection
     if corpus.train.form is not FORMS[config.label_form]:
         raise UserError(f"{corpus.name} has one class for each text. Set data.path, or no task.")
     if config.test_path is not None:
@@ -96,7 +98,7 @@ def read_splits(
         if path.is_dir():
             parts.append(read_folder(path, options, subset, like))
         else:
-            parts.append({"train": read_file(path, options, like=like)})
+            parts.append(read_file(path, options, like=like).by_split())
             if subset:
                 parts[-1]["train"].notes.append(f"{path.name} has no subsets.")
         like = like or parts[-1].get("train", Records()).selection
@@ -139,8 +141,12 @@ def _test_split(splits: dict[str, Records]) -> str | None:
     return next(labelled, None)
 
 
-def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Corpus:
+def _own_corpus(
+    name: str, splits: dict[str, Records], config: DataConfig, known_labels: Sequence[str]
+) -> Corpus:
     train = training_rows(splits)
+    if train.selection and train.selection.questions:
+        raise train.selection.questions[0]
     if train.all_unlabeled:
         raise UserError(
             f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
@@ -148,7 +154,7 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
     corpus = Corpus(name, [], Rows([], np.empty(0)), None, file_per_class=bool(train.class_files))
     corpus.train = _as_rows(corpus, train, config)
     corpus.without_label = train.without_label
-    _check_classes(corpus, train.selection.other_label if train.selection else None)
+    _check_classes(corpus, known_labels, train.selection.other_label if train.selection else None)
     corpus.cautions += _doubts_about_classes(corpus)
     filler = set(splits.get("test", Records()).labels)
     if len(filler) == 1 and not splits["test"].all_unlabeled:  # as "?", or 0 throughout
@@ -156,8 +162,13 @@ def _own_corpus(name: str, splits: dict[str, Records], config: DataConfig) -> Co
         if label_key(min(filler)) not in map(label_key, corpus.labels):
             splits = splits | {"test": splits["test"].as_unlabeled()}
     test_split = None if config.test_path else _test_split(splits)
+    by_column = config.split_column not in (None, NO_COLUMN) and not (
+        config.val_path or config.folds
+    )
     for split, records in splits.items():
-        if split == test_split:
+        if split == "validation" and by_column and split != test_split:
+            corpus.val = _as_rows(corpus, records, config)
+        elif split == test_split:
             corpus.notes.append(f"The {split} split gives the test rows.")
             _set_test(corpus, records.settled(), name, config)
         elif records.all_unlabeled:
@@ -198,18 +209,17 @@ def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -
 
 def _as_rows(corpus: Corpus, records: Records, config: DataConfig) -> Rows:
     corpus.notes += records.notes
+    corpus.cautions += records.cautions
     form = FORMS[config.label_form]
     numbers = _number_labels(corpus, form.names_in(records.labels))
     if config.label_form and len(corpus.labels) > 2 * MAX_CLASSES:  # before a matrix is made
         raise UserError(f"{corpus.name} has over {MAX_CLASSES:,} labels, which is the limit.")
     rows = Rows(records.texts, form.encode(records.labels, numbers, records.places))
+    rows.places, rows.named_groups = np.array(records.places, object), records.named_groups()
     if len(records.times) == len(rows):
-        rows.times = read_times(records.times, records.places, config.day_first)
-    if len(records.groups) == len(rows):
-        keys = {cell: label_key(cell) for cell in set(records.groups)}
-        rows.named_groups = np.array([keys[cell] or object() for cell in records.groups], object)
-        if alone := records.groups.count(""):
-            corpus.notes.append(f"Rows without a group, each of which is its own: {alone:,}.")
+        rows.times = read_times(records.times, records.places, config.day_first, config.time_format)
+    if alone := records.groups.count(""):
+        corpus.notes.append(f"Rows without a group, each of which is its own: {alone:,}.")
     return rows
 
 
@@ -227,12 +237,13 @@ def _number_labels(corpus: Corpus, written: list[str]) -> dict[str, int]:
     return targets
 
 
-def _check_classes(corpus: Corpus, other_column: str | None) -> None:
+def _check_classes(corpus: Corpus, known: Sequence[str], other_column: str | None) -> None:
     name, classes, rows = corpus.name, len(corpus.labels), len(corpus.train)
-    if (corpus.train.targets == corpus.train.targets[0]).all():
+    new = len(set(map(label_key, corpus.labels)).difference(map(label_key, known)))
+    if not known and (corpus.train.targets == corpus.train.targets[0]).all():
         [label] = corpus.train.form.spelled(corpus.train.targets[:1], corpus.labels)
         problem = f"{name} has only one class, {label!r}. A classifier needs two."
-    elif classes > MAX_CLASSES or classes > 0.7 * rows:
+    elif classes > MAX_CLASSES or new > 0.7 * rows:
         problem = (
             f"{name} has {classes:,} different labels in {rows:,} rows. "
             f"Labels must repeat, and the limit is {MAX_CLASSES:,} classes."

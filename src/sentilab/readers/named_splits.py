@@ -5,6 +5,7 @@ then read those files, because its CSV loader can lose rows without a word.
 """
 
 import glob
+import logging
 import re
 import tempfile
 from collections.abc import Iterator
@@ -14,15 +15,18 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from huggingface_hub import DatasetCard, list_repo_files, snapshot_download
+from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
 from sentilab.data.corpus import digest
-from sentilab.data.hub import downloading
+from sentilab.data.hub import HubIsBusy, downloading
 from sentilab.errors import NeedsSetting, UserError
+from sentilab.readers.paths import files_in
 from sentilab.readers.tables.archives import ARCHIVE_FORMATS, unpacked
 from sentilab.readers.tables.formats import READERS
 from sentilab.readers.tables.table import format_of
 from sentilab.utils.files import cache_folder
 
+log = logging.getLogger(__name__)
 CARD, OLD_CARD = "README.md", "dataset_infos.json"
 Patterns = dict[str, list[str]]  # by split
 
@@ -54,7 +58,26 @@ def local_path(name: str, subset: str | None) -> Path:
 
 
 def download_dataset(name: str, subset: str | None) -> Path:
-    """Only the subset's files, and only once."""
+    """Return our copy of a hub data set or, if the hub is out of reach, the one in its cache."""
+    try:
+        return _our_copy(name, subset)
+    except HubIsBusy:
+        raise
+    except UserError as error:
+        if error.__cause__ is None:  # The hub has answered, and the fault is in the data set.
+            raise
+        with suppress(LocalEntryNotFoundError, HFValidationError):
+            cached = snapshot_download(name, repo_type="dataset", local_files_only=True)
+            if any(map(is_readable, files_in(Path(cached)))):
+                log.warning(
+                    "The hub did not send %s, so its files in the hub's cache are read.", name
+                )
+                return Path(cached)
+        raise
+
+
+def _our_copy(name: str, subset: str | None) -> Path:
+    """Download only the subset's files, and only once."""
     folder = cache_folder() / "datasets" / digest([name, subset or ""])
     complete = folder / ".downloaded"
     if not complete.exists():

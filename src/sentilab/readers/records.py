@@ -1,29 +1,37 @@
 """The texts and labels in a user's file or folder, with an account of every row left out."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sentilab.config import FileOptions
-from sentilab.data.labels import is_number, tidy
+from sentilab.config.schema import LABEL_SETS, SCORES
+from sentilab.data.corpus import Rows
+from sentilab.data.labels import DIVIDER, label_key, tidy
 from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.readers import label_sets
+from sentilab.readers.odd_labels import missing_labels, stray_headers
 from sentilab.readers.paths import files_in, is_clutter
+from sentilab.readers.score_cells import read_scores
 from sentilab.readers.selection import Selection, checked_text, select
 from sentilab.readers.tables.formats import check_encoding, open_table
 from sentilab.readers.tables.labelled_lines import edge_separator
-from sentilab.readers.tables.missing import missing_markers
-from sentilab.readers.tables.names import KNOWN_NAMES, name_key
+from sentilab.readers.tables.names import SPLIT_NAMES, name_key
 from sentilab.readers.tables.reading import Misfit
-from sentilab.readers.tables.table import Table, format_of, is_blank, read_lines
+from sentilab.readers.tables.table import Table, is_blank, read_lines
 from sentilab.utils.memory import memory_held, memory_limit
 from sentilab.utils.progress import progress_bar
 from sentilab.utils.text import counted, listed
 
 UNLABELED_FOLDER = "unsup"
 BLANK = "nothing in them"
+NOT_FILLED_IN = "no labels filled in (if none applies, write [] or 0s)"
+IN_PLACE_OF_A_LABEL = "{} in place of a label (if that is a class, rename it)"
+OF_EACH_ROW = "texts", "labels", "places", "groups", "times", "splits"
 CHECKED_ROWS, READING_SHARE = 50_000, 0.7
 
 
@@ -33,12 +41,14 @@ class Records:
     labels: list[str] = field(default_factory=list)  # empty if they were not asked for
     places: list[str] = field(default_factory=list)  # "line 7", or a file's name
     notes: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)  # These notes deserve a warning.
     without_label: list[str] = field(default_factory=list)  # the texts skipped for that reason
     selections: list[Selection] = field(default_factory=list)  # one for each table read
     class_files: list[Path] = field(default_factory=list)  # whose names are the labels
     doubts: list[str] = field(default_factory=list)  # to settle before these rows can be used
     groups: list[str] = field(default_factory=list)  # the cells of data.group_column
     times: list[str] = field(default_factory=list)  # and those of data.time_column
+    splits: list[str] = field(default_factory=list)  # and those of data.split_column
 
     def extend(self, other: "Records") -> None:
         for name, values in vars(other).items():
@@ -53,6 +63,34 @@ class Records:
     def all_unlabeled(self) -> bool:
         """-1 throughout is how data sets withhold their labels."""
         return {tidy(label) for label in set(self.labels)} == {"-1"}
+
+    def named_groups(self) -> np.ndarray | None:
+        """Return each row's group, if the file names them. An empty cell is a group of its own."""
+        if len(self.groups) != len(self.texts):
+            return None
+        keys = {cell: label_key(cell) for cell in set(self.groups)}
+        return np.array([keys[cell] or object() for cell in self.groups], object)
+
+    def without_labels(self) -> Rows:
+        return replace(Rows.without_labels(self.texts), named_groups=self.named_groups())
+
+    def by_split(self) -> dict[str, "Records"]:
+        """Return the rows by the split that their column names. Without one, they all train."""
+        if not self.splits:
+            return {"train": self}
+        parts = {"train": replace(self, **{name: [] for name in OF_EACH_ROW})}
+        for row, cell in enumerate(self.splits):
+            if (split := SPLIT_NAMES.get(name_key(cell))) is None:
+                raise UserError(
+                    f"data.split_column has {cell[:40]!r} in {self.places[row]}. "
+                    "Each row needs train, validation or test."
+                )
+            part = parts.setdefault(split, Records())
+            for name in OF_EACH_ROW:
+                getattr(part, name).extend(getattr(self, name)[row : row + 1])
+        if not parts["train"].texts:
+            raise UserError("No row has train in data.split_column.")
+        return parts
 
     def as_unlabeled(self) -> "Records":
         return replace(self, labels=["-1"] * len(self.texts))
@@ -114,8 +152,8 @@ def read_table(
     rows: list[tuple[int, str, str]] = []
     skipped: dict[str, list[int]] = {}
     last_filled = 0
-    groups: dict[int, str] = {}
-    times: dict[int, str] = {}
+    sides = {"groups": chosen.group, "times": chosen.time, "splits": chosen.split}
+    beside: dict[str, dict[int, str]] = {name: {} for name, column in sides.items() if column}
     for number, cells in _rows_that_fit(table):
         if not cells:
             reason = BLANK
@@ -129,10 +167,9 @@ def read_table(
             label = chosen.label_of(cells, where) if labelled else text
             if text and label:
                 rows.append((last_filled := number, text, label))
-                if chosen.group:
-                    groups[number] = checked_text(chosen.group.of(cells), where)
-                if chosen.time:
-                    times[number] = checked_text(chosen.time.of(cells), where)
+                for name, column in sides.items():
+                    if column:
+                        beside[name][number] = checked_text(column.of(cells), where)
                 continue
             reason = BLANK if is_blank(cells) else "no label" if text else "no text"
             if text:
@@ -140,35 +177,43 @@ def read_table(
         last_filled = last_filled if reason == BLANK else number
         skipped.setdefault(reason, []).append(number)
 
-    headers = _stray_headers(rows) if labelled else set()
-    written = {label for number, _, label in rows if labelled and number not in headers}
-    # What is a class in the training file is one here, whatever stands beside it.
+    headers = stray_headers(rows) if labelled else set()
     known = like.classes if like else frozenset()
-    missing = missing_markers(written | known, format_of(table.path)) - known
-    records.selections = [replace(chosen, classes=frozenset(written - missing))]
-    for number, text, label in rows:
-        if label in missing:
-            reason = f"{label} in place of a label (if that is a class, rename it)"
+    with_label = [label for number, _, label in rows if labelled and number not in headers]
+    missing = missing_labels(with_label, known, chosen)
+    records.selections = [replace(chosen, classes=frozenset(with_label).difference(missing))]
+    unfinished = len(rows)
+    if options.label_form == LABEL_SETS and not options.has_first_rules:
+        unfinished = label_sets.unfinished_from([label for _, _, label in rows])
+    for position, (number, text, label) in enumerate(rows):
+        if label in missing or (label == label_sets.BLANK and position >= unfinished):
+            reason = (
+                NOT_FILLED_IN if label == label_sets.BLANK else IN_PLACE_OF_A_LABEL.format(label)
+            )
             skipped.setdefault(reason, []).append(number)
             records.without_label.append(text)
         elif number not in headers:
             records.texts.append(text)
             records.places.append(f"{table.unit} {number}")
             if labelled:
-                records.labels.append(label)
-            if chosen.group:
-                records.groups.append(groups[number])
-            if chosen.time:
-                records.times.append(times[number])
+                records.labels.append(DIVIDER if label == label_sets.BLANK else label)
+            for name, cells_by_row in beside.items():
+                getattr(records, name).append(cells_by_row[number])
+    if options.label_form == SCORES:
+        records.labels = read_scores(records.labels, records.places)
+    if unfilled := skipped.pop(NOT_FILLED_IN, None):
+        records.cautions = [
+            f"{table.path.name}: {_skipped(NOT_FILLED_IN, table.unit, unfilled, 3)}"
+        ]
     skipped["the names of columns"] = sorted(headers)
     skipped[BLANK] = [number for number in skipped.get(BLANK, []) if number < last_filled]
     listing = ", ".join(map(repr, table.columns))
     notes = [" ".join([f"Columns: {listing}.", chosen.describe(), *table.notes])]
-    notes += [
-        _skipped(why, table.unit, [*map(str, numbers)])
-        for why, numbers in skipped.items()
-        if numbers
-    ]
+    notes += [_skipped(why, table.unit, numbers) for why, numbers in skipped.items() if numbers]
+    if chosen.escaped.intersection(chosen.texts + chosen.labels):
+        notes.append(
+            "An apostrophe before = + - or @ is taken for a spreadsheet's, and is not read."
+        )
     records.notes = [f"{table.path.name}: {note}" for note in notes]
     if not records.texts and records.without_label:
         raise NoLabels(
@@ -188,17 +233,6 @@ def _rows_that_fit(table: Table) -> Iterator[tuple[int, list[Any]]]:
                 f"{memory_limit() / 1e9:,.1f} GB of memory. Give a file with fewer rows."
             )
         yield row
-
-
-def _stray_headers(rows: list[tuple[int, str, str]]) -> set[int]:
-    """The numbers of rows such as "polarity,tweet", as are left when a file is sorted or joined."""
-    labels = Counter(label for _, _, label in rows)
-    words = [label for label in labels if not is_number(label)]
-    odd_one = words if len(words) == 1 and len(labels) > 2 and labels[words[0]] == 1 else []
-    suspects = {label for label in words if name_key(label) in KNOWN_NAMES}.union(odd_one)
-    found = [row for row in rows if row[2] in suspects]
-    classes = {label for _, text, label in found if name_key(text) not in KNOWN_NAMES}
-    return {number for number, _, label in found if label not in classes}
 
 
 def read_class_folders(folder: Path, options: FileOptions) -> Records:
@@ -235,7 +269,7 @@ def subfolders(folder: Path) -> list[Path]:
     return sorted(p for p in folder.iterdir() if p.is_dir() and not is_clutter(p.name))
 
 
-def _skipped(reason: str, unit: str, places: list[str]) -> str:
+def _skipped(reason: str, unit: str, places: Sequence[object], most: int = 50) -> str:
     plural = "s" if len(places) > 1 else ""
     rows = counted(len(places), "row")
-    return f"Skipped {rows} with {reason}: {unit}{plural} {listed(places, 50)}."
+    return f"Skipped {rows} with {reason}: {unit}{plural} {listed([*map(str, places)], most)}."

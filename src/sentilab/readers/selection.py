@@ -1,19 +1,23 @@
 """The columns chosen in a table, and the text and the label that they give each row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sentilab.config import FileOptions
 from sentilab.config.schema import LABEL_SETS
-from sentilab.data.labels import as_set, tidy, written_list
-from sentilab.errors import NoLabels, SeveralLabels, UserError
+from sentilab.data.labels import as_set, is_number, number_in, tidy
+from sentilab.errors import NeedsSetting, NoLabels, SeveralLabels, UserError
+from sentilab.readers import label_sets
+from sentilab.readers.label_sets import NOT_DONE
 from sentilab.readers.tables.columns import Columns
+from sentilab.readers.tables.escaping import unescaped, were_escaped
 from sentilab.readers.tables.fields import Field
 from sentilab.readers.tables.missing import FORMATS_WITH_NULL
 from sentilab.readers.tables.names import FLAGS, is_categorical
-from sentilab.readers.tables.table import MAX_TEXT_BYTES, Table, cell_text, format_of
+from sentilab.readers.tables.table import MAX_TEXT_BYTES, Table, cell_text, format_of, is_blank
 
+NO_COLUMN = "none"
 VERDICTS = {"accept", "reject", "ignore"}  # of an annotator, on the label that a tool proposed
 
 
@@ -28,9 +32,14 @@ class Selection:
     classes: frozenset[str] = frozenset()  # as they are written, once the rows have been read
     group: Field | None = None
     time: Field | None = None
+    split: Field | None = None
+    columns_hold_names: bool = False  # Its several label columns hold names, and not flags.
+    lists_hold_flags: bool = False  # Its label column holds lists such as [0, 1, 0].
+    escaped: frozenset[Field] = frozenset()  # These columns were made safe for a spreadsheet.
+    questions: list[NeedsSetting] = field(default_factory=list)  # Training needs their answers.
 
     def text_of(self, cells: list[Any], where: str) -> str:
-        parts = [checked_text(field.of(cells), where) for field in self.texts]
+        parts = [checked_text(self._cell(one, cells), where) for one in self.texts]
         return parts[0] if len(parts) == 1 else checked_text(" ".join(filter(None, parts)), where)
 
     def rows(self) -> Iterator[tuple[int, list[Any], str]]:
@@ -40,8 +49,8 @@ class Selection:
             yield number, cells, self.text_of(cells, where) if cells else ""
 
     def label_of(self, cells: list[Any], where: str) -> str:
-        """Empty if the row is unlabeled. Several labels come as `labels.as_set` joins them."""
-        cell = self._in_column(cells, where) if self._is_one_column else self._flagged(cells, where)
+        """Return a row's label, or "" if it has none. `labels.as_set` joins several labels."""
+        cell = self._in_column(cells) if self._is_one_column else self._in_columns(cells, where)
         if self.options.label_form == LABEL_SETS:
             return self._set_of(cell, cells, where)
         if isinstance(cell, list):
@@ -55,14 +64,29 @@ class Selection:
     def _is_one_column(self) -> bool:
         return len(self.labels) == 1
 
-    def _in_column(self, cells: list[Any], where: str) -> Any:
+    def _cell(self, column: Field, cells: list[Any]) -> Any:
+        cell = column.of(cells)
+        return unescaped(cell) if column in self.escaped and isinstance(cell, str) else cell
+
+    def _in_column(self, cells: list[Any]) -> Any:
         whole = cells[self.labels[0].column]
-        if isinstance(whole, list) and len(whole) > 2 and set(map(cell_text, whole)) == {"0", "1"}:
-            raise UserError(
-                f"{where} holds a list of 0s and 1s, which may be flags or votes. "
-                "List the names of the row's labels, or give each label a column."
-            )
-        return self.labels[0].of(cells)
+        if self.lists_hold_flags and (flags := label_sets.as_flags(whole)):
+            return _one_or_list([str(position) for position, flag in enumerate(flags) if flag])
+        if self.labels[0].keys and isinstance(whole, str):  # Label Studio nests only several.
+            return whole
+        return self._cell(self.labels[0], cells)
+
+    def _in_columns(self, cells: list[Any], where: str) -> list[str] | str | None:
+        values = [(one.short_name, cell_text(one.of(cells)).strip()) for one in self.labels]
+        if self.columns_hold_names:
+            return _one_or_list(list(dict.fromkeys(value for _, value in values if value)))
+        for name, value in values:
+            if label_sets.is_raised(value) is None:
+                raise UserError(
+                    f"{where} has {value[:40]!r} under {name!r}. Where each class has a "
+                    "column, it holds 0 or 1. Add a column that gives each text its class."
+                )
+        return _one_or_list([name for name, value in values if label_sets.is_raised(value)])
 
     def _name(self, cell: Any, where: str) -> str:
         label = checked_text(cell, where)
@@ -70,15 +94,18 @@ class Selection:
         return _class_name(label, names, where) if names and self._is_one_column else label
 
     def _set_of(self, cell: Any, cells: list[Any], where: str) -> str:
-        """An empty cell or list says that no label applies. A null says that nobody has looked."""
-        is_null = all(cells[field.column] is None for field in self.labels)
-        if is_null and format_of(self.table.path) in FORMATS_WITH_NULL:
+        """An empty list says that no label applies. A null or a ? says that nobody has looked."""
+        written = [cells[one.column] for one in self.labels]
+        is_null = all(value is None for value in written)
+        if (is_null and format_of(self.table.path) in FORMATS_WITH_NULL) or cell == NOT_DONE:
             return ""
-        if not isinstance(cell, list):
-            text, separator = checked_text(cell, where), self.options.label_separator
-            if (cell := written_list(text)) is None:
-                cell = text.split(separator) if separator and self._is_one_column else [text]
-        return as_set(self._name(item, where) for item in cell)
+        if is_blank(written):
+            return label_sets.BLANK
+        if self._is_one_column:
+            names = label_sets.names_in(cell, self.options.label_separator)
+        else:
+            names = cell if isinstance(cell, list) else [cell]
+        return as_set(self._name(name, where) for name in names)
 
     def is_rejected(self, cells: list[Any]) -> bool:
         kept = ("accept", "reject") if [self.verdict] == self.labels else ("accept",)
@@ -93,15 +120,9 @@ class Selection:
         parts = (("Text", self.texts), ("Label", self.labels))
         return " ".join(f"{role}: {_names(fields)!r}." for role, fields in parts if fields)
 
-    def _flagged(self, cells: list[Any], where: str) -> list[str] | str | None:
-        flags = {field.short_name: cell_text(field.of(cells)).strip() for field in self.labels}
-        if odd := [name for name, value in flags.items() if value.lower() not in FLAGS]:
-            raise UserError(
-                f"{where} has {flags[odd[0]][:40]!r} under {odd[0]!r}. Where each class has a "
-                "column, it holds 0 or 1. Add a column that gives each text its class."
-            )
-        raised = [name for name, value in flags.items() if FLAGS[value.lower()]]
-        return raised if raised[1:] else next(iter(raised), None)
+
+def _one_or_list(names: list[str]) -> list[str] | str | None:
+    return names if names[1:] else next(iter(names), None)
 
 
 def select(
@@ -112,20 +133,32 @@ def select(
     if like and not (like.table.has_header and table.has_header):
         like = None
     text_name = options.text_column
-    if like and text_name is None and all(field.name in columns.names for field in like.texts):
+    if like and text_name is None and all(one.name in columns.names for one in like.texts):
         text_name = _names(like.texts)
-    texts = columns.texts(text_name, options.label_column, options.group_column)
+    texts = columns.texts(
+        text_name, options.label_column, options.group_column, options.time_column
+    )
     chosen = Selection(table, options, [columns.fields[index] for index in texts], [])
+    if not options.has_first_rules:
+        pairs = zip(columns.fields, columns.values, strict=True)
+        chosen.escaped = frozenset(one for one, values in pairs if were_escaped(values))
+    chosen.group = _side_column(columns, options.group_column, "group", bool(like) or not labelled)
     if not labelled:
         return chosen
-    chosen.group = _side_column(columns, options.group_column, "group", like)
-    chosen.time = _side_column(columns, options.time_column, "time", like)
+    chosen.time = _side_column(columns, options.time_column, "time", bool(like))
+    if options.split_column != NO_COLUMN:
+        chosen.split = _side_column(columns, options.split_column, "split", bool(like))
     if like:
         labels = _labels_like(like, columns, texts, options.label_column)
     else:
-        taken = [field.name for field in (chosen.group, chosen.time) if field]
+        taken = [one.name for one in (chosen.group, chosen.time, chosen.split) if one]
+        taken += [columns.names[index] for index in columns.naming_splits()]
         labels = columns.labels(options.label_column, texts, not_labels=taken)
     chosen.labels = [columns.fields[index] for index in labels]
+    _note_label_form(chosen, columns, labels)
+    if not (like or options.has_first_rules):
+        sides = [columns.fields.index(one) for one in (chosen.group, chosen.time) if one]
+        chosen.questions = [*_questions(options, columns, texts, labels + sides)]
     for index in columns.used:
         if columns.names[index] == "answer" and set(columns.values[index]) <= {"", *VERDICTS}:
             chosen.verdict = columns.fields[index]
@@ -138,12 +171,54 @@ def select(
     return chosen
 
 
-def _side_column(
-    columns: Columns, name: str | None, role: str, like: Selection | None
-) -> Field | None:
-    """A file beside the training file may go without it."""
-    if name is None or (like and not columns.find(name)):
+def _note_label_form(chosen: Selection, columns: Columns, labels: list[int]) -> None:
+    """Record how the label columns are written, which only their first rows together can show."""
+    if labels[1:]:
+        filled = [value for index in labels for value in columns.values[index] if value]
+        are_names = (not is_number(value) and value.lower() not in FLAGS for value in filled)
+        chosen.columns_hold_names = sum(are_names) > len(filled) / 2
+        if any(0 < number_in(value) < 1 for value in filled):
+            chosen.table.notes.append("A label applies where its share is one half or more.")
+        return
+    flags = label_sets.flag_matrix([cells[chosen.labels[0].column] for cells in columns.sample])
+    chosen.lists_hold_flags = flags is not None and not chosen.options.has_first_rules
+    is_open = chosen.lists_hold_flags and chosen.options.label_form != LABEL_SETS
+    if flags is not None and is_open and label_sets.look_like_votes(flags):
+        raise UserError(
+            f"{chosen.table.path} holds lists of 0s and 1s, which may be flags or votes. If each "
+            "position is a label, set task=multilabel. Otherwise, give each row a single label."
+        )
+
+
+def _questions(
+    options: FileOptions, columns: Columns, texts: list[int], taken: list[int]
+) -> Iterator[NeedsSetting]:
+    """Yield a question for each column that training would otherwise pass over in silence."""
+    path = columns.table.path
+    if options.text_column is None and (rivals := columns.as_wordy_as(texts[0], taken)):
+        both = sorted([*texts, rivals[0]])
+        names = " and ".join(repr(columns.names[index]) for index in both)
+        problem = f"{path} has two columns of text, {names}."
+        yield NeedsSetting(
+            problem, "text_column", columns.setting(both), "to join them, or name one"
+        )
+    if options.split_column is None and (splits := columns.naming_splits()):
+        problem = (
+            f"The column {columns.names[splits[0]]!r} of {path} seems to give each row's split."
+        )
+        remark = f"or {NO_COLUMN}, to split the rows anew"
+        yield NeedsSetting(problem, "split_column", columns.setting(splits[:1]), remark)
+
+
+def _side_column(columns: Columns, name: str | None, role: str, optional: bool) -> Field | None:
+    """Return the column that holds the rows' groups, times or splits, if one was named."""
+    if name is None or (optional and not columns.find(name)):
         return None
+    if not columns.find(name) and role != "split":
+        raise UserError(
+            f"{columns.table.path} has no column {name!r}, by which the rows are to be split. "
+            f"Name the right one in data.{role}_column, or set that to null to split at random."
+        )
     index, *more = columns.given(name, role)
     if more:
         raise UserError(f"data.{role}_column takes one column, and {name!r} names several.")
@@ -154,8 +229,9 @@ def _labels_like(
     like: Selection, columns: Columns, texts: list[int], given: str | None
 ) -> list[int]:
     """A column that was not the label in training is not the label here."""
-    if all(field.name in columns.names for field in like.labels):
-        return [columns.names.index(field.name) for field in like.labels]
+    wanted = dict.fromkeys(one.name for one in like.labels)
+    if all(name in columns.names for name in wanted):
+        return [n for name in wanted for n, other in enumerate(columns.names) if other == name]
     if same := columns.find(_names(like.labels)):
         return same
     theirs = like.table.columns
@@ -194,4 +270,4 @@ def _class_name(label: str, names: list[str], where: str) -> str:
 
 
 def _names(fields: list[Field]) -> str:
-    return "+".join(field.name for field in fields)
+    return "+".join(one.name for one in fields)

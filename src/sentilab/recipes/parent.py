@@ -12,7 +12,6 @@ from sentilab.config import Config, ModelConfig
 from sentilab.data.corpus import Rows
 from sentilab.data.labels import label_key
 from sentilab.data.splits import Splits
-from sentilab.data.targets import Classes
 from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import adapt_published
 from sentilab.inference.predictor import Predictor
@@ -22,6 +21,7 @@ from sentilab.runs.checkpoints import load_checkpoint_model, read_state, spec_in
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any
 from sentilab.runs.spec import ModelSpec
+from sentilab.tasks.task import Figures
 from sentilab.training import collectives
 from sentilab.utils.devices import choose_device
 
@@ -73,21 +73,19 @@ class Parent:
         return replace(config, gate=gate, student=gate and "student" in self.spec.members)
 
     def known_classes(self, labels: list[str]) -> list[str]:
-        """Those that a child with these labels keeps. With none in common, its task is another."""
+        """Return the parent's classes, if a child with these labels keeps them.
+
+        Several labels that are all new make another task, but a single one can only be an addition.
+        """
         shared = set(map(label_key, labels)) & set(map(label_key, self.spec.labels))
-        keeps = (self.keeps_labels and shared) or labels == self.spec.labels
-        return self.spec.labels if keeps and self.has_same_task else []
+        keeps = self.keeps_labels and self.has_same_task and (shared or len(labels) == 1)
+        return self.spec.labels if keeps else []
 
     def class_shares(self, labels: list[str]) -> np.ndarray:
         """For a child that keeps its classes. One without a record counts as of average size."""
         known = self.spec.class_shares or [1.0]
         shares = np.pad(known, (0, len(labels) - len(known)), "mean")
         return shares / shares.sum()
-
-    def decision_weights(self, labels: list[str]) -> list[float]:
-        """For a child that keeps its classes."""
-        weights = list(self.spec.decision.get("decision_weights", []))
-        return weights and weights + [1.0] * (len(labels) - len(weights))
 
     def weights_under(self, *parts: str) -> dict[str, Tensor]:
         """Those of the first of these parts that it has, by their names within that part."""
@@ -115,15 +113,22 @@ class Parent:
         model.load_state_dict(ours)
 
 
-def parents_accuracy(config: Config, run: RunFolder, labels: list[str], test: Rows) -> float | None:
-    """Of the model that an update started from. A class that it lacks counts as wrong."""
-    if not (config.init_from and config.init_weights and test and isinstance(test.form, Classes)):
-        return None
+def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows) -> Figures:
+    """Return the test score of the model that an update started from, by the task's usual metric.
+
+    A label that the parent lacks counts as wrong.
+    """
+    if not (config.init_from and config.init_weights and config.init_labels and test):
+        return {}
     spec, model = load_checkpoint_model(run.checkpoints / COPY)
     if not spec.labels or spec.task != config.task or labels[: len(spec.labels)] != spec.labels:
-        return None
+        return {}
     predictor = Predictor(spec, model.to(choose_device(config.trainer.device)))
-    return predictor.answers(test.texts, test.targets, "parent").accuracy()
+    metric, answers = (
+        predictor.task.metrics[0],
+        predictor.answers(test.texts, test.targets, "parent"),
+    )
+    return {f"parent_test_{metric}": float(answers.row_scores(metric).mean())}
 
 
 def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
@@ -134,7 +139,8 @@ def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Spli
     if not parent.spec.labels:
         return splits
     if not (known := parent.known_classes(splits.labels)):
-        log.warning("The earlier model's classes are not these, so its head is not used.")
+        if config.init_labels:
+            log.warning("The earlier model's classes are not these, so its head is not used.")
         return splits
     merged = splits.with_classes(known)
     absent, added = len(merged.labels) - len(splits.labels), len(merged.labels) - len(known)

@@ -11,6 +11,7 @@ from sentilab.data.tokenizer_choice import choose_tokenizer
 from sentilab.data.tokenizing import warn_if_cut, warn_if_unknown
 from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import build_tokenizer
+from sentilab.errors import UserError
 from sentilab.recipes.parent import Parent
 from sentilab.recipes.recipe import Recipe, Record, TokenizedData
 from sentilab.recipes.replay import importance_weights, parents_rows
@@ -69,13 +70,18 @@ def tokenize_data(
     task, known = get_task(config.task), _known_classes(data, config, parent)
     replayed = parents_rows(config, data, store) if known else Rows.without_labels([])
     train, unlabeled = data.train + replayed, Rows.without_labels(data.unlabeled)
+    if _is_exclusive(config) and len(np.unique(train.targets)) < 2:
+        raise UserError(
+            f"{data.name} has only one class, and no earlier rows are at hand to tell it from. "
+            "Add some rows of the other classes."
+        )
     if not task.labelled:  # A language model treats labelled and unlabeled text alike.
         train, unlabeled = train + unlabeled, Rows.without_labels([])
     weights = np.concatenate([rows.weights_or_ones() for rows in (data.train, replayed, data.val)])
     shares = class_shares(data)
     if isinstance(task, LabelledTask):
         parents = parent.spec.labelled_task() if parent and known else None
-        task = task.for_targets((train + data.val).targets, parents)
+        task = task.for_targets((train + data.val).targets, parents, config.data)
     if parent and known and config.init_rows and _is_exclusive(config):
         shares = parent.class_shares(data.labels)
         weights *= importance_weights((train + data.val).targets, shares, len(known))

@@ -110,6 +110,7 @@ class TokenizedData:
             members,
             decision=vars(self.task) if members else {},
             class_shares=self.class_shares.tolist() if members else [],
+            calibration_rows=0,
             source_hashes=source_hashes(config.model),
             family=self.parent.spec.family if self.parent else "",
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sentilab.config import Config
+from sentilab.config.schema import LABEL_SETS
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.labels import label_key
 from sentilab.data.seen import NOTHING_SEEN, Role
@@ -53,6 +54,8 @@ def _rows_at_hand(parent: str | None, labels: list[str], task: str) -> Iterator[
         config = result.config
         if not (result.task == task and numbers.keys() >= set(map(label_key, result.labels))):
             return  # it had another task
+        if config.data.label_form == LABEL_SETS and len(labels) > len(result.labels):
+            return  # Nobody was asked whether a new label applies to its rows.
         with suppress(UserError):
             splits = splits_of(result, run)
             rows = splits.train + splits.val if config.steps.refit else splits.train

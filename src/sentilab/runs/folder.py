@@ -11,8 +11,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from sentilab.config import Config, flatten
+from sentilab.config import Config, flatten, with_values
 from sentilab.errors import Damaged, UserError
+from sentilab.runs.portable_paths import without_private_folders
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import read_answers
 from sentilab.tasks import labelled_task
@@ -22,6 +23,11 @@ from sentilab.utils.files import OUTPUTS, PARTIAL, short_path
 RESULT = "result.json"
 MOVABLE = ("trainer.device", "trainer.devices")  # as from a GPU machine to a laptop
 log = logging.getLogger(__name__)
+
+
+class _SharedLogFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_private_folders(super().format(record))
 
 
 @dataclass(unsafe_hash=True)
@@ -109,7 +115,7 @@ class RunFolder:
                 raise UserError(f"{self} is in the way. Choose another hydra.run.dir.")
             return None
         result = self.read_result()
-        old, new = flatten(result.config), flatten(config)
+        old, new = flatten(result.config), flatten(with_rules_of(result.config, config))
         changed = [key for key in new if old[key] != new[key] and key not in MOVABLE]
         if changed:
             examples = "; ".join(f"{key} is {old[key]}, not {new[key]}" for key in changed[:3])
@@ -136,7 +142,7 @@ class RunFolder:
     def logging(self) -> Iterator[None]:
         """Copy notices into train.log, and with them whatever ends the block early."""
         handler = logging.FileHandler(self.log, encoding="utf-8")
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+        handler.setFormatter(_SharedLogFormatter("%(asctime)s %(message)s"))
         logger = logging.getLogger("sentilab")
         logger.addHandler(handler)
         try:
@@ -149,6 +155,12 @@ class RunFolder:
             logger.removeHandler(handler)
             with suppress(OSError):
                 handler.close()
+
+
+def with_rules_of(stored: Config, config: Config) -> Config:
+    """Return the config with a stored run's `data.rules_version`, if that is an earlier one."""
+    version = min(stored.data.rules_version, config.data.rules_version)
+    return with_values(config, {"data.rules_version": version})
 
 
 def run_around(path: Path) -> RunFolder | None:

@@ -7,6 +7,7 @@ from sentilab.config import Config, from_dict
 from sentilab.config.schema import SearchConfig
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.formats import reading_json
+from sentilab.runs.portable_paths import located
 from sentilab.runs.result import Result
 
 BASELINE = "baseline"  # in place of a rung's name
@@ -49,4 +50,5 @@ class Job:
 
 def read_jobs(sweep: RunFolder) -> list[Job]:
     with reading_json("sweep", sweep.sweep_jobs) as stored:
-        return [from_dict(Job, job | {"folder": sweep.path}) for job in stored["jobs"]]
+        jobs = (located(job, sweep.path) for job in stored["jobs"])
+        return [from_dict(Job, job | {"folder": sweep.path}) for job in jobs]

@@ -40,16 +40,19 @@ def seen_by(path: Path) -> SeenTexts:
     if is_published(path):  # an encoder has seen no labels; nobody knows a classifier's rows
         return NO_RECORD if Published(path).labels else NOTHING_SEEN
     run = run_around(path)
-    if (record := (run.model if run else path) / SEEN).exists():
-        return read_seen(record)
-    if run:
-        with suppress(UserError):
-            result = run.read_result()
-            config, splits = result.config, splits_of(result, run)
-            inherited = seen_by_ancestors(config, run)
+    file = (run.model if run else path) / SEEN
+    seen = read_seen(file) if file.exists() else NO_RECORD
+    if run is None:
+        return seen
+    with suppress(UserError):
+        result = run.read_result()
+        config = result.config
+        lacks_groups = config.data.group_column and config.data.has_first_rules
+        if seen is NO_RECORD or lacks_groups:
+            splits, inherited = splits_of(result, run), seen_by_ancestors(config, run)
             seen = seen_in_fit(config, splits.without_test(), inherited, config.steps.refit)
-            return seen.adding(splits.held_out, Role.TESTED)
-    return NO_RECORD
+            seen = seen.adding(splits.held_out, Role.TESTED)
+    return seen
 
 
 def seen_by_ancestors(config: Config, run: RunFolder | None = None) -> SeenTexts:
@@ -89,7 +92,21 @@ def splits_of(result: Result, run: RunFolder, only: str | None = None) -> Splits
 def load_rows(job: Job) -> Splits:
     config, run = job.config, job.run if job.folder else None
     avoided = seen_by_ancestors(config, run) if job.avoids_seen_rows else NOTHING_SEEN
-    return load_splits(config.data, get_task(config.task).labelled, avoided)
+    known = parents_labels(config, run)
+    return load_splits(config.data, get_task(config.task).labelled, avoided, known)
+
+
+def parents_labels(config: Config, run: RunFolder | None = None) -> list[str]:
+    """Return the labels that an update takes over. A run that has begun has its own record."""
+    if not (config.init_from and config.init_weights and config.init_labels):
+        return []
+    parent = run_around(Path(config.init_from))
+    for source in (run, parent):
+        if source and source.result.exists():
+            return source.read_result().labels
+    from sentilab.runs.loading import load_any  # A bare model's labels need torch to be read.
+
+    return load_any(Path(config.init_from))[0].labels
 
 
 def require_same_data(

@@ -9,6 +9,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from sentilab.data.labels import are_sentiments
 from sentilab.data.seen import NOTHING_SEEN
 from sentilab.metrics import likeliest
 from sentilab.utils.stored_files import CHECKPOINT_VERSION, readable_version
@@ -21,7 +24,7 @@ VERSIONS = {
     "export": 4,
     "search": 3,
     "sweep": 3,
-    "answers": 2,
+    "answers": 3,
     "mistakes": 1,
     "seen": 2,
 }
@@ -224,6 +227,10 @@ def _answers(answers: Stored, version: int) -> None:
     answers["predicted"] = likeliest(answers["probabilities"])
 
 
+def _answers_3(answers: Stored, version: int) -> None:
+    answers["groups"] = np.arange(len(answers["targets"]))
+
+
 def _seen(seen: Stored, version: int) -> None:
     """Without sketches, only exact copies of its texts are recognised."""
     seen |= {"sketches": NOTHING_SEEN.sketches, "sketch_roles": NOTHING_SEEN.sketch_roles}
@@ -252,32 +259,43 @@ def _update_attention(model: Stored, max_length: int) -> None:
     model["attention"] = "fused" if is_fused else "written"
 
 
-def _attention_in_config(stored: Stored, version: int) -> None:
-    _update_attention(stored["config"]["model"], stored["config"]["data"]["max_length"])
+def _stored_config_6(stored: Stored, version: int) -> None:
+    config = stored["config"]
+    _update_attention(config["model"], config["data"]["max_length"])
+    config["data"]["rules_version"] = 1
 
 
-def _attention_in_description(description: Stored, version: int) -> None:
+def _result_6(result: Stored, version: int) -> None:
+    """Earlier results quoted a training text, unless an English film review suited the model."""
+    _stored_config_6(result, version)
+    is_english = result.pop("example", None) is None
+    result["suits_film_reviews"] = is_english and are_sentiments(result.get("labels", []))
+
+
+def _model_6(description: Stored, version: int) -> None:
     _update_attention(description["model"], description["text"]["max_length"])
+    if description.get("task") == "regression":  # Its interval shrank beyond the ends of its scale.
+        description |= {"log_unit": 0.0, "keeps_radius": False}
 
 
-def _attention_in_checkpoint(state: Stored, version: int) -> None:
+def _checkpoint_5(state: Stored, version: int) -> None:
     if "spec" in state:
-        _attention_in_description(state["spec"], version)
+        _model_6(state["spec"], version)
 
 
-def _attention_in_sweep(sweep: Stored, version: int) -> None:
+def _sweep_3(sweep: Stored, version: int) -> None:
     for job in sweep["jobs"]:
-        _attention_in_config(job, version)
+        _stored_config_6(job, version)
 
 
 # For each kind of file, each function brings any earlier version up to the version beside it.
 MIGRATIONS: dict[str, dict[int, Callable[[Stored, int], None]]] = {
-    "result": {5: _result, 6: _attention_in_config},
-    "model": {5: _model, 6: _attention_in_description},
-    "checkpoint": {4: _checkpoint, 5: _attention_in_checkpoint},
-    "export": {3: _export, 4: _attention_in_description},
-    "answers": {2: _answers},
+    "result": {5: _result, 6: _result_6},
+    "model": {5: _model, 6: _model_6},
+    "checkpoint": {4: _checkpoint, 5: _checkpoint_5},
+    "export": {3: _export, 4: _model_6},
+    "answers": {2: _answers, 3: _answers_3},
     "seen": {2: _seen},
-    "search": {2: _search, 3: _attention_in_config},
-    "sweep": {2: _sweep, 3: _attention_in_sweep},
+    "search": {2: _search, 3: _stored_config_6},
+    "sweep": {2: _sweep, 3: _sweep_3},
 }

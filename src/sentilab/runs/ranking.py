@@ -12,6 +12,7 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 
 SEEDS = "seed", "data.seed"
+NO_SETTINGS = *SEEDS, "data.rules_version"  # Where the rules matter, the fingerprints differ.
 Results = dict[RunFolder, Result]
 ENOUGH_ROWS = 30  # On fewer validation rows, a ranking is mostly luck.
 NO_VALIDATION = (
@@ -30,7 +31,7 @@ OTHER_SCALES = (
 def settings_of(result: Result) -> dict[str, Any]:
     choices = {group: result.choices.get(group) for group in ("experiment", "recipe")}
     every = flatten(result.config) | result.retired_settings
-    return choices | {key: value for key, value in every.items() if key not in SEEDS}
+    return choices | {key: value for key, value in every.items() if key not in NO_SETTINGS}
 
 
 def by_setting(results: Results) -> list[Results]:

@@ -4,11 +4,23 @@ from collections.abc import Iterator
 
 from sentilab.metrics import METRICS, SIGNIFICANCE, formatted
 from sentilab.runs.result import Result
+from sentilab.tasks import labelled_task
+
+NO_BETTER = (
+    "On the test rows, the model is not clearly better than giving every text the same answer. "
+    "Check that the right columns were read, and that there are enough rows."
+)
 
 
 def remarks_on(result: Result) -> dict[str, str]:
     """By topic."""
     remarks, data = {}, result.config.data
+    metric = labelled_task(result.task).metrics[0] if result.labels else "loss"
+    if result.constant_score is not None:
+        remarks["Baseline"] = (
+            f"The same answer for every text gets a test {METRICS[metric].name} of "
+            f"{formatted(metric, result.constant_score)}."
+        )
     if result.val_interval:
         remarks["Out of fold"] = _about_folds(result, *result.val_interval)
     if data.group_column or data.time_column:
@@ -18,9 +30,9 @@ def remarks_on(result: Result) -> dict[str, str]:
             "Among uneven classes, a rare one needs less probability to be the answer "
             f"(steps.logit_adjustment={strength:g})."
         )
-    if result.parent_test_accuracy is not None:
+    if (before := result.score("parent_test", metric)) is not None:
         remarks["Parent"] = (
-            f"{result.parent_test_accuracy:.2%} on the same {result.n_test:,} rows. They cannot "
+            f"{formatted(metric, before)} on the same {result.n_test:,} rows. They cannot "
             "show what has become of classes, or kinds of text, that they have few or none of."
         )
     if "train" in result.history and (sentences := [*_about_linear_part(result)]):

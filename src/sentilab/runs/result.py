@@ -9,10 +9,16 @@ from typing import Any
 
 from sentilab.config import Config, flatten, from_dict
 from sentilab.config.schema import VERBATIM_KEYS
-from sentilab.data.labels import are_sentiments
 from sentilab.runs.code_version import CodeVersion
 from sentilab.runs.formats import as_json, reading_json
 from sentilab.runs.migrations import VERSIONS
+from sentilab.runs.portable_paths import (
+    PATH_KEYS,
+    located,
+    portable,
+    relative_to,
+    without_private_folders,
+)
 from sentilab.utils.files import write_atomically
 from sentilab.utils.text import shell_word
 
@@ -58,7 +64,7 @@ class Result:
     fingerprints: dict[str, str] = field(default_factory=dict)
     labels: list[str] = field(default_factory=list)  # a language model has none
     unseen_labels: list[str] = field(default_factory=list)  # in the test rows alone
-    example: str | None = None  # a training text, unless a film review suits the model
+    suits_film_reviews: bool = False  # Its classes are sentiments, and its texts are English.
     class_sizes: list[int] = field(default_factory=list)  # in the training rows
     test_class_sizes: list[int] = field(default_factory=list)
     n_train: int = 0
@@ -87,6 +93,8 @@ class Result:
     test_loss: float | None = None
     folds: list[dict[str, float]] = field(default_factory=list)  # val_* are then out of fold
     val_interval: list[float] | None = None  # over the folds, of the deciding metric
+    constant_score: float | None = None  # One answer for every test row gets this usual metric.
+    beats_constant: bool | None = None  # The model is better than that answer, beyond chance.
     other_figures: dict[str, Any] = field(default_factory=dict)  # of a task with no field here
 
     # --- Of classes
@@ -113,6 +121,8 @@ class Result:
     # --- Of several labels, and of scores
     val_micro_f1: float | None = None
     test_micro_f1: float | None = None
+    parent_test_micro_f1: float | None = None
+    parent_test_mae: float | None = None
     val_mae: float | None = None
     test_mae: float | None = None  # also of classes that are whole numbers
     val_spearman: float | None = None
@@ -168,14 +178,22 @@ class Result:
         """Return a short name for the code that trained this run, or None if it has no record."""
         return "+".join(version["hash"] for version in self.code) or None
 
-    @property
-    def suits_film_reviews(self) -> bool:
-        return self.example is None and are_sentiments(self.labels)
-
     def write(self, path: Path) -> None:
-        write_atomically(path, as_json("result", asdict(self)))
+        """Write the result, without a folder's name that could give a user's away."""
+        shared = replace(
+            self,
+            error=self.error and without_private_folders(self.error),
+            warnings=[*map(without_private_folders, self.warnings)],
+            overrides=[*map(without_private_folders, self.overrides)],
+            flags=[*map(without_private_folders, self.flags)],
+            resolved={
+                key: relative_to(path.parent, value) if key in PATH_KEYS and value else value
+                for key, value in self.resolved.items()
+            },
+        )
+        write_atomically(path, as_json("result", portable(asdict(shared), path.parent)))
 
     @classmethod
     def read(cls, path: Path) -> "Result":
         with reading_json("result", path) as stored:
-            return from_dict(cls, stored)
+            return from_dict(cls, located(stored, path.parent))

@@ -13,6 +13,7 @@ from sentilab.utils.text import count_words
 
 SEEN = "seen_texts.npz"  # in the model folder; prediction does without it
 WORST = 20  # mistakes that are kept, beside examples of each confused pair
+TYPICAL = 50  # The text whose length is closest to this is kept too, for the attention maps.
 LONGEST = 40_000  # characters: a longer text keeps its two ends
 
 
@@ -46,7 +47,9 @@ class KeptMistakes:
     @classmethod
     def of(cls, answers: Answers, texts: list[str]) -> "KeptMistakes":
         examples = [row for rows in answers.confused_pairs() for row in rows[:EXAMPLES]]
-        kept = {int(row): _ends(texts[row]) for row in [*answers.wrong_rows()[:WORST], *examples]}
+        short = min(range(len(texts)), key=lambda row: abs(len(texts[row]) - TYPICAL))
+        rows = [*answers.wrong_rows()[:WORST], *examples, short]
+        kept = {int(row): _ends(texts[row]) for row in rows}
         return cls(kept, [*map(count_words, texts)])
 
     def write(self, path: Path) -> None:

@@ -8,6 +8,7 @@ from sentilab.config import Config, from_dict
 from sentilab.config.schema import SearchConfig
 from sentilab.metrics import METRICS, formatted, merit
 from sentilab.runs.formats import as_json, reading_json
+from sentilab.runs.portable_paths import located, portable
 from sentilab.utils.files import write_atomically
 from sentilab.utils.text import counted
 
@@ -64,11 +65,10 @@ class SearchRecord:
         )
 
     def write(self, path: Path) -> None:
-        write_atomically(path, as_json("search", asdict(self)))
+        write_atomically(path, as_json("search", portable(asdict(self), path.parent)))
 
     @classmethod
     def read(cls, path: Path) -> "SearchRecord":
         with reading_json("search", path) as stored:
-            return from_dict(
-                cls, stored | {"trials": [Trial(**trial) for trial in stored["trials"]]}
-            )
+            trials = [Trial(**trial) for trial in stored["trials"]]
+            return from_dict(cls, located(stored, path.parent) | {"trials": trials})

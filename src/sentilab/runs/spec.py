@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MIN_TEMPERATURE = 1e-6
 # The fields that a description holds as they are, and those of its tokenizer.
 REQUIRED = "task", "labels", "trained_on", "members", "temperature", "ood_penalty", "class_shares"
-OPTIONAL = "cascade", "source_hashes", "family"
+OPTIONAL = "cascade", "source_hashes", "family", "calibration_rows"
 TEXT = "max_length", "truncation", "keep_padding"
 
 
@@ -43,6 +43,7 @@ class ModelSpec:
     cascade: dict[str, Any] = field(default_factory=dict)  # see ensemble/cascade.py
     decision: dict[str, Any] = field(default_factory=dict)  # the fields of its task
     class_shares: list[float] = field(default_factory=list)  # which an update keeps to
+    calibration_rows: int | None = None  # So many held-out rows calibrated it, if that is known.
     seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
     source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks
     family: str = ""  # the model_type of the published model that it descends from

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from sentilab.data.corpus import Rows
-from sentilab.utils.text import listed, printable
+from sentilab.utils.text import listed
 
 FEW_ROWS = 5
 
@@ -20,8 +20,9 @@ def about_classes(labels: list[str], rows: Rows, known: list[str]) -> Iterator[s
     if small := [f"{label!r} ({size})" for label, size in few.items()]:
         yield f"Classes with fewer than {FEW_ROWS} rows: {len(small):,}. They are {listed(small)}."
     if torn := texts_with_several_labels(rows):
-        example = printable(torn[0], 60)
-        yield f"Texts that are repeated with different labels: {len(torn):,}.\nOne is {example!r}."
+        places = rows.places_of(row for row, text in enumerate(rows.texts) if text == torn[0])
+        example = f"\nOne is in {listed(places)}." if places else ""
+        yield f"Texts that are repeated with different labels: {len(torn):,}.{example}"
 
 
 def texts_with_several_labels(rows: Rows) -> list[str]:

@@ -28,7 +28,7 @@ def measures(answers: Answers, labels: list[str], texts: list[str]) -> Figures:
     return {
         "labels": in_order,
         "accuracy": accuracy,
-        "accuracy_interval": metrics.wilson_interval(accuracy, len(answers)),
+        "accuracy_interval": answers.accuracy_interval(),
         "macro_f1": metrics.macro_f1(confusion),
         **ordinal_measures(answers, labels),
         "roc_auc": metrics.roc_auc(probabilities, targets),
@@ -79,7 +79,7 @@ def at_threshold(answers: Answers, threshold: float) -> dict[str, Any]:
         "rows": rows,
         "coverage": rows / len(answers),
         "accuracy": accuracy,
-        "accuracy_interval": None if accuracy is None else metrics.wilson_interval(accuracy, rows),
+        "accuracy_interval": answers.take(accepted).accuracy_interval() if rows else None,
     }
     in_scope = np.isin(answers.targets, np.flatnonzero(answers.probabilities.any(axis=0)))
     if in_scope.any() and not in_scope.all():

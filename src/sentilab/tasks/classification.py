@@ -12,7 +12,7 @@ from sentilab.data.corpus import Rows
 from sentilab.errors import UserError
 from sentilab.tasks import class_measures
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.cautions import about_classes
+from sentilab.tasks.cautions import FEW_ROWS, about_classes
 from sentilab.tasks.imbalance import are_uneven, choose_strength, decision_weights
 from sentilab.tasks.prediction import Prediction
 from sentilab.tasks.task import Figures, LabelledTask, Table
@@ -69,9 +69,15 @@ class Classification(LabelledTask):
         self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
     ) -> tuple[Self, dict[str, Any]]:
         if (strength := config.steps.logit_adjustment) is None:
+            # A class of a few rows may be a typing mistake, and no rule is made for its sake.
+            sizes = np.where(sizes < FEW_ROWS, 0, sizes)
             strength = choose_strength(metrics.softmax(logits), targets, sizes)
         decided = replace(self, decision_weights=decision_weights(sizes, strength))
         return decided, {"steps.logit_adjustment": strength}
+
+    def deciding_like(self, parents: Self, labels: int) -> Self:
+        weights = list(parents.decision_weights)
+        return replace(self, decision_weights=weights and weights + [1.0] * (labels - len(weights)))
 
     def probabilities(self, logits: Any) -> Any:
         return metrics.softmax(logits) if isinstance(logits, np.ndarray) else logits.softmax(-1)
@@ -107,14 +113,26 @@ class Classification(LabelledTask):
         ordinal = class_measures.ordinal_measures(answers, labels)
         return answers.scores("test") | {
             **{f"test_{name}": value for name, value in ordinal.items()},
-            "test_interval": list(metrics.wilson_interval(answers.accuracy(), len(answers))),
+            "test_interval": list(answers.accuracy_interval()),
             "test_class_sizes": np.bincount(answers.targets).tolist(),
             "test_calibration_error": metrics.calibration_error(
                 answers.probabilities, answers.targets
             ),
         }
 
-    def test_cautions(self, answers: Answers, labels: list[str]) -> Iterator[str]:
+    def against_constant(self, answers: Answers) -> Figures:
+        """Among uneven classes, a useful model may lose on accuracy, so macro-F1 counts too.
+
+        Even guesses beat a constant on macro-F1, so there it has to beat its own answers, shuffled.
+        """
+        figures = super().against_constant(answers)
+        if are_uneven(np.bincount(answers.targets)):
+            guesses = np.random.default_rng(0).permutation(answers.predicted)
+            finds_rare_ones = answers.clearly_beats(replace(answers, predicted=guesses), "macro_f1")
+            figures["beats_constant"] |= finds_rare_ones
+        return figures
+
+    def test_cautions(self, answers: Answers, labels: list[str], rows: Rows) -> Iterator[str]:
         tested, predicted = set(answers.targets.tolist()), set(answers.predicted.tolist())
         if names := [repr(label) for n, label in enumerate(labels) if n not in tested]:
             yield f"The figures say nothing of classes without a test row: {listed(names)}."

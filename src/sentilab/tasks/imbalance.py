@@ -49,7 +49,7 @@ def choose_strength(probabilities: np.ndarray, targets: np.ndarray, sizes: np.nd
     def lowest_recall(strength: float) -> float:
         confusion = metrics.confusion_matrix(probabilities, targets, decisions(strength))
         _, recall, _ = metrics.precision_recall_f1(confusion)
-        return recall[np.unique(targets)].min()
+        return recall[np.intersect1d(targets, np.flatnonzero(sizes))].min(initial=1)
 
     scores = np.array([row_scores(strength) for strength in STRENGTHS])  # [strengths, rows]
     gaps = scores[scores.mean(axis=1).argmax()] - scores

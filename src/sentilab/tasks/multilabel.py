@@ -49,10 +49,12 @@ class MultiLabelPrediction(Prediction):
 
 
 class MultiLabelAnswers(Answers):
-    """All three arrays are [rows, labels]. The targets may end in labels that the model lacks."""
+    """The answers are [rows, labels]. The targets may end in labels that the model lacks."""
 
     def widened(self, labels: int) -> Self:
-        return type(self)(*(metrics.widen(array, labels) for array in vars(self).values()))
+        arrays = self.probabilities, self.predicted, self.targets
+        probabilities, predicted, targets = (metrics.widen(array, labels) for array in arrays)
+        return type(self)(probabilities, predicted, targets, self.groups)
 
     def are_right(self) -> np.ndarray:
         return (self._whole.predicted == self.targets).all(axis=1)
@@ -133,6 +135,15 @@ class MultiLabel(LabelledTask):
         calibrated = replace(self, slope=slope, offsets=offsets.tolist())
         thresholds = fit_thresholds(calibrated.probabilities(logits), targets)
         return replace(calibrated, thresholds=thresholds.tolist())
+
+    def deciding_like(self, parents: Self, labels: int) -> Self:
+        """A new label gets the median of the other labels' offsets, and of their thresholds."""
+
+        def extended(values: Sequence[float]) -> list[float]:
+            return np.pad(values, (0, labels - len(values)), "median").tolist() if values else []
+
+        offsets, thresholds = extended(parents.offsets), extended(parents.thresholds)
+        return replace(parents, offsets=offsets, thresholds=thresholds)
 
     def probabilities(self, logits: Any) -> Any:
         log_odds = self.slope * logits + like(logits, self.offsets or [0.0])

@@ -1,18 +1,22 @@
 """Giving a text a score, with an interval that holds the true one nine times in ten."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from sentilab import metrics
+from sentilab.config import DataConfig
 from sentilab.config.schema import SCORES
+from sentilab.data.corpus import Rows
 from sentilab.errors import UserError
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.prediction import Decision, Prediction
+from sentilab.tasks.score_scale import are_odd, compressed, expanded, log_unit_for
 from sentilab.tasks.task import Figures, LabelledTask, Table, like
+from sentilab.utils.text import listed
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -68,6 +72,11 @@ class ScoreAnswers(Answers):
         _, low, high = self.probabilities.T
         return np.isclose(self.targets.clip(low, high), self.targets, rtol=ROUNDING, atol=0)
 
+    def gains_over(self, other: Answers) -> np.ndarray:
+        """An error has to change by a tenth of the scores' standard deviation to count."""
+        gains = other.row_scores("mae") - self.row_scores("mae")
+        return np.sign(gains) * (np.abs(gains) > self.targets.std() / 10)
+
     def confidence(self) -> np.ndarray:
         """The larger a mistake, the sooner it is listed."""
         return self.row_scores("mae")
@@ -90,7 +99,10 @@ class ScoreAnswers(Answers):
 
 @dataclass
 class Regression(LabelledTask):
-    """A model's one output is in standard units, (score - mean) / deviation."""
+    """A model's one output is in standard units, (score - mean) / deviation.
+
+    Skewed scores are first compressed, and the mean and the deviation are then of those values.
+    """
 
     mean: float = 0.0
     deviation: float = 1.0
@@ -99,6 +111,8 @@ class Regression(LabelledTask):
     slope: float = 1.0  # these three are in standard units, and from held-out rows
     offset: float = 0.0
     radius: float = NORMAL_RADIUS
+    log_unit: float = 0.0  # See score_scale.py.
+    keeps_radius: bool = True  # An interval reaches inwards from an end of the scale by its radius.
 
     label_form = SCORES
     metrics = ("mae", "loss")
@@ -118,15 +132,39 @@ class Regression(LabelledTask):
         if not (np.isfinite([*vars(self).values()]).all() and self.lowest <= self.highest):
             raise UserError("The decision of a regression must hold numbers, from low to high.")
 
-    def for_targets(self, targets: np.ndarray, parents: Self | None) -> Self:
-        low, high = float(targets.min()), float(targets.max())
-        if parents:  # its weights are in its units
+    def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
+        return _about_odd_scores(rows, "They train as the nearest usual score")
+
+    def for_targets(self, targets: np.ndarray, parents: Self | None, data: DataConfig) -> Self:
+        unit = 0.0 if data.has_first_rules else log_unit_for(targets)
+        usual = targets if data.has_first_rules else targets[~are_odd(targets, unit)]
+        low, high = float(usual.min()), float(usual.max())
+        if parents:  # Its weights are in its own units.
             low, high = min(low, parents.lowest), max(high, parents.highest)
-            return type(self)(parents.mean, parents.deviation, low, high)
-        return type(self)(float(targets.mean()), float(targets.std()) or 1.0, low, high)
+            return type(self)(parents.mean, parents.deviation, low, high, log_unit=parents.log_unit)
+        values = compressed(usual, unit)
+        return type(self)(
+            float(values.mean()), float(values.std()) or 1.0, low, high, log_unit=unit
+        )
+
+    def deciding_like(self, parents: Self, labels: int) -> Self:
+        return replace(self, slope=parents.slope, offset=parents.offset, radius=parents.radius)
 
     def standardised(self, targets: Any) -> Any:
-        return (targets - self.mean) / self.deviation
+        return self._in_standard_units(targets.clip(self.lowest, self.highest))
+
+    def _in_standard_units(self, scores: Any) -> Any:
+        return (compressed(scores, self.log_unit) - self.mean) / self.deviation
+
+    def _as_scores(self, standard: Any) -> Any:
+        return expanded(self.mean + self.deviation * standard, self.log_unit)
+
+    def _ends(self) -> list[float]:
+        """Return the lowest and the highest score, in standard units."""
+        return self.standardised(np.array([self.lowest, self.highest])).tolist()
+
+    def in_own_units(self, logits: np.ndarray, source: Self) -> np.ndarray:
+        return self._in_standard_units(source._as_scores(logits))
 
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
@@ -140,7 +178,7 @@ class Regression(LabelledTask):
         So a line is fitted to the outputs. The interval is then conformal (Lei et al. 2018).
         """
         outputs, truth = logits[:, 0].astype(float), self.standardised(targets)
-        ends = self.standardised(np.array([self.lowest, self.highest]))
+        ends = self._ends()
         offsets = OFFSETS * (outputs - truth).std()
         errors = [
             [np.abs((slope * outputs + offset).clip(*ends) - truth).mean() for offset in offsets]
@@ -149,33 +187,41 @@ class Regression(LabelledTask):
         best_slope, best_offset = np.unravel_index(np.argmin(errors), np.shape(errors))
         slope, offset = float(SLOPES[best_slope]), float(offsets[best_offset])
 
-        # An interval that reaches past an end of the scale is cut there, and so holds that end.
-        above = slope * outputs + offset - truth
-        needed = np.maximum(above * (targets < self.highest), -above * (targets > self.lowest))
+        needed = np.abs((slope * outputs + offset).clip(*ends) - truth)
         rank = math.ceil(COVERAGE * (len(needed) + 1)) + SPARE_ROWS
         radius = float(np.sort(needed)[min(rank, len(needed)) - 1])
         return replace(self, slope=slope, offset=offset, radius=radius)
 
     def probabilities(self, logits: Any) -> Any:
         """[rows, 3]: the score, and the two ends of its interval."""
-        standard = self.slope * logits + self.offset + like(logits, [0, -self.radius, self.radius])
-        return (self.mean + self.deviation * standard).clip(self.lowest, self.highest)
+        centre = self.slope * logits + self.offset
+        if self.keeps_radius:
+            centre = centre.clip(*self._ends())
+        scores = self._as_scores(centre + like(logits, [0, -self.radius, self.radius]))
+        return scores.clip(self.lowest, self.highest)
 
     def decide(self, probabilities: Any) -> Any:
         return probabilities[:, 0]
 
     def agree(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        return np.abs(one - other) <= self.deviation / 10
+        return np.abs(self._in_standard_units(one) - self._in_standard_units(other)) <= 0.1
 
     def evidence(self, probabilities: np.ndarray) -> np.ndarray:
-        """The score. At an end of the scale only the interval still moves, so that counts too."""
+        """The score. At an end of the scale only the interval may still move, so it counts too."""
         return probabilities.mean(axis=1)
+
+    def evidence_in_logits(self, logits: np.ndarray) -> np.ndarray:
+        """Return the score before it is cut to the scale, since a cut one no longer moves."""
+        return self._as_scores(self.slope * logits[:, 0].astype(float) + self.offset)
 
     def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
         return ScorePrediction(text, None, None, {}, answer, row[1:] or None)
 
     def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
         return answers.scores("test") | {"test_coverage": answers.accuracy()}
+
+    def test_cautions(self, answers: Answers, labels: list[str], rows: Rows) -> Iterator[str]:
+        return _about_odd_scores(rows, "They are test rows, and may rule the test MAE")
 
     def summary(self, figures: Mapping[str, Any]) -> list[str]:
         mae, held = metrics.rounded(figures["test_mae"]), figures["test_coverage"]
@@ -198,10 +244,20 @@ class Regression(LabelledTask):
     def tables(self, measures: Mapping[str, Any]) -> list[Table]:
         overall: Table = [
             ["Mean absolute error", metrics.rounded(measures["mae"])],
-            ["That of one guess for all", metrics.rounded(measures["constant_mae"])],
             ["Root mean square error", metrics.rounded(measures["rmse"])],
             ["Spearman", f"{measures['spearman']:.3f}"],
             [f"In their {COVERAGE:.0%} interval", f"{measures['coverage']:.1%}"],
             ["Its mean width", metrics.rounded(measures["interval_width"])],
         ]
         return [overall]
+
+
+def _about_odd_scores(rows: Rows, consequence: str) -> Iterator[str]:
+    odd = np.flatnonzero(are_odd(rows.targets, log_unit_for(rows.targets)))
+    if len(odd):
+        values = [f"{score:.7g}" for score in rows.targets[odd]]
+        named = [f"{a} in {b}" for a, b in zip(values, rows.places_of(odd), strict=False)]
+        yield (
+            f"Scores far outside the range of the others: {listed(named or values)}. "
+            f"{consequence}. If they are no real scores, delete those rows."
+        )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from sentilab.config import Config
+from sentilab.config import Config, DataConfig
 from sentilab.data.corpus import Rows
 from sentilab.data.tokenizing import tokenize_rows
 from sentilab.data.tokens import Examples, TextTokenizer
@@ -95,9 +95,17 @@ class LabelledTask(Task):
     def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
         return tokenize_rows(tokenizer, rows)
 
-    def for_targets(self, targets: np.ndarray, parents: Self | None) -> Self:
-        """Before any member trains on them. `parents` is that of a model that it goes on from."""
+    def for_targets(self, targets: np.ndarray, parents: Self | None, data: DataConfig) -> Self:
+        """Return the task, ready to train on these targets. An update gives its parent's task."""
         return self
+
+    def in_own_units(self, logits: np.ndarray, source: Self) -> np.ndarray:
+        """Convert the logits of a model whose task, `source`, was made for other targets."""
+        return logits
+
+    def deciding_like(self, parents: Self, labels: int) -> Self:
+        """Return the task with a parent's fitted fields, extended to so many labels."""
+        return parents
 
     def standardised(self, targets: Any) -> Any:
         """As a linear model should aim at them."""
@@ -165,9 +173,12 @@ class LabelledTask(Task):
     def evidence(self, probabilities: np.ndarray) -> np.ndarray:
         """How strongly each row speaks for the first row's answer."""
 
+    def evidence_in_logits(self, logits: np.ndarray) -> np.ndarray:
+        """Return the same from the logits, which say more where the probabilities are cut off."""
+        return self.evidence(self.probabilities(logits))
+
     def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
-        text = ["--", example] if example.startswith("-") else [example]
-        return {"Try it": ["predict", "--checkpoint", run, *text]}
+        return {"Try it": ["predict", "--checkpoint", run, example]}
 
     # Judging. `labels` are the model's, and then any that only the rows have.
 
@@ -177,7 +188,15 @@ class LabelledTask(Task):
     @abstractmethod
     def test_figures(self, answers: Answers, labels: list[str]) -> Figures: ...
 
-    def test_cautions(self, answers: Answers, labels: list[str]) -> Iterator[str]:
+    def against_constant(self, answers: Answers) -> Figures:
+        """Return what one answer for every text scores, and whether the model clearly beats it."""
+        constant, metric = answers.as_constant(), self.metrics[0]
+        return {
+            "constant_score": float(constant.row_scores(metric).mean()),
+            "beats_constant": answers.clearly_beats(constant, metric),
+        }
+
+    def test_cautions(self, answers: Answers, labels: list[str], rows: Rows) -> Iterator[str]:
         """What those figures hide. These `labels` are the model's alone."""
         yield from ()
 

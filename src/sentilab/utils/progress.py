@@ -37,7 +37,7 @@ def muted() -> Iterator[None]:
 
     with ExitStack() as stack:
         for handler in logging.getLogger("sentilab").handlers:
-            handler.addFilter(is_error)
+            handler.filters.insert(0, is_error)  # A later filter must not count these as shown.
             stack.callback(handler.removeFilter, is_error)
         yield
 

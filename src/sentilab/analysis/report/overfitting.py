@@ -1,13 +1,11 @@
 """A saved model on its training, validation and test rows, and what follows from that."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sentilab import metrics
-from sentilab.data.targets import FORMS
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import METRICS
@@ -24,16 +22,13 @@ RISE = 1.05  # of the validation loss above its lowest, which is then no noise
 
 def fit_section(run: RunFolder, predictor: Predictor) -> dict[str, Any]:
     result = run.read_finished()
-    metric, form = predictor.task.metrics[0], FORMS[predictor.task.label_form]
+    metric = predictor.task.metrics[0]
     answers = {"Training": _on_training_rows(run, result, predictor)}
     answers["Validation"] = run.read_predictions("val") if run.val_predictions.exists() else None
     answers["Test"] = run.read_predictions() if result.n_test else None
     found = {name: one for name, one in answers.items() if one}
     scores = {name: one.row_scores(metric) for name, one in found.items()}
-    constant = {
-        name: replace(one, predicted=form.typical(one.targets)).row_scores(metric)
-        for name, one in found.items()
-    }
+    constant = {name: one.as_constant().row_scores(metric) for name, one in found.items()}
 
     def row(title: str, by_split: dict[str, Any]) -> list[str]:
         means = [by_split.get(name) for name in found]
@@ -49,7 +44,8 @@ def fit_section(run: RunFolder, predictor: Predictor) -> dict[str, Any]:
     held_out = next((name for name in ("Test", "Validation") if name in found), None)
     verdict = "No rows were held out, so nothing shows how it does on new texts."
     if held_out:
-        verdict = _verdict(metric, scores.get("Training"), scores[held_out], constant[held_out])
+        is_useful = predictor.task.against_constant(found[held_out])["beats_constant"]
+        verdict = _verdict(metric, scores.get("Training"), scores[held_out], is_useful)
     return {"table": table, "verdict": f"{verdict} {_about_epochs(result)}".strip()}
 
 
@@ -66,7 +62,7 @@ def _on_training_rows(run: RunFolder, result: Result, predictor: Predictor) -> A
 
 
 def _verdict(
-    metric: str, trained: np.ndarray | None, held: np.ndarray, constant: np.ndarray
+    metric: str, trained: np.ndarray | None, held: np.ndarray, beats_constant: bool
 ) -> str:
     """From each row's score."""
 
@@ -75,9 +71,12 @@ def _verdict(
         return metrics.merit(metric, one.mean() - other.mean()) > metrics.Z_95 * error
 
     memorised = trained is not None and is_clearly_better(trained, held)
-    if not is_clearly_better(held, constant):
+    if not beats_constant:
         opening = "Yes: it has memorised its training rows, and on" if memorised else "On"
-        return f"{opening} new rows it is not clearly better than the baseline. It needs more rows."
+        return (
+            f"{opening} new rows it is not clearly better than the baseline. Either the texts do "
+            "not hold what decides their labels, or there are too few rows."
+        )
     if trained is None:
         return "It beats the baseline on new rows. Its training rows were not at hand to compare."
     if memorised:

@@ -14,10 +14,18 @@ from sentilab.analysis.report import plots
 from sentilab.analysis.report.run_page import run_page
 from sentilab.analysis.report.sweep_page import ladder_page, search_page, sweep_page
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.portable_paths import without_private_folders
+
+
+def _for_sharing(value: Any) -> Any:
+    """Return a value of the page without the folders that could give a user's name away."""
+    return without_private_folders(value) if type(value) is str else value
+
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("sentilab.analysis.report"),
     autoescape=True,
+    finalize=_for_sharing,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -27,7 +35,7 @@ TEMPLATES.filters |= {"formatted": metrics.formatted, "rounded": metrics.rounded
 TEMPLATES.filters["probability"] = lambda p: f"{p:.2%}" if p < 0.9999 else "over 99.99%"
 # A long name may break after its own punctuation, and otherwise stays whole.
 TEMPLATES.filters["breakable"] = lambda cell: Markup("<wbr>").join(
-    re.split(r"(?<=[_=/])|(?<=[a-z]\.)", str(cell))
+    re.split(r"(?<=[_=/])|(?<=[a-z]\.)", without_private_folders(str(cell)))
 )
 
 

@@ -4,6 +4,7 @@ import logging
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -26,8 +27,10 @@ from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
 from sentilab.recipes.registry import unused_with_data
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.portable_paths import PATH_KEYS, each_path, relative_to
 from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result
+from sentilab.runs.row_files import TYPICAL
 from sentilab.tasks import get_task, labelled_task
 from sentilab.tasks.class_measures import (
     answered,
@@ -56,10 +59,16 @@ def run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
         "name": run.path.resolve().name,
         "result": result,
         "curves": {measure: plots.curves(part, measure) for measure, part in lines.items() if part},
-        "settings": result.settings,
+        "settings": _with_relative_paths(result.settings, run),
         "stored_command": _stored_command(run),
         "unread": _unread_settings(result),
     }
+
+
+def _with_relative_paths(settings: dict[str, Any], run: RunFolder) -> dict[str, Any]:
+    """Return the settings with their paths relative to the run, as result.json has them."""
+    names = {key: settings[key] for key in PATH_KEYS if settings[key]}
+    return settings | {key: each_path(partial(relative_to, run.path), names[key]) for key in names}
 
 
 def _stored_command(run: RunFolder) -> str | None:
@@ -87,9 +96,9 @@ def _of_classifier(run: RunFolder, result: Result, sentence: str | None) -> dict
     scored = _stored_test(run) if result.n_test else None
     if sentence is None:
         texts = filter(None, scored.texts if scored else [])
-        typical = min(texts, key=lambda text: abs(len(text) - 50), default=None)
+        typical = min(texts, key=lambda text: abs(len(text) - TYPICAL), default=None)
         film = imdb.TUTORIAL_SENTENCES[2] if result.suits_film_reviews else ""
-        sentence = film if result.data == imdb.NAME else typical or result.example or film
+        sentence = film if result.data == imdb.NAME else typical or film or "Your text"
     page = {
         "probes": probe(predictor) if result.suits_film_reviews else [],
         "remarks": remarks_on(result),
@@ -147,6 +156,8 @@ def _thresholds(run: RunFolder, scored: Scored) -> dict[str, Any]:
         held_out = validation_answers(run.path)
         for accuracy in TARGETS:
             point = at_threshold(scored.answers, threshold_for(accuracy, held_out))
+            if not point["rows"] or point["accuracy_interval"][1] < accuracy:
+                break  # The test rows refute it, so the page does not offer it.
             chosen[accuracy] = f"{point['min_confidence']:g}"
             rows.append([f"{accuracy:.0%}", chosen[accuracy], *answered(point)[:2]])
     example = chosen[min(chosen, key=lambda accuracy: abs(accuracy - 0.95))] if chosen else ""
@@ -156,13 +167,12 @@ def _thresholds(run: RunFolder, scored: Scored) -> dict[str, Any]:
 
 def _accuracy_by_length(scored: Scored) -> str:
     words = np.array(scored.words or [*map(count_words, scored.texts)])
-    right = scored.answers.are_right()
     groups = np.digitize(words, np.quantile(words, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS))
     points = {}
     for members in (groups == group for group in np.unique(groups)):
-        share = float(right[members].mean())
+        answers = scored.answers.take(members)
         name = f"{words[members].min()}-{words[members].max()}"
-        points[name] = share, *metrics.wilson_interval(share, int(members.sum()))
+        points[name] = answers.accuracy(), *answers.accuracy_interval()
     return plots.accuracy_by_length(points)
 
 

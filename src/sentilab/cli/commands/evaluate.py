@@ -10,6 +10,7 @@ from sentilab.cli.console import show
 from sentilab.cli.flags import add_file_flags, add_shared, data_config, renamed_labels, user_path
 from sentilab.cli.tables import as_tables
 from sentilab.errors import UserError
+from sentilab.metrics import METRICS, formatted
 from sentilab.published.source import is_published
 from sentilab.runs.choosing import winner_of
 from sentilab.runs.folder import RunFolder
@@ -99,18 +100,26 @@ def _measured(args: argparse.Namespace, scored: "Scored", source: "DataConfig") 
     if (goal := args.target_accuracy) is not None:
         if not scored.task.exclusive:
             raise UserError("--target-accuracy is for classes.")
-        scores["target"] = target(goal, scored.answers, args.run, on_test=bool(args.data))
+        scores["target"] = target(goal, scored.unseen(), args.run, on_test=bool(args.data))
     if args.errors:
         write_mistakes(scored, source, TableWriter(args.errors))
 
     figures, *others = scored.task.tables(scores)
     about = [["Data", scores["data"]], ["Rows", f"{scores['rows']:,}"], *figures]
+    metric = scored.task.metrics[0]
+    baseline = f"{METRICS[metric].name} {formatted(metric, scores['constant_score'])}"
+    about.append(["Always the same answer", baseline])
+    if not scores["beats_constant"]:
+        about.insert(0, ["Verdict", "It is not clearly better than always giving the same answer."])
     if count := scores["seen_rows"]:
         about.append(["Seen in training", f"{count:,} rows"])
     if count == scores["rows"]:
         about.append(["Without them", "no row is left"])
     elif (accuracy := scores["unseen_accuracy"]) is not None:
         about.append(["Without them", f"{accuracy:.2%}"])
+    elif scored.seen.any():
+        scores[f"unseen_{metric}"] = unseen = float(scored.unseen().row_scores(metric).mean())
+        about.append(["Without them", f"{METRICS[metric].name} {formatted(metric, unseen)}"])
     return scores, [about, *others]
 
 
@@ -126,7 +135,7 @@ def _drift(
     records = read_file(args.data, source, labelled=False)
     for note in records.notes:
         log.info("%s", note)
-    drift = measure_drift(predictor, args.run, str(args.data), records.texts)
+    drift = measure_drift(predictor, args.run, str(args.data), records.without_labels())
     return records.texts, (asdict(drift), drift.tables())
 
 

@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import fmean
 from typing import NoReturn
 
-from sentilab.data.labels import is_number
+from sentilab.data.labels import is_number, number_in
 from sentilab.errors import NeedsSetting, NoLabels, UserError
 from sentilab.readers.tables.fields import fields_in
 from sentilab.readers.tables.header import SAMPLE_ROWS
@@ -18,6 +18,7 @@ from sentilab.readers.tables.names import (
     LIST_NAMES,
     RATING_NAMES,
     SIDE_WORDS,
+    SPLIT_NAMES,
     TEXT_NAMES,
     is_categorical,
     is_timestamp,
@@ -38,7 +39,7 @@ class Columns:
         sample = list(islice((cells for _, cells in table.rows() if cells), SAMPLE_ROWS))
         if not sample:
             raise UserError(f"{table.path} has a header but no rows.")
-        self.fields = fields_in(table.columns, sample)
+        self.sample, self.fields = sample, fields_in(table.columns, sample)
         self.names = [field.name for field in self.fields]
         self.keys = [name_key(field.short_name) for field in self.fields]
         self.values: list[list[str]] = []
@@ -84,6 +85,8 @@ class Columns:
         named = self.named_as_labels(free)
         if named[1:] and all(self._are_flags(self.values[index]) for index in named):
             return self._among(named)
+        if named[1:] and len({self.names[index] for index in named}) == 1:  # Jira writes these.
+            return named
         if named:
             return self._inside(self._only(named, "label"))
         others = [index for index in free if index in self.used and not self._is_id(index)]
@@ -115,6 +118,32 @@ class Columns:
             rated = [index for index in repeating if self._is_few_words(index)] + rated
         listed = [i for i in outer if i in self.lists and self.keys[i] in LIST_NAMES]
         return stored or self._outermost(likely) or rated or listed
+
+    def as_wordy_as(self, text: int, taken: list[int]) -> list[int]:
+        """Return the other columns of prose whose texts are nearly as long as the chosen one's."""
+        least = max(WORDIER, self.wordiness(text) / WORDIER)
+        return [
+            index
+            for index in self.used
+            if index not in (text, *taken)
+            and self.values[index] != self.values[text]
+            and not self.fields[index].keys
+            and self._has_words(index)
+            and not is_categorical(self.values[index])
+            and self.wordiness(index) > least
+            and sum(map(_is_prose, self.values[index])) > len(self.sample) / 2
+        ]
+
+    def naming_splits(self) -> list[int]:
+        """Return the columns that hold nothing but words such as "train" and "test"."""
+        words = [{name_key(value) for value in values if value} for values in self.values]
+        return [
+            index
+            for index in self.used
+            if words[index] <= SPLIT_NAMES.keys()
+            and (len(words[index]) > 1 or self.keys[index] == "split")
+            and self.keys[index] not in LABEL_NAMES
+        ]
 
     def find(self, given: str) -> list[int]:
         """The columns that a name or a number means, or several of them joined by +."""
@@ -150,6 +179,9 @@ class Columns:
         ]
         if marks and rest:
             self._ask("has more than one likely label column", "label", marks)
+        shares = [i for i in rest if all(0 <= number_in(value) <= 1 for value in classes[i])]
+        if shares[1:] and shares == rest and rest != flags:
+            self._ask("has more than one likely label column", "label", shares)
         ranked = sorted(rest or repeating, key=lambda index: len(classes[index]))
         return marks or [self._only(ranked, "label")]
 
@@ -222,3 +254,8 @@ class Columns:
     def _listing(self) -> str:
         shown = ", ".join(map(repr, self.names[:40]))
         return f"{shown}, ..." if len(self.names) > 40 else shown
+
+
+def _is_prose(value: str) -> bool:
+    """Return whether a cell is mostly letters, unlike a date, a list of numbers or a record."""
+    return not value.startswith(("[", "{")) and sum(map(str.isalpha, value)) > 0.6 * len(value)

@@ -8,6 +8,7 @@ from pathlib import Path
 from sentilab.config import FileOptions
 from sentilab.data.labels import is_number
 from sentilab.errors import NeedsSetting
+from sentilab.readers.tables.missing import MARKERS, WRITTEN_BY_PROGRAMS
 from sentilab.readers.tables.names import (
     KNOWN_NAMES,
     is_categorical,
@@ -123,15 +124,15 @@ def _stands_out(path: Path, sample: list[TextRow], unit: str) -> bool:
         return True
     odd_one_out, surprising = False, []
     for column, cell in enumerate(first):
-        below = _column(rest, column)
+        below = [value for value in _column(rest, column) if value.strip() not in MARKERS]
         if not below or not cell.strip():
             continue
         if all(map(is_number, below)):
-            return not is_number(cell)
+            return not is_number(cell) and cell.strip() not in MARKERS
         if all(map(is_timestamp, below)):
             return not any(map(str.isdigit, cell))
         if is_categorical(below):
-            if name_key(cell) in map(name_key, below):
+            if name_key(cell) in map(name_key, below) or cell.strip() in WRITTEN_BY_PROGRAMS:
                 return False
             odd_one_out = True
             if min(Counter(below).values()) > 2:  # no other class is rare

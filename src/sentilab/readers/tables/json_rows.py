@@ -1,13 +1,14 @@
 """JSON and JSON Lines."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from sentilab.config import FileOptions
 from sentilab.errors import UserError
+from sentilab.readers.tables.names import KNOWN_NAMES
 from sentilab.readers.tables.table import Row, Table, read_lines
 
 MAX_JSON_CHARACTERS = 2**31 - 1  # a .json file may be one line
@@ -48,18 +49,31 @@ def _records_in(path: Path, document: Any) -> list[Any]:
         if document.keys() - {"index"} == {"columns", "data"}:  # pandas' orient="split"
             with suppress(TypeError, ValueError):
                 names = [*map(str, document["columns"])]
-                return [dict(zip(names, row, strict=True)) for row in document["data"]]
+                records = [dict(zip(names, row, strict=True)) for row in document["data"]]
+                return _with_ids(records, document.get("index", range(len(records))))
         if not any(isinstance(value, list | dict) for value in values):
             return [document]
         if all(isinstance(value, dict) for value in values):  # pandas: {"text": {"0": ...}}
             keys = list(dict.fromkeys(key for column in values for key in column))
-            if all(key.isdigit() for key in keys):
-                return [{name: document[name].get(key) for name in document} for key in keys]
-            return values  # {"id 1": {...}, ...}
+            names_outside = KNOWN_NAMES.isdisjoint(keys) and KNOWN_NAMES.intersection(document)
+            if names_outside or all(key.isdigit() for key in keys):
+                records = [{name: document[name].get(key) for name in document} for key in keys]
+                return _with_ids(records, keys)
+            return _with_ids(values, document)  # {"id 1": {...}, ...}
         lengths = {len(value) if isinstance(value, list) else None for value in values}
         if not nested and len(lengths) == 1 and None not in lengths:  # {"text": [...]}
             return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     raise UserError(f'{path} must hold one list of records, as in [{{"text": ..., "label": ...}}].')
+
+
+def _with_ids(records: list[dict[str, Any]], ids: Iterable[Any]) -> list[dict[str, Any]]:
+    """Return the records with their ids in a last column, unless those only count from 0."""
+    ids = list(ids)
+    if [*map(str, ids)] == [*map(str, range(len(records)))]:
+        return records
+    taken = {name for record in records for name in record}
+    column = next((name for name in ("id", "index", "idx") if name not in taken), "record_id")
+    return [record | {column: key} for record, key in zip(records, ids, strict=True)]
 
 
 def _table(path: Path, records: Records, unit: str) -> Table:

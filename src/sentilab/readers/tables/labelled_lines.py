@@ -15,7 +15,7 @@ from sentilab.readers.tables.table import Row, Table, read_lines
 EDGE_SEPARATOR = re.compile(r"(first|last)-(.+)", re.DOTALL)  # as in data.separator=first-space
 USUAL_SEPARATORS = ("\t", "|||", "::", "|", "@", "#", ";", ",", " - ", " ", ":")
 OPENING_WORDS = {"a", "i", "it", "the", "this"}
-FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
+FASTTEXT_LABEL = re.compile(r"(?<![^\s,])__label__(\S+?)(?:,?(?=\s|$)|,(?=__label__))")
 
 
 def open_split_once(path: Path, options: FileOptions, edge: str, name: str) -> Table:
@@ -60,7 +60,7 @@ def edge_separator(path: Path, options: FileOptions) -> str | None:
 
 def is_fasttext(path: Path, options: FileOptions) -> bool:
     first = next((line for _, line in _lines(path, options) if line), "")
-    return re.search(r"^__label__[^\s,;|]+\s|\s__label__\S+$", first) is not None
+    return re.search(r"^__label__[^\s,;|]+(\s|,\s?__label__)|\s__label__\S+$", first) is not None
 
 
 def open_fasttext(path: Path, options: FileOptions) -> Table:
@@ -68,7 +68,7 @@ def open_fasttext(path: Path, options: FileOptions) -> Table:
         for number, line in _lines(path, options):
             text = FASTTEXT_LABEL.sub("", line).strip().removeprefix(", ")
             labels = FASTTEXT_LABEL.findall(line)
-            label = labels[0] if len(labels) == 1 else labels or None
+            label = labels[0] if len(labels) == 1 else labels
             yield number, [label, text] if line else []
 
     return Table(path, ["label", "text"], rows, "line", ["It is in fastText's format."])

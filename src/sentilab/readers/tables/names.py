@@ -23,6 +23,11 @@ SIDE_WORDS = frozenset({
     "pred", "predicted", "prediction", "predictions", "confidence", "probability", "drafts",
 })  # fmt: skip
 FLAGS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 ID_NAMES = frozenset({"id", "idx", "index", "unnamed: 0"})
 KNOWN_NAMES = TEXT_NAMES | LABEL_NAMES | RATING_NAMES | ID_NAMES
 

@@ -18,8 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from openpyxl.cell import WriteOnlyCell
 
-from sentilab.data.labels import is_number
 from sentilab.errors import UserError
+from sentilab.readers.tables.escaping import spreadsheet_safe
 from sentilab.readers.tables.table import cell_text, format_of
 from sentilab.utils.files import atomic
 
@@ -30,12 +30,6 @@ SURROGATE = re.compile(r"[\ud800-\udfff]")
 # What XML forbids or would change, and an underscore that would be read as the start of an escape.
 NOT_FOR_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 Cells = Iterable[list[Any]]
-
-
-def spreadsheet_safe(text: str) -> str:
-    """With an apostrophe in front if a spreadsheet would take it for a formula."""
-    risky = text.lstrip().startswith(("=", "+", "-", "@")) and not is_number(text)
-    return f"'{text}" if risky else text
 
 
 @dataclass

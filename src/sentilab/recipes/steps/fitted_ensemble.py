@@ -42,16 +42,22 @@ class FittedEnsemble(Fitted):
         spec = replace(self.spec, decision=vars(task))
         return replace(self, spec=spec, record=self.record | Record(resolved=resolved))
 
+    def with_temperature(self, temperature: float) -> "FittedEnsemble":
+        """Return the model with its logits divided by `temperature`."""
+        spec = replace(self.spec, temperature=self.spec.temperature * temperature)
+        model = copy.copy(cast(Ensemble, self.model))
+        model.temperature = spec.temperature
+        return replace(self, spec=spec, model=model)
+
     def calibrated(
         self, temperature: float, logits: np.ndarray, targets: np.ndarray
     ) -> "FittedEnsemble":
         """With its logits divided by `temperature`, and validated on these held-out ones."""
-        spec = replace(self.spec, temperature=self.spec.temperature * temperature)
-        model = copy.copy(cast(Ensemble, self.model))
-        model.temperature = spec.temperature
-        answers = self.answers(logits / temperature, targets)
-        figures = answers.scores("val")
-        return replace(self, spec=spec, model=model, val_figures=figures, val_answers=answers)
+        answers, scaled = (
+            self.answers(logits / temperature, targets),
+            self.with_temperature(temperature),
+        )
+        return replace(scaled, val_figures=answers.scores("val"), val_answers=answers)
 
     def validated_alone(self, linear: Tensor, transformer: Tensor | None) -> "FittedEnsemble":
         """With the accuracy of these parts, from their logits on the validation rows."""

@@ -1,0 +1,48 @@
+"""A few cells of a label column may be no labels at all: headers, or marks for a missing one."""
+
+from collections import Counter
+from itertools import takewhile
+
+from sentilab.config.schema import SCORES
+from sentilab.data.labels import is_number
+from sentilab.readers.score_cells import is_placeholder
+from sentilab.readers.selection import Selection
+from sentilab.readers.tables.missing import missing_markers
+from sentilab.readers.tables.names import KNOWN_NAMES, name_key
+from sentilab.readers.tables.table import format_of
+
+MOST_HEADER_ROWS = 3
+QUALTRICS_HEADER = '{"ImportId"'  # Each cell of the last of a survey's header rows starts so.
+
+
+def missing_labels(labels: list[str], known: frozenset[str], chosen: Selection) -> set[str]:
+    """Return the labels that stand for a missing one. The training file's `known` ones never do."""
+    written = set(labels) | known
+    placeholders = set(filter(is_placeholder, written))
+    others = written - placeholders
+    are_numbers = len(others) > 1 and all(map(is_number, others))
+    missing = missing_markers(written, format_of(chosen.table.path))
+    if chosen.options.label_form == SCORES or (are_numbers and not chosen.options.has_first_rules):
+        missing |= placeholders
+    return missing - known
+
+
+def stray_headers(rows: list[tuple[int, str, str]]) -> set[int]:
+    """Return the numbers of the rows that only name or describe the columns.
+
+    A row such as "polarity,tweet" is left when a file is sorted or joined. A survey has several
+    header rows. Each row is given as its number, its text and its label.
+    """
+    labels = Counter(label for _, _, label in rows)
+    words = [label for label in labels if not is_number(label)]
+    odd_one = words if len(words) == 1 and len(labels) > 2 and labels[words[0]] == 1 else []
+    suspects = {label for label in words if name_key(label) in KNOWN_NAMES}.union(odd_one)
+    found = [row for row in rows if row[2] in suspects]
+    classes = {label for _, text, label in found if name_key(text) not in KNOWN_NAMES}
+    headers = {number for number, _, label in found if label not in classes}
+
+    leading = [*takewhile(lambda row: labels[row[2]] == 1, rows[:MOST_HEADER_ROWS])]
+    for count, (_, text, _) in enumerate(leading, 1):
+        if text.startswith(QUALTRICS_HEADER):
+            headers.update(number for number, _, _ in leading[:count])
+    return headers
