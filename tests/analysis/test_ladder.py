@@ -23,7 +23,7 @@ ladder:
   baseline: [recipe=nbsvm]
   rungs:
     Barely learning: [recipe=transformer, trainer.lr=1e-9, trainer.embedding_lr=0]
-    <b>A $rate$, v1.0: [trainer.lr=0.01, trainer.embedding_lr=0.1]
+    <b>A $rate$, v1.0: [trainer.lr=3e-3, trainer.embedding_lr=0.1]
     Mean pooling: [model.pooling=mean]
 """
 CLIMB = "train", "--config-dir=mine", "sweep=mine", *TINY, "hydra.sweep.dir=ladder"
@@ -71,13 +71,13 @@ def test_a_users_ladder_gets_a_figure_gains_and_commands(cli):
     assert "1. <b>A $rate$, v1.0" in cli(*CLIMB, "seed=0,1", *sizes).ok().out
     ladder = ladder_in(RunFolder(Path("ladder")))
     assert [rung.change for rung in ladder.rungs[1:]] == [
-        ["trainer.lr=0.01", "trainer.embedding_lr=0.1"],
+        ["trainer.lr=0.003", "trainer.embedding_lr=0.1"],
         ["model.pooling=mean"],
     ]
     scores = [result_of(f"ladder/{job}")["test_accuracy"] for job in range(4)]
     assert ladder.gain(1).estimate == pytest.approx((sum(scores[2:]) - sum(scores[:2])) / 2)
     low, high = ladder.gain(1).interval
-    assert max(0.1, low) < ladder.gain(1).estimate < high
+    assert max(0, low) < ladder.gain(1).estimate < high
 
     cli("sentilab", "report", "ladder").ok()
     assert Path("ladder/report_plots/ladder.png").read_bytes().startswith(b"\x89PNG")

@@ -48,7 +48,10 @@ def threshold_for(accuracy: float, held_out: Answers) -> float:
 
 
 def target(accuracy: float, test: Answers, model: Path, on_test: bool) -> dict[str, Any]:
-    """Validation rows choose the threshold, or else the user's own, which may be out of scope."""
+    """Return a threshold for this accuracy, and what it does on each set of rows.
+
+    The validation rows choose it. With `on_test`, the rows of the user's file choose it instead.
+    """
     splits = {"test": test}
     with suppress(UserError) if on_test else nullcontext():
         splits["validation"] = validation_answers(model)
@@ -62,7 +65,7 @@ def target(accuracy: float, test: Answers, model: Path, on_test: bool) -> dict[s
 
 
 def validation_answers(model: Path) -> Answers:
-    """Of a model that had not yet trained on those rows."""
+    """Return the answers that the model gave on its validation rows, before it trained on them."""
     if (run := run_around(model)) is None or model.is_file():
         raise UserError(f"{model} has no validation rows to find a threshold on. Name its run.")
     result = run.read_finished()

@@ -113,7 +113,10 @@ def _by_one_order(cells: list[Cell], example: str, day_first: bool | None) -> np
 
 
 def _by_short_years(cells: list[Cell], orders: list[str], example: str) -> list[str]:
-    """Return the orders that end with the year, which is usual, unless the values speak against."""
+    """Return the orders that end with the year, as dates such as 03/04/05 usually do.
+
+    If the last number varies more than the others, it may be the day, and the column is refused.
+    """
     complete = (cell.parts for cell in cells if len(cell.parts) == len(orders[0]))
     *others, last = (len(set(values)) for values in zip(*complete, strict=True))
     if last > max(others):

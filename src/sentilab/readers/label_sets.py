@@ -57,7 +57,7 @@ def flag_matrix(cells: Sequence[Any]) -> np.ndarray | None:
 
 
 def look_like_votes(flags: np.ndarray) -> bool:
-    """Return whether the positions agree as annotators do, and more than labels do."""
+    """Return whether lists of flags look like votes, whose entries tend to match each other."""
     varying = flags[:, flags.std(axis=0) > 0]
     if (count := varying.shape[1]) < 2:
         return True
@@ -65,7 +65,7 @@ def look_like_votes(flags: np.ndarray) -> bool:
 
 
 def is_raised(flag: str) -> bool | None:
-    """Return what a label's own column says, or None. A share of votes counts from one half."""
+    """Return what a label's own column says, or None. A share of 0.5 or more says yes."""
     if flag.lower() in FLAGS:
         return bool(FLAGS[flag.lower()])
     return share >= 0.5 if 0 <= (share := number_in(flag)) <= 1 else None
@@ -74,8 +74,8 @@ def is_raised(flag: str) -> bool | None:
 def unfinished_from(labels: list[str]) -> int:
     """Return the position from which a blank cell means "not done yet", and not "none applies".
 
-    That is from the start if other rows spell out that they have no label. It is also where a run
-    of blank cells ends the file, unless the file is sorted or such a run could be chance.
+    It is 0 if some rows spell out that they have no label. Otherwise it is the start of the file's
+    final run of blank cells, unless the file is sorted or that run could be chance.
     """
     if DIVIDER in labels:
         return 0

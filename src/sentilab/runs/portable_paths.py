@@ -51,7 +51,7 @@ def portable(record: Stored, folder: Path) -> Stored:
 
 
 def located(record: Stored, folder: Path) -> Stored:
-    """Undo `portable`. What is not found from `folder` is sought from where that used to be."""
+    """Undo `portable`. A path that leads nowhere is also tried from the folder's first location."""
     starts = [folder.resolve()]
     if (folder / ORIGIN).is_file():
         starts.append(Path(os.fsdecode((folder / ORIGIN).read_bytes())))

@@ -51,7 +51,7 @@ def are_odd(scores: np.ndarray, unit: float) -> np.ndarray:
 
 
 def _middle(ordered: np.ndarray, share: float) -> np.ndarray:
-    """Return sorted values without a share of them at either end, and at least without one."""
+    """Drop a share of the sorted values from each end, and at least one value from each."""
     count = max(1, int(share * len(ordered)))
     return ordered[count:-count]
 

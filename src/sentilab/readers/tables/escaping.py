@@ -22,7 +22,8 @@ def unescaped(text: str) -> str:
 def were_escaped(column: list[str]) -> bool:
     """Return whether a column's cells show that `spreadsheet_safe` wrote them.
 
-    It leaves no risky cell bare. A text that merely stands in single quotes also ends in one.
+    They do not if any formula lacks its apostrophe. A cell that also ends in an apostrophe is no
+    evidence, since it may just be a quotation.
     """
     has_one = any(_is_escaped(text) and not text.endswith("'") for text in column)
     return has_one and not any(map(_is_risky, column))
