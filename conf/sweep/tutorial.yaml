@@ -1,6 +1,6 @@
 # @package _global_
 # This is the tutorial's own study: what do more reviews do for its model?
-# All of it takes about four hours on a CPU. Add data.train_size=500,1000,2000 for half an hour.
+# It should take four to five hours on a CPU. Add data.train_size=500,1000,2000 for half an hour.
 hydra:
   mode: MULTIRUN
   sweeper:

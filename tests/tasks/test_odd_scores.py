@@ -65,7 +65,11 @@ def test_a_clear_cut_text_keeps_an_interval_and_an_explanation(cli):
     predictor, text = Predictor.load("run"), "superb good superb good"
     [answer] = predictor.predict(text)
     assert answer.score == pytest.approx(1) and answer.interval[0] < 0.99
-    assert max(word.score for word in predictor.explain(text)) > 0.05
+    scores = [word.score for word in predictor.explain(text)]
+    assert max(scores) > 0.05
+    cli("sentilab", "export", "run").ok()
+    exported = Predictor.load("run/export").explain(text)
+    assert [word.score for word in exported] == pytest.approx(scores, abs=1e-3)
 
 
 def test_without_its_parents_labels_an_update_learns_another_scale(cli):

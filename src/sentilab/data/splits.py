@@ -130,8 +130,8 @@ def make_splits(
         roles = inherited.roles_of(pool)
         if trained := int((roles == Role.TRAINED).sum()):
             notes.append(
-                "Rows that an ancestor has learned, or whose group it has, and so are not held "
-                f"out: {trained:,}."
+                "Rows that are not held out, since an ancestor has learned them or their group: "
+                f"{trained:,}."
             )
         pool, all_test = hold_out(pool, count, config, Role.TESTED, roles)
         cautions += _too_few("test", len(all_test), count, roles)

@@ -18,7 +18,7 @@ from sentilab.model.layouts import Layout, Padded, padding_mask
 from sentilab.model.packing import PaddedWindows
 from sentilab.model.state_space import State, StateSpace, as_attention
 from sentilab.model.transformer import Transformer
-from sentilab.runs.export_folder import GRAPH_VERSION, INPUTS, OUTPUT
+from sentilab.runs.export_folder import GRAPH_VERSION, INPUTS, LOGITS, OUTPUT
 from sentilab.runs.spec import ModelSpec
 from sentilab.training.scoring import Forward
 
@@ -80,7 +80,7 @@ class Standalone(nn.Module):
         self.spec, self.task = spec, spec.labelled_task()
         self.classifier: Any = _without_branches(portable(classifier, self.task.exclusive))
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
         text, window, given = self.spec.tokenizer, self.spec.config.window_size, input_ids.shape[1]
         width = text.max_length if text.keep_padding else torch.sym_min(given, text.max_length)
         width = torch.sym_max(width, 1)  # GPT-2's tokenizer gives an empty text no token
@@ -94,7 +94,9 @@ class Standalone(nn.Module):
         real = positions < lengths
         ids = torch.where(real, input_ids.gather(1, (positions + skipped) * real), text.pad_id)
         lengths = (lengths.clamp(min=text.max_length) if text.keep_padding else lengths)[:, 0]
-        return self.task.probabilities(self.classifier.fast_logits(ids, lengths))
+        logits = self.classifier.fast_logits(ids, lengths)
+        probabilities = self.task.probabilities(logits)
+        return (probabilities, logits) if self.task.cuts_outputs else (probabilities,)
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -114,7 +116,7 @@ def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
             Standalone(spec, classifier).eval(),
             example,
             input_names=INPUTS,
-            output_names=[OUTPUT],
+            output_names=[OUTPUT, LOGITS] if spec.labelled_task().cuts_outputs else [OUTPUT],
             dynamic_shapes=(free, free),
             dynamo=True,
             custom_translation_table={torch.ops.aten.floor_divide.default: _divide},

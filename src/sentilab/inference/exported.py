@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sentilab.data.tokens import TokenRows, padded
-from sentilab.runs.export_folder import INPUTS
+from sentilab.runs.export_folder import INPUTS, LOGITS, OUTPUT
 from sentilab.utils.progress import progress_bar
 
 BATCH_TOKENS, CALL_TOKENS = 2048, 150  # a call costs as much as so many tokens
@@ -19,6 +19,12 @@ BATCH_TOKENS, CALL_TOKENS = 2048, 150  # a call costs as much as so many tokens
 class Graph:
     session: Any  # onnxruntime's
     window: int  # it pads each batch to whole attention windows
+    output: str = OUTPUT
+
+    def of_logits(self) -> "Graph | None":
+        """Return the graph with the logits as its output, if it gives them."""
+        has_logits = any(output.name == LOGITS for output in self.session.get_outputs())
+        return replace(self, output=LOGITS) if has_logits else None
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         if len(rows) == 1:
@@ -46,5 +52,5 @@ class Graph:
     def of_batch(self, rows: TokenRows) -> np.ndarray:
         ids, lengths = padded(rows)
         mask = (np.arange(ids.shape[1]) < lengths[:, None]).astype(np.int64)
-        [probabilities] = self.session.run(None, dict(zip(INPUTS, (ids, mask), strict=True)))
-        return probabilities.astype(np.float64)
+        [outputs] = self.session.run([self.output], dict(zip(INPUTS, (ids, mask), strict=True)))
+        return outputs.astype(np.float64)

@@ -175,7 +175,9 @@ class ExportedPredictor(Predictor):
         raise UserError("An export gives no text vectors. Load the run that it was made from.")
 
     def _evidence(self, rows: TokenRows) -> np.ndarray:
-        return self.task.evidence(self.probabilities(rows))  # A graph gives no logits.
+        if of_logits := self.graph.of_logits():
+            return self.task.evidence_in_logits(of_logits.probabilities(rows))
+        return self.task.evidence(self.probabilities(rows))
 
     def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
         outputs = self.graph.probabilities(rows, description)

@@ -16,6 +16,7 @@ GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
 DESCRIPTION = "export.json"
 GRAPH_VERSION = 2  # the last in which the graph itself changed
 INPUTS, OUTPUT = ["input_ids", "attention_mask"], "probabilities"
+LOGITS = "logits"  # A regressor's graph has this second output, which explanations need.
 SLOWER_FUSED = ["SkipLayerNormFusion"]
 
 

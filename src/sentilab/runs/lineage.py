@@ -1,6 +1,7 @@
 """What a model and its ancestors have seen, and the rows that a run therefore gets."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from sentilab.config import Config, ModelConfig
@@ -49,6 +50,7 @@ def seen_by(path: Path) -> SeenTexts:
         config = result.config
         lacks_groups = config.data.group_column and config.data.has_first_rules
         if seen is NO_RECORD or lacks_groups:
+            seen = replace(seen, complete=False)  # It stays so if the data cannot be read.
             splits, inherited = splits_of(result, run), seen_by_ancestors(config, run)
             seen = seen_in_fit(config, splits.without_test(), inherited, config.steps.refit)
             seen = seen.adding(splits.held_out, Role.TESTED)
@@ -115,7 +117,9 @@ def require_same_data(
     then = result.fingerprints
     now = splits.fingerprints() if then else {}
     if any(then[split] != now[split] for split in ([only] if only else then)):
+        is_older = result.config.data.has_first_rules
+        reread = " If it has not, an earlier release misread it." if is_older else ""
         raise DataChanged(
             f"The data has changed since {run} began. Restore it, or train on the new data in "
-            "another folder."
+            f"another folder.{reread}"
         )

@@ -115,6 +115,7 @@ class Regression(LabelledTask):
     keeps_radius: bool = True  # An interval reaches inwards from an end of the scale by its radius.
 
     label_form = SCORES
+    cuts_outputs = True
     metrics = ("mae", "loss")
     answers_type = ScoreAnswers
     model_title = "Text regressor"

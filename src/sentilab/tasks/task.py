@@ -79,6 +79,7 @@ class LabelledTask(Task):
     labelled = True
     # Exactly one label is right. Only differences between logits count then, and a cascade works.
     exclusive: ClassVar[bool] = False
+    cuts_outputs: ClassVar[bool] = False  # Its outputs stop at the ends of a scale.
     metrics: ClassVar[tuple[str, ...]]  # that can choose a model, the usual one first
     answers_type: ClassVar[type[Answers]] = Answers
     # For an export's card: a title, what its graph gives, and code that reads a `row` of that.
