@@ -238,3 +238,8 @@ def test_two_labels_can_be_scored_by_roc_auc():
     flags = np.array([[name in labels for name in NAMES[:2]] for _, labels in ROWS], dtype=int)
     model = TextClassifier("linear", overrides={"tokenizer": "trained"})
     assert cross_val_score(model, texts, flags, cv=2, scoring="roc_auc").min() > 0.95
+
+
+def test_numbered_labels_keep_their_rows_without_a_label():
+    rows = [(text, [str(NAMES.index(name)) for name in labels[:1]]) for text, labels in ROWS]
+    assert rows_in(f"data.path={write_lists('rows.jsonl', rows)}", "task=multilabel") == rows

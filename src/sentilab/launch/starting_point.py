@@ -6,7 +6,7 @@ from typing import Any
 
 from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, flatten, with_values
 from sentilab.config.schema import CLASSIFICATION, LANGUAGE_TASKS
-from sentilab.errors import UserError
+from sentilab.errors import Damaged, UserError
 from sentilab.launch.inheritance import inherited, length_key
 from sentilab.launch.task_choice import with_task_settings
 from sentilab.published.source import SENTENCE_POOLINGS, Published, is_hub_id, is_published
@@ -31,7 +31,10 @@ def with_parents_way_of_reading(config: Config, typed: set[str]) -> Config:
     run = run_around(Path(str(config.init_from)).expanduser())
     if not (run and config.init_weights and config.data.path):
         return config
-    theirs, keys = flatten(run.read_result().config), []
+    try:
+        theirs, keys = flatten(run.read_result().config), []
+    except Damaged:  # A model works without its run's record.
+        return config
     if not typed & {"data.group_column", "data.time_column", "data.split_column", "data.folds"}:
         keys += ["data.time_column", "data.day_first", "data.time_format"]
     if not typed & {"data.group_column", "data.time_column"}:

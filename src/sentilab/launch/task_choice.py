@@ -22,6 +22,7 @@ def with_task_of_file(config: Config, typed: set[str], forms: Forms) -> Config:
     if not (is_open or config.data.label_form == LABEL_SETS):
         return config
     data = replace(config.data, seed=0, train_size=None)
+    # A separator that only the parent named may not be this file's, so the file is checked too.
     is_inherited = config.init_from and not is_open and "data.label_separator" not in typed
     if (key := repr(data)) not in forms:
         forms[key] = LABEL_SETS if data.label_separator and not is_inherited else form_in(data)

@@ -20,9 +20,10 @@ def missing_labels(labels: list[str], known: frozenset[str], chosen: Selection) 
     written = set(labels) | known
     placeholders = set(filter(is_placeholder, written))
     others = written - placeholders
-    are_numbers = len(others) > 1 and all(map(is_number, others))
+    form = chosen.options.label_form
+    are_numbers = form is None and len(others) > 1 and all(map(is_number, others))
     missing = missing_markers(written, format_of(chosen.table.path))
-    if chosen.options.label_form == SCORES or (are_numbers and not chosen.options.has_first_rules):
+    if form == SCORES or (are_numbers and not chosen.options.has_first_rules):
         missing |= placeholders
     return missing - known
 

@@ -103,8 +103,8 @@ def parents_labels(config: Config, run: RunFolder | None = None) -> list[str]:
     if not (config.init_from and config.init_weights and config.init_labels):
         return []
     parent = run_around(Path(config.init_from))
-    for source in (run, parent):
-        if source and source.result.exists():
+    for source in filter(None, (run, parent)):
+        with suppress(UserError):  # There may be no result yet, or it may be damaged.
             return source.read_result().labels
     from sentilab.runs.loading import load_any  # A bare model's labels need torch to be read.
 
