@@ -198,6 +198,12 @@ def test_the_estimator_takes_and_gives_a_matrix():
             model.fit(texts, wrong)
 
 
+def test_columns_of_yes_and_no_are_not_taken_for_the_names_of_labels(cli):
+    rows = [[text, *("yes" if x in labels else "no" for x in NAMES[:2])] for text, labels in ROWS]
+    write_csv("rows.csv", "text,tag1,tag2", rows)
+    cli("train", "data.path=rows.csv", "data.label_column=tag1+tag2").refused("0 or 1")
+
+
 def test_shares_of_votes_are_cut_at_one_half(cli):
     rows = [[text, *(0.667 if x in labels else 0.333 for x in NAMES)] for text, labels in ROWS]
     write_csv("rows.csv", f"text,{','.join(NAMES)}", rows)

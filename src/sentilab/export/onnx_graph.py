@@ -80,7 +80,7 @@ class Standalone(nn.Module):
         self.spec, self.task = spec, spec.labelled_task()
         self.classifier: Any = _without_branches(portable(classifier, self.task.exclusive))
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         text, window, given = self.spec.tokenizer, self.spec.config.window_size, input_ids.shape[1]
         width = text.max_length if text.keep_padding else torch.sym_min(given, text.max_length)
         width = torch.sym_max(width, 1)  # GPT-2's tokenizer gives an empty text no token
@@ -96,7 +96,7 @@ class Standalone(nn.Module):
         lengths = (lengths.clamp(min=text.max_length) if text.keep_padding else lengths)[:, 0]
         logits = self.classifier.fast_logits(ids, lengths)
         probabilities = self.task.probabilities(logits)
-        return (probabilities, logits) if self.task.cuts_outputs else (probabilities,)
+        return (probabilities, logits) if self.task.cuts_outputs else probabilities
 
 
 def _divide(a: Any, b: Any) -> Any:

@@ -18,6 +18,7 @@ from sentilab.readers.tables.names import FLAGS, is_categorical
 from sentilab.readers.tables.table import MAX_TEXT_BYTES, Table, cell_text, format_of, is_blank
 
 NO_COLUMN = "none"
+YES_NO = {*FLAGS, "yes", "no", "y", "n", "x"}
 VERDICTS = {"accept", "reject", "ignore"}  # of an annotator, on the label that a tool proposed
 
 
@@ -175,8 +176,9 @@ def _note_label_form(chosen: Selection, columns: Columns, labels: list[int]) -> 
     """Record how the label columns are written, which only their first rows together can show."""
     if labels[1:]:
         filled = [value for index in labels for value in columns.values[index] if value]
-        are_names = (not is_number(value) and value.lower() not in FLAGS for value in filled)
-        chosen.columns_hold_names = sum(are_names) > len(filled) / 2
+        stems = {columns.names[index].rstrip("0123456789._- ") for index in labels}  # as in tag_2
+        chosen.columns_hold_names = len(stems) == 1 and len({*map(str.lower, filled)} - YES_NO) > 1
+        chosen.columns_hold_names &= not all(map(is_number, filled))
         if any(0 < number_in(value) < 1 for value in filled):
             chosen.table.notes.append("A label applies where its share is one half or more.")
         return

@@ -124,10 +124,8 @@ def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows)
     if not spec.labels or spec.task != config.task or labels[: len(spec.labels)] != spec.labels:
         return {}
     predictor = Predictor(spec, model.to(choose_device(config.trainer.device)))
-    metric, answers = (
-        predictor.task.metrics[0],
-        predictor.answers(test.texts, test.targets, "parent"),
-    )
+    answers = predictor.answers(test.texts, test.targets, "parent")
+    metric = predictor.task.metrics[0]
     return {f"parent_test_{metric}": float(answers.row_scores(metric).mean())}
 
 

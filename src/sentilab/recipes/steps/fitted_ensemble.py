@@ -53,10 +53,8 @@ class FittedEnsemble(Fitted):
         self, temperature: float, logits: np.ndarray, targets: np.ndarray
     ) -> "FittedEnsemble":
         """With its logits divided by `temperature`, and validated on these held-out ones."""
-        answers, scaled = (
-            self.answers(logits / temperature, targets),
-            self.with_temperature(temperature),
-        )
+        answers = self.answers(logits / temperature, targets)
+        scaled = self.with_temperature(temperature)
         return replace(scaled, val_figures=answers.scores("val"), val_answers=answers)
 
     def validated_alone(self, linear: Tensor, transformer: Tensor | None) -> "FittedEnsemble":
