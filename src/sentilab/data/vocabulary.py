@@ -35,7 +35,7 @@ TRAINED = "trained"
 FILE = "tokenizer.json"
 SETTINGS_FILES = "config.json", "tokenizer_config.json"  # They name the tokenizer's class.
 SPECIAL_TOKENS = [PAD, "[UNK]", CLS, SEP, MASK]
-UNBROKEN, LONG_NUMBER = re.compile(r"\S{200}"), re.compile(r"\d{5}")
+LONGEST_WORD, LONG_NUMBER = 200, re.compile(r"\d{5}")
 LONG_TOKEN, MANY_ROWS = 8, 20  # A token of so many characters must occur in so many rows.
 TEXTS_AT_A_TIME = 4096
 REMEDY = (
@@ -135,12 +135,19 @@ def _trained(
             backend.train_from_iterator(texts, trainer)
             return backend
         # The time that BPE takes to learn from a word grows with the square of its length.
-        pieces = [UNBROKEN.sub(r"\g<0> ", text) for text in texts]
+        pieces = [_with_long_words_cut(text) for text in texts]
         backend.train_from_iterator(pieces, trainer)
         return _without_private_tokens(backend, pieces)
 
     settings = config.vocab_size, config.min_frequency, data.rules_version
     return _cached([backend.to_str(), *map(str, settings), *texts], learn)
+
+
+def _with_long_words_cut(text: str) -> str:
+    is_usual = (
+        max(map(len, text.split()), default=0) < LONGEST_WORD
+    )  # This is quicker than a regex.
+    return text if is_usual else re.sub(rf"\S{{{LONGEST_WORD}}}", r"\g<0> ", text)
 
 
 def _without_private_tokens(backend: Tokenizer, texts: list[str]) -> Tokenizer:
@@ -149,22 +156,13 @@ def _without_private_tokens(backend: Tokenizer, texts: list[str]) -> Tokenizer:
     A model carries its vocabulary wherever it goes. So no token has a long run of digits, and a
     long token must occur in many rows, or be a part of one that does.
     """
-    stored, by_id = json.loads(backend.to_str()), Counter[int]()
-    for start in range(0, len(texts), TEXTS_AT_A_TIME):
-        for encoding in backend.encode_batch_fast(texts[start : start + TEXTS_AT_A_TIME]):
-            by_id.update(set(encoding.ids))
+    stored = json.loads(backend.to_str())
     vocabulary, merges = stored["model"]["vocab"], stored["model"]["merges"]
-    rows = {token: by_id[number] for token, number in vocabulary.items()}
-    for first, second in reversed(merges):
-        for part in (first, second):
-            rows[part] = max(rows[part], rows[first + second])
-
+    rare = _rare_long_tokens(backend, merges, texts)
     dropped, kept = set(), []
     for first, second in merges:
         token = first + second
-        spelled = backend.decode([vocabulary[token]]).strip()
-        is_rare = len(spelled) >= LONG_TOKEN and rows[token] < MANY_ROWS
-        if is_rare or LONG_NUMBER.search(token) or first in dropped or second in dropped:
+        if token in rare or LONG_NUMBER.search(token) or first in dropped or second in dropped:
             dropped.add(token)
         else:
             kept.append([first, second])
@@ -172,6 +170,22 @@ def _without_private_tokens(backend: Tokenizer, texts: list[str]) -> Tokenizer:
     tokens = (token for token in sorted(vocabulary, key=vocabulary.get) if token not in dropped)
     stored["model"] |= {"vocab": {token: n for n, token in enumerate(tokens)}, "merges": kept}
     return Tokenizer.from_str(json.dumps(stored))
+
+
+def _rare_long_tokens(backend: Tokenizer, merges: list[list[str]], texts: list[str]) -> set[str]:
+    """Return the long tokens that too few rows have. Counting stops once there is none left."""
+    ids, rows_by_id = backend.get_vocab(), Counter[int]()
+    rare = {token for token in ids if len(backend.decode([ids[token]]).strip()) >= LONG_TOKEN}
+    for start in range(0, len(texts), TEXTS_AT_A_TIME):
+        for encoding in backend.encode_batch_fast(texts[start : start + TEXTS_AT_A_TIME]):
+            rows_by_id.update(set(encoding.ids))
+        rows = {token: rows_by_id[number] for token, number in ids.items()}
+        for first, second in reversed(merges):
+            for part in (first, second):
+                rows[part] = max(rows[part], rows[first + second])
+        if not (rare := {token for token in rare if rows[token] < MANY_ROWS}):
+            break
+    return rare
 
 
 def _cached(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:
