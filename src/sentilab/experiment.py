@@ -40,10 +40,8 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
         examples = get_task(job.config.task).examples(fitted.spec.tokenizer, test_rows)
         figures, answers = fitted.test(examples)
         if answers:
-            task, answers = (
-                fitted.spec.labelled_task(),
-                replace(answers, groups=test_rows.originals()),
-            )
+            task = fitted.spec.labelled_task()
+            answers = replace(answers, groups=test_rows.originals())
             figures |= task.test_figures(answers, splits.labels + splits.unseen_labels)
             figures |= task.against_constant(answers)
         result = result.with_figures(figures)

@@ -209,7 +209,7 @@ def row_scores(results: Results, split: str, metric: str) -> Scores:
     """Empty unless every run has kept its answers. A run that is there twice counts once."""
     found: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
     for run, result in results.items():
-        if not (run.predictions if split == "test" else run.val_predictions).exists():
+        if not run.predictions_on(split).exists():
             return {}
         if metric not in labelled_task(result.task).metrics:
             return {}
@@ -223,7 +223,7 @@ def groups_of_rows(results: Results, split: str) -> dict[str, np.ndarray]:
     return {
         rows_of(result, split): run.read_predictions(split).groups
         for run, result in results.items()
-        if (run.predictions if split == "test" else run.val_predictions).exists()
+        if run.predictions_on(split).exists()
     }
 
 

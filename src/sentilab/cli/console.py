@@ -78,9 +78,8 @@ def _cleaning_up_on_signals() -> Iterator[None]:
 
     is_main = threading.current_thread() is threading.main_thread()
     fatal = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP") and is_main]
-    handled = [
-        one for one in fatal if signal.getsignal(one) == signal.SIG_DFL
-    ]  # nohup has its own.
+    # A signal that nohup ignores, or that the host program handles, is left as it is.
+    handled = [one for one in fatal if signal.getsignal(one) == signal.SIG_DFL]
     for one in handled:
         signal.signal(one, interrupt)
     try:

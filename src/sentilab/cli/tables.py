@@ -30,8 +30,8 @@ def as_tables(tables: Iterable[Cells], form: str = "table", cut: bool = True) ->
 
 
 def as_csv(records: list[dict[str, Any]]) -> str:
+    from sentilab.readers.tables.escaping import spreadsheet_safe
     from sentilab.readers.tables.table import cell_text
-    from sentilab.readers.tables.writers import spreadsheet_safe
 
     writer = csv.writer(table := io.StringIO(), lineterminator="\n")
     names = list(dict.fromkeys(name for record in records for name in record))

@@ -144,9 +144,8 @@ def _trained(
 
 
 def _with_long_words_cut(text: str) -> str:
-    is_usual = (
-        max(map(len, text.split()), default=0) < LONGEST_WORD
-    )  # This is quicker than a regex.
+    # Nearly all texts are left as they are, and splitting finds that out sooner than a regex.
+    is_usual = max(map(len, text.split()), default=0) < LONGEST_WORD
     return text if is_usual else re.sub(rf"\S{{{LONGEST_WORD}}}", r"\g<0> ", text)
 
 

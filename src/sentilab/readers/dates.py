@@ -23,7 +23,7 @@ TIME = re.compile(
 ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2}
 ZONE_HOURS |= {"eet": 2, "eest": 3, "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7}
 ZONE_HOURS |= {"mdt": -6, "pst": -8, "pdt": -7, "aest": 10, "aedt": 11, "jst": 9, "kst": 9}
-ORDERS = {3: ("ymd", "dmy", "mdy"), 2: ("ym", "my")}
+ORDERS = "ymd", "dmy", "mdy", "ym", "my"
 MOST_SHORT_YEARS = 10  # With more values than this, the 22 of Sep-22 may as well be a day.
 
 
@@ -91,8 +91,7 @@ def _by_one_order(cells: list[Cell], example: str, day_first: bool | None) -> np
     """Return the times by the order that fits the most cells, with NaN for any that it does not."""
     readings = {
         order: np.array([_midnight(cell.parts, order) + cell.seconds for cell in cells])
-        for orders in ORDERS.values()
-        for order in orders
+        for order in ORDERS
     }
     fitting = {order: int(np.isfinite(times).sum()) for order, times in readings.items()}
     best = [order for order in readings if fitting[order] == max(fitting.values())]

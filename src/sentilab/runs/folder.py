@@ -78,10 +78,14 @@ class RunFolder:
     def is_finished(self) -> bool:
         return self.result.exists() and self.read_result().status == "finished"
 
+    def predictions_on(self, split: str) -> Path:
+        """Return the file of the run's answers on its "test" or its "val" rows."""
+        return self.predictions if split == "test" else self.val_predictions
+
     def read_predictions(self, split: str = "test") -> Answers:
         labelled_task(task := self.read_result().task, self.path)
         with self.offering_repair():
-            return read_answers(self.predictions if split == "test" else self.val_predictions, task)
+            return read_answers(self.predictions_on(split), task)
 
     @contextmanager
     def offering_repair(self) -> Iterator[None]:

@@ -66,7 +66,7 @@ def located(record: Stored, folder: Path) -> Stored:
 
 
 def _with_paths(record: Stored, convert: Callable[[str], str]) -> Stored:
-    record = copy.deepcopy(record)
+    record = record | {"config": copy.deepcopy(record["config"])}
     for key in PATH_KEYS:
         section, _, name = key.rpartition(".")
         values = record["config"][section] if section else record["config"]

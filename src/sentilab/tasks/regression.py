@@ -235,7 +235,7 @@ class Regression(LabelledTask):
         errors, targets = answers.row_scores("mae"), answers.targets
         return {
             "mae": float(errors.mean()),
-            "constant_mae": float(np.abs(targets - np.median(targets)).mean()),
+            "constant_mae": float(answers.as_constant().row_scores("mae").mean()),
             "rmse": float(np.sqrt(np.mean(errors**2))),
             "spearman": metrics.spearman(answers.predicted, targets),
             "coverage": answers.accuracy(),
