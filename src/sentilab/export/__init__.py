@@ -1,4 +1,4 @@
-"""An export is a folder that predicts without sentilab: with ONNX, or with transformers.
+"""This package exports a model for ONNX or for transformers, to predict without sentilab.
 
 Start with `exporting.py`. `inference/` runs an ONNX export once it has been written.
 """

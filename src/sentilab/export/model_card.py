@@ -1,4 +1,4 @@
-"""What someone who is handed an exported model should know about it."""
+"""This module writes an export's model card, which gives its data, metrics, limits and usage."""
 
 import re
 from pathlib import Path
@@ -37,10 +37,13 @@ for row in session.run(None, inputs)[0]:
 
 
 def model_card(result: Result | None, predictor: Predictor, cost: str = "") -> str:
-    """A model outside its run has no `result`. `cost` says what pruning has done to it."""
+    """Return the model card as Markdown.
+
+    `result` is None for a model outside its run. `cost` says what pruning has done to the model.
+    """
     spec, text = predictor.spec, predictor.spec.tokenizer
     kept = "start" if text.truncation == "head" else "start and end"
-    # A card is handed on, so it quotes none of the training texts.
+    # A card is shared with other people, so it quotes none of the training texts.
     neutral = re.sub("texts = .*", 'texts = ["Your first text", "Your second text"]', USAGE)
     task = predictor.task
     usage = (USAGE if result and result.suits_film_reviews else neutral) + task.usage
@@ -49,22 +52,22 @@ def model_card(result: Result | None, predictor: Predictor, cost: str = "") -> s
     return f"""\
 # {task.model_title} for {escaped(result.data if result else Path(spec.trained_on).name)}
 
-It is {cast(Ensemble, predictor.model).describe()}{_origin(result) if result else "."}
+It is {cast(Ensemble, predictor.model).describe()}{_describe_origin(result) if result else "."}
 
 Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 
 ## Data
 
-{_data(result) if result else "Not known: the model was exported without its run."}
+{_data_section(result) if result else "Not known: the model was exported without its run."}
 {LEARNED if is_learned(text.backend) else ""}
 ## Metrics
 
-{_metrics(result, cost) if result else "Not known. Measure it with `sentilab evaluate`."}
+{_metrics_section(result, cost) if result else "Not known. Measure it with `sentilab evaluate`."}
 
 ## Limits
 
 - The metrics hold for text like the test rows. Other topics, lengths and languages are unmeasured.
-- It reads {text.max_length:,} tokens. Of a longer text, the graph keeps the {kept}.
+- It reads {text.max_length:,} tokens. The graph keeps the {kept} of a longer text.
 - Its outputs {calibration}.
 - {task.about_output}
 - It repeats whatever bias its training text has. Irony, idioms and negation can mislead it.
@@ -76,13 +79,14 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 ```python
 {usage}```
 
-The inputs are int64 `[batch, length]`, padded on the right. Both sizes are free. The output is
-float32, with a row for each text. Texts of like length run fastest together. sentilab's `predict`,
-`evaluate` and `serve` also take this folder.
+The inputs are int64 `[batch, length]`, padded on the right. Both sizes may vary. The output is
+float32, with a row for each text. A batch runs fastest if its texts are of similar length.
+sentilab's `predict`, `evaluate` and `serve` also take this folder.
 """
 
 
-def _origin(result: Result) -> str:
+def _describe_origin(result: Result) -> str:
+    """Return the end of the card's first sentence, and a sentence on how the model was trained."""
     parent = result.config.init_from if result.config.init_weights else None
     origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
     if parent and (published := result.resolved.get("init_from")):
@@ -97,7 +101,8 @@ def _origin(result: Result) -> str:
     return f", with {size}. It was trained with sentilab {version}, {origin}."
 
 
-def _data(result: Result) -> str:
+def _data_section(result: Result) -> str:
+    """Return a table of the splits' sizes, and a sentence on their overlap."""
     overlap = f"{result.n_shared_texts:,} texts are in both the training and the test rows."
     if not result.n_shared_texts:
         overlap = "No text is in both the training and the test rows."
@@ -112,10 +117,11 @@ def _data(result: Result) -> str:
 {overlap}"""
 
 
-def _metrics(result: Result, cost: str) -> str:
+def _metrics_section(result: Result, cost: str) -> str:
+    """Return the test metrics as Markdown, followed by the run's remarks and warnings."""
     parts = []
     if cost:
-        parts.append(f"**This is a smaller copy.** {cost} What follows is of the whole model.")
+        parts.append(f"**This is a smaller copy.** {cost} The metrics below are the whole model's.")
     if not result.n_test:
         parts.append("None: the run had no test rows.")
     elif result.test_interval is None:

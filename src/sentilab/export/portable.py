@@ -1,4 +1,7 @@
-"""Stand-ins for a model's large parts, which ONNX can express, and which may be pruned."""
+"""This module replaces a model's large tables and layers with forms that suit ONNX.
+
+The replacements can also be pruned and quantised, which makes an export smaller.
+"""
 
 import copy
 from collections.abc import Mapping
@@ -10,28 +13,33 @@ from sentilab.ensemble.member import NgramModel
 from sentilab.model.ngrams import NgramTable
 from sentilab.runs.packed_tensors import as_multiples
 
-LEVELS = 127
-WIDE_ROW = 16  # from here, a scale for each row costs little
-LARGE_LAYER = 2**14  # weights
+LEVELS = 127  # A quantised weight is an integer from -127 to 127.
+WIDE_ROW = 16  # A row at least this wide gets its own scale, which then adds little to its size.
+LARGE_LAYER = 2**14  # A linear layer is quantised only if it has at least this many weights.
 
 
-def narrowest(numbers: Tensor) -> Tensor:
-    """Integers from 0 up, in the smallest type that holds them."""
+def _to_smallest_dtype(numbers: Tensor) -> Tensor:
+    """Return non-negative integers in the smallest dtype that holds them."""
     types = torch.uint8, torch.int16, torch.int32, torch.int64
     return numbers.to(next(kind for kind in types if numbers.max() <= torch.iinfo(kind).max))
 
 
-class Rows(nn.Module):
-    """[N, width], as it is or in 8 bits: w = scale * q * |q|, which keeps small weights fine."""
+class WeightTable(nn.Module):
+    """A WeightTable stores a matrix [N, width], either exactly or quantised to 8 bits.
+
+    A quantised weight is `scale * q * |q|` for an int8 `q`. The square gives small weights a finer
+    resolution than large ones.
+    """
 
     values: Tensor
     scale: Tensor | None
 
     def __init__(self, weight: Tensor, quantised: bool) -> None:
         super().__init__()
-        scale, self.step = None, 1.0
-        if not quantised and (multiples := as_multiples(weight.detach())):  # of a rounded table
-            weight, self.step = multiples
+        scale, self.unit = None, 1.0
+        # A rounded table is stored exactly, as small integer multiples of one unit.
+        if not quantised and (multiples := as_multiples(weight.detach())):
+            weight, self.unit = multiples
         elif quantised:
             largest = weight.abs().amax(dim=1, keepdim=True).clamp(min=1e-12)
             scale = (largest if weight.shape[1] >= WIDE_ROW else largest.max()) / LEVELS**2
@@ -40,20 +48,26 @@ class Rows(nn.Module):
         self.register_buffer("scale", scale)
 
     def forward(self, rows: Tensor | None = None) -> Tensor:
-        def taken(table: Tensor) -> Tensor:
+        """Return the rows with these indices as floats, or the whole matrix if `rows` is None."""
+
+        def look_up(table: Tensor) -> Tensor:
             return table if rows is None or not table.ndim else nn.functional.embedding(rows, table)
 
-        values = taken(self.values).float()
+        values = look_up(self.values).float()
         return (
-            values * self.step if self.scale is None else values * values.abs() * taken(self.scale)
+            values * self.unit
+            if self.scale is None
+            else values * values.abs() * look_up(self.scale)
         )
 
 
 class KeyIndex(nn.Module):
-    """A hash table in tensors: ONNX has no searchsorted, and a whole binary search is 20 steps.
+    """A KeyIndex finds the row of each key, with a hash table that is made of tensors.
 
-    key + 1 = quotient * buckets + bucket. Rows are sorted by bucket and then by quotient, so the
-    search stays among a bucket's few rows, and needs only their quotients, which are short.
+    ONNX has no searchsorted, and a binary search over all keys would take about 20 rounds. Each key
+    is therefore split as `key + 1 = quotient * buckets + bucket`. Rows are sorted by bucket and
+    then by quotient. A search stays among one bucket's few rows, and needs only their quotients,
+    which are small integers.
     """
 
     sizes: Tensor
@@ -61,18 +75,20 @@ class KeyIndex(nn.Module):
 
     def __init__(self, keys: Tensor) -> None:
         super().__init__()
-        self.buckets = max(len(keys), 64) | 1  # so that a quotient fits 32 bits
+        self.buckets = max(len(keys), 64) | 1  # With 64 buckets or more, a quotient fits 32 bits.
         quotients, buckets = (keys + 1) // self.buckets, (keys + 1) % self.buckets
         order = (buckets * (quotients.max() + 1) + quotients).argsort()
-        self.order = torch.cat([order[:1], order])  # of the rows, which count from 1
+        # This gives each row's index in `keys`. Rows count from 1, so row 0 is a placeholder.
+        self.order = torch.cat([order[:1], order])
         sizes = buckets.bincount(minlength=self.buckets)
-        self.steps = (int(sizes.max()) - 1).bit_length()
-        self.register_buffer("sizes", narrowest(sizes))
-        self.register_buffer("quotients", narrowest(quotients[order]))
+        self.search_rounds = (int(sizes.max()) - 1).bit_length()
+        self.register_buffer("sizes", _to_smallest_dtype(sizes))
+        self.register_buffer("quotients", _to_smallest_dtype(quotients[order]))
 
     def forward(self, keys: Tensor) -> tuple[Tensor, Tensor]:
-        """Each key's row, and whether it has one. Keys start at -1."""
-        # onnxruntime works these out on loading. An empty bucket gets row 0, which never fits.
+        """Return each key's row, and whether the key is in the table. No key may be below -1."""
+        # onnxruntime computes these constants once, when it loads the graph. An empty bucket points
+        # to row 0, whose quotient of -1 matches no key.
         sizes, quotients = (
             self.sizes.int(),
             nn.functional.pad(self.quotients.int(), (1, 0), value=-1),
@@ -84,14 +100,19 @@ class KeyIndex(nn.Module):
         quotient = number // self.buckets
         bucket, quotient = number - quotient * self.buckets, quotient.int()
         row, last = firsts.index_select(0, bucket), lasts.index_select(0, bucket)
-        for bit in reversed(range(self.steps)):
+        for bit in reversed(range(self.search_rounds)):
             probe = (row + 2**bit).minimum(last)
             row = torch.where(quotients.index_select(0, probe) <= quotient, probe, row)
         return row.view_as(keys), (quotients.index_select(0, row) == quotient).view_as(keys)
 
 
 class HashedNgrams(nn.Module):
-    """In place of an NgramTable. Softmax sees only differences, so two classes need one column."""
+    """This table replaces an NgramTable, and finds the n-grams with a KeyIndex.
+
+    If `kept` is given, only those rows are stored, and they are quantised. `exclusive` says that
+    the columns are logits for a softmax. Softmax depends only on differences, so two such columns
+    are stored as one.
+    """
 
     def __init__(self, table: NgramTable, kept: Tensor | None, exclusive: bool) -> None:
         super().__init__()
@@ -102,21 +123,24 @@ class HashedNgrams(nn.Module):
         if self.is_difference:
             weight = weight.diff()
         self.index = KeyIndex(keys)
-        self.rows = Rows(weight[self.index.order], quantised=kept is not None)
+        self.rows = WeightTable(weight[self.index.order], quantised=kept is not None)
 
     def find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each key's row, and whether the key is in the table."""
         return self.index(keys)
 
     def sum_rows(self, rows: Tensor, shares: Tensor) -> Tensor:
+        """Return the sums [B, width] of the table's `rows` [B, K], weighted by `shares` [B, K]."""
         total = (shares.unsqueeze(1) @ self.rows(rows)).squeeze(1)
         return nn.functional.pad(total, (1, 0)) if self.is_difference else total
 
     def log_odds(self, rows: Tensor) -> Tensor:
+        """Return each row's log-odds for the second of two classes."""
         return self.rows(rows).squeeze(-1)
 
 
 class PrunedEmbedding(nn.Module):
-    """The rows that are not kept share their mean."""
+    """This embedding stores only the `kept` rows. Other ids get the mean of the dropped rows."""
 
     rest: Tensor
 
@@ -124,7 +148,7 @@ class PrunedEmbedding(nn.Module):
         super().__init__()
         weight, self.num_embeddings = table.weight.detach(), table.num_embeddings
         self.index = KeyIndex(kept)
-        self.rows = Rows(weight[kept][self.index.order], quantised=True)
+        self.rows = WeightTable(weight[kept][self.index.order], quantised=True)
         others = max(1, len(weight) - len(kept))
         self.register_buffer("rest", (weight.sum(dim=0) - weight[kept].sum(dim=0)) / others)
 
@@ -134,11 +158,15 @@ class PrunedEmbedding(nn.Module):
 
 
 class QuantisedLinear(nn.Module):
-    """Smaller on disk alone: onnxruntime works the weights out once, on loading."""
+    """This linear layer stores its weights in 8 bits.
+
+    It is smaller only on disk, since onnxruntime restores the float weights when it loads the
+    graph.
+    """
 
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
-        self.rows, self.bias = Rows(layer.weight.detach(), quantised=True), layer.bias
+        self.rows, self.bias = WeightTable(layer.weight.detach(), quantised=True), layer.bias
 
     def forward(self, x: Tensor) -> Tensor:
         return nn.functional.linear(x, self.rows(), self.bias)
@@ -147,9 +175,11 @@ class QuantisedLinear(nn.Module):
 def portable(
     model: nn.Module, exclusive: bool, kept: Mapping[str, Tensor] | None = None
 ) -> nn.Module:
-    """A copy that gives the same answers or, with the rows `kept` of each table, nearly so.
+    """Return a copy of the model whose tables ONNX can express.
 
-    `exclusive` is as in its task.
+    Without `kept`, the copy gives the same answers. `kept` names the rows to keep of each table, by
+    the table's module name. The other rows are then dropped, and the tables and large linear layers
+    are quantised. `exclusive` says that the task has exactly one right label for each text.
     """
     copied = copy.deepcopy(model)
     for name, part in model.named_modules():
@@ -160,7 +190,7 @@ def portable(
         elif kept and isinstance(part, nn.Embedding) and name in kept:
             copied.set_submodule(name, PrunedEmbedding(part, kept[name]))
         elif isinstance(part, nn.Embedding) and name.endswith("embedding.tokens"):
-            copied.set_submodule(name, Rows(part.weight, quantised=False))
+            copied.set_submodule(name, WeightTable(part.weight, quantised=False))
         elif kept and isinstance(part, nn.Linear) and part.weight.numel() >= LARGE_LAYER:
             copied.set_submodule(name, QuantisedLinear(part))
     return copied.eval()

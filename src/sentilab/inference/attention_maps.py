@@ -1,4 +1,4 @@
-"""What each token attends to."""
+"""This module records a model's attention weights, which show what each token attends to."""
 
 import copy
 from collections.abc import Callable
@@ -17,23 +17,24 @@ from sentilab.model.transformer import Transformer
 
 @torch.no_grad()
 def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
-    """[heads, query, key] for one row of tokens, by the depth of each layer that attends.
+    """Return each attention layer's weights [heads, query, key] for one text's token ids.
 
-    They are of the model's first Transformer, as its forward pass runs.
+    The keys are the layers' depths, from 0. The weights are recorded during a forward pass of the
+    model's first Transformer.
     """
     owners = (
         part for part in model.modules() if isinstance(getattr(part, "encoder", 0), Transformer)
     )
     if (owner := next(owners, None)) is None:
         raise UserError("This model has no Transformer, and so no attention maps.")
-    member = copy.deepcopy(owner).cpu().eval()  # other threads may be using the original
+    member = copy.deepcopy(owner).cpu().eval()  # Other threads may be using the original.
     stack = cast(Transformer, member.encoder)
     maps = {}
 
-    def recording(
+    def record_and_attend(
         depth: int, kernel: Callable[..., Tensor], q: Tensor, k: Tensor, v: Tensor, *rest: Any
     ) -> Tensor:
-        # Any kernel gives weights @ v, so with the identity as v it gives its weights.
+        # Every kernel returns weights @ v, so passing the identity matrix as v returns the weights.
         identity = torch.eye(k.shape[-2]).expand(*k.shape[:-1], -1)
         maps[depth] = kernel(q, k, identity, *rest)[0].numpy()
         return kernel(q, k, v, *rest)
@@ -41,7 +42,7 @@ def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
     for depth, block in enumerate(stack.blocks):
         for part in block.modules():
             if isinstance(part, MultiHeadAttention):
-                part.kernel = partial(recording, depth, part.kernel)
+                part.kernel = partial(record_and_attend, depth, part.kernel)
     member(*pad([row]))
     if not maps:
         raise UserError(

@@ -1,4 +1,4 @@
-"""Which words drove a prediction, found by occlusion: hiding each in turn."""
+"""This module explains a prediction by occlusion, which hides each word of the text in turn."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,24 +11,30 @@ from sentilab.data.tokens import TextTokenizer, TokenRows
 from sentilab.utils.text import UNSPACED
 
 BOUNDARY = re.compile(rf"(?<=[{UNSPACED}])|(?<=\S)[\s{UNSPACED}]")
-Span = tuple[int, int]  # text[start:end]
+Span = tuple[int, int]  # A span (start, end) stands for text[start:end].
 
 
 @dataclass
 class Word:
+    """A Word holds one word of a text, its position, and its effect on the prediction."""
+
     word: str
-    start: int  # word == text[start:end]
+    start: int  # The word is text[start:end].
     end: int
-    score: float  # how far the label's log-odds, or the score, fall when it is hidden
+    # Hiding the word lowers the label's log-odds, or a regressor's output, by this much.
+    score: float
 
 
 def occlusion(
     text: str, tokenizer: TextTokenizer, evidence: Callable[[TokenRows], np.ndarray]
 ) -> list[Word]:
-    """The words that the model read, in order.
+    """Return the words that the model read, in order, each scored by the effect of hiding it.
 
-    Each is masked where it stands. Deleting it would move every later token to another position
-    and attention window, and the word would get the blame for that.
+    `evidence` takes rows of tokens, and returns how strongly each row supports the first row's
+    answer.
+
+    A word is hidden by putting mask tokens in its place. Deleting the word would move every later
+    token to another position and attention window, and the word would be blamed for that.
     """
     encoding = tokenizer.backend.encode(text)
     read = tokenizer.truncate(np.arange(len(encoding.ids)))
@@ -46,15 +52,20 @@ def occlusion(
 
 
 def _tokens_by_word(text: str, encoding: Encoding, read: list[int]) -> list[list[int]]:
-    """In a script without spaces, a tokenizer's word is a whole clause, so each token counts."""
-    owners, offsets = encoding.word_ids, encoding.offsets
+    """Group the token positions in `read` into words, and leave out the special tokens.
+
+    In a script without spaces, such as Chinese, the tokenizer's word is a whole clause. Each token
+    of such a script therefore counts as a word.
+    """
+    word_ids, offsets = encoding.word_ids, encoding.offsets
     words: list[list[int]] = []
     for token in read:
-        if owners[token] is None:  # a marker such as [CLS]
+        if word_ids[token] is None:  # This is a special token, such as [CLS].
             continue
         start, follows = offsets[token][0], bool(words) and words[-1][-1] == token - 1
-        same_character = start < offsets[token - 1][1]  # as its bytes are
-        same_word = owners[token] == owners[token - 1] and not BOUNDARY.match(text, start)
+        # One character's bytes may be split over several tokens.
+        same_character = start < offsets[token - 1][1]
+        same_word = word_ids[token] == word_ids[token - 1] and not BOUNDARY.match(text, start)
         if follows and (same_character or same_word):
             words[-1].append(token)
         else:
@@ -63,7 +74,7 @@ def _tokens_by_word(text: str, encoding: Encoding, read: list[int]) -> list[list
 
 
 def unread_span(text: str, tokenizer: TextTokenizer) -> Span | None:
-    """The part of a long text that truncation keeps from the model."""
+    """Return the part of a text that truncation cuts off, or None if the whole text fits."""
     offsets = np.array(tokenizer.backend.encode(text).offsets)
     tokens = np.arange(len(offsets))
     cut = np.setdiff1d(tokens, tokenizer.truncate(tokens))
@@ -71,13 +82,17 @@ def unread_span(text: str, tokenizer: TextTokenizer) -> Span | None:
 
 
 def _span(text: str, offsets: np.ndarray) -> Span:
-    """Without the space that a byte-level token starts with."""
+    """Return the span that some tokens cover, without a byte-level token's leading space."""
     start, end = int(offsets.min()), int(offsets.max())
     return end - len(text[start:end].lstrip() or text[start:end]), end
 
 
 def shaded(text: str, words: list[Word], unread: Span | None) -> Iterator[tuple[str, float | None]]:
-    """All of `text` in pieces, each with a strength from -1 to 1, or None if it was not read."""
+    """Yield the whole text in pieces, each with a strength from -1 to 1 for highlighting.
+
+    A word's strength is its score divided by the largest absolute score. The text between words has
+    the strength 0, and the `unread` span has None.
+    """
     strongest = max((abs(word.score) for word in words), default=0.0) or 1.0
     marks: dict[Span, float | None] = {(w.start, w.end): w.score / strongest for w in words}
     if unread:

@@ -1,4 +1,4 @@
-"""Scoring many rows with an export's graph. Nothing here needs torch."""
+"""This module runs an export's ONNX graph on many texts, without torch."""
 
 import os
 from collections.abc import Iterator
@@ -12,25 +12,34 @@ from sentilab.data.tokens import TokenRows, padded
 from sentilab.runs.export_folder import INPUTS, LOGITS, OUTPUT
 from sentilab.utils.progress import progress_bar
 
-BATCH_TOKENS, CALL_TOKENS = 2048, 150  # a call costs as much as so many tokens
+# A batch holds about BATCH_TOKENS tokens at most. The overhead of one call to the graph equals the
+# work on CALL_TOKENS tokens.
+BATCH_TOKENS, CALL_TOKENS = 2048, 150
 
 
 @dataclass
 class Graph:
-    session: Any  # onnxruntime's
-    window: int  # it pads each batch to whole attention windows
+    """A Graph runs an onnxruntime session on rows of tokens, in batches of similar length."""
+
+    session: Any  # This is an onnxruntime.InferenceSession.
+    window: int  # The graph pads each batch to a multiple of this attention window, unless it is 0.
     output: str = OUTPUT
 
     def of_logits(self) -> "Graph | None":
-        """Return the graph with the logits as its output, if it gives them."""
+        """Return a copy that outputs the logits, or None if the graph has no such output."""
         has_logits = any(output.name == LOGITS for output in self.session.get_outputs())
         return replace(self, output=LOGITS) if has_logits else None
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
+        """Return the graph's output for each row, in order, using several threads for many rows.
+
+        If `description` is given, a progress bar with that title is shown.
+        """
         if len(rows) == 1:
             return self.of_batch(rows)
         batches = [*self._batches(rows)]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:  # it starts no thread until it is used
+        # The pool starts no thread until it is used.
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
             each = pool.map if sum(map(len, rows)) > BATCH_TOKENS else map
             parts = each(self.of_batch, ([rows[row] for row in batch] for batch in batches))
             if description:
@@ -38,9 +47,12 @@ class Graph:
             return np.concatenate(list(parts))[np.argsort(np.concatenate(batches))]
 
     def _batches(self, rows: TokenRows) -> Iterator[list[int]]:
-        """The longest first. One also ends where padding the rest would cost more than a call."""
-        step = self.window or 1
-        widths = np.array([-(-max(1, len(row)) // step) * step for row in rows])
+        """Yield batches of row indices, with the longest rows first.
+
+        A batch ends early where padding the shorter rows would cost more than another call.
+        """
+        multiple = self.window or 1
+        widths = np.array([-(-max(1, len(row)) // multiple) * multiple for row in rows])
         order = np.argsort(-widths, kind="stable")
         while len(order):
             candidates = widths[order[: max(1, BATCH_TOKENS // widths[order[0]])]]
@@ -50,6 +62,7 @@ class Graph:
             order = order[size:]
 
     def of_batch(self, rows: TokenRows) -> np.ndarray:
+        """Pad the rows into one batch, and return the graph's output for it."""
         ids, lengths = padded(rows)
         mask = (np.arange(ids.shape[1]) < lengths[:, None]).astype(np.int64)
         [outputs] = self.session.run([self.output], dict(zip(INPUTS, (ids, mask), strict=True)))

@@ -1,4 +1,7 @@
-"""Text, one token at a time: a causal model goes on from a prompt, and a decoder fills blanks."""
+"""This module generates text one token at a time.
+
+A causal language model continues a prompt, and an encoder-decoder fills in a prompt's blanks.
+"""
 
 import logging
 import math
@@ -31,15 +34,20 @@ BLANK = re.compile(r" ?(?:_{3,}|(?<!\w)_+(?!\w)|\[MASK\]|<mask>|<extra_id_\d+>)"
 
 
 def sample(logits: Tensor, sampling: Sampling, randomness: torch.Generator) -> int:
-    """One draw from softmax(logits / temperature), among the top k."""
+    """Draw one token id from softmax(logits / temperature), among the top k tokens.
+
+    At the temperature 0, the likeliest token is returned.
+    """
     if sampling.temperature == 0:
         return int(logits.argmax())
     best, tokens = logits.double().topk(min(sampling.top_k or len(logits), len(logits)))
-    chances = ((best - best[0]) / sampling.temperature).softmax(dim=0)
-    return int(tokens[torch.multinomial(chances, 1, generator=randomness)])
+    probabilities = ((best - best[0]) / sampling.temperature).softmax(dim=0)
+    return int(tokens[torch.multinomial(probabilities, 1, generator=randomness)])
 
 
 class TextGenerator:
+    """A TextGenerator continues a prompt with a causal language model."""
+
     def __init__(self, spec: ModelSpec, model: TransformerLM) -> None:
         self.spec, self.model = spec, model.eval()
         backend = spec.tokenizer.backend
@@ -51,7 +59,11 @@ class TextGenerator:
     def load(
         cls, path: str | os.PathLike[str], device: str = "cpu", allow_code: bool = False
     ) -> "TextGenerator":
-        """From a run, its model folder, a checkpoint file or a published GPT-2."""
+        """Load a generator from a run, its model folder, a checkpoint or a published GPT-2.
+
+        An encoder-decoder gives a BlankFiller. `allow_code` lets the model import the custom blocks
+        that it names.
+        """
         with allowing_code(allow_code):
             spec, model = load_any(source := Path(path).expanduser())
         model.to(choose_device(device))
@@ -61,11 +73,15 @@ class TextGenerator:
         return cls(spec, cast(TransformerLM, model))
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
-        """The prompt and what follows it, until the model ends the text or the tokens run out."""
+        """Return the prompt with the model's continuation.
+
+        The text ends when the model writes its end token, or after `sampling.max_tokens` tokens.
+        """
         sampling, tokenizer = sampling or Sampling(), self.spec.tokenizer
-        prompt = prompt.rstrip(" ")  # a space belongs to the token after it
+        prompt = prompt.rstrip(" ")  # A space belongs to the token after it.
         ids = next(tokenizer.tokenize(checked_texts([prompt])))[: -tokenizer.closing].tolist()
-        ids = ids or [self.end]  # GPT-2 has no opening marker: a text begins where another ends
+        # GPT-2 has no opening token, so an empty prompt starts from the end-of-text token.
+        ids = ids or [self.end]
         if len(ids) > tokenizer.max_length:
             log.warning("The model reads only the prompt's last %d tokens.", tokenizer.max_length)
         tokens = islice(self.tokens_after(ids, sampling, cache=True), sampling.max_tokens)
@@ -77,6 +93,11 @@ class TextGenerator:
 
     @torch.no_grad()
     def tokens_after(self, prompt: list[int], sampling: Sampling, cache: bool) -> Iterator[int]:
+        """Yield sampled token ids that continue the prompt, without end.
+
+        With `cache`, the keys and values of earlier tokens are reused, unless the model has custom
+        blocks.
+        """
         longest = self.spec.tokenizer.max_length
         randomness = torch.Generator().manual_seed(sampling.seed)
         context = prompt[-longest:]
@@ -91,15 +112,20 @@ class TextGenerator:
             context.append(sample(logits, sampling, randomness))
             yield context[-1]
             if len(context) > longest:
-                # Moving a token changes its position and so voids the cache: do it rarely.
+                # Dropping tokens shifts the positions of the others, which invalidates the cache.
+                # Dropping half of the context at once makes that rare.
                 context, past = context[longest // 2 :], KeyValueCache()
 
 
 class BlankFiller(TextGenerator):
-    """For an encoder-decoder."""
+    """A BlankFiller fills in the blanks of a prompt with an encoder-decoder model.
+
+    As in T5, the encoder reads a sentinel token in place of each blank, and the decoder writes the
+    missing span.
+    """
 
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
-        """The prompt with each ___ filled in, from left to right. The rest stays as typed."""
+        """Return the prompt with each ___ filled in, from left to right, and no other change."""
         sampling, backend = sampling or Sampling(), self.spec.tokenizer.backend
         parts, blanks = BLANK.split(checked_texts([prompt])[0]), BLANK.findall(prompt)
         if not blanks:
@@ -107,36 +133,44 @@ class BlankFiller(TextGenerator):
         randomness = torch.Generator().manual_seed(sampling.seed)
         sentinels = SpanCorruption.of(self.spec.tokenizer).sentinels
         opening, reach = backend.encode("").ids[0], max(1, self.spec.tokenizer.max_length // 2)
-        rows = [self._ids(part, number == 0) for number, part in enumerate(parts)]
+        rows = [self._encode_part(part, number == 0) for number, part in enumerate(parts)]
         text, before = parts[0], [opening, *rows[0]]
         for number, blank in enumerate(blanks, 1):
             later = zip(sentinels, rows[number : number + len(sentinels)], strict=False)
             after = [token for sentinel, row in later for token in (sentinel, *row)]
             source = before[-reach:] + [*after, self.end][:reach]
-            span = self._span(source, sentinels, sampling, randomness)
+            span = self._generate_span(source, sentinels, sampling, randomness)
             space = " " if blank.startswith(" ") else ""
             text += space + backend.decode(span).strip() + parts[number]
             before += span + rows[number]
         return text
 
-    def _ids(self, part: str, first: bool) -> list[int]:
-        """A tokenizer may put a space before a text, and so before a full stop after a blank."""
+    def _encode_part(self, part: str, first: bool) -> list[int]:
+        """Return the token ids of a part of the prompt that lies between blanks.
+
+        A tokenizer may add a space before a text, which would be wrong for a full stop after a
+        blank. Every part but the `first` is therefore encoded after a dummy letter, whose tokens
+        are then dropped.
+        """
         backend, lead = self.spec.tokenizer.backend, "" if first else "a"
-        whole, of_lead = (
+        whole, lead_alone = (
             backend.encode(one, add_special_tokens=False) for one in (lead + part, lead)
         )
-        joined = whole.ids[: len(of_lead)] != of_lead.ids
+        joined = whole.ids[: len(lead_alone)] != lead_alone.ids
         return (
             backend.encode(part, add_special_tokens=False).ids
             if joined
-            else whole.ids[len(of_lead) :]
+            else whole.ids[len(lead_alone) :]
         )
 
     @torch.no_grad()
-    def _span(
+    def _generate_span(
         self, source: list[int], sentinels: list[int], sampling: Sampling, rng: torch.Generator
     ) -> list[int]:
-        """What the decoder writes after the first sentinel, up to the second or the end."""
+        """Return the token ids that the decoder writes for the first blank in `source`.
+
+        The span has at least one token, and stops before the second sentinel or the end token.
+        """
         model, device = cast(EncoderDecoder, self.model), self.model.head.device
         memory = model.encode(torch.tensor([source], device=device), torch.tensor([len(source)]))
         span, stops = list[int](), (sentinels[1], self.end)

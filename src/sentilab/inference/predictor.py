@@ -1,4 +1,4 @@
-"""Labels for texts."""
+"""This module defines Predictor, which loads a saved model and predicts labels for texts."""
 
 import logging
 import os
@@ -19,23 +19,29 @@ from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.prediction import Decision, Prediction
 
-# What needs torch is imported where it is used, since an export does without.
+# Modules that need torch are imported where they are used, since an export predicts without torch.
 if TYPE_CHECKING:
     from torch import nn
 
 
 log = logging.getLogger(__name__)
-TINY = 1e-45  # the least float32
+TINY = 1e-45  # This is the smallest positive float32.
 
 
 @dataclass
 class Attention:
+    """An Attention holds a text's tokens and a model's attention weights between them."""
+
     tokens: list[str]
-    weights: dict[int, np.ndarray]  # [heads, query, key] for each layer that attends, from 0
+    # Each attention layer has an array [heads, query, key]. The layers count from 0.
+    weights: dict[int, np.ndarray]
 
 
 class Predictor:
-    """One may serve several threads at once."""
+    """A Predictor gives a trained model's answers for texts, and explains them.
+
+    Create one with `Predictor.load`. Several threads may use the same Predictor at once.
+    """
 
     def __init__(self, spec: ModelSpec, model: "nn.Module", path: Path = Path()) -> None:
         self.spec, self.model, self.path = spec, model.eval(), path
@@ -48,10 +54,10 @@ class Predictor:
         device: str = "cpu",
         allow_code: bool = False,
     ) -> "Predictor":
-        """From a run, a sweep, a model folder, an export, a checkpoint or a hub id.
+        """Load a predictor from a run, sweep, model folder, export, checkpoint or hub id.
 
-        Without a path, it is the newest run, or the winner of the newest sweep. `allow_code` lets
-        the model import the blocks that it names.
+        Without a path, the newest run is used, or the winner of the newest sweep. `allow_code` lets
+        the model import the custom blocks that it names.
         """
         if path is None:
             from sentilab.runs.choosing import default_run
@@ -59,7 +65,7 @@ class Predictor:
             path = default_run().path
         if is_export(chosen := Path(path).expanduser()):
             if device not in ("cpu", "auto"):
-                raise UserError(f"An export runs on the CPU. For {device}, name its run.")
+                raise UserError(f"An export runs on the CPU. To use {device}, pass its run folder.")
             return ExportedPredictor(chosen)
         from sentilab.runs.choosing import winner_of
         from sentilab.runs.loading import load_any
@@ -77,11 +83,14 @@ class Predictor:
         return cls(spec, model.to(choose_device(device)), chosen)
 
     def explain(self, text: str) -> list[Word]:
-        """How much each word speaks for the text's label, or raises its score."""
+        """Return the text's words, each scored by how much it supports the prediction.
+
+        For a regressor, a word's score is how much the word raises the output.
+        """
         return self.words_behind(self.predict(text)[0])
 
     def attention(self, text: str) -> Attention:
-        """Where each token of the text looks, in each layer and head."""
+        """Return the text's tokens, and the attention weights of each layer and head."""
         from sentilab.inference.attention_maps import attention_maps
 
         tokenizer = self.spec.tokenizer.cut_to(self.spec.config.context)
@@ -99,23 +108,29 @@ class Predictor:
         return text_vectors(self.model, self.spec.tokenizer.encode(checked_texts(texts)))
 
     def words_behind(self, prediction: Prediction) -> list[Word]:
+        """Return the scored words of `explain` for a prediction that has already been made."""
         if prediction.is_empty:
             return []
         return occlusion(prediction.text, self.spec.tokenizer, self._evidence)
 
     def _evidence(self, rows: TokenRows) -> np.ndarray:
+        """Return how strongly each row of tokens supports the first row's answer."""
         return self.task.evidence_in_logits(self.logits(rows))
 
     def predict(
         self, texts: str | Iterable[str], top_k: int | None = None, min_confidence: float = 0.0
     ) -> list[Prediction]:
-        """See `Decision` for the two options."""
+        """Return a prediction for each text. A single string gives a list of one prediction.
+
+        `top_k` keeps only that many of the highest probabilities. A prediction whose confidence is
+        below `min_confidence` gets None as its label.
+        """
         texts = [texts] if isinstance(texts, str) else list(texts)
         decision = Decision(top_k, min_confidence)
         return [one.decided(decision) for one in self.predictions(texts, self.encode(texts))]
 
     def encode(self, texts: Sequence[str]) -> dict[int, np.ndarray]:
-        """The tokens of each text that has any, by the text's index."""
+        """Return each text's token ids by the text's index, leaving out empty texts."""
         tokenizer = self.spec.tokenizer
         markers = tokenizer.opening + tokenizer.closing
         return {
@@ -125,6 +140,10 @@ class Predictor:
         }
 
     def predictions(self, texts: Sequence[str], rows: dict[int, np.ndarray]) -> list[Prediction]:
+        """Return a prediction for each text, given the `rows` that `encode` made of the texts.
+
+        A text without a row gets an empty prediction.
+        """
         outputs = self.probabilities(list(rows.values()))
         decided = zip(outputs.tolist(), self.task.decide(outputs).tolist(), strict=True)
         by_index = dict(zip(rows, decided, strict=True))
@@ -134,7 +153,10 @@ class Predictor:
         ]
 
     def sample(self, decision: Decision) -> Prediction:
-        """A made-up one, in the shape of every answer. A decision that cannot apply is refused."""
+        """Return a made-up prediction that has the same fields as this model's real ones.
+
+        This raises UserError if the options in `decision` do not apply to the model's task.
+        """
         outputs = self.task.probabilities(np.zeros((1, len(self.labels))))
         [row], [answer] = outputs.tolist(), self.task.decide(outputs).tolist()
         return self.task.prediction("", self.labels, row, answer).decided(decision)
@@ -142,27 +164,37 @@ class Predictor:
     def answers(
         self, texts: Sequence[str], targets: np.ndarray, description: str | None = None
     ) -> Answers:
-        """On labelled texts. Here even an empty one gets a class."""
+        """Return the model's answers on labelled texts, with their targets, for evaluation.
+
+        Unlike in `predict`, even an empty text gets an answer.
+        """
         rows = self.spec.tokenizer.encode(texts)
         return self.task.answers(self.probabilities(rows, description), targets)
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
-        """The task's outputs for rows of `spec.tokenizer`. A description shows a bar."""
+        """Return the task's outputs for rows of token ids from `spec.tokenizer`.
+
+        The outputs are probabilities [rows, labels], or a regressor's scores. If `description` is
+        given, a progress bar with that title is shown.
+        """
         if not rows:
             return self.task.probabilities(np.empty((0, len(self.labels))))
         return self._outputs(rows, description)
 
     def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
+        """Return the task's outputs for one or more rows of token ids."""
         return self.task.probabilities(self.logits(rows, description))
 
     def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
-        """Calibrated."""
+        """Return the calibrated logits [rows, labels] for rows of token ids."""
         from sentilab.training.scoring import compute_logits
 
         return compute_logits(self.model, rows, description)
 
 
 class ExportedPredictor(Predictor):
+    """An ExportedPredictor predicts with an ONNX export, and needs no torch."""
+
     def __init__(self, folder: Path) -> None:
         self.spec, session = load_export(folder)
         self.graph, self.path = Graph(session, self.spec.config.window_size), folder.absolute()
@@ -175,16 +207,18 @@ class ExportedPredictor(Predictor):
         raise UserError("An export gives no text vectors. Load the run that it was made from.")
 
     def _evidence(self, rows: TokenRows) -> np.ndarray:
-        if of_logits := self.graph.of_logits():
-            return self.task.evidence_in_logits(of_logits.probabilities(rows))
+        if logits_graph := self.graph.of_logits():
+            return self.task.evidence_in_logits(logits_graph.probabilities(rows))
         return self.task.evidence(self.probabilities(rows))
 
     def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
         outputs = self.graph.probabilities(rows, description)
-        return outputs.clip(min=TINY) if self.task.exclusive else outputs  # to take their logs
+        # A probability of 0 would have no finite logarithm.
+        return outputs.clip(min=TINY) if self.task.exclusive else outputs
 
 
 def checked_texts(texts: Sequence[str]) -> Sequence[str]:
+    """Return the texts unchanged, or raise an error if one is not a str or not valid UTF-8."""
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):
             raise TypeError(f"Text {number} is a {type(text).__name__}, not a str.")

@@ -1,4 +1,4 @@
-"""A copy of a user's file, with the model's answer added to each row."""
+"""This module writes a copy of a user's file, with the model's answer added to each row."""
 
 import logging
 from collections.abc import Iterator
@@ -19,9 +19,10 @@ from sentilab.tasks.prediction import Decision
 from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
-CHUNK_ROWS, CHUNK_CHARACTERS = 4096, 4_000_000  # in memory at a time
+# These limit a chunk, so that a large file is never in memory at once.
+CHUNK_ROWS, CHUNK_CHARACTERS = 4096, 4_000_000
 T = TypeVar("T")
-Chunk = list[tuple[list[Any], str]]  # each row's cells and its text
+Chunk = list[tuple[list[Any], str]]  # A chunk has each row's cells and its text.
 
 
 def score_file(
@@ -32,16 +33,21 @@ def score_file(
     escape: bool = True,
     decision: Decision | None = None,
 ) -> None:
+    """Write the rows of `source` to `target`, with columns for the predictions added.
+
+    `options` says how to read the source. `escape` keeps a spreadsheet from reading a cell as a
+    formula. `decision` holds the user's top-k and minimum confidence.
+    """
     writer, decision = TableWriter(target, escape=escape), decision or Decision()
     sample = predictor.sample(decision).columns(decision)
     added = {name: pa.scalar("" if cell is None else cell).type for name, cell in sample.items()}
     table = open_table(source, options)
     writer.separator, writer.bom = table.separator or ",", table.wants_bom
-    chosen = select(table, options, labelled=False)
-    log.info("%s: %s", source.name, " ".join([chosen.describe(), *table.notes]))
+    selection = select(table, options, labelled=False)
+    log.info("%s: %s", source.name, " ".join([selection.describe(), *table.notes]))
 
-    total = 0  # a first pass, so that a bad row is met before the long work
-    rows = chain.from_iterable(_chunks(chosen))
+    total = 0  # A first pass over the file finds any bad row before the slow predictions begin.
+    rows = chain.from_iterable(_chunks(selection))
     for total, (cells, _) in enumerate(progress_bar("read", None, "row", iterable=rows), 1):
         writer.check_fits(total, cells)
 
@@ -49,14 +55,14 @@ def score_file(
     types = table.schema.types if table.schema else [None] * len(table.columns)
     unlabeled = unsure = 0
 
-    def encoded(chunk: Chunk) -> tuple[Chunk, list[str], dict[int, np.ndarray]]:
+    def encode_chunk(chunk: Chunk) -> tuple[Chunk, list[str], dict[int, np.ndarray]]:
         texts = [text for _, text in chunk]
         return chunk, texts, predictor.encode(texts)
 
     def scored_rows() -> Iterator[list[Any]]:
         nonlocal unlabeled, unsure
         with progress_bar("predict", total, "row") as bar:
-            for chunk, texts, tokens in _one_ahead(map(encoded, _chunks(chosen))):
+            for chunk, texts, tokens in _prefetch(map(encode_chunk, _chunks(selection))):
                 answers = predictor.predictions(texts, tokens)
                 for (cells, _), answer in zip(chunk, answers, strict=True):
                     if answer.is_empty:
@@ -82,8 +88,11 @@ def score_file(
         )
 
 
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Makes the next item on another thread, so that no core idles while rows are written."""
+def _prefetch(items: Iterator[T]) -> Iterator[T]:
+    """Yield the items, while another thread prepares the next item.
+
+    The next chunk is then tokenized while the current chunk is scored and written.
+    """
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
@@ -91,10 +100,11 @@ def _one_ahead(items: Iterator[T]) -> Iterator[T]:
             yield item
 
 
-def _chunks(chosen: Selection) -> Iterator[Chunk]:
+def _chunks(selection: Selection) -> Iterator[Chunk]:
+    """Yield the file's rows in chunks of limited size. The last chunk may be empty."""
     chunk: Chunk = []
     size = 0
-    for _, cells, text in chosen.rows():
+    for _, cells, text in selection.rows():
         chunk.append((cells, text))
         size += len(text)
         if len(chunk) == CHUNK_ROWS or size >= CHUNK_CHARACTERS:

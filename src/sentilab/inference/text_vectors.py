@@ -11,7 +11,7 @@ from sentilab.training.scoring import compute_logits
 
 
 def text_vectors(model: nn.Module, rows: TokenRows) -> np.ndarray:
-    """Return a vector [rows, D] for each row of tokens, from the model's first Transformer."""
+    """Return the vectors [rows, D] that the model's first Transformer gives rows of tokens."""
     for member in model.modules():
         if isinstance(member, SequenceClassifier | GatedClassifier):
             if not rows:

@@ -1,1 +1,4 @@
-"""What a run leaves on disk: its model, its checkpoints and its result."""
+"""This package reads and writes what a training run leaves on disk.
+
+A run folder holds the run's model, its checkpoints and its result. Start with `folder.py`.
+"""

@@ -1,4 +1,8 @@
-"""Checkpoint files: a training step's whole state, in types that weights_only=True accepts."""
+"""This module reads and writes a run's checkpoints, each of which holds one stage's state.
+
+A checkpoint holds only types that `torch.load(weights_only=True)` accepts, so loading it runs no
+code.
+"""
 
 import shutil
 from dataclasses import dataclass
@@ -22,9 +26,9 @@ FINISHED = "finished"  # Under this key, a run's last checkpoint also holds its 
 
 @dataclass
 class RunCheckpoints(CheckpointFormat):
-    """A run's checkpoints also describe their model, so each can predict or start another run."""
+    """This format adds a model's spec to a checkpoint, so the file can predict or start a run."""
 
-    spec: ModelSpec | None = None  # A file of other tensors than a model's has no spec.
+    spec: ModelSpec | None = None  # A checkpoint that holds no model has no spec.
 
     def write(self, path: Path, state: State) -> None:
         if spec := self.spec:
@@ -42,16 +46,20 @@ def write_state(path: Path, state: State, spec: ModelSpec | None = None) -> None
 
 
 def read_state(path: Path) -> State:
-    """Load a file of a run's checkpoints folder, and bring it to today's format."""
+    """Load a file of a run's checkpoints folder, and migrate it to the current format."""
     return RunCheckpoints().read(path)
 
 
 def spec_in(state: dict[str, Any]) -> ModelSpec:
+    """Return the spec of the model in a checkpoint's state."""
     return ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
 
 
 def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
-    """Return the model in a checkpoint. If the file holds its run's finished model, that is it."""
+    """Return the spec and the model in a checkpoint.
+
+    If the file also holds its run's finished model, the finished model is returned.
+    """
     state = read_state(path)
     if "spec" not in state:
         raise UserError(

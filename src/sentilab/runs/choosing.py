@@ -1,4 +1,4 @@
-"""A command that is given a sweep, a search or nothing at all has to choose one run to use."""
+"""This module chooses the run to use when a command is given a sweep, a search or no path."""
 
 import logging
 from datetime import datetime
@@ -59,6 +59,7 @@ def default_run(root: Path = OUTPUTS) -> RunFolder:
 
 
 def _best_of_sweep(sweep: RunFolder, results: Results) -> RunFolder:
+    """Return the sweep's best finished run, and log which run that is."""
     metric = deciding_metric(results.values())
     run, measure = best_run(results, metric), METRICS[metric].name
     planned = [job.run for job in read_jobs(sweep)] if sweep.sweep_jobs.exists() else []
@@ -74,6 +75,7 @@ def _best_of_sweep(sweep: RunFolder, results: Results) -> RunFolder:
 
 
 def _readable_results(root: Path) -> Results:
+    """Return the results of all runs below `root`, and warn of any that cannot be read."""
     results = {}
     for run in runs_under(root):
         try:

@@ -11,21 +11,25 @@ from sentilab.runs.formats import checksum
 
 PACKAGE = Path(__file__).parents[1]
 # These packages only start runs or use finished ones, so an edit there changes no result.
-AROUND_TRAINING = {"analysis", "api", "cli", "export", "inference", "launch", "serving"}
+NON_TRAINING_PACKAGES = {"analysis", "api", "cli", "export", "inference", "launch", "serving"}
 DIGITS = 8
-_hashes: dict[Path, tuple[object, str]] = {}  # For each file: its module's spec, and its hash.
+# This cache holds each file's hash, with the `__spec__` that its module had at the time.
+_hashes: dict[Path, tuple[object, str]] = {}
 
 
 class CodeVersion(TypedDict):
     """This dictionary identifies the code, as result.json holds it."""
 
-    hash: str  # It covers all of the files.
+    hash: str  # This hash covers all of the files.
     commit: str | None  # This is the git commit, if sentilab runs from a checkout.
     files: dict[str, str]  # Each of sentilab's files, and each class of the user's, has a hash.
 
 
 def current_code(custom_hashes: dict[str, str]) -> CodeVersion:
-    """Return the version of the code that would train now, with these classes of the user's."""
+    """Return the version of the code that would train a run now.
+
+    `custom_hashes` has a hash of the source of each of the user's custom classes, by name.
+    """
     files = source_file_hashes() | {name: full[:DIGITS] for name, full in custom_hashes.items()}
     whole = checksum(repr(sorted(files.items())).encode())[:DIGITS]
     return CodeVersion(hash=whole, commit=_git_commit(), files=files)
@@ -36,13 +40,16 @@ def source_file_hashes() -> dict[str, str]:
     hashes = {}
     for file in sorted(PACKAGE.rglob("*.py")):
         path = file.relative_to(PACKAGE)
-        if path.parts[0] not in AROUND_TRAINING:
-            hashes[path.as_posix()] = _hash_as_imported(file)
+        if path.parts[0] not in NON_TRAINING_PACKAGES:
+            hashes[path.as_posix()] = _imported_file_hash(file)
     return hashes
 
 
-def _hash_as_imported(file: Path) -> str:
-    """Return a file's hash, but ignore an edit that Python has not loaded, as during a sweep."""
+def _imported_file_hash(file: Path) -> str:
+    """Return the hash of a file as Python imported it.
+
+    An edit that has not been loaded, such as one made during a sweep, does not change the hash.
+    """
     parts = file.relative_to(PACKAGE.parent).with_suffix("").parts
     module = sys.modules.get(".".join(parts).removesuffix(".__init__"))
     spec = getattr(module, "__spec__", None)  # Reloading a module gives it a new spec.
@@ -54,6 +61,8 @@ def _hash_as_imported(file: Path) -> str:
 
 @cache
 def _git_commit() -> str | None:
+    """Return the commit of the checkout that sentilab runs from, or None if there is none."""
+
     def git(*words: str) -> str:
         command = ["git", "-C", str(PACKAGE), *words]
         return subprocess.check_output(command, stderr=subprocess.DEVNULL, text=True).strip()

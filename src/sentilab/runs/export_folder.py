@@ -1,4 +1,4 @@
-"""An export's files. Nothing here needs torch."""
+"""This module names the files of an ONNX export, and loads an export without torch."""
 
 import json
 from pathlib import Path
@@ -14,26 +14,33 @@ from sentilab.utils.stored_files import reading
 
 GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
 DESCRIPTION = "export.json"
-GRAPH_VERSION = 2  # the last in which the graph itself changed
+GRAPH_VERSION = 2  # This is the last version of the export format that changed the graph itself.
 INPUTS, OUTPUT = ["input_ids", "attention_mask"], "probabilities"
 LOGITS = "logits"  # A regressor's graph has this second output, which explanations need.
-SLOWER_FUSED = ["SkipLayerNormFusion"]
+DISABLED_OPTIMIZERS = ["SkipLayerNormFusion"]  # These onnxruntime optimisations slow a graph down.
 
 
 def is_export(path: Path) -> bool:
-    """A published model may have an ONNX file beside its config."""
-    ours = (path / GRAPH).exists() or (path / DESCRIPTION).exists()
-    return ours and not (path / "config.json").exists()
+    """Return whether a folder is one of sentilab's ONNX exports.
+
+    A published model may also have a model.onnx, but its config.json sets it apart.
+    """
+    has_export_files = (path / GRAPH).exists() or (path / DESCRIPTION).exists()
+    return has_export_files and not (path / "config.json").exists()
 
 
 def write_description(folder: Path, spec: ModelSpec) -> None:
+    """Write export.json, with the spec and the checksums of the folder's graph and tokenizer."""
     checksums = {name: checksum((folder / name).read_bytes()) for name in (GRAPH, TOKENIZER)}
     description = as_json("export", spec.describe() | {"checksums": checksums})
     (folder / DESCRIPTION).write_text(description, encoding="utf-8")
 
 
 def load_export(folder: Path) -> tuple[ModelSpec, Any]:
-    """-> its spec, and an onnxruntime session in which each call stays on its own thread."""
+    """Return an export's spec, and an onnxruntime session for its graph.
+
+    Each call to the session runs on the calling thread alone.
+    """
     extras.require("onnx", "onnxruntime")
     import onnxruntime
 
@@ -52,16 +59,19 @@ def load_export(folder: Path) -> tuple[ModelSpec, Any]:
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     with reading(folder / GRAPH):
         graph = content(GRAPH)
-        apart = (folder / f"{GRAPH}.data").exists()  # the weights of a graph above 2 GB
+        # A graph above 2 GB keeps its weights in a separate file.
+        has_data_file = (folder / f"{GRAPH}.data").exists()
         session = onnxruntime.InferenceSession(
-            folder / GRAPH if apart else graph, options, disabled_optimizers=SLOWER_FUSED
+            folder / GRAPH if has_data_file else graph,
+            options,
+            disabled_optimizers=DISABLED_OPTIMIZERS,
         )
-        about = session.get_modelmeta().custom_metadata_map
-        labels = json.loads(about["labels"])
-        stored = stored or migrate("export", about | {"labels": labels}, folder / GRAPH)
+        metadata = session.get_modelmeta().custom_metadata_map
+        labels = json.loads(metadata["labels"])
+        stored = stored or migrate("export", metadata | {"labels": labels}, folder / GRAPH)
     with reading(folder / DESCRIPTION):
         spec = ModelSpec.from_description(stored, backend)
         spec.check_labels()
         if len(spec.labels) != len(labels):
-            raise ValueError("the graph has another number of labels")
+            raise ValueError("its number of labels differs from the graph's")
     return spec, session

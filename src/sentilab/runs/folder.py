@@ -1,4 +1,8 @@
-"""Run folders: their layout, who may write to one, and how to find them."""
+"""This module names the files in a run folder, guards who writes there, and finds runs.
+
+A *run* is one training of one config. A *sweep* is a folder of runs with different overrides. A
+*search* is a folder of trial runs, whose best trial is tested as its winner.
+"""
 
 import itertools
 import logging
@@ -21,17 +25,25 @@ from sentilab.tasks.answers import Answers
 from sentilab.utils.files import OUTPUTS, PARTIAL, short_path
 
 RESULT = "result.json"
-MOVABLE = ("trainer.device", "trainer.devices")  # as from a GPU machine to a laptop
+# These keys may change when a run is resumed, as when it moves from a GPU machine to a laptop.
+MOVABLE = ("trainer.device", "trainer.devices")
 log = logging.getLogger(__name__)
 
 
 class _SharedLogFormatter(logging.Formatter):
+    """This formatter shortens paths, so that a shared train.log hides the user's name."""
+
     def format(self, record: logging.LogRecord) -> str:
         return without_private_folders(super().format(record))
 
 
 @dataclass(unsafe_hash=True)
 class RunFolder:
+    """A RunFolder knows the paths of the files in the folder of a run, a sweep or a search.
+
+    The folder need not exist yet.
+    """
+
     path: Path
     # TensorBoard names a run by its folder, so a sweep's runs keep their curves under this name.
     name: str = field(default="", compare=False)
@@ -56,17 +68,20 @@ class RunFolder:
 
     @property
     def winner(self) -> "RunFolder":
-        """Of a search."""
+        """Return the folder of this search's winning run."""
         return RunFolder(self.path / "winner")
 
     def trial(self, number: int) -> "RunFolder":
+        """Return the folder of one of this search's trials. The first trial is 0."""
         return RunFolder(self.path / "trials" / str(number))
 
     @property
     def resume_command(self) -> str:
+        """Return the command that resumes this run, sweep or search."""
         return f"train resume={shlex.quote(str(self))}"
 
     def read_result(self) -> Result:
+        """Return the run's result, or raise UserError if result.json is missing or damaged."""
         if not self.result.exists():
             raise UserError(f"{self} is not a run folder: it has no {RESULT}.")
         try:
@@ -83,19 +98,21 @@ class RunFolder:
         return self.predictions if split == "test" else self.val_predictions
 
     def read_predictions(self, split: str = "test") -> Answers:
+        """Return the run's stored answers on its "test" or its "val" rows."""
         labelled_task(task := self.read_result().task, self.path)
         with self.offering_repair():
             return read_answers(self.predictions_on(split), task)
 
     @contextmanager
     def offering_repair(self) -> Iterator[None]:
-        """Damage to a file of this run comes with what to do about it."""
+        """Add advice on repairing this run to any Damaged error from the `with` block."""
         try:
             yield
         except Damaged as error:
-            raise Damaged(f"{error} {self._repair()}") from error
+            raise Damaged(f"{error} {self._repair_advice()}") from error
 
-    def _repair(self) -> str:
+    def _repair_advice(self) -> str:
+        """Return the advice on how to rebuild this run's damaged files."""
         data = self.read_result().config.data
         if data.source == "python" and data.path is None:
             return "Its rows were given in Python, and are not stored. Fit and save it again."
@@ -104,15 +121,22 @@ class RunFolder:
         return f"The checkpoints are gone too. To train it again: {self.resume_command}"
 
     def read_finished(self) -> Result:
+        """Return the run's result, or raise UserError if the run has not finished."""
         result = self.read_result()
         if result.status == "pruned":
-            raise UserError(f"{self} is a trial that its search gave up.")
+            raise UserError(
+                f"{self} is a trial that its search stopped early. Use the search's winner."
+            )
         if result.status != "finished":
             raise UserError(f"{self} has not finished. Go on with it: {self.resume_command}")
         return result
 
     def earlier_result(self, config: Config) -> Result | None:
-        """The one rule for a folder in use: the same config goes on, and another is refused."""
+        """Return the result of the run that is already in this folder, or None if there is none.
+
+        Only a run with the same config may be continued, though its devices may differ. A run with
+        another config raises UserError, and so does a model or a search without a result.
+        """
         if not self.result.exists():
             parts = self.model, self.checkpoints, self.search_record
             if self.path.is_file() or any(part.exists() for part in parts):
@@ -130,7 +154,11 @@ class RunFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held by the process that trains here. The system frees it when that process dies."""
+        """Lock the folder for training, and delete any partly written files in it.
+
+        If another process holds the lock, this raises UserError. The operating system frees the
+        lock when its process dies.
+        """
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
@@ -138,13 +166,14 @@ class RunFolder:
             raise UserError(f"Another process is training in {self}.") from None
         with lock:
             for folder in (self.path, self.model, self.checkpoints):
-                for leftover in folder.glob(f".*{PARTIAL}"):  # of a killed process
+                # A killed process left this file behind.
+                for leftover in folder.glob(f".*{PARTIAL}"):
                     leftover.unlink()
             yield
 
     @contextmanager
     def logging(self) -> Iterator[None]:
-        """Copy notices into train.log, and with them whatever ends the block early."""
+        """Copy log messages to train.log during the `with` block, and any error that ends it."""
         handler = logging.FileHandler(self.log, encoding="utf-8")
         handler.setFormatter(_SharedLogFormatter("%(asctime)s %(message)s"))
         logger = logging.getLogger("sentilab")
@@ -168,7 +197,10 @@ def with_rules_of(stored: Config, config: Config) -> Config:
 
 
 def run_around(path: Path) -> RunFolder | None:
-    """The run that `path` is, or whose model or checkpoint it is."""
+    """Return the run folder that `path` belongs to, or None if it belongs to no run.
+
+    `path` may be the run folder itself, its model or checkpoints folder, or a file in either.
+    """
     path = path.absolute()
     parts = (part for part in (path, path.parent) if part.name in ("model", "checkpoints"))
     runs = map(RunFolder, [path, *(part.parent for part in parts)])
@@ -176,7 +208,10 @@ def run_around(path: Path) -> RunFolder | None:
 
 
 def new_folder(name: str) -> Path:
-    """A folder under outputs/ that is this caller's alone, since mkdir succeeds only once."""
+    """Create and return a new folder under outputs/, named after the time and `name`.
+
+    Two processes never get the same folder, since mkdir succeeds only once for a path.
+    """
     stem = f"{time.strftime('%Y-%m-%d_%H-%M-%S')}_{name}"
     OUTPUTS.mkdir(exist_ok=True)
     for attempt in itertools.count(1):
@@ -188,17 +223,22 @@ def new_folder(name: str) -> Path:
 
 
 def runs_under(root: Path) -> list[RunFolder]:
-    """In natural order: a sweep's job 2 comes before its job 10."""
+    """Return all runs below a folder in natural order, so that run 2 comes before run 10."""
     folders = (result.parent for result in root.rglob(RESULT))
     return [RunFolder(p) for p in sorted(folders, key=lambda p: (p.parent, len(p.name), p.name))]
 
 
 def finished_runs(paths: Iterable[Path]) -> list[RunFolder]:
-    """The runs named, those inside the sweeps named, and the winners of searches."""
+    """Return the finished runs that the paths name, or raise UserError if there are none.
+
+    A sweep gives all of its runs, and a search gives its winner. An unfinished run is left out with
+    a warning.
+    """
     found: dict[Path, RunFolder] = {}
     for path in paths:
         runs = [RunFolder(path)] if RunFolder(path).result.exists() else runs_under(path)
-        if not RunFolder(path.absolute().parent).search_record.exists():  # as in SEARCH/trials
+        # Leave out a search's trials, unless the path asks for them, as SEARCH/trials does.
+        if not RunFolder(path.absolute().parent).search_record.exists():
             runs = [run for run in runs if run.path == path or not _is_trial(run)] or runs
         if not runs:
             raise UserError(f"{path} is neither a run nor a sweep: it holds no {RESULT}.")

@@ -1,6 +1,7 @@
-"""What all stored files have in common: a version, checksums, and a clear error when damaged.
+"""This module gives stored files a format version, checksums and a clear error when damaged.
 
-Each `kind` is a key of migrations.VERSIONS. Whatever is read comes back in today's format.
+Each `kind` argument is a key of `migrations.VERSIONS`. Whatever is read is migrated to the current
+format.
 """
 
 import hashlib
@@ -18,27 +19,37 @@ from sentilab.utils.stored_files import check_archive, reading
 
 
 def versioned(kind: str, content: Stored) -> Stored:
+    """Return the content with the current `format_version` of its kind added."""
     return {"format_version": VERSIONS[kind], **content}
 
 
 def as_json(kind: str, content: Stored) -> str:
+    """Return the content and its format version as JSON text."""
     return json.dumps(versioned(kind, content), indent=2, ensure_ascii=False) + "\n"
 
 
 @contextmanager
 def reading_json(kind: str, path: Path) -> Iterator[Stored]:
-    """A key that the block misses counts as damage too."""
+    """Yield a JSON file's content in the current format.
+
+    An error within the `with` block, such as a missing key, is reported as damage to the file.
+    """
     with reading(path):
         yield migrate(kind, json.loads(path.read_bytes()), path)
 
 
 def as_npz(kind: str, arrays: Stored) -> bytes:
+    """Return the arrays and their format version as the bytes of an .npz file."""
     np.savez(buffer := io.BytesIO(), **versioned(kind, arrays))
     return buffer.getvalue()
 
 
 @contextmanager
 def reading_npz(kind: str, path: Path) -> Iterator[Stored]:
+    """Yield an .npz file's arrays in the current format.
+
+    An error within the `with` block, such as a missing key, is reported as damage to the file.
+    """
     with reading(path):
         check_archive(path)
         with np.load(path) as arrays:
@@ -46,11 +57,15 @@ def reading_npz(kind: str, path: Path) -> Iterator[Stored]:
 
 
 def checksum(content: bytes) -> str:
+    """Return the SHA-256 hash of the bytes, in hexadecimal."""
     return hashlib.sha256(content).hexdigest()
 
 
 def read_checked(path: Path, expected: str | None) -> bytes:
-    """The whole file, held to its checksum if there is one."""
+    """Return a file's bytes, or raise Damaged if their checksum is not the `expected` one.
+
+    If `expected` is None, nothing is checked.
+    """
     with reading(path):
         content = path.read_bytes()
     if expected is not None and checksum(content) != expected:

@@ -9,13 +9,17 @@ from torch.utils.tensorboard.summary import hparams
 
 
 def log_hparams(folder: Path, settings: Mapping[str, Any], scores: Mapping[str, float]) -> None:
-    """One HParams row, in the run's own folder; add_hparams would open a second run for it.
+    """Write a run's settings and final scores as one row of TensorBoard's HParams tab.
 
-    The list of columns is left out: TensorBoard would take one run's for all, and without any it
-    gathers them from every run. So is a null, which would make a column of numbers one of text.
+    `SummaryWriter.add_hparams` is not used, since it would open a second TensorBoard run. The list
+    of columns is not written, since TensorBoard would apply one run's list to all runs. Without a
+    list, TensorBoard gathers the columns from every run. Null settings are left out, since a null
+    would turn a numeric column into a text column.
     """
-    shown = {k: str(v) if isinstance(v, tuple) else v for k, v in settings.items() if v is not None}
-    _, start, end = hparams(shown, {})
+    values = {
+        k: str(v) if isinstance(v, tuple) else v for k, v in settings.items() if v is not None
+    }
+    _, start, end = hparams(values, {})
     with SummaryWriter(str(folder)) as board:
         for summary in (start, end):
             board._get_file_writer().add_summary(summary)

@@ -1,4 +1,4 @@
-"""A job is the request for one run. A Result is its outcome."""
+"""This module defines Job, the request for one training run. A Result is a job's outcome."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,27 +10,30 @@ from sentilab.runs.formats import reading_json
 from sentilab.runs.portable_paths import located
 from sentilab.runs.result import Result
 
-BASELINE = "baseline"  # in place of a rung's name
+BASELINE = "baseline"  # A ladder's baseline job has this in place of a rung's name.
 
 
 @dataclass
 class Job:
+    """A Job says which config to train, how the user asked for it, and which folder to use."""
+
     config: Config
-    overrides: list[str] = field(default_factory=list)  # as typed
-    choices: dict[str, str] = field(default_factory=dict)  # experiment and recipe
-    folder: Path | None = None  # None until a new one has been claimed
-    subfolder: str = ""  # within a sweep's folder
-    launcher: str = ""  # the class of a sweep's Hydra launcher
+    overrides: list[str] = field(default_factory=list)  # They are kept as the user typed them.
+    choices: dict[str, str] = field(default_factory=dict)  # These name the experiment and recipe.
+    folder: Path | None = None  # This is None until a new folder has been created for the job.
+    subfolder: str = ""  # This is the run's path within a sweep's folder.
+    launcher: str = ""  # This names the class of a sweep's Hydra launcher.
     search: SearchConfig = field(default_factory=SearchConfig)
-    is_trial: bool = False  # of a search, so it is not tested
-    avoids_seen_rows: bool = True  # its splits follow what its ancestors have seen
-    rung: str = ""  # its name, in a ladder
+    is_trial: bool = False  # A trial of a search is not scored on the test rows.
+    avoids_seen_rows: bool = True  # The splits take account of the rows that ancestors have seen.
+    # A ladder is a sweep that adds one change at each rung. This names the job's rung.
+    rung: str = ""
     flags: list[str] = field(default_factory=list)  # These name the user's own config files.
     name: str = ""  # In a sweep, this says what sets the job apart from the others.
 
     @classmethod
     def behind(cls, result: Result, run: RunFolder) -> "Job":
-        """The job that began a run."""
+        """Return the job that began a run, rebuilt from the run's result."""
         return cls(
             result.config,
             result.overrides,
@@ -44,11 +47,13 @@ class Job:
 
     @property
     def run(self) -> RunFolder:
+        """Return the job's run folder. `folder` must have been set."""
         assert self.folder is not None
         return RunFolder(self.folder / self.subfolder, self.name)
 
 
 def read_jobs(sweep: RunFolder) -> list[Job]:
+    """Return the jobs that a sweep's jobs.json lists."""
     with reading_json("sweep", sweep.sweep_jobs) as stored:
         jobs = (located(job, sweep.path) for job in stored["jobs"])
         return [from_dict(Job, job | {"folder": sweep.path}) for job in jobs]

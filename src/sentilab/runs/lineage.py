@@ -1,4 +1,9 @@
-"""What a model and its ancestors have seen, and the rows that a run therefore gets."""
+"""This module works out which texts a model has seen, and which rows a run therefore gets.
+
+A run's *parent* is the model that its `init_from` names. Its *ancestors* are the parent, the
+parent's parent, and so on. An *update* is a run that trains its parent's model further. The splits
+take account of the texts that the ancestors have seen, so that test scores stay honest.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -18,18 +23,22 @@ from sentilab.tasks import get_task
 
 INCOMPLETE = (
     "Some rows that this model or an ancestor has trained on cannot be recognised: "
-    "that model holds no record of them, and its data has changed or is not at hand."
+    "that model holds no record of them, and its data has changed or is missing."
 )
 
 
 class DataChanged(UserError):
-    """A run's data is no longer what it began with."""
+    """This error says that a run's data differs from the data that the run began with."""
 
 
 def seen_in_fit(
     config: Config, data: TrainingData, inherited: SeenTexts, refitted: bool
 ) -> SeenTexts:
-    """All that the model of this config has seen once it is fitted, or `refitted` on all rows."""
+    """Return all the texts that a model will have seen once it is trained on `data`.
+
+    `inherited` holds the texts that the ancestors have seen, which count only if the model takes
+    its parent's weights. `refitted` says that the final fit also trains on the validation rows.
+    """
     seen = inherited if config.init_weights else NOTHING_SEEN
     for rows in (data.train, Rows.without_labels(data.unlabeled)):
         seen = seen.adding(rows, Role.TRAINED)
@@ -37,8 +46,13 @@ def seen_in_fit(
 
 
 def seen_by(path: Path) -> SeenTexts:
-    """Of a run, or a model within or outside one. Without a record, its data is read again."""
-    if is_published(path):  # an encoder has seen no labels; nobody knows a classifier's rows
+    """Return the texts that the model at `path` has seen.
+
+    `path` names a run, or a model inside or outside a run. If a run has no full record of its
+    texts, its data is read again.
+    """
+    # A published encoder has seen no labels. A published classifier's training rows are unknown.
+    if is_published(path):
         return NO_RECORD if Published(path).labels else NOTHING_SEEN
     run = run_around(path)
     file = (run.model if run else path) / SEEN
@@ -50,7 +64,8 @@ def seen_by(path: Path) -> SeenTexts:
         config = result.config
         lacks_groups = config.data.group_column and config.data.has_first_rules
         if seen is NO_RECORD or lacks_groups:
-            seen = replace(seen, complete=False)  # It stays so if the data cannot be read.
+            # The record stays incomplete if the data cannot be read.
+            seen = replace(seen, complete=False)
             splits, inherited = splits_of(result, run), seen_by_ancestors(config, run)
             seen = seen_in_fit(config, splits.without_test(), inherited, config.steps.refit)
             seen = seen.adding(splits.held_out, Role.TESTED)
@@ -58,40 +73,47 @@ def seen_by(path: Path) -> SeenTexts:
 
 
 def seen_by_ancestors(config: Config, run: RunFolder | None = None) -> SeenTexts:
-    """A run that has begun has its own copy, whatever becomes of its parent."""
+    """Return the texts that a run's ancestors have seen.
+
+    A run that has begun has its own copy of this record, so its parent may be moved or deleted.
+    """
     if run and run.inherited_texts.exists():
         return read_seen(run.inherited_texts)
     parent = Path(config.init_from) if config.init_from else None
-    if run and parent == run.path.resolve():  # it was moved into its parent's place
+    if run and parent == run.path.resolve():  # The run was moved into its parent's place.
         return NO_RECORD
     return seen_by(parent) if parent else NOTHING_SEEN
 
 
 def has_published_weights(path: Path, model: ModelConfig) -> bool:
-    """Whether the model at `path` is a published one, or has gone on from one's weights."""
-    visited = set()  # a run may have been moved into its parent's place
+    """Return whether the model at `path` is a published model or was trained from one."""
+    visited = set()  # A run that was moved into its parent's place would cause an endless loop.
     with suppress(Damaged):
         while (run := run_around(path)) and run not in visited:
             visited.add(run)
             result = run.read_result()
             if not (result.config.init_from and result.config.init_weights):
                 return False
-            if "init_from" in result.resolved:  # only a published parent is named there
+            if "init_from" in result.resolved:  # Only a published parent is recorded there.
                 return True
             path = Path(result.config.init_from)
-    # Where the runs' records end, only the blocks can tell.
+    # No run's record is left to read, so judge by the model's architecture.
     like_gpt2 = model.causal and (model.positions, model.ffn) == ("learned", "gelu_tanh")
     return is_published(path) or like_gpt2 or model.embedding_norm
 
 
 def splits_of(result: Result, run: RunFolder, only: str | None = None) -> Splits:
-    """The rows that a run began with, read again. `only` names the one split that matters."""
+    """Read a run's splits again, and raise DataChanged if they differ from its record.
+
+    If `only` names a split, the other splits are not compared.
+    """
     splits = load_rows(Job.behind(result, run))
     require_same_data(result, run, splits, only)
     return splits
 
 
 def load_rows(job: Job) -> Splits:
+    """Read and split a job's data, taking account of its ancestors' texts and labels."""
     config, run = job.config, job.run if job.folder else None
     avoided = seen_by_ancestors(config, run) if job.avoids_seen_rows else NOTHING_SEEN
     known = parents_labels(config, run)
@@ -99,14 +121,18 @@ def load_rows(job: Job) -> Splits:
 
 
 def parents_labels(config: Config, run: RunFolder | None = None) -> list[str]:
-    """Return the labels that an update takes over. A run that has begun has its own record."""
+    """Return the labels that an update takes over from its parent.
+
+    A run that has begun reads them from its own result.
+    """
     if not (config.init_from and config.init_weights and config.init_labels):
         return []
     parent = run_around(Path(config.init_from))
     for source in filter(None, (run, parent)):
         with suppress(UserError):  # There may be no result yet, or it may be damaged.
             return source.read_result().labels
-    from sentilab.runs.loading import load_any  # A bare model's labels need torch to be read.
+    # This import needs torch, so it waits until no result can give the labels.
+    from sentilab.runs.loading import load_any
 
     return load_any(Path(config.init_from))[0].labels
 
@@ -114,12 +140,16 @@ def parents_labels(config: Config, run: RunFolder | None = None) -> list[str]:
 def require_same_data(
     result: Result, run: RunFolder, splits: Splits, only: str | None = None
 ) -> None:
-    then = result.fingerprints
-    now = splits.fingerprints() if then else {}
-    if any(then[split] != now[split] for split in ([only] if only else then)):
+    """Raise DataChanged if the splits' fingerprints differ from those in a run's result.
+
+    If `only` names a split, the other splits are not compared.
+    """
+    recorded = result.fingerprints
+    current = splits.fingerprints() if recorded else {}
+    if any(recorded[split] != current[split] for split in ([only] if only else recorded)):
         is_older = result.config.data.has_first_rules
-        reread = " If it has not, an earlier release misread it." if is_older else ""
+        hint = " If the data is unchanged, an earlier release misread it." if is_older else ""
         raise DataChanged(
             f"The data has changed since {run} began. Restore it, or train on the new data in "
-            f"another folder.{reread}"
+            f"another folder.{hint}"
         )

@@ -1,4 +1,4 @@
-"""A model by any path that a user might name: a run, its model, a checkpoint or a hub id."""
+"""This module loads a model from any path that a user might give."""
 
 import logging
 from dataclasses import replace
@@ -21,6 +21,10 @@ log = logging.getLogger(__name__)
 
 
 def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
+    """Return the spec and the model that a path names.
+
+    The path may name a run, a model folder, a checkpoint, or a published model's folder or hub id.
+    """
     if is_published(path):
         return _load_published(path)
     run = run_around(path)
@@ -30,10 +34,11 @@ def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
     try:
         return _load(path)
     except Damaged as error:
-        raise Damaged(f"{error} {_instead_of_copy(run)}") from error
+        raise Damaged(f"{error} {_damage_advice(run)}") from error
 
 
 def _load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
+    """Load a published model's weights into sentilab's own blocks."""
     from sentilab.published.weights import assign_weights, read_tokenizer, read_weights
 
     source = Published(path)
@@ -44,7 +49,7 @@ def _load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
             path,
             source.other_head,
         )
-    theirs = read_weights(source)
+    weights = read_weights(source)
     tokenizer = TextTokenizer(read_tokenizer(source), source.max_length, "head", keep_padding=False)
     members = {"transformer": [1.0, 1.0]} if source.labels else {}
     spec = ModelSpec(source.config, tokenizer, source.labels, source.name, source.task, members)
@@ -52,19 +57,21 @@ def _load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
     spec.check()
     with torch.device("meta"):  # This draws no random weights, which would only be replaced.
         model = spec.build()
-    assign_weights(model, source, theirs)
+    assign_weights(model, source, weights)
     return spec, model.eval()
 
 
-def _instead_of_copy(run: RunFolder | None) -> str:
+def _damage_advice(run: RunFolder | None) -> str:
+    """Return the advice for a damaged checkpoint of `run`, or for a damaged model outside a run."""
     if run is None:
         return "Copy it again from the run that made it."
     if run.is_finished():
-        return f"The run's own model does not need it: name {run}."
+        return f"The run's finished model does not need that file, so pass {run} instead."
     return f"To make it again: {run.resume_command}"
 
 
 def _load_from_run(path: Path, run: RunFolder) -> tuple[ModelSpec, nn.Module]:
+    """Load a model from a path inside a run, and refuse a run that has no model yet."""
     if path.absolute() not in (run.path, run.model):
         return _load(path)
     if not run.model.is_dir() and not run.is_finished():
@@ -76,6 +83,7 @@ def _load_from_run(path: Path, run: RunFolder) -> tuple[ModelSpec, nn.Module]:
 
 
 def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
+    """Load a checkpoint file, a model folder, or the model folder inside `path`."""
     if not path.exists():
         raise UserError(
             f"{path} does not exist. Name a run, its model folder, a checkpoint, or a model on "
@@ -85,13 +93,17 @@ def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
         return load_model(path.parent) if path.name == WEIGHTS else load_checkpoint_model(path)
     if (path / CONFIG).exists() or (path / WEIGHTS).exists():
         return load_model(path)
-    if (model := RunFolder(path).model).is_dir():  # of a run that has lost its result
+    if (model := RunFolder(path).model).is_dir():  # This is a run that has lost its result.json.
         return load_model(model)
     raise UserError(f"{path} holds no model. Name one run, its model folder or a checkpoint.")
 
 
 def config_of_model(path: Path, child: Config) -> Config:
-    """What a model folder or a checkpoint shows of its run's config."""
+    """Return as much of a run's config as its model folder or checkpoint reveals.
+
+    The model gives the task, the model settings and `data.max_length`. The tokenizer and the other
+    data settings come from `child`, the config of the run that starts from this model.
+    """
     spec, _ = load_any(path)
     data = replace(child.data, max_length=spec.tokenizer.max_length)
     return Config(data=data, tokenizer=child.tokenizer, model=spec.config, task=spec.task)

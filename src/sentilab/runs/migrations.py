@@ -1,7 +1,10 @@
-"""From any released format to today's. Nothing else knows that older versions existed.
+"""This module converts stored files from any released format to the current one.
 
-To change a format, raise its number in VERSIONS, add a step here, and store a sample of the old
-one in tests/samples/.
+No other module knows that older formats existed. Each function in MIGRATIONS changes a stored
+dictionary in place, and is also given the version that the file had.
+
+To change a format, raise its number in VERSIONS, add a function to MIGRATIONS, and store a sample
+of the old format in tests/samples/.
 """
 
 import re
@@ -44,14 +47,17 @@ REMOVED_KEYS = [
     *("steps.word_vectors", "steps.polarity", "steps.soft_labels", "steps.neural_teacher"),
     "steps.pipeline",
 ]
-UNCOUNTED = (
+SEEN_ROWS_WARNING = (
     "This run is from a release that could hold out rows that an ancestor had trained on, "
     "which may flatter its score."
 )
 
 
 def migrate(kind: str, stored: Stored, path: Path) -> Stored:
-    """What was read from `path`, as today's release would have written it, less its version."""
+    """Return stored content in the current format, without its `format_version`.
+
+    `kind` is a key of VERSIONS. `path` names the file in the error for a version that is too new.
+    """
     version = readable_version(stored, VERSIONS[kind], path)
     stored = {key: value for key, value in stored.items() if key != "format_version"}
     for next_version, migration in MIGRATIONS.get(kind, {}).items():
@@ -60,9 +66,10 @@ def migrate(kind: str, stored: Stored, path: Path) -> Stored:
     return stored
 
 
-def _result(result: Stored, version: int) -> None:
+def _result_to_v5(result: Stored, version: int) -> None:
+    """Record what an old run really did, and move its removed keys to `retired_settings`."""
     config = result["config"]
-    if version < 3:  # what those releases did, whatever their configs say or lack
+    if version < 3:  # Those releases trained with these values, whatever their configs say.
         config["steps"]["pretrain"]["token_masking"] = 0.15
         config["trainer"]["masking_multiple"] = 64
         config["init_labels"] = False
@@ -71,23 +78,27 @@ def _result(result: Stored, version: int) -> None:
         if shared := result["n_shared_texts"]:
             result["warnings"].append(f"Texts in both the training and the test rows: {shared:,}.")
         if config.get("init_from") and config["init_weights"]:
-            result["warnings"].append(UNCOUNTED)
+            result["warnings"].append(SEEN_ROWS_WARNING)
     result["avoids_seen_rows"] = result.pop("began_as", version) >= 4
 
     idle = {key for key, value in result.get("resolved", {}).items() if value is None}
     in_use = _retired_settings(config, result["n_train"] + result["n_unlabeled"])
     result["retired_settings"] = {key: in_use[key] for key in in_use if key not in idle}
-    _config(config)
+    _retire_config_keys(config)
 
 
-def _config(config: Stored) -> None:
+def _retire_config_keys(config: Stored) -> None:
+    """Drop an old config's removed keys, and turn off the features that came later."""
     _remove_keys(config)
     config["data"] |= {"group_near_duplicates": False, "min_class_test_size": 0}
     config["init_rows"] = False
 
 
 def _retired_settings(config: Stored, rows: int) -> Stored:
-    """Those with which a run trained in a way that no release has any more."""
+    """Return the removed settings that had an effect on an old run, with their values.
+
+    `rows` is the number of the run's training rows and unlabeled rows.
+    """
 
     def value(key: str) -> Any:
         section, name = _section_of(config, key)
@@ -96,7 +107,7 @@ def _retired_settings(config: Stored, rows: int) -> Stored:
     kind = value("model.kind")
     has_transformer = kind in ("transformer", "wide_and_deep")
     hides_tokens = value("task") == "masked_lm" or value("steps.pretrain.token_budget")
-    # In a step of under 1,200 updates, an embedding rate below 0.1 was raised.
+    # In a stage of under 1,200 steps, an embedding learning rate below 0.1 was raised.
     raises = {"steps.student": value("model.student") and rows < 1200 * 16}
     raises["steps.pretrain"] = value("steps.pretrain.token_budget")
     raises["trainer"] = kind == "transformer" and value("trainer.epochs") is None
@@ -110,11 +121,12 @@ def _retired_settings(config: Stored, rows: int) -> Stored:
         "steps.topics.width": kind == "nbsvm",
         "trainer.masking_multiple": hides_tokens and value("trainer.masking_multiple") != 1,
     }
-    for step, is_taken in raises.items():
-        low_rate = 0 < (value(f"{step}.embedding_lr") or 0) < 0.1
-        mattered[f"{step}.raise_embedding_lr"] = is_taken and low_rate
+    for stage, is_taken in raises.items():
+        low_rate = 0 < (value(f"{stage}.embedding_lr") or 0) < 0.1
+        mattered[f"{stage}.raise_embedding_lr"] = is_taken and low_rate
     retired = {key: value(key) for key in mattered if mattered[key] and value(key)}
-    if has_transformer and config["trainer"].get("adversarial", 0) != 0:  # it moved every text
+    # In those releases, adversarial training perturbed every text.
+    if has_transformer and config["trainer"].get("adversarial", 0) != 0:
         retired["trainer.adversarial"] = value("trainer.adversarial")
     return retired
 
@@ -126,14 +138,18 @@ def _remove_keys(config: Stored) -> None:
 
 
 def _section_of(config: Stored, key: str) -> tuple[Stored, str]:
+    """Return the dictionary that holds a dotted key, and the last part of the key."""
     *sections, name = key.split(".")
     for section in sections:
         config = config.get(section, {})
     return config, name
 
 
-def _description(description: Stored, weights: Stored) -> None:
-    """Before ensembles, the kind of model implied its members."""
+def _add_ensemble_fields(description: Stored, weights: Stored) -> None:
+    """Add the ensemble's fields to the description of a model from before ensembles.
+
+    In those formats, the kind of model implied its members.
+    """
     _remove_keys(description)
     model, whole = description["model"], [1.0, 1.0]
     description["ood_penalty"] = "doubt.usual" in weights
@@ -152,10 +168,13 @@ def _description(description: Stored, weights: Stored) -> None:
     description["members"] = members
 
 
-def _weights(weights: Stored, description: Stored) -> Stored:
-    """Under the names that the members of the migrated `description` give them."""
+def _rename_weights(weights: Stored, description: Stored) -> Stored:
+    """Return old weights under the names that the ensemble's members give them.
+
+    `description` must have been migrated already.
+    """
     members, renamed = list(description["members"]), {}
-    for name, tensor in _with_subwords_folded(weights).items():
+    for name, tensor in _fold_subwords(weights).items():
         name = re.sub(r"^(student\.)?importance\.", r"\1pooling.importance.", name)
         name = re.sub(r"^(wide\.)?(keys|weight)$", r"\1table.\2", name)
         name = re.sub(r"^wide\.", "linear.", name)
@@ -174,12 +193,17 @@ def _weights(weights: Stored, description: Stored) -> Stored:
     return renamed
 
 
-def _with_subwords_folded(weights: Stored) -> Stored:
-    """Tokens shared vectors for their character n-grams, which added to their own."""
+def _fold_subwords(weights: Stored) -> Stored:
+    """Return the weights with the subword vectors added into the token embeddings.
+
+    In old models, a token's vector was its own embedding plus the shared vectors of its character
+    n-grams.
+    """
     from torch.nn.functional import embedding_bag
 
     weights, prefix = dict(weights), "encoder.embedding."
-    ngrams = weights.pop(f"{prefix}subwords.ngrams", None)  # [V, most], and -1 after the last
+    # Each token has a row of n-gram ids, padded with -1.
+    ngrams = weights.pop(f"{prefix}subwords.ngrams", None)
     table = weights.pop(f"{prefix}subwords.table.weight", None)
     if ngrams is not None and ngrams.numel():
         counts = (ngrams >= 0).sum(dim=1)
@@ -189,67 +213,80 @@ def _with_subwords_folded(weights: Stored) -> Stored:
     return weights
 
 
-def _model(model: Stored, version: int) -> None:
-    """config.json, with the tensors of model.safetensors under "weights"."""
-    _description(model, model["weights"])
-    model["weights"] = _weights(model["weights"], model)
+def _model_to_v5(model: Stored, version: int) -> None:
+    """Turn an old model's description and weights into those of an ensemble.
+
+    `model` is the content of config.json, with the tensors of model.safetensors under "weights".
+    """
+    _add_ensemble_fields(model, model["weights"])
+    model["weights"] = _rename_weights(model["weights"], model)
 
 
-def _checkpoint(state: Stored, version: int) -> None:
-    if isinstance(made := state.get("tensors"), dict) and "val_margins" in made:
-        made["held_out_margins"] = made["val_margins"][:0]  # only a decision rule reads them
+def _checkpoint_to_v4(state: Stored, version: int) -> None:
+    """Turn the model in an old checkpoint into an ensemble of the members that it holds."""
+    if isinstance(tensors := state.get("tensors"), dict) and "val_margins" in tensors:
+        # These margins may be empty, since only the decision rule for rare classes reads them.
+        tensors["held_out_margins"] = tensors["val_margins"][:0]
     if "spec" not in state:
         return
     description = state["spec"]
-    _description(description, state["model"])
+    _add_ensemble_fields(description, state["model"])
     if state["step"] == "pretrain":
         description |= {"task": "encoder", "labels": [], "members": {}, "ood_penalty": False}
         description["model"]["ngram_buckets"] = 0
     elif state["step"] == "student" or (
         state["step"] != "parent" and "linear" in description["members"]
-    ):  # a Transformer trained alone
+    ):  # The checkpoint holds a Transformer that was trained alone.
         description |= {"members": {"transformer": [1.0, 1.0]}, "ood_penalty": False}
-    state["model"] = _weights(state["model"], description)
+    state["model"] = _rename_weights(state["model"], description)
     if best := state.get("progress", {}).get("best_weights"):
-        state["progress"]["best_weights"] = _weights(best, description)
+        state["progress"]["best_weights"] = _rename_weights(best, description)
 
 
-def _export(export: Stored, version: int) -> None:
-    """export.json. Version 1 had none, so there it is the graph's own metadata."""
-    if "model" not in export:  # the graph cuts long texts itself
+def _export_to_v3(export: Stored, version: int) -> None:
+    """Turn an old export's description into that of an ensemble.
+
+    `export` is the content of export.json. Version 1 had no such file, so there `export` is the
+    graph's metadata.
+    """
+    # The graph truncates long texts itself, so the tokenizer needs no limit.
+    if "model" not in export:
         text = {"max_length": 2**31, "truncation": "head", "keep_padding": False}
         export |= {"task": "classification", "trained_on": "", "temperature": 1.0, "text": text}
         export["model"] = {"kind": "transformer"}
-    _description(export, {})
+    _add_ensemble_fields(export, {})
 
 
-def _answers(answers: Stored, version: int) -> None:
+def _answers_to_v2(answers: Stored, version: int) -> None:
+    """Add each row's predicted class, which was always the likeliest class."""
     answers["predicted"] = likeliest(answers["probabilities"])
 
 
-def _answers_3(answers: Stored, version: int) -> None:
+def _answers_to_v3(answers: Stored, version: int) -> None:
+    """Put each row in a group of its own."""
     answers["groups"] = np.arange(len(answers["targets"]))
 
 
-def _seen(seen: Stored, version: int) -> None:
-    """Without sketches, only exact copies of its texts are recognised."""
+def _seen_to_v2(seen: Stored, version: int) -> None:
+    """Add empty near-duplicate sketches, so that only exact copies of the texts are recognised."""
     seen |= {"sketches": NOTHING_SEEN.sketches, "sketch_roles": NOTHING_SEEN.sketch_roles}
 
 
-def _search(search: Stored, version: int) -> None:
-    _config(search["config"])
+def _search_to_v2(search: Stored, version: int) -> None:
+    _retire_config_keys(search["config"])
 
 
-def _sweep(sweep: Stored, version: int) -> None:
+def _sweep_to_v2(sweep: Stored, version: int) -> None:
     for job in sweep["jobs"]:
-        _config(job["config"])
+        _retire_config_keys(job["config"])
 
 
 def _update_attention(model: Stored, max_length: int) -> None:
-    """Give a model from before `model.attention` the kernel that its recipe names today.
+    """Set `model.attention` in a model config from before that key existed.
 
-    A model of very long texts also gets the fused kernel, since it never held their scores.
-    A user's mixer was then never told its depth, so it stays unaware of that.
+    The model gets the kernel that its recipe would name. A model of very long texts also gets the
+    fused kernel, since it never stored their whole matrix of attention scores. A user's custom
+    mixer was not told its depth in those releases, so `depth_aware` is turned off.
     """
     if "." in model.get("mixer", "") and model["num_layers"] > 1:
         model["depth_aware"] = False
@@ -259,43 +296,50 @@ def _update_attention(model: Stored, max_length: int) -> None:
     model["attention"] = "fused" if is_fused else "written"
 
 
-def _stored_config_6(stored: Stored, version: int) -> None:
+def _update_stored_config(stored: Stored, version: int) -> None:
+    """Add `model.attention` and `data.rules_version` to the config in an old record."""
     config = stored["config"]
     _update_attention(config["model"], config["data"]["max_length"])
     config["data"]["rules_version"] = 1
 
 
-def _result_6(result: Stored, version: int) -> None:
-    """Earlier results quoted a training text, unless an English film review suited the model."""
-    _stored_config_6(result, version)
+def _result_to_v6(result: Stored, version: int) -> None:
+    """Migrate a result's config, and replace its `example` with `suits_film_reviews`.
+
+    Earlier results quoted a training text as the example, unless an English film review suited the
+    model.
+    """
+    _update_stored_config(result, version)
     is_english = result.pop("example", None) is None
     result["suits_film_reviews"] = is_english and are_sentiments(result.get("labels", []))
 
 
-def _model_6(description: Stored, version: int) -> None:
+def _update_description(description: Stored, version: int) -> None:
+    """Add `model.attention` to an old description, and keep an old regressor's behaviour."""
     _update_attention(description["model"], description["text"]["max_length"])
-    if description.get("task") == "regression":  # Its interval shrank beyond the ends of its scale.
+    # An old regressor's interval shrank for a prediction beyond the ends of its scale.
+    if description.get("task") == "regression":
         description |= {"log_unit": 0.0, "keeps_radius": False}
 
 
-def _checkpoint_5(state: Stored, version: int) -> None:
+def _checkpoint_to_v5(state: Stored, version: int) -> None:
     if "spec" in state:
-        _model_6(state["spec"], version)
+        _update_description(state["spec"], version)
 
 
-def _sweep_3(sweep: Stored, version: int) -> None:
+def _sweep_to_v3(sweep: Stored, version: int) -> None:
     for job in sweep["jobs"]:
-        _stored_config_6(job, version)
+        _update_stored_config(job, version)
 
 
-# For each kind of file, each function brings any earlier version up to the version beside it.
+# Each function brings any earlier version of its kind of file up to the version that is its key.
 MIGRATIONS: dict[str, dict[int, Callable[[Stored, int], None]]] = {
-    "result": {5: _result, 6: _result_6},
-    "model": {5: _model, 6: _model_6},
-    "checkpoint": {4: _checkpoint, 5: _checkpoint_5},
-    "export": {3: _export, 4: _model_6},
-    "answers": {2: _answers, 3: _answers_3},
-    "seen": {2: _seen},
-    "search": {2: _search, 3: _stored_config_6},
-    "sweep": {2: _sweep, 3: _sweep_3},
+    "result": {5: _result_to_v5, 6: _result_to_v6},
+    "model": {5: _model_to_v5, 6: _update_description},
+    "checkpoint": {4: _checkpoint_to_v4, 5: _checkpoint_to_v5},
+    "export": {3: _export_to_v3, 4: _update_description},
+    "answers": {2: _answers_to_v2, 3: _answers_to_v3},
+    "seen": {2: _seen_to_v2},
+    "search": {2: _search_to_v2, 3: _update_stored_config},
+    "sweep": {2: _sweep_to_v2, 3: _sweep_to_v3},
 }

@@ -1,4 +1,4 @@
-"""The guard that every file which a user names for a command to write must pass."""
+"""This module checks that a command can write its output file without destroying anything."""
 
 import os
 from collections.abc import Iterator
@@ -15,10 +15,14 @@ MODEL_FILES = (*WEIGHT_FILES, "config.json", "tokenizer.json", "export.json", "m
 
 
 def check_output(target: Path, overwrite: bool, *inputs: Paths) -> None:
-    """Call it before the work begins. Not even `overwrite` replaces an input or a saved model."""
+    """Raise UserError unless a command may write to `target`.
+
+    Call this before the work begins. Even with `overwrite`, the target may not be one of the
+    `inputs`, or part of a run or a saved model.
+    """
     place = Path(os.path.realpath(target))
     if place.is_file():
-        if _is_stored(place):
+        if _belongs_to_run_or_model(place):
             raise UserError(f"{target} is part of a run or a model. Choose another file to write.")
         if any(place.samefile(file) for paths in inputs for file in _files_of(paths)):
             raise UserError(f"{target} is the input, or part of it. Choose another file to write.")
@@ -26,6 +30,7 @@ def check_output(target: Path, overwrite: bool, *inputs: Paths) -> None:
 
 
 def check_writable(target: Path, overwrite: bool) -> None:
+    """Raise UserError if `target` cannot be written, or exists and `overwrite` is false."""
     place = Path(os.path.realpath(target))
     folder = next((parent for parent in place.parents if parent.exists()), place)
     if not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -42,17 +47,25 @@ def check_writable(target: Path, overwrite: bool) -> None:
 
 
 def training_data(model: Path) -> list[DataConfig]:
-    """Of the run that holds this model or checkpoint, or of each run of a sweep."""
-    around = [RunFolder(folder) for folder in (model, *model.resolve().parents[:2])]
+    """Return the data config of the run that holds a model or a checkpoint.
+
+    For a sweep's folder, the list has the data config of each run. For a model outside any run, the
+    list is empty.
+    """
+    candidates = [RunFolder(folder) for folder in (model, *model.resolve().parents[:2])]
     configs = []
-    for run in [run for run in around if run.result.is_file()][:1] or runs_under(model):
-        with suppress(UserError):  # a model works without its run's record
+    for run in [run for run in candidates if run.result.is_file()][:1] or runs_under(model):
+        with suppress(UserError):  # A model still works if its run's result is unreadable.
             configs.append(run.read_result().config.data)
     return configs
 
 
-def _is_stored(file: Path) -> bool:
-    """By its name and its neighbours, since a user's own result.json is no run's."""
+def _belongs_to_run_or_model(file: Path) -> bool:
+    """Return whether a file is part of a run or a saved model.
+
+    The name alone does not decide, since a user may have an unrelated result.json. The neighbouring
+    files must also look like those of a run or a model.
+    """
     if file.name in MODEL_FILES:
         return any(file.with_name(name).exists() for name in WEIGHT_FILES)
     run = RunFolder(file.parent)
@@ -62,7 +75,8 @@ def _is_stored(file: Path) -> bool:
 
 
 def _files_of(paths: Paths) -> Iterator[Path]:
-    with suppress(UserError):  # a pattern that matches nothing
+    """Yield each existing file that the paths name, including the files in named folders."""
+    with suppress(UserError):  # A glob pattern may match nothing.
         for path in map(Path, names_in(paths) if paths else []):
             if path.is_dir():
                 yield from (path / name for name in files_in(path))

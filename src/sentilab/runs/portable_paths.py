@@ -1,7 +1,7 @@
-"""A run's records name files relative to their own folder.
+"""This module stores the paths in a run's records relative to the run's own folder.
 
-A project can then be moved or renamed, and a record that is shared does not give away a user's
-name. In memory, a config always has absolute paths.
+A project can then be moved or renamed, and a shared record does not reveal the user's name. In
+memory, a config always has absolute paths.
 """
 
 import copy
@@ -16,12 +16,14 @@ from sentilab.utils.files import write_atomically
 
 Stored = dict[str, Any]
 PATH_KEYS = sorted({*DATA_KEYS, "init_from", "tokenizer.name"})
-ORIGIN = Path(".hydra", "origin.txt")  # It lets a run that is moved alone still find its data.
-PREFIXES = "./", "../", "~/"  # A hub id starts with none of these.
+# This file records where a run's folder was, so that a run that is moved alone still finds its
+# data.
+ORIGIN = Path(".hydra", "origin.txt")
+PREFIXES = "./", "../", "~/"  # A stored path starts with one of these, and a hub id never does.
 
 
 def without_private_folders(text: str) -> str:
-    """Return a text whose paths start from the working folder, or from ~, where they can."""
+    """Return the text with its paths shortened to start from the working folder or from ~."""
     for folder, short in ((Path.cwd(), ""), (Path.home(), f"~{os.sep}")):
         if folder != folder.parent:
             at_start_of_path = rf"(?<![\w./\\~]){re.escape(str(folder) + os.sep)}"
@@ -30,7 +32,11 @@ def without_private_folders(text: str) -> str:
 
 
 def relative_to(folder: Path, name: str) -> str:
-    """Return an absolute path as it is stored in a folder's records. Any other name stays."""
+    """Return an absolute path in the form in which the records in `folder` store it.
+
+    The form starts with "./", "../" or "~/" where possible. A name that is no absolute path, such
+    as a hub id, is returned unchanged.
+    """
     path, folder, home = Path(name), folder.resolve(), Path.home().resolve()
     if not path.is_absolute():
         return name
@@ -43,7 +49,10 @@ def relative_to(folder: Path, name: str) -> str:
 
 
 def portable(record: Stored, folder: Path) -> Stored:
-    """Return a result, a job or a search with its config's paths relative to `folder`."""
+    """Return a result, a job or a search with its config's paths relative to `folder`.
+
+    If any path changes, this also writes the folder's location to the ORIGIN file.
+    """
     stored = _with_paths(record, lambda name: relative_to(folder, name))
     if stored != record:
         write_atomically(folder / ORIGIN, os.fsencode(folder.resolve()))
@@ -51,7 +60,10 @@ def portable(record: Stored, folder: Path) -> Stored:
 
 
 def located(record: Stored, folder: Path) -> Stored:
-    """Undo `portable`. A path that leads nowhere is also tried from the folder's first location."""
+    """Return a record that was read from `folder` with its config's paths made absolute.
+
+    A path that does not exist is also tried from the location where the folder was written.
+    """
     starts = [folder.resolve()]
     if (folder / ORIGIN).is_file():
         starts.append(Path(os.fsdecode((folder / ORIGIN).read_bytes())))
@@ -66,6 +78,7 @@ def located(record: Stored, folder: Path) -> Stored:
 
 
 def _with_paths(record: Stored, convert: Callable[[str], str]) -> Stored:
+    """Return a copy of a record with `convert` applied to each path in its config."""
     record = record | {"config": copy.deepcopy(record["config"])}
     for key in PATH_KEYS:
         section, _, name = key.rpartition(".")
@@ -76,5 +89,5 @@ def _with_paths(record: Stored, convert: Callable[[str], str]) -> Stored:
 
 
 def each_path(convert: Callable[[str], str], paths: Paths) -> Paths:
-    """Return a setting's one path, or its list of paths, converted."""
+    """Apply `convert` to a setting that holds one path or a list of paths."""
     return convert(paths) if isinstance(paths, str) else [*map(convert, paths)]

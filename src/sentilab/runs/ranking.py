@@ -1,4 +1,8 @@
-"""Which runs are seeds of one setting, and how settings rank, is decided here."""
+"""This module decides which runs differ only in their seeds, and which runs are the best.
+
+A *setting* here is one combination of code, data and config. Its runs differ only in their seeds.
+Settings are ranked on validation rows, and never on test rows.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,7 +16,9 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 
 SEEDS = "seed", "data.seed"
-NO_SETTINGS = *SEEDS, "data.rules_version"  # Where the rules matter, the fingerprints differ.
+# These keys do not tell settings apart. If data.rules_version changes the rows, the rows'
+# fingerprints show the difference.
+IGNORED_KEYS = *SEEDS, "data.rules_version"
 Results = dict[RunFolder, Result]
 ENOUGH_ROWS = 30  # On fewer validation rows, a ranking is mostly luck.
 NO_VALIDATION = (
@@ -24,30 +30,35 @@ OTHER_ROWS = (
     "To give them the same rows, set data.val_path."
 )
 OTHER_SCALES = (
-    "These runs differ in their task, vocabulary or masking, so their figures cannot be ranked."
+    "These runs differ in their task, vocabulary or masking, so their scores cannot be ranked."
 )
 
 
 def settings_of(result: Result) -> dict[str, Any]:
+    """Return a run's experiment, recipe and config values by key, without the seeds."""
     choices = {group: result.choices.get(group) for group in ("experiment", "recipe")}
     every = flatten(result.config) | result.retired_settings
-    return choices | {key: value for key, value in every.items() if key not in NO_SETTINGS}
+    return choices | {key: value for key, value in every.items() if key not in IGNORED_KEYS}
 
 
 def by_setting(results: Results) -> list[Results]:
     """Group the runs whose code, data and config agree in all but the seeds."""
     groups: dict[object, Results] = defaultdict(dict)
-    editions: dict[object, dict[str, int]] = defaultdict(dict)
+    # Each data.seed gives other fingerprints, so the versions of the data are numbered per seed.
+    data_versions: dict[object, dict[str, int]] = defaultdict(dict)
     for run, result in results.items():
         settings = repr((settings_of(result), result.source_hashes))
-        known = editions[settings, result.config.data.seed]
-        edition = known.setdefault(repr(result.fingerprints), len(known))
-        groups[settings, edition][run] = result
-    return [part for group in groups.values() for part in _by_code(group)]
+        known = data_versions[settings, result.config.data.seed]
+        data_version = known.setdefault(repr(result.fingerprints), len(known))
+        groups[settings, data_version][run] = result
+    return [part for group in groups.values() for part in _split_by_code(group)]
 
 
-def _by_code(results: Results) -> list[Results]:
-    """Split runs by their code. Runs without a record of it join the others, if those agree."""
+def _split_by_code(results: Results) -> list[Results]:
+    """Split a group of runs by the version of the code that trained them.
+
+    The group stays whole if all the runs that recorded their code have the same version.
+    """
     parts: dict[str | None, Results] = defaultdict(dict)
     for run, result in results.items():
         parts[result.code_hash][run] = result
@@ -55,11 +66,12 @@ def _by_code(results: Results) -> list[Results]:
 
 
 def deciding_metric(results: Iterable[Result]) -> str:
-    """That of the first classifier."""
+    """Return the deciding metric of the first run that has labels, or else "loss"."""
     return next((result.metric for result in results if result.labels), "loss")
 
 
 def why_unranked(results: Results, metric: str) -> str | None:
+    """Return a message that says why these runs cannot be ranked, or None if they can."""
     if len(set(map(_scale_of, results.values()))) > 1:
         return OTHER_SCALES
     if reason := why_rows_cannot_rank(list(results.values())):
@@ -89,17 +101,20 @@ def why_rows_cannot_rank(results: Sequence[Result]) -> str | None:
 
 
 def have_different_rows(settings: Sequence[Results], split: str) -> bool:
-    """Return whether some settings were measured on other rows of this split than the rest."""
+    """Return whether the settings were not all measured on the same rows of a split."""
     return len({frozenset(rows_of(one, split) for one in runs.values()) for runs in settings}) > 1
 
 
 def rows_of(result: Result, split: str) -> str:
-    """Return the fingerprint of a split's rows. With folds, the training rows validate."""
+    """Return the fingerprint of a split's rows.
+
+    With cross-validation, the fingerprint of "val" is that of the training rows.
+    """
     return result.fingerprints["train" if split == "val" and result.config.data.folds else split]
 
 
 def _scale_of(result: Result) -> object:
-    """Runs for which this is the same have figures that compare."""
+    """Return a key that is equal for runs whose scores are on the same scale."""
     config = result.config
     if result.labels:
         return result.task
@@ -112,14 +127,20 @@ def _scale_of(result: Result) -> object:
 
 
 def standing(results: Iterable[Result], metric: str) -> tuple[float, float]:
-    """On validation rows, and more is better. The loss settles a draw."""
+    """Return a sort key for a group of runs, in which higher is better.
+
+    The key compares the mean validation metric. The mean validation loss breaks a tie.
+    """
     pairs = [(result.score("val", metric), result.val_loss or 0) for result in results]
     score, loss = map(fmean, zip(*pairs, strict=True))
     return round(merit(metric, score), 12), -loss
 
 
 def best_run(results: Results, metric: str) -> RunFolder:
-    """Return the best run of the best setting, among those that share its first run's rows."""
+    """Return the best run of the best setting.
+
+    Only runs that have the same validation rows as that setting's first run are compared.
+    """
     best = max(by_setting(results), key=lambda group: standing(group.values(), metric))
     rows = rows_of(next(iter(best.values())), "val")
     comparable = (run for run in best if rows_of(best[run], "val") == rows)

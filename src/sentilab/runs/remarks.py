@@ -1,4 +1,7 @@
-"""What a reader needs beside a run's figures. The summary, the report and the card all say it."""
+"""This module writes the remarks that help a reader to interpret a run's metrics.
+
+The training summary, the report and the model card all show the same remarks.
+"""
 
 from collections.abc import Iterator
 
@@ -13,7 +16,7 @@ NO_BETTER = (
 
 
 def remarks_on(result: Result) -> dict[str, str]:
-    """By topic."""
+    """Return the remarks that apply to a run, by topic, such as "Baseline"."""
     remarks, data = {}, result.config.data
     metric = labelled_task(result.task).metrics[0] if result.labels else "loss"
     if result.constant_score is not None:
@@ -22,34 +25,36 @@ def remarks_on(result: Result) -> dict[str, str]:
             f"{formatted(metric, result.constant_score)}."
         )
     if result.val_interval:
-        remarks["Out of fold"] = _about_folds(result, *result.val_interval)
+        remarks["Out of fold"] = _describe_folds(result, *result.val_interval)
     if data.group_column or data.time_column:
         remarks["Split"] = result.split
     if strength := result.resolved.get("steps.logit_adjustment"):
         remarks["Decision"] = (
-            "Among uneven classes, a rare one needs less probability to be the answer "
+            "The classes are uneven, so a rare class is chosen at a lower probability "
             f"(steps.logit_adjustment={strength:g})."
         )
     if (before := result.score("parent_test", metric)) is not None:
         remarks["Parent"] = (
-            f"{formatted(metric, before)} on the same {result.n_test:,} rows. They cannot "
-            "show what has become of classes, or kinds of text, that they have few or none of."
+            f"{formatted(metric, before)} on the same {result.n_test:,} rows. These rows "
+            "cannot show a change on classes, or kinds of text, that are rare or absent in them."
         )
-    if "train" in result.history and (sentences := [*_about_linear_part(result)]):
+    if "train" in result.history and (sentences := [*_describe_linear_part(result)]):
         remarks["Linear part"] = " ".join(sentences)
     if result.transformer_test_accuracy is not None:
-        remarks["Transformer"] = " ".join(_about_transformer(result))
+        remarks["Transformer"] = " ".join(_describe_transformer(result))
     return remarks
 
 
-def _about_folds(result: Result, *interval: float) -> str:
+def _describe_folds(result: Result, *interval: float) -> str:
+    """Return a remark with the out-of-fold metric and its 95% interval."""
     metric = result.metric
     mean, low, high = (formatted(metric, x) for x in (result.score("val", metric), *interval))
     folds = f"over {len(result.folds)} folds (95% interval {low} to {high})"
     return f"{METRICS[metric].name} {mean} {folds}"
 
 
-def _about_linear_part(result: Result) -> Iterator[str]:
+def _describe_linear_part(result: Result) -> Iterator[str]:
+    """Yield sentences on the linear member's accuracy, and on what the Transformer adds to it."""
     if result.linear_test_accuracy is not None:
         yield f"{result.linear_test_accuracy:.2%} alone on the test rows."
     if result.linear_val_p_value is None:
@@ -62,7 +67,8 @@ def _about_linear_part(result: Result) -> Iterator[str]:
         yield f"The Transformer {'adds' if gain > 0 else 'costs'} {abs(gain):.1f} points on {rows}."
 
 
-def _about_transformer(result: Result) -> Iterator[str]:
+def _describe_transformer(result: Result) -> Iterator[str]:
+    """Yield sentences on the Transformer's accuracy, and on how often the ensemble uses it."""
     scored, share = result.n_transformer_test, result.transformer_share
     some = f"{scored:,} of " if scored != result.n_test else ""
     yield f"{result.transformer_test_accuracy:.2%} alone on {some}the test rows."

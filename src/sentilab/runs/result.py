@@ -1,4 +1,4 @@
-"""result.json: how far a run got, what it measured, and what it had been asked to do."""
+"""This module defines result.json, which records a run's request, progress and metrics."""
 
 import re
 import shlex
@@ -24,11 +24,12 @@ from sentilab.utils.text import shell_word
 
 
 def train_command(overrides: Iterable[str]) -> str:
-    return " ".join(["train", *map(_as_typed, overrides)])
+    """Return the `train` command with these overrides, quoted for a shell."""
+    return " ".join(["train", *map(_quote_override, overrides)])
 
 
-def _as_typed(override: str) -> str:
-    """For a shell, and without the quotes that were added for Hydra."""
+def _quote_override(override: str) -> str:
+    """Return an override quoted for a shell, without the quotes that were added for Hydra."""
     key, equals, value = override.partition("=")
     if key in VERBATIM_KEYS and re.fullmatch(r"\[('[^\\',\]]+',?)+\]", value):
         value = value.replace("'", "")
@@ -39,8 +40,14 @@ def _as_typed(override: str) -> str:
 
 @dataclass(kw_only=True)
 class Result:
+    """A Result holds what a run was asked to do, how far it got and what it measured.
+
+    Its fields are the keys of result.json. A metric that the run did not measure is None.
+    """
+
     format_version: int = VERSIONS["result"]
-    status: str = "running"  # running, finished, interrupted or failed; a trial may be pruned
+    # The status is running, finished, interrupted or failed. A search's trial may also be pruned.
+    status: str = "running"
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -48,120 +55,147 @@ class Result:
     task: str = "classification"
     config: Config = field(default_factory=Config)
     overrides: list[str] = field(default_factory=list)
-    choices: dict[str, str] = field(default_factory=dict)  # experiment and recipe
+    choices: dict[str, str] = field(default_factory=dict)  # These name the experiment and recipe.
     flags: list[str] = field(default_factory=list)  # These name the user's own config files.
     name: str = ""  # In a sweep, this says what sets the run apart from the others.
-    is_trial: bool = False  # of a search, so it is not tested
-    avoids_seen_rows: bool = True  # its splits follow what its ancestors have seen
-    retired_settings: dict[str, Any] = field(default_factory=dict)  # used, and since removed
-    source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks, at its start
-    # The first version began the run. Each later one resumed it after an edit or an upgrade.
+    is_trial: bool = False  # A trial of a search is not scored on the test rows.
+    avoids_seen_rows: bool = True  # The splits take account of the rows that ancestors have seen.
+    # The run trained with these settings, which a later release has removed.
+    retired_settings: dict[str, Any] = field(default_factory=dict)
+    # Each custom block has a hash of its source code as it was when the run began.
+    source_hashes: dict[str, str] = field(default_factory=dict)
+    # The first version of the code began the run. Each later version resumed the run after an edit
+    # or an upgrade.
     code: list[CodeVersion] = field(default_factory=list)
 
     # --- The rows
     data: str = ""
-    split: str = ""  # how the rows were split, in words
-    fingerprints: dict[str, str] = field(default_factory=dict)
-    labels: list[str] = field(default_factory=list)  # a language model has none
-    unseen_labels: list[str] = field(default_factory=list)  # in the test rows alone
-    suits_film_reviews: bool = False  # Its classes are sentiments, and its texts are English.
-    class_sizes: list[int] = field(default_factory=list)  # in the training rows
+    split: str = ""  # This says in words how the rows were split.
+    fingerprints: dict[str, str] = field(default_factory=dict)  # Each split has a hash of its rows.
+    labels: list[str] = field(default_factory=list)  # A language model has no labels.
+    unseen_labels: list[str] = field(default_factory=list)  # Only test rows have these labels.
+    suits_film_reviews: bool = False  # The classes are sentiments, and the texts are English.
+    class_sizes: list[int] = field(default_factory=list)  # These count the training rows.
     test_class_sizes: list[int] = field(default_factory=list)
     n_train: int = 0
     n_val: int = 0
     n_test: int = 0
     n_unlabeled: int = 0
-    n_shared_texts: int = 0
-    n_seen_test: int | None = None  # test rows that this model or an ancestor has trained on
+    n_shared_texts: int = 0  # These texts are in both the training and the test rows.
+    # This model or an ancestor has trained or validated on this many test rows.
+    n_seen_test: int | None = None
 
     # --- Training
-    resolved: dict[str, Any] = field(default_factory=dict)  # settings as used, where data has a say
-    decision: dict[str, Any] = field(default_factory=dict)  # as in the model's config.json
+    # These settings depend on the data. The values are those that the run used.
+    resolved: dict[str, Any] = field(default_factory=dict)
+    # These are the task's fitted fields, such as thresholds, as in the model's config.json.
+    decision: dict[str, Any] = field(default_factory=dict)
     parameters: int | None = None
     embedding_parameters: int | None = None  # These are the parameters in look-up tables.
-    history: dict[str, list[dict[str, float]]] = field(default_factory=dict)  # by step and epoch
-    train_loss: float | None = None  # the last epoch's mean, or a linear model's out of fold
-    seconds: float = 0.0  # once the data is read, over every sitting that was not killed
+    # Each stage of the recipe has a list of its epochs' metrics.
+    history: dict[str, list[dict[str, float]]] = field(default_factory=dict)
+    # This is the last epoch's mean loss, or a linear model's out-of-fold loss.
+    train_loss: float | None = None
+    # The time leaves out reading the data. A resumed run adds up all attempts that were not killed.
+    seconds: float = 0.0
     finished_at: str | None = None
     device: str = ""
     processes: int = 1
     threads: int = 0
     versions: dict[str, str] = field(default_factory=dict)
 
-    # --- Figures of any task
-    val_loss: float | None = None  # in nats a text, or for a language model a token
+    # --- Metrics of any task
+    val_loss: float | None = None  # A loss is in nats per text, or per token for a language model.
     test_loss: float | None = None
-    folds: list[dict[str, float]] = field(default_factory=list)  # val_* are then out of fold
-    val_interval: list[float] | None = None  # over the folds, of the deciding metric
-    constant_score: float | None = None  # One answer for every test row gets this usual metric.
+    # These are each fold's metrics. If there are folds, the val_* fields are out-of-fold metrics.
+    folds: list[dict[str, float]] = field(default_factory=list)
+    # This is the 95% interval of the deciding metric over the folds.
+    val_interval: list[float] | None = None
+    # Giving every test row the same answer gets this score, on the task's main metric.
+    constant_score: float | None = None
     beats_constant: bool | None = None  # The model is better than that answer, beyond chance.
-    other_figures: dict[str, Any] = field(default_factory=dict)  # of a task with no field here
+    # These are a task's metrics that have no field of their own.
+    other_figures: dict[str, Any] = field(default_factory=dict)
 
-    # --- Of classes
+    # --- Metrics of classification
     val_accuracy: float | None = None
     test_accuracy: float | None = None
     test_interval: list[float] | None = None
     val_macro_f1: float | None = None
     test_macro_f1: float | None = None
     test_calibration_error: float | None = None
-    test_qwk: float | None = None  # quadratic weighted kappa, of classes that are whole numbers
-    unseen_test_accuracy: float | None = None  # without the rows of n_seen_test
-    parent_test_accuracy: float | None = None  # of the model that an update started from
+    # Quadratic weighted kappa is measured if the classes are whole numbers.
+    test_qwk: float | None = None
+    unseen_test_accuracy: float | None = None  # This leaves out the rows of n_seen_test.
+    # The parent is the model that an update started from.
+    parent_test_accuracy: float | None = None
+    # On IMDB, these are the model's predictions for the tutorial's example sentences.
     sentences: list[dict[str, Any]] = field(default_factory=list)
 
-    # --- Of each member alone
+    # --- Metrics of each member of the ensemble alone
     linear_val_accuracy: float | None = None
     linear_test_accuracy: float | None = None
-    linear_val_p_value: float | None = None  # that it is as accurate as the whole model
-    transformer_val_accuracy: float | None = None  # of one that is beside a linear member
+    # The null hypothesis is that the linear member is as accurate as the whole ensemble.
+    linear_val_p_value: float | None = None
+    # The Transformer is scored alone only if the ensemble also has a linear member.
+    transformer_val_accuracy: float | None = None
     transformer_test_accuracy: float | None = None
-    n_transformer_test: int | None = None  # the test rows behind that: a sample, if they are many
-    transformer_share: float | None = None  # of the test rows, those that the model asks it about
+    # The Transformer was scored on this many test rows. A large test split is sampled.
+    n_transformer_test: int | None = None
+    # The ensemble asks the Transformer about this share of the test rows.
+    transformer_share: float | None = None
 
-    # --- Of several labels, and of scores
+    # --- Metrics of multi-label classification and of regression
     val_micro_f1: float | None = None
     test_micro_f1: float | None = None
     parent_test_micro_f1: float | None = None
     parent_test_mae: float | None = None
     val_mae: float | None = None
-    test_mae: float | None = None  # also of classes that are whole numbers
+    test_mae: float | None = None  # This is also measured if the classes are whole numbers.
     val_spearman: float | None = None
     test_spearman: float | None = None
-    test_coverage: float | None = None  # the share of the rows that are within their intervals
+    # This share of the test rows has a true score within the predicted interval.
+    test_coverage: float | None = None
 
-    # --- Of a language model
-    n_tokens: int | None = None  # in the texts that training reached, each counted once
+    # --- Metrics of a language model
+    # This counts the tokens in the texts that training reached. Each text counts once.
+    n_tokens: int | None = None
     test_perplexity: float | None = None
     bigram_perplexity: float | None = None
 
     @property
     def figures(self) -> dict[str, Any]:
+        """Return all fields and the entries of `other_figures` in one dictionary."""
         return vars(self) | self.other_figures
 
     def score(self, split: str, metric: str) -> Any:
-        """None if the run lacks it."""
+        """Return a metric on the "val" or the "test" split, or None if the run lacks it."""
         return self.figures.get(f"{split}_{metric}")
 
     def with_figures(self, figures: dict[str, Any]) -> "Result":
+        """Return a copy with these values set. A name that is no field goes in `other_figures`."""
         fields = {name: value for name, value in figures.items() if name in vars(self)}
         others = {name: value for name, value in figures.items() if name not in fields}
         return replace(self, **fields, other_figures=self.other_figures | others)
 
     @property
     def metric(self) -> str:
-        """The one that decides."""
+        """Return the name of the deciding metric, by which this run is ranked among others."""
         return self.config.trainer.metric if self.labels else "loss"
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The config by key, without a source that data.path has replaced."""
+        """Return the config and the retired settings by dotted key.
+
+        `data.source` is left out if `data.path` has replaced it.
+        """
         replaced = "data.source" if self.config.data.path is not None else None
         every = flatten(self.config) | self.retired_settings
         return {key: value for key, value in every.items() if key != replaced}
 
     @property
     def data_with_folder(self) -> str:
-        """Many a file is called train.csv."""
+        """Return the data's name, with its folder if it is a file, as in "reviews/train.csv"."""
         paths = self.config.data.path
         first = Path(str(paths[0] if isinstance(paths, list) else paths))
         is_file_name = first.is_absolute() and self.data.startswith(first.name)
@@ -169,7 +203,7 @@ class Result:
 
     @property
     def command(self) -> str:
-        """The command that repeats this run alone."""
+        """Return the command that repeats this run alone, without its sweep or cluster."""
         words = (word for word in self.overrides if not word.startswith(("sweep=", "cluster=")))
         return train_command([*self.flags, *words])
 
@@ -179,7 +213,7 @@ class Result:
         return "+".join(version["hash"] for version in self.code) or None
 
     def write(self, path: Path) -> None:
-        """Write the result, without a folder's name that could give a user's away."""
+        """Write the result to `path`, with paths shortened so that they hide the user's name."""
         shared = replace(
             self,
             error=self.error and without_private_folders(self.error),

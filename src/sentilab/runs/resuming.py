@@ -1,4 +1,7 @@
-"""Whether a run can go on. Each step is deterministic, so a damaged file can be made again."""
+"""This module checks whether a run can be resumed, and gives advice if it cannot.
+
+Each stage of a recipe is deterministic, so a damaged file can be made again.
+"""
 
 import logging
 from pathlib import Path
@@ -17,14 +20,16 @@ from sentilab.utils.files import short_path
 
 log = logging.getLogger(__name__)
 
-STEPS_WITH_WEIGHTS = "train", "student", "neural_teacher", "pretrain"  # the latest first
-OF_THE_TOKENIZER = "tokenizer", "data.max_length", "data.strip_breaks", "data.normalise"
-FROM_THE_WEIGHTS = "model", "init_", *OF_THE_TOKENIZER
-OF_THE_RECIPE = "recipe", "steps.", "trainer"
+# These stages save weights in a checkpoint. The latest stage comes first.
+STAGES_WITH_WEIGHTS = "train", "student", "neural_teacher", "pretrain"
+# A command that starts from a run's weights drops the overrides that have these prefixes.
+TOKENIZER_KEYS = "tokenizer", "data.max_length", "data.strip_breaks", "data.normalise"
+KEYS_FIXED_BY_WEIGHTS = "model", "init_", *TOKENIZER_KEYS
+RECIPE_KEYS = "recipe", "steps.", "trainer"
 
 
 def damage_to_outputs(run: RunFolder, result: Result) -> str | None:
-    """What is wrong with a finished run's model or its stored answers."""
+    """Return a message about damage to a finished run's model or stored answers, or None."""
     try:
         load_model(run.model)
         if result.labels and result.n_test:
@@ -39,7 +44,10 @@ def damage_to_outputs(run: RunFolder, result: Result) -> str | None:
 
 
 def set_damaged_steps_aside(run: RunFolder) -> None:
-    """Under another name, so that the run takes those steps again and nothing is deleted."""
+    """Rename a run's damaged checkpoints to *.damaged, so that their stages are repeated.
+
+    A damaged record of the ancestors' texts is renamed too. Nothing is deleted.
+    """
     readers = dict.fromkeys(run.checkpoints.glob("*.pt"), read_state)
     for path, read in [*readers.items(), (run.inherited_texts, read_seen)]:
         try:
@@ -51,44 +59,53 @@ def set_damaged_steps_aside(run: RunFolder) -> None:
 
 
 def require_same_training(run: RunFolder, result: Result) -> None:
-    """A run that began with a setting that has since been removed cannot go on as it began."""
+    """Raise UserError if a run began with a setting that this release has removed.
+
+    Such a run cannot be resumed in the way that it began.
+    """
     retired = result.retired_settings
     if retired and _has_gate(run, result):
         retired = {key: value for key, value in retired.items() if key not in UNUSED_BY_A_GATE}
     if retired:
         used = ", ".join(f"{key}={as_word(value)}" for key, value in retired.items())
         raise UserError(
-            f"It began with {used}, which this release no longer has in that form, so it cannot "
-            f"go on in the same way. {_way_on(run, result)}"
+            f"The run began with {used}, which this release no longer has in that form, so the "
+            f"run cannot be resumed. {_restart_advice(run, result)}"
         )
 
 
 def _has_gate(run: RunFolder, result: Result) -> bool:
-    """Where the data decides that, the linear step's file shows it."""
+    """Return whether a run's model has a gate (see ensemble/gate.py).
+
+    The data may decide this, so the linear stage's checkpoint is trusted over the config.
+    """
     if not (linear := run.checkpoints / "linear.pt").exists():
         return bool(result.config.model.gate)
     return len(read_state(linear)["tensors"].get("fold_weights", [])) > 0
 
 
-def _way_on(run: RunFolder, result: Result) -> str:
-    """Return the advice for a run that cannot resume, with a command that works today."""
-    files = (run.checkpoints / f"{step}.pt" for step in STEPS_WITH_WEIGHTS)
+def _restart_advice(run: RunFolder, result: Result) -> str:
+    """Return the advice for a run that cannot be resumed, with a command that works."""
+    files = (run.checkpoints / f"{stage}.pt" for stage in STAGES_WITH_WEIGHTS)
     if (weights := next((file for file in files if file.exists()), None)) is None:
-        words = _words_that_exist(result).values()
+        words = _valid_overrides(result).values()
         return f"It has no weights yet. To start again: {train_command([*result.flags, *words])}"
     return f"To go on from its weights: {command_from_weights(result, weights)}"
 
 
 def command_from_weights(result: Result, weights: Path, *extra: str) -> str:
-    """Return the command that trains on a run's data, starting from a run or a checkpoint."""
+    """Return the command that trains on a run's data, starting from a run or a checkpoint.
+
+    `extra` holds further overrides, which replace the run's overrides of the same keys.
+    """
     # A classifier goes on with the recipe that suits its weights, which has settings of its own.
-    dropped = (*FROM_THE_WEIGHTS, *OF_THE_RECIPE) if result.labels else FROM_THE_WEIGHTS
-    words, replaced = _words_that_exist(result), typed_keys(extra)
+    dropped = (*KEYS_FIXED_BY_WEIGHTS, *RECIPE_KEYS) if result.labels else KEYS_FIXED_BY_WEIGHTS
+    words, replaced = _valid_overrides(result), typed_keys(extra)
     kept = [words[key] for key in words if not (key.startswith(dropped) or key in replaced)]
     return train_command([*result.flags, f"init_from={short_path(weights)}", *kept, *extra])
 
 
-def _words_that_exist(result: Result) -> dict[str, str]:
+def _valid_overrides(result: Result) -> dict[str, str]:
     """Return the run's overrides by key, without those that this release no longer has."""
     values, words = flatten(result.config), {}
     for word in result.overrides:

@@ -1,4 +1,4 @@
-"""What a run keeps about its rows: its answers, its worst mistakes, and the texts it has seen."""
+"""This module stores a run's answers, its worst mistakes and the texts that it has seen."""
 
 import json
 from dataclasses import dataclass, replace
@@ -11,45 +11,50 @@ from sentilab.tasks.answers import EXAMPLES, Answers
 from sentilab.utils.files import write_atomically
 from sentilab.utils.text import count_words
 
-SEEN = "seen_texts.npz"  # in the model folder; prediction does without it
-WORST = 20  # mistakes that are kept, beside examples of each confused pair
-TYPICAL = 50  # The text whose length is closest to this is kept too, for the attention maps.
-LONGEST = 40_000  # characters: a longer text keeps its two ends
+SEEN = "seen_texts.npz"  # This file is in the model folder, but prediction does not need it.
+WORST = 20  # This many mistakes are kept, besides examples of each pair of confused classes.
+TYPICAL = 50  # The text closest to this many characters is kept too, for the attention maps.
+LONGEST = 40_000  # A text of more characters than this is cut down to its start and its end.
 
 
 def write_answers(path: Path, answers: Answers) -> None:
+    """Write a model's answers on a split to an .npz file, with float32 probabilities."""
     arrays = vars(answers) | {"probabilities": answers.probabilities.astype("float32")}
     write_atomically(path, as_npz("answers", arrays))
 
 
 def read_answers(path: Path, task: str) -> Answers:
+    """Return the answers in an .npz file, as the type of Answers that the named task uses."""
     with reading_npz("answers", path) as stored:
         arrays = stored | {"probabilities": stored["probabilities"].astype(float)}
         return labelled_task(task).answers_type(**arrays)
 
 
 def seen_as_bytes(seen: SeenTexts) -> bytes:
+    """Return a record of seen texts as the bytes of an .npz file."""
     return as_npz("seen", vars(seen))
 
 
 def read_seen(path: Path) -> SeenTexts:
+    """Return the record of seen texts in an .npz file."""
     with reading_npz("seen", path) as stored:
         return replace(SeenTexts(**stored), complete=bool(stored["complete"]))
 
 
 @dataclass
 class KeptMistakes:
-    """A few test texts, so that a run's report does not depend on the data file."""
+    """This class holds a few test texts, so that a run's report does not need the data file."""
 
-    texts: dict[int, str]  # by test row, from 0
-    words: list[int]  # the length of every test text
+    texts: dict[int, str]  # The keys are test rows, counted from 0.
+    words: list[int]  # This is the number of words in every test text.
 
     @classmethod
     def of(cls, answers: Answers, texts: list[str]) -> "KeptMistakes":
+        """Keep the worst mistakes, examples of each confused pair of classes, and a short text."""
         examples = [row for rows in answers.confused_pairs() for row in rows[:EXAMPLES]]
         short = min(range(len(texts)), key=lambda row: abs(len(texts[row]) - TYPICAL))
         rows = [*answers.wrong_rows()[:WORST], *examples, short]
-        kept = {int(row): _ends(texts[row]) for row in rows}
+        kept = {int(row): _shorten(texts[row]) for row in rows}
         return cls(kept, [*map(count_words, texts)])
 
     def write(self, path: Path) -> None:
@@ -61,5 +66,6 @@ class KeptMistakes:
             return cls({int(row): text for row, text in stored["texts"].items()}, stored["words"])
 
 
-def _ends(text: str) -> str:
+def _shorten(text: str) -> str:
+    """Return the text, or only its start and its end if it is longer than LONGEST."""
     return text if len(text) <= LONGEST else f"{text[: LONGEST // 2]} […] {text[-LONGEST // 2 :]}"

@@ -1,4 +1,4 @@
-"""The model/ folder: all that prediction needs."""
+"""This module saves and loads a run's model/ folder, which holds all that prediction needs."""
 
 import json
 from pathlib import Path
@@ -38,7 +38,11 @@ def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> dict[str, Ten
 
 
 def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
-    """Into memory. A mapped file would leave a live model at the mercy of whoever writes to it."""
+    """Return the spec and the model in a model folder, with the model in eval mode.
+
+    The weights are read into memory. If they were memory-mapped, a later write to the file would
+    change the loaded model.
+    """
     if not folder.exists():
         raise Damaged(f"{folder} is missing.")
     with reading(folder / CONFIG):
@@ -67,15 +71,18 @@ def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
 
 
 def _check_config(spec: ModelSpec, weights: dict[str, Tensor], path: Path) -> None:
-    """Before the model is built, which for absurd sizes would never end."""
+    """Raise Damaged if the spec is invalid, or describes more parameters than `weights` holds.
+
+    Call this before the model is built, since building a model of an absurd size would never end.
+    """
     try:
         spec.check()
     except UserError as error:
         raise Damaged(f"{path} is damaged: {error}") from error
     if spec.members and WITH_A_STACK.isdisjoint(spec.members):
         return
-    least = spec.config.block_parameters
+    min_parameters = spec.config.block_parameters
     if spec.task == DENOISING:
-        least += spec.config.decoder_layers * spec.config.d_model**2
-    if least > sum(tensor.numel() for tensor in weights.values()):
+        min_parameters += spec.config.decoder_layers * spec.config.d_model**2
+    if min_parameters > sum(tensor.numel() for tensor in weights.values()):
         raise Damaged(f"{path} is damaged: it describes a larger model than {WEIGHTS} holds.")

@@ -1,4 +1,4 @@
-"""search.json: what a search was asked to do, and how each trial went."""
+"""This module reads and writes search.json, the record of a hyperparameter search."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,15 +15,20 @@ from sentilab.utils.text import counted
 
 @dataclass
 class Trial:
-    values: dict[str, Any]  # by key; those of the first are the defaults, as it used them
-    state: str = "running"  # or finished, pruned, failed
-    score: float | None = None  # on validation rows
+    """A Trial holds one set of hyperparameters that a search tried, and its scores."""
+
+    # The values are listed by config key. Trial 0 has the defaults, as that trial resolved them.
+    values: dict[str, Any]
+    state: str = "running"  # The other states are finished, pruned and failed.
+    score: float | None = None  # The score and the loss are measured on validation rows.
     loss: float | None = None
-    curve: list[list[float]] = field(default_factory=list)  # per cent of its training, and score
+    # Each point of the curve is [percentage of the training done, validation score].
+    curve: list[list[float]] = field(default_factory=list)
     seconds: float = 0.0
     accuracy: float | None = None
 
     def cell(self, metric: str) -> str:
+        """Return the trial's score as text, or its state if it has no score."""
         if self.score is None:
             return self.state
         if metric == "accuracy" or self.accuracy is None:
@@ -33,18 +38,23 @@ class Trial:
 
 @dataclass
 class SearchRecord:
-    config: Config  # of the first trial
+    """A SearchRecord holds what a search was asked to do, and how each of its trials went."""
+
+    config: Config  # This is the config of the first trial.
     overrides: list[str]
     choices: dict[str, str]
-    search: SearchConfig  # its space is flat, as in {"trainer.lr": "interval(0.001, 0.01)"}
+    search: SearchConfig  # The search space is flat, as in {"trainer.lr": "interval(0.001, 0.01)"}.
     metric: str
     trials: list[Trial] = field(default_factory=list)
     importances: dict[str, float] = field(default_factory=dict)
-    winner: int | None = None  # the trial that has been handed on to be tested
+    winner: int | None = None  # This is the number of the trial that was chosen to be tested.
     flags: list[str] = field(default_factory=list)  # These name the user's own config files.
 
     def best(self) -> int:
-        """The loss settles a draw, and then the earlier trial wins."""
+        """Return the number of the trial with the best validation score.
+
+        A tie goes to the lower loss, and then to the earlier trial.
+        """
         ranks = {
             number: (merit(self.metric, trial.score), -(trial.loss or 0))
             for number, trial in enumerate(self.trials)
@@ -53,6 +63,7 @@ class SearchRecord:
         return max(ranks, key=ranks.__getitem__)
 
     def outcome(self) -> str:
+        """Return a short summary that compares the best trial with the default settings."""
         best, count = self.best(), len(self.trials)
         pruned = sum(trial.state == "pruned" for trial in self.trials)
         winner, default = (self.trials[number].cell(self.metric) for number in (best, 0))

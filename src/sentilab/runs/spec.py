@@ -1,4 +1,8 @@
-"""The description of a model, as its config.json, its checkpoints and its export hold it."""
+"""This module defines a model's spec, which is everything about the model except its weights.
+
+A *description* is a spec as a dictionary, without the tokenizer's vocabulary. A model's
+config.json, its checkpoints and its export each store the description.
+"""
 
 import math
 from dataclasses import asdict, dataclass, field, replace
@@ -21,7 +25,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 MIN_TEMPERATURE = 1e-6
-# The fields that a description holds as they are, and those of its tokenizer.
+# A description copies these fields from the spec, and the TEXT fields from the tokenizer.
 REQUIRED = "task", "labels", "trained_on", "members", "temperature", "ood_penalty", "class_shares"
 OPTIONAL = "cascade", "source_hashes", "family", "calibration_rows"
 TEXT = "max_length", "truncation", "keep_padding"
@@ -29,38 +33,46 @@ TEXT = "max_length", "truncation", "keep_padding"
 
 @dataclass
 class ModelSpec:
-    """Everything about a model but its weights."""
+    """A ModelSpec holds everything about a model except its weights."""
 
     config: ModelConfig
     tokenizer: TextTokenizer
-    labels: list[str]  # a language model has none
+    labels: list[str]  # A language model has no labels.
     trained_on: str
     task: str = CLASSIFICATION
-    # A classifier's ensemble: each member's weights, for the shortest and for the longest texts.
+    # Each member of a classifier's ensemble has two weights, for the shortest and longest texts.
     members: dict[str, list[float]] = field(default_factory=dict)
     temperature: float = 1.0
     ood_penalty: bool = False
-    cascade: dict[str, Any] = field(default_factory=dict)  # see ensemble/cascade.py
-    decision: dict[str, Any] = field(default_factory=dict)  # the fields of its task
-    class_shares: list[float] = field(default_factory=list)  # which an update keeps to
-    calibration_rows: int | None = None  # So many held-out rows calibrated it, if that is known.
-    seen: SeenTexts | None = None  # by it and its ancestors, if it has a record
-    source_hashes: dict[str, str] = field(default_factory=dict)  # of custom blocks
-    family: str = ""  # the model_type of the published model that it descends from
-    is_midway: bool = False  # It comes from a checkpoint in the middle of training.
+    cascade: dict[str, Any] = field(default_factory=dict)  # See ensemble/cascade.py.
+    # These are the task's fitted fields, such as thresholds, which turn logits into answers.
+    decision: dict[str, Any] = field(default_factory=dict)
+    # This is each class's share of the training rows. An update of the model keeps these shares.
+    class_shares: list[float] = field(default_factory=list)
+    calibration_rows: int | None = None  # This many held-out rows calibrated the model, if known.
+    # These are the texts that the model and its ancestors have seen, if there is a record.
+    seen: SeenTexts | None = None
+    # Each custom block has a hash of its source code.
+    source_hashes: dict[str, str] = field(default_factory=dict)
+    family: str = ""  # This is the model_type of the published model that this model descends from.
+    is_midway: bool = False  # The model comes from a checkpoint in the middle of training.
 
     def labelled_task(self, source: Path = Path()) -> LabelledTask:
-        """As this model decides it. One of another task is refused, by the name of its `source`."""
+        """Return the model's task, with the fields that were fitted for this model.
+
+        A model without labels raises UserError. The message names `source`, the model's path.
+        """
         return replace(labelled_task(self.task, source), **self.decision)
 
     def build_stored(self, source: Path) -> "nn.Module":
-        """For a spec that comes from a file."""
+        """Build the model of a spec that was read from `source`, if its custom code is allowed."""
         require_permission(self.config, source)
         warn_if_changed(self.source_hashes, self.config)
         return self.build()
 
     def build(self) -> "nn.Module":
-        # Imported here, since an export has a spec and no torch.
+        """Return a new ensemble or language model of this spec, with untrained weights."""
+        # These imports are local, since an export uses its spec without torch.
         from sentilab.ensemble.cascade import Cascade
         from sentilab.ensemble.ensemble import MEMBERS, Ensemble, OutOfDistributionPenalty
         from sentilab.model.encoder_decoder import EncoderDecoder
@@ -77,7 +89,7 @@ class ModelSpec:
         return Ensemble(members, self.members, self.temperature, penalty, cascade)
 
     def check(self) -> None:
-        """Refuse what training could not have made."""
+        """Raise UserError if the spec holds a value that training could not have produced."""
         temperature = self.temperature
         check_model(self.config, DataConfig(**self.describe()["text"]), self.task)
         self.check_labels()
@@ -85,7 +97,7 @@ class ModelSpec:
             raise UserError(f"temperature={temperature!r} is not a positive number.")
         for name, (short, long) in self.members.items():
             if not (0 <= short < math.inf and 0 <= long < math.inf):
-                raise UserError(f"The weights of the member {name} are not numbers from 0 up.")
+                raise UserError(f"The weights of the member {name} must be finite and 0 or more.")
         if cascade := self.cascade:
             if not (cascade["scale"] > 0 and 0.5 < cascade["confidence"] < 1):
                 raise UserError("A cascade needs a scale above 0, and a confidence from 0.5 to 1.")
@@ -93,7 +105,7 @@ class ModelSpec:
                 raise UserError("A cascade's `short` is a number of tokens.")
 
     def check_labels(self) -> None:
-        """They may have been renamed by hand."""
+        """Raise UserError if the labels are invalid, as they may be after an edit by hand."""
         labels = self.labels
         if not isinstance(labels, list) or not all(isinstance(label, str) for label in labels):
             raise UserError("labels must be a list of strings.")
@@ -103,24 +115,26 @@ class ModelSpec:
             self.labelled_task().check(labels)
 
     def describe(self) -> dict[str, Any]:
+        """Return the spec as a dictionary that can be stored as JSON."""
         return {
             **{name: getattr(self, name) for name in (*REQUIRED, *OPTIONAL)},
-            **_decision_of(self.task) | self.decision,
+            **_default_decision(self.task) | self.decision,
             "text": {name: getattr(self.tokenizer, name) for name in TEXT},
             "model": asdict(self.config),
         }
 
     @classmethod
     def from_description(cls, stored: dict[str, Any], tokenizer: Tokenizer) -> "ModelSpec":
+        """Return the spec that a stored description and its tokenizer define."""
         return cls(
             from_dict(ModelConfig, stored["model"]),
             TextTokenizer(tokenizer, **stored["text"]),
-            decision={name: stored[name] for name in _decision_of(stored["task"])},
+            decision={name: stored[name] for name in _default_decision(stored["task"])},
             **{name: stored[name] for name in REQUIRED},
             **{name: stored[name] for name in OPTIONAL if name in stored},
         )
 
 
-def _decision_of(task: str) -> dict[str, Any]:
-    """The fields of that task, as they are before any is fitted."""
+def _default_decision(task: str) -> dict[str, Any]:
+    """Return the default values of the named task's fitted fields."""
     return vars(TASKS[task]) if task in TASKS else {}
