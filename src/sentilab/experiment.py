@@ -1,4 +1,7 @@
-"""A run loads its rows, fits a model, tests it and saves it. Every run comes through here."""
+"""This module carries out a training run: it loads the rows, then fits, tests and saves a model.
+
+Single runs, sweeps, searches and the Python API all go through `run`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -67,10 +70,11 @@ def fit(
     config, record = settle_tokenizer(data, config, store)
 
     if extensions_needed(config, data):
-        tokenized, settled, choices = prepare(recipe, data, config, store)
-        fitted = recipe.fit(tokenized, settled, store)
-        idle = dict.fromkeys(sorted(recipe.reads(config) - recipe.reads(settled)))
-        record |= choices | fitted.record | Record(resolved=idle)
+        tokenized, sized, choices = prepare(recipe, data, config, store)
+        fitted = recipe.fit(tokenized, sized, store)
+        # A choice made for this data, such as using a gate, leaves some keys without effect.
+        unused = dict.fromkeys(sorted(recipe.reads(config) - recipe.reads(sized)))
+        record |= choices | fitted.record | Record(resolved=unused)
     else:
         warn_about_labels(data, config)
         trained = reference(data, config, StoredRunFiles.of(data, config, store))

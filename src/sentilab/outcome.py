@@ -1,4 +1,4 @@
-"""What a run says and leaves behind: its notices, its result, and its files."""
+"""This module produces a run's output: its notices, its result and its files."""
 
 import logging
 import platform
@@ -51,11 +51,17 @@ LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-
 
 
 def announce(job: Job, splits: Splits) -> None:
-    """What there is to say of the rows and the settings, before any work."""
+    """Log the sizes of the splits, and warn of problems in the data and of unused settings.
+
+    Raise UserError if the processes of a distributed run have read different data.
+    """
     if collectives.world_size() > 1:
         fingerprints = splits.fingerprints()
         if any(theirs != fingerprints for theirs in collectives.all_gather(fingerprints)):
-            raise UserError("The machines of this run hold different data under the same path.")
+            raise UserError(
+                "The machines of this run hold different data under the same path. "
+                "Give every machine the same files."
+            )
     counts = len(splits.train), len(splits.val), len(splits.test), len(splits.unlabeled)
     log.info("%s: %d train, %d validation, %d test, %d unlabeled rows.", splits.name, *counts)
     if job.config.data.label_form:
@@ -73,7 +79,7 @@ def announce(job: Job, splits: Splits) -> None:
 
 
 def describe(job: Job, splits: Splits) -> Result:
-    """The result so far as it is known before training."""
+    """Return a Result with the fields that are known before training."""
     config, labelled = job.config, get_task(job.config.task).labelled
     return Result(
         task=config.task,
@@ -108,6 +114,10 @@ def _versions() -> dict[str, str]:
 
 
 def _suits_film_reviews(splits: Splits) -> bool:
+    """Return whether the model can be tried on English film reviews.
+
+    The classes must be sentiments, and the training texts almost all ASCII.
+    """
     sample = splits.train.texts[:: max(1, len(splits.train) // 1000)]
     openings = "".join(text[:200] for text in sample)
     is_ascii = len(openings.encode()) < 1.02 * len(openings)
@@ -117,13 +127,18 @@ def _suits_film_reviews(splits: Splits) -> bool:
 def texts_to_be_seen(
     config: Config, data: TrainingData, folder: RunFolder, refits: bool
 ) -> SeenTexts:
-    """By the fitted model and its ancestors. It warns of validation texts that are not new."""
+    """Return the texts that the model and its ancestors will have seen once it is fitted.
+
+    `refits` says whether the model's final fit includes the validation rows. This function also
+    warns of validation texts that the model or an ancestor trains on.
+    """
     inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
     seen = seen_in_fit(config, data, inherited, refits)
     if not seen.complete:
         log.warning("%s", INCOMPLETE)
     trained = inherited if config.init_weights else NOTHING_SEEN
-    if config.data.val_path:  # the validation rows that we choose have no twin in training
+    # Only a user's validation file can overlap the training rows. Our own split never does.
+    if config.data.val_path:
         trained = trained.adding(data.train, Role.TRAINED)
     warn_of_seen_rows(trained.roles_of(data.val) == Role.TRAINED, "validation texts")
     return seen
@@ -148,14 +163,22 @@ class TestCurve(ModelWatcher):
 
 
 def tutorial_sentences(fitted: Fitted) -> list[dict[str, Any]]:
-    """The tutorial ends with its model's answers to three."""
+    """Return an IMDB model's predictions for the three sentences that end the tutorial.
+
+    A model that was trained on other data gets an empty list.
+    """
     if fitted.spec.trained_on != imdb.NAME:
         return []
     return [*map(asdict, Predictor(fitted.spec, fitted.model).predict(imdb.TUTORIAL_SENTENCES))]
 
 
 def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None) -> Result:
-    """With the test rows that have had a say in the model counted, and idle settings named."""
+    """Return the result with the number of seen test rows, and the accuracy on the other rows.
+
+    A test row is seen if the model or an ancestor trained or validated on it, on a near-duplicate
+    or on its group. This function also warns of such rows, of what the test metrics hide, and of
+    settings that had no effect.
+    """
     seen, accuracy = cast(SeenTexts, fitted.spec.seen).unfit_for_test(test), None
     if answers:
         task = fitted.spec.labelled_task()
@@ -163,11 +186,12 @@ def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None)
             log.warning("%s", caution)
         accuracy = task.accuracy_without(seen, answers)
     warn_of_seen_rows(seen, "test texts", accuracy)
-    _warn_of_idle_settings(result)
+    _warn_of_unused_settings(result)
     return replace(result, n_seen_test=int(seen.sum()), unseen_test_accuracy=accuracy)
 
 
-def _warn_of_idle_settings(result: Result) -> None:
+def _warn_of_unused_settings(result: Result) -> None:
+    """Warn of each setting that the user typed but that had no effect on this data."""
     config, values = result.config, flatten(result.config)
     gated, ungated = (
         recipe_for(config).reads(with_values(config, {"model.gate": gate}))
@@ -176,13 +200,17 @@ def _warn_of_idle_settings(result: Result) -> None:
     for key in sorted(typed_keys(result.overrides) & result.resolved.keys()):
         if result.resolved[key] is None and values.get(key):
             by_the_gate = result.resolved.get("model.gate") and key in ungated - gated
-            remedy = " It has with model.gate=false." if by_the_gate else ""
+            remedy = " It has an effect with model.gate=false." if by_the_gate else ""
             log.warning("%s had no effect on this data.%s", key, remedy)
 
 
 def save(
     run: RunFolder, result: Result, fitted: Fitted, splits: Splits, answers: Answers | None
 ) -> None:
+    """Write the run's predictions, mistakes, model and TensorBoard hyperparameters.
+
+    `answers` holds the model's answers on the test rows, if there are any.
+    """
     if fitted.val_answers:
         validated = splits.train if result.config.data.folds else splits.val
         write_answers(
@@ -190,9 +218,10 @@ def save(
         )
     if answers:
         write_answers(run.predictions, answers)
-        stored = read_answers(run.predictions, result.task)  # as it is rounded
+        # The mistakes are chosen from the stored answers, which are rounded.
+        stored = read_answers(run.predictions, result.task)
         KeptMistakes.of(stored, splits.test.texts).write(run.mistakes)
-    # A descendant holds the same rows out again, and so can learn from its new ones.
+    # A later update holds out the rows that are marked here, and so can train on its new rows.
     seen = cast(SeenTexts, fitted.spec.seen).adding(splits.held_out, Role.TESTED)
     weights = save_model(run.model, replace(fitted.spec, seen=seen), fitted.model)
     for checkpoint in _last_checkpoints(run, result):
@@ -204,7 +233,7 @@ def save(
 
 
 def _last_checkpoints(run: RunFolder, result: Result) -> list[Path]:
-    """Return the files that stand for the finished run: train.pt, and the kept epoch's."""
+    """Return the checkpoints that get the finished model: train.pt and the kept epoch's file."""
     if result.is_trial or not (last := run.checkpoints / "train.pt").exists():
         return []
     kept = len(result.history["train"])

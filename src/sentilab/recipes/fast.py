@@ -1,7 +1,8 @@
-"""The default: a linear model, which does most of the work, and a small Transformer.
+"""This is the default recipe. A linear model does most of the work, beside a small Transformer.
 
-On long texts in two classes, the Transformer is a gate on the linear model's evidence. Otherwise
-the two train apart, and validation rows weigh them: wide and deep (Cheng et al. 2016).
+On long texts in two classes, the Transformer is a gate: it reweighs the linear model's evidence
+token by token. Otherwise the two models train separately, and their weights in the ensemble are
+fitted on validation rows. That design is known as wide and deep (Cheng et al. 2016).
 """
 
 from sentilab.config import Config, keys_like
@@ -15,21 +16,27 @@ from sentilab.recipes.steps.rounding import round_embeddings
 from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
 from sentilab.recipes.store import Store
 
-# Each weight's mean and precision, before any validation row has been seen.
+# Each member's weight has a Gaussian prior with this mean and precision.
 PRIORS = {"linear": (0.85, 100.0), "transformer": (0.3, 100.0)}
-SHORT_TEXT = 64  # tokens. In so few, one "not" may turn one of two classes into the other
+# With two classes, the Transformer is always asked about a text of at most this many tokens, since
+# a single "not" may reverse such a text.
+SHORT_TEXT = 64
 
 
 def settings(config: Config) -> set[str]:
-    """While model.gate is null, the data may still go either way."""
+    """Return the config keys that this recipe reads.
+
+    While `model.gate` is null the data has yet to decide, so the keys of both designs count.
+    """
     with_gate = gate_settings(config)
-    without = LINEAR_SETTINGS | transformer_settings(config) | keys_like("model.doubt")
-    by_choice = {True: with_gate, False: without, None: with_gate | without}
+    without_gate = LINEAR_SETTINGS | transformer_settings(config) | keys_like("model.doubt")
+    by_choice = {True: with_gate, False: without_gate, None: with_gate | without_gate}
     return by_choice[config.model.gate] | {"model.gate"}
 
 
 @reads(settings)
 def fast(data: TokenizedData, config: Config, store: Store) -> Fitted:
+    """Fit the linear model and a small Transformer, and join them in a calibrated ensemble."""
     if config.model.gate:
         members, penalty = fit_gate(data, config, store), None
     else:

@@ -1,6 +1,7 @@
-"""A user's block may ignore a setting that the built-in block would obey. This file finds those.
+"""This module finds the settings that a user's block ignores but a built-in block would obey.
 
-Each setting is tried with two values on a tiny batch. If both give the same output, it is ignored.
+Each setting is tried with two values on a tiny batch. If both values give the same output, the
+block ignores the setting.
 """
 
 from collections import UserDict
@@ -41,7 +42,7 @@ def ignored_by_blocks(config: ModelConfig) -> dict[str, str]:
     for key, name in config.custom_blocks.items():
         for setting, values in _trial_values(config, key).items():
             configs = [replace(config, **{setting: value}) for value in values]
-            if all(_gives_one_output(configs, any_key) for any_key in config.custom_blocks):
+            if all(_has_equal_outputs(configs, any_key) for any_key in config.custom_blocks):
                 ignored[f"model.{setting}"] = f"{name} ignores it"
     if "mixer" in config.custom_blocks and not _uses_our_kernel(config):
         ignored["model.attention"] = f"{config.mixer} has its own kernel"
@@ -72,7 +73,8 @@ def _trial_values(config: ModelConfig, key: str) -> dict[str, tuple[Any, Any]]:
     return values
 
 
-def _gives_one_output(configs: list[ModelConfig], key: str) -> bool:
+def _has_equal_outputs(configs: list[ModelConfig], key: str) -> bool:
+    """Return whether the block `model.KEY` gives the same output under both configs."""
     one, other = (_output(config, key) for config in configs)
     return one is not None and other is not None and torch.equal(one, other)
 
@@ -89,12 +91,14 @@ def _output(config: ModelConfig, key: str) -> Tensor | None:
                 for weight in block.parameters():  # Weights that start at 0 would hide an effect.
                     weight.add_(0.05 * torch.randn_like(weight))
                 outputs += [block.train()(x, mask), block.eval()(x, mask)]
-            except Exception:  # The user's code may raise anything, and has then read the setting.
+            # The user's code may raise anything. An error suggests that it read the setting.
+            except Exception:
                 return None
     return torch.stack(outputs)
 
 
 def _unread_options(config: ModelConfig) -> list[str]:
+    """Return the keys under `model.options` that none of the user's blocks looks up."""
     options = RecordedOptions(config.options)
     recording = replace(config, options=cast(dict[str, Any], options))
     if any(_output(recording, key) is None for key in config.custom_blocks):
@@ -103,6 +107,7 @@ def _unread_options(config: ModelConfig) -> list[str]:
 
 
 def _uses_our_kernel(config: ModelConfig) -> bool:
+    """Return whether the user's mixer contains an attention layer with a built-in kernel."""
     with torch.random.fork_rng(devices=[]):
         parts = build_custom_block(config, "mixer", depth=0).modules()
     layers = (part for part in parts if isinstance(part, MultiHeadAttention))

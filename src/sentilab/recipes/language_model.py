@@ -1,4 +1,4 @@
-"""A language model: gpt, mlm and denoise differ only in their task and their settings."""
+"""This recipe trains a language model: gpt, mlm and denoise differ only in task and settings."""
 
 import logging
 import math
@@ -25,13 +25,16 @@ from sentilab.training.scoring import Validation
 
 log = logging.getLogger(__name__)
 
+# `start_from_frequencies` fixes one hidden dimension at this value.
 FREQUENCY_SCALE = 8.0
 
 
 @dataclass(frozen=True)
 class FittedLanguageModel(Fitted):
+    """A FittedLanguageModel is tested by its loss on held-out text, and gives no answers."""
+
     objective: TokenPrediction
-    seen: Examples  # the rows that training reached
+    seen: Examples  # These are the rows that training reached.
 
     def test(self, examples: Examples) -> tuple[Figures, None]:
         loss = self.objective.held_out_loss(self.model, examples.tokens)
@@ -44,6 +47,7 @@ class FittedLanguageModel(Fitted):
 
 @reads(STACK_SETTINGS | keys_like("trainer.token_masking", "data.unlabeled"))
 def language_model(data: TokenizedData, config: Config, store: Store) -> Fitted:
+    """Train a Transformer to predict the next, masked or corrupted tokens, as the task says."""
     task, spec = cast(LanguageTask, get_task(config.task)), data.spec(config, members={})
     model = cast(TransformerLM, new_model(spec, data, config))
     if not data.parent and config.model.bias and config.model.norm_type == "layer":
@@ -68,10 +72,11 @@ def language_model(data: TokenizedData, config: Config, store: Store) -> Fitted:
 
 @torch.no_grad()
 def start_from_frequencies(model: TransformerLM, rows: TokenRows) -> None:
-    """Make the model's first guess the tokens' frequencies, through one dimension.
+    """Initialise a language model so that it predicts each token's frequency in `rows`.
 
-    A tied head has no bias to hold them, and would bend every embedding to learn them.
-    The last LayerNorm's bias supplies that dimension, so a model without one goes without this.
+    A head that is tied to the embeddings has no bias to hold the frequencies, and would distort
+    every embedding to learn them. So the last LayerNorm makes hidden dimension 0 a constant, and
+    the head's column 0 holds the log frequencies. The model needs a LayerNorm with a bias.
     """
     scores = torch.from_numpy(np.log1p(token_counts(rows, len(model.head))))
     model.head[:, 0] = (scores - scores.mean()) / FREQUENCY_SCALE

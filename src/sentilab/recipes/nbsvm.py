@@ -1,4 +1,4 @@
-"""The baseline: NBSVM (Wang and Manning 2012) on token 1- to 3-grams."""
+"""This is the baseline recipe, NBSVM (Wang and Manning 2012) on token 1- to 3-grams."""
 
 import torch
 
@@ -9,18 +9,25 @@ from sentilab.recipes.recipe import Fitted, Record, TokenizedData, reads
 from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, val_logits
 from sentilab.recipes.store import Store, Tensors
 
-MAX_NGRAMS, MAX_WEIGHTS = 4_000_000, 32_000_000  # weights are n-grams x classes
-MANY_TEXTS = 5000  # from here on, an n-gram seen once is not worth its memory
+# The model has one weight for each pair of an n-gram and a class.
+MAX_NGRAMS, MAX_WEIGHTS = 4_000_000, 32_000_000
+# With at least this many texts, an n-gram that only one text has is dropped to save memory.
+MANY_TEXTS = 5000
 
 
 @reads({"steps.linear_cost", "trainer.class_weights"})
 def nbsvm(data: TokenizedData, config: Config, store: Store) -> Fitted:
-    made = store.prepare("linear_teacher", lambda: _solve(data, config))
+    """Fit a linear model on n-grams that are scaled by their Naive Bayes log-count ratios."""
+    solution = store.prepare("linear_teacher", lambda: _solve(data, config))
     model = LinearClassifier(len(data.labels))
-    table = {"table.keys": made["keys"], "table.weight": made["weight"], "bias": made["bias"]}
+    table = {
+        "table.keys": solution["keys"],
+        "table.weight": solution["weight"],
+        "bias": solution["bias"],
+    }
     model.load_state_dict(table, assign=True)
 
-    losses = data.losses_against(data.train.targets)(made["logits"][: len(data.train)].double())
+    losses = data.losses_against(data.train.targets)(solution["logits"][: len(data.train)].double())
     record = Record({"linear": [{"train_loss": losses.mean().item()}]})
     return fit_ensemble(
         [FittedMember("nbsvm", model, val_logits(model, data), record)], data, config
@@ -28,7 +35,8 @@ def nbsvm(data: TokenizedData, config: Config, store: Store) -> Fitted:
 
 
 def _solve(data: TokenizedData, config: Config) -> Tensors:
-    # It imports scikit-learn, which takes a second that the default recipe need not wait.
+    """Return the n-gram keys, the fitted weights and bias, and the training rows' logits."""
+    # This import loads scikit-learn, which takes a second that other recipes need not spend.
     from sentilab.ensemble.linear.regression import Labels, fit_nbsvm
 
     min_texts = 2 if len(data.train) >= MANY_TEXTS else 1

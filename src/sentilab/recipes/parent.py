@@ -1,4 +1,8 @@
-"""The model that a run with `init_from` starts from."""
+"""This module loads the parent, which is the model that a run with `init_from` starts from.
+
+The parent comes from an earlier run or is a published model. The new run is its child. A child that
+keeps the parent's task and classes is called an update.
+"""
 
 import logging
 from dataclasses import dataclass, replace
@@ -27,23 +31,29 @@ from sentilab.utils.devices import choose_device
 
 log = logging.getLogger(__name__)
 
-COPY = "parent.pt"
+PARENT_FILE = "parent.pt"
 
 
 @dataclass
 class Parent:
+    """A Parent holds the description and the weights of the model that a run starts from."""
+
     spec: ModelSpec
-    weights: dict[str, Tensor]  # as an ensemble of several members names them
-    keeps_labels: bool
+    # Even a lone model's weights are named as in an ensemble: "members.NAME.PARAMETER".
+    weights: dict[str, Tensor]
+    keeps_labels: bool  # This is the child's `init_labels` setting.
     has_same_task: bool
-    origin: str | None  # of a published model: its folder, or its hub id and revision
+    origin: str | None  # This is a published model's folder, or its hub id and revision.
 
     @classmethod
     def of(cls, config: Config, run: RunFolder) -> "Parent":
-        """Copied into the run, which then resumes whatever becomes of the original."""
+        """Load the model that `init_from` names, through a copy in the run's checkpoints folder.
 
-        def copy() -> dict[str, Any]:
-            path = run.checkpoints / COPY
+        The copy lets the run resume even if the original is changed or deleted.
+        """
+
+        def read_copy() -> dict[str, Any]:
+            path = run.checkpoints / PARENT_FILE
             if not path.exists():
                 spec, model = load_any(source := Path(str(config.init_from)))
                 origin = spec.trained_on if is_published(source) else None
@@ -52,7 +62,7 @@ class Parent:
                 write_state(path, {"model": model.state_dict(), "origin": origin}, spec)
             return read_state(path)
 
-        state = collectives.broadcast(copy)
+        state = collectives.broadcast(read_copy)
         spec, weights = spec_in(state), state["model"]
         if len(spec.members) < 2 and not spec.ood_penalty:
             lone = min(spec.members, default="transformer")
@@ -60,11 +70,15 @@ class Parent:
         return cls(spec, weights, config.init_labels, spec.task == config.task, state.get("origin"))
 
     def tokenizer(self, config: Config) -> TextTokenizer:
+        """Return a tokenizer with the parent's vocabulary and the child's truncation settings."""
         data, backend = config.data, self.spec.tokenizer.backend
         return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
 
     def architecture(self, config: ModelConfig, classes: int) -> ModelConfig:
-        """What followed the parent's data stays as it was. Only a third class ends a gate."""
+        """Return `config` with the parent's values for the sizes that depend on the data.
+
+        The child keeps the parent's gate only if it has exactly two `classes`.
+        """
         kept = ["ngram_buckets", "ngram_width", "lsa_width", "window"]
         if self.linear_weights():
             kept.append("pair_window")
@@ -73,36 +87,48 @@ class Parent:
         return replace(config, gate=gate, student=gate and "student" in self.spec.members)
 
     def known_classes(self, labels: list[str]) -> list[str]:
-        """Return the parent's classes, if a child with these labels keeps them.
+        """Return the parent's classes if a child with these labels keeps them, or else [].
 
-        Several labels that are all new make another task, but a single one can only be an addition.
+        Two or more labels that are all new to the parent mean a different task. A single new label
+        cannot be a task by itself, so it is added to the parent's classes.
         """
         shared = set(map(label_key, labels)) & set(map(label_key, self.spec.labels))
         keeps = self.keeps_labels and self.has_same_task and (shared or len(labels) == 1)
         return self.spec.labels if keeps else []
 
     def class_shares(self, labels: list[str]) -> np.ndarray:
-        """For a child that keeps its classes. One without a record counts as of average size."""
+        """Return each class's share of the parent's rows, for a child that keeps those classes.
+
+        A class without a recorded share, such as a new class, counts as being of average size.
+        """
         known = self.spec.class_shares or [1.0]
         shares = np.pad(known, (0, len(labels) - len(known)), "mean")
         return shares / shares.sum()
 
     def weights_under(self, *parts: str) -> dict[str, Tensor]:
-        """Those of the first of these parts that it has, by their names within that part."""
+        """Return the weights of the first of `parts` that the parent has, or {} if it has none.
+
+        Names lose their prefix: under "members.linear", "members.linear.bias" becomes "bias".
+        """
         for prefix in (f"{part}." for part in parts):
             if names := [name for name in self.weights if name.startswith(prefix)]:
                 return {name.removeprefix(prefix): self.weights[name] for name in names}
         return {}
 
     def linear_weights(self) -> dict[str, Tensor]:
+        """Return the weights of the parent's linear model, whether it is a member or in a gate."""
         return self.weights_under("members.linear", "members.gate.linear")
 
     def load_into(self, model: nn.Module, member: str, labels: list[str]) -> None:
-        """Every weight that both models have, and the head's row for each known class."""
+        """Copy every weight that the parent and `model` both have into `model`.
+
+        `member` is the model's name in its ensemble. Of the head, only the rows of the classes that
+        the child keeps are copied.
+        """
         ours, known = model.state_dict(), self.known_classes(labels)
         theirs = self.weights_under(f"members.{member}", "members.transformer", "members.gate")
         for name in ours.keys() & theirs.keys():
-            if name == POSITIONS:  # the child may read shorter texts
+            if name == POSITIONS:  # The child may read shorter texts, and so have fewer positions.
                 ours[name] = theirs[name][: len(ours[name])]
             elif name.startswith("head."):
                 for row, label in enumerate(known):
@@ -114,13 +140,14 @@ class Parent:
 
 
 def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows) -> Figures:
-    """Return the test score of the model that an update started from, by the task's usual metric.
+    """Return the test score of an update's parent, by the task's usual metric.
 
-    A label that the parent lacks counts as wrong.
+    A test row whose label the parent lacks counts as wrong. A run that is not an update gets an
+    empty dictionary.
     """
     if not (config.init_from and config.init_weights and config.init_labels and test):
         return {}
-    spec, model = load_checkpoint_model(run.checkpoints / COPY)
+    spec, model = load_checkpoint_model(run.checkpoints / PARENT_FILE)
     if not spec.labels or spec.task != config.task or labels[: len(spec.labels)] != spec.labels:
         return {}
     predictor = Predictor(spec, model.to(choose_device(config.trainer.device)))
@@ -130,7 +157,7 @@ def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows)
 
 
 def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
-    """And say what becomes of them."""
+    """Add the parent's classes to the new data's, and log how many are kept or new."""
     if not (config.init_from and config.init_weights):
         return splits
     parent = Parent.of(config, run)
@@ -138,7 +165,7 @@ def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Spli
         return splits
     if not (known := parent.known_classes(splits.labels)):
         if config.init_labels:
-            log.warning("The earlier model's classes are not these, so its head is not used.")
+            log.warning("The earlier model has other classes, so its head is not used.")
         return splits
     merged = splits.with_classes(known)
     absent, added = len(merged.labels) - len(splits.labels), len(merged.labels) - len(known)

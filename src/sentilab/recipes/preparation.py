@@ -1,4 +1,4 @@
-"""What comes before any recipe: a tokenizer, token rows, and an architecture that suits them."""
+"""This module prepares a recipe's input: the tokenizer, the tokens and the model's sizes."""
 
 import logging
 from dataclasses import replace
@@ -27,16 +27,17 @@ def settle_tokenizer(data: TrainingData, config: Config, store: Store) -> tuple[
     """Return the config with `tokenizer.auto` replaced by a choice, and a record of that choice."""
     if config.init_from or not config.tokenizer.auto:
         return config, Record()
-    # The choice is stored, since the hub may answer a resumed run after failing the first one.
-    made = store.once("tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train)))
-    chosen = {f"tokenizer.{key}": value for key, value in made.items() if key != "auto"}
+    # The choice is stored, since it depends on whether the hub can be reached. A resumed run must
+    # keep its first tokenizer.
+    choice = store.once("tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train)))
+    chosen = {f"tokenizer.{key}": value for key, value in choice.items() if key != "auto"}
     return with_values(config, chosen), Record(resolved=chosen)
 
 
 def prepare(
     recipe: Recipe, data: TrainingData, config: Config, store: Store
 ) -> tuple[TokenizedData, Config, Record]:
-    """Return a recipe's tokenized data, a config whose model suits it, and a record of choices."""
+    """Return the tokenized data, the config with model sizes that suit it, and a record of them."""
     parent = Parent.of(config, store.folder) if config.init_from else None
     tokenizer, record = _tokenizer(data, config, parent)
     warn_if_unknown(tokenizer, data.train.texts)
@@ -48,12 +49,12 @@ def prepare(
     model = sized_for(config.model, rows, tokenized.unlabeled, len(data.labels), read)
     if parent:
         model = parent.architecture(model, len(data.labels) if _is_exclusive(config) else 0)
-    settled = replace(config, model=model)
-    return tokenized, settled, record | _changes(config, settled, read)
+    sized = replace(config, model=model)
+    return tokenized, sized, record | _record_model_sizes(config, sized, read)
 
 
 def warn_about_labels(data: TrainingData, config: Config, parent: Parent | None = None) -> None:
-    """Tell the user what in the labels will hold the model back, such as a class of two rows."""
+    """Warn of problems in the labels that will hurt the model, such as a class of two rows."""
     known = _known_classes(data, config, parent)
     for caution in get_task(config.task).cautions(data.labels, data.train + data.val, known):
         log.warning("%s", caution)
@@ -66,13 +67,16 @@ def tokenize_data(
     store: Store,
     parent: Parent | None = None,
 ) -> TokenizedData:
-    """Return the rows as tokens with weights. An update also gets some of its parent's rows."""
+    """Tokenize the training, validation and unlabeled rows, and give the labelled rows weights.
+
+    An update, which continues from a parent run's classifier, also gets some of the parent's rows.
+    """
     task, known = get_task(config.task), _known_classes(data, config, parent)
     replayed = parents_rows(config, data, store) if known else Rows.without_labels([])
     train, unlabeled = data.train + replayed, Rows.without_labels(data.unlabeled)
     if _is_exclusive(config) and len(np.unique(train.targets)) < 2:
         raise UserError(
-            f"{data.name} has only one class, and no earlier rows are at hand to tell it from. "
+            f"{data.name} has only one class, and no rows of an earlier run are available. "
             "Add some rows of the other classes."
         )
     if not task.labelled:  # A language model treats labelled and unlabeled text alike.
@@ -80,8 +84,8 @@ def tokenize_data(
     weights = np.concatenate([rows.weights_or_ones() for rows in (data.train, replayed, data.val)])
     shares = class_shares(data)
     if isinstance(task, LabelledTask):
-        parents = parent.spec.labelled_task() if parent and known else None
-        task = task.for_targets((train + data.val).targets, parents, config.data)
+        parent_task = parent.spec.labelled_task() if parent and known else None
+        task = task.for_targets((train + data.val).targets, parent_task, config.data)
     if parent and known and config.init_rows and _is_exclusive(config):
         shares = parent.class_shares(data.labels)
         weights *= importance_weights((train + data.val).targets, shares, len(known))
@@ -108,16 +112,19 @@ def class_shares(data: TrainingData) -> np.ndarray:
 
 
 def _known_classes(data: TrainingData, config: Config, parent: Parent | None) -> list[str]:
+    """Return the parent's classes if this run keeps them, or else an empty list."""
     return parent.known_classes(data.labels) if parent and config.init_weights else []
 
 
 def _is_exclusive(config: Config) -> bool:
+    """Return whether the task gives each text exactly one class."""
     return isinstance(task := get_task(config.task), LabelledTask) and task.exclusive
 
 
 def _tokenizer(
     data: TrainingData, config: Config, parent: Parent | None
 ) -> tuple[TextTokenizer, Record]:
+    """Return the parent's tokenizer or a new one, with a record of a published parent's origin."""
     if parent and parent.origin:
         megabytes = sum(tensor.nbytes for tensor in parent.weights.values()) / 1e6
         log.info("Starting from %s: %.0f MB, pretrained on outside text.", parent.origin, megabytes)
@@ -128,18 +135,22 @@ def _tokenizer(
     return get_task(config.task).with_special_tokens(tokenizer), Record()
 
 
-def _changes(asked: Config, settled: Config, read: set[str]) -> Record:
+def _record_model_sizes(requested: Config, sized: Config, read: set[str]) -> Record:
+    """Return a record of the model settings that depend on the data, and log each changed value.
+
+    `read` holds the keys that the recipe reads. No other key is recorded.
+    """
     names = ["pair_window"]
-    if "model.gate" in read or asked.model.window is None:
+    if "model.gate" in read or requested.model.window is None:
         names += ["gate", "window"]
-    if asked.model.lsa_width is None:
+    if requested.model.lsa_width is None:
         names.append("lsa_width")
-    if settled.model.ngram_buckets:
+    if sized.model.ngram_buckets:
         names += ["ngram_buckets", "ngram_width"]
     resolved = {}
     for name in names:
         if (key := f"model.{name}") in read:
-            before, resolved[key] = getattr(asked.model, name), getattr(settled.model, name)
+            before, resolved[key] = getattr(requested.model, name), getattr(sized.model, name)
             if before not in (None, resolved[key]):
                 log.info("%s is %s for this data, in place of %s.", key, resolved[key], before)
     return Record(resolved=resolved)

@@ -1,6 +1,7 @@
-"""The most accurate: the linear model, and a published encoder for the texts that it is unsure of.
+"""This is the most accurate recipe. It combines the linear model with a published encoder.
 
-The two make different mistakes, so validation rows weigh them.
+The two form a cascade: the encoder is asked only about texts that the linear model is unsure of.
+They make different mistakes, so their weights in the ensemble are fitted on validation rows.
 """
 
 import time
@@ -15,19 +16,26 @@ from sentilab.recipes.steps.transformer_member import fit_transformer, transform
 from sentilab.recipes.steps.tuning_plan import plan_beside
 from sentilab.recipes.store import Store
 
-# Each weight's mean and precision, before any validation row has been seen.
+# Each member's weight has a Gaussian prior with this mean and precision.
 PRIORS = {"linear": (0.5, 20.0), "transformer": (0.7, 10.0)}
 
 
 def settings(config: Config) -> set[str]:
+    """Return the config keys that this recipe reads."""
     read = LINEAR_SETTINGS | transformer_settings(config) | {"trainer.minutes"}
     return read - {"steps.calibration_rows"}
 
 
 @reads(settings)
 def pretrained(data: TokenizedData, config: Config, store: Store) -> Fitted:
+    """Fit the linear model, fine-tune the encoder, and join the two in a calibrated ensemble.
+
+    The encoder gets a weight of 0 if the validation rows show that it adds nothing.
+    """
     started = time.monotonic()
-    every_row = len(data.train) + len(data.val)  # a cascade's encoder learns from the unsure ones
+    # The encoder trains first on the rows that the linear model is unsure of, so every row needs an
+    # out-of-fold score.
+    every_row = len(data.train) + len(data.val)
     linear = fit_linear(data, config, store, held_out=every_row if data.task.exclusive else 0)
     plan = plan_beside(linear, data, config, store, seconds_spent=time.monotonic() - started)
     encoder = fit_transformer(plan.data, config, plan.training, store)

@@ -1,4 +1,4 @@
-"""What a recipe takes, and what it gives back."""
+"""This module defines a recipe's input, `TokenizedData`, and the fitted model that it returns."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -22,35 +22,37 @@ from sentilab.tasks.answers import Answers
 from sentilab.tasks.task import Figures
 from sentilab.training.state import Metrics
 
-BROKEN = "The last update broke the model. Start again with a lower trainer.lr."
+BROKEN = "The model's outputs are NaN or infinite. Start again with a lower trainer.lr."
 
 
 @dataclass(frozen=True)
 class TokenizedData:
-    """All that a recipe may learn from."""
+    """TokenizedData holds everything that a recipe may learn from. It has no test row."""
 
-    task: Any  # a LabelledTask is ready for these targets
+    task: Any  # A LabelledTask here has already been prepared for these targets.
     name: str
     tokenizer: TextTokenizer
     labels: list[str]
     train: Examples
     val: Examples
     unlabeled: TokenRows
-    parent: Parent | None  # the model whose weights it starts from
-    # For each training row, the first of its near-duplicates, from which no fold may part it.
-    # Any rows beyond these are the parent's own, and are never held out.
+    parent: Parent | None  # Training starts from this model's weights.
+    # This holds, for each training row, the index of the first row in its group of near-duplicates.
+    # A group stays in one fold. Training rows beyond the end of this array are replayed from the
+    # parent's data, and are never held out.
     originals: np.ndarray
-    weights: np.ndarray  # of the training rows, and then of the validation rows
-    class_shares: np.ndarray  # of the training rows, or in an update of the parent's
-    n_test: int = 0  # how many rows will test the model, for an estimate of the time
+    weights: np.ndarray  # The training rows' weights come first, then the validation rows'.
+    # This is each class's share of the training rows. An update uses its parent's shares.
+    class_shares: np.ndarray
+    n_test: int = 0  # The number of test rows serves only to estimate the run's duration.
 
     @property
     def inherits_head(self) -> bool:
-        """Whether it keeps its parent's classes."""
+        """Return whether the model keeps its parent's classes, and so the parent's head."""
         return bool(self.parent and self.parent.known_classes(self.labels))
 
     def cut_to(self, length: int | None) -> "TokenizedData":
-        """With no more than so many tokens of each text."""
+        """Return the data with every text truncated to `length` tokens. None changes nothing."""
         if (tokenizer := self.tokenizer.cut_to(length)) is self.tokenizer:
             return self
 
@@ -64,43 +66,59 @@ class TokenizedData:
         )
 
     def with_training_rows(self, rows: np.ndarray) -> "TokenizedData":
-        """Only these, for a member that needs no folds."""
+        """Return the data with only the training rows whose indices are in `rows`.
+
+        The result has no `originals`, so it suits only a member that needs no folds.
+        """
         weights = np.concatenate([self.weights[rows], self.weights[len(self.train) :]])
         return replace(self, train=self.train.take(rows), weights=weights, originals=rows[:0])
 
     def class_sizes(self) -> np.ndarray:
+        """Return the number of training rows that have each label."""
         return form_of(self.train.targets).sizes(self.train.targets, len(self.labels))
 
     def strata(self) -> np.ndarray:
-        """Of the training rows. For classes, these are their targets."""
+        """Return each training row's stratum for a stratified split, such as its class."""
         return form_of(self.train.targets).strata(self.train.targets)
 
     def losses_against(self, targets: np.ndarray) -> Callable[[Tensor], Tensor]:
-        """From logits to the task's loss on each row."""
+        """Return a function that maps logits to the task's loss on each row of `targets`."""
         return lambda logits: self.task.losses(logits, torch.from_numpy(targets), None, 0.0)
 
     def class_weights(self, config: Config) -> np.ndarray:
+        """Return each class's weight, which is 1 unless `trainer.class_weights` is set.
+
+        With that setting, a class's weight is inversely proportional to its number of rows.
+        """
         sizes = self.class_sizes()
         if not config.trainer.class_weights:
             return np.ones(len(sizes))
         return sizes[sizes > 0].mean() / sizes.clip(min=1)
 
     def row_weights(self, config: Config) -> np.ndarray:
-        """`weights`, each times that of its class."""
+        """Return each training and validation row's weight, multiplied by its class's weight."""
         if not config.trainer.class_weights:
             return self.weights
         targets = np.concatenate([self.train.targets, self.val.targets])
         return self.weights * self.class_weights(config)[targets]
 
     def resampled(self, rows: np.ndarray, seed: int) -> np.ndarray:
-        """These training rows, each as often as its weight says: systematic resampling."""
+        """Return the indices `rows`, each repeated about as often as its row's weight says.
+
+        This is systematic resampling. A row of weight 2 appears twice, and a row of weight 0.5
+        appears with a probability of about one half.
+        """
         ends = self.weights[rows].cumsum()
         count = max(1, round(ends[-1]))
-        steps = np.arange(count) + np.random.default_rng(seed).uniform(0.01, 0.99)
-        return rows[np.searchsorted(ends, steps * ends[-1] / count)]
+        points = np.arange(count) + np.random.default_rng(seed).uniform(0.01, 0.99)
+        return rows[np.searchsorted(ends, points * ends[-1] / count)]
 
     def spec(self, config: Config, members: dict[str, list[float]]) -> ModelSpec:
-        """Of a model for this data. `members` is as in ModelSpec."""
+        """Return the description of a model for this data.
+
+        `members` maps the name of each ensemble member to its weights, as in ModelSpec. It is empty
+        for a model without labels, such as a language model.
+        """
         return ModelSpec(
             config.model,
             self.tokenizer,
@@ -118,10 +136,12 @@ class TokenizedData:
 
 @dataclass(frozen=True)
 class Record:
-    """What some steps have done, for result.json. `|` joins two."""
+    """A Record holds what a recipe's stages report in result.json. `a | b` merges two records."""
 
-    history: dict[str, list[Metrics]] = field(default_factory=dict)  # by step and epoch
-    # The settings that follow the data, as they were used. None marks one that had no effect.
+    # This maps each stage's name to its metrics, with one entry for each epoch.
+    history: dict[str, list[Metrics]] = field(default_factory=dict)
+    # These are the values used for the settings that depend on the data. None marks a setting that
+    # had no effect.
     resolved: dict[str, Any] = field(default_factory=dict)
 
     def __or__(self, later: "Record") -> "Record":
@@ -130,28 +150,31 @@ class Record:
 
 @dataclass(frozen=True)
 class Fitted(ABC):
+    """A recipe returns this object, which holds the trained model and its validation results."""
+
     spec: ModelSpec
     model: nn.Module
     record: Record
     val_figures: Figures
-    val_answers: Answers | None  # from before the model trained on those rows, if it has
+    # If the model was refitted on the validation rows, these answers come from before the refit.
+    val_answers: Answers | None
 
     @property
     def metrics(self) -> Figures:
-        """The fields of result.json that training and validation fill in."""
-        *_, last_step = self.record.history.values()
+        """Return the fields of result.json that come from training and validation."""
+        *_, last_stage = self.record.history.values()
         return self.val_figures | {
             "decision": self.spec.decision,
             "history": self.record.history,
             "resolved": self.record.resolved,
-            "train_loss": last_step[-1].get("train_loss"),
+            "train_loss": last_stage[-1].get("train_loss"),
             "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
             "embedding_parameters": embedding_parameters(self.model),
         }
 
     @abstractmethod
     def test(self, examples: Examples) -> tuple[Figures, Answers | None]:
-        """Its figures on test rows, and its answers if the rows have labels."""
+        """Return the model's metrics on the test examples, and its answers if they have labels."""
 
 
 def embedding_parameters(model: nn.Module) -> int | None:
@@ -163,7 +186,7 @@ def embedding_parameters(model: nn.Module) -> int | None:
     tables = [part.weight for part in parts if isinstance(part, nn.Embedding | NgramTable)]
     if not (embeddings := [part for part in parts if isinstance(part, Embedding)]):
         return None
-    tables += [one.positions for one in embeddings if isinstance(one.positions, nn.Parameter)]
+    tables += [layer.positions for layer in embeddings if isinstance(layer.positions, nn.Parameter)]
     return sum(table.numel() for table in tables)
 
 
@@ -172,11 +195,17 @@ Fit = Callable[[TokenizedData, Config, Store], Fitted]
 
 @dataclass(frozen=True)
 class Recipe:
+    """A Recipe pairs the function that fits a model with the config keys that it reads."""
+
     fit: Fit
-    # The keys that it reads, among model.*, trainer.*, steps.* and data.unlabeled.
+    # This returns the keys that `fit` reads, among model.*, trainer.*, steps.* and data.unlabeled.
     reads: Callable[[Config], set[str]]
 
 
 def reads(settings: set[str] | Callable[[Config], set[str]]) -> Callable[[Fit], Recipe]:
-    """Makes a function a recipe. A user who types any other setting is told it has no effect."""
+    """Return a decorator that makes a fitting function a Recipe that reads these config keys.
+
+    `settings` is a set of keys, or a function from a config to such a set. A user who sets another
+    model.*, trainer.* or steps.* key is told that it has no effect.
+    """
     return lambda fit: Recipe(fit, settings if callable(settings) else lambda _: settings)

@@ -1,7 +1,8 @@
-"""This file fits the tutorial's recipe into a run, so that the recipe needs no extension.
+"""This module connects the tutorial's recipe to a run, so that the recipe needs no extension.
 
-One rule here decides whether `reference.py` can train a config. If it cannot, `transformer.py`
-does, which trains the same model with every extension at hand.
+`extensions_needed` decides whether `reference.py` can train a config. If it cannot, a recipe from
+the registry runs instead. For the tutorial's model that recipe is `transformer.py`, which supports
+every extension.
 """
 
 from dataclasses import dataclass
@@ -24,8 +25,8 @@ from sentilab.training.callbacks import Callback
 from sentilab.training.checkpoint_format import CheckpointFormat
 from sentilab.training.run_files import RunFiles, TrainedClassifier
 
-# The tutorial's recipe honours these keys. Any other key must be at its default, so a new feature
-# goes to transformer.py until it is listed here.
+# The tutorial's recipe honours these keys. It runs only if every other key is at its default, so a
+# new setting sends a run to transformer.py until its key is listed here.
 CORE_KEYS = keys_like("seed", "data.*", "tokenizer.*", "steps.logit_adjustment") - {
     "data.unlabeled"
 }
@@ -49,8 +50,8 @@ CORE_KEYS |= {
         *("device", "threads", "precision", "checkpoint_minutes", "log_every", "test_every_epoch"),
     )
 }
-# With these values, even those keys need an extension: null follows the data, and a mixture of
-# experts adds a loss of its own.
+# These values of core keys still need an extension. A null value is worked out from the data, and a
+# mixture of experts adds a load-balancing loss.
 BEYOND_THE_CORE = {
     "trainer.epochs": None,
     "trainer.batch_size": None,
@@ -61,7 +62,10 @@ BEYOND_THE_CORE = {
 
 
 def extensions_needed(config: Config, data: TrainingData) -> list[str]:
-    """Return whatever in this run needs more than the core. With nothing, `reference.py` runs."""
+    """Return a description of each setting or feature in this run that the core cannot handle.
+
+    An example is ["trainer.token_masking=0.1"]. If the list is empty, `reference.py` runs.
+    """
     defaults = flatten(Config())
     needs = [
         f"{key}={as_word(value)}"
@@ -71,14 +75,14 @@ def extensions_needed(config: Config, data: TrainingData) -> list[str]:
     ]
     if data.train.weights is not None and (data.train.weights != 1).any():
         needs.append("weighted rows")
-    if collectives.world_size() > config.trainer.devices:  # torchrun has started them.
+    if collectives.world_size() > config.trainer.devices:  # This happens under torchrun.
         needs.append("several processes")
     return needs
 
 
 @dataclass
 class StoredRunFiles(RunFiles):
-    """These files lie in a run folder, and their checkpoint can predict by itself."""
+    """These RunFiles lie in a run folder, and write checkpoints that can be used to predict."""
 
     data: TrainingData
     config: Config
@@ -86,6 +90,7 @@ class StoredRunFiles(RunFiles):
 
     @classmethod
     def of(cls, data: TrainingData, config: Config, store: Store) -> "StoredRunFiles":
+        """Return the checkpoint and TensorBoard locations of the run that owns `store`."""
         return cls(store.file("train"), store.folder.tensorboard, data, config, store)
 
     def checkpoint_format(self, tokenizer: TextTokenizer) -> CheckpointFormat:
@@ -112,7 +117,7 @@ class StoredRunFiles(RunFiles):
 def as_ensemble(
     trained: TrainedClassifier, data: TrainingData, config: Config, store: Store
 ) -> Fitted:
-    """Wrap a lone classifier as an ensemble of one, calibrated on the validation rows if any."""
+    """Wrap a lone classifier as an ensemble of one, and calibrate it on any validation rows."""
     tokenized = tokenize_data(data, config, trained.tokenizer, store)
     record = stage_record("train", trained.history, config.trainer)
     member = FittedMember(

@@ -1,4 +1,4 @@
-"""These functions find the recipe for a config, and the settings that it leaves unused."""
+"""This module finds the recipe for a config, and the settings that the recipe leaves unused."""
 
 from dataclasses import fields
 
@@ -19,8 +19,8 @@ from sentilab.recipes.transformer import transformer
 from sentilab.tasks import get_task
 
 RECIPES: dict[str, Recipe] = {
-    "transformer": transformer,  # It also serves finetune and encoder.
-    "wide_and_deep": fast,  # fast, best and update
+    "transformer": transformer,  # This also serves recipe=finetune and recipe=encoder.
+    "wide_and_deep": fast,  # This serves recipe=fast, recipe=best and recipe=update.
     "cascade": pretrained,
     "linear": linear,
     "nbsvm": nbsvm,
@@ -29,25 +29,31 @@ READ_BY_EVERY_RUN = keys_like("model.kind", "trainer.device*", "trainer.threads"
 
 
 def recipe_for(config: Config) -> Recipe:
+    """Return the recipe that `model.kind` names, or `language_model` for a task without labels."""
     if config.model.kind not in RECIPES:
         raise UserError(f"model.kind={config.model.kind} is not one of: {', '.join(RECIPES)}.")
     return RECIPES[config.model.kind] if get_task(config.task).labelled else language_model
 
 
 def unused_settings(config: Config, splits: Splits) -> dict[str, str]:
-    """Each key that has no effect on this run, with the reason."""
+    """Return each config key that has no effect on this run, mapped to the reason."""
     unused = unused_with_data(config, splits.name, bool(splits.unlabeled))
-    if not config.model.custom_blocks or config.task == DENOISING:  # Its decoder reads them too.
+    # A denoising model's decoder reads the settings that a user's block might ignore.
+    if not config.model.custom_blocks or config.task == DENOISING:
         return unused
     return ignored_by_blocks(config.model) | unused
 
 
 def unused_with_data(config: Config, name: str, has_unlabeled: bool) -> dict[str, str]:
+    """Return the unused keys and their reasons, for the data set that is called `name`.
+
+    Unlike `unused_settings`, this needs no rows and does not run the user's own blocks.
+    """
     read = recipe_for(config).reads(config) | READ_BY_EVERY_RUN
     if get_task(config.task).labelled:
-        read.add("steps.logit_adjustment")  # by every ensemble
+        read.add("steps.logit_adjustment")  # Every ensemble's decision rule reads this key.
     if not config.init_from and (config.tokenizer.auto or config.tokenizer.name == "trained"):
-        read.add("data.unlabeled")  # a vocabulary is learned from it
+        read.add("data.unlabeled")  # A new vocabulary is learned from the unlabeled texts too.
     unread = keys_like("model.*", "trainer.*", "steps.*", "data.unlabeled") - read
 
     unused = {key: f"it needs {condition}" for key, condition in unmet_needs(config).items()}
@@ -67,5 +73,5 @@ def unused_with_data(config: Config, name: str, has_unlabeled: bool) -> dict[str
     elif config.data.path:
         unused["data.source"] = "data.path replaces it"
     fixed = {*get_task(config.task).settings, "data.label_form"}
-    unused |= dict.fromkeys(fixed, f"task={config.task} settles it")
+    unused |= dict.fromkeys(fixed, f"task={config.task} determines its value")
     return unused | dict.fromkeys(unread, "this recipe, as it is set, does not read it")

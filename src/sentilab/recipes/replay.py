@@ -1,4 +1,8 @@
-"""Replay: an update trains on some of its ancestors' rows too, so that it does not forget them."""
+"""This module chooses old rows for an update to train on again, which is known as replay.
+
+An update is a run that trains an earlier run's classifier further on new data. Replaying rows of
+its ancestors (its parent, that run's parent, and so on) keeps it from forgetting them.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -19,33 +23,41 @@ from sentilab.runs.lineage import splits_of
 
 log = logging.getLogger(__name__)
 
-ENOUGH_ROWS, FOR_EACH_NEW_ROW = 5000, 4  # the greater of the two is replayed
+# An update replays up to 5,000 rows, or up to 4 for each new row if that is more.
+REPLAYED_ROWS, REPLAYED_PER_NEW_ROW = 5000, 4
 
 
 def parents_rows(config: Config, data: TrainingData, store: Store) -> Rows:
-    """They are copied into the run, which then resumes whatever becomes of their files."""
+    """Return a random sample of the rows that the update's ancestors trained on.
+
+    The sample is copied into the run, which can then resume even if the ancestors' data files are
+    changed or deleted.
+    """
     if not config.init_rows:
         return Rows.without_labels([])
 
-    def chosen() -> dict[str, list]:
+    def choose_rows() -> dict[str, list]:
         old = Rows.without_labels([])
-        for rows in _rows_at_hand(str(config.init_from), data.labels, config.task):
+        for rows in _ancestor_rows(str(config.init_from), data.labels, config.task):
             old += rows
-        # Where the new data has a text too, its label there is the one that counts.
+        # An old row is dropped if the new data has its text too, so that the new label counts.
         new = NOTHING_SEEN.adding(data.train + data.val, Role.TRAINED)
         others = np.flatnonzero(new.roles_of(old) == Role.NEW)
-        count = max(ENOUGH_ROWS, FOR_EACH_NEW_ROW * len(data.train))
+        count = max(REPLAYED_ROWS, REPLAYED_PER_NEW_ROW * len(data.train))
         rows = old.take(np.sort(np.random.default_rng(config.seed).permutation(others)[:count]))
         return {"texts": rows.texts, "targets": rows.targets.tolist()}
 
-    stored = store.once("parents_rows", chosen)
+    stored = store.once("parents_rows", choose_rows)
     if stored["texts"]:
         log.info("Training on %s of the earlier model's rows too.", f"{len(stored['texts']):,}")
     return Rows(stored["texts"], np.array(stored["targets"], dtype=data.train.targets.dtype))
 
 
-def _rows_at_hand(parent: str | None, labels: list[str], task: str) -> Iterator[Rows]:
-    """Those that each ancestor has learned from, if its data is unchanged."""
+def _ancestor_rows(parent: str | None, labels: list[str], task: str) -> Iterator[Rows]:
+    """Yield each ancestor's training rows, nearest first, with targets that index `labels`.
+
+    An ancestor whose data is missing or has changed is skipped.
+    """
     numbers = {label_key(label): number for number, label in enumerate(labels)}
     visited = set()
     while parent and (run := run_around(Path(parent))) and run not in visited:
@@ -53,9 +65,9 @@ def _rows_at_hand(parent: str | None, labels: list[str], task: str) -> Iterator[
         result = run.read_result()
         config = result.config
         if not (result.task == task and numbers.keys() >= set(map(label_key, result.labels))):
-            return  # it had another task
+            return  # This ancestor had another task, or labels that the update lacks.
         if config.data.label_form == LABEL_SETS and len(labels) > len(result.labels):
-            return  # Nobody was asked whether a new label applies to its rows.
+            return  # The ancestor's rows do not say whether a new label applies to them.
         with suppress(UserError):
             splits = splits_of(result, run)
             rows = splits.train + splits.val if config.steps.refit else splits.train
@@ -65,15 +77,17 @@ def _rows_at_hand(parent: str | None, labels: list[str], task: str) -> Iterator[
 
 
 def importance_weights(targets: np.ndarray, shares: np.ndarray, known: int) -> np.ndarray:
-    """For an update's rows, so that no class crowds out those that the rows slight.
+    """Return a weight for each row of an update, so that no class crowds out the others.
 
-    The weights restore the classes' usual shares. The further the rows are from those, the less
-    they all count. Classes after the first `known` are new, and their rows count in full.
+    The weights restore `shares`, the classes' usual shares of the rows. The further the update's
+    rows are from those shares, the smaller all the weights are. Classes after the first `known` are
+    new, and their rows have a weight of 1.
     """
     usual = shares[:known] / shares[:known].sum()
     sizes = np.bincount(targets, minlength=len(shares))[:known] + 1
     ratios = usual / (sizes / sizes.sum())
-    efficiency = 1 / (usual @ ratios)  # Kish's effective sample size, as a share of the rows
+    # This is Kish's effective sample size, as a share of the rows.
+    efficiency = 1 / (usual @ ratios)
     weights = np.ones(len(shares))
     weights[:known] = (efficiency**2 * ratios).clip(max=1)
     return weights[targets]

@@ -1,4 +1,8 @@
-"""A run is a sequence of steps, each of which leaves one file in checkpoints/."""
+"""This module saves the result of each stage of a recipe, so that a run can resume.
+
+A stage is one part of a recipe, such as fitting the linear model or pretraining. Each stage leaves
+one file in the run's checkpoints/ folder.
+"""
 
 import logging
 import time
@@ -23,7 +27,7 @@ Tensors = dict[str, Tensor]
 
 
 class ModelWatcher(Callback):
-    """A callback of this kind needs the tokenizer and the labels of the model that it watches."""
+    """A ModelWatcher is a callback that needs the tokenizer and labels of the model in training."""
 
     def for_model(self, spec: ModelSpec) -> Callback:
         """Return the callback for a stage that trains the model that `spec` describes."""
@@ -32,37 +36,45 @@ class ModelWatcher(Callback):
 
 @dataclass(frozen=True)
 class Store:
-    """A step whose file exists is not taken again, which is how a run resumes."""
+    """A Store keeps one file for each stage of a run, and skips a stage whose file exists."""
 
     folder: RunFolder
     seed: int
-    callbacks: Sequence[Callback] = ()  # they watch every training step
+    callbacks: Sequence[Callback] = ()  # These are added to every stage that uses the Trainer.
 
-    def file(self, step: str) -> Path:
-        return self.folder.checkpoints / f"{step}.pt"
+    def file(self, stage: str) -> Path:
+        """Return the path of the file that holds a stage's result."""
+        return self.folder.checkpoints / f"{stage}.pt"
 
     def callbacks_for(self, spec: ModelSpec) -> list[Callback]:
         """Return the run's callbacks, ready to watch the model that `spec` describes."""
         return [
-            one.for_model(spec) if isinstance(one, ModelWatcher) else one for one in self.callbacks
+            callback.for_model(spec) if isinstance(callback, ModelWatcher) else callback
+            for callback in self.callbacks
         ]
 
-    def once(self, step: str, make: Callable[[], Any]) -> Any:
-        """Made by the leading process, and read back by every process ever after."""
-        path = self.file(step)
+    def once(self, stage: str, compute: Callable[[], Any]) -> Any:
+        """Return the stage's stored result, after calling `compute` if none is stored yet.
+
+        In a run with several processes, only the leader computes the result. All receive it.
+        """
+        path = self.file(stage)
         if collectives.is_leader() and not path.exists():
-            write_state(path, {"tensors": make()})
+            write_state(path, {"tensors": compute()})
         return collectives.broadcast(lambda: read_state(path)["tensors"])
 
-    def prepare(self, step: str, make: Callable[[], Tensors]) -> Tensors:
-        """As `once`, for a longer step, which is announced and has randomness of its own."""
+    def prepare(self, stage: str, compute: Callable[[], Tensors]) -> Tensors:
+        """Return the result of a slow stage, which is computed only if it is not stored yet.
 
-        def seeded() -> Tensors:
-            log.info("%s: preparing", step)
+        This method also logs the stage's start and duration, and seeds torch for the stage.
+        """
+
+        def compute_with_seed() -> Tensors:
+            log.info("%s: preparing", stage)
             started = time.monotonic()
-            torch.manual_seed(derive_seed(self.seed, step))
-            made = make()
-            log.info("%s: done in %.0f s", step, time.monotonic() - started)
-            return made
+            torch.manual_seed(derive_seed(self.seed, stage))
+            tensors = compute()
+            log.info("%s: done in %.0f s", stage, time.monotonic() - started)
+            return tensors
 
-        return self.once(step, seeded)
+        return self.once(stage, compute_with_seed)

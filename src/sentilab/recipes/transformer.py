@@ -1,6 +1,7 @@
 """This recipe trains a Transformer alone, with every extension that `reference.py` leaves out.
 
-It adds settings that follow the data, noise on the inputs, LSA, other tasks and earlier weights.
+It adds settings that depend on the data, noise on the inputs, n-gram vectors from latent semantic
+analysis (LSA), other tasks, and starting from an earlier model's weights.
 """
 
 from pathlib import Path
@@ -16,6 +17,7 @@ from sentilab.runs.lineage import has_published_weights
 
 @reads(transformer_settings)
 def transformer(data: TokenizedData, config: Config, store: Store) -> Fitted:
+    """Train or fine-tune one Transformer, and return it as a calibrated ensemble of one member."""
     training = config.trainer
     if config.init_from and has_published_weights(Path(config.init_from), config.model):
         training = plan_alone(data, config, store).training

@@ -1,4 +1,8 @@
-"""Training a Transformer to reweigh the linear model's evidence, and a student beside it."""
+"""This module trains a gate, a Transformer that reweighs the linear model's evidence.
+
+With `model.student`, it also trains a student. That is a second Transformer, which reads the text
+without the evidence and learns from the labels and from the linear model's predictions.
+"""
 
 import math
 from dataclasses import replace
@@ -33,14 +37,18 @@ from sentilab.recipes.steps.transformer_member import train_member
 from sentilab.recipes.store import Store, Tensors
 from sentilab.training.scoring import Validation, compute_logits
 
-# A student has two fifths of the verdict on a sentence, which holds little evidence, and one fifth
-# on 300 tokens. These are not fitted, since the gate's synthetic targets allow for them.
+# These are each member's weights for the shortest and the longest texts. The student gets two
+# fifths of the weight on a sentence, which holds little evidence, and one fifth on 300 tokens. The
+# weights are not fitted, since the gate's synthetic targets are computed from them.
 WITH_STUDENT = {"gate": [1 - 1 / 2.4, 1.0], "student": [1 / 2.4, 0.0]}
+# These are the loss weights of the short examples. A whole text has a weight of 1.
 SENTENCE_WEIGHT, SYNTHETIC_WEIGHT = 0.2, 0.25
-STUDENT_BATCH, STUDENT_CROPS = 16, 0.5  # crops for each text
+STUDENT_BATCH = 16
+STUDENT_CROPS = 0.5  # The student gets this many random crops for each long text.
 
 
 def gate_settings(config: Config) -> set[str]:
+    """Return the config keys that training a gate reads."""
     read = LINEAR_SETTINGS | STACK_SETTINGS | pretraining_settings(config)
     read |= keys_like("steps.sentences", "steps.synthetic", "model.student", "steps.student.*")
     read.remove("steps.calibration_rows")
@@ -48,11 +56,16 @@ def gate_settings(config: Config) -> set[str]:
 
 
 def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMember]:
-    """The gate, which holds the linear model, and then the student if there is one."""
+    """Fit the linear model, and train a gate on its evidence.
+
+    The first member returned is the gate, which contains the linear model. The student follows if
+    the config asks for one.
+    """
     training = within_gate_budget(config.trainer, data.train.tokens)
     epochs = cast(float, training.epochs)
-    wanted = math.ceil(epochs * len(data.train))  # texts in all its epochs
-    linear = fit_linear(data, config, store, held_out=len(data.val) + wanted)
+    # The gate reads this many texts in all its epochs.
+    total_texts = math.ceil(epochs * len(data.train))
+    linear = fit_linear(data, config, store, held_out=len(data.val) + total_texts)
 
     spec = data.spec(config, WITH_STUDENT if config.model.student else {"gate": WHOLE})
     ensemble = cast(Ensemble, new_model(spec, data, config))
@@ -62,31 +75,36 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
         if config.steps.pretrain.token_budget:
             ensemble.members["student"].encoder.load_state_dict(gate.encoder.state_dict())
         record |= _train_student(ensemble.members["student"], linear, data, config, store)
-    _start_from(linear, gate, data)
+    _initialise_gate(linear, gate, data)
 
     order = np.random.default_rng(config.seed).permutation(len(data.train))
-    rows = data.resampled(order[linear.folds[order] >= 0][:wanted], config.seed)
-    objective, about_examples = _objective(ensemble.cpu(), linear, rows, wanted, data, config)
+    rows = data.resampled(order[linear.folds[order] >= 0][:total_texts], config.seed)
+    objective, examples_record = _objective(ensemble.cpu(), linear, rows, total_texts, data, config)
     texts = Examples(data.train.take(rows).tokens, np.arange(len(rows)))
-    whole_passes = replace(training, epochs=max(1, epochs))  # a share of an epoch is fewer texts
+    # For a fraction of an epoch, `rows` already holds only that fraction of the texts.
+    whole_epochs = replace(training, epochs=max(1, epochs))
     validation = Validation(data.val, ClassifierScores(data.task))
     record |= train_model(
-        "train", ensemble, objective, texts, whole_passes, store, spec, validation
+        "train", ensemble, objective, texts, whole_epochs, store, spec, validation
     )
-    record |= about_examples | Record(resolved={"trainer.epochs": epochs})
+    record |= examples_record | Record(resolved={"trainer.epochs": epochs})
 
     members = [
         FittedMember(name, model, val_logits(model, data), record, spec.members[name])
         for name, model in ensemble.members.items()
     ]
-    gate.linear.load_state_dict(linear.model.state_dict())  # the final fit, now validation is over
-    scores = replace(cast(LinearScores, linear.linear), scale=1.0)  # the gate applies it
+    # Validation is over, so the gate gets the final linear model, which may have seen those rows.
+    gate.linear.load_state_dict(linear.model.state_dict())
+    # The gate has already applied the scale to its linear model's logits.
+    scores = replace(cast(LinearScores, linear.linear), scale=1.0)
     return [replace(members[0], linear=scores), *members[1:]]
 
 
-def _start_from(linear: LinearMember, gate: GatedClassifier, data: TokenizedData) -> None:
+def _initialise_gate(linear: LinearMember, gate: GatedClassifier, data: TokenizedData) -> None:
+    """Give the gate a fitted linear model, that model's scale and bias, and the negating tokens."""
     scale, _ = linear.weights
-    gate.linear.load_state_dict(linear.fold_models[0].state_dict())  # without validation rows
+    # This fold's model has not trained on the validation rows.
+    gate.linear.load_state_dict(linear.fold_models[0].state_dict())
     gate.scale.fill_(scale)
     gate.gate.bias.data.copy_(scale * gate.linear.bias.diff())
     gate.negators.copy_(torch.from_numpy(Sentences(data.tokenizer).words(NEGATING)))
@@ -96,13 +114,18 @@ def _objective(
     ensemble: Ensemble,
     linear: LinearMember,
     rows: np.ndarray,
-    texts_in_all: int,
+    total_texts: int,
     data: TokenizedData,
     config: Config,
 ) -> tuple[Gating, Record]:
+    """Return the gate's objective, and a record of whether synthetic rows could be made.
+
+    `rows` holds the indices of the training rows to learn from. `total_texts` is the number of
+    texts in all epochs, which sets how many sentences and synthetic rows are made.
+    """
     examples, steps = GateExamples(ensemble, linear, data, config), config.steps
-    sentences = examples.sentences(rows, round(steps.sentences * texts_in_all))
-    synthetic = examples.synthetic(round(steps.synthetic * texts_in_all))
+    sentences = examples.sentences(rows, round(steps.sentences * total_texts))
+    synthetic = examples.synthetic(round(steps.synthetic * total_texts))
     auxiliary = [
         AuxiliarySet(sentences, steps.sentences, SENTENCE_WEIGHT),
         AuxiliarySet(synthetic, steps.synthetic, SYNTHETIC_WEIGHT),
@@ -118,7 +141,11 @@ def _train_student(
     config: Config,
     store: Store,
 ) -> Record:
-    """On labels, and by distillation on unlabeled texts. Synthetic rows would make it worse."""
+    """Train the student on the labels, and on the linear model's predictions for unlabeled texts.
+
+    Learning from those predictions is knowledge distillation. The student gets no synthetic rows,
+    since they would make it worse. Its weights are frozen afterwards.
+    """
     spare = config.steps.student.token_budget - sum(map(len, data.train.tokens))
     unlabeled = [data.unlabeled[row] for row in affordable_rows(spare, data.unlabeled, config.seed)]
 

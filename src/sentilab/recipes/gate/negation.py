@@ -1,4 +1,4 @@
-"""Putting a negation into an English sentence, by rules that name only function words."""
+"""This module negates an English sentence, by rules that name only function words."""
 
 import random
 
@@ -6,9 +6,11 @@ import numpy as np
 
 from sentilab.recipes.gate.sentences import Sentences
 
-Negated = tuple[list[np.ndarray], int]  # its parts, and where in the sentence the scope begins
+# A negated sentence is a list of pieces of token ids, with the position in the original sentence at
+# which the negation's scope begins.
+Negated = tuple[list[np.ndarray], int]
 
-# "t" is what is left of n't.
+# The "t" is the last token of "n't".
 NEGATING = "not t no never nothing nobody none nor neither hardly barely without cannot dont didnt"
 COPULAS = "is was are were am"
 MODALS = "would should could will can"
@@ -26,41 +28,50 @@ OPPOSITES = {
     "many": ["no", "few"],
     "with": ["without", "with no"],
 }
-CONTRACTED, UNPUNCTUATED, DOUBTED = 0.4, 0.15, 0.1  # shares
+# These are the probabilities of a contraction ("isn't"), of a missing apostrophe ("isnt"), and of
+# an opening such as "I don't think" in place of a negated copula.
+CONTRACTED, UNPUNCTUATED, DOUBTED = 0.4, 0.15, 0.1
 
 
 class Negator:
+    """A Negator inserts a negation into a tokenized sentence, with randomly chosen wording."""
+
     def __init__(self, sentences: Sentences, rng: random.Random) -> None:
         self.sentences, self.random = sentences, rng
 
     def __call__(self, ids: np.ndarray) -> Negated | None:
-        """At the first word that takes a negation, if there is one."""
+        """Return the sentence negated at its first word that allows it, or None if no word does."""
         spellings = (self.sentences.spellings[token].lower() for token in ids)
         words = [text[1:] if text.startswith(" ") else "" for text in spellings]
         for at, word in enumerate(words):
             if word in OPPOSITES:
                 replacement = self.random.choice(OPPOSITES[word])
             elif word in f"{COPULAS} {MODALS}".split():
-                replacement = self._auxiliary(word)
+                replacement = self._negate_auxiliary(word)
             elif at and words[at - 1] in SUBJECTS.split():
-                if main_verb := self._main_verb(words[at - 1], word):
-                    return [ids[:at], self._typed(main_verb), ids[at + 1 :]], at
+                if main_verb := self._negate_main_verb(words[at - 1], word):
+                    return [ids[:at], self._encode_as_typed(main_verb), ids[at + 1 :]], at
                 continue
             else:
                 continue
             if word in COPULAS.split() and self.random.random() < DOUBTED:
-                return [self._typed(self.random.choice(DOUBTS)), ids], at + 1
-            return [ids[:at], self._typed(replacement), ids[at + 1 :]], at + 1
+                return [self._encode_as_typed(self.random.choice(DOUBTS)), ids], at + 1
+            return [ids[:at], self._encode_as_typed(replacement), ids[at + 1 :]], at + 1
         return None
 
-    def _auxiliary(self, verb: str) -> str:
+    def _negate_auxiliary(self, verb: str) -> str:
+        """Return a negated form of a copula or a modal verb, such as "isn't" or "is far from"."""
         if self.random.random() < CONTRACTED:
             return IRREGULAR.get(verb, f"{verb}n't")
         negators = NEGATORS + AFTER_A_COPULA if verb in COPULAS.split() else NEGATORS
         return f"{verb} {self.random.choice(negators)}"
 
-    def _main_verb(self, subject: str, word: str) -> str | None:
-        """ "liked" -> "did not like", "works" -> "does not work", and after "I" the present too."""
+    def _negate_main_verb(self, subject: str, word: str) -> str | None:
+        """Return a negated form of the word after a subject, or None if it seems not to be a verb.
+
+        For example, "liked" becomes "did not like" and "works" becomes "does not work". After "I",
+        any other word is taken for a verb in the present tense.
+        """
         forms = [(word[:-1], "does")] if word.endswith("s") else []
         forms += [(word[:-1], "did"), (word[:-2], "did")] if word.endswith("ed") else []
         forms = [form for form in forms if len(form[0]) > 2 and self.sentences.is_word(form[0])]
@@ -70,7 +81,7 @@ class Negator:
         denials = [f"{auxiliary}n't {stem}"] * 3 + [f"{auxiliary} not {stem}"] * 2
         return self.random.choice([*denials, f"never {word}"])
 
-    def _typed(self, text: str) -> np.ndarray:
-        """Some people leave out the apostrophe."""
+    def _encode_as_typed(self, text: str) -> np.ndarray:
+        """Return the token ids of a phrase, sometimes without its apostrophe, as people type it."""
         careless = self.random.random() < UNPUNCTUATED
         return self.sentences.phrase(text.replace("'", "") if careless else text)

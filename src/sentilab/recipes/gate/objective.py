@@ -1,4 +1,4 @@
-"""What a gate minimises."""
+"""This module defines the loss that a gate minimises."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, cast
@@ -14,22 +14,28 @@ from sentilab.utils.devices import to_device
 
 
 class GateExample(NamedTuple):
+    """A GateExample holds a row's tokens, the linear model's evidence for them, and a target."""
+
     ids: np.ndarray
     evidence: np.ndarray  # [tokens, 4]
-    target: float  # the probability of class 1
+    target: float  # This is the probability of class 1.
 
 
 class AuxiliarySet(NamedTuple):
-    """Short examples that join a batch of texts."""
+    """An AuxiliarySet holds short examples, a random few of which join each batch of texts."""
 
     examples: list[GateExample]
-    per_text: float
-    weight: float  # of each, where a text has 1
+    per_text: float  # A batch gets this many examples for each of its texts.
+    weight: float  # This is each example's weight in the loss. A text has a weight of 1.
 
 
 @dataclass
 class Gating:
-    """Cross-entropy on `texts`, of which a batch's targets are the indices, and on `auxiliary`."""
+    """This objective is the gate's binary cross-entropy on whole texts and auxiliary examples.
+
+    A batch's targets are not labels. They are indices into `texts`, whose examples hold the
+    evidence and the true targets.
+    """
 
     texts: list[GateExample]
     class_weights: np.ndarray
@@ -38,6 +44,7 @@ class Gating:
     def __call__(
         self, model: nn.Module, batch: Batch, device: torch.device
     ) -> tuple[Tensor, Tensor]:
+        """Return the batch's loss, and the gate's accuracy on the whole texts in it."""
         gate, texts = cast(Ensemble, model).members["gate"], len(batch.lengths)
         drawn = self._draw(batch.targets.tolist())[collectives.shard()]
         collectives.seed_by_rank()
@@ -56,11 +63,12 @@ class Gating:
         loss = nn.functional.binary_cross_entropy_with_logits(
             log_odds, targets, weights / texts, reduction="sum"
         )
-        whole = len(range(texts)[collectives.shard()])  # this process's texts come first
-        return loss, ((log_odds > 0) == targets)[:whole].float().sum() / texts
+        # This process's whole texts come before its auxiliary examples.
+        own_texts = len(range(texts)[collectives.shard()])
+        return loss, ((log_odds > 0) == targets)[:own_texts].float().sum() / texts
 
     def _draw(self, indices: list[int]) -> list[tuple[GateExample, float]]:
-        """Those texts, and random auxiliary examples, with their weights."""
+        """Return the texts at `indices` and random auxiliary examples, each with its weight."""
         texts = [self.texts[index] for index in indices]
         drawn = [(text, self.class_weights[int(text.target)]) for text in texts]
         for examples, per_text, weight in self.auxiliary:

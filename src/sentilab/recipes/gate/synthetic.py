@@ -1,8 +1,8 @@
-"""Synthetic rows that show how English negates, contrasts and digresses.
+"""This module makes synthetic rows that show how English negates, contrasts and digresses.
 
-Reviews teach little of that: most of their words agree with their label. These rows are made by
-rule from a corpus's own sentences, and a linear model's opinion of those. The rules name only
-function words. Each row comes with the log-odds that it is positive.
+Real reviews teach little of that, since most of their words agree with their label. The synthetic
+rows are made by rule from a corpus's own sentences and a linear model's scores for those sentences.
+The rules name only function words. Each row comes with the log-odds that it is positive.
 """
 
 import random
@@ -16,53 +16,76 @@ from sentilab.data.tokens import TokenRows, token_counts
 from sentilab.recipes.gate.negation import COPULAS, NEGATING, Negator
 from sentilab.recipes.gate.sentences import Sentences
 
-Row = tuple[np.ndarray, float]
-Weigh = Callable[[TokenRows], list[np.ndarray]]  # each token's log-odds, for texts with markers
+SyntheticRow = tuple[np.ndarray, float]  # It holds the token ids and their log-odds.
+# Such a function returns each token's log-odds, for texts that include their special tokens.
+Weigh = Callable[[TokenRows], list[np.ndarray]]
 
-ENGLISH, ENGLISH_SHARE = "the and of to is it this that was", 0.08  # of the tokens
+# A corpus counts as English if these words make up at least this share of its tokens.
+ENGLISH, ENGLISH_SHARE = "the and of to is it this that was", 0.08
+# These words can reverse or weaken a sentence's sentiment.
 SHIFTERS = f"{NEGATING} but however although though yet if despite ?"
-OF_AN_OPINION = "i my me you we movie film this"
+# A sentence with any of these words is taken for an opinion rather than a summary of the plot.
+OPINION_WORDS = "i my me you we movie film this"
 CLAUSE_ENDS = ", ; : ( )"
 BEFORE_A_FRAGMENT = [*["Not"] * 6, "Never", "Hardly", "Not really", "Not very"]
 CONTRASTS = [*[", but"] * 7, "but", "but", ". But", ", yet", ". However,"]
 CONCESSIONS = ["Although", "Though", "Even though", "While"]
 CONJUNCTIONS = [", and", ",", ".", "and"]
-SHORT, FRAGMENT = 22, 5  # tokens
-POLAR, NEUTRAL = 0.6, 0.75  # quantiles of a sentence's strength, above and below
-SCOPE = 3  # tokens after a negator, which must hold most of a sentence's evidence
-DENIED_BLAME = 0.5  # "not bad" is fainter praise than "not good" is blame
-CONCEDED = -0.15  # what is conceded before "but" counts, if anything, for the other side
-SHARES = 10, 3, 10, 3  # of negations, fragments, contrasts and digressions
+MAX_OPINION_TOKENS, MAX_FRAGMENT_TOKENS = 22, 5
+# These are quantiles of the short sentences' absolute log-odds. A sentence above the first can
+# serve as an opinion, and a sentence below the second can serve as plot.
+POLAR, NEUTRAL = 0.6, 0.75
+SCOPE = 3  # This many tokens after a negator must hold most of the sentence's evidence.
+# Negated criticism gets this share of its strength, since "not bad" is only faint praise.
+NEGATED_CRITICISM = 0.5
+CONCESSION_WEIGHT = -0.15  # The clause before "but" counts slightly for the opposite side.
+# These are the proportions of negations, fragments, contrasts and digressions.
+SHARES = 10, 3, 10, 3
 
 
 def is_english(sentences: Sentences, rows: TokenRows) -> bool:
+    """Return whether common English function words are frequent enough in these rows."""
     counts = token_counts(rows, len(sentences.spellings))
     return counts[sentences.words(ENGLISH)].sum() >= ENGLISH_SHARE * counts.sum()
 
 
 @dataclass
 class Sentence:
+    """A Sentence holds one sentence's tokens and the linear model's scores for them."""
+
     ids: np.ndarray
-    evidence: np.ndarray  # each token's part in the log-odds
+    evidence: np.ndarray  # This is each token's contribution to the log-odds.
     log_odds: float
 
 
 class Synthesiser:
+    """A Synthesiser makes synthetic rows from the sentences of the `source` texts.
+
+    It keeps three pools of sentences. `polar` holds short, strong opinions, and `plot` holds weakly
+    scored sentences without opinion words. Each of these two is a pair of lists, negative and then
+    positive. `fragments` holds predicates such as "a real treat."
+    """
+
     def __init__(self, sentences: Sentences, source: TokenRows, weigh: Weigh, seed: int) -> None:
         self.sentences, self.weigh, self.random = sentences, weigh, random.Random(seed)
         self.negator, words = Negator(sentences, self.random), sentences.words
         found = [ids for row in source for ids in sentences.of(row)]
         plain = [ids for ids in found if not words(SHIFTERS)[ids].any()]
-        short = self._weighed([ids for ids in plain if len(ids) <= SHORT])
-        plot = self._weighed([ids for ids in plain[::4] if not words(OF_AN_OPINION)[ids].any()])
-        strengths = [abs(one.log_odds) for one in short] or [0.0]
+        short = self._score_sentences([ids for ids in plain if len(ids) <= MAX_OPINION_TOKENS])
+        plot = self._score_sentences(
+            [ids for ids in plain[::4] if not words(OPINION_WORDS)[ids].any()]
+        )
+        strengths = [abs(sentence.log_odds) for sentence in short] or [0.0]
         polar, neutral = np.quantile(strengths, [POLAR, NEUTRAL])
-        self.polar = _by_sign([one for one in short if abs(one.log_odds) > polar])
-        self.plot = _by_sign([one for one in plot if abs(one.log_odds) < neutral])
-        predicates = self._weighed([end for ids in plain if len(end := self._predicate(ids))])
-        self.fragments = [one for one in predicates if abs(one.log_odds) > polar / 2]
+        self.polar = _split_by_sign([item for item in short if abs(item.log_odds) > polar])
+        self.plot = _split_by_sign([item for item in plot if abs(item.log_odds) < neutral])
+        predicates = self._score_sentences(
+            [end for ids in plain if len(end := self._predicate(ids))]
+        )
+        self.fragments = [sentence for sentence in predicates if abs(sentence.log_odds) > polar / 2]
 
-    def _weighed(self, rows: TokenRows) -> list[Sentence]:
+    def _score_sentences(self, rows: TokenRows) -> list[Sentence]:
+        """Return each row of token ids as a Sentence with the linear model's scores."""
         opening = self.sentences.tokenizer.opening
         weighed = zip(rows, self.weigh([*map(self.sentences.as_text, rows)]), strict=True)
         return [
@@ -71,37 +94,51 @@ class Synthesiser:
         ]
 
     def _predicate(self, ids: np.ndarray) -> np.ndarray:
-        """The few words after a closing "is", which can stand alone: "A real treat." """
-        end = ids[-FRAGMENT - 1 :]
+        """Return the few tokens after a copula near the sentence's end, or an empty array.
+
+        For example, "It is a real treat." gives "a real treat.", which can be a text by itself.
+        """
+        end = ids[-MAX_FRAGMENT_TOKENS - 1 :]
         verbs = np.flatnonzero(self.sentences.words(COPULAS)[end[:-2]])
         return end[verbs[-1] + 1 :] if len(verbs) else end[:0]
 
-    def negations(self) -> list[Row]:
-        """Minimal pairs: "It is dull." and "It is not dull." """
+    def negations(self) -> list[SyntheticRow]:
+        """Return minimal pairs of rows, such as "It is dull." and "It is not dull.".
+
+        A sentence is used only if most of its evidence falls in the negation's scope, and no other
+        clause follows.
+        """
         rows = []
-        for one in (*self.polar[0], *self.polar[1]):
-            parts, start = self.negator(one.ids) or ([], 0)
-            before, scope = one.evidence[:start].sum(), one.evidence[start : start + SCOPE].sum()
-            in_scope = scope / one.log_odds > 0.6 and abs(before / one.log_odds) < 0.3
-            if parts and in_scope and not self.sentences.words(CLAUSE_ENDS)[one.ids[start:]].any():
-                rows += self._pair(one, parts)
+        for sentence in (*self.polar[0], *self.polar[1]):
+            parts, start = self.negator(sentence.ids) or ([], 0)
+            before = sentence.evidence[:start].sum()
+            scope = sentence.evidence[start : start + SCOPE].sum()
+            in_scope = scope / sentence.log_odds > 0.6 and abs(before / sentence.log_odds) < 0.3
+            clause_follows = self.sentences.words(CLAUSE_ENDS)[sentence.ids[start:]].any()
+            if parts and in_scope and not clause_follows:
+                rows += self._minimal_pair(sentence, parts)
         return rows
 
-    def negated_fragment(self) -> Row:
-        """ "Dull." or "Not dull.", and at times without the full stop."""
-        one = self.random.choice(self.fragments)
-        one = Sentence(one.ids[: self.random.choice([None, None, -1])], one.evidence, one.log_odds)
+    def negated_fragment(self) -> SyntheticRow:
+        """Return a row such as "Dull." or "Not dull.", sometimes without the full stop."""
+        fragment = self.random.choice(self.fragments)
+        ids = fragment.ids[: self.random.choice([None, None, -1])]
+        fragment = Sentence(ids, fragment.evidence, fragment.log_odds)
         negator = self.sentences.phrase(self.random.choice(BEFORE_A_FRAGMENT))
-        return self.random.choice(self._pair(one, [negator, one.ids]))
+        return self.random.choice(self._minimal_pair(fragment, [negator, fragment.ids]))
 
-    def _pair(self, one: Sentence, negated: list[np.ndarray]) -> list[Row]:
-        flipped = -one.log_odds * (1 if one.log_odds > 0 else DENIED_BLAME)
-        return [self._row(flipped, *negated), self._row(one.log_odds, one.ids)]
+    def _minimal_pair(self, sentence: Sentence, negated: list[np.ndarray]) -> list[SyntheticRow]:
+        """Return the row for a sentence's negated form, and the row for the sentence itself."""
+        flipped = -sentence.log_odds * (1 if sentence.log_odds > 0 else NEGATED_CRITICISM)
+        return [self._row(flipped, *negated), self._row(sentence.log_odds, sentence.ids)]
 
-    def contrast(self) -> Row:
-        """Opposite opinions. After "but" the second decides, and after "and" both count."""
+    def contrast(self) -> SyntheticRow:
+        """Return a row that joins two opposite opinions.
+
+        The second opinion decides in "A, but B" and "Although A, B". Both count in "A, and B".
+        """
         first, second = map(self.random.choice, self.random.sample(self.polar, 2))
-        log_odds, opening = second.log_odds + CONCEDED * first.log_odds, []
+        log_odds, opening = second.log_odds + CONCESSION_WEIGHT * first.log_odds, []
         if (kind := self.random.random()) < 0.6:
             link = self.random.choice(CONTRASTS)
         elif kind < 0.7:
@@ -112,18 +149,25 @@ class Synthesiser:
         parts = *opening, first.ids[:-1], self.sentences.phrase(link), second.ids
         return self._row(log_odds, *parts)
 
-    def digression(self) -> Row:
-        """One opinion before or after sentences of plot, which all lean one way, either way."""
+    def digression(self) -> SyntheticRow:
+        """Return a row with one opinion before or after several sentences of plot.
+
+        The opinion alone sets the log-odds. The plot sentences all lean to one side, which is
+        chosen independently of the opinion.
+        """
         verdict = self.random.choice(self.random.choice(self.polar))
         plot = self.random.choices(self.random.choice(self.plot), k=self.random.randint(2, 16))
         plot.insert(len(plot) if self.random.random() < 0.75 else 0, verdict)
-        return self._row(verdict.log_odds, *(one.ids for one in plot))
+        return self._row(verdict.log_odds, *(sentence.ids for sentence in plot))
 
-    def _row(self, log_odds: float, *parts: np.ndarray) -> Row:
+    def _row(self, log_odds: float, *parts: np.ndarray) -> SyntheticRow:
         return self.sentences.as_text(*parts), log_odds
 
-    def rows(self, count: int) -> list[Row]:
-        """Each kind in proportion, but for those that the text has no material for."""
+    def rows(self, count: int) -> list[SyntheticRow]:
+        """Return `count` random rows, with the four kinds in the proportions of SHARES.
+
+        A kind is left out if the source texts have no sentences for it.
+        """
         negations = self.negations()
         negation = partial(self.random.choice, negations)
         makers = negation, self.negated_fragment, self.contrast, self.digression
@@ -134,5 +178,6 @@ class Synthesiser:
         return [make() for make in self.random.choices(makers, shares, k=count)]
 
 
-def _by_sign(sentences: list[Sentence]) -> list[list[Sentence]]:
-    return [[one for one in sentences if (one.log_odds > 0) == sign] for sign in (False, True)]
+def _split_by_sign(sentences: list[Sentence]) -> list[list[Sentence]]:
+    """Return two lists: the negative sentences and the positive sentences."""
+    return [[item for item in sentences if (item.log_odds > 0) == sign] for sign in (False, True)]

@@ -1,1 +1,1 @@
-"""What recipes are made of: members, their training and budgets, and the ensemble of them."""
+"""This package holds the stages that recipes share, such as training members and ensembling."""

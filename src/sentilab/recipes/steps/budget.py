@@ -1,6 +1,7 @@
-"""Fitting a recipe to the size of the data, from a few hundred rows to a million.
+"""This module scales a recipe to the size of the data, from a few hundred rows to a million.
 
-Each function here replaces settings that are null with values that suit the given rows.
+Its main functions replace settings that are null with values that suit the given rows. The budget
+is `trainer.token_budget`, the number of tokens to train on in all epochs together.
 """
 
 import math
@@ -12,65 +13,78 @@ from sentilab.config import ModelConfig, TrainerConfig
 from sentilab.config.schema import PAIR_WINDOW, USUALLY_FROZEN
 from sentilab.data.tokens import TokenRows
 
-SENTENCE, LONG_TEXT = 25, 100  # tokens, on average
-ROW_COST = 64  # in tokens: however short a text is, an update has a fixed price
+SENTENCE, LONG_TEXT = 25, 100  # These are mean lengths in tokens.
+# A row costs at least this many tokens of the budget, since a step has a fixed overhead.
+ROW_COST = 64
 
-# The architecture.
+# These constants size the architecture.
 GATE_TEXTS = 1000
-WINDOW, GATE_WINDOW = 16, 32  # a gate must see a whole sentence
+WINDOW, GATE_WINDOW = 16, 32  # A gate's window must hold a whole sentence.
 LSA_TEXTS, LSA_WIDTH = 1000, 64
 BUCKETS_PER_TOKEN, MAX_NGRAM_WIDTH = 16, 8
 
-# Any training step.
-MAX_EPOCHS, ENOUGH_UPDATES = 3, 1200
+# These constants apply to every training stage.
+MAX_EPOCHS, ENOUGH_STEPS = 3, 1200
 MAX_LANGUAGE_EPOCHS = MAX_REGULARISED_EPOCHS = 8
-MIN_BATCH, MAX_BATCH, BATCH_TOKENS, UPDATES_A_PASS = 16, 64, 2048, 32
+MIN_BATCH, MAX_BATCH, BATCH_TOKENS, STEPS_PER_EPOCH = 16, 64, 2048, 32
 MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY = 0.1, 5.0
 ADVERSARIAL = 0.1
 
-# A gate.
-MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_UPDATES = 4, 2400, 600
-GATE_PASSES = 1.5  # in the time of one with an adversary
+# These constants apply to a gate, the Transformer that reweighs the linear model's evidence.
+MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_STEPS = 4, 2400, 600
+# A gate has no adversarial training, so it reads this many times the tokens in the same time.
+GATE_BUDGET_FACTOR = 1.5
 
-# A published model.
+# These constants apply to fine-tuning a published model.
 MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_UPDATES, MAX_TUNING_EPOCHS = 8, 32, 60, 12
-TUNING_BATCH_TOKENS = 4096  # a batch's memory grows with its tokens
-EMBEDDINGS_ALONE = 0.01  # as trainer.frozen, it rounds down to no layer
+TUNING_BATCH_TOKENS = 4096  # A batch's memory grows with its number of tokens.
+EMBEDDINGS_ALONE = 0.01  # This value of trainer.frozen freezes only the embeddings.
 
 
 def are_long(rows: TokenRows) -> bool:
+    """Return whether the texts have more than LONG_TEXT tokens on average."""
     return sum(map(len, rows)) > LONG_TEXT * len(rows)
 
 
 def suit_lsa(labelled: TokenRows, unlabeled: TokenRows) -> bool:
-    """Short texts share too few n-grams for it, unless there are more of them than have labels."""
+    """Return whether latent semantic analysis (LSA) is worthwhile for these texts.
+
+    LSA needs many texts. Short texts share too few n-grams for it, unless the unlabeled texts
+    outnumber the labelled ones.
+    """
     informative = are_long(labelled + unlabeled) or len(unlabeled) > len(labelled)
     return informative and len(labelled) + len(unlabeled) >= LSA_TEXTS
 
 
-def costs(rows: TokenRows) -> np.ndarray:
+def row_costs(rows: TokenRows) -> np.ndarray:
+    """Return each row's cost in tokens, which is its length but at least ROW_COST."""
     return np.array([max(len(row), ROW_COST) for row in rows], dtype=np.int64)
 
 
 def tokens_a_pass(config: TrainerConfig, rows: TokenRows) -> int:
+    """Return the number of tokens that one epoch reads, after any cropping."""
     return max(1, sum(min(len(row), config.crop or len(row)) for row in rows))
 
 
 def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray:
-    """The indices of a random sample that costs at most the budget."""
+    """Return the sorted indices of a random sample of rows that costs at most `token_budget`."""
     order = np.random.default_rng(seed).permutation(len(rows))
-    return np.sort(order[costs(rows)[order].cumsum() <= token_budget])
+    return np.sort(order[row_costs(rows)[order].cumsum() <= token_budget])
 
 
 def sized_for(
     config: ModelConfig, train: TokenRows, unlabeled: TokenRows, classes: int, read: set[str]
 ) -> ModelConfig:
-    """`read` has the keys that the recipe reads. An n-gram table shrinks to suit the text."""
+    """Return the model config with its gate, windows and n-gram sizes chosen to suit the texts.
+
+    `read` holds the config keys that the recipe reads. `ngram_buckets` is an upper limit, which
+    shrinks for a small corpus.
+    """
     rows = train + unlabeled
     wanted = are_long(rows) and len(rows) >= GATE_TEXTS if config.gate is None else config.gate
     gate = wanted and classes == 2 and "model.gate" in read
     config = replace(config, gate=gate, student=config.student and gate)
-    if gate:  # it weighs every token that the linear model reads
+    if gate:  # A gate must read every token that the linear model reads.
         config = replace(config, context=None)
     if config.window is None:
         config = replace(config, window=GATE_WINDOW if gate else WINDOW)
@@ -86,60 +100,75 @@ def sized_for(
 
 
 def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> TrainerConfig:
-    """For any training step, after the rules below have had their say."""
+    """Return the trainer settings with each null that depends on the data replaced by a value.
+
+    Every training stage goes through this function, after any more specific rule in this module.
+    `labelled` says whether the stage trains on labels.
+    """
     by_tokens = BATCH_TOKENS * len(rows) // tokens_a_pass(config, rows)
-    most = min(MAX_BATCH, by_tokens, len(rows) // UPDATES_A_PASS)
+    most = min(MAX_BATCH, by_tokens, len(rows) // STEPS_PER_EPOCH)
     size = config.batch_size or max(MIN_BATCH, most)
     per_epoch = math.ceil(len(rows) / (size * config.accumulation))
     config = replace(config, batch_size=size)
 
     if config.frozen is None:
         config = replace(config, frozen=USUALLY_FROZEN)
-    if config.adversarial is None:  # the longer a text, the less of its norm is signal
+    # A longer text gets a smaller perturbation, since less of its embeddings' norm is signal.
+    if config.adversarial is None:
         shortness = min(1, SENTENCE * len(rows) / max(1, sum(map(len, rows))))
         config = replace(config, adversarial=0.0 if are_long(rows) else ADVERSARIAL * shortness)
-    if config.weight_decay is None:  # forget in about one pass, so that none is learned by heart
+    # The decay's timescale is about one epoch, so that the model does not memorise the rows.
+    if config.weight_decay is None:
         decay = np.clip(1 / (config.lr * per_epoch), MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY)
         config = replace(config, weight_decay=float(decay))
     if config.epochs is None:
-        epochs = max(1, min(round(config.token_budget / costs(rows).sum()), MAX_EPOCHS))
-        if labelled:  # further passes only memorise the labels
-            epochs = min(epochs, math.ceil(ENOUGH_UPDATES / per_epoch))
+        epochs = max(1, min(round(config.token_budget / row_costs(rows).sum()), MAX_EPOCHS))
+        if labelled:  # Epochs beyond ENOUGH_STEPS steps would only memorise the labels.
+            epochs = min(epochs, math.ceil(ENOUGH_STEPS / per_epoch))
         config = replace(config, epochs=epochs)
     return config
 
 
 def within_regularised_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """For a model whose dropout and adversary let it take many passes."""
+    """Return the trainer settings with the epochs chosen for a strongly regularised model.
+
+    Dropout and adversarial training let such a model take many epochs without overfitting.
+    """
     affordable = round(config.token_budget / tokens_a_pass(config, rows))
     return replace(config, epochs=config.epochs or max(1, min(affordable, MAX_REGULARISED_EPOCHS)))
 
 
 def within_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """For a published model. Even a few rows get enough updates to move it."""
+    """Return the settings for fine-tuning a published model: batch size, epochs and frozen share.
+
+    A small data set gets small batches and extra epochs, so that the model takes enough steps.
+    """
     tokens = tokens_a_pass(config, rows)
     most = min(MAX_TUNING_BATCH, len(rows) // 6, TUNING_BATCH_TOKENS * len(rows) // tokens)
     size = config.batch_size or max(MIN_TUNING_BATCH, most)
     affordable = min(round(config.token_budget / tokens), MAX_EPOCHS)
     needed = math.ceil(TUNING_UPDATES / math.ceil(len(rows) / (size * config.accumulation)))
     epochs = config.epochs or max(affordable, min(needed, MAX_TUNING_EPOCHS))
-    if config.frozen is None:  # every layer trains if half the budget pays for it
+    if config.frozen is None:  # Every layer trains if that costs at most half the budget.
         cheap = 2 * epochs * tokens <= config.token_budget
         config = replace(config, frozen=EMBEDDINGS_ALONE if cheap else USUALLY_FROZEN)
     return replace(config, batch_size=size, epochs=epochs)
 
 
 def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """For a gate. It may need only some of the rows, but many updates."""
+    """Return the trainer settings with the epochs and the batch size chosen for a gate.
+
+    A gate may need only some of the rows, but it needs many steps, so its batches are small.
+    """
     tokens = sum(map(len, rows))
-    # In a second pass it would learn the labels by heart, and fall behind the linear model.
-    epochs = config.epochs or min(GATE_PASSES * config.token_budget / tokens, 1.0)
-    most = min(GATE_BATCH_TOKENS * len(rows) // tokens, int(epochs * len(rows)) // GATE_UPDATES)
+    # In a second epoch the gate would memorise the labels, and fall behind the linear model.
+    epochs = config.epochs or min(GATE_BUDGET_FACTOR * config.token_budget / tokens, 1.0)
+    most = min(GATE_BATCH_TOKENS * len(rows) // tokens, int(epochs * len(rows)) // GATE_STEPS)
     size = config.batch_size or max(MIN_GATE_BATCH, most)
     return replace(config, epochs=epochs, batch_size=size, adversarial=0.0)
 
 
 def within_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """For a language model, which may stop within its first pass."""
-    epochs = min(config.token_budget / costs(rows).sum(), MAX_LANGUAGE_EPOCHS)
+    """Return the trainer settings for a language model, which may stop within its first epoch."""
+    epochs = min(config.token_budget / row_costs(rows).sum(), MAX_LANGUAGE_EPOCHS)
     return within_budget(replace(config, epochs=config.epochs or float(epochs)), rows, False)

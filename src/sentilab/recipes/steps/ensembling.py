@@ -1,4 +1,8 @@
-"""From fitted members to one calibrated model, by rows that none of them trained on."""
+"""This module joins fitted members into one calibrated ensemble.
+
+A member is a model that turns texts into logits. The members' weights and the ensemble's
+temperature are fitted on rows that no member trained on.
+"""
 
 import operator
 from collections.abc import Mapping
@@ -22,40 +26,47 @@ from sentilab.training.data_parallel import shared_logits
 from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device
 
-WHOLE = [1.0, 1.0]  # a lone member's weights, for the shortest and the longest texts
-ENOUGH_ROWS = 200  # With so many held-out rows, an update is calibrated anew.
+WHOLE = [1.0, 1.0]  # These are a lone member's weights for the shortest and the longest texts.
+ENOUGH_ROWS = 200  # An update with at least this many held-out rows is calibrated anew.
 
 
 @dataclass(frozen=True)
 class LinearScores:
-    """A linear model's calibrated logits on rows that it had not seen."""
+    """LinearScores holds a linear model's calibrated logits on rows that it did not train on."""
 
     val_logits: Tensor
-    held_out_logits: Tensor  # of many more rows, since folds cost it little
+    # These also cover out-of-fold training rows, since folds are cheap for a linear model.
+    held_out_logits: Tensor
     held_out_targets: np.ndarray
-    scale: float  # from what its member's `linear_logits` gives to such logits
+    scale: float  # This factor turns the member's `linear_logits` into calibrated logits.
 
 
 @dataclass(frozen=True)
 class FittedMember:
-    name: str  # a key of MEMBERS, in ensemble/ensemble.py
+    """A FittedMember holds one trained model, with what is needed to put it in an ensemble."""
+
+    name: str  # This is a key of MEMBERS in ensemble/ensemble.py.
     model: AnyMember
-    val_logits: Tensor  # from before the model trained on those rows, if it has
+    # If the model was refitted on the validation rows, these logits come from before the refit.
+    val_logits: Tensor
     record: Record
     weights: list[float] = field(default_factory=WHOLE.copy)
-    is_calibrated: bool = False  # its weights were fitted on held-out rows
-    linear: LinearScores | None = None  # of the linear model that it is or holds
+    is_calibrated: bool = False  # This is true if `weights` were fitted on held-out rows.
+    linear: LinearScores | None = None  # This is set if the member is or contains a linear model.
 
 
 def val_logits(model: nn.Module, data: TokenizedData) -> Tensor:
+    """Return the model's logits [rows, classes] on the validation rows, even if there are none."""
     if not data.val:
         return torch.empty(0, len(data.labels))
     return torch.from_numpy(shared_logits(model, data.val.tokens))
 
 
 def fit_penalty(data: TokenizedData) -> OutOfDistributionPenalty:
+    """Return a penalty that lowers the confidence on texts whose tokens training never saw."""
     penalty = OutOfDistributionPenalty(data.tokenizer.vocab_size)
-    if data.parent and data.parent.spec.ood_penalty:  # what the parent knew stays familiar
+    # The tokens that the parent knew stay familiar.
+    if data.parent and data.parent.spec.ood_penalty:
         penalty.load_state_dict(data.parent.weights_under("penalty"))
     penalty.learn(torch.from_numpy(token_counts(data.train.tokens, data.tokenizer.vocab_size)))
     return penalty
@@ -68,15 +79,16 @@ def fit_ensemble(
     penalty: OutOfDistributionPenalty | None = None,
     cascade: Cascade | None = None,
 ) -> FittedEnsemble:
-    """Return one calibrated model of the members, with a rule for turning logits into answers.
+    """Return a calibrated ensemble of the members, with a rule for turning logits into answers.
 
-    Unless the members' weights are calibrated, validation rows fit a temperature. An update with
-    few held-out rows keeps its parent's weights, temperature and rule.
+    Unless the members' weights are already calibrated, a temperature is fitted on the validation
+    rows (temperature scaling). An update with few held-out rows keeps its parent's weights,
+    temperature and rule.
     """
     linear = next((member.linear for member in members if member.linear), None)
     uses_folds = len(members) == 1 or not data.val
     rows = len(linear.held_out_targets) if linear and uses_folds else len(data.val)
-    kept = _parent_that_knows_better(members, data, rows)
+    kept = _better_calibrated_parent(members, data, rows)
     weights = kept.members if kept else {member.name: member.weights for member in members}
     models = {member.name: member.model for member in members}
     ensemble = Ensemble(models, weights, 1.0, penalty, cascade)
@@ -84,20 +96,22 @@ def fit_ensemble(
     spec = replace(data.spec(config, weights), ood_penalty=penalty is not None)
     spec.cascade = asdict(cascade) if cascade else {}
     spec.calibration_rows = kept.calibration_rows if kept else rows
-    # An update's classes are often slanted, so a rule for rare ones is its parent's in any case.
+    # An update's rows often have skewed class shares. So the logit adjustment for rare classes is
+    # the parent's, however many rows are held out, unless the config gives a value.
     inherits_rule = config.steps.logit_adjustment is None if data.task.exclusive else bool(kept)
     inherits_rule &= data.inherits_head
     if data.parent and inherits_rule:
-        parents = data.parent.spec.labelled_task()
-        spec.decision = vars(data.task.deciding_like(parents, len(data.labels)))
+        parent_task = data.parent.spec.labelled_task()
+        spec.decision = vars(data.task.deciding_like(parent_task, len(data.labels)))
     record = reduce(operator.or_, (member.record for member in members))
     scale = linear.scale if linear and data.task.exclusive else None
     fitted = FittedEnsemble(spec, ensemble, record, {}, None, scale, inherits_rule)
 
-    of_members, targets = {member.name: member.val_logits for member in members}, data.val.targets
-    if linear:  # a gate holds its own
-        of_members.setdefault("linear", linear.val_logits / linear.scale)
-    logits = ensemble.mix(of_members, torch.tensor([*map(len, data.val.tokens)])).numpy()
+    member_logits = {member.name: member.val_logits for member in members}
+    targets = data.val.targets
+    if linear:  # Beside a gate, no member is named "linear": the gate contains that model.
+        member_logits.setdefault("linear", linear.val_logits / linear.scale)
+    logits = ensemble.mix(member_logits, torch.tensor([*map(len, data.val.tokens)])).numpy()
     if data.val and penalty is not None:
         logits = logits * compute_logits(penalty, data.val.tokens, forward=penalty)
     temperature = kept.temperature if kept else 1.0
@@ -105,7 +119,8 @@ def fit_ensemble(
         temperature = data.task.temperature(logits, targets)
 
     held_out = logits / temperature, targets
-    # A rule for classes carries over from the linear part's many rows. A calibration does not.
+    # The linear part has many more held-out rows. A decision rule for classes that is chosen on
+    # them also suits the ensemble, though a temperature would not.
     if linear and (data.task.exclusive or uses_folds):
         held_out = linear.held_out_logits.numpy(), linear.held_out_targets
     fitted = fitted.deciding(config, data.class_sizes(), *held_out)
@@ -113,14 +128,18 @@ def fit_ensemble(
         return fitted.with_temperature(temperature)
     fitted = fitted.calibrated(temperature, logits, targets)
     if linear and fitted.linear_scale is not None:
-        return fitted.validated_alone(linear.val_logits, of_members.get("transformer"))
+        return fitted.validated_alone(linear.val_logits, member_logits.get("transformer"))
     return fitted
 
 
-def _parent_that_knows_better(
+def _better_calibrated_parent(
     members: list[FittedMember], data: TokenizedData, rows: int
 ) -> ModelSpec | None:
-    """Return an update's parent, if so few held-out rows cannot improve on its calibration."""
+    """Return the spec of an update's parent if its calibration should be kept, or else None.
+
+    It is kept if the members are the same and `rows`, the number of held-out rows, is below both
+    ENOUGH_ROWS and the number of rows that calibrated the parent.
+    """
     if not (data.parent and data.inherits_head) or data.parent.origin:
         return None
     spec = data.parent.spec
@@ -132,9 +151,10 @@ def _parent_that_knows_better(
 def stacked(
     members: list[FittedMember], priors: Mapping[str, Prior], data: TokenizedData
 ) -> list[FittedMember]:
-    """With weights fitted on the validation rows, which calibrates their sum too.
+    """Return the members with weights that are fitted on the validation rows (stacking).
 
-    Without such rows, each weight is its prior's mean.
+    The fit also calibrates the members' weighted sum. Without validation rows, each member's
+    weights are multiplied by the mean of its prior.
     """
     in_order = [priors[member.name] for member in members]
     factors = torch.tensor([mean for mean, _ in in_order])

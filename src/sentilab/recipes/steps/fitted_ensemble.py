@@ -1,4 +1,7 @@
-"""An ensemble whose members are fitted: its rule for deciding, its calibration and its test."""
+"""This module gives a trained ensemble its decision rule and calibration, and tests it.
+
+A decision rule turns probabilities into answers. A threshold for each label is an example.
+"""
 
 import copy
 import logging
@@ -20,22 +23,31 @@ from sentilab.tasks.task import Figures
 from sentilab.training.data_parallel import shared_logits
 
 log = logging.getLogger(__name__)
+# Every member scores a sample of the test rows that has about this many tokens.
 MEMBER_TEST_TOKENS = 150_000
 
 
 @dataclass(frozen=True)
 class FittedEnsemble(Fitted):
-    linear_scale: float | None  # if it has a linear part, whose accuracy can be given alone
-    inherits_rule: bool  # for deciding, from the model that it updates
+    """A FittedEnsemble is the result of a recipe for a task with labels."""
+
+    # This factor turns the linear model's outputs into logits, so that its own accuracy can be
+    # reported. It is None without a linear model, and for multi-label tasks and regression.
+    linear_scale: float | None
+    inherits_rule: bool  # This is true for an update that keeps its parent's decision rule.
 
     def answers(self, logits: np.ndarray, targets: np.ndarray) -> Answers:
+        """Return the probabilities and decisions that the model's task makes of these logits."""
         task = self.spec.labelled_task()
         return task.answers(task.probabilities(logits), targets)
 
     def deciding(
         self, config: Config, sizes: np.ndarray, logits: np.ndarray, targets: np.ndarray
     ) -> "FittedEnsemble":
-        """With a decision rule for labels with so many rows, chosen on these held-out logits."""
+        """Return the model with a decision rule that is chosen on these held-out logits.
+
+        `sizes` holds each label's number of training rows. An inherited rule is left unchanged.
+        """
         if self.inherits_rule:
             return self
         task, resolved = self.spec.labelled_task().with_rule(logits, targets, sizes, config)
@@ -52,13 +64,20 @@ class FittedEnsemble(Fitted):
     def calibrated(
         self, temperature: float, logits: np.ndarray, targets: np.ndarray
     ) -> "FittedEnsemble":
-        """With its logits divided by `temperature`, and validated on these held-out ones."""
+        """Return the model with its logits divided by `temperature`, and with validation metrics.
+
+        The metrics come from `logits`, which are of held-out rows and are not yet divided.
+        """
         answers = self.answers(logits / temperature, targets)
         scaled = self.with_temperature(temperature)
         return replace(scaled, val_figures=answers.scores("val"), val_answers=answers)
 
     def validated_alone(self, linear: Tensor, transformer: Tensor | None) -> "FittedEnsemble":
-        """With the accuracy of these parts, from their logits on the validation rows."""
+        """Return the model with each part's own accuracy added to its validation metrics.
+
+        The arguments are the parts' logits on the validation rows. McNemar's test compares the
+        whole ensemble with the linear part.
+        """
         whole = cast(Answers, self.val_answers)
         alone, figures = self.answers(linear.numpy(), whole.targets), dict(self.val_figures)
         figures["linear_val_accuracy"] = alone.accuracy()
@@ -72,21 +91,21 @@ class FittedEnsemble(Fitted):
         ensemble, sampled = cast(Ensemble, self.model), self._sample_for_all_members(examples)
         sample, rest = np.flatnonzero(sampled), np.flatnonzero(~sampled)
         scored = [
-            self._parts(examples.take(rows), ask_all)
+            self._part_logits(examples.take(rows), ask_all)
             for rows, ask_all in ((sample, True), (rest, False))
             if len(rows)
         ]
         in_order = np.argsort(np.concatenate([sample, rest]))
         parts = {
-            name: np.concatenate([one[name] for one in scored])[in_order] for name in scored[0]
+            name: np.concatenate([group[name] for group in scored])[in_order] for name in scored[0]
         }
         answers = self.answers(parts["whole"], examples.targets)
         log.info("Test %s.", metrics.headline(answers.scores("test")))
 
         figures: Figures = {}
         if self.linear_scale is not None:
-            of_linear = self.answers(self.linear_scale * parts["linear"], examples.targets)
-            figures["linear_test_accuracy"] = of_linear.accuracy()
+            linear_answers = self.answers(self.linear_scale * parts["linear"], examples.targets)
+            figures["linear_test_accuracy"] = linear_answers.accuracy()
         if "transformer" in parts:
             alone = self.answers(parts["transformer"], examples.targets).take(sampled)
             figures["transformer_test_accuracy"] = alone.accuracy()
@@ -97,7 +116,11 @@ class FittedEnsemble(Fitted):
         return figures, answers
 
     def _sample_for_all_members(self, examples: Examples) -> np.ndarray:
-        """Which rows every member scores. Too many would undo what a cascade saves."""
+        """Return a boolean mask of the test rows that every member scores.
+
+        A cascade saves time by not asking the Transformer about most rows. Scoring only a sample
+        with every member keeps that saving.
+        """
         if len(self.spec.members) < 2 or self.linear_scale is None:
             return np.zeros(len(examples), dtype=bool)
         longest = self.spec.config.context or self.spec.tokenizer.max_length
@@ -105,10 +128,13 @@ class FittedEnsemble(Fitted):
         ranks = np.random.default_rng(0).permutation(len(examples))
         return ranks * tokens <= MEMBER_TEST_TOKENS * len(examples)
 
-    def _parts(self, examples: Examples, ask_all: bool) -> dict[str, np.ndarray]:
-        """The logits of the "whole" ensemble, and of each of its parts."""
+    def _part_logits(self, examples: Examples, ask_all: bool) -> dict[str, np.ndarray]:
+        """Return the ensemble's logits under the key "whole", and each part's under its name.
+
+        `ask_all` makes every member score every row, even where a cascade would skip it.
+        """
         ensemble = cast(Ensemble, self.model)
-        names = []  # a lone member is the whole
+        names = []  # Without a linear part, only the whole ensemble is scored.
         if self.linear_scale is not None:
             names.append("linear")
             if "transformer" in self.spec.members:

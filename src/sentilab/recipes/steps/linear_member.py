@@ -1,4 +1,8 @@
-"""The linear member: an SVM for each class, on word and character n-grams."""
+"""This module fits the linear member, which has an SVM for each class on n-gram features.
+
+The features are word and character n-grams. An SVM's outputs are called margins, and one fitted
+scale turns them into logits.
+"""
 
 import logging
 from dataclasses import dataclass, field, replace
@@ -36,21 +40,30 @@ LINEAR_SETTINGS = keys_like(
     "data.unlabeled",
 )
 FOLDS = 5
-RARE_ROWS = 300  # that are scored out of fold, to choose a decision rule on
-SCALE_PRIOR = 2.0, 0.5  # a margin of 1 against -1 starts at odds of e^4
-MIN_SCALE = 0.01  # labels that are noise would otherwise get a temperature without end
+# With imbalanced classes, about this many rows of the rare classes are scored out of fold, so that
+# a decision rule can be chosen on them.
+RARE_ROWS = 300
+# The scale's prior has this mean and precision. At the mean, margins of 1 and -1 give odds of e^4.
+SCALE_PRIOR = 2.0, 0.5
+MIN_SCALE = 0.01  # Without this floor, random labels would give an infinite temperature.
+# The parent's model gives every text this margin for a class that it does not know.
 NEW_CLASS_MARGIN = -1.0
 
 
 @dataclass(frozen=True)
 class LinearMember(FittedMember):
-    """Its model gives margins, and its weight turns them into logits."""
+    """A LinearMember's model outputs margins, and the member's weight turns them into logits."""
 
-    folds: np.ndarray = field(kw_only=True)  # [training rows]: which fold holds each out, or -1
-    fold_models: list[NgramClassifier] = field(kw_only=True)  # for a gate: each leaves one fold out
+    # This holds the number of the fold that holds out each training row, or -1 for no fold.
+    folds: np.ndarray = field(kw_only=True)
+    # Model k was fitted without fold k. These models are kept only when a gate needs them.
+    fold_models: list[NgramClassifier] = field(kw_only=True)
 
     def uncertainty(self) -> np.ndarray:
-        """For each training row, 1 - its confidence out of fold. A row in no fold gets the mean."""
+        """Return, for each training row, 1 minus the out-of-fold probability of its top class.
+
+        A row that is in no fold gets the mean of the other rows' values.
+        """
         if not (held_out := self.folds >= 0).any():
             return np.ones(len(held_out))
         logits = cast(LinearScores, self.linear).held_out_logits[: int(held_out.sum())]
@@ -63,48 +76,59 @@ class LinearMember(FittedMember):
 def fit_linear(
     data: TokenizedData, config: Config, store: Store, held_out: int | None = None
 ) -> LinearMember:
-    """`held_out` is how many rows, validation rows first, should be scored out of fold."""
+    """Fit the linear member, and calibrate it on rows that it held out.
+
+    `held_out` is the number of rows that should be scored out of fold, and defaults to
+    `steps.calibration_rows`. The validation rows count first, and folds of the training rows make
+    up the remainder.
+    """
     held_out = config.steps.calibration_rows if held_out is None else held_out
     if config.steps.logit_adjustment is None and are_uneven(sizes := data.class_sizes()):
         held_out = max(held_out, RARE_ROWS * len(data.train) // sizes[sizes < sizes.mean()].sum())
-    # A gate trains on these folds. Otherwise they are a split, which no `seed` may change.
+    # A gate trains on these folds, so they follow its `seed`. Otherwise the folds are a split of
+    # the data, which only `data.seed` may change.
     folds = _folds(data, config.seed if config.model.gate else config.data.seed, held_out)
-    idle: list[str] = []
+    unused: list[str] = []
     if not _suits_lsa(data, config):
-        idle = [f"steps.topics.{key}" for key in vars(config.steps.topics)]
+        unused = [f"steps.topics.{key}" for key in vars(config.steps.topics)]
         if data.unlabeled:
             log.warning("The unlabeled texts are too few or too short for LSA, and are not used.")
     elif not _suits_self_training(data):
-        idle = ["steps.topics.rounds"]
+        unused = ["steps.topics.rounds"]
 
-    made = store.prepare("linear", lambda: _solve(data, config, folds))
+    solution = store.prepare("linear", lambda: _solve(data, config, folds))
 
-    def model_with(weight: Tensor, bias: Tensor) -> NgramClassifier:
+    def build_model(weight: Tensor, bias: Tensor) -> NgramClassifier:
         model = NgramClassifier(len(data.labels), config.model.pair_window or 0)
-        table = {"table.keys": made["keys"], "table.weight": weight}
-        model.load_state_dict(table | {"edges": made["edges"], "bias": bias}, assign=True)
+        table = {"table.keys": solution["keys"], "table.weight": weight}
+        model.load_state_dict(table | {"edges": solution["edges"], "bias": bias}, assign=True)
         return model
 
-    scale, margins = float(made["scale"]), made["val_margins"]
+    scale, margins = float(solution["scale"]), solution["val_margins"]
     targets = np.concatenate([data.train.targets, data.val.targets])[folds >= 0]
-    scores = {"train_loss": float(made["loss"])} if (folds >= 0).any() else {}
-    model = model_with(made["weight"], made["bias"])
+    scores = {"train_loss": float(solution["loss"])} if (folds >= 0).any() else {}
+    model = build_model(solution["weight"], solution["bias"])
     round_ngrams(model, data, scale)
     return LinearMember(
         "linear",
         model,
         margins,
-        Record({"linear": [scores]}, dict.fromkeys(idle)),
+        Record({"linear": [scores]}, dict.fromkeys(unused)),
         weights=[scale, scale],
         is_calibrated=True,
-        linear=LinearScores(scale * margins, scale * made["held_out_margins"], targets, scale),
+        linear=LinearScores(scale * margins, scale * solution["held_out_margins"], targets, scale),
         folds=folds[: len(data.train)],
-        fold_models=[*map(model_with, made.get("fold_weights", []), made.get("fold_biases", []))],
+        fold_models=[
+            *map(build_model, solution.get("fold_weights", []), solution.get("fold_biases", []))
+        ],
     )
 
 
 def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
-    """Every SVM at once: those that leave a fold out, and the final one."""
+    """Fit the final SVMs and the SVMs that leave out each fold, and return the tensors to store.
+
+    An update fits a correction to its parent's linear model, and the two are added up.
+    """
     rows = data.train.tokens + data.val.tokens
     targets = np.concatenate([data.train.targets, data.val.targets])
     class_weights, with_lsa = data.class_weights(config), _suits_lsa(data, config)
@@ -115,9 +139,10 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
         topics = replace(topics, rounds=0)
     latent = fit_latent(features, topics, data.train.targets, class_weights) if with_lsa else None
 
-    earlier = _parents_model(data, config)
-    start = None if earlier is None else torch.from_numpy(compute_logits(earlier, rows))
-    count = int(folds.max()) + 1  # no row is in this fold, so leaving it out fits on them all
+    parent_model = _parents_model(data, config)
+    start = None if parent_model is None else torch.from_numpy(compute_logits(parent_model, rows))
+    # No row is in the fold with this number, so leaving it out fits on every row.
+    count = int(folds.max()) + 1
     kept = [count if config.steps.refit or not data.val else 0]
     if config.model.gate:
         kept += range(count)
@@ -134,12 +159,12 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
     )
     keys, edges = features.keys, features.edges
     del features, latent
-    if earlier is not None:
-        keys, weights = _with_earlier(keys, weights, earlier)
-        biases, edges = biases + earlier.bias, max(edges, earlier.edges, key=len)
+    if parent_model is not None:
+        keys, weights = _add_parent_weights(keys, weights, parent_model)
+        biases, edges = biases + parent_model.bias, max(edges, parent_model.edges, key=len)
 
     useful = weights.any(dim=2).any(dim=0)
-    useful[:2] = True  # a table is never empty
+    useful[:2] = True  # The table must never be empty.
     held_out, losses = (
         margins[torch.from_numpy(folds >= 0)],
         data.losses_against(targets[folds >= 0]),
@@ -160,49 +185,60 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
 
 
 def _suits_lsa(data: TokenizedData, config: Config) -> bool:
+    """Return whether latent semantic analysis (LSA) is switched on and worthwhile for the texts."""
     labelled = data.train.tokens + data.val.tokens
     return bool(config.steps.topics.width) and suit_lsa(labelled, data.unlabeled)
 
 
 def _suits_self_training(data: TokenizedData) -> bool:
-    """Its counts replace the labelled rows' own, so they must come from at least as many texts."""
+    """Return whether the data has two classes and enough unlabeled texts for self-training.
+
+    N-gram counts from pseudo-labelled texts replace the counts from the labelled rows, so they must
+    come from at least as many texts.
+    """
     return len(data.labels) == 2 and len(data.unlabeled) >= len(data.train)
 
 
 def _folds(data: TokenizedData, seed: int, held_out: int) -> np.ndarray:
-    """Of the training rows and then the validation rows, which are fold 0. -1 is in none.
+    """Return the fold that holds out each training row and then each validation row, or -1.
 
-    While too few rows are held out, more folds help to calibrate. They are stratified, and keep
-    near-duplicates together, as well as texts that have the same tokens.
+    The validation rows are fold 0. Folds of the training rows are added until about `held_out` rows
+    are held out. These folds are stratified. They keep near-duplicates together, as well as texts
+    that have the same tokens.
     """
     train, first_fold = data.train.take(np.arange(len(data.originals))), 1 if data.val else 0
     originals = first_equals(ids.tobytes() for ids in train.tokens)[data.originals]
     folds = assign_to_folds(data.strata()[: len(train)], FOLDS, seed)[originals]
     needed = len(data.val) + folds * len(train) / FOLDS < held_out
     replayed = np.full(len(data.train) - len(train), -1)
-    of_train = np.where(needed, first_fold + folds, -1)
-    return np.concatenate([of_train, replayed, np.zeros(len(data.val), dtype=int)])
+    train_folds = np.where(needed, first_fold + folds, -1)
+    return np.concatenate([train_folds, replayed, np.zeros(len(data.val), dtype=int)])
 
 
 def _parents_model(data: TokenizedData, config: Config) -> NgramClassifier | None:
-    """With a column for each of this run's classes."""
+    """Return the parent's linear model with a column for each of this run's classes, or None."""
     if not data.parent:
         return None
     known, weights = data.parent.known_classes(data.labels), data.parent.linear_weights()
     if not (known and weights):
         return None
     columns = [known.index(label) if label in known else len(known) for label in data.labels]
-    for name, of_new_class in (("table.weight", 0), ("bias", NEW_CLASS_MARGIN)):
-        weights[name] = nn.functional.pad(weights[name], (0, 1), value=of_new_class)[..., columns]
+    for name, fill in (("table.weight", 0), ("bias", NEW_CLASS_MARGIN)):
+        weights[name] = nn.functional.pad(weights[name], (0, 1), value=fill)[..., columns]
     model = NgramClassifier(len(data.labels), config.model.pair_window or 0)
     model.load_state_dict(weights)
     return model
 
 
-def _with_earlier(keys: Tensor, weights: Tensor, earlier: NgramClassifier) -> tuple[Tensor, Tensor]:
-    """Each of the tables in weights [tables, keys, classes], plus the earlier model's."""
-    both = torch.cat([keys, earlier.table.keys]).unique()
+def _add_parent_weights(
+    keys: Tensor, weights: Tensor, parent: NgramClassifier
+) -> tuple[Tensor, Tensor]:
+    """Add the parent's n-gram weights to each table in `weights` [tables, keys, classes].
+
+    Return the union of both models' keys, and the summed tables over that union.
+    """
+    both = torch.cat([keys, parent.table.keys]).unique()
     total = torch.zeros(len(weights), len(both), weights.shape[2])
     total[:, torch.searchsorted(both, keys)] = weights
-    total[:, torch.searchsorted(both, earlier.table.keys)] += earlier.table.weight
+    total[:, torch.searchsorted(both, parent.table.keys)] += parent.table.weight
     return both, total

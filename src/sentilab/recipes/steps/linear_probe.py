@@ -1,6 +1,7 @@
-"""A head that starts as a regression on the frozen model's vectors (LP-FT, Kumar et al. 2022).
+"""This module fits a classifier's head as a linear probe, before the model is fine-tuned.
 
-A random head's first gradients would distort what pretraining has learned.
+A linear probe is a regression on the frozen model's text vectors. A random head's first gradients
+would distort what pretraining has learned. The method is LP-FT (Kumar et al. 2022).
 """
 
 import numpy as np
@@ -14,49 +15,63 @@ from sentilab.recipes.store import Store, Tensors
 from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device, uses_bf16
 
-FEW_ROWS, ROWS_A_CLASS, MAX_ROWS = 1000, 100, 10_000  # of a sample: it is only a start
-START_TOKENS = 50_000  # fewer than FEW_ROWS will do for a start, if they hold so many
-COST = 10.0
-UNSURE = 0.25  # a head fits a few rows outright, and would then send the model no gradient
+# The first probe is fitted on a sample of limited size, since it is only a starting point.
+FEW_ROWS, ROWS_PER_CLASS, MAX_ROWS = 1000, 100, 10_000
+START_TOKENS = 50_000  # The sample may have fewer than FEW_ROWS rows if they hold this many tokens.
+COST = 10.0  # This is the regression's C, the inverse of its regularisation strength.
+# A probe fits a small data set perfectly, and would then send the encoder no gradient. Its weights
+# are scaled down by this factor to prevent that.
+FEW_ROWS_SCALE = 0.25
 
 
 def is_short(data: TokenizedData) -> bool:
+    """Return whether the training rows are so few that the head is refitted after fine-tuning."""
     return len(data.train) <= FEW_ROWS
 
 
 def rows_scored(data: TokenizedData) -> int:
-    """By `start_head` and `refit_head` together."""
-    return _starting_rows(data) + (len(data.train) if is_short(data) else 0)
+    """Return how many rows `start_head` and `refit_head` pass through the model in all."""
+    return _first_sample_size(data) + (len(data.train) if is_short(data) else 0)
 
 
-def _starting_rows(data: TokenizedData) -> int:
+def _first_sample_size(data: TokenizedData) -> int:
+    """Return the number of training rows that the first probe is fitted on."""
     length = max(1, sum(map(len, data.train.tokens))) / len(data.train)
-    enough = max(min(FEW_ROWS, round(START_TOKENS / length)), ROWS_A_CLASS * len(data.labels))
+    enough = max(min(FEW_ROWS, round(START_TOKENS / length)), ROWS_PER_CLASS * len(data.labels))
     return min(enough, MAX_ROWS, len(data.train))
 
 
 def start_head(
     model: SequenceClassifier, data: TokenizedData, config: Config, store: Store
 ) -> None:
+    """Initialise the model's head with a linear probe on a sample of the training rows."""
     bf16 = uses_bf16(config.trainer.precision, choose_device(config.trainer.device))
-    count = _starting_rows(data)
-    head = store.prepare("linear_probe", lambda: _regression(model, data, config, count, bf16))
-    scale = UNSURE if is_short(data) else 1
+    count = _first_sample_size(data)
+    head = store.prepare("linear_probe", lambda: _fit_probe(model, data, config, count, bf16))
+    scale = FEW_ROWS_SCALE if is_short(data) else 1
     model.head.load_state_dict({name: scale * tensor for name, tensor in head.items()})
 
 
 def refit_head(
     model: SequenceClassifier, data: TokenizedData, config: Config, store: Store
 ) -> None:
-    """In a short run the vectors move, and the head has no time to follow."""
-    head = store.prepare("final_probe", lambda: _regression(model, data, config, FEW_ROWS))
+    """Replace the model's head with a linear probe on the fine-tuned text vectors.
+
+    In a short run the vectors move, and the head gets too few steps to follow them.
+    """
+    head = store.prepare("final_probe", lambda: _fit_probe(model, data, config, FEW_ROWS))
     model.head.load_state_dict(head)
 
 
-def _regression(
+def _fit_probe(
     model: SequenceClassifier, data: TokenizedData, config: Config, count: int, bf16: bool = False
 ) -> Tensors:
-    from sentilab.ensemble.linear.regression import Labels, fit_regression  # and scikit-learn
+    """Return a head's weight and bias, from a regression on the vectors of `count` random rows.
+
+    One row of each class is added to the sample, so that no class is missing.
+    """
+    # This import is delayed because it loads scikit-learn, which is slow.
+    from sentilab.ensemble.linear.regression import Labels, fit_regression
 
     _, one_of_each = np.unique(data.strata(), return_index=True)
     drawn = np.random.default_rng(config.seed).permutation(len(data.train))[:count]

@@ -1,4 +1,7 @@
-"""Left alone, a router sends ever more tokens to the experts that had them first."""
+"""This module adds the load-balancing loss to the objective of a mixture-of-experts model.
+
+Without that loss, a router sends more and more tokens to the experts that it favoured first.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +18,10 @@ from sentilab.training.trainer import Trainer
 
 
 class LoadBalancing(Callback):
-    """Another objective, plus the load-balancing loss. As a callback, it shows the experts' use."""
+    """This objective wraps another objective, and adds the load-balancing loss to it.
+
+    It is also a callback, which logs each expert's share of the tokens.
+    """
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
@@ -23,30 +29,37 @@ class LoadBalancing(Callback):
     @contextmanager
     def during_fit(self, trainer: Trainer) -> Iterator[None]:
         self.weight = trainer.config.load_balancing
-        self.layers = [one for one in trainer.model.modules() if isinstance(one, MixtureOfExperts)]
+        self.layers = [
+            part for part in trainer.model.modules() if isinstance(part, MixtureOfExperts)
+        ]
         shape = len(self.layers), len(self.layers[0].experts)
-        self.visits = torch.zeros(shape, device=trainer.device)  # since they were last shown
+        # This counts each expert's tokens since the shares were last logged.
+        self.visits = torch.zeros(shape, device=trainer.device)
         yield
-        self._forget()
+        self._clear_routings()
 
-    def _forget(self) -> None:
+    def _clear_routings(self) -> None:
         for layer in self.layers:
             layer.routing = None
 
     def count(self, batch: Any) -> int:
+        """Return the number of items in the batch that the wrapped objective averages over."""
         return weight_of(batch, self.objective)
 
     def __call__(self, model: nn.Module, batch: Any, device: torch.device) -> tuple[Tensor, Tensor]:
-        self._forget()
+        """Return the wrapped objective's loss and accuracy, with the balancing gradient added."""
+        self._clear_routings()
         loss, accuracy = with_accuracy(self.objective(model, batch, device))
-        idle = Routing(*torch.zeros_like(self.visits[0]).expand(2, -1))  # as without a row
+        # A layer has no routing if this process got no row of the batch.
+        idle = Routing(*torch.zeros_like(self.visits[0]).expand(2, -1))
         routings = [layer.routing or idle for layer in self.layers]
         visits = collectives.all_reduce(torch.stack([routing.visits for routing in routings]))
         self.visits += visits
         with torch.autocast(device.type, enabled=False):
-            for layer, routing, of_layer in zip(self.layers, routings, visits, strict=True):
-                extra = self.weight * load_balancing_loss(routing, of_layer, layer.k)
-                loss = loss + (extra - extra.detach())  # its gradient alone: losses still compare
+            for layer, routing, layer_visits in zip(self.layers, routings, visits, strict=True):
+                extra = self.weight * load_balancing_loss(routing, layer_visits, layer.k)
+                # Only the gradient is added, so the logged loss stays comparable across models.
+                loss = loss + (extra - extra.detach())
         return loss, accuracy
 
     def on_step_end(self, trainer: Trainer, batch: Any, totals: Tensor) -> None:
@@ -55,5 +68,7 @@ class LoadBalancing(Callback):
             for depth, visits in enumerate(self.visits.tolist(), 1):
                 if total := sum(visits):
                     shares = enumerate(count / total for count in visits)
-                    trainer.log({f"experts_layer_{depth}/{one}": share for one, share in shares})
+                    trainer.log(
+                        {f"experts_layer_{depth}/{expert}": share for expert, share in shares}
+                    )
             self.visits.zero_()

@@ -1,4 +1,4 @@
-"""Masked-token prediction before the labels: learning from all of a run's text."""
+"""This module pretrains an encoder by masked-token prediction, before it sees any label."""
 
 from dataclasses import replace
 
@@ -15,10 +15,11 @@ from sentilab.recipes.steps.training import stage_settings, train_model
 from sentilab.recipes.store import Store
 from sentilab.tasks.token_targets import MaskedTokens
 
-MAX_CANDIDATES = 1024  # hidden tokens in a batch
+MAX_CANDIDATES = 1024  # At most this many tokens are masked in a batch.
 
 
 def pretraining_settings(config: Config) -> set[str]:
+    """Return the config keys that pretraining and the LSA n-gram vectors read."""
     inherits = config.init_from and config.init_weights
     if config.steps.pretrain.token_budget or (config.model.lsa_width != 0 and not inherits):
         return keys_like("steps.pretrain.*", "data.unlabeled")
@@ -26,20 +27,23 @@ def pretraining_settings(config: Config) -> set[str]:
 
 
 def pretrain(encoder: Transformer, data: TokenizedData, config: Config, store: Store) -> Record:
-    """Nothing happens unless steps.pretrain has a token budget."""
+    """Train the encoder to predict masked tokens in the training and unlabeled texts.
+
+    Nothing happens if `steps.pretrain.token_budget` is 0.
+    """
     if not config.steps.pretrain.token_budget:
         return Record()
     rows = data.train.tokens + data.unlabeled
     training = stage_settings(config.trainer, config.steps.pretrain)
     masking = MaskedTokens(data.tokenizer, rows, training.token_masking, MAX_CANDIDATES)
 
-    # N-gram embeddings sit this step out: they are kept for what the labels teach.
+    # The n-gram embeddings are detached during pretraining, so that only the labels train them.
     ngrams, encoder.embedding.ngrams = encoder.embedding.ngrams, None
-    bare = replace(config, task=ENCODER, model=replace(config.model, ngram_buckets=0))
+    encoder_config = replace(config, task=ENCODER, model=replace(config.model, ngram_buckets=0))
     model, objective = MaskedTokenModel(encoder), InBatchPrediction(masking)
     examples = Examples(rows, np.zeros(len(rows)))
     record = train_model(
-        "pretrain", model, objective, examples, training, store, data.spec(bare, {})
+        "pretrain", model, objective, examples, training, store, data.spec(encoder_config, {})
     )
     encoder.embedding.ngrams = ngrams
     return record

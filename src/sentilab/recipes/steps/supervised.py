@@ -1,4 +1,4 @@
-"""What a Transformer minimises on labelled texts, and the random changes made to them first."""
+"""This module defines a Transformer's loss on labelled texts, and the data augmentation for it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -23,16 +23,16 @@ from sentilab.training.objectives import Outcome
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import to_device
 
-CROP_WEIGHT = 0.25  # a review's label fits its crops only loosely
-LEARNED = 0.8  # the probability of a text's label, from which an adversary works on it
-CROP_TOKENS = (8, 33)  # about a sentence, markers included
-CROP_SOURCE_TOKENS = 96  # a shorter text needs no crops to stand for short texts
+CROP_WEIGHT = 0.25  # A crop has this weight in the loss, since a text's label fits it only loosely.
+LEARNED = 0.8  # A text is perturbed only once the model gives its label at least this probability.
+CROP_TOKENS = (8, 33)  # A crop is about as long as a sentence, special tokens included.
+CROP_SOURCE_TOKENS = 96  # A text with fewer tokens is short already, and gets no crops.
 
 
 class Supervised(Callback):
-    """The task's loss, on a batch with random changes.
+    """This objective is the task's loss on a batch, after cropping, masking and perturbation.
 
-    As a callback too, it knows when the adversary is due.
+    It is also a callback, since it needs the Trainer's progress to start adversarial training.
     """
 
     def __init__(
@@ -52,31 +52,35 @@ class Supervised(Callback):
         del self.trainer
 
     def __call__(self, model: nn.Module, batch: Batch, device: torch.device) -> Outcome:
+        """Return the augmented batch's mean loss, with the accuracy if the task reports one."""
         rows = len(batch.lengths)
-        batch = own_rows(self._augmented(batch))
-        whole = len(range(rows)[collectives.shard()])  # this process's texts; the rest are crops
+        batch = own_rows(self._augment(batch))
+        # This process's whole texts come before its crops.
+        own_texts = len(range(rows)[collectives.shard()])
         if len(batch.lengths) == 0:
             return torch.zeros((), device=device), torch.zeros((), device=device)
         ids, targets = to_device(batch.ids, device), to_device(batch.targets, device)
 
-        if isinstance(model, SequenceClassifier) and (epsilon := self._adversarial_step()):
+        if isinstance(model, SequenceClassifier) and (epsilon := self._adversarial_epsilon()):
             plain_losses = partial(self.task.losses, targets=targets, weights=None, smoothing=0.0)
             logits = adversarial_logits(model, ids, batch.lengths, plain_losses, epsilon)
         else:
             logits = cast(AnyMember, model).fast_logits(ids, batch.lengths)
         smoothing = self.config.label_smoothing
         losses = self.task.losses(logits.float(), targets, self.class_weights, smoothing)
-        loss = (losses[:whole].sum() + CROP_WEIGHT * losses[whole:].sum()) / rows
+        loss = (losses[:own_texts].sum() + CROP_WEIGHT * losses[own_texts:].sum()) / rows
         hits = self.task.hits(logits, targets)
-        return loss if hits is None else (loss, hits[:whole].float().sum() / rows)
+        return loss if hits is None else (loss, hits[:own_texts].float().sum() / rows)
 
-    def _adversarial_step(self) -> float:
+    def _adversarial_epsilon(self) -> float:
+        """Return the relative size of the perturbation, or 0 before adversarial training starts."""
         progress = self.trainer.state.global_step / self.trainer.batches.total
         if progress < self.config.adversarial_start:
             return 0.0
-        return self.trainer.config.adversarial or 0.0  # as the data has settled it
+        # In the Trainer's config, a null has been replaced by a value that suits the data.
+        return self.trainer.config.adversarial or 0.0
 
-    def _augmented(self, batch: Batch) -> Batch:
+    def _augment(self, batch: Batch) -> Batch:
         if self.config.crop:
             batch = crop(batch, self.config.crop)
         if self.config.token_masking:
@@ -93,36 +97,39 @@ def adversarial_logits(
     losses: Callable[[Tensor], Tensor],
     epsilon: float,
 ) -> Tensor:
-    """Adversarial training (Miyato et al. 2017) learns from each text at its hardest.
+    """Return the logits for embeddings that are perturbed in the direction that raises the loss.
 
-    These are the logits of x + epsilon |x| g / |g|, for a text's embeddings x and g = d loss / dx.
-    A text that the model has not learned yet stays as it is, or learning might never start.
+    This is adversarial training (Miyato et al. 2017). A text's embeddings x become
+    x + epsilon |x| g / |g|, where g = d loss / dx. `losses` maps logits to each text's loss.
+    A text that the model has not learned yet is not perturbed, or learning might never start.
     """
     layout = model.encoder.fastest_layout(ids, lengths)
     x = model.encoder.embedding(ids, layout)
 
     def norm(vectors: Tensor) -> Tensor:
-        """For each token, that of its whole text."""
+        """Return, at each token, the norm of all the vectors of that token's text."""
         squares = (vectors.square().sum(dim=-1) * layout.real).unsqueeze(-1)
         return layout.arrange(layout.sum_by_text(squares).sqrt().expand_as(ids)).unsqueeze(-1)
 
     clean = x.detach().requires_grad_()
-    of_texts = losses(model.classify(clean, layout).float())  # each -log p(label)
-    learned = of_texts < -math.log(LEARNED)
-    (gradient,) = torch.autograd.grad((of_texts * learned).sum(), clean)
-    step = epsilon * norm(x.detach()) * gradient / norm(gradient).clamp(min=1e-12)
-    return model.classify(x + step, layout)
+    text_losses = losses(model.classify(clean, layout).float())  # Each loss is -log p(label).
+    learned = text_losses < -math.log(LEARNED)
+    (gradient,) = torch.autograd.grad((text_losses * learned).sum(), clean)
+    perturbation = epsilon * norm(x.detach()) * gradient / norm(gradient).clamp(min=1e-12)
+    return model.classify(x + perturbation, layout)
 
 
 def mask_tokens(batch: Batch, share: float, tokenizer: TextTokenizer) -> Batch:
+    """Return the batch with each ordinary token replaced by [MASK] with probability `share`."""
     hidden = (torch.rand(batch.ids.shape) < share) & word_places(batch, tokenizer)
     return Batch(batch.ids.masked_fill(hidden, tokenizer.mask_id), batch.lengths, batch.targets)
 
 
 def add_random_crops(batch: Batch, per_row: float, tokenizer: TextTokenizer) -> Batch:
-    """Append sentence-sized random crops of long texts, each with its text's target.
+    """Append sentence-sized random crops of the batch's long texts, each with its text's target.
 
-    The model then learns how much one sentence says, which whole reviews never show it.
+    `per_row` is the number of crops for each long text. The crops teach the model how much a single
+    sentence says, which whole reviews never show.
     """
     long_rows = torch.nonzero(batch.lengths >= CROP_SOURCE_TOKENS).squeeze(1)
     count = round(per_row * len(long_rows))
@@ -133,7 +140,7 @@ def add_random_crops(batch: Batch, per_row: float, tokenizer: TextTokenizer) -> 
     spare = batch.lengths[rows, None] - sizes
     positions = torch.arange(batch.ids.shape[1])
     skipped = (torch.rand(count, 1) * spare).long()
-    # The opening and closing markers come from the text's own two ends.
+    # The special tokens at a crop's two ends are copied from the ends of its text.
     skipped = torch.where(positions < sizes - tokenizer.closing, skipped, spare)
     sources = (positions + skipped * (positions >= tokenizer.opening)).clamp(max=len(positions) - 1)
     crops = batch.ids[rows].gather(1, sources) * (positions < sizes)
@@ -145,7 +152,7 @@ def add_random_crops(batch: Batch, per_row: float, tokenizer: TextTokenizer) -> 
 
 
 def crop(batch: Batch, longest: int) -> Batch:
-    """Of each longer text, `longest` tokens from a random start."""
+    """Return the batch with each longer text cut to `longest` tokens from a random start."""
     if batch.ids.shape[1] <= longest:
         return batch
     starts = (torch.rand(len(batch.ids)) * ((batch.lengths - longest).clamp(min=0) + 1)).long()

@@ -1,4 +1,4 @@
-"""What a Transformer minimises on text without labels: the cross-entropy of some of its tokens."""
+"""This module defines the objectives for text without labels: cross-entropies over tokens."""
 
 from dataclasses import dataclass
 from typing import cast
@@ -15,56 +15,64 @@ from sentilab.training.data_parallel import own_rows
 from sentilab.utils.devices import to_device
 
 
-def _on(device: torch.device, *tensors: Tensor) -> list[Tensor]:
+def _move_to(device: torch.device, *tensors: Tensor) -> list[Tensor]:
     return [to_device(tensor, device) for tensor in tensors]
 
 
 @dataclass
 class TokenPrediction:
-    """For a language model, which chooses among the whole vocabulary."""
+    """This objective trains a language model, which predicts tokens from the whole vocabulary."""
 
     targets: TokenTargets
 
     def count(self, batch: Batch) -> int:
+        """Return the number of tokens to predict in the batch, which the loss is averaged over."""
         return self.targets.count(batch)
 
     def __call__(
         self, model: nn.Module, batch: Batch, device: torch.device
     ) -> tuple[Tensor, Tensor]:
-        share = own_rows(self.targets.with_targets(batch))
-        asked = share.targets != IGNORE_INDEX
-        if not asked.any():
+        """Return the batch's mean cross-entropy and accuracy over the predicted tokens."""
+        shard = own_rows(self.targets.with_targets(batch))
+        wanted = shard.targets != IGNORE_INDEX
+        if not wanted.any():
             return torch.zeros((), device=device), torch.zeros((), device=device)
-        ids, places, answers = _on(device, share.ids, asked.nonzero(), share.targets[asked])
-        written = _on(device, *self.targets.decoder_input(share))
-        loss, hits = cast(TransformerLM, model).loss(ids, share.lengths, places, answers, *written)
+        ids, places, answers = _move_to(device, shard.ids, wanted.nonzero(), shard.targets[wanted])
+        decoder_input = _move_to(device, *self.targets.decoder_input(shard))
+        loss, hits = cast(TransformerLM, model).loss(
+            ids, shard.lengths, places, answers, *decoder_input
+        )
         count = self.count(batch)
         return loss / count, hits / count
 
     @torch.no_grad()
     def held_out_loss(self, model: nn.Module, rows: TokenRows) -> float:
-        """In nats a token. Every model gets the same targets."""
+        """Return the model's mean cross-entropy on `rows`, in nats per predicted token.
+
+        Each batch has a fixed seed, so every model is asked about the same tokens.
+        """
         device = next(model.eval().parameters()).device
         total, count = torch.zeros((), device=device), 0
         for number, indices in enumerate(batches_by_length(rows)):
             torch.manual_seed(number)
             batch = Batch(*pad([rows[index] for index in indices]), torch.zeros(len(indices)))
-            asked = self.count(batch)
-            total += self(model, batch, device)[0] * asked
-            count += asked
+            predicted = self.count(batch)
+            total += self(model, batch, device)[0] * predicted
+            count += predicted
         return float(collectives.all_reduce(total)) / count
 
 
 @dataclass
 class InBatchPrediction:
-    """For a MaskedTokenModel, which chooses among the tokens that are hidden in its batch."""
+    """This objective trains a MaskedTokenModel, which chooses among its batch's masked tokens."""
 
     masking: MaskedTokens
 
     def __call__(
         self, model: nn.Module, batch: Batch, device: torch.device
     ) -> tuple[Tensor, Tensor]:
-        ids, places, answers = _on(device, *self.masking.hide(batch))
+        """Mask some tokens of the batch, and return the mean loss and the accuracy on them."""
+        ids, places, answers = _move_to(device, *self.masking.hide(batch))
         logits = model(ids, batch.lengths, places, answers).float()
         loss = nn.functional.cross_entropy(logits, torch.arange(len(answers), device=device))
         return loss, (answers[logits.max(dim=1).indices] == answers).float().mean()

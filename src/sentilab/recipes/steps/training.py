@@ -1,4 +1,4 @@
-"""Each stage of a recipe that trains by gradient descent runs the Trainer through this file."""
+"""This module runs the Trainer for every stage of a recipe that trains by gradient descent."""
 
 import logging
 from dataclasses import replace
@@ -38,7 +38,7 @@ from sentilab.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
-# Read by a classifier's head, and by training it on labels.
+# A classifier's head reads the first set of keys, and training on labels reads the second.
 HEAD_SETTINGS = keys_like("model.pooling*", "model.head")
 LABEL_SETTINGS = keys_like(
     "trainer.token_masking",
@@ -47,17 +47,20 @@ LABEL_SETTINGS = keys_like(
     "trainer.label_smoothing",
     "trainer.adversarial*",
 )
-# Read whenever a Transformer trains.
+# These keys are read whenever a Transformer trains.
 STACK_SETTINGS = keys_like("model.*", "trainer.*") - HEAD_SETTINGS - LABEL_SETTINGS
 STACK_SETTINGS -= {"model.pair_window", "model.gate", "model.student", "model.doubt"}
 STACK_SETTINGS -= {"model.context", "trainer.minutes"}
 
-FOLLOW_THE_DATA = "epochs", "batch_size", "weight_decay", "adversarial", "frozen"
+DATA_DEPENDENT_SETTINGS = "epochs", "batch_size", "weight_decay", "adversarial", "frozen"
 LSA_NGRAMS, LSA_ITERATIONS = 250_000, 6
 
 
 class ClassifierScores:
-    """It keeps its latest logits, which from a large model are costly to make again."""
+    """This callable returns a classifier's metrics on the examples of one split.
+
+    It keeps the latest logits, since a large model would take long to compute them again.
+    """
 
     def __init__(self, task: LabelledTask, split: str = "val") -> None:
         self.task, self.split = task, split
@@ -70,13 +73,18 @@ class ClassifierScores:
         return answers.scores(self.split)
 
     def latest_on(self, examples: Examples) -> torch.Tensor | None:
+        """Return the logits of the latest call if it scored these examples, or else None."""
         if self.latest and self.latest[0] is examples:
             return torch.from_numpy(self.latest[1])
         return None
 
 
 def new_model(spec: ModelSpec, data: TokenizedData, config: Config) -> nn.Module:
-    """With random weights, but for its LSA vectors and those that the parent has."""
+    """Build the model that `spec` describes, and initialise its weights.
+
+    A weight that the parent also has is copied, and the others are random. A model without a parent
+    gets its fixed n-gram vectors, if it has any, from latent semantic analysis (LSA) of the texts.
+    """
     torch.manual_seed(derive_seed(config.seed, "weights"))
     model = spec.build()
     if data.parent:
@@ -94,15 +102,19 @@ def new_model(spec: ModelSpec, data: TokenizedData, config: Config) -> nn.Module
 
 
 def stage_settings(trainer: TrainerConfig, stage: StageConfig) -> TrainerConfig:
-    """Those of a training step before the last."""
+    """Return the trainer settings for an early stage of a recipe, such as pretraining.
+
+    The stage's own values replace the trainer's. Settings that apply only to the last stage, such
+    as early stopping, are switched off.
+    """
     given = {name: value for name, value in vars(stage).items() if value is not None}
-    of_the_last_stage: dict[str, Any] = {
+    switched_off: dict[str, Any] = {
         "max_steps": None,
         "keep": "last",
         "patience": None,
         "keep_epochs": False,
     }
-    return replace(trainer, epochs=None, **of_the_last_stage | given)
+    return replace(trainer, epochs=None, **switched_off | given)
 
 
 def train_model(
@@ -115,7 +127,12 @@ def train_model(
     spec: ModelSpec,
     validation: Validation | None = None,
 ) -> Record:
-    """Train the model that `spec` describes. The last stage of a recipe is named "train"."""
+    """Train a model for one stage of a recipe, and return the stage's record.
+
+    `stage` names the checkpoint file, and the last stage of a recipe is called "train". `spec`
+    describes the model, and is saved in the checkpoint. Null settings in `training` are worked out
+    from the examples.
+    """
     training = within_budget(training, examples.tokens, labelled=bool(spec.labels))
     if training.frozen and stage == "train":
         stack = next(part for part in model.modules() if isinstance(part, Transformer))
@@ -154,7 +171,7 @@ def batch_sampler(
 def stage_record(stage: str, history: list[Metrics], training: TrainerConfig) -> Record:
     """Return a stage's entry for result.json: its metrics, and the settings that it used."""
     section = "trainer" if stage == "train" else f"steps.{stage}"
-    resolved = {f"{section}.{name}": getattr(training, name) for name in FOLLOW_THE_DATA}
+    resolved = {f"{section}.{name}": getattr(training, name) for name in DATA_DEPENDENT_SETTINGS}
     if training.max_steps and history[-1]["position"] < training.max_steps:
         log.warning(
             "Training ended before trainer.max_steps. For more steps, raise trainer.epochs."

@@ -1,4 +1,4 @@
-"""A Transformer that learns from the labels, as a member of an ensemble."""
+"""This module trains a Transformer on the labels, as a member of an ensemble."""
 
 from dataclasses import replace
 from typing import Any, cast
@@ -29,6 +29,7 @@ from sentilab.utils.devices import choose_device
 
 
 def transformer_settings(config: Config) -> set[str]:
+    """Return the config keys that training a Transformer classifier reads."""
     on_labels = STACK_SETTINGS | HEAD_SETTINGS | LABEL_SETTINGS
     return on_labels | pretraining_settings(config) | {"steps.linear_probe", "model.context"}
 
@@ -59,7 +60,7 @@ def fit_transformer(
 
 
 def new_member(name: str, data: TokenizedData, config: Config) -> Any:
-    """`name` is a key of MEMBERS."""
+    """Return a new ensemble member. `name` is a key of MEMBERS in ensemble/ensemble.py."""
     return cast(Ensemble, new_model(data.spec(config, {name: WHOLE}), data, config)).members[name]
 
 
@@ -71,9 +72,13 @@ def train_member(
     data: TokenizedData,
     config: Config,
     store: Store,
-    step: str = "train",
+    stage: str = "train",
 ) -> FittedMember:
-    """By gradient descent on the task's loss. Each member that trains so needs its own `step`."""
+    """Train an ensemble member by gradient descent on the task's loss.
+
+    `name` is the member's key in MEMBERS. `stage` names the checkpoint file, so each member that a
+    recipe trains this way needs a different `stage`.
+    """
     weights = None
     if training.class_weights:
         device = choose_device(training.device)
@@ -81,6 +86,6 @@ def train_member(
     task = data.task
     objective, scores = Supervised(task, data.tokenizer, training, weights), ClassifierScores(task)
     spec, validation = data.spec(config, {name: WHOLE}), Validation(data.val, scores)
-    record = train_model(step, model, objective, examples, training, store, spec, validation)
+    record = train_model(stage, model, objective, examples, training, store, spec, validation)
     latest = scores.latest_on(data.val) if training.keep == "last" else None
     return FittedMember(name, model, val_logits(model, data) if latest is None else latest, record)

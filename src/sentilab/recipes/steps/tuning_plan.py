@@ -1,4 +1,7 @@
-"""How much a published encoder trains, on which rows, and how long that takes on this machine."""
+"""This module plans the fine-tuning of a published encoder: which rows, and for how long.
+
+It also measures this machine's speed, to tell the user how long the run will take.
+"""
 
 import logging
 import math
@@ -31,42 +34,52 @@ from sentilab.utils.devices import choose_device, to_device, uses_bf16
 
 log = logging.getLogger(__name__)
 
-UNSURE = 0.06  # about where a cascade starts to ask, for an estimate of the time
-LEAST_UNCERTAINTY = 1e-4  # so that any row may be drawn
-BUDGETS = [round(1.25**step) for step in range(100)]  # which trainer.minutes chooses from
-UPDATE_COST = 1.1  # the optimiser, checkpoints and curves, beside the gradients
+# A cascade asks the encoder from about this uncertainty up. Only the time estimate uses it.
+CASCADE_UNCERTAINTY = 0.06
+LEAST_UNCERTAINTY = 1e-4  # This is added to each uncertainty, so that any row may be drawn.
+# The setting trainer.minutes chooses among these token budgets.
+BUDGETS = [round(1.25**power) for power in range(100)]
+STEP_OVERHEAD = 1.1  # The optimiser, checkpoints and curves add a tenth to the gradients' time.
 
 
 @dataclass(frozen=True)
-class Plan:
-    data: TokenizedData  # with the rows that it trains on, cut to its context
+class TuningPlan:
+    """A TuningPlan holds the rows and the trainer settings for fine-tuning an encoder."""
+
+    data: TokenizedData  # This has only the chosen training rows, truncated to `model.context`.
     training: TrainerConfig
     record: Record
 
 
 @dataclass(frozen=True)
 class Speed:
-    """In seconds a token."""
+    """A Speed holds the encoder's measured times on this machine, in seconds per token."""
 
-    scoring: float
-    gradients: float  # with every layer trained
+    scoring: float  # This is the time of a forward pass.
+    gradients: float  # This is the time of a forward and a backward pass through every layer.
 
-    def seconds_for(self, plan: Plan, asked_share: float) -> float:
-        """To train, validate and test. `asked_share` is of the test rows."""
+    def seconds_for(self, plan: TuningPlan, asked_share: float) -> float:
+        """Return an estimate of the seconds that training, validation and testing will take.
+
+        `asked_share` is the share of the test rows that the encoder will be asked about.
+        """
         data, training = plan.data, plan.training
         epochs, tokens = cast(float, training.epochs), tokens_a_pass(training, data.train.tokens)
         backward = (1 - cast(float, training.frozen)) * max(0, self.gradients - self.scoring)
         rows = linear_probe.rows_scored(data) + math.ceil(epochs) * len(data.val)
         rows += math.ceil(asked_share * data.n_test)
-        seconds = epochs * tokens * UPDATE_COST * (self.scoring + backward)
+        seconds = epochs * tokens * STEP_OVERHEAD * (self.scoring + backward)
         seconds += rows * tokens / len(data.train) * self.scoring
         return seconds / collectives.world_size()
 
 
-def plan_alone(data: TokenizedData, config: Config, store: Store) -> Plan:
-    """An encoder alone trains on every row."""
+def plan_alone(data: TokenizedData, config: Config, store: Store) -> TuningPlan:
+    """Return the plan for an encoder that is the only member, and log its expected duration.
+
+    Such an encoder trains on every row.
+    """
     data = data.cut_to(config.model.context)
-    plan = Plan(data, within_tuning_budget(config.trainer, data.train.tokens), Record())
+    plan = TuningPlan(data, within_tuning_budget(config.trainer, data.train.tokens), Record())
     speed = Speed(*store.once("speed", lambda: _measure_speed(data, config)))
     _announce(plan, len(data.train), speed.seconds_for(plan, asked_share=1))
     return plan
@@ -74,18 +87,23 @@ def plan_alone(data: TokenizedData, config: Config, store: Store) -> Plan:
 
 def plan_beside(
     linear: LinearMember, data: TokenizedData, config: Config, store: Store, seconds_spent: float
-) -> Plan:
-    """Beside the linear member, it trains first on the rows that that member is unsure of."""
+) -> TuningPlan:
+    """Return the plan for an encoder that joins the linear member, and log its expected duration.
+
+    If the budget does not cover every row, the rows that the linear member is unsure of come first.
+    `seconds_spent` is the time that the run has already taken, which counts towards
+    `trainer.minutes`.
+    """
     data, training = data.cut_to(config.model.context), config.trainer
     uncertainty = linear.uncertainty()
-    asked_share = float((uncertainty > UNSURE).mean())
+    asked_share = float((uncertainty > CASCADE_UNCERTAINTY).mean())
     order = _most_uncertain_first(uncertainty, data.strata(), config.seed)
     # Times are stored, so that a resumed run makes the same plan.
     *rates, spent = store.once("speed", lambda: [*_measure_speed(data, config), seconds_spent])
     speed = Speed(*rates)
 
-    def plan_for(budget: int) -> Plan:
-        return _within(replace(training, token_budget=budget), data, order)
+    def plan_for(budget: int) -> TuningPlan:
+        return _plan_within_budget(replace(training, token_budget=budget), data, order)
 
     def minutes_for(budget: int) -> float:
         return (spent + speed.seconds_for(plan_for(budget), asked_share)) / 60
@@ -101,9 +119,11 @@ def plan_beside(
 
 
 def _most_uncertain_first(uncertainty: np.ndarray, targets: np.ndarray, seed: int) -> np.ndarray:
-    """A random order, weighted by uncertainty (Efraimidis and Spirakis 2006).
+    """Return the row indices in a random order in which uncertain rows tend to come first.
 
-    Labels have no say, or wrong ones would come first. But each class has a row at the start.
+    This is weighted sampling without replacement (Efraimidis and Spirakis 2006). The weights ignore
+    the labels, or else mislabelled rows would come first. The order does start with one row of each
+    class.
     """
     draws = np.random.default_rng(seed).exponential(size=len(targets))
     order = np.argsort(draws / (uncertainty + LEAST_UNCERTAINTY))
@@ -111,8 +131,15 @@ def _most_uncertain_first(uncertainty: np.ndarray, targets: np.ndarray, seed: in
     return np.concatenate([order[firsts], np.delete(order, firsts)])
 
 
-def _within(training: TrainerConfig, data: TokenizedData, order: np.ndarray) -> Plan:
-    """Where one pass is over the budget, it gets the geometric mean of the two."""
+def _plan_within_budget(
+    training: TrainerConfig, data: TokenizedData, order: np.ndarray
+) -> TuningPlan:
+    """Return a plan for the token budget, which takes rows from the start of `order` if it must.
+
+    If `trainer.epochs` is null and one epoch exceeds the budget, the plan has a single epoch on a
+    subset of the rows. The subset's size in tokens is the geometric mean of the budget and a full
+    epoch's tokens.
+    """
     tokens = tokens_a_pass(training, data.train.tokens)
     if training.epochs is None and tokens > training.token_budget:
         ends = np.array([len(row) for row in data.train.tokens])[order].cumsum()
@@ -120,36 +147,40 @@ def _within(training: TrainerConfig, data: TokenizedData, order: np.ndarray) -> 
         count = max(affordable, len(data.labels), MIN_TUNING_BATCH)
         data = data.with_training_rows(np.sort(order[:count]))
         usual = cast(int, within_tuning_budget(training, data.train.tokens).batch_size)
-        for_enough_updates = max(MIN_TUNING_BATCH, min(usual, count // TUNING_UPDATES))
-        training = replace(training, epochs=1, batch_size=training.batch_size or for_enough_updates)
-    return Plan(data, within_tuning_budget(training, data.train.tokens), Record())
+        small_batch = max(MIN_TUNING_BATCH, min(usual, count // TUNING_UPDATES))
+        training = replace(training, epochs=1, batch_size=training.batch_size or small_batch)
+    return TuningPlan(data, within_tuning_budget(training, data.train.tokens), Record())
 
 
 def _measure_speed(data: TokenizedData, config: Config) -> list[float]:
-    """The fields of `Speed`, from one batch through a model with random weights."""
+    """Return the fields of `Speed`, by timing one batch through a model with random weights."""
     training, rows = within_tuning_budget(config.trainer, data.train.tokens), data.train.tokens
     batch = rows[:: math.ceil(len(rows) / cast(int, training.batch_size))]
     device = choose_device(training.device)
     model = MEMBERS["transformer"](config.model, data.tokenizer, len(data.labels)).to(device)
     cast(SequenceClassifier, model).encoder.embedding.requires_grad_(False)
 
-    def gradients(rows: list[np.ndarray]) -> None:
+    def compute_gradients(rows: list[np.ndarray]) -> None:
         ids, lengths = pad(rows)
         with torch.autocast(device.type, torch.bfloat16, uses_bf16(training.precision, device)):
             total = model.train().fast_logits(to_device(ids, device), lengths).sum()
         total.backward()
-        total.item()  # a GPU has then finished
+        total.item()  # This waits until a GPU has finished.
 
-    def seconds_a_token(work: Callable[[list[np.ndarray]], object]) -> float:
-        work(batch[:1])  # a first call is slow
+    def seconds_per_token(work: Callable[[list[np.ndarray]], object]) -> float:
+        work(batch[:1])  # The first call is slow, so it is not timed.
         started = time.perf_counter()
         work(batch)
         return (time.perf_counter() - started) / max(1, sum(map(len, batch)))
 
-    return [seconds_a_token(lambda rows: compute_logits(model, rows)), seconds_a_token(gradients)]
+    return [
+        seconds_per_token(lambda rows: compute_logits(model, rows)),
+        seconds_per_token(compute_gradients),
+    ]
 
 
-def _announce(plan: Plan, rows: int, seconds: float) -> None:
+def _announce(plan: TuningPlan, rows: int, seconds: float) -> None:
+    """Log how many of the `rows` the encoder trains on, and how long the run will take."""
     chosen = len(plan.data.train)
     which = f"{chosen:,} of the {rows:,} rows" if chosen < rows else f"all {rows:,} rows"
     duration = f"about {seconds / 60:,.0f} minutes" if seconds >= 90 else "a minute or less"

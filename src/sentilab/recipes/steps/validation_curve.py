@@ -1,4 +1,7 @@
-"""A run of few epochs still gets a validation curve, from a sample of its validation rows."""
+"""This module scores a sample of the validation rows during an epoch.
+
+A run of few epochs then still has a validation curve.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +21,7 @@ from sentilab.training.trainer import Trainer
 FEW_EPOCHS = 5
 POINTS, MIN_ROWS = 8, 100
 COST = 0.05  # The curve may score this many tokens for each token that training reads.
-COSTLY = 5e11  # A CPU takes about ten seconds when tokens times weights come to this.
+COSTLY = 5e11  # Scoring takes a CPU about ten seconds when tokens times parameters reach this.
 
 
 class ValidationCurve(Callback):
@@ -37,7 +40,10 @@ class ValidationCurve(Callback):
             trainer.log(self.sample(trainer.model))
 
     def _affordable_sample(self, trainer: Trainer) -> Validation | None:
-        """Return validation on as many rows as cost little, or None if no curve is worth it."""
+        """Return a Validation on a small sample of the rows, or None if the run needs no curve.
+
+        The result is also None if even the smallest sample would take too long to score.
+        """
         validation, epochs = trainer.evaluate, trainer.config.epochs or 0
         if not (isinstance(validation, Validation) and validation.rows and epochs < FEW_EPOCHS):
             return None
