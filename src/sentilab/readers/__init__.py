@@ -12,8 +12,12 @@ from sentilab.data.corpus import Corpus
 def read_corpus(
     config: DataConfig, need_labels: bool = True, known_labels: Sequence[str] = ()
 ) -> Corpus:
-    """Return the rows that a data config names. Without `need_labels`, plain text will do."""
-    # The import waits, since an export predicts without the libraries that parse files.
+    """Return the corpus that a data config names.
+
+    If `need_labels` is false, the data may be plain text without labels. `known_labels` are the
+    classes of the parent run, when training continues from an earlier model.
+    """
+    # The import is deferred, since an export predicts without the libraries that parse files.
     from sentilab.readers import loading
 
     if need_labels:

@@ -1,4 +1,4 @@
-"""The rows of each split of a folder, whose labels lie in its tables or in its files' names."""
+"""This module reads each split of a folder, with labels from its tables or its file names."""
 
 import shlex
 from collections.abc import Iterator
@@ -32,12 +32,18 @@ from sentilab.readers.tables.labelled_lines import edge_separator
 from sentilab.readers.tables.names import LABEL_NAMES, is_categorical
 from sentilab.readers.tables.table import Row, Table, format_of, is_blank
 
+# A message suggests these settings for naming a split's file directly.
 PATH_KEYS = {"train": "data.path", "validation": "data.test_path", "test": "data.test_path"}
 
 
 def read_folder(
     folder: Path, options: FileOptions, subset: str | None, like: Selection | None = None
 ) -> dict[str, Records]:
+    """Return the rows of each split in a folder.
+
+    The training split is read first, and the other splits follow its columns. If `like` is given,
+    all splits follow the columns in `like` instead. A subfolder "unsup" gives unlabeled rows.
+    """
     layout = find_layout(folder, subset)
     splits = {
         s: read_class_folders(classes, options) for s, classes in layout.class_folders.items()
@@ -53,8 +59,13 @@ def read_folder(
 def _read_split(
     split: str, layout: Layout, options: FileOptions, like: Selection | None
 ) -> Records:
+    """Return the rows of one split's files.
+
+    The labels may be in a separate file, in the files' names or in a column. A split other than
+    "train" may have no labels, and is then returned as unlabeled.
+    """
     files = in_one_format(layout.files[split])
-    if paired := _texts_beside_labels(files, options):
+    if paired := _pair_texts_with_labels(files, options):
         return read_table(paired, FileOptions("text", "label"))
     follows_a_table = like is not None and split != "train"
     if not follows_a_table and (classes := _classes_in_names(files, options)):
@@ -62,7 +73,7 @@ def _read_split(
 
     files, *rivals = layout.versions_of(files)
     if rivals:
-        return Records(doubts=[_which_version(split, [files, *rivals])])
+        return Records(doubts=[_version_question(split, [files, *rivals])])
     records = Records()
     if left_out := [file.name for file in layout.files[split] if file not in files]:
         records.notes.append(
@@ -72,18 +83,19 @@ def _read_split(
         for file in files:
             records.extend(read_file(file, options, True, like, layout.class_names))
             like = like or records.selection
-    except NoLabels as lack:
+    except NoLabels as error:
         if records.texts or (split == "train" and files[1:]):
-            raise NoLabels(f"{lack} If it is not meant, name the other files.") from None
+            raise NoLabels(f"{error} To leave it out, name the other files.") from None
         if split == "train":
             raise
-        records.notes.append(str(lack))
+        records.notes.append(str(error))
         for file in files:
             records.extend(read_file(file, options, False, like).as_unlabeled())
     return records
 
 
-def _which_version(split: str, versions: list[list[Path]]) -> str:
+def _version_question(split: str, versions: list[list[Path]]) -> str:
+    """Return a message that asks the user which of several files holds a split."""
     files = [file for version in versions for file in version]
     setting = shlex.quote(f"{PATH_KEYS.get(split, 'data.unlabeled_path')}={files[0]}")
     return (
@@ -93,7 +105,7 @@ def _which_version(split: str, versions: list[list[Path]]) -> str:
 
 
 def _open_texts(file: Path, options: FileOptions) -> Table:
-    """What is not named as a table has a text on each line."""
+    """Open a file as a table if it has a table's extension, or else as one text per line."""
     as_lines = options if _is_table(file) else replace(options, separator="none", text_column=None)
     return open_table(file, as_lines)
 
@@ -102,17 +114,25 @@ def _is_table(file: Path) -> bool:
     return is_readable(file.name) and format_of(file) != "txt"
 
 
-def _texts_beside_labels(files: list[Path], options: FileOptions) -> Table | None:
-    """As train_text.txt and train_labels.txt, whose lines go together by number."""
-    of_labels = [file for file in files if _lists_labels(file, options)] if len(files) == 2 else []
-    if len(of_labels) != 1:
+def _pair_texts_with_labels(files: list[Path], options: FileOptions) -> Table | None:
+    """Return one table from a file of texts and a file of labels, or None for any other files.
+
+    An example is train_text.txt with train_labels.txt. Their rows are paired by position.
+    """
+    label_files = (
+        [file for file in files if _is_label_file(file, options)] if len(files) == 2 else []
+    )
+    if len(label_files) != 1:
         return None
-    [of_texts] = set(files).difference(of_labels)
+    [of_texts] = set(files).difference(label_files)
     if _has_labels(of_texts, options):
         return None
-    labels = open_table(of_labels[0], FileOptions(encoding=options.encoding))
+    labels = open_table(label_files[0], FileOptions(encoding=options.encoding))
     chosen = select(_open_texts(of_texts, options), options, labelled=False)
-    texts, classes = _up_to_last_filled(chosen.table), _up_to_last_filled(labels)
+    texts, classes = (
+        _trimmed_rows(chosen.table),
+        _trimmed_rows(labels),
+    )
     if len(texts) != len(classes):
         raise UserError(
             f"{of_texts} has {len(texts):,} rows, but {labels.path} has {len(classes):,} labels. "
@@ -134,8 +154,12 @@ def _texts_beside_labels(files: list[Path], options: FileOptions) -> Table | Non
     return Table(of_texts, ["text", "label"], rows, chosen.table.unit, [note])
 
 
-def _lists_labels(file: Path, options: FileOptions) -> bool:
-    """By its name, or because it repeats a few single words. An id may stand before each."""
+def _is_label_file(file: Path, options: FileOptions) -> bool:
+    """Return whether a file holds only labels, one in each row.
+
+    A file with a name such as train_labels.txt may also have an id before each label. A file with
+    any other name must be one column of a few repeated words.
+    """
     with suppress(UserError):
         columns = Columns(open_table(file, FileOptions(encoding=options.encoding)))
         if LABEL_NAMES.intersection(map(str.lower, name_words(file))):
@@ -145,7 +169,8 @@ def _lists_labels(file: Path, options: FileOptions) -> bool:
     return False
 
 
-def _up_to_last_filled(table: Table) -> list[Row]:
+def _trimmed_rows(table: Table) -> list[Row]:
+    """Return a table's rows without the blank rows at its end."""
     rows = list(table.rows())
     while rows and is_blank(rows[-1][1]):
         rows.pop()
@@ -153,7 +178,11 @@ def _up_to_last_filled(table: Table) -> list[Row]:
 
 
 def _classes_in_names(files: list[Path], options: FileOptions) -> dict[Path, str]:
-    """As pos.txt and neg.txt, or pos/a.csv and neg/a.csv, if the files hold no labels."""
+    """Return each file's class, taken from its name or its folder's name.
+
+    Examples are pos.txt and neg.txt, or pos/a.csv and neg/a.csv. The result is empty if the names
+    give no classes, or if any file has labels inside it.
+    """
     if len({file.parent for file in files}) > 1:
         names = [file.parent.name for file in files]
     elif len(set(map(without_shard_number, files))) == len(files):
@@ -169,16 +198,19 @@ def _classes_in_names(files: list[Path], options: FileOptions) -> dict[Path, str
 
 
 def _has_labels(file: Path, options: FileOptions) -> bool:
+    """Return whether a file has a label column, or a label at one end of every line."""
     try:
         select(open_table(file, options), options)
     except NoLabels:
         pass
     except UserError:
         if _is_table(file):
-            return True  # or a fault, which reading it will name
+            return True  # The table may be damaged instead, which reading it will report.
     else:
         return True
-    with suppress(UserError):  # any sentence has a first word, so there only a number counts
+    # Every sentence has a first and a last word, so a label that is set off by a space counts only
+    # if it is a number.
+    with suppress(UserError):
         edge = None if _is_table(file) else edge_separator(file, options)
         return edge is not None and (
             not edge.endswith("space")
@@ -191,6 +223,7 @@ def _has_labels(file: Path, options: FileOptions) -> bool:
 
 
 def _read_class_files(classes: dict[Path, str], options: FileOptions) -> Records:
+    """Read the texts of several files, and label each text with the class of its file."""
     records = Records(class_files=list(classes))
     for file, name in classes.items():
         reading = options if _is_table(file) else FileOptions()

@@ -1,4 +1,4 @@
-"""A folder that holds a copy of IMDB is read as IMDB, and not as a user's own data set."""
+"""This module recognises local copies of IMDB, which load as IMDB and not as a user's data."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,10 @@ from sentilab.readers.tables.parquet import open_parquet
 
 
 def checked_imdb_path() -> str | None:
-    """Return the folder that IMDB_PATH names, if it is set. A folder of other data is refused."""
+    """Return the folder that IMDB_PATH names, or None if the variable is not set.
+
+    Raise UserError if the folder does not hold IMDB.
+    """
     folder = local_folder()
     if folder is not None and not is_imdb_folder(folder):
         raise not_imdb_error(folder)
@@ -23,22 +26,30 @@ def checked_imdb_path() -> str | None:
 
 
 def is_imdb_folder(folder: Path) -> bool:
-    """Many data sets copy IMDB's layout, so what the files hold has to agree too."""
+    """Return whether a folder holds IMDB, as the unpacked archive or as the hub's Parquet files.
+
+    Many other data sets copy IMDB's folder structure, so the files are checked too.
+    """
     return _is_unpacked_archive(folder) or _is_copy_of_hub(folder)
 
 
 def _is_unpacked_archive(folder: Path) -> bool:
+    """Return whether a folder has the splits, classes and file names of the aclImdb archive."""
     for split in (folder / "train", folder / "test"):
         if {child.name for child in split.glob("[!.]*/")} - {"unsup"} != {"neg", "pos"}:
             return False
         first = next(split.glob("pos/[!.]*"), split)
-        if not re.fullmatch(r"\d+_\d+\.txt", first.name):  # ID_RATING
+        if not re.fullmatch(r"\d+_\d+\.txt", first.name):  # IMDB names its files ID_RATING.txt.
             return False
     return True
 
 
 def _is_copy_of_hub(folder: Path) -> bool:
-    """The whole corpus, or a part of it with the hub's paths, columns and classes."""
+    """Return whether a folder holds IMDB's Parquet files from the hub.
+
+    The files must have IMDB's columns and classes. They must also either have IMDB's row counts or
+    lie in plain_text/, as on the hub.
+    """
     shards = {split: parquet_files(folder, split) for split in ROWS}
     if not all(shards.values()):
         return False
@@ -50,14 +61,15 @@ def _is_copy_of_hub(folder: Path) -> bool:
             return False
         labels = pq.read_table(shards["train"], columns=["label"])["label"].unique().to_pylist()
     except (pa.ArrowException, OSError, UserError):
-        return in_place  # loading it will name the damage
+        return in_place  # Loading the files will report the damage.
     try:
         on_card = {} if sizes == ROWS else choose_subset(folder, None, []).class_names
-    except NeedsSetting:  # it has several subsets
+    except NeedsSetting:  # The data set has several subsets, unlike IMDB.
         return False
     names = (first.class_names | on_card).get("label", SENTIMENTS)
     return set(labels) <= {0, 1} and names in (SENTIMENTS, ["neg", "pos"])
 
 
 def is_imdb(name: str) -> bool:
+    """Return whether a name is IMDB's hub id or the path of a folder that holds IMDB."""
     return name == REPO or is_imdb_folder(Path(name))

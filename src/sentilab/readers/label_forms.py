@@ -1,4 +1,4 @@
-"""Whether a file's labels are classes, sets of labels or scores."""
+"""This module detects whether a file's labels are classes, sets of labels or scores."""
 
 import math
 import re
@@ -14,15 +14,17 @@ from sentilab.readers.label_sets import items_in
 from sentilab.readers.loading import read_splits, training_rows
 from sentilab.readers.score_cells import are_scores, parsed
 
-SEPARATORS = "|;#,+/&"  # These seldom stand within a name.
-MOST_TRIED = 20
-OTHER_SEPARATORS = re.compile(r" and |[\W_]+")  # These as often join the words of one name.
+SEPARATORS = "|;#,+/&"  # These characters seldom occur within the name of a label.
+MAX_OTHER_SEPARATORS = 20
+# These may separate labels, but just as often they join the words of one label.
+OTHER_SEPARATORS = re.compile(r" and |[\W_]+")
 
 
 def form_in(config: DataConfig) -> str | None:
-    """Return the form of a file's labels, where None is classes.
+    """Return the form of a data set's labels: LABEL_SETS, SCORES, or None for classes.
 
-    Labels that seem to be joined are refused, since only the user knows whether they are.
+    Raise NeedsSetting if a label such as "a|b" seems to be several labels joined together, since
+    only the user knows whether it is.
     """
     try:
         return _form_of_cells(config)
@@ -31,11 +33,12 @@ def form_in(config: DataConfig) -> str | None:
 
 
 def _form_of_cells(config: DataConfig) -> str | None:
+    """Return the form of the training labels, or raise SeveralLabels on an unexpected list."""
     try:
         cells = training_rows(read_splits(config.path, config, config.subset)).labels
     except SeveralLabels:
         raise
-    except UserError:  # Loading the data will name the fault.
+    except UserError:  # Loading the data will report the error.
         return config.label_form
     if not config.label_form and any(len(items_in(cell) or []) > 1 for cell in set(cells)):
         raise SeveralLabels
@@ -44,11 +47,14 @@ def _form_of_cells(config: DataConfig) -> str | None:
 
 
 def require_no_separator(labels: Collection[str], known: Collection[str] = ()) -> None:
-    """`known` are more labels, which may be parts of these."""
+    """Raise NeedsSetting if some labels seem to be several labels joined by a separator.
+
+    `known` holds further labels, such as a trained model's, which may be the parts that are joined.
+    """
     words = (label for label in labels if parsed(label) is None)
     others = {mark for label in words for mark in OTHER_SEPARATORS.findall(label)}
-    for separator in [*SEPARATORS, *sorted(others.difference(SEPARATORS))[:MOST_TRIED]]:
-        if joined := _joined_by(separator, labels, known):
+    for separator in [*SEPARATORS, *sorted(others.difference(SEPARATORS))[:MAX_OTHER_SEPARATORS]]:
+        if joined := _find_joined_labels(separator, labels, known):
             raise NeedsSetting(
                 f"Some rows seem to have several labels, as in {min(joined)[:80]!r}.",
                 "label_separator",
@@ -57,8 +63,14 @@ def require_no_separator(labels: Collection[str], known: Collection[str] = ()) -
             )
 
 
-def _joined_by(separator: str, labels: Collection[str], known: Collection[str]) -> list[str]:
-    """Those made of labels that also stand alone, or that come in more than one order."""
+def _find_joined_labels(
+    separator: str, labels: Collection[str], known: Collection[str]
+) -> list[str]:
+    """Return the labels that seem to be several labels joined by `separator`.
+
+    With one of SEPARATORS, a label counts if two of its parts also occur alone, or if its parts
+    occur in more than one order. With any other separator, all its parts must occur alone.
+    """
     alone = {label_key(label) for label in (*labels, *known)}
     parts = {key: [*map(label_key, key.split(separator))] for key in alone if separator in key}
     if separator == "," and _are_decimals(parts):
@@ -74,7 +86,11 @@ def _joined_by(separator: str, labels: Collection[str], known: Collection[str]) 
 
 
 def _are_decimals(parts: dict[str, list[str]]) -> bool:
-    """3,5 may be two labels. But a set has no label twice, as 4,4 would, and no negative ones."""
+    """Return whether labels such as 3,5 are numbers with a decimal comma, and not pairs of labels.
+
+    The evidence is a label that makes no sense as a set, such as 4,4 or -1,5 or 3,05. `parts` maps
+    each label to the pieces between its commas.
+    """
     if not all(math.isfinite(number_in(label)) for label in parts):
         return False
     return any(

@@ -1,4 +1,4 @@
-"""A label cell may hold a set of labels, written as a list, as flags or as several columns."""
+"""This module parses cells that hold several labels, as a list of names or as 0/1 flags."""
 
 import re
 from collections.abc import Sequence
@@ -11,11 +11,16 @@ from sentilab.data.labels import DIVIDER, JOINER, number_in
 from sentilab.readers.tables.names import FLAGS
 from sentilab.readers.tables.table import cell_text
 
-NOT_DONE = "?"  # In a file of rows to label, this stands where the labels are still to be given.
-BLANK = "\0\0"  # This stands for an empty cell until the whole column shows what one means.
+NOT_DONE = "?"  # In a file of rows to label, this marks a row that nobody has labelled yet.
+# This marks an empty cell until the whole column shows whether empty means "no label applies" or
+# "not labelled yet".
+BLANK = "\0\0"
 QUOTED = re.compile(r"""(["'])(.*?)\1""")
-ALIKE = 0.2  # Positions whose mean correlation is above this are votes on one question.
-BY_CHANCE, LEAST_RUN = 1e-4, 10
+# Flags whose mean pairwise correlation is above this are taken for votes on one question.
+VOTE_CORRELATION = 0.2
+# Blank cells at the end of a file count as unfinished work if their probability by chance is below
+# the first limit, and their number reaches the second.
+MAX_CHANCE, MIN_TRAILING_BLANKS = 1e-4, 10
 
 
 def items_in(cell: Any) -> list[Any] | None:
@@ -31,13 +36,14 @@ def items_in(cell: Any) -> list[Any] | None:
     inside = "".join(filter(None, found.groups()))
     if quoted := QUOTED.findall(inside):
         return [name for _, name in quoted]
-    if text.endswith(")") and inside and "," not in inside:  # Perhaps it is a class, as (other).
+    # A cell such as "(other)" may be the name of a class.
+    if text.endswith(")") and inside and "," not in inside:
         return None
     return [item for item in inside.split("," if "," in inside else None) if item.strip()]
 
 
 def names_in(cell: Any, separator: str | None) -> list[Any]:
-    """Return a cell's labels. Where no separator was named, they are parted by our own."""
+    """Return the labels in a cell, which is a list or is joined by `separator` (default "|")."""
     items = items_in(cell)
     return cell_text(cell).split(separator or JOINER) if items is None else items
 
@@ -50,37 +56,53 @@ def as_flags(cell: Any) -> list[bool] | None:
 
 
 def flag_matrix(cells: Sequence[Any]) -> np.ndarray | None:
-    """Return [rows, positions] if every filled cell lists the same number of flags."""
+    """Return a boolean [rows, positions] matrix of a column of flag lists, such as [0, 1, 0].
+
+    Empty cells are skipped. The result is None unless all other cells list equally many flags.
+    """
     rows = [as_flags(cell) for cell in cells if cell_text(cell).strip()]
     is_matrix = None not in rows and len({len(row or []) for row in rows}) == 1
     return np.array(rows) if is_matrix else None
 
 
 def look_like_votes(flags: np.ndarray) -> bool:
-    """Return whether lists of flags look like votes, whose entries tend to match each other."""
+    """Return whether lists of flags look like annotators' votes rather than separate labels.
+
+    Votes on one question correlate with each other. `flags` has the shape [rows, positions].
+    """
     varying = flags[:, flags.std(axis=0) > 0]
     if (count := varying.shape[1]) < 2:
         return True
-    return bool((np.corrcoef(varying.T).sum() - count) / (count**2 - count) > ALIKE)
+    return bool((np.corrcoef(varying.T).sum() - count) / (count**2 - count) > VOTE_CORRELATION)
 
 
 def is_raised(flag: str) -> bool | None:
-    """Return what a label's own column says, or None. A share of 0.5 or more says yes."""
+    """Return whether a cell in a label's 0/1 column says that the label applies.
+
+    A share of 0.5 or more counts as yes. The result is None if the cell is neither a flag nor a
+    number from 0 to 1.
+    """
     if flag.lower() in FLAGS:
         return bool(FLAGS[flag.lower()])
     return share >= 0.5 if 0 <= (share := number_in(flag)) <= 1 else None
 
 
 def unfinished_from(labels: list[str]) -> int:
-    """Return the position from which a blank cell means "not done yet", and not "none applies".
+    """Return the first position at which a blank cell means "not labelled yet".
 
-    It is 0 if some rows spell out that they have no label. Otherwise it is the start of the file's
-    final run of blank cells, unless the file is sorted or that run could be chance.
+    Before that position, a blank cell means "no label applies". The position is 0 if some rows
+    spell out that they have no label, as [] does. Otherwise it is where the blank cells at the end
+    of the file begin. It is `len(labels)` if the file is sorted, or if those cells could be blank
+    by chance.
     """
     if DIVIDER in labels:
         return 0
-    run = sum(1 for _ in takewhile(BLANK.__eq__, reversed(labels)))
-    done = labels[: len(labels) - run]
+    trailing = sum(1 for _ in takewhile(BLANK.__eq__, reversed(labels)))
+    done = labels[: len(labels) - trailing]
     is_sorted = len(done) > len(set(done)) == sum(1 for _ in groupby(done))
-    chance = ((done.count(BLANK) + 1) / (len(done) + 2)) ** run
-    return len(done) if run >= LEAST_RUN and chance < BY_CHANCE and not is_sorted else len(labels)
+    chance = ((done.count(BLANK) + 1) / (len(done) + 2)) ** trailing
+    return (
+        len(done)
+        if trailing >= MIN_TRAILING_BLANKS and chance < MAX_CHANCE and not is_sorted
+        else len(labels)
+    )

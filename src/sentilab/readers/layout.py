@@ -1,4 +1,4 @@
-"""Which of a folder's files make each split."""
+"""This module works out which files of a folder belong to each split."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -20,26 +20,31 @@ SPLITS = ("train", "validation", "test")
 NOT_DATA = re.compile(
     r"(?i)(readme|licen[cs]e|copying|citation|changelog)(\.\w+)?|(dataset[_-]\w+|config)\.json"
 )
-BEST_FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv")  # of copies of one file
+# If a file exists in several formats, the earliest format in this list is read.
+BEST_FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv")
 
 
 @dataclass
 class Layout:
-    """Each split's files, or else each split's folder of class folders."""
+    """A folder's layout gives each split its files, or a folder with a subfolder per class."""
 
     files: dict[str, list[Path]] = field(default_factory=dict)
     class_folders: dict[str, Path] = field(default_factory=dict)
-    class_names: dict[str, list[str]] = field(default_factory=dict)  # by column
-    named: bool = True  # else no name shows a split, and all the files are for training
-    listed: bool = False  # by a card or a library, so that every file is meant
+    # This maps a column of class numbers to the names of the classes.
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    # If this is false, no file name shows a split, and all files are for training.
+    has_named_splits: bool = True
+    # A data set card or the datasets library listed the files, so all of them are read.
+    is_listed: bool = False
     root: Path = Path()
 
     def versions_of(self, files: list[Path]) -> list[list[Path]]:
-        """Shards make one version of a split, but train.csv and train_clean.csv make two.
+        """Group a split's files into alternative versions of that split.
 
-        A file that has only the split's name is the split, and its rivals are left out.
+        Shards form one version, but train_raw.csv and train_clean.csv form two. If a file has just
+        the split's name, as train.csv does, its version is returned and the others are dropped.
         """
-        if self.listed:
+        if self.is_listed:
             return [files]
         versions: dict[tuple[Path, str], list[Path]] = {}
         for file in files:
@@ -51,7 +56,8 @@ class Layout:
                 else (file.parent, without_shard_number(file))
             )
             versions.setdefault(key, []).append(file)
-        if not self.named:  # north.csv and south.csv join, but not a.csv and a_clean.csv
+        # Files such as north.csv and south.csv are joined, but a.csv and a_clean.csv are not.
+        if not self.has_named_splits:
             origins = {(at, re.sub(r"[-_. ]?[^-_. ]+$", "", name)) for at, name in versions if name}
             derived = any(name and (at, name) in origins for at, name in versions)
             return list(versions.values()) if derived else [files]
@@ -60,81 +66,95 @@ class Layout:
 
 
 def find_layout(folder: Path, subset: str | None) -> Layout:
+    """Return the layout of a data set's folder, or of one subset in that folder.
+
+    The splits come from the metadata of `save_to_disk`, from the data set card, or else from the
+    names of the files.
+    """
     if saved := saved_splits(folder / (subset or "")):
-        return Layout(saved, listed=True)
+        return Layout(saved, is_listed=True)
     names = files_in(folder)
     chosen = choose_subset(folder, subset, names)
     if chosen.patterns:
-        layout = Layout(_under(folder, assign_to_splits(names, chosen)), listed=True)
+        layout = Layout(_prepend_folder(folder, assign_to_splits(names, chosen)), is_listed=True)
     else:
         data = (Path(name) for name in names if not NOT_DATA.fullmatch(Path(name).name))
         inside = [p.relative_to(chosen.folder) for p in data if p.is_relative_to(chosen.folder)]
-        layout = _by_names(folder / chosen.folder, inside)
+        layout = _infer_layout(folder / chosen.folder, inside)
     return replace(layout, class_names=chosen.class_names, root=folder / chosen.folder)
 
 
 def split_files(folder: Path, subset: str | None) -> dict[str, list[Path]]:
-    """The files of each named split. A folder's only file is its training split."""
+    """Return the files of each named split in a folder.
+
+    If no name shows a split, a lone data file is the training split, and several files give an
+    empty result.
+    """
     layout = find_layout(folder, subset)
     return {
         split: [file for shards in layout.versions_of(in_one_format(files)) for file in shards]
         for split, files in layout.files.items()
-        if layout.named or len(files) == 1
+        if layout.has_named_splits or len(files) == 1
     }
 
 
-def _by_names(root: Path, paths: list[Path]) -> Layout:
-    """The first shape that fits. A table has many rows, and a document is one text."""
+def _infer_layout(root: Path, paths: list[Path]) -> Layout:
+    """Return the first of the usual layouts that fits the `paths` under `root`.
+
+    In this function, a table is a file of many rows, and a document is a file of one text.
+    """
     readable = [path for path in paths if is_readable(path.name)]
     tables = [path for path in readable if format_of(path) != "txt"]
     documents = set(paths).difference(tables)
     subfolders = {path.parts[0] for path in paths if path.parts[1:]} - {UNLABELED_FOLDER}
     split_folders = {usual_split_name(name): name for name in sorted(subfolders) if is_split(name)}
 
-    # train/CLASS/1.txt
+    # Each split may have a folder for each class, as in train/CLASS/1.txt.
     in_train = [path for path in paths if path.parts[0] == split_folders.get("train")]
     if 2 * sum(path in documents and len(path.parts) > 2 for path in in_train) > len(in_train):
         return Layout(class_folders={split: root / name for split, name in split_folders.items()})
 
-    # train.csv, data/train-00000-of-00002.parquet, or train/a.csv
+    # Paths may name splits, as train.csv, data/train-00000-of-00002.parquet and train/a.csv do.
     at_top = [path for path in paths if path.parent in (Path(), Path("data"))]
     top = [path for path in at_top if is_readable(path.name)]
     nested = paths if len(split_folders) == len(subfolders) else tables
-    splits = _named(root, [p for p in nested if p.parts[0] in split_folders.values()])
-    splits |= _named(root, top or ([] if subfolders else at_top))
+    splits = _group_by_split(root, [p for p in nested if p.parts[0] in split_folders.values()])
+    splits |= _group_by_split(root, top or ([] if subfolders else at_top))
     if "train" in splits or (splits and len(split_folders) == len(subfolders) and len(paths) > 1):
         return Layout(splits)
 
-    # CLASS/1.txt
+    # There may be a folder for each class and no splits, as in CLASS/1.txt.
     below = [path for path in paths if path.parts[1:] and path.parts[0] in subfolders]
     in_classes = 2 * sum(path in documents for path in below) > len(below)
     if in_classes and len(subfolders) > 1 and sum(path in top for path in tables) != 1:
         return Layout(class_folders={"train": root})
 
-    # Splits further down, or no splits at all.
-    if not top and "train" in (splits := _named(root, readable)):
+    # Otherwise the splits lie in deeper folders, or there are no splits.
+    if not top and "train" in (splits := _group_by_split(root, readable)):
         return Layout(splits)
     loose = [path for path in paths if not path.parts[1:] and path.suffix != ".md"]
     files = [path for path in top if path in tables] or top or tables or loose
     if not files:
         return Layout(class_folders={"train": root})
-    return Layout({"train": [root / path for path in files]}, named=False)
+    return Layout({"train": [root / path for path in files]}, has_named_splits=False)
 
 
-def _named(root: Path, paths: list[Path]) -> dict[str, list[Path]]:
-    return _under(root, assign_to_splits([path.as_posix() for path in paths], Subset()))
+def _group_by_split(root: Path, paths: list[Path]) -> dict[str, list[Path]]:
+    """Return the files of each split that the paths name, with `root` prepended."""
+    return _prepend_folder(root, assign_to_splits([path.as_posix() for path in paths], Subset()))
 
 
-def _under(folder: Path, splits: dict[str, list[str]]) -> dict[str, list[Path]]:
+def _prepend_folder(folder: Path, splits: dict[str, list[str]]) -> dict[str, list[Path]]:
     return {split: [folder / name for name in names] for split, names in splits.items()}
 
 
 def is_split(name: str) -> bool:
+    """Return whether a name is a usual word for the training, validation or test split."""
     return usual_split_name(name) in SPLITS
 
 
 def in_one_format(files: list[Path]) -> list[Path]:
-    """train.csv and train.jsonl hold the same rows."""
+    """Return the files without copies in other formats, such as train.csv beside train.jsonl."""
     rank = {ending: place for place, ending in enumerate(BEST_FORMATS)}
     best: dict[Path, Path] = {}
     for file in sorted(files, key=lambda f: (rank.get(format_of(f), len(rank)), len(f.name))):
@@ -144,7 +164,7 @@ def in_one_format(files: list[Path]) -> list[Path]:
 
 
 def stem(file: Path) -> str:
-    """Without the endings that name a format."""
+    """Return a file's name without its format extensions, such as "train" for train.csv.gz."""
     name = re.sub(r"(?i)\.gz$", "", file.name)
     while is_readable(name):
         name = Path(name).stem
@@ -152,11 +172,16 @@ def stem(file: Path) -> str:
 
 
 def name_words(file: Path) -> list[str]:
+    """Return the words of a file's name, such as ["train", "pos"] for train_pos.txt."""
     return re.findall(r"[^\W_]+", stem(file))
 
 
 def without_shard_number(file: Path) -> str:
-    """The same for train_part1 and train_part2, or train_a and train_b, but not for train_v2."""
+    """Return a file's name without its shard number, so that all shards of a split share one name.
+
+    The files train_part1 and train_part2 give the same name, and so do train_a and train_b. The
+    file train_v2 does not give the name "train".
+    """
     name = re.sub(r"-\d+-of-\d+.*", "", stem(file).lower())
     name = re.sub(r"[-_]a?[a-z]$", "_*", name)
     return re.sub(r"[-_. ]*(part|shard|chunk|batch)?[-_. ]*\d[-_. \d]*$", "", name)

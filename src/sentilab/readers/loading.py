@@ -1,4 +1,4 @@
-"""From a data config to a corpus: the demo, IMDB, or the user's own files."""
+"""This module builds the corpus that a data config names: the demo, IMDB or a user's files."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -26,7 +26,10 @@ from sentilab.readers.tables.missing import MARKERS
 
 
 def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
-    """Return the rows that a config names. An update's parent has the `known_labels` already."""
+    """Return the labelled corpus that a config names, with any test, validation or unlabeled rows.
+
+    `known_labels` are the classes of the parent run, when training continues from an earlier model.
+    """
     config = anchored(config)
     path, like = config.path, None
     if path is None and config.source == "python":
@@ -41,24 +44,30 @@ def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
         corpus = imdb.load_imdb(Path(path), config.unlabeled)
     else:
         splits = read_splits(path, config, config.subset)
-        corpus = _own_corpus(short_name(path), splits, config, known_labels)
+        corpus = _build_corpus(short_name(path), splits, config, known_labels)
         like = splits["train"].selection
     if corpus.train.form is not FORMS[config.label_form]:
-        raise UserError(f"{corpus.name} has one class for each text. Set data.path, or no task.")
+        raise UserError(
+            f"{corpus.name} has one class for each text, which does not suit this task. "
+            "Set data.path, or leave the task out."
+        )
     if config.test_path is not None:
         records = read_test_records(config.test_path, config, like)
         _set_test(corpus, records, short_name(config.test_path), config)
     if config.val_path is not None:
-        splits = _read_beside(config.val_path, config, like)
+        splits = _read_held_out(config.val_path, config, like)
         records = (splits.get("validation") or training_rows(splits)).settled()
-        corpus.val = _as_rows(corpus, records, config)
+        corpus.val = _encode_rows(corpus, records, config)
     _add_unlabeled(corpus, config)
     return corpus
 
 
 def load_text_corpus(config: DataConfig) -> Corpus:
-    """For a language model. Labels, if there are any, serve only to split the rows as they would
-    be for a classifier, which can then start from this model and still be tested fairly."""
+    """Return the corpus for a language model, which needs no labels.
+
+    If the data has labels, they serve only to split the rows as a classifier's run would. A
+    classifier can then start from the language model and still be tested fairly.
+    """
     config = anchored(config)
     try:
         corpus: Corpus | None = load_corpus(config)
@@ -76,6 +85,7 @@ def load_text_corpus(config: DataConfig) -> Corpus:
 
 
 def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
+    """Add the texts of `data.unlabeled_path` to the corpus, if `data.unlabeled` is true."""
     if config.unlabeled_path is not None and config.unlabeled:
         for name in names_in(config.unlabeled_path):
             records = _read_unlabeled(unpacked(Path(name)), config)
@@ -88,9 +98,10 @@ def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
 def read_splits(
     name: Paths, options: FileOptions, subset: str | None = None, like: Selection | None = None
 ) -> dict[str, Records]:
-    """Files, folders or hub data sets. What has no splits of its own is all "train".
+    """Return the rows of each split in one or more files, folders or hub data sets.
 
-    All follow the columns of `like`, or else of the first table among them.
+    A source without splits belongs wholly to "train". All tables follow the columns in `like`, or
+    else the columns of the first table.
     """
     parts = []
     for one in names_in(name):
@@ -105,8 +116,12 @@ def read_splits(
     return merged_splits(parts)
 
 
-def _read_beside(name: Paths, options: FileOptions, like: Selection | None) -> dict[str, Records]:
-    """The subset is that of the training data, and of any other that cannot do without one."""
+def _read_held_out(name: Paths, options: FileOptions, like: Selection | None) -> dict[str, Records]:
+    """Return the splits of the data that a test or validation path names.
+
+    `data.subset` belongs to the training data. It also applies here if the path is the training
+    path, or if this data set cannot be read without a subset.
+    """
     data_config = options if isinstance(options, DataConfig) else DataConfig()
     try:
         return read_splits(
@@ -119,6 +134,7 @@ def _read_beside(name: Paths, options: FileOptions, like: Selection | None) -> d
 
 
 def training_rows(splits: dict[str, Records]) -> Records:
+    """Return the training split, or raise UserError if it is missing or ambiguous."""
     if "train" not in splits:
         raise UserError(
             f"This data set has no train split, only {' and '.join(splits)}. Name one of its files."
@@ -127,7 +143,12 @@ def training_rows(splits: dict[str, Records]) -> Records:
 
 
 def read_test_records(name: Paths, options: FileOptions, like: Selection | None = None) -> Records:
-    splits = _read_beside(name, options, like)
+    """Return the rows to test on in a file, a folder or a hub data set.
+
+    The test split is preferred, and then the validation split. If neither has labels, the training
+    split is used. All rows of a plain file count as its training split.
+    """
+    splits = _read_held_out(name, options, like)
     if split := _test_split(splits):
         return splits[split].settled()
     records = training_rows(splits)
@@ -137,13 +158,15 @@ def read_test_records(name: Paths, options: FileOptions, like: Selection | None 
 
 
 def _test_split(splits: dict[str, Records]) -> str | None:
+    """Return the first of "test" and "validation" that exists and has labels, or None."""
     labelled = (s for s in ("test", "validation") if s in splits and not splits[s].all_unlabeled)
     return next(labelled, None)
 
 
-def _own_corpus(
+def _build_corpus(
     name: str, splits: dict[str, Records], config: DataConfig, known_labels: Sequence[str]
 ) -> Corpus:
+    """Build a corpus from the splits of a user's data, and note how each split is used."""
     train = training_rows(splits)
     if train.selection and train.selection.questions:
         raise train.selection.questions[0]
@@ -152,12 +175,13 @@ def _own_corpus(
             f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
         )
     corpus = Corpus(name, [], Rows([], np.empty(0)), None, file_per_class=bool(train.class_files))
-    corpus.train = _as_rows(corpus, train, config)
+    corpus.train = _encode_rows(corpus, train, config)
     corpus.without_label = train.without_label
     _check_classes(corpus, known_labels, train.selection.other_label if train.selection else None)
-    corpus.cautions += _doubts_about_classes(corpus)
+    corpus.cautions += _class_cautions(corpus)
     filler = set(splits.get("test", Records()).labels)
-    if len(filler) == 1 and not splits["test"].all_unlabeled:  # as "?", or 0 throughout
+    # Some data sets withhold their test labels by writing "?" or 0 in every row.
+    if len(filler) == 1 and not splits["test"].all_unlabeled:
         corpus.notes.append(f"Every label in the test split is {min(filler)!r}.")
         if label_key(min(filler)) not in map(label_key, corpus.labels):
             splits = splits | {"test": splits["test"].as_unlabeled()}
@@ -167,7 +191,7 @@ def _own_corpus(
     )
     for split, records in splits.items():
         if split == "validation" and by_column and split != test_split:
-            corpus.val = _as_rows(corpus, records, config)
+            corpus.val = _encode_rows(corpus, records, config)
         elif split == test_split:
             corpus.notes.append(f"The {split} split gives the test rows.")
             _set_test(corpus, records.settled(), name, config)
@@ -180,7 +204,8 @@ def _own_corpus(
     return corpus
 
 
-def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
+def _class_cautions(corpus: Corpus) -> Iterator[str]:
+    """Yield a warning for each class, such as NA or -1, that may really mark a missing label."""
     labels = corpus.labels
     lone_minus_one = "0" in labels and "-2" not in labels
     for label in labels:
@@ -192,6 +217,7 @@ def _doubts_about_classes(corpus: Corpus) -> Iterator[str]:
 
 
 def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -> None:
+    """Make the records the corpus's test rows, or unlabeled text if every label is -1."""
     if records.all_unlabeled:
         corpus.notes.append(
             f"Every label in {name} is -1, so it is unlabeled text, not a test set."
@@ -199,7 +225,7 @@ def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -
         corpus.unlabeled += records.texts
         return
     known = len(corpus.labels)
-    corpus.test = _as_rows(corpus, records, config)
+    corpus.test = _encode_rows(corpus, records, config)
     if not corpus.test.sizes(known)[:known].any() or len(corpus.labels) > 2 * MAX_CLASSES:
         raise UserError(
             f"The test labels in {name} ({', '.join(corpus.labels[known:][:5])}) do not match "
@@ -207,24 +233,26 @@ def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -
         )
 
 
-def _as_rows(corpus: Corpus, records: Records, config: DataConfig) -> Rows:
+def _encode_rows(corpus: Corpus, records: Records, config: DataConfig) -> Rows:
+    """Encode records as `Rows`, and add their notes and any new classes to the corpus."""
     corpus.notes += records.notes
     corpus.cautions += records.cautions
     form = FORMS[config.label_form]
     numbers = _number_labels(corpus, form.names_in(records.labels))
-    if config.label_form and len(corpus.labels) > 2 * MAX_CLASSES:  # before a matrix is made
+    # This check comes first because encoding may allocate a [rows, labels] matrix.
+    if config.label_form and len(corpus.labels) > 2 * MAX_CLASSES:
         raise UserError(f"{corpus.name} has over {MAX_CLASSES:,} labels, which is the limit.")
     rows = Rows(records.texts, form.encode(records.labels, numbers, records.places))
     rows.places, rows.named_groups = np.array(records.places, object), records.named_groups()
     if len(records.times) == len(rows):
         rows.times = read_times(records.times, records.places, config.day_first, config.time_format)
     if alone := records.groups.count(""):
-        corpus.notes.append(f"Rows without a group, each of which is its own: {alone:,}.")
+        corpus.notes.append(f"Rows without a group, each of which is its own group: {alone:,}.")
     return rows
 
 
 def _number_labels(corpus: Corpus, written: list[str]) -> dict[str, int]:
-    """By each spelling. Labels that are new to the corpus join its list."""
+    """Return the class index for each spelling of a label, and add new classes to the corpus."""
     numbers = {label_key(label): number for number, label in enumerate(corpus.labels)}
     for key, name in class_names(written).items():
         if key not in numbers:
@@ -238,6 +266,10 @@ def _number_labels(corpus: Corpus, written: list[str]) -> dict[str, int]:
 
 
 def _check_classes(corpus: Corpus, known: Sequence[str], other_column: str | None) -> None:
+    """Raise UserError if the training rows have only one class, or too many distinct labels.
+
+    `known` holds the parent run's classes. The error suggests `other_column` as the label column.
+    """
     name, classes, rows = corpus.name, len(corpus.labels), len(corpus.train)
     new = len(set(map(label_key, corpus.labels)).difference(map(label_key, known)))
     if not known and (corpus.train.targets == corpus.train.targets[0]).all():
@@ -258,9 +290,11 @@ def _check_classes(corpus: Corpus, known: Sequence[str], other_column: str | Non
 
 
 def _read_unlabeled(path: Path, config: DataConfig) -> Records:
+    """Return the texts of an unlabeled file, or of a folder with one text in each file."""
     if path.is_dir():
         return read_text_files(path, config)
     try:
         return read_file(path, config, labelled=False)
-    except UserError:  # the training file's layout need not be this file's
+    except UserError:
+        # The options describe the training file, and this file may have other columns.
         return read_file(path, replace(FileOptions(), encoding=config.encoding), labelled=False)

@@ -1,7 +1,10 @@
-"""Data sets with named splits: a folder of files, here or on the hub.
+"""This module finds the subsets and splits of a data set, in a local folder or on the hub.
 
-The datasets library finds the subsets, the splits, their files and the class names. Our readers
-then read those files, because its CSV loader can lose rows without a word.
+The datasets library finds the subsets, the splits, their files and the class names. Our own readers
+then read those files, because the library's CSV loader can silently lose rows.
+
+A *card* is a data set's README.md, whose YAML header may list its subsets. The library calls a
+subset a *config*.
 """
 
 import glob
@@ -28,29 +31,33 @@ from sentilab.utils.files import cache_folder
 
 log = logging.getLogger(__name__)
 CARD, OLD_CARD = "README.md", "dataset_infos.json"
-Patterns = dict[str, list[str]]  # by split
+Patterns = dict[str, list[str]]  # This maps each split to the glob patterns of its files.
 
 
 @dataclass
 class Subset:
-    """What the card, if there is one, says of the chosen subset."""
+    """A Subset says where one subset's files are, and what its classes are called."""
 
     folder: str = ""
-    patterns: Patterns = field(default_factory=dict)  # without them, the files' names decide
-    class_names: dict[str, list[str]] = field(default_factory=dict)  # by column
+    # If there are no patterns, the files' names decide the splits.
+    patterns: Patterns = field(default_factory=dict)
+    # This maps a column of class numbers to the names of the classes.
+    class_names: dict[str, list[str]] = field(default_factory=dict)
 
 
 def could_be_hub_id(name: str) -> bool:
+    """Return whether a name has the form "owner/name" and does not look like a local path."""
     shaped = re.fullmatch(r"\w[\w.-]*/[\w.-]+", name, re.ASCII) is not None
     return shaped and not is_readable(name) and not Path(name).parent.exists()
 
 
 def is_readable(name: str) -> bool:
+    """Return whether a file name has the extension of a supported table or archive format."""
     return format_of(Path(name)) in (*READERS, *ARCHIVE_FORMATS)
 
 
 def local_path(name: str, subset: str | None) -> Path:
-    """The path itself, what an archive holds, or the downloaded copy of a hub data set."""
+    """Return a local path for the data, unpacking an archive or downloading a hub data set."""
     if not name.strip():
         raise UserError("The path of the data is empty. Name a file or a folder.")
     is_remote = not Path(name).exists() and could_be_hub_id(name)
@@ -58,9 +65,12 @@ def local_path(name: str, subset: str | None) -> Path:
 
 
 def download_dataset(name: str, subset: str | None) -> Path:
-    """Return our copy of a hub data set or, if the hub is out of reach, the one in its cache."""
+    """Download a hub data set into sentilab's cache, and return its folder.
+
+    If the hub is unreachable, a copy in the Hugging Face cache is used instead.
+    """
     try:
-        return _our_copy(name, subset)
+        return _download_once(name, subset)
     except HubIsBusy:
         raise
     except UserError as error:
@@ -76,8 +86,8 @@ def download_dataset(name: str, subset: str | None) -> Path:
         raise
 
 
-def _our_copy(name: str, subset: str | None) -> Path:
-    """Download only the subset's files, and only once."""
+def _download_once(name: str, subset: str | None) -> Path:
+    """Return the cached folder of a subset's files, and download them if they are not there yet."""
     folder = cache_folder() / "datasets" / digest([name, subset or ""])
     complete = folder / ".downloaded"
     if not complete.exists():
@@ -92,22 +102,28 @@ def _our_copy(name: str, subset: str | None) -> Path:
                 *filter(is_readable, inside)
             ]
             if not wanted:
-                raise UserError(f"{name} holds no file in a format that is read.")
+                raise UserError(f"{name} holds no file in a supported format.")
             _fetch(name, wanted, folder)
         complete.touch()
     return folder
 
 
 def _fetch(name: str, files: list[str], folder: Path) -> None:
+    """Download some files of a hub data set, and raise ConnectionError if any does not arrive."""
     patterns = [*map(glob.escape, files)]
     snapshot_download(name, repo_type="dataset", allow_patterns=patterns, local_dir=folder)
-    for file in files:  # without the hub, the library may settle for what the folder holds
+    # If the hub is unreachable, the library may return the folder as it is without an error.
+    for file in files:
         if not (folder / file).exists():
             raise ConnectionError(f"{file} did not arrive. Try again")
 
 
 def choose_subset(folder: Path, subset: str | None, names: list[str]) -> Subset:
-    """One of the card's configs or, if it has none, a subfolder. `names` are the folder's files."""
+    """Return the subset with the given name, or the default subset if `subset` is None.
+
+    The name is that of a config in the data set's card or, if the card has no configs, of a
+    subfolder. `names` are the relative paths of the data set's files.
+    """
     configs, default, features = _read_card(folder)
     name = subset or default
     if configs and name not in configs:
@@ -118,7 +134,8 @@ def choose_subset(folder: Path, subset: str | None, names: list[str]) -> Subset:
         [described] = features.values()
     config = configs.get(name, {})
     columns = config.get("features") or described or {}
-    kinds = {column: getattr(kind, "feature", kind) for column, kind in columns.items()}  # of lists
+    # A column of lists describes its items in the attribute `feature`.
+    kinds = {column: getattr(kind, "feature", kind) for column, kind in columns.items()}
     class_names = {column: kind.names for column, kind in kinds.items() if hasattr(kind, "names")}
     if configs:
         return Subset(config.get("data_dir") or "", config["patterns"], class_names)
@@ -134,7 +151,7 @@ def choose_subset(folder: Path, subset: str | None, names: list[str]) -> Subset:
 
 
 def _read_card(folder: Path) -> tuple[dict[Any, Any], str | None, dict[str, Any]]:
-    """Its configs, the default one, and each config's features."""
+    """Return a card's configs, the name of its default config, and each config's features."""
     if not (folder / OLD_CARD).is_file() and not _has_header(folder / CARD):
         return {}, None, {}
     from datasets.data_files import sanitize_patterns
@@ -154,7 +171,8 @@ def _read_card(folder: Path) -> tuple[dict[Any, Any], str | None, dict[str, Any]
         infos = DatasetInfosDict.from_directory(folder)
         features = {name: info.features for name, info in infos.items()}
         return configs, configs.get_default_config_name(), features
-    except Exception as error:  # the library trusts a card to have the right shape
+    except Exception as error:
+        # The library does not validate a card, so a malformed card can raise any error.
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise UserError(
             f"{folder / CARD} has a damaged header ({cause}). Mend it, or name a data file."
@@ -162,11 +180,15 @@ def _read_card(folder: Path) -> tuple[dict[Any, Any], str | None, dict[str, Any]
 
 
 def _has_header(card: Path) -> bool:
+    """Return whether a card exists and starts with a YAML header."""
     return card.is_file() and card.read_bytes().lstrip().startswith(b"---")
 
 
 def assign_to_splits(names: list[str], subset: Subset) -> dict[str, list[str]]:
-    """By the card's patterns, or else by the splits in the names. Empty if they show none."""
+    """Return the file names of each split, by the subset's patterns or else by the names alone.
+
+    The result is empty if there are no patterns and no name shows a split.
+    """
     from datasets.data_files import DEFAULT_PATTERNS_ALL, get_data_patterns, resolve_pattern
 
     base = PurePosixPath(subset.folder)
@@ -174,18 +196,20 @@ def assign_to_splits(names: list[str], subset: Subset) -> dict[str, list[str]]:
     originals: dict[str, list[str]] = {}
     for name in inside:
         relative = str(PurePosixPath(name).relative_to(base))
-        if not subset.patterns:  # the library knows train.csv, but not Train.csv or data.train
+        # The library recognises train.csv, but not Train.csv or data.train.
+        if not subset.patterns:
             relative = relative.lower() if is_readable(relative) else f"{relative.lower()}.txt"
         originals.setdefault(relative, []).append(name)
     splits: dict[str, list[str]] = {}
-    with _as_empty_files(list(originals)) as root:
+    with _placeholder_folder(list(originals)) as root:
         patterns = subset.patterns or (get_data_patterns(str(root)) if originals else {})
         if not subset.patterns and patterns == DEFAULT_PATTERNS_ALL:
             return {}
         for split, own_patterns in patterns.items():
             found: dict[str, None] = {}
             for pattern in own_patterns:
-                with suppress(FileNotFoundError, ValueError):  # it is no valid glob
+                # A pattern may match nothing, or be an invalid glob.
+                with suppress(FileNotFoundError, ValueError):
                     found |= dict.fromkeys(resolve_pattern(pattern, str(root)))
             if subset.patterns and not found:
                 raise UserError(
@@ -199,8 +223,12 @@ def assign_to_splits(names: list[str], subset: Subset) -> dict[str, list[str]]:
 
 
 @contextmanager
-def _as_empty_files(names: list[str]) -> Iterator[Path]:
-    """The library globs a folder. This one stands for the hub's too, and holds nothing else."""
+def _placeholder_folder(names: list[str]) -> Iterator[Path]:
+    """Yield a temporary folder that holds an empty file for each name.
+
+    The datasets library matches patterns against a real folder. With empty files, it can match the
+    names of files that are not downloaded yet, and it sees no other files.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch).resolve()
         for name in names:
@@ -210,24 +238,24 @@ def _as_empty_files(names: list[str]) -> Iterator[Path]:
 
 
 def usual_split_name(name: str) -> str:
-    """For dev, val and valid, "validation"."""
+    """Return a split's standard name, such as "validation" for dev, val or valid."""
     from datasets.data_files import SPLIT_KEYWORDS
 
     return next((str(s) for s, words in SPLIT_KEYWORDS.items() if name.lower() in words), name)
 
 
 def saved_splits(folder: Path) -> dict[str, list[Path]]:
-    """The files of what `save_to_disk` wrote, if this is such a folder."""
-    is_one = (folder / "state.json").exists() and (folder / "dataset_info.json").exists()
-    if not is_one and not (folder / "dataset_dict.json").exists():
+    """Return each split's files in a folder that `save_to_disk` wrote, or {} for another folder."""
+    is_single_split = (folder / "state.json").exists() and (folder / "dataset_info.json").exists()
+    if not is_single_split and not (folder / "dataset_dict.json").exists():
         return {}
     from datasets import load_from_disk
 
     try:
         saved = load_from_disk(str(folder.resolve()), keep_in_memory=False)
-    except Exception as error:  # from json, pyarrow or datasets
-        raise UserError(f"{folder} is a saved data set, but a damaged one ({error}).") from None
+    except Exception as error:  # The error may come from json, pyarrow or datasets.
+        raise UserError(f"{folder} is a saved data set, but it is damaged ({error}).") from None
     return {
         usual_split_name(split): [Path(file["filename"]) for file in rows.cache_files]
-        for split, rows in ({"train": saved} if is_one else saved).items()
+        for split, rows in ({"train": saved} if is_single_split else saved).items()
     }

@@ -1,4 +1,4 @@
-"""A few cells of a label column may be no labels at all: headers, or marks for a missing one."""
+"""This module finds cells of a label column that are stray headers or missing-value markers."""
 
 from collections import Counter
 from itertools import takewhile
@@ -11,12 +11,16 @@ from sentilab.readers.tables.missing import missing_markers
 from sentilab.readers.tables.names import KNOWN_NAMES, name_key
 from sentilab.readers.tables.table import format_of
 
-MOST_HEADER_ROWS = 3
-QUALTRICS_HEADER = '{"ImportId"'  # Each cell of the last of a survey's header rows starts so.
+MAX_HEADER_ROWS = 3
+# In a Qualtrics survey export, each cell of the last header row starts with this text.
+QUALTRICS_HEADER = '{"ImportId"'
 
 
 def missing_labels(labels: list[str], known: frozenset[str], chosen: Selection) -> set[str]:
-    """Return the labels that stand for a missing one. The training file's `known` ones never do."""
+    """Return the values of a label column that mark a missing label, such as NA or a dash.
+
+    `known` holds the classes of the training file, which never count as missing.
+    """
     written = set(labels) | known
     placeholders = set(filter(is_placeholder, written))
     others = written - placeholders
@@ -31,8 +35,8 @@ def missing_labels(labels: list[str], known: frozenset[str], chosen: Selection) 
 def stray_headers(rows: list[tuple[int, str, str]]) -> set[int]:
     """Return the numbers of the rows that only name or describe the columns.
 
-    A row such as "polarity,tweet" is left when a file is sorted or joined. A survey has several
-    header rows. Each row is given as its number, its text and its label.
+    Sorting or joining files can leave a header such as "polarity,tweet" among the data. A survey
+    export has several header rows. Each item of `rows` is a row's number, text and label.
     """
     labels = Counter(label for _, _, label in rows)
     words = [label for label in labels if not is_number(label)]
@@ -42,7 +46,7 @@ def stray_headers(rows: list[tuple[int, str, str]]) -> set[int]:
     classes = {label for _, text, label in found if name_key(text) not in KNOWN_NAMES}
     headers = {number for number, _, label in found if label not in classes}
 
-    leading = [*takewhile(lambda row: labels[row[2]] == 1, rows[:MOST_HEADER_ROWS])]
+    leading = [*takewhile(lambda row: labels[row[2]] == 1, rows[:MAX_HEADER_ROWS])]
     for count, (_, text, _) in enumerate(leading, 1):
         if text.startswith(QUALTRICS_HEADER):
             headers.update(number for number, _, _ in leading[:count])

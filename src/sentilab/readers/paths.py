@@ -1,4 +1,4 @@
-"""What a path setting names: one thing, a glob, or a list of them."""
+"""This module expands path settings, each of which is a path, a glob or a list of either."""
 
 import glob
 import os
@@ -11,7 +11,11 @@ from sentilab.errors import UserError
 
 
 def names_in(paths: Paths) -> list[str]:
-    """Each once, in the order given. What does not exist may be a hub id, and stays as it is."""
+    """Return the absolute paths that a setting names, in the order given and without repeats.
+
+    A glob is expanded to the files that it matches. A name that does not exist is returned
+    unchanged, since it may be the id of a hub data set.
+    """
     names: dict[str, None] = {}
     for name in map(str, paths if isinstance(paths, list | tuple) else [paths]):
         path = Path(name).expanduser()
@@ -25,29 +29,33 @@ def names_in(paths: Paths) -> list[str]:
 
 
 def anchored(config: DataConfig) -> DataConfig:
-    """With paths that mean the same from any folder, whatever files are added later.
+    """Return the config with absolute paths, and with each glob replaced by its matches.
 
-    A glob for the training rows passes over the files that the other settings name.
+    The result names the same files from any working folder, even if more files are added later. A
+    glob in `data.path` skips the files that other settings, such as `data.test_path`, name.
     """
     names = {key: names_in(paths) for key, paths in config.paths().items()}
     taken = {name for key in names if key != "path" for name in names[key]}
     if "path" in names and glob.has_magic(str(config.path)) and isinstance(config.path, str):
         names["path"] = [name for name in names["path"] if name not in taken] or names["path"]
-    settled: dict[str, Any] = {
+    resolved: dict[str, Any] = {
         key: listed if listed[1:] else listed[0] for key, listed in names.items()
     }
-    return replace(config, **settled)
+    return replace(config, **resolved)
 
 
 def short_name(paths: Paths) -> str:
-    """A path's last part, or a hub id whole."""
+    """Return a name for the data in messages, such as "a.csv", "a.csv and 2 more" or a hub id."""
     first, *others = names_in(paths)
     name = Path(first).name if Path(first).exists() else first
     return f"{name} and {len(others):,} more" if others else name
 
 
 def files_in(folder: Path) -> list[str]:
-    """Their paths within it, in order, without what systems and runs have added."""
+    """Return the relative paths of all files under a folder, sorted by name.
+
+    Hidden files, system files, the output folders of runs and symlink loops are skipped.
+    """
     names: list[str] = []
     for entry in sorted(os.scandir(folder), key=lambda entry: os.path.normcase(entry.name)):
         if is_clutter(entry.name):
@@ -60,10 +68,12 @@ def files_in(folder: Path) -> list[str]:
 
 
 def is_clutter(name: str) -> bool:
+    """Return whether a file name is that of a hidden file, an Office lock or a system file."""
     return name.startswith((".", "~$")) or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
 
 
 def _is_run_or_loop(folder: Path) -> bool:
+    """Return whether a folder holds a run, a sweep or a search, or links to a folder above it."""
     is_loop = folder.is_symlink() and folder.parent.resolve().is_relative_to(folder.resolve())
     is_search = (folder / "search.json").exists() and (folder / "trials").is_dir()
     return (

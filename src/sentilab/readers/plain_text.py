@@ -1,4 +1,4 @@
-"""A user's text without labels, for a language model."""
+"""This module reads a user's text without labels, for training a language model."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -15,12 +15,15 @@ from sentilab.readers.selection import checked_text
 from sentilab.readers.tables.formats import UNREAD_FORMATS, check_encoding
 from sentilab.readers.tables.table import format_of, read_lines
 
-MAX_PARAGRAPH_LINES = 30  # on average; rarer blank lines are strays in a list of texts
-MAX_DOCUMENT_BYTES = 20_000  # in a folder, a larger file is a book rather than one text
+# If paragraphs average more lines than this, the file is a list of one text per line, and its blank
+# lines are strays.
+MAX_PARAGRAPH_LINES = 30
+# In a folder, a larger file is treated as a book and split into several texts.
+MAX_DOCUMENT_BYTES = 20_000
 
 
 def load_plain_text(config: DataConfig) -> Corpus:
-    """A corpus with a single, nameless class."""
+    """Return the unlabeled texts that a config names, as a corpus with one nameless class."""
     assert config.path is not None
     check_encoding(config)
     splits = _read_splits(config.path, config, config.subset)
@@ -41,10 +44,11 @@ def load_plain_text(config: DataConfig) -> Corpus:
 
 
 def _read_splits(paths: Paths, options: FileOptions, subset: str | None) -> dict[str, Records]:
-    return merged_splits(_read_one(name, options, subset) for name in names_in(paths))
+    return merged_splits(_read_source(name, options, subset) for name in names_in(paths))
 
 
-def _read_one(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
+def _read_source(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
+    """Return the texts of each split in one file, folder or hub data set."""
     path = local_path(name, subset)
     files = split_files(path, subset) if path.is_dir() else {"train": [path]}
     in_splits = bool(files.get("train"))
@@ -53,13 +57,18 @@ def _read_one(name: str, options: FileOptions, subset: str | None) -> dict[str, 
         for file in members:
             one_of_many = not in_splits or (len(members) > 1 and is_split(file.parent.name))
             whole = one_of_many and file.stat().st_size <= MAX_DOCUMENT_BYTES
-            splits.setdefault(split, Records()).extend(_read(file, options, whole))
+            splits.setdefault(split, Records()).extend(_read_texts(file, options, whole))
     if "train" not in splits or not splits["train"].texts:
         raise UserError(f"{name} holds no text.")
     return splits
 
 
-def _read(path: Path, options: FileOptions, whole: bool) -> Records:
+def _read_texts(path: Path, options: FileOptions, whole: bool) -> Records:
+    """Return the texts of a table or a plain text file.
+
+    A plain text file is one text if `whole` is true. Otherwise each paragraph is a text, or each
+    line if the file has few blank lines.
+    """
     is_table = format_of(path) != "txt" and (
         is_readable(path.name) or format_of(path) in UNREAD_FORMATS
     )
@@ -72,10 +81,11 @@ def _read(path: Path, options: FileOptions, whole: bool) -> Records:
     paragraphs = ["\n".join(block) for filled, block in groupby(lines, bool) if filled]
     lines = list(filter(None, lines))
     if len(paragraphs) > 1 and len(lines) <= MAX_PARAGRAPH_LINES * len(paragraphs):
-        return _prose(path, paragraphs, "paragraph")
-    return _prose(path, lines, "line")
+        return _prose_records(path, paragraphs, "paragraph")
+    return _prose_records(path, lines, "line")
 
 
-def _prose(path: Path, parts: Iterable[str], unit: str) -> Records:
+def _prose_records(path: Path, parts: Iterable[str], unit: str) -> Records:
+    """Return a file's paragraphs or lines as records. `unit` is "paragraph" or "line"."""
     texts = [checked_text(part, f"{path}: {unit} {n}") for n, part in enumerate(parts, 1)]
     return Records(texts, notes=[f"{path.name}: Each of its {len(texts):,} {unit}s is a text."])

@@ -1,1 +1,4 @@
-"""Files as rows of cells. Libraries do the parsing; this package checks what they make of it."""
+"""This package reads and writes files as rows of cells.
+
+Libraries do the parsing. This package chooses their settings and checks their results.
+"""

@@ -1,4 +1,4 @@
-"""Zip and tar archives, as the file or the folder that they hold."""
+"""This module unpacks zip and tar archives into temporary folders."""
 
 import atexit
 import shutil
@@ -16,7 +16,11 @@ ARCHIVE_FORMATS = ("zip", "tar", "tgz")
 
 
 def unpacked(path: Path) -> Path:
-    """A copy that lasts as long as the process. What is no archive is returned as it is."""
+    """Return the path of an archive's unpacked contents. Any other path is returned unchanged.
+
+    A folder that holds only one entry is replaced by that entry, so an archive of one file gives
+    that file. The unpacked copy is deleted when the process exits.
+    """
     if format_of(path) not in ARCHIVE_FORMATS or not path.is_file():
         return path
     found = _unpack(path.resolve(), path.stat().st_mtime_ns)
@@ -30,6 +34,10 @@ def unpacked(path: Path) -> Path:
 
 @cache
 def _unpack(path: Path, changed_at: int) -> Path:
+    """Extract an archive into a temporary folder, and return the folder.
+
+    `changed_at` is only part of the cache key, so that a modified archive is extracted again.
+    """
     scratch = tempfile.mkdtemp(prefix="sentilab-")
     atexit.register(shutil.rmtree, scratch, ignore_errors=True)
     folder = Path(scratch, path.name)
@@ -45,12 +53,13 @@ def _unpack(path: Path, changed_at: int) -> Path:
                 tarred.extractall(folder, filter="data")
     except UserError:
         raise
-    except Exception as error:  # from zipfile, tarfile, or any of their codecs
+    except Exception as error:  # The error may come from zipfile, tarfile or any of their codecs.
         raise UserError(f"{path} is truncated, encrypted or not an archive ({error}).") from None
     return folder
 
 
 def _check_room(path: Path, folder: Path, size: int) -> None:
+    """Raise UserError if `size` bytes would take more than half of the folder's free disk space."""
     if size > shutil.disk_usage(folder).free / 2:
         raise UserError(
             f"{path} unpacks to {size:,} bytes, too many for {tempfile.gettempdir()}. "

@@ -1,4 +1,7 @@
-"""CSV and its kin: which separator and quoting to take. The whole file must fit the choice."""
+"""This module opens delimited text, such as CSV, and detects its separator and quoting.
+
+The first rows suggest the candidates. A candidate is accepted only if the whole file fits it.
+"""
 
 import re
 from collections.abc import Callable
@@ -24,18 +27,26 @@ from sentilab.readers.tables.reading import ONE_COLUMN, SEPARATOR_NAMES, SEPARAT
 from sentilab.readers.tables.table import Table, format_of, open_text, read_lines
 
 QUOTES = '"', "'"
-QUOTED_FOR_EACH_STRAY = 5  # a title, or a cell with a line break, looks like a stray apostrophe
+# A single-quoted file must have over this many quoted rows for each row with a stray apostrophe.
+# Some strays are allowed, since a title or a cell with a line break looks like one.
+QUOTED_FOR_EACH_STRAY = 5
 
 
 @dataclass
 class Fit:
+    """A Fit is a way of parsing a file that works for every line, with the header that it finds."""
+
     reading: Reading
     header: Header
     rows: int = 0
-    line_break_at: int | None = None  # the first row with one inside a cell
+    line_break_at: int | None = None  # This is the first row with a line break inside a cell.
 
 
 def open_delimited(path: Path, options: FileOptions) -> Table:
+    """Open a delimited text file, and detect any separator or quoting that `options` leaves out.
+
+    Files in fastText's format, and files with a label at one end of each line, are opened too.
+    """
     if edge := EDGE_SEPARATOR.fullmatch(options.separator or ""):
         return open_split_once(path, options, edge[1], edge[2])
     if options.separator is None and is_fasttext(path, options):
@@ -43,7 +54,7 @@ def open_delimited(path: Path, options: FileOptions) -> Table:
     try:
         fit = _best_fit(path, options)
     except Misfit as misfit:
-        raise _with_working_remedy(misfit, path, options) from None
+        raise _error_with_remedy(misfit, path, options) from None
     reading, header = fit.reading, fit.header
     name = SEPARATOR_NAMES.get(reading.separator, reading.separator)
     notes = [f"Separator: {name}. Quoting: {reading.quoting}.", *header.notes("line")]
@@ -54,13 +65,13 @@ def open_delimited(path: Path, options: FileOptions) -> Table:
     return Table(path, header.columns, rows, "line", notes, separator, wants_bom)
 
 
-def _with_working_remedy(misfit: Misfit, path: Path, options: FileOptions) -> UserError:
-    """Only a setting under which the whole file fits is offered."""
+def _error_with_remedy(misfit: Misfit, path: Path, options: FileOptions) -> UserError:
+    """Return the error to show for a misfit, which suggests a setting only if the file fits it."""
     edge = edge_separator(path, options) if misfit.key == "separator" else None
     for quoting in ("single", "double"):
         with suppress(UserError):
             fit = _best_fit(path, replace(options, quoting=quoting))
-            # Where every line has a label, quotes that enclose a line break would swallow rows.
+            # If every line has a label, quotes that enclose a line break would swallow rows.
             if not (edge and fit.line_break_at):
                 return NeedsSetting(misfit.problem, "quoting", quoting, or_else=True)
     if edge:
@@ -74,6 +85,7 @@ def _with_working_remedy(misfit: Misfit, path: Path, options: FileOptions) -> Us
 
 
 def _best_fit(path: Path, options: FileOptions) -> Fit:
+    """Return the one separator and quoting that fit the file, or raise if none or several do."""
     if options.separator is None:
         separators = _likely_separators(path, options)
     else:
@@ -98,12 +110,13 @@ def _best_fit(path: Path, options: FileOptions) -> Fit:
 
 
 def _likely_separators(path: Path, options: FileOptions) -> list[str]:
-    """Those with the strongest sign of a table, judged by the first rows."""
+    """Return the separators for which the first rows look most like a table."""
     first_line = next(read_lines(path, options.encoding), "")
     if any(re.fullmatch(rf"{q}[^{q}]*{q}( {q}[^{q}]*{q})+\s*", first_line) for q in QUOTES):
-        return [" "]  # as R's write.table does
+        return [" "]  # R's write.table separates quoted cells with spaces.
 
     def samples(separator: str) -> list[list[TextRow]]:
+        """Return the first rows, split at `separator`, once for each plausible quoting."""
         plain = Reading(path, options.encoding, separator, "none")
         if _is_single_quoted(unquoted := plain.sample()):
             return [replace(plain, quoting="single", loose=True).sample()]
@@ -113,7 +126,7 @@ def _likely_separators(path: Path, options: FileOptions) -> list[str]:
         separator: max(_strength(sample, separator, options) for sample in samples(separator))
         for separator in "\t,;|"
     }
-    # A one-column file with a header, whose texts may well hold commas.
+    # The file may be one column with a header, whose texts contain commas.
     lines = samples(ONE_COLUMN)[0]
     strongest = max(strengths.values())
     if strongest == 0 or (strongest < 3 and lines and named_row(lines, options) == 0):
@@ -123,7 +136,11 @@ def _likely_separators(path: Path, options: FileOptions) -> list[str]:
 
 
 def _strength(sample: list[TextRow], separator: str, options: FileOptions) -> int:
-    """3: it splits a header. 2: it splits off labels. 1: it does not look like punctuation."""
+    """Return the strength of the evidence, from 0 to 3, that a character is the file's separator.
+
+    The strength is 3 if the character splits a header, and 2 if it splits off a column of labels.
+    It is 1 if the character splits most rows and does not look like punctuation.
+    """
     split = [cells for _, cells in sample if len(cells) > 1]
     if not split:
         return 0
@@ -143,22 +160,27 @@ def _strength(sample: list[TextRow], separator: str, options: FileOptions) -> in
 
 
 def _is_terse(cells: list[str]) -> bool:
-    """Unlike the sentence "Review, it was not."."""
+    """Return whether cells look like column names, unlike the sentence "Review, it was not."."""
     return _has_tight_separator(cells) or all(len(cell.split()) <= 2 for cell in cells)
 
 
 def _has_tight_separator(cells: list[str]) -> bool:
-    """Neither the comma of "good, long" nor that of "1,000 times"."""
+    """Return whether a separator between the cells looks unlike punctuation.
+
+    The comma of "good,long" does. The commas of "good, long" and "1,000 times" do not.
+    """
     return any(
         not after.startswith(" ") and not (before[-1:].isdigit() and re.match(r"\d{3}\b", after))
         for before, after in pairwise(cells)
     )
 
 
-def _fit(reading: Reading, options: FileOptions) -> Fit:
+def _fit_whole_file(reading: Reading, options: FileOptions) -> Fit:
+    """Parse the whole file in one way and find its header, or raise Misfit at a bad line."""
     sample = reading.sample()
     if not sample:
-        for _ in reading.records():  # raises what cut the sample short, if anything did
+        # This raises the Misfit that left the sample empty, if there was one.
+        for _ in reading.records():
             pass
         raise UserError(f"{reading.path} is empty.")
     fit = Fit(reading, find_header(reading.path, sample, options, "line"))
@@ -170,7 +192,11 @@ def _fit(reading: Reading, options: FileOptions) -> Fit:
 
 
 def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
-    """Standard quoting if it fits, else backslashes, else none if the quotes look like text."""
+    """Return the fit for the quoting that `options` names, or else for the first that works.
+
+    Standard quoting is tried first, and then backslash escapes. No quoting is the last resort, and
+    is tried only if the file's quotes look like part of its texts.
+    """
     plain = Reading(path, options.encoding, separator, "none")
     sample = plain.sample()
     split = [cells for _, cells in sample[1:] if len(cells) > 1]
@@ -181,7 +207,7 @@ def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
     ) -> Fit | Misfit:
         reading = replace(plain, quoting=quoting, spaced=spaced, loose=loose)
         try:
-            return _fit(reading, replace(options, header=header))
+            return _fit_whole_file(reading, replace(options, header=header))
         except Misfit as misfit:
             return misfit
 
@@ -190,7 +216,7 @@ def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
     if not given and one_column and format_of(path) not in ("csv", "tsv"):
         given = "none"
     if given and given != "single":
-        return _or_raise(attempt(given))
+        return _require_fit(attempt(given))
     single = given == "single" or _is_single_quoted(sample)
     quoted = attempt("single" if single else "double")
     if isinstance(quoted, Misfit):
@@ -198,20 +224,20 @@ def _choose_quoting(path: Path, options: FileOptions, separator: str) -> Fit:
         if isinstance(escaped, Fit) or escaped.line > quoted.line:
             quoted = escaped
     if given:
-        return _or_raise(quoted)
+        return _require_fit(quoted)
     if isinstance(quoted, Fit):
-        # Any file fits as one unquoted column; a header shows that a CSV writer made this one.
-        return quoted if one_column and quoted.header.number else _unless_ambiguous(quoted, attempt)
-    if single or not _quotes_are_text(plain, quoted.line):
+        # Any file also fits as one unquoted column, but a header shows that a CSV writer made it.
+        return quoted if one_column and quoted.header.number else _check_ambiguity(quoted, attempt)
+    if single or not _has_literal_quotes(plain, quoted.line):
         raise quoted
-    return _or_raise(attempt("none"))
+    return _require_fit(attempt("none"))
 
 
 def _is_single_quoted(sample: list[TextRow]) -> bool:
-    """Whether single quotes enclose cells as a program's do, and are not just apostrophes.
+    """Return whether a file's single quotes enclose cells, and are not just apostrophes.
 
-    A program quotes the text of every row, or else the texts that need it. `sample` was split at
-    every separator, whatever its quotes.
+    A program quotes either the text of every row or only the texts that need quoting. `sample`
+    holds rows that were split at every separator, regardless of quotes.
     """
     quoted = stray = 0
     needed = False
@@ -229,14 +255,18 @@ def _is_single_quoted(sample: list[TextRow]) -> bool:
     return quoted > QUOTED_FOR_EACH_STRAY * stray and (needed or 2 * quoted > len(sample))
 
 
-def _or_raise(outcome: Fit | Misfit) -> Fit:
+def _require_fit(outcome: Fit | Misfit) -> Fit:
     if isinstance(outcome, Misfit):
         raise outcome
     return outcome
 
 
-def _unless_ambiguous(quoted: Fit, attempt: Callable[[str, bool], Fit | Misfit]) -> Fit:
-    """Two stray quotes can pass for one long cell, which would swallow the rows between them."""
+def _check_ambiguity(quoted: Fit, attempt: Callable[[str, bool], Fit | Misfit]) -> Fit:
+    """Return a quoted fit, or raise NeedsSetting if quoting=none fits with another row count.
+
+    Two stray quotes can look like one long cell, which would swallow the rows between them.
+    `attempt` parses the file with a given quoting, and with or without a header.
+    """
     line = quoted.line_break_at
     plain = None if line is None else attempt("none", bool(quoted.header.number))
     if isinstance(plain, Fit) and plain.rows != quoted.rows:
@@ -250,8 +280,11 @@ def _unless_ambiguous(quoted: Fit, attempt: Callable[[str, bool], Fit | Misfit])
     return quoted
 
 
-def _quotes_are_text(plain: Reading, failed_at: int) -> bool:
-    """Whether a file's quotes are its authors' own, rather than those of a damaged quoted file."""
+def _has_literal_quotes(plain: Reading, failed_at: int) -> bool:
+    """Return whether a file's quotes are part of its texts, rather than damaged CSV quoting.
+
+    `plain` parses the file without quoting. `failed_at` is the line where quoted parsing failed.
+    """
     enclosing = stray = last_line = 0
     for line, cells in plain.records():
         last_line = line if cells else last_line

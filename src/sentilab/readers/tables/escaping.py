@@ -1,12 +1,13 @@
-"""A cell that a spreadsheet would run as a formula is written with an apostrophe in front.
+"""This module escapes cells that a spreadsheet would run as formulas (CSV injection).
 
-The apostrophe is taken off again when such a file is read.
+Such a cell is written with an apostrophe in front. The apostrophe is removed again when the file is
+read.
 """
 
 import re
 
 FORMULA_SIGNS = "=", "+", "-", "@"
-# Signs alone, and a number with a unit such as -5%, compute nothing.
+# Bare signs, and signed numbers such as -5%, compute nothing and need no escape.
 HARMLESS = re.compile(r"[-+]+|[-+][$€£]?\d[\d.,]*([eE][-+]?\d+)? ?[%$€£]?")
 
 
@@ -16,14 +17,15 @@ def spreadsheet_safe(text: str) -> str:
 
 
 def unescaped(text: str) -> str:
+    """Return the text without the apostrophe that escapes a formula, if it has one."""
     return text[1:] if _is_escaped(text) else text
 
 
 def were_escaped(column: list[str]) -> bool:
-    """Return whether a column's cells show that `spreadsheet_safe` wrote them.
+    """Return whether a column was written with its formulas escaped by apostrophes.
 
-    They do not if any formula lacks its apostrophe. A cell that also ends in an apostrophe is no
-    evidence, since it may just be a quotation.
+    The column must have an escaped cell, and no formula that lacks its apostrophe. A cell that also
+    ends in an apostrophe is no evidence, since it may just be a quotation.
     """
     has_one = any(_is_escaped(text) and not text.endswith("'") for text in column)
     return has_one and not any(map(_is_risky, column))

@@ -1,4 +1,4 @@
-"""Which reader a file's name calls for."""
+"""This module opens a file with the reader that its extension calls for."""
 
 import codecs
 from pathlib import Path
@@ -24,11 +24,15 @@ READERS = {
     "xlsx": open_workbook,
     "xlsm": open_workbook,
 }
+# These formats are refused by name, so that they are not misread as delimited text.
 UNREAD_FORMATS = ("xls", "ods", "numbers", "7z", "rar", "bz2", "xz", "zst")
 
 
 def open_table(path: Path, options: FileOptions) -> Table:
-    """A name with an unknown ending is read as delimited text."""
+    """Open a file, or an archive that holds one file, as a table.
+
+    A file with an unknown extension is read as delimited text.
+    """
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     if (inside := unpacked(path)) != path:
@@ -36,19 +40,23 @@ def open_table(path: Path, options: FileOptions) -> Table:
             raise UserError(f"{path} holds several files, or none. Unpack it, and name one.")
         path = inside
     if not path.is_file():
-        raise UserError(f"{path} is not a file. Data is read twice, so a pipe will not do.")
+        raise UserError(
+            f"{path} is not a file. The data is read more than once, so save a pipe's output to "
+            "a file first."
+        )
     if path.stat().st_size == 0:
         raise UserError(f"{path} is empty.")
     if format_of(path) in UNREAD_FORMATS:
-        raise UserError(f"{path} is in a format that is not read. Save it as xlsx or CSV.")
+        raise UserError(f"{path} is in a format that is not supported. Save it as xlsx or CSV.")
     check_encoding(options)
     return READERS.get(format_of(path), open_delimited)(path, options)
 
 
 def check_encoding(options: FileOptions) -> None:
+    """Raise NeedsSetting if `options` names an encoding that Python does not know."""
     try:
         codecs.lookup(options.encoding or "utf-8")
     except LookupError:
         raise NeedsSetting(
-            f"{options.encoding} is no encoding.", "encoding", "NAME", WHICH_ENCODING
+            f"{options.encoding} is not a known encoding.", "encoding", "NAME", WHICH_ENCODING
         ) from None

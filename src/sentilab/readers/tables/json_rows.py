@@ -1,4 +1,4 @@
-"""JSON and JSON Lines."""
+"""This module opens JSON and JSON Lines files as tables."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -11,11 +11,13 @@ from sentilab.errors import UserError
 from sentilab.readers.tables.names import KNOWN_NAMES
 from sentilab.readers.tables.table import Row, Table, read_lines
 
-MAX_JSON_CHARACTERS = 2**31 - 1  # a .json file may be one line
-Records = Callable[[], Iterator[tuple[int, Any]]]
+MAX_JSON_CHARACTERS = 2**31 - 1  # A whole .json file may be one line.
+RecordSource = Callable[[], Iterator[tuple[int, Any]]]
 
 
 def open_json_lines(path: Path, options: FileOptions) -> Table:
+    """Open a file that has one JSON record on each line."""
+
     def records() -> Iterator[tuple[int, Any]]:
         for number, line in enumerate(read_lines(path, options.encoding), 1):
             try:
@@ -24,10 +26,11 @@ def open_json_lines(path: Path, options: FileOptions) -> Table:
                 cause = getattr(error, "msg", error)
                 raise UserError(f"{path}: line {number} is not whole JSON ({cause}).") from None
 
-    return _table(path, records, "line")
+    return _table_from_records(path, records, "line")
 
 
 def open_json(path: Path, options: FileOptions) -> Table:
+    """Open a JSON file of records. A file of several JSON values is read as JSON Lines."""
     try:
         document = json.loads("".join(read_lines(path, options.encoding, MAX_JSON_CHARACTERS)))
     except (ValueError, RecursionError) as error:
@@ -35,39 +38,42 @@ def open_json(path: Path, options: FileOptions) -> Table:
             return open_json_lines(path, options)
         raise UserError(f"{path} is truncated, or is not JSON ({error}).") from None
     records = _records_in(path, document)
-    return _table(path, lambda: enumerate(records, 1), "record")
+    return _table_from_records(path, lambda: enumerate(records, 1), "record")
 
 
 def _records_in(path: Path, document: Any) -> list[Any]:
+    """Return the records of a JSON document, which may be arranged by row or by column."""
     if isinstance(document, list):
         return document
     if isinstance(document, dict):
         values = list(document.values())
         nested = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
-        if len(nested) == 1:  # {"data": [{...}, ...]}
+        if len(nested) == 1:  # The records are wrapped, as in {"data": [{...}, ...]}.
             return nested[0]
-        if document.keys() - {"index"} == {"columns", "data"}:  # pandas' orient="split"
+        if document.keys() - {"index"} == {"columns", "data"}:  # This is pandas' orient="split".
             with suppress(TypeError, ValueError):
                 names = [*map(str, document["columns"])]
                 records = [dict(zip(names, row, strict=True)) for row in document["data"]]
-                return _with_ids(records, document.get("index", range(len(records))))
+                return _add_ids(records, document.get("index", range(len(records))))
         if not any(isinstance(value, list | dict) for value in values):
             return [document]
-        if all(isinstance(value, dict) for value in values):  # pandas: {"text": {"0": ...}}
+        # By default, pandas writes columns as in {"text": {"0": ...}}.
+        if all(isinstance(value, dict) for value in values):
             keys = list(dict.fromkeys(key for column in values for key in column))
             names_outside = KNOWN_NAMES.isdisjoint(keys) and KNOWN_NAMES.intersection(document)
             if names_outside or all(key.isdigit() for key in keys):
                 records = [{name: document[name].get(key) for name in document} for key in keys]
-                return _with_ids(records, keys)
-            return _with_ids(values, document)  # {"id 1": {...}, ...}
+                return _add_ids(records, keys)
+            return _add_ids(values, document)  # The keys are ids, as in {"id 1": {...}, ...}.
         lengths = {len(value) if isinstance(value, list) else None for value in values}
-        if not nested and len(lengths) == 1 and None not in lengths:  # {"text": [...]}
+        # Each column is a list, as in {"text": [...]}.
+        if not nested and len(lengths) == 1 and None not in lengths:
             return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     raise UserError(f'{path} must hold one list of records, as in [{{"text": ..., "label": ...}}].')
 
 
-def _with_ids(records: list[dict[str, Any]], ids: Iterable[Any]) -> list[dict[str, Any]]:
-    """Return the records with their ids in a last column, unless those only count from 0."""
+def _add_ids(records: list[dict[str, Any]], ids: Iterable[Any]) -> list[dict[str, Any]]:
+    """Return the records with their ids as a last column, unless the ids are just 0, 1, 2, ..."""
     ids = list(ids)
     if [*map(str, ids)] == [*map(str, range(len(records)))]:
         return records
@@ -76,7 +82,9 @@ def _with_ids(records: list[dict[str, Any]], ids: Iterable[Any]) -> list[dict[st
     return [record | {column: key} for record, key in zip(records, ids, strict=True)]
 
 
-def _table(path: Path, records: Records, unit: str) -> Table:
+def _table_from_records(path: Path, records: RecordSource, unit: str) -> Table:
+    """Return a table with a column for each key in the records. A bare string is a "text" cell."""
+
     def objects() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, record in records():
             if not isinstance(record, dict | str):

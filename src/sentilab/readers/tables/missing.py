@@ -1,26 +1,31 @@
-"""Labels such as NA, which may mean that a row has none, or may be a class."""
+"""This module decides whether a label such as NA marks a missing value or names a class."""
 
 import re
 
 from sentilab.data.labels import is_number
 from sentilab.readers.tables.names import FLAGS
 
-# As R, pandas, databases and spreadsheets write a missing value.
+# R, pandas, databases and spreadsheets write these for a missing value.
 WRITTEN_BY_PROGRAMS = frozenset({"NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "#N/A"})
-# People type these for a missing value, but as often for a class.
+# People type the additional markers for a missing value, but just as often for a class.
 MARKERS = WRITTEN_BY_PROGRAMS | {"N/A", "n/a", "None", "?"}
 FORMATS_WITH_NULL = ("json", "jsonl", "ndjson", "parquet", "arrow")
 
 
 def missing_markers(labels: set[str], file_format: str) -> set[str]:
-    """Those of a column's labels that stand for a missing one, judged by the labels beside them."""
+    """Return the labels of a column that mark a missing value, judging by its other labels.
+
+    For example, NA is missing among numbers, but is a class beside EU and APAC. Among words, no
+    marker counts as missing if the file's format has a real null.
+    """
     others = labels - MARKERS
-    if len(others) == 1:  # a classifier needs a second class
+    if len(others) == 1:  # A classifier needs two classes, so a marker must be the second.
         return set()
     if all(is_number(label) or label.lower() in FLAGS for label in others):
         return labels & MARKERS
     if file_format in FORMATS_WITH_NULL:
         return set()
-    if any(re.fullmatch(r"[A-Z]{2,5}", label) for label in others):  # as EU or APAC
+    # Beside codes such as EU or APAC, NA is probably North America.
+    if any(re.fullmatch(r"[A-Z]{2,5}", label) for label in others):
         return labels & WRITTEN_BY_PROGRAMS - {"NA"}
     return labels & WRITTEN_BY_PROGRAMS

@@ -1,4 +1,4 @@
-"""What people call their columns."""
+"""This module lists the usual names of columns, and has simple tests of names and values."""
 
 import re
 import unicodedata
@@ -12,13 +12,14 @@ LABEL_NAMES = frozenset({
     "label", "labels", "sentiment", "class", "target", "category", "polarity", "intent", "y",
     "라벨", "레이블", "감정",
 })  # fmt: skip
-# Labels too, unless a column has one of the names above.
+# These columns are labels too, unless another column has one of LABEL_NAMES.
 RATING_NAMES = frozenset({"rating", "stars", "score", "overall", "topic", "tag", "평점"})
-# Labels too, if they hold lists.
+# These columns are labels if they hold lists.
 LIST_NAMES = frozenset({"tags", "topics", "categories", "classes", "genres", "emotions", "intents"})
-# Parts of a label's name, as in "sentiment_label". Annotation tools write "choices" and "cats".
+# These words mark a label column within a longer name, such as "sentiment_label". Annotation tools
+# write "choices" and "cats".
 LABEL_WORDS = frozenset({"label", "labels", "sentiment", "polarity", "choices", "cats"})
-# Parts of the name of a model's guess, or of a remark on the label.
+# These words mark a column as a model's prediction or a remark on the label, and not as the label.
 SIDE_WORDS = frozenset({
     "pred", "predicted", "prediction", "predictions", "confidence", "probability", "drafts",
 })  # fmt: skip
@@ -33,23 +34,26 @@ KNOWN_NAMES = TEXT_NAMES | LABEL_NAMES | RATING_NAMES | ID_NAMES
 
 
 def name_key(name: str) -> str:
-    """The same for names that differ only in case, spacing or underscores."""
+    """Return a key that is equal for names that differ only in case, spacing or underscores."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def words_in(name: str) -> set[str]:
-    """Those of sentiment_label, SentimentLabel and sentiment.label are the same."""
+    """Return the lowercase words in a name like sentiment_label, SentimentLabel or data.label."""
     return set(re.findall(r"\w+", name_key(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))))
 
 
 def is_timestamp(text: str) -> bool:
-    """A date or a time in any usual spelling, with no more words than a day, a month and a zone."""
+    """Return whether a text looks like a date or a time, in any usual spelling.
+
+    The text may have only about as many letters as a weekday, a month and a time zone need.
+    """
     has_one = re.search(r"\d:\d\d|\d{1,4}([-/.])\s?\w{1,3}\1\s?\d{1,4}", text[:60]) is not None
     return has_one and len(text) <= 40 and sum(map(str.isalpha, text)) <= 10
 
 
 def is_categorical(values: list[str]) -> bool:
-    """Short values that repeat."""
+    """Return whether a column's values are short and repeat, as the names of classes do."""
     filled = [value for value in values if value.strip()]
     short = all(len(value) <= 80 for value in filled)
     return short and 0 < len(set(map(name_key, filled))) <= 0.7 * len(filled)

@@ -1,4 +1,4 @@
-"""One way to read delimited text, and the check that every line fits it."""
+"""This module parses delimited text with a given separator and quoting, and checks each line."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ from sentilab.errors import NeedsSetting
 from sentilab.readers.tables.header import SAMPLE_ROWS, Header, TextRow
 from sentilab.readers.tables.table import MAX_TEXT_BYTES, Row, is_blank, read_lines
 
-ONE_COLUMN = "\0"  # no text file has it
+ONE_COLUMN = "\0"  # No text file contains this separator, so each line stays one cell.
 SEPARATORS = {
     "comma": ",", "tab": "\t", "semicolon": ";", "pipe": "|", "space": " ", "none": ONE_COLUMN,
 }  # fmt: skip
@@ -20,7 +20,10 @@ SEPARATOR_NAMES = {character: name for name, character in SEPARATORS.items()}
 
 
 class Misfit(NeedsSetting):
-    """The file does not fit this reading."""
+    """A line of a file does not fit the separator or the quoting that was tried.
+
+    `key` and `value` give a setting under which the line might fit.
+    """
 
     def __init__(self, path: Path, line: int, problem: str, key: str, value: str) -> None:
         super().__init__(
@@ -30,7 +33,9 @@ class Misfit(NeedsSetting):
 
 
 def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
-    usual = csv.field_size_limit(2 * MAX_TEXT_BYTES)  # it is a setting of the whole program
+    """Return a CSV reader's next record, or None at the end, with a raised limit on cell size."""
+    # The limit is global to the process, so it is restored after each record.
+    usual = csv.field_size_limit(2 * MAX_TEXT_BYTES)
     try:
         return next(reader, None)
     finally:
@@ -39,15 +44,17 @@ def _next_record(reader: Iterator[list[str]]) -> list[str] | None:
 
 @dataclass(frozen=True)
 class Reading:
+    """A Reading is one way to parse a delimited file: an encoding, a separator and a quoting."""
+
     path: Path
     encoding: str | None
     separator: str
     quoting: str
-    spaced: bool = False  # a space follows each separator, as people type it
-    loose: bool = False  # within single quotes, an apostrophe may be bare or follow a backslash
+    spaced: bool = False  # A space follows each separator, as in a file typed by hand.
+    loose: bool = False  # Within single quotes, an apostrophe may be bare or follow a backslash.
 
     def records(self) -> Iterator[TextRow]:
-        """Each record, with the line on which it starts."""
+        """Yield the number of each record's first line, and the record's cells."""
         lines = read_lines(self.path, self.encoding)
         escapes = self.quoting == "backslash" or self.loose
         if escapes:
@@ -82,26 +89,26 @@ class Reading:
         return "'" if self.quoting == "single" else '"'
 
     def _protect_backslashes(self, line: str) -> str:
-        """Keep a backslash that escapes nothing; csv would swallow it."""
+        """Double each backslash that escapes nothing, since the csv module would drop it."""
         escapable = '"\\' + self._quote + self.separator
         return re.sub(r"(?s)\\(.)", lambda m: m[0] if m[1] in escapable else "\\" + m[0], line)
 
     def _escape_apostrophes(self, line: str) -> str:
-        """A single quote is one only at the edge of a cell."""
+        """Escape each apostrophe inside a cell, so that only those at its edges act as quotes."""
         separator = re.escape(self.separator)
         opening = rf"(?:^|{separator}){' *' if self.spaced else ''}'"
         inner = rf"''?(?! *(?:{separator}|\r?$))"
         return re.sub(rf"(\\.|{opening})|{inner}", lambda found: found[1] or "\\'", line)
 
     def sample(self) -> list[TextRow]:
-        """The first rows that are not blank, as far as they can be read."""
+        """Return the first rows that are not blank, up to any line that cannot be parsed."""
         rows: list[TextRow] = []
         with suppress(Misfit):
             rows.extend(islice((r for r in self.records() if not is_blank(r[1])), SAMPLE_ROWS))
         return rows
 
     def rows(self, header: Header) -> Iterator[Row]:
-        """The rows below the header, each of its width."""
+        """Yield the rows below the header, or raise Misfit at a row of the wrong width."""
         width = len(header.columns)
         for line, cells in self.records():
             if line <= header.number:

@@ -1,4 +1,4 @@
-"""What every format is read into."""
+"""This module defines the Table that every format is read into, and reads lines of text."""
 
 import gzip
 import json
@@ -12,33 +12,40 @@ from sentilab.errors import NeedsSetting, UserError
 
 MAX_TEXT_BYTES = 1_000_000
 MAX_LINE_CHARACTERS = 16_000_000
-MAX_BLANK_LINES = 10_000  # in a row
-FILLER = " \t\r\n,;|"  # all that a blank row holds
+MAX_BLANK_LINES = 10_000  # This limits consecutive blank lines.
+FILLER = " \t\r\n,;|"  # A blank row holds only these characters.
 WHICH_ENCODING = "the one that saved it, such as cp1252 for Western European or cp949 for Korean"
-Row = tuple[int, list[Any]]  # its number in the file, and its cells; a blank row has none
+# A Row is a row's number in the file, and its cells. A blank row may have no cells.
+Row = tuple[int, list[Any]]
 
 
 @dataclass
 class Table:
+    """A Table gives the column names and the rows of one file, whatever the file's format."""
+
     path: Path
     columns: list[str]
-    rows: Callable[[], Iterator[Row]]  # reads the file anew, a row at a time
-    unit: str = "row"  # what the numbers count
+    rows: Callable[[], Iterator[Row]]  # Each call yields the rows again from the start.
+    unit: str = "row"  # Row numbers count this unit, which is "row", "line" or "record".
     notes: list[str] = field(default_factory=list)
-    separator: str | None = None  # of delimited text
-    wants_bom: bool = False  # it came from a spreadsheet, which needs one to read UTF-8
-    schema: Any = None  # of Parquet
-    class_names: dict[str, list[str]] = field(default_factory=dict)  # for columns of class numbers
+    separator: str | None = None  # Only delimited text has a separator.
+    # The file seems to come from a spreadsheet, which needs a byte order mark to read UTF-8.
+    wants_bom: bool = False
+    schema: Any = None  # Only Parquet and Arrow files have a schema.
+    # This maps a column of class numbers to the names of the classes.
+    class_names: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def has_header(self) -> bool:
+        """Return whether the columns have names, rather than the numbers "1", "2" and so on."""
         return self.columns != [str(number + 1) for number in range(len(self.columns))]
 
 
 def cell_text(cell: Any) -> str:
+    """Return a cell as text. None and NaN become "", and booleans, lists and dicts become JSON."""
     if isinstance(cell, str):
         return cell
-    if cell is None or cell != cell:  # NaN is how JSON and Parquet writers say "missing"
+    if cell is None or cell != cell:  # JSON and Parquet writers use NaN for a missing value.
         return ""
     if isinstance(cell, bool | list | dict):
         return json.dumps(cell, ensure_ascii=False, default=str)
@@ -46,16 +53,20 @@ def cell_text(cell: Any) -> str:
 
 
 def is_blank(cells: Sequence[Any]) -> bool:
+    """Return whether every cell is empty or only whitespace."""
     return not any(cell_text(cell).strip() for cell in cells)
 
 
 def format_of(path: Path) -> str:
-    """For reviews.CSV.gz, "csv"."""
+    """Return a file's lowercase extension, ignoring .gz, such as "csv" for reviews.CSV.gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix.lstrip(".")
 
 
 def open_text(path: Path, encoding: str | None) -> IO[str]:
-    """Without `encoding`: UTF-8, or the Unicode form that a byte order mark announces."""
+    """Open a text file, which may be gzipped, without translating its line endings.
+
+    If `encoding` is None, the first bytes show whether the file is UTF-8, UTF-16 or UTF-32.
+    """
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rb") as file:
         encoding = encoding or json.detect_encoding(file.read(4))
@@ -63,7 +74,12 @@ def open_text(path: Path, encoding: str | None) -> IO[str]:
 
 
 def read_lines(path: Path, encoding: str | None, limit: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
-    """Without the blank lines at the end, if they are as many as a spreadsheet may export."""
+    """Yield a text file's lines with their line endings, and without a byte order mark.
+
+    A spreadsheet may export a great many blank lines at the end, so those beyond MAX_BLANK_LINES
+    are dropped. Raise UserError if the file is binary, is truncated, has the wrong encoding, or has
+    a line of `limit` characters or more.
+    """
     number = blank = 0
     try:
         with open_text(path, encoding) as file:

@@ -1,4 +1,4 @@
-"""Writing rows, a few at a time, in the format that a file's name calls for."""
+"""This module streams rows to a file, in the format that the file's extension names."""
 
 import csv
 import gzip
@@ -27,18 +27,26 @@ TEXT_FORMATS = ("csv", "tsv", "txt", "jsonl", "ndjson", "json")
 XLSX_ROWS, XLSX_CHARACTERS = 1_048_575, 32_767
 XLSX_DIGITS = 15
 SURROGATE = re.compile(r"[\ud800-\udfff]")
-# What XML forbids or would change, and an underscore that would be read as the start of an escape.
+# This matches characters that XML forbids or alters, and an underscore that would be read as the
+# start of an escape.
 NOT_FOR_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 Cells = Iterable[list[Any]]
 
 
 @dataclass
 class TableWriter:
+    """A TableWriter writes rows atomically as delimited text, JSON, JSON Lines, Parquet or xlsx.
+
+    Three options apply only to delimited text. `separator` separates the cells, except that .tsv
+    always uses tabs and .csv never does. `escape` puts an apostrophe before cells that a
+    spreadsheet would run as formulas. `bom` starts the file with a byte order mark.
+    """
+
     path: Path
     separator: str = ","
     escape: bool = True
     bom: bool = False
-    escaped: int = 0  # cells
+    escaped: int = 0  # This counts the cells that were written with an apostrophe in front.
 
     def __post_init__(self) -> None:
         self.format, self.zipped = format_of(self.path), self.path.suffix.lower() == ".gz"
@@ -50,7 +58,7 @@ class TableWriter:
             )
 
     def check_fits(self, number: int, cells: list[Any]) -> None:
-        """Refuse a row that the format would not keep whole. The header's `number` is 0."""
+        """Raise UserError if the format cannot store a row intact. The header's `number` is 0."""
         if "json" in self.format:
             return
         row, texts = f"Row {number:,}" if number else "The header", map(cell_text, cells)
@@ -60,20 +68,24 @@ class TableWriter:
                     f"{row} holds half of a character, as when an emoji is cut, which "
                     f"{self.path} cannot store. Write .jsonl or .xlsx instead."
                 )
-        elif number > XLSX_ROWS or any(len(_for_xml(text)) > XLSX_CHARACTERS for text in texts):
+        elif number > XLSX_ROWS or any(len(_escape(text)) > XLSX_CHARACTERS for text in texts):
             raise UserError(
                 f"{row} does not fit in {self.path}: xlsx holds {XLSX_ROWS:,} rows, "
                 f"and {XLSX_CHARACTERS:,} characters in a cell. Write CSV or Parquet instead."
             )
 
     def write_list(self, columns: list[str], rows: list[list[Any]]) -> None:
-        """Rows that are yet to be checked, under names that may repeat."""
+        """Check that every row fits the format, and write the rows under distinct column names."""
         for number, cells in enumerate(rows, 1):
             self.check_fits(number, cells)
         self.write(distinct_names(columns), rows)
 
     def write(self, columns: list[str], rows: Cells, types: list[Any] | None = None) -> None:
-        """An empty list is a blank row. `types` are for Parquet, where the default is text."""
+        """Write the header and the rows, which the caller must check with `check_fits`.
+
+        An empty list is a blank row. `types` gives each column's Arrow type for Parquet, where the
+        default is text.
+        """
         self.check_fits(0, list(columns))
         with atomic(self.path) as temporary:
             if self.format == "xlsx":
@@ -82,7 +94,7 @@ class TableWriter:
                 _write_parquet(temporary, columns, rows, types or [None] * len(columns))
             else:
                 opener: Any = gzip.open if self.zipped else open
-                # backslashreplace spells half a character just as JSON does.
+                # The backslashreplace handler escapes a lone surrogate just as JSON does.
                 with opener(
                     temporary, "wt", encoding="utf-8", errors="backslashreplace", newline=""
                 ) as file:
@@ -116,7 +128,7 @@ class TableWriter:
 
 
 def distinct_names(names: list[str]) -> list[str]:
-    """A repeated name gets _2, _3 and so on."""
+    """Return column names made unique by adding _2, _3 and so on to each repeated name."""
     distinct: dict[str, None] = {}
     for name in names:
         numbered = (name if n == 1 else f"{name}_{n}" for n in range(1, len(distinct) + 2))
@@ -124,13 +136,16 @@ def distinct_names(names: list[str]) -> list[str]:
     return list(distinct)
 
 
-def _for_xml(text: str) -> str:
-    """With the _xHHHH_ escapes of ECMA-376."""
+def _escape(text: str) -> str:
+    """Return the text with the _xHHHH_ escapes of ECMA-376 for characters that XML cannot hold."""
     return NOT_FOR_XML.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
 
 
-def _excel_keeps(value: Any) -> bool:
-    """Whether Excel has a type that holds it. A long id would be rounded as a number."""
+def _has_excel_type(value: Any) -> bool:
+    """Return whether Excel can store a value as a number or a date without changing it.
+
+    For example, Excel would round an id of more than 15 digits.
+    """
     if isinstance(value, float):
         return math.isfinite(value)
     if isinstance(value, int | Decimal):
@@ -144,12 +159,12 @@ def _write_workbook(path: Path, rows: Cells) -> None:
     sheet = book.create_sheet()
 
     def as_cell(value: Any) -> Any:
-        if _excel_keeps(value):
+        if _has_excel_type(value):
             return value
         if not (text := cell_text(value)):
             return None
-        cell = WriteOnlyCell(sheet, _for_xml(text))
-        cell.data_type = "s"  # never a formula
+        cell = WriteOnlyCell(sheet, _escape(text))
+        cell.data_type = "s"  # The string type keeps the text from being read as a formula.
         return cell
 
     for cells in rows:
