@@ -1,1 +1,1 @@
-"""The YAML configs, shipped as the package sentilab.conf."""
+"""This package ships the YAML configs, and is installed as sentilab.conf."""

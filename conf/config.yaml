@@ -1,4 +1,4 @@
-# README.md explains each group. Later entries win.
+# README.md explains each group. A later entry in this list overrides an earlier one.
 # src/sentilab/config/schema.py holds every key with its default.
 defaults:
   - schema
@@ -19,7 +19,7 @@ hydra:
   job:
     name: train
     chdir: false
-  # Left empty, each becomes a new folder under outputs/.
+  # If a dir is left empty, the run or the sweep gets a new folder under outputs/.
   run:
     dir: ""
   sweep:

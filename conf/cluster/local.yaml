@@ -1,5 +1,6 @@
 # @package _global_
-# A rehearsal of cluster=slurm on this machine. All jobs start at once, so each gets one thread.
+# This rehearses cluster=slurm on the local machine.
+# All jobs start at once, so each gets one thread.
 defaults:
   - override /hydra/launcher: submitit_local
 

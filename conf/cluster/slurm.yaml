@@ -9,4 +9,4 @@ hydra:
     timeout_min: 240
     cpus_per_task: 4
     mem_gb: 16
-    max_num_timeout: 20  # a job that runs out of time is queued again, and resumes
+    max_num_timeout: 20  # A job that runs out of time is queued again, and resumes.

@@ -1,2 +1,2 @@
-# Synthetic reviews from a seeded generator.
+# The reviews are synthetic, and come from a seeded generator.
 source: demo

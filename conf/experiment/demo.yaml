@@ -1,5 +1,5 @@
 # @package _global_
-# Synthetic reviews and a vocabulary trained on the spot: nothing to download.
+# This experiment needs no download. It learns a vocabulary from synthetic reviews.
 defaults:
   - override /data: demo
   - override /tokenizer: trained

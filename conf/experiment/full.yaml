@@ -5,5 +5,5 @@ defaults:
   - override /recipe: reference
 
 data:
-  train_size: null  # The reviews to train on. Null takes all 25,000.
-  test_size: null   # The reviews to test on. Null takes all 25,000.
+  train_size: null  # This many reviews are trained on. Null takes all 25,000.
+  test_size: null   # This many reviews are tested on. Null takes all 25,000.

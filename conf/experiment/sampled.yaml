@@ -5,5 +5,5 @@ defaults:
   - override /recipe: reference
 
 data:
-  train_size: 2000  # The reviews to train on, drawn at random from IMDB's 25,000.
-  test_size: 500    # The reviews to test on, drawn from its other 25,000.
+  train_size: 2000  # This many training reviews are drawn at random from IMDB's 25,000.
+  test_size: 500    # This many test reviews are drawn from its other 25,000.

@@ -1,4 +1,5 @@
-# init_from replaces the architecture. Dropout, and a language model's pooling, stay as set here.
+# The architecture comes from the model that init_from names. The dropout below always applies.
+# The pooling applies if that model is a language model, which has no pooling.
 defaults:
   - mlm
 

@@ -1,4 +1,4 @@
-# A decoder-only stack in GPT-2's shape, small enough for a laptop.
+# This is a decoder-only stack with GPT-2's design, small enough for a laptop.
 causal: true
 d_model: 128
 num_heads: 4

@@ -1,4 +1,4 @@
-# 124M parameters, with tokenizer=gpt2 and data.max_length=1024.
+# This model has 124M parameters with tokenizer=gpt2 and data.max_length=1024.
 defaults:
   - gpt
 

@@ -1,5 +1,6 @@
 # @package _global_
-# `fast` with a wider LSA, a deeper and pretrained Transformer, and a student beside the gate.
+# This recipe is `fast` with wider LSA vectors, a deeper Transformer, a pretraining stage and a
+# second Transformer, called the student. See docs/recipes.md.
 defaults:
   - fast
   - override /model: best

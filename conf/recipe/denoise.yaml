@@ -1,5 +1,6 @@
 # @package _global_
-# An encoder-decoder: it writes out spans that were cut from a text. See docs/language-models.md.
+# This recipe trains an encoder-decoder to write out the spans that were cut from a text.
+# See docs/language-models.md.
 defaults:
   - mlm
 

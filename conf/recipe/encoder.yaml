@@ -1,5 +1,6 @@
 # @package _global_
-# A published encoder alone: the default with init_from=OWNER/NAME. See docs/pretrained.md.
+# This recipe fine-tunes a published encoder alone. It is the default with init_from=OWNER/NAME.
+# See docs/pretrained.md.
 defaults:
   - override /model: pretrained
   - override /trainer: pretrained

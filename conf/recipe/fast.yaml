@@ -1,5 +1,5 @@
 # @package _global_
-# A linear model and a small Transformer, mixed. docs/recipes.md explains each step.
+# This recipe combines a linear model and a small Transformer. docs/recipes.md explains each stage.
 defaults:
   - linear
   - override /model: fast

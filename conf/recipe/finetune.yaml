@@ -1,5 +1,5 @@
 # @package _global_
-# The default with init_from: plain training on the labels.
+# This recipe trains an existing Transformer on the labels. It is the usual default with init_from.
 defaults:
   - override /model: finetune
   - override /trainer: finetune

@@ -1,5 +1,6 @@
 # @package _global_
-# A causal language model: it guesses each next token. See docs/language-models.md.
+# This recipe trains a causal language model, which guesses each next token.
+# See docs/language-models.md.
 defaults:
   - override /model: gpt
   - override /trainer: gpt

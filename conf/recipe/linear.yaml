@@ -1,5 +1,5 @@
 # @package _global_
-# The linear part of `fast` alone: SVMs on word and character n-grams.
+# This recipe trains only the linear part of `fast`, which is SVMs on word and character n-grams.
 defaults:
   - override /model: linear
   - override /search: linear

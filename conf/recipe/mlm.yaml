@@ -1,5 +1,6 @@
 # @package _global_
-# A masked language model: it guesses hidden tokens. See docs/language-models.md.
+# This recipe trains a masked language model, which guesses hidden tokens.
+# See docs/language-models.md.
 defaults:
   - override /model: mlm
   - override /trainer: mlm

@@ -1,5 +1,5 @@
 # @package _global_
-# The linear baseline, on the same rows and tokens as `fast`.
+# This recipe trains NBSVM, a linear baseline, on the same rows and tokens as `fast`.
 defaults:
   - override /model: nbsvm
   - override /search: nbsvm

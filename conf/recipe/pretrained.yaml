@@ -1,5 +1,6 @@
 # @package _global_
-# The linear model and a published encoder, in a cascade. See docs/pretrained.md.
+# This recipe is a cascade: a published encoder reads the texts that the linear model is unsure of.
+# See docs/pretrained.md.
 defaults:
   - linear
   - override /model: cascade

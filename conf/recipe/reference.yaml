@@ -6,5 +6,5 @@ defaults:
   - override /search: transformer
 
 data:
-  max_length: 256  # The tokens read of each review. The rest is cut off.
-  val_size: 0      # The validation rows, as a number or a share. The tutorial holds none out.
+  max_length: 256  # A longer review is cut to this many tokens.
+  val_size: 0      # This number or share of the rows validates. The tutorial holds none out.

@@ -1,5 +1,5 @@
 # @package _global_
-# A Transformer alone, from scratch. docs/ladder.md explains each setting.
+# This recipe trains a Transformer alone, from scratch. docs/ladder.md explains each setting.
 defaults:
   - override /model: transformer
   - override /trainer: transformer

@@ -1,5 +1,6 @@
 # @package _global_
-# The default with init_from a `fast` run: gentler steps, so that its Transformer forgets less.
+# This recipe is the default when init_from names a `fast` run. Its learning rates are lower, so
+# that the Transformer forgets less.
 defaults:
   - fast
   - override /search: update

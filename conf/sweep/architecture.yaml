@@ -6,7 +6,7 @@ hydra:
       recipe: transformer
       data.val_size: "0.1"
       # Sinusoidal positions would drown this recipe's small embeddings, so null scales them up.
-      # The other kinds of position do a little better without that, and go without.
+      # The other kinds of position do a little better unscaled, so null leaves them unscaled.
       model.scale_embeddings: "null"
       model.positions: sinusoidal,learned,rotary,relative
       model.norm: post,pre

@@ -1,5 +1,6 @@
 # @package _global_
-# What do more labels buy? Each data.seed draws other rows, and unlabeled text is off.
+# This sweep measures how accuracy grows with the number of labelled rows.
+# Each data.seed draws different rows, and no unlabeled text is used.
 hydra:
   mode: MULTIRUN
   sweeper:

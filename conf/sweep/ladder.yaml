@@ -1,12 +1,12 @@
 # @package _global_
-# From the tutorial to recipe=transformer. Each rung adds to those above it in this file.
-# docs/ladder.md explains them.
+# This sweep leads from the tutorial to recipe=transformer. Each rung is a run, which adds its
+# overrides to those of the rungs above it in this file. docs/ladder.md explains the rungs.
 ladder:
   baseline: [recipe=nbsvm]
   rungs:
     The tutorial:
       - recipe=reference
-      # These three only have it validated, tested and decided as any other recipe is.
+      # These three overrides only make the tutorial validate, test and predict like other recipes.
       - data.val_size=0.1
       - trainer.test_every_epoch=false
       - steps.logit_adjustment=null

@@ -1,6 +1,7 @@
 # @package _global_
-# This is the tutorial's own study: what do more reviews do for its model?
-# It should take four to five hours on a CPU. Add data.train_size=500,1000,2000 for half an hour.
+# This is the tutorial's own study of how much its model gains from more reviews.
+# It should take four to five hours on a CPU.
+# With data.train_size=500,1000,2000, it takes about half an hour.
 hydra:
   mode: MULTIRUN
   sweeper:

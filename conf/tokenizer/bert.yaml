@@ -1,1 +1,2 @@
-name: google-bert/bert-base-uncased  # The tutorial's tokenizer. A folder or any hub id also works.
+# This is the tutorial's tokenizer.
+name: google-bert/bert-base-uncased  # A folder or any other hub id also works.

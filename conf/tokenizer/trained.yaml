@@ -1,4 +1,4 @@
-# A BPE vocabulary learned from the training and unlabeled text.
+# A byte-pair encoding (BPE) vocabulary is learned from the training and unlabeled text.
 name: trained
-min_frequency: 5  # or a sentence without spaces would become one token
+min_frequency: 5  # Without this limit, a sentence that has no spaces could become one token.
 mark_words: true

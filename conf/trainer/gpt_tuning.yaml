@@ -1,4 +1,5 @@
-# For recipe=gpt with init_from a published GPT-2, which is far larger and has less to learn.
+# recipe=gpt uses these settings when init_from names a published GPT-2.
+# That model is far larger than ours, and has less to learn.
 defaults:
   - gpt
 

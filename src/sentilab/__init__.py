@@ -1,4 +1,4 @@
-"""Text classification with a Transformer written from scratch."""
+"""Sentilab trains text classifiers, with a Transformer that is written from scratch."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that --help and refusals do not wait for torch.
+    """Import a public name on first use, so that --help and errors do not wait for torch."""
     if name in ("Predictor", "Prediction"):
         from sentilab.inference import predictor
 

@@ -1,15 +1,20 @@
-"""Ways for a command to end early without a traceback."""
+"""These exceptions end a command or a trial early, without a traceback."""
 
 import re
 import shlex
 
 
 class UserError(Exception):
-    """The user's to fix. The message names the cause and the remedy."""
+    """The user can fix this error. Its message names the cause and the remedy."""
 
 
 class NeedsSetting(UserError):
-    """A file can be read only once the user says how. `key` is a field of FileOptions."""
+    """A file cannot be read until the user gives a setting, such as `data.separator`.
+
+    The message states the `problem`, and suggests the value `example` for `key`, which is a field
+    of DataConfig. A `remark` follows in brackets. With `or_else`, `problem` has already suggested
+    mending the file, and the setting is offered as the alternative.
+    """
 
     def __init__(
         self,
@@ -21,39 +26,41 @@ class NeedsSetting(UserError):
     ) -> None:
         self.problem, self.key, self.example = problem, key, example
         self.remark, self.or_else = f" ({remark})" if remark else "", or_else
-        super().__init__(self._with(f"data.{key}=", self.example))
+        super().__init__(self._message(f"data.{key}=", self.example))
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
-        return UserError, (str(self),)  # when it comes back from another process
+        # Pickling sends this error to another process as a plain UserError.
+        return UserError, (str(self),)
 
     def with_flag(self) -> str:
-        """The message for commands that take flags instead of config keys."""
+        """Return the message with a flag, such as --text-column, in place of the config key."""
         flag = f"--{self.key.replace('_', '-')}{'=' if self.example[0] == '-' else ' '}"
-        return self._with(flag, re.sub(r'^"(.)"$', r"\1", self.example))  # the quotes are Hydra's
+        # Only Hydra needs double quotes around a single character.
+        return self._message(flag, re.sub(r'^"(.)"$', r"\1", self.example))
 
-    def _with(self, setting: str, example: str) -> str:
-        verb = "If it is right as it is, try" if self.or_else else "Set"
+    def _message(self, setting: str, example: str) -> str:
+        verb = "If the file is correct, try" if self.or_else else "Set"
         return f"{self.problem}\n{verb} {setting}{shlex.quote(example)}{self.remark}."
 
 
 class NoLabels(UserError):
-    """A file has texts but no labels for them, as the test file of a competition does."""
+    """A file has texts but no labels, like the test file of a competition."""
 
 
 class SeveralLabels(UserError):
-    """A row has several labels, where one was expected."""
+    """A row has several labels, but the task expects one."""
 
 
 class Damaged(UserError):
-    """A stored file is missing, or is not as it was written."""
+    """A stored file is missing, or has changed since it was written."""
 
 
 class LostProcess(UserError):
-    """One of several training processes is gone. The run can be resumed."""
+    """One of several training processes has died. The run can be resumed."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM arrived."""
+    """The process received Ctrl-C or SIGTERM. `exit_code` follows the shell's convention."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
@@ -61,4 +68,4 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Pruned(Exception):
-    """A search has given a trial up."""
+    """A hyperparameter search has stopped an unpromising trial early."""

@@ -1,4 +1,4 @@
-"""The schema and every check on it."""
+"""This package defines every setting, and checks that a config's settings can work together."""
 
 from sentilab.config.checks import check, check_processes
 from sentilab.config.keys import flatten, from_dict, keys_like, typed_keys, with_values

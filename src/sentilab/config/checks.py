@@ -1,4 +1,7 @@
-"""Every check on a config. The data and the machine are checked when a job is launched."""
+"""This module refuses settings that cannot work, with a message that names the cause.
+
+The checks look only at the config. The data and the machine are checked when a job is launched.
+"""
 
 import re
 from dataclasses import fields
@@ -16,12 +19,13 @@ from sentilab.config.schema import (
 )
 from sentilab.errors import UserError
 
-# For settings without a limit of their own. Beyond these, int64 and float32 would overflow.
+# These bound settings that have no upper limit in the schema, so that int64 and float32 do not
+# overflow.
 MAX_COUNT, MAX_REAL = 10**12, 1e36
 
 
 def check(config: Config) -> None:
-    """Refuse settings that cannot work, whatever the data."""
+    """Raise UserError if the settings cannot work, whatever the data."""
     _check_values(config)
     _check_architecture(config.model, config.task)
     _check_data(config.data)
@@ -31,7 +35,11 @@ def check(config: Config) -> None:
 
 
 def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
-    """Those of the checks that bear on a saved model, whose types Hydra has not seen."""
+    """Raise UserError if the settings of a saved model have a wrong type or cannot work.
+
+    Types are checked here because these settings come from a file, and have not passed through
+    Hydra.
+    """
     for section, values in (("model", model), ("data", data)):
         for item in fields(values):
             value, kind = getattr(values, item.name), item.type
@@ -43,10 +51,12 @@ def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
 
 
 def check_search(search: SearchConfig) -> None:
+    """Raise UserError if `search.trials` or `search.minutes` is out of range."""
     _check_values(search, "search.")
 
 
 def _check_values(config: Config | SearchConfig, prefix: str = "") -> None:
+    """Raise UserError if a value is outside the choices or the range that the schema gives it."""
     for key, value, rules in settings(config, prefix):
         choices = rules.get("choices")
         dotted = "dotted" in rules and re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)+", value)
@@ -71,7 +81,10 @@ def _check_values(config: Config | SearchConfig, prefix: str = "") -> None:
 
 
 def check_processes(config: Config, count: int) -> None:
-    """Refuse what `count` processes cannot share. torchrun may have set that number."""
+    """Raise UserError if the run cannot be shared among `count` processes.
+
+    The count comes from torchrun if that started the run, and otherwise from `trainer.devices`.
+    """
     trainer = config.trainer
     if trainer.devices not in (1, count):
         raise UserError(f"torchrun started {count} processes, so set trainer.devices=1.")
@@ -86,11 +99,13 @@ def check_processes(config: Config, count: int) -> None:
         )
     if (trainer.batch_size or count) < count:
         raise UserError(
-            f"trainer.batch_size={trainer.batch_size} is too small for {count} to share."
+            f"trainer.batch_size={trainer.batch_size} is too small for {count} processes to share. "
+            f"Set it to {count} or more."
         )
 
 
 def _check_architecture(model: ModelConfig, task: str) -> None:
+    """Raise UserError if the model's settings contradict each other or the task."""
     if model.d_model % model.num_heads != 0:
         raise UserError(
             f"model.num_heads={model.num_heads} does not divide model.d_model={model.d_model}."
@@ -119,7 +134,8 @@ def _check_architecture(model: ModelConfig, task: str) -> None:
         )
     if task == "causal_lm" and not model.causal:
         raise UserError(
-            "model.causal=false would show task=causal_lm the future that it has to guess."
+            "model.causal=false would show task=causal_lm the future that it has to guess. "
+            "Set model.causal=true."
         )
     if model.ffn == "moe" and model.experts_per_token > model.experts:
         raise UserError(
@@ -135,6 +151,7 @@ def _check_architecture(model: ModelConfig, task: str) -> None:
 
 
 def _check_data(data: DataConfig) -> None:
+    """Raise UserError if the data's paths, sizes or ways of splitting contradict each other."""
     for key, path in data.paths().items():
         if not path:
             raise UserError(f"data.{key} is empty. Name a file, or leave it out.")
@@ -148,7 +165,8 @@ def _check_data(data: DataConfig) -> None:
         raise UserError(f"{sizes} to train on.")
     if data.folds and data.val_path:
         raise UserError(
-            "data.folds validates on the training rows. Leave data.val_path out, or data.folds."
+            "data.folds validates on the training rows, so it cannot be used with data.val_path. "
+            "Leave one of the two out."
         )
     if data.time_column and (data.group_column or data.folds):
         raise UserError(
@@ -156,10 +174,11 @@ def _check_data(data: DataConfig) -> None:
             "data.group_column nor data.folds. Leave one out."
         )
     if data.label_separator == "":
-        raise UserError("data.label_separator is empty. Give it, or leave it out.")
+        raise UserError("data.label_separator is empty. Name a separator, or leave the key out.")
 
 
 def _check_training(config: Config) -> None:
+    """Raise UserError if `trainer.betas` is malformed, or a setting lacks another that it needs."""
     data, trainer, steps = config.data, config.trainer, config.steps
     if (betas := trainer.betas) is not None and not (betas and all(0 <= b < 1 for b in betas)):
         raise UserError(
@@ -183,6 +202,7 @@ def _check_training(config: Config) -> None:
 
 
 def _check_language_model(config: Config) -> None:
+    """Raise UserError if the config has a setting that a language model cannot use."""
     task, causal = config.task, config.model.causal
     defaults = flatten(Config())
     changed = {key: value for key, value in flatten(config).items() if value != defaults[key]}
@@ -190,24 +210,26 @@ def _check_language_model(config: Config) -> None:
         raise UserError(f"task={task} needs tokens to guess: set trainer.token_masking=0.15.")
     unusable = {
         "model.kind": "a language model is a Transformer",
-        "data.truncation": "it would splice a text's future into its start, and no text is cut",
-        "data.keep_padding": "padding is no text to learn from",
+        "data.truncation": "a language model reads a long text in chunks, so no text is cut",
+        "data.keep_padding": "a language model must not learn to predict padding",
         "trainer.embedding_lr": "the tied head updates every row of the embedding",
         "trainer.test_every_epoch": "test text is scored once, at the end",
         "trainer.adversarial": "it is for classifiers",
         "trainer.label_smoothing": "there are no labels",
-        "trainer.crop": "no text is cut",
-        "model.context": "it reads data.max_length tokens at a time",
+        "trainer.crop": "a language model reads a long text in chunks, so no text is cut",
+        "model.context": "a language model reads data.max_length tokens at a time",
         "trainer.snippets": "there are no labels",
         "trainer.class_weights": "there are no labels",
         "data.folds": "it is for classifiers",
     }
     if config.trainer.metric != "loss":
-        unusable["trainer.metric"] = "a language model goes by its loss"
+        unusable["trainer.metric"] = "a language model is always judged by its loss"
     if causal:
-        unusable["trainer.token_masking"] = "no token is hidden"
-    preparing = (key for key in changed if key.startswith("steps."))
-    unusable |= dict.fromkeys(preparing, "it prepares a classifier")
+        unusable["trainer.token_masking"] = (
+            "a causal model guesses the next token, so none is hidden"
+        )
+    stage_keys = (key for key in changed if key.startswith("steps."))
+    unusable |= dict.fromkeys(stage_keys, "it prepares a classifier")
     for key, reason in unusable.items():
         if key in changed:
             raise UserError(f"{key}={changed[key]} does not go with task={task}: {reason}.")

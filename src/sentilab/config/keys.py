@@ -1,4 +1,4 @@
-"""A config by its dotted keys, as a user types them."""
+"""This module reads and changes a config by its dotted keys, such as `model.d_model`."""
 
 import copy
 import json
@@ -17,7 +17,7 @@ COMPARISONS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt}
 
 
 def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
-    """Rebuild nested dataclasses. A key that `values` lacks keeps its default."""
+    """Build the dataclass `schema` from nested dictionaries. A missing key keeps its default."""
     types = {item.name: item.type for item in fields(schema)}  # type: ignore[arg-type]
     built = dict(values)
     for key, value in values.items():
@@ -28,7 +28,7 @@ def from_dict(schema: type[T], values: Mapping[str, Any]) -> T:
 
 
 def with_values(config: Config, values: Mapping[str, Any]) -> Config:
-    """A copy, changed by {"model.d_model": 64, ...}."""
+    """Return a copy of the config with new values, given as in {"model.d_model": 64}."""
     config = copy.deepcopy(config)
     for key, value in values.items():
         *sections, name = key.split(".")
@@ -39,7 +39,11 @@ def with_values(config: Config, values: Mapping[str, Any]) -> Config:
 def settings(
     config: Any, prefix: str = "", needs: str = ""
 ) -> Iterator[tuple[str, Any, Mapping[str, Any]]]:
-    """Each key, its value, and the rules on it. A key also needs what its section does."""
+    """Yield the dotted key, the value and the schema's rules for every setting of a config.
+
+    A setting without a `needs` condition inherits that of its section. The recursion passes the
+    section's key and condition down as `prefix` and `needs`.
+    """
     for item in fields(config):
         key, value = prefix + item.name, getattr(config, item.name)
         rules = {**item.metadata, "needs": item.metadata.get("needs") or needs}
@@ -50,8 +54,11 @@ def settings(
 
 
 def flatten(config: Any) -> dict[str, Any]:
-    """{"model.d_model": 128, ...}"""
-    return {key: _hashable(value) for key, value, _ in settings(config)}
+    """Return all settings in one dictionary, as in {"model.d_model": 128, ...}.
+
+    Lists become tuples and dictionaries become strings, so that every value is hashable.
+    """
+    return {key: _make_hashable(value) for key, value, _ in settings(config)}
 
 
 def value_of(config: Config, key: str) -> Any:
@@ -61,33 +68,39 @@ def value_of(config: Config, key: str) -> Any:
     return flatten(config)[key]
 
 
-def _hashable(value: Any) -> Any:
+def _make_hashable(value: Any) -> Any:
+    """Return a dictionary as a string, a list as a tuple, and any other value unchanged."""
     if isinstance(value, dict):
         return " ".join(f"{key}={value[key]!r}" for key in sorted(value, key=str)) or None
     return tuple(value) if isinstance(value, list) else value
 
 
 def keys_like(*patterns: str) -> set[str]:
-    """Those that match any of these, as in "model.pooling*"."""
+    """Return the config keys that match any of the glob patterns, such as "model.pooling*"."""
     keys = flatten(Config())
     return {key for key in keys for pattern in patterns if fnmatchcase(key, pattern)}
 
 
 def typed_keys(overrides: Iterable[str]) -> set[str]:
+    """Return the keys that a user's overrides set: "+trainer.lr=0.1" gives "trainer.lr".
+
+    An override of any `model.options.NAME` also counts as an override of `model.options`.
+    """
     keys = {word.lstrip("+").partition("=")[0] for word in overrides}
     return keys | {OPTIONS for key in keys if key.startswith(f"{OPTIONS}.")}
 
 
 def as_word(value: Any) -> str:
-    """As it is typed."""
+    """Return a value as a user would type it in an override: None becomes "null"."""
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def unmet_needs(config: Config) -> dict[str, str]:
-    """The keys that have no effect, given the others, each with the condition that fails."""
+    """Return each key that has no effect in this config, with the condition that it fails."""
     values, unmet = flatten(config), {}
 
     def holds(comparison: str, for_key: str) -> bool:
+        """Return whether a comparison such as "model.ffn=moe" is true, or is about `for_key`."""
         key, sign, word = re.split("(!=|=|<)", comparison)
         expected = word if isinstance(values[key], str) else json.loads(word)
         return key == for_key or COMPARISONS[sign](values[key], expected)

@@ -1,1 +1,1 @@
-"""Sources -> splits -> tokens -> batches."""
+"""This package loads texts, splits them, turns them into tokens and groups those into batches."""

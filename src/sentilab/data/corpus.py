@@ -1,4 +1,4 @@
-"""Labelled texts in memory, as a source gives them."""
+"""This module holds labelled texts in memory, from when they are read until they are tokenized."""
 
 import hashlib
 from collections.abc import Hashable, Iterable
@@ -13,24 +13,29 @@ SENTIMENTS = ["negative", "positive"]
 
 @dataclass
 class Rows:
+    """Rows are texts with their targets. Each optional array has one entry for each text."""
+
     texts: list[str]
-    targets: np.ndarray  # in one of the forms of data/targets.py
-    weights: np.ndarray | None = None  # of each row in training; None is 1 for all
-    groups: np.ndarray | None = None  # no split parts one; None groups identical texts
-    sketches: np.ndarray | None = None  # by which near-duplicates of these texts are known
-    named_groups: np.ndarray | None = None  # as data.group_column gives them
-    times: np.ndarray | None = None  # as data.time_column gives them
+    targets: np.ndarray  # The targets are classes, sets of labels or scores: see data/targets.py.
+    weights: np.ndarray | None = None  # These weigh the rows in training. None means 1 for all.
+    # Rows with the same group number stay in one split. With None, only identical texts do.
+    groups: np.ndarray | None = None
+    # A sketch identifies a text's near-duplicates: see data/near_duplicates.py.
+    sketches: np.ndarray | None = None
+    named_groups: np.ndarray | None = None  # These are the values of data.group_column.
+    times: np.ndarray | None = None  # These are the values of data.time_column.
     places: np.ndarray | None = None  # A message names a row by its place, such as "line 7".
 
     @classmethod
     def without_labels(cls, texts: list[str]) -> "Rows":
+        """Return rows for unlabeled texts, each with the placeholder target 0."""
         return cls(texts, np.zeros(len(texts), dtype=np.int64))
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def __add__(self, other: "Rows") -> "Rows":
-        """Return the rows of both, with only their texts, targets and places."""
+        """Concatenate two sets of rows, keeping only their texts, targets and places."""
         parts = [rows for rows in (self, other) if rows] or [self]
         places = [rows.places for rows in parts if rows.places is not None]
         joined = Rows(self.texts + other.texts, np.concatenate([rows.targets for rows in parts]))
@@ -38,22 +43,27 @@ class Rows:
 
     @property
     def form(self) -> Form:
+        """Return the form of the targets, which are classes, sets of labels or scores."""
         return form_of(self.targets)
 
     def strata(self) -> np.ndarray:
+        """Return each row's stratum for stratified sampling, such as its class."""
         return self.form.strata(self.targets)
 
     def sizes(self, labels: int) -> np.ndarray:
+        """Return how many rows have each label, where `labels` is the number of labels."""
         return self.form.sizes(self.targets, labels)
 
     def renumbered(self, numbers: np.ndarray, labels: int) -> "Rows":
+        """Return the rows with label n changed to `numbers[n]`, out of `labels` labels in all."""
         return replace(self, targets=self.form.renumbered(self.targets, numbers, labels))
 
     def none(self) -> "Rows":
-        """No rows, with targets of the same form."""
+        """Return an empty set of rows whose targets have the same form as these."""
         return Rows([], self.targets[:0])
 
     def take(self, indices: np.ndarray) -> "Rows":
+        """Return the rows at these indices, in that order."""
         arrays = {name: a[indices] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
         return Rows([self.texts[index] for index in indices], **arrays)
 
@@ -62,32 +72,40 @@ class Rows:
         return [] if self.places is None else [self.places[index] for index in indices]
 
     def weights_or_ones(self) -> np.ndarray:
+        """Return each row's weight in training, which is 1 if the rows have no weights."""
         return np.ones(len(self)) if self.weights is None else self.weights
 
     def originals(self) -> np.ndarray:
-        """For each row, the first row of its group."""
+        """Return, for each row, the index of the first row of its group."""
         return first_equals(self.texts if self.groups is None else self.groups.tolist())
 
 
 def first_equals(keys: Iterable[Hashable]) -> np.ndarray:
-    """For each key, where it first occurs."""
+    """Return the index at which each key first occurs: [a, b, a] gives [0, 1, 0]."""
     firsts: dict[Hashable, int] = {}
     return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)], dtype=int)
 
 
 @dataclass
 class Corpus:
+    """A Corpus is a data set as it was read, before any rows are sampled or held out."""
+
     name: str
     labels: list[str]
     train: Rows
-    test: Rows | None  # None: hold some of `train` out
+    test: Rows | None  # With None, the test rows are held out of `train`.
     unlabeled: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)  # what the user should know about the reading
-    without_label: list[str] = field(default_factory=list)  # training rows with an empty label
-    val: Rows | None = None  # None: hold some of `train` out
-    cautions: list[str] = field(default_factory=list)  # what may be a mistake in the data
-    file_per_class: bool = False  # as pos.txt and neg.txt, but also as two books
-    neighbours_are_alike: bool = False  # Validation then takes blocks of neighbouring rows.
+    notes: list[str] = field(default_factory=list)  # Notes tell the user how the data was read.
+    # These training texts had an empty label.
+    without_label: list[str] = field(default_factory=list)
+    val: Rows | None = None  # With None, the validation rows are held out of `train`.
+    # Cautions warn of likely mistakes in the data.
+    cautions: list[str] = field(default_factory=list)
+    # True means that each file was read as a class, as with pos.txt and neg.txt. The files may
+    # instead be plain texts, such as two books.
+    file_per_class: bool = False
+    # True means that adjacent rows are related, so validation takes whole blocks of rows.
+    neighbours_are_alike: bool = False
 
     def __post_init__(self) -> None:
         self.labels = list(self.labels)  # Further files add their labels to this list.
@@ -106,6 +124,7 @@ class TrainingData:
 
 
 def digest(texts: Iterable[str]) -> str:
+    """Return a hash of a sequence of texts, as 32 hexadecimal digits."""
     state = hashlib.sha256()
     for text in texts:
         encoded = text.encode()

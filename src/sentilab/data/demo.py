@@ -1,4 +1,7 @@
-"""Synthetic reviews in which word order matters: "not" flips a clause, and "but" overrules one."""
+"""This module generates synthetic film reviews, for a demo that needs no download.
+
+Word order matters in these reviews: "not" flips a clause, and the clause after "but" decides.
+"""
 
 import random
 
@@ -20,18 +23,21 @@ ASIDES = ["", "", "", "I saw it on Sunday. ", "We went with friends. ", "It runs
 
 
 def load_demo(seed: int) -> Corpus:
+    """Return 5,000 training and 1,000 test reviews, half of them positive, made from a seed."""
     rng = random.Random(seed)
-    reviews: dict[str, int] = {}  # by text, so that no review occurs twice
+    reviews: dict[str, int] = {}  # The text is the key, so no review occurs twice.
     while len(reviews) < ROWS:
         target = len(reviews) % 2
         reviews[_review(rng, target)] = target
     order = np.arange(ROWS)
-    # Each is a group of its own: they all come from one template, and none is a copy of another.
+    # The reviews share a template but are not copies, so each is a separate group. That turns off
+    # the search for near-duplicates.
     rows = Rows(list(reviews), np.array(list(reviews.values())), groups=order)
     return Corpus(NAME, SENTIMENTS, rows.take(order[1000:]), rows.take(order[:1000]))
 
 
 def _review(rng: random.Random, target: int) -> str:
+    """Return a random review of one or two clauses, which is positive if `target` is 1."""
     verdict = _clause(rng, target)
     shape = rng.random()
     if shape < 0.5:
@@ -42,6 +48,7 @@ def _review(rng: random.Random, target: int) -> str:
 
 
 def _clause(rng: random.Random, target: int) -> str:
+    """Return a random clause with the sentiment `target`, such as "the plot was not dull"."""
     negated = rng.random() < 0.35
     adjective = rng.choice(ADJECTIVES[target ^ negated])
     negation = "not " if negated else ""

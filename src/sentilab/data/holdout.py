@@ -1,4 +1,9 @@
-"""Holding rows out: at random, in whole groups, the newest, or in folds."""
+"""This module chooses the rows that are held out for validation, for testing or in folds.
+
+Rows are held out by date if there is a time column, by group if there is a group column, and
+otherwise in a stratified random sample. A group is a set of rows that must stay in one split, such
+as near-duplicates or one customer's reviews.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -12,12 +17,16 @@ from sentilab.data.seen import Role
 from sentilab.data.targets import Classes
 from sentilab.errors import UserError
 
-VAL_BLOCKS = 5
-LARGEST_JOINED = 0.1  # of the rows: near-duplicates may join the user's groups up to this size
+VAL_BLOCKS = 5  # If neighbouring rows are alike, validation takes this many blocks of them.
+# Near-duplicates merge the user's groups only if no merged group exceeds this share of the rows.
+LARGEST_JOINED = 0.1
 
 
 def grouped(rows: Rows, config: DataConfig) -> Rows:
-    """With the groups that every split and fold keeps whole."""
+    """Return the rows with `groups` set, so that every split and fold keeps each group whole.
+
+    Rows are in one group if they are near-duplicates, or have the same value in the group column.
+    """
     if rows.groups is None and config.group_near_duplicates:
         sketches = sketches_of(rows.texts)
         template = FIRST_TEMPLATE if config.has_first_rules else TEMPLATE
@@ -25,14 +34,17 @@ def grouped(rows: Rows, config: DataConfig) -> Rows:
     if rows.named_groups is None:
         return rows
     named = first_equals(rows.named_groups)
-    joined = _joined(named, rows.originals())
+    joined = _merge_groupings(named, rows.originals())
     # A stock phrase such as "Great!" would chain most groups into one, which cannot be split.
     largest = max(LARGEST_JOINED * len(rows), np.bincount(named).max())
     return replace(rows, groups=joined if np.bincount(joined).max() <= largest else named)
 
 
-def _joined(one: np.ndarray, other: np.ndarray) -> np.ndarray:
-    """Groups that keep those of both whole. Each gives every row the first row of its group."""
+def _merge_groupings(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Merge two groupings, so that rows which are together in either grouping stay together.
+
+    Each argument gives, for every row, the index of the first row of its group.
+    """
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
 
@@ -48,24 +60,25 @@ def hold_out(
     roles: np.ndarray,
     in_blocks: bool = False,
 ) -> tuple[Rows, Rows]:
-    """Return the remaining rows, and about `count` rows that are held out for a role.
+    """Return the remaining rows, and about `count` rows that are held out for `role`.
 
-    `roles` are those that the rows had in the run's ancestors. With `in_blocks`, a few blocks of
-    neighbours are held out, in place of single rows.
+    `roles` gives the role that each row had in the run's ancestors: see data/seen.py. A row that
+    had a higher role than `role` is never held out. With `in_blocks`, a few blocks of neighbouring
+    rows are held out, in place of scattered rows.
     """
     if not count:
         held = np.zeros(len(rows), dtype=bool)
     elif rows.times is not None:
-        held = _newest(rows, rows.times, count, role) & (roles <= role)
+        held = _mark_newest(rows, rows.times, count, role) & (roles <= role)
         if held.sum() > max(2 * count, len(rows) / 2) and not config.has_first_rules:
             raise UserError(
                 f"{held.sum():,} of {len(rows):,} rows share the newest dates, so they cannot be "
                 "split by time. Give more exact dates, or leave data.time_column out."
             )
     elif rows.named_groups is not None:
-        held = _whole_groups(rows, count, config.seed, role, roles <= role)
+        held = _mark_whole_groups(rows, count, config.seed, role, roles <= role)
     else:
-        held = _at_random(rows, count, config, role, roles, in_blocks)
+        held = _mark_random_rows(rows, count, config, role, roles, in_blocks)
     return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
 
 
@@ -88,21 +101,29 @@ def about_split(corpus: Corpus, config: DataConfig, has_val: bool) -> str:
     return " ".join(parts)
 
 
-def _newest(rows: Rows, times: np.ndarray, count: int, role: Role) -> np.ndarray:
-    """Rows of one moment stay together."""
+def _mark_newest(rows: Rows, times: np.ndarray, count: int, role: Role) -> np.ndarray:
+    """Return a mask of about the `count` newest rows. Rows with the same time stay together."""
     moments, sizes = np.unique(times, return_counts=True)
     if len(moments) < 2:
         raise UserError("data.time_column has too few different dates to split the rows by.")
-    from_each_on = sizes[::-1].cumsum()[::-1]
-    held = times >= moments[1 + np.abs(from_each_on[1:] - count).argmin()]
+    rows_since = sizes[::-1].cumsum()[::-1]
+    held = times >= moments[1 + np.abs(rows_since[1:] - count).argmin()]
     if role == Role.VALIDATED and isinstance(rows.form, Classes):
-        held &= np.isin(rows.targets, rows.targets[~held])  # a new class has to be learned first
+        # If all the rows of a class are among the newest, they stay in training.
+        held &= np.isin(rows.targets, rows.targets[~held])
     return held
 
 
-def _whole_groups(rows: Rows, count: int, seed: int, role: Role, free: np.ndarray) -> np.ndarray:
-    """Systematic sampling, from groups that are shuffled and then sorted by their first label."""
-    strata, members = rows.strata(), _members(rows.originals().tolist())
+def _mark_whole_groups(
+    rows: Rows, count: int, seed: int, role: Role, free: np.ndarray
+) -> np.ndarray:
+    """Return a mask of whole groups that together have about `count` rows.
+
+    The groups are shuffled, sorted by the stratum of their first row, and then sampled
+    systematically, which keeps the labels roughly in proportion. Only rows in the mask `free` may
+    be held out.
+    """
+    strata, members = rows.strata(), _rows_by_group(rows.originals().tolist())
     shuffled = np.random.default_rng(seed).permutation(list(members))
     groups = [members[first] for first in shuffled[np.argsort(strata[shuffled], kind="stable")]]
     if len(groups) < 2 and role == Role.TESTED:
@@ -113,7 +134,7 @@ def _whole_groups(rows: Rows, count: int, seed: int, role: Role, free: np.ndarra
         return rows.form.sizes(rows.targets[group], len(left))
 
     def can_spare(group: list[int]) -> bool:
-        """Each label keeps rows to train on."""
+        """Return whether a group is free, and every label keeps a training row without it."""
         return bool(free[group].all() and (sizes_in(group) < left.clip(min=1)).all())
 
     for group in groups:
@@ -121,7 +142,7 @@ def _whole_groups(rows: Rows, count: int, seed: int, role: Role, free: np.ndarra
         if owed >= len(group) / 2 and can_spare(group):
             held[group] = True
             left, owed = left - sizes_in(group), owed - len(group)
-    if not held.any():  # the groups are few and large
+    if not held.any():  # The groups are few and large, so hold out the smallest that can be spared.
         held[min(filter(can_spare, groups), key=len, default=[])] = True
     if not held.any() and role == Role.TESTED and free.all():
         raise UserError(
@@ -131,20 +152,20 @@ def _whole_groups(rows: Rows, count: int, seed: int, role: Role, free: np.ndarra
     return held
 
 
-def _members(originals: list[int]) -> dict[int, list[int]]:
-    """Each group's rows, by the first of them."""
+def _rows_by_group(originals: list[int]) -> dict[int, list[int]]:
+    """Return the row indices of each group, keyed by the index of the group's first row."""
     groups = defaultdict(list)
     for index, original in enumerate(originals):
         groups[original].append(index)
     return groups
 
 
-def _at_random(
+def _mark_random_rows(
     rows: Rows, count: int, config: DataConfig, role: Role, roles: np.ndarray, in_blocks: bool
 ) -> np.ndarray:
-    """Mark about `count` rows, in the classes' proportions, with near-duplicates on one side."""
+    """Return a mask of a stratified random sample of about `count` rows, in whole groups."""
     rng, strata = np.random.default_rng(config.seed), rows.strata()
-    groups = _members(originals := rows.originals().tolist())
+    groups = _rows_by_group(originals := rows.originals().tolist())
     held, too_large = np.zeros(len(rows), dtype=bool), []
     least = config.min_class_test_size if role == Role.TESTED else 0
     quotas = _quotas(np.bincount(strata), count, least)
@@ -169,7 +190,7 @@ def _at_random(
 
 
 def _top_up(held: np.ndarray, groups: list[list[int]], strata: np.ndarray, count: int) -> None:
-    """Mark groups that exceed their classes' quotas, until about `count` rows are held out.
+    """Add to the mask `held` some groups that exceed their quotas, until it has `count` rows.
 
     Each class gives at most one such group, and keeps at least half of its rows.
     """
@@ -183,7 +204,11 @@ def _top_up(held: np.ndarray, groups: list[list[int]], strata: np.ndarray, count
 
 
 def _quotas(sizes: np.ndarray, count: int, least: int) -> np.ndarray:
-    """`count` rows, shared out by the sizes of the classes. Each keeps a row to train on."""
+    """Return how many of `count` held-out rows each class gives, in proportion to its size.
+
+    Each class keeps a row to train on. A class whose quota is below `least` takes rows from the
+    largest quotas, as far as they allow.
+    """
     quotas = np.diff(np.round(sizes.cumsum() * count / sizes.sum()), prepend=0).astype(int)
     quotas = np.minimum(quotas, sizes - 1)
     for target in np.flatnonzero(quotas < least):
@@ -194,21 +219,27 @@ def _quotas(sizes: np.ndarray, count: int, least: int) -> np.ndarray:
 
 
 def _candidates(order: np.ndarray, role: Role, roles: np.ndarray) -> np.ndarray:
-    """First the rows that ancestors held out too. Of the new ones, half are left to learn from."""
+    """Return the rows that may be held out, starting with those that ancestors held out.
+
+    Only half of the new rows are candidates, so that the other half is left to train on.
+    """
     held_before = [order[roles[order] == lower] for lower in range(role, Role.NEW, -1)]
     new = order[roles[order] == Role.NEW]
     return np.concatenate([*held_before, new[: len(new) // 2]])
 
 
 def _block_order(members: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return an order of the rows, any start of which is a few blocks of neighbours."""
+    """Order the rows so that any prefix consists of a few blocks of neighbouring rows."""
     blocks = np.array_split(np.roll(members, rng.integers(len(members))), VAL_BLOCKS)
     depth = np.concatenate([np.arange(len(block)) for block in blocks])
     return np.concatenate(blocks)[np.argsort(depth, kind="stable")]
 
 
 def assign_to_folds(targets: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Each row's fold: every class is shuffled, and its rows go to the folds in turn."""
+    """Return each row's fold, from 0 to `count` - 1, for stratified cross-validation.
+
+    The rows of each class are shuffled, and are then dealt to the folds in turn.
+    """
     order = np.random.default_rng(seed).permutation(len(targets))
     folds = np.empty(len(targets), dtype=int)
     folds[order[np.argsort(targets[order], kind="stable")]] = np.arange(len(targets)) % count
@@ -216,11 +247,17 @@ def assign_to_folds(targets: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 def folds_of(rows: Rows, count: int, seed: int) -> np.ndarray:
-    """With each group in one fold, where no row can give another's label away."""
+    """Return each row's fold, for stratified cross-validation that keeps every group whole.
+
+    A row therefore cannot leak its label to a near-duplicate in another fold. UserError is raised
+    if there are too few groups or classes.
+    """
     distinct, places = np.unique(rows.originals(), return_inverse=True)
     units = "different texts" if rows.named_groups is None else "groups"
     if len(distinct) < count:
-        raise UserError(f"data.folds={count} needs as many {units}, not {len(distinct)}.")
+        raise UserError(
+            f"data.folds={count} needs at least {count} {units}, but the data has {len(distinct)}."
+        )
     strata = rows.strata()
     folds = assign_to_folds(strata[distinct], count, seed)[places]
     if any(len(np.unique(strata[folds != fold])) < 2 for fold in range(count)):

@@ -1,4 +1,4 @@
-"""Files from the Hugging Face hub."""
+"""This module downloads files from the Hugging Face hub, and explains any failure to the user."""
 
 import logging
 from collections.abc import Iterator
@@ -18,13 +18,18 @@ from sentilab.errors import UserError
 
 log = logging.getLogger(__name__)
 NO_MODEL = "Check the name and your connection, or name a folder that holds the model."
-BUSY = 429, 500, 502, 503, 504
-# The hub's cache notes a missing file only if the hub itself, and no mirror, has said so.
+BUSY = 429, 500, 502, 503, 504  # These HTTP status codes mean that a later attempt may succeed.
+# This set remembers files that do not exist. The hub's own cache does so only if the answer came
+# from the hub itself, and not from a mirror.
 _missing: set[tuple[str, str | None, str]] = set()
 
 
 class HubIsBusy(UserError):
-    """The hub answers, but has no time. Going on without it would give another model next time."""
+    """The hub is reachable, but is overloaded or limits the rate of requests.
+
+    Callers must not fall back to an offline choice, or the same command would give a different
+    model next time.
+    """
 
 
 def is_busy(error: BaseException | None) -> bool:
@@ -36,14 +41,17 @@ def is_busy(error: BaseException | None) -> bool:
 
 @contextmanager
 def downloading(repo: str, remedy: str) -> Iterator[None]:
-    """Any failure within the block becomes one message, in place of two for each retry."""
+    """Turn any failure within the block into one UserError that ends with `remedy`.
+
+    The hub client's own log messages, of which there are two for each retry, are hidden.
+    """
     client_log = logging.getLogger("huggingface_hub.utils._http")
     client_log.addFilter(_is_not_about_a_retry)
     try:
         yield
     except UserError:
         raise
-    except Exception as error:  # the clients' errors share no narrower base class
+    except Exception as error:  # The HTTP clients' errors share no narrower base class.
         raise (HubIsBusy if is_busy(error) else UserError)(
             f"Could not get {repo} from the Hugging Face hub: {_cause(error)}\n{remedy}"
         ) from error
@@ -56,9 +64,10 @@ def _is_not_about_a_retry(record: logging.LogRecord) -> bool:
 
 
 def model_file(repo: str, revision: str | None, filename: str, optional: bool) -> Path | None:
-    """None if there is no such file, or if it is `optional` and the hub is out of reach.
+    """Return the local path of a file in a hub repository, and download the file if needed.
 
-    The hub's cache holds whole files only, and is asked first.
+    The result is None if the repository has no such file, or if the file is `optional` and the hub
+    cannot be reached. The hub's cache is checked first, and never holds a partial file.
     """
     with downloading(repo, NO_MODEL):
         if (cached := try_to_load_from_cache(repo, filename, revision=revision)) is not None:
@@ -82,8 +91,9 @@ def model_file(repo: str, revision: str | None, filename: str, optional: bool) -
 
 
 def _cause(error: BaseException) -> str:
-    """In the hub's own words, where it gave any."""
-    if isinstance(error, LocalEntryNotFoundError):  # which says the same of every failure
+    """Return the reason for a failed download, with the hub's own message if it sent one."""
+    # This error has the same message for every failure, so its cause is used.
+    if isinstance(error, LocalEntryNotFoundError):
         error = error.__cause__ or error
     said = getattr(error, "server_message", None) or str(error).strip().partition("\n")[0]
     said = " ".join(said.split())[:300].rstrip(".") or type(error).__name__

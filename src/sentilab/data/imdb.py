@@ -69,6 +69,7 @@ def parquet_files(folder: Path, split: str) -> list[Path]:
 
 
 def _read_split(folder: Path | None, split: str) -> Rows:
+    """Return one split's reviews from a folder, or from the hub if `folder` is None."""
     files = parquet_files(folder, split) if folder else [_download(split)]
     if files or folder is None:
         return _load_with_datasets(files)
@@ -80,7 +81,7 @@ def _read_split(folder: Path | None, split: str) -> Rows:
 def _download(split: str) -> Path:
     """Return the path of a split's file in the hub's cache, and download the file if needed.
 
-    Given the hub id, `load_dataset` would ask the hub on every run, even with the files at hand.
+    Given the hub id, `load_dataset` would ask the hub on every run, even if the files are cached.
     """
     filename = f"plain_text/{split}-00000-of-00001.parquet"
     cached = try_to_load_from_cache(REPO, filename, repo_type="dataset")
@@ -97,7 +98,7 @@ def _load_with_datasets(files: list[Path]) -> Rows:
     names = [glob.escape(str(file.absolute())) for file in files]
     # The library works in a scratch folder, since its copy of the rows takes under a second to
     # make. Naming that folder, and not "parquet", also keeps it from contacting the hub.
-    with tempfile.TemporaryDirectory() as scratch, _without_progress_bars():
+    with tempfile.TemporaryDirectory() as scratch, _hide_progress_bars():
         try:
             reviews = datasets.load_dataset(
                 scratch, data_files=names, split="train", cache_dir=scratch, keep_in_memory=True
@@ -109,7 +110,8 @@ def _load_with_datasets(files: list[Path]) -> Rows:
 
 
 @contextmanager
-def _without_progress_bars() -> Iterator[None]:
+def _hide_progress_bars() -> Iterator[None]:
+    """Hide the progress bars of the datasets library within the block."""
     import datasets
 
     were_shown = datasets.is_progress_bar_enabled()

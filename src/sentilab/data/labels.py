@@ -1,4 +1,4 @@
-"""When two labels are the same, and what to call them."""
+"""This module decides when two labels are the same, and which spelling names a class."""
 
 import math
 import re
@@ -7,29 +7,39 @@ from collections import Counter
 from collections.abc import Iterable
 
 MAX_CLASSES = 1000
-JOINER = "|"  # between a row's labels, where we write them
-# Between a row's labels as they are read, since no name holds it. Alone, it means no label.
+JOINER = "|"  # This separates a row's labels in output for the user.
+# This separates a row's labels internally, since no name contains it. A cell that holds only the
+# divider is a row without any label.
 DIVIDER = "\0"
 
 
 def is_number(text: str) -> bool:
+    """Return whether a text is a plain number, such as "3", "-0,5" or "1e6"."""
     return re.fullmatch(r"[+-]?\d+([.,]\d+)?([eE][+-]?\d+)?", text.strip()) is not None
 
 
 def tidy(label: str) -> str:
-    """Spacing made even, and 1.0 or +1 written as 1. "007" stays as it is."""
+    """Return a label in a standard spelling, with NFKC characters and single spaces.
+
+    Whole numbers are simplified, so "1.0" and "+1" become "1". A code such as "007" is unchanged.
+    """
     label = " ".join(unicodedata.normalize("NFKC", label).split())
-    label = label.removeprefix("__label__") or label  # as fastText marks it
+    # fastText files put this prefix before a label.
+    label = label.removeprefix("__label__") or label
     whole = re.fullmatch(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:\.0+|,00?)?", label)
     return str(int(whole[1])) if whole else label
 
 
 def label_key(label: str) -> str:
+    """Return a key that is equal for all spellings of a label, such as "Spam" and " spam"."""
     return tidy(label).casefold()
 
 
 def class_names(labels: Iterable[str]) -> dict[str, str]:
-    """Each class's key and its most common spelling, in the order of the classes."""
+    """Return a dictionary from each class's key to its most common spelling.
+
+    The classes are in numerical order if all are numbers, and otherwise in alphabetical order.
+    """
     spellings: Counter[str] = Counter()
     for label, count in Counter(labels).items():
         spellings[tidy(label)] += count
@@ -42,10 +52,12 @@ def class_names(labels: Iterable[str]) -> dict[str, str]:
 
 
 def as_set(names: Iterable[str]) -> str:
+    """Join the names of a row's labels into one cell, with DIVIDER between them."""
     return DIVIDER.join(filter(None, names)) or DIVIDER
 
 
 def names_in_set(cell: str) -> list[str]:
+    """Return the names of the labels in a cell that has DIVIDER between them."""
     return [name for name in cell.split(DIVIDER) if name]
 
 
@@ -58,12 +70,18 @@ def number_in(cell: str) -> float:
 
 
 def ordered_values(labels: list[str]) -> list[int] | None:
-    """Three or more classes that are all whole numbers, such as stars, have an order."""
+    """Return the classes as integers if they are ordinal, like star ratings, or else None.
+
+    Classes count as ordinal if there are at least three, and all are whole numbers.
+    """
     if len(labels) > 2 and all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})", label) for label in labels):
         return [int(label) for label in labels]
     return None
 
 
 def are_sentiments(labels: list[str]) -> bool:
-    """By name: 0 and 1 might as well mean ham and spam."""
+    """Return whether the classes are called negative and positive, or neg and pos.
+
+    The labels 0 and 1 do not count, since they could as well mean ham and spam.
+    """
     return set(map(label_key, labels)) in ({"negative", "positive"}, {"neg", "pos"})

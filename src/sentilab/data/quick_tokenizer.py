@@ -1,7 +1,7 @@
-"""WordPiece through tokie, which is over ten times as quick as the tokenizers library.
+"""This module speeds up BERT's WordPiece tokenizer more than tenfold, with the tokie library.
 
-The two disagree on some rare characters, such as those that Unicode has assigned lately. So tokie
-gets only Latin text, and the tokenizers library remains the definition.
+tokie and the tokenizers library disagree on some rare characters, such as those that Unicode has
+assigned lately. The tokenizers library defines the correct tokens, so tokie gets only Latin text.
 """
 
 import json
@@ -20,34 +20,45 @@ from sentilab.data.normalisation import SYMBOL, normalizer
 
 BREAK = "<br ?/?>"
 BREAKS, NOT_ASCII = re.compile(BREAK), re.compile("[^\x00-\x7f]")
-LATIN = "\t\n\r -~\x80-\u017f\u2010-\u2027"  # with its accents, dashes and quotation marks
+# These are the Latin characters, with their accents, dashes and quotation marks.
+LATIN = "\t\n\r -~\x80-\u017f\u2010-\u2027"
 OTHER_CHARACTER = re.compile(f"[^{LATIN}]")
 CHARACTERS = OTHER_CHARACTER.sub("", "".join(map(chr, range(0x2028))))
 PLAIN_ASCII = NOT_ASCII.sub("", CHARACTERS).encode()
 
 
 class QuickTokenizer:
+    """A QuickTokenizer gives the same token ids as the tokenizer `backend`, but more quickly."""
+
     def __init__(self, backend: Tokenizer, description: dict, strips_breaks: bool) -> None:
+        """Load tokie from `description`, which is a tokenizer.json with only BERT's own rules."""
         import tokie
 
         self.backend, self.strips_breaks = backend, strips_breaks
-        # tokie has BERT's own steps only. What ours do to a character is done for it beforehand.
-        self.readings = {c: _reading(backend, c) or c for c in CHARACTERS if not c.isascii()}
+        # tokie knows only BERT's rules, so `encode` applies our normalisation beforehand. This
+        # table holds the result for each Latin character outside ASCII.
+        self.readings = {
+            c: _normalise_character(backend, c) or c for c in CHARACTERS if not c.isascii()
+        }
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "tokenizer.json")).write_text(json.dumps(description))
             self.tokie: Any = tokie.Tokenizer.from_json(str(file))
 
     @classmethod
     def of(cls, backend: Tokenizer) -> "QuickTokenizer | None":
-        """None unless it is a tokenizer like BERT's, and tokie gives its ids for each character."""
+        """Return a QuickTokenizer for `backend`, or None if tokie cannot replace it.
+
+        tokie must be installed, the tokenizer must be built like BERT's, and both must give the
+        same ids on a trial of every Latin character and added token.
+        """
         description = json.loads(backend.to_str())
-        steps = _steps(description["normalizer"], "normalizers")
+        steps = _components(description["normalizer"], "normalizers")
         as_space = {"type": "Replace", "pattern": {"Regex": BREAK}, "content": " "}
         if strips_breaks := steps[:1] == [as_space]:
             del steps[0]
         ours = json.loads(normalizer(cased=False).__getstate__())["normalizers"]
         steps = [step for step in steps if step not in ours]
-        splits = _steps(description["pre_tokenizer"], "pretokenizers")
+        splits = _components(description["pre_tokenizer"], "pretokenizers")
         splits = [step for step in splits if SYMBOL not in step.get("pattern", {}).get("Regex", "")]
         kinds = [part["type"] for part in (*steps, *splits, description["model"])]
         if kinds != ["BertNormalizer", "BertPreTokenizer", "WordPiece"] or not find_spec("tokie"):
@@ -60,6 +71,7 @@ class QuickTokenizer:
         return quick if [ids.tolist() for ids in quick.encode(trials)] == expected else None
 
     def encode(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """Return each text's token ids. A text with a non-Latin character goes to `backend`."""
         plain = [BREAKS.sub(" ", text) for text in texts] if self.strips_breaks else list(texts)
         others = []
         for index, text in enumerate(plain):
@@ -79,16 +91,20 @@ class QuickTokenizer:
 
 
 def split_rows(ids: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
-    """As np.split, in a fifth of its time."""
+    """Split flat token ids into rows of the given lengths, five times as quickly as np.split."""
     return [ids[start:end] for start, end in pairwise([0, *lengths.cumsum().tolist()])]
 
 
-def _steps(part: dict | None, key: str) -> list[dict]:
+def _components(part: dict | None, key: str) -> list[dict]:
+    """Return the components of a normalizer or pre-tokenizer in a tokenizer.json, as a list."""
     return part.get(key, [part]) if part else []
 
 
-def _reading(backend: Tokenizer, character: str) -> str:
-    """As it is normalised within a word, with spaces where it parts that word."""
+def _normalise_character(backend: Tokenizer, character: str) -> str:
+    """Return what `backend` turns a character into when it occurs inside a word.
+
+    The result has a space wherever the character splits the word.
+    """
     words = backend.pre_tokenizer.pre_tokenize_str(
         backend.normalizer.normalize_str(f"0{character}0")
     )

@@ -1,6 +1,7 @@
-"""Which rows train, which validate and which test.
+"""This module splits a corpus into training, validation and test rows.
 
-Only `data.*` settings have a say, and what the ancestors of a run with `init_from` have seen.
+The splits depend only on the `data.*` settings and, for a run with `init_from`, on which texts its
+ancestors have seen.
 """
 
 from collections.abc import Sequence
@@ -19,35 +20,46 @@ from sentilab.data.targets import Classes
 from sentilab.errors import UserError
 from sentilab.readers import read_corpus
 
-TEST_SHARE = 0.2
-MAX_VAL_SHARE_ROWS = 1500  # a share stops here: more rows are worth more in training
-ROWS_A_CLASS = 4  # at least, in a share of the training rows
-ENOUGH_HELD_OUT = 0.9  # of the rows asked for
-MIN_TEXTS, TEXT_TEST_SHARE, MAX_TEST_TEXTS = 10, 0.1, 2000  # for a language model
+TEST_SHARE = 0.2  # By default, this share of the rows is held out if the data has no test set.
+# A data.val_size below 1 gives at most this many rows, since further rows help more in training.
+MAX_VAL_SHARE_ROWS = 1500
+# A data.train_size below 1 gives at least this many rows for each class, on average.
+MIN_ROWS_PER_CLASS = 4
+# An update warns if it can hold out less than this share of the rows that were asked for.
+ENOUGH_HELD_OUT = 0.9
+# A language model needs 10 texts. By default it is tested on a tenth of them, up to 2,000.
+MIN_TEXTS, TEXT_TEST_SHARE, MAX_TEST_TEXTS = 10, 0.1, 2000
 
 
 @dataclass
 class Splits:
+    """This class holds a run's training, validation and test rows, with notes for the user."""
+
     name: str
-    labels: list[str]  # the classes that training sees
-    unseen_labels: list[str]  # in the test rows alone; their targets follow those of `labels`
+    labels: list[str]  # These labels occur in the training rows.
+    # These labels occur in the test rows but not in training. They are numbered after `labels`.
+    unseen_labels: list[str]
     train: Rows
     val: Rows
     test: Rows
     unlabeled: list[str]
-    shared_texts: int  # distinct texts in both the training and the test rows
+    shared_texts: int  # This many distinct test texts are also training or validation texts.
     notes: list[str]
-    as_read: "Splits | None" = None  # before `with_classes`
-    # For the test, unless that was given apart.
+    as_read: "Splits | None" = None  # These are the splits before `with_classes` renumbered them.
+    # These rows were held out for the test. There are none if the data has a separate test set.
     held_out: Rows = field(default_factory=lambda: Rows.without_labels([]))
     cautions: list[str] = field(default_factory=list)
-    method: str = ""  # how the rows were split, in words
+    method: str = ""  # These sentences tell the user how the rows were split.
 
     def without_test(self) -> TrainingData:
+        """Return the rows that a recipe may learn from, which are all but the test rows."""
         return TrainingData(self.name, self.labels, self.train, self.val, self.unlabeled)
 
     def with_classes(self, known: list[str]) -> "Splits":
-        """Numbered so that the `known` classes come first, whether or not any row has them."""
+        """Return the splits renumbered so that the `known` classes come first.
+
+        An update passes its parent's classes. They are all kept, even if no row has them.
+        """
         names = {label_key(label): label for label in known}
         labels = known + [label for label in self.labels if label_key(label) not in names]
         unseen = [label for label in self.unseen_labels if label_key(label) not in names]
@@ -57,7 +69,9 @@ class Splits:
         )
         train, val = (rows.renumbered(numbers, len(labels)) for rows in (self.train, self.val))
         test = self.test.renumbered(numbers, len(order))
-        outdated = {_never_seen(label) for label in self.unseen_labels if label not in unseen}
+        outdated = {
+            _unseen_label_note(label) for label in self.unseen_labels if label not in unseen
+        }
         notes = [note for note in self.notes if note not in outdated]
         return replace(
             self,
@@ -71,6 +85,10 @@ class Splits:
         )
 
     def fingerprints(self) -> dict[str, str]:
+        """Return a hash of each split's texts and labels, to detect later changes in the data.
+
+        The hashes are those of the rows as they were read, so `with_classes` does not change them.
+        """
         return dict((self.as_read or self)._fingerprints)
 
     @cached_property
@@ -92,7 +110,8 @@ def load_splits(
 ) -> Splits:
     """Read the data that the config names, and split it into training, validation and test rows.
 
-    An update passes what its parent has seen, and the labels that its parent knows.
+    A language model passes `need_labels=False`. An update, which trains a parent run's model
+    further, passes the texts that its parent has seen and the labels that its parent knows.
     """
     corpus = read_corpus(config, need_labels, known_labels)  # The core uses no other extension.
     if need_labels:
@@ -103,7 +122,10 @@ def load_splits(
 def make_text_splits(
     corpus: Corpus, config: DataConfig, inherited: SeenTexts = NOTHING_SEEN
 ) -> Splits:
-    """For a language model, to which every token is a test, so that fewer test rows will do."""
+    """Split a corpus for a language model.
+
+    Every token of a test text is scored, so fewer test rows are needed than for a classifier.
+    """
     if len(corpus.labels) == 1 and corpus.test is None:
         if len(corpus.train) < MIN_TEXTS:
             raise UserError(
@@ -121,6 +143,12 @@ def make_splits(
     most_tests: int | None = None,
     inherited: SeenTexts = NOTHING_SEEN,
 ) -> Splits:
+    """Split a corpus into training, validation and test rows, and number its labels.
+
+    Test and validation rows are held out, unless the corpus comes with its own. `most_tests` limits
+    the number of test rows. `inherited` records what the run's ancestors have seen, so that rows
+    which they trained on are not held out.
+    """
     _check_columns(corpus, config)
     pool, all_test = grouped(corpus.train, config), corpus.test
     notes, cautions = list(corpus.notes), list(corpus.cautions)
@@ -134,17 +162,17 @@ def make_splits(
                 f"{trained:,}."
             )
         pool, all_test = hold_out(pool, count, config, Role.TESTED, roles)
-        cautions += _too_few("test", len(all_test), count, roles)
+        cautions += _shortfall_warnings("test", len(all_test), count, roles)
         if count and not all_test and not roles.any():
             raise UserError(
                 f"{corpus.name} has too few different texts to hold test rows out. "
                 "Add rows, or set data.test_path. If its texts only follow a template, set "
                 "data.group_near_duplicates=false."
             )
-        may_have_twins = corpus.val or config.group_column or config.time_column
-        test = all_test if may_have_twins else replace(all_test, sketches=None)
+        may_have_near_duplicates = corpus.val or config.group_column or config.time_column
+        test = all_test if may_have_near_duplicates else replace(all_test, sketches=None)
     else:
-        cautions += _about_given_test(pool, all_test)
+        cautions += _test_overlap_warnings(pool, all_test)
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
         test = grouped(test, config)
@@ -152,12 +180,13 @@ def make_splits(
     chosen = _sample(pool, "data.train_size", size, config.seed, corpus.name)
     if config.folds:
         train, val = chosen, chosen.none()
-        folds_of(train, config.folds, config.seed)  # or a refusal, before any work
+        # This call refuses impossible folds before any training starts.
+        folds_of(train, config.folds, config.seed)
     elif corpus.val is None:
         count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen)
         in_blocks = corpus.neighbours_are_alike or config.has_first_rules
         train, val = hold_out(chosen, count, config, Role.VALIDATED, roles, in_blocks)
-        cautions += _too_few("val", len(val), count, roles)
+        cautions += _shortfall_warnings("val", len(val), count, roles)
         if config.val_size and config.min_val_size and not count:
             cautions.append(
                 "There are too few rows to spare any for validation, so the probabilities are not "
@@ -178,12 +207,12 @@ def make_splits(
     seen, tested = (np.flatnonzero(rows.sizes(len(corpus.labels))) for rows in (train, test))
     unseen = np.setdiff1d(tested, seen)
     labels, unseen_labels = ([corpus.labels[target] for target in part] for part in (seen, unseen))
-    notes += map(_never_seen, unseen_labels)
+    notes += map(_unseen_label_note, unseen_labels)
     numbers = np.full(len(corpus.labels), -1)
     numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
     train, val = (rows.renumbered(numbers, len(seen)) for rows in (train, val))
     test = test.renumbered(numbers, len(seen) + len(unseen))
-    unlabeled = _unlabeled(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
+    unlabeled = _unlabeled_texts(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
     splits = Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
     held_out = all_test if corpus.test is None else Rows.without_labels([])
     method = about_split(corpus, config, bool(val))
@@ -191,13 +220,15 @@ def make_splits(
 
 
 def _check_columns(corpus: Corpus, config: DataConfig) -> None:
+    """Raise UserError if the config names a group or time column that the corpus lacks."""
     read = {"group_column": corpus.train.named_groups, "time_column": corpus.train.times}
     for key, values in read.items():
         if (name := getattr(config, key)) and values is None:
             raise UserError(f"data.{key}={name} needs that column in all of {corpus.name}.")
 
 
-def _about_given_test(train: Rows, test: Rows) -> list[str]:
+def _test_overlap_warnings(train: Rows, test: Rows) -> list[str]:
+    """Return a warning if a separate test set shares groups or overlaps in time with training."""
     if train.named_groups is not None and test.named_groups is not None:
         shared = len(set(train.named_groups).intersection(test.named_groups))
         problem = f"Groups in both the training and the test file: {shared:,}."
@@ -209,7 +240,8 @@ def _about_given_test(train: Rows, test: Rows) -> list[str]:
     return [f"{problem} For a clean split, name both files in data.path."] if shared else []
 
 
-def _too_few(split: str, held: int, wanted: int, roles: np.ndarray) -> list[str]:
+def _shortfall_warnings(split: str, held: int, wanted: int, roles: np.ndarray) -> list[str]:
+    """Return a warning if too few rows were held out because ancestors have seen the others."""
     if not roles.any() or held >= ENOUGH_HELD_OUT * wanted:
         return []
     name = "validation" if split == "val" else split
@@ -219,11 +251,16 @@ def _too_few(split: str, held: int, wanted: int, roles: np.ndarray) -> list[str]
     ]
 
 
-def _never_seen(label: str) -> str:
+def _unseen_label_note(label: str) -> str:
+    """Return the note for a label that occurs in the test rows but not in training."""
     return f"The test label {label!r} is never seen in training; its rows count as wrong."
 
 
 def _given_validation(corpus: Corpus, train: Rows, notes: list[str]) -> Rows:
+    """Return the corpus's own validation rows, except those of classes absent from training.
+
+    Rows that are left out, and texts that are also training texts, are reported in `notes`.
+    """
     assert corpus.val is not None
     if shared := len(set(train.texts).intersection(corpus.val.texts)):
         notes.append(f"Texts in both the training and the validation rows: {shared:,}.")
@@ -240,17 +277,23 @@ def _given_validation(corpus: Corpus, train: Rows, notes: list[str]) -> Rows:
 
 
 def _check_size(key: str, wanted: int, available: int) -> None:
+    """Raise UserError if the setting `key` asks for more rows than are available."""
     if wanted > available:
         raise UserError(f"{key}={wanted} asks for more rows than the {available:,} available.")
 
 
 def _sample(rows: Rows, key: str, size: int | None, seed: int, source: str) -> Rows:
-    """`size` rows, in source order. A smaller sample is part of every larger one."""
+    """Return a random sample of `size` rows in their original order, or all rows for None.
+
+    With the same seed, a smaller sample is a subset of every larger sample. The sample is
+    stratified unless `source` is IMDB. `key` names the setting for an error message.
+    """
     if size is None:
         return rows
     _check_size(key, size, len(rows))
-    order = np.random.default_rng(seed).permutation(len(rows))  # as datasets' shuffle(seed)
-    if source != imdb.NAME:  # IMDB keeps the tutorial's rows
+    # This order equals that of shuffle(seed) in the datasets library.
+    order = np.random.default_rng(seed).permutation(len(rows))
+    if source != imdb.NAME:  # IMDB is not stratified, so that it gives the tutorial's rows.
         # Rank each row within its class, so that any prefix has the classes in proportion.
         rank, strata = np.empty(len(rows)), rows.strata()
         for stratum in np.unique(strata):
@@ -261,19 +304,24 @@ def _sample(rows: Rows, key: str, size: int | None, seed: int, source: str) -> R
 
 
 def _train_count(size: float | None, rows: int, classes: int) -> int | None:
-    """However small a share is, it has room for a few rows of each class."""
+    """Convert `data.train_size` to a number of rows, or to None for all rows.
+
+    Even a tiny share gives a few rows for each class.
+    """
     if size is None:
         return None
     if size > 1:
         return int(size)
-    return min(rows, max(round(size * rows), ROWS_A_CLASS * classes))
+    return min(rows, max(round(size * rows), MIN_ROWS_PER_CLASS * classes))
 
 
 def _test_count(size: float, rows: int) -> int:
+    """Convert `data.test_size` to a number of rows. A share gives at least one row."""
     return max(1, round(size * rows)) if 0 < size < 1 else int(size)
 
 
 def _val_count(config: DataConfig, rows: int) -> int:
+    """Convert `data.val_size` to a number of rows, which is 0 if a share gives too few."""
     if config.val_size < 1:
         count = round(config.val_size * rows)
         return min(count, MAX_VAL_SHARE_ROWS) if count >= config.min_val_size else 0
@@ -281,9 +329,10 @@ def _val_count(config: DataConfig, rows: int) -> int:
     return int(config.val_size)
 
 
-def _unlabeled(
+def _unlabeled_texts(
     corpus: Corpus, labelled: set[str], config: DataConfig, notes: list[str]
 ) -> list[str]:
+    """Return the unlabeled texts that the config asks for, without any that are in `labelled`."""
     if not config.unlabeled:
         return []
     texts = [text for text in corpus.unlabeled if text not in labelled]

@@ -1,6 +1,7 @@
-"""The three forms that labels take as numbers: a class, a set of labels, or a score.
+"""This module defines the three forms of a label: a class, a set of labels and a score.
 
-Splitting and the linear models know labels only through these. A task names the one that it uses.
+A target is a row's label as numbers. The splitting code and the linear models handle targets only
+through a `Form`, so they work for every task. Each task names the form that it uses.
 """
 
 import math
@@ -13,46 +14,59 @@ from sentilab.config.schema import LABEL_SETS, SCORES
 from sentilab.data.labels import JOINER, names_in_set, number_in
 from sentilab.errors import UserError
 
-SCORE = "score"  # the name of a regression's one output
-SCORE_STRATA = 10
+SCORE = "score"  # This is the name of a regression model's only output.
+SCORE_STRATA = 10  # Scores are stratified by decile.
 
 
 class Form(ABC):
+    """A Form converts one kind of label between a file's cells and an array of targets.
+
+    It also counts, renumbers and stratifies those targets.
+    """
+
     @abstractmethod
     def names_in(self, cells: list[str]) -> list[str]:
-        """The labels that a file's cells mention, each as often as it occurs."""
+        """Return the label names in a file's cells, with repeats. All scores share one name."""
 
     @abstractmethod
     def encode(self, cells: list[str], numbers: Mapping[str, int], places: list[str]) -> np.ndarray:
-        """`numbers` has each label as it is written. `places` name the rows for a message."""
+        """Return the targets for a file's label cells.
+
+        `numbers` maps each label, as the file spells it, to its index. `places` gives each row's
+        place in the file, such as "line 7", for error messages.
+        """
 
     @abstractmethod
     def spelled(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
-        """Each row's label, for a person."""
+        """Return each row's target as readable text, given the names of the labels."""
 
     @abstractmethod
     def sizes(self, targets: np.ndarray, count: int) -> np.ndarray:
-        """How many rows have each of `count` labels."""
+        """Return how many rows have each of `count` labels. Scores count as a single label."""
 
     @abstractmethod
     def renumbered(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
-        """Label n becomes numbers[n], among `count` labels."""
+        """Return the targets with label n changed to `numbers[n]`, out of `count` labels in all."""
 
     @abstractmethod
     def strata(self, targets: np.ndarray) -> np.ndarray:
-        """A number for each row. A split keeps the share of each."""
+        """Return each row's stratum as an integer. A split keeps the strata in proportion."""
 
     @abstractmethod
     def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """[rows, labels]: what a linear model aims at. That is 1 or -1 for a label."""
+        """Return the values [rows, labels] that a linear model is fitted to.
+
+        `labels` holds the indices of the wanted labels. A value is 1 if the row has the label, and
+        -1 if it does not. For scores, the value is the score itself.
+        """
 
     @abstractmethod
     def typical(self, targets: np.ndarray) -> np.ndarray:
-        """The answers of a baseline that gives every row the same one."""
+        """Return a constant baseline's predictions: the commonest label or the median score."""
 
 
 class Classes(Form):
-    """Integers [rows]."""
+    """Each row has exactly one class, and the targets are integers [rows]."""
 
     def names_in(self, cells: list[str]) -> list[str]:
         return cells
@@ -80,7 +94,7 @@ class Classes(Form):
 
 
 class LabelSets(Form):
-    """Booleans [rows, labels]."""
+    """Each row has any number of labels, and the targets are booleans [rows, labels]."""
 
     def names_in(self, cells: list[str]) -> list[str]:
         return [name for cell in cells for name in names_in_set(cell)]
@@ -106,7 +120,10 @@ class LabelSets(Form):
         return moved
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
-        """A row goes by its rarest label (Sechidis et al. 2011). Rows with none go together."""
+        """Return a stratum for each row by its rarest label (Sechidis et al. 2011).
+
+        The rows without any label form one more stratum.
+        """
         rarest_first = np.argsort(targets.sum(axis=0), kind="stable")
         return np.pad(targets[:, rarest_first], ((0, 0), (0, 1)), constant_values=1).argmax(axis=1)
 
@@ -119,7 +136,7 @@ class LabelSets(Form):
 
 
 class Scores(Form):
-    """Floats [rows]."""
+    """Each row has a number, such as a rating, and the targets are floats [rows]."""
 
     def names_in(self, cells: list[str]) -> list[str]:
         return [SCORE]
@@ -144,7 +161,7 @@ class Scores(Form):
         return targets
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
-        """Deciles. Equal scores share one."""
+        """Return the decile of each row's score. Equal scores fall in the same decile."""
         ranks = np.searchsorted(np.sort(targets), targets)
         return ranks * SCORE_STRATA // max(1, len(targets))
 
@@ -159,6 +176,7 @@ FORMS: dict[str | None, Form] = {None: Classes(), LABEL_SETS: LabelSets(), SCORE
 
 
 def form_of(targets: np.ndarray) -> Form:
+    """Return the form of some targets, as told by the array's shape and dtype."""
     if targets.ndim == 2:
         return FORMS[LABEL_SETS]
     return FORMS[SCORES if targets.dtype.kind == "f" else None]

@@ -1,4 +1,7 @@
-"""Whether an English, uncased tokenizer suits a user's text, or one should be learned from it."""
+"""This module decides whether BERT's English, uncased tokenizer suits a user's texts.
+
+If it does not, `tokenizer.auto=true` learns a vocabulary from the texts instead.
+"""
 
 import logging
 import re
@@ -22,48 +25,61 @@ from sentilab.errors import UserError
 log = logging.getLogger(__name__)
 LEARNED = TokenizerConfig(TRAINED, vocab_size=16_000, min_frequency=5, mark_words=True)
 SAMPLE_TEXTS, SAMPLE_CHARACTERS = 2000, 300
-MANY_FOREIGN = 0.01  # of the letters
-MANY_UNKNOWN = 0.01  # of the tokens
-MANY_PIECES = 1.6  # tokens for each word of letters; English has 1.0 to 1.3
-CLEAR_GAIN, CLEAR_Z = 0.03, 4.0  # in accuracy, and in McNemar's test
+# A vocabulary is learned if the texts reach any of the next three limits.
+MANY_FOREIGN = 0.01  # This share of the letters is not ASCII.
+MANY_UNKNOWN = 0.01  # This share of the tokens is [UNK].
+MANY_PIECES = 1.6  # An alphabetic word has this many tokens on average. English has 1.0 to 1.3.
+# Case matters if keeping it gains this much accuracy, with this z-score in McNemar's test.
+CLEAR_GAIN, CLEAR_Z = 0.03, 4.0
 
 
 def choose_tokenizer(
     config: TokenizerConfig, rows: Rows, normalise: bool = True
 ) -> TokenizerConfig:
-    """Settles `auto`, on the text as the tokenizer will read it."""
+    """Resolve `tokenizer.auto`, and return the settings of a published or a learned tokenizer.
+
+    The choice is made on a sample of the rows, normalised as the tokenizer will read them.
+    """
     sample = rows.take(np.arange(0, len(rows), -(-len(rows) // SAMPLE_TEXTS)))
     read = partial(normalised, cased=True) if normalise else partial(normalize, "NFC")
     texts = [read(text[:SAMPLE_CHARACTERS]) for text in sample.texts]
     cased = case_carries_meaning(Rows(texts, sample.strata()))
-    reason = "upper and lower case tell the classes apart" if cased else _misfit(config.name, texts)
+    reason = (
+        "upper and lower case tell the classes apart"
+        if cased
+        else _reason_to_learn(config.name, texts)
+    )
     if reason is None:
         return replace(config, auto=False)
     log.info("Learning a tokenizer from this text in place of %s: %s.", config.name, reason)
-    typed = dict(vars(config).items() - vars(TokenizerConfig()).items())  # what the user has set
+    # The settings that differ from their defaults are the user's, and are kept.
+    typed = dict(vars(config).items() - vars(TokenizerConfig()).items())
     return replace(replace(LEARNED, **typed), auto=False, lowercase=config.lowercase and not cased)
 
 
 def reads_as_english(texts: list[str]) -> bool:
-    """Whether BERT's English vocabulary knows its letters, and most of its words whole."""
+    """Return whether the texts have few non-ASCII letters, and BERT knows most words whole."""
     texts = [normalised(text[:SAMPLE_CHARACTERS], cased=True) for text in texts]
     if _foreign_share(texts) >= MANY_FOREIGN:
         return False
-    return _pieces_a_word(load_pretrained(TokenizerConfig.name), texts) < MANY_PIECES
+    return _tokens_per_word(load_pretrained(TokenizerConfig.name), texts) < MANY_PIECES
 
 
 def _foreign_share(texts: list[str]) -> float:
+    """Return the share of the letters that are not ASCII."""
     letters = {letter: n for letter, n in Counter("".join(texts)).items() if letter.isalpha()}
     foreign = sum(n for letter, n in letters.items() if not letter.isascii())
     return foreign / max(1, sum(letters.values()))
 
 
-def _pieces_a_word(backend: Tokenizer, texts: list[str]) -> float:
+def _tokens_per_word(backend: Tokenizer, texts: list[str]) -> float:
+    """Return the mean number of tokens in an alphabetic word, measured on every fourth text."""
     words = [word for text in texts[::4] for word in text.split() if word.isalpha()]
     return len(backend.encode(" ".join(words), add_special_tokens=False)) / max(1, len(words))
 
 
-def _misfit(name: str, texts: list[str]) -> str | None:
+def _reason_to_learn(name: str, texts: list[str]) -> str | None:
+    """Return the reason why the published tokenizer `name` does not suit the texts, or None."""
     if (share := _foreign_share(texts)) >= MANY_FOREIGN:
         return f"{share:.0%} of the letters have accents or are in another script"
     try:
@@ -76,19 +92,22 @@ def _misfit(name: str, texts: list[str]) -> str | None:
     tokens = [token for encoding in encodings for token in encoding.tokens]
     if (share := tokens.count("[UNK]") / max(1, len(tokens))) >= MANY_UNKNOWN:
         return f"{share:.0%} of the tokens are unknown to it"
-    pieces = _pieces_a_word(backend, texts)
+    pieces = _tokens_per_word(backend, texts)
     return f"it cuts each word into {pieces:.1f} pieces" if pieces >= MANY_PIECES else None
 
 
 def case_carries_meaning(rows: Rows) -> bool:
-    """Whether Naive Bayes does clearly better with the words as typed than in lower case."""
-    typed, lower = (_right_when_left_out(rows, spell) for spell in (str, normalised))
+    """Return whether Naive Bayes is clearly more accurate on cased than on lower-cased words."""
+    typed, lower = (_leave_one_out_hits(rows, spell) for spell in (str, normalised))
     gain, disputed = int(typed.sum() - lower.sum()), int((typed != lower).sum())
     return gain >= CLEAR_GAIN * len(rows) and gain >= CLEAR_Z * disputed**0.5
 
 
-def _right_when_left_out(rows: Rows, spell: Callable[[str], str]) -> np.ndarray:
-    """For each row, whether the other rows' word counts give it its own class."""
+def _leave_one_out_hits(rows: Rows, spell: Callable[[str], str]) -> np.ndarray:
+    """Return a mask of the rows that Naive Bayes gets right in leave-one-out validation.
+
+    `spell` is applied to each text before it is split into words.
+    """
     numbers: dict[str, int] = {}
     found = [
         {numbers.setdefault(w, len(numbers)) for w in re.findall(r"\w+", spell(text))}
@@ -97,11 +116,12 @@ def _right_when_left_out(rows: Rows, spell: Callable[[str], str]) -> np.ndarray:
     lengths = np.array([len(words) for words in found])
     texts = np.arange(len(rows)).repeat(lengths)
     words = np.array([word for in_row in found for word in in_row], dtype=int)
-    counts = np.ones((len(numbers) + 1, rows.targets.max() + 1))  # [words, classes], smoothed
+    # The counts are [words, classes], and start at 1 for Laplace smoothing.
+    counts = np.ones((len(numbers) + 1, rows.targets.max() + 1))
     np.add.at(counts, (words, rows.targets[texts]), 1)
     present = sparse.csr_array((np.ones(len(words)), (texts, words)), (len(rows), len(counts)))
     scores = present @ np.log(counts / counts.sum(axis=0))
-    # Without the row itself, its own class has one less of each of its words.
+    # Leaving a row out lowers its class's count of each of the row's words by 1.
     in_row, totals = (
         counts[words, rows.targets[texts]] - 1,
         counts.sum(axis=0)[rows.targets] - lengths,

@@ -1,4 +1,4 @@
-"""Whole splits are tokenized here. Their tokens are cached on disk for the next run."""
+"""This module tokenizes whole splits, and caches their tokens on disk for the next run."""
 
 import io
 import logging
@@ -16,7 +16,7 @@ from sentilab.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
-MANY_UNKNOWN = 0.05  # From this share of unknown words on, the user is warned.
+MANY_UNKNOWN = 0.05  # The user is warned if at least this share of the words is unknown.
 SAMPLE_TEXTS = 500
 
 

@@ -21,7 +21,7 @@ SCORING_TOKENS = 8192  # With this many tokens, a batch's activations fit in a C
 
 TokenRows = list[np.ndarray]
 # A QuickTokenizer cannot be pickled, so it is cached here and not within a TextTokenizer.
-_quick = lru_cache(maxsize=2)(QuickTokenizer.of)
+_quick_tokenizer = lru_cache(maxsize=2)(QuickTokenizer.of)
 
 
 @dataclass
@@ -88,7 +88,7 @@ class TextTokenizer:
     def tokenize(self, texts: Sequence[str]) -> Iterator[np.ndarray]:
         """Yield all the token ids of each text, without applying the length limit."""
         self.characters_read += sum(map(len, texts))
-        quick = _quick(self.backend) if self.characters_read >= MUCH_TEXT else None
+        quick = _quick_tokenizer(self.backend) if self.characters_read >= MUCH_TEXT else None
         for chunk in (texts[start : start + CHUNK] for start in range(0, len(texts), CHUNK)):
             if quick:
                 yield from quick.encode(chunk)
@@ -110,6 +110,7 @@ class TextTokenizer:
         return ids
 
     def _id_of(self, *spellings: str) -> int:
+        """Return the id of the first known spelling, or else that of <|endoftext|>, or else 0."""
         found = map(self.backend.token_to_id, (*spellings, END_OF_TEXT))
         return next((index for index in found if index is not None), 0)
 
@@ -142,7 +143,7 @@ class TextTokenizer:
     def warm_up(self) -> None:
         """Build the quicker tokenizer for large inputs now, so that no later call waits for it."""
         self.characters_read += MUCH_TEXT
-        _quick(self.backend)
+        _quick_tokenizer(self.backend)
 
     def cut_to(self, length: int | None) -> "TextTokenizer":
         """Return a tokenizer like this one that keeps at most `length` tokens of a text."""

@@ -35,8 +35,10 @@ TRAINED = "trained"
 FILE = "tokenizer.json"
 SETTINGS_FILES = "config.json", "tokenizer_config.json"  # They name the tokenizer's class.
 SPECIAL_TOKENS = [PAD, "[UNK]", CLS, SEP, MASK]
+# Longer words are split before a vocabulary is learned. No token may contain a long number.
 LONGEST_WORD, LONG_NUMBER = 200, re.compile(r"\d{5}")
-LONG_TOKEN, MANY_ROWS = 8, 20  # A token of so many characters must occur in so many rows.
+# A token of at least LONG_TOKEN characters is kept only if at least MANY_ROWS rows have it.
+LONG_TOKEN, MANY_ROWS = 8, 20
 TEXTS_AT_A_TIME = 4096
 REMEDY = (
     "Set tokenizer.name to a folder that holds it, or use tokenizer=trained. "
@@ -56,8 +58,9 @@ def build_tokenizer(config: Config, texts: Iterable[str]) -> TextTokenizer:
 
 
 def _build_backend(config: TokenizerConfig, texts: Iterable[str], data: DataConfig) -> Tokenizer:
+    """Learn or load the tokenizers library's Tokenizer, and give it [PAD] and [MASK] tokens."""
     if config.name == TRAINED:
-        backend = _trained(_untrained(config, data), config, list(texts), data)
+        backend = _learn_vocabulary(_build_empty_bpe(config, data), config, list(texts), data)
     else:
         backend = load_pretrained(config.name)
         backend.no_truncation()
@@ -70,14 +73,20 @@ def _build_backend(config: TokenizerConfig, texts: Iterable[str], data: DataConf
 
 
 def _symbols(backend: Tokenizer, texts: Iterable[str]) -> list[str]:
-    """Emoji and other signs, as `backend` reads them. The newest count as unassigned: Cn."""
+    """Return the symbols and punctuation in the non-ASCII texts, as `backend` normalises them.
+
+    Python may list the newest emoji as unassigned, in the category Cn, so that category counts too.
+    """
     typed = set().union(*(text for text in texts if not text.isascii()))
     read = set(backend.normalizer.normalize_str(" ".join(typed)))
     return sorted(c for c in read if unicodedata.category(c).startswith(("S", "P", "Cn")))
 
 
 def adapt_published(backend: Tokenizer, data: DataConfig) -> None:
-    """Make a published model's tokenizer read texts as `data` asks. It gains no token."""
+    """Apply `data.normalise` and `data.strip_breaks` to a published tokenizer, in place.
+
+    The vocabulary does not change.
+    """
     if data.normalise:
         add_normalisation(backend)
     if data.strip_breaks:
@@ -85,12 +94,16 @@ def adapt_published(backend: Tokenizer, data: DataConfig) -> None:
 
 
 def read_as_space(backend: Tokenizer, pattern: str = BREAK) -> None:
-    """Inside the tokenizer, so that tokenizer.json alone defines the tokens."""
+    """Make a tokenizer read each match of `pattern`, by default <br />, as a space.
+
+    The replacement is part of the tokenizer, so that tokenizer.json alone defines the tokens.
+    """
     strip, earlier = normalizers.Replace(Regex(pattern), " "), backend.normalizer
     backend.normalizer = strip if earlier is None else normalizers.Sequence([strip, earlier])
 
 
-def _untrained(config: TokenizerConfig, data: DataConfig) -> Tokenizer:
+def _build_empty_bpe(config: TokenizerConfig, data: DataConfig) -> Tokenizer:
+    """Return a byte-pair encoding (BPE) tokenizer that has its rules but no vocabulary yet."""
     backend = Tokenizer(models.BPE(unk_token="[UNK]"))
     steps: list[normalizers.Normalizer] = [] if data.normalise else [normalizers.NFKC()]
     if config.lowercase:
@@ -109,7 +122,8 @@ def _untrained(config: TokenizerConfig, data: DataConfig) -> Tokenizer:
     backend.normalizer = normalizers.Sequence(steps)
     if data.normalise:
         add_normalisation(backend)
-    if data.strip_breaks:  # byte-level tokens keep every space, so there a run becomes just one
+    # Byte-level tokens keep every space, so a run of breaks becomes just one space.
+    if data.strip_breaks:
         read_as_space(backend, f"({BREAK})+" if config.byte_level else BREAK)
     return backend
 
@@ -119,11 +133,13 @@ def is_learned(backend: Tokenizer) -> bool:
     return [*map(backend.id_to_token, range(len(SPECIAL_TOKENS)))] == SPECIAL_TOKENS
 
 
-def _trained(
+def _learn_vocabulary(
     backend: Tokenizer, config: TokenizerConfig, texts: list[str], data: DataConfig
 ) -> Tokenizer:
+    """Learn a BPE vocabulary from the texts, or load the cached result of the same training."""
+
     def learn() -> Tokenizer:
-        # BPE, because WordPiece training gives another vocabulary in every process.
+        # BPE is used because WordPiece training gives a different vocabulary in every process.
         trainer = trainers.BpeTrainer(
             vocab_size=config.vocab_size,
             min_frequency=config.min_frequency,
@@ -135,15 +151,16 @@ def _trained(
             backend.train_from_iterator(texts, trainer)
             return backend
         # The time that BPE takes to learn from a word grows with the square of its length.
-        pieces = [_with_long_words_cut(text) for text in texts]
+        pieces = [_split_long_words(text) for text in texts]
         backend.train_from_iterator(pieces, trainer)
         return _without_private_tokens(backend, pieces)
 
     settings = config.vocab_size, config.min_frequency, data.rules_version
-    return _cached([backend.to_str(), *map(str, settings), *texts], learn)
+    return _load_or_make([backend.to_str(), *map(str, settings), *texts], learn)
 
 
-def _with_long_words_cut(text: str) -> str:
+def _split_long_words(text: str) -> str:
+    """Return the text with a space inserted after every LONGEST_WORD characters of a word."""
     # Nearly all texts are left as they are, and splitting finds that out sooner than a regex.
     is_usual = max(map(len, text.split()), default=0) < LONGEST_WORD
     return text if is_usual else re.sub(rf"\S{{{LONGEST_WORD}}}", r"\g<0> ", text)
@@ -172,7 +189,10 @@ def _without_private_tokens(backend: Tokenizer, texts: list[str]) -> Tokenizer:
 
 
 def _rare_long_tokens(backend: Tokenizer, merges: list[list[str]], texts: list[str]) -> set[str]:
-    """Return the long tokens that too few rows have. Counting stops once there is none left."""
+    """Return the long tokens that occur in too few rows, alone or inside a longer token.
+
+    Counting stops early once every long token has occurred often enough.
+    """
     ids, rows_by_id = backend.get_vocab(), Counter[int]()
     rare = {token for token in ids if len(backend.decode([ids[token]]).strip()) >= LONG_TOKEN}
     for start in range(0, len(texts), TEXTS_AT_A_TIME):
@@ -187,9 +207,11 @@ def _rare_long_tokens(backend: Tokenizer, merges: list[list[str]], texts: list[s
     return rare
 
 
-def _cached(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:
+def _load_or_make(key: list[str], make: Callable[[], Tokenizer]) -> Tokenizer:
+    """Return the tokenizer that is cached under `key`, or call `make` and cache its result."""
     copy = cache_folder() / "tokenizers" / f"{digest(key)}.json"
-    with suppress(Exception):  # missing, unreadable or damaged: tokenizers raises a bare one
+    # The tokenizers library raises a bare Exception for a missing or damaged file.
+    with suppress(Exception):
         return Tokenizer.from_file(str(copy))
     keep_in_cache(copy, stored := make().to_str())
     return Tokenizer.from_str(stored)
@@ -199,7 +221,7 @@ def load_pretrained(name: str) -> Tokenizer:
     """Return the tokenizer that a hub id, a folder or the path of a tokenizer.json names."""
     if not Path(name).exists():
         # Our own copy spares later runs the import of transformers, which takes seconds.
-        return _cached([name], lambda: _from_hub(name))
+        return _load_or_make([name], lambda: _download_tokenizer(name))
     file = Path(name) if Path(name).is_file() else Path(name, FILE)
     try:
         return Tokenizer.from_file(str(file)) if file.exists() else _auto_tokenizer(name, True)
@@ -207,7 +229,8 @@ def load_pretrained(name: str) -> Tokenizer:
         raise UserError(f"{name} holds no readable tokenizer: {error}") from error
 
 
-def _from_hub(name: str) -> Tokenizer:
+def _download_tokenizer(name: str) -> Tokenizer:
+    """Download and load the tokenizer with this hub id."""
     if name.count("/") > 1 or name.startswith(("/", ".")):
         raise UserError(f"tokenizer.name={name} is neither a hub id nor an existing path.")
     with downloading(name, REMEDY):
@@ -233,7 +256,7 @@ def _fetch_tokenizer_files(name: str) -> bool:
 
 
 def _auto_tokenizer(name: str, local_files_only: bool) -> Tokenizer:
-    """Load a tokenizer with transformers, and return the part of it that does the work."""
+    """Load a tokenizer with transformers' AutoTokenizer, and return the Tokenizer inside it."""
     from transformers import AutoTokenizer
 
     loaded = AutoTokenizer.from_pretrained(

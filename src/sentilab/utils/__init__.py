@@ -1,1 +1,1 @@
-"""Small helpers that any layer may use."""
+"""This package holds small helpers that any other package may use."""

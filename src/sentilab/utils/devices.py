@@ -1,4 +1,4 @@
-"""Where and in what precision the arithmetic runs."""
+"""This module chooses the device that a model runs on, and the precision of its arithmetic."""
 
 import logging
 from contextlib import AbstractContextManager
@@ -18,6 +18,10 @@ MPS_OFFER = (
 
 
 def choose_device(name: str) -> torch.device:
+    """Return the device called `name`, or raise UserError if this machine cannot use it.
+
+    "auto" chooses a CUDA GPU if one works, and otherwise the CPU.
+    """
     present = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -25,9 +29,9 @@ def choose_device(name: str) -> torch.device:
     }
     if name == "auto":
         if present["mps"]:
-            _say_once(logging.INFO, MPS_OFFER)
+            _log_once(logging.INFO, MPS_OFFER)
         if present["cuda"] and (fault := _cuda_fault()):
-            _say_once(logging.WARNING, f"Using the CPU. {fault}")
+            _log_once(logging.WARNING, f"Using the CPU. {fault}")
             return torch.device("cpu")
         return torch.device("cuda" if present["cuda"] else "cpu")
     if not present[name]:
@@ -39,7 +43,11 @@ def choose_device(name: str) -> torch.device:
 
 @cache
 def _cuda_fault() -> str | None:
-    """PyTorch also reports a GPU that is too old for its build, so one operation is tried."""
+    """Return a message that says why the CUDA GPU cannot be used, or None if it works.
+
+    PyTorch reports a GPU as available even if it is too old for this build, so this function tries
+    one operation.
+    """
     try:
         torch.ones(1, device="cuda").add(1).item()
     except RuntimeError as error:
@@ -52,26 +60,33 @@ def _cuda_fault() -> str | None:
 
 
 @cache
-def _say_once(level: int, message: str) -> None:
+def _log_once(level: int, message: str) -> None:
     log.log(level, "%s", message)
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """A plain copy to a GPU waits for all its queued work. One from pinned memory does not."""
+    """Return the tensor on `device`, without waiting for a GPU to finish its queued work.
+
+    A plain copy to a GPU blocks until that work is done. A copy from pinned memory does not.
+    """
     if device.type == "cuda" and tensor.is_cpu:
         return tensor.contiguous().pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
 def memory_of(device: torch.device) -> int:
-    """In bytes, used or not. Apple's GPU shares the host's."""
+    """Return the total bytes of memory on a device. Apple's GPU shares the host's memory."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     return memory_limit()
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:
-    """`auto` mixes precision on CUDA alone; `native` also on a CPU with bf16 instructions."""
+    """Return whether training on this device uses bf16 mixed precision.
+
+    "auto" uses bf16 only on a CUDA GPU that supports it. "native" also uses it on a CPU that has
+    bf16 instructions.
+    """
     if precision in ("fp32", "bf16"):
         return precision == "bf16"
     if device.type == "cuda":
@@ -80,6 +95,6 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
 
 
 def own_generators() -> AbstractContextManager[None]:
-    """After the block, torch's random generators are as they were before it."""
+    """Return a context manager that restores the state of torch's random generators on exit."""
     gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
     return torch.random.fork_rng(range(gpus), device_type="cuda")

@@ -1,4 +1,4 @@
-"""The optional dependencies, and what to tell a user who lacks them."""
+"""This module checks for optional dependencies, and tells the user how to install them."""
 
 from importlib.util import find_spec
 
@@ -9,6 +9,10 @@ MODULES |= {"serve": ("fastapi", "uvicorn")}
 
 
 def require(extra: str, *only: str) -> None:
+    """Raise UserError, with the command to install an extra, if one of its modules is missing.
+
+    If `only` names some modules, just those are checked.
+    """
     if not all(map(find_spec, only or MODULES[extra])):
         raise UserError(
             f'This needs the {extra} extra. In the checkout: pip install ".[{extra}]". '

@@ -1,4 +1,7 @@
-"""Writing files so that a reader sees all of one or none of it."""
+"""This module writes files atomically, and locates the cache and the outputs folder.
+
+After an atomic write, a reader sees the whole old file or the whole new file, and never a part.
+"""
 
 import os
 import stat
@@ -9,18 +12,19 @@ from contextvars import ContextVar
 from pathlib import Path
 
 OUTPUTS = Path("outputs")  # New run folders are made here.
-PARTIAL = ".partial"
+PARTIAL = ".partial"  # A file has this suffix while it is being written.
 _CACHING = ContextVar("caching", default=True)
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` only if the block ends well."""
-    path = Path(os.path.realpath(path))  # a link stays a link
+    """Yield a temporary path to write to, which replaces `path` if the block raises no error."""
+    path = Path(os.path.realpath(path))  # Replace a symbolic link's target, and keep the link.
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
-        temporary.touch(0o600 if path.exists() else 0o666)  # the old file may be private
+        # An existing file may be private, so its replacement starts out private too.
+        temporary.touch(0o600 if path.exists() else 0o666)
         yield temporary
         with temporary.open("r+b") as file:
             os.fsync(file.fileno())
@@ -31,7 +35,7 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def replace_file(path: Path, new: Path) -> None:
     """Move `new` to `path`, with the owner and the permissions of the file that was there."""
-    with suppress(OSError):  # there was none, or its file system has no permissions
+    with suppress(OSError):  # There may be no old file, or its file system may lack permissions.
         old = path.stat()
         new.chmod(stat.S_IMODE(old.st_mode))
         if hasattr(os, "chown"):
@@ -40,16 +44,19 @@ def replace_file(path: Path, new: Path) -> None:
 
 
 def write_atomically(path: Path, content: bytes | memoryview | str) -> None:
+    """Write a file so that no reader sees it half written. A string is encoded as UTF-8."""
     with atomic(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def cache_folder() -> Path:
+    """Return the folder that SENTILAB_CACHE names, or ~/.cache/sentilab by default."""
     return Path(os.environ.get("SENTILAB_CACHE") or "~/.cache/sentilab").expanduser()
 
 
 @contextmanager
 def read_only_cache() -> Iterator[None]:
+    """Make `keep_in_cache` write nothing within the block."""
     before = _CACHING.set(False)
     try:
         yield
@@ -58,13 +65,16 @@ def read_only_cache() -> Iterator[None]:
 
 
 def keep_in_cache(path: Path, content: bytes | memoryview | str) -> None:
-    """A cache that cannot be written costs only time."""
+    """Write a file to the cache, unless the cache is read-only.
+
+    A failure to write is ignored, since a missing entry only costs time.
+    """
     if _CACHING.get():
         with suppress(OSError):
             write_atomically(path, content)
 
 
 def short_path(path: Path) -> str:
-    """Relative to the working folder where it lies inside it."""
+    """Return a path relative to the working folder if it is inside, and otherwise absolute."""
     path, here = path.absolute(), Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)

@@ -1,4 +1,7 @@
-"""Notices and progress bars, for a terminal or a notebook. A pipe gets a line now and then."""
+"""This module shows log messages and progress bars in a terminal or a notebook.
+
+If stderr is a pipe or a file, a progress bar becomes an occasional line in the log.
+"""
 
 import logging
 import os
@@ -13,24 +16,29 @@ from sentilab.utils.text import without_controls
 
 log = logging.getLogger(__name__)
 
-SECONDS_A_LINE = 30
+SECONDS_PER_LINE = 30
 LINE = "{desc}: {unit} {n_fmt}/{total_fmt}{postfix}  ETA {remaining}"
 COUNT = "{desc}: {unit} {n_fmt}"
 QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
 class Notices(logging.Handler):
+    """This logging handler prints to stderr, and marks warnings and errors with a prefix."""
+
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
         prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
         message = prefix + without_controls(record.getMessage())
-        tqdm.write(message, file=sys.stderr)  # above any progress bar
+        tqdm.write(message, file=sys.stderr)  # tqdm prints the message above any progress bar.
 
 
 @contextmanager
 def muted() -> Iterator[None]:
-    """For one of many fits: only errors reach the handlers that are there by now."""
+    """Hide all log messages but errors within the block, as for one fold or trial among many.
+
+    A handler that is added inside the block still receives every message.
+    """
 
     def is_error(record: logging.LogRecord) -> bool:
         return record.levelno >= logging.ERROR
@@ -42,7 +50,9 @@ def muted() -> Iterator[None]:
         yield
 
 
-class _Collector(logging.Handler):
+class _WarningCollector(logging.Handler):
+    """This logging handler keeps the first line of each distinct warning."""
+
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
         self.warnings: list[str] = []
@@ -55,8 +65,12 @@ class _Collector(logging.Handler):
 
 @contextmanager
 def collecting_warnings() -> Iterator[list[str]]:
-    """The first line of each. A model card is handed on, so only a later line may quote a text."""
-    logger, collector = logging.getLogger("sentilab"), _Collector()
+    """Yield a list that receives the first line of each distinct warning logged in the block.
+
+    These lines go into the model card, which users share. A warning must therefore quote a user's
+    text only after its first line.
+    """
+    logger, collector = logging.getLogger("sentilab"), _WarningCollector()
     logger.addHandler(collector)
     try:
         yield collector.warnings
@@ -65,7 +79,7 @@ def collecting_warnings() -> Iterator[list[str]]:
 
 
 class _LogLines:
-    """A file for tqdm, in which each bar becomes a notice."""
+    """This file-like object turns each progress bar that tqdm writes into a log message."""
 
     def write(self, bar: str) -> None:
         if bar.strip():
@@ -73,6 +87,11 @@ class _LogLines:
 
 
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> Any:
+    """Return a tqdm progress bar that suits a terminal, a notebook or a log file.
+
+    The bar is hidden while QUIET is set, and in every training process but the first. `options` are
+    passed to tqdm.
+    """
     from tqdm import tqdm
 
     in_notebook = "ipykernel" in sys.modules
@@ -82,7 +101,7 @@ def progress_bar(description: str, total: int | None, unit: str, **options: Any)
         options["dynamic_ncols"] = True
     else:
         # With miniters above 1, tqdm's monitor thread would print the same line again.
-        options |= {"delay": SECONDS_A_LINE, "mininterval": SECONDS_A_LINE, "miniters": 1}
+        options |= {"delay": SECONDS_PER_LINE, "mininterval": SECONDS_PER_LINE, "miniters": 1}
         options |= {"file": _LogLines(), "bar_format": LINE if total else COUNT, "position": 0}
     hidden = QUIET.get() or os.environ.get("RANK", "0") != "0"
     return tqdm(desc=description, total=total, unit=unit, disable=hidden, leave=False, **options)

@@ -1,4 +1,4 @@
-"""A stored file that is damaged, or is from a newer release, gets a clear error."""
+"""This module gives a clear error for a stored file that is damaged or from a newer release."""
 
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -13,12 +13,15 @@ CHECKPOINT_VERSION = 5  # runs/migrations.py has the versions of all other forma
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turn any failure within the block into a message that names the file."""
+    """Turn a failure to read `path` within the block into a UserError that names the file.
+
+    A PermissionError, or an error that is already a UserError, passes through unchanged.
+    """
     try:
         yield
     except (UserError, PermissionError):
         raise
-    except Exception as error:  # json, pickle, safetensors and tokenizers each have their own
+    except Exception as error:  # json, pickle, safetensors and tokenizers raise unrelated types.
         if not path.exists():
             raise Damaged(f"{path} is missing.") from error
         cause = str(error).strip().split("\n")[0][:160]
@@ -28,7 +31,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def check_archive(path: Path) -> None:
-    """Check the checksums inside a .pt or .npz file, which torch.load would ignore."""
+    """Verify the checksums inside a .pt or .npz file, which torch.load would ignore."""
     with zipfile.ZipFile(path) as archive:
         if archive.testzip() is not None:
             raise Damaged(f"{path} is damaged: its checksum does not match.")

@@ -1,49 +1,62 @@
-"""A user's text: its words, and showing it where some characters would be taken as commands."""
+"""This module counts the words of a user's text, and formats text for safe display.
+
+A terminal, a shell and Markdown each take some characters as commands, so those are escaped.
+"""
 
 import re
 import shlex
 import sys
 from collections.abc import Sequence
 
-# Control characters but for tab and line feed, overrides of the writing direction, and surrogates.
-COMMANDS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-# Scripts without spaces: Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese characters.
+# This matches control characters other than tab and line feed, overrides of the writing direction,
+# and surrogates.
+CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+# These scripts put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, kana and Chinese.
 UNSPACED = r"\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f\U00020000-\U0003ffff"
-WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}!-/:-@\[-`{{-~]+")  # less ASCII's punctuation
+# A word is one character of such a script, or a run without whitespace or ASCII punctuation.
+WORD = re.compile(rf"[{UNSPACED}]|[^\s{UNSPACED}!-/:-@\[-`{{-~]+")
 
 
 def count_words(text: str) -> int:
-    """In a script without spaces, each character counts."""
+    """Return the number of words in a text. In a script without spaces, each character is one."""
     return len(text.split() if text.isascii() else WORD.findall(text))
 
 
 def printable(text: str, limit: int = 200) -> str:
-    """On one line, with nothing that a terminal would obey."""
+    """Return a text on one line, cut to `limit` characters, with control characters escaped."""
     shown = without_controls(re.sub(r"\s", " ", text[:limit]))
     return shown if len(text) <= limit else shown[:-3] + "..."
 
 
 def without_controls(text: str) -> str:
-    r"""All of it, with its line breaks and tabs. An escape code is spelled out, as in \x1b."""
-    return COMMANDS.sub(lambda found: ascii(found[0])[1:-1], text)
+    r"""Return a text with each control character spelled out, as in \x1b.
+
+    Line feeds and tabs are kept.
+    """
+    return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its singular or plural noun, as in "1 row" or "2,000 rows"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(names: Sequence[str], most: int = 5) -> str:
+    """Join up to `most` names with commas, and count any others, as in "a, b and 3 more"."""
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def escaped(text: str) -> str:
-    """For Markdown."""
+    """Return a text on one line, cut to 1,000 characters, with Markdown's syntax escaped."""
     return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))
 
 
 def shell_word(text: str) -> str:
-    """Quoted as a person would: in double quotes if it holds an apostrophe, and they are safe."""
+    """Return a text as one shell argument, quoted if necessary.
+
+    A text with an apostrophe gets double quotes if they are safe, since they are easier to read.
+    """
     return f'"{text}"' if "'" in text and not re.search(r'["$`\\!]', text) else shlex.quote(text)
 
 

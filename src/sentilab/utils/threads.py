@@ -1,4 +1,4 @@
-"""Keeping a CPU's cores busy with small pieces of work."""
+"""This module spreads small pieces of work over a CPU's cores, and sets thread counts."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,11 +10,15 @@ import torch
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 Piece = TypeVar("Piece")
-Made = TypeVar("Made")
+Output = TypeVar("Output")
 
 
-def one_for_each_core(work: Callable[[Piece], Made], pieces: Sequence[Piece]) -> Iterator[Made]:
-    """As `map`. It is far quicker than sharing each small operation out between the cores."""
+def one_for_each_core(work: Callable[[Piece], Output], pieces: Sequence[Piece]) -> Iterator[Output]:
+    """Yield `work(piece)` for each piece in order, computed by one thread for each core.
+
+    Giving each core a whole piece is far quicker than splitting every small operation among the
+    cores. With fewer pieces than threads, the calling thread does all the work.
+    """
     if not 1 < torch.get_num_threads() <= len(pieces):
         yield from map(work, pieces)
         return
@@ -23,22 +27,24 @@ def one_for_each_core(work: Callable[[Piece], Made], pieces: Sequence[Piece]) ->
 
 
 def _use_one_core() -> None:
-    """For this thread alone, where torch.set_num_threads would reach the whole program."""
-    torch.get_num_threads()  # torch sets a thread's count when it is first asked
+    """Limit the calling thread to one core. torch.set_num_threads would limit every thread."""
+    torch.get_num_threads()  # torch sets a thread's count on first use, which would undo the limit.
     _openmp().limit(limits=1)
 
 
 @cache
 def _openmp() -> Any:
+    """Return the controller of OpenMP's thread pools, which torch uses on a CPU."""
     return ThreadpoolController().select(user_api="openmp")
 
 
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
+    """Make torch, NumPy and SciPy use `count` threads within the block."""
     previous = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
-        with threadpool_limits(count, "blas"):  # NumPy's and SciPy's
+        with threadpool_limits(count, "blas"):  # NumPy and SciPy compute through BLAS.
             yield
     finally:
         torch.set_num_threads(previous)
