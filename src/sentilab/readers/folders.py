@@ -129,7 +129,7 @@ def _pair_texts_with_labels(files: list[Path], options: FileOptions) -> Table | 
         return None
     labels = open_table(label_files[0], FileOptions(encoding=options.encoding))
     chosen = select(_open_texts(of_texts, options), options, labelled=False)
-    texts, classes = (_trimmed_rows(chosen.table), _trimmed_rows(labels))
+    texts, classes = _trimmed_rows(chosen.table), _trimmed_rows(labels)
     if len(texts) != len(classes):
         raise UserError(
             f"{of_texts} has {len(texts):,} rows, but {labels.path} has {len(classes):,} labels. "
