@@ -1,1 +1,1 @@
-"""Questions put to runs and to data."""
+"""This package analyses runs and data sets: it evaluates, compares, audits and reports."""

@@ -1,4 +1,4 @@
-"""A new file is read by the columns that the model was trained on, where it has them."""
+"""This module reads a new file by the same columns that the model's training data was read by."""
 
 import logging
 from contextlib import suppress
@@ -25,7 +25,12 @@ Options = TypeVar("Options", bound=FileOptions)
 
 
 def with_trained_columns(options: Options, data: Path, model: Path) -> Options:
-    """Those that the user named for training. A column's number says nothing of another file."""
+    """Fill in the options that are unset with the columns that the user named for training.
+
+    A column is filled in only if `data` has a column of that name. A column that was given by its
+    number is skipped, since the number says nothing about another file. An unset label separator is
+    taken from training too.
+    """
     named = {
         key: name
         for trained in training_data(model)[:1]
@@ -39,7 +44,7 @@ def with_trained_columns(options: Options, data: Path, model: Path) -> Options:
         options = replace(options, label_separator=next(iter(separators), None))
     if not named:
         return options
-    with suppress(UserError):  # reading it will name the fault
+    with suppress(UserError):  # The error is reported later, when the file is read.
         subset = options.subset if isinstance(options, DataConfig) else None
         if (file := local_path(str(data), subset)).is_dir():
             file = next(chain(*split_files(file, subset).values()), file)
@@ -49,11 +54,15 @@ def with_trained_columns(options: Options, data: Path, model: Path) -> Options:
 
 
 def lacks_labels(options: FileOptions, file: Path, model: Path, labels: list[str]) -> bool:
-    """A file without the training file's label column must not be scored on some other column."""
+    """Return whether a file plainly has no column with the model's `labels`.
+
+    Without this check, such a file could be scored against some unrelated column. In case of doubt
+    the result is False, and the reader chooses a column or reports an error.
+    """
     try:
         table = open_table(file, options)
         columns, texts = Columns(table), select(table, options, labelled=False).texts
-    except UserError:  # a folder, or a fault that reading it will name
+    except UserError:  # The path is a folder, or has a fault that is reported when it is read.
         return False
     others = [index for index, field in enumerate(columns.fields) if field not in texts]
     if options.label_column or not (table.has_header and others) or columns.named_as_labels(others):
@@ -68,12 +77,16 @@ def lacks_labels(options: FileOptions, file: Path, model: Path, labels: list[str
         is_polar = is_sentiment(labels) and values and is_sentiment([*values])
         if is_flag or is_polar or values & keys:
             return False
-    log.info("No column of %s is the model's label. If one is, name it: --label-column", file.name)
+    log.info(
+        "No column of %s seems to hold the model's labels. If one does, name it: --label-column",
+        file.name,
+    )
     return True
 
 
 def chosen_in_training(config: DataConfig) -> Selection | None:
+    """Return the columns that were selected for training, or None if the data cannot be read."""
     if config.path is not None and all(Path(name).exists() for name in names_in(config.path)):
-        with suppress(UserError):  # the data may have changed
+        with suppress(UserError):  # The data may have changed since training.
             return training_rows(read_splits(config.path, config, config.subset)).selection
     return None

@@ -1,4 +1,7 @@
-"""What is wrong with a data set's labels, and which of its texts repeat."""
+"""This module audits a data set for wrong labels, repeated texts and overlap between splits.
+
+A suspect is a row whose label disagrees with the out-of-fold prediction for that row.
+"""
 
 import logging
 import tempfile
@@ -28,20 +31,23 @@ from sentilab.utils.files import read_only_cache
 
 log = logging.getLogger(__name__)
 FOLDS, MORE_FOLDS, FEW_ROWS = 5, 10, 5000
-SET_ASIDE = 0.05  # of the rows, at most
-Table = tuple[list[str], list[list[Any]]]  # columns and rows
+SET_ASIDE = 0.05  # At most this share of the rows is left out of the second fit as suspect.
+Listing = tuple[list[str], list[list[Any]]]  # This holds the column names and the rows.
 
 
 @dataclass
 class Audit:
+    """An Audit holds the summary counts, the list of suspects and the list of duplicates."""
+
     figures: dict[str, Any]
-    suspects: Table
-    duplicates: Table
+    suspects: Listing
+    duplicates: Listing
 
 
 def audit(config: Config) -> Audit:
+    """Find the suspect labels, the duplicates and the overlap between splits in a data set."""
     corpus = load_corpus(config.data)
-    rows, labels, sources = corpus.train, corpus.labels, _sources(config.data, corpus)
+    rows, labels, sources = corpus.train, corpus.labels, _source_rows(config.data, corpus)
     for note in corpus.notes:
         log.info("%s", note)
     splits = make_splits(corpus, replace(config.data, folds=None))
@@ -50,18 +56,22 @@ def audit(config: Config) -> Audit:
 
     texts = rows.texts + splits.val.texts + splits.test.texts
     groups = dict(zip(texts, groups_of(sketches_of(texts)).tolist(), strict=True))
-    alike, same = _repeated(groups[text] for text in rows.texts), _repeated(rows.texts)
-    torn = [twins for twins in same if len(np.unique(rows.targets[twins], axis=0)) > 1]
+    alike, same = (
+        _rows_with_equal_keys(groups[text] for text in rows.texts),
+        _rows_with_equal_keys(rows.texts),
+    )
+    conflicting = [twins for twins in same if len(np.unique(rows.targets[twins], axis=0)) > 1]
     near = [twins for twins in alike if len({rows.texts[row] for row in twins}) > 1]
 
     def overlap(held: Rows, earlier: list[str]) -> dict[str, int]:
+        """Count the `held` rows that are copies or near-duplicates of an `earlier` text."""
         exact, similar = set(earlier), {groups[text] for text in earlier}
         copies = sum(text in exact for text in held.texts)
         matches = sum(groups[text] in similar for text in held.texts)
         return {"rows": len(held), "copies": copies, "near_duplicates": matches - copies}
 
-    def table(chosen: Iterable[int], **columns: Any) -> Table:
-        """`columns` have a cell for each row of the data."""
+    def table(chosen: Iterable[int], **columns: Any) -> Listing:
+        """List the chosen rows. Each of the extra `columns` is indexed by row of the data."""
         chosen = list(chosen)
         others = list(dict.fromkeys(name for row in chosen for name in sources[row].others))
         return ["row", "text", "label", *columns, *others], [
@@ -78,7 +88,7 @@ def audit(config: Config) -> Audit:
         "rows": len(rows),
         "suspects": len(suspects),
         "repeated_texts": len(same),
-        "with_different_labels": [[sources[row].number for row in twins] for twins in torn],
+        "with_different_labels": [[sources[row].number for row in twins] for twins in conflicting],
         "near_duplicates": [[sources[row].number for row in twins] for twins in near],
         "validation_overlap": overlap(splits.val, splits.train.texts),
         "test_overlap": overlap(splits.test, splits.train.texts + splits.val.texts),
@@ -90,7 +100,7 @@ def audit(config: Config) -> Audit:
 
 
 def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -> Answers:
-    """Each is from a model that has not seen the row's label.
+    """Return an out-of-fold answer for each row, from a model that has not seen the row's label.
 
     Wrong labels mislead those models too, so they are fitted again without the worst suspects.
     """
@@ -98,7 +108,8 @@ def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -
     config = with_values(config, {"data.folds": config.data.folds or folds})
     data = TrainingData(name, labels, rows, rows.none(), [])
 
-    def scored(suspect: np.ndarray | None) -> Answers:
+    def cross_validate(suspect: np.ndarray | None) -> Answers:
+        """Return calibrated out-of-fold answers, without training on the `suspect` rows."""
         with tempfile.TemporaryDirectory() as scratch, read_only_cache():
             folder = RunFolder(Path(scratch))
             logits, _ = out_of_fold(experiment.fit, config, data, folder, suspect=suspect)
@@ -107,21 +118,24 @@ def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -
         task = task.fitted_on(logits, rows.targets)
         return task.answers(task.probabilities(logits), rows.targets)
 
-    worst = scored(None).suspects()[0][: int(SET_ASIDE * len(rows))]
-    log.info("Again, without training on the %d most suspect rows.", len(worst))
-    return scored(np.isin(np.arange(len(rows)), worst))
+    worst = cross_validate(None).suspects()[0][: int(SET_ASIDE * len(rows))]
+    log.info("Fitting again, without training on the %d most suspect rows.", len(worst))
+    return cross_validate(np.isin(np.arange(len(rows)), worst))
 
 
-def _repeated(keys: Iterable[Hashable]) -> list[list[int]]:
-    """The rows of each key that has several."""
+def _rows_with_equal_keys(keys: Iterable[Hashable]) -> list[list[int]]:
+    """Return a list of row indices for each key that occurs more than once."""
     rows = defaultdict(list)
     for row, key in enumerate(keys):
         rows[key].append(row)
     return [twins for twins in rows.values() if twins[1:]]
 
 
-def _sources(data: DataConfig, corpus: Corpus) -> list[SourceRow]:
-    """One for each training row. Where those are in several files, each names its own."""
+def _source_rows(data: DataConfig, corpus: Corpus) -> list[SourceRow]:
+    """Return the row of the user's table that each training row came from.
+
+    If the rows come from several files, each row names its file.
+    """
     rows = corpus.train
     labels = rows.form.spelled(rows.targets, corpus.labels)
     if is_imdb(names_in(data.path)[0]):

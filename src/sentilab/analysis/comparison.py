@@ -1,4 +1,8 @@
-"""Runs side by side: what differs, and whether it matters."""
+"""This module compares runs: which config keys differ, and whether the scores differ too.
+
+Runs that differ only in their seeds form a group, which is also called a setting. A resolved
+setting is a config value that a recipe worked out from the data, such as the number of epochs.
+"""
 
 import re
 import statistics
@@ -30,23 +34,27 @@ from sentilab.utils.text import listed, printable
 
 CODE = "code"  # A comparison lists the hash of the code under this name, among the settings.
 SEEDS_AGREE = (
-    "A linear model is solved exactly, so its seeds are one result, with no spread. "
+    "A linear model is solved exactly, so every seed gives the same result. "
     "To vary the rows instead, sweep data.seed=1,2,3."
 )
 
 
 @dataclass
 class Spread:
+    """A Spread is the mean and the standard deviation of one metric over a group's runs."""
+
     mean: float
-    sd: float | None  # None for a single run
+    sd: float | None  # A single run has no standard deviation.
 
     @classmethod
     def of(cls, values: list[Any]) -> "Spread | None":
+        """Return the spread of the values, or None if any value is missing."""
         if None in values:
             return None
         return cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None)
 
     def formatted(self, metric: str) -> str:
+        """Return the text "mean ± SD", in percent if the metric is accuracy."""
         if metric == "accuracy":
             return f"{self.mean:.2%}" + (f" ± {100 * self.sd:.2f}" if self.sd else "")
         return f"{self.mean:.3f}" + (f" ± {self.sd:.3f}" if self.sd else "")
@@ -54,10 +62,10 @@ class Spread:
 
 @dataclass
 class Group:
-    """Runs that differ in `seed` and `data.seed` alone."""
+    """A Group summarises the runs that differ only in `seed` and `data.seed`."""
 
     settings: dict[str, Any]
-    figures: dict[str, Spread | None]  # by names such as val_accuracy
+    figures: dict[str, Spread | None]  # The keys are names such as val_accuracy.
     runs: list[str]
     seeds: list[int] = field(default_factory=list)
     seconds: float = 0
@@ -66,19 +74,23 @@ class Group:
     n_val: int = 0
     n_unlabeled: int = 0
     folds: int = 0
-    versus_first: str = ""  # the verdict on validation rows, in a ranking
-    resolved: dict[str, str] = field(default_factory=dict)  # These followed the data, and differ.
+    # In a ranking, this is the verdict against the winner on validation rows.
+    versus_first: str = ""
+    # These are the resolved settings that differ between the groups.
+    resolved: dict[str, str] = field(default_factory=dict)
     # For each of the tutorial's sentences, these are the runs' probabilities of "positive".
     sentences: dict[str, list[float]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
-        words = (f"{key}={_word(value)}" for key, value in self.settings.items())
+        """Return the group's settings as key=value words, or its first run if there are none."""
+        words = (f"{key}={_format_value(value)}" for key, value in self.settings.items())
         return " ".join(words) or self.runs[0]
 
     def cell(self, split: str, metric: str) -> str:
+        """Return a table cell with the group's score on a split, or "none" if it has no score."""
         if not any(spread for name, spread in self.figures.items() if "loss" not in name):
-            metric = "loss"  # of a language model
+            metric = "loss"  # A language model has no other metric.
         if (spread := self.figures.get(f"{split}_{metric}")) is None:
             return "none"
         return f"loss {spread.formatted(metric)}" if metric == "loss" else spread.formatted(metric)
@@ -86,16 +98,19 @@ class Group:
 
 @dataclass
 class Comparison:
+    """A Comparison holds the groups of runs, and the verdicts on their differences."""
+
     groups: list[Group]
-    ranked: bool  # on validation rows, the best first
+    ranked: bool  # If true, the groups are sorted by validation score, the best first.
     warnings: list[str]
     paired_test: PairedTest | None
     metric: str = "accuracy"
-    differences: list[Difference] = field(default_factory=list)  # from the first, on `split`
+    # Each of these compares one group with the first group, on `split`.
+    differences: list[Difference] = field(default_factory=list)
     split: str = "test"  # It is "val" in a ranking, so that no pair gets two verdicts.
 
     def table(self) -> list[list[str]]:
-        """A header, then a row for each group."""
+        """Return a header and a row for each group, without the columns that are empty."""
         rows = [self._row(rank, group) for rank, group in enumerate(self.groups, 1)]
         names = [name for name in rows[0] if any(row[name] for row in rows)]
         return [names, *([row[name] for name in names] for row in rows)]
@@ -107,7 +122,7 @@ class Comparison:
         held_out = f"in {group.folds} folds" if group.folds else f"+ {group.n_val:,}"
         return {
             "Rank": str(rank) if self.ranked else "",
-            **{key: _word(value) for key, value in group.settings.items()},
+            **{key: _format_value(value) for key, value in group.settings.items()},
             "Seeds": str(len(group.seeds)),
             f"Validation{suffix}": group.cell("val", metric),
             "Versus 1st": group.versus_first,
@@ -117,11 +132,11 @@ class Comparison:
             "Parameters": f"{group.parameters:,}",
             "Train + val": f"{group.n_train:,} {held_out}",
             "Unlabeled": f"{group.n_unlabeled:,}",
-            "Run": _first_of(group.runs),
+            "Run": _abbreviate_runs(group.runs),
         }
 
     def verdicts(self) -> list[list[str]]:
-        """As a table, which is empty if no two settings share their rows."""
+        """Return a table that compares each group with the first, or [] without any verdicts."""
         if not self.differences:
             return []
         first = self.differences[0].settings[1]
@@ -130,13 +145,13 @@ class Comparison:
         return [[title, unit, "95% interval", "Verdict"], *(d.cells() for d in self.differences)]
 
     def resolved_table(self) -> list[list[str]]:
-        """Return the settings that followed the data to different values, as a table if any did."""
+        """Return a table of the resolved settings that differ, which is empty if none does."""
         keys = list(dict.fromkeys(key for group in self.groups for key in group.resolved))
         rows = [[one.name, *(one.resolved.get(key, "") for key in keys)] for one in self.groups]
-        return [["Settings that followed the data", *keys], *rows] if keys else []
+        return [["Settings worked out from the data", *keys], *rows] if keys else []
 
     def sentence_table(self) -> list[list[str]]:
-        """Return each setting's mean answer to the tutorial's sentences, as a table if any has."""
+        """Return a table of each group's mean answer to the tutorial's sentences, if it has any."""
         groups = [group for group in self.groups if group.sentences]
         texts = list(groups[0].sentences) if groups else []
         header = ["Probability of positive", *(f"Sentence {n}" for n in range(1, len(texts) + 1))]
@@ -144,7 +159,7 @@ class Comparison:
         return [header, *rows] if rows else []
 
     def as_json(self) -> dict[str, Any]:
-        """Each group's figures stand beside its other fields."""
+        """Return the comparison as a dict, with each group's metrics among its other fields."""
         stored = asdict(self)
         for group in stored["groups"]:
             group |= group.pop("figures")
@@ -152,6 +167,7 @@ class Comparison:
 
     @property
     def about_two_runs(self) -> str | None:
+        """Return a remark on McNemar's test if just two unranked runs are compared, or None."""
         if self.paired_test is None or self.split == "val":
             return None
         if len(self.groups) == 1:
@@ -160,15 +176,21 @@ class Comparison:
 
 
 def _mean_share(shares: list[float]) -> str:
+    """Return the mean of the shares in percent, with ± SD if there are several."""
     spread = f" ± {100 * statistics.stdev(shares):.1f}" if shares[1:] else ""
     return f"{statistics.fmean(shares):.1%}{spread}"
 
 
-def _word(value: object) -> str:
+def _format_value(value: object) -> str:
     return "null" if value is None else str(value)
 
 
 def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None) -> Comparison:
+    """Group finished runs by setting, and test each group against the first.
+
+    If `rank` is true and the runs can be ranked, the groups are sorted and tested on validation
+    rows. Otherwise they keep their order, and are tested on test rows.
+    """
     results = {run: run.read_finished() for run in runs}
     metric, members = metric or deciding_metric(results.values()), by_setting(results)
     warnings, unranked = stored_warnings(results), why_unranked(results, metric)
@@ -184,10 +206,11 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
         warnings.append(SEEDS_AGREE)
 
     shown = differing_settings(list(results.values()))
-    followed = differing_resolved_settings(members, shown)
-    groups = [_group(compared, shown, followed) for compared in members]
-    if followed:
-        warnings.append(f"These settings followed the data, and differ too: {', '.join(followed)}.")
+    resolved_keys = differing_resolved_settings(members, shown)
+    groups = [_build_group(compared, shown, resolved_keys) for compared in members]
+    if resolved_keys:
+        keys = ", ".join(resolved_keys)
+        warnings.append(f"These settings were worked out from the data, and differ too: {keys}.")
     seeds_matter = not all(result.config.model.is_linear for result in results.values())
     first, *others = (row_scores(compared, split, metric) for compared in members)
     differences, row_groups = [], groups_of_rows(members[0], split)
@@ -200,13 +223,17 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
 
 
 def _repeats_a_linear_model(results: Results) -> bool:
+    """Return whether a group trains a linear model more than once on the same rows."""
     configs = [result.config for result in results.values()]
     on_the_same_rows = len({config.data.seed for config in configs}) < len(configs)
     return configs[0].model.is_linear and on_the_same_rows
 
 
 def row_scores(results: Results, split: str, metric: str) -> Scores:
-    """Empty unless every run has kept its answers. A run that is there twice counts once."""
+    """Return the runs' scores on each row of a split, or {} if any run lacks them.
+
+    Two runs with the same rows and the same seeds count once.
+    """
     found: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
     for run, result in results.items():
         if not run.predictions_on(split).exists():
@@ -219,7 +246,10 @@ def row_scores(results: Results, split: str, metric: str) -> Scores:
 
 
 def groups_of_rows(results: Results, split: str) -> dict[str, np.ndarray]:
-    """Return each row's group, for each set of rows on which these runs have kept answers."""
+    """Return each row's group, for each set of rows on which these runs have stored answers.
+
+    These are groups of dependent rows, such as copies of one text, and not groups of runs.
+    """
     return {
         rows_of(result, split): run.read_predictions(split).groups
         for run, result in results.items()
@@ -241,44 +271,55 @@ def stored_warnings(results: Results) -> list[str]:
     for start, by_run in by_start.items():
         wordings = set(by_run.values())
         shared = wordings.pop() if len(wordings) == 1 else start
-        lines.append(f"{_first_of(list(by_run))}: {printable(shared, 1000)}")
+        lines.append(f"{_abbreviate_runs(list(by_run))}: {printable(shared, 1000)}")
     if changed := changed_files([version for one in results.values() for version in one.code]):
         lines.append(f"These runs were trained with different code: {listed(changed)}.")
     return lines
 
 
-def _first_of(runs: list[str]) -> str:
+def _abbreviate_runs(runs: list[str]) -> str:
+    """Return the first run's name with a count of the others, as in "sweep/0 and 2 more"."""
     return f"{runs[0]} and {len(runs) - 1} more" if runs[1:] else runs[0]
 
 
 def differing_settings(results: list[Result]) -> list[str]:
-    """Without the many keys that differ only because the recipes or experiments do."""
+    """Return the config keys whose values differ between the runs, and CODE if their code does.
+
+    A key that differs only because the recipes or experiments do is left out, unless the user typed
+    that key.
+    """
     settings = [settings_of(result) for result in results]
     typed = typed_keys(word for result in results for word in result.overrides)
     choices = [(of_run["experiment"], of_run["recipe"]) for of_run in settings]
 
-    def is_news(key: str) -> bool:
-        values = [of_run.get(key) for of_run in settings]  # a retired setting is in only some
+    def is_worth_showing(key: str) -> bool:
+        # A retired key is missing from newer runs.
+        values = [of_run.get(key) for of_run in settings]
         implied = len(set(zip(choices, values, strict=True))) == len(set(choices))
         return len(set(values)) > 1 and (key in {"experiment", "recipe", *typed} or not implied)
 
-    keys = list(filter(is_news, dict.fromkeys(key for of_run in settings for key in of_run)))
+    keys = list(
+        filter(is_worth_showing, dict.fromkeys(key for of_run in settings for key in of_run))
+    )
     versions = [version for result in results for version in result.code]
     return [*keys, CODE] if changed_files(versions) else keys
 
 
 def differing_resolved_settings(members: list[Results], shown: list[str]) -> list[str]:
-    """Return the settings that followed the data to different values, within any one recipe."""
+    """Return the resolved settings that differ between groups of the same recipe.
+
+    `members` holds each group's runs. Keys that are `shown` already are left out.
+    """
     values = defaultdict(set)
     for runs in members:
         first = next(iter(runs.values()))
         for key in first.resolved.keys() - set(shown):
-            values[key, first.choices.get("recipe")].add(_resolved_word(runs, key))
+            values[key, first.choices.get("recipe")].add(_format_resolved(runs, key))
     return sorted({key for (key, _), found in values.items() if len(found) > 1})
 
 
-def _resolved_word(runs: Results, key: str) -> str:
-    """Return the value that a setting took in these runs, or its range if their seeds differ."""
+def _format_resolved(runs: Results, key: str) -> str:
+    """Return a resolved setting's value in these runs, or its range if the seeds disagree."""
     values = {result.resolved.get(key) for result in runs.values()}
     if all(type(value) in (int, float) for value in values):
         ends = (min(values), max(values))  # type: ignore[type-var]
@@ -291,11 +332,12 @@ def setting_of(result: Result, key: str) -> Any:
     return result.code_hash if key == CODE else settings_of(result).get(key)
 
 
-def _group(members: Results, shown: list[str], followed: list[str]) -> Group:
+def _build_group(members: Results, shown: list[str], resolved_keys: list[str]) -> Group:
+    """Summarise one setting's runs, with the config keys `shown` and the given resolved keys."""
     first, *_ = results = list(members.values())
     return Group(
         settings={key: setting_of(first, key) for key in shown},
-        resolved={key: _resolved_word(members, key) for key in followed},
+        resolved={key: _format_resolved(members, key) for key in resolved_keys},
         sentences=_sentence_probabilities(results),
         figures={
             name: Spread.of([one.figures.get(name) for one in results]) for name in figure_names()
@@ -321,7 +363,7 @@ def _sentence_probabilities(results: list[Result]) -> dict[str, list[float]]:
 
 
 def _paired_test(results: Results) -> PairedTest | None:
-    """Of just two classifiers, with the same test rows."""
+    """Return McNemar's test if the runs are two classifiers with the same test rows, or None."""
     tested = [rows_of(one, "test") for one in results.values() if one.test_accuracy is not None]
     if not (len(results) == len(tested) == 2 and tested[0] == tested[1]):
         return None

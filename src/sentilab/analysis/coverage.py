@@ -1,6 +1,8 @@
-"""Selective classification: answering only above a confidence, and leaving the rest to a person.
+"""This module finds the confidence threshold at which a model reaches a target accuracy.
 
-Coverage is the share of the rows that get an answer, and accuracy is measured on those.
+In selective classification, a model answers only above the threshold, and leaves the other rows to
+a person. Coverage is the share of the rows that get an answer. Accuracy is measured on the answered
+rows alone.
 """
 
 from contextlib import nullcontext, suppress
@@ -22,35 +24,40 @@ ONE_SIDED_Z = 1.645  # A threshold that is just short of its target passes one t
 
 
 def threshold_for(accuracy: float, held_out: Answers) -> float:
-    """Return the lowest threshold at which the answered rows show this accuracy beyond chance.
+    """Return the lowest threshold at which the answered rows reach `accuracy` beyond chance.
 
-    The threshold is picked for its score on these rows, so it does a little worse on new ones.
-    It therefore has to pass a one-sided test of that accuracy, on enough independent rows.
+    The threshold is picked for its score on the held-out rows, so it does a little worse on new
+    rows. It therefore has to pass a one-sided test of that accuracy, on enough independent rows.
     """
-    steps, right = np.floor(held_out.confidence() * STEPS).astype(int), held_out.are_right()
-    worth = effective_rows(right.astype(float), held_out.groups) / len(steps) if len(steps) else 0
-    if (count := int(worth * len(steps))) < FEWEST_ROWS:
+    levels, right = np.floor(held_out.confidence() * STEPS).astype(int), held_out.are_right()
+    # Rows of one group are not independent, so each row counts as this fraction of a row.
+    row_weight = (
+        effective_rows(right.astype(float), held_out.groups) / len(levels) if len(levels) else 0
+    )
+    if (count := int(row_weight * len(levels))) < FEWEST_ROWS:
         raise UserError(
             f"A threshold needs {FEWEST_ROWS} independent rows that the model has not trained on, "
             f"and there are {count}. Name a larger file of labelled rows."
         )
-    rows, hits = (worth * np.bincount(steps, w)[::-1].cumsum()[::-1] for w in (None, right))
+    # For each possible threshold, count the answered rows and the right answers.
+    rows, hits = (row_weight * np.bincount(levels, w)[::-1].cumsum()[::-1] for w in (None, right))
     margin = ONE_SIDED_Z * np.sqrt(rows * accuracy * (1 - accuracy))
     if not (enough := (rows >= FEWEST_ROWS) & (hits >= accuracy * rows + margin)).any():
         raise UserError(
-            f"No threshold gives {accuracy:.1%} beyond chance on the {len(steps):,} held-out rows. "
-            f"The most that {FEWEST_ROWS} or more of them reach is "
+            f"No threshold gives {accuracy:.1%} beyond chance on {len(levels):,} held-out rows. "
+            f"The best accuracy on {FEWEST_ROWS} or more answered rows is "
             f"{(hits / rows)[rows >= FEWEST_ROWS].max(initial=0):.1%}."
         )
     # Every threshold up to the next row's confidence answers the same rows. Take the safest.
     lowest = int(enough.argmax())
-    return int(steps[steps >= lowest].min()) / STEPS if lowest else 0.0
+    return int(levels[levels >= lowest].min()) / STEPS if lowest else 0.0
 
 
 def target(accuracy: float, test: Answers, model: Path, on_test: bool) -> dict[str, Any]:
-    """Return a threshold for this accuracy, and what it does on each set of rows.
+    """Return a threshold for `accuracy`, with its coverage and accuracy on each set of rows.
 
-    The validation rows choose it. With `on_test`, the rows of the user's file choose it instead.
+    The validation rows choose the threshold. If `on_test` is true, the `test` answers choose it
+    instead, which is meant for a file that the user has named.
     """
     splits = {"test": test}
     with suppress(UserError) if on_test else nullcontext():
@@ -67,7 +74,9 @@ def target(accuracy: float, test: Answers, model: Path, on_test: bool) -> dict[s
 def validation_answers(model: Path) -> Answers:
     """Return the answers that the model gave on its validation rows, before it trained on them."""
     if (run := run_around(model)) is None or model.is_file():
-        raise UserError(f"{model} has no validation rows to find a threshold on. Name its run.")
+        raise UserError(
+            f"{model} keeps no validation rows to find a threshold on. Pass the run folder instead."
+        )
     result = run.read_finished()
     if run.val_predictions.exists():
         return run.read_predictions("val")

@@ -1,7 +1,8 @@
-"""Whether texts without labels are like the rows that a run held out.
+"""This module tests for drift: whether unlabeled texts differ from the rows that a run held out.
 
-Each signal is a few numbers for each text. A permutation test asks whether their means in the two
-sets lie further apart than those of two random parts of the same rows.
+A signal is one or more numbers for each text, such as the model's confidence. For each signal, a
+permutation test asks whether the means of the two sets lie further apart than they do when the same
+rows are split at random.
 """
 
 import logging
@@ -30,29 +31,34 @@ from sentilab.utils.text import WORD
 
 log = logging.getLogger(__name__)
 
-FALSE_ALARMS = 0.02  # in all, which the signals share
-PERMUTATIONS, AT_A_TIME = 2000, 250
-MOST_ROWS, FEW_ROWS = 3000, 200  # of either set
-CANDIDATES_A_ROW = 10  # More rows are drawn than are needed, since some will share a group.
-MOST_TRAINING_TEXTS, CHARACTERS = 100_000, 2000  # whose words are read
+FALSE_ALARMS = 0.02  # This is the overall false alarm rate. It is divided among the signals.
+PERMUTATIONS, PERMUTATIONS_PER_BATCH = 2000, 250
+MOST_ROWS, FEW_ROWS = 3000, 200  # These limits apply to each of the two sets of rows.
+CANDIDATES_PER_ROW = 10  # More rows are drawn than are needed, since some will share a group.
+# Words are read from at most this many training texts, and this many characters of each text.
+MOST_TRAINING_TEXTS, CHARACTERS = 100_000, 2000
 QUANTILES = 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.95, 0.98
-MIN_TEXTS = 3  # that have a word, for it to count in the wording
+MIN_TEXTS = 3  # A word counts in the wording signal only if this many texts contain it.
 SHOWN_CLASSES, SHOWN_WORDS = 5, 8
 
 
 @dataclass
 class Drift:
+    """A Drift is the result of comparing a file of unlabeled texts with a run's held-out rows."""
+
     data: str
-    rows: int  # that were compared: a sample of those that the model has not trained on
+    rows: int  # This counts the compared rows, which are a sample of the file's unseen rows.
     held_out_rows: int
     drifted: bool
-    signals: dict[str, dict[str, Any]]  # each with its p_value, and whether it has `changed`
+    signals: dict[str, dict[str, Any]]  # Each signal has a `p_value` and a `changed` flag.
     held_out_accuracy: float | None
     estimated_accuracy: float | None
-    classes: dict[str, list[float]]  # each one's share of the answers: held out, and here
-    new_words: list[str]  # the commonest of those that training never saw
+    # These are each class's shares of the answers, on the held-out rows and then on the file.
+    classes: dict[str, list[float]]
+    new_words: list[str]  # These are the file's commonest words that no training text has.
 
     def tables(self) -> list[Table]:
+        """Return the tables to print: the verdict, the signals and the classes that moved most."""
         verdict = "The texts differ from the held-out rows by more than chance."
         if not self.drifted:
             verdict = "No drift: the differences from the held-out rows could be chance."
@@ -80,16 +86,17 @@ class Drift:
 
 
 def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> Drift:
-    """Return how new rows differ from those that the model's run held out.
+    """Return how new rows differ from the rows that the model's run held out.
 
-    Rows that the model has trained on are easier than new ones, and count on neither side. The
-    test needs independent rows, so one row stands for each group, and for each repeated text.
+    Rows that the model has trained on are easier than new rows, so both sets leave them out. The
+    test needs independent rows, so it takes only one row of each group or repeated text.
     """
     if (run := run_around(model)) is None or model.is_file():
         raise UserError(
-            f"{data} has no labels, and {model} no rows to hold it against. Name its run."
+            f"{data} has no labels. To check it for drift, pass the run folder: "
+            f"{model} does not keep the rows to compare with."
         )
-    held_out, held_rows, familiar = _reference(run)
+    held_out, held_rows, familiar = _reference_data(run)
     seen, held_texts = seen_by(model), []
     if held_rows:
         kept = _new_rows(held_rows, seen, least=FEW_ROWS)
@@ -102,13 +109,13 @@ def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> D
         )
     texts = rows.take(kept).texts
     if (column := run.read_result().config.data.group_column) and rows.named_groups is None:
-        log.warning("%s has no column %r, so a few large groups may pass for drift.", data, column)
+        log.warning("%s has no column %r, so a few large groups may look like drift.", data, column)
     if min(len(texts), len(held_out)) < FEW_ROWS:
-        log.warning("With under %d rows on one side, only a large change can show.", FEW_ROWS)
+        log.warning("One of the sets has under %d rows, so only a large change can show.", FEW_ROWS)
 
     outputs = predictor.probabilities(predictor.spec.tokenizer.encode(texts), "evaluate")
     fresh = predictor.task.answers(outputs, predictor.task.decide(outputs))
-    signals, classes = _of_answers(predictor, held_out, fresh)
+    signals, classes = _answer_signals(predictor, held_out, fresh)
     new_words = []
     if held_texts:
         words = [set(_words(text)) for text in held_texts + texts]
@@ -119,18 +126,23 @@ def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> D
         new_words = [word for word in commonest if word not in familiar and "0" not in word]
 
     level = FALSE_ALARMS / len(signals)
-    tested = {name: _tested(values, len(held_out), level) for name, values in signals.items()}
+    tested = {
+        name: _permutation_test(values, len(held_out), level) for name, values in signals.items()
+    }
     drifted = any(signal["changed"] for signal in tested.values())
     known, estimate = _accuracies(held_out, fresh) if predictor.task.exclusive else (None, None)
     sizes = len(texts), len(held_out)
     return Drift(data, *sizes, drifted, tested, known, estimate, classes, new_words[:SHOWN_WORDS])
 
 
-def _reference(run: RunFolder) -> tuple[Answers, Rows | None, set[str]]:
-    """The answers on held-out rows. If the data is at hand, those rows and the training words."""
+def _reference_data(run: RunFolder) -> tuple[Answers, Rows | None, set[str]]:
+    """Return a run's answers on its held-out rows, those rows, and its training texts' words.
+
+    If the run's data cannot be read, the rows are None and the set of words is empty.
+    """
     result = run.read_finished()
     if not (result.n_test or run.val_predictions.exists()):
-        raise UserError(f"{run} held out no rows, so there is nothing to hold new texts against.")
+        raise UserError(f"{run} held out no rows, so there is nothing to compare new texts with.")
     answers = run.read_predictions("test" if result.n_test else "val")
     try:
         splits = splits_of(result, run)
@@ -146,11 +158,12 @@ def _reference(run: RunFolder) -> tuple[Answers, Rows | None, set[str]]:
 
 
 def _new_rows(rows: Rows, record: SeenTexts, least: int) -> np.ndarray:
-    """Return a sample with one row of each group.
+    """Return the indices of a random sample that has at most one row of each group.
 
-    Rows that the model has trained on are left out, unless fewer than `least` would remain.
+    Rows that the model has trained on are left out, unless the remaining rows would be fewer than
+    `least` and also under half of the sample.
     """
-    order = np.random.default_rng(0).permutation(len(rows))[: CANDIDATES_A_ROW * MOST_ROWS]
+    order = np.random.default_rng(0).permutation(len(rows))[: CANDIDATES_PER_ROW * MOST_ROWS]
     candidates = grouped(rows.take(order), DataConfig())
     firsts = np.unique(candidates.originals())[:MOST_ROWS]
     sample, seen = order[firsts], record.unfit_for_test(candidates.take(firsts))
@@ -158,26 +171,33 @@ def _new_rows(rows: Rows, record: SeenTexts, least: int) -> np.ndarray:
 
 
 def _words(text: str) -> list[str]:
+    """Return the normalised words at the start of a text, with every digit replaced by 0."""
     return WORD.findall(re.sub(r"\d", "0", normalised(text[:CHARACTERS])))
 
 
-def _of_answers(
+def _answer_signals(
     predictor: Predictor, held_out: Answers, fresh: Answers
 ) -> tuple[dict[str, Any], dict[str, list[float]]]:
-    """-> the signals, with the held-out rows first, and each label's share of the two sets"""
+    """Return the signals that come from the model's answers, and each label's share in each set.
+
+    In each signal, the held-out rows come first.
+    """
     form, predicted = FORMS[predictor.task.label_form], [held_out.predicted, fresh.predicted]
     if isinstance(form, Scores):
         return {"score": np.concatenate(predicted)}, {}
     given = [form.goals(side, np.arange(len(predictor.labels))) > 0 for side in predicted]
     shares = np.array([side.mean(axis=0) for side in given]).T.tolist()
-    signals = {"mix_of_classes": _standardised(np.vstack(given))}
+    signals = {"mix_of_classes": _standardise(np.vstack(given))}
     if predictor.task.exclusive:
         signals["confidence"] = np.append(held_out.confidence(), fresh.confidence())
     return signals, dict(zip(predictor.labels, shares, strict=True))
 
 
 def _wording(words: list[set[str]]) -> tuple[sparse.csr_array, list[str]]:
-    """[texts, words]: which words each text has, weighted so that rare ones count as much."""
+    """Return a sparse matrix [texts, words] of which words each text has, and its vocabulary.
+
+    The entries are weighted so that a rare word counts as much as a common word.
+    """
     vocabulary = sorted(set().union(*words))
     numbers, lengths = {word: n for n, word in enumerate(vocabulary)}, [*map(len, words)]
     columns = np.array([numbers[word] for own in words for word in own], dtype=int)
@@ -187,16 +207,22 @@ def _wording(words: list[set[str]]) -> tuple[sparse.csr_array, list[str]]:
     return sparse.csr_array(entries, shape=(len(words), len(vocabulary))), vocabulary
 
 
-def _standardised(flags: np.ndarray) -> np.ndarray:
+def _standardise(flags: np.ndarray) -> np.ndarray:
+    """Scale each column to a standard deviation of 1."""
     return flags / flags.std(axis=0).clip(min=1e-9)
 
 
-def _tested(values: Any, held_out: int, level: float) -> dict[str, Any]:
-    """`values` has the held-out rows first. A single number is compared along its quantiles."""
+def _permutation_test(values: Any, held_out: int, level: float) -> dict[str, Any]:
+    """Run the permutation test on one signal, and return its p-value and whether it has changed.
+
+    The first `held_out` rows of `values` are the held-out rows. `level` is the significance level.
+    A signal with one number for each text is compared at several quantiles, and the result then
+    includes its mean in each set.
+    """
     means = {}
     if values.ndim == 1:
         means = {"held_out": values[:held_out].mean(), "data": values[held_out:].mean()}
-        values = _standardised(values[:, None] > np.quantile(values, QUANTILES))
+        values = _standardise(values[:, None] > np.quantile(values, QUANTILES))
     is_new = np.arange(values.shape[0]) >= held_out
     contrast, rng = is_new - is_new.mean(), np.random.default_rng(0)
 
@@ -204,17 +230,19 @@ def _tested(values: Any, held_out: int, level: float) -> dict[str, Any]:
         return np.square(values.T @ contrasts.T).sum(axis=0)
 
     observed, as_far = distances(contrast[None]).round(6), 1
-    for _ in range(PERMUTATIONS // AT_A_TIME):
-        shuffled = rng.permuted(np.tile(contrast, (AT_A_TIME, 1)), axis=1)
+    for _ in range(PERMUTATIONS // PERMUTATIONS_PER_BATCH):
+        shuffled = rng.permuted(np.tile(contrast, (PERMUTATIONS_PER_BATCH, 1)), axis=1)
         as_far += int((distances(shuffled).round(6) >= observed).sum())
     p_value = as_far / (PERMUTATIONS + 1)
     return means | {"p_value": p_value, "changed": p_value <= level}
 
 
 def _accuracies(held_out: Answers, fresh: Answers) -> tuple[float, float]:
-    """Held out, and estimated as by Garg et al. (2022).
+    """Return the accuracy on the held-out rows, and an estimate of the accuracy on the new rows.
 
-    That is the share of the rows above the confidence which gives the right share when held out.
+    The estimate is the average thresholded confidence of Garg et al. (2022). A threshold is chosen
+    so that the share of held-out rows above it equals their accuracy. The share of new rows above
+    that threshold is the estimate.
     """
     accuracy = held_out.accuracy()
     least = np.quantile(held_out.confidence(), 1 - accuracy)

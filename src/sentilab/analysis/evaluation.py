@@ -1,4 +1,4 @@
-"""How well a model does on labelled rows."""
+"""This module measures how well a model does on labelled rows, and lists its mistakes."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -40,34 +40,41 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Scored:
-    """A model's answers, with the texts and the names of the classes."""
+    """This class holds a model's answers on labelled rows, with the texts and the class names.
+
+    A row is seen if the model or an ancestor has trained or validated on it, on a near-duplicate of
+    it, or on its group.
+    """
 
     task: LabelledTask
     data: str
-    labels: list[str]  # the model's, then any that it does not know
+    labels: list[str]  # The model's labels come first, then the labels that it does not know.
     answers: Answers
-    texts: list[str]  # one that is not at hand is empty
-    places: list[str]
-    seen_rows: int | None = None  # that the model or an ancestor has trained on
-    unseen_accuracy: float | None = None  # on the others, if there are both kinds
-    seen: np.ndarray = field(default_factory=lambda: np.empty(0))  # of a file: which rows those are
-    words: list[int] | None = None  # each text's length, where the texts are not at hand
+    texts: list[str]  # A text that is unavailable is an empty string.
+    places: list[str]  # These say where each row came from, such as "test row 7".
+    seen_rows: int | None = None  # This counts the seen rows. It is None if that is unknown.
+    unseen_accuracy: float | None = None  # It is set only if some rows are seen and some are not.
+    # This mask marks the seen rows. It is empty for a run's stored test predictions.
+    seen: np.ndarray = field(default_factory=lambda: np.empty(0))
+    # These are the texts' word counts, for when the texts are unavailable.
+    words: list[int] | None = None
 
     def __post_init__(self) -> None:
         self.answers = self.answers.widened(len(self.labels))
 
     def metrics(self) -> dict[str, Any]:
+        """Return the task's metrics, the constant baseline's score and the count of seen rows."""
         about = {"data": self.data, "rows": len(self.answers), "labels": self.labels}
         seen = {"seen_rows": self.seen_rows, "unseen_accuracy": self.unseen_accuracy}
         measures = self.task.measures(self.answers, self.labels, self.texts)
         return about | measures | self.task.against_constant(self.answers) | seen
 
     def unseen(self) -> Answers:
-        """Return the answers on the rows that have had no say in the model."""
+        """Return the answers on the rows that the model has not trained or validated on."""
         return self.answers.take(~self.seen) if self.seen.any() else self.answers
 
     def mistakes(self) -> Iterator[list[Any]]:
-        """Each one's place, label, answer, confidence and text, the worst first."""
+        """Yield each mistake's place, label, answer, confidence and text, the worst first."""
         rows, form = self.answers.wrong_rows(), FORMS[self.task.label_form]
         wrong = self.answers.take(rows)
         sides = (form.spelled(side, self.labels) for side in (wrong.targets, wrong.predicted))
@@ -76,7 +83,11 @@ class Scored:
 
 
 def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
-    """From the run's stored predictions. Texts beyond those that it kept need its data."""
+    """Return a run's answers on its test rows, read from its stored predictions.
+
+    If `with_texts` is true, all the test texts are read from the run's data. Otherwise only the
+    texts that the run stored with its mistakes are filled in.
+    """
     result = run.read_finished()
     task = replace(labelled_task(result.task, run.path), **result.decision)
     if not result.n_test:
@@ -100,11 +111,14 @@ def score_stored_test(run: RunFolder, with_texts: bool) -> Scored:
 def read_labelled(
     predictor: Predictor, source: DataConfig, renamed: Mapping[str, str]
 ) -> Records | None:
-    """None if the data has no labels. `renamed` has more that stand for the model's."""
+    """Read the labelled rows of a data set, or return None if the data has no labels.
+
+    `renamed` maps labels in the data to the model's labels, as the flag --map does.
+    """
     if lacks_labels(source, Path(source.path), predictor.path, [*predictor.labels, *renamed]):
         return None
     try:
-        records = _read(source.path, source)
+        records = _read_records(source.path, source)
     except NoLabels:
         return None
     if source.label_form == LABEL_SETS and not source.label_separator:
@@ -122,6 +136,10 @@ def read_labelled(
 def score_records(
     predictor: Predictor, data: str, records: Records, given: Mapping[str, str]
 ) -> Scored:
+    """Predict labelled records, and return the answers with the seen rows marked.
+
+    `data` names the records in messages. `given` maps their labels to the model's labels.
+    """
     form = FORMS[predictor.task.label_form]
     written = form.names_in(records.labels)
     matched = match_labels(written, predictor.labels, given)
@@ -146,6 +164,7 @@ def score_records(
 
 
 def _with_seen_rows(scored: Scored, predictor: Predictor, rows: Rows) -> Scored:
+    """Mark the rows that the model has seen in training, and warn if there are any."""
     record = predictor.spec.seen or seen_by(predictor.path)
     seen = record.unfit_for_test(rows)
     accuracy = scored.task.accuracy_without(seen, scored.answers)
@@ -156,7 +175,8 @@ def _with_seen_rows(scored: Scored, predictor: Predictor, rows: Rows) -> Scored:
     return replace(scored, seen=seen, seen_rows=count, unseen_accuracy=accuracy)
 
 
-def _read(data: str, options: FileOptions) -> Records:
+def _read_records(data: str, options: FileOptions) -> Records:
+    """Read the rows to evaluate on, from the user's files or from IMDB's test split."""
     if not is_imdb(data):
         return read_test_records(data, options)
     corpus = imdb.load_imdb(data)
@@ -170,7 +190,7 @@ def _test_places(texts: list[str]) -> list[str]:
 
 
 def write_mistakes(scored: Scored, source: DataConfig, writer: TableWriter) -> None:
-    """Each with the other cells of the row of `source` that it came from."""
+    """Write a table of the mistakes, each with the other columns of its row in `source`."""
     paths, mistakes = source.test_path or source.path, list(scored.mistakes())
     own_files = paths is not None and not is_imdb(names_in(paths)[0])
     like = chosen_in_training(source) if source.test_path else None

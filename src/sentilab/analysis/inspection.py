@@ -1,4 +1,4 @@
-"""What training would see in a data set."""
+"""This module describes a data set as training would see it, for `sentilab inspect`."""
 
 from dataclasses import dataclass, replace
 
@@ -16,26 +16,29 @@ from sentilab.tasks.cautions import texts_with_several_labels
 
 @dataclass
 class Inspection:
+    """An Inspection holds the statistics of a data set's rows, classes, splits and tokens."""
+
     data: str
-    notes: list[str]  # columns, reading and skipped rows
+    notes: list[str]  # These say which columns were read, which rows were skipped, and so on.
     rows: int
     classes: dict[str, int]
     n_train: int
     n_val: int
     n_test: int
     n_unlabeled: int
-    duplicates: int  # rows that repeat an earlier text
-    conflicts: int  # texts that have more than one label
-    tokens: dict[str, int]
+    duplicates: int  # This counts the rows that repeat an earlier text.
+    conflicts: int  # This counts the texts that have more than one label.
+    tokens: dict[str, int]  # These are quantiles of the texts' lengths in tokens.
     max_length: int
     truncated_share: float
     unknown_share: float
     tokenizer: str = ""
     task: str = ""
-    split: str = ""  # how the rows are split, in words
+    split: str = ""  # This says in words how the rows are split.
 
 
 def inspect_data(config: Config) -> Inspection:
+    """Load, split and tokenize the data as training would, and return its statistics."""
     task = get_task(config.task)
     classifying = task.labelled
     corpus = (load_corpus if classifying else load_text_corpus)(config.data)

@@ -1,4 +1,4 @@
-"""From the labels in a file to those of a model."""
+"""This module matches the labels in a file to the labels of a model."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -13,7 +13,12 @@ POLARITY = {"0": 0, "-1": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positiv
 def match_labels(
     found: Iterable[str], known: list[str], given: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """The key of each label found -> the model's name for it, or its own if the model has none."""
+    """Map the key of each label `found` in a file to its name among the model's `known` labels.
+
+    A label that the model lacks keeps its own name. `given` holds the user's --map pairs. Without
+    any, sentiment labels are matched by polarity, so that "1" or "pos" matches "positive". Raise
+    UserError if no label matches, or if the labels look like another code for the same classes.
+    """
     names = class_names(found)
     ours = {label_key(label): label for label in known}
     for source, target in (given or {}).items():
@@ -25,18 +30,18 @@ def match_labels(
         chosen = {key: by_polarity[POLARITY[key]] for key in names}
     matched = {key: chosen.get(key) or ours.get(key) or name for key, name in names.items()}
     unknown = set(matched.values()) - set(known)
-    # Numbers that half agree, as 0 and 4 with 0 and 1, are another code for the same classes.
+    # Numbers that only partly match, such as 0 and 4 against 0 and 1, recode the same classes.
     recoded = (given or all(map(is_number, names))) and len(names) == len(known)
     if unknown and (recoded or unknown == set(matched.values())):
         raise UserError(
             f"The data's labels ({', '.join(list(names.values())[:10])}) are not the model's "
-            f"({', '.join(known[:10])}).\nSay which is which{_example(list(names.values()), known)}"
+            f"({', '.join(known[:10])}).\nSay which is which{_map_hint([*names.values()], known)}"
         )
     return matched
 
 
-def _example(found: list[str], known: list[str]) -> str:
-    """A whole mapping, from the lowest label to the lowest and the highest to the highest."""
+def _map_hint(found: list[str], known: list[str]) -> str:
+    """Return the end of an error message, with --map flags that pair the labels in their order."""
     if len(found) > MAX_SUGGESTED:
         return ", with --map THEIRS=OURS for each label."
     last = max(1, len(found) - 1)
@@ -46,9 +51,13 @@ def _example(found: list[str], known: list[str]) -> str:
 
 
 def is_sentiment(labels: list[str]) -> bool:
+    """Return whether the labels are names for negative and positive, such as "neg" or "1"."""
     return _is_polar({label_key(label): label for label in labels})
 
 
 def _is_polar(keys: Mapping[str, str]) -> bool:
-    """At most one name for each pole: in a file of -1, 0 and 1, the 0 is not negative."""
+    """Return whether every key means negative or positive, and no two keys mean the same.
+
+    The second condition rules out the labels -1, 0 and 1, among which 0 is not negative.
+    """
     return keys.keys() <= POLARITY.keys() and len({POLARITY[key] for key in keys}) == len(keys)

@@ -1,4 +1,7 @@
-"""Which rows are most worth labelling: those on which the model is torn (margin sampling)."""
+"""This module picks the unlabeled rows that are most worth labelling, by margin sampling.
+
+A row's margin is small when the model is torn between two answers.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,13 +27,14 @@ LABEL = "label"
 
 @dataclass
 class Pool:
-    """A file's rows, less any columns that training would take for the label."""
+    """A Pool holds the rows that could be labelled, without any column that looks like a label."""
 
     columns: list[str]
-    cells: dict[str, list[Any]]  # by text
+    cells: dict[str, list[Any]]  # This maps each text to the cells of its row.
 
     @classmethod
     def of(cls, file: Path, options: FileOptions, wanted: set[str]) -> "Pool":
+        """Read the first row of the file for each of the `wanted` texts."""
         table = open_table(file, options)
         chosen, columns = select(table, options, labelled=False), Columns(table)
         texts = {field.column for field in chosen.texts}
@@ -46,19 +50,24 @@ class Pool:
 
 
 def write_rows_to_label(predictor: Predictor, pool: Pool, count: int, writer: TableWriter) -> int:
-    """One of each group of near-duplicates, and none that the model has trained on. -> how many"""
+    """Write up to `count` rows with the smallest margins, and return how many were written.
+
+    Rows that the model has trained on are left out. Only one row is taken from each group of
+    near-duplicates.
+    """
     rows = with_sketches(Rows.without_labels(list(pool.cells)))
     tokens = predictor.encode(rows.texts)
     seen = seen_by(predictor.path).unfit_for_test(rows)
     new = np.intersect1d(np.flatnonzero(~seen), list(tokens))
     if not len(new):
         raise UserError("Every row has a label already, or the model has trained on it.")
-    new = np.random.default_rng(0).permutation(new)  # where margins are equal, any row will do
+    # Shuffling breaks ties between equal margins at random.
+    new = np.random.default_rng(0).permutation(new)
     outputs = predictor.probabilities([tokens[row] for row in new], "rank")
     ranked = new[np.argsort(predictor.task.margins(outputs), kind="stable")]
     assert rows.sketches is not None
     _, firsts = np.unique(groups_of(rows.sketches)[ranked], return_index=True)
-    # With several labels, an empty cell may mean that none applies.
+    # In multi-label data an empty cell may mean "no label applies", so a marker is written.
     to_do = NOT_DONE if predictor.task.label_form == LABEL_SETS else None
     chosen = [[*pool.cells[rows.texts[row]], to_do] for row in ranked[np.sort(firsts)][:count]]
     writer.write_list([*pool.columns, LABEL], chosen)

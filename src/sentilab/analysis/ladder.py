@@ -1,4 +1,8 @@
-"""What each rung of a ladder gains over the one below it."""
+"""This module measures what each rung of a ladder gains over the rung below it.
+
+A ladder is a sweep of cumulative changes. Each of its settings, called a rung, adds one change to
+the setting before it.
+"""
 
 from dataclasses import dataclass
 from statistics import fmean
@@ -13,31 +17,41 @@ from sentilab.runs.ranking import SEEDS, Results, by_setting, deciding_metric
 
 @dataclass
 class Rung:
+    """A Rung is one setting of a ladder, with its finished runs."""
+
     name: str
-    change: list[str]  # the overrides that it adds to the rung below
-    results: Results  # of its finished runs, one for each seed
+    change: list[str]  # These are the overrides that it adds to the rung below.
+    results: Results  # There is one finished run for each seed.
 
     def scores(self, split: str, metric: str) -> list[float]:
+        """Return each seed's score on a split."""
         return [result.score(split, metric) for result in self.results.values()]
 
     @property
     def seconds(self) -> float:
+        """Return the mean duration of the rung's runs."""
         return fmean(result.seconds for result in self.results.values())
 
     @property
     def command(self) -> str:
+        """Return the command that repeats the rung's first run."""
         return next(iter(self.results.values())).command
 
 
 @dataclass
 class Ladder:
-    rungs: list[Rung]  # all of them, finished or not
+    """A Ladder holds the rungs from the lowest to the highest, and an optional baseline."""
+
+    rungs: list[Rung]  # Unfinished rungs are included.
     baseline: Rung | None
-    split: str  # test, or val if there are no test rows
+    split: str  # It is "test", or "val" if there are no test rows.
     metric: str
 
     def gain(self, number: int) -> Difference | None:
-        """Over the rung below. Each was planned in advance, so its interval stands alone."""
+        """Return a rung's gain over the rung below, or None if the two cannot be compared.
+
+        Each comparison was planned in advance, so its interval has no Bonferroni correction.
+        """
         if number == 0:
             return None
         pair = self.rungs[number], self.rungs[number - 1]
@@ -46,6 +60,7 @@ class Ladder:
         return difference([rung.name for rung in pair], upper, lower, self.metric, groups=groups)
 
     def table(self) -> list[list[str]]:
+        """Return a header, a row for each rung, and a row for the baseline if there is one."""
         rows = [
             [
                 "Rung",
@@ -75,7 +90,10 @@ class Ladder:
 
 
 def ladder_in(sweep: RunFolder) -> Ladder | None:
-    """None unless the folder holds a ladder, with one setting on each rung and a score for it."""
+    """Read a sweep as a ladder, or return None if the sweep is not a ladder.
+
+    The result is also None if a rung mixes several settings, or if there are no scores to show.
+    """
     jobs = read_jobs(sweep) if sweep.sweep_jobs.exists() else []
     if not jobs or not all(job.rung for job in jobs):
         return None

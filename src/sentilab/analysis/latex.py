@@ -1,4 +1,4 @@
-"""A table for a paper is written in LaTeX, with the rules of the booktabs package."""
+"""This module writes a table in LaTeX, with the horizontal rules of the booktabs package."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ ESCAPES = str.maketrans(
     {sign: rf"\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
-    | {"[": "{[}", "*": "{*}"}  # After a line break, these two would be its options.
+    | {"[": "{[}", "*": "{*}"}  # After a line break, LaTeX would read these two as its options.
 )
 NUMBER = r"[+-]?[\d,]*\.?\d+(?:e[+-]?\d+)?%?"
 NUMERIC_CELL = re.compile(rf"(?:loss )?{NUMBER}(?: (?:±|to|\+|of|in) {NUMBER})?(?: folds)?|none|")

@@ -1,6 +1,7 @@
-"""Synthetic minimal pairs, as in CheckList (Ribeiro et al. 2020).
+"""This module writes synthetic minimal pairs of texts, as in CheckList (Ribeiro et al. 2020).
 
-Nothing trains on them, but a gate trains on rows of the same kinds: see recipes/gate/synthetic.py.
+No model trains on these pairs. However, a gate (the Transformer that reweighs a linear model's
+evidence) trains on synthetic rows of the same kinds: see recipes/gate/synthetic.py.
 """
 
 import random
@@ -53,11 +54,15 @@ VERDICTS = ["All in all, a {x} picture.", "In the end I found the whole thing {x
 
 @dataclass(frozen=True)
 class Case:
+    """A Case is one or more texts, with the labels that a model must give them to pass."""
+
     texts: tuple[str, ...]
-    expected: tuple[str, ...] | None  # a label for each text; None: any, but the same for all
+    # There is a label for each text. None accepts any label, as long as all the texts get the same.
+    expected: tuple[str, ...] | None
 
 
 def built_in_suites() -> dict[str, list[Case]]:
+    """Return the cases of each built-in suite by its name. Every call gives the same cases."""
     makers = {
         "but": _contrast,
         "negation": _negation,
@@ -65,10 +70,11 @@ def built_in_suites() -> dict[str, list[Case]]:
         "names": _other_name,
         "typos": _typo,
     }
-    return {name: _distinct(make, random.Random(name)) for name, make in makers.items()}
+    return {name: _distinct_cases(make, random.Random(name)) for name, make in makers.items()}
 
 
-def _distinct(make: Callable[[random.Random], Case], rng: random.Random) -> list[Case]:
+def _distinct_cases(make: Callable[[random.Random], Case], rng: random.Random) -> list[Case]:
+    """Call `make` until it has given PAIRS different cases, and return them."""
     cases: dict[Case, None] = {}
     while len(cases) < PAIRS:
         cases[make(rng)] = None
@@ -76,7 +82,7 @@ def _distinct(make: Callable[[random.Random], Case], rng: random.Random) -> list
 
 
 def _contrast(rng: random.Random) -> Case:
-    """The same two clauses in both orders. The one after "but" decides."""
+    """Return a pair with the same two clauses in both orders. The clause after "but" decides."""
     template, (a, b) = rng.choice(CONTRASTS), rng.sample(ASPECTS, 2)
     good, bad = rng.choice(PRAISE), rng.choice(BLAME)
     texts = template.format(a=a, x=bad, b=b, y=good), template.format(a=b, x=good, b=a, y=bad)
@@ -84,13 +90,14 @@ def _contrast(rng: random.Random) -> Case:
 
 
 def _negation(rng: random.Random) -> Case:
+    """Return a pair of an opinion and its negation, which have opposite labels."""
     word, aspect = rng.choice(PRAISE + BLAME), rng.choice(ASPECTS)
     texts = tuple(template.format(a=aspect, x=word) for template in rng.choice(DENIALS))
     return Case(texts, (POSITIVE, NEGATIVE) if word in PRAISE else (NEGATIVE, POSITIVE))
 
 
 def _late_verdict(rng: random.Random) -> Case:
-    """About 150 to 400 words of neutral plot, then one sentence of opinion."""
+    """Return a pair with the same 150 to 400 words of neutral plot, and opposite last sentences."""
     plot = " ".join(
         event.format(name=rng.choice(NAMES), role=rng.choice(ROLES), place=rng.choice(PLACES))
         for event in rng.choices(EVENTS, k=rng.randint(12, 30))
@@ -102,17 +109,19 @@ def _late_verdict(rng: random.Random) -> Case:
 
 
 def _opinion(rng: random.Random) -> str:
+    """Return a sentence of praise or blame, in which {name} is still to be filled in."""
     role, aspect, word = rng.choice(ROLES), rng.choice(ASPECTS), rng.choice(PRAISE + BLAME)
     return f"{{name}} plays a young {role} in this picture, whose {aspect} is {word}."
 
 
 def _other_name(rng: random.Random) -> Case:
+    """Return a pair of texts that differ only in a person's name."""
     opinion = _opinion(rng)
     return Case(tuple(opinion.format(name=name) for name in rng.sample(NAMES, 2)), None)
 
 
 def _typo(rng: random.Random) -> Case:
-    """Two neighbouring letters change places, inside any longer word."""
+    """Return a pair of a text and its copy, in which two neighbouring letters are swapped."""
     text = _opinion(rng).format(name=rng.choice(NAMES))
     at = rng.choice([m.start() for m in re.finditer(r"(?<=\w)(?=(\w)(?!\1)\w\w)", text)])
     return Case((text, text[:at] + text[at + 1] + text[at] + text[at + 2 :]), None)

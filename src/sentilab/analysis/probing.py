@@ -1,4 +1,4 @@
-"""How a model behaves on cases with a known answer."""
+"""This module probes a model's behaviour with suites of cases whose right answers are known."""
 
 from dataclasses import dataclass
 from itertools import islice
@@ -17,37 +17,45 @@ from sentilab.runs.folder import RunFolder
 
 
 @dataclass
-class Answer:
+class ProbeAnswer:
+    """A ProbeAnswer is the model's answer to one text of a failed case."""
+
     text: str
     expected: str
     label: str | None
     confidence: float | None
-    remark: str = ""  # "wrong", or where any label would do, "changed"
+    # It is "wrong" for a wrong label, or "changed" if the labels only had to agree and did not.
+    remark: str = ""
 
 
 @dataclass
 class SuiteResult:
+    """A SuiteResult holds a suite's pass rate, its 95% interval and the failed cases."""
+
     suite: str
     cases: int
-    passed: int  # a pair passes only if both of its texts do
+    passed: int  # A pair passes only if both of its texts do.
     rate: float
     interval: tuple[float, float]
-    failures: list[list[Answer]]
+    failures: list[list[ProbeAnswer]]
 
 
 def custom_suite(path: Path, options: FileOptions) -> tuple[list[Case], list[str]]:
-    """Any labelled file, with each row as a case; and the notes on its reading."""
+    """Read each row of a labelled file as a case, and return the cases and the reader's notes."""
     records = read_file(path, options)
     pairs = zip(records.texts, records.labels, strict=True)
     return [Case((text,), (label,)) for text, label in pairs], records.notes
 
 
 def probe(predictor: Predictor, custom: dict[str, list[Case]] | None = None) -> list[SuiteResult]:
-    """The built-in suites if the model's labels are sentiments, and then the user's own."""
+    """Run the built-in suites if the model's labels are sentiments, then the `custom` suites."""
     if not predictor.task.exclusive:
-        raise UserError("Probes are for classes. Measure this model with `sentilab evaluate`.")
+        raise UserError(
+            "Probes are for classes, and this model does not give each text exactly one. "
+            "Measure it with `sentilab evaluate`."
+        )
     suites = (built_in_suites() if is_sentiment(predictor.labels) else {}) | (custom or {})
-    return [_run(predictor, name, cases) for name, cases in suites.items()]
+    return [_run_suite(predictor, name, cases) for name, cases in suites.items()]
 
 
 def rates_by_setting(found: dict[Path, list[SuiteResult]]) -> list[list[str]]:
@@ -66,7 +74,8 @@ def rates_by_setting(found: dict[Path, list[SuiteResult]]) -> list[list[str]]:
     return rows
 
 
-def _run(predictor: Predictor, suite: str, cases: list[Case]) -> SuiteResult:
+def _run_suite(predictor: Predictor, suite: str, cases: list[Case]) -> SuiteResult:
+    """Predict every case of a suite, and return the pass rate and the failures."""
     wanted = [label for case in cases for label in case.expected or ()]
     names = match_labels(wanted, predictor.labels) if wanted else {}
     if unknown := sorted(set(names.values()) - set(predictor.labels)):
@@ -81,7 +90,9 @@ def _run(predictor: Predictor, suite: str, cases: list[Case]) -> SuiteResult:
             fault = "wrong" if case.expected else "changed"
             failures.append(
                 [
-                    Answer(a.text, label, a.label, a.confidence, "" if a.label == label else fault)
+                    ProbeAnswer(
+                        a.text, label, a.label, a.confidence, "" if a.label == label else fault
+                    )
                     for a, label in zip(found, expected, strict=True)
                 ]
             )

@@ -1,4 +1,4 @@
-"""Published classifiers beside a user's runs, on the first run's validation and test rows."""
+"""This module adds published classifiers, such as Hugging Face models, to a comparison of runs."""
 
 import math
 from collections.abc import Iterator
@@ -20,9 +20,16 @@ from sentilab.tasks.answers import Answers
 
 
 def with_published(comparison: Comparison, runs: list[RunFolder], models: list[Path]) -> Comparison:
+    """Return the comparison with an added group for each of the published `models`.
+
+    The models are scored on the first run's validation and test rows.
+    """
     result = runs[0].read_finished()
     if not labelled_task(result.task, runs[0].path).exclusive:
-        raise UserError(f"A published classifier names one class, unlike task={result.task}.")
+        raise UserError(
+            "A published classifier predicts one class for each text, "
+            f"so it cannot be compared with a run of task={result.task}."
+        )
     splits, groups, paired = splits_of(result, runs[0]), list(comparison.groups), None
     for path in models:
         predictor, name = Predictor.load(path), path.as_posix()
@@ -34,18 +41,19 @@ def with_published(comparison: Comparison, runs: list[RunFolder], models: list[P
                 paired = mcnemar([str(runs[0]), name], runs[0].read_predictions(), answers)
         groups.append(Group(settings, figures, [name], parameters=size, n_val=len(splits.val)))
 
-    def on_validation(group: Group) -> float:
+    def validation_merit(group: Group) -> float:
         spread = group.figures[f"val_{comparison.metric}"]
         return merit(comparison.metric, spread.mean) if spread else -math.inf
 
     if comparison.ranked:
-        groups.sort(key=on_validation, reverse=True)
+        groups.sort(key=validation_merit, reverse=True)
     if groups[0] is not comparison.groups[0]:
         groups = [replace(group, versus_first="") for group in groups]
     return replace(comparison, groups=groups, paired_test=paired)
 
 
 def _answers(predictor: Predictor, splits: Splits) -> Iterator[tuple[str, Answers]]:
+    """Yield the name of each held-out split that has rows, with the model's answers on it."""
     for split, rows in (("val", splits.val), ("test", splits.test)):
         if rows:
             labels = rows.form.spelled(rows.targets, splits.labels + splits.unseen_labels)

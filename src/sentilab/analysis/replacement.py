@@ -1,4 +1,4 @@
-"""Whether a new model can replace an old one, by their answers on the same rows."""
+"""This module judges whether a new model can replace an old model, by scoring the same rows."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,20 +25,25 @@ VERDICTS = {
 
 @dataclass
 class Replacement:
+    """A Replacement is the verdict on a new model against an old model, with the evidence."""
+
     data: str
     rows: int
-    left_out: int  # rows that either model has trained on
+    left_out: int  # This counts the rows that either model has trained on.
     metric: str
     old: float
     new: float
-    interval: list[float]  # of new - old
-    verdict: str  # of the new model: a key of VERDICTS
-    fixed: int  # rows that only the new model gets right, or whose score it comes clearly closer to
+    interval: list[float]  # This is the 95% interval of the new score minus the old score.
+    verdict: str  # This is a key of VERDICTS, and describes the new model.
+    # `fixed` counts the rows that only the new model gets right, or whose score it predicts clearly
+    # better. `broken` counts the opposite.
+    fixed: int
     broken: int
-    worse_classes: list[dict[str, Any]]  # the clearest first
+    worse_classes: list[dict[str, Any]]  # The class with the lowest p-value comes first.
     examples: list[dict[str, Any]]
 
     def tables(self) -> list[Table]:
+        """Return the tables to print: the verdict, the classes that got worse, and examples."""
         scale, unit = (100, " points") if self.metric == "accuracy" else (1, "")
         gap, low, high = (f"{scale * x:+.3g}" for x in (self.new - self.old, *self.interval))
         old, new = (metrics.formatted(self.metric, score) for score in (self.old, self.new))
@@ -96,7 +101,10 @@ def judge(old: Scored, new: Scored, metric: str | None = None) -> Replacement:
 
 
 def _worse_classes(old: Scored, new: Scored, rows: np.ndarray) -> Iterator[dict[str, Any]]:
-    """By recall. Among many classes some fall by chance, so `clear` allows for their number."""
+    """Yield each class whose recall is lower in the new model, with the p-value of the drop.
+
+    Among many classes some drop by chance, so the flag `clear` has a Bonferroni correction.
+    """
     if isinstance(form := FORMS[new.task.label_form], Scores):
         return
 
@@ -122,7 +130,7 @@ def _worse_classes(old: Scored, new: Scored, rows: np.ndarray) -> Iterator[dict[
 
 
 def _examples(change: str, old: Scored, new: Scored, rows: np.ndarray) -> list[dict[str, Any]]:
-    """Those of which the new model is surest."""
+    """Return examples from these rows, choosing those on which the new model is most confident."""
     rows = rows[np.argsort(-new.answers.confidence()[rows], kind="stable")][:EXAMPLES]
     spelled = FORMS[new.task.label_form].spelled
     labels = spelled(new.answers.targets[rows], new.labels)

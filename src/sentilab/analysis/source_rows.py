@@ -1,4 +1,7 @@
-"""The cells of a user's table that training does not read, which a list of rows shows too."""
+"""This module finds the row of a user's table that a text came from.
+
+Lists of mistakes and of suspect labels can then show the columns that training does not read.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,16 +15,19 @@ from sentilab.readers.tables.writers import distinct_names
 
 @dataclass
 class SourceRow:
-    number: int  # from 1, without the header; a blank row counts, as in a spreadsheet
+    """A SourceRow is one row of a user's table, with its location and its other columns."""
+
+    number: int  # Rows count from 1, after the header. A blank row counts too, as in a spreadsheet.
     place: str
     label: str
-    others: dict[str, Any]  # by column
+    others: dict[str, Any]  # These are the cells besides the text and the label, by column name.
 
 
 class SourceRows:
-    """The rows of some tables that have one of the wanted texts."""
+    """This class looks up the rows of a user's tables by their text."""
 
     def __init__(self, tables: list[Selection], wanted: set[str], name_files: bool = False) -> None:
+        """Index the rows whose text is `wanted`. `name_files` adds each row's file as a column."""
         self.by_text: dict[str, list[SourceRow]] = defaultdict(list)
         self.columns = [*dict.fromkeys(name for one in tables for name in _other_columns(one))]
         for chosen in tables:
@@ -35,7 +41,10 @@ class SourceRows:
                     self.by_text[text].append(SourceRow(number, place, label, others))
 
     def take(self, text: str, place: str, label: str) -> SourceRow | None:
-        """Each is taken once. Among copies of a text, its place decides, and then its label."""
+        """Remove and return a row with this text, or return None if no such row is left.
+
+        Among rows with the same text, a matching place is preferred, and then a matching label.
+        """
         copies = self.by_text[text]
         in_place = (n for n, row in enumerate(copies) if row.place == place)
         alike = (n for n, row in enumerate(copies) if label_key(row.label) == label_key(label))
@@ -43,7 +52,7 @@ class SourceRows:
 
 
 def _other_columns(chosen: Selection) -> dict[str, int]:
-    """All but those that the text and the label already show whole."""
+    """Return the index of each column by name, except columns that are just the text or label."""
     alone = [fields[0] for fields in (chosen.texts, chosen.labels) if len(fields) == 1]
     shown = {field.column for field in alone if not field.keys}
     names = distinct_names(chosen.table.columns)

@@ -18,7 +18,7 @@ TITLES = {"data.train_size": "Training rows", "trainer.lr": "Learning rate"}
 
 
 class Estimate(NamedTuple):
-    """This is a mean over seeds, with the ends of its 95% t interval if there are several seeds."""
+    """An Estimate is a mean over seeds, with its 95% t interval if the seeds' values differ."""
 
     mean: float
     interval: tuple[float, float] | None
@@ -99,5 +99,5 @@ def study_table(settings: list[Setting], split: str, metric: str) -> list[list[s
 
 
 def axis_title(key: str) -> str:
-    """Return a key's name for the head of a column or an axis, in words if it is a usual one."""
+    """Return the title of a column or an axis for a config key. Common keys are put in words."""
     return f"{TITLES[key]} ({key})" if key in TITLES else key

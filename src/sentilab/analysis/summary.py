@@ -1,4 +1,4 @@
-"""The lines with which a run, a sweep or a search ends."""
+"""This module writes the summary that is printed at the end of a run, a sweep or a search."""
 
 from tqdm import tqdm
 
@@ -15,6 +15,7 @@ FILM_REVIEW = "The plot was dull, but the acting was wonderful."
 
 
 def summary(result: Result, run: RunFolder) -> str:
+    """Return a run's summary: its data, model, test scores, warnings and commands to try next."""
     processes = f" in {result.processes} processes" if result.processes > 1 else ""
     without = ""
     if result.embedding_parameters and result.parameters:
@@ -37,10 +38,11 @@ def summary(result: Result, run: RunFolder) -> str:
         lines.append(f"  {answer['label']:<9}{answer['confidence']:>7.2%}  {answer['text']}")
     for warning in result.warnings:
         lines.append(f"Warning        {printable(warning, 1000)}")
-    return "\n".join(lines + _next_steps(result, run))
+    return "\n".join(lines + _next_commands(result, run))
 
 
-def _next_steps(result: Result, run: RunFolder) -> list[str]:
+def _next_commands(result: Result, run: RunFolder) -> list[str]:
+    """Return a line for each command that the user may want to try on the finished run."""
     # A summary is often pasted into a shared log, so it quotes none of the user's texts.
     example = FILM_REVIEW if result.suits_film_reviews else "Your text"
     lines = []
@@ -52,8 +54,10 @@ def _next_steps(result: Result, run: RunFolder) -> list[str]:
 
 
 def leaderboard(sweep: RunFolder, runs: list[RunFolder]) -> str:
+    """Return the table and the warnings for a sweep, with its settings ranked or as a ladder."""
     if ladder := ladder_in(sweep):
-        table = aligned([row[:-1] for row in ladder.table()])  # the changes are too wide
+        # The last column lists each rung's changes, and is too wide for a terminal.
+        table = aligned([row[:-1] for row in ladder.table()])
         report = f"For the figure and each rung's command: sentilab report {shell_word(str(sweep))}"
         return "\n".join(
             [table, *stored_warnings({run: run.read_result() for run in runs}), report]
@@ -64,6 +68,7 @@ def leaderboard(sweep: RunFolder, runs: list[RunFolder]) -> str:
 
 
 def search_summary(search: RunFolder) -> str:
+    """Return a search's outcome, each key's importance, and the command to repeat the winner."""
     record = SearchRecord.read(search.search_record)
     lines = [f"Search         {record.outcome()}"]
     if shares := [f"{key} {share:.0%}" for key, share in record.importances.items()]:

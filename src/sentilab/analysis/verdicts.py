@@ -1,4 +1,7 @@
-"""Whether two settings differ, given that other seeds and other rows would give other scores."""
+"""This module tests whether two settings differ by more than the noise of seeds and rows.
+
+A setting is a set of runs that differ only in their seeds.
+"""
 
 import math
 from collections.abc import Mapping
@@ -10,21 +13,24 @@ from sentilab import metrics
 from sentilab.metrics import METRICS, SIGNIFICANCE
 from sentilab.tasks.answers import Answers
 
-# A setting's row scores, [runs, rows], for each set of rows that it was measured on.
+# This maps the fingerprint of each set of rows to one setting's scores on them, as [runs, rows].
 Scores = dict[str, np.ndarray]
 
 
 @dataclass
 class Difference:
-    """The first setting minus the second."""
+    """A Difference is the first setting's score minus the second's, with its 95% interval."""
 
     settings: list[str]
     metric: str
     estimate: float
     interval: list[float]
-    verdict: str  # better, worse or tie; of one run, better or worse model, or needs more seeds
+    # The verdict is "better", "worse" or "tie". If a setting has only one run, the verdict is
+    # "better model", "worse model", "needs more seeds" or "tie".
+    verdict: str
 
     def cells(self) -> list[str]:
+        """Return a table row: the first setting's name, the gap, its interval and the verdict."""
         scale, form = (100, "{:+.2f}") if self.metric == "accuracy" else (1, "{:+.3f}")
         value, low, high = (form.format(scale * one) for one in (self.estimate, *self.interval))
         return [self.settings[0], value, f"{low} to {high}", self.verdict]
@@ -39,15 +45,18 @@ def difference(
     seeds_matter: bool = True,
     groups: Mapping[str, np.ndarray] | None = None,
 ) -> Difference | None:
-    """A t interval whose variance is that of the rows plus that of the seeds.
+    """Compare the scores of two settings, or return None if they were measured on different rows.
 
-    Each of the two holds the noise of one run on one row, so the sum errs towards a tie. It holds
-    for all pairs of so many `settings` at once (Bonferroni), and so also for a pair that was
-    picked for its scores. None: they were measured on different rows. `groups` has each row's
-    group, for each set of rows.
+    The result has a t interval, whose variance is the variance over rows plus the variance over
+    seeds. Both variances include the noise of one run on one row, so the sum errs towards a tie.
 
-    One run cannot show how far its seeds spread, so the verdict is then on that model, and not
-    on its setting. It is given once the whole interval lies beyond the usual gap between seeds.
+    `settings` is the number of settings in the whole comparison. The interval holds for all their
+    pairs at once (Bonferroni), and so also for a pair that was picked for its scores. `groups`
+    gives each row's group, for each set of rows. Fewer than two rows give None too.
+
+    A single run cannot show the spread over seeds, so its verdict is on that model and not on its
+    setting. That verdict needs the whole interval to lie beyond the usual gap between seeds, unless
+    `seeds_matter` is false.
     """
     from scipy.special import stdtrit
 
@@ -58,20 +67,21 @@ def difference(
     if rows < 2:
         return None
     # Each part is the variance of a mean, with its degrees of freedom. Splits of one file share
-    # their rows, so more of them leave the rows' part as it is.
+    # their rows, so the variance over rows is averaged across splits and does not shrink.
     of_rows = map(metrics.variance_of_mean, by_row, map((groups or {}).get, first))
     variances, freedoms = zip(*of_rows, strict=True)
     parts = [(float(np.mean(variances)), min(freedoms))]
     seeds = [gaps]
-    if len(gaps) == 1:  # all of their runs have the same rows
+    if len(gaps) == 1:  # All runs of both settings were measured on the same rows.
         seeds = [runs.mean(axis=1) for runs in (*first.values(), *second.values())]
     parts += [(runs.var(ddof=1) / len(runs), len(runs) - 1) for runs in seeds if len(runs) > 1]
     variance = sum(part for part, _ in parts)
-    freedom = variance**2 / sum(part**2 / df for part, df in parts) if variance else 1  # Welch
+    # This is the Welch-Satterthwaite approximation of the degrees of freedom.
+    freedom = variance**2 / sum(part**2 / df for part, df in parts) if variance else 1
     tail = SIGNIFICANCE / 2 / math.comb(settings, 2)
     unit = float(np.mean([one.mean() for one in second.values()])) if metric == "mae" else 1
-    step = unit / rows  # by which one row moves a score
-    radius = float(stdtrit(freedom, 1 - tail)) * math.sqrt(variance) + step
+    one_row = unit / rows  # One row moves a score by about this much.
+    radius = float(stdtrit(freedom, 1 - tail)) * math.sqrt(variance) + one_row
 
     estimate = float(gaps.mean())
     direction = "better" if metrics.merit(metric, estimate) > 0 else "worse"
@@ -88,10 +98,10 @@ def difference(
 
 @dataclass
 class PairedTest:
-    """McNemar's exact test, on the rows that just one of two models gets right."""
+    """A PairedTest is the result of McNemar's exact test of two models on the same rows."""
 
     runs: list[str]
-    only_right: list[int]
+    only_right: list[int]  # For each model, this counts the rows that only it gets right.
     rows: int
     p_value: float
 
@@ -107,7 +117,7 @@ class PairedTest:
 
 
 def mcnemar(names: list[str], one: Answers, other: Answers) -> PairedTest:
-    """Return the test of two models' answers on the same rows."""
+    """Return McNemar's test of two models' answers on the same rows."""
     first, second = one.are_right(), other.are_right()
     only = [int((first & ~second).sum()), int((second & ~first).sum())]
     return PairedTest(names, only, len(first), metrics.mcnemar(first, second, one.groups))

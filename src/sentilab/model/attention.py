@@ -40,7 +40,8 @@ class MultiHeadAttention(nn.Module):
         self.kernel = fused_attend if self.is_fused else attend
 
         # The tutorial uses none of the variants below.
-        self.group_size = config.d_model // config.kv_width  # These query heads share a key head.
+        # This many query heads share one key head.
+        self.group_size = config.d_model // config.kv_width
         self.q_norm = RMSNorm(self.head_width, config.norm_eps) if config.qk_norm else None
         self.k_norm = RMSNorm(self.head_width, config.norm_eps) if config.qk_norm else None
         self.rotary = config.positions == "rotary"

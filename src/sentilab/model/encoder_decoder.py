@@ -1,7 +1,8 @@
-"""The whole Transformer of Vaswani et al. (2017): a decoder writes while it reads an encoder.
+"""This module is the whole Transformer of Vaswani et al. (2017), with an encoder and a decoder.
 
 As in T5 (Raffel et al. 2020), the decoder knows positions only by distance, and one table of
-embeddings serves the encoder, the decoder and the head. T is the length of what it writes.
+embeddings serves the encoder, the decoder and the head. In a shape, T is the number of tokens that
+the decoder has written. The encoder's output is called the memory.
 """
 
 from dataclasses import replace
@@ -21,7 +22,10 @@ from sentilab.model.transformer import Transformer
 
 
 class CrossAttention(nn.Module):
-    """softmax(Q K^T / sqrt(d_k)) V, with Q from the decoder, and K and V from the encoder."""
+    """This layer lets each of the decoder's tokens attend to the encoder's output.
+
+    It computes softmax(Q K^T / sqrt(d_k)) V, with Q from the decoder, and K and V from the encoder.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -32,7 +36,7 @@ class CrossAttention(nn.Module):
         self.kernel = fused_attend if config.attention == "fused" else attend
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
-        """x [B, T, D], and the encoder's memory [B, L, D] with its mask -> [B, T, D]"""
+        """Return new vectors for x [B, T, D], given the memory [B, L, D] and its mask [B, L]."""
         q, k, v = (
             part.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
             for part in (self.query(x), *self.key_value(memory).chunk(2, dim=-1))
@@ -42,7 +46,7 @@ class CrossAttention(nn.Module):
 
 
 class DecoderBlock(nn.Module):
-    """Pre-LN. A token looks at those before it, then at the encoder's, and then thinks alone."""
+    """This Pre-LN block applies causal self-attention, cross-attention and a feed-forward."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -52,13 +56,16 @@ class DecoderBlock(nn.Module):
         self.norms = nn.ModuleList(build_norm(config) for _ in range(3))
 
     def forward(self, x: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
-        everywhere = mask.new_ones(x.shape[:2])  # padding comes last, where no token can see it
+        # Padding comes last, where the causal mask hides it from every real token.
+        everywhere = mask.new_ones(x.shape[:2])
         x = x + self.dropout(self.attention(self.norms[0](x), everywhere))
         x = x + self.dropout(self.cross_attention(self.norms[1](x), memory, mask))
         return x + self.dropout(self.feed_forward(self.norms[2](x)))
 
 
 class EncoderDecoder(TransformerLM):
+    """This language model encodes one text, and writes another text token by token."""
+
     def __init__(self, encoder: Transformer) -> None:
         super().__init__(encoder)
         config = encoder.config
@@ -73,15 +80,20 @@ class EncoderDecoder(TransformerLM):
     def loss(  # type: ignore[override]
         self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor, written: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """As TransformerLM's, with places in what the decoder has `written`."""
+        """Return the summed cross-entropy of M guesses, and the number of right guesses.
+
+        A row of `places` is (text, position) in the decoder's input, `written` [B, T].
+        """
         x = self.decode(written, *self.encode(ids, lengths))
         return head_loss(x[places[:, 0], places[:, 1]], self.head, answers)
 
     def encode(self, ids: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the memory [B, L, D] for the texts in ids [B, L], and its mask [B, L]."""
         layout = self.encoder.fastest_layout(ids, lengths)
         return self.encoder(ids, lengths, layout), padding_mask(ids, lengths)
 
     def decode(self, written: Tensor, memory: Tensor, mask: Tensor) -> Tensor:
+        """Return the decoder's hidden states [B, T, D] for the tokens `written` [B, T] so far."""
         x = self.encoder.embedding.tokens(written) * self.encoder.embedding.scale
         for block in self.decoder:
             x = block(x, memory, mask)

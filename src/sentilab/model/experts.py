@@ -1,10 +1,11 @@
-"""A mixture of experts (Shazeer et al. 2017): many feed-forwards, of which a token visits k.
+"""A mixture of experts has many feed-forward networks, and sends each token to k of them.
 
     p = softmax(W_router x)
     y = sum over the k likeliest experts e of p_e FFN_e(x)
 
-The weights grow with the number of experts E, and the work with k alone. No expert has a capacity,
-so no token is dropped, and a text's result does not depend on its batch.
+The design is that of Shazeer et al. (2017). The number of weights grows with the number of experts
+E, but the work grows only with k. No expert has a capacity limit, so no token is dropped, and a
+text's result does not depend on its batch.
 """
 
 from dataclasses import dataclass
@@ -19,42 +20,45 @@ from sentilab.model.layouts import Layout, as_layout
 
 @dataclass
 class Routing:
-    """Summed over a batch's tokens."""
+    """A Routing holds each expert's visits and router probability, summed over a batch's tokens."""
 
     visits: Tensor  # [E]
     probabilities: Tensor  # [E]
 
 
 def load_balancing_loss(routing: Routing, all_visits: Tensor, k: int) -> Tensor:
-    """E sum_e f_e P_e (Fedus et al. 2022), which is 1 if the experts are used alike.
+    """Return the loss E sum_e f_e P_e (Fedus et al. 2022), which is 1 if experts are used equally.
 
-    f_e is an expert's share of the visits, and P_e its mean probability. Only P has a gradient.
+    f_e is an expert's share of the visits, and P_e is its mean probability. Only P has a gradient.
+    `all_visits` [E] counts the visits in all training processes together.
     """
     total = all_visits.sum().clamp(min=1)
     return len(all_visits) * (all_visits / total) @ (routing.probabilities * k / total)
 
 
 class MixtureOfExperts(nn.Module):
+    """This layer routes each token to k feed-forward experts, and sums their weighted outputs."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.k = config.experts_per_token
         self.router = nn.Linear(config.d_model, config.experts, bias=False)
         self.experts = nn.ModuleList(FeedForward(config) for _ in range(config.experts))
-        self.routing: Routing | None = None  # of the last training batch
+        self.routing: Routing | None = None  # This records the last training batch.
 
-    # On a CPU, bf16 products are slow in ever new shapes, which is what experts get.
+    # An expert's input has a new shape in every batch, which makes bf16 slow on a CPU.
     @torch.autocast("cpu", enabled=False)
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
-        """x [..., D] -> [..., D]"""
+        """Return a new vector for each token in x [..., D], in the same shape."""
         mask = as_layout(layout).real
-        places = mask.flatten().nonzero().squeeze(1)  # padding visits no expert
+        places = mask.flatten().nonzero().squeeze(1)  # Padding visits no expert.
         tokens = x.flatten(0, -2).float().index_select(0, places)  # [N, D]
         probabilities, weights, chosen = self.route(tokens)
         visits = chosen.flatten().bincount(minlength=len(self.experts))
         if self.training:
             self.routing = Routing(visits.float(), probabilities.sum(dim=0))
 
-        order = chosen.flatten().argsort(stable=True)  # the N k visits, expert by expert
+        order = chosen.flatten().argsort(stable=True)  # This sorts the N * k visits by expert.
         visitors = order // self.k
         queues = tokens.index_select(0, visitors).split(visits.tolist())
         answers = [expert(queue) for expert, queue in zip(self.experts, queues, strict=True)]
@@ -63,9 +67,14 @@ class MixtureOfExperts(nn.Module):
         return y.view_as(x).to(x.dtype)
 
     def route(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """[..., D] -> p [..., E], and the weights and numbers of the chosen experts, [..., k]."""
+        """Choose k experts for each token in x [..., D].
+
+        Return all experts' probabilities [..., E], the chosen experts' weights [..., k], and the
+        chosen experts' indices [..., k].
+        """
         probabilities = self.router(x).float().softmax(dim=-1)
         weights, chosen = probabilities.topk(self.k)
-        if self.k > 1:  # a single weight would always be 1, and the router would learn nothing
+        # A single normalised weight would always be 1, and the router would learn nothing.
+        if self.k > 1:
             weights = weights / weights.sum(dim=-1, keepdim=True)
         return probabilities, weights, chosen

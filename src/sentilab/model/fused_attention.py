@@ -11,7 +11,7 @@ from sentilab.config import ModelConfig
 from sentilab.errors import UserError
 from sentilab.utils.devices import memory_of
 
-BYTES_A_PAIR = 8  # Each head holds a score and a weight for a pair of tokens, both in float32.
+BYTES_PER_PAIR = 8  # Each head holds a score and a weight for a pair of tokens, both in float32.
 ALWAYS_FITS = 2**28  # Below this many bytes, the size of the memory is not looked up.
 
 
@@ -23,7 +23,7 @@ def fused_attend(
     dropout_rate: float = 0.0,
     causal: bool = False,
 ) -> Tensor:
-    """Return what `attention.attend` does. This is the kernel of `model.attention=fused`."""
+    """Compute attention as `attention.attend` does, but with PyTorch's fused kernel."""
     if q.is_cpu and q.dtype == torch.bfloat16:  # On a CPU, this kernel is slow in bf16.
         mask = None if mask is None else mask.float()
         with torch.autocast("cpu", enabled=False):
@@ -39,21 +39,21 @@ def holds_all_scores(config: ModelConfig) -> bool:
 
 
 def fused_overrides(config: ModelConfig) -> str:
-    """Return the overrides with which a model would no longer hold its attention scores."""
+    """Return the overrides that would stop a model from holding all its attention scores."""
     overrides = ["model.attention=fused"]
     if config.attention_dropout:  # With dropout, the fused kernel writes the scores out too.
         overrides.append("model.attention_dropout=0")
-    if config.positions == "relative":  # These add a bias of their own to every score.
+    if config.positions == "relative":  # Relative positions add a bias to every score.
         overrides.append("model.positions=rotary")
     return " ".join(overrides)
 
 
 def check_scores_fit(config: ModelConfig, length: int, device: torch.device) -> None:
     """Refuse a text of `length` tokens if its attention scores alone would exceed the memory."""
-    needed = BYTES_A_PAIR * config.num_heads * length**2
+    needed = BYTES_PER_PAIR * config.num_heads * length**2
     if holds_all_scores(config) and needed > ALWAYS_FITS and needed > memory_of(device):
         raise UserError(
             f"With model.attention=written, the attention scores of a text of {length:,} tokens "
-            f"take {needed / 1e9:,.1f} GB, and there are {memory_of(device) / 1e9:,.1f} GB. "
+            f"take {needed / 1e9:,.1f} GB, and the device has {memory_of(device) / 1e9:,.1f} GB. "
             f"Train with {fused_overrides(config)}, or with a lower data.max_length."
         )

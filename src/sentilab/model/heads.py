@@ -1,6 +1,6 @@
 """An output head turns the Transformer's hidden states into logits, for classes or for tokens.
 
-It is unrelated to the heads of attention.
+An output head is unrelated to the heads of attention.
 """
 
 from torch import Tensor, nn
@@ -22,7 +22,7 @@ class SequenceClassifier(nn.Module):
         """Put a head for this number of `classes` on top of the encoder.
 
         In an ensemble, `model.context` may limit this model to fewer tokens than the others read.
-        It then keeps the last `tail` tokens of a longer text, and fills the rest from the start.
+        A longer text is then cut in the middle, so that its start and its last `tail` tokens stay.
         """
         super().__init__()
         config = encoder.config
@@ -59,7 +59,7 @@ class SequenceClassifier(nn.Module):
         return self.pooling(*layout.unpack(hidden_states))  # A user's class gets [B, L, D].
 
     def fast_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        """Return the same logits as a direct call, but skip the work on padding where that pays."""
+        """Return the same logits as a direct call, but skip the padding when that is faster."""
         ids, lengths = self._cut_to_context(ids, lengths)
         return self(ids, lengths, self.encoder.fastest_layout(ids, lengths))
 

@@ -1,7 +1,8 @@
-"""How a batch's tokens are arranged, and so which of them may attend to each other.
+"""A layout says how a batch's tokens are arranged, and which tokens may attend to each other.
 
-Every layer but attention and pooling treats each token alone, and so works on any layout.
-`Padded` is the usual one. `packing.py` has others, which give the same numbers for less work.
+Every layer but attention and pooling treats each token alone, and so works on any layout. The usual
+layout has a padded row for each text. `packing.py` has other layouts, which give the same numbers
+for less work.
 """
 
 from abc import ABC, abstractmethod
@@ -14,26 +15,32 @@ from torch import Tensor
 
 from sentilab.utils.devices import to_device
 
-HIDDEN = -1e9  # added to a score, it makes the key's weight 0
+HIDDEN = -1e9  # Adding this to an attention score makes the key's weight 0.
 
 
 class AttentionLayer(Protocol):
-    """What a layout needs to know of the MultiHeadAttention that asks."""
+    """This protocol lists what a layout needs from the MultiHeadAttention that calls it."""
 
-    causal: bool  # a token sees only itself and those before it
-    window: int  # tokens meet within windows of this size; 0 is the whole text
-    shift: int  # windows start this many tokens before each multiple of their size
-    distance: Callable[[Tensor], Tensor] | None  # what a key's distance adds to its score
-    kernel: Callable[..., Tensor]
+    causal: bool  # If true, a token sees only itself and the tokens before it.
+    window: int  # Tokens attend within windows of this size. 0 means the whole text.
+    shift: int  # Windows start this many tokens before each multiple of their size.
+    # This function turns the distances from queries to keys into a bias on their scores.
+    distance: Callable[[Tensor], Tensor] | None
+    kernel: Callable[..., Tensor]  # This function computes attention, as `attention.attend` does.
     group_size: int  # This many query heads in a row have copies of the same keys and values.
     is_fused: bool  # The fused kernel draws its own dropout masks.
 
     @property
-    def dropout_rate(self) -> float: ...
+    def dropout_rate(self) -> float:
+        """Return the share of the attention weights to drop."""
+        ...
 
 
 def padding_mask(ids: Tensor, lengths: Tensor) -> Tensor:
-    """By length, and not ids != pad: a text may contain "[PAD]"."""
+    """Return a mask [B, L] that is True on each text's real tokens, and False on padding.
+
+    The mask comes from the lengths and not from the ids, since a text may contain "[PAD]".
+    """
     lengths = to_device(lengths, ids.device)
     return torch.arange(ids.shape[1], device=ids.device) < lengths.unsqueeze(1)
 
@@ -61,35 +68,48 @@ def text_lengths(input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
 
 
 def truncate(ids: Tensor, lengths: Tensor, limit: int, tail: int) -> tuple[Tensor, Tensor]:
-    """Cut each text in a batch to `limit` tokens: its last `tail` tokens, and its start."""
+    """Cut each text to `limit` tokens, keeping its start and its last `tail` tokens.
+
+    Return the new ids and the new lengths.
+    """
     positions = torch.arange(torch.sym_min(ids.shape[1], limit), device=lengths.device)
     skipped = (lengths - limit).clamp(min=0).unsqueeze(1) * (positions >= limit - tail)
     return ids.gather(1, to_device(positions + skipped, ids.device)), lengths.clamp(max=limit)
 
 
 def causal_mask(length: int, like: Tensor) -> Tensor:
-    """What to add to the scores so that no query sees a later key: [L, L]."""
+    """Return a mask [L, L] to add to the scores, so that no query sees a later key.
+
+    The mask has the dtype and the device of `like`.
+    """
     return like.new_full((length, length), HIDDEN).triu(diagonal=1)
 
 
 def distances(length: int, like: Tensor) -> Tensor:
-    """From each query to each key: [L, L]."""
+    """Return each key's position minus each query's position [L, L], on the device of `like`."""
     index = torch.arange(length, device=like.device)
     return index - index.unsqueeze(1)
 
 
 def sliding_window(reach: int, distances: Tensor) -> Tensor:
-    """What to add to the scores so that no query sees further (Beltagy et al. 2020): [1, L, L]."""
+    """Return a mask [1, L, L] to add to the scores, which hides keys over `reach` tokens away.
+
+    This is the sliding window attention of Longformer (Beltagy et al. 2020).
+    """
     return (distances.abs() > reach).unsqueeze(0).float() * HIDDEN
 
 
 def group_mask(groups: Tensor, layer: AttentionLayer, dtype: torch.dtype) -> Tensor:
-    """What to add to the scores so that tokens see their own group: [B, L] -> [B, 1|H, L, L].
+    """Return a mask to add to the scores, so that each token sees only its own group.
+
+    `groups` [B, L] gives each token's group number. The mask also applies the layer's causal rule
+    and distance bias. Its shape is [B, 1, L, L], or [B, H, L, L] with a bias for each head.
 
     Padding forms a group too. Every token thus sees itself, and no softmax row is empty.
     """
     length = groups.shape[-1]
-    groups = groups.float().unsqueeze(1)  # arithmetic is several times faster here than where()
+    # Arithmetic is several times faster here than torch.where.
+    groups = groups.float().unsqueeze(1)
     mask = (groups.unsqueeze(3) - groups.unsqueeze(2)).abs_().mul_(HIDDEN).to(dtype)
     if layer.causal:
         mask = mask + causal_mask(length, mask)
@@ -99,39 +119,45 @@ def group_mask(groups: Tensor, layer: AttentionLayer, dtype: torch.dtype) -> Ten
 
 
 class Layout(ABC):
-    """`...` is the layout's own shape: [B, L] when padded, and [N] tokens when packed."""
+    """A Layout arranges the tokens of one batch, and runs attention and pooling over them.
 
-    positions: Tensor  # [...] each token's index in its text
-    lengths: Tensor  # [...] the length of each token's text
-    real: Tensor  # [...] False on padding
+    In a shape, `...` stands for [B, L] in a padded layout, and for [N] tokens in a packed layout.
+    """
+
+    positions: Tensor  # This holds each token's index in its text, in the shape [...].
+    lengths: Tensor  # This holds the length of each token's text, in the shape [...].
+    real: Tensor  # This mask is False on padding, and has the shape [...].
 
     @abstractmethod
     def arrange(self, padded: Tensor) -> Tensor:
-        """[B, L, *] -> [..., *]"""
+        """Rearrange a padded tensor [B, L, *] into this layout's shape [..., *]."""
 
     @abstractmethod
     def unpack(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """[..., D] -> [B, L, D], and its mask."""
+        """Return x [..., D] as a padded tensor [B, L, D], with its mask [B, L] of real tokens."""
 
     @abstractmethod
     def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
-        """[..., D] -> [M, D]: the tokens at M pairs of text and position."""
+        """Return the vectors [M, D] in x [..., D] at M pairs of a text's index and a position."""
 
     @abstractmethod
     def sum_by_text(self, x: Tensor) -> Tensor:
-        """[..., D] -> [B, D]"""
+        """Return each text's sum [B, D] over x [..., D]. The caller must set the padding to 0."""
 
     @abstractmethod
     def max_by_text(self, x: Tensor) -> Tensor:
-        """[..., D] -> [B, D]"""
+        """Return each text's maximum [B, D] over x [..., D]. The caller must mask the padding."""
 
     @abstractmethod
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
-        """Each [..., H, d_k] -> [..., H, d_k], through the layer's kernel."""
+        """Run the layer's attention kernel within each text, and return the heads' outputs.
+
+        q, k, v and the result are [..., H, d_k].
+        """
 
 
 class Padded(Layout):
-    """A row for each text, as long as the longest."""
+    """This layout has a row for each text, padded to the length of the longest text."""
 
     def __init__(self, mask: Tensor) -> None:
         self.real = mask
@@ -154,7 +180,7 @@ class Padded(Layout):
         return x.amax(dim=1)
 
     def groups(self, layer: AttentionLayer) -> Tensor:
-        """[B, L]: each token's window, or -1 on padding."""
+        """Return the number of each token's attention window [B, L], or -1 on padding."""
         windows = (self.positions + layer.shift) // layer.window if layer.window else 0
         return torch.where(self.real, windows, -1)
 
@@ -165,21 +191,23 @@ class Padded(Layout):
 
 
 class RightPadded(Padded):
-    """Padding that follows each text needs no [L, L] mask, and often no mask at all.
+    """This padded layout avoids the [L, L] mask, by relying on the padding following each text.
 
-    Only without one can a GPU use flash attention (Dao et al. 2022).
+    It often needs no mask at all. A GPU can use flash attention (Dao et al. 2022) only if there is
+    no mask.
     """
 
     def __init__(self, ids: Tensor, lengths: Tensor) -> None:
         super().__init__(padding_mask(ids, lengths))
-        self.has_padding = bool(lengths.min() < ids.shape[1])  # on the host, so no GPU waits
+        # The lengths are on the CPU, so this test does not wait for a GPU.
+        self.has_padding = bool(lengths.min() < ids.shape[1])
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
         if layer.window or layer.distance is not None:
             return super().attend(q, k, v, layer)
         q, k, v = (part.transpose(1, 2) for part in (q, k, v))  # [B, H, L, d_k]
         mask = None
-        if self.has_padding and not layer.causal:  # a causal text cannot see what follows it
+        if self.has_padding and not layer.causal:  # The causal rule hides the padding already.
             mask = (~self.real)[:, None, None, :].to(q.dtype) * HIDDEN
         return layer.kernel(q, k, v, mask, layer.dropout_rate, causal=layer.causal).transpose(1, 2)
 
@@ -191,15 +219,19 @@ def as_layout(layout: Layout | Tensor) -> Layout:
 
 @dataclass
 class KeyValueCache:
-    """With it, a causal model computes each token of a text only once."""
+    """This cache keeps past keys and values, so that a causal model computes each token once."""
 
-    length: int = 0  # of the text so far
-    # By layer: its keys and values, each [B, H, length, d_k]. A state-space layer keeps its state.
+    length: int = 0  # This counts the tokens of the text so far.
+    # This maps each attention layer to its keys and values, each [B, H, length, d_k]. A state-space
+    # layer keeps its state here instead.
     layers: dict[object, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
 
 class Cached(Padded):
-    """Only the tokens that the cache lacks pass through the model. They see it, and join it."""
+    """This layout passes only the tokens that the cache lacks through the model.
+
+    The new tokens attend to the cached tokens, and are then added to the cache.
+    """
 
     def __init__(self, mask: Tensor, cache: KeyValueCache) -> None:
         super().__init__(mask)
@@ -224,7 +256,7 @@ class Cached(Padded):
         if layer.group_size > 1:
             k, v = (part.repeat_interleave(layer.group_size, dim=1) for part in (k, v))
 
-        # The last rows of the causal mask: [new tokens, L].
+        # Build the last rows of the causal mask, in the shape [new tokens, L].
         keys = torch.arange(self.cache.length, device=q.device)
         queries = keys[self.known :, None]
         hidden = keys > queries

@@ -1,4 +1,4 @@
-"""Optional embeddings give a vector to an n-gram, which is a run of tokens such as "not bad"."""
+"""Optional embeddings give a vector to an n-gram, which is a token sequence such as "not bad"."""
 
 import numpy as np
 import torch
@@ -8,14 +8,14 @@ from sentilab.config import ModelConfig
 from sentilab.model.layouts import padding_mask
 from sentilab.utils.key_lookup import HashIndex, binary_search, suits_numpy
 
-# Saved models depend on these. Their product with a hash stays within int64.
+# Saved models depend on these numbers. A hash times MULTIPLIER stays within int64.
 PRIME = 2_147_483_647
 MULTIPLIER = 1_103_515_245
 
 
 def ngram_hashes(ids: Tensor) -> Tensor:
-    """Hash the 2-gram and the 3-gram that end at each token: [B, L] -> [B, L, 2]."""
-    tokens = nn.functional.pad(ids + 1, (2, 0))  # 0 stands for "before the text"
+    """Return the hashes [B, L, 2] of the 2-gram and 3-gram that end at each token in ids [B, L]."""
+    tokens = nn.functional.pad(ids + 1, (2, 0))  # 0 stands for a position before the text.
     unigram = tokens[:, 2:] * MULTIPLIER % PRIME
     bigram = (unigram + tokens[:, 1:-1]) * MULTIPLIER % PRIME
     trigram = (bigram + tokens[:, :-2] + 1) * MULTIPLIER % PRIME
@@ -23,19 +23,26 @@ def ngram_hashes(ids: Tensor) -> Tensor:
 
 
 def ngram_keys(ids: Tensor) -> Tensor:
-    """[B, L] -> [B, L, 3]: a key for the 1-, 2- and 3-gram that end at each token."""
+    """Return the keys [B, L, 3] of the 1-, 2- and 3-gram that end at each token in ids [B, L].
+
+    A 1-gram's key is its id plus PRIME, so it cannot collide with a hash.
+    """
     return torch.cat([ids.unsqueeze(-1) + PRIME, ngram_hashes(ids)], dim=-1)
 
 
 def without_padding(keys: Tensor, lengths: Tensor) -> Tensor:
-    """keys [B, L, K], with -1 after each text's end."""
-    return keys | (padding_mask(keys, lengths).long() - 1).unsqueeze(-1)  # -1 has every bit set
+    """Return the keys [B, L, K], with every key after the end of its text replaced by -1."""
+    # -1 has every bit set, so a bitwise OR with -1 gives -1.
+    return keys | (padding_mask(keys, lengths).long() - 1).unsqueeze(-1)
 
 
 class NgramTable(nn.Module):
-    """A row of weights for each known n-gram. An export swaps it for a hash table."""
+    """This table holds a row of weights for each known n-gram, and finds a row by its key.
 
-    keys: Tensor  # [n-grams], sorted
+    An export replaces it with a hash table.
+    """
+
+    keys: Tensor  # The keys are sorted, and have the shape [n-grams].
 
     def __init__(self, keys: Tensor, weight: Tensor) -> None:
         super().__init__()
@@ -44,21 +51,22 @@ class NgramTable(nn.Module):
         self.index: HashIndex | None = None
 
     def find(self, keys: Tensor) -> tuple[Tensor, Tensor]:
-        """Each key's row, and whether it has one."""
+        """Return each key's row in the table, and a mask that is True where the key is known."""
         if not suits_numpy(keys):
             return binary_search(self.keys, keys)
         table, index = self.keys.numpy(), self.index
-        if index is None or not np.may_share_memory(index.table, table):  # as after loading
+        # The index is built on first use, and again after loading has replaced the keys.
+        if index is None or not np.may_share_memory(index.table, table):
             index = self.index = HashIndex(table, np.arange(len(table)))
         rows, known = index.find(keys.flatten().numpy())
         return torch.from_numpy(rows).view_as(keys), torch.from_numpy(known).view_as(keys)
 
     def sum_rows(self, rows: Tensor, shares: Tensor) -> Tensor:
-        """[B, K] and [B, K] -> [B, classes]"""
+        """Return each text's sum [B, classes] of its `rows` [B, K], weighted by `shares` [B, K]."""
         return nn.functional.embedding_bag(rows, self.weight, mode="sum", per_sample_weights=shares)
 
     def log_odds(self, rows: Tensor) -> Tensor:
-        """Of the second of two classes."""
+        """Return what each of the rows adds to the log-odds of the second of two classes."""
         weights = nn.functional.embedding(rows, self.weight)
         return weights[..., 1] - weights[..., 0]
 
@@ -66,7 +74,11 @@ class NgramTable(nn.Module):
 def take_stored_sizes(
     module: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object
 ) -> None:
-    """How many n-grams there are depends on the training text."""
+    """Resize a module's tensors to the shapes of the stored weights that are about to be loaded.
+
+    This is a pre-hook for `load_state_dict`. The number of n-grams depends on the training text, so
+    the config cannot give these shapes.
+    """
     for name, tensor in module.state_dict(keep_vars=True).items():
         tensor.data = tensor.new_empty(weights[prefix + name].shape)
 
@@ -88,9 +100,11 @@ class NgramEmbedding(nn.Module):
 
 
 class LsaEmbedding(nn.Module):
-    """A fixed vector for each common 1- to 3-gram, found without labels: see linear/lsa.py.
+    """This layer looks up a fixed vector for each common 1- to 3-gram, and learns to project it.
 
-    N-grams that occur in similar texts get similar vectors, so a label on one teaches the others.
+    The vectors come from latent semantic analysis (LSA), which needs no labels: see
+    ensemble/linear/lsa.py. N-grams that occur in similar texts get similar vectors, so what the
+    model learns about one n-gram carries over to similar n-grams.
     """
 
     def __init__(self, width: int, d_model: int) -> None:
@@ -100,6 +114,7 @@ class LsaEmbedding(nn.Module):
         self.project = nn.Linear(width, d_model, bias=False)
 
     def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """Return the n-gram keys [B, L, 3] of a batch, with -1 on padding."""
         return without_padding(ngram_keys(ids), lengths)
 
     def forward(self, keys: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""The layouts that skip the padding: a batch's texts end to end, in one stream of N tokens."""
+"""Packed layouts skip the padding, by putting a batch's texts end to end in one stream.
+
+The stream has N places. A few of them may be filler, which rounds up a text or the stream.
+"""
 
 import math
 
@@ -21,11 +24,15 @@ from sentilab.model.layouts import (
 )
 from sentilab.utils.devices import to_device
 
-SHORT_TEXT = 64  # up to here, a loop over texts costs more than their padding
-WIDE, MUCH_PADDING = 256, 0.15  # unless the model is this wide, and padding takes this share
-SHORT_SHARE = 0.75  # of a batch's sentences, which the longest would pad to twice their length
-# In tokens. With few distinct shapes, the CPU's bf16 kernels get reused.
-TEXT_STEP, STREAM_STEP, SLACK_STEP = 32, 256, 64
+SHORT_TEXT = 64  # Up to this many tokens, a loop over the texts costs more than their padding.
+# Packing pays even for short texts if the model is this wide and padding takes this share.
+WIDE, MUCH_PADDING = 256, 0.15
+# PackedSentences puts this share of the texts, the shortest, into a separate attention batch.
+# The longest text would otherwise pad them to twice their length.
+SHORT_SHARE = 0.75
+# Lengths are rounded up to multiples of these numbers of tokens. With few distinct shapes, the
+# CPU's bf16 kernels get reused.
+TEXT_MULTIPLE, STREAM_MULTIPLE, SLACK_STEP = 32, 256, 64
 
 
 def choose_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
@@ -44,15 +51,15 @@ def choose_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
     return Padded(padding_mask(ids, lengths))
 
 
-def _rounded_up(lengths: Tensor, step: int) -> Tensor:
-    """Each to whole steps, and the last one further, to round up the stream."""
-    steps = (lengths.clamp(min=1) + step - 1) // step
-    steps[-1] += -steps.sum() % max(1, STREAM_STEP // step)
-    return steps * step
+def _round_up_spans(lengths: Tensor, multiple: int) -> Tensor:
+    """Round each length up to a `multiple`, and extend the last text to round up the stream too."""
+    counts = (lengths.clamp(min=1) + multiple - 1) // multiple
+    counts[-1] += -counts.sum() % max(1, STREAM_MULTIPLE // multiple)
+    return counts * multiple
 
 
-def _with_slack(lengths: Tensor) -> Tensor:
-    """In bf16, the last one is rounded up, and with it the stream."""
+def _add_slack(lengths: Tensor) -> Tensor:
+    """Return the lengths, with the last extended to round up the stream if a CPU uses bf16."""
     spans = lengths.clone()
     if torch.is_autocast_enabled("cpu"):
         spans[-1] += -lengths.sum() % SLACK_STEP
@@ -60,12 +67,18 @@ def _with_slack(lengths: Tensor) -> Tensor:
 
 
 class Packed(Layout):
+    """This base class packs the texts into one stream [N]. Each subclass attends in its own way."""
+
     def __init__(self, ids: Tensor, lengths: Tensor, spans: Tensor) -> None:
-        """Text i gets spans[i] >= lengths[i] places. Both are on the host, so no GPU waits."""
+        """Give text i a span of spans[i] places in the stream, of which lengths[i] are real.
+
+        `lengths` and `spans` must be on the CPU, so that nothing here waits for a GPU.
+        """
         self.num_texts, longest = self.shape = ids.shape
         texts = torch.repeat_interleave(spans)
         positions = torch.arange(len(texts)) - (spans.cumsum(0) - spans)[texts]
-        sources = texts * longest + positions.clamp(max=longest - 1)  # in the flattened batch
+        # These are indices into the flattened padded batch.
+        sources = texts * longest + positions.clamp(max=longest - 1)
         table = torch.stack([texts, positions, lengths[texts], sources])
         self.texts, self.positions, self.lengths, self.sources = to_device(table, ids.device)
         self.real = self.positions < self.lengths
@@ -74,12 +87,12 @@ class Packed(Layout):
         return padded.flatten(0, 1).index_select(0, self.sources)
 
     def unpack(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        def scattered(rows: Tensor) -> Tensor:
+        def scatter(rows: Tensor) -> Tensor:
             empty = rows.new_zeros(self.shape.numel(), rows.shape[-1])
             return empty.index_add(0, self.sources, rows).unflatten(0, self.shape)
 
         real = self.real.unsqueeze(-1).to(x.dtype)
-        return scattered(x * real), scattered(real).squeeze(-1) > 0
+        return scatter(x * real), scatter(real).squeeze(-1) > 0
 
     def pick(self, x: Tensor, texts: Tensor, positions: Tensor) -> Tensor:
         return x.index_select(0, torch.searchsorted(self.texts, texts.contiguous()) + positions)
@@ -93,10 +106,10 @@ class Packed(Layout):
 
 
 class PackedWindows(Packed):
-    """Each text is rounded up to whole windows, and all windows attend in one product."""
+    """This layout rounds each text up to whole windows, so that all windows attend as one batch."""
 
     def __init__(self, ids: Tensor, lengths: Tensor, window: int) -> None:
-        super().__init__(ids, lengths, _rounded_up(lengths, window))
+        super().__init__(ids, lengths, _round_up_spans(lengths, window))
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
         # A shifted window may span two texts, or wrap from the stream's end to its start.
@@ -106,7 +119,10 @@ class PackedWindows(Packed):
 
 
 class PaddedWindows(Padded):
-    """The same product for a batch that is padded to whole windows, which ONNX can express."""
+    """This layout attends by window in a batch that is padded to whole windows.
+
+    It computes what PackedWindows does, in a form that ONNX can express.
+    """
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
         shape = q.shape[:2]
@@ -117,23 +133,30 @@ class PaddedWindows(Padded):
 def _attend_in_windows(
     q: Tensor, k: Tensor, v: Tensor, groups: Tensor, layer: AttentionLayer
 ) -> Tensor:
-    """q, k and v [N, H, d_k], and groups [N] -> [N, H, d_k]"""
+    """Cut the stream into windows, and run attention within each window.
 
-    def in_windows(stream: Tensor) -> Tensor:
+    q, k, v and the result are [N, H, d_k]. A token sees only tokens with its number in `groups`
+    [N].
+    """
+
+    def cut_into_windows(stream: Tensor) -> Tensor:
         shifted = stream.roll(layer.shift, 0) if layer.shift else stream
         return shifted.unflatten(0, (-1, layer.window))
 
-    q, k, v = (in_windows(part).transpose(1, 2).contiguous() for part in (q, k, v))
-    mask = group_mask(in_windows(groups), layer, q.dtype)
+    q, k, v = (cut_into_windows(part).transpose(1, 2).contiguous() for part in (q, k, v))
+    mask = group_mask(cut_into_windows(groups), layer, q.dtype)
     mixed = layer.kernel(q, k, v, mask, layer.dropout_rate).transpose(1, 2).flatten(0, 1)
     return mixed.roll(-layer.shift, 0) if layer.shift else mixed
 
 
 class PackedSentences(Packed):
-    """In a wide model, attention alone runs on padded batches: the short texts, and the rest."""
+    """This layout packs the short texts of a wide model, and pads them only for attention.
+
+    Attention runs on two padded batches, one with the shorter texts and one with the longer texts.
+    """
 
     def __init__(self, ids: Tensor, lengths: Tensor) -> None:
-        super().__init__(ids, lengths, _with_slack(lengths))
+        super().__init__(ids, lengths, _add_slack(lengths))
         in_stream = torch.zeros(ids.shape, dtype=torch.int64)
         in_stream.view(-1)[self.sources[self.real]] = self.real.nonzero().squeeze(1)
         self.batches: list[tuple[Tensor, Padded]] = []
@@ -145,7 +168,7 @@ class PackedSentences(Packed):
         self.in_batches = torch.zeros_like(self.texts)
         self.in_batches[places[real]] = real.nonzero().squeeze(1)
 
-    @torch.autocast("cpu", enabled=False)  # each batch has another shape
+    @torch.autocast("cpu", enabled=False)  # Each batch has a new shape, which is slow in bf16.
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
         stream = torch.stack([q, k, v], dim=1).float()
         mixed = []
@@ -157,23 +180,26 @@ class PackedSentences(Packed):
 
 
 class PackedTexts(Packed):
-    """Full attention, one text at a time: no padding mask, and the scores fit the CPU's cache."""
+    """This layout runs full attention on one text at a time.
+
+    A single text needs no padding mask, and its scores fit in the CPU's cache.
+    """
 
     def __init__(self, ids: Tensor, lengths: Tensor, causal: bool = False) -> None:
-        # Padding follows a text, so a causal model cannot see it, and may have some for speed.
-        spans = _rounded_up(lengths, TEXT_STEP) if causal else _with_slack(lengths)
+        # A causal model cannot see the filler after a text, so each text is rounded up for speed.
+        spans = _round_up_spans(lengths, TEXT_MULTIPLE) if causal else _add_slack(lengths)
         super().__init__(ids, lengths, spans)
         self.sizes: list[int] = (spans if causal else lengths).tolist()
         if slack := len(self.texts) - sum(self.sizes):
-            self.sizes.append(slack)  # it attends to itself alone
+            self.sizes.append(slack)  # The filler at the end attends only to itself.
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, layer: AttentionLayer) -> Tensor:
         longest, heads, rate = max(self.sizes), q.shape[1], layer.dropout_rate
         bias = layer.distance(distances(longest, q)).to(q.dtype) if layer.distance else None
         if layer.causal:
             bias = causal_mask(longest, q).unsqueeze(0) + (0 if bias is None else bias)
-        # Each text reads its dropout mask at a random offset in one pool. Its own mask is then
-        # distributed as usual, so the expected gradient is unchanged, for far fewer draws.
+        # Each text reads its dropout mask at a random offset in one pool, which needs far fewer
+        # draws. Each mask has the usual distribution, so the expected gradient is unchanged.
         pool = None
         if rate and not layer.is_fused:
             pool = dropout_mask(2 * heads * longest**2, rate, q.dtype)

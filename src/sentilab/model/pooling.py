@@ -1,21 +1,24 @@
-"""From a vector for each token to one for the text: [..., D] -> [B, D]."""
+"""Pooling reduces the vectors of a text's tokens [..., D] to one vector for each text [B, D]."""
 
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
 from sentilab.model.layouts import Layout, as_layout
 
-MAX_POOLING_SCORE = 15.0  # keeps exp() finite without a maximum for each text
-FAR_BELOW = -1e4  # what padding counts as in a maximum
+# This cap keeps exp() finite, without subtracting each text's maximum score.
+MAX_POOLING_SCORE = 15.0
+FAR_BELOW = -1e4  # This is added to padding, so that padding never wins a maximum.
 
 
 def mean_of(x: Tensor, chosen: Tensor, layout: Layout) -> Tensor:
-    """Each text's mean over its chosen tokens."""
+    """Return each text's mean [B, D] of x [..., D], over the tokens where `chosen` is True."""
     weights = chosen.unsqueeze(-1).float()
     return layout.sum_by_text(weights * x.float()) / layout.sum_by_text(weights).clamp(min=1)
 
 
 class MeanPooling(nn.Module):
+    """This layer takes the mean over a text's real tokens."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
 
@@ -25,7 +28,10 @@ class MeanPooling(nn.Module):
 
 
 class MeanMaxPooling(MeanPooling):
-    """The mean says what a text is about, and the maximum catches a single telling word."""
+    """This layer adds the mean and the element-wise maximum over a text's real tokens.
+
+    The mean says what a text is about, and the maximum catches a single telling word.
+    """
 
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
         layout = as_layout(layout)
@@ -35,9 +41,10 @@ class MeanMaxPooling(MeanPooling):
 
 
 class AttentionPooling(nn.Module):
-    """sum(w x) / (1 + sum(w)), where each token's weight is w = exp(importance(x)).
+    """This layer takes a weighted mean over a text's tokens, and learns the weights.
 
-    The 1 is the weight of "no evidence": a few bland words cannot make a sure verdict.
+    The output is sum(w x) / (1 + sum(w)), where each token's weight is w = exp(importance(x)). The
+    1 is the weight of "no evidence". It keeps a few bland words from giving a confident answer.
     """
 
     def __init__(self, config: ModelConfig) -> None:
@@ -52,7 +59,11 @@ class AttentionPooling(nn.Module):
 
 
 class EndPooling(nn.Module):
-    """One token speaks for the text: BERT's opening [CLS], or the last, which a decoder needs."""
+    """This layer takes the vector of a text's first or last token.
+
+    BERT uses the first token, which is [CLS]. A decoder needs the last token, since only that token
+    has seen the whole text.
+    """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()

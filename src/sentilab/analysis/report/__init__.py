@@ -1,1 +1,1 @@
-"""The HTML report: `pages` chooses one and fills its template."""
+"""This package writes the HTML report. Start at `pages`, which picks a template and fills it."""

@@ -1,4 +1,4 @@
-"""A run's learning curves: by epoch, or from TensorBoard's points where epochs are few."""
+"""This module reads a run's learning curves from its result and its TensorBoard log."""
 
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -7,10 +7,17 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 
 CURVE_POINTS = 60
-Curves = dict[str, list[tuple[float, float]]]  # by name: epoch and value
+# This maps a curve's name to its (epoch, value) points.
+Curves = dict[str, list[tuple[float, float]]]
 
 
 def learning_curves(run: RunFolder, result: Result, measure: str) -> Curves:
+    """Return a run's curves of one metric, or {} if the run has no epochs.
+
+    A curve has a point for each epoch. With fewer than five epochs, the training curve comes from
+    TensorBoard's points instead. Scores on a sample of the validation rows, which are logged during
+    an epoch, form a further curve.
+    """
     if not (epochs := result.history.get("train")):
         return {}
     folder = RunFolder(run.path, result.name).tensorboard
@@ -18,7 +25,8 @@ def learning_curves(run: RunFolder, result: Result, measure: str) -> Curves:
     logged = events.Reload().Tags()["scalars"] if folder.is_dir() else []
     steps_per_epoch = epochs[-1]["position"] / epochs[-1]["epoch"]
 
-    def by_step(split: str) -> list[tuple[float, float]]:
+    def logged_points(split: str) -> list[tuple[float, float]]:
+        """Return TensorBoard's points for a split, averaged down to at most CURVE_POINTS."""
         points = [(e.step / steps_per_epoch, e.value) for e in events.Scalars(f"{split}/{measure}")]
         parts = np.array_split(np.array(points), min(CURVE_POINTS, len(points)))
         return [tuple(part.mean(axis=0)) for part in parts]
@@ -29,12 +37,13 @@ def learning_curves(run: RunFolder, result: Result, measure: str) -> Curves:
         if f"{split}_{measure}" in epochs[0]
     }
     if len(epochs) < 5 and f"train/{measure}" in logged:
-        lines["training"] = by_step("train")
+        lines["training"] = logged_points("train")
     if f"val/{measure}" in logged:
-        lines["validation sample"] = by_step("val")
+        lines["validation sample"] = logged_points("val")
     if not result.resolved.get("model.gate"):
         return lines
-    # A gate's epoch may be a part of the rows, and its batches hold other rows too.
+    # A gate (the Transformer that reweighs a linear model's evidence) may see only a share of the
+    # rows in its epoch. Its batches hold extra rows too, so its training curve would mislead.
     share = min(1, result.resolved.get("trainer.epochs") or 1)
     lines.pop("training", None)
     return {name: [(share * x, y) for x, y in points] for name, points in lines.items()}

@@ -1,4 +1,4 @@
-"""One HTML page about a run, several runs or a search, with everything inside it."""
+"""This module renders the report on a run, a sweep or a search as one self-contained HTML page."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.portable_paths import without_private_folders
 
 
-def _for_sharing(value: Any) -> Any:
+def _hide_private_folders(value: Any) -> Any:
     """Return a value of the page without the folders that could give a user's name away."""
     return without_private_folders(value) if type(value) is str else value
 
@@ -25,7 +25,7 @@ def _for_sharing(value: Any) -> Any:
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("sentilab.analysis.report"),
     autoescape=True,
-    finalize=_for_sharing,
+    finalize=_hide_private_folders,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -42,9 +42,14 @@ TEMPLATES.filters["breakable"] = lambda cell: Markup("<wbr>").join(
 def report_with_plots(
     paths: list[Path], sentence: str | None = None, kind: str | None = None
 ) -> tuple[str, dict[str, bytes]]:
-    """The page, and its plots by file name: in the format `kind`, and a ladder's for a slide."""
+    """Return the report's HTML, and the contents of its plot files by file name.
+
+    `sentence` is the text for the attention maps, or the prompt for a language model. `kind` is a
+    file format such as "pdf". It asks for every plot as a file, and for a sweep's table in LaTeX. A
+    ladder's plot is always returned as SVG and PNG, for use on a slide.
+    """
     with plots.styled():
-        template, page = _page(paths, sentence)
+        template, page = _choose_page(paths, sentence)
         kinds = ["svg", "png"] if template == "ladder" else []
         if kind:
             kinds.append(kind)
@@ -59,6 +64,7 @@ def report_with_plots(
 
 
 def _images(page: dict[str, Any]) -> Iterator[tuple[str, plots.Image]]:
+    """Yield each plot in a page's nested values, with a name that suits a file."""
     for name, value in page.items():
         if isinstance(value, plots.Image):
             yield re.sub(r"[^\w.]+", "-", name).lower(), value
@@ -66,8 +72,8 @@ def _images(page: dict[str, Any]) -> Iterator[tuple[str, plots.Image]]:
             yield from _images(value)
 
 
-def _page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]:
-    """Its template's name, and what fills it."""
+def _choose_page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]:
+    """Return the name of the template that suits these folders, and the values that fill it."""
     run, *others = map(RunFolder, paths)
     if run.search_record.exists() and not others:
         return "search", search_page(run)

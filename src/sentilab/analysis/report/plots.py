@@ -1,4 +1,4 @@
-"""The report's figures, each as the address of an image that is embedded in the page."""
+"""This module draws the plots for one run. Each is returned as a data URL to embed in the page."""
 
 import base64
 import io
@@ -17,15 +17,15 @@ from sentilab.metrics import METRICS
 from sentilab.utils.text import printable
 
 STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # the browser draws the text, in any script
-    "text.parse_math": False,  # a $ in a label is a dollar
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "svg.fonttype": "none",  # The browser draws the text, so that any script can be shown.
+    "text.parse_math": False,  # A $ in a label is a dollar sign, and starts no formula.
+    "pdf.fonttype": 42,  # This selects TrueType, since journals refuse Type 3 fonts.
     "font.size": 11,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-Point = tuple[float, float, float]  # a value, and the ends of its bar
+Point = tuple[float, float, float]  # This is a value, and the two ends of its error bar.
 
 MAP_CLASSES = 10
 MOST_DOTS = 2000
@@ -33,29 +33,33 @@ PNG_DPI = 200
 
 
 class Image(str):
-    """The address, with the figure, which can also be saved as a file."""
+    """An Image is a plot's data URL. It keeps the figure, which can also be saved as a file."""
 
     figure: Figure
 
     def saved_as(self, kind: str) -> bytes:
+        """Return the bytes of the figure in a file format such as "png" or "pdf"."""
         self.figure.savefig(buffer := io.BytesIO(), format=kind, dpi=PNG_DPI)
         return buffer.getvalue()
 
 
 @contextmanager
 def styled() -> Iterator[None]:
+    """Apply the report's matplotlib style within the block, and silence missing-glyph warnings."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield
 
 
 def new_axes(height: float = 3.2, width: float = 4.4, **settings: Any) -> Any:
+    """Return the axes of a new figure, whose size is in inches. `settings` go to `Axes.set`."""
     axes = Figure(figsize=(width, height), layout="constrained").subplots()
     axes.set(**settings)
     return axes
 
 
 def embedded(axes: Any) -> Image:
+    """Render the figure that holds these axes as an SVG data URL."""
     axes.figure.savefig(buffer := io.BytesIO(), format="svg")
     image = Image(f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}")
     image.figure = axes.figure
@@ -63,11 +67,13 @@ def embedded(axes: Any) -> Image:
 
 
 def shortened(label: object, most: int = 18) -> str:
+    """Return a label as printable text, cut in the middle if it exceeds `most` characters."""
     text = printable(str(label), len(str(label)))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
 def curves(lines: dict[str, list[tuple[float, float]]], measure: str) -> str:
+    """Plot learning curves, each of which is a list of (epoch, value) points."""
     axes = new_axes(xlabel="Passes over the training rows", ylabel=METRICS[measure].title)
     for name, points in lines.items():
         style = "o-" if len(points) < 21 else "-"
@@ -80,7 +86,11 @@ def curves(lines: dict[str, list[tuple[float, float]]], measure: str) -> str:
 
 
 def confusion(matrix: np.ndarray, labels: list[str]) -> str:
-    """Of many classes, only those of the commonest mistakes, which set the shading too."""
+    """Plot a confusion matrix, shaded by each cell's share of its true class.
+
+    With more than MAP_CLASSES classes, only the classes of the commonest mistakes are shown. The
+    diagonal is then left empty, and the shade shows the number of mistakes.
+    """
     many, counts = len(labels) > 3, matrix
     shades = matrix / matrix.sum(axis=1, keepdims=True).clip(min=1)
     scale: dict[str, Any] = {"label": "Share of the true class", "format": PercentFormatter(1)}
@@ -107,7 +117,10 @@ def confusion(matrix: np.ndarray, labels: list[str]) -> str:
 
 
 def scores(true: np.ndarray, predicted: np.ndarray) -> str:
-    """Where many rows share a true score, as with stars, their dots are spread out sideways."""
+    """Plot a regression model's predicted scores against the true scores.
+
+    The dots are jittered sideways, since many rows may share a true score, as with star ratings.
+    """
     axes, values = new_axes(4.2, xlabel="True score", ylabel="Predicted score"), np.unique(true)
     rng = np.random.default_rng(0)
     rows = rng.permutation(len(true))[:MOST_DOTS]
@@ -124,6 +137,7 @@ def scores(true: np.ndarray, predicted: np.ndarray) -> str:
 
 
 def reliability(bins: list[tuple[float, float, int]]) -> str:
+    """Plot a reliability diagram. Each bin is a tuple of (mean confidence, accuracy, rows)."""
     axes = new_axes(3.6, xlabel="Confidence", ylabel="Accuracy")
     points = [(right, *metrics.wilson_interval(right, rows)) for _, right, rows in bins]
     confidence = [sure for sure, _, _ in bins]
@@ -135,7 +149,8 @@ def reliability(bins: list[tuple[float, float, int]]) -> str:
 
 
 def coverage(points: list[dict[str, Any]]) -> str:
-    axes = new_axes(3.6, xlabel="Share of the rows answered", ylabel="Accuracy of those")
+    """Plot accuracy against the share of the rows that are answered, with its 95% interval."""
+    axes = new_axes(3.6, xlabel="Share of the rows answered", ylabel="Accuracy on those rows")
     shares = [point["coverage"] for point in points]
     axes.plot(shares, [point["accuracy"] for point in points], "o-", ms=3)
     low, high = np.array([point["accuracy_interval"] for point in points]).T
@@ -146,14 +161,15 @@ def coverage(points: list[dict[str, Any]]) -> str:
 
 
 def accuracy_by_length(points: dict[str, Point]) -> str:
+    """Plot the test accuracy for each range of text lengths, with error bars."""
     axes = new_axes(xlabel="Words in the text", ylabel="Accuracy")
     _error_bars(axes, list(range(len(points))), list(points.values()), label="test")
-    name_places(axes, list(points))
+    _label_x_ticks(axes, list(points))
     return embedded(axes)
 
 
-def name_places(axes: Any, names: Sequence[object]) -> None:
-    """The places 0, 1, 2 and so on of the x axis."""
+def _label_x_ticks(axes: Any, names: Sequence[object]) -> None:
+    """Label the positions 0, 1, 2 and so on of the x axis with these names."""
     labels = [shortened(name) for name in names]
     crowded = sum(map(len, labels)) > 36
     axes.set_xticks(range(len(names)), labels, rotation=30 if crowded else 0)
@@ -168,7 +184,10 @@ def _error_bars(axes: Any, places: list[float], points: list[Point], label: str)
 
 
 def attention(maps: dict[int, np.ndarray], tokens: list[str]) -> str:
-    """A row for each layer and a column for each head, on one colour scale."""
+    """Plot attention maps on one colour scale, with layers as rows and heads as columns.
+
+    `maps` holds each layer's weights as [heads, queries, keys].
+    """
     heads, side = len(next(iter(maps.values()))), max(1.5, 0.15 * len(tokens))
     figure = Figure(figsize=(heads * side + 2, len(maps) * side + 1.4), layout="compressed")
     grid = figure.subplots(len(maps), heads, sharex=True, sharey=True, squeeze=False)

@@ -1,4 +1,4 @@
-"""What the report shows of one run."""
+"""This module gathers what the report shows of one run."""
 
 import logging
 import re
@@ -47,14 +47,15 @@ MISTAKES, LENGTH_GROUPS, SAMPLES = 6, 6, 3
 MAP_TOKENS, MAP_LAYERS, MAP_HEADS = 24, 6, 8
 SHOWN_CHARACTERS = 20_000
 TARGETS = 0.8, 0.9, 0.95, 0.98, 0.99
-COVERAGES = tuple(step / 20 for step in range(20, 1, -1))
+COVERAGES = tuple(count / 20 for count in range(20, 1, -1))
 
 
 def run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
+    """Return the values that fill run.html, or language.html if the run is a language model."""
     result = run.read_finished()
     measures = "loss", labelled_task(result.task).metrics[0] if result.labels else "accuracy"
     lines = {measure: learning_curves(run, result, measure) for measure in measures}
-    sections = _of_classifier if result.labels else _of_language_model
+    sections = _classifier_sections if result.labels else _language_model_sections
     return sections(run, result, sentence) | {
         "name": run.path.resolve().name,
         "result": result,
@@ -79,19 +80,25 @@ def _stored_command(run: RunFolder) -> str | None:
 
 
 def _unread_settings(result: Result) -> dict[str, str]:
+    """Return the config keys that had no effect on this run, so that the page can omit them."""
     gate = result.resolved.get("model.gate", result.config.model.gate)
     config = with_values(result.config, {"model.gate": gate})
     return unused_with_data(config, result.data, result.n_unlabeled > 0)
 
 
-def _of_language_model(run: RunFolder, result: Result, prompt: str | None) -> dict[str, Any]:
+def _language_model_sections(run: RunFolder, result: Result, prompt: str | None) -> dict[str, Any]:
+    """Return the page's sample texts, which only a causal language model can generate."""
     if not isinstance(get_task(result.task), CausalLM):
         return {"samples": []}
     writer = TextGenerator.load(run.path)
     return {"samples": [writer.generate(prompt or "", Sampling(seed=s)) for s in range(SAMPLES)]}
 
 
-def _of_classifier(run: RunFolder, result: Result, sentence: str | None) -> dict[str, Any]:
+def _classifier_sections(run: RunFolder, result: Result, sentence: str | None) -> dict[str, Any]:
+    """Return the page's sections for a model that predicts labels or scores.
+
+    `sentence` is the text for the attention maps. If it is None, a typical text is chosen.
+    """
     predictor = Predictor.load(run.path)
     scored = _stored_test(run) if result.n_test else None
     if sentence is None:
@@ -110,6 +117,7 @@ def _of_classifier(run: RunFolder, result: Result, sentence: str | None) -> dict
 
 
 def _stored_test(run: RunFolder) -> Scored:
+    """Return the run's stored test answers, with whichever test texts can still be read."""
     try:
         scored = score_stored_test(run, with_texts=not run.mistakes.exists())
     except UserError as error:
@@ -119,6 +127,7 @@ def _stored_test(run: RunFolder) -> Scored:
 
 
 def _test_sections(run: RunFolder, predictor: Predictor, scored: Scored) -> dict[str, Any]:
+    """Return the page's metrics, plots and worst mistakes on the test rows."""
     scores, answers = scored.metrics(), scored.answers
     page = {
         "scores": scores,
@@ -135,6 +144,7 @@ def _test_sections(run: RunFolder, predictor: Predictor, scored: Scored) -> dict
 
 
 def _class_sections(scored: Scored, scores: dict[str, Any]) -> dict[str, Any]:
+    """Return the tables and plots that apply only when each text has exactly one class."""
     answers = scored.answers
     return {
         "uneven": are_uneven(np.bincount(answers.targets)),
@@ -150,9 +160,10 @@ def _class_sections(scored: Scored, scores: dict[str, Any]) -> dict[str, Any]:
 
 
 def _thresholds(run: RunFolder, scored: Scored) -> dict[str, Any]:
-    """A row for each accuracy that some threshold gives, and a command with one of them."""
+    """Return a table of the threshold for each reachable accuracy, and an example command."""
     rows, chosen = [["To get", "--min-confidence", "Texts kept", "Their accuracy"]], {}
-    with suppress(UserError):  # there are no validation rows, or the rest are out of reach
+    # The run has no validation rows, or the higher accuracies are out of reach.
+    with suppress(UserError):
         held_out = validation_answers(run.path)
         for accuracy in TARGETS:
             point = at_threshold(scored.answers, threshold_for(accuracy, held_out))
@@ -166,6 +177,7 @@ def _thresholds(run: RunFolder, scored: Scored) -> dict[str, Any]:
 
 
 def _accuracy_by_length(scored: Scored) -> str:
+    """Split the test rows into quantiles of their word counts, and plot each part's accuracy."""
     words = np.array(scored.words or [*map(count_words, scored.texts)])
     groups = np.digitize(words, np.quantile(words, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS))
     points = {}
@@ -177,6 +189,7 @@ def _accuracy_by_length(scored: Scored) -> str:
 
 
 def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]]:
+    """Return the worst mistakes, with each text cut into pieces that are shaded by influence."""
     mistakes = []
     for _, right, wrong, confidence, text in islice(scored.mistakes(), MISTAKES):
         words, unread = predictor.explain(text), unread_span(text, predictor.spec.tokenizer)
@@ -192,7 +205,7 @@ def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]
 
 
 def _attention(predictor: Predictor, sentence: str) -> dict[str, Any]:
-    """The figure, or why there is none."""
+    """Return the attention maps for a sentence, or a note that says why there are none."""
     try:
         found = predictor.attention(sentence)
     except UserError as error:

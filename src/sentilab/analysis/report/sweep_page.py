@@ -1,4 +1,4 @@
-"""What the report shows of several runs: a sweep, a ladder or a search."""
+"""This module gathers what the report shows of several runs: a sweep, a ladder or a search."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -23,6 +23,7 @@ from sentilab.runs.search_record import SearchRecord
 
 
 def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
+    """Return the values that fill sweep.html, for the finished runs in these folders."""
     runs = finished_runs([path, *others])
     by_run = {run: run.read_result() for run in runs}
     results, comparison = [*by_run.values()], compare(runs, rank=True)
@@ -36,7 +37,7 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
         "verdict": _verdict(comparison),
         "winner": comparison.ranked and _command_with_threads(by_run[best_run(by_run, measure)]),
         "leaderboard": _leaderboard(comparison),
-        "unfinished": _unfinished(path, *others),
+        "unfinished": _unfinished_warnings(path, *others),
         "measure": METRICS[measure].name,
         "study": _study(by_run, measure) if one_task else None,
         "resolved": comparison.resolved_table(),
@@ -47,7 +48,7 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
 
 
 def _verdict(comparison: Comparison) -> str:
-    """On the winner and the runner-up."""
+    """Say in words whether the best setting clearly beats the runner-up."""
     first, *others = comparison.groups
     measure = f"validation {METRICS[comparison.metric].name}"
     if not comparison.ranked:
@@ -67,13 +68,17 @@ def _verdict(comparison: Comparison) -> str:
 
 
 def _command_with_threads(result: Result) -> str:
-    """A parallel sweep has fewer threads, and rounding depends on them."""
+    """Return the command that repeats a run, with the number of threads that the run used.
+
+    A run in a parallel sweep gets fewer threads than a lone run, and rounding depends on the
+    number.
+    """
     threads = "" if result.config.trainer.threads else f" trainer.threads={result.threads}"
     return result.command + threads
 
 
 def _leaderboard(comparison: Comparison) -> list[list[str]]:
-    """Narrow enough for a phone."""
+    """Return a short table of the settings' scores, which is narrow enough for a phone."""
     metric = comparison.metric
     rows = [["Setting", "Validation", "Test", "Verdict" if comparison.ranked else ""]]
     for rank, group in enumerate(comparison.groups):
@@ -82,8 +87,8 @@ def _leaderboard(comparison: Comparison) -> list[list[str]]:
     return rows
 
 
-def _unfinished(*paths: Path) -> list[str]:
-    """A line for each planned or begun run that has no result."""
+def _unfinished_warnings(*paths: Path) -> list[str]:
+    """Return a warning for each run that was planned or started, but has not finished."""
     lines = []
     for folder in (RunFolder(path) for path in paths if not RunFolder(path).search_record.exists()):
         planned = {job.run: job for job in read_jobs(folder)} if folder.sweep_jobs.exists() else {}
@@ -93,13 +98,13 @@ def _unfinished(*paths: Path) -> list[str]:
                 words = " ".join(planned[run].overrides if run in planned else result.overrides)
                 lines.append(
                     f"Run {run.path.name} ({words}) is left out, with the status {result.status}. "
-                    f"{result.error or ''} To take it up: {folder.resume_command}"
+                    f"{result.error or ''} To resume it: {folder.resume_command}"
                 )
     return sorted(lines)
 
 
 def _study(results: Results, metric: str) -> dict[str, Any] | None:
-    """Return the table and the figures of each setting's score, on test rows if possible."""
+    """Return the table and the plots of each setting's score, on test rows if possible."""
     scores = {s: [one.score(s, metric) for one in results.values()] for s in ("test", "val")}
     if (split := next((name for name in scores if None not in scores[name]), None)) is None:
         return None
@@ -117,6 +122,7 @@ def _study(results: Results, metric: str) -> dict[str, Any] | None:
 
 
 def _overlaid_curves(groups: Mapping[str, Iterable[RunFolder]], measure: str) -> str | None:
+    """Plot every run's validation curve on one pair of axes, or return None if there are none."""
     curves = defaultdict(list)
     for name, runs in groups.items():
         for run in runs:
@@ -127,6 +133,7 @@ def _overlaid_curves(groups: Mapping[str, Iterable[RunFolder]], measure: str) ->
 
 
 def ladder_page(sweep: RunFolder, ladder: Ladder) -> dict[str, Any]:
+    """Return the values that fill ladder.html, for a sweep in which each rung adds one change."""
     numbered = {f"{number}. {rung.name}": rung for number, rung in enumerate(ladder.rungs)}
     finished = {name: rung for name, rung in numbered.items() if rung.results}
     points = {
@@ -144,11 +151,12 @@ def ladder_page(sweep: RunFolder, ladder: Ladder) -> dict[str, Any]:
         "table": ladder.table(),
         "ladder": sweep_plots.ladder(points, baseline, ladder.split, ladder.metric),
         "commands": {name: rung.command for name, rung in finished.items()},
-        "warnings": _unfinished(sweep.path) + stored_warnings(results),
+        "warnings": _unfinished_warnings(sweep.path) + stored_warnings(results),
     }
 
 
 def search_page(search: RunFolder) -> dict[str, Any]:
+    """Return the values that fill search.html, for a hyperparameter search."""
     winner, record = RunFolder(winner_of(search.path)), SearchRecord.read(search.search_record)
     scored = {n: trial for n, trial in enumerate(record.trials) if trial.score is not None}
     keys, best = list(record.importances or record.trials[0].values), [*scored].index(record.best())

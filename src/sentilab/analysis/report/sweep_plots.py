@@ -1,4 +1,4 @@
-"""The figures that set several runs side by side."""
+"""This module draws the plots that compare several runs."""
 
 import textwrap
 from collections import defaultdict
@@ -17,13 +17,15 @@ from sentilab.analysis.study import Estimate, Setting, axis_title, have_third_se
 from sentilab.metrics import measured_on
 from sentilab.utils.text import printable
 
-COLOURS = 10  # that can be told apart. Any further lines are grey
-LEGEND_ROW, LEGEND_LETTERS = 0.22, 48  # inches, and the longest name
-LABEL_SIZE, LABEL_DISTANCES = 11, range(9, 130, 12)  # in points
+COLOURS = 10  # This many colours can be told apart. Any further lines are grey.
+# These are a legend row's height in inches, and its width in characters.
+LEGEND_ROW, LEGEND_LETTERS = 0.22, 48
+LABEL_SIZE, LABEL_DISTANCES = 11, range(9, 130, 12)  # Both are measured in points.
 DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)
 
 
-def _scored_axes(split: str, measure: str, *size: float, **settings: Any) -> Any:
+def _metric_axes(split: str, measure: str, *size: float, **settings: Any) -> Any:
+    """Return new axes whose y axis shows a metric on a split."""
     axes = new_axes(*size, ylabel=measured_on(split, measure), **settings)
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -31,15 +33,19 @@ def _scored_axes(split: str, measure: str, *size: float, **settings: Any) -> Any
 
 
 def _style(number: int) -> dict[str, Any]:
+    """Return the colour settings for the line with this index."""
     if number < COLOURS:
         return {"color": f"C{number}"}
     return {"color": "lightgrey", "zorder": 1}
 
 
 def _with_legend(axes: Any, names: Sequence[str]) -> str:
-    """Below the plot, for the lines in the order in which `_style` coloured them."""
+    """Add a legend below the plot if there are several lines, and return the finished image.
+
+    `names` must be in the order in which `_style` coloured the lines.
+    """
     if len(names) > 1:
-        labels = [_wrapped(name, LEGEND_LETTERS) for name in names[:COLOURS]]
+        labels = [_wrap(name, LEGEND_LETTERS) for name in names[:COLOURS]]
         if others := len(names[COLOURS:]):
             labels.append(f"{others} more")
         lines = [axes.plot([], [], **_style(number))[0] for number in range(len(labels))]
@@ -54,7 +60,8 @@ def by_setting(key: str, settings: list[Setting], split: str, metric: str) -> st
 
     On IMDB, a second panel shows the answer to the tutorial's third sentence.
     """
-    lines: dict[str, list[Setting]] = defaultdict(list)  # Each has one value for the other keys.
+    # The settings on one line agree in all the other keys.
+    lines: dict[str, list[Setting]] = defaultdict(list)
     for setting in settings:
         others = (f"{name}={value}" for name, value in setting.values.items() if name != key)
         lines[" ".join(others)].append(setting)
@@ -74,14 +81,19 @@ def by_setting(key: str, settings: list[Setting], split: str, metric: str) -> st
     is_numeric = all(type(value) in (int, float) for value in values)
     place_of = _places_on_axis(panels[-1], sorted(values) if is_numeric else values, is_numeric)
     for number, line in enumerate(lines.values()):
-        shift = 0.08 * ((number + 0.5) / len(lines) - 0.5)  # The bars then hide no others.
+        # A small shift keeps the error bars from hiding each other.
+        shift = 0.08 * ((number + 0.5) / len(lines) - 0.5)
         places = [place_of[setting.values[key]] + shift for setting in line]
         style = _style(number) | {"linestyle": "-" if is_numeric else "none"}
         scores = [[result.score(split, metric) for result in one.results] for one in line]
-        _draw(panels[0], places, [one.score(split, metric) for one in line], scores, style)
+        _draw_estimates(
+            panels[0], places, [one.score(split, metric) for one in line], scores, style
+        )
         if with_sentence:
             shares = [one.third_sentence() for one in line]
-            _draw(panels[1], places, [Estimate.of(one, True) for one in shares], shares, style)
+            _draw_estimates(
+                panels[1], places, [Estimate.of(one, True) for one in shares], shares, style
+            )
     return _with_legend(panels[0], list(lines))
 
 
@@ -102,21 +114,21 @@ def _places_on_axis(axes: Any, values: list[Any], is_numeric: bool) -> dict[Any,
 
 
 def differing_parts(values: list[Any], most: int = 18) -> list[str]:
-    """Return a short label for each value. Long ones lose the start that they all share."""
+    """Return a short label for each value. Long labels lose the prefix that they all share."""
     names = ["null" if value is None else str(value) for value in values]
     agreeing = (len(set(letters)) == 1 for letters in zip(*names, strict=False))
     shared = sum(takewhile(bool, agreeing))
     if max(map(len, names)) > most and shared > 8:
         names = [f"…{name[shared - 4 :]}" for name in names]
     short = [printable(name, most) for name in names]
-    return short if len(set(short)) == len(short) else [_wrapped(name, most) for name in names]
+    return short if len(set(short)) == len(short) else [_wrap(name, most) for name in names]
 
 
-def _wrapped(name: str, width: int) -> str:
+def _wrap(name: str, width: int) -> str:
     return textwrap.fill(printable(name, 10 * width), width, break_on_hyphens=False)
 
 
-def _draw(
+def _draw_estimates(
     axes: Any,
     places: list[float],
     estimates: list[Estimate],
@@ -132,8 +144,8 @@ def _draw(
 
 
 def overlaid_curves(curves: Mapping[str, list[list[tuple[float, float]]]], measure: str) -> str:
-    """The seeds of one setting share a colour."""
-    axes = _scored_axes("val", measure, xlabel="Passes over the training rows")
+    """Plot each setting's validation curves. The seeds of one setting share a colour."""
+    axes = _metric_axes("val", measure, xlabel="Passes over the training rows")
     for number, seeds in enumerate(curves.values()):
         for points in seeds:
             axes.plot(*zip(*points, strict=True), ".-", ms=3, lw=1, **_style(number))
@@ -147,8 +159,12 @@ def ladder(
     split: str,
     measure: str,
 ) -> Image:
-    """Each rung has its seconds, and a score for each seed. The shape is that of a slide."""
-    axes = _scored_axes(split, measure, 5.4, 9.6, xlabel="Seconds to train and test", xscale="log")
+    """Plot each rung's score against its time, in the shape of a slide.
+
+    `rungs` maps a rung's name to its seconds and its score for each seed. `baseline` is the name
+    and the score of a horizontal line.
+    """
+    axes = _metric_axes(split, measure, 5.4, 9.6, xlabel="Seconds to train and test", xscale="log")
     seconds = [time for time, _ in rungs.values()]
     means = [fmean(scores) for _, scores in rungs.values()]
     axes.plot(seconds, means, color="lightsteelblue", zorder=1)
@@ -171,21 +187,21 @@ def ladder(
 
 
 def _label_points(axes: Any, names: list[str], points: np.ndarray) -> None:
-    """Each label takes the nearest place where it covers no point, line or other label."""
-    axes.figure.draw_without_rendering()  # it settles where the axes are
+    """Label each point at the nearest place that is free of points, lines and other labels."""
+    axes.figure.draw_without_rendering()  # Drawing fixes the position of the axes.
     taken = [Bbox([dot - 6, dot + 6]) for dot in axes.transData.transform(points)]
     lines = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
     pointer = {"arrowstyle": "-", "color": "grey", "lw": 0.6, "shrinkA": 0, "shrinkB": 4}
 
     def faults(box: Bbox) -> tuple[bool, int, bool]:
-        """The worst kind first."""
+        """Return a sort key for a label's box, in which the worst kind of fault comes first."""
         inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
         crossed = any(line.intersects_bbox(box, filled=False) for line in lines)
         return not inside, box.count_overlaps(taken), crossed
 
     for name, point in zip(names, points, strict=True):
         text, tried = shortened(name, 40), []
-        for place in _places():
+        for place in _label_places():
             trial = axes.annotate(text, point, **place)
             tried.append((trial.get_window_extent().padded(2), place))
             trial.remove()
@@ -194,8 +210,8 @@ def _label_points(axes: Any, names: list[str], points: np.ndarray) -> None:
         taken.append(box)
 
 
-def _places() -> Iterator[dict[str, Any]]:
-    """For a label, the nearest to its point first."""
+def _label_places() -> Iterator[dict[str, Any]]:
+    """Yield the `annotate` arguments for each possible place of a label, the nearest first."""
     for distance, (right, up) in product(LABEL_DISTANCES, DIRECTIONS):
         yield {
             "xytext": (distance * right, distance * up),
@@ -207,8 +223,11 @@ def _places() -> Iterator[dict[str, Any]]:
 
 
 def trials(title: str, points: list[tuple[Any, float]], best: int, measure: str) -> str:
-    """The first point is the default's."""
-    axes = _scored_axes("val", measure, xlabel=title)
+    """Plot each search trial's validation score against its value of one key.
+
+    The first point is the trial with the default values, and `best` is the index of the winner.
+    """
+    axes = _metric_axes("val", measure, xlabel=title)
     numeric = all(type(value) in (int, float) for value, _ in points)
     places: list[Any] = [value if numeric else shortened(value) for value, _ in points]
     axes.scatter(places, scores := [score for _, score in points], s=18)
@@ -225,6 +244,7 @@ def trials(title: str, points: list[tuple[Any, float]], best: int, measure: str)
 
 
 def importances(shares: dict[str, float]) -> str:
+    """Plot a bar for each searched key's share of the importance."""
     axes = new_axes(xlabel="Importance")
     axes.barh([*reversed(shares)], [*reversed(shares.values())])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
