@@ -1,1 +1,1 @@
-"""The commands: parse, call, print."""
+"""This package holds the commands, which parse arguments, call the library and print results."""

@@ -1,4 +1,7 @@
-"""How every command talks: results on stdout, notices on stderr, no traceback for a mistake."""
+"""This module sets up the console, and handles errors and signals, for every command.
+
+Results go to stdout, and notices go to stderr. A user's mistake gets a message without a traceback.
+"""
 
 import ctypes
 import errno
@@ -21,15 +24,17 @@ log = logging.getLogger("sentilab")
 
 
 def set_up_console() -> None:
+    """Send notices to stderr, quieten the Hugging Face libraries, and tune the memory allocator."""
     keep_freed_memory()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")  # emoji on a cp949 console
+            # A console in an encoding such as cp949 cannot print emoji.
+            stream.reconfigure(errors="backslashreplace")
     if not any(isinstance(handler, Notices) for handler in log.handlers):
         log.addHandler(Notices())
     log.setLevel(logging.INFO)
     log.propagate = False
-    logging.raiseExceptions = False  # a full disk gets one message, not one for each log line
+    logging.raiseExceptions = False  # A full disk then gets one message, not one for each log line.
     os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if not sys.stderr.isatty():
@@ -37,11 +42,12 @@ def set_up_console() -> None:
 
 
 def show(text: str) -> None:
-    """Print a result. Labels, texts and file names in it are the user's, and may hold anything."""
+    """Print a result without any control characters that a user's texts or labels may hold."""
     print(without_controls(text), flush=True)
 
 
 def describe(error: Exception, flags: bool = False) -> str:
+    """Return the message for an error. If `flags` is true, advice names flags, not config keys."""
     if isinstance(error, NeedsSetting) and flags:
         return error.with_flag()
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -52,14 +58,18 @@ def describe(error: Exception, flags: bool = False) -> str:
 def run_command(
     command: Callable[[], int | None], flags: bool = False, allow_code: bool = False
 ) -> int:
-    """The command's exit code. `flags`: it takes file options as flags, not as config keys."""
+    """Run a command and return its exit code. A user's mistake is printed without a traceback.
+
+    `flags` says that the command takes file options as flags, not as config keys. `allow_code` lets
+    a stored model import the custom classes that it names.
+    """
     set_up_console()
     try:
-        with allowing_code(allow_code), _cleaning_up_on_signals():
+        with allowing_code(allow_code), _clean_up_on_signals():
             code = command() or 0
         sys.stdout.flush()
         return code
-    except BrokenPipeError:  # as in `predict | head`
+    except BrokenPipeError:  # The reader has closed the pipe, as in `predict | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UserError, OSError) as error:
@@ -70,44 +80,47 @@ def run_command(
 
 
 @contextmanager
-def _cleaning_up_on_signals() -> Iterator[None]:
+def _clean_up_on_signals() -> Iterator[None]:
     """Make SIGTERM and SIGHUP end a command as Ctrl-C does, which removes half-written files."""
 
     def interrupt(number: int, _: object) -> None:
         raise Interrupted(number)
 
     is_main = threading.current_thread() is threading.main_thread()
-    fatal = [one for one in signal.Signals if one.name in ("SIGTERM", "SIGHUP") and is_main]
+    fatal = [sig for sig in signal.Signals if sig.name in ("SIGTERM", "SIGHUP") and is_main]
     # A signal that nohup ignores, or that the host program handles, is left as it is.
-    handled = [one for one in fatal if signal.getsignal(one) == signal.SIG_DFL]
-    for one in handled:
-        signal.signal(one, interrupt)
+    handled = [sig for sig in fatal if signal.getsignal(sig) == signal.SIG_DFL]
+    for sig in handled:
+        signal.signal(sig, interrupt)
     try:
         yield
     finally:
-        for one in handled:
-            signal.signal(one, signal.SIG_DFL)
+        for sig in handled:
+            signal.signal(sig, signal.SIG_DFL)
 
 
 def stop_spinning_if_busy() -> None:
-    """OpenMP's threads spin between operations, which is quickest while each has a core. If one
-    must share, its spinning partner stalls it. OpenMP reads the choice when torch is imported.
+    """Make OpenMP's idle threads sleep instead of spin, if other programs are using the cores.
+
+    Spinning between operations is fastest while each thread has its own core. When threads must
+    share a core, a spinning thread stalls a working one. OpenMP reads the setting when torch is
+    imported, so a later call does nothing.
     """
     if "torch" in sys.modules:
         return
     import psutil
 
     loads = psutil.cpu_percent(interval=0.1, percpu=True)
-    ours = os.sched_getaffinity(0) if sys.platform == "linux" else range(len(loads))
-    idle = sum(1 - load / 100 for core, load in enumerate(loads) if core in ours)
-    if idle < min(len(ours), psutil.cpu_count(logical=False) or 1) - 0.5:
+    usable_cores = os.sched_getaffinity(0) if sys.platform == "linux" else range(len(loads))
+    idle = sum(1 - load / 100 for core, load in enumerate(loads) if core in usable_cores)
+    if idle < min(len(usable_cores), psutil.cpu_count(logical=False) or 1) - 0.5:
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 def keep_freed_memory() -> None:
-    """Stop glibc from returning each large temporary to the kernel and faulting it in again."""
+    """Make glibc keep freed memory, so that large temporary tensors cause fewer page faults."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # M_* in malloc.h
+        trim_threshold, mmap_threshold = -1, -3  # These are the M_* constants of malloc.h.
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 << 20)
         libc.mallopt(trim_threshold, 256 << 20)

@@ -1,4 +1,4 @@
-"""The `sentilab` command. Each subcommand is a module with HELP, add_arguments and run."""
+"""This module is the `sentilab` command, which hands its arguments to a subcommand."""
 
 import argparse
 import sys
@@ -34,6 +34,7 @@ COMMANDS = {
 
 
 def main(arguments: list[str] | None = None) -> int:
+    """Run the subcommand that the arguments name, and return its exit code."""
     words = sys.argv[1:] if arguments is None else arguments
     parser = argparse.ArgumentParser(
         "sentilab",
@@ -48,10 +49,10 @@ def main(arguments: list[str] | None = None) -> int:
         if module is not check_device:
             add_shared(subparser, "--allow-code")
     if not words or words[0] not in COMMANDS:
-        parser.parse_args(words)  # prints help, the version or an error, and exits
+        parser.parse_args(words)  # This prints the help, the version or an error, and exits.
     subparser = subparsers.choices[words[0]]
     args = (subparser.parse_args if "--" in words else subparser.parse_intermixed_args)(words[1:])
-    # inspect previews training, so its advice names the keys that train takes.
+    # `inspect` previews training, so its advice names the config keys that `train` takes.
     return run_command(lambda: COMMANDS[words[0]].run(args), words[0] != "inspect", args.allow_code)
 
 

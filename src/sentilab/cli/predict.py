@@ -1,4 +1,7 @@
-"""The `predict` command. Texts never pass through Hydra's parser."""
+"""This module is the `predict` command, which labels texts with a trained model.
+
+It does not use Hydra, so a text needs no quoting beyond the shell's.
+"""
 
 import argparse
 import gc
@@ -21,11 +24,13 @@ if TYPE_CHECKING:
     from sentilab.tasks.prediction import Prediction
 
 log = logging.getLogger(__name__)
-FOR, AGAINST = (153, 117, 75), (223, 215, 208)  # of a terminal's 256 colours, pale to strong
-FEW_CLASSES = 3  # of many, so many are shown to a person
+# These shades come from a terminal's 256 colours, and go from pale to strong.
+BLUES, ORANGES = (153, 117, 75), (223, 215, 208)
+SHOWN_CLASSES = 3  # A terminal shows this many of the likeliest classes, if there are over two.
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
+    """Parse the arguments of `predict`, or those in sys.argv if `arguments` is None."""
     parser = argparse.ArgumentParser(
         "predict",
         description="Label texts with a trained classifier.",
@@ -38,18 +43,21 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         help="a run, sweep, model folder, export, checkpoint or hub id; default: the newest",
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
-    parser.add_argument("--explain", action="store_true", help="show which words drove it")
+    parser.add_argument("--explain", action="store_true", help="show which words drove the label")
     add_shared(parser, "--top-k", "--min-confidence", "--device", "--allow-code")
     files = parser.add_argument_group("a whole file")
-    files.add_argument("--input", type=user_path, metavar="FILE", help="the texts")
-    files.add_argument("--output", type=user_path, metavar="FILE", help="its rows, with labels")
+    files.add_argument("--input", type=user_path, metavar="FILE", help="a file of texts to label")
+    files.add_argument(
+        "--output", type=user_path, metavar="FILE", help="where to write the labelled rows"
+    )
     files.add_argument(
         "--no-escape", action="store_true", help="in CSV, leave cells that start with = + - @ alone"
     )
     add_shared(parser, "--overwrite")
     add_file_flags(parser, labelled=False)
     words = sys.argv[1:] if arguments is None else arguments
-    end = words.index("--") if "--" in words else len(words)  # intermixed parsing mislays it
+    # `parse_intermixed_args` mishandles "--", so the texts after it are added separately.
+    end = words.index("--") if "--" in words else len(words)
     args = parser.parse_intermixed_args(words[:end])
     # Someone who has just used `train` may write the checkpoint as an override.
     for word in [text for text in args.texts if re.match(r"\+{0,2}checkpoint=", text)]:
@@ -62,16 +70,22 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def predict(args: argparse.Namespace) -> None:
+    """Label the texts from the arguments, stdin or --input, and print or write the answers."""
     extras = args.texts or args.json or args.explain
     if (args.input is None) != (args.output is None) or (args.input and extras):
-        raise UserError("--input and --output go together, and without texts, --json or --explain.")
+        raise UserError(
+            "--input and --output need each other, "
+            "and cannot be used with texts, --json or --explain."
+        )
     if not args.texts and not args.input and sys.stdin.isatty():
-        raise UserError('Give a text, as in `predict "A fine film."`, or pipe in one a line.')
+        raise UserError(
+            'Give a text, as in `predict "A fine film."`, or pipe in one text per line.'
+        )
     if args.output:
         from sentilab.runs.outputs import check_output
 
         check_output(args.output, args.overwrite, args.input)
-    gc.disable()  # importing torch makes a million objects, and none of them is garbage
+    gc.disable()  # Importing torch makes a million objects, and none of them is garbage.
     try:
         from sentilab.inference.predictor import Predictor
         from sentilab.tasks.prediction import Decision
@@ -91,17 +105,18 @@ def predict(args: argparse.Namespace) -> None:
         score_file(predictor, args.input, args.output, options, not args.no_escape, decision)
         return
     many = sys.stdout.isatty() and len(predictor.labels) > 2
-    shown = args.top_k or (FEW_CLASSES if many else 1)
+    top = args.top_k or (SHOWN_CLASSES if many else 1)
     for texts in [args.texts] if args.texts else stdin_lines():
         for prediction in predictor.predict(texts, args.top_k, args.min_confidence):
             if args.explain:
-                print(_explanation(predictor, prediction, args.json, shown))
+                print(_explanation(predictor, prediction, args.json, top))
             else:
-                print(json.dumps(prediction.as_json()) if args.json else as_line(prediction, shown))
-        sys.stdout.flush()  # the next program in a pipeline may be waiting
+                print(json.dumps(prediction.as_json()) if args.json else as_line(prediction, top))
+        sys.stdout.flush()  # The next program in a pipeline may be waiting.
 
 
 def as_line(prediction: "Prediction", classes: int = 1) -> str:
+    """Return one line with the answer and the text. It lists the `classes` likeliest classes."""
     if prediction.is_empty:
         return "(no label: the text is empty)"
     return f"{prediction.verdict(classes)}  {printable(prediction.text)}"
@@ -110,7 +125,11 @@ def as_line(prediction: "Prediction", classes: int = 1) -> str:
 def _explanation(
     predictor: "Predictor", prediction: "Prediction", as_json: bool, classes: int
 ) -> str:
-    """Blue words speak for the label, orange ones against it, and faint ones were not read."""
+    """Return a prediction together with the words that count most for and against its label.
+
+    On a terminal, blue words support the label and orange words oppose it. Faint words were not
+    read, because the text was too long.
+    """
     from sentilab.inference.explain import shaded, unread_span
 
     text, words = prediction.text, predictor.words_behind(prediction)
@@ -119,7 +138,7 @@ def _explanation(
         return json.dumps(prediction.as_json(words) | {"unread": unread})
     lines = [as_line(prediction, classes)]
     if words and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        pieces = (_coloured(printable(t, len(t)), s) for t, s in shaded(text, words, unread))
+        pieces = (_colour_text(printable(t, len(t)), s) for t, s in shaded(text, words, unread))
         lines = [f"{prediction.verdict(classes)}  {''.join(pieces)}"]
     ranked = sorted(words, key=lambda word: -abs(word.score))
     for side, sign in (("for", 1), ("against", -1)):
@@ -135,16 +154,18 @@ def _explanation(
     return "\n".join(lines)
 
 
-def _coloured(text: str, strength: float | None) -> str:
+def _colour_text(text: str, strength: float | None) -> str:
+    """Return the text with ANSI colours for a strength from -1 to 1. None marks unread text."""
     if strength is None:
-        return f"\x1b[2;9m{text}\x1b[0m"  # faint and struck through
+        return f"\x1b[2;9m{text}\x1b[0m"  # This is faint and struck through.
     if abs(strength) < 0.1:
         return text
-    background = (FOR if strength > 0 else AGAINST)[min(2, int(3 * abs(strength)))]
+    background = (BLUES if strength > 0 else ORANGES)[min(2, int(3 * abs(strength)))]
     return f"\x1b[38;5;16;48;5;{background}m{text}\x1b[0m"
 
 
 def main(arguments: list[str] | None = None) -> int:
+    """Run `predict` with these arguments, and return its exit code."""
     args = parse(arguments)
     return run_command(lambda: predict(args), flags=True, allow_code=args.allow_code)
 

@@ -1,4 +1,4 @@
-"""Tables as a command prints them: for a terminal, a document or a spreadsheet."""
+"""This module formats a command's tables for a terminal, a document or a spreadsheet."""
 
 import csv
 import io
@@ -12,6 +12,7 @@ Cells = Sequence[Sequence[Any]]
 
 
 def as_markdown(rows: Cells) -> str:
+    """Return the rows as a Markdown table. The first row is the header."""
     header, *body = ([escaped(str(cell)) for cell in row] for row in rows)
     return "\n".join(f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *body))
 
@@ -30,6 +31,7 @@ def as_tables(tables: Iterable[Cells], form: str = "table", cut: bool = True) ->
 
 
 def as_csv(records: list[dict[str, Any]]) -> str:
+    """Return the records as CSV, escaping any cell that a spreadsheet would run as a formula."""
     from sentilab.readers.tables.escaping import spreadsheet_safe
     from sentilab.readers.tables.table import cell_text
 

@@ -1,4 +1,4 @@
-"""The `train` command."""
+"""This module is the `train` command, which starts or resumes a run, a sweep or a search."""
 
 import argparse
 import gc
@@ -30,7 +30,7 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.utils.progress import Notices
 
-log = logging.getLogger("sentilab.cli.train")  # torchrun -m makes __name__ "__main__"
+log = logging.getLogger("sentilab.cli.train")  # Under `torchrun -m`, __name__ is "__main__".
 INFO = "all", "config", "defaults", "defaults-tree", "plugins", "searchpath"
 HELP = """\
 Train a text classifier or a language model from scratch, and test it.
@@ -46,8 +46,8 @@ Train a text classifier or a language model from scratch, and test it.
   train recipe=transformer               a Transformer alone, to change and learn from
   train -m seed=1,2 trainer.lr=1e-4,3e-4 a sweep: one run for each combination
   train sweep=learning_rate              a ready sweep; hydra/launcher=joblib runs it in parallel
-  train sweep=tutorial                   the tutorial's own study: what more reviews buy
-  train sweep=ladder                     from the tutorial to recipe=transformer, step by step
+  train sweep=tutorial                   the tutorial's study of accuracy against data size
+  train sweep=ladder                     from the tutorial to recipe=transformer, in small changes
   train search.trials=20                 tune the recipe on validation rows; or search.minutes=10
   train data.path=FILE data.folds=5      cross-validation, for a few hundred rows
   train recipe=gpt                       a language model, for `sentilab generate`
@@ -75,6 +75,7 @@ trainer.metric, hydra.run.dir. IMDB comes from the Hugging Face hub, or from IMD
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
+    """Parse the arguments of `train`, or those in sys.argv if `arguments` is None."""
     options = {group: ", ".join(group_options(group)) for group in GROUPS}
     parser = argparse.ArgumentParser(
         "train", description=HELP.format(**options), formatter_class=argparse.RawTextHelpFormatter
@@ -101,17 +102,19 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def train(args: argparse.Namespace) -> int:
+    """Train as the arguments ask, print the results, and return the exit code."""
     config_file = chosen_config_file(args)
     if args.cfg or args.info:
         if "resume" in typed_keys(args.overrides):
             raise UserError(
-                "--cfg and --info are for a new run. A resumed one has its config in result.json."
+                "--cfg and --info are for a new run. A resumed run's config is in its result.json."
             )
-        return show(plan(args.overrides, args.multirun, args.config_dir, config_file), args)
+        return show_config(plan(args.overrides, args.multirun, args.config_dir, config_file), args)
     console.stop_spinning_if_busy()
-    gc.set_threshold(200_000)  # imports and rows make millions of objects, and few are garbage
-    with tempfile.TemporaryDirectory() as shown:
-        runner = partial(run_and_report, Path(shown))
+    # Imports and data rows make millions of objects, and few of them are garbage.
+    gc.set_threshold(200_000)
+    with tempfile.TemporaryDirectory() as shown_warnings:
+        runner = partial(run_and_report, Path(shown_warnings))
         launched = launch(args.overrides, runner, args.multirun, args.config_dir, config_file)
     if RunFolder(launched.folder).search_record.exists() and launched.outcome == 0:
         console.show(search_summary(RunFolder(launched.folder)))
@@ -122,13 +125,13 @@ def train(args: argparse.Namespace) -> int:
     if failed := [str(run) for run in launched.runs if run not in finished]:
         raise UserError(
             f"These jobs failed or were stopped: {', '.join(failed)}. Their train.log says why. "
-            f"To take them up: {RunFolder(launched.folder).resume_command}"
+            f"To resume them: {RunFolder(launched.folder).resume_command}"
         )
     return 0
 
 
 def chosen_config_file(args: argparse.Namespace) -> Path | None:
-    """Return the file that --config-path and --config-name name, or None for our own config."""
+    """Return the file given by --config-path and --config-name, or None for the built-in config."""
     name = args.config_name.removesuffix(".yaml")
     if args.config_path is not None:
         return args.config_path / f"{name}.yaml"
@@ -144,7 +147,7 @@ def chosen_config_file(args: argparse.Namespace) -> Path | None:
     )
 
 
-def show(planned: Plan, args: argparse.Namespace) -> int:
+def show_config(planned: Plan, args: argparse.Namespace) -> int:
     """Print the first job's config, or with --info, Hydra's account of how it is composed."""
     job, words = planned.jobs[0], first_combination(planned.overrides)
     # Hydra does not know what comes from a parent or from a stored config.
@@ -160,21 +163,25 @@ def show(planned: Plan, args: argparse.Namespace) -> int:
 
 
 def run_and_report(shown_warnings: Path, job: Job, splits: Any) -> int:
-    """Report a failure at once rather than raise it, so that a sweep goes on."""
+    """Run one job, print its summary or its error, and return an exit code.
+
+    An error is not raised, so that the other jobs of a sweep still run. `shown_warnings` is a
+    folder that records which warnings have been printed.
+    """
     from sentilab.launch.jobs import run_job
     from sentilab.launch.memory import explaining_lack_of_memory
 
-    set_up_console()  # a launcher may have started a new process
+    set_up_console()  # A sweep's launcher may have started this job in a new process.
     threading.excepthook = _leave_disk_errors_to_main_thread
     log.info("Run folder: %s", run := job.run)
     try:
-        with _each_warning_once(shown_warnings), explaining_lack_of_memory(job.config):
+        with _deduplicate_warnings(shown_warnings), explaining_lack_of_memory(job.config):
             result = run_job(job, splits)
     except KeyboardInterrupt:
         log.info("Interrupted. To go on from where it stopped:\n  %s", run.resume_command)
         raise
     except (OSError, LostProcess) as error:
-        log.error("%s To go on once that is mended:\n  %s", describe(error), run.resume_command)
+        log.error("%s To go on once that is fixed:\n  %s", describe(error), run.resume_command)
     except UserError as error:
         log.error("%s: %s", run, error)
     except Exception:
@@ -187,8 +194,12 @@ def run_and_report(shown_warnings: Path, job: Job, splits: Any) -> int:
 
 
 @contextmanager
-def _each_warning_once(shown: Path) -> Iterator[None]:
-    """On the console. Each leaves a file in `shown`, since jobs may be in several processes."""
+def _deduplicate_warnings(shown: Path) -> Iterator[None]:
+    """Print each distinct warning only once across all jobs of a command.
+
+    Each printed warning leaves a marker file in the folder `shown`, because the jobs may run in
+    several processes.
+    """
 
     def is_new(record: logging.LogRecord) -> bool:
         if record.levelno != logging.WARNING:
@@ -196,7 +207,7 @@ def _each_warning_once(shown: Path) -> Iterator[None]:
         mark = shown / sha256(ascii(record.getMessage()).encode()).hexdigest()
         try:
             mark.touch(exist_ok=False)
-        except OSError as error:  # a cluster's node, for one, lacks the folder
+        except OSError as error:  # The folder may be missing, for example on a cluster's node.
             return not isinstance(error, FileExistsError)
         return True
 
@@ -209,12 +220,14 @@ def _each_warning_once(shown: Path) -> Iterator[None]:
 
 
 def _leave_disk_errors_to_main_thread(failure: threading.ExceptHookArgs) -> None:
-    # TensorBoard's writer thread hands its error on, so it would be shown twice.
+    """Print a background thread's uncaught exception, unless it is an OSError."""
+    # TensorBoard's writer thread passes its error to the main thread, which reports it.
     if not isinstance(failure.exc_value, OSError):
         threading.__excepthook__(failure)
 
 
 def main(arguments: list[str] | None = None) -> int:
+    """Run `train` with these arguments, and return its exit code."""
     args = parse(arguments)
     if not is_one_of_several():
         return run_command(partial(train, args), allow_code=args.allow_code)

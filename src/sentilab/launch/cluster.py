@@ -1,4 +1,7 @@
-"""Jobs under Hydra's submitit launchers."""
+"""This module supports jobs that Hydra's submitit launchers start, on SLURM or locally.
+
+A `launcher` argument is the class name of a sweep's Hydra launcher. It is empty for a single run.
+"""
 
 import shutil
 import signal
@@ -10,24 +13,27 @@ from sentilab.training.interrupts import stopping_on
 
 
 def is_slurm(launcher: str) -> bool:
+    """Return whether the launcher submits its jobs to a SLURM cluster."""
     return launcher.endswith("SlurmLauncher")
 
 
 def is_local(launcher: str) -> bool:
-    """Whether it starts its jobs as processes of this machine."""
+    """Return whether the launcher starts its jobs as separate processes on this machine."""
     return launcher.endswith(("JoblibLauncher", "LocalLauncher"))
 
 
 def check_launcher(launcher: str) -> None:
+    """Raise UserError if the launcher needs SLURM and this machine does not have it."""
     if is_slurm(launcher) and not shutil.which("srun"):
         raise UserError("There is no srun here. Submit from a SLURM node, or try cluster=local.")
 
 
 @contextmanager
 def requeued_if_preempted(launcher: str) -> Iterator[None]:
-    """Save a checkpoint on SLURM's warning, and only then let submitit have the signal.
+    """Save a checkpoint when SLURM warns of preemption, and then let submitit requeue the job.
 
-    SIGTERM, which SLURM sends beside the warning, stays with submitit, which ignores it.
+    SLURM sends SIGTERM together with its warning signal. SIGTERM is left to submitit, which ignores
+    it.
     """
     if "submitit" not in launcher:
         yield
@@ -40,12 +46,13 @@ def requeued_if_preempted(launcher: str) -> Iterator[None]:
             yield
     except Interrupted as interrupt:
         if interrupt.args[0] == warning:
-            signal.raise_signal(warning)  # its handler queues the job again, and exits
+            signal.raise_signal(warning)  # Submitit's handler requeues the job and exits.
         raise
 
 
 @contextmanager
 def explaining_lost_jobs() -> Iterator[None]:
+    """Turn any error that submitit raises within the block into a UserError."""
     try:
         yield
     except Exception as error:

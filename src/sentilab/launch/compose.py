@@ -1,4 +1,8 @@
-"""From overrides to checked jobs, before anything is written."""
+"""This module composes a user's overrides into checked jobs, before anything is written.
+
+A *ladder* is a sweep in which each level, called a *rung*, adds overrides to the rung before it. A
+ladder may also have a *baseline*, which is a separate model trained on the same data.
+"""
 
 import difflib
 import math
@@ -37,9 +41,10 @@ from sentilab.runs.job import BASELINE, Job
 from sentilab.utils import extras
 
 CONF = "sentilab.conf"
-WHOLE_CONFIG_GROUPS = "experiment", "recipe", "sweep", "cluster"  # Their files can set any key.
-MAX_JOBS = 1000  # as a SLURM job array by default
-CLOSE = 0.8  # Two names that are at least this similar are taken for a typing mistake.
+# The files of these config groups can set any key.
+WHOLE_CONFIG_GROUPS = "experiment", "recipe", "sweep", "cluster"
+MAX_JOBS = 1000  # This is also SLURM's default limit on the size of a job array.
+TYPO_SIMILARITY = 0.8  # A name this similar to a key is taken for a typo of that key.
 # Other libraries have these names for our keys.
 SYNONYMS = {
     **dict.fromkeys(["hidden_size", "n_embd", "dim", "embed_dim"], "model.d_model"),
@@ -49,13 +54,13 @@ SYNONYMS = {
     **dict.fromkeys(["max_epochs", "num_train_epochs", "num_epochs"], "trainer.epochs"),
     "learning_rate": "trainer.lr",
 }
-# The baseline shares the ladder's data, and none of these.
-OF_THE_MODEL = "recipe", "model", "trainer", "steps", "task", "init_", "seed"
+# A ladder's baseline takes the first rung's overrides, except those with these prefixes.
+MODEL_PREFIXES = "recipe", "model", "trainer", "steps", "task", "init_", "seed"
 
 
 @dataclass
 class Request(Config):
-    """All that `train` takes."""
+    """A Request holds every setting that `train` accepts: a Config, a search and a ladder."""
 
     search: SearchConfig = field(default_factory=SearchConfig)
     ladder: LadderConfig = field(default_factory=LadderConfig)
@@ -66,8 +71,10 @@ ConfigStore.instance().store(name="schema", node=Request)
 
 @dataclass
 class Plan:
+    """This class holds the jobs that one `train` command asks for."""
+
     jobs: list[Job]
-    overrides: list[str]  # as Hydra takes them, its own included
+    overrides: list[str]  # These are quoted for Hydra, and include the hydra.* keys.
     is_sweep: bool
 
 
@@ -77,14 +84,15 @@ def plan(
     config_dir: Path | None = None,
     config_file: Path | None = None,
 ) -> Plan:
-    """Return the checked jobs that a user's words ask for.
+    """Return the checked jobs that a user's overrides ask for.
 
-    `config_dir` holds options of the user's own. `config_file` is a stored config to start from.
+    `multirun` asks for a sweep. `config_dir` is a folder of the user's own config files.
+    `config_file` is a stored config to start from.
     """
     flags, stored = [], None
     if config_file:
         file, implied = config_file.expanduser().absolute(), []
-        stored = _read_stored(file, words)
+        stored = _read_stored_config(file, words)
         flags += ["--config-path", str(file.parent), "--config-name", file.stem]
     else:
         implied = implied_by_parent(dict(word.partition("=")[::2] for word in words))
@@ -104,9 +112,9 @@ def plan(
                 [replace(_job(composed, None, {}, stored), flags=flags)], as_run, is_sweep=False
             )
 
-        # As Hydra's sweeper orders them: a preset's keys first, and the command line wins.
+        # As in Hydra's sweeper, a preset's keys come first, so the command line overrides them.
         preset = [f"{key}={value}" for key, value in (composed.hydra.sweeper.params or {}).items()]
-        grids = grids_of(ladder, preset, as_sweep)
+        grids = build_grids(ladder, preset, as_sweep)
         parsed = [OverridesParser.create().parse_overrides(grid.overrides) for grid in grids]
         if sum(map(_job_count, parsed)) > MAX_JOBS:
             raise UserError(
@@ -122,7 +130,8 @@ def plan(
         return Plan(jobs, as_sweep, is_sweep=True)
 
 
-def _read_stored(file: Path, words: Sequence[str]) -> StoredConfig:
+def _read_stored_config(file: Path, words: Sequence[str]) -> StoredConfig:
+    """Read a stored config, after refusing overrides that choose a config group or a search."""
     groups = set(GROUPS) - {"cluster"}
     if refused := sorted(k for k in typed_keys(words) if k in groups or k.startswith("search.")):
         raise UserError(
@@ -134,7 +143,7 @@ def _read_stored(file: Path, words: Sequence[str]) -> StoredConfig:
 
 
 def config_for(*words: str) -> Config:
-    """That of the first job."""
+    """Return the config of the first job that the overrides ask for."""
     return plan(words).jobs[0].config
 
 
@@ -145,10 +154,14 @@ def _compose(overrides: list[str]) -> DictConfig:
 def _job(
     composed: DictConfig, number: int | None, forms: Forms, stored: StoredConfig | None
 ) -> Job:
-    """Turn a composed config into a checked job. `number` is the job's place in a sweep."""
+    """Turn a composed config into a checked job.
+
+    `number` is the job's position in a sweep, or None for a single run. `forms` caches the label
+    form of each data file. If there is a `stored` config, the typed keys are applied on top of it.
+    """
     settings = composed.hydra
     settings.job.num, settings.job.id = number or 0, str(number or 0)
-    HydraConfig.instance().set_config(composed)  # for ${hydra:...} in a value
+    HydraConfig.instance().set_config(composed)  # This lets a value refer to ${hydra:...}.
     overrides = cast(list[str], OmegaConf.to_container(settings.overrides.task, resolve=False))
     chosen = settings.runtime.choices
     choices = {group: chosen[group] for group in ("experiment", "recipe") if chosen.get(group)}
@@ -159,15 +172,16 @@ def _job(
 
     with open_dict(composed):
         del composed["hydra"]
-        composed.ladder = LadderConfig()  # it has made the jobs, and is no part of them
-    for key in sorted(_keys(composed) - flatten(Request()).keys()):  # +key=value gets past Hydra
+        composed.ladder = LadderConfig()  # The ladder has already been expanded into jobs.
+    # Hydra accepts any key that is written as +key=value, so unknown keys are caught here.
+    for key in sorted(_dotted_keys(composed) - flatten(Request()).keys()):
         if not key.startswith((SPACE, f"{OPTIONS}.")):
             raise UserError(no_such_setting(key))
     request, typed = vars(OmegaConf.to_object(composed)), typed_keys(overrides)
     del request["ladder"]
     check_search(search := request.pop("search"))
     if not search.is_on and any(key.startswith(SPACE) for key in typed):
-        raise UserError("search.space is for a search. Add search.trials=20 or search.minutes=10.")
+        raise UserError("search.space needs a search. Add search.trials=20 or search.minutes=10.")
     if stored:
         config = settled(stored.with_typed(Config(**request), typed), typed, forms, stored.keys)
         choices = stored.choices
@@ -179,12 +193,13 @@ def _job(
 
 
 def group_options(group: str) -> list[str]:
+    """Return the sorted names of a config group's built-in options, such as the recipes."""
     names = (entry.name for entry in (files(CONF) / group).iterdir())
     return sorted(name.removesuffix(".yaml") for name in names if name.endswith(".yaml"))
 
 
 def search_path_override(config_dir: Path, words: Sequence[str] = ()) -> str:
-    """Return the override that adds the user's folder of configs, once that has been checked."""
+    """Check the user's config folder, and return the override that makes Hydra search it."""
     if not config_dir.is_dir():
         raise UserError(f"--config-dir {config_dir} is not a folder.")
     for group in GROUPS:
@@ -204,25 +219,29 @@ def _require_global_package(file: Path) -> None:
         raise UserError(f"{file} must begin with this line:\n# @package _global_")
 
 
-def _keys(node: DictConfig) -> set[str]:
+def _dotted_keys(node: DictConfig) -> set[str]:
+    """Return the dotted key of every value in a nested config."""
     keys = set()
     for name, value in node.items():
-        inner = _keys(value) if isinstance(value, DictConfig) else None
+        inner = _dotted_keys(value) if isinstance(value, DictConfig) else None
         keys |= {str(name)} if inner is None else {f"{name!s}.{key}" for key in inner}
     return keys
 
 
 def first_combination(overrides: list[str]) -> list[str]:
+    """Return the overrides with each swept key set to its first value."""
     with explaining_errors():
         parsed = OverridesParser.create().parse_overrides(overrides)
         return [
-            f"{one.get_key_element()}={_values(one)[0]}" if one.is_sweep_override() else word
-            for one, word in zip(parsed, overrides, strict=True)
+            f"{override.get_key_element()}={_swept_values(override)[0]}"
+            if override.is_sweep_override()
+            else word
+            for override, word in zip(parsed, overrides, strict=True)
         ]
 
 
-def _values(axis: Override) -> list[str]:
-    """Of a swept setting, up to one more than a sweep may have: a range can be endless."""
+def _swept_values(axis: Override) -> list[str]:
+    """Return the values of a swept key, stopping after MAX_JOBS + 1 since a range can be huge."""
     values = axis.sweep_string_iterator() if axis.is_discrete_sweep() else ()
     if not (first := list(islice(values, MAX_JOBS + 1))):
         raise UserError(f"{axis.input_line} lists no values. Write them as in 1,2,3 or range(1,4).")
@@ -230,26 +249,32 @@ def _values(axis: Override) -> list[str]:
 
 
 def _job_count(parsed: list[Override]) -> int:
-    last = {one.get_key_element(): one for one in parsed}
-    return math.prod(len(_values(one)) for one in last.values() if one.is_sweep_override())
+    """Return how many jobs the overrides ask for. Only the last override of each key counts."""
+    last = {axis.get_key_element(): axis for axis in parsed}
+    return math.prod(len(_swept_values(axis)) for axis in last.values() if axis.is_sweep_override())
 
 
 @contextmanager
 def composing() -> Iterator[Any]:
-    """Hydra, on our configs. A program that calls us may have one of its own, which is put back."""
+    """Yield a Hydra instance that reads sentilab's configs.
+
+    Hydra's state is global, and the calling program may use Hydra too, so that state is restored
+    afterwards.
+    """
     holder, current = GlobalHydra.instance(), HydraConfig.instance()
-    theirs = holder.hydra, current.cfg, JobRuntime.instance().conf.copy(), hydra.version.getbase()
+    saved = holder.hydra, current.cfg, JobRuntime.instance().conf.copy(), hydra.version.getbase()
     holder.clear()
     try:
         with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
             yield GlobalHydra.instance().hydra
     finally:
-        GlobalHydra.instance().hydra, current.cfg, JobRuntime.instance().conf, base = theirs
+        GlobalHydra.instance().hydra, current.cfg, JobRuntime.instance().conf, base = saved
         hydra.version.VersionBase.instance().version_base = base
 
 
 @contextmanager
 def explaining_errors() -> Iterator[None]:
+    """Turn Hydra's and OmegaConf's errors within the block into a short UserError."""
     try:
         yield
     except MissingConfigException as error:
@@ -262,20 +287,23 @@ def explaining_errors() -> Iterator[None]:
 
 
 def no_such_setting(key: str) -> str:
-    """Return the message for an unknown key. It suggests another key only if that is close."""
+    """Return the error message for an unknown key, suggesting a similar key if there is one."""
     known, name = [*flatten(Request()), *GROUPS, "resume"], key.rpartition(".")[2]
-    by_name = {one: one.rpartition(".")[2] for one in known}
-    in_section = [one for one in known if one.rpartition(".")[0] == key.rpartition(".")[0]]
-    spelled_alike = difflib.get_close_matches(name, [by_name[one] for one in in_section], 1, CLOSE)
+    by_name = {other: other.rpartition(".")[2] for other in known}
+    in_section = [other for other in known if other.rpartition(".")[0] == key.rpartition(".")[0]]
+    spelled_alike = difflib.get_close_matches(
+        name, [by_name[other] for other in in_section], 1, TYPO_SIMILARITY
+    )
     close = [SYNONYMS[name]] if name in SYNONYMS else []
-    close += [one for one in known if one.endswith(f".{key}")]
-    close += [one for one in in_section if by_name[one] in spelled_alike]
-    close += [one for one in known if by_name[one] == name]
+    close += [other for other in known if other.endswith(f".{key}")]
+    close += [other for other in in_section if by_name[other] in spelled_alike]
+    close += [other for other in known if by_name[other] == name]
     hint = f"Did you mean {close[0]}?" if close else "`train --cfg job` lists them all."
     return f"There is no setting {key}. {hint}"
 
 
 def _explain(error: Exception) -> str:
+    """Return a one-line message for an error from Hydra or OmegaConf."""
     message = str(error).strip()
     if unknown := re.match(r"Could not override '([^']+)'", message):
         return no_such_setting(unknown[1])
@@ -285,23 +313,30 @@ def _explain(error: Exception) -> str:
         return no_such_setting(error.full_key)
     lines = [str(cause or "").strip().split("\n") for cause in (error, error.__cause__)]
     # A first line that ends at a colon has its reason on the next line.
-    starts = (" ".join(one[:2]) if one[0].endswith(":") else one[0] for one in lines)
+    starts = (" ".join(part[:2]) if part[0].endswith(":") else part[0] for part in lines)
     return ": ".join(filter(None, starts))
 
 
 @dataclass
 class Grid:
-    """Overrides whose every combination is a job. The last for each key wins."""
+    """A Grid holds overrides, and each combination of their values becomes a job.
+
+    If a key appears twice, its last override wins. `rung` is the name of a ladder's rung, or empty.
+    """
 
     overrides: list[str]
     rung: str = ""
 
 
-def grids_of(ladder: LadderConfig, preset: list[str], typed: list[str]) -> list[Grid]:
-    """An ordinary sweep is one grid. What the user has typed holds on every rung."""
+def build_grids(ladder: LadderConfig, preset: list[str], typed: list[str]) -> list[Grid]:
+    """Return one grid for an ordinary sweep, or one for each rung and baseline of a ladder.
+
+    `preset` holds the overrides from a sweep's config file. `typed` holds the user's overrides,
+    which apply to every rung.
+    """
     if not ladder.rungs:
         return [Grid([*preset, *typed])]
-    grids, climbed = [], list(preset)
+    grids, cumulative = [], list(preset)
     for name, change in ladder.rungs.items():
         if name == BASELINE:
             raise UserError(f"A rung cannot be called {BASELINE}. Use ladder.baseline for that.")
@@ -309,14 +344,14 @@ def grids_of(ladder: LadderConfig, preset: list[str], typed: list[str]) -> list[
             raise UserError(
                 f"The rung {name!r} must be a list of overrides, as in [model.norm=pre]."
             )
-        climbed += [for_hydra(word, sweeping=True) for word in change]
-        grids.append(Grid([*climbed, *typed], str(name)))
+        cumulative += [for_hydra(word, sweeping=True) for word in change]
+        grids.append(Grid([*cumulative, *typed], str(name)))
     if ladder.baseline:
-        shared = [word for word in grids[0].overrides if not _is_of_the_model(word)]
-        own = [for_hydra(word, sweeping=True) for word in ladder.baseline]
-        grids.append(Grid([*shared, *own], BASELINE))
+        shared = [word for word in grids[0].overrides if not _is_model_override(word)]
+        baseline = [for_hydra(word, sweeping=True) for word in ladder.baseline]
+        grids.append(Grid([*shared, *baseline], BASELINE))
     return grids
 
 
-def _is_of_the_model(word: str) -> bool:
-    return word.lstrip("+~").startswith(OF_THE_MODEL)
+def _is_model_override(word: str) -> bool:
+    return word.lstrip("+~").startswith(MODEL_PREFIXES)

@@ -1,7 +1,7 @@
-"""`resume=RUN trainer.epochs=N` trains a finished run further, as a new run.
+"""This module trains a finished run further, as a new run, for `resume=RUN trainer.epochs=N`.
 
-The new run ends with the weights that N epochs from the start would have given. That holds only if
-nothing in the first epochs depended on their number.
+The new run ends with the weights that N epochs from the start would have given. That is possible
+only if nothing in the first epochs depended on the total number of epochs.
 """
 
 import math
@@ -23,17 +23,20 @@ AFTER_TRAINING = "final_probe.pt", "fold_*"
 
 
 def longer_job(run: RunFolder, job: Job, epochs: str, folder: Path | None) -> Job:
-    """Copy a finished run's checkpoints to a new folder, and return the job that goes on there."""
+    """Copy a finished run's checkpoints to a new folder, and return the job that resumes there.
+
+    `epochs` is the new total, as the user typed it. If `folder` is None, a new folder is chosen.
+    """
     result = run.read_finished()
     try:
         config = with_values(job.config, {"trainer.epochs": float(epochs)})
     except ValueError:
         raise UserError(f"trainer.epochs={epochs} is not a number.") from None
     check(config)
-    _check_can_go_on(run, result, float(epochs))
+    _check_can_continue(run, result, float(epochs))
     splits_of(result, run)  # Changed data is refused before a folder is made.
     if folder and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise UserError(f"{folder} is in the way. Choose another hydra.run.dir.")
+        raise UserError(f"{folder} is in the way. Choose a new or empty folder as hydra.run.dir.")
 
     longer = RunFolder(folder or new_folder("-".join([*result.choices.values(), "longer"])))
     ignored = shutil.ignore_patterns(*AFTER_TRAINING)
@@ -45,7 +48,7 @@ def longer_job(run: RunFolder, job: Job, epochs: str, folder: Path | None) -> Jo
     if run.inherited_texts.exists():
         shutil.copy(run.inherited_texts, longer.inherited_texts)
     words = [word for word in result.overrides if not word.startswith("trainer.epochs=")]
-    begun = replace(
+    unfinished = replace(
         result,
         status="interrupted",
         finished_at=None,
@@ -53,11 +56,12 @@ def longer_job(run: RunFolder, job: Job, epochs: str, folder: Path | None) -> Jo
         overrides=[*words, f"trainer.epochs={epochs}"],
         name="",
     )
-    begun.write(longer.result)
-    return Job.behind(begun, longer)
+    unfinished.write(longer.result)
+    return Job.behind(unfinished, longer)
 
 
-def _check_can_go_on(run: RunFolder, result: Result, epochs: float) -> None:
+def _check_can_continue(run: RunFolder, result: Result, epochs: float) -> None:
+    """Raise UserError unless the finished run can continue exactly to this number of epochs."""
     if "train" not in result.history:
         raise UserError(f"{run} is a linear model, which is solved at once and has no epochs.")
     done = result.history["train"][-1]["epoch"]

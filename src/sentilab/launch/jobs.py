@@ -1,4 +1,8 @@
-"""One job in its folder: the lock, the processes, and the truth in result.json however it ends."""
+"""This module runs one job in its folder.
+
+It locks the folder, starts any worker processes, and records in result.json how the run ended, even
+after a failure or an interrupt.
+"""
 
 import logging
 import time
@@ -40,9 +44,15 @@ source_file_hashes()  # The files are read now, while they still match what has 
 
 
 def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = ()) -> Result:
-    """Start the job in its folder, or go on with it, or repair it, or find it done."""
-    run, vetted = job.run, allowing_code(job.config.custom_classes)  # by `launch`
-    with run.locked(), raising_interrupts(), vetted:
+    """Run a job in its folder, and return the result.
+
+    An interrupted run resumes. A finished run returns its stored result, unless its output files
+    are damaged, in which case they are rebuilt. `splits` is the job's data, if the caller has
+    already loaded it.
+    """
+    # The caller has already checked that the user permits these custom classes.
+    run, code_permission = job.run, allowing_code(job.config.custom_classes)
+    with run.locked(), raising_interrupts(), code_permission:
         if earlier := run.earlier_result(job.config):
             if earlier.status == "finished":
                 if (damage := damage_to_outputs(run, earlier)) is None:
@@ -52,16 +62,17 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
                 splits = _data_to_rebuild_from(earlier, run, damage)
             set_damaged_steps_aside(run)
             require_same_training(run, earlier)
-            config = with_rules_of(earlier.config, job.config)  # Its device may be another.
+            # The job's config is kept, since it may name another device than the earlier one.
+            config = with_rules_of(earlier.config, job.config)
             job = replace(Job.behind(earlier, run), config=config)
 
         with run.logging(), collecting_warnings() as warnings:
             splits = splits or load_rows(job)
-            begun, started = _begin(job, splits, earlier), time.monotonic()
+            running, started = _begin(job, splits, earlier), time.monotonic()
             with (
-                _recording_failure(begun, run, started),
-                using_threads(begun.threads),
-                with_workers(job, begun.processes, begun.threads),
+                _record_failure(running, run, started),
+                using_threads(running.threads),
+                with_workers(job, running.processes, running.threads),
             ):
                 result = experiment.run(job, splits, callbacks)
 
@@ -69,26 +80,26 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
             result,
             status="finished",
             warnings=warnings,
-            seconds=begun.seconds + time.monotonic() - started,
-            finished_at=begun.finished_at or datetime.now(UTC).isoformat(),
-            threads=begun.threads,
-            processes=begun.processes,
-            source_hashes=begun.source_hashes,
-            code=begun.code,
+            seconds=running.seconds + time.monotonic() - started,
+            finished_at=running.finished_at or datetime.now(UTC).isoformat(),
+            threads=running.threads,
+            processes=running.processes,
+            source_hashes=running.source_hashes,
+            code=running.code,
         )
         result.write(run.result)
         return result
 
 
 def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:
-    """Writes what a resumed run will need to know of this one."""
+    """Mark the run as running in result.json, and store what is needed to resume it."""
     config, run = job.config, job.run
     check_parallel(config)
     result = earlier if earlier and earlier.fingerprints else outcome.describe(job, splits)
     require_same_data(result, run, splits)
-    result = replace(result, code=_with_todays_code(earlier, config))
+    result = replace(result, code=_code_versions(earlier, config))
     threads, processes = result.threads, process_count(config)
-    # Rounding depends on the number of threads, so a resumed run keeps its own.
+    # Floating-point rounding depends on the thread count, so a resumed run keeps its earlier count.
     if not threads or processes != result.processes:
         threads = config.trainer.threads or threads_for_each(config)
     if config.init_from:
@@ -101,7 +112,7 @@ def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:
     return result
 
 
-def _with_todays_code(earlier: Result | None, config: Config) -> list[CodeVersion]:
+def _code_versions(earlier: Result | None, config: Config) -> list[CodeVersion]:
     """Return the versions of the code that have trained a run, ending with the present one."""
     now = current_code(source_hashes(config))
     if earlier is None:
@@ -116,7 +127,7 @@ def _with_todays_code(earlier: Result | None, config: Config) -> list[CodeVersio
 
 
 def _check_data_of_finished(result: Result, run: RunFolder, splits: Splits | None) -> None:
-    """Its figures must not pass for those of other data."""
+    """Raise DataChanged if a finished run's data has changed, since its metrics would mislead."""
     try:
         require_same_data(result, run, splits or splits_of(result, run))
     except DataChanged:
@@ -126,26 +137,30 @@ def _check_data_of_finished(result: Result, run: RunFolder, splits: Splits | Non
 
 
 def _data_to_rebuild_from(result: Result, run: RunFolder, damage: str) -> Splits:
-    """Read before anything is written, so that a run that cannot be rebuilt keeps its result."""
+    """Load the data from which a damaged run will be rebuilt, and warn of the damage.
+
+    Call this before writing anything, so that a run that cannot be rebuilt keeps its result.
+    """
     try:
         splits = splits_of(result, run)
     except UserError as error:
         raise UserError(f"{damage} It cannot be rebuilt without its data. {error}") from error
-    log.warning("%s Rebuilding it: a step without a checkpoint is taken again.", damage)
+    log.warning("%s Rebuilding it: any stage without a checkpoint runs again.", damage)
     return splits
 
 
 @contextmanager
-def _recording_failure(begun: Result, run: RunFolder, started: float) -> Iterator[None]:
+def _record_failure(running: Result, run: RunFolder, started: float) -> Iterator[None]:
+    """Record the run as interrupted, pruned or failed if the block raises, and then re-raise."""
     try:
         yield
     except BaseException as error:
-        ended = replace(begun, seconds=begun.seconds + time.monotonic() - started)
+        ended = replace(running, seconds=running.seconds + time.monotonic() - started)
         if isinstance(error, KeyboardInterrupt):
             ended.status = "interrupted"
         else:
             ended.status = "pruned" if isinstance(error, Pruned) else "failed"
             ended.error = str(error)
-        with suppress(OSError):  # the disk may be what failed
+        with suppress(OSError):  # A full disk may be what caused the failure.
             ended.write(run.result)
         raise

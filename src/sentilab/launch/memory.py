@@ -1,4 +1,4 @@
-"""The least memory that a config needs, so that what cannot fit is refused before it is tried."""
+"""This module estimates a job's memory, so that a job that cannot fit is refused early."""
 
 import re
 from collections.abc import Iterator
@@ -16,23 +16,27 @@ from sentilab.model.fused_attention import check_scores_fit, fused_overrides, ho
 from sentilab.utils.devices import choose_device, memory_of
 from sentilab.utils.memory import memory_held, memory_limit
 
-FLOAT = 4  # bytes
-ADAM_COPIES = 4  # a weight, its gradient and two moments
-BLOCK_OVERHEAD = 20_000  # bytes of Python objects, however narrow the block
-# Bytes, as measured on IMDB and on a million short texts.
-A_ROW, A_TOKEN, AN_NGRAM = 400, 5, 8
-NGRAMS_A_TOKEN = 3
+FLOAT_BYTES = 4
+ADAM_COPIES = 4  # Adam needs a weight, its gradient and two moments.
+BLOCK_OVERHEAD = 20_000  # A block's Python objects take this many bytes, whatever its width.
+# These sizes were measured on IMDB and on a million short texts.
+ROW_BYTES, TOKEN_BYTES, NGRAM_BYTES = 400, 5, 8
+NGRAMS_PER_TOKEN = 3
 SAMPLE_TEXTS = 200
-BYTES_A_TOKEN = 4.3  # of English, in UTF-8
-SAFE_SHARE = 0.7  # of the room, for the rows that a refusal suggests
-SIZES = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
-SIZES += ["trainer.batch_size", "data.max_length"]
-# In torch's words: for a GPU, and for the CPU, where it raises a plain RuntimeError.
+TEXT_BYTES_PER_TOKEN = 4.3  # This is the average for English in UTF-8.
+SAFE_SHARE = 0.7  # An error suggests a number of rows that fills this share of the free memory.
+SIZE_KEYS = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
+SIZE_KEYS += ["trainer.batch_size", "data.max_length"]
+# These match torch's messages for a GPU, and for the CPU, where it raises a plain RuntimeError.
 NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
 
 def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> int:
-    """For one process, on `rows` texts of `length` tokens. It errs on the low side."""
+    """Return a low estimate of the bytes that one process needs to train the Transformer.
+
+    The estimate covers the weights, the optimiser's state and one batch's activations. The training
+    set has `rows` texts of `length` tokens each.
+    """
     model, trainer = config.model, config.trainer
     if model.is_linear:
         return 0
@@ -40,45 +44,59 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
     tables = vocab_size * d + min(model.ngram_buckets, rows * length) * ngram_width
     frozen = USUALLY_FROZEN if trainer.frozen is None else trainer.frozen
     table_copies = ADAM_COPIES if trainer.embedding_lr is None and not frozen else 1
-    learning = 1 - frozen
-    weights = int((1 + (ADAM_COPIES - 1) * learning) * model.block_parameters)
+    trainable_share = 1 - frozen
+    weights = int((1 + (ADAM_COPIES - 1) * trainable_share) * model.block_parameters)
     weights += ADAM_COPIES * 2 * ngram_width * d + table_copies * tables
 
-    # What the backward pass keeps for each token. Checkpointing keeps only each block's input.
+    # Count the activations that the backward pass keeps for each token. Gradient checkpointing
+    # keeps only each block's input.
     longest = min(filter(None, (config.data.max_length, model.context, trainer.crop)))
     length = longest if config.data.keep_padding else min(length, longest)
     scores = 0
     if model.mixer == "attention" and (model.attention == "written" or model.attention_dropout):
-        copies = 2 if model.attention_dropout else 1  # The weights are kept before and after it.
+        # With dropout, the attention weights are kept both before and after it.
+        copies = 2 if model.attention_dropout else 1
         scores = copies * model.num_heads * min(model.window or length, length)
     block = 7 * d + model.ffn_width + scores
     layers = model.num_layers - int(frozen * model.num_layers)
     token = layers * d + block if model.gradient_checkpointing else layers * block
     texts = max(1, min(trainer.batch_size or 1, rows) // trainer.devices)
-    activation = FLOAT if trainer.precision == "fp32" else FLOAT // 2  # it may be bf16
-    return FLOAT * weights + activation * texts * length * token + BLOCK_OVERHEAD * model.num_layers
+    # Any other precision may mean bf16.
+    activation = FLOAT_BYTES if trainer.precision == "fp32" else FLOAT_BYTES // 2
+    return (
+        FLOAT_BYTES * weights
+        + activation * texts * length * token
+        + BLOCK_OVERHEAD * model.num_layers
+    )
 
 
 def data_bytes(config: Config, rows: int, length: float, classes: int) -> int:
-    """What grows with the data: `rows` texts of `length` tokens, and their n-grams."""
+    """Return the bytes that `rows` texts of `length` tokens take, including their n-grams."""
     model, ngrams = config.model, 0
     if model.kind != "transformer" or model.lsa_width != 0:
-        # Short texts get pairs, and long ones get LSA, which takes about as much room.
-        ngrams = NGRAMS_A_TOKEN + (PAIR_WINDOW if model.pair_window is None else model.pair_window)
-    return int(rows * (A_ROW + FLOAT * classes + length * (A_TOKEN + AN_NGRAM * ngrams)))
+        # Short texts get word-pair features. Long texts get latent semantic analysis (LSA), which
+        # takes about as much memory.
+        ngrams = NGRAMS_PER_TOKEN + (
+            PAIR_WINDOW if model.pair_window is None else model.pair_window
+        )
+    return int(
+        rows * (ROW_BYTES + FLOAT_BYTES * classes + length * (TOKEN_BYTES + NGRAM_BYTES * ngrams))
+    )
 
 
 def check_memory(config: Config, splits: Splits, vocab_size: int = 0) -> None:
+    """Raise UserError if the model, its attention scores or the data would not fit in memory."""
     sample = splits.train.texts[:: max(1, len(splits.train) // SAMPLE_TEXTS)]
-    words = (min(len(text.split()), config.data.max_length) for text in sample)  # <= its tokens
+    # A text has at least as many tokens as words, so the estimate stays low.
+    words = (min(len(text.split()), config.data.max_length) for text in sample)
     needed = training_bytes(config, vocab_size, len(splits.train), 1 + sum(words) // len(sample))
     device = choose_device(config.trainer.device)
-    if device.type != "cuda":  # the processes share one memory
+    if device.type != "cuda":  # Without CUDA, all processes share the same memory.
         needed *= config.trainer.devices
-    if needed > (present := memory_of(device)):
+    if needed > (available := memory_of(device)):
         raise UserError(
             f"Training needs at least {needed / 1e9:,.0f} GB of memory, and the {device.type} has "
-            f"{present / 1e9:,.0f} GB. {_remedy(config)}"
+            f"{available / 1e9:,.0f} GB. {_remedy(config)}"
         )
     check_scores_fit(config.model, _longest_text(config, splits), device)
     _check_room_for_data(config, splits)
@@ -92,34 +110,42 @@ def _longest_text(config: Config, splits: Splits) -> int:
 
 
 def _check_room_for_data(config: Config, splits: Splits) -> None:
-    """The texts have been read by now, so their own memory is among what is held."""
+    """Raise UserError if the tokens and n-grams would not fit, and suggest sizes that would.
+
+    The texts have already been read, so they count as memory in use.
+    """
     texts = splits.train.texts + splits.val.texts + splits.unlabeled
     sample = texts[:: max(1, len(texts) // SAMPLE_TEXTS)]
-    lengths = [min(len(text.encode()) / BYTES_A_TOKEN, config.data.max_length) for text in sample]
+    lengths = [
+        min(len(text.encode()) / TEXT_BYTES_PER_TOKEN, config.data.max_length) for text in sample
+    ]
     needed = data_bytes(config, len(texts), fmean(lengths), len(splits.labels))
-    held, present = memory_held(), memory_limit() // config.trainer.devices
-    if held + needed <= present:
+    used, limit = memory_held(), memory_limit() // config.trainer.devices
+    if used + needed <= limit:
         return
-    share = SAFE_SHARE * (present - held) / needed
+    share = SAFE_SHARE * (limit - used) / needed
     sizes = {"train": len(splits.train) + len(splits.val), "unlabeled": len(splits.unlabeled)}
     words = [f"data.{key}_size={int(share * size)}" for key, size in sizes.items() if size]
     remedy = f"This would fit: {' '.join(words)}"
     if share * sizes["train"] < 2 * len(splits.labels):
-        remedy = "Reading them has taken nearly all of it, so train on a smaller file."
+        remedy = "The texts alone fill nearly all of that memory, so train on a smaller file."
     raise UserError(
-        f"Training on {len(texts):,} texts needs about {(held + needed) / 1e9:,.1f} GB of memory, "
-        f"and there are {present / 1e9:,.1f} GB. {remedy}"
+        f"Training on {len(texts):,} texts needs about {(used + needed) / 1e9:,.1f} GB of memory, "
+        f"and there are {limit / 1e9:,.1f} GB. {remedy}"
     )
 
 
 @contextmanager
 def explaining_lack_of_memory(config: Config) -> Iterator[None]:
-    """For a job that passed `check_memory`, which knows only the least that it needs."""
+    """Turn an out-of-memory error within the block into a UserError with advice.
+
+    A job can pass `check_memory` and still run out, because that check uses a low estimate.
+    """
     try:
         yield
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, MemoryError | torch.OutOfMemoryError) or NO_MEMORY.search(str(error)):
-            raise UserError(f"It ran out of memory. {_remedy(config)}") from error
+            raise UserError(f"Training ran out of memory. {_remedy(config)}") from error
         raise
 
 
@@ -128,9 +154,9 @@ def _remedy(config: Config) -> str:
     if config.model.is_linear:
         return "Lower some of data.train_size, data.unlabeled_size, data.max_length."
     values = flatten(config)
-    sizes = ", ".join(f"{key}={values[key]}" for key in SIZES if values[key])
+    sizes = ", ".join(f"{key}={values[key]}" for key in SIZE_KEYS if values[key])
     if not holds_all_scores(config.model):
         return f"Lower some of {sizes}."
     return (
-        f"Lower some of {sizes}. On long texts, {fused_overrides(config.model)} saves much of it."
+        f"Lower some of {sizes}. On long texts, {fused_overrides(config.model)} saves much memory."
     )

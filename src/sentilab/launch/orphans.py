@@ -1,4 +1,7 @@
-"""A process that `train` has started ends when `train` does, even if that is killed."""
+"""This module ends the processes that `train` has started if `train` itself is killed.
+
+The *launcher* here is the `train` process that started the current one.
+"""
 
 import _thread
 import os
@@ -11,31 +14,37 @@ from functools import cache
 import psutil
 
 POLL_SECONDS, SAVING_SECONDS = 0.2, 10
-_at_work = threading.Lock()
+_job_lock = threading.Lock()
 
 
 @contextmanager
 def stopping_with(launcher_pid: int) -> Iterator[None]:
-    """If the launcher dies, the block is interrupted as by Ctrl-C, and then the process ends."""
+    """Interrupt the block as Ctrl-C would if the launcher dies, and then end this process.
+
+    The block gets time to save a checkpoint. Within the launcher itself, this function does
+    nothing.
+    """
     if launcher_pid == os.getpid():
         yield
         return
-    with _at_work:
+    with _job_lock:
         end_with(launcher_pid)
         yield
 
 
 @cache
 def end_with(launcher_pid: int) -> None:
-    threading.Thread(target=_watch, args=[launcher_pid], daemon=True).start()
+    """Start a background thread that ends this process when the launcher dies."""
+    threading.Thread(target=_watch_launcher, args=[launcher_pid], daemon=True).start()
 
 
-def _watch(launcher_pid: int) -> None:
+def _watch_launcher(launcher_pid: int) -> None:
+    """Wait for the launcher to die, interrupt the main thread until its job stops, and exit."""
     with suppress(psutil.NoSuchProcess):
         launcher = psutil.Process(launcher_pid)
         while launcher.is_running() and launcher.status() != psutil.STATUS_ZOMBIE:
             time.sleep(POLL_SECONDS)
     _thread.interrupt_main()
-    while not _at_work.acquire(timeout=SAVING_SECONDS):
+    while not _job_lock.acquire(timeout=SAVING_SECONDS):
         _thread.interrupt_main()
-    os._exit(1)  # a pool's worker would take the next job
+    os._exit(1)  # Otherwise a worker in a process pool would take the next job.

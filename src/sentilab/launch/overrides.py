@@ -1,4 +1,4 @@
-"""From the words that a user types to overrides that Hydra's grammar accepts."""
+"""This module quotes the overrides that a user types, so that Hydra's grammar accepts them."""
 
 import re
 from pathlib import Path
@@ -16,7 +16,10 @@ SPACE = "search.space."
 
 
 def literal(text: str, interpolate: bool = False) -> str:
-    """`text` as a Hydra value that means exactly that text."""
+    """Return the text quoted as a Hydra value that means exactly that text.
+
+    If `interpolate` is true, any ${...} in the text is still expanded.
+    """
     text = text if interpolate else without_interpolation(text)
     return QuotedString(text, Quote.single).with_quotes()
 
@@ -27,7 +30,11 @@ def without_interpolation(text: str) -> str:
 
 
 def for_hydra(override: str, sweeping: bool) -> str:
-    """Quote paths and free text, so that the shell's quoting is all that a user needs."""
+    """Return the override with paths and free text quoted, so a user need only quote for the shell.
+
+    If `sweeping` is true, commas separate a sweep's values. Otherwise, commas between existing data
+    files make a list.
+    """
     key, equals, value = override.partition("=")
     if not equals and not key.startswith("~"):
         raise UserError(f"{override!r} is not a setting. Write KEY=VALUE, or see `train --help`.")
@@ -35,24 +42,25 @@ def for_hydra(override: str, sweeping: bool) -> str:
     if name in GROUPS:  # Each group has a default already, so +experiment=NAME would be refused.
         return f"{name}={value}"
     quoted_already = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
-    if name.startswith(SPACE):  # a range is for the search to read, and is no sweep
+    if name.startswith(SPACE):  # Quoting keeps Hydra from reading a search's range as a sweep.
         return f"++{name}={value if quoted_already or value == 'null' else literal(value)}"
     if name.startswith(f"{OPTIONS}."):
         return f"++{name}={value}"
     if name not in VERBATIM_KEYS | FOLDER_KEYS or value == "null" or quoted_already:
         return override
-    if name in FOLDER_KEYS:  # Hydra's own, in which ${now:...} is usual
+    if name in FOLDER_KEYS:  # Hydra's folder keys often contain ${now:...}.
         return f"{key}={literal(str(Path(value).expanduser()), interpolate=True)}"
     if not value.strip(",") or Path(value).expanduser().exists():
         return f"{key}={literal(value)}"
     if name in DATA_KEYS and re.fullmatch(r"\[[^]]*\](,\[[^]]*\])*", value):
-        return f"{key}={','.join(_as_list(one) for one in value[1:-1].split('],['))}"
+        return f"{key}={','.join(_as_list(part) for part in value[1:-1].split('],['))}"
     if sweeping:
         return f"{key}={','.join(map(literal, value.split(',')))}"
-    is_list = name in DATA_KEYS and all(Path(one).expanduser().exists() for one in value.split(","))
+    is_list = name in DATA_KEYS and all(Path(p).expanduser().exists() for p in value.split(","))
     return f"{key}={_as_list(value) if is_list else literal(value)}"
 
 
 def _as_list(names: str) -> str:
-    bare = (one.strip().strip("'\"") for one in names.split(","))
-    return f"[{','.join(literal(one) for one in bare if one)}]"
+    """Return comma-separated names as a Hydra list of quoted strings."""
+    bare = (name.strip().strip("'\"") for name in names.split(","))
+    return f"[{','.join(literal(name) for name in bare if name)}]"

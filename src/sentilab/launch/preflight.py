@@ -1,4 +1,4 @@
-"""Every job is checked against its folder, the machine and the data, before a folder is made."""
+"""This module checks each job's folder, machine and data before any folder is made."""
 
 import logging
 from collections.abc import Sequence
@@ -33,27 +33,33 @@ log = logging.getLogger(__name__)
 def claim_folder(
     jobs: list[Job], sweeping: bool, every: Sequence[Job] = (), resuming: bool = False
 ) -> tuple[Path, Splits | None]:
-    """And a single run's data, which it then need not read again. `every` is a whole sweep."""
+    """Check the jobs, and return their output folder together with a single run's data.
+
+    The data is returned so that the run need not read it again. For a sweep it is None. `every`
+    lists all jobs of the sweep, including any that an earlier command added. A sweep over a key
+    that has no effect raises UserError.
+    """
     check_launcher(jobs[0].launcher)
-    folder, read, unused = jobs[0].folder, None, []
+    folder, loaded, unused = jobs[0].folder, None, []
     splits: Splits | None = None
     planned: list[Result] = []
     if len({job.subfolder for job in jobs}) < len(jobs):
         raise UserError("hydra.sweep.subdir gives two jobs the same folder.")
     runs = [RunFolder(folder / job.subfolder) if folder else None for job in jobs]
-    begun = [
+    earlier_results = [
         run.earlier_result(job.config) if run else None for job, run in zip(jobs, runs, strict=True)
     ]
-    for job, run, earlier in zip(jobs, runs, begun, strict=True):
+    for job, run, earlier in zip(jobs, runs, earlier_results, strict=True):
         config, here = job.config, not is_slurm(job.launcher)
         wanted = config.data, config.task, config.init_from
         if run and earlier and not resuming:
             require_same_code(earlier, run)
-        if run and earlier and earlier.fingerprints:  # it goes on with its own settings
-            splits, read = splits_of(earlier, run), None
+        # A run that has already begun keeps the settings that it began with.
+        if run and earlier and earlier.fingerprints:
+            splits, loaded = splits_of(earlier, run), None
             check_machine(config, here and earlier.status != "finished")
         else:
-            splits, read = check_ready(config, here, splits if wanted == read else None), wanted
+            splits, loaded = check_ready(config, here, splits if wanted == loaded else None), wanted
         unused.append(unused_settings(config, splits))
         planned.append(planned_result(config, splits))
     alike = [job for job in every or jobs if job.choices in [other.choices for other in jobs]]
@@ -69,7 +75,10 @@ def claim_folder(
 
 
 def require_same_code(earlier: Result, run: RunFolder) -> None:
-    """Refuse to show a finished run's result as that of code that has since been edited."""
+    """Raise UserError if the source code has changed since the earlier run finished.
+
+    Otherwise the stored result would be shown as if the edited code had produced it.
+    """
     if earlier.status != "finished" or not earlier.code:
         return
     now = current_code(source_hashes(earlier.config))
@@ -81,7 +90,10 @@ def require_same_code(earlier: Result, run: RunFolder) -> None:
 
 
 def planned_result(config: Config, splits: Splits) -> Result:
-    """Return a result that holds only what says which rows would validate this config."""
+    """Return a placeholder result that describes only the config's training and validation rows.
+
+    It lets `why_rows_cannot_rank` judge runs that have not been trained yet.
+    """
     return Result(
         config=config,
         labels=splits.labels if get_task(config.task).labelled else [],
@@ -92,10 +104,14 @@ def planned_result(config: Config, splits: Splits) -> Result:
 
 
 def check_ready(config: Config, here: bool = True, splits: Splits | None = None) -> Splits:
-    """Raise what would stop this config before its first step. It may run elsewhere than `here`."""
+    """Raise any error that would stop the config before training, and return its data.
+
+    `here` is false if the job will run on another machine, whose device and memory cannot be
+    checked. `splits` is the data, if the caller has already loaded it.
+    """
     recipe_for(config)
     check_machine(config, here)
-    vocab_size = 0  # of a tokenizer that is yet to be trained or chosen
+    vocab_size = 0  # It stays 0 if the tokenizer is yet to be trained or chosen.
     parent = load_any(Path(config.init_from))[0] if config.init_from else None
     check_custom_blocks(config.model, config.data.max_length)
     if not config.model.is_linear:
@@ -112,6 +128,10 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
 
 
 def check_machine(config: Config, here: bool) -> None:
+    """Raise UserError if the config's device or number of processes cannot be used.
+
+    The hardware is checked only if `here` is true, which means that the job runs on this machine.
+    """
     if here:
         choose_device(config.trainer.device)
     check_parallel(config, here)

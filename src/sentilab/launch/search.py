@@ -1,7 +1,12 @@
-"""Tuning a recipe with Optuna (Akiba et al. 2019): TPE proposes trials, and poor ones are pruned.
+"""This module tunes a recipe's hyperparameters with Optuna (Akiba et al. 2019).
 
-Each trial is a run without a test. The study is built anew from search.json for each, so a
-killed search goes on as it would have.
+A *trial* is a training run that is scored on validation rows and never tested. Trial 0 uses the
+default settings. The tree-structured Parzen estimator (TPE) proposes the later trials, and poor
+trials are *pruned*, which means stopped early. The best trial is the *winner*, and only the winner
+is tested.
+
+Optuna's study is rebuilt from search.json before each trial, so a search that was killed resumes
+exactly as it would have continued.
 """
 
 import logging
@@ -42,21 +47,30 @@ from sentilab.utils.progress import muted
 
 log = logging.getLogger(__name__)
 RANDOM_TRIALS, MAX_TRIALS, TRIALS_TO_RANK = 6, 1000, 3
-UNPRUNED_TRIALS, UNPRUNED_PER_CENT = 5, 25  # the first trials, and the start of each
-KEPT_PER_CENT = 75  # the median would leave few, since it is that of the survivors
+# Pruning begins once this many trials have finished, and spares this percentage of each trial.
+UNPRUNED_TRIALS, UNPRUNED_PER_CENT = 5, 25
+# A trial continues if it is within this top percentage of the finished trials. The median would
+# prune too many, because the finished trials are already the better ones.
+KEPT_PER_CENT = 75
 FOLDS = 5
-MAX_DRAWS = 500  # for settings that no trial has had
-# TPE ignores a trial that is marked as failed. One that is pruned without a score counts as bad.
+MAX_DRAWS = 500  # The search ends if this many draws find no untried settings.
+# TPE ignores failed trials, so they are reported as pruned without a score, which counts as bad.
 STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.PRUNED}
-BETTER_SHARE = 0.5  # Importance is judged on this share of the trials. A tenth would be too few.
+# A key's importance is judged on this top share of the trials. A tenth would be too few trials.
+TOP_SHARE = 0.5
 
 
 def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
-    """Everything is checked before a folder is made. The same search may get higher limits."""
+    """Check a search before any folder is made, and return its folder, record and data.
+
+    If the folder already holds the same search, that search continues with the new limits on trials
+    and minutes.
+    """
     config, typed = job.config, typed_keys(job.overrides)
     words = [word for word in job.overrides if not word.lstrip("+~").startswith("search")]
     limits = (f"search.{name}" for name in ("trials", "minutes") if getattr(job.search, name))
-    words += [f"{key}=null" for key in limits if key not in typed]  # a config file has set it
+    # A limit that was not typed came from a config file. The trials' overrides switch it off.
+    words += [f"{key}=null" for key in limits if key not in typed]
     if not (config.data.val_size or config.data.val_path or "data.val_size" in typed):
         config = with_values(config, {"data.val_size": VAL_SHARE})
         words.append(f"data.val_size={VAL_SHARE}")
@@ -75,38 +89,42 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
     search = replace(job.search, space=space_of(job, unused_settings(config, splits)))
     metric = config.trainer.metric if get_task(config.task).labelled else "loss"
     if metric == "accuracy" and "trainer.metric" not in typed:
-        metric = "loss"  # trials differ by a few rows, so the best accuracy is mostly luck
+        metric = "loss"  # Trials differ by only a few rows, so the best accuracy is mostly luck.
     record = SearchRecord(config, words, job.choices, search, metric, flags=job.flags)
 
     folder = RunFolder(job.folder or new_folder("search"))
     if folder.search_record.exists():
         earlier = SearchRecord.read(folder.search_record)
-        asked = _on_devices_of(earlier.config, config), search.space, metric
+        asked = _with_devices_of(earlier.config, config), search.space, metric
         if asked != (earlier.config, earlier.search.space, earlier.metric):
             raise UserError(f"{folder} holds another search. Choose another folder.")
         if folder.trial(0).result.exists():
             require_same_code(folder.trial(0).read_result(), folder)
         record = replace(earlier, config=config, search=search)
     elif folder.path.is_file() or any(folder.path.glob("[!.]*")):
-        raise UserError(f"{folder} is in the way. Choose another hydra.run.dir.")
+        raise UserError(f"{folder} is in the way. Choose a new or empty folder as hydra.run.dir.")
     return folder, record, splits
 
 
 def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -> Job:
-    """-> the winner, in its own folder and ready to be tested"""
+    """Run the remaining trials, and return the job that tests the winner in its own folder."""
     with search.locked(), raising_interrupts(), _quiet_optuna():
         splits = splits or check_ready(record.config)
         if search.trial(0).result.exists():
             default = search.trial(0).read_result()
             require_same_data(default, search, splits)
-            if default.status == "finished" and default.retired_settings and _goes_on(record):
+            if (
+                default.status == "finished"
+                and default.retired_settings
+                and _should_continue(record)
+            ):
                 raise UserError(
                     f"{search} began with {', '.join(default.retired_settings)}, which this "
-                    "release no longer has, so new trials would not compare. Search anew."
+                    "release no longer has, so new trials would not compare. Start a new search."
                 )
         log.info("Searching over %s in %s.", ", ".join(record.search.space), search)
         try:
-            while _goes_on(record):
+            while _should_continue(record):
                 if not _run_trial(search, record, splits):
                     log.info("The search ends early: it finds no settings that it has not tried.")
                     break
@@ -114,25 +132,32 @@ def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -
             log.info("To go on with the search:\n  %s", search.resume_command)
             raise
         record.importances = _importances(record)
-        _hand_on_winner(search, record)
+        _promote_winner(search, record)
     winner = Job.behind(search.winner.read_result(), search.winner)
-    return replace(winner, config=_on_devices_of(record.config, winner.config))
+    return replace(winner, config=_with_devices_of(record.config, winner.config))
 
 
-def _on_devices_of(other: Config, config: Config) -> Config:
+def _with_devices_of(other: Config, config: Config) -> Config:
+    """Return `config` with the device settings of `other`."""
     return with_values(config, {key: flatten(other)[key] for key in MOVABLE})
 
 
-def _goes_on(record: SearchRecord) -> bool:
+def _should_continue(record: SearchRecord) -> bool:
+    """Return whether the search should run another trial.
+
+    The time limit assumes that the next trial takes the mean time of the earlier ones. The search
+    also ends if trial 0 shows that no searched key has an effect.
+    """
     trials, limits = record.trials, record.search
     if not trials or trials[-1].state == "running":
         return True
-    with_the_next = sum(trial.seconds for trial in trials) * (1 + 1 / len(trials))
-    in_time = with_the_next <= 60 * (limits.minutes or math.inf)
+    seconds_after_next = sum(trial.seconds for trial in trials) * (1 + 1 / len(trials))
+    in_time = seconds_after_next <= 60 * (limits.minutes or math.inf)
     return in_time and len(trials) < (limits.trials or MAX_TRIALS) and bool(trials[0].values)
 
 
 def _trial_job(search: RunFolder, record: SearchRecord, number: int) -> Job:
+    """Return the job for the trial with this number. Trial 0 uses the search's config unchanged."""
     values = record.trials[number].values if number else {}
     words = [word for word in record.overrides if not typed_keys([word]) & values.keys()]
     words += [f"{key}={as_word(value)}" for key, value in values.items()]
@@ -143,7 +168,10 @@ def _trial_job(search: RunFolder, record: SearchRecord, number: int) -> Job:
 
 
 def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
-    """-> whether there was one to run"""
+    """Run and record one trial. Return False if no untried settings could be found.
+
+    An interrupted trial is resumed. Afterwards, only the best trial keeps its weights.
+    """
     running = record.trials and record.trials[-1].state == "running"
     interrupted = record.trials.pop() if running else None
     if (proposal := _propose(record)) is None:
@@ -167,10 +195,10 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
     else:
         trial.state, trial.loss, trial.accuracy = "finished", result.val_loss, result.val_accuracy
         trial.score = result.score("val", record.metric)
-        if number == 0:  # it shows which keys have no effect on this data
+        if number == 0:  # Trial 0 shows which keys have no effect on this data.
             used = flatten(result.config) | result.resolved
-            idle = {key for key, value in result.resolved.items() if value is None}
-            trial.values = {key: used[key] for key in record.search.space if key not in idle}
+            unused = {key for key, value in result.resolved.items() if value is None}
+            trial.values = {key: used[key] for key in record.search.space if key not in unused}
     trial.seconds = time.monotonic() - started
     record.write(search.search_record)
 
@@ -182,30 +210,36 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
 
 
 def _propose(record: SearchRecord) -> tuple[optuna.Trial, dict[str, Any]] | None:
-    """Settings that no trial has had. TPE keeps to its favourites, so a repeat is drawn anew."""
+    """Return an Optuna trial with settings that no trial has had, or None if none is found.
 
-    def with_an_effect(values: dict[str, Any]) -> dict[str, Any]:
-        idle = unmet_needs(with_values(record.config, values))
-        return {key: value for key, value in values.items() if key not in idle}
+    TPE tends to repeat its best settings, so a repeat is replaced by a random draw. Settings that
+    differ only in keys without an effect count as a repeat.
+    """
 
-    study, space = _study(record), _space(record)
-    tried = [with_an_effect(trial.values) for trial in record.trials]
-    at_random = optuna.samplers.RandomSampler(derive_seed(record.config.seed, "redraw", len(tried)))
+    def effective_values(values: dict[str, Any]) -> dict[str, Any]:
+        unused = unmet_needs(with_values(record.config, values))
+        return {key: value for key, value in values.items() if key not in unused}
+
+    study, space = _build_study(record), _space(record)
+    tried = [effective_values(trial.values) for trial in record.trials]
+    fallback = optuna.samplers.RandomSampler(derive_seed(record.config.seed, "redraw", len(tried)))
     for _ in range(MAX_DRAWS):
         asked = study.ask(space)
         values = {key: rounded(space[key], value) for key, value in asked.params.items()}
-        if values not in tried and with_an_effect(values) not in tried:
+        if values not in tried and effective_values(values) not in tried:
             return asked, values
-        study.sampler = at_random
+        study.sampler = fallback
     return None
 
 
 def _space(record: SearchRecord) -> dict[str, optuna.distributions.BaseDistribution]:
+    """Return the distribution of each searched key that had an effect in trial 0."""
     keys = record.trials[0].values if record.trials else {}
     return {key: distribution(key, record.search.space[key]) for key in keys}
 
 
-def _study(record: SearchRecord) -> optuna.Study:
+def _build_study(record: SearchRecord) -> optuna.Study:
+    """Build an Optuna study that holds the recorded trials."""
     seed, space = derive_seed(record.config.seed, "search", len(record.trials)), _space(record)
     study = optuna.create_study(
         direction="maximize",
@@ -229,46 +263,56 @@ def _study(record: SearchRecord) -> optuna.Study:
 
 
 class Pruning(Callback):
-    """Gives a trial up once it is behind most of the finished ones at the same point."""
+    """This callback stops a trial that is behind most finished trials at the same point."""
 
     def __init__(self, asked: optuna.Trial, trial: Trial, metric: str) -> None:
         self.asked, self.trial, self.metric = asked, trial, metric
-        self.of_folds: list[float] = []
+        self.fold_scores: list[float] = []
 
     def on_epoch_end(self, trainer: Trainer, scores: Metrics) -> None:
         if trainer.name == "train" and (key := f"val_{self.metric}") in scores:
             total = trainer.batches.total
-            self._judge(
+            self._report_and_prune(
                 [[epoch["position"] / total, epoch[key]] for epoch in trainer.state.history]
             )
 
     def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
-        self.of_folds.append(scores[f"val_{self.metric}"])
-        self._judge([[n / folds, fmean(self.of_folds[:n])] for n in range(1, number + 1)])
+        self.fold_scores.append(scores[f"val_{self.metric}"])
+        self._report_and_prune(
+            [[n / folds, fmean(self.fold_scores[:n])] for n in range(1, number + 1)]
+        )
 
-    def _judge(self, curve: list[list[float]]) -> None:
-        by_step = {round(100 * share): score for share, score in curve}
-        self.trial.curve = [[step, score] for step, score in by_step.items()]
+    def _report_and_prune(self, curve: list[list[float]]) -> None:
+        """Report the trial's curve to Optuna, and raise Pruned if the trial should stop.
+
+        Each point of `curve` is a share of the training, from 0 to 1, and the validation score
+        there.
+        """
+        by_percent = {round(100 * share): score for share, score in curve}
+        self.trial.curve = [[percent, score] for percent, score in by_percent.items()]
         reported = self.asked.study.trials[-1].intermediate_values
-        for step in by_step.keys() - reported.keys():
-            self.asked.report(merit(self.metric, by_step[step]), step)
-        if max(by_step) < 100 and self.asked.should_prune():
+        for percent in by_percent.keys() - reported.keys():
+            self.asked.report(merit(self.metric, by_percent[percent]), percent)
+        if max(by_percent) < 100 and self.asked.should_prune():
             raise Pruned("It was behind most of the earlier trials.")
 
 
 def _importances(record: SearchRecord) -> dict[str, float]:
-    """Empty while the finished trials are too few or too alike to tell."""
-    study, keys = _study(record), list(_space(record))
-    whole = study.get_trials(states=[TrialState.COMPLETE])
-    if len({trial.value for trial in whole if len(trial.params) == len(keys)}) < TRIALS_TO_RANK:
+    """Return each key's importance, or {} if the finished trials are too few or too alike."""
+    study, keys = _build_study(record), list(_space(record))
+    finished = study.get_trials(states=[TrialState.COMPLETE])
+    if len({trial.value for trial in finished if len(trial.params) == len(keys)}) < TRIALS_TO_RANK:
         return {}
-    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=BETTER_SHARE)
+    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=TOP_SHARE)
     shares = optuna.importance.get_param_importances(study, evaluator=evaluator, params=keys)
     return {key: float(share) for key, share in shares.items()}
 
 
-def _hand_on_winner(search: RunFolder, record: SearchRecord) -> None:
-    """A copy of the best trial, as if it had been stopped just before its test."""
+def _promote_winner(search: RunFolder, record: SearchRecord) -> None:
+    """Copy the best trial to the winner's folder, as a run that stopped just before its test.
+
+    If an extended search has found a new winner, the earlier winner's folder is renamed and kept.
+    """
     best, winner = record.best(), search.winner
     if record.winner not in (None, best) and winner.path.exists():
         kept = winner.path.rename(search.path / f"earlier_winner_{record.winner}")
@@ -291,6 +335,7 @@ def _discard_weights(trial: RunFolder) -> None:
 
 @contextmanager
 def _quiet_optuna() -> Iterator[None]:
+    """Hide Optuna's log messages within the block, except for errors."""
     level = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     try:

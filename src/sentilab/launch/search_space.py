@@ -1,4 +1,7 @@
-"""What a search may vary. Ranges are written as for Hydra's sweeps."""
+"""This module defines the search space: which keys a search may vary, and over which values.
+
+Ranges use the syntax of Hydra's sweeps, such as interval(0,0.5) or range(1,5).
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -25,19 +28,23 @@ from sentilab.launch.starting_point import with_parent
 from sentilab.runs.job import Job
 from sentilab.tasks import get_task
 
-# Every trial must have the same rows, and figures on the same scale.
-OPEN = "model.*", "trainer.*", "steps.*", "tokenizer.*", "data.max_length", "data.truncation"
-CLOSED = "trainer.metric", "trainer.device*", "trainer.threads", "trainer.test_every_epoch"
-CLOSED_IN_LANGUAGE = "tokenizer.*", "trainer.*masking*"
-# The first trial has these from its parent already, or from the user.
-SETTLED = "model.pooling", "model.context", "data.max_length", "data.val_size", "task"
-FORMS = "interval(0,0.5), tag(log,interval(1e-4,1e-2)), range(1,5) or a,b,c"
+# A search may vary only keys that leave every trial with the same rows and comparable metrics.
+SEARCHABLE = "model.*", "trainer.*", "steps.*", "tokenizer.*", "data.max_length", "data.truncation"
+FIXED = "trainer.metric", "trainer.device*", "trainer.threads", "trainer.test_every_epoch"
+FIXED_IN_LANGUAGE = "tokenizer.*", "trainer.*masking*"
+# Trial 0 already has these from its parent or the user, so later trials treat them as typed.
+KEPT_FROM_FIRST_TRIAL = "model.pooling", "model.context", "data.max_length", "data.val_size", "task"
+RANGE_EXAMPLES = "interval(0,0.5), tag(log,interval(1e-4,1e-2)), range(1,5) or a,b,c"
 
 
 def space_of(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
-    """The checked space. What the user has set, or the run has no use for, stays as it is."""
+    """Check the job's search space, and return the range of each key as text.
+
+    `unused` maps each key that has no effect on this run to the reason. A default range is dropped
+    if its key is unused, or if the user has typed a value for that key.
+    """
     typed, space = typed_keys(job.overrides), {}
-    for key, written in dict(_flat(job.search.space)).items():
+    for key, written in dict(_flat_items(job.search.space)).items():
         asked = SPACE + key in typed
         if written is None or (not asked and (key in typed or key in unused)):
             continue
@@ -45,13 +52,15 @@ def space_of(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
             raise UserError(no_such_setting(key))
         if key in unused:
             raise UserError(f"A search over {key} would repeat one run: {unused[key]}.")
-        closed = CLOSED if get_task(job.config.task).labelled else CLOSED + CLOSED_IN_LANGUAGE
-        if not _matches(key, OPEN) or _matches(key, closed):
-            raise UserError(f"A search cannot vary {key}: its trials would not compare. Sweep it.")
+        fixed = FIXED if get_task(job.config.task).labelled else FIXED + FIXED_IN_LANGUAGE
+        if not _matches(key, SEARCHABLE) or _matches(key, fixed):
+            raise UserError(
+                f"A search cannot vary {key}: its trials would not compare. Use a sweep instead."
+            )
         if isinstance(written, list):
             written = f"choice({','.join(map(as_word, written))})"
         space[key] = str(written)
-        for value in _ends(distribution(key, space[key])):
+        for value in _extreme_values(distribution(key, space[key])):
             varied(job.config, {key: value})
     if not space:
         raise UserError(
@@ -60,10 +69,11 @@ def space_of(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
     return space
 
 
-def _flat(space: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def _flat_items(space: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each dotted key of a nested mapping with its value."""
     for name, value in space.items():
         key = f"{prefix}{name}"
-        yield from _flat(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
+        yield from _flat_items(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
 
 
 def _matches(key: str, patterns: tuple[str, ...]) -> bool:
@@ -71,13 +81,14 @@ def _matches(key: str, patterns: tuple[str, ...]) -> bool:
 
 
 def distribution(key: str, written: str) -> BaseDistribution:
+    """Parse a key's range, written in Hydra's sweep syntax, into an Optuna distribution."""
     with explaining_errors():
         override = OverridesParser.create().parse_override(f"{key}={written}")
     sweep = override.value()
     try:
         if isinstance(sweep, IntervalSweep):
-            whole = isinstance(sweep.start, int) and isinstance(sweep.end, int)
-            kind: Any = IntDistribution if whole else FloatDistribution
+            is_integer = isinstance(sweep.start, int) and isinstance(sweep.end, int)
+            kind: Any = IntDistribution if is_integer else FloatDistribution
             return kind(sweep.start, sweep.end, log="log" in sweep.tags)
         if isinstance(sweep, RangeSweep) and isinstance(steps := sweep.range(), range):
             return IntDistribution(steps[0], steps[-1], step=steps.step)
@@ -88,31 +99,33 @@ def distribution(key: str, written: str) -> BaseDistribution:
             )
     except (ValueError, IndexError) as error:
         raise UserError(f"{SPACE}{key}={written} is no range: {error}") from error
-    raise UserError(f"{SPACE}{key}={written} is no range. Write it as {FORMS}.")
+    raise UserError(f"{SPACE}{key}={written} is no range. Write it as {RANGE_EXAMPLES}.")
 
 
-def _ends(spread: Any) -> Sequence[Any]:
+def _extreme_values(domain: Any) -> Sequence[Any]:
+    """Return all choices of a categorical distribution, or the two bounds of a numeric one."""
     return (
-        spread.choices if isinstance(spread, CategoricalDistribution) else [spread.low, spread.high]
+        domain.choices if isinstance(domain, CategoricalDistribution) else [domain.low, domain.high]
     )
 
 
-def holds(spread: Any, value: Any) -> bool:
-    if isinstance(spread, CategoricalDistribution):
-        return value in spread.choices
-    in_step = value is not None and not (spread.step and (value - spread.low) % spread.step)
-    return in_step and spread.low <= value <= spread.high
+def holds(domain: Any, value: Any) -> bool:
+    """Return whether the Optuna distribution can produce this value."""
+    if isinstance(domain, CategoricalDistribution):
+        return value in domain.choices
+    in_step = value is not None and not (domain.step and (value - domain.low) % domain.step)
+    return in_step and domain.low <= value <= domain.high
 
 
-def rounded(spread: Any, value: Any) -> Any:
-    """To two digits, as a person would type it."""
-    if not isinstance(spread, FloatDistribution):
+def rounded(domain: Any, value: Any) -> Any:
+    """Round a float to two significant digits, within its bounds. Other values are unchanged."""
+    if not isinstance(domain, FloatDistribution):
         return value
-    return min(max(float(f"{value:.2g}"), spread.low), spread.high)
+    return min(max(float(f"{value:.2g}"), domain.low), domain.high)
 
 
 def varied(config: Config, values: Mapping[str, Any]) -> Config:
-    """As if these had been typed as well."""
+    """Return the checked config with a trial's values, applied as if the user had typed them."""
     with explaining_errors():
         typed = OmegaConf.structured(Config)
         for key, value in values.items():
@@ -120,9 +133,9 @@ def varied(config: Config, values: Mapping[str, Any]) -> Config:
     converted = {key: reduce(getattr, key.split("."), typed) for key in values}
     changed = with_values(config, converted)
     if set(changed.custom_classes) - set(config.custom_classes):
-        raise UserError("A search cannot choose among classes of your own. Sweep them.")
+        raise UserError("A search cannot choose among classes of your own. Use a sweep instead.")
     config = with_typed_blocks(changed, set(converted))
     if config.init_from:
-        config = with_parent(config, {*converted, *SETTLED})
+        config = with_parent(config, {*converted, *KEPT_FROM_FIRST_TRIAL})
     check(config)
     return config

@@ -1,4 +1,4 @@
-"""A composed config, made to fit the user's blocks, data and earlier model, and then checked."""
+"""This module adapts a composed config to the user's blocks, data and parent, and checks it."""
 
 from collections.abc import Set
 from pathlib import Path
@@ -16,13 +16,15 @@ def settled(
 ) -> Config:
     """Return the config as a job will use it: checked, with its task, parent and absolute paths.
 
-    No rule changes a key that the user has `typed`, or that comes from a `stored` config.
+    `typed` holds the keys that the user set, and `stored` holds the keys that a stored config
+    states. The values of those keys are never replaced by defaults. `forms` caches the label form
+    of each data file.
     """
-    config.tokenizer.name = _anchored(config.tokenizer.name)
-    named = "tokenizer.name" in typed
+    config.tokenizer.name = _absolute_tokenizer_name(config.tokenizer.name)
+    is_named = "tokenizer.name" in typed
     config, typed = with_typed_blocks(config, typed), typed | stored
     config = with_task_settings(config, typed)
-    if config.data.path and not _on_imdb(config.data):
+    if config.data.path and not _is_imdb_data(config.data):
         if config.init_from is not None:
             config = with_parents_way_of_reading(config, typed)
         config = with_task_of_file(config, typed, forms)
@@ -34,24 +36,30 @@ def settled(
 
         config.data.path = checked_imdb_path()
     config.data = anchored(config.data)
-    named |= config.tokenizer.name != BERT  # A parent may have brought its own.
-    config.tokenizer.auto &= not named and not _on_imdb(config.data)
+    is_named |= config.tokenizer.name != BERT  # A parent may have supplied the tokenizer.
+    config.tokenizer.auto &= not is_named and not _is_imdb_data(config.data)
     return config
 
 
 def with_typed_blocks(config: Config, typed: set[str]) -> Config:
-    """A recipe's defaults make room for a block that the user typed."""
+    """Return the config with the recipe's defaults adjusted to the blocks that the user chose.
+
+    For example, a hybrid mixer gets at least two layers.
+    """
     model, values = config.model, dict[str, Any]()
     if model.mixer == "hybrid" and "model.num_layers" not in typed:
         values["model.num_layers"] = max(2, model.num_layers)
     if model.scale_embeddings is None:
         values["model.scale_embeddings"] = model.positions == "sinusoidal"
     if model.gate is None and not model.student and "model.pooling" in typed:
-        values["model.gate"] = False  # a gate has no pooling
+        # A gate, which reweighs the linear model's evidence, has no pooling. Typing a pooling
+        # therefore turns the gate off.
+        values["model.gate"] = False
     return with_values(config, values)
 
 
-def _on_imdb(data: DataConfig) -> bool:
+def _is_imdb_data(data: DataConfig) -> bool:
+    """Return whether the data is IMDB, either by default or as a local copy."""
     if data.path is None or isinstance(data.path, list) or Path(data.path).is_file():
         return data.path is None and data.source == "imdb"
     from sentilab.readers.imdb_copies import is_imdb
@@ -59,7 +67,7 @@ def _on_imdb(data: DataConfig) -> bool:
     return is_imdb(data.path)
 
 
-def _anchored(name: str) -> str:
-    """A path made absolute. What does not exist may be a hub id, and stays as it is."""
+def _absolute_tokenizer_name(name: str) -> str:
+    """Return a tokenizer's path as an absolute path. Any other name, such as a hub id, is kept."""
     path = Path(name).expanduser()
     return str(path.resolve()) if name and name != "trained" and path.exists() else name

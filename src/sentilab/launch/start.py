@@ -1,4 +1,4 @@
-"""What `train` does with its words, for the command and for Python alike."""
+"""This module starts or resumes a run, sweep or search, for both `train` and the Python API."""
 
 import logging
 import os
@@ -25,16 +25,19 @@ from sentilab.runs.search_record import SearchRecord
 
 log = logging.getLogger(__name__)
 
-# Calls run_job with a job and its splits, perhaps in another process, and shows what it likes.
+# A runner calls run_job with a job and its splits, and may print the result. In a sweep, it may be
+# called in another process.
 Runner = Callable[[Job, Any], object]
 
 
 @dataclass
-class Launched:
+class LaunchResult:
+    """A LaunchResult holds the output folder of one `train` command, and the runs in it."""
+
     folder: Path
     runs: list[RunFolder]
     is_sweep: bool
-    outcome: Any = None  # of a single run: what the runner returned
+    outcome: Any = None  # This is what the runner returned. It is None for a sweep.
 
 
 def launch(
@@ -43,56 +46,71 @@ def launch(
     multirun: bool = False,
     config_dir: Path | None = None,
     config_file: Path | None = None,
-) -> Launched:
-    """Start or resume the run, sweep or search that the words ask for."""
+) -> LaunchResult:
+    """Start or resume the run, sweep or search that the overrides ask for.
+
+    `runner` is called for each job. The remaining arguments are passed to `compose.plan`.
+    """
     settings = dict(word.partition("=")[::2] for word in words)
     if "resume" in settings:
         return _resume(RunFolder(Path(settings.pop("resume")).expanduser()), settings, runner)
     planned = plan(words, multirun, config_dir, config_file)
     if planned.jobs[0].search.is_on:
-        return _search(planned, runner)
+        return _launch_search(planned, runner)
     if planned.is_sweep:
-        return _sweep(planned, runner)
+        return _launch_sweep(planned, runner)
 
-    from sentilab.launch.preflight import claim_folder  # and torch, which a typo need not wait for
+    # This imports torch, which is slow, so it comes after the overrides have been checked.
+    from sentilab.launch.preflight import claim_folder
 
     folder, splits = claim_folder(planned.jobs, sweeping=False)
     job = replace(planned.jobs[0], folder=folder)
     for key in sorted(typed_keys(planned.overrides) - FOLDER_KEYS - {"hydra.searchpath"}):
         if key.startswith("hydra"):
             log.warning("%s has no effect on this run: it is for sweeps.", key)
-    return Launched(folder, [job.run], False, runner(job, splits))
+    return LaunchResult(folder, [job.run], False, runner(job, splits))
 
 
 def is_one_of_several() -> bool:
+    """Return whether this process is one of several that train together, as under torchrun."""
     return "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
 
 
-def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> Launched:
+def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> LaunchResult:
+    """Resume the run, sweep or search in the folder. `settings` holds the other overrides.
+
+    A finished single run trains further in a new folder if `settings` has trainer.epochs.
+    """
     if folder.search_record.exists():
         from sentilab.launch.search import run_search
 
         record = SearchRecord.read(folder.search_record)
-        record.config = _moved(record.config, settings, folder)
+        record.config = _with_typed_devices(record.config, settings, folder)
         winner = run_search(folder, record, None)
-        return Launched(folder.path, [folder.winner], False, runner(winner, None))
+        return LaunchResult(folder.path, [folder.winner], False, runner(winner, None))
     if folder.sweep_record.exists():
         planned = read_sweep(folder)
-        jobs = [replace(job, config=_moved(job.config, settings, folder)) for job in planned.jobs]
-        return _sweep(replace(planned, jobs=jobs), runner, resuming=True)
+        jobs = [
+            replace(job, config=_with_typed_devices(job.config, settings, folder))
+            for job in planned.jobs
+        ]
+        return _launch_sweep(replace(planned, jobs=jobs), runner, resuming=True)
     epochs = settings.pop("trainer.epochs", None) if folder.is_finished() else None
     target = settings.pop("hydra.run.dir", None) if epochs else None
     job = Job.behind(folder.read_result(), folder)
-    job = replace(job, config=_moved(job.config, settings, folder))
+    job = replace(job, config=_with_typed_devices(job.config, settings, folder))
     if epochs is not None:
         from sentilab.launch.further_training import longer_job
 
         job = longer_job(folder, job, epochs, Path(target).expanduser() if target else None)
-    return Launched(job.run.path, [job.run], False, runner(job, None))
+    return LaunchResult(job.run.path, [job.run], False, runner(job, None))
 
 
-def _moved(config: Config, settings: dict[str, Any], run: RunFolder) -> Config:
-    """A stored config, with the settings typed beside `resume`."""
+def _with_typed_devices(config: Config, settings: dict[str, Any], run: RunFolder) -> Config:
+    """Return a stored config with the device settings that were typed beside `resume`.
+
+    Any other setting raises UserError.
+    """
     require_permission_to_resume(config, run)
     if fixed := [key for key in settings if key not in MOVABLE]:
         raise UserError(
@@ -108,8 +126,8 @@ def _moved(config: Config, settings: dict[str, Any], run: RunFolder) -> Config:
     return config
 
 
-def _sweep(planned: Plan, runner: Runner, resuming: bool = False) -> Launched:
-    """In a folder that holds a sweep already, these jobs join it."""
+def _launch_sweep(planned: Plan, runner: Runner, resuming: bool = False) -> LaunchResult:
+    """Run the jobs of a sweep. If the folder already holds a sweep, add the jobs to that sweep."""
     from sentilab.launch.cluster import explaining_lost_jobs
     from sentilab.launch.preflight import claim_folder
     from sentilab.training.interrupts import raising_interrupts
@@ -118,47 +136,54 @@ def _sweep(planned: Plan, runner: Runner, resuming: bool = False) -> Launched:
         raise UserError("torchrun starts a single run. For a sweep, set trainer.devices instead.")
     folder = planned.jobs[0].folder
     before = RunFolder(folder) if folder and _holds_sweep(RunFolder(folder)) else None
-    with before.locked() if before else nullcontext():  # or one of two commands would lose its jobs
+    # Without the lock, two commands that extend one sweep could overwrite each other's jobs.
+    with before.locked() if before else nullcontext():
         jobs, every = joined(read_sweep(before).jobs if before else [], planned.jobs)
         sweep = RunFolder(claim_folder(jobs, True, every, resuming)[0])
         write_jobs(sweep, every)
     log.info("Sweep of %d jobs in %s.", len(every), sweep)
     try:
-        # SIGTERM, too, has to stop a launcher's workers.
+        # SIGTERM must stop a launcher's workers, just as Ctrl-C does.
         with raising_interrupts(), explaining_lost_jobs():
-            run_one = partial(_sweep_job, runner, jobs, os.getpid())
+            run_one = partial(_run_sweep_job, runner, jobs, os.getpid())
             launch_jobs(sweep, planned.overrides, jobs, run_one)
     except (KeyboardInterrupt, UserError):
         log.info("To go on with the whole sweep:\n  %s", sweep.resume_command)
         raise
-    return Launched(sweep.path, [RunFolder(sweep.path / job.subfolder) for job in every], True)
+    return LaunchResult(sweep.path, [RunFolder(sweep.path / job.subfolder) for job in every], True)
 
 
 def _holds_sweep(folder: RunFolder) -> bool:
     return folder.sweep_jobs.exists() and folder.sweep_record.exists()
 
 
-def _sweep_job(runner: Runner, jobs: list[Job], launcher_pid: int, _: DictConfig) -> object:
-    """As it was planned. Composed again, it would depend on the working folder."""
+def _run_sweep_job(runner: Runner, jobs: list[Job], launcher_pid: int, _: DictConfig) -> object:
+    """Run the planned job whose number Hydra's launcher has set.
+
+    The config that Hydra passes is ignored, because composing it again would make it depend on the
+    working folder.
+    """
     from sentilab.launch.cluster import is_local, requeued_if_preempted
     from sentilab.launch.orphans import stopping_with
 
     settings = HydraConfig.get()
     job = replace(jobs[settings.job.num], folder=Path(settings.runtime.output_dir), subfolder="")
-    write_stored_config(job.run, job.config, job.overrides)  # Hydra has just written its own.
-    tied = stopping_with(launcher_pid) if is_local(job.launcher) else nullcontext()
-    with tied, requeued_if_preempted(job.launcher):
+    # This replaces the config file that Hydra has just written.
+    write_stored_config(job.run, job.config, job.overrides)
+    orphan_guard = stopping_with(launcher_pid) if is_local(job.launcher) else nullcontext()
+    with orphan_guard, requeued_if_preempted(job.launcher):
         return runner(job, None)
 
 
-def _search(planned: Plan, runner: Runner) -> Launched:
+def _launch_search(planned: Plan, runner: Runner) -> LaunchResult:
+    """Run a search's trials, and then have the runner test the winner."""
     from sentilab.launch.search import begin_search, run_search
 
     if planned.is_sweep or is_one_of_several():
         raise UserError(
-            "A search goes with neither a sweep nor torchrun. To have it try several values, "
+            "A search works with neither a sweep nor torchrun. To search over several values, "
             "write them as in search.space.trainer.lr=1e-3,1e-2."
         )
     search, record, splits = begin_search(planned.jobs[0])
     winner = run_search(search, record, splits)
-    return Launched(search.path, [search.winner], False, runner(winner, splits))
+    return LaunchResult(search.path, [search.winner], False, runner(winner, splits))

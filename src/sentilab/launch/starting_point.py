@@ -1,4 +1,8 @@
-"""What `init_from` names, what that says of the config, and how one goes on from it."""
+"""This module finds the parent that `init_from` names, and adapts the config to it.
+
+A parent is an earlier run, a saved model or a published model. `init_from=auto` chooses a published
+encoder by the language of the data. An *update* trains a parent run further on new data.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -24,39 +28,44 @@ SAMPLE_TEXTS = 2000
 
 
 def with_parents_way_of_reading(config: Config, typed: set[str]) -> Config:
-    """Return an update's config with its parent's task, and its way of splitting rows.
+    """Return an update's config with its parent's task, label format and way of splitting rows.
 
-    Split at random, an update would be tested on groups that it has trained on, or on the past.
+    With a random split, an update could be tested on groups that it has trained on, or on rows
+    older than its training rows.
     """
     run = run_around(Path(str(config.init_from)).expanduser())
     if not (run and config.init_weights and config.data.path):
         return config
     try:
-        theirs, keys = flatten(run.read_result().config), []
-    except Damaged:  # A model works without its run's record.
+        parent_values, keys = flatten(run.read_result().config), []
+    except Damaged:  # A model can be used even if its run's result.json is damaged.
         return config
     if not typed & {"data.group_column", "data.time_column", "data.split_column", "data.folds"}:
         keys += ["data.time_column", "data.day_first", "data.time_format"]
     if not typed & {"data.group_column", "data.time_column"}:
         keys.append("data.group_column")
-    is_open = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
-    if is_open and theirs["data.label_form"]:
+    may_choose_task = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
+    if may_choose_task and parent_values["data.label_form"]:
         keys += ["task", "data.label_separator"]
-    inherited_values = {key: theirs[key] for key in keys if key not in typed}
+    inherited_values = {key: parent_values[key] for key in keys if key not in typed}
     return with_task_settings(with_values(config, inherited_values), typed)
 
 
 def with_parent(config: Config, typed: set[str]) -> Config:
-    """`config`, made to fit the model that it starts from."""
+    """Return the config adapted to its parent's architecture, tokenizer and task.
+
+    `typed` holds the keys that the user set. A local path in `init_from` becomes absolute.
+    """
     name = _encoder_for_data(config.data) if config.init_from == AUTO else str(config.init_from)
     parent = Path(name).expanduser()
     parent = parent if is_hub_id(parent) else parent.resolve()
     config = replace(config, init_from=name if is_hub_id(parent) else str(parent))
-    theirs = _config_of(parent, config)
-    config = inherited(config, theirs, short_path(parent), typed, is_published(parent))
-    is_open = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
-    if is_open and TASKS.get(theirs.task, Task).label_form:  # a few new rows may not show the task
-        config = replace(config, task=theirs.task)
+    parent_config = _config_of(parent, config)
+    config = inherited(config, parent_config, short_path(parent), typed, is_published(parent))
+    may_choose_task = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
+    # The parent's task is kept, because a few new rows may not reveal the task.
+    if may_choose_task and TASKS.get(parent_config.task, Task).label_form:
+        config = replace(config, task=parent_config.task)
     config = with_task_settings(config, typed)
     if is_published(parent):
         config = _with_sentence_settings(config, Published(parent), typed)
@@ -64,7 +73,7 @@ def with_parent(config: Config, typed: set[str]) -> Config:
 
 
 def _with_sentence_settings(config: Config, source: Published, typed: set[str]) -> Config:
-    """A sentence-transformers model reads and pools as it was trained to, unless told otherwise."""
+    """Return the config with a sentence-transformers model's length and pooling, unless typed."""
     values: dict[str, Any] = {}
     if not {"data.max_length", key := length_key(config)} & typed:
         values[key] = min(flatten(config)[key], source.sentence.max_length)
@@ -80,7 +89,10 @@ def _with_sentence_settings(config: Config, source: Published, typed: set[str]) 
 
 
 def _with_nothing_frozen(config: Config, typed: set[str]) -> Config:
-    """A recipe freezes weights to keep what they have learned, and random ones have to learn."""
+    """Return the config without the recipe's default freezing, for weights that start at random.
+
+    Freezing preserves what weights have learned, and random weights have learned nothing.
+    """
     trainer = replace(config.trainer, frozen=config.trainer.frozen or 0.0)
     if trainer.embedding_lr == 0 and "trainer.embedding_lr" not in typed:
         trainer = replace(trainer, embedding_lr=None)
@@ -88,6 +100,7 @@ def _with_nothing_frozen(config: Config, typed: set[str]) -> Config:
 
 
 def encoder_for(texts: list[str]) -> str:
+    """Return the hub id of the English or the multilingual encoder, whichever suits the texts."""
     from sentilab.data.tokenizer_choice import reads_as_english
 
     return ENGLISH if reads_as_english(texts[:: 1 + len(texts) // SAMPLE_TEXTS]) else MULTILINGUAL
@@ -100,6 +113,10 @@ def _encoder_for_data(data: DataConfig) -> str:
 
 
 def _config_of(parent: Path, child: Config) -> Config:
+    """Return the config of a published model, a run folder or a saved model.
+
+    The `child` config supplies the settings that the parent does not record.
+    """
     if is_published(parent):
         source = Published(parent)
         data = replace(child.data, max_length=source.max_length)
@@ -115,15 +132,20 @@ def _config_of(parent: Path, child: Config) -> Config:
 
 
 def implied_by_parent(settings: dict[str, str]) -> list[str]:
-    """Overrides for what is not typed: a model goes on much as it was made."""
+    """Return the overrides that choose a recipe or trainer to suit the parent, unless typed.
+
+    `settings` maps each typed key to its value. For example, a linear parent implies recipe=linear.
+    """
     recipe, parent = settings.get("recipe"), settings.get("init_from", "null")
     if parent == "null" or recipe not in (None, "gpt"):
         return []
-    path = Path(parent.strip("'\"")).expanduser()  # it may be quoted, or one of several
+    # The value may be quoted, or list a sweep's parents.
+    path = Path(parent.strip("'\"")).expanduser()
     path = path if path.exists() else Path(path.as_posix().partition(",")[0])
     model = _config_of(path, Config()).model if path.exists() or is_hub_id(path) else ModelConfig()
-    gently = parent == AUTO or has_published_weights(path, model)  # higher rates would wreck it
+    # High learning rates would destroy what published weights have learned.
+    needs_low_rate = parent == AUTO or has_published_weights(path, model)
     if recipe:
-        return ["trainer=gpt_tuning"] if gently and "trainer" not in settings else []
+        return ["trainer=gpt_tuning"] if needs_low_rate and "trainer" not in settings else []
     by_kind = {"linear": "linear", "wide_and_deep": "update", "cascade": "pretrained"}
-    return [f"recipe={by_kind.get(model.kind, 'encoder' if gently else 'finetune')}"]
+    return [f"recipe={by_kind.get(model.kind, 'encoder' if needs_low_rate else 'finetune')}"]

@@ -1,4 +1,4 @@
-"""Each run stores its whole config in .hydra/config.yaml, from which `train` can repeat it."""
+"""This module writes and reads .hydra/config.yaml, from which `train` can repeat a run."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
@@ -21,23 +21,24 @@ from sentilab.utils.files import write_atomically
 
 def write_stored_config(run: RunFolder, config: Config, overrides: list[str]) -> None:
     """Write a run's config and the overrides that it came from, where Hydra programs keep them."""
-    files = {"config.yaml": _escaped(asdict(config)), "overrides.yaml": overrides}
+    files = {"config.yaml": _escape_strings(asdict(config)), "overrides.yaml": overrides}
     for name, content in files.items():
         text = yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
         write_atomically(run.stored_config.with_name(name), text)
 
 
-def _escaped(value: Any) -> Any:
+def _escape_strings(value: Any) -> Any:
+    """Return the value with each ${ escaped in its strings, however deeply they are nested."""
     if isinstance(value, dict):
-        return {key: _escaped(inner) for key, inner in value.items()}
+        return {key: _escape_strings(inner) for key, inner in value.items()}
     if isinstance(value, list):
-        return [_escaped(inner) for inner in value]
+        return [_escape_strings(inner) for inner in value]
     return without_interpolation(value) if isinstance(value, str) else value
 
 
 @dataclass
 class StoredConfig:
-    """This is a config read from a file. It takes the place of the recipe and the experiment."""
+    """A StoredConfig is a config read from a file, which replaces the recipe and the experiment."""
 
     config: Config
     keys: set[str]  # The file states these keys.
@@ -46,19 +47,20 @@ class StoredConfig:
     @classmethod
     def read(cls, file: Path) -> "StoredConfig":
         """Read a config file. Keys that it lacks come from its run, or else from the schema."""
-        values = _load(file)
+        values = _load_settings(file)
         run = RunFolder(file.parent.parent)
         result = run.read_result() if file == run.stored_config and run.result.exists() else None
-        if result and "search" in values:  # Hydra wrote it, before its paths were made absolute.
-            values = OmegaConf.create(_escaped(asdict(result.config)))
-        start = OmegaConf.create(_escaped(asdict(result.config))) if result else {}
+        # Only Hydra's own file has a search section, and its paths were not yet made absolute.
+        if result and "search" in values:
+            values = OmegaConf.create(_escape_strings(asdict(result.config)))
+        start = OmegaConf.create(_escape_strings(asdict(result.config))) if result else {}
         merged = OmegaConf.merge(OmegaConf.structured(Config), start, values)
         config = cast(Config, OmegaConf.to_object(merged))
         if result:  # The project may have been moved since the file was written.
-            gone = (key for key in PATH_KEYS if _is_gone(value_of(config, key)))
+            gone = (key for key in PATH_KEYS if _has_missing_path(value_of(config, key)))
             config = with_values(config, {key: value_of(result.config, key) for key in gone})
         require_permission_to_resume(config, file)
-        stated = {key for key in flatten(config) if _has(values, key)}
+        stated = {key for key in flatten(config) if _has_key(values, key)}
         return cls(config, stated, result.choices if result else {})
 
     def with_typed(self, composed: Config, typed: set[str]) -> Config:
@@ -69,7 +71,8 @@ class StoredConfig:
         return with_values(self.config, values)
 
 
-def _load(file: Path) -> DictConfig:
+def _load_settings(file: Path) -> DictConfig:
+    """Load a YAML file of plain settings, or raise UserError if the file is anything else."""
     if not file.is_file():
         raise UserError(
             f"{file} does not exist. To repeat a run, use: "
@@ -88,12 +91,14 @@ def _load(file: Path) -> DictConfig:
     return values
 
 
-def _is_gone(paths: Any) -> bool:
+def _has_missing_path(paths: Any) -> bool:
+    """Return whether a path, or any path in a list, is absolute and does not exist."""
     names = paths if isinstance(paths, list | tuple) else [paths] if paths else []
     return any(path.is_absolute() and not path.exists() for path in map(Path, names))
 
 
-def _has(values: Any, key: str) -> bool:
+def _has_key(values: Any, key: str) -> bool:
+    """Return whether a nested mapping has the dotted key."""
     section, _, rest = key.partition(".")
     is_there = isinstance(values, Mapping) and section in values
-    return is_there and (not rest or _has(values[section], rest))
+    return is_there and (not rest or _has_key(values[section], rest))

@@ -1,4 +1,7 @@
-"""A sweep's jobs as they were planned, so that it resumes from any folder and can be extended."""
+"""This module stores a sweep's planned jobs, and hands them to Hydra's launcher.
+
+The stored list lets a sweep resume from any working folder, and lets a later command add jobs.
+"""
 
 import re
 from dataclasses import asdict, replace
@@ -26,12 +29,14 @@ MAX_NAME_BYTES = 120
 
 
 def write_jobs(sweep: RunFolder, jobs: list[Job]) -> None:
+    """Write the list of jobs to the sweep's folder, with paths that survive moving the project."""
     stored = [asdict(replace(job, folder=None, search=SearchConfig())) for job in jobs]
     stored = [portable(job, sweep.path) for job in stored]
     write_atomically(sweep.sweep_jobs, as_json("sweep", {"jobs": stored}))
 
 
 def read_sweep(sweep: RunFolder) -> Plan:
+    """Return the jobs and the overrides that are stored in a sweep's folder."""
     if not sweep.sweep_jobs.exists():
         raise UserError(
             f"{sweep} has no list of its jobs. Resume each of its runs, or repeat the sweep's "
@@ -43,7 +48,11 @@ def read_sweep(sweep: RunFolder) -> Plan:
 
 
 def joined(earlier: list[Job], jobs: list[Job]) -> tuple[list[Job], list[Job]]:
-    """-> `jobs`, each in the subfolder that it had or a free one, and every job of the sweep"""
+    """Merge new jobs into a sweep, and return the new jobs and all of the sweep's jobs.
+
+    A job with the same config as an `earlier` job takes that job's subfolder. Any other job gets a
+    free subfolder. Each job also gets a name.
+    """
     taken = {job.subfolder for job in earlier}
     free = (str(number) for number in count() if str(number) not in taken)
     others, placed = {job.subfolder: _identity(job.config) for job in earlier}, []
@@ -68,19 +77,23 @@ def _name(job: Job, every: list[Job]) -> str:
     words = [word.lstrip("+") for word in job.overrides if word not in shared]
     if job.rung:
         words = [job.rung, *(word for word in words if "seed=" in word)]
-    # Of a path, only the end is likely to differ.
+    # Only the last part of a path is kept, since the rest is unlikely to differ.
     words = [re.sub(r"=.*[/\\]", "=", word).replace("'", "") for word in words]
     name = re.sub(r"[^\w.,=+-]+", "_", ",".join(words))
     return name.encode()[:MAX_NAME_BYTES].decode(errors="ignore").strip(".")
 
 
 def _identity(config: Config) -> dict[str, Any]:
-    free = *MOVABLE, "data.rules_version"
-    return {key: value for key, value in flatten(config).items() if key not in free}
+    """Return the settings that decide whether two jobs are the same run. Devices do not count."""
+    ignored = *MOVABLE, "data.rules_version"
+    return {key: value for key, value in flatten(config).items() if key not in ignored}
 
 
 def launch_jobs(sweep: RunFolder, overrides: list[str], jobs: list[Job], task: Any) -> None:
-    """As Hydra's own sweeper does, but for any list of jobs, and not only a grid."""
+    """Have the configured Hydra launcher call `task` once for each job.
+
+    This does what Hydra's own sweeper does, but it accepts any list of jobs, not only a grid.
+    """
     with composing() as hydra:
         words = [word for word in overrides if "hydra.sweep.dir" not in typed_keys([word])]
         words += [f"hydra.sweep.dir={literal(str(sweep.path))}", "hydra.mode=MULTIRUN"]
@@ -93,5 +106,5 @@ def launch_jobs(sweep: RunFolder, overrides: list[str], jobs: list[Job], task: A
         launcher = Plugins.instance().instantiate_launcher(context, task, config)
         each = [[*job.overrides, f"hydra.sweep.subdir={literal(job.subfolder)}"] for job in jobs]
         for outcome in launcher.launch(each, initial_job_idx=0):
-            _ = outcome.return_value  # raises what the job raised
+            _ = outcome.return_value  # Reading the value re-raises any error from the job.
         context.callbacks.on_multirun_end(config=config, config_name="config")

@@ -1,4 +1,7 @@
-"""Which task a job has, where the user has not said, and the settings that follow from it."""
+"""This module infers a job's task from its labels, and applies the settings that the task needs.
+
+A file's *label form* says what its labels look like: sets of labels, scores, or None for classes.
+"""
 
 from dataclasses import replace
 
@@ -10,30 +13,38 @@ from sentilab.metrics import METRICS
 from sentilab.tasks import TASKS, get_task
 from sentilab.tasks.task import LabelledTask
 
-VAL_SHARE = 0.1  # where rows must be held out, and the recipe holds none
-Forms = dict[str, str | None]  # of the files that were read, so that a sweep reads each once
+VAL_SHARE = 0.1  # This share is held out if validation rows are needed and a recipe has none.
+# This caches the label form of each data source, so that a sweep reads each source once.
+Forms = dict[str, str | None]
 
 
 def with_task_of_file(config: Config, typed: set[str], forms: Forms) -> Config:
-    """A multi-label task that was asked for still has its file checked for a separator."""
+    """Return the config with the task that the data's labels suggest, unless a task was chosen.
+
+    If the multi-label task was chosen, the file is still checked for a label separator.
+    """
     from sentilab.readers.label_forms import form_in
 
-    is_open = config.task == CLASSIFICATION and "task" not in typed
-    if not (is_open or config.data.label_form == LABEL_SETS):
+    may_choose_task = config.task == CLASSIFICATION and "task" not in typed
+    if not (may_choose_task or config.data.label_form == LABEL_SETS):
         return config
     data = replace(config.data, seed=0, train_size=None)
-    # A separator that only the parent named may not be this file's, so the file is checked too.
-    is_inherited = config.init_from and not is_open and "data.label_separator" not in typed
+    # A separator inherited from the parent may not suit this file, so the file is checked too.
+    is_inherited = config.init_from and not may_choose_task and "data.label_separator" not in typed
     if (key := repr(data)) not in forms:
         forms[key] = LABEL_SETS if data.label_separator and not is_inherited else form_in(data)
-    if not (is_open and forms[key]):
+    if not (may_choose_task and forms[key]):
         return config
     name = next(name for name, task in TASKS.items() if task.label_form == forms[key])
     return with_task_settings(replace(config, task=name), typed)
 
 
 def with_task_settings(config: Config, typed: set[str]) -> Config:
-    """A recipe is written for classes, and makes room for another task."""
+    """Return the config with the metric, validation rows and other settings that its task needs.
+
+    A recipe's defaults assume single-label classification. A typed value that does not suit the
+    task raises UserError.
+    """
     if not isinstance(task := get_task(config.task), LabelledTask):
         return config
     values, data, metric = dict(task.settings), config.data, config.trainer.metric

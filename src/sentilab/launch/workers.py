@@ -1,6 +1,7 @@
-"""Starting the other processes of a run, or meeting those that torchrun has started.
+"""This module starts a run's worker processes, or joins the processes that torchrun has started.
 
-Either way a worker is `train` with RANK above 0. It reads no config: the leader sends it the job.
+The process with rank 0 is the *leader*. In both cases a *worker* is the `train` command with RANK
+above 0. A worker reads no config, because the leader sends it the job.
 """
 
 import logging
@@ -29,22 +30,31 @@ from sentilab.utils.devices import choose_device
 from sentilab.utils.threads import using_threads
 
 log = logging.getLogger(__name__)
-PATIENCE = timedelta(minutes=30)  # workers wait this long for the leader's preparation steps
-RENDEZVOUS = "SENTILAB_RENDEZVOUS"  # a folder in which the processes of one machine find each other
-LEADER = "SENTILAB_LEADER"  # the pid of the process that has started them
+TIMEOUT = timedelta(minutes=30)  # Workers wait this long for the leader's preparation stages.
+# This environment variable names the folder in which one machine's processes find each other.
+RENDEZVOUS = "SENTILAB_RENDEZVOUS"
+LEADER = "SENTILAB_LEADER"  # This environment variable holds the leader's process id.
 
 
 def process_count(config: Config) -> int:
+    """Return how many processes train together: torchrun's count, or else `trainer.devices`."""
     return collectives.world_size() if collectives.is_initialized() else config.trainer.devices
 
 
 def threads_for_each(config: Config) -> int:
-    """torchrun has shared the cores out already."""
+    """Return how many CPU threads each process should use.
+
+    Under torchrun, the cores have already been divided between the processes.
+    """
     sharing = 1 if collectives.is_initialized() else config.trainer.devices
     return max(1, torch.get_num_threads() // sharing)
 
 
 def check_parallel(config: Config, here: bool = True) -> None:
+    """Raise UserError if the config cannot train in the requested number of processes.
+
+    The hardware is checked only if `here` is true, which means that the job runs on this machine.
+    """
     check_processes(config, count := process_count(config))
     if count == 1 or not here:
         return
@@ -54,20 +64,22 @@ def check_parallel(config: Config, here: bool = True) -> None:
     local = (
         int(os.environ.get("LOCAL_WORLD_SIZE", count)) if collectives.is_initialized() else count
     )
-    present = torch.cuda.device_count() if device == "cuda" else max(2, os.cpu_count() or 1)
-    if local > present:
+    available = torch.cuda.device_count() if device == "cuda" else max(2, os.cpu_count() or 1)
+    if local > available:
         units = "GPUs" if device == "cuda" else "cores"
-        raise UserError(f"{local} devices are asked for, but this machine has {present} {units}.")
+        raise UserError(f"{local} devices are asked for, but this machine has {available} {units}.")
 
 
 @contextmanager
 def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[None]:
-    """Without a rendezvous folder, torchrun's variables say where the others are.
+    """Join the torch.distributed process group for the duration of the block.
 
-    NCCL's shutdown is a collective: all processes leave the block together, or else abort.
+    The processes find each other in the `rendezvous` folder, or through torchrun's environment
+    variables if it is None. NCCL's shutdown is a collective operation, so all processes must leave
+    the block together, or else abort.
     """
-    # An optimiser imports this. Done later, its default arguments would keep the group alive,
-    # and the group's threads can abort Python as it exits.
+    # An optimiser would import this module later. Its default arguments would then keep the group
+    # alive, and the group's threads can abort Python as it exits.
     import torch.distributed.nn.functional
 
     backend = "gloo"
@@ -76,13 +88,14 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
         torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
     store = None
     if rendezvous:
-        if os.name == "posix":  # Windows lists its interfaces under other names than gloo takes
-            os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])  # loopback
+        if os.name == "posix":  # Gloo does not accept the interface names that Windows lists.
+            # The first interface is the loopback.
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", socket.if_nameindex()[0][1])
         store = dist.FileStore(str(rendezvous / "store"), size)
         (rendezvous / f"{rank}.ready").touch()
-    own_hook = sys.excepthook  # torch replaces it with one that names the rank
+    own_hook = sys.excepthook  # Torch replaces this hook with one that names the rank.
     with collectives.communicating():
-        dist.init_process_group(backend, None, PATIENCE, size, rank, store)
+        dist.init_process_group(backend, None, TIMEOUT, size, rank, store)
     try:
         yield
     except BaseException:
@@ -95,36 +108,41 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
 
 @contextmanager
 def with_workers(job: Job, processes: int, threads: int) -> Iterator[None]:
-    """For the leader: within the block, every other process is at work on the same job."""
+    """Have every worker process run the same job as the leader during the block.
+
+    Only the leader calls this function. It starts the workers, unless torchrun has done so.
+    """
     with ExitStack() as stack:
         if processes > 1 and not collectives.is_initialized():
-            stack.enter_context(_local_workers(processes))
+            stack.enter_context(_start_local_workers(processes))
         collectives.broadcast(lambda: (job, threads))
         yield
 
 
 def next_job() -> tuple[Job, int] | None:
-    """For a worker: the job, and its number of threads."""
+    """Wait in a worker for the leader's next job and thread count. None means that work is over."""
     return collectives.broadcast(lambda: None)
 
 
 def dismiss_workers() -> None:
-    """For the leader: there is no next job, so that they leave the process group with it."""
+    """Tell the workers that no job follows, so that all processes leave the group together."""
     try:
         collectives.broadcast(lambda: None)
-    except LostProcess:  # the run is safe already
+    except LostProcess:  # The work is already saved, so a lost worker does no harm.
         collectives.abort()
 
 
 @contextmanager
-def _local_workers(size: int) -> Iterator[None]:
+def _start_local_workers(size: int) -> Iterator[None]:
+    """Start `size` - 1 workers on this machine, and lead their process group during the block."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         rendezvous = Path(folder)
         workers = {
-            rank: stack.enter_context(_worker(rank, size, rendezvous)) for rank in range(1, size)
+            rank: stack.enter_context(_start_worker(rank, size, rendezvous))
+            for rank in range(1, size)
         }
         try:
-            # Joining would wait for a worker that died at its start.
+            # Joining the group at once would hang if a worker died while starting.
             while not all((rendezvous / f"{rank}.ready").exists() for rank in workers):
                 if any(worker.poll() is not None for worker in workers.values()):
                     raise LostProcess("A training process could not start.")
@@ -133,22 +151,23 @@ def _local_workers(size: int) -> Iterator[None]:
                 yield
                 dismiss_workers()
         except LostProcess as error:
-            causes = (_last_words(rank, workers[rank], rendezvous) for rank in workers)
+            causes = (_exit_reason(rank, workers[rank], rendezvous) for rank in workers)
             raise LostProcess(" ".join([str(error), *filter(None, causes)])) from error
 
 
 @contextmanager
-def _worker(rank: int, size: int, rendezvous: Path) -> Iterator[subprocess.Popen[bytes]]:
-    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, RENDEZVOUS: rendezvous}
-    place[LEADER] = os.getpid()
+def _start_worker(rank: int, size: int, rendezvous: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Start a worker that logs to the rendezvous folder, and kill it after the block."""
+    variables = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": size, RENDEZVOUS: rendezvous}
+    variables[LEADER] = os.getpid()
     with (rendezvous / f"{rank}.log").open("wb") as notices:
         worker = subprocess.Popen(
             [sys.executable, "-P", "-m", "sentilab.cli.train"],
-            env=os.environ | {name: str(value) for name, value in place.items()},
+            env=os.environ | {name: str(value) for name, value in variables.items()},
             stdin=subprocess.DEVNULL,
             stdout=notices,
             stderr=notices,
-            start_new_session=True,  # Ctrl-C is for the leader
+            start_new_session=True,  # Only the leader should receive Ctrl-C.
         )
     log.info("Process %d has the pid %d.", rank, worker.pid)
     try:
@@ -158,7 +177,8 @@ def _worker(rank: int, size: int, rendezvous: Path) -> Iterator[subprocess.Popen
         worker.wait()
 
 
-def _last_words(rank: int, worker: subprocess.Popen[bytes], rendezvous: Path) -> str:
+def _exit_reason(rank: int, worker: subprocess.Popen[bytes], rendezvous: Path) -> str:
+    """Return a sentence on why a worker ended, from its signal or the last line of its log."""
     with suppress(subprocess.TimeoutExpired):
         if (code := worker.wait(timeout=5)) < 0:
             return f"Process {rank} got signal {-code}, as when memory runs out."
@@ -167,13 +187,16 @@ def _last_words(rank: int, worker: subprocess.Popen[bytes], rendezvous: Path) ->
 
 
 def run_as_rank(command: Callable[[], int]) -> int:
-    """Rank 0 runs the command as usual. The others work on the job that it sends them."""
+    """Join the process group, do this process's part of the work, and return the exit code.
+
+    The leader runs `command` as usual. Each worker runs the jobs that the leader sends.
+    """
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     rendezvous = os.environ.get(RENDEZVOUS)
     if LEADER in os.environ:
         end_with(int(os.environ[LEADER]))
     with process_group(rank, size, Path(rendezvous) if rendezvous else None):
-        code = _work() if rank > 0 else command()
+        code = _run_worker() if rank > 0 else command()
         if code != 0:
             collectives.abort()
         elif rank == 0:
@@ -181,9 +204,11 @@ def run_as_rank(command: Callable[[], int]) -> int:
         return code
 
 
-def _work() -> int:
+def _run_worker() -> int:
+    """Run the leader's jobs in a worker until it is dismissed, and return the exit code."""
     logging.getLogger("sentilab").setLevel(logging.ERROR)
-    # The leader needs its workers to finish an update. They end when it does.
+    # Workers ignore signals, because the leader needs them to finish a step. They end when the
+    # leader does.
     for name in {"SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2"} & set(signal.Signals.__members__):
         signal.signal(signal.Signals[name], signal.SIG_IGN)
     try:
@@ -192,5 +217,5 @@ def _work() -> int:
             with using_threads(threads):
                 experiment.run(job)
     except LostProcess:
-        return 1  # the leader, or torchrun, says what happened
+        return 1  # The leader or torchrun reports what happened.
     return 0

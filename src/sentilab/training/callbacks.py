@@ -30,11 +30,11 @@ log = logging.getLogger(__name__)
 
 
 class Callback:
-    """A subclass overrides any of these methods. The Trainer calls its callbacks in list order."""
+    """A Callback has hooks that a subclass may override. The Trainer calls them in list order."""
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
-        """Wrap the whole of training: code before `yield` runs first, and code after it last."""
+        """Run the code before `yield` when training starts, and the code after it at the end."""
         yield
 
     def should_stop(self, trainer: "Trainer") -> bool:
@@ -42,7 +42,7 @@ class Callback:
         return False
 
     def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
-        """React to an optimiser step. `totals` adds up its loss, correct guesses and rows."""
+        """React to an optimiser step. `totals` holds its summed loss, correct guesses and rows."""
 
     def on_log(self, trainer: "Trainer", scores: Metrics) -> None:
         """Record the metrics that some callback has passed to `Trainer.log`."""
@@ -55,14 +55,14 @@ class Callback:
         """React to the end of an epoch, whose metrics are in `scores`."""
 
     def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
-        """Receive the scores of one part of the rows, when a run uses cross-validation."""
+        """Receive the scores of one cross-validation fold. `number` counts from 1 to `folds`."""
 
 
 class EarlyStopping(Callback):
     """This callback tracks the best epoch on the validation rows, by `trainer.metric`.
 
     It stops after `trainer.patience` epochs without a gain, and restores the best weights if
-    `trainer.keep` is "best". List it before Checkpointing, which saves what it has found.
+    `trainer.keep` is "best". List it before Checkpointing, so checkpoints include the best epoch.
     """
 
     @contextmanager
@@ -104,7 +104,7 @@ class Checkpointing(Callback):
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
-        if collectives.broadcast(self.path.exists):  # Of several processes, only one reads files.
+        if collectives.broadcast(self.path.exists):  # Only the leader process reads files.
             self.restore(trainer)
         self.saved_at = time.monotonic()
         try:

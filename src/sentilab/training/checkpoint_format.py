@@ -1,4 +1,4 @@
-"""A checkpoint is one file that holds all that is needed to go on training."""
+"""This module writes and reads checkpoints, the files from which training can resume."""
 
 import io
 from pathlib import Path

@@ -1,6 +1,7 @@
-"""The processes that train one model together. Alone, each function here does the obvious.
+"""This module passes values between the processes that train one model together.
 
-Process 0 leads: it alone reads and writes the run folder.
+It wraps the collective operations of torch.distributed, so that they also work in a single process.
+Process 0 is the *leader*, and only the leader reads and writes the run folder.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,48 +18,54 @@ T = TypeVar("T")
 
 
 def is_initialized() -> bool:
+    """Return whether this process has joined a torch.distributed process group."""
     return dist.is_available() and dist.is_initialized()
 
 
 def rank() -> int:
+    """Return this process's number, counting from 0."""
     return dist.get_rank() if is_initialized() else 0
 
 
 def world_size() -> int:
+    """Return the number of processes that train together."""
     return dist.get_world_size() if is_initialized() else 1
 
 
 def is_leader() -> bool:
+    """Return whether this is process 0, which reads and writes the run folder."""
     return rank() == 0
 
 
 def shard() -> slice:
-    """This process's part of a sequence. Each item falls to one process, and none is repeated."""
+    """Return the slice that selects this process's items. Each item goes to exactly one process."""
     return slice(rank(), None, world_size())
 
 
 def seed_by_rank() -> None:
-    """Until this call, all processes draw the same numbers."""
+    """Give each process a different random seed. Until then, they all draw the same numbers."""
     if world_size() > 1:
         torch.manual_seed(int(torch.randint(2**31, ())) + rank())
 
 
 @contextmanager
 def communicating() -> Iterator[None]:
+    """Raise LostProcess if a collective operation within the block fails."""
     try:
         yield
-    except RuntimeError as error:  # how every backend reports a closed connection or a timeout
+    # Every backend reports a closed connection or a timeout this way.
+    except RuntimeError as error:
         raise LostProcess("Another training process has died or stopped answering.") from error
 
 
 def abort() -> None:
-    """Give up on the others, so that leaving the process group does not wait for them."""
+    """Abort the process group, so that leaving it does not wait for the other processes."""
     if (group := dist.group.WORLD) is not None:
         group.abort()
 
 
 def all_reduce(tensor: Tensor) -> Tensor:
-    """Over all processes, in place."""
+    """Sum the tensor over all processes, in place, and return it."""
     if world_size() > 1:
         with communicating():
             dist.all_reduce(tensor)
@@ -66,7 +73,7 @@ def all_reduce(tensor: Tensor) -> Tensor:
 
 
 def broadcast(make: Callable[[], T]) -> T:
-    """Only the leader calls `make`, and everyone gets the result."""
+    """Call `make` in the leader only, and return its result in every process."""
     box: list[Any] = [make() if is_leader() else None]
     if world_size() > 1:
         with communicating():
@@ -75,6 +82,7 @@ def broadcast(make: Callable[[], T]) -> T:
 
 
 def all_gather(value: T) -> list[T]:
+    """Return the value from every process, in order of rank."""
     values = [value] * world_size()
     if world_size() > 1:
         with communicating():
@@ -83,7 +91,11 @@ def all_gather(value: T) -> list[T]:
 
 
 def all_gather_rows(*tensors: Tensor) -> list[Tensor]:
-    """The rows of all processes. The tensors have equally many, but each process its own number."""
+    """Return each tensor concatenated across all processes, along its first dimension.
+
+    Within one process, all the tensors must have the same number of rows. That number may differ
+    between processes.
+    """
     if world_size() == 1:
         return list(tensors)
     counts, results = all_gather(len(tensors[0])), []

@@ -1,10 +1,11 @@
-"""Sharing work between processes, so that several compute what one would.
+"""This module implements data parallelism, in which several processes share each batch.
 
-Every process draws the same batch and makes the same random changes to it. Each then computes its
-share of the rows' loss, and the shares' gradients add up to the batch's.
+Every process draws the same batch and applies the same random augmentation. Each process then
+computes the loss on its share of the rows. The shares' gradients add up to the gradient that a
+single process would compute.
 
-DistributedDataParallel is not used: it merges sparse gradients by row, which changes RowAdagrad's
-steps, and it cannot send them between GPUs.
+DistributedDataParallel is not used, for two reasons. It merges sparse gradients by row, which
+changes RowAdagrad's steps. It also cannot send sparse gradients between GPUs.
 """
 
 import numpy as np
@@ -18,23 +19,31 @@ from sentilab.training.scoring import Forward, compute_logits
 
 
 def own_rows(batch: Batch) -> Batch:
-    """This process's share, which may be empty. Dropout from here on is its own too."""
+    """Return this process's share of the batch, which may be empty.
+
+    The process is also reseeded, so that its dropout masks differ from those of other processes.
+    """
     collectives.seed_by_rank()
     share = collectives.shard()
     return Batch(batch.ids[share], batch.lengths[share], batch.targets[share])
 
 
 def weights_on_host(model: nn.Module) -> dict[str, torch.Tensor]:
+    """Return a copy of the model's state dict on the CPU."""
     return {name: part.to("cpu", copy=True) for name, part in model.state_dict().items()}
 
 
 def share_weights(model: nn.Module) -> None:
-    """One seed may give other weights on another processor."""
+    """Copy the leader's weights to every process.
+
+    A shared seed is not enough, because it may give different weights on another processor.
+    """
     if collectives.world_size() > 1:
         model.load_state_dict(collectives.broadcast(lambda: weights_on_host(model)))
 
 
 def sum_gradients(dense: list[nn.Parameter]) -> None:
+    """Replace each parameter's gradient with its sum over all processes."""
     if collectives.world_size() == 1:
         return
     local = [torch.zeros_like(p) if p.grad is None else p.grad for p in dense]
@@ -49,7 +58,10 @@ def shared_logits(
     description: str | None = None,
     forward: Forward | None = None,
 ) -> np.ndarray:
-    """As `compute_logits`. Each row is scored by one process, and all get every answer."""
+    """Return the logits [rows, classes] in every process, after sharing out the rows to score.
+
+    The arguments mean the same as for `compute_logits`.
+    """
     share = rows[collectives.shard()]
     parts = collectives.all_gather(
         compute_logits(model, share, description, forward) if share else None

@@ -1,4 +1,7 @@
-"""Ctrl-C, SIGTERM and SIGHUP as one exception, which never lands inside an update."""
+"""This module turns Ctrl-C, SIGTERM and SIGHUP into one exception, and can delay it.
+
+The Trainer delays the exception during an optimiser step, so no checkpoint holds half a step.
+"""
 
 import signal
 import threading
@@ -9,7 +12,8 @@ from contextvars import ContextVar
 from sentilab.errors import Interrupted
 from sentilab.training import collectives
 
-# A closed terminal sends SIGHUP, which Windows lacks and nohup has a process ignore.
+# A closed terminal sends SIGHUP. It is left out on Windows, which lacks it, and under nohup, which
+# ignores it.
 _HANGUP = [
     number
     for number in signal.Signals
@@ -22,7 +26,7 @@ _stop_signals: ContextVar[tuple[int, ...]] = ContextVar(
 
 @contextmanager
 def stopping_on(*numbers: int) -> Iterator[None]:
-    """Within the block, these take the place of the usual three."""
+    """Make these the stop signals within the block, instead of SIGINT, SIGTERM and SIGHUP."""
     before = _stop_signals.set(numbers)
     try:
         yield
@@ -31,12 +35,13 @@ def stopping_on(*numbers: int) -> Iterator[None]:
 
 
 @contextmanager
-def _handling(action: Callable[[int], None]) -> Iterator[None]:
+def _handle_signals(action: Callable[[int], None]) -> Iterator[None]:
+    """Call `action` with the signal's number whenever a stop signal arrives within the block."""
     if threading.current_thread() is not threading.main_thread():
-        yield  # signals reach the main thread alone
+        yield  # Only the main thread receives signals.
         return
     if not collectives.is_leader():
-        yield  # the leader decides when to stop, and needs the others to finish its update
+        yield  # The leader process decides when to stop, and needs the others to finish the step.
         return
     previous = {
         number: signal.signal(number, lambda received, _: action(received))
@@ -49,21 +54,22 @@ def _handling(action: Callable[[int], None]) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _raise(number: int) -> None:
+def _raise_interrupted(number: int) -> None:
     raise Interrupted(number)
 
 
 @contextmanager
 def raising_interrupts() -> Iterator[None]:
-    with _handling(_raise):
+    """Raise Interrupted as soon as a stop signal arrives within the block."""
+    with _handle_signals(_raise_interrupted):
         yield
 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A signal waits for the end of the block."""
+    """Delay any stop signal until the block has finished, and then raise Interrupted."""
     received: list[int] = []
-    with _handling(received.append):
+    with _handle_signals(received.append):
         yield
     if received:
-        _raise(received[0])
+        _raise_interrupted(received[0])

@@ -30,7 +30,7 @@ class Objective(Protocol):
 
 
 def classification_loss(model: SequenceClassifier, batch: Batch, device: torch.device) -> Outcome:
-    """Return a classifier's mean cross-entropy on a batch, and its accuracy there."""
+    """Return a classifier's mean cross-entropy and its accuracy on a batch."""
     ids, targets = to_device(batch.ids, device), to_device(batch.targets, device)
     logits = model.fast_logits(ids, batch.lengths)
     loss = nn.functional.cross_entropy(logits.float(), targets)
@@ -39,7 +39,7 @@ def classification_loss(model: SequenceClassifier, batch: Batch, device: torch.d
 
 
 def with_accuracy(outcome: Outcome) -> tuple[Tensor, Tensor]:
-    """Return an objective's outcome as a pair of loss and accuracy, even if it gave only a loss."""
+    """Return an objective's output as a pair of loss and accuracy, even if it gave only a loss."""
     return outcome if isinstance(outcome, tuple) else (outcome, outcome.new_full((), NO_ACCURACY))
 
 

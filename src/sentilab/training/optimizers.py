@@ -17,7 +17,7 @@ from sentilab.training.data_parallel import sum_gradients
 
 
 def schedule_factor(config: TrainerConfig, global_step: int, total: int) -> float:
-    """The share of the full learning rate for the update at `global_step`."""
+    """Return the share of the full learning rate to use at `global_step`, out of `total` steps."""
     warmup = int(config.warmup * total)
     if global_step < warmup:
         return (global_step + 1) / warmup
@@ -30,9 +30,10 @@ def schedule_factor(config: TrainerConfig, global_step: int, total: int) -> floa
 
 
 class RowAdagrad(torch.optim.Optimizer):
-    """Adagrad with one accumulator a row, touching only the rows that a batch looked up.
+    """RowAdagrad is Adagrad for embedding tables, with one accumulator for each row.
 
-    Each use of a row is an update of its own: merging them needs a sort, and a wait on a GPU.
+    It changes only the rows that a batch looked up. Repeated lookups of a row are applied
+    separately, because merging them needs a sort, which makes the CPU wait for a GPU.
     """
 
     def __init__(self, tables: list[torch.Tensor], lr: float, eps: float = 1e-4) -> None:
@@ -73,7 +74,7 @@ def build_optimizers(
     adam = torch.optim.Adam if config.optimizer == "adam" else torch.optim.AdamW
     optimizers: list[Optimizer] = [adam(groups, fused=True, **options)]
     if for_muon := [weight for weight in weights if weight in matrices]:
-        # Its steps are scaled to the size of AdamW's, so one learning rate suits both.
+        # Muon's steps are scaled to the size of AdamW's, so one learning rate suits both.
         scaling = "match_rms_adamw"
         muon = torch.optim.Muon(for_muon, config.lr, config.weight_decay, adjust_lr_fn=scaling)
         optimizers.append(muon)
@@ -95,8 +96,8 @@ def check_custom_optimizer(config: TrainerConfig) -> None:
         return
     weights = [nn.Parameter(torch.ones(2, 2)), nn.Parameter(torch.ones(2))]
     try:
-        settled = replace(config, weight_decay=config.weight_decay or 0.0)
-        [optimizer] = build_optimizers(nn.Module(), weights, settled)
+        test_config = replace(config, weight_decay=config.weight_decay or 0.0)
+        [optimizer] = build_optimizers(nn.Module(), weights, test_config)
         for weight in weights:
             weight.grad = torch.ones_like(weight)
         optimizer.step()
@@ -110,9 +111,10 @@ def check_custom_optimizer(config: TrainerConfig) -> None:
 
 
 class Optimizers:
-    """This class steps the optimiser that the config names, and any others beside it.
+    """This class steps all of a model's optimisers together.
 
-    If `embedding_lr` is set, RowAdagrad trains the embedding tables. All others are "dense".
+    If `embedding_lr` is set, RowAdagrad trains the embedding tables from sparse gradients. The
+    remaining weights are called *dense*, and the optimiser that the config names trains them.
     """
 
     def __init__(self, model: nn.Module, config: TrainerConfig) -> None:
@@ -123,15 +125,16 @@ class Optimizers:
                 module.sparse = config.embedding_lr is not None
                 tables += [module.weight] if module.sparse else []
         self.uses: dict[torch.Tensor, list[torch.Tensor]] = {table: [] for table in tables}
-        learning = (p for p in model.parameters() if p.requires_grad)
-        self.dense = [p for p in learning if not any(p is table for table in tables)]
+        trainable = (p for p in model.parameters() if p.requires_grad)
+        self.dense = [p for p in trainable if not any(p is table for table in tables)]
         self.parts = build_optimizers(model, self.dense, config)
-        self.gradient_norm: torch.Tensor | None = None  # It is the last one that was measured.
+        self.gradient_norm: torch.Tensor | None = None  # This is the most recently measured norm.
         if tables and config.embedding_lr is not None:
             self.parts.append(RowAdagrad(tables, config.embedding_lr, config.embedding_eps))
 
     @property
     def learning_rate(self) -> float:
+        """Return the main optimiser's learning rate at the latest step."""
         return self.parts[0].param_groups[0]["lr"]
 
     def collect_sparse_gradients(self) -> None:
@@ -142,7 +145,7 @@ class Optimizers:
                 table.grad = None
 
     def _gather_gradients(self) -> None:
-        """From every backward pass of every process."""
+        """Combine the gradients from every backward pass of every process."""
         sum_gradients(self.dense)
         self.collect_sparse_gradients()
         for table, uses in self.uses.items():
@@ -162,9 +165,9 @@ class Optimizers:
         """
         self._gather_gradients()
         if measure:
-            # A sparse gradient counts each use of a row by itself, as RowAdagrad does.
+            # Repeated lookups of a row count separately in the norm, as they do in RowAdagrad.
             gradients = (p.grad for p in (*self.dense, *self.uses) if p.grad is not None)
-            values = [one._values() if one.is_sparse else one for one in gradients]
+            values = [grad._values() if grad.is_sparse else grad for grad in gradients]
             self.gradient_norm = nn.utils.get_total_norm(values)
         if self.config.clip_norm is not None:
             nn.utils.clip_grad_norm_(self.dense, self.config.clip_norm)
@@ -176,8 +179,10 @@ class Optimizers:
             part.zero_grad()
 
     def state_dict(self) -> list[dict[str, Any]]:
+        """Return the state of each optimiser, for a checkpoint."""
         return [part.state_dict() for part in self.parts]
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> None:
+        """Restore each optimiser from the list that `state_dict` returned."""
         for part, state in zip(self.parts, states, strict=True):
             part.load_state_dict(state)

@@ -1,4 +1,4 @@
-"""These two classes are all that the tutorial's recipe knows of the program around it."""
+"""This module defines what the tutorial's recipe receives from its caller, and what it returns."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +28,7 @@ class RunFiles:
 
 
 class TrainedClassifier(NamedTuple):
-    """A recipe returns its model, the tokenizer that feeds it, and each epoch's metrics."""
+    """A TrainedClassifier holds a recipe's model, its tokenizer, and each epoch's metrics."""
 
     model: SequenceClassifier
     tokenizer: TextTokenizer

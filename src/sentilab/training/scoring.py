@@ -1,4 +1,4 @@
-"""Scoring runs a model on many texts without gradients, in batches of similar length."""
+"""This module runs a model on many texts without gradients, in batches of similar length."""
 
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -19,7 +19,7 @@ from sentilab.utils.progress import progress_bar
 from sentilab.utils.threads import one_for_each_core
 
 GPU_TOKENS = 16 * SCORING_TOKENS  # A batch on a GPU holds about this many tokens.
-VERY_LONG = 4096  # Texts of more tokens are scored one after another, to spare the memory.
+VERY_LONG = 4096  # Texts with more tokens than this are not scored in parallel, to save memory.
 Forward = Callable[[Tensor, Tensor], Tensor]  # It maps ids [B, L] and lengths [B] to B rows.
 
 
@@ -57,11 +57,11 @@ def compute_logits(
         half = len(indices) // 2  # Outside the except block, the failed batch's memory is free.
         return torch.cat([score_within_memory(indices[:half]), score_within_memory(indices[half:])])
 
-    # The batches come longest first. A CPU scores all but the very long ones side by side.
-    in_turn = sum(len(rows[batch[0]]) > VERY_LONG for batch in batches) if on_cpu else len(batches)
+    # The batches come longest first. A CPU scores all but the very long ones in parallel.
+    serial = sum(len(rows[batch[0]]) > VERY_LONG for batch in batches) if on_cpu else len(batches)
     logits = chain(
-        map(score_within_memory, batches[:in_turn]),
-        one_for_each_core(score_within_memory, batches[in_turn:]),
+        map(score_within_memory, batches[:serial]),
+        one_for_each_core(score_within_memory, batches[serial:]),
     )
     if description:
         logits = progress_bar(description, len(batches), "batch", iterable=logits)
@@ -76,7 +76,7 @@ def score_classifier(model: nn.Module, examples: Examples) -> Metrics:
 
 @dataclass(frozen=True)
 class Validation:
-    """Called with a model, this object scores it on fixed rows. It serves as `evaluate`."""
+    """A Validation scores a model on fixed rows. Pass it to `Trainer.fit` as `evaluate`."""
 
     rows: Examples
     score: Callable[[nn.Module, Examples], Metrics] = score_classifier

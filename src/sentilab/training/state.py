@@ -1,4 +1,4 @@
-"""The state of training says how far it has come. All randomness follows from that position."""
+"""This module tracks how far training has come, and derives all randomness from that position."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ class TrainState:
     """A checkpoint holds this state, beside the weights and the optimiser's own state."""
 
     global_step: int = 0  # This many optimiser steps have been taken.
-    # These are the current epoch's summed loss, its right answers, and its number of rows.
+    # These are the current epoch's summed loss, correct guesses and number of rows.
     totals: Tensor = field(default_factory=lambda: torch.zeros(3))
     history: list[Metrics] = field(default_factory=list)  # Each finished epoch has one entry.
     best_epoch: int = 0
@@ -29,7 +29,7 @@ class TrainState:
 
 
 def derive_seed(seed: int, purpose: str, global_step: int = 0) -> int:
-    """Return a seed for one purpose at one step, so no checkpoint needs a generator's state."""
+    """Return a seed for one purpose at one step, so checkpoints need no random generator state."""
     return int(np.random.SeedSequence([seed, global_step, *purpose.encode()]).generate_state(1)[0])
 
 
@@ -43,7 +43,7 @@ class Epochs:
         self, loader: DataLoader[Any], epochs: float | None, seed: int, max_steps: int | None = None
     ) -> None:
         if epochs is None:
-            raise UserError("epochs=None is for recipes to settle. Give the Trainer a number.")
+            raise UserError("Only a recipe can work out epochs=None. Give the Trainer a number.")
         self.loader, self.seed, self.per_epoch = loader, seed, len(loader)
         self.start, self.total = 0, math.ceil(epochs * self.per_epoch)
         self.total = min(self.total, max_steps or self.total)

@@ -59,7 +59,7 @@ class Trainer:
         """Train the model in place, and return the metrics of each epoch.
 
         `objective` computes the loss on a batch. `evaluate` is called after each epoch, and the
-        metrics that it returns are added to that epoch's own.
+        metrics that it returns are added to that epoch's training metrics.
         """
         self.model, self.objective, self.evaluate = model.to(self.device), objective, evaluate
         self.optimizers = Optimizers(model, self.config)
@@ -102,7 +102,7 @@ class Trainer:
                 (loss * (weight / sum(weights))).backward()
                 self.optimizers.collect_sparse_gradients()
             totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * weight
-        collectives.all_reduce(totals[:2])  # This sums the loss and right answers over processes.
+        collectives.all_reduce(totals[:2])  # The processes add up their loss and correct guesses.
         is_logged = (step + 1) % self.config.log_every == 0 or self.batches.ends_epoch(step + 1)
         self.optimizers.step(schedule_factor(self.config, step, self.batches.total), is_logged)
         self.state.totals += totals

@@ -1,4 +1,4 @@
-"""`sentilab check-device`"""
+"""The `sentilab check-device` command checks that a device gives the same results as the CPU."""
 
 import argparse
 import platform
@@ -11,12 +11,16 @@ HELP = "train, resume and predict on a device, and compare it with the CPU"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("device", nargs="?", default="auto", choices=DEVICES, help="to try")
-    parser.add_argument("--devices", type=int, default=1, help="also train in so many processes")
+    """Add the arguments of `sentilab check-device` to its parser."""
+    parser.add_argument(
+        "device", nargs="?", default="auto", choices=DEVICES, help="the device to check"
+    )
+    parser.add_argument("--devices", type=int, default=1, help="also train in this many processes")
     parser.add_argument("--recipe", action="append", help="try only this recipe")
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print a line for each check as it finishes, and return 1 if any check failed."""
     import torch
 
     from sentilab.api.device_check import RECIPES, check_device

@@ -1,4 +1,4 @@
-"""`sentilab compare`"""
+"""The `sentilab compare` command compares runs, or an old and a new model on one file."""
 
 import argparse
 import json
@@ -20,10 +20,11 @@ from sentilab.utils.text import aligned_in_full, escaped
 
 log = logging.getLogger(__name__)
 HELP = "show how runs differ and whether that is real, or whether a new model beats an old one"
-WORSE = 3  # as an exit code, since 1 and 2 are errors
+WORSE = 3  # This is the exit code for --fail-if-worse, since 1 and 2 mean errors.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `sentilab compare` to its parser."""
     parser.add_argument(
         "runs",
         metavar="RUN",
@@ -32,45 +33,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="runs, sweeps or published classifiers",
     )
     parser.add_argument(
-        "--format", choices=[*FORMATS, "csv", "json"], default="table", help="of output"
+        "--format", choices=[*FORMATS, "csv", "json"], default="table", help="the output format"
     )
     parser.add_argument("--metric", choices=[*METRICS], help="default: the runs' trainer.metric")
     add_shared(parser, "--json")
     parser.add_argument("--rank", action="store_true", help="sort by the validation result")
-    two = parser.add_argument_group("an old and a new model, on one file")
-    two.add_argument("--data", metavar="FILE", type=user_path, help="labelled rows for both")
-    two.add_argument(
+    two_models = parser.add_argument_group("an old and a new model, on one file")
+    two_models.add_argument("--data", metavar="FILE", type=user_path, help="labelled rows for both")
+    two_models.add_argument(
         "--fail-if-worse", action="store_true", help=f"exit with {WORSE} if the second is worse"
     )
-    add_shared(two, "--subset", "--map", "--device")
+    add_shared(two_models, "--subset", "--map", "--device")
     add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    """Print the comparison that the arguments ask for, and return the exit code."""
     if args.json:
         args.format = "json"
     if args.data:
-        return _on_one_file(args)
+        return _compare_on_file(args)
     if args.fail_if_worse:
         raise UserError("--fail-if-worse needs an old model, a new one, and --data FILE.")
-    _side_by_side(args)
+    _compare_runs(args)
     return 0
 
 
-def _on_one_file(args: argparse.Namespace) -> int:
+def _compare_on_file(args: argparse.Namespace) -> int:
+    """Score an old and a new model on --data, print the verdict, and return the exit code."""
     from sentilab.analysis.evaluation import read_labelled, score_records
     from sentilab.analysis.replacement import judge
     from sentilab.inference.predictor import Predictor
 
     if len(args.runs) != 2 or args.rank or args.format == "csv":
-        raise UserError("--data takes two models, the old one first, and neither --rank nor csv.")
+        raise UserError(
+            "--data takes two models, the old one first. "
+            "It cannot be used with --rank or --format csv."
+        )
     old, new = (Predictor.load(path, args.device) for path in args.runs)
     if old.task.label_form != new.task.label_form:
-        raise UserError(f"One has task={old.spec.task}, and the other task={new.spec.task}.")
+        raise UserError(
+            f"The models cannot be compared: the old one has task={old.spec.task}, "
+            f"and the new one has task={new.spec.task}."
+        )
     renamed = renamed_labels(args)
     if (records := read_labelled(new, data_config(args, new), renamed)) is None:
         raise UserError(f"{args.data} has no labels, so it cannot show which model is better.")
-    before, after = (score_records(one, str(args.data), records, renamed) for one in (old, new))
+    before, after = (score_records(model, str(args.data), records, renamed) for model in (old, new))
     found = judge(before, after, args.metric)
     if args.format == "json":
         show(json.dumps(asdict(found)))
@@ -79,10 +88,11 @@ def _on_one_file(args: argparse.Namespace) -> int:
     return WORSE if args.fail_if_worse and found.verdict == "worse" else 0
 
 
-def _side_by_side(args: argparse.Namespace) -> None:
+def _compare_runs(args: argparse.Namespace) -> None:
+    """Print the runs' stored results side by side, with any published classifiers scored too."""
     published = list(filter(is_published, args.runs))
     if published == args.runs:
-        raise UserError("Name a run too: published classifiers are measured on its rows.")
+        raise UserError("Name a run too: published classifiers are measured on a run's rows.")
     runs = finished_runs(path for path in args.runs if path not in published)
     comparison = compare(runs, args.rank, args.metric)
     if published:
@@ -108,7 +118,7 @@ def _side_by_side(args: argparse.Namespace) -> None:
 
 
 def _as_records(comparison: Comparison) -> Iterator[dict[str, Any]]:
-    """Plain numbers, for a spreadsheet or pandas."""
+    """Yield one flat record for each group of runs, with plain numbers for a spreadsheet."""
     groups, always = comparison.groups, ("accuracy", "macro_f1", "loss")
     for group in groups:
         record = asdict(group)

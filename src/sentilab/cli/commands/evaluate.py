@@ -1,4 +1,4 @@
-"""`sentilab evaluate`"""
+"""The `sentilab evaluate` command scores a model on labelled rows, or checks texts for drift."""
 
 import argparse
 import json
@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 HELP = "measure a model on its test rows or on labelled data, or look for drift in new texts"
-Shown = tuple[dict[str, Any], list[Any]]  # the same figures as JSON, and as tables
+# This pair holds the same results as a dict for JSON, and as tables.
+Output = tuple[dict[str, Any], list[Any]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `sentilab evaluate` to its parser."""
     parser.add_argument(
         "run", metavar="RUN", type=user_path, help="a run or a sweep; with labelled DATA, any model"
     )
@@ -37,48 +39,58 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         help="find the --min-confidence that gives P on DATA, or else on the validation rows",
     )
-    new = parser.add_argument_group("rows without labels")
-    new.add_argument("--unlabeled", action="store_true", help="ignore what looks like labels")
-    new.add_argument(
+    unlabeled = parser.add_argument_group("rows without labels")
+    unlabeled.add_argument("--unlabeled", action="store_true", help="ignore what looks like labels")
+    unlabeled.add_argument(
         "--to-label", metavar="FILE", type=user_path, help="write the rows most worth labelling"
     )
-    new.add_argument("--rows", metavar="N", type=int, default=100, help="so many; default: 100")
+    unlabeled.add_argument(
+        "--rows",
+        metavar="N",
+        type=int,
+        default=100,
+        help="how many rows --to-label writes; default: 100",
+    )
     add_shared(parser, "--json", "--overwrite", "--subset", "--map", "--device")
     add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print a model's metrics on its test rows or on DATA, or the drift if DATA has no labels."""
     from sentilab.analysis.evaluation import read_labelled, score_records, score_stored_test
     from sentilab.inference.predictor import Predictor
 
     args.run = winner_of(args.run)
-    _check(args)
+    _check_arguments(args)
     if args.data is None:
         scored = score_stored_test(RunFolder(args.run), with_texts=args.errors is not None)
-        figures, tables = _measured(args, scored, RunFolder(args.run).read_result().config.data)
+        figures, tables = _report_metrics(
+            args, scored, RunFolder(args.run).read_result().config.data
+        )
     else:
         predictor = Predictor.load(args.run, args.device)
         source, renamed = data_config(args, predictor), renamed_labels(args)
         records = None if args.unlabeled else read_labelled(predictor, source, renamed)
         if records:
             scored = score_records(predictor, source.path, records, renamed)
-            figures, tables = _measured(args, scored, source)
+            figures, tables = _report_metrics(args, scored, source)
             unlabeled = records.without_label
         else:
-            unlabeled, (figures, tables) = _drift(args, predictor, source)
+            unlabeled, (figures, tables) = _report_drift(args, predictor, source)
         if args.to_label:
-            figures["to_label"] = _to_label(args, predictor, source, unlabeled)
+            figures["to_label"] = _write_to_label(args, predictor, source, unlabeled)
     show(json.dumps(figures) if args.json else as_tables(tables))
 
 
-def _check(args: argparse.Namespace) -> None:
+def _check_arguments(args: argparse.Namespace) -> None:
+    """Raise UserError if the arguments conflict, or if an output file cannot be written."""
     from sentilab.readers.tables.writers import TableWriter
     from sentilab.runs.export_folder import is_export
     from sentilab.runs.outputs import check_output, training_data
 
-    of_run = [paths for data in training_data(args.run) for paths in data.paths().values()]
+    training_paths = [paths for data in training_data(args.run) for paths in data.paths().values()]
     for output in filter(None, (args.errors, args.to_label)):
-        check_output(TableWriter(output).path, args.overwrite, args.data, *of_run)
+        check_output(TableWriter(output).path, args.overwrite, args.data, *training_paths)
     if args.errors and args.to_label and args.errors.resolve() == args.to_label.resolve():
         raise UserError("--errors and --to-label name the same file.")
     if args.target_accuracy is not None and not 0 < args.target_accuracy <= 1:
@@ -91,7 +103,11 @@ def _check(args: argparse.Namespace) -> None:
         raise UserError(f"{args.run} has no test rows. Name labelled data to measure it on.")
 
 
-def _measured(args: argparse.Namespace, scored: "Scored", source: "DataConfig") -> Shown:
+def _report_metrics(args: argparse.Namespace, scored: "Scored", source: "DataConfig") -> Output:
+    """Return the metrics of the scored rows, and write the mistakes if --errors asks for them.
+
+    The tables also show a constant answer's score, and the score without rows seen in training.
+    """
     from sentilab.analysis.coverage import target
     from sentilab.analysis.evaluation import write_mistakes
     from sentilab.readers.tables.writers import TableWriter
@@ -99,7 +115,9 @@ def _measured(args: argparse.Namespace, scored: "Scored", source: "DataConfig") 
     scores = scored.metrics()
     if (goal := args.target_accuracy) is not None:
         if not scored.task.exclusive:
-            raise UserError("--target-accuracy is for classes.")
+            raise UserError(
+                "--target-accuracy is for classes, where each text has exactly one label."
+            )
         scores["target"] = target(goal, scored.unseen(), args.run, on_test=bool(args.data))
     if args.errors:
         write_mistakes(scored, source, TableWriter(args.errors))
@@ -123,15 +141,18 @@ def _measured(args: argparse.Namespace, scored: "Scored", source: "DataConfig") 
     return scores, [about, *others]
 
 
-def _drift(
+def _report_drift(
     args: argparse.Namespace, predictor: "Predictor", source: "DataConfig"
-) -> tuple[list[str], Shown]:
-    """-> the file's texts too"""
+) -> tuple[list[str], Output]:
+    """Return the texts of an unlabelled file, and how far they have drifted from the run's data."""
     from sentilab.analysis.drift import measure_drift
     from sentilab.readers.records import read_file
 
     if args.errors or args.target_accuracy or not args.data.is_file():
-        raise UserError(f"{args.data} has no labels. To look for drift, name one file alone.")
+        raise UserError(
+            f"{args.data} has no labels. To look for drift, name a single file, "
+            "and leave out --errors and --target-accuracy."
+        )
     records = read_file(args.data, source, labelled=False)
     for note in records.notes:
         log.info("%s", note)
@@ -139,9 +160,10 @@ def _drift(
     return records.texts, (asdict(drift), drift.tables())
 
 
-def _to_label(
+def _write_to_label(
     args: argparse.Namespace, predictor: "Predictor", source: "DataConfig", texts: list[str]
 ) -> dict[str, Any]:
+    """Write the rows most worth labelling to a file, and return its name and row count."""
     from sentilab.analysis.labelling import Pool, write_rows_to_label
     from sentilab.readers.tables.writers import TableWriter
 

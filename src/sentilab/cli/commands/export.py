@@ -1,4 +1,4 @@
-"""`sentilab export`"""
+"""The `sentilab export` command writes a classifier as ONNX, or for the transformers library."""
 
 import argparse
 import logging
@@ -17,6 +17,7 @@ HELP = "write a classifier as ONNX with a model card, or for transformers"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `sentilab export` to its parser."""
     parser.add_argument("run", metavar="RUN", type=user_path, help="a run, sweep or model folder")
     parser.add_argument(
         "--format",
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Export the model, and print the folder that it was written to."""
     if args.max_mb is not None and not 0 < args.max_mb < math.inf:
         raise UserError("--max-mb must be a number above 0.")
     if (for_transformers := args.format == "transformers") and args.max_mb is not None:

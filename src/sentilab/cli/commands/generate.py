@@ -1,4 +1,4 @@
-"""`sentilab generate`"""
+"""The `sentilab generate` command continues a text, or fills its blanks, with a language model."""
 
 import argparse
 import json
@@ -12,13 +12,14 @@ HELP = "continue a text with recipe=gpt or a published GPT-2, or fill each ___ w
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `sentilab generate` to its parser."""
     parser.add_argument("run", metavar="RUN", type=user_path, help="a run, a model or a hub id")
     prompt = parser.add_argument("prompt", metavar="PROMPT", default="", help="may be left out")
-    prompt.required = False  # with nargs="?", argparse would miss a prompt that follows a flag
+    prompt.required = False  # With nargs="?", argparse would miss a prompt that follows a flag.
     for name, remark in (
-        ("max_tokens", "stop after so many"),
+        ("max_tokens", "stop after N tokens"),
         ("temperature", "lower is safer, and 0 always takes the likeliest token"),
-        ("top_k", "choose among so many of the likeliest tokens; 0 allows all"),
+        ("top_k", "choose among the N likeliest tokens; 0 allows all"),
         ("seed", "another seed gives another text"),
     ):
         default = getattr(Sampling, name)
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Generate a text from the prompt, and print it."""
     sampling = Sampling(args.max_tokens, args.temperature, args.top_k, args.seed)
 
     from sentilab.inference.generate import TextGenerator

@@ -1,4 +1,4 @@
-"""`sentilab inspect`"""
+"""The `sentilab inspect` command shows how training would read, split and tokenize the data."""
 
 import argparse
 import json
@@ -12,6 +12,7 @@ HELP = "show what training would see in a file, a folder or a hub data set"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `sentilab inspect` to its parser."""
     parser.add_argument("data", metavar="DATA", help="anything that training reads")
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="as for train")
     add_shared(parser, "--json")
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print the data's task, splits, duplicates, token counts and classes."""
     from sentilab.analysis.inspection import inspect_data
 
     found = inspect_data(config_for_data(args))

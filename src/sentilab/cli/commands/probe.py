@@ -1,4 +1,4 @@
-"""`sentilab probe`"""
+"""The `sentilab probe` command runs behavioural tests, such as negation and typos, on models."""
 
 import argparse
 import json
@@ -20,6 +20,7 @@ HELP = 'test models on synthetic minimal pairs: "but", negation, late verdicts, 
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `sentilab probe` to its parser."""
     parser.add_argument(
         "runs", metavar="RUN", type=user_path, nargs="+", help="runs, sweeps or hub ids"
     )
@@ -31,13 +32,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="your own texts and expected labels",
     )
-    parser.add_argument("--show", type=int, default=2, metavar="N", help="failures for each suite")
-    parser.add_argument("--json", action="store_true", help="a line for each run, all failures")
+    parser.add_argument(
+        "--show", type=int, default=2, metavar="N", help="show N failures for each suite"
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="print a JSON line for each run, with all failures"
+    )
     add_shared(parser, "--map")
     add_file_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the test suites on each model, and print the pass rates and some failures."""
     from sentilab.analysis.probing import custom_suite, probe, rates_by_setting
     from sentilab.data.labels import label_key
     from sentilab.inference.predictor import Predictor
@@ -74,6 +80,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def as_text(results: list["SuiteResult"], shown: int) -> str:
+    """Return a table of each suite's pass rate, followed by up to `shown` failures per suite."""
     rows = [["Suite", "Passed", "Rate", "95% interval"]] + [
         [r.suite, f"{r.passed}/{r.cases}", f"{r.rate:.1%}", "{:.1%} to {:.1%}".format(*r.interval)]
         for r in results

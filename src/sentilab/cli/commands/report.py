@@ -1,4 +1,4 @@
-"""`sentilab report`"""
+"""The `sentilab report` command writes one HTML page about a run or a group of runs."""
 
 import argparse
 from pathlib import Path
@@ -13,9 +13,10 @@ HELP = "write one HTML page about a run, a sweep, a ladder, a search, or several
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `sentilab report` to its parser."""
     parser.add_argument("run", metavar="RUN", type=user_path, help="a run, a sweep or a search")
     parser.add_argument(
-        "others", metavar="OTHER", type=user_path, nargs="*", help="to compare with it"
+        "others", metavar="OTHER", type=user_path, nargs="*", help="more runs to compare with RUN"
     )
     parser.add_argument(
         "-o",
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Write the HTML page and any plot files, and print their paths."""
     from sentilab.analysis.report.pages import report_with_plots
     from sentilab.runs.outputs import check_output
 
@@ -43,7 +45,8 @@ def run(args: argparse.Namespace) -> None:
     plots_folder = target.with_name(f"{target.stem}_plots")
     overwrite = args.overwrite or (not args.others and _is_own_report(target, args.run))
     check_output(target, overwrite)
-    if kind:  # which plots there will be is known only after the work
+    # The plots' names are not known yet, so check the existing plots and a placeholder name.
+    if kind:
         for file in [*plots_folder.glob(f"*.{kind}"), plots_folder / f"new.{kind}"]:
             check_output(file, overwrite)
     page, plots = report_with_plots(paths, args.sentence, kind)
@@ -56,7 +59,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _is_own_report(target: Path, folder: Path) -> bool:
-    """In a folder that merely holds runs, report.html may be the user's."""
+    """Return whether the target is the report.html of a run, sweep or search.
+
+    That file may be replaced without --overwrite. In a folder that merely holds runs, a report.html
+    may be the user's own file.
+    """
     run = RunFolder(folder.resolve())
     is_ours = any(record.exists() for record in (run.result, run.sweep_record, run.search_record))
     return is_ours and target.resolve() == run.path / "report.html"

@@ -1,4 +1,4 @@
-"""`sentilab serve`"""
+"""The `sentilab serve` command answers prediction requests over HTTP."""
 
 import argparse
 import gc
@@ -12,9 +12,12 @@ HELP = "answer over HTTP, with a page to try the model on"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the arguments of `sentilab serve` to its parser."""
     parser.add_argument("model", metavar="MODEL", type=user_path, help="a run, sweep or export")
-    parser.add_argument("--port", metavar="N", type=int, default=8000, help="0 takes a free one")
-    parser.add_argument("--host", default="127.0.0.1", help="there is no authentication")
+    parser.add_argument("--port", metavar="N", type=int, default=8000, help="0 picks a free port")
+    parser.add_argument(
+        "--host", default="127.0.0.1", help="the address to listen on; there is no authentication"
+    )
     parser.add_argument(
         "--allow-host",
         metavar="NAME",
@@ -26,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Load the model, print the server's address, and serve requests until interrupted."""
     extras.require("serve")
     from sentilab.inference.predictor import Predictor
     from sentilab.serving.app import create_app
@@ -38,8 +42,10 @@ def run(args: argparse.Namespace) -> None:
         # On a network, the server cannot know all the names that lead to it.
         app = create_app(predictor, decision, args.allow_host, check_host=is_loopback(listener))
         predictor.spec.tokenizer.warm_up()
-        gc.freeze()  # or a full collection would walk through every imported object, mid-request
-        gc.set_threshold(20_000)  # a batch's requests would set off several collections
+        # Without the freeze, a full garbage collection would scan every import mid-request.
+        gc.freeze()
+        # At the default threshold, one batch of requests would set off several collections.
+        gc.set_threshold(20_000)
         # After each call into a library, the model's thread waits this long for the GIL.
         sys.setswitchinterval(2e-4)
         show(address_of(listener))
