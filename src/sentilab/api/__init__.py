@@ -1,1 +1,1 @@
-"""What the commands do, from Python."""
+"""This package is the Python interface to what the commands do."""

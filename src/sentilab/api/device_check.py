@@ -1,4 +1,4 @@
-"""A device tried end to end against the CPU: training, resuming, predicting, and the time."""
+"""This module checks a device against the CPU, by training, resuming and predicting on both."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -23,72 +23,87 @@ from sentilab.training.callbacks import Callback
 from sentilab.training.trainer import Trainer
 
 DEMO = ["experiment=demo", "data.train_size=2000"]
-RECIPES = {  # with what keeps each short
+RECIPES = {  # Each recipe has overrides that keep its run short.
     "fast": [],
     "reference": ["trainer.epochs=4", "trainer.lr=1e-3", "data.max_length=32"],
     "best": ["steps.pretrain.token_budget=100000"],
     "gpt": ["trainer.epochs=2"],
 }
 # Devices round differently and draw other dropout masks, so runs agree only roughly.
-SCORE_TOLERANCE = 0.1  # of the CPU's accuracy or loss
+SCORE_TOLERANCE = 0.1  # This is a share of the CPU's accuracy or loss.
 PROBABILITY_TOLERANCE = 1e-3
 
 
 @dataclass
 class Check:
+    """A Check is the outcome of one comparison between the device and the CPU."""
+
     recipe: str
     name: str
     passed: bool
-    found: str
+    found: str  # This describes what was measured, or the error that occurred.
 
 
 class _StopHalfway(Callback):
+    """This callback interrupts training halfway through, as Ctrl+C would."""
+
     def on_step_end(self, trainer: Trainer, batch: Any, totals: Tensor) -> None:
         if trainer.name == "train" and trainer.state.global_step > trainer.batches.total // 2:
             raise KeyboardInterrupt
 
 
 def check_device(device: str, recipes: Sequence[str], processes: int = 1) -> Iterator[Check]:
-    """On synthetic reviews, in a folder that is then removed."""
+    """Yield the checks of each recipe on this device.
+
+    The recipes train on synthetic reviews, in a temporary folder. If `processes` is above 1,
+    data-parallel training is checked too.
+    """
     for recipe in recipes:
         with tempfile.TemporaryDirectory() as folder:
             try:
                 yield from _checks(device, recipe, processes, Path(folder))
-            except Exception as error:  # whatever an untried device raises is a finding
+            # An untested device may raise anything, and each error is a failed check.
+            except Exception as error:
                 yield Check(recipe, "error", False, f"{type(error).__name__}: {error}")
 
 
 def _checks(device: str, recipe: str, processes: int, folder: Path) -> Iterator[Check]:
-    def trained(name: str, *placement: str) -> Run:
+    """Yield the checks of one recipe, whose runs are written under `folder`."""
+
+    def train_demo(name: str, *placement: str) -> Run:
         words = *DEMO, f"recipe={recipe}", *RECIPES[recipe], *placement
         return cast(Run, train(*words, output=folder / name, verbose=False))
 
-    on_cpu = trained("cpu", "trainer.device=cpu").result
-    on_device = trained("device", f"trainer.device={device}")
-    yield _compared(recipe, "train", on_device.result, on_cpu)
+    on_cpu = train_demo("cpu", "trainer.device=cpu").result
+    on_device = train_demo("device", f"trainer.device={device}")
+    yield _compare_with_cpu(recipe, "train", on_device.result, on_cpu)
 
-    resumed = _stopped_and_resumed(on_device.result, RunFolder(folder / "resumed"))
+    resumed = _stop_and_resume(on_device.result, RunFolder(folder / "resumed"))
     expected = _probabilities(on_device.path, "cpu")
     gap = float((_probabilities(resumed.path, "cpu") - expected).abs().max())
-    check = _compared(recipe, "resume", resumed.result, on_cpu, timed=False)
+    check = _compare_with_cpu(recipe, "resume", resumed.result, on_cpu, timed=False)
     yield replace(check, found=f"{check.found}; within {gap:.1g} of the unbroken run")
 
     gap = float((_probabilities(on_device.path, device) - expected).abs().max())
     found = f"probabilities within {gap:.1g} of the CPU's"
     yield Check(recipe, "predict", gap <= PROBABILITY_TOLERANCE, found)
 
-    if processes > 1 and recipe != "best":  # which runs in one process
-        shared = trained("shared", f"trainer.device={device}", f"trainer.devices={processes}")
-        yield _compared(recipe, f"{processes} processes", shared.result, on_cpu)
+    if processes > 1 and recipe != "best":  # The best recipe always runs in one process.
+        shared = train_demo("shared", f"trainer.device={device}", f"trainer.devices={processes}")
+        yield _compare_with_cpu(recipe, f"{processes} processes", shared.result, on_cpu)
 
 
-def _stopped_and_resumed(like: Result, run: RunFolder) -> Run:
+def _stop_and_resume(like: Result, run: RunFolder) -> Run:
+    """Repeat the run that gave the result `like`, interrupt it halfway, and resume it."""
     with as_guest(verbose=False), suppress(KeyboardInterrupt):
         run_job(Job.behind(like, run), callbacks=[_StopHalfway()])
     return cast(Run, train(f"resume={run.path}", verbose=False))
 
 
-def _compared(recipe: str, name: str, tried: Result, cpu: Result, timed: bool = True) -> Check:
+def _compare_with_cpu(
+    recipe: str, name: str, tried: Result, cpu: Result, timed: bool = True
+) -> Check:
+    """Check that the test accuracy of `tried` is near the CPU's, or the loss without labels."""
     metric = "accuracy" if tried.labels else "loss"
     score, expected = (result.score("test", metric) for result in (tried, cpu))
     found = f"{metric} {score:.3f} (CPU {expected:.3f})"
@@ -99,6 +114,7 @@ def _compared(recipe: str, name: str, tried: Result, cpu: Result, timed: bool = 
 
 @torch.no_grad()
 def _probabilities(run: Path, device: str) -> Tensor:
+    """Return the probabilities that a run's model gives 64 demo texts on this device."""
     spec, model = load_any(run)
     ids, lengths = pad(spec.tokenizer.encode(load_demo(0).train.texts[:64]))
     forward = getattr(model.to(device), "fast_logits", model)  # A language model has only one path.

@@ -1,4 +1,4 @@
-"""A recipe as a scikit-learn estimator, for classes, several labels or scores."""
+"""This module wraps a training recipe as a scikit-learn classifier or regressor."""
 
 import os
 import tempfile
@@ -37,18 +37,20 @@ from sentilab.tasks import get_task
 from sentilab.utils.devices import choose_device
 from sentilab.utils.files import read_only_cache
 
-NAME = "rows given in Python"
-NOT_HERE = {"experiment", "sweep", "cluster", "data", "data.source", "trainer.devices"}
-NOT_HERE |= {"data.path", "data.test_path", "data.test_size", "data.unlabeled_path"}
-NOT_HERE |= {"search.trials", "search.minutes", "data.group_column", "data.time_column"}
-NOT_HERE |= {"data.split_column"}
+DATA_NAME = "rows given in Python"  # result.json records this as the name of the data.
+# An estimator refuses these settings, since it trains once, in one process, on the given rows.
+REFUSED_SETTINGS = {"experiment", "sweep", "cluster", "data", "data.source", "trainer.devices"}
+REFUSED_SETTINGS |= {"data.path", "data.test_path", "data.test_size", "data.unlabeled_path"}
+REFUSED_SETTINGS |= {"search.trials", "search.minutes", "data.group_column", "data.time_column"}
+REFUSED_SETTINGS |= {"data.split_column"}
 
 
 class TextEstimator(BaseEstimator):
-    """Trains on the rows that it is given, and leaves no files.
+    """A TextEstimator trains a recipe on the rows that it is given, and leaves no files behind.
 
-    `overrides` holds the command's settings, as in {"trainer.lr": 1e-3}. After `fit` there are
-    `result_`, which is what result.json would hold, and `predictor_`.
+    `overrides` holds settings of the `train` command, such as {"trainer.lr": 1e-3}. `allow_code`
+    lets an `init_from` model import its custom blocks. After `fit`, `result_` holds what
+    result.json would hold, and `predictor_` holds the Predictor.
     """
 
     def __init__(
@@ -60,7 +62,7 @@ class TextEstimator(BaseEstimator):
         allow_code: bool = False,
     ) -> None:
         self.recipe, self.seed, self.overrides, self.verbose = recipe, seed, overrides, verbose
-        self.allow_code = allow_code  # for an `init_from` that has blocks of its own
+        self.allow_code = allow_code
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,8 +72,9 @@ class TextEstimator(BaseEstimator):
     def _fit(
         self, task: str, labels: list[str], rows: Rows, unlabeled: Iterable[str] | None
     ) -> None:
+        """Train in a temporary run folder, and set `result_` and `predictor_`."""
         extra = [] if unlabeled is None else _as_texts(unlabeled)
-        corpus = Corpus(NAME, labels, rows, rows.none(), extra)
+        corpus = Corpus(DATA_NAME, labels, rows, rows.none(), extra)
         with (
             as_guest(self.verbose),
             allowing_code(self.allow_code),
@@ -93,12 +96,16 @@ class TextEstimator(BaseEstimator):
             self.predictor_ = Predictor(spec, model.to(choose_device(config.trainer.device)))
 
     def _job(self, task: str, texts: list[str]) -> Job:
+        """Compose the Job for this task, and raise UserError for settings that do not suit it."""
         settings = {"recipe": self.recipe, "seed": self.seed, **(self.overrides or {})}
-        if task != CLASSIFICATION:  # which is the default, unless the recipe is a language model
+        # Classification is left unset. It is the default for every recipe but a language model's,
+        # which is refused below.
+        if task != CLASSIFICATION:
             settings.setdefault("task", task)
-        if refused := sorted(NOT_HERE & settings.keys()):
+        if refused := sorted(REFUSED_SETTINGS & settings.keys()):
             raise UserError(
-                f"{refused[0]} is for sentilab.train: this fits the rows given, in one process."
+                f"An estimator trains on the given rows in one process, so it cannot take "
+                f"{refused[0]}. Use sentilab.train for that setting."
             )
         by_recipe = AUTO if self.recipe in ("pretrained", "encoder") else None
         if settings.get("init_from", by_recipe) == AUTO:
@@ -111,15 +118,19 @@ class TextEstimator(BaseEstimator):
             raise UserError(f"These labels are for task={task}, not task={job.config.task}.")
         return job
 
-    def _probabilities(self, X: Iterable[str]) -> np.ndarray:
+    def _outputs(self, X: Iterable[str]) -> np.ndarray:
+        """Return the task's outputs for the texts: probabilities, or scores with intervals."""
         check_is_fitted(self)
         return self.predictor_.probabilities(self.predictor_.spec.tokenizer.encode(_as_texts(X)))
 
     def save(self, folder: str | os.PathLike[str]) -> Path:
-        """As a run without test rows. It replaces an earlier save, and nothing else."""
+        """Save the fitted model as a run folder without test rows, and return the folder's path.
+
+        The folder must be new, be empty, or hold an earlier save, which is then replaced.
+        """
         check_is_fitted(self)
         run = RunFolder(Path(folder).expanduser())
-        saved_before = run.result.exists() and run.read_result().data == NAME
+        saved_before = run.result.exists() and run.read_result().data == DATA_NAME
         if not saved_before and (run.path.is_file() or any(run.path.glob("[!.]*"))):
             raise UserError(f"{run} is in use. Choose an empty or a new folder.")
         save_model(run.model, self.predictor_.spec, self.predictor_.model)
@@ -128,9 +139,10 @@ class TextEstimator(BaseEstimator):
 
 
 class TextClassifier(ClassifierMixin, TextEstimator):
-    """`y` has a class for each text, or is a matrix of 0s and 1s with a column for each label.
+    """A TextClassifier predicts one class or several labels for each text.
 
-    After `fit`, `classes_` has the classes, or the columns' names or numbers.
+    `y` holds a class for each text, or is a matrix of 0s and 1s with a column for each label. After
+    `fit`, `classes_` holds the classes, or the names or numbers of the matrix's columns.
     """
 
     def fit(
@@ -140,54 +152,62 @@ class TextClassifier(ClassifierMixin, TextEstimator):
         unlabeled: Iterable[str] | None = None,
         sample_weight: Any = None,
     ) -> Self:
-        """A row's weight counts in training, and not in validation. With 0 it is left out."""
+        """Train on the texts `X` and the labels `y`, and return the estimator.
+
+        `unlabeled` holds extra texts without labels. `sample_weight` applies in training, but not
+        in validation. A row with a weight of 0 is left out.
+        """
         texts = _as_texts(X)
         given: Any = y.toarray() if hasattr(y, "toarray") else y if hasattr(y, "shape") else list(y)
         if np.asarray(given, dtype=object).shape[1:] not in ((), (1,)):
-            rows = _weighted(texts, _as_matrix(given, len(texts)), sample_weight)
+            rows = _weighted_rows(texts, _as_matrix(given, len(texts)), sample_weight)
             self.classes_ = np.asarray(getattr(given, "columns", range(rows.targets.shape[1])))
             self._fit("multilabel", [str(name) for name in self.classes_], rows, unlabeled)
             return self
-        rows = _weighted(texts, _as_labels(given, len(texts)), sample_weight)
+        rows = _weighted_rows(texts, _as_labels(given, len(texts)), sample_weight)
         classes, rows.targets = np.unique(rows.targets, return_inverse=True)
         if not 2 <= len(classes) <= MAX_CLASSES:
             raise ValueError(
                 f"A classifier needs 2 to {MAX_CLASSES:,} classes, not {len(classes):,}."
             )
         self._fit(CLASSIFICATION, [str(name) for name in classes], rows, unlabeled)
-        self._of_outputs = _as_given(self.predictor_.labels, classes)
-        self.classes_ = np.sort(self._of_outputs)
+        self._output_classes = _restore_label_type(self.predictor_.labels, classes)
+        self.classes_ = np.sort(self._output_classes)
         return self
 
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
-        """[texts, classes], in the order of `classes_`."""
-        probabilities = self._probabilities(X)
+        """Return probabilities [texts, classes], with the columns in the order of `classes_`."""
+        probabilities = self._outputs(X)
         if self.predictor_.task.exclusive:
-            return probabilities[:, np.argsort(self._of_outputs)]
-        return self._by_column(probabilities)
+            return probabilities[:, np.argsort(self._output_classes)]
+        return self._align_columns(probabilities)
 
-    # scikit-learn's scorers take two columns of predict_proba for two classes, but prefer this.
+    # scikit-learn's scorers would mistake two labels in predict_proba for two classes. They prefer
+    # decision_function, which avoids that mistake.
     @available_if(lambda self: hasattr(self, "predictor_") and not self.predictor_.task.exclusive)
     def decision_function(self, X: Iterable[str]) -> np.ndarray:
         """Return each label's log-odds, as [texts, labels]. Only a multi-label model has this."""
         return logit(self.predict_proba(X).clip(1e-15, 1 - 1e-15))
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
-        """In the form of `y`."""
-        probabilities = self._probabilities(X)
+        """Return each text's class, or a matrix of 0s and 1s if `y` was such a matrix."""
+        probabilities = self._outputs(X)
         answers = self.predictor_.task.decide(probabilities)
         if self.predictor_.task.exclusive:
-            return self._of_outputs[answers]
-        return self._by_column(answers).astype(int)
+            return self._output_classes[answers]
+        return self._align_columns(answers).astype(int)
 
-    def _by_column(self, outputs: np.ndarray) -> np.ndarray:
-        """A column that had no 1 in the training rows is no label of the model's, and gets 0."""
+    def _align_columns(self, outputs: np.ndarray) -> np.ndarray:
+        """Reorder the model's outputs to match the columns of `y`.
+
+        A column that had no 1 in the training rows is not among the model's labels, and gets 0.
+        """
         named = pd.DataFrame(outputs, columns=self.predictor_.labels)
         return named.reindex(columns=[*map(str, self.classes_)], fill_value=0).to_numpy(float)
 
 
 class TextRegressor(RegressorMixin, TextEstimator):
-    """`y` has a score for each text."""
+    """A TextRegressor predicts a score for each text, with an interval around the score."""
 
     def fit(
         self,
@@ -196,25 +216,37 @@ class TextRegressor(RegressorMixin, TextEstimator):
         unlabeled: Iterable[str] | None = None,
         sample_weight: Any = None,
     ) -> Self:
-        """As `TextClassifier.fit`."""
+        """Train on the texts `X` and the scores `y`, and return the estimator.
+
+        `unlabeled` and `sample_weight` work as in `TextClassifier.fit`.
+        """
         texts = _as_texts(X)
         scores = np.asarray(y if hasattr(y, "shape") else list(y), dtype=float).ravel()
         if len(scores) != len(texts) or not np.isfinite(scores).all():
             raise ValueError("y must hold a finite number for each text.")
-        self._fit("regression", [SCORE], _weighted(texts, scores, sample_weight), unlabeled)
+        self._fit("regression", [SCORE], _weighted_rows(texts, scores, sample_weight), unlabeled)
         return self
 
     def predict(self, X: Iterable[str]) -> np.ndarray:
-        return self._probabilities(X)[:, 0]
+        """Return the predicted score of each text."""
+        return self._outputs(X)[:, 0]
 
     def predict_interval(self, X: Iterable[str]) -> np.ndarray:
-        """[texts, 2]: the ends of an interval that holds 90% of held-out rows."""
-        return self._probabilities(X)[:, 1:]
+        """Return the low and the high end [texts, 2] of each text's 90% interval.
+
+        The interval's width is chosen to contain the true score for 90% of the held-out rows.
+        """
+        return self._outputs(X)[:, 1:]
 
 
-def _as_given(labels: list[str], classes: np.ndarray) -> np.ndarray:
-    """The model's labels in the user's type. A parent may spell one otherwise, or add one."""
-    known = {label_key(str(one)): one for one in classes} | {str(one): one for one in classes}
+def _restore_label_type(labels: list[str], classes: np.ndarray) -> np.ndarray:
+    """Return the model's labels as values of the same type as the user's `classes`.
+
+    A model that continues from `init_from` may spell a class differently, or have extra classes.
+    """
+    known = {label_key(str(value)): value for value in classes} | {
+        str(value): value for value in classes
+    }
     found = [known.get(label, known.get(label_key(label), label)) for label in labels]
     if classes.dtype.kind not in "biuf":
         return np.array(found, dtype=object if classes.dtype == object else None)
@@ -228,6 +260,7 @@ def _as_given(labels: list[str], classes: np.ndarray) -> np.ndarray:
 
 
 def _as_texts(given: Any) -> list[str]:
+    """Return a list, array or one-column table of texts as a checked list of strings."""
     if isinstance(given, str):
         raise ValueError("Give a list of texts, not one str.")
     column = np.asarray(given if hasattr(given, "shape") else list(given), dtype=object)
@@ -238,7 +271,8 @@ def _as_texts(given: Any) -> list[str]:
     return [str(text) for text in checked_texts(column.ravel().tolist())]
 
 
-def _weighted(texts: list[str], targets: np.ndarray, sample_weight: Any) -> Rows:
+def _weighted_rows(texts: list[str], targets: np.ndarray, sample_weight: Any) -> Rows:
+    """Return Rows whose weights have a mean of 1, without the rows whose weight is 0."""
     weights = np.ones(len(texts)) if sample_weight is None else np.asarray(sample_weight, float)
     if weights.shape != (len(texts),) or not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("sample_weight must hold a finite number, 0 or more, for each text.")
@@ -249,6 +283,7 @@ def _weighted(texts: list[str], targets: np.ndarray, sample_weight: Any) -> Rows
 
 
 def _as_matrix(given: Any, rows: int) -> np.ndarray:
+    """Return multi-label targets as booleans [rows, labels], or raise ValueError."""
     matrix = np.asarray(given)
     if matrix.ndim != 2 or len(matrix) != rows or not np.isin(matrix, (0, 1)).all():
         raise ValueError(
@@ -259,6 +294,7 @@ def _as_matrix(given: Any, rows: int) -> np.ndarray:
 
 
 def _as_labels(given: Any, rows: int) -> np.ndarray:
+    """Return one class for each row as an array, or raise ValueError that names the fault."""
     cells = np.asarray(given, dtype=object).ravel()
     if len(cells) != rows:
         raise ValueError(f"There are {rows:,} texts and {len(cells):,} labels.")

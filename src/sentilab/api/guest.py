@@ -1,4 +1,4 @@
-"""Training inside someone else's program, which gets its process back as it was."""
+"""This module lets sentilab train inside another program without changing that program's state."""
 
 import logging
 import os
@@ -12,28 +12,35 @@ import numpy as np
 from sentilab.utils.devices import own_generators
 from sentilab.utils.progress import QUIET, Notices
 
-_ONE_AT_A_TIME = threading.RLock()  # torch's generators and threads belong to the whole process
+# torch's random generators and threads belong to the whole process, so calls take turns.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @contextmanager
 def as_guest(verbose: bool) -> Iterator[None]:
-    """Notices and bars go to stderr; without `verbose`, only warnings do."""
+    """Set up logging for a run, and restore the host program's global state afterwards.
+
+    Notices and progress bars go to stderr. Without `verbose`, only warnings do. On exit, the logger
+    and the random generators are restored, and new environment variables are removed.
+    """
     logger = logging.getLogger("sentilab")
     with _ONE_AT_A_TIME, own_generators():
-        theirs = logger.level, logger.propagate, logger.handlers
+        host_logging = logger.level, logger.propagate, logger.handlers
         environment, quiet = dict(os.environ), QUIET.set(not verbose)
-        generators = random.getstate(), np.random.get_state()  # libraries draw from them
+        # Some libraries draw from these global generators.
+        generators = random.getstate(), np.random.get_state()
         others = [handler for handler in logger.handlers if not isinstance(handler, Notices)]
         logger.handlers = [*others, Notices(logging.INFO if verbose else logging.WARNING)]
         logger.propagate = False
-        logger.setLevel(logging.INFO)  # train.log gets every notice
+        logger.setLevel(logging.INFO)  # train.log gets every notice, even without `verbose`.
         try:
             yield
         finally:
-            level, logger.propagate, logger.handlers = theirs
+            level, logger.propagate, logger.handlers = host_logging
             logger.setLevel(level)
             QUIET.reset(quiet)
             random.setstate(generators[0])
             np.random.set_state(generators[1])
-            for name in os.environ.keys() - environment.keys():  # as libraries set on import
+            # Some libraries set these on import.
+            for name in os.environ.keys() - environment.keys():
                 del os.environ[name]

@@ -1,4 +1,4 @@
-"""`train`, as a function."""
+"""This module offers the `train` command as a Python function."""
 
 import logging
 import os
@@ -25,10 +25,13 @@ MULTIRUN = ("-m", "--multirun")
 
 @dataclass(frozen=True, repr=False)
 class Run:
+    """A Run holds a finished training run's folder and result. Its repr is the run's summary."""
+
     path: Path
     result: Result
 
     def predictor(self, device: str = "cpu", allow_code: bool = False) -> Predictor:
+        """Load the run's model for predicting. `allow_code` lets it import custom blocks."""
         return Predictor.load(self.path, device, allow_code)
 
     def __repr__(self) -> str:
@@ -37,6 +40,8 @@ class Run:
 
 @dataclass(frozen=True, repr=False)
 class Sweep:
+    """A Sweep holds a finished sweep's folder and runs. Its repr is the leaderboard."""
+
     path: Path
     runs: list[Run]
 
@@ -51,16 +56,21 @@ def train(
     verbose: bool = True,
     allow_code: bool = False,
 ) -> Run | Sweep:
-    """What the `train` command does with these words, "-m" and "resume=RUN" among them.
+    """Train as the `train` command would with these arguments, and return the Run or Sweep.
 
-    It raises UserError where the command would exit with a message. In a sweep, the other jobs
+    The arguments may include "-m" and "resume=RUN". `output` is the folder to write to, and
+    `config_dir` is a folder of the user's own config files. `allow_code` lets a saved model import
+    its custom blocks.
+
+    UserError is raised where the command would exit with a message. In a sweep, the other jobs
     finish first.
     """
     words = [word for word in overrides if word not in MULTIRUN]
     multirun = len(words) < len(overrides)
     if output is not None:
         folder = literal(str(Path(output).expanduser()))
-        is_resumed = any(word.startswith("resume=") for word in words)  # It takes plain paths.
+        # Resuming takes the path as it is, without Hydra's quoting.
+        is_resumed = any(word.startswith("resume=") for word in words)
         words.append(f"hydra.run.dir={Path(output) if is_resumed else folder}")
     with as_guest(verbose), allowing_code(allow_code):
         own_configs = None if config_dir is None else Path(config_dir)
@@ -70,6 +80,6 @@ def train(
 
 
 def _run_job(verbose: bool, job: Job, splits: Splits | None) -> None:
-    with as_guest(verbose):  # a launcher may have started a new process
+    with as_guest(verbose):  # A launcher may have started a new process.
         log.info("Run folder: %s", job.run)
         run_job(job, splits)

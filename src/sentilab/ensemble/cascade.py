@@ -1,4 +1,7 @@
-"""A cascade asks a costly member only about the texts on which the linear member is unsure."""
+"""A cascade runs a costly member only on the texts about which the linear member is unsure.
+
+The linear member's margins are its raw SVM scores, before they are scaled into logits.
+"""
 
 import math
 from dataclasses import dataclass
@@ -10,24 +13,29 @@ from sentilab.data.tokens import SCORING_TOKENS
 from sentilab.training.scoring import Forward
 from sentilab.utils.devices import to_device
 
-FADING = 0.25  # the last part of the way to the threshold, in log-odds. Saved models depend on it
+# The ensemble's share fades from 1 to 0 over this last fraction of the way to the threshold,
+# measured in log-odds. Saved models depend on this value.
+FADING = 0.25
 
 
 def top_log_odds(logits: Tensor) -> Tensor:
-    """log(p / (1 - p)) of the likeliest class: [B, classes] -> [B, 1]."""
+    """Return the log-odds [B, 1] of each text's likeliest class, from logits [B, classes]."""
     return logits.softmax(dim=1).amax(dim=1, keepdim=True).logit(eps=1e-7)
 
 
 @dataclass(frozen=True)
 class Cascade:
-    scale: float  # from the linear member's margins to its own calibrated logits
-    confidence: float  # from which it answers alone; above 1/2
-    short: int = 0  # it never answers alone on a text of so few tokens
+    """A Cascade decides for each text whether the linear member answers alone."""
+
+    scale: float  # This factor turns the linear member's margins into calibrated logits.
+    confidence: float  # From this confidence on, the linear member answers alone. It is above 0.5.
+    short: int = 0  # The whole ensemble always answers a text with at most this many tokens.
 
     def share(self, margins: Tensor, lengths: Tensor) -> Tensor:
-        """How much the whole ensemble counts, from 0 to 1: [B, classes] -> [B, 1].
+        """Return the whole ensemble's share [B, 1] in each text's logits, from 0 to 1.
 
-        It fades out, since a jump would pass for evidence when a word is hidden to explain a text.
+        The share fades out gradually. An explanation masks one word at a time, and would mistake a
+        sudden jump for the effect of that word.
         """
         threshold = math.log(self.confidence / (1 - self.confidence))
         unsure = ((1 - top_log_odds(self.scale * margins) / threshold) / FADING).clamp(0, 1)
@@ -35,12 +43,15 @@ class Cascade:
         return unsure.maximum(is_short.float())
 
     def blend(self, margins: Tensor, mixed: Tensor, lengths: Tensor) -> Tensor:
-        """From the linear member's margins and the whole ensemble's logits."""
+        """Interpolate between the linear member's logits and the ensemble's `mixed` logits."""
         alone = self.scale * margins
         return alone + self.share(margins, lengths) * (mixed - alone)
 
     def ask(self, member: Forward, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
-        """The member's logits where they count, and 0 elsewhere."""
+        """Return a member's logits, running it only on the texts that need the whole ensemble.
+
+        The other texts get logits of 0.
+        """
         logits = torch.zeros_like(margins)
         rows = self.share(margins, lengths).flatten().nonzero().flatten().to(lengths.device)
         size = max(1, SCORING_TOKENS // ids.shape[1]) if ids.is_cpu else len(ids)

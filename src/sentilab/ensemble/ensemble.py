@@ -1,9 +1,11 @@
-"""Members, their weights and one calibration: the classifier that a run saves.
+"""An ensemble is the classifier that a run saves: members, their weights and one calibration.
+
+A member is a model that turns token ids into logits. The ensemble combines its members as
 
     logits = penalty(text) * sum_k weight_k(length) * member_k(text) / temperature
 
-A lone model is an ensemble of one. With a cascade, the linear member answers alone where it is
-sure. recipes/steps/ensembling.py fits the weights and the temperature.
+A lone model is an ensemble with one member. With a cascade, the linear member answers alone on the
+texts about which it is sure. recipes/steps/ensembling.py fits the weights and the temperature.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -23,30 +25,38 @@ from sentilab.model.heads import SequenceClassifier
 from sentilab.model.layouts import padding_mask, text_lengths
 from sentilab.model.transformer import Transformer
 
-MIDDLE_LENGTH = 288  # tokens, at which a weight is halfway between its two values
+MIDDLE_LENGTH = 288  # At this many tokens, a member's weight is halfway between its two values.
 
 
-def _transformer(config: ModelConfig, tokenizer: TextTokenizer, classes: int) -> SequenceClassifier:
+def _build_transformer(
+    config: ModelConfig, tokenizer: TextTokenizer, classes: int
+) -> SequenceClassifier:
+    """Build an untrained Transformer classifier that reads at most `config.context` tokens."""
     text = tokenizer.cut_to(config.context)
     encoder = Transformer(config, tokenizer.vocab_size, text.max_length)
     return SequenceClassifier(encoder, classes, text.tail)
 
 
-# How to build each member, by the name that a saved model gives it.
+# This maps each member's name in a saved model to a function that builds the member.
 MEMBERS: dict[str, Callable[[ModelConfig, TextTokenizer, int], AnyMember]] = {
-    "transformer": _transformer,
-    "student": _transformer,
+    "transformer": _build_transformer,
+    "student": _build_transformer,
     "gate": lambda config, tokenizer, _: GatedClassifier(
         Transformer(config, tokenizer.vocab_size, tokenizer.max_length)
     ),
     "linear": lambda config, _, classes: NgramClassifier(classes, config.pair_window or 0),
     "nbsvm": lambda _, __, classes: LinearClassifier(classes),
 }
-WITH_A_STACK = {"transformer", "student", "gate"}  # those that the config's sizes describe
+# These members contain a Transformer, whose sizes the model config gives.
+WITH_A_STACK = {"transformer", "student", "gate"}
 
 
 def weight_at(weights: Sequence[float], lengths: Tensor) -> Tensor | float:
-    """A member has two weights: one for the shortest texts, and one for the longest."""
+    """Return a member's weight for texts of these lengths.
+
+    `weights` holds one weight for the shortest texts and one for the longest. The result moves
+    smoothly from the first to the second as the length grows.
+    """
     short, long = weights
     if short == long:
         return long
@@ -54,14 +64,17 @@ def weight_at(weights: Sequence[float], lengths: Tensor) -> Tensor | float:
 
 
 class OutOfDistributionPenalty(nn.Module):
-    """Less confidence in a text whose tokens training never saw, which is likely off the topic.
+    """This layer lowers the confidence for a text with many tokens that training never saw.
 
-    It is a factor for the logits, min(1, the text's share of familiar tokens / the usual share)^2,
-    and so changes no label. Until `learn` is called, it is 1.
+    Such a text is probably off topic. The logits are multiplied by
+
+        min(1, the text's share of familiar tokens / the usual share)^2
+
+    The factor is positive, so the likeliest class stays the same. It is 1 until `learn` is called.
     """
 
-    familiar: Tensor  # [V], 0 or 1
-    usual: Tensor
+    familiar: Tensor  # This mask [V] is 1 for each token that occurred in training.
+    usual: Tensor  # This is the expected share of familiar tokens in a new text on the same topic.
 
     def __init__(self, vocab_size: int) -> None:
         super().__init__()
@@ -69,12 +82,15 @@ class OutOfDistributionPenalty(nn.Module):
         self.register_buffer("usual", torch.zeros(1))
 
     def learn(self, counts: Tensor) -> None:
-        """From each token's count. By Good-Turing, new tokens are as common as those seen once."""
+        """Record the familiar tokens and their usual share, from the training token counts [V].
+
+        By the Good-Turing estimate, unseen tokens are as common as the tokens that were seen once.
+        """
         self.familiar[counts.nonzero().flatten().to(self.familiar.device)] = 1
         self.usual.fill_(1 - (counts == 1).sum() / counts.sum().clamp(min=1))
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        """ids [B, L] and lengths [B] -> [B, 1]"""
+        """Return the factor [B, 1] for each text's logits, from ids [B, L] and lengths [B]."""
         real = padding_mask(ids, lengths).float()
         known = (self.familiar[ids].float() * real).sum(dim=1, keepdim=True)
         expected = self.usual * real.sum(dim=1, keepdim=True)
@@ -82,6 +98,11 @@ class OutOfDistributionPenalty(nn.Module):
 
 
 class Ensemble(nn.Module):
+    """An Ensemble adds up its members' weighted logits, and calibrates the sum.
+
+    `weights` maps each member's name to its two weights, for the shortest and the longest texts.
+    """
+
     def __init__(
         self,
         members: Mapping[str, AnyMember],
@@ -98,7 +119,7 @@ class Ensemble(nn.Module):
         self.cascade = cascade
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> Tensor:
-        """Return calibrated logits [B, classes]. The arguments are a SequenceClassifier's."""
+        """Return calibrated logits [B, classes], from the same inputs as a SequenceClassifier."""
         lengths = text_lengths(input_ids, attention_mask)
         return self.with_parts(input_ids, lengths, skip_padding=False)[0]
 
@@ -109,9 +130,11 @@ class Ensemble(nn.Module):
     def with_parts(
         self, ids: Tensor, lengths: Tensor, ask_all: bool = False, skip_padding: bool = True
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The logits, and those of each member alone. A linear model within one is "linear".
+        """Return the ensemble's logits, and a dict of each member's own logits.
 
-        Where a member's logits would not count, it is not asked and they are 0, unless `ask_all`.
+        The dict also has the key "linear" if a member is or contains a linear model. A member is
+        skipped for the texts on which its logits would not count, and gets logits of 0 there.
+        `ask_all` runs every member on every text.
         """
         parts: dict[str, Tensor] = {}
         for name, member in self.members.items():
@@ -140,13 +163,16 @@ class Ensemble(nn.Module):
         return 4 * SCORING_TOKENS if is_linear or self.cascade else SCORING_TOKENS
 
     def asks(self, name: str, margins: Tensor, lengths: Tensor) -> Tensor:
-        """Whether that member counts for each text, given the linear member's margins: [B]."""
+        """Return a mask [B] of the texts for which the member called `name` counts.
+
+        `margins` holds the linear member's raw scores, [B, classes].
+        """
         if self.cascade and any(self.weights[name]):
             return self.cascade.share(margins, lengths).flatten() > 0
         return torch.full((len(margins),), any(self.weights[name]))
 
     def mix(self, logits: Mapping[str, Tensor], lengths: Tensor) -> Tensor:
-        """The weighted sum of each member's logits [B, classes]."""
+        """Return the weighted sum [B, classes] of the members' logits, after any cascade."""
         first, *others = (
             weight_at(weights, lengths.unsqueeze(1)) * logits[name]
             for name, weights in self.weights.items()
@@ -163,8 +189,12 @@ class Ensemble(nn.Module):
             for member in self.members.values()
         )
 
-    # A lone member's tensors keep their own names, so that its file also loads into it alone.
     def _stored_module(self) -> Any:
+        """Return the module whose state dict is saved and loaded.
+
+        A lone member without a penalty is stored under its own tensor names, so that the file also
+        loads into that member directly.
+        """
         first, *others = self.members.values()
         return super() if others or self.penalty else first
 

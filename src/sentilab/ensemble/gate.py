@@ -1,8 +1,8 @@
-"""A Transformer that reweighs a linear model's evidence, token by token.
+"""A gate is a Transformer that reweighs a linear model's evidence, token by token.
 
-The linear model knows which way each n-gram points, and takes it the same wherever it stands. The
-Transformer says what it is worth here: little in a plot summary or before "but", more in a closing
-verdict, and the opposite after "not".
+The linear model knows which class each n-gram points to, but gives an n-gram the same weight in
+every context. The Transformer says how much the n-gram is worth in its context. An n-gram may count
+little in a plot summary or before "but", more in a closing verdict, and negatively after "not".
 """
 
 import torch
@@ -16,35 +16,50 @@ from sentilab.model.pooling import mean_of
 from sentilab.model.transformer import Transformer, padded_layout
 
 MAX_LOG_WEIGHT = 8.0
-LINEAR_SHARE = 0.35  # of the verdict, which steadies a gate that has learned from one pass
-OWN_SCALE = 0.3  # what the Transformer adds by itself is learned more slowly: it overfits first
+# The ungated linear model has this share of the logits, which steadies a gate that has trained for
+# only one epoch.
+LINEAR_SHARE = 0.35
+OWN_SCALE = 0.3  # The Transformer's own term overfits first, so this factor slows its learning.
 
 
 class Gate(nn.Module):
-    """For two classes. A token's evidence is (e1, e2, e3, s): its own log-odds; those of the
-    n-grams that end at it, without a negator and with one; and 1 / how often the text has it.
-    "not good" is set apart because it has been negated already. A token's state gives a, g and o:
+    """A Gate turns hidden states and a linear model's evidence into logits for two classes.
 
-    log-odds = bias + sum(a (sum_k e_k (1 + g_k) + o)) / (1 + sum(a^2 s))^power
+    Each token's evidence is four numbers:
 
-    At the start a = 1, g = o = 0 and power = 1/2, which is the linear model but for the 1.
+        e1  the log-odds of the token itself
+        e2  the log-odds of the other n-grams that end at the token, if they have no negator
+        e3  the log-odds of the n-grams that end at the token and have a negator
+        s   1 / the number of times that the token occurs in the text
+
+    e3 is kept apart because an n-gram such as "not good" has been negated already. From each
+    token's hidden state, the gate computes a weight a, three gains g_k and its own term o:
+
+        log-odds = bias + sum(a (sum_k e_k (1 + g_k) + o)) / (1 + sum(a^2 s))^power
+
+    The outer sums run over the tokens. Training starts at a = 1, g = o = 0 and power = 1/2, which
+    gives the linear model except for the 1 in the denominator.
     """
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.widen = nn.Linear(8, config.d_model)
         self.gates = nn.Linear(config.d_model, 5)
-        for parameter in self.parameters():  # so that a pretrained stack starts undisturbed
+        # Starting at zero leaves a pretrained Transformer undisturbed.
+        for parameter in self.parameters():
             nn.init.zeros_(parameter)
         self.bias, self.power = nn.Parameter(torch.zeros(1)), nn.Parameter(torch.full((1,), 0.5))
 
     def embed(self, evidence: Tensor, lengths: Tensor) -> Tensor:
-        """[..., 4] and [...] -> [..., D], to be added to the tokens' embeddings."""
-        length = lengths.clamp(min=1).float().log().unsqueeze(-1) / 2 - 2  # 0 at 55 tokens
+        """Return vectors [..., D] to add to the token embeddings.
+
+        They encode each token's evidence [..., 4] and the length [...] of the token's text.
+        """
+        length = lengths.clamp(min=1).float().log().unsqueeze(-1) / 2 - 2  # This is 0 at 55 tokens.
         return self.widen(torch.cat([evidence, evidence[..., :3].abs(), length], dim=-1)).float()
 
     def forward(self, x: Tensor, evidence: Tensor, layout: Layout | Tensor) -> Tensor:
-        """x [..., D] and evidence [..., 4] -> logits [B, 2]"""
+        """Return logits [B, 2] from hidden states `x` [..., D] and evidence [..., 4]."""
         layout = as_layout(layout)
         log_a, g, o = self.gates(x).float().split([1, 3, 1], dim=-1)
         e, s = evidence.split([3, 1], dim=-1)
@@ -56,10 +71,10 @@ class Gate(nn.Module):
 
 
 class GatedClassifier(Member):
-    """A linear model for two classes, and a gate on it. Each has a share of the verdict."""
+    """A GatedClassifier blends the logits of a two-class linear model with those of its gate."""
 
-    scale: Tensor  # from the linear model's margins to logits
-    negators: Tensor  # [V]
+    scale: Tensor  # This factor turns the linear model's margins into logits.
+    negators: Tensor  # This mask [V] is 1 for tokens such as "not".
 
     def __init__(self, encoder: Transformer) -> None:
         super().__init__()
@@ -85,12 +100,15 @@ class GatedClassifier(Member):
         return self.scale * self.linear(ids, lengths)
 
     def evidence(self, ids: Tensor, lengths: Tensor, linear: NgramClassifier) -> Tensor:
-        """[B, L, 4]. In training, it comes from a linear model that has not seen the text."""
+        """Return each token's evidence [B, L, 4] from `linear`, scaled from margins to logits.
+
+        In training, `linear` is an out-of-fold model, which has not seen the text.
+        """
         scales = torch.cat([self.scale.expand(3), torch.ones_like(self.scale)])
         return linear.evidence(ids, lengths, self.negators) * scales
 
     def reweigh(self, ids: Tensor, evidence: Tensor, layout: Layout) -> Tensor:
-        """The gate's own logits, [B, 2]."""
+        """Return the gate's logits [B, 2], before they are blended with the linear model's."""
         evidence = layout.arrange(evidence)
         return self.gate(self._hidden_states(ids, evidence, layout), evidence, layout)
 
@@ -101,6 +119,7 @@ class GatedClassifier(Member):
         return mean_of(self._hidden_states(ids, evidence, layout), layout.real, layout)
 
     def _hidden_states(self, ids: Tensor, evidence: Tensor, layout: Layout) -> Tensor:
+        """Run the Transformer on token embeddings to which the evidence has been added."""
         x = self.encoder.embedding(ids, layout) + self.gate.embed(evidence, layout.lengths)
         return self.encoder.encode(x, layout)
 

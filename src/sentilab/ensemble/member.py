@@ -1,4 +1,4 @@
-"""What an ensemble asks of its members."""
+"""This module defines the interface of a member, which is one of the models in an ensemble."""
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,7 @@ class Member(nn.Module):
     """A member turns texts into logits. A plain SequenceClassifier also serves as a member."""
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        """ids [B, L] and lengths [B] -> logits [B, classes]"""
+        """Return logits [B, classes] for token ids [B, L] and text lengths [B]."""
         raise NotImplementedError
 
     def fast_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
@@ -20,11 +20,11 @@ class Member(nn.Module):
         return self(ids, lengths)
 
     def linear_logits(self, ids: Tensor, lengths: Tensor) -> Tensor | None:
-        """Of the linear model that it is or holds, if there is one."""
+        """Return the logits of the linear model that this member is or contains, or else None."""
         return None
 
     def describe(self) -> str:
-        """For a model card, as in "a linear model on n-grams"."""
+        """Return a phrase for a model card, such as "a linear model on n-grams"."""
         return f"a {type(self).__name__}"
 
 
@@ -37,7 +37,10 @@ def describe_transformer(stack: Transformer) -> str:
 
 
 class NgramModel(Member):
-    """A linear model. A solver fits it, so the Trainer leaves its weights alone."""
+    """An NgramModel is a linear model with a row of weights for each known n-gram.
+
+    A solver fits the weights, so they need no gradients and the Trainer leaves them alone.
+    """
 
     def __init__(self, classes: int) -> None:
         super().__init__()
@@ -46,7 +49,7 @@ class NgramModel(Member):
         self.register_load_state_dict_pre_hook(take_stored_sizes)
 
     def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        """[B, L, K]: a key for each n-gram that ends at a token, or -1."""
+        """Return the keys [B, L, K] of the K n-grams that end at each token, with -1 for none."""
         raise NotImplementedError
 
     def linear_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:

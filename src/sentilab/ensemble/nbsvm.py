@@ -1,4 +1,4 @@
-"""The model of NBSVM, the linear baseline."""
+"""This module defines the model of the NBSVM baseline, which linear/regression.py fits."""
 
 from torch import Tensor, nn
 
@@ -8,7 +8,10 @@ from sentilab.utils.key_lookup import sorted_by_text
 
 
 class LinearClassifier(NgramModel):
-    """logits = bias + (sum of the weights of a text's known n-grams) / sqrt(their number)."""
+    """A LinearClassifier adds up the weights of a text's distinct 1-, 2- and 3-grams.
+
+    logits = bias + (sum of the known n-grams' weights) / sqrt(number of known n-grams)
+    """
 
     def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
         return without_padding(ngram_keys(ids), lengths)
@@ -16,7 +19,8 @@ class LinearClassifier(NgramModel):
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         keys = sorted_by_text(self.keys_of(ids, lengths).flatten(1))
         rows, known = self.table.find(keys)
-        first = keys != nn.functional.pad(keys[:, :-1], (1, 0), value=-1)  # a repeat adds nothing
+        # A repeated n-gram counts only once.
+        first = keys != nn.functional.pad(keys[:, :-1], (1, 0), value=-1)
         present = (first & known).float()  # [B, 3L]
         total = self.table.sum_rows(rows, present)
         return self.bias + total / present.sum(dim=1, keepdim=True).clamp(min=1).sqrt()

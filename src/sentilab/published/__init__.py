@@ -1,4 +1,5 @@
-"""Published models, such as BERT and GPT-2, load into our own Transformer.
+"""This package loads published models, such as BERT and GPT-2, into our own Transformer.
 
-`source.py` reads a model's config, `families.py` maps its names to ours, and `weights.py` loads it.
+`source.py` reads a model's config, `families.py` maps its names to ours, and `weights.py` loads its
+weights and tokenizer.
 """

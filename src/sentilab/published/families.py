@@ -1,4 +1,8 @@
-"""Published architectures, each as a table: what it calls our settings and our weights."""
+"""This module maps each published architecture's settings and weight names to ours.
+
+A family is one architecture, such as BERT. In this package, "ours" is a name in sentilab's
+Transformer, and "theirs" is the matching name in Hugging Face's transformers library.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -8,7 +12,7 @@ from sentilab.config import ModelConfig
 
 ACTIVATIONS = {"relu": "relu", "gelu": "gelu"}
 ACTIVATIONS |= dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], "gelu_tanh")
-# Our blocks have no other value for these.
+# Our blocks support only these values, so a config.json that states another value is refused.
 REQUIRED = {
     "position_embedding_type": "absolute",
     "is_decoder": False,
@@ -25,7 +29,11 @@ Settings = dict[str, Any]
 
 
 class Layer(NamedTuple):
-    """The same weights under two sets of names. Several names are its equal parts, in order."""
+    """A Layer pairs our names for some weights with the published names for the same weights.
+
+    If one side has several names, their matrices are concatenated in order to form the other side's
+    single matrix.
+    """
 
     ours: list[str]
     theirs: list[str]
@@ -34,27 +42,35 @@ class Layer(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
-    class_name: str  # as in BertModel
-    prefix: str  # of the stack's weights, in a checkpoint that also has a head
-    fixed: dict[str, Any]  # settings that its config.json does not state
-    keys: dict[str, str]  # our settings, and their names there
-    positions: str  # the key for how many it has
-    stack: dict[str, str]  # our layers, and their names
-    layer: str  # where a block's weights are
-    block: dict[str, str]  # several names on one side are one matrix on the other
-    classifier: dict[str, Any]  # its settings
-    head: dict[str, str]  # and its layers
-    token_types: str | None = None  # a single text has type 0 throughout
-    counts_from_padding: bool = False  # position 0 is the row after the padding token's id
-    transposed: bool = False  # a block's matrices are [in, out]
-    vocabulary: list[str] = field(default_factory=list)  # files, where tokenizer.json is missing
-    # For settings that are more than renamed: from its config.json to ours, and back.
+    """A Family describes how one published architecture corresponds to our Transformer."""
+
+    class_name: str  # This starts the class names in transformers, as "Bert" does in BertModel.
+    prefix: str  # In a checkpoint with a head, the names of the other weights start with this.
+    fixed: dict[str, Any]  # The architecture implies these settings, so config.json omits them.
+    keys: dict[str, str]  # This maps our settings to their keys in config.json.
+    positions: str  # This key of config.json gives the number of positions.
+    stack: dict[str, str]  # This maps our layers outside the blocks to their published names.
+    layer: str  # The published names of block n's weights start with "{layer}.{n}".
+    # This maps the layers within a block. Names that are separated by spaces form one matrix on the
+    # other side.
+    block: dict[str, str]
+    classifier: dict[str, Any]  # These settings apply if the model has a classification head.
+    head: dict[str, str]  # This maps the layers of the classification head.
+    # This names the token type embeddings. A single text has type 0 throughout.
+    token_types: str | None = None
+    # If true, position 0 is the embedding row after the padding token's id.
+    counts_from_padding: bool = False
+    transposed: bool = False  # If true, a block's published matrices are [in, out].
+    # The tokenizer is built from these files if tokenizer.json is missing.
+    vocabulary: list[str] = field(default_factory=list)
+    # These convert the settings that need more than a new name. `read` turns config.json into our
+    # settings, and `write` does the reverse.
     read: Callable[[Settings], Settings] = lambda stated: {}
     write: Callable[[ModelConfig], Settings] = lambda config: {}
-    optional_biases: bool = False  # where it has none, ours start at 0
+    optional_biases: bool = False  # If true, a bias that the checkpoint lacks starts at 0.
 
     def layers(self, config: ModelConfig) -> Iterator[Layer]:
-        """All but the head's. Their names are without the prefix."""
+        """Yield every layer outside the head. The published names omit the family's prefix."""
         for ours, theirs in self.stack.items():
             yield Layer([f"encoder.{ours}"], [theirs])
         for depth in range(config.num_layers):
@@ -67,11 +83,16 @@ class Family:
                     )
 
     def head_layers(self) -> list[Layer]:
+        """Return the layers of the classification head."""
         return [Layer([ours], [theirs]) for ours, theirs in self.head.items()]
 
 
 def _read_modernbert(stated: Settings) -> Settings:
-    """transformers 5 lists each layer's kind, where earlier releases had one key for them all."""
+    """Return the settings that a ModernBERT config implies, and refuse those that we lack.
+
+    transformers 5 lists each layer's kind of attention. Earlier releases have one key that says how
+    often a layer is global.
+    """
     every, layers = stated.get("global_attn_every_n_layers", 3), stated["num_hidden_layers"]
     if kinds := stated.get("layer_types"):
         every = [*kinds[1:], GLOBAL].index(GLOBAL) + 1
@@ -94,7 +115,10 @@ def _read_modernbert(stated: Settings) -> Settings:
 
 
 def _write_modernbert(config: ModelConfig) -> Settings:
-    """Our layers have biases, which fine-tuning has moved from 0."""
+    """Return the ModernBERT entries of config.json for our settings.
+
+    Biases are turned on, because our layers have biases that fine-tuning has moved from 0.
+    """
     return {
         "local_attention": 2 * config.reach,
         "global_attn_every_n_layers": config.global_every,
@@ -288,7 +312,7 @@ LLAMA = Family(
     head={"head": "score"},
     read=_read_llama,
 )
-FAMILIES = {  # by the model_type in config.json
+FAMILIES = {  # The keys are the values of model_type in config.json.
     "bert": BERT,
     "distilbert": DISTILBERT,
     "roberta": ROBERTA,

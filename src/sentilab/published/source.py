@@ -1,4 +1,7 @@
-"""A model in transformers' layout, on the hub or in a folder: what its small files say of it."""
+"""This module reads the config files of a published model, on the hub or in a folder.
+
+The model must be stored in the format of Hugging Face's transformers library.
+"""
 
 import json
 import re
@@ -16,21 +19,27 @@ from sentilab.utils.files import OUTPUTS
 
 CONFIG = "config.json"
 NAME = r"\w[\w.-]*"
-HUB_ID = re.compile(f"{NAME}/{NAME}(@{NAME}(/{NAME})*)?", re.ASCII)  # as owner/name@refs/pr/1
-UNSTATED: dict[str, Any] = {"norm_eps": 1e-12, "d_ff": None}
-# Those of sentence-transformers that we have, by their present and their older names.
+# A hub id looks like owner/name or owner/name@refs/pr/1.
+HUB_ID = re.compile(f"{NAME}/{NAME}(@{NAME}(/{NAME})*)?", re.ASCII)
+# These defaults apply if a model's config.json does not state the setting.
+DEFAULT_SETTINGS: dict[str, Any] = {"norm_eps": 1e-12, "d_ff": None}
+# This maps the current and the older pooling names of sentence-transformers to ours.
 SENTENCE_POOLINGS = {"mean": "mean", "cls": "first", "lasttoken": "last"}
 SENTENCE_POOLINGS |= {"mean_tokens": "mean", "cls_token": "first"}
 
 
 def is_hub_id(path: Path) -> bool:
-    """What begins with a folder that is here, or with outputs/, is a path, even if mistyped."""
+    """Return whether the path is a hub id, such as owner/name, and not a local path.
+
+    A path that starts with an existing folder or with outputs/ is local, even if it is mistyped.
+    """
     name = path.as_posix()
     owner = Path(name.partition("/")[0])
     return bool(HUB_ID.fullmatch(name)) and owner != OUTPUTS and not owner.exists()
 
 
 def is_published(path: Path) -> bool:
+    """Return whether the path is a hub id, or a folder in the format of transformers."""
     with suppress(OSError, ValueError, TypeError):
         return "model_type" in json.loads((path / CONFIG).read_bytes())
     return is_hub_id(path)
@@ -38,51 +47,62 @@ def is_published(path: Path) -> bool:
 
 @dataclass
 class SentenceSettings:
-    """What a sentence-transformers model adds to its encoder's config."""
+    """SentenceSettings hold what a sentence-transformers model adds to its encoder's config."""
 
-    pooling: str | None = None  # by their name for it
-    max_length: int = MAX_LENGTH  # of the texts that it was trained on
+    pooling: str | None = None  # This is the name that sentence-transformers uses.
+    max_length: int = MAX_LENGTH  # The model was trained on texts of up to this many tokens.
     lowercase: bool = False
 
 
 class Published:
-    """No weight is fetched here, so that a wrong name or setting is refused at once."""
+    """This class describes a published model in our terms: its config, task and labels.
+
+    It fetches no weights, so that a wrong name or an unsupported setting is refused at once.
+    `stated` holds the contents of the model's config.json.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self.on_hub = path, is_hub_id(path)
         self.repo, _, self.revision = path.as_posix().partition("@")
         if (file := self.file(CONFIG)) is None:
             raise UserError(
-                f"{path} is no folder here, and the hub has no such model with a {CONFIG}."
+                f"{path} is neither a local folder nor a model on the hub with a {CONFIG}."
             )
         self.folder = file.parent
-        self.revision = self.folder.name if self.on_hub else ""  # every file is of this one commit
+        # The cache folder is named after the commit. All later files come from that same commit.
+        self.revision = self.folder.name if self.on_hub else ""
         self.name = f"{self.repo}@{self.revision}" if self.on_hub else str(path)
         self.stated = self.read(CONFIG)
         try:
-            self._describe()
+            self._translate_config()
         except NotImplementedError as error:
-            raise UserError(f"{path} has {error}, which our blocks do not have.") from error
+            raise UserError(f"{path} has {error}, which sentilab does not support.") from error
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UserError(f"The config of {path} is incomplete or damaged: {error!r}.") from error
 
     def file(self, name: str) -> Path | None:
+        """Return the local path of one of the model's files, or None if it has no such file.
+
+        A hub model's file is downloaded if needed.
+        """
         if not self.on_hub:
             return self.path / name if (self.path / name).is_file() else None
         from sentilab.data.hub import model_file
 
-        # Whoever fetched the weights had no use for a file that the cache lacks.
+        # If the weights are cached, an earlier load has already fetched every file that it needed.
+        # A missing file is then no error when the hub cannot be reached.
         optional = name != CONFIG and any(self.folder.glob("*.safetensors"))
         return model_file(self.repo, self.revision or None, name, optional)
 
     def read(self, name: str) -> Any:
-        """A JSON file, or {} if there is none."""
+        """Return the contents of one of the model's JSON files, or {} if it has no such file."""
         try:
             return json.loads(file.read_bytes()) if (file := self.file(name)) else {}
         except ValueError as error:
             raise UserError(f"{name} of {self.path} is damaged: {error}.") from error
 
-    def _describe(self) -> None:
+    def _translate_config(self) -> None:
+        """Translate config.json into our config, and set the task, labels and length limit."""
         stated = self.stated
         if (kind := stated.get("model_type")) not in FAMILIES:
             raise UserError(
@@ -90,15 +110,15 @@ class Published:
             )
         self.kind = kind
         self.family = family = FAMILIES[kind]
-        sizes = UNSTATED | {
+        sizes = DEFAULT_SETTINGS | {
             ours: stated[theirs]
             for ours, theirs in family.keys.items()
-            if theirs in stated or ours not in UNSTATED
+            if theirs in stated or ours not in DEFAULT_SETTINGS
         }
-        others = [key for key, value in REQUIRED.items() if stated.get(key, value) != value]
+        unsupported = [key for key, value in REQUIRED.items() if stated.get(key, value) != value]
         if "ffn" in sizes and sizes["ffn"] not in ACTIVATIONS:
-            others.append(family.keys["ffn"])
-        for key in others:
+            unsupported.append(family.keys["ffn"])
+        for key in unsupported:
             raise NotImplementedError(f"{key}={stated[key]}")
 
         self.labels, self.other_head = self._head()
@@ -106,19 +126,24 @@ class Published:
         self.task = CLASSIFICATION if self.labels else "causal_lm" if causal else ENCODER
         self.sentence = SentenceSettings() if self.labels else self._sentence_settings()
         pooling = SENTENCE_POOLINGS.get(self.sentence.pooling or "mean", "mean")
-        top = family.classifier if self.labels else {"pooling": pooling}
+        head_settings = family.classifier if self.labels else {"pooling": pooling}
         if "ffn" in sizes:
             sizes["ffn"] = ACTIVATIONS[sizes["ffn"]]
-        settings = sizes | family.fixed | family.read(stated) | top
+        settings = sizes | family.fixed | family.read(stated) | head_settings
         self.config = ModelConfig(**settings, attention="fused")
         self.first_position = stated.get("pad_token_id", 1) + 1 if family.counts_from_padding else 0
         self.max_length = min(MAX_LENGTH, stated[family.positions] - self.first_position)
         check_model(self.config, DataConfig(max_length=self.max_length), self.task)
 
     def _head(self) -> tuple[list[str], str | None]:
-        """The classes of a head that gives each text one of them, or else the head's kind."""
+        """Return the classes of the model's head, and the kind of any head that we cannot load.
+
+        A single-label classifier gives (classes, None). A model without a classification head gives
+        ([], None). Any other head gives ([], "multi-label") or ([], "regression").
+        """
         kinds, names = self.stated.get("architectures") or [], self.stated.get("id2label")
-        names = names or {"0": "LABEL_0", "1": "LABEL_1"}  # transformers leaves its default out
+        # transformers leaves these default labels out of config.json.
+        names = names or {"0": "LABEL_0", "1": "LABEL_1"}
         if not any(kind.endswith("ForSequenceClassification") for kind in kinds):
             return [], None
         if self.stated.get("problem_type") == "multi_label_classification":
@@ -128,12 +153,14 @@ class Published:
         return [str(names[str(number)]) for number in range(len(names))], None
 
     def _sentence_settings(self) -> SentenceSettings:
+        """Read the sentence-transformers settings, or return defaults if the model has none."""
         modules = self.read("modules.json")
         folders = [module["path"] for module in modules if module["type"].endswith(".Pooling")]
         if not folders:
             return SentenceSettings()
         pooling, text = self.read(f"{folders[0]}/{CONFIG}"), self.read("sentence_bert_config.json")
-        # Older releases have a flag for each mode. Newer ones leave the length to the tokenizer.
+        # Older releases have a flag for each pooling mode. Newer releases store the length limit in
+        # the tokenizer's config.
         flags = [key for key in pooling if key.startswith("pooling_mode_") and pooling[key]]
         modes = pooling.get("pooling_mode") or [key.removeprefix("pooling_mode_") for key in flags]
         length = text.get("max_seq_length")

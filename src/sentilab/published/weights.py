@@ -1,4 +1,4 @@
-"""A published model's weights and tokenizer, in our own Transformer."""
+"""This module loads a published model's weights into our Transformer, and reads its tokenizer."""
 
 import safetensors.torch
 import torch
@@ -11,15 +11,16 @@ from sentilab.errors import UserError
 from sentilab.published.source import Published
 
 WEIGHTS, TOKENIZER = "model.safetensors", "tokenizer.json"
-OLD_NAMES = {"Norm.gamma": "Norm.weight", "Norm.beta": "Norm.bias"}  # in the first BERTs
+# The first BERT checkpoints use these older names for the norms' parameters.
+OLD_NAMES = {"Norm.gamma": "Norm.weight", "Norm.beta": "Norm.bias"}
 TOKENS, POSITIONS = "encoder.embedding.tokens.weight", "encoder.embedding.positions"
 Weights = dict[str, Tensor]
 
 
 def assign_weights(model: nn.Module, source: Published, theirs: Weights) -> None:
-    """Give our model the published weights, or say why they do not fit it."""
+    """Load the published weights into our model, or raise UserError if they do not fit."""
     try:
-        model.load_state_dict(_renamed(source, theirs, model.state_dict()), assign=True)
+        model.load_state_dict(_convert_weights(source, theirs, model.state_dict()), assign=True)
     except KeyError as error:
         raise UserError(f"{source.path} lacks the weight {error.args[0]}.") from error
     except RuntimeError as error:
@@ -30,7 +31,10 @@ def assign_weights(model: nn.Module, source: Published, theirs: Weights) -> None
 
 
 def read_weights(source: Published) -> Weights:
-    """Return a model's tensors from its safetensors files. A pickle could run code as it loads."""
+    """Return a model's tensors from its safetensors files, without the family's name prefix.
+
+    Pickle files are never read, because a pickle can run code as it loads.
+    """
     files = [source.file(WEIGHTS)]
     if files == [None] and (shards := source.read(f"{WEIGHTS}.index.json").get("weight_map")):
         files = [source.file(name) for name in sorted(set(shards.values()))]
@@ -50,8 +54,11 @@ def read_weights(source: Published) -> Weights:
     return {name.removeprefix(source.family.prefix): tensor for name, tensor in weights.items()}
 
 
-def _renamed(source: Published, theirs: Weights, wanted: Weights) -> Weights:
-    """Copies in float32 of those that our model has, which no longer depend on the mapped file."""
+def _convert_weights(source: Published, theirs: Weights, wanted: Weights) -> Weights:
+    """Return the published weights under our names, for the state dict `wanted`.
+
+    The tensors are float32 copies, so they do not depend on the memory-mapped file.
+    """
     family, ours = source.family, {}
     for layer in [*family.layers(source.config), *(family.head_layers() if source.labels else [])]:
         weight = torch.cat([theirs[f"{name}.weight"] for name in layer.theirs]).float()
@@ -59,13 +66,14 @@ def _renamed(source: Published, theirs: Weights, wanted: Weights) -> Weights:
         for name, part in zip(layer.ours, weight.chunk(len(layer.ours)), strict=True):
             ours[f"{name}.weight"] = part
         if (bias := f"{layer.ours[0]}.bias") in wanted:
-            optional = family.optional_biases or bias == "head.bias"  # GPT-2's head has none
+            optional = family.optional_biases or bias == "head.bias"  # GPT-2's head has no bias.
             if optional and f"{layer.theirs[0]}.bias" not in theirs:
                 ours[bias] = torch.zeros(len(weight))
             else:
                 ours[bias] = torch.cat([theirs[f"{name}.bias"] for name in layer.theirs]).float()
 
-    ours[TOKENS] = ours[TOKENS][: len(wanted[TOKENS])]  # some have rows to spare
+    # Some checkpoints have more embedding rows than their tokenizer has tokens.
+    ours[TOKENS] = ours[TOKENS][: len(wanted[TOKENS])]
     if POSITIONS in wanted:
         table = ours.pop(f"{POSITIONS}.weight")
         ours[POSITIONS] = table[source.first_position :][: source.max_length]
@@ -84,7 +92,7 @@ def read_tokenizer(source: Published) -> Tokenizer:
     backend.no_truncation()
     backend.no_padding()
     earlier = [backend.normalizer] if backend.normalizer else []
-    if source.sentence.lowercase and not any(step.normalize_str("A") == "a" for step in earlier):
+    if source.sentence.lowercase and not any(part.normalize_str("A") == "a" for part in earlier):
         backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *earlier])
     if source.task == "causal_lm":
         _add_end_marker(backend, source)

@@ -1,1 +1,1 @@
-"""The HTTP service."""
+"""This package serves a model's predictions over HTTP."""

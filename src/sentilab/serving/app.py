@@ -1,4 +1,4 @@
-"""The routes, and the limits on what they take."""
+"""This module defines the server's HTTP routes, and the limits on their requests."""
 
 import asyncio
 from collections.abc import Collection
@@ -29,36 +29,48 @@ PAGE_POLICY = (
 )
 
 
-class Question(BaseModel):
+class PredictRequest(BaseModel):
+    """This is the JSON body of a request to /predict."""
+
     model_config = ConfigDict(strict=True, extra="forbid")
 
     texts: list[str] = Field(max_length=MAX_TEXTS, fail_fast=True)
-    top_k: int | None = Field(None, ge=1, description="Give so many of the likeliest classes.")
-    min_confidence: float | None = Field(None, ge=0, le=1, description="Below it, give no label.")
-    explain: bool = Field(False, description="Of a single text, add the words that mattered.")
+    top_k: int | None = Field(None, ge=1, description="Return only the k likeliest classes.")
+    min_confidence: float | None = Field(
+        None, ge=0, le=1, description="Leave out a label whose probability is below this value."
+    )
+    explain: bool = Field(False, description="Add a score for each word. This needs a single text.")
 
 
-class Answer(BaseModel):
-    """It has the fields of the model's task."""
+class PredictionSchema(BaseModel):
+    """This is the prediction for one text. Which fields it has depends on the model's task."""
 
     text: str
     label: str | None = Field(None, description="Null for an empty text, or below min_confidence.")
     confidence: float | None = None
     probabilities: dict[str, float] = {}
-    labels: list[str] = Field([], description="With task=multilabel, in place of label.")
-    score: float | None = Field(None, description="With task=regression.")
-    interval: tuple[float, float] | None = Field(None, description="It holds 90% of true scores.")
-    words: list[Word] = Field([], description="With explain, unless it read too many words.")
+    labels: list[str] = Field([], description="With task=multilabel, this replaces label.")
+    score: float | None = Field(None, description="With task=regression, this replaces label.")
+    interval: tuple[float, float] | None = Field(
+        None, description="This range contains the true score for 90% of texts."
+    )
+    words: list[Word] = Field(
+        [], description="With explain, this scores each word. It is empty for a very long text."
+    )
     unread: tuple[int, int] | None = Field(
-        None, description="With explain: the start and end of what a long text lost to truncation."
+        None, description="With explain, this gives the start and end of the part that was cut off."
     )
 
 
-class Answers(BaseModel):
-    predictions: list[Answer]
+class PredictResponse(BaseModel):
+    """This is the JSON body of a successful response from /predict."""
+
+    predictions: list[PredictionSchema]
 
 
 class Refusal(BaseModel):
+    """This is the JSON body of an error response."""
+
     detail: str
 
 
@@ -66,7 +78,7 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
     403: {"model": Refusal, "description": "The request comes from another site's page."},
     413: {"model": Refusal, "description": f"The body is above {MAX_BODY_BYTES:,} bytes."},
     415: {"model": Refusal, "description": "Send the body as application/json."},
-    422: {"model": Refusal, "description": "The body is not as described."},
+    422: {"model": Refusal, "description": "The body has a missing or invalid field."},
     503: {"model": Refusal, "description": "The queue is full. Try again shortly."},
 }
 
@@ -77,54 +89,65 @@ def create_app(
     allowed_hosts: Collection[str] = (),
     check_host: bool = True,
 ) -> FastAPI:
-    """A request's own top_k and min_confidence replace those of `default`."""
-    predictor.sample(default)
+    """Build the FastAPI app that serves this predictor.
+
+    `default` holds the top_k and min_confidence for requests that do not set their own.
+    `allowed_hosts` and `check_host` are explained in origins.py.
+    """
+    predictor.sample(default)  # This raises UserError if the options do not suit the model's task.
     app = FastAPI(title="sentilab", version=version("sentilab"), docs_url=None, redoc_url=None)
     app.add_middleware(SameOriginOnly, allowed_hosts=allowed_hosts, check_host=check_host)
-    batcher, name = Batcher(predictor), _name_of(predictor)
-    described = {"schema": Question.model_json_schema(), "example": {"texts": ["A fine film."]}}
+    batcher, name = Batcher(predictor), _model_name(predictor)
+    body_schema = {
+        "schema": PredictRequest.model_json_schema(),
+        "example": {"texts": ["A fine film."]},
+    }
 
-    # The body is read by hand, so that a large one is refused before it is held.
+    # The route reads the body itself, so that it can refuse a large body before buffering it all.
     @app.post(
         "/predict",
-        response_model=Answers,
+        response_model=PredictResponse,
         responses=REFUSALS,
         openapi_extra={
-            "requestBody": {"content": {"application/json": described}, "required": True}
+            "requestBody": {"content": {"application/json": body_schema}, "required": True}
         },
     )
     async def predict(request: Request) -> Response:
-        """Each prediction is as `predict --json` prints it."""
-        question = _parsed(content := await _body(request))
+        """Return a prediction for each text, in the form that `predict --json` prints."""
+        body = _parse_request(content := await _read_body(request))
         decision = default
-        if question.top_k is not None:
-            decision = replace(decision, top_k=question.top_k)
-        if question.min_confidence is not None:
-            decision = replace(decision, min_confidence=question.min_confidence)
+        if body.top_k is not None:
+            decision = replace(decision, top_k=body.top_k)
+        if body.min_confidence is not None:
+            decision = replace(decision, min_confidence=body.min_confidence)
         try:
             if decision is not default:
                 predictor.sample(decision)
-            answers = batcher.submit(Job(question.texts, decision, question.explain, len(content)))
+            answers = batcher.submit(Job(body.texts, decision, body.explain, len(content)))
         except UserError as error:
             raise HTTPException(422, str(error)) from None
         except Busy:
             raise HTTPException(503, REFUSALS[503]["description"], {"Retry-After": "1"}) from None
-        # After the body, only a disconnect can come.
-        leaving: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
-        await asyncio.wait([answers, leaving], return_when=asyncio.FIRST_COMPLETED)
-        leaving.cancel()
+        # Once the body has been read, the only message that can arrive is a disconnect.
+        disconnect: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
+        await asyncio.wait([answers, disconnect], return_when=asyncio.FIRST_COMPLETED)
+        disconnect.cancel()
         if not answers.done():
             answers.cancel()
             raise HTTPException(400, "The client has left.")
         return Response(to_json({"predictions": answers.result()}), media_type="application/json")
 
-    # That route is the description. This one comes first, and skips FastAPI's dependency solver.
+    # The route above supplies the OpenAPI description. This plain route is matched first, and skips
+    # the cost of FastAPI's dependency solver.
     app.router.routes.insert(0, Route("/predict", predict, methods=["POST"]))
 
     @app.head("/health", include_in_schema=False)
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        """Also while the model is busy. `waiting` counts the texts that it has yet to answer."""
+        """Return the server's status, even while the model is busy.
+
+        `waiting` counts the texts that the model has yet to answer.
+        """
         return {
             "status": "ok",
             "model": name,
@@ -136,7 +159,7 @@ def create_app(
     async def home() -> HTMLResponse:
         return _page("page.html")
 
-    @app.get("/docs", include_in_schema=False)  # FastAPI's own viewer needs the internet
+    @app.get("/docs", include_in_schema=False)  # FastAPI's own viewer needs the internet.
     async def docs() -> HTMLResponse:
         return _page("docs.html")
 
@@ -144,19 +167,22 @@ def create_app(
 
 
 def _page(name: str) -> HTMLResponse:
+    """Return one of this package's HTML files, with a strict content security policy."""
     content = files(__package__).joinpath(name).read_bytes()
     return HTMLResponse(content, headers={"Content-Security-Policy": PAGE_POLICY})
 
 
-def _name_of(predictor: Predictor) -> str:
-    """Its folder's, without the rest of a path on this machine."""
+def _model_name(predictor: Predictor) -> str:
+    """Return a name for the model that does not reveal its full path on this machine."""
     path = predictor.path
     name = f"{path.parent.name}/{path.name}" if path.name in ("model", "export") else path.name
     return f"{name}, trained on {Path(data).name}" if (data := predictor.spec.trained_on) else name
 
 
-async def _body(request: Request) -> bytearray:
-    # Only this type lets an HTML form carry JSON, and an old browser sends a form with no Origin.
+async def _read_body(request: Request) -> bytearray:
+    """Read a request's body, and raise HTTPException if it is too large or is plain text."""
+    # Another site's HTML form can send JSON only as text/plain. Old browsers send forms without an
+    # Origin header, so the origin check would not catch them.
     if request.headers.get("content-type", "").lower().startswith("text/plain"):
         raise HTTPException(415, REFUSALS[415]["description"])
     content, announced = bytearray(), int(request.headers.get("content-length", 0))
@@ -173,13 +199,14 @@ async def _body(request: Request) -> bytearray:
     return content
 
 
-def _parsed(content: bytearray) -> Question:
+def _parse_request(content: bytearray) -> PredictRequest:
+    """Parse and validate a request's JSON, or raise a 422 error that names the first fault."""
     try:
-        question = Question.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
+        body = PredictRequest.model_validate_json(content.removeprefix(b"\xef\xbb\xbf"))
     except ValidationError as error:
         first = error.errors(include_input=False, include_url=False)[0]
         where = ".".join(map(str, first["loc"]))[:80] or "The body"
         raise HTTPException(422, f'{where}: {first["msg"]}. Send {{"texts": ["..."]}}.') from None
-    if question.explain and question.texts[1:]:
-        raise HTTPException(422, "explain takes one text.")
-    return question
+    if body.explain and body.texts[1:]:
+        raise HTTPException(422, "explain works on one text at a time. Send a request for each.")
+    return body

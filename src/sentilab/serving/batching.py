@@ -1,4 +1,4 @@
-"""Dynamic batching: the requests that arrive while the model is busy are scored together."""
+"""This module does dynamic batching: requests that wait for the model are scored together."""
 
 import asyncio
 from collections import OrderedDict
@@ -13,56 +13,68 @@ from sentilab.inference.predictor import Predictor
 from sentilab.tasks.prediction import Decision, Prediction
 
 BATCH_TEXTS = 256
-MAX_EXPLAINED = 5000  # tokens that the model reads, since the work grows with their square
-MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64_000_000  # texts, and the requests that hold them
-Answers = list[dict[str, Any]]
+# A text with more tokens is not explained, since the work grows with the square of its length.
+MAX_EXPLAINED = 5000
+# The queue holds at most this many texts, and this many bytes of requests.
+MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64_000_000
+JsonPredictions = list[dict[str, Any]]
 
 
 class Busy(Exception):
-    """The queue is full."""
+    """This exception says that the queue is too full to accept a request."""
 
 
 @dataclass
 class Job:
+    """This class holds one request's texts and options while the request waits in the queue."""
+
     texts: list[str]
     decision: Decision
     explain: bool
-    size: int  # of its request, in bytes
+    size: int  # This is the size of the request's body, in bytes.
 
 
 class Batcher:
-    """The model works on a thread of its own, so that the event loop goes on answering."""
+    """A Batcher queues requests, and scores them in batches.
+
+    The model runs on a separate thread, so that the event loop keeps answering.
+    """
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.thread = predictor, ThreadPoolExecutor(1)
-        self.queue: OrderedDict[asyncio.Future[Answers], Job] = OrderedDict()
+        self.queue: OrderedDict[asyncio.Future[JsonPredictions], Job] = OrderedDict()
         self.waiting = self.waiting_bytes = 0
         self.working: asyncio.Task[None] | None = None
 
-    def submit(self, job: Job) -> asyncio.Future[Answers]:
-        """Cancelling the future takes the job out of the queue."""
-        texts = max(1, len(job.texts))
-        if self.waiting + texts > MAX_WAITING or self.waiting_bytes + job.size > MAX_WAITING_BYTES:
+    def submit(self, item: Job) -> asyncio.Future[JsonPredictions]:
+        """Queue a request and return a future for its predictions, or raise Busy if full.
+
+        Cancelling the future removes the request from the queue.
+        """
+        texts = max(1, len(item.texts))
+        if self.waiting + texts > MAX_WAITING or self.waiting_bytes + item.size > MAX_WAITING_BYTES:
             raise Busy
 
-        def release(future: asyncio.Future[Answers]) -> None:
+        def release(future: asyncio.Future[JsonPredictions]) -> None:
             self.queue.pop(future, None)
-            self.waiting, self.waiting_bytes = self.waiting - texts, self.waiting_bytes - job.size
+            self.waiting -= texts
+            self.waiting_bytes -= item.size
 
         future = asyncio.get_running_loop().create_future()
         future.add_done_callback(release)
-        self.queue[future] = job
-        self.waiting, self.waiting_bytes = self.waiting + texts, self.waiting_bytes + job.size
+        self.queue[future] = item
+        self.waiting, self.waiting_bytes = self.waiting + texts, self.waiting_bytes + item.size
         if self.working is None or self.working.done():
             self.working = asyncio.create_task(self._work())
         return future
 
     async def _work(self) -> None:
+        """Score batches until the queue is empty."""
         while self.queue:
-            futures, jobs = zip(*self._next_batch(), strict=True)
+            futures, batch = zip(*self._next_batch(), strict=True)
             try:
-                scored = await asyncio.wrap_future(self.thread.submit(self._score, jobs))
-            except Exception as error:  # or they would wait for ever
+                scored = await asyncio.wrap_future(self.thread.submit(self._score, batch))
+            except Exception as error:  # Pass the error on, or the requests would wait for ever.
                 for future in futures:
                     if not future.cancelled():
                         future.set_exception(error)
@@ -71,24 +83,30 @@ class Batcher:
                     if not future.cancelled():
                         future.set_result(answers)
 
-    def _next_batch(self) -> Iterator[tuple[asyncio.Future[Answers], Job]]:
-        """An explanation scores its text once for each word, so it fills a batch."""
+    def _next_batch(self) -> Iterator[tuple[asyncio.Future[JsonPredictions], Job]]:
+        """Take requests from the queue until they fill a batch, and yield each with its future.
+
+        An explanation scores its text once for each word, so one such request fills a batch.
+        """
         texts = 0
         while self.queue and texts < BATCH_TEXTS:
-            future, job = self.queue.popitem(last=False)
-            texts += BATCH_TEXTS if job.explain else len(job.texts)
-            yield future, job
+            future, item = self.queue.popitem(last=False)
+            texts += BATCH_TEXTS if item.explain else len(item.texts)
+            yield future, item
 
-    def _score(self, jobs: tuple[Job, ...]) -> list[Answers]:
-        predictions = iter(self.predictor.predict(text for job in jobs for text in job.texts))
+    def _score(self, batch: tuple[Job, ...]) -> list[JsonPredictions]:
+        """Predict the texts of all the requests at once, and split the results by request."""
+        predictions = iter(self.predictor.predict(text for item in batch for text in item.texts))
         return [
-            [self._answer(job, one) for one in islice(predictions, len(job.texts))] for job in jobs
+            [self._answer(item, one) for one in islice(predictions, len(item.texts))]
+            for item in batch
         ]
 
-    def _answer(self, job: Job, prediction: Prediction) -> dict[str, Any]:
-        prediction = prediction.decided(job.decision)
-        if not job.explain:
+    def _answer(self, item: Job, prediction: Prediction) -> dict[str, Any]:
+        """Return one prediction as JSON, with the request's options and any explanation."""
+        prediction = prediction.decided(item.decision)
+        if not item.explain:
             return prediction.as_json()
-        [read] = (tokenizer := self.predictor.spec.tokenizer).encode([prediction.text])
-        words = self.predictor.words_behind(prediction) if len(read) <= MAX_EXPLAINED else []
+        [tokens] = (tokenizer := self.predictor.spec.tokenizer).encode([prediction.text])
+        words = self.predictor.words_behind(prediction) if len(tokens) <= MAX_EXPLAINED else []
         return prediction.as_json(words) | {"unread": unread_span(prediction.text, tokenizer)}

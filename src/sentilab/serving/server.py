@@ -1,4 +1,4 @@
-"""Running the app until a signal asks it to stop."""
+"""This module opens the server's socket, and runs the app until a signal stops it."""
 
 import logging
 import signal
@@ -11,10 +11,12 @@ from fastapi import FastAPI
 from sentilab.errors import UserError
 
 log = logging.getLogger(__name__)
-GRACE_SECONDS = 120  # for accepted requests, so that a client that stalls cannot prevent the exit
+# On shutdown, accepted requests get this long to finish, so a stalled client cannot block the exit.
+GRACE_SECONDS = 120
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Return a listening socket, or raise UserError if the host or port cannot be used."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family)
@@ -23,15 +25,18 @@ def listen(host: str, port: int) -> socket.socket:
         raise UserError(
             f"Cannot listen on {host}, port {port}: {cause}. Choose another --port or --host."
         ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
+    # Accepted connections inherit this option.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 def is_loopback(listener: socket.socket) -> bool:
+    """Return whether only this machine can reach the socket."""
     return ip_address(listener.getsockname()[0]).is_loopback
 
 
 def address_of(listener: socket.socket) -> str:
+    """Return the socket's URL, and log a warning if other machines can reach it."""
     host, port = listener.getsockname()[:2]
     if not is_loopback(listener):
         log.warning("There is no authentication: whoever can reach this port can use the model.")
@@ -39,6 +44,7 @@ def address_of(listener: socket.socket) -> str:
 
 
 def serve(app: FastAPI, listener: socket.socket) -> None:
+    """Answer requests on the socket until SIGINT or SIGTERM arrives."""
     config = uvicorn.Config(
         app,
         access_log=False,

@@ -1,6 +1,9 @@
-"""What a model is asked to do. A new task is one file here, and one line in TASKS.
+"""This package defines the tasks, which say what a model is trained to predict.
 
-Predicting from an export asks its task, so nothing here imports torch until it trains.
+To add a task, write one file here and add one line to TASKS.
+
+Predicting from an export uses a task and must work without torch. The tasks therefore import torch
+only inside the methods that training calls.
 """
 
 import shlex
@@ -23,24 +26,30 @@ TASKS: dict[str, Task] = {
     "masked_lm": MaskedLM(),
     "denoising": Denoising(),
 }
-Kind = TypeVar("Kind", bound=Task)
+TaskT = TypeVar("Kind", bound=Task)
 
 
 def get_task(name: str) -> Task:
+    """Return the task with this name, or raise UserError that lists the valid names."""
     if name not in TASKS:
         raise UserError(f"task={name} is not one of: {', '.join(TASKS)}.")
     return TASKS[name]
 
 
-def require_task(kind: type[Kind], name: str, model: Path) -> Kind:
-    """The task of a saved model, if it is of this kind. Otherwise, say what the model is for."""
+def require_task(kind: type[TaskT], name: str, model: Path) -> TaskT:
+    """Return the task called `name`, or raise UserError if it is not an instance of `kind`.
+
+    `model` is the path of the saved model that has this task. The error says what that model is,
+    and which command can use it.
+    """
     task = TASKS.get(name)
     if isinstance(task, kind):
         return task
     found, where = task or Task, short_path(model)
     advice = found.advice.format(shlex.quote(where))
-    raise UserError(f"{where} holds {found.model_name}, and this needs {kind.model_name}. {advice}")
+    raise UserError(f"{where} holds {found.model_name}, but {kind.model_name} is needed. {advice}")
 
 
 def labelled_task(name: str, model: Path = Path()) -> LabelledTask:
+    """Return the task called `name`, or raise UserError if the task has no labels."""
     return require_task(LabelledTask, name, model)  # type: ignore[type-abstract]

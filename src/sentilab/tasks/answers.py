@@ -1,4 +1,4 @@
-"""A model's answers on some rows, beside the right ones."""
+"""This module holds a model's answers beside the true targets, and computes metrics from them."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -9,19 +9,24 @@ import numpy as np
 from sentilab import metrics
 from sentilab.data.targets import form_of
 
-CONFUSED_PAIRS, EXAMPLES = 10, 2  # of each pair
+# Reports list this many pairs of confused classes, and this many example texts for each pair.
+CONFUSED_PAIRS, EXAMPLES = 10, 2
 
 
 @dataclass
 class Answers:
-    """Of classes. Another task has a subclass."""
+    """Answers hold a classifier's outputs and predicted classes beside the true classes.
+
+    The multi-label and regression tasks each have a subclass.
+    """
 
     probabilities: np.ndarray  # [rows, classes]
-    predicted: np.ndarray  # [rows], as the task has decided
+    predicted: np.ndarray  # [rows]
     targets: np.ndarray  # [rows]
-    # Rows with the same number are not independent. Without these numbers, every row is.
+    # Rows with the same group number are not independent. By default, each row is its own group.
     groups: np.ndarray = field(default_factory=lambda: np.empty(0, int))
-    doubt: ClassVar[str] = "confidence"  # what a list of mistakes calls `confidence`
+    # This is the heading of the column by which a list of mistakes is sorted.
+    doubt: ClassVar[str] = "confidence"
 
     def __post_init__(self) -> None:
         if len(self.groups) != len(self):
@@ -31,23 +36,30 @@ class Answers:
         return len(self.targets)
 
     def take(self, rows: np.ndarray) -> Self:
+        """Return the answers for the rows that these indices or this mask select."""
         return type(self)(*(array[rows] for array in vars(self).values()))
 
-    def widened(self, labels: int) -> Self:
-        """With zeros for labels that the model does not know."""
-        return replace(self, probabilities=metrics.widen(self.probabilities, labels))
+    def widened(self, label_count: int) -> Self:
+        """Return the answers padded to `label_count` labels, with zeros for the added labels."""
+        return replace(self, probabilities=metrics.widen(self.probabilities, label_count))
 
     def confidence(self) -> np.ndarray:
+        """Return the value by which each row ranks in a list of mistakes, the highest first.
+
+        For a classifier, this value is the probability of the predicted class.
+        """
         return self.probabilities[np.arange(len(self)), self.predicted]
 
     def are_right(self) -> np.ndarray:
+        """Return whether each row's answer is right."""
         return self.predicted == self.targets
 
     def accuracy(self) -> float:
+        """Return the share of the rows whose answer is right."""
         return float(self.are_right().mean())
 
     def gains_over(self, other: "Answers") -> np.ndarray:
-        """Return 1 for each row that is answered better than by `other`, and -1 for each worse."""
+        """Return 1 for each row that is answered better than in `other`, -1 if worse, or 0."""
         return self.are_right().astype(int) - other.are_right()
 
     def accuracy_interval(self) -> tuple[float, float]:
@@ -56,38 +68,47 @@ class Answers:
         return metrics.wilson_interval(self.accuracy(), rows)
 
     def as_constant(self) -> Self:
-        """Return the answers of the baseline, which gives every row the most typical one."""
+        """Return the answers of a baseline that gives every row the most typical target."""
         return replace(self, predicted=form_of(self.targets).typical(self.targets))
 
     def clearly_beats(self, other: "Answers", metric: str) -> bool:
-        """Return whether these answers are better than others on the same rows, beyond chance."""
+        """Return whether these answers beat `other` on the same rows by more than chance."""
         gains = self.row_scores(metric) - other.row_scores(metric)
         variance, _ = metrics.variance_of_mean(gains, self.groups)
         return bool(metrics.merit(metric, gains.mean()) > metrics.Z_95 * variance**0.5)
 
     def scores(self, split: str) -> dict[str, float]:
+        """Return the task's main metrics, under keys such as "val_loss" for the split "val"."""
         return metrics.scores(split, self.probabilities, self.targets, self.predicted)
 
     def row_scores(self, metric: str) -> np.ndarray:
+        """Return one value for each row, such that the mean of the values is the metric."""
         return metrics.row_scores(self.probabilities, self.targets, metric, self.predicted)
 
     def wrong_rows(self) -> np.ndarray:
-        """The most confident first."""
+        """Return the indices of the wrong rows, with the most severe mistakes first."""
         order = np.argsort(-self.confidence(), kind="stable")
         return order[~self.are_right()[order]]
 
     def suspects(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The rows whose labels look wrong, the worst first, and columns that say how wrong.
+        """Return the rows that may be mislabelled, the most suspect first, and columns to show.
 
-        They go by the probability of their own label (Northcutt et al. 2021).
+        A wrong row is more suspect if the model gives its label a lower probability (Northcutt et
+        al. 2021). Each column has a value for every row, suspect or not.
         """
-        of_own = self.probabilities[np.arange(len(self)), self.targets]
-        order = np.argsort(of_own, kind="stable")
-        columns = {"confidence": self.confidence().round(4), "label_probability": of_own.round(6)}
+        label_probability = self.probabilities[np.arange(len(self)), self.targets]
+        order = np.argsort(label_probability, kind="stable")
+        columns = {
+            "confidence": self.confidence().round(4),
+            "label_probability": label_probability.round(6),
+        }
         return order[~self.are_right()[order]], columns
 
     def confused_pairs(self) -> list[np.ndarray]:
-        """The wrong rows of each of the commonest pairs of classes, in either direction."""
+        """Return the indices of the wrong rows for each of the most confused pairs of classes.
+
+        A pair includes the mistakes in both directions.
+        """
         rows = self.wrong_rows()
         first, second = np.sort([self.targets[rows], self.predicted[rows]], axis=0)
         cells = first * (second.max(initial=0) + 1) + second

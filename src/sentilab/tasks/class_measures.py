@@ -1,4 +1,8 @@
-"""How well a classifier does, as figures and as tables."""
+"""This module computes a classifier's evaluation metrics, and formats them as tables.
+
+Coverage is the share of the rows whose confidence reaches a threshold, and which therefore get an
+answer.
+"""
 
 import math
 from collections import Counter
@@ -13,13 +17,17 @@ from sentilab.tasks.answers import EXAMPLES, Answers
 from sentilab.tasks.imbalance import are_uneven
 from sentilab.tasks.task import Figures, Table
 
-COVERAGES = 1.0, 0.9, 0.8, 0.7, 0.5, 0.25  # shares of the rows that get an answer
-STEPS = 10_000  # thresholds are rounded down to these, so that they can be typed
+COVERAGES = 1.0, 0.9, 0.8, 0.7, 0.5, 0.25  # The coverage table has a row for each.
+STEPS = 10_000  # Thresholds are rounded down to four decimals, so that a user can type them.
 MAX_MATRIX_CLASSES = 20
-SCOPE = {"out_of_scope_accepted": "Out of scope, accepted", "in_scope_refused": "In scope, refused"}
+SCOPE_HEADINGS = {
+    "out_of_scope_accepted": "Out of scope, accepted",
+    "in_scope_refused": "In scope, refused",
+}
 
 
 def measures(answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+    """Return the metrics that `evaluate --json` prints for a classifier."""
     probabilities, targets, accuracy = answers.probabilities, answers.targets, answers.accuracy()
     order = np.argsort(ordered_values(labels) or range(len(labels)))
     confusion = metrics.confusion_matrix(probabilities, targets, answers.predicted)
@@ -40,13 +48,19 @@ def measures(answers: Answers, labels: list[str], texts: list[str]) -> Figures:
         },
         "confusion_matrix": confusion.tolist(),
         "confused_pairs": [
-            _pair(answers, rows, labels, texts) for rows in answers.confused_pairs()
+            _pair_summary(answers, rows, labels, texts) for rows in answers.confused_pairs()
         ],
     }
 
 
-def _pair(answers: Answers, rows: np.ndarray, labels: list[str], texts: list[str]) -> Figures:
-    """It is named in its commoner direction. `rows` counts both, and `reversed_rows` the other."""
+def _pair_summary(
+    answers: Answers, rows: np.ndarray, labels: list[str], texts: list[str]
+) -> Figures:
+    """Describe the mistakes between two classes, given the `rows` that confuse them.
+
+    The result names the pair in its more common direction. Its "rows" counts both directions, and
+    its "reversed_rows" counts the less common direction.
+    """
     [(label, count)] = Counter(answers.targets[rows].tolist()).most_common(1)
     usual = rows[answers.targets[rows] == label]
     return {
@@ -59,7 +73,10 @@ def _pair(answers: Answers, rows: np.ndarray, labels: list[str], texts: list[str
 
 
 def ordinal_measures(answers: Answers, labels: list[str]) -> Figures:
-    """Among classes such as stars, a near miss is better than a far one."""
+    """Return the MAE and quadratic kappa for ordered classes such as stars, or else {}.
+
+    Unlike accuracy, both metrics count a near miss as better than a far miss.
+    """
     if (values := ordered_values(labels)) is None:
         return {}
     predicted, actual = np.array(values, dtype=float)[
@@ -70,7 +87,12 @@ def ordinal_measures(answers: Answers, labels: list[str]) -> Figures:
 
 
 def at_threshold(answers: Answers, threshold: float) -> dict[str, Any]:
-    """A row is out of scope if the model lacks its label, which then has no probability at all."""
+    """Return the coverage and accuracy when only rows with this confidence are answered.
+
+    A row is out of scope if the model lacks its label, which then has probability 0 in every row.
+    If some rows are in scope and some are not, the result also says how often each kind is handled
+    wrongly.
+    """
     accepted = answers.confidence() >= threshold
     rows = int(accepted.sum())
     accuracy = answers.take(accepted).accuracy() if rows else None
@@ -91,14 +113,20 @@ def at_threshold(answers: Answers, threshold: float) -> dict[str, Any]:
 def coverage_curve(
     answers: Answers, coverages: tuple[float, ...] = COVERAGES
 ) -> list[dict[str, Any]]:
-    """At each of these coverages, or a little more where confidences tie."""
-    steps = np.sort(np.floor(answers.confidence() * STEPS))[::-1]
-    thresholds = (float(steps[math.ceil(share * len(steps)) - 1]) / STEPS for share in coverages)
-    return [at_threshold(answers, one) for one in dict.fromkeys(thresholds)]
+    """Return the threshold that gives each of these coverages, and the metrics there.
+
+    Tied confidences can make a coverage slightly higher than requested.
+    """
+    levels = np.sort(np.floor(answers.confidence() * STEPS))[::-1]
+    thresholds = (float(levels[math.ceil(share * len(levels)) - 1]) / STEPS for share in coverages)
+    return [at_threshold(answers, threshold) for threshold in dict.fromkeys(thresholds)]
 
 
 def worst_classes_first(scores: Mapping[str, Any]) -> list[tuple[str, dict[str, Any]]]:
-    """By F1. Two classes stay in their order, and one without rows goes last."""
+    """Return each class's label and metrics, sorted from the lowest F1 to the highest.
+
+    A binary classifier's two classes keep their order. A class without rows goes last.
+    """
     classes = list(scores["classes"].items())
     if len(classes) > 2:
         classes.sort(key=lambda named: named[1]["f1"])
@@ -106,6 +134,7 @@ def worst_classes_first(scores: Mapping[str, Any]) -> list[tuple[str, dict[str, 
 
 
 def tables(scores: Mapping[str, Any]) -> list[Table]:
+    """Format a classifier's metrics as tables for a person to read."""
     low, high = scores["accuracy_interval"]
     auc, labels = scores["roc_auc"], scores["labels"]
     overall = [["Accuracy", f"{scores['accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"]]
@@ -117,9 +146,9 @@ def tables(scores: Mapping[str, Any]) -> list[Table]:
     overall.append(["ROC-AUC", "needs two classes" if auc is None else f"{auc:.4f}"])
     overall.append(["Calibration error", f"{scores['calibration_error']:.4f}"])
     by_class = [["Class", "Precision", "Recall", "F1", "Rows"]]
-    for label, own in worst_classes_first(scores):
-        shares = [f"{own[name]:.4f}" for name in ("precision", "recall", "f1")]
-        by_class.append([label, *shares, f"{own['rows']:,}"])
+    for label, class_metrics in worst_classes_first(scores):
+        shares = [f"{class_metrics[name]:.4f}" for name in ("precision", "recall", "f1")]
+        by_class.append([label, *shares, f"{class_metrics['rows']:,}"])
     matrix = [["True \\ predicted", *labels]] + [
         [label, *row] for label, row in zip(labels, scores["confusion_matrix"], strict=True)
     ]
@@ -134,18 +163,23 @@ def tables(scores: Mapping[str, Any]) -> list[Table]:
 
 
 def answered(point: dict[str, Any]) -> list[str]:
-    """The cells for one threshold."""
+    """Return the table cells for one threshold: coverage, accuracy and any scope errors."""
     accuracy = "none answered"
     if point["rows"]:
         low, high = point["accuracy_interval"]
         accuracy = f"{point['accuracy']:.2%} ({low:.2%} to {high:.2%})"
-    by_scope = [f"{point[name]:.1%}" for name in SCOPE if name in point]
+    by_scope = [f"{point[name]:.1%}" for name in SCOPE_HEADINGS if name in point]
     return [f"{point['coverage']:.1%}", accuracy, *by_scope]
 
 
 def _coverage_tables(scores: Mapping[str, Any]) -> list[Table]:
+    """Return the table of thresholds, and a table for the user's target accuracy if any."""
     points = scores["coverage"]
-    header = ["Answered", "Accuracy of those", *(SCOPE[key] for key in SCOPE if key in points[0])]
+    header = [
+        "Answered",
+        "Accuracy of those",
+        *(SCOPE_HEADINGS[key] for key in SCOPE_HEADINGS if key in points[0]),
+    ]
     rows = [[f"{point['min_confidence']:.4f}", *answered(point)] for point in points]
     tables = [[["--min-confidence", *header], *rows]]
     if target := scores.get("target"):

@@ -1,4 +1,4 @@
-"""Naming a text's class."""
+"""This module defines classification, the task in which each text has exactly one class."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,12 +21,16 @@ from sentilab.utils.text import listed
 if TYPE_CHECKING:
     from torch import Tensor
 
-ABSENT = -1e4  # the logit of a class that a model has never seen
+ABSENT = -1e4  # This is the logit given to a class that a model never trained on.
 
 
 @dataclass
 class Classification(LabelledTask):
-    decision_weights: Sequence[float] = ()  # see imbalance.py; none are all alike
+    """A Classification task turns logits into probabilities by softmax, and picks one class."""
+
+    # Each class's probability is multiplied by its weight before the largest is picked (see
+    # imbalance.py). An empty sequence weights all classes equally.
+    decision_weights: Sequence[float] = ()
 
     exclusive = True
     metrics = ("accuracy", "macro_f1", "loss")
@@ -50,7 +54,7 @@ class Classification(LabelledTask):
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
     ) -> "Tensor":
-        """Cross-entropy, against classes or against a teacher's probabilities."""
+        """Return each row's cross-entropy against its class, or a teacher's probabilities."""
         from torch.nn.functional import cross_entropy
 
         return cross_entropy(logits, targets, weights, reduction="none", label_smoothing=smoothing)
@@ -60,35 +64,42 @@ class Classification(LabelledTask):
         return self.decide(logits) == (self.decide(targets) if from_a_teacher else targets)
 
     def temperature(self, logits: np.ndarray, targets: np.ndarray) -> float:
-        """In a fold, a class may have had no rows to learn from. Its logits must not count."""
-        scored = logits[np.arange(len(targets)), targets] > ABSENT
-        least = logits[logits > ABSENT].min()
-        return metrics.fit_temperature(logits[scored].clip(min=least), targets[scored])
+        """Fit a temperature to held-out logits, ignoring classes that the model never saw.
+
+        In cross-validation, a fold's model may have had no rows of some class. Rows of that class
+        are left out, and its logit in other rows is raised to the lowest real logit.
+        """
+        has_logit = logits[np.arange(len(targets)), targets] > ABSENT
+        lowest = logits[logits > ABSENT].min()
+        return metrics.fit_temperature(logits[has_logit].clip(min=lowest), targets[has_logit])
 
     def with_rule(
         self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
     ) -> tuple[Self, dict[str, Any]]:
+        """Return the task with weights that favour rare classes, and the strength it used."""
         if (strength := config.steps.logit_adjustment) is None:
-            # A class of a few rows may be a typing mistake, and no rule is made for its sake.
+            # A class with very few rows may be a typing mistake, so the rule does not favour it.
             sizes = np.where(sizes < FEW_ROWS, 0, sizes)
             strength = choose_strength(metrics.softmax(logits), targets, sizes)
-        decided = replace(self, decision_weights=decision_weights(sizes, strength))
-        return decided, {"steps.logit_adjustment": strength}
+        task = replace(self, decision_weights=decision_weights(sizes, strength))
+        return task, {"steps.logit_adjustment": strength}
 
-    def deciding_like(self, parents: Self, labels: int) -> Self:
-        weights = list(parents.decision_weights)
-        return replace(self, decision_weights=weights and weights + [1.0] * (labels - len(weights)))
+    def deciding_like(self, parent: Self, label_count: int) -> Self:
+        weights = list(parent.decision_weights)
+        new_labels = label_count - len(weights)
+        return replace(self, decision_weights=weights and weights + [1.0] * new_labels)
 
     def probabilities(self, logits: Any) -> Any:
         return metrics.softmax(logits) if isinstance(logits, np.ndarray) else logits.softmax(-1)
 
-    def decide(self, probabilities: Any) -> Any:
+    def decide(self, outputs: Any) -> Any:
         if self.decision_weights:
-            probabilities = probabilities * np.array(self.decision_weights)
-        return metrics.likeliest(probabilities)
+            outputs = outputs * np.array(self.decision_weights)
+        return metrics.likeliest(outputs)
 
-    def margins(self, probabilities: np.ndarray) -> np.ndarray:
-        return np.diff(np.sort(probabilities)[:, -2:])[:, 0]
+    def margins(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the gap between each row's two highest probabilities."""
+        return np.diff(np.sort(outputs)[:, -2:])[:, 0]
 
     def for_graph(self, labels: list[str]) -> dict[str, Any]:
         return {"decision_weights": self.decision_weights or [1] * len(labels)}
@@ -98,10 +109,13 @@ class Classification(LabelledTask):
             return Prediction(text, None, None, {})
         return Prediction(text, labels[answer], row[answer], dict(zip(labels, row, strict=True)))
 
-    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
-        """log(p / (1 - p)), which still moves where p has all but reached 1."""
-        label, shares = self.decide(probabilities[0]), probabilities.clip(min=1e-300)
-        return np.log(shares[:, label]) - np.log(np.delete(shares, label, axis=1).sum(axis=1))
+    def evidence(self, outputs: np.ndarray) -> np.ndarray:
+        """Return each row's log-odds of the class that the first row is given.
+
+        Unlike the probability, the log-odds still change when the probability is close to 1.
+        """
+        label, clipped = self.decide(outputs[0]), outputs.clip(min=1e-300)
+        return np.log(clipped[:, label]) - np.log(np.delete(clipped, label, axis=1).sum(axis=1))
 
     def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
         return class_measures.measures(answers, labels, texts)
@@ -121,36 +135,39 @@ class Classification(LabelledTask):
         }
 
     def against_constant(self, answers: Answers) -> Figures:
-        """Among uneven classes, a useful model may lose on accuracy, so macro-F1 counts too.
+        """Return the score of a constant answer, and whether the model clearly beats it.
 
-        Even guesses beat a constant on macro-F1, so there it has to beat its own answers, shuffled.
+        With imbalanced classes, a useful model may lose to a constant on accuracy, so a win on
+        macro-F1 also counts. Even random guesses beat a constant on macro-F1. The baseline for that
+        metric is therefore a shuffled copy of the model's own answers.
         """
-        figures = super().against_constant(answers)
+        results = super().against_constant(answers)
         if are_uneven(np.bincount(answers.targets)):
             guesses = np.random.default_rng(0).permutation(answers.predicted)
-            finds_rare_ones = answers.clearly_beats(replace(answers, predicted=guesses), "macro_f1")
-            figures["beats_constant"] |= finds_rare_ones
-        return figures
+            wins_on_f1 = answers.clearly_beats(replace(answers, predicted=guesses), "macro_f1")
+            results["beats_constant"] |= wins_on_f1
+        return results
 
     def test_cautions(self, answers: Answers, labels: list[str], rows: Rows) -> Iterator[str]:
         tested, predicted = set(answers.targets.tolist()), set(answers.predicted.tolist())
         if names := [repr(label) for n, label in enumerate(labels) if n not in tested]:
-            yield f"The figures say nothing of classes without a test row: {listed(names)}."
+            yield f"The metrics do not cover classes without a test row: {listed(names)}."
         if names := [repr(label) for n, label in enumerate(labels) if n in tested - predicted]:
             yield f"Classes that are never predicted on the test rows: {listed(names)}."
 
-    def summary(self, figures: Mapping[str, Any]) -> list[str]:
-        low, high = figures["test_interval"]
-        accuracy = f"{figures['test_accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"
-        macro_f1, classes = f"{figures['test_macro_f1']:.3f}", len(figures["labels"])
-        if 0 < (tested := np.count_nonzero(figures["test_class_sizes"][:classes])) < classes:
+    def summary(self, results: Mapping[str, Any]) -> list[str]:
+        low, high = results["test_interval"]
+        accuracy = f"{results['test_accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"
+        macro_f1, classes = f"{results['test_macro_f1']:.3f}", len(results["labels"])
+        if 0 < (tested := np.count_nonzero(results["test_class_sizes"][:classes])) < classes:
             macro_f1 += f" on rows of only {tested:,} of the {classes:,} classes"
-        if are_uneven(figures["class_sizes"]):  # then accuracy says little of the rare ones
+        # Accuracy says little about rare classes, so macro-F1 comes first.
+        if are_uneven(results["class_sizes"]):
             lines = [f"Test macro-F1  {macro_f1}", f"Test accuracy  {accuracy}"]
         else:
             lines = [f"Test accuracy  {accuracy}, macro-F1 {macro_f1}"]
-        if (kappa := figures["test_qwk"]) is not None:
+        if (kappa := results["test_qwk"]) is not None:
             lines.append(
-                f"As numbers     MAE {figures['test_mae']:.3f}, quadratic kappa {kappa:.3f}"
+                f"As numbers     MAE {results['test_mae']:.3f}, quadratic kappa {kappa:.3f}"
             )
         return lines

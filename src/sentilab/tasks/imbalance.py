@@ -1,12 +1,12 @@
-"""How to decide when some classes are far rarer than others.
+"""This module chooses a decision rule for data in which some classes are far rarer than others.
 
-A rare class is seldom the likeliest one, however well the model ranks its rows. Post-hoc logit
-adjustment (Menon et al. 2021) answers with the class that has the highest
+A rare class is seldom the likeliest class, however well the model ranks its rows. Post-hoc logit
+adjustment (Menon et al. 2021) instead predicts the class that has the highest
 
-    probability / (its share of the training rows)^strength
+    probability / (the class's share of the training rows)^strength
 
-A strength of 0 is the plain rule, and 1 treats all classes as equally common. The probabilities
-themselves stay as they are.
+A strength of 0 picks the likeliest class, and a strength of 1 treats all classes as equally common.
+The probabilities that users see do not change.
 """
 
 from collections.abc import Sequence
@@ -15,27 +15,34 @@ import numpy as np
 
 from sentilab import metrics
 
-UNEVEN = 3  # the largest class over the smallest
+# Classes are imbalanced if the largest has at least this many times the smallest's rows.
+IMBALANCE_RATIO = 3
 STRENGTHS = np.arange(25) / 20
 ENOUGH_RECALL = 0.5
 
 
 def are_uneven(sizes: Sequence[int] | np.ndarray) -> bool:
+    """Return whether these class sizes are imbalanced. Empty classes are ignored."""
     present = [size for size in sizes if size]
-    return max(present, default=0) >= UNEVEN * min(present, default=1)
+    return max(present, default=0) >= IMBALANCE_RATIO * min(present, default=1)
 
 
 def decision_weights(sizes: np.ndarray, strength: float) -> list[float]:
-    """What each class's probability is multiplied by. It is 1 for the largest class."""
+    """Return the factor for each class's probability, or [] if the strength is 0.
+
+    The factor is 1 for the largest class, and for any class without rows.
+    """
     sizes = np.where(sizes > 0, sizes, sizes.max())
     return ((sizes.max() / sizes) ** strength).tolist() if strength else []
 
 
 def choose_strength(probabilities: np.ndarray, targets: np.ndarray, sizes: np.ndarray) -> float:
-    """By macro-F1 on held-out rows, where scores within a standard error count as equal.
+    """Return the strength of logit adjustment that suits these held-out rows.
 
-    Among those as good as the best, the plain rule comes first. Next is the weakest that finds
-    half of every class. Otherwise it is the strongest, which finds the most rare rows.
+    The candidates are the strengths whose macro-F1 is within one standard error of the best. A
+    strength of 0 wins if it is a candidate. Otherwise, the weakest candidate that gives every class
+    a recall of at least one half wins. If there is none, the strongest candidate wins, because it
+    finds the most rows of rare classes.
     """
     if not (are_uneven(sizes) and len(targets)):
         return 0.0
@@ -53,8 +60,8 @@ def choose_strength(probabilities: np.ndarray, targets: np.ndarray, sizes: np.nd
 
     scores = np.array([row_scores(strength) for strength in STRENGTHS])  # [strengths, rows]
     gaps = scores[scores.mean(axis=1).argmax()] - scores
-    as_good = STRENGTHS[gaps.mean(axis=1) <= gaps.std(axis=1) / len(targets) ** 0.5].tolist()
-    for strength in as_good:
+    candidates = STRENGTHS[gaps.mean(axis=1) <= gaps.std(axis=1) / len(targets) ** 0.5].tolist()
+    for strength in candidates:
         if strength == 0 or lowest_recall(strength) >= ENOUGH_RECALL:
             return strength
-    return as_good[-1]
+    return candidates[-1]

@@ -1,4 +1,4 @@
-"""Language modelling: guessing the next token, hidden tokens, or missing spans."""
+"""This module defines the language tasks, which predict next tokens, masked tokens or spans."""
 
 import logging
 import math
@@ -25,12 +25,13 @@ GENERATE = "Use `sentilab generate {0}`, or make it a classifier with `train ini
 
 
 class LanguageTask(Task):
-    """The text itself supplies the targets, and the loss is their cross-entropy."""
+    """A LanguageTask takes its targets from the text itself, and trains on their cross-entropy."""
 
-    prompt: str | None = None  # to try it on, if it writes text
+    # `train` suggests this prompt. None means that the model cannot generate.
+    prompt: str | None = None
 
     def with_special_tokens(self, tokenizer: TextTokenizer) -> TextTokenizer:
-        """It needs a marker to start from, and one to end with."""
+        """Return the tokenizer with a start marker and an end marker, adding them if needed."""
         if tokenizer.opening and tokenizer.closing:
             return tokenizer
         backend = Tokenizer.from_str(tokenizer.backend.to_str())
@@ -46,22 +47,26 @@ class LanguageTask(Task):
 
     @abstractmethod
     def targets(self, tokenizer: TextTokenizer, train: Examples, config: Config) -> "TokenTargets":
-        """Which tokens the model must name."""
+        """Return the object that picks the tokens to predict in each batch."""
 
     def test_figures(self, loss: float, test: Examples, seen: Examples, vocab_size: int) -> Figures:
-        """`seen` has the rows that training reached, since a budget may end before the text."""
+        """Return the test metrics that result.json records, given the mean test `loss`.
+
+        `seen` holds the examples that training reached, since a budget may end before the data
+        does.
+        """
         return {"test_loss": loss, "n_tokens": sum(map(len, seen.tokens))}
 
-    def summary(self, figures: Mapping[str, Any]) -> list[str]:
-        return [f"Test loss      {figures['test_loss']:.3f} nats a token"]
+    def summary(self, results: Mapping[str, Any]) -> list[str]:
+        return [f"Test loss      {results['test_loss']:.3f} nats per token"]
 
     def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
-        steps = {"Try it": ["sentilab", "generate", run, self.prompt]} if self.prompt else {}
-        return steps | {"Fine-tune it": ["train", f"init_from={run}"]}
+        commands = {"Try it": ["sentilab", "generate", run, self.prompt]} if self.prompt else {}
+        return commands | {"Fine-tune it": ["train", f"init_from={run}"]}
 
 
 class CausalLM(LanguageTask):
-    """Guessing each next token, as GPT does."""
+    """A CausalLM task predicts each next token, as GPT does."""
 
     model_name, advice, prompt = "a causal language model", GENERATE, "The"
 
@@ -77,16 +82,16 @@ class CausalLM(LanguageTask):
         perplexities = {"test_perplexity": math.exp(loss), "bigram_perplexity": math.exp(baseline)}
         return super().test_figures(loss, test, seen, vocab_size) | perplexities
 
-    def summary(self, figures: Mapping[str, Any]) -> list[str]:
+    def summary(self, results: Mapping[str, Any]) -> list[str]:
         return [
-            *super().summary(figures),
-            f"Perplexity     {figures['test_perplexity']:.1f}; a bigram model of the same "
-            f"{figures['n_tokens']:,} tokens has {figures['bigram_perplexity']:.1f}",
+            *super().summary(results),
+            f"Perplexity     {results['test_perplexity']:.1f}; a bigram model of the same "
+            f"{results['n_tokens']:,} tokens has {results['bigram_perplexity']:.1f}",
         ]
 
 
 class MaskedLM(LanguageTask):
-    """Guessing hidden tokens, as BERT does."""
+    """A MaskedLM task predicts masked tokens, as BERT does."""
 
     model_name = "a masked language model"
 
@@ -97,7 +102,7 @@ class MaskedLM(LanguageTask):
 
 
 class Denoising(LanguageTask):
-    """Writing out the spans that were cut from a text, as T5 does."""
+    """A Denoising task writes out the spans that were cut from a text, as T5 does."""
 
     model_name, advice, prompt = "an encoder-decoder", GENERATE, "It is one of the ___ ever made."
 
@@ -113,12 +118,14 @@ class Denoising(LanguageTask):
 
 
 class Bigram:
-    """The baseline for a causal model. It guesses each token from the one before it, with
-    interpolated Kneser-Ney smoothing:
+    """A Bigram model predicts each token from the previous token, as a causal model's baseline.
 
-    p(w | v) = (max(count(v, w) - d, 0) + d * kinds_after(v) * novelty(w)) / count(v)
+    It uses interpolated Kneser-Ney smoothing with a discount d:
 
-    A word's novelty is its share of the distinct pairs, with one added to give every word a chance.
+        p(w | v) = (max(count(v, w) - d, 0) + d * followers(v) * continuation(w)) / count(v)
+
+    followers(v) is the number of distinct tokens that follow v. continuation(w) is the share of the
+    distinct pairs that end in w, with add-one smoothing so that no token has probability 0.
     """
 
     def __init__(self, rows: TokenRows, vocab_size: int) -> None:
@@ -128,22 +135,25 @@ class Bigram:
         self.discount = once / (once + 2 * twice)
         firsts, seconds = np.divmod(self.pairs, vocab_size)
         self.totals = np.bincount(firsts, self.counts, vocab_size)
-        self.kinds_after = np.bincount(firsts, minlength=vocab_size)
-        kinds_before = np.bincount(seconds, minlength=vocab_size) + 1
-        self.novelty = kinds_before / kinds_before.sum()
+        self.followers = np.bincount(firsts, minlength=vocab_size)
+        predecessors = np.bincount(seconds, minlength=vocab_size) + 1
+        self.continuation = predecessors / predecessors.sum()
 
     def _pairs(self, rows: TokenRows) -> np.ndarray:
+        """Return each pair of adjacent tokens as one integer, first * vocab_size + second."""
         return np.concatenate([row[:-1].astype(np.int64) * self.size + row[1:] for row in rows])
 
     def probabilities(self, rows: TokenRows) -> np.ndarray:
-        """Of each token but the first of each row."""
+        """Return the probability of every token except each row's first, as one flat array."""
         pairs = self._pairs(rows)
         firsts, seconds = np.divmod(pairs, self.size)
         found = np.searchsorted(self.pairs, pairs).clip(max=len(self.pairs) - 1)
         kept = np.where(self.pairs[found] == pairs, self.counts[found] - self.discount, 0)
-        shared_out = self.discount * self.kinds_after[firsts] * self.novelty[seconds]
+        backoff = self.discount * self.followers[firsts] * self.continuation[seconds]
         totals = self.totals[firsts]
-        return np.where(totals > 0, (kept + shared_out) / totals.clip(min=1), self.novelty[seconds])
+        smoothed = (kept + backoff) / totals.clip(min=1)
+        return np.where(totals > 0, smoothed, self.continuation[seconds])
 
     def loss(self, rows: TokenRows) -> float:
+        """Return the mean cross-entropy of the rows, in nats per token."""
         return float(-np.log(self.probabilities(rows)).mean())

@@ -1,4 +1,7 @@
-"""Naming all of a text's labels, which may be none. Each label is a question of yes or no."""
+"""This module defines the multi-label task, in which a text has any number of labels.
+
+Each label is a separate yes-or-no question, and a text may have no label at all.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,14 +24,16 @@ from sentilab.utils.text import printable
 if TYPE_CHECKING:
     from torch import Tensor
 
-LEAST = 1e-7  # float32 holds no probability closer to 1
+EPSILON = 1e-7  # A float32 probability below 1 is at least about this far from 1.
 
 
 @dataclass
 class MultiLabelPrediction(Prediction):
+    """A MultiLabelPrediction holds all the labels that apply to a text, in place of one label."""
+
     label: None = field(repr=False)
     confidence: None = field(repr=False)
-    labels: list[str] = field(default_factory=list)  # the likeliest first
+    labels: list[str] = field(default_factory=list)  # The likeliest label comes first.
 
     def decided(self, decision: Decision) -> Prediction:
         sure = [name for name in self.labels if self.probabilities[name] >= decision.min_confidence]
@@ -42,26 +47,33 @@ class MultiLabelPrediction(Prediction):
         return {"predicted_labels": JOINER.join(self.labels)} | decision.columns(self.probabilities)
 
     def verdict(self, shown: int = 1) -> str:
-        shares = self.probabilities
-        names = [printable(k) + (f" {shares[k]:.2%}" if k in shares else "") for k in self.labels]
+        probabilities = self.probabilities
+        names = [
+            printable(k) + (f" {probabilities[k]:.2%}" if k in probabilities else "")
+            for k in self.labels
+        ]
         others = self._others(shown, self.labels) if shown > 1 else ""
         return (", ".join(names) or "(no label applies)") + (f"  [{others}]" if others else "")
 
 
 class MultiLabelAnswers(Answers):
-    """The answers are [rows, labels]. The targets may end in labels that the model lacks."""
+    """MultiLabelAnswers hold the predicted and the true labels as booleans [rows, labels].
 
-    def widened(self, labels: int) -> Self:
+    The targets may have extra columns at the end, for labels that the model does not know.
+    """
+
+    def widened(self, label_count: int) -> Self:
         arrays = self.probabilities, self.predicted, self.targets
-        probabilities, predicted, targets = (metrics.widen(array, labels) for array in arrays)
+        probabilities, predicted, targets = (metrics.widen(array, label_count) for array in arrays)
         return type(self)(probabilities, predicted, targets, self.groups)
 
     def are_right(self) -> np.ndarray:
-        return (self._whole.predicted == self.targets).all(axis=1)
+        """Return whether each row has every one of its labels right."""
+        return (self._padded_answers.predicted == self.targets).all(axis=1)
 
     def confidence(self) -> np.ndarray:
-        """In the decision on which it differs most from the row's labels."""
-        return np.abs(self._whole.probabilities - self.targets).max(axis=1)
+        """Return each row's largest gap between a label's probability and its 0 or 1 target."""
+        return np.abs(self._padded_answers.probabilities - self.targets).max(axis=1)
 
     def confused_pairs(self) -> list[np.ndarray]:
         return []
@@ -74,36 +86,42 @@ class MultiLabelAnswers(Answers):
         return {f"{split}_{name}": float(self.row_scores(name).mean()) for name in names}
 
     def row_scores(self, metric: str) -> np.ndarray:
-        whole, targets = self._whole, self.targets
+        padded, targets = self._padded_answers, self.targets
         if metric == "loss":
-            of_truth = np.where(targets, whole.probabilities, 1 - whole.probabilities)
-            return -np.log(of_truth.clip(min=metrics.LEAST_PROBABILITY)).sum(axis=1)
-        hits, sizes = whole.predicted & targets, whole.predicted.astype(np.uint8) + targets
-        if metric == "micro_f1":  # as if all were one label
+            target_probability = np.where(targets, padded.probabilities, 1 - padded.probabilities)
+            return -np.log(target_probability.clip(min=metrics.LEAST_PROBABILITY)).sum(axis=1)
+        hits, sizes = padded.predicted & targets, padded.predicted.astype(np.uint8) + targets
+        if metric == "micro_f1":  # Micro-F1 pools the counts of all labels.
             hits, sizes = hits.sum(axis=1, keepdims=True), sizes.sum(axis=1, keepdims=True)
-        # F1 = 2 hits / size is no mean over rows, so a row gets its influence (delta method).
+        # F1 = 2 * hits / size is not a mean over rows. Each row therefore gets the F1 plus the
+        # row's first-order influence on it (the delta method).
         totals = sizes.sum(axis=0)
         f1, labels = 2 * hits.sum(axis=0) / totals.clip(min=1), max(1, np.count_nonzero(totals))
         influence = (2 * hits - f1 * sizes) @ (len(self) / totals.clip(min=1))
         return (f1.sum() + influence) / labels
 
     @property
-    def _whole(self) -> Self:
+    def _padded_answers(self) -> Self:
+        """Return the answers padded with zeros to as many labels as the targets have."""
         return self.widened(self.targets.shape[1])
 
 
 @dataclass
 class MultiLabel(LabelledTask):
-    """probability = sigmoid(slope * logit + offset), and a label applies from its threshold on."""
+    """A MultiLabel task gives each label its own probability and its own threshold.
+
+    A label's probability is sigmoid(slope * logit + offset). The label applies if that probability
+    reaches its threshold.
+    """
 
     slope: float = 1.0
-    offsets: Sequence[float] = ()  # one for each label, as are the thresholds
+    offsets: Sequence[float] = ()  # Each label has one offset and one threshold.
     thresholds: Sequence[float] = ()
 
     label_form = LABEL_SETS
     metrics = ("micro_f1", "macro_f1", "loss")
     answers_type = MultiLabelAnswers
-    about_output = "Each probability stands on its own. A label applies from its threshold on."
+    about_output = "Each label has its own probability, and applies if that reaches its threshold."
     usage = """\
     thresholds = json.loads(about["thresholds"])
     print([label for label, p, least in zip(labels, row, thresholds) if p >= least])
@@ -118,13 +136,16 @@ class MultiLabel(LabelledTask):
                 raise UserError("offsets and thresholds must hold a number for each label.")
 
     def first_biases(self, targets: np.ndarray) -> np.ndarray:
-        """Or the first updates would only learn that most labels are rare (Lin et al. 2017)."""
+        """Return the log-odds of each label in the training rows, as the head's initial biases.
+
+        Otherwise the first steps would only learn that most labels are rare (Lin et al. 2017).
+        """
         return np.log((targets.sum(axis=0) + 1) / ((~targets).sum(axis=0) + 1))
 
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
     ) -> "Tensor":
-        """Binary cross-entropy, summed over the labels."""
+        """Return each row's binary cross-entropy, summed over the labels."""
         from torch.nn.functional import binary_cross_entropy_with_logits
 
         goals = (1 - smoothing) * targets.to(logits.dtype) + smoothing / max(2, logits.shape[1])
@@ -136,44 +157,48 @@ class MultiLabel(LabelledTask):
         thresholds = fit_thresholds(calibrated.probabilities(logits), targets)
         return replace(calibrated, thresholds=thresholds.tolist())
 
-    def deciding_like(self, parents: Self, labels: int) -> Self:
-        """A new label gets the median of the other labels' offsets, and of their thresholds."""
+    def deciding_like(self, parent: Self, label_count: int) -> Self:
+        """Return the task with the parent's decision rule, extended to `label_count` labels.
 
-        def extended(values: Sequence[float]) -> list[float]:
-            return np.pad(values, (0, labels - len(values)), "median").tolist() if values else []
+        A new label gets the median of the parent's offsets, and the median of its thresholds.
+        """
 
-        offsets, thresholds = extended(parents.offsets), extended(parents.thresholds)
-        return replace(parents, offsets=offsets, thresholds=thresholds)
+        def extend(values: Sequence[float]) -> list[float]:
+            new_labels = label_count - len(values)
+            return np.pad(values, (0, new_labels), "median").tolist() if values else []
+
+        offsets, thresholds = extend(parent.offsets), extend(parent.thresholds)
+        return replace(parent, offsets=offsets, thresholds=thresholds)
 
     def probabilities(self, logits: Any) -> Any:
         log_odds = self.slope * logits + like(logits, self.offsets or [0.0])
         return metrics.sigmoid(log_odds) if isinstance(logits, np.ndarray) else log_odds.sigmoid()
 
-    def decide(self, probabilities: Any) -> Any:
-        return probabilities >= like(probabilities, self.thresholds or [0.5])
+    def decide(self, outputs: Any) -> Any:
+        return outputs >= like(outputs, self.thresholds or [0.5])
 
-    def margins(self, probabilities: np.ndarray) -> np.ndarray:
-        return np.abs(probabilities - np.array(self.thresholds or [0.5])).min(axis=1)
+    def margins(self, outputs: np.ndarray) -> np.ndarray:
+        return np.abs(outputs - np.array(self.thresholds or [0.5])).min(axis=1)
 
     def for_graph(self, labels: list[str]) -> dict[str, Any]:
         return {"thresholds": self.thresholds or [0.5] * len(labels)}
 
-    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
-        """The log-odds of the likeliest label."""
-        shares = probabilities[:, probabilities[0].argmax()].clip(LEAST**4, 1 - LEAST**2)
-        return np.log(shares / (1 - shares))
+    def evidence(self, outputs: np.ndarray) -> np.ndarray:
+        """Return each row's log-odds of the label that is likeliest in the first row."""
+        probabilities = outputs[:, outputs[0].argmax()].clip(EPSILON**4, 1 - EPSILON**2)
+        return np.log(probabilities / (1 - probabilities))
 
     def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
-        shares = dict(zip(labels, row, strict=False))
+        probabilities = dict(zip(labels, row, strict=False))
         names = [label for label, applies in zip(labels, answer or (), strict=False) if applies]
-        names.sort(key=shares.__getitem__, reverse=True)
-        return MultiLabelPrediction(text, None, None, shares, names)
+        names.sort(key=probabilities.__getitem__, reverse=True)
+        return MultiLabelPrediction(text, None, None, probabilities, names)
 
     def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
         return answers.scores("test") | {"test_class_sizes": answers.targets.sum(axis=0).tolist()}
 
-    def summary(self, figures: Mapping[str, Any]) -> list[str]:
-        micro, macro = figures["test_micro_f1"], figures["test_macro_f1"]
+    def summary(self, results: Mapping[str, Any]) -> list[str]:
+        micro, macro = results["test_micro_f1"], results["test_macro_f1"]
         return [f"Test micro-F1  {micro:.3f}, macro-F1 {macro:.3f}"]
 
     def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
@@ -201,8 +226,8 @@ class MultiLabel(LabelledTask):
             ["Given no label", f"{measures['without_label']:.1%}"],
         ]
         by_label: Table = [["Label", "Precision", "Recall", "F1", "Support", "Threshold"]]
-        for label, own in sorted(measures["classes"].items(), key=lambda pair: -pair[1]["rows"]):
-            shares = [f"{own[name]:.3f}" for name in ("precision", "recall", "f1")]
-            threshold = f"{own['threshold']:.2f}" if own["threshold"] else ""
-            by_label.append([label, *shares, f"{own['rows']:,}", threshold])
+        for label, values in sorted(measures["classes"].items(), key=lambda pair: -pair[1]["rows"]):
+            shares = [f"{values[name]:.3f}" for name in ("precision", "recall", "f1")]
+            threshold = f"{values['threshold']:.2f}" if values["threshold"] else ""
+            by_label.append([label, *shares, f"{values['rows']:,}", threshold])
         return [overall, by_label]

@@ -1,4 +1,7 @@
-"""What a model says of one text. A task whose answer is no single class has a subclass."""
+"""This module defines a model's prediction for one text, and the ways to print it.
+
+The multi-label and regression tasks each have a subclass of Prediction.
+"""
 
 from dataclasses import dataclass
 from heapq import nlargest
@@ -8,15 +11,16 @@ from typing import Any
 from sentilab.errors import UserError
 from sentilab.utils.text import printable
 
-DECIMALS = 6  # of a probability in a file
+DECIMALS = 6  # Probabilities in an output file are rounded to this many decimals.
 
 
 @dataclass(frozen=True)
 class Decision:
-    """What a user asks of an answer."""
+    """A Decision holds the user's options for trimming a prediction."""
 
-    top_k: int | None = None  # keep only so many probabilities, the highest first
-    min_confidence: float = 0.0  # below it a label is left out, so that a person can take over
+    top_k: int | None = None  # Only this many probabilities are kept, the highest first.
+    # A label with a lower probability is left out, so that a person can decide instead.
+    min_confidence: float = 0.0
 
     def __post_init__(self) -> None:
         if self.top_k is not None and self.top_k < 1:
@@ -25,12 +29,13 @@ class Decision:
             raise UserError("min-confidence must be from 0 to 1, as in 0.9.")
 
     def kept(self, probabilities: dict[str, float]) -> dict[str, float]:
+        """Return the `top_k` highest probabilities, or all of them if `top_k` is not set."""
         if not self.top_k:
             return probabilities
         return dict(nlargest(self.top_k, probabilities.items(), key=itemgetter(1)))
 
     def columns(self, probabilities: dict[str, float]) -> dict[str, Any]:
-        """Those that are kept, as cells of a scored file."""
+        """Return the cells of an output file for probabilities that `top_k` has trimmed."""
         if not self.top_k:
             return {f"probability_{k}": round(p, DECIMALS) for k, p in probabilities.items()}
         cells: dict[str, Any] = {}
@@ -41,7 +46,10 @@ class Decision:
 
 @dataclass
 class Prediction:
-    """A text without tokens gets None for its label and confidence, and no probabilities."""
+    """A Prediction holds the label, confidence and class probabilities for one text.
+
+    A text without tokens has None for its label and confidence, and has no probabilities.
+    """
 
     text: str
     label: str | None
@@ -50,32 +58,42 @@ class Prediction:
 
     @property
     def is_empty(self) -> bool:
+        """Return whether the text had no tokens, and therefore got no answer."""
         return not self.probabilities
 
     def decided(self, decision: Decision) -> "Prediction":
+        """Return the prediction with the user's `top_k` and `min_confidence` applied."""
         label = self.label if (self.confidence or 0) >= decision.min_confidence else None
         return Prediction(self.text, label, self.confidence, decision.kept(self.probabilities))
 
     def as_json(self, words: list[Any] | None = None) -> dict[str, Any]:
-        """As `predict --json` prints it, and the server answers."""
+        """Return the JSON object that `predict --json` prints and that the server sends.
+
+        `words` holds the scored words of an explanation, if the user asked for one.
+        """
         explained = {} if words is None else {"words": [*map(vars, words)]}
         return {"text": self.text, **self._answer(), **explained}
 
     def _answer(self) -> dict[str, Any]:
+        """Return the JSON fields that depend on the task."""
         return {name: getattr(self, name) for name in ("label", "confidence", "probabilities")}
 
     def columns(self, decision: Decision) -> dict[str, Any]:
-        """What a scored file adds to its row."""
+        """Return the cells that an output file adds to this text's row."""
         confidence = round(self.confidence or 0.0, DECIMALS)
         cells = {"predicted_label": self.label, "confidence": confidence}
         return cells | decision.columns(self.probabilities)
 
     def verdict(self, shown: int = 1) -> str:
-        """The label and its confidence, and in brackets the others among the `shown` likeliest."""
+        """Return the label and its confidence as one line for the terminal.
+
+        If `shown` is above 1, the other labels among the `shown` likeliest follow in brackets.
+        """
         name = "(unsure)" if self.label is None else printable(self.label)
         others = self._others(shown, [self.label])
         return f"{name}  {self.confidence:.2%}" + (f"  [{others}]" if shown > 1 else "")
 
     def _others(self, shown: int, named: list[Any]) -> str:
+        """Format the `shown` likeliest labels and their probabilities, except those in `named`."""
         likely = Decision(shown).kept(self.probabilities)
         return ", ".join(f"{printable(k)} {p:.2%}" for k, p in likely.items() if k not in named)

@@ -1,4 +1,4 @@
-"""Giving a text a score, with an interval that holds the true one nine times in ten."""
+"""This module defines regression, the task that gives each text a score and a 90% interval."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -22,20 +22,26 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 COVERAGE = 0.9
-NORMAL_RADIUS = 1.645  # standard deviations that hold so much, where no rows are held out
-SPARE_ROWS = 1  # the line is fitted on the rows that also set the radius, which flatters them
+# A normal distribution has 90% of its mass within this many standard deviations. This radius is
+# used when no rows are held out.
+NORMAL_RADIUS = 1.645
+# The same rows fit the line and set the radius, so their errors look too small. The radius
+# therefore covers this many extra rows.
+SPARE_ROWS = 1
 SLOPES = np.arange(17) / 8
-OFFSETS = np.arange(-20, 21) / 20  # in standard deviations of the residuals
-ROUNDING = 1e-6  # of float32, as a share of a score
+OFFSETS = np.arange(-20, 21) / 20  # The unit is the residuals' standard deviation.
+ROUNDING = 1e-6  # This relative tolerance allows for float32 rounding.
 
 
 @dataclass
 class ScorePrediction(Prediction):
+    """A ScorePrediction holds a text's score and interval, in place of a label."""
+
     label: None = field(repr=False)
     confidence: None = field(repr=False)
     probabilities: dict[str, float] = field(repr=False)
     score: float | None = None
-    interval: list[float] | None = None  # low and high
+    interval: list[float] | None = None  # This holds the low end and the high end.
 
     @property
     def is_empty(self) -> bool:
@@ -60,25 +66,32 @@ class ScorePrediction(Prediction):
 
 
 class ScoreAnswers(Answers):
-    """In place of probabilities, a row has its score and the two ends of its interval."""
+    """ScoreAnswers hold a regression's predicted scores beside the true scores.
+
+    Each row of outputs holds a score and the two ends of its interval, and no probabilities.
+    """
 
     doubt = "error"
 
-    def widened(self, labels: int) -> Self:
+    def widened(self, label_count: int) -> Self:
         return self
 
     def are_right(self) -> np.ndarray:
-        """Whether each interval holds the true score."""
+        """Return whether each row's interval contains the true score."""
         _, low, high = self.probabilities.T
         return np.isclose(self.targets.clip(low, high), self.targets, rtol=ROUNDING, atol=0)
 
     def gains_over(self, other: Answers) -> np.ndarray:
-        """An error has to change by a tenth of the scores' standard deviation to count."""
+        """Return 1 for each row with a smaller error than in `other`, and -1 for a larger error.
+
+        A row gets 0 unless the errors differ by more than a tenth of the true scores' standard
+        deviation.
+        """
         gains = other.row_scores("mae") - self.row_scores("mae")
         return np.sign(gains) * (np.abs(gains) > self.targets.std() / 10)
 
     def confidence(self) -> np.ndarray:
-        """The larger a mistake, the sooner it is listed."""
+        """Return each row's absolute error, so that the largest mistakes are listed first."""
         return self.row_scores("mae")
 
     def confused_pairs(self) -> list[np.ndarray]:
@@ -92,34 +105,43 @@ class ScoreAnswers(Answers):
         return means | {f"{split}_spearman": metrics.spearman(self.predicted, self.targets)}
 
     def row_scores(self, metric: str) -> np.ndarray:
-        """The loss is the squared error, as a share of the scores' variance."""
+        """Return each row's absolute error for "mae", and otherwise its loss.
+
+        The loss is the squared error divided by the variance of the true scores.
+        """
         errors = np.abs(self.predicted - self.targets)
         return errors if metric == "mae" else errors**2 / (self.targets.var() or 1)
 
 
 @dataclass
 class Regression(LabelledTask):
-    """A model's one output is in standard units, (score - mean) / deviation.
+    """A Regression task turns a model's single logit into a score and an interval.
 
-    Skewed scores are first compressed, and the mean and the deviation are then of those values.
+    The logit is in standard units, (score - mean) / deviation. Skewed scores are first put on a
+    logarithmic scale, and `mean` and `deviation` then describe the transformed values.
     """
 
     mean: float = 0.0
     deviation: float = 1.0
-    lowest: float = 0.0  # of the scores that it has seen. No answer goes beyond these two
+    # Outputs are clipped to the range of the training scores, from `lowest` to `highest`.
+    lowest: float = 0.0
     highest: float = 0.0
-    slope: float = 1.0  # these three are in standard units, and from held-out rows
+    # Held-out rows fit the line `slope * logit + offset`, and the interval's half-width `radius`.
+    # All three work in standard units.
+    slope: float = 1.0
     offset: float = 0.0
     radius: float = NORMAL_RADIUS
-    log_unit: float = 0.0  # See score_scale.py.
-    keeps_radius: bool = True  # An interval reaches inwards from an end of the scale by its radius.
+    log_unit: float = 0.0  # This sets the logarithmic scale in score_scale.py. 0 turns it off.
+    # If true, the interval of a clipped score still extends inwards by the whole radius. This is
+    # false only in models that older versions saved.
+    keeps_radius: bool = True
 
     label_form = SCORES
     cuts_outputs = True
     metrics = ("mae", "loss")
     answers_type = ScoreAnswers
     model_title = "Text regressor"
-    about_output = "Its three columns are the score, and the two ends of its 90% interval."
+    about_output = "The output's three columns are the score, and the two ends of its 90% interval."
     usage = """\
     score, low, high = row
     print(score, low, high)
@@ -131,25 +153,27 @@ class Regression(LabelledTask):
 
     def check(self, labels: list[str]) -> None:
         if not (np.isfinite([*vars(self).values()]).all() and self.lowest <= self.highest):
-            raise UserError("The decision of a regression must hold numbers, from low to high.")
+            raise UserError("A regression's decision needs finite numbers, and lowest <= highest.")
 
     def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
-        return _about_odd_scores(rows, "They train as the nearest usual score")
+        return _outlier_warnings(rows, "Training clips them to the range of the other scores")
 
-    def for_targets(self, targets: np.ndarray, parents: Self | None, data: DataConfig) -> Self:
+    def for_targets(self, targets: np.ndarray, parent: Self | None, data: DataConfig) -> Self:
+        """Return the task with its scale and range taken from these scores, without outliers."""
         unit = 0.0 if data.has_first_rules else log_unit_for(targets)
         usual = targets if data.has_first_rules else targets[~are_odd(targets, unit)]
         low, high = float(usual.min()), float(usual.max())
-        if parents:  # Its weights are in its own units.
-            low, high = min(low, parents.lowest), max(high, parents.highest)
-            return type(self)(parents.mean, parents.deviation, low, high, log_unit=parents.log_unit)
+        # The parent's weights predict in the parent's units, so an update keeps those units.
+        if parent:
+            low, high = min(low, parent.lowest), max(high, parent.highest)
+            return type(self)(parent.mean, parent.deviation, low, high, log_unit=parent.log_unit)
         values = compressed(usual, unit)
         return type(self)(
             float(values.mean()), float(values.std()) or 1.0, low, high, log_unit=unit
         )
 
-    def deciding_like(self, parents: Self, labels: int) -> Self:
-        return replace(self, slope=parents.slope, offset=parents.offset, radius=parents.radius)
+    def deciding_like(self, parent: Self, label_count: int) -> Self:
+        return replace(self, slope=parent.slope, offset=parent.offset, radius=parent.radius)
 
     def standardised(self, targets: Any) -> Any:
         return self._in_standard_units(targets.clip(self.lowest, self.highest))
@@ -158,9 +182,10 @@ class Regression(LabelledTask):
         return (compressed(scores, self.log_unit) - self.mean) / self.deviation
 
     def _as_scores(self, standard: Any) -> Any:
+        """Convert values in standard units back to the scale of the user's scores."""
         return expanded(self.mean + self.deviation * standard, self.log_unit)
 
-    def _ends(self) -> list[float]:
+    def _standard_range(self) -> list[float]:
         """Return the lowest and the highest score, in standard units."""
         return self.standardised(np.array([self.lowest, self.highest])).tolist()
 
@@ -170,49 +195,56 @@ class Regression(LabelledTask):
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
     ) -> "Tensor":
-        """The squared error."""
+        """Return each row's squared error, in standard units."""
         return (logits[:, 0] - self.standardised(targets).to(logits.dtype)).square()
 
     def fitted_on(self, logits: np.ndarray, targets: np.ndarray) -> Self:
-        """Squared errors teach a mean, but the least absolute error is at the median.
+        """Return the task with its line and its interval's radius fitted to held-out rows.
 
-        So a line is fitted to the outputs. The interval is then conformal (Lei et al. 2018).
+        Training on the squared error teaches the mean, but the median minimises the absolute error.
+        A grid search therefore finds the line through the logits that has the least absolute error.
+        The radius is a quantile of the remaining errors, as in conformal prediction (Lei et al.
+        2018).
         """
-        outputs, truth = logits[:, 0].astype(float), self.standardised(targets)
-        ends = self._ends()
-        offsets = OFFSETS * (outputs - truth).std()
+        predicted, truth = logits[:, 0].astype(float), self.standardised(targets)
+        ends = self._standard_range()
+        offsets = OFFSETS * (predicted - truth).std()
         errors = [
-            [np.abs((slope * outputs + offset).clip(*ends) - truth).mean() for offset in offsets]
+            [np.abs((slope * predicted + offset).clip(*ends) - truth).mean() for offset in offsets]
             for slope in SLOPES
         ]
         best_slope, best_offset = np.unravel_index(np.argmin(errors), np.shape(errors))
         slope, offset = float(SLOPES[best_slope]), float(offsets[best_offset])
 
-        needed = np.abs((slope * outputs + offset).clip(*ends) - truth)
-        rank = math.ceil(COVERAGE * (len(needed) + 1)) + SPARE_ROWS
-        radius = float(np.sort(needed)[min(rank, len(needed)) - 1])
+        residuals = np.abs((slope * predicted + offset).clip(*ends) - truth)
+        rank = math.ceil(COVERAGE * (len(residuals) + 1)) + SPARE_ROWS
+        radius = float(np.sort(residuals)[min(rank, len(residuals)) - 1])
         return replace(self, slope=slope, offset=offset, radius=radius)
 
     def probabilities(self, logits: Any) -> Any:
-        """[rows, 3]: the score, and the two ends of its interval."""
+        """Return each row's score and the two ends of its interval, with shape [rows, 3]."""
         centre = self.slope * logits + self.offset
         if self.keeps_radius:
-            centre = centre.clip(*self._ends())
+            centre = centre.clip(*self._standard_range())
         scores = self._as_scores(centre + like(logits, [0, -self.radius, self.radius]))
         return scores.clip(self.lowest, self.highest)
 
-    def decide(self, probabilities: Any) -> Any:
-        return probabilities[:, 0]
+    def decide(self, outputs: Any) -> Any:
+        return outputs[:, 0]
 
     def agree(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """Return whether each pair of scores is within a tenth of a standard deviation."""
         return np.abs(self._in_standard_units(one) - self._in_standard_units(other)) <= 0.1
 
-    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
-        """The score. At an end of the scale only the interval may still move, so it counts too."""
-        return probabilities.mean(axis=1)
+    def evidence(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the mean of each row's score and the ends of its interval.
+
+        The ends count because one of them may still change when the score itself is clipped.
+        """
+        return outputs.mean(axis=1)
 
     def evidence_in_logits(self, logits: np.ndarray) -> np.ndarray:
-        """Return the score before it is cut to the scale, since a cut one no longer moves."""
+        """Return each row's unclipped score, since a clipped score hides the effect of a word."""
         return self._as_scores(self.slope * logits[:, 0].astype(float) + self.offset)
 
     def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
@@ -222,13 +254,13 @@ class Regression(LabelledTask):
         return answers.scores("test") | {"test_coverage": answers.accuracy()}
 
     def test_cautions(self, answers: Answers, labels: list[str], rows: Rows) -> Iterator[str]:
-        return _about_odd_scores(rows, "They are test rows, and may rule the test MAE")
+        return _outlier_warnings(rows, "They are test rows, and may dominate the test MAE")
 
-    def summary(self, figures: Mapping[str, Any]) -> list[str]:
-        mae, held = metrics.rounded(figures["test_mae"]), figures["test_coverage"]
+    def summary(self, results: Mapping[str, Any]) -> list[str]:
+        mae, share = metrics.rounded(results["test_mae"]), results["test_coverage"]
         return [
-            f"Test MAE       {mae}, Spearman {figures['test_spearman']:.3f}",
-            f"Intervals      {held:.1%} of the test rows are within their {COVERAGE:.0%} interval",
+            f"Test MAE       {mae}, Spearman {results['test_spearman']:.3f}",
+            f"Intervals      {share:.1%} of the test rows are within their {COVERAGE:.0%} interval",
         ]
 
     def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
@@ -248,17 +280,18 @@ class Regression(LabelledTask):
             ["Root mean square error", metrics.rounded(measures["rmse"])],
             ["Spearman", f"{measures['spearman']:.3f}"],
             [f"In their {COVERAGE:.0%} interval", f"{measures['coverage']:.1%}"],
-            ["Its mean width", metrics.rounded(measures["interval_width"])],
+            ["Mean interval width", metrics.rounded(measures["interval_width"])],
         ]
         return [overall]
 
 
-def _about_odd_scores(rows: Rows, consequence: str) -> Iterator[str]:
-    odd = np.flatnonzero(are_odd(rows.targets, log_unit_for(rows.targets)))
-    if len(odd):
-        values = [f"{score:.7g}" for score in rows.targets[odd]]
-        named = [f"{a} in {b}" for a, b in zip(values, rows.places_of(odd), strict=False)]
+def _outlier_warnings(rows: Rows, consequence: str) -> Iterator[str]:
+    """Yield a warning that names any outlier scores, and says their `consequence`."""
+    outliers = np.flatnonzero(are_odd(rows.targets, log_unit_for(rows.targets)))
+    if len(outliers):
+        values = [f"{score:.7g}" for score in rows.targets[outliers]]
+        named = [f"{a} in {b}" for a, b in zip(values, rows.places_of(outliers), strict=False)]
         yield (
             f"Scores far outside the range of the others: {listed(named or values)}. "
-            f"{consequence}. If they are no real scores, delete those rows."
+            f"{consequence}. If they are not real scores, delete those rows."
         )

@@ -1,4 +1,15 @@
-"""What every task says: how texts become examples, and what its model's figures mean."""
+"""This module defines the interface that every task implements.
+
+A task says how texts become training examples, which loss trains on them, and which metrics judge
+the model. In a task with labels, a prediction passes through three forms:
+
+    logits    The model computes these, with shape [rows, labels].
+    outputs   The task makes these from the logits. They are probabilities, or for a
+              regression, a score and the two ends of its interval.
+    answers   The task decides these from the outputs: a class, a set of labels or a score.
+
+An update is a run that continues training an earlier model, which is called its parent.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,10 +29,10 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-Figures = dict[str, Any]  # some of the fields of result.json
+Figures = dict[str, Any]  # This holds metrics and other values, keyed as in result.json.
 Table = list[list[Any]]
-# These parts of the recipes work only where exactly one label is right.
-WITHOUT_CLASSES = {
+# These settings turn off the features that work only when each text has exactly one class.
+SINGLE_LABEL_OFF = {
     "model.gate": False,
     "model.student": False,
     "model.doubt": False,
@@ -32,165 +43,217 @@ WITHOUT_CLASSES = {
 
 
 def like(values: Any, numbers: Sequence[float]) -> Any:
-    """`numbers` as an array or as a tensor, whichever `values` is."""
+    """Return `numbers` as a NumPy array if `values` is an array, and otherwise as a tensor."""
     return np.array(numbers) if isinstance(values, np.ndarray) else values.new_tensor(numbers)
 
 
 class Task(ABC):
-    # For messages. These two describe a model that has no task yet.
+    """A Task says how texts become training examples, and how a run's results are reported."""
+
+    # Error messages name the model and suggest a command, in which {0} is the model's path. These
+    # defaults describe a bare encoder, which has no task yet.
     model_name = "an encoder without classes"
     advice = "Make it a classifier with `train init_from={0}`."
     labelled = False
-    label_form: ClassVar[str | None] = None  # see data/targets.py
+    label_form: ClassVar[str | None] = None  # This is a key of FORMS in data/targets.py.
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Those that it needs, whatever the recipe says."""
+        """Return the config values that this task requires, whichever recipe trains it."""
         return {}
 
     def with_special_tokens(self, tokenizer: TextTokenizer) -> TextTokenizer:
+        """Return the tokenizer with any special tokens that this task needs added to it."""
         return tokenizer
 
     @abstractmethod
-    def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples: ...
+    def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
+        """Tokenize the rows into the examples that a model trains on."""
 
     def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
-        """Warnings about the training rows, before any work. A parent has the `known` labels."""
+        """Yield warnings about the training rows, to be shown before training starts.
+
+        `known` lists the labels that an update's parent has already learned.
+        """
         yield from ()
 
     @abstractmethod
-    def summary(self, figures: Mapping[str, Any]) -> list[str]:
-        """What `train` prints of the test."""
+    def summary(self, results: Mapping[str, Any]) -> list[str]:
+        """Return the lines in which `train` reports the test metrics."""
 
     @abstractmethod
     def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
-        """Commands to try on the model, by what they are for."""
+        """Return commands to try on the trained model, keyed by a caption such as "Try it".
+
+        `run` is the path of the run folder, and `example` is a text to predict on.
+        """
 
 
 @dataclass
 class LabelledTask(Task):
-    """Each text has a label. Training, predicting, evaluating and serving all ask these methods.
+    """A LabelledTask is a task in which each text has a class, a set of labels or a score.
 
-    A subclass's fields say how one model's logits become answers, and are saved with that model.
+    Training, predicting, evaluating and serving all call these methods. A subclass's dataclass
+    fields are its decision rule, which says how one model's logits become answers. The fields are
+    saved with that model.
     """
 
     model_name = "a classifier"
     advice = "Use it with `predict --checkpoint {0}`."
     labelled = True
-    # Exactly one label is right. Only differences between logits count then, and a cascade works.
+    # If true, each text has exactly one class. Only the differences between logits matter then, and
+    # a cascade (ensemble/cascade.py) can be used.
     exclusive: ClassVar[bool] = False
-    cuts_outputs: ClassVar[bool] = False  # Its outputs stop at the ends of a scale.
-    metrics: ClassVar[tuple[str, ...]]  # that can choose a model, the usual one first
+    cuts_outputs: ClassVar[bool] = False  # If true, outputs are clipped to the range of the scores.
+    # These metrics can select a model. The first is the default.
+    metrics: ClassVar[tuple[str, ...]]
     answers_type: ClassVar[type[Answers]] = Answers
-    # For an export's card: a title, what its graph gives, and code that reads a `row` of that.
+    # An export's model card shows a title, a sentence about the ONNX graph's output, and example
+    # code that reads one `row` of that output.
     model_title: ClassVar[str] = "Text classifier"
     about_output: ClassVar[str]
     usage: ClassVar[str]
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"data.label_form": self.label_form} | ({} if self.exclusive else WITHOUT_CLASSES)
+        return {"data.label_form": self.label_form} | ({} if self.exclusive else SINGLE_LABEL_OFF)
 
     # Training
 
     def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
         return tokenize_rows(tokenizer, rows)
 
-    def for_targets(self, targets: np.ndarray, parents: Self | None, data: DataConfig) -> Self:
-        """Return the task, ready to train on these targets. An update gives its parent's task."""
+    def for_targets(self, targets: np.ndarray, parent: Self | None, data: DataConfig) -> Self:
+        """Return the task, set up to train on these targets.
+
+        A regression takes its scale from the targets. In an update, `parent` is the parent model's
+        task.
+        """
         return self
 
     def in_own_units(self, logits: np.ndarray, source: Self) -> np.ndarray:
-        """Convert the logits of a model whose task, `source`, was made for other targets."""
+        """Convert another model's logits to this task's units.
+
+        `source` is the other model's task, which was set up for different targets.
+        """
         return logits
 
-    def deciding_like(self, parents: Self, labels: int) -> Self:
-        """Return the task with a parent's fitted fields, extended to so many labels."""
-        return parents
+    def deciding_like(self, parent: Self, label_count: int) -> Self:
+        """Return the task with the parent's decision rule, extended to `label_count` labels."""
+        return parent
 
     def standardised(self, targets: Any) -> Any:
-        """As a linear model should aim at them."""
+        """Return the targets in the units that a model is trained to predict.
+
+        Scores are standardised. Classes and label sets are returned unchanged.
+        """
         return targets
 
     def first_biases(self, targets: np.ndarray) -> np.ndarray | None:
-        """For a new head."""
+        """Return the initial biases [labels] for a new head, or None to keep the default."""
         return None
 
     @abstractmethod
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
     ) -> "Tensor":
-        """One for each row. `weights` has one for each label."""
+        """Return the loss of each row, with shape [rows].
+
+        `weights` holds one weight for each class, and `smoothing` is the amount of label smoothing.
+        """
 
     def hits(self, logits: "Tensor", targets: "Tensor") -> "Tensor | None":
-        """Which rows of a batch are right, if that is worth a curve."""
+        """Return which rows of a batch are right, or None if the task plots no accuracy."""
         return None
 
     def temperature(self, logits: np.ndarray, targets: np.ndarray) -> float:
-        """That calibrates these held-out logits, where `fitted_on` does not."""
+        """Return the temperature that calibrates these held-out logits.
+
+        A task whose decision rule does its own calibration returns 1.
+        """
         return 1.0
 
     def fitted_on(self, logits: np.ndarray, targets: np.ndarray) -> Self:
-        """With its fields fitted on held-out rows."""
+        """Return the task with its fields fitted to these held-out logits and targets."""
         return self
 
     def with_rule(
         self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
     ) -> tuple[Self, dict[str, Any]]:
-        """For a model whose labels had so many rows. -> the settings that it chose, too"""
+        """Choose a decision rule on held-out rows, and return the task with that rule.
+
+        `sizes` holds the number of training rows for each label. The second result holds the config
+        values that were chosen, to be recorded in result.json.
+        """
         return self.fitted_on(logits, targets) if len(targets) else self, {}
 
     # Predicting
 
     @abstractmethod
     def check(self, labels: list[str]) -> None:
-        """Refuse fields that training could not have made."""
+        """Raise UserError if the fields hold values that training could not have produced."""
 
     @abstractmethod
     def probabilities(self, logits: Any) -> Any:
-        """A model's output, from an array. An export traces this on a tensor."""
+        """Turn logits [rows, labels] into the task's outputs, such as class probabilities.
+
+        The logits are a NumPy array, or a tensor when an export traces this method.
+        """
 
     @abstractmethod
-    def decide(self, probabilities: Any) -> Any:
-        """Each row's answer, in the form of the targets."""
+    def decide(self, outputs: Any) -> Any:
+        """Turn each row's outputs into its answer, in the same form as the targets."""
 
-    def margins(self, probabilities: np.ndarray) -> np.ndarray:
-        """How far each row is from getting another answer."""
-        return np.zeros(len(probabilities))
+    def margins(self, outputs: np.ndarray) -> np.ndarray:
+        """Return how far each row's outputs are from giving a different answer."""
+        return np.zeros(len(outputs))
 
     def agree(self, one: np.ndarray, other: np.ndarray) -> np.ndarray:
-        """Whether two models' answers are the same, for each row."""
+        """Return, for each row, whether two models give the same answer."""
         return (one == other).reshape(len(one), -1).all(axis=1)
 
     def for_graph(self, labels: list[str]) -> dict[str, Any]:
-        """What an export's graph should hold for `usage`."""
+        """Return the metadata that the example code in `usage` reads from an ONNX graph."""
         return {}
 
     @abstractmethod
     def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
-        """From a row of `probabilities`, and of `decide`. An empty text has [] and None."""
+        """Return the Prediction for one text, from its `row` of outputs and its `answer`.
+
+        For an empty text, `row` is [] and `answer` is None.
+        """
 
     @abstractmethod
-    def evidence(self, probabilities: np.ndarray) -> np.ndarray:
-        """How strongly each row speaks for the first row's answer."""
+    def evidence(self, outputs: np.ndarray) -> np.ndarray:
+        """Return how strongly each row of outputs supports the first row's answer.
+
+        To explain a prediction, the first row is the whole text, and each other row is that text
+        with one word masked.
+        """
 
     def evidence_in_logits(self, logits: np.ndarray) -> np.ndarray:
-        """Return the same from the logits, which say more where the probabilities are cut off."""
+        """Return how strongly each row of logits supports the first row's answer.
+
+        Logits can be more informative than outputs, because outputs may be clipped.
+        """
         return self.evidence(self.probabilities(logits))
 
     def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
         return {"Try it": ["predict", "--checkpoint", run, example]}
 
-    # Judging. `labels` are the model's, and then any that only the rows have.
+    # Evaluating. Below, `labels` lists the model's labels, and then any labels that occur only in
+    # the evaluated rows.
 
-    def answers(self, probabilities: np.ndarray, targets: np.ndarray) -> Answers:
-        return self.answers_type(probabilities, self.decide(probabilities), targets)
+    def answers(self, outputs: np.ndarray, targets: np.ndarray) -> Answers:
+        """Decide each row's answer, and return the answers with the outputs and targets."""
+        return self.answers_type(outputs, self.decide(outputs), targets)
 
     @abstractmethod
-    def test_figures(self, answers: Answers, labels: list[str]) -> Figures: ...
+    def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
+        """Return the test metrics that result.json records."""
 
     def against_constant(self, answers: Answers) -> Figures:
-        """Return what one answer for every text scores, and whether the model clearly beats it."""
+        """Return the score of a constant answer, and whether the model clearly beats it."""
         constant, metric = answers.as_constant(), self.metrics[0]
         return {
             "constant_score": float(constant.row_scores(metric).mean()),
@@ -198,19 +261,32 @@ class LabelledTask(Task):
         }
 
     def test_cautions(self, answers: Answers, labels: list[str], rows: Rows) -> Iterator[str]:
-        """What those figures hide. These `labels` are the model's alone."""
+        """Yield warnings about problems that the test metrics would hide.
+
+        Here `labels` lists only the model's own labels.
+        """
         yield from ()
 
     def accuracy_without(self, seen: np.ndarray, answers: Answers) -> float | None:
-        """Of the other rows, if there are both kinds, and accuracy is what judges this task."""
+        """Return the accuracy on the rows that the mask `seen` does not mark.
+
+        The result is None if all or none of the rows are marked, or if accuracy is not the task's
+        main metric.
+        """
         if self.metrics[0] == "accuracy" and 0 < seen.sum() < len(seen):
             return answers.take(~seen).accuracy()
         return None
 
     @abstractmethod
     def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
-        """For `evaluate --json`. A text that is not at hand is empty."""
+        """Return the metrics that `evaluate --json` prints.
+
+        `texts` holds each row's text, or an empty string if the text is not available.
+        """
 
     @abstractmethod
     def tables(self, measures: Mapping[str, Any]) -> list[Table]:
-        """The same for a person. The first lists names and figures, and has no header."""
+        """Format the result of `measures` as tables for a person to read.
+
+        The first table has no header, and each of its rows is a metric's name and value.
+        """

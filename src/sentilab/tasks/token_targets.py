@@ -1,4 +1,4 @@
-"""What a language model is asked: each of these turns a batch of texts into tokens to name."""
+"""This module turns a batch of texts into the inputs and targets of a language model."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from sentilab.data.batches import Batch, pad
 from sentilab.data.tokens import TextTokenizer, TokenRows, token_counts
 from sentilab.tasks.spans import SpanCorruption
 
-IGNORE_INDEX = -1
+IGNORE_INDEX = -1  # The loss skips every position that has this target.
 
 
 def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
@@ -22,20 +22,27 @@ def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
 
 
 class TokenTargets(ABC):
+    """A TokenTargets object chooses which tokens of a batch a language model must predict."""
+
     @abstractmethod
     def count(self, batch: Batch) -> int:
-        """How many tokens `with_targets` asks for."""
+        """Return the number of tokens that the model must predict in this batch."""
 
     @abstractmethod
     def with_targets(self, batch: Batch) -> Batch:
-        """What the model reads, with targets [B, L]: the token to name there, or IGNORE_INDEX."""
+        """Return a batch that holds the model's input ids and the targets [B, L].
+
+        Each target is the token to predict at that position, or IGNORE_INDEX.
+        """
 
     def decoder_input(self, batch: Batch) -> list[Tensor]:
-        """For a model whose targets are in a second sequence."""
+        """Return the decoder's inputs for an encoder-decoder, and [] for any other model."""
         return []
 
 
 class NextToken(TokenTargets):
+    """NextToken makes the target at each position the token that follows it."""
+
     def count(self, batch: Batch) -> int:
         return int((batch.lengths - 1).sum())
 
@@ -46,13 +53,17 @@ class NextToken(TokenTargets):
 
 
 class MaskedTokens(TokenTargets):
-    """`share` of the tokens are hidden, but no more than `most` in a batch."""
+    """MaskedTokens replaces some tokens with [MASK], and makes the original tokens the targets.
+
+    `share` of the tokens are masked, up to a limit of `most` tokens in a batch.
+    """
 
     def __init__(
         self, tokenizer: TextTokenizer, rows: TokenRows, share: float, most: int | None = None
     ) -> None:
         self.tokenizer, self.share, self.most = tokenizer, share, most
-        # Tokens that are rare in `rows` are hidden more often: guessing "the" teaches little.
+        # Tokens that are rare in `rows` are masked more often, since predicting "the" teaches
+        # little.
         counts = torch.from_numpy(token_counts(rows, tokenizer.vocab_size))
         self.chances = (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt()
 
@@ -61,9 +72,13 @@ class MaskedTokens(TokenTargets):
         return max(1, min(round(self.share * words), self.most or words))
 
     def hide(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """The masked ids [B, L], the hidden places [M, (text, position)], and their tokens [M]."""
+        """Mask random tokens, and return the new ids, the masked places and the original tokens.
+
+        The shapes are [B, L], [M, 2] and [M], for M masked tokens. A place is a pair of a text's
+        index and a position in that text.
+        """
         places = word_places(batch, self.tokenizer).nonzero()
-        if len(places) == 0:  # texts without a single word: hide their markers
+        if len(places) == 0:  # No text has a word, so the first text's first token is masked.
             places = torch.zeros(1, 2, dtype=torch.int64)
         tokens = batch.ids[places[:, 0], places[:, 1]]
         chosen = torch.multinomial(self.chances[tokens], self.count(batch))
@@ -79,13 +94,15 @@ class MaskedTokens(TokenTargets):
 
 @dataclass
 class MissingSpans(TokenTargets):
+    """MissingSpans cuts spans out of each text, and makes the spans a decoder's targets."""
+
     corruption: SpanCorruption
 
     def count(self, batch: Batch) -> int:
         return sum(map(self.corruption.target_length, batch.lengths.tolist()))
 
     def with_targets(self, batch: Batch) -> Batch:
-        """Its targets are [B, T]."""
+        """Return a batch of the corrupted texts, with the decoder's targets [B, T]."""
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         rows = zip(batch.ids.tolist(), batch.lengths.tolist(), strict=True)
         pairs = [self.corruption.corrupt(ids[:length], rng) for ids, length in rows]
@@ -94,6 +111,9 @@ class MissingSpans(TokenTargets):
         return Batch(*sources, targets.masked_fill(after_end, IGNORE_INDEX))
 
     def decoder_input(self, batch: Batch) -> list[Tensor]:
-        """Teacher forcing: the right tokens, one place later. The end marker also opens them."""
+        """Return the targets shifted right by one position, for teacher forcing.
+
+        The end marker also serves as the decoder's start token.
+        """
         shifted = torch.nn.functional.pad(batch.targets[:, :-1], (1, 0), value=self.corruption.end)
         return [shifted.clamp(min=0)]

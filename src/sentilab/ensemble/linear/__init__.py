@@ -1,1 +1,1 @@
-"""Fitting what needs no Trainer: n-gram counts, LSA, SVMs, regressions and stacking."""
+"""This package fits the models that need no Trainer: LSA, SVMs, regressions and stacking."""

@@ -1,4 +1,8 @@
-"""Which n-grams occur in which texts: one pass chooses the n-grams, and another finds them."""
+"""This module finds which n-grams occur in which texts.
+
+One pass over the corpus chooses the n-grams, and a second pass builds their sparse matrix. Each
+n-gram is identified by an integer key.
+"""
 
 import math
 from collections.abc import Callable
@@ -16,20 +20,28 @@ from sentilab.utils.key_lookup import HashIndex
 from sentilab.utils.progress import progress_bar
 from sentilab.utils.threads import one_for_each_core
 
-MAX_COUNTED = 100_000_000  # keys. A larger corpus is sampled, which still shows its common n-grams
+# A corpus with more keys than this is sampled. The sample still shows its common n-grams.
+MAX_COUNTED = 100_000_000
 BATCH_TOKENS = 32_768
-COLUMNS_AT_A_TIME = 64  # so that the rows being summed stay in the cache
-KeysOf = Callable[[Tensor], Tensor]  # ids [B, L] -> keys [B, L, K], -1 where there is none
+COLUMNS_AT_A_TIME = 64  # With this few columns, the rows that are being summed stay in the cache.
+# Such a function maps token ids [B, L] to keys [B, L, K], with -1 where there is no n-gram.
+KeysOf = Callable[[Tensor], Tensor]
 
 
 @dataclass
 class NgramCounts:
-    keys: np.ndarray  # [n-grams], sorted
-    features: sparse.csr_array  # [texts, n-grams], as LinearClassifier weighs them
+    """NgramCounts hold the keys of the chosen n-grams, and the texts' feature matrix."""
+
+    keys: np.ndarray  # The keys [n-grams] are sorted.
+    # In this matrix [texts, n-grams], each of a text's n entries is 1 / sqrt(n), as in nbsvm.py.
+    features: sparse.csr_array
 
 
 def tabulate_ngrams(rows: TokenRows, min_texts: int, limit: int) -> NgramCounts:
-    """The `limit` most common 1- to 3-grams among those in at least `min_texts` texts."""
+    """Choose the `limit` most common 1- to 3-grams, and build the texts' feature matrix.
+
+    An n-gram must occur in at least `min_texts` texts. If none does, that minimum is lowered.
+    """
     keys, counts = document_frequencies(rows, ngram_keys)
     keys = keys[most_common(counts, min(min_texts, counts.max()), limit)]
     features = incidence_matrix(rows, ngram_keys, keys)
@@ -39,8 +51,11 @@ def tabulate_ngrams(rows: TokenRows, min_texts: int, limit: int) -> NgramCounts:
 
 
 def document_frequencies(rows: TokenRows, keys_of: KeysOf) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct keys in order, and in how many texts each occurs. A sort does the counting."""
-    if (excess := _most_keys(rows, keys_of) / MAX_COUNTED) > 1:
+    """Return the distinct keys in sorted order, and the number of texts that contain each.
+
+    A very large corpus is sampled, and the counts are then those of the sample.
+    """
+    if (excess := _max_key_count(rows, keys_of) / MAX_COUNTED) > 1:
         sample = np.random.default_rng(0).permutation(len(rows))[: math.ceil(len(rows) / excess)]
         rows = [rows[index] for index in sample]
     found, _, _ = _keys_by_text(rows, keys_of)
@@ -50,7 +65,7 @@ def document_frequencies(rows: TokenRows, keys_of: KeysOf) -> tuple[np.ndarray, 
 
 
 def incidence_matrix(rows: TokenRows, keys_of: KeysOf, table: np.ndarray) -> sparse.csr_array:
-    """[texts, keys] of booleans: whether each text has each key of the sorted table."""
+    """Return a boolean matrix [texts, keys] of which texts have which keys of a sorted table."""
     columns, sizes, texts = _keys_by_text(rows, keys_of, HashIndex(table, np.arange(len(table))))
     ends = np.append(0, sizes.cumsum()).astype(sparse.get_index_dtype(maxval=len(columns)))
     present = np.ones(len(columns), dtype=bool)
@@ -60,12 +75,13 @@ def incidence_matrix(rows: TokenRows, keys_of: KeysOf, table: np.ndarray) -> spa
 def _keys_by_text(
     rows: TokenRows, keys_of: KeysOf, index: HashIndex | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct keys of each text in turn, how many each has, and the order of those texts.
+    """Return all texts' distinct keys in one array, each text's count, and the texts' order.
 
-    An index turns each key that it holds into its row, and drops the others.
+    The texts are processed by length, and the third result holds their indices in that order. With
+    an `index`, each known key is replaced by its row number, and unknown keys are dropped.
     """
 
-    def of_batch(indices: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    def batch_keys(indices: list[int]) -> tuple[np.ndarray, np.ndarray]:
         ids, lengths = pad([rows[row] for row in indices])
         keys = np.sort(without_padding(keys_of(ids), lengths).flatten(1).numpy())
         kept = _is_first(keys) & (keys >= 0)
@@ -74,33 +90,38 @@ def _keys_by_text(
             kept &= known
         return keys[kept], np.count_nonzero(kept, axis=1)
 
-    # Only the part that gets filled takes memory.
-    found = np.empty(_most_keys(rows, keys_of), dtype=np.int32 if index else np.int64)
+    # The operating system commits memory only for the part of this array that is filled.
+    found = np.empty(_max_key_count(rows, keys_of), dtype=np.int32 if index else np.int64)
     batches, sizes, filled = list(batches_by_length(rows, BATCH_TOKENS)), [], 0
-    parts = one_for_each_core(of_batch, batches)
-    for keys, of_texts in progress_bar("n-grams", len(batches), "batch", iterable=parts):
+    parts = one_for_each_core(batch_keys, batches)
+    for keys, batch_sizes in progress_bar("n-grams", len(batches), "batch", iterable=parts):
         found[filled : filled + len(keys)] = keys
         filled += len(keys)
-        sizes.append(of_texts)
+        sizes.append(batch_sizes)
     return found[:filled], np.concatenate(sizes), np.concatenate(batches)
 
 
-def _most_keys(rows: TokenRows, keys_of: KeysOf) -> int:
+def _max_key_count(rows: TokenRows, keys_of: KeysOf) -> int:
+    """Return an upper bound on the number of keys in the rows."""
     return keys_of(torch.zeros(1, 1, dtype=torch.int64)).numel() * sum(map(len, rows))
 
 
 def _is_first(keys: np.ndarray) -> np.ndarray:
-    """Of each run of equal keys, along the last axis."""
+    """Return a mask of the sorted keys that differ from their predecessor on the last axis."""
     first = np.ones(keys.shape, dtype=bool)
     np.not_equal(keys[..., 1:], keys[..., :-1], out=first[..., 1:])
     return first
 
 
 def most_common(counts: np.ndarray, least: int, limit: int) -> np.ndarray:
-    """A mask of at most `limit` of the highest counts, none below `least`. Ties go to the first."""
+    """Return a mask of the `limit` highest counts, leaving out any count below `least`.
+
+    Among equal counts, the earlier entries win.
+    """
     if np.count_nonzero(mask := counts >= least) <= limit:
         return mask
-    at_least = np.bincount(counts)[::-1].cumsum()[::-1]  # how many have each count or a higher one
+    # at_least[c] is the number of entries whose count is c or more.
+    at_least = np.bincount(counts)[::-1].cumsum()[::-1]
     tied = np.count_nonzero(at_least > limit) - 1
     mask = counts > tied
     mask[np.flatnonzero(counts == tied)[: limit - np.count_nonzero(mask)]] = True
@@ -108,7 +129,10 @@ def most_common(counts: np.ndarray, least: int, limit: int) -> np.ndarray:
 
 
 def multiply(matrix: sparse.csr_array, dense: Tensor) -> Tensor:
-    """matrix @ dense. Unlike SciPy's product, embedding_bag uses SIMD and every core."""
+    """Return the product of a sparse matrix and a dense tensor.
+
+    This uses embedding_bag, because it runs with SIMD on every core and SciPy's product does not.
+    """
     indices, ends, values = map(torch.from_numpy, (matrix.indices, matrix.indptr, matrix.data))
     products = [
         nn.functional.embedding_bag(

@@ -1,7 +1,8 @@
-"""A corpus as the SVMs see it: token n-grams, character n-grams and LSA vectors.
+"""This module builds the SVMs' features, which are token n-grams and character n-grams.
 
-Scaling a feature by s is the same as giving its weight a prior variance of s^2. So the texts stay
-one matrix of ones, and idf and Naive Bayes enter as a variance for each feature and each SVM.
+Scaling a feature by s is the same as giving its weight a prior variance of s^2. The texts therefore
+stay one binary matrix that all SVMs share. Each SVM applies idf and Naive Bayes ratios through its
+own variance for each feature.
 """
 
 import unicodedata
@@ -23,14 +24,19 @@ from sentilab.ensemble.wide import TRIGRAM, feature_keys
 from sentilab.model.ngrams import MULTIPLIER, PRIME
 
 CHARACTER_SIZES = range(1, 6)
-CHARACTER_TOKENS = 30_000  # with this many tokens, characters weigh as much as token n-grams
+# In a corpus of this many tokens, character n-grams weigh as much as token n-grams.
+CHARACTER_TOKENS = 30_000
 MAX_CHARACTER_RATIO = 1.5
-MAX_FEATURES, MAX_WEIGHT_CELLS = 1_600_000, 32_000_000  # cells are features x classes
-MAX_CHARACTERS = 32  # of one token
+MAX_FEATURES, MAX_WEIGHT_CELLS = 1_600_000, 32_000_000  # The cells are features x classes.
+MAX_CHARACTERS = 32  # Only this many characters of a token are used.
 
 
 class Features:
-    """The n-grams are counted once, here, for the labelled `rows` and the unlabeled ones."""
+    """Features hold the sparse n-gram matrices of the labelled `rows` and the unlabeled texts.
+
+    The n-grams are counted once, and all SVMs use the result. `spellings` holds the text of each
+    token. The first `vocab_size` features are the single tokens.
+    """
 
     def __init__(
         self,
@@ -45,60 +51,72 @@ class Features:
         self.edges = token_edges(spellings, token_counts(rows, size) > 0)
         keys_of = partial(feature_keys, pair_window=pair_window, edges=self.edges)
         keys, counts = document_frequencies(everything, keys_of)
-        # Every token gets a row. Beyond bigrams, what one text alone has is not worth its memory.
+        # Every token is a feature. Any longer feature but a bigram must occur in two texts to be
+        # worth its memory.
         enough = (keys >= PRIME) & (counts > (keys >= TRIGRAM * PRIME))
         limit = min(MAX_FEATURES, MAX_WEIGHT_CELLS // classes)
         keys = np.append(np.arange(size), keys[most_common(counts * enough, 1, limit)])
         self.keys = torch.from_numpy(keys)
         by_text = incidence_matrix(everything, keys_of, keys)  # [all texts, features]
-        self.everywhere = by_text.T.tocsr()
-        self.counts = np.diff(self.everywhere.indptr)  # in how many texts each occurs
-        self.by_text, self.by_feature = by_text, self.everywhere  # of the labelled texts
+        self.everywhere = by_text.T.tocsr()  # [features, all texts]
+        self.counts = np.diff(self.everywhere.indptr)  # These are the document frequencies.
+        # These two matrices cover only the labelled texts.
+        self.by_text, self.by_feature = by_text, self.everywhere
         if unlabeled:
             self.by_text = by_text[: len(rows)]
             self.by_feature = self.everywhere[:, : len(rows)]
-        of_tokens = self.counts[:size]
+        token_frequencies = self.counts[:size]
         lengths = np.bincount(self.everywhere[:size].indices, minlength=len(everything))
+        # A text's features are divided by the square root of its number of distinct tokens.
         self.all_scales = torch.from_numpy(lengths).clamp(min=1).rsqrt().unsqueeze(1)
         self.scale, lengths = self.all_scales[: len(rows)], lengths[: len(rows)]  # [texts, 1]
-        self.energy = multiply(self.by_feature, self.scale**2) / len(rows)  # each one's mean square
+        # A feature's energy is its mean squared value over the labelled texts.
+        self.energy = multiply(self.by_feature, self.scale**2) / len(rows)
 
         characters = character_ngrams(spellings, CHARACTER_SIZES)
-        self.by_character = characters[np.flatnonzero(characters @ of_tokens >= 2)]
+        self.by_character = characters[np.flatnonzero(characters @ token_frequencies >= 2)]
         self.by_token = self.by_character.T.tocsr()
-        # Spelling helps with rare words, so the more text there is, the less it should weigh.
+        # Character n-grams mainly help with rare words, so they weigh less in a larger corpus.
         ratio = min(MAX_CHARACTER_RATIO, (CHARACTER_TOKENS / max(1, lengths.sum())) ** 0.5)
         self.character_share = ratio / (1 + ratio)
 
-    def characters(self, of_features: Tensor) -> Tensor:
-        """[features, K] -> [character n-grams, K]: sums over the tokens that contain each."""
-        return multiply(self.by_character, of_features[: self.vocab_size])
+    def characters(self, values: Tensor) -> Tensor:
+        """Sum values [features, K] over the tokens that contain each character n-gram.
+
+        The result has the shape [character n-grams, K].
+        """
+        return multiply(self.by_character, values[: self.vocab_size])
 
 
 def naive_bayes_ratio(hits: Tensor, misses: Tensor, share: Tensor, smoothing: float = 2) -> Tensor:
-    """log(p(feature | class) / p(feature | the others)). `share` is the class's, of all counts."""
+    """Return log(p(feature | class) / p(feature | other classes)) for each feature.
+
+    `hits` and `misses` count each feature inside and outside the class. `share` is the class's
+    share of all the counts.
+    """
     # Smoothing in proportion to that share keeps a rare class's ratios centred.
     return (hits / share + smoothing).div_(misses / (1 - share) + smoothing).log_()
 
 
 def share_of(hits: Tensor, misses: Tensor) -> Tensor:
+    """Return each class's share of all the feature counts, kept strictly between 0 and 1."""
     return (hits.sum(0) / (hits.sum(0) + misses.sum(0)).clamp(min=1)).clamp(1e-6, 1 - 1e-6)
 
 
 def character_ngrams(spellings: list[str], sizes: range) -> sparse.csr_array:
-    """[character n-grams, tokens] of ones."""
+    """Return a binary matrix [character n-grams, tokens] of which tokens have which n-grams."""
     # NFD splits off accents, and takes Hangul syllables apart into their letters.
     spelled = [unicodedata.normalize("NFD", text.lower())[:MAX_CHARACTERS] for text in spellings]
     codes = np.frombuffer("".join(spelled).encode("utf-32-le"), dtype=np.uint32).astype(np.int64)
     tokens = np.arange(len(spelled)).repeat([len(text) for text in spelled])
     hashes, keys, owners = np.ones_like(codes), [], []
-    for size in range(1, sizes.stop):  # hashes[i] covers codes[i : i + size]
-        last, of_last = codes[size - 1 :], tokens[size - 1 :]
+    for size in range(1, sizes.stop):  # hashes[i] is the hash of codes[i : i + size].
+        last, last_tokens = codes[size - 1 :], tokens[size - 1 :]
         hashes = (hashes[: len(last)] * MULTIPLIER + last) % PRIME
         if size in sizes:
-            in_one_token = tokens[: len(last)] == of_last
+            in_one_token = tokens[: len(last)] == last_tokens
             keys.append(hashes[in_one_token])
-            owners.append(of_last[in_one_token])
+            owners.append(last_tokens[in_one_token])
     ngrams, rows = np.unique(np.concatenate(keys), return_inverse=True)
     places = rows.astype(np.int32), np.concatenate(owners).astype(np.int32)
     present = np.ones(len(rows), dtype=bool)
@@ -106,7 +124,11 @@ def character_ngrams(spellings: list[str], sizes: range) -> sparse.csr_array:
 
 
 def token_edges(spellings: list[str], seen: np.ndarray) -> Tensor:
-    """[V, 2], for `feature_keys`. It is empty if no token that was `seen` has such an edge."""
+    """Return codes [V, 2] for each token's first and last character, for `feature_keys`.
+
+    Only wide characters, as in CJK scripts, get a code, and all others get -1. The result is empty
+    if none of the tokens that `seen` marks has a code.
+    """
     edges = np.full((len(spellings), 2), -1)
     for index, text in enumerate(spellings):
         if not text.isascii():

@@ -1,9 +1,9 @@
-"""What a model learns from text without labels: latent semantic analysis, and self-training.
+"""This module learns from unlabeled text, by latent semantic analysis (LSA) and self-training.
 
-LSA (Deerwester et al. 1990) finds the directions along which texts differ most, and those are
-mostly topics. For the SVMs, a round of self-training then labels the unlabeled texts, weighs each
-n-gram by how well it tells those labels apart, and runs LSA again. Its directions are then mostly
-ways of belonging to a class.
+LSA (Deerwester et al. 1990) finds the directions along which texts differ most, and these
+directions are mostly topics. For the SVMs, a round of self-training then gives the unlabeled texts
+pseudo-labels. It weights each n-gram by how well the n-gram separates the pseudo-labels, and runs
+LSA again. The new directions mostly describe the classes.
 """
 
 from dataclasses import dataclass
@@ -25,90 +25,116 @@ from sentilab.ensemble.linear.features import Features, naive_bayes_ratio, share
 from sentilab.ensemble.linear.lanczos import top_eigenvectors
 from sentilab.ensemble.linear.svm import solve_svms
 
-MIN_TEXTS = 3  # that must have an n-gram
-VARIANCE = 1.5  # of a text's LSA vector, where that of its n-grams is at most 2
-AXES_A_CLASS = 8  # the n-th axis is scaled by 1 / (1 + n / (this x classes)): late ones are noisier
-PSEUDO_LABEL_COST, PSEUDO_LABEL_SCALE = 0.7, 3.0  # the SVM's C, and the log-odds of a margin of 1
-VECTOR_STD = 0.3  # of an n-gram's vector in a Transformer
-MIN_RATIO = 0.1  # so that an n-gram of neither class still counts a little
+MIN_TEXTS = 3  # LSA uses an n-gram only if at least this many texts contain it.
+# This is the variance of a text's LSA vector. The variance of its n-gram features is at most 2.
+VARIANCE = 1.5
+# Later axes are noisier, so axis n is scaled by 1 / (1 + n / (AXES_PER_CLASS * classes)).
+AXES_PER_CLASS = 8
+# These are the C of the SVM that gives pseudo-labels, and the log-odds of a margin of 1.
+PSEUDO_LABEL_COST, PSEUDO_LABEL_SCALE = 0.7, 3.0
+VECTOR_STD = 0.3  # N-gram vectors for a Transformer are scaled to this standard deviation.
+MIN_RATIO = 0.1  # With this floor, an n-gram that favours neither class still counts a little.
 
 
 @dataclass
-class Space:
-    """One LSA. The n-grams' vectors are gains * (matrix @ axes), which is too large to keep."""
+class LsaSpace:
+    """An LsaSpace holds the result of one LSA.
 
-    rows: np.ndarray  # [n-grams]: which of the features
+    The n-grams' vectors are gains * (matrix @ axes). That product is too large to keep, so its
+    factors are kept instead.
+    """
+
+    rows: np.ndarray  # These indices [n-grams] say which features the space uses.
     matrix: sparse.csr_array  # [n-grams, texts]
     gains: Tensor  # [n-grams, 1]
     axes: Tensor  # [texts, width]
-    texts: Tensor  # [texts, width]: the sum of each one's vectors, scaled as its features are
+    # Each text's vector [texts, width] is the sum of its n-grams' vectors, scaled like its
+    # features.
+    texts: Tensor
 
 
 @dataclass
 class Latent:
-    """The spaces as a part of the SVMs' kernel. The labelled texts come first."""
+    """This class adds LSA spaces to the SVMs' kernel.
 
-    spaces: list[Space]
-    features: int
-    pseudo_counts: tuple[Tensor, Tensor] | None = None  # of each feature, in class 1 and class 0
+    In every array over texts, the labelled texts come before the unlabeled texts.
+    """
+
+    spaces: list[LsaSpace]
+    features: int  # This is the number of features.
+    # These count each feature in the texts that are pseudo-labelled as class 1 and as class 0.
+    pseudo_counts: tuple[Tensor, Tensor] | None = None
 
     def scores(self, alpha: Tensor, texts: int | None = None) -> Tensor:
-        """[labelled texts, K] -> [texts, K]"""
+        """Return LSA's part of the scores [texts, K], from `alpha` [labelled texts, K].
+
+        `alpha` holds the SVMs' dual coefficients. If `texts` is given, only that many of the first
+        texts are scored.
+        """
         parts = [space.texts[:texts] @ self._slopes(space, alpha) for space in self.spaces]
         return sum(parts[1:], parts[0])
 
     def weights(self, alpha: Tensor, training: Tensor) -> Tensor:
-        """[labelled texts, K] -> [features, K]. An n-gram gets one even if no such text has it.
+        """Turn dual coefficients `alpha` [labelled texts, K] into weights [features, K].
 
-        `training` is 0 for a held-out text, which then has no part in the vectors of its n-grams.
+        An n-gram gets a weight even if no labelled text contains it. `training` is 0 for a held-out
+        text, which then does not contribute to the vectors of its n-grams.
         """
         weights = torch.zeros(self.features, alpha.shape[1])
         for space in self.spaces:
-            of_texts = space.axes @ self._slopes(space, alpha)
-            of_texts[: len(alpha)] *= training
-            of_texts *= len(of_texts) / (len(of_texts) - (1 - training).sum(dim=0))
-            of_space = space.gains * multiply(space.matrix, of_texts)
-            weights.index_add_(0, torch.from_numpy(space.rows), of_space)
+            text_weights = space.axes @ self._slopes(space, alpha)
+            text_weights[: len(alpha)] *= training
+            text_weights *= len(text_weights) / (len(text_weights) - (1 - training).sum(dim=0))
+            ngram_weights = space.gains * multiply(space.matrix, text_weights)
+            weights.index_add_(0, torch.from_numpy(space.rows), ngram_weights)
         return weights
 
-    def _slopes(self, space: Space, alpha: Tensor) -> Tensor:
+    def _slopes(self, space: LsaSpace, alpha: Tensor) -> Tensor:
+        """Return each SVM's weights [width, K] on the axes of one space."""
         return space.texts[: len(alpha)].T @ alpha * (VARIANCE / len(self.spaces))
 
 
 def ngram_vectors(rows: TokenRows, config: LsaConfig) -> tuple[Tensor, Tensor]:
-    """For a Transformer's embedding. -> sorted keys [n-grams], and vectors [n-grams, width]"""
+    """Return sorted n-gram keys, and their LSA vectors [n-grams, width] for a Transformer."""
     found = tabulate_ngrams(rows, MIN_TEXTS, config.ngrams)
     by_text = found.features.astype(bool)
     matrix = by_text.T.tocsr()
     counts = np.diff(matrix.indptr)
     gains, axes, _ = _decompose(matrix, by_text, _rarity(counts, len(rows)).unsqueeze(1), config)
     vectors = gains * multiply(matrix, axes)
-    vectors = nn.functional.pad(vectors, (0, config.width - vectors.shape[1]))  # of few texts
+    # A small corpus may give fewer axes than `config.width`.
+    vectors = nn.functional.pad(vectors, (0, config.width - vectors.shape[1]))
     mean_square = np.average(vectors.square().mean(dim=1), weights=counts)
     return torch.from_numpy(found.keys), vectors * VECTOR_STD / max(mean_square, 1e-30) ** 0.5
 
 
 def _rarity(counts: np.ndarray, texts: int) -> Tensor:
-    """Squared idf: with plain idf, the leading directions go to length and grammar."""
+    """Return each n-gram's squared idf, from the number of texts that contain it.
+
+    With plain idf, the leading directions would capture only length and grammar.
+    """
     return torch.from_numpy(np.log((texts + 1) / counts) ** 2).float()
 
 
 def fit_latent(
     features: Features, config: LsaConfig, targets: np.ndarray, class_weights: np.ndarray
 ) -> Latent:
-    """`targets` are the classes of the first texts, those that self-training may learn from."""
+    """Run LSA on all the texts, and then `config.rounds` rounds of self-training.
+
+    `targets` holds the classes of the first texts, which self-training may learn from.
+    """
     least, classes = min(MIN_TEXTS, features.counts.max()), max(2, len(class_weights))
     rows = np.flatnonzero(most_common(features.counts, least, config.ngrams))
     matrix = features.everywhere[rows]
     by_text = matrix.T.tocsr()
     rarity = _rarity(features.counts[rows], matrix.shape[1])
 
-    def lsa(weights: Tensor) -> Space:
+    def lsa(weights: Tensor) -> LsaSpace:
         gains, axes, texts = _decompose(matrix, by_text, weights.unsqueeze(1), config)
-        decay = 1 / (1 + torch.arange(axes.shape[1]) / (AXES_A_CLASS * classes))
+        decay = 1 / (1 + torch.arange(axes.shape[1]) / (AXES_PER_CLASS * classes))
         texts.mul_(features.all_scales).mul_(decay)
         spread = texts.var(dim=0).sum().sqrt().clamp(min=1e-12)
-        return Space(rows, matrix, gains, axes.mul_(decay / spread), texts.div_(spread))
+        return LsaSpace(rows, matrix, gains, axes.mul_(decay / spread), texts.div_(spread))
 
     latent = Latent([plain := lsa(rarity)], len(features.keys))
     for _ in range(config.rounds):
@@ -123,7 +149,11 @@ def fit_latent(
 def _decompose(
     matrix: sparse.csr_array, by_text: sparse.csr_array, weights: Tensor, config: LsaConfig
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The SVD of the texts' weighted n-grams, each text of length 1. -> gains, axes, texts"""
+    """Compute the truncated SVD of the texts' weighted n-grams, with each text at unit norm.
+
+    `matrix` is [n-grams, texts], and `by_text` is its transpose. The results are the `gains`,
+    `axes` and `texts` of an LsaSpace.
+    """
     squares = weights**2
     unit = multiply(by_text, squares).clamp(min=1e-12).rsqrt()
 
@@ -134,18 +164,23 @@ def _decompose(
     axes, gains, texts = vectors * values.rsqrt() * unit, None, []
     for part in axes.split(COLUMNS_AT_A_TIME, dim=1):
         sums = multiply(matrix, part)
-        if gains is None:  # a length becomes its root, or a few n-grams would drown out the others
+        # Each vector's norm is reduced to its square root, so that a few n-grams cannot dominate.
+        if gains is None:
             gains = squares * (weights * sums.norm(dim=1, keepdim=True)).clamp(min=1e-12).rsqrt()
         texts.append(multiply(by_text, sums.mul_(gains)))
     assert gains is not None
-    # Without each text's own part in its n-grams' vectors, it is like a text that comes later.
+    # Subtract each text's own contribution to its n-grams' vectors, so that a training text looks
+    # like a new text.
     return gains, axes, torch.cat(texts, dim=1).sub_(multiply(by_text, gains) * axes)
 
 
 def _pseudo_counts(
     features: Features, latent: Latent, targets: np.ndarray, class_weights: np.ndarray
 ) -> tuple[Tensor, Tensor]:
-    """How often each feature occurs in either of two classes, among the unlabeled texts alone."""
+    """Return each feature's expected counts in class 1 and class 0, among the unlabeled texts.
+
+    An SVM on the LSA vectors gives each unlabeled text its probability of either class.
+    """
     signs = torch.from_numpy(2.0 * targets - 1).float().unsqueeze(1)
     costs = torch.from_numpy(PSEUDO_LABEL_COST * class_weights[targets]).float().unsqueeze(1)
     alpha, bias, _ = solve_svms(lambda alpha: latent.scores(alpha, len(alpha)), signs, costs)

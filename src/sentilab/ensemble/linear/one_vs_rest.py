@@ -1,6 +1,8 @@
-"""Fitting an NgramClassifier: an SVM for each label, on all rows and without each fold.
+"""This module fits an NgramClassifier's weights, with a one-vs-rest SVM for each label.
 
-Scores get a ridge regression, and those above their mean stand for a class.
+The same call fits the final model and the out-of-fold models, which each leave one fold out. Scores
+get a ridge regression in place of an SVM. For the Naive Bayes ratios, the scores above the mean
+then count as the positive class.
 """
 
 import numpy as np
@@ -14,36 +16,52 @@ from sentilab.ensemble.linear.lsa import Latent
 from sentilab.ensemble.linear.svm import solve_svms
 from sentilab.utils.progress import progress_bar
 
-IDF_POWER = 1.5  # of a variance, so plain TF-IDF would be 2
-COST = 0.7  # the SVM's C, for texts whose mean squared norm is 2
-RIDGE_COST = 0.2  # the same for scores, of which no row is ever right enough to cost nothing
-KNOWN_CLASS_COST = 0.25  # as a share of those
-MAX_COLUMNS, MAX_CELLS = 32, 16_000_000  # SVMs solved together; cells are features x SVMs
+IDF_POWER = 1.5  # A feature's prior variance is its idf to this power. Plain TF-IDF would be 2.
+COST = 0.7  # This is the SVM's C, for texts whose mean squared norm is 2.
+# This is C for scores. It is lower because the squared error penalises every row, whereas the hinge
+# loss ignores the rows beyond the margin.
+RIDGE_COST = 0.2
+KNOWN_CLASS_COST = 0.25  # C is multiplied by this for a class that the parent model already knows.
+# These limit how many SVMs are solved together. The number of cells is features x SVMs.
+MAX_COLUMNS, MAX_CELLS = 32, 16_000_000
 
 
 class Kernel:
-    """X X^T for K SVMs, each with its own variances."""
+    """A Kernel multiplies by the Gram matrix X X^T for K SVMs at once, without forming it.
+
+    Each SVM scales the features by its own prior variances, so each has its own X.
+    """
 
     def __init__(
         self,
         features: Features,
-        inside: Tensor,
-        outside: Tensor,
+        positives: Tensor,
+        negatives: Tensor,
         naive_bayes: float,
         latent: Latent | None = None,
     ) -> None:
-        """inside and outside [texts, K] mark each SVM's positive and negative training rows."""
+        """Compute each SVM's prior variances for the features and the character n-grams.
+
+        `positives` and `negatives` [texts, K] mark each SVM's positive and negative training rows.
+        `naive_bayes` is the share of the variance, from 0 to 1, that Naive Bayes ratios decide.
+        """
         self.features, self.latent, texts = features, latent, len(features.all_scales)
-        self.training = inside + outside
+        self.training = positives + negatives
         counts = torch.from_numpy(features.counts).float().unsqueeze(1)
         if latent and latent.pseudo_counts:
             by_class = latent.pseudo_counts
         else:
-            by_class = multiply(features.by_feature, inside), multiply(features.by_feature, outside)
+            by_class = (
+                multiply(features.by_feature, positives),
+                multiply(features.by_feature, negatives),
+            )
         share = share_of(*by_class)
 
         def variances(prior: Tensor, energy: Tensor, hits: Tensor, misses: Tensor) -> Tensor:
-            """A blend of TF-IDF and NBSVM (Wang and Manning 2012). Texts get unit mean square."""
+            """Return variances that blend TF-IDF with NBSVM (Wang and Manning 2012).
+
+            They are normalised so that the texts have a mean squared norm of 1.
+            """
             informed = naive_bayes_ratio(hits, misses, share).square_().mul_(prior)
             informed *= naive_bayes / (energy.T @ informed).clamp(min=1e-12)
             return informed.add_((1 - naive_bayes) * prior / (energy.T @ prior).clamp(min=1e-12))
@@ -51,31 +69,38 @@ class Kernel:
         def idf(frequency: Tensor) -> Tensor:
             return (((1 + texts) / (1 + frequency)).log() + 1) ** IDF_POWER
 
-        # The more of the texts are unlabeled, the more LSA knows that single n-grams do not.
-        total = 2 * len(inside) / texts
-        self.of_features = variances(idf(counts), features.energy, *by_class)
-        self.of_features *= total * (1 - features.character_share)
-        # A character n-gram counts once for each token that has it. With `rate` of those in a
-        # text, it is present with probability 1 - exp(-rate): scale it down to that presence.
+        # The n-grams get less variance when more of the texts are unlabeled, because LSA then knows
+        # more that single n-grams do not.
+        total = 2 * len(positives) / texts
+        self.feature_variances = variances(idf(counts), features.energy, *by_class)
+        self.feature_variances *= total * (1 - features.character_share)
+        # A character n-gram is counted once for each token that contains it, `rate` times in an
+        # average text. It is present with probability 1 - exp(-rate), and is scaled down to that.
         rate = features.characters(counts) / texts
         presence = -(-rate).expm1()
         prior = idf(presence * texts) * (presence / rate) ** 2
         sums = map(features.characters, (features.energy, *by_class))
-        self.of_characters = variances(prior, *sums) * (total * features.character_share)
+        self.character_variances = variances(prior, *sums) * (total * features.character_share)
 
     def weights(self, alpha: Tensor) -> Tensor:
-        """[texts, K] -> [features, K], with their characters' weights and those through LSA."""
+        """Turn dual coefficients `alpha` [texts, K] into feature weights [features, K].
+
+        The result includes the weights that come through character n-grams and through LSA.
+        """
         direct = self._direct_weights(alpha)
         return direct.add_(self.latent.weights(alpha, self.training)) if self.latent else direct
 
     def _direct_weights(self, alpha: Tensor) -> Tensor:
+        """Return the feature weights [features, K], with character n-grams but without LSA."""
         features = self.features
         sums = multiply(features.by_feature, alpha * features.scale)
-        spelled = multiply(features.by_token, features.characters(sums) * self.of_characters)
-        sums.mul_(self.of_features)[: features.vocab_size] += spelled
+        character_weights = features.characters(sums) * self.character_variances
+        token_weights = multiply(features.by_token, character_weights)
+        sums.mul_(self.feature_variances)[: features.vocab_size] += token_weights
         return sums
 
     def __call__(self, alpha: Tensor) -> Tensor:
+        """Return X X^T alpha, the scores [texts, K] that these dual coefficients give."""
         features = self.features
         scores = multiply(features.by_text, self._direct_weights(alpha)).mul_(features.scale)
         return scores.add_(self.latent.scores(alpha, len(alpha))) if self.latent else scores
@@ -91,41 +116,45 @@ def fit_one_vs_rest(
     latent: Latent | None = None,
     start: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """folds [rows] numbers the fold that holds each row out, or is -1. `start` is as in solve_svms.
+    """Fit an SVM for each label and fold, and return weights, biases and out-of-fold margins.
 
-    Weights come back for the folds that are `kept`. One without rows gives a model of them all.
-    -> weights [kept, features, classes], biases [kept, classes], and the out-of-fold margins
+    `folds` [rows] holds the fold that leaves each row out, or -1 for a row that always trains.
+    `kept` lists the folds whose models are returned. A fold number without rows gives a model of
+    all the rows. `start` holds a parent model's margins, as in `solve_svms`.
+
+    The results have the shapes [kept, features, classes], [kept, classes] and [rows, classes].
     """
     rows, form, fold_of = len(folds), form_of(targets), torch.from_numpy(folds)[:, None]
-    ridge, one_serves_both = isinstance(form, Scores), isinstance(form, Classes) and classes == 2
+    ridge, is_binary = isinstance(form, Scores), isinstance(form, Classes) and classes == 2
     costs = (RIDGE_COST if ridge else COST) * torch.from_numpy(row_weights).float()[:, None]
     weight = torch.zeros(len(kept), len(features.keys), classes)
     bias, margins = torch.zeros(len(kept), classes), torch.zeros(rows, classes)
 
-    # One class against many gives noisy ratios, so Naive Bayes has less say then.
+    # One class against many gives noisy ratios, so Naive Bayes counts less with more classes.
     naive_bayes = (classes if isinstance(form, Classes) else 2) ** -0.5
-    fitted = torch.tensor([1]) if one_serves_both else torch.arange(classes)
+    fitted = torch.tensor([1]) if is_binary else torch.arange(classes)
     problems = torch.cartesian_prod(torch.arange(max(*kept, folds.max()) + 1), fitted)
-    together = min(MAX_COLUMNS, max(1, MAX_CELLS // max(len(features.keys), 8 * rows)))
-    chunks = problems.split(together)
+    chunk_size = min(MAX_COLUMNS, max(1, MAX_CELLS // max(len(features.keys), 8 * rows)))
+    chunks = problems.split(chunk_size)
     for chunk in progress_bar("linear", len(chunks), "part", iterable=chunks):
         fold, label = chunk.T
         goals = torch.from_numpy(form.goals(targets, label.numpy()))
-        training, members = (fold_of != fold).float(), (goals > 0).float()
-        inside, outside = training * members, training * (1 - members)
-        kernel = Kernel(features, inside, outside, naive_bayes, latent)
-        earlier = None if start is None else start[:, label]
-        if earlier is not None:
-            known = earlier.amax(0) > earlier.amin(0)  # a new class scores the same on every row
+        training, is_positive = (fold_of != fold).float(), (goals > 0).float()
+        positives, negatives = training * is_positive, training * (1 - is_positive)
+        kernel = Kernel(features, positives, negatives, naive_bayes, latent)
+        parent_scores = None if start is None else start[:, label]
+        if parent_scores is not None:
+            # The parent gives a class that it does not know the same score on every row.
+            known = parent_scores.amax(0) > parent_scores.amin(0)
             training = training * torch.where(known, KNOWN_CLASS_COST, 1)
-        alpha, offsets, scores = solve_svms(kernel, goals, training * costs, earlier, ridge)
+        alpha, offsets, scores = solve_svms(kernel, goals, training * costs, parent_scores, ridge)
         margins.index_add_(1, label, scores * (fold_of == fold))
         if torch.isin(fold, torch.tensor(kept)).any():
             weights = kernel.weights(alpha)
             for place, columns in enumerate(fold == number for number in kept):
                 weight[place, :, label[columns]] = weights[:, columns]
                 bias[place, label[columns]] = offsets[columns]
-    if one_serves_both:
-        for whole in (weight, bias, margins):
-            whole[..., 0] = -whole[..., 1]
+    if is_binary:
+        for array in (weight, bias, margins):
+            array[..., 0] = -array[..., 1]
     return weight, bias, margins

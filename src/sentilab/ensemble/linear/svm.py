@@ -1,4 +1,4 @@
-"""Many linear SVMs at once, one a column, by nonlinear conjugate gradients."""
+"""This module solves many linear SVMs at once, by nonlinear conjugate gradients."""
 
 from collections.abc import Callable
 
@@ -8,8 +8,8 @@ from torch import Tensor
 from sentilab.utils.progress import progress_bar
 
 MAX_ITERATIONS = 60
-TOLERANCE = 0.02  # the duality gap, as a share of the objective
-NEWTON_STEPS = 2  # of each line search
+TOLERANCE = 0.02  # The solver stops when the duality gap is this share of the objective.
+NEWTON_STEPS = 2  # Each line search takes this many Newton steps.
 
 
 def solve_svms(
@@ -19,13 +19,19 @@ def solve_svms(
     start: Tensor | None = None,
     ridge: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Minimise |w|^2 / 2 + sum_i costs_i max(0, 1 - signs_i (w.x_i + b))^2 in each column.
+    """Fit one SVM for each of K columns, and return their coefficients, biases and scores.
 
-    w = X^T alpha, so the features enter only through kernel(v) = X X^T v (Chapelle 2007). A row
-    that costs 0 is held out, and still gets a score. With an earlier model's scores as `start`,
-    w is the least change to that model, and b stays 0. With `ridge`, the signs are any numbers,
-    and the loss is the squared error.
-    signs, costs and start are [rows, K] -> alpha [rows, K], b [K] and scores [rows, K]
+    Each SVM minimises the squared hinge loss
+
+        |w|^2 / 2 + sum_i costs_i max(0, 1 - signs_i (w.x_i + b))^2
+
+    Since w = X^T alpha, the features enter only through kernel(v) = X X^T v (Chapelle 2007). A row
+    whose cost is 0 is held out, but still gets a score. If `start` holds an earlier model's scores,
+    w is the smallest change to that model, and b stays 0. With `ridge`, `signs` may hold any
+    numbers, and the loss is the squared error.
+
+    `signs`, `costs` and `start` are [rows, K]. The results are alpha [rows, K], b [K] and the
+    scores [rows, K].
     """
 
     def residuals(scores: Tensor) -> Tensor:
@@ -38,14 +44,15 @@ def solve_svms(
     scores, previous_norm = alpha + bias + offset, torch.ones_like(bias)
     for _ in progress_bar("SVMs", MAX_ITERATIONS, "step", iterable=range(MAX_ITERATIONS)):
         slack = residuals(scores)
-        pull = 2 * costs * slack  # minus the loss's derivative in each score
-        descent = pull - alpha  # the gradient in w is -X^T descent
+        pull = 2 * costs * slack  # This is the loss's negative derivative by each score.
+        descent = pull - alpha  # The gradient with respect to w is -X^T descent.
         descent_image = kernel(descent)
         norm = (descent * descent_image).sum(0)
         objective = (alpha * (scores - bias - offset)).sum() / 2 + (costs * slack.square()).sum()
         if norm.sum() / 2 <= TOLERANCE * objective:
             break
-        beta = ((norm - (previous * descent_image).sum(0)) / previous_norm).relu()  # Polak-Ribiere
+        # The Polak-Ribiere formula says how much of the previous direction to keep.
+        beta = ((norm - (previous * descent_image).sum(0)) / previous_norm).relu()
         direction, image = descent + beta * direction, descent_image + beta * image
         previous, previous_norm = descent, norm.clamp(min=1e-12)
 
