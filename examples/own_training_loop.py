@@ -1,4 +1,7 @@
-"""Train sentilab's Transformer on IMDB in a plain PyTorch loop. It takes a minute on a laptop."""
+"""This example trains sentilab's Transformer on IMDB in a plain PyTorch loop.
+
+It takes a minute on a laptop.
+"""
 
 import torch
 from torch.utils.data import DataLoader
@@ -37,8 +40,8 @@ for step, (input_ids, lengths, labels) in enumerate(train_loader, 1):
         print(f"Step {step} of {len(train_loader)}: loss {loss.item():.3f}")
 
 model.eval()
-right = 0
+correct = 0
 with torch.no_grad():
     for input_ids, lengths, labels in test_loader:  # The lengths can stand in for a mask.
-        right += (model(input_ids.to(device), lengths).argmax(dim=1).cpu() == labels).sum().item()
-print(f"Test accuracy: {right / len(test):.1%}")
+        correct += (model(input_ids.to(device), lengths).argmax(dim=1).cpu() == labels).sum().item()
+print(f"Test accuracy: {correct / len(test):.1%}")

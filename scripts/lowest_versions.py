@@ -1,8 +1,8 @@
-"""Run the demo and an export at the lowest versions that pyproject.toml allows.
+"""This script runs the demo and an export at the lowest versions that pyproject.toml allows.
 
 python scripts/lowest_versions.py FOLDER
 
-FOLDER gets a virtual environment of several GB, which a second run uses again.
+FOLDER gets a virtual environment of several GB, which a second call reuses.
 """
 
 import re
@@ -21,17 +21,19 @@ COMMANDS = [
     ["sentilab", "report", "run"],
     ["sentilab", "export", "run"],
 ]
-IMPORTS = "import datasets; from transformers import AutoTokenizer"  # only the hub needs them
+# The commands above do not import these libraries, which only hub downloads need.
+IMPORTS = "import datasets; from transformers import AutoTokenizer"
 
 
 def lowest_pins() -> list[str]:
-    """As in "torch>=2.9,<3" -> "torch==2.9"."""
+    """Return each requirement pinned to its lower bound: "torch>=2.9,<3" becomes "torch==2.9"."""
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
     required = project["dependencies"] + project["optional-dependencies"]["onnx"]
     return [re.sub(r">=([^,]+).*", r"==\1", requirement) for requirement in required]
 
 
 def main() -> None:
+    """Install the lowest versions into the folder that argv names, and run the commands there."""
     [folder] = map(Path, sys.argv[1:])
     programs, pins = folder.resolve() / "bin", lowest_pins()
     if not programs.exists():

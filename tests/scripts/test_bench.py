@@ -1,4 +1,4 @@
-"""The benchmarks are too slow to run here. These notice when the product leaves them behind."""
+"""These tests check that the benchmarks, which are too slow to run here, still fit the product."""
 
 import csv
 import importlib
@@ -14,7 +14,7 @@ import pytest
 
 from sentilab.launch.compose import config_for
 
-SCRIPTS = Path(__file__).parents[2] / "scripts"
+SCRIPTS = Path(__file__).parents[2] / "scripts" / "benchmarks"
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def test_every_variant_names_settings_that_exist(script):
         config_for(*words)
 
 
-def test_a_figure_is_remembered_only_for_the_same_product_and_inputs(monkeypatch):
+def test_a_measurement_is_cached_only_for_the_same_product_and_inputs(monkeypatch):
     for package in ("sentilab", "sentilab.conf"):
         shutil.copytree(str(resources.files(package)), package, ignore=lambda *_: ["__pycache__"])
     monkeypatch.setattr(resources, "files", Path)
@@ -50,7 +50,7 @@ def test_a_figure_is_remembered_only_for_the_same_product_and_inputs(monkeypatch
         return next(fresh)
 
     def figure(*inputs):
-        return runpy.run_path(str(SCRIPTS / "measuring.py"))["remembered"](compute)(*inputs)
+        return runpy.run_path(str(SCRIPTS / "measuring.py"))["cache_on_disk"](compute)(*inputs)
 
     Path("rows.csv").touch()
     assert [figure(), figure(), figure("data.path=rows.csv")] == [0, 0, 1]

@@ -1,12 +1,12 @@
-"""Starting from another model: a published one, an earlier run, or a language model."""
+"""These benchmarks start from a published model, an earlier run or a language model."""
 
 import shutil
 from pathlib import Path
 from statistics import fmean
 
 import torch
-from datafiles import find_sets, shuffled, write_rows
-from measuring import Trained, Words, train
+from datafiles import find_sets, read_shuffled_rows, write_rows
+from measuring import TimedRun, Words, train
 from peers import Row, labels_of
 from reporting import duration, mean_and_sd, print_rows, print_table
 
@@ -27,13 +27,14 @@ FAMILIES = (
 TEXTS = ["Good.", "The plot was dull, but the café scene isn't bad 😀", "정말 좋은 영화. 很好吃!"]
 PROMPT, GREEDY_TOKENS = "The film was", 50
 NEW_CLASSES = 5
-PACE_TOKENS_A_MINUTE = 125_000  # of the trial that finds a language model's speed
-# Each start gets the training that suited it best on validation rows.
+TRIAL_TOKENS_PER_MINUTE = 125_000  # A trial of this size finds a language model's speed.
+# These settings suited random initial weights best on validation rows.
 FROM_RANDOM = "init_weights=false", "trainer.epochs=4", "trainer.lr=1e-3"
 
 
 @torch.no_grad()
-def against_transformers(name: str) -> dict[str, str]:
+def compare_with_transformers(name: str) -> dict[str, str]:
+    """Return table cells that compare a hub model's outputs in sentilab and in transformers."""
     from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
     spec, ours = load_any(Path(name))
@@ -45,7 +46,7 @@ def against_transformers(name: str) -> dict[str, str]:
     difference = (ours.encoder(ids, lengths) - expected)[real].abs().max()
     same_text = ""
     if spec.config.causal:
-        rows = [row[:-1] for row in rows]  # we add the token that ends a text
+        rows = [row[:-1] for row in rows]  # Only sentilab appends the end-of-text token.
         prompt = tokenizer(PROMPT, return_tensors="pt")
         writer = AutoModelForCausalLM.from_pretrained(name)
         [written] = writer.generate(**prompt, max_new_tokens=GREEDY_TOKENS)
@@ -58,21 +59,24 @@ def against_transformers(name: str) -> dict[str, str]:
     }
 
 
-def published(models: Words = FAMILIES) -> None:
-    """A real model of each family in our blocks, against transformers. It downloads 3 GB."""
-    print_rows("Model", {name: against_transformers(name) for name in models})
+def published_models(models: Words = FAMILIES) -> None:
+    """Check a real model of each family against transformers. This downloads 3 GB."""
+    print_rows("Model", {name: compare_with_transformers(name) for name in models})
 
 
-def updating(
+def update_accuracy(
     folder: Path,
     source: str = "banking77",
     models: Words = ("fast", "linear"),
     rows: int = 2000,
     overrides: Words = (),
 ) -> None:
-    """Going on from a model, against training afresh. Most new rows are in a few of the classes."""
+    """Compare updating a model by `init_from` with training afresh.
+
+    Most of the new rows belong to a few of the classes.
+    """
     [data] = find_sets(folder, [source])
-    every = shuffled(data.train, 0)
+    every = read_shuffled_rows(data.train, 0)
     old, rest, classes = every[:rows], every[rows:], sorted(set(labels_of(every)))
     favoured, late_classes = classes[::7], classes[:NEW_CLASSES]
     new = [row for row in rest if row[1] in favoured][: 3 * rows // 20]
@@ -80,11 +84,11 @@ def updating(
     early = [row for row in old if row[1] not in late_classes]
     late = [row for row in old if row[1] in late_classes]
 
-    def run(training: list[Row], *start: str) -> Trained:
+    def run(training: list[Row], *start: str) -> TimedRun:
         files = f"data.path={write_rows(source, training)}", f"data.test_path={data.test}"
         return train(f"{source}-update", *start, *files, "trainer.threads=1", *overrides)
 
-    def column(recipe: str) -> dict[str, Trained]:
+    def column(recipe: str) -> dict[str, TimedRun]:
         afresh = f"recipe={recipe}"
         on_old, on_early = run(old, afresh), run(early, afresh)
         alone = on_old.path.with_name(f"{on_old.path.name}-model")
@@ -107,21 +111,22 @@ def updating(
     print_table(["Trained on", *(f"`{recipe}`" for recipe in models)], table)
 
 
-def budget_for(minutes: float, words: Words) -> int:
-    tokens = round(PACE_TOKENS_A_MINUTE * minutes)
+def token_budget_for(minutes: float, words: Words) -> int:
+    """Return the token budget that trains for about `minutes`, from the speed of a short trial."""
+    tokens = round(TRIAL_TOKENS_PER_MINUTE * minutes)
     brief = f"trainer.token_budget={tokens}", "trainer.log_every=10", "data.test_size=10"
     return round(tokens * 60 * minutes / train("pace", *words, *brief).training_seconds())
 
 
-def pretraining(
+def pretraining_gain(
     models: Words = ("mlm", "gpt", "denoise"),
     minutes: float | None = None,
     seeds: int = 3,
     overrides: Words = (),
 ) -> None:
-    """What each language model is worth to a classifier with 2,000 of IMDB's labels."""
+    """Measure what each language model adds to a classifier with 2,000 of IMDB's labels."""
 
-    def fine_tuned(parent: Trained, *start: str) -> list[float]:
+    def fine_tuned_accuracies(parent: TimedRun, *start: str) -> list[float]:
         words = "experiment=sampled", "data.test_size=5000", f"init_from={parent.path}", *start
         runs = [train("fine-tuned", *words, *overrides, f"seed={seed}") for seed in range(seeds)]
         return [run.result.test_accuracy for run in runs]
@@ -130,9 +135,12 @@ def pretraining(
     for recipe in models:
         words = [f"recipe={recipe}", *overrides]
         if minutes:
-            words.append(f"trainer.token_budget={budget_for(minutes, words)}")
+            words.append(f"trainer.token_budget={token_budget_for(minutes, words)}")
         parent = train(recipe, *words)
-        from_random, pretrained = fine_tuned(parent, *FROM_RANDOM), fine_tuned(parent)
+        from_random, pretrained = (
+            fine_tuned_accuracies(parent, *FROM_RANDOM),
+            fine_tuned_accuracies(parent),
+        )
         rows[f"`{recipe}`"] = {
             "Tokens": f"{parent.setting('trainer.token_budget') / 1e6:.0f}M",
             "Training": duration(parent.training_seconds()),

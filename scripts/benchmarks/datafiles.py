@@ -1,4 +1,7 @@
-"""The rows that models are measured on, as CSV files with the columns text and label."""
+"""This module finds and samples the benchmarks' data, and scores other libraries on it.
+
+The data is in CSV files with the columns `text` and `label`.
+"""
 
 import csv
 import json
@@ -10,13 +13,13 @@ from pathlib import Path
 
 from measuring import (
     RESULTS,
-    Figures,
-    Trained,
+    Measurements,
+    TimedRun,
     Words,
+    cache_on_disk,
     digest,
-    last_wins,
+    last_overrides,
     measure_script,
-    remembered,
 )
 from peers import Row, labels_of, read_rows
 from sklearn.metrics import accuracy_score, f1_score
@@ -27,16 +30,20 @@ from sentilab.launch.compose import config_for
 
 @dataclass(frozen=True)
 class DataSet:
+    """A DataSet names a training file and a test file."""
+
     name: str
     train: Path
     test: Path
 
     @property
     def words(self) -> list[str]:
+        """Return the overrides that make `train` use these two files."""
         return [f"data.path={self.train}", f"data.test_path={self.test}"]
 
 
 def find_sets(folder: Path, patterns: Words) -> list[DataSet]:
+    """Return the data sets in the subfolders that match the glob patterns, or exit if none does."""
     found = []
     for pattern in patterns:
         files = sorted(folder.glob(f"{pattern}/train.csv"))
@@ -47,8 +54,8 @@ def find_sets(folder: Path, patterns: Words) -> list[DataSet]:
 
 
 def imdb_set(*words: str) -> DataSet:
-    """The training and test reviews that a run with these words gets."""
-    splits = load_splits(config_for(*last_wins(words)).data)
+    """Write to CSV files the training and test reviews that a run with these overrides gets."""
+    splits = load_splits(config_for(*last_overrides(words)).data)
     files = []
     for split in (splits.train, splits.test):
         labels = [splits.labels[target] for target in split.targets]
@@ -57,7 +64,10 @@ def imdb_set(*words: str) -> DataSet:
 
 
 def write_rows(name: str, rows: list[Row]) -> Path:
-    """The same rows get the same file, so that what was measured on it is remembered."""
+    """Write the rows to a CSV file that is named by their hash, and return its path.
+
+    An existing file is left alone, so that the cached measurements on it stay valid.
+    """
     path = RESULTS / f"{name}-{digest(rows)}.csv"
     if not path.exists():
         RESULTS.mkdir(parents=True, exist_ok=True)
@@ -66,14 +76,15 @@ def write_rows(name: str, rows: list[Row]) -> Path:
     return path
 
 
-def shuffled(path: Path, seed: int) -> list[Row]:
+def read_shuffled_rows(path: Path, seed: int) -> list[Row]:
+    """Return a file's rows in the random order that the seed gives."""
     rows = read_rows(path)
     random.Random(seed).shuffle(rows)
     return rows
 
 
 def ranks_in_class(rows: list[Row]) -> list[int]:
-    """For each row, how many before it have its label."""
+    """Return, for each row, the number of earlier rows with the same label."""
     seen, ranks = Counter(), []
     for _, label in rows:
         ranks.append(seen[label])
@@ -82,17 +93,23 @@ def ranks_in_class(rows: list[Row]) -> list[int]:
 
 
 def stratified_sample(data: DataSet, size: int, seed: int) -> DataSet:
-    """With the classes in proportion, and at least three times as many rows as classes."""
-    rows = shuffled(data.train, seed)
+    """Return the data set with a stratified sample of its training rows.
+
+    The sample has `size` rows, but at least three times as many rows as there are classes.
+    """
+    rows = read_shuffled_rows(data.train, seed)
     counts, ranks = Counter(labels_of(rows)), ranks_in_class(rows)
     order = sorted(range(len(rows)), key=lambda index: ranks[index] / counts[rows[index][1]])
     chosen = [rows[index] for index in order[: max(size, 3 * len(counts))]]
     return DataSet(data.name, write_rows(data.name, chosen), data.test)
 
 
-def thinned(path: Path, ratio: int) -> Path:
-    """Its commonest class, and one row of each other class for every `ratio` rows of that."""
-    rows = shuffled(path, 0)
+def write_imbalanced_copy(path: Path, ratio: int) -> Path:
+    """Write a copy of a file in which all classes but the commonest are rare, and return its path.
+
+    Each other class keeps one row for every `ratio` rows of the commonest class.
+    """
+    rows = read_shuffled_rows(path, 0)
     [(common, size)] = Counter(labels_of(rows)).most_common(1)
     ranked = zip(rows, ranks_in_class(rows), strict=True)
     kept = [row for row, rank in ranked if row[1] == common or rank < size // ratio]
@@ -100,14 +117,15 @@ def thinned(path: Path, ratio: int) -> Path:
 
 
 def few_shot_sample(data: DataSet, per_class: int, test_rows: int, seed: int) -> DataSet:
-    rows = shuffled(data.train, seed)
+    """Return a sample with `per_class` training rows of each class and `test_rows` test rows."""
+    rows = read_shuffled_rows(data.train, seed)
     chosen = [row for row, rank in zip(rows, ranks_in_class(rows), strict=True) if rank < per_class]
-    test = shuffled(data.test, seed)[:test_rows]
+    test = read_shuffled_rows(data.test, seed)[:test_rows]
     return DataSet(data.name, write_rows(data.name, chosen), write_rows(data.name, test))
 
 
-def run_scores(run: Trained) -> Figures:
-    """In the same form as a peer's."""
+def run_scores(run: TimedRun) -> Measurements:
+    """Return a run's test metrics, time and memory, under the keys that `peer_scores` uses."""
     return {
         "accuracy": run.result.test_accuracy,
         "macro_f1": run.result.test_macro_f1,
@@ -116,13 +134,15 @@ def run_scores(run: Trained) -> Figures:
     }
 
 
-def peer_scores(name: str, data: DataSet, **options: object) -> Figures:
-    figures = run_peer(name, data.train, data.test, json.dumps(options))
-    answers = labels_of(read_rows(data.test)), figures.pop("predicted")
+def peer_scores(name: str, data: DataSet, **options: object) -> Measurements:
+    """Train the named classifier of peers.py, and return its test metrics, time and memory."""
+    measured = run_peer(name, data.train, data.test, json.dumps(options))
+    answers = labels_of(read_rows(data.test)), measured.pop("predicted")
     scores = {"accuracy": accuracy_score(*answers), "macro_f1": f1_score(*answers, average="macro")}
-    return figures | scores
+    return measured | scores
 
 
-@remembered
-def run_peer(*arguments: object) -> Figures:
+@cache_on_disk
+def run_peer(*arguments: object) -> Measurements:
+    """Run peers.py in a new process, and return its predictions, time and memory."""
     return measure_script("peers.py", *arguments)

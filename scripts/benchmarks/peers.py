@@ -1,6 +1,8 @@
-"""Classifiers that a user might pick instead. To time them fairly, this imports nothing of ours.
+"""This script trains a peer, which is a classifier that a user might pick instead of sentilab.
 
-python scripts/peers.py NAME TRAIN.csv TEST.csv OPTIONS_AS_JSON
+It imports nothing from sentilab, so that the peers are timed fairly. Run it as:
+
+python scripts/benchmarks/peers.py NAME TRAIN.csv TEST.csv OPTIONS_AS_JSON
 """
 
 import csv
@@ -16,27 +18,31 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-Row = tuple[str, str]  # a text and its label
+Row = tuple[str, str]  # A row is a text and its label.
 Classifier = Callable[[list[str]], list[str]]
 TOKEN = r"\w+|[^\w\s]"
-UNSPACED = r"[\u3040-\u30ff\u4e00-\u9fff]"  # Japanese and Chinese characters
-BIGRAMS = {"wordNgrams": 2, "lr": 0.5, "epoch": 25}  # fastText's options on IMDB
+UNSPACED = r"[\u3040-\u30ff\u4e00-\u9fff]"  # These are Japanese and Chinese characters.
+BIGRAMS = {"wordNgrams": 2, "lr": 0.5, "epoch": 25}  # These are fastText's options on IMDB.
 
 
 def read_rows(path: str | Path) -> list[Row]:
+    """Return the (text, label) pairs of a CSV file."""
     with open(path, encoding="utf-8", newline="") as file:
         return [(row["text"], row["label"]) for row in csv.DictReader(file)]
 
 
 def texts_of(rows: list[Row]) -> list[str]:
+    """Return the text of each row."""
     return [text for text, _ in rows]
 
 
 def labels_of(rows: list[Row]) -> list[str]:
+    """Return the label of each row."""
     return [label for _, label in rows]
 
 
 def tfidf_features() -> Any:
+    """Return an unfitted TF-IDF vectoriser of word 1- and 2-grams and character 2- to 5-grams."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_union
 
@@ -46,6 +52,7 @@ def tfidf_features() -> Any:
 
 
 def fit_tfidf(rows: list[Row], **options: Any) -> Classifier:
+    """Train a linear SVM on TF-IDF features. The options go to LinearSVC."""
     from sklearn.pipeline import make_pipeline
     from sklearn.svm import LinearSVC
 
@@ -54,14 +61,18 @@ def fit_tfidf(rows: list[Row], **options: Any) -> Classifier:
     return lambda texts: model.predict(texts).tolist()
 
 
-def fit_setfit(rows: list[Row], encoder: str, most_steps: int) -> Classifier:
-    """With its defaults, but for a limit on its steps: 77 classes would take 23,000."""
+def fit_setfit(rows: list[Row], encoder: str, max_steps: int) -> Classifier:
+    """Train SetFit with its defaults, but for at most `max_steps` steps.
+
+    Without the limit, 77 classes would take 23,000 steps.
+    """
     from datasets import Dataset
     from setfit import SetFitModel, Trainer, TrainingArguments
 
     labels = labels_of(rows)
-    steps = math.ceil(sum(a != b for a in labels for b in labels) / 16)  # of pairs, oversampled
-    limit = most_steps if steps > most_steps else -1
+    # SetFit oversamples pairs of rows, and takes 16 pairs in a step.
+    steps = math.ceil(sum(a != b for a in labels for b in labels) / 16)
+    limit = max_steps if steps > max_steps else -1
     model = SetFitModel.from_pretrained(encoder)
     data = Dataset.from_dict({"text": texts_of(rows), "label": labels})
     with tempfile.TemporaryDirectory() as folder:
@@ -70,16 +81,16 @@ def fit_setfit(rows: list[Row], encoder: str, most_steps: int) -> Classifier:
     return lambda texts: [str(label) for label in model.predict(texts)]
 
 
-def spaced(text: str) -> str:
-    """fastText splits at spaces and nowhere else."""
+def separate_tokens(text: str) -> str:
+    """Return the text in lower case with spaces between tokens, as fastText splits only there."""
     text = re.sub(UNSPACED, r" \g<0> ", text.replace("<br />", " ").lower())
     return " ".join(re.findall(TOKEN, text))
 
 
 def fit_fasttext(
-    rows: list[Row], prepare: Callable[[str], str] = spaced, **options: Any
+    rows: list[Row], prepare: Callable[[str], str] = separate_tokens, **options: Any
 ) -> Classifier:
-    """On shuffled lines. Autotuning holds a tenth of them out."""
+    """Train fastText on the shuffled rows. Autotuning holds a tenth of them out."""
     import fasttext
 
     classes = sorted(set(labels_of(rows)))

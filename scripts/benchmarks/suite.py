@@ -1,4 +1,4 @@
-"""Tables on other people's data sets, beside the peers."""
+"""These benchmarks compare sentilab with other libraries (its peers) on public data sets."""
 
 import json
 import random
@@ -17,13 +17,13 @@ from datafiles import (
     few_shot_sample,
     find_sets,
     peer_scores,
+    read_shuffled_rows,
     run_scores,
-    shuffled,
     stratified_sample,
-    thinned,
+    write_imbalanced_copy,
     write_rows,
 )
-from measuring import RESULTS, Figures, Trained, Words, measure, train, train_uncached
+from measuring import RESULTS, Measurements, TimedRun, Words, measure, train, train_uncached
 from peers import Row, labels_of, read_rows, texts_of, tfidf_features
 from reporting import duration, plot_against_time, print_table
 from sklearn.linear_model import LogisticRegression
@@ -36,24 +36,26 @@ from sentilab.metrics import confusion_matrix, macro_f1
 from sentilab.runs.folder import RunFolder
 
 PEERS = {"tfidf": "TF-IDF", "fasttext": "fastText", "fasttext-tuned": "fastText, tuned"}
-MEASURES = {  # a title, a format, and how the sets are summed up
+MEASURES = {  # Each measure has a title, a format, and an aggregate over the data sets.
     "accuracy": ("Accuracy", "{:.2%}", "mean"),
     "macro_f1": ("Macro-F1", "{:.3f}", "mean"),
     "seconds": ("Seconds", "{:,.1f}", "sum"),
     "gigabytes": ("Memory, GB", "{:.2f}", "max"),
 }
-LABELS_A_CLASS, FEW_SHOT_TEST_ROWS = 8, 500
+LABELS_PER_CLASS, FEW_SHOT_TEST_ROWS = 8, 500
 THRESHOLDS = 0.5, 0.7, 0.9
 FLIPPED_SHARE = 0.05
 RATIOS = 20, 50
 
 
-def default_run(data: DataSet, overrides: Words) -> Trained:
+def default_run(data: DataSet, overrides: Words) -> TimedRun:
+    """Return a run of the default recipe on a data set."""
     return train(data.name, *data.words, *overrides)
 
 
-def model_scores(model: str, data: DataSet, seed: int, overrides: Words) -> Figures:
-    if model == "fasttext-tuned":  # for as long as our default takes
+def model_scores(model: str, data: DataSet, seed: int, overrides: Words) -> Measurements:
+    """Return the test metrics, time and memory of a recipe or a peer on a data set."""
+    if model == "fasttext-tuned":  # fastText is tuned for as long as the default recipe trains.
         seconds = round(model_scores("fast", data, seed, overrides)["seconds"])
         return peer_scores("fasttext", data, autotuneDuration=seconds)
     if model in PEERS:
@@ -72,9 +74,9 @@ def suite(
     plot: Path = RESULTS / "suite-time.png",
     overrides: Words = (),
 ) -> None:
-    """Recipes and their peers on each data set, and the plot of accuracy against time.
+    """Compare the recipes and their peers on each data set, and plot accuracy against time.
 
-    With --rows, each seed draws a sample of its own. Without, only `fast` is repeated.
+    With --rows, each seed draws a different sample. Otherwise only `fast` is repeated.
     """
     records = []
     for whole in find_sets(folder, sets):
@@ -105,43 +107,43 @@ def few_labels(
     steps: int = 120,
     overrides: Words = (),
 ) -> None:
-    """`encoder` beside SetFit and TF-IDF, on 8 labels a class. Each seed draws its own rows."""
+    """Compare `encoder` with SetFit and TF-IDF on 8 labels a class, drawn anew for each seed."""
     draws = defaultdict(list)
     for whole in find_sets(folder, sets):
         for seed in range(seeds):
-            data = few_shot_sample(whole, LABELS_A_CLASS, FEW_SHOT_TEST_ROWS, seed)
+            data = few_shot_sample(whole, LABELS_PER_CLASS, FEW_SHOT_TEST_ROWS, seed)
             ours = train(f"{data.name}-few", f"init_from={encoder}", *data.words, *overrides)
-            setfit = peer_scores("setfit", data, encoder=encoder, most_steps=steps)
+            setfit = peer_scores("setfit", data, encoder=encoder, max_steps=steps)
             draws[data.name].append([run_scores(ours), setfit, peer_scores("tfidf", data)])
     draws["**Mean**"] = [draw for of_set in draws.values() for draw in of_set]
 
-    def cell(runs: tuple[Figures, ...]) -> str:
+    def cell(runs: tuple[Measurements, ...]) -> str:
         accuracy = fmean(run["accuracy"] for run in runs)
         return f"{accuracy:.1%}, {fmean(run['seconds'] for run in runs):.0f} s"
 
     rows = [[name, *map(cell, zip(*of_set, strict=True))] for name, of_set in draws.items()]
-    print_table([f"{LABELS_A_CLASS} labels a class", "`encoder`", "SetFit", "TF-IDF"], rows)
+    print_table([f"{LABELS_PER_CLASS} labels a class", "`encoder`", "SetFit", "TF-IDF"], rows)
 
 
 def rare_classes(
     folder: Path, sets: Words = ("sst2", "waimai", "emotion"), overrides: Words = ()
 ) -> None:
-    """Macro-F1 on the whole test file, when all classes but one are rare in training."""
+    """Measure macro-F1 on the whole test file when all classes but one are rare in training."""
     rows = []
     for whole, ratio in product(find_sets(folder, sets), RATIOS):
-        data = replace(whole, train=thinned(whole.train, ratio))
+        data = replace(whole, train=write_imbalanced_copy(whole.train, ratio))
         run = default_run(data, overrides)
         answers = RunFolder(run.path).read_predictions()
         plain = macro_f1(confusion_matrix(answers.probabilities, answers.targets))
         weighted = peer_scores("tfidf", data, class_weight="balanced")["macro_f1"]
-        figures = (f"{score:.3f}" for score in (run.result.test_macro_f1, plain, weighted))
-        rows.append([f"{data.name}, {ratio} to 1", *figures])
+        measured = (f"{score:.3f}" for score in (run.result.test_macro_f1, plain, weighted))
+        rows.append([f"{data.name}, {ratio} to 1", *measured])
     print_table(["Macro-F1", "Default", "Its likeliest class", "TF-IDF, class-weighted"], rows)
 
 
 def search(folder: Path, sets: Words = ("*",), trials: int = 20, overrides: Words = ()) -> None:
-    """Test accuracy before and after a search."""
-    figures = {}
+    """Measure test accuracy before and after a hyperparameter search."""
+    measured = {}
     for data in find_sets(folder, sets):
         default = default_run(data, overrides).result
         searched = train(f"{data.name}-search", *data.words, f"search.trials={trials}", *overrides)
@@ -150,11 +152,11 @@ def search(folder: Path, sets: Words = ("*",), trials: int = 20, overrides: Word
         tried = json.loads(record.search_record.read_text())["trials"]
         pruned = sum(trial["state"] == "pruned" for trial in tried)
         cost = sum(trial["seconds"] for trial in tried) / tried[0]["seconds"]
-        figures[data.name] = default.test_accuracy, winner.test_accuracy, pruned, cost
-    figures["**Mean**"] = np.mean(list(figures.values()), axis=0)
+        measured[data.name] = default.test_accuracy, winner.test_accuracy, pruned, cost
+    measured["**Mean**"] = np.mean(list(measured.values()), axis=0)
     rows = [
         [name, f"{before:.2%}", f"{after:.2%}", f"{pruned:.0f}", f"{cost:.0f}"]
-        for name, (before, after, pruned, cost) in figures.items()
+        for name, (before, after, pruned, cost) in measured.items()
     ]
     print_table(["Set", "Default", "Winner", "Pruned", "Time, in default runs"], rows)
 
@@ -165,7 +167,7 @@ def rejection(
     sets: Words = ("emotion", "sst2", "trec6", "clinc150"),
     overrides: Words = (),
 ) -> None:
-    """How well the default model's confidence rejects the test texts of other sets."""
+    """Measure how well the default model's confidence rejects the test texts of other data sets."""
     known, *others = find_sets(folder, [source, *sets])
     predictor = Predictor.load(default_run(known, overrides).path)
 
@@ -173,28 +175,32 @@ def rejection(
         answers = predictor.predict(texts_of(read_rows(data.test)))
         return np.array([answer.confidence or 0 for answer in answers])
 
-    def accepted(confidence: np.ndarray) -> list[str]:
+    def acceptance_rates(confidence: np.ndarray) -> list[str]:
         return [f"{(confidence >= threshold).mean():.1%}" for threshold in THRESHOLDS]
 
     in_scope = confidences(known)
-    rows = [["Its own test rows", *accepted(in_scope), ""]]
+    rows = [["Its own test rows", *acceptance_rates(in_scope), ""]]
     for data in others:
         unrelated = confidences(data)
         both = np.append(in_scope, unrelated)
         area = roc_auc_score(np.arange(len(both)) < len(in_scope), both)
-        rows.append([data.name, *accepted(unrelated), f"{area:.3f}"])
+        rows.append([data.name, *acceptance_rates(unrelated), f"{area:.3f}"])
     print_table(["Accepted at `--min-confidence`", *THRESHOLDS, "ROC-AUC"], rows)
 
 
-def ranked_by_audit(rows: list[Row]) -> np.ndarray:
+def rank_by_audit(rows: list[Row]) -> np.ndarray:
+    """Return the indices of the rows that `sentilab audit` suspects, the most suspect first."""
     with tempfile.TemporaryDirectory() as folder:
         suspects = Path(folder, "suspects.csv")
         measure("sentilab", "audit", write_rows("flipped", rows), "--output", suspects)
         return pd.read_csv(suspects)["row"].to_numpy() - 1
 
 
-def ranked_by_cleanlab(rows: list[Row]) -> np.ndarray:
-    """By its default score, from five folds of a logistic regression."""
+def rank_by_cleanlab(rows: list[Row]) -> np.ndarray:
+    """Return the row indices by cleanlab's default score, the most suspect first.
+
+    The out-of-fold probabilities come from five folds of a logistic regression.
+    """
     from cleanlab.rank import get_label_quality_scores
 
     _, targets = np.unique(labels_of(rows), return_inverse=True)
@@ -205,17 +211,17 @@ def ranked_by_cleanlab(rows: list[Row]) -> np.ndarray:
 
 
 def audit(folder: Path, sets: Words = ("banking77", "trec6", "emotion"), rows: int = 3000) -> None:
-    """How many flipped labels `sentilab audit` and cleanlab rank at the top."""
+    """Count the flipped labels that `sentilab audit` and cleanlab rank at the top."""
     table = []
     for data in find_sets(folder, sets):
-        sample, rng = shuffled(data.train, 0)[:rows], random.Random(0)
+        sample, rng = read_shuffled_rows(data.train, 0)[:rows], random.Random(0)
         classes = set(labels_of(sample))
         flipped = rng.sample(range(len(sample)), round(FLIPPED_SHARE * len(sample)))
         for index in flipped:
             text, label = sample[index]
             sample[index] = text, rng.choice(sorted(classes - {label}))
         cells = [data.name]
-        for rank in (ranked_by_audit, ranked_by_cleanlab):
+        for rank in (rank_by_audit, rank_by_cleanlab):
             started = time.perf_counter()
             found = np.isin(flipped, rank(sample)[: len(flipped)]).mean()
             cells.append(f"{found:.0%} in {time.perf_counter() - started:.0f} s")

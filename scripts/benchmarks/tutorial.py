@@ -1,21 +1,27 @@
-"""The tables of docs/reference.md, and T: how long the tutorial takes with the stock model."""
+"""These benchmarks make the tables of docs/reference.md, and measure T.
+
+T is the time that the tutorial takes with a stock PyTorch model. Times from different machines can
+be compared in units of T.
+"""
 
 from statistics import median
 
-from measuring import Figures, Trained, Words, measure_script, remembered, train
+from measuring import Measurements, TimedRun, Words, cache_on_disk, measure_script, train
 from reporting import duration, print_table
 
-REPORTED = {"sampled": (0.3814, 0.742), "full": (0.2347, 0.841)}  # its last loss and accuracy
-TEXTS_IN_ALL = 12 * 25_000  # that it trains on, and it tests as many
+# The tutorial reports this last loss and test accuracy for each experiment.
+REPORTED = {"sampled": (0.3814, 0.742), "full": (0.2347, 0.841)}
+TOTAL_TEXTS = 12 * 25_000  # The tutorial trains on this many texts, and tests as many.
 ROUNDS = 3
 
 
-def experiment(name: str, overrides: Words) -> Trained:
+def experiment(name: str, overrides: Words) -> TimedRun:
+    """Return a run of the tutorial's "sampled" or "full" experiment."""
     return train(name, f"experiment={name}", *overrides)
 
 
 def reproduce(models: Words = tuple(REPORTED), overrides: Words = ()) -> None:
-    """The tutorial's two experiments, with its own figures in brackets."""
+    """Run the tutorial's two experiments, and show its reported results in brackets."""
     columns = []
     for name in models:
         run = experiment(name, overrides)
@@ -37,7 +43,7 @@ def reproduce(models: Words = tuple(REPORTED), overrides: Words = ()) -> None:
 
 
 def speed(rounds: int = ROUNDS) -> None:
-    """How quickly `reference` and the stock PyTorch model train, measured in turn."""
+    """Measure in turn how quickly `reference` and the stock PyTorch model train."""
     rows = []
     for turn in range(rounds):
         stock = stock_speed("pytorch", turn)["train_rate"]
@@ -46,27 +52,28 @@ def speed(rounds: int = ROUNDS) -> None:
     print_table(["Round", "Stock, reviews/s", "`reference`, reviews/s", "Ratio"], rows)
 
 
-def first_steps(turn: int) -> Trained:
-    """The first 70 steps of the full experiment."""
+def first_steps(turn: int) -> TimedRun:
+    """Return a run of the first 70 steps of the full experiment. Each `turn` is a new run."""
     brief = "trainer.epochs=0.0447", "trainer.log_every=10", "data.test_size=16"
     return train(f"first-steps-{turn}", "experiment=full", "trainer.device=cpu", *brief)
 
 
-@remembered
-def stock_speed(name: str, turn: int = 0) -> Figures:
-    """Each turn is measured anew."""
+@cache_on_disk
+def stock_speed(name: str, turn: int = 0) -> Measurements:
+    """Return what stock.py measures for `name`. Each `turn` is a new measurement."""
     return measure_script("stock.py", name)
 
 
-def medians(turns: list[Figures]) -> Figures:
+def medians(turns: list[Measurements]) -> Measurements:
+    """Return the median of each measurement over the turns."""
     return {key: median(turn[key] for turn in turns) for key in turns[0]}
 
 
-def extrapolated_seconds(rates: Figures) -> float:
-    """The tutorial's twelve epochs of training and testing, at these rates."""
-    return TEXTS_IN_ALL / rates["train_rate"] + TEXTS_IN_ALL / rates["predict_rate"]
+def extrapolated_seconds(rates: Measurements) -> float:
+    """Return the time of the tutorial's twelve epochs of training and testing at these speeds."""
+    return TOTAL_TEXTS / rates["train_rate"] + TOTAL_TEXTS / rates["predict_rate"]
 
 
 def tutorial_seconds(rounds: int) -> float:
-    """T, the unit in which times from different machines compare."""
+    """Return T, the time that the tutorial takes on this machine with the stock model."""
     return extrapolated_seconds(medians([stock_speed("pytorch", turn) for turn in range(rounds)]))

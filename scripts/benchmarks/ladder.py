@@ -1,4 +1,4 @@
-"""The figure and the table of docs/ladder.md."""
+"""This benchmark makes the plot and the table of docs/ladder.md."""
 
 from pathlib import Path
 from statistics import fmean
@@ -18,14 +18,15 @@ from sentilab.runs.folder import RunFolder
 def ladder(
     seeds: int = 3, jobs: int = CORES, plot: Path = RESULTS / "ladder.png", overrides: Words = ()
 ) -> None:
-    """The rungs of `train sweep=ladder`, each on one thread, but for the tutorial's long run.
+    """Train the rungs of `train sweep=ladder` on one thread each, and plot their accuracy.
 
-    Its point has the accuracy that the tutorial reports. Its time is worked out from the next
-    rung, which trains the same model for fewer epochs.
+    The first rung, the tutorial's long run, is not trained. Its point has the accuracy that the
+    tutorial reports. Its time is extrapolated from the next rung, which trains the same model for
+    fewer epochs.
     """
     _, *above, linear = plan(["sweep=ladder"]).jobs
     words = {job.rung: [w for w in job.overrides if w != "sweep=ladder"] for job in above}
-    slow = {above[0].rung: words.pop(above[0].rung)}  # it gets one seed
+    slow = {above[0].rung: words.pop(above[0].rung)}  # This slow rung gets one seed.
     runs = train_variants("ladder", slow, overrides, 1, jobs)
     runs |= train_variants("ladder", words, overrides, seeds, jobs)
     runs |= train_variants("ladder", {linear.rung: ["recipe=nbsvm"]}, overrides, 1, jobs)

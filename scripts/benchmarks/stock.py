@@ -1,6 +1,6 @@
-"""The speed of the tutorial's model when it is built from stock parts, and of the machine.
+"""This script times the tutorial's model built from stock parts, or a matrix product.
 
-python scripts/stock.py pytorch | transformers | matmul
+python scripts/benchmarks/stock.py pytorch | transformers | matmul
 """
 
 import json
@@ -22,7 +22,7 @@ WARM_UP, STEPS, BATCH, LENGTH = 3, 15, 16, 256
 
 
 def padded_reviews() -> tuple[Tensor, Tensor, Tensor]:
-    """Real reviews as the tutorial feeds them: ids, a mask and labels."""
+    """Return the token ids, attention mask and labels of reviews, padded as in the tutorial."""
     config = config_for("experiment=full", f"data.train_size={(WARM_UP + STEPS) * BATCH}")
     reviews = load_splits(config.data).train
     tokenizer = Tokenizer.from_pretrained(config.tokenizer.name)
@@ -34,7 +34,8 @@ def padded_reviews() -> tuple[Tensor, Tensor, Tensor]:
     return ids, mask, torch.from_numpy(reviews.targets)
 
 
-def texts_a_second(step: Callable[[slice], object]) -> float:
+def texts_per_second(step: Callable[[slice], object]) -> float:
+    """Return the speed at which a function handles batches of rows, after a warm-up."""
     for index in range(WARM_UP + STEPS):
         if index == WARM_UP:
             started = time.perf_counter()
@@ -43,11 +44,11 @@ def texts_a_second(step: Callable[[slice], object]) -> float:
 
 
 def pytorch() -> dict[str, float]:
-    """From nn.TransformerEncoderLayer."""
+    """Return the training and prediction speeds of a model made of nn.TransformerEncoderLayer."""
     ids, _, labels = padded_reviews()
     layers = [nn.TransformerEncoderLayer(128, 8, 512, batch_first=True) for _ in range(2)]
     for layer in layers:
-        layer.dropout = nn.Identity()  # the tutorial has none inside the feed-forward
+        layer.dropout = nn.Identity()  # The tutorial has no dropout inside the feed-forward layer.
     embedding, head = nn.Embedding(30_522, 128), nn.Linear(128, 2)
     stack, positions = nn.Sequential(nn.Dropout(0.1), *layers), sinusoidal_table(LENGTH, 128)
     model = nn.ModuleList([embedding, stack, head])
@@ -61,14 +62,14 @@ def pytorch() -> dict[str, float]:
         nn.functional.cross_entropy(logits(rows), labels[rows]).backward()
         optimizer.step()
 
-    train_rate = texts_a_second(update)
+    train_rate = texts_per_second(update)
     model.eval()
     with torch.no_grad():
-        return {"train_rate": train_rate, "predict_rate": texts_a_second(logits)}
+        return {"train_rate": train_rate, "predict_rate": texts_per_second(logits)}
 
 
 def transformers() -> dict[str, float]:
-    """A randomly initialised BERT of the same size, in the transformers Trainer."""
+    """Return the speeds of a random BERT of the same size, trained by the transformers Trainer."""
     import transformers as hf
 
     ids, mask, labels = padded_reviews()
@@ -89,12 +90,12 @@ def transformers() -> dict[str, float]:
     train_rate = STEPS * BATCH / (times[-1] - times[WARM_UP - 1])
     model.eval()
     with torch.no_grad():
-        predict_rate = texts_a_second(lambda rows: model(ids[rows], mask[rows]))
+        predict_rate = texts_per_second(lambda rows: model(ids[rows], mask[rows]))
     return {"train_rate": train_rate, "predict_rate": predict_rate}
 
 
 def matmul() -> dict[str, float]:
-    """The best rate of a large matrix product, in FLOP/s."""
+    """Return the best rate of a large matrix product, in FLOP/s, for fp32 and bf16."""
     rates = {}
     for name, dtype in (("fp32", torch.float32), ("bf16", torch.bfloat16)):
         x = torch.randn(1024, 1024).to(dtype)

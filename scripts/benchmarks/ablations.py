@@ -1,4 +1,4 @@
-"""What each ingredient buys, when one thing changes at a time."""
+"""These benchmarks change one setting at a time, to measure what each contributes."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ from statistics import fmean
 import numpy as np
 from datafiles import find_sets
 from imdb import pass_rates
-from measuring import Trained, Words, measure, train
+from measuring import TimedRun, Words, measure, train
 from reporting import mean_and_sd, print_rows
 
 SUITE_VARIANTS = {
@@ -37,16 +37,20 @@ DESIGNS = {
     "`hybrid`": "model.mixer=hybrid",
 }
 ALONE = "recipe=finetune tokenizer=trained model.window=0 trainer.batch_size=32 trainer.lr=3e-3"
-IMDB_EPOCHS, SUITE_EPOCHS = 1.2, 6  # of attention
+IMDB_EPOCHS, SUITE_EPOCHS = 1.2, 6  # The attention model trains for these numbers of epochs.
 CORES = os.cpu_count() or 1
 
 
 def train_variants(
     name: str, variants: dict[str, list[str]], common: Words, seeds: int, jobs: int
-) -> dict[str, list[Trained]]:
-    """Nothing here is timed, so the runs may share the machine, with a thread each."""
+) -> dict[str, list[TimedRun]]:
+    """Train every variant with each seed, and return the runs by the variant's title.
 
-    def run(words: Words, seed: int) -> Trained:
+    `variants` maps a title to overrides, and `common` holds the overrides that all runs share.
+    Nothing here is timed, so `jobs` runs share the machine, with one thread each.
+    """
+
+    def run(words: Words, seed: int) -> TimedRun:
         return train(f"{name}-ablation", "trainer.threads=1", *common, *words, f"seed={seed}")
 
     with ThreadPoolExecutor(jobs) as pool:
@@ -57,19 +61,20 @@ def train_variants(
             }
             return {title: [job.result() for job in own] for title, own in started.items()}
         finally:
-            pool.shutdown(cancel_futures=True)  # or a failure would wait for all the other runs
+            # Otherwise a failure would wait for all the other runs.
+            pool.shutdown(cancel_futures=True)
 
 
-def on_the_suite(
+def suite_ablations(
     folder: Path,
     sets: Words = ("banking77", "emotion", "trec6", "waimai"),
     seeds: int = 3,
     jobs: int = CORES,
     overrides: Words = (),
 ) -> None:
-    """What each ingredient of `fast` buys, on a quarter of each training file.
+    """Measure what each part of `fast` contributes, on a held-out quarter of each training file.
 
-    No test file is read. Cells are the mean ± SD over the seeds, which share their rows.
+    No test file is read. A cell is the mean ± SD over the seeds, which all use the same rows.
     """
     runs = {}
     for data in find_sets(folder, sets):
@@ -86,10 +91,13 @@ def on_the_suite(
     print_rows("Variant", rows)
 
 
-def on_imdb(
+def imdb_ablations(
     sentences: Path | None = None, seeds: int = 1, jobs: int = CORES, overrides: Words = ()
 ) -> None:
-    """What each step of `fast` and `best` buys, on validation reviews and the probes."""
+    """Measure what each stage of `fast` and `best` contributes, on IMDB and on the probes.
+
+    The accuracy is that on validation reviews.
+    """
     common = "data.val_size=7500", "data.test_size=0", "steps.refit=false", *overrides
     rows = {}
     for title, runs in train_variants("imdb", IMDB_VARIANTS, common, seeds, jobs).items():
@@ -99,8 +107,12 @@ def on_imdb(
     print_rows("Variant", rows)
 
 
-def at_equal_time(name: str, words: Words, epochs: float, seeds: int) -> dict[str, str]:
-    """Attention makes so many passes, and each other design as many as take the same time."""
+def compare_at_equal_time(name: str, words: Words, epochs: float, seeds: int) -> dict[str, str]:
+    """Train each design for the same time, and return a table cell for each.
+
+    The attention model trains for `epochs`. A short trial measures each design's speed, which gives
+    the number of epochs that fit into the same time.
+    """
     brief = f"trainer.epochs={epochs / 6:.2f}", "trainer.log_every=10", "data.test_size=10"
     pace = {
         design: train(f"{name}-pace", *words, word, *brief).training_seconds()
@@ -122,11 +134,11 @@ def at_equal_time(name: str, words: Words, epochs: float, seeds: int) -> dict[st
 def designs(
     folder: Path, sets: Words = ("sst2", "banking77"), seeds: int = 3, overrides: Words = ()
 ) -> None:
-    """Attention, experts, state-space layers and the hybrid, at equal training time."""
+    """Compare attention, experts, state-space layers and the hybrid at equal training time."""
     found, alone = find_sets(folder, sets), ALONE.split()
     cut_short = *alone, "data.max_length=128", "data.test_size=5000", *overrides
-    rows = {"IMDB": at_equal_time("imdb", cut_short, IMDB_EPOCHS, seeds)}
+    rows = {"IMDB": compare_at_equal_time("imdb", cut_short, IMDB_EPOCHS, seeds)}
     for data in found:
         words = *alone, *data.words, *overrides
-        rows[data.name] = at_equal_time(data.name, words, SUITE_EPOCHS, seeds)
+        rows[data.name] = compare_at_equal_time(data.name, words, SUITE_EPOCHS, seeds)
     print_rows("Test accuracy ± SD", rows)

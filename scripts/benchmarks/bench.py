@@ -1,7 +1,7 @@
-"""Remake a table or a figure of the docs.
+"""This script remakes a table or a plot of the docs.
 
-It needs `pip install ".[bench]"`, and Linux or macOS. Measurements are kept in outputs/published/,
-so a second call goes on from there until the code or a library changes.
+It needs `pip install ".[bench]"`, and Linux or macOS. Measurements are cached in
+outputs/published/, so a second call reuses them until the code or a library changes.
 """
 
 import argparse
@@ -31,40 +31,41 @@ TABLES = {
     "ladder": ladder.ladder,
     "reproduce": tutorial.reproduce,
     "speed": tutorial.speed,
-    "ablations": ablations.on_the_suite,
-    "ablations-imdb": ablations.on_imdb,
+    "ablations": ablations.suite_ablations,
+    "ablations-imdb": ablations.imdb_ablations,
     "designs": ablations.designs,
-    "published": transfer.published,
-    "updating": transfer.updating,
-    "pretraining": transfer.pretraining,
-    "predicting": deployment.predicting,
-    "serving": deployment.serving,
-    "scaling": deployment.scaling,
+    "published": transfer.published_models,
+    "updating": transfer.update_accuracy,
+    "pretraining": transfer.pretraining_gain,
+    "predicting": deployment.prediction_speed,
+    "serving": deployment.serving_speed,
+    "scaling": deployment.scaling_cost,
 }
-# A table's arguments are its function's parameters, with their defaults.
+# Each parameter of a table's function becomes an argument, with these argparse options.
 ARGUMENTS = {
     "folder": {"type": Path, "help": "a subfolder for each set, with train.csv and test.csv"},
     "sets": {"nargs": "+", "help": "subfolders, by name or pattern"},
     "source": {"help": "the subfolder that the model trains on"},
     "models": {"nargs": "+", "help": "measure only these"},
-    "overrides": {"nargs": "+", "metavar": "KEY=VALUE", "help": "for every run of `train`"},
+    "overrides": {"nargs": "+", "metavar": "KEY=VALUE", "help": "settings for every run"},
     "seeds": {"type": int, "help": "runs for each cell"},
     "jobs": {"type": int, "help": "runs at a time"},
-    "rows": {"type": int, "help": "use a sample of so many rows"},
+    "rows": {"type": int, "help": "the number of rows to sample"},
     "sizes": {"type": int, "nargs": "+", "help": "numbers of labels"},
     "scale": {"type": float, "help": "multiplies every number of rows"},
-    "sentences": {"type": Path, "help": "a labelled file that no model trains on, as SST-2's"},
-    "plot": {"type": Path, "help": "where the figure goes"},
-    "encoder": {"help": "a hub id"},
-    "steps": {"type": int, "help": "SetFit stops after so many"},
-    "trials": {"type": int, "help": "of each search"},
-    "minutes": {"type": float, "help": "of pretraining; without it, each has its own budget"},
-    "rounds": {"type": int, "help": "timings, taken in turn"},
-    "seconds": {"type": int, "help": "of each load"},
+    "sentences": {"type": Path, "help": "a labelled file that no model trains on, such as SST-2's"},
+    "plot": {"type": Path, "help": "the file to write the plot to"},
+    "encoder": {"help": "the hub id of the encoder"},
+    "steps": {"type": int, "help": "the most steps that SetFit takes"},
+    "trials": {"type": int, "help": "the number of trials in each search"},
+    "minutes": {"type": float, "help": "pretraining time, in place of each recipe's budget"},
+    "rounds": {"type": int, "help": "how often each timing is repeated"},
+    "seconds": {"type": int, "help": "the duration of each load test"},
 }
 
 
 def build_parser() -> argparse.ArgumentParser:
+    """Return a parser with a subcommand for each table, whose help is the function's docstring."""
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="table", metavar="TABLE", required=True)
     for name, table in TABLES.items():

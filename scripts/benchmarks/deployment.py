@@ -1,4 +1,4 @@
-"""What a model costs in use: as an export, behind the server, and on many rows."""
+"""These benchmarks measure a model's cost in use: exported, served, and on many rows."""
 
 import json
 import math
@@ -19,12 +19,12 @@ from statistics import median
 import numpy as np
 from datafiles import DataSet, find_sets, imdb_set, write_rows
 from measuring import (
-    Figures,
-    Trained,
+    Measurements,
+    TimedRun,
     Words,
+    cache_on_disk,
     command_line,
     measure,
-    remembered,
     train,
     train_uncached,
 )
@@ -36,7 +36,7 @@ from sentilab import Predictor
 from sentilab.runs.folder import RunFolder
 from sentilab.utils.threads import using_threads
 
-ROUNDS, MOST_TEXTS, SHORT_TEXT = 7, 3000, "A fine film, but too long."
+ROUNDS, MAX_TEXTS, SHORT_TEXT = 7, 3000, "A fine film, but too long."
 CLIENTS = 1, 16, 64
 PIECE_WORDS = 10
 BARE_SERVER = """
@@ -68,22 +68,31 @@ end
 """
 
 
-def exported(run: Trained) -> Path:
+def export_folder(run: TimedRun) -> Path:
+    """Return the folder of a run's ONNX export, and write the export if it is missing."""
     folder = run.path / "export"
     if not folder.exists():
         measure("sentilab", "export", run.path, "--output", folder)
     return folder
 
 
-def median_seconds(ways: list[Callable[[], object]], rounds: int, calls: int = 1) -> np.ndarray:
-    """For a call of each. They take turns, so that the machine's drift slows them alike."""
-    turns = [[timeit.timeit(way, number=calls) / calls for way in ways] for _ in range(rounds)]
+def median_seconds(
+    functions: list[Callable[[], object]], rounds: int, calls: int = 1
+) -> np.ndarray:
+    """Return the median time of one call to each function.
+
+    The functions take turns, so that a drift in the machine's speed affects them all alike.
+    """
+    turns = [
+        [timeit.timeit(function, number=calls) / calls for function in functions]
+        for _ in range(rounds)
+    ]
     return np.median(turns, axis=0)
 
 
-@remembered
-def start_up_seconds(model: Path, rounds: int) -> Figures:
-    """Of `predict` on one text, and of a bare import of torch."""
+@cache_on_disk
+def start_up_seconds(model: Path, rounds: int) -> Measurements:
+    """Return the median times of `predict` on one text and of a bare `import torch`."""
     ours, torch = [], []
     for _ in range(rounds):
         ours.append(measure("predict", "--checkpoint", model, SHORT_TEXT).seconds)
@@ -92,25 +101,30 @@ def start_up_seconds(model: Path, rounds: int) -> Figures:
 
 
 def megabytes(folder: Path) -> float:
+    """Return the total size of the files that are directly in a folder."""
     return sum(file.stat().st_size for file in folder.iterdir()) / 1e6
 
 
 def compare_speeds(
-    data: DataSet, runs: dict[str, Trained], peers: dict[str, Classifier], rounds: int
+    data: DataSet, runs: dict[str, TimedRun], peers: dict[str, Classifier], rounds: int
 ) -> None:
-    """The first run is exported too."""
+    """Print how quickly the runs, the first run's export and the peers predict on one core."""
     every = texts_of(read_rows(data.test))
-    texts = every[:: math.ceil(len(every) / MOST_TEXTS)]
+    texts = every[:: math.ceil(len(every) / MAX_TEXTS)]
     folders = {title: RunFolder(run.path).model for title, run in runs.items()}
-    folders["Its export"] = exported(first := next(iter(runs.values())))
-    ways = {title: Predictor.load(folder).predict for title, folder in folders.items()} | peers
-    with on_one_core():
-        many = median_seconds([partial(way, texts) for way in ways.values()], rounds)
-        single = median_seconds([partial(way, [SHORT_TEXT]) for way in ways.values()], rounds, 300)
+    folders["Its export"] = export_folder(first := next(iter(runs.values())))
+    functions = {title: Predictor.load(folder).predict for title, folder in folders.items()} | peers
+    with pin_to_one_core():
+        many = median_seconds([partial(function, texts) for function in functions.values()], rounds)
+        single = median_seconds(
+            [partial(function, [SHORT_TEXT]) for function in functions.values()], rounds, 300
+        )
     rows = []
-    for title, of_many, of_one in zip(ways, many, single, strict=True):
+    for title, batch_seconds, single_seconds in zip(functions, many, single, strict=True):
         size = f"{megabytes(folders[title]):.1f}" if title in folders else ""
-        rows.append([title, f"{len(texts) / of_many:,.0f}", f"{1000 * of_one:.2f} ms", size])
+        rows.append(
+            [title, f"{len(texts) / batch_seconds:,.0f}", f"{1000 * single_seconds:.2f} ms", size]
+        )
     print_table([data.name, "Texts/s", "One short text", "MB"], rows)
     for model in (first.path, folders["Its export"]):
         start = start_up_seconds(model, rounds)
@@ -118,8 +132,8 @@ def compare_speeds(
 
 
 @contextmanager
-def on_one_core() -> Iterator[None]:
-    """Every thread of this process, and those that they start."""
+def pin_to_one_core() -> Iterator[None]:
+    """Confine all threads of this process, and any that they start, to one core."""
     threads, cores = [int(name) for name in os.listdir("/proc/self/task")], os.sched_getaffinity(0)
     for thread in threads:
         os.sched_setaffinity(thread, {min(cores)})
@@ -129,15 +143,15 @@ def on_one_core() -> Iterator[None]:
         os.sched_setaffinity(int(thread), cores)
 
 
-def predicting(
+def prediction_speed(
     folder: Path, source: str = "banking77", rounds: int = ROUNDS, overrides: Words = ()
 ) -> None:
-    """From raw text to label on one core, beside fastText on IMDB and TF-IDF on another set.
+    """Time prediction on one core, beside fastText on IMDB and TF-IDF on another data set.
 
-    It needs Linux.
+    The time runs from raw text to label. This table needs Linux.
     """
     [data], reviews = find_sets(folder, [source]), imdb_set(*overrides)
-    brief = BIGRAMS | {"epoch": 2}  # more would not change its speed
+    brief = BIGRAMS | {"epoch": 2}  # More epochs would not change the speed of prediction.
     peers = {
         "fastText": fit_fasttext(read_rows(reviews.train), **brief),
         "fastText, on text as it is": fit_fasttext(read_rows(reviews.train), str, **brief),
@@ -152,8 +166,8 @@ def predicting(
 
 
 @contextmanager
-def running(*command: object) -> Iterator[str]:
-    """Yields the address of a server's /predict."""
+def run_server(*command: object) -> Iterator[str]:
+    """Start a server with this command, yield the address of its /predict, and then stop it."""
     with subprocess.Popen(command_line(*command), stdout=subprocess.PIPE, text=True) as server:
         try:
             address = server.stdout.readline().strip()
@@ -164,7 +178,8 @@ def running(*command: object) -> Iterator[str]:
             server.terminate()
 
 
-def under_load(address: str, texts: list[str], clients: int, seconds: int) -> list[str]:
+def measure_load(address: str, texts: list[str], clients: int, seconds: int) -> list[str]:
+    """Load a server with wrk, and return cells for requests a second and p50 and p99 latency."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "load.lua").write_text(WRK_SCRIPT)
         Path(folder, "bodies").write_text("\n".join(json.dumps({"texts": [t]}) for t in texts))
@@ -177,37 +192,38 @@ def under_load(address: str, texts: list[str], clients: int, seconds: int) -> li
     return [rate, f"{p50 / 1000:.1f}", f"{p99 / 1000:.1f}"]
 
 
-def serving(
+def serving_speed(
     folder: Path, source: str = "banking77", seconds: int = 8, overrides: Words = ()
 ) -> None:
-    """`sentilab serve` on an export, beside a FastAPI route that does nothing. It needs wrk."""
+    """Load `sentilab serve` on an export, and a FastAPI route that does nothing, with wrk."""
     if not shutil.which("wrk"):
         sys.exit("This table needs the load generator wrk on the PATH.")
     [data] = find_sets(folder, [source])
-    export, texts = exported(default_run(data, overrides)), texts_of(read_rows(data.test))
+    export, texts = export_folder(default_run(data, overrides)), texts_of(read_rows(data.test))
     with (
-        running("sentilab", "serve", export, "--port=0") as ours,
-        running("python", "-c", BARE_SERVER) as bare,
+        run_server("sentilab", "serve", export, "--port=0") as ours,
+        run_server("python", "-c", BARE_SERVER) as bare,
     ):
         for address in (ours, bare):
-            under_load(address, texts, max(CLIENTS), seconds=2)  # to warm up
+            measure_load(address, texts, max(CLIENTS), seconds=2)  # This warms the server up.
         rows = [
-            [n, *under_load(ours, texts, n, seconds), *under_load(bare, texts, n, seconds)]
+            [n, *measure_load(ours, texts, n, seconds), *measure_load(bare, texts, n, seconds)]
             for n in CLIENTS
         ]
     latencies = "p50, ms", "p99, ms"
     print_table(["Clients", "Requests/s", *latencies, "Bare: requests/s", *latencies], rows)
 
 
-@remembered
-def scoring_cost(run: Path, file: Path) -> Figures:
+@cache_on_disk
+def scoring_cost(run: Path, file: Path) -> Measurements:
+    """Return the time and memory that `predict --input` takes on a file."""
     with tempfile.TemporaryDirectory() as folder:
         files = "--input", file, "--output", Path(folder, "scored.csv")
         return measure("predict", "--checkpoint", run, *files).cost
 
 
 def synthetic_texts(reviews: list[Row], count: int, words: int) -> list[Row]:
-    """Each joins random pieces of reviews of one class, and has that class."""
+    """Return `count` rows, each of which joins random pieces of reviews that share its label."""
     pieces, rng = defaultdict(list), random.Random(0)
     for text, label in reviews:
         parts = text.split()
@@ -217,11 +233,14 @@ def synthetic_texts(reviews: list[Row], count: int, words: int) -> list[Row]:
     return [(" ".join(rng.choices(pieces[one], k=words // PIECE_WORDS)), one) for one in labels]
 
 
-def scaling(scale: float = 1.0, overrides: Words = ()) -> None:
-    """Time and memory of training on a million texts and of scoring five million, and a tenth."""
+def scaling_cost(scale: float = 1.0, overrides: Words = ()) -> None:
+    """Measure the time and memory to train on a million texts and to score five million.
+
+    Both are also measured on a tenth as many texts.
+    """
     reviews, rows = read_rows(imdb_set(*overrides).train), []
 
-    def add_row(title: str, cost: Figures) -> None:
+    def add_row(title: str, cost: Measurements) -> None:
         rows.append([title, duration(cost["seconds"]), f"{cost['gigabytes']:.2f} GB"])
 
     test = write_rows("test", synthetic_texts(read_rows(imdb_set(*overrides).test), 10_000, 50))
