@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# As requires-python in pyproject.toml.
+# This range of versions must match requires-python in pyproject.toml.
 IS_SUPPORTED := -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))'
 
 .PHONY: demo test test-slow lint new-venv
