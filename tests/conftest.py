@@ -15,16 +15,18 @@ from support import ALONE, TINY, TINY_LM, Outcome
 from sentilab.cli import main, predict, train
 from sentilab.data.demo import load_demo
 
-# Hidden from the commands under test, under a name that pytest's own workers inherit.
+# The commands under test must not see IMDB_PATH. pytest's workers inherit the new name.
 REAL_IMDB = os.environ.setdefault("SENTILAB_REAL_IMDB", os.environ.pop("IMDB_PATH", ""))
 COMMANDS = {"train": train.main, "predict": predict.main, "sentilab": main.main}
-gc.set_threshold(100_000)  # or each Hydra config sets off walks through all of torch's objects
+# Otherwise each Hydra config makes the garbage collector walk through all of torch's objects.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["SENTILAB_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["OMP_NUM_THREADS"] = "1"  # tiny models gain nothing from more, here or in a child
+    # Tiny models gain nothing from more threads, in this process or in a child.
+    os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
 
 
@@ -35,7 +37,7 @@ def in_empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def cli(capfd):
-    """Run a command's entry point in this process."""
+    """Return a function that runs a command in this process and returns its Outcome."""
 
     def run(name, *arguments):
         capfd.readouterr()
@@ -47,7 +49,7 @@ def cli(capfd):
 
 @pytest.fixture(scope="session")
 def demo_run(tmp_path_factory, private_cache):
-    """`train experiment=demo`, as it ships."""
+    """Return the folder of a run of `train experiment=demo`, with the shipped settings."""
     run = tmp_path_factory.mktemp("demo") / "outputs" / "run"
     assert train.main(["experiment=demo", "trainer.device=cpu", f"hydra.run.dir={run}"]) == 0
     return run
@@ -62,7 +64,7 @@ def tiny_run(tmp_path_factory, private_cache):
 
 @pytest.fixture(scope="session")
 def plain_run(tmp_path_factory, private_cache):
-    """A Transformer without a linear part."""
+    """Return the folder of a run of a Transformer without a linear member."""
     run = tmp_path_factory.mktemp("plain") / "run"
     assert train.main([*ALONE, *TINY, f"hydra.run.dir={run}"]) == 0
     return run
@@ -99,7 +101,7 @@ def real_imdb():
 
 @pytest.fixture(scope="session")
 def imdb_run(real_imdb, tmp_path_factory, private_cache):
-    """A short `fast` run on real reviews."""
+    """Return the folder of a short `fast` run on real reviews."""
     run = tmp_path_factory.mktemp("imdb") / "run"
     short = "data.unlabeled_size=3000", "trainer.token_budget=700000", f"hydra.run.dir={run}"
     assert train.main(["experiment=sampled", "recipe=fast", real_imdb, *short]) == 0
@@ -108,12 +110,13 @@ def imdb_run(real_imdb, tmp_path_factory, private_cache):
 
 @pytest.fixture
 def small_imdb(tmp_path):
-    """Synthetic reviews in the layout of the hub's IMDB."""
+    """Return a folder of synthetic reviews in the layout of the hub's IMDB."""
     rows = load_demo(7).train
     folder = tmp_path / "small imdb" / "plain_text"
     folder.mkdir(parents=True)
     order = sorted(range(120), key=lambda row: (row >= 80, rows.targets[row]))
-    unlabeled = rows.texts[120:200] + rows.texts[80:83]  # three of them are test reviews
+    # Three of the unlabeled texts are test reviews.
+    unlabeled = rows.texts[120:200] + rows.texts[80:83]
     parts = {
         "train": ([rows.texts[row] for row in order[:80]], rows.targets[order[:80]]),
         "test": ([rows.texts[row] for row in order[80:]], rows.targets[order[80:]]),
@@ -126,9 +129,10 @@ def small_imdb(tmp_path):
 
 
 class StandInHub(BaseHTTPRequestHandler):
-    """Serves `server.folder` as every repository, or answers with `server.refusal`.
+    """A StandInHub serves `server.folder` as every repository of the Hugging Face hub.
 
-    With `server.token`, it serves only its bearer. The owner "old" has moved to "new".
+    If `server.refusal` is set, every request gets that status. If `server.token` is set, requests
+    need that token. The owner "old" redirects to "new".
     """
 
     def do_GET(self):
@@ -171,7 +175,7 @@ class StandInHub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(small_imdb, tmp_path):
-    """A stand-in for the hub on loopback. Give `hub.env` to a new process."""
+    """Yield a stand-in for the hub on loopback. Pass `hub.env` to a new process to use it."""
     server = ThreadingHTTPServer(("127.0.0.1", 0), StandInHub)
     server.folder, server.refusal, server.requests = small_imdb, None, []
     server.token, server.denial = None, "GatedRepo"

@@ -1,4 +1,4 @@
-"""Synthetic rows with several labels, with scores, and with groups and dates."""
+"""This module makes synthetic rows with several labels, with scores, or with groups and dates."""
 
 import csv
 import json

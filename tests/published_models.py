@@ -1,4 +1,4 @@
-"""Tiny random checkpoints of each published family, made and saved by transformers."""
+"""This module saves tiny random checkpoints of each published model family with transformers."""
 
 import json
 import time
@@ -47,13 +47,17 @@ def tokenizer_of(family):
 
 
 def publish(folder, family="bert", head="", shard="1GB", **settings):
-    """`head` completes the name of an AutoModel class. -> their model and tokenizer"""
+    """Save a tiny random model to `folder`, and return the model and its tokenizer.
+
+    `head` completes the name of an AutoModel class, as in "ForSequenceClassification".
+    """
     tokenizer = tokenizer_of(family)
     settings = SIZES[family] | {"vocab_size": tokenizer.get_vocab_size()} | settings
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(family, **settings)
     model = getattr(transformers, f"AutoModel{head}").from_config(config).eval()
-    for parameter in model.parameters():  # or biases and norms could be mixed up unseen
+    # Without noise, a mix-up of two biases or norms would go unnoticed.
+    for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
     model.save_pretrained(folder, max_shard_size=shard)
     tokenizer.save(f"{folder}/tokenizer.json")
@@ -73,7 +77,7 @@ def as_sentence_transformer(folder, pooling, **text):
 
 
 def use_stand_in(hub, monkeypatch):
-    """In this process, the hub's client asks the `hub` fixture, and retries without waiting."""
+    """Point this process's hub client at the `hub` fixture, and make it retry without waiting."""
     address = hub.env["HF_ENDPOINT"]
     template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
     monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)

@@ -1,4 +1,4 @@
-"""Helpers that several test modules share."""
+"""This module holds the helpers that several test modules share."""
 
 import html
 import json
@@ -35,7 +35,7 @@ TINY = [
 ]
 TINY_LM = [*TINY, "model.num_layers=2", "data.max_length=24", "tokenizer.vocab_size=400"]
 
-# A Transformer alone, with the parts that the default's lacks.
+# These overrides train a Transformer alone, with the parts that the default model lacks.
 ALONE = ["recipe=finetune", "model.window=32", "model.ngram_buckets=4194304"]
 
 
@@ -76,7 +76,7 @@ class Outcome:
 
 
 def command_line(name, *arguments):
-    """The installed console script."""
+    """Return the argv that runs an installed console script."""
     return [str(Path(sys.executable).with_name(name)), *map(str, arguments)]
 
 
@@ -107,7 +107,7 @@ def interrupt_once(monkeypatch, owner, method, call):
 
 
 def wait_for(condition, process):
-    """The first true value of `condition`, as long as the process lives."""
+    """Return the first true value of `condition()`, and fail if the process ends before that."""
     while not (value := condition()):
         assert process.poll() is None, process.communicate()
         time.sleep(0.01)
@@ -115,7 +115,7 @@ def wait_for(condition, process):
 
 
 def position(run):
-    """How many updates the run's checkpoint holds."""
+    """Return the number of optimiser steps in the run's checkpoint, or 0 if there is none."""
     path = Path(run, "checkpoints/train.pt")
     return torch.load(path, weights_only=True)["progress"]["position"] if path.exists() else 0
 
@@ -125,7 +125,7 @@ def same_weights(one, other):
     return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)
 
 
-# Puts the report in frames of a laptop's and a phone's width, and prints what the browser sees.
+# This page frames a report at a laptop's and a phone's width, and prints what the browser sees.
 HARNESS = """<body><iframe width=1280 height=800></iframe><iframe width=375 height=800></iframe>
 <script>
 const seen = [];
@@ -155,7 +155,7 @@ def in_browser(page):
     Path("harness.html").write_text(HARNESS % page)
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
     flags += " disable-component-update disable-sync allow-file-access-from-files dump-dom"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium's sandbox refuses to run as root
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium's sandbox refuses to run as root.
         flags += " no-sandbox"
     command = [browser, *(f"--{flag}" for flag in flags.split()), "--user-data-dir=profile"]
     address = Path("harness.html").resolve().as_uri()

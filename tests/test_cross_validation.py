@@ -21,7 +21,9 @@ def test_folds_are_stratified_and_keep_copies_together(seed):
         assert np.ptp(np.bincount(folds[firsts][distinct % 7 // 2 == target], minlength=count)) <= 1
 
 
-def test_it_scores_every_row_resumes_and_ends_with_a_model_of_them_all(cli, monkeypatch):
+def test_cross_validation_scores_every_row_resumes_and_ends_with_a_model_of_all_rows(
+    cli, monkeypatch
+):
     outcome = cli("train", *TINY, "data.folds=2", "hydra.run.dir=whole").ok()
     result, stored = result_of("whole"), RunFolder(Path("whole")).read_predictions("val")
     assert (result["n_train"], result["n_val"], len(stored.targets)) == (160, 0, 160)
@@ -39,7 +41,7 @@ def test_it_scores_every_row_resumes_and_ends_with_a_model_of_them_all(cli, monk
     assert result_of("cut")["folds"] == result["folds"] and same_weights("whole", "cut")
 
 
-def test_labels_that_are_noise_get_no_credit_though_each_text_is_there_twice(cli):
+def test_duplicated_texts_with_random_labels_score_at_chance(cli):
     labels = np.random.default_rng(0).integers(2, size=60)
     rows = [f"w{n}x w{n}y,{label}" for n, label in enumerate(labels)] * 2
     Path("noise.csv").write_text("\n".join(["text,label", *rows, "alone,2"]))

@@ -95,7 +95,7 @@ def test_a_new_member_learns_by_gradients_and_its_checkpoint_predicts(cli, monke
 
 
 class Contrary(Classification):
-    """It answers with the least likely class."""
+    """This task answers with the least likely class."""
 
     def decide(self, probabilities):
         return probabilities.argmin(-1)
@@ -150,7 +150,7 @@ class Copying(LanguageTask):
         return SameToken()
 
 
-def test_a_new_task_for_a_language_model(cli, monkeypatch):
+def test_a_new_language_model_task_can_be_trained(cli, monkeypatch):
     monkeypatch.setitem(TASKS, "copying", Copying())
     words = "recipe=gpt", "task=copying", "trainer.lr=0.03", "hydra.run.dir=run"
     cli("train", *TINY_LM, *words).ok()

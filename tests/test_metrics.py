@@ -14,7 +14,7 @@ def test_metrics_agree_with_scikit_learn(seed):
     targets = rng.integers(classes, size=300)
     logits = rng.normal(size=(300, classes)) + np.eye(classes)[targets]
     probabilities = metrics.softmax(logits)
-    probabilities[:40] = probabilities[0]  # ties
+    probabilities[:40] = probabilities[0]  # These rows are tied.
     guesses = probabilities.argmax(axis=1)
     confusion = metrics.confusion_matrix(probabilities, targets)
 
@@ -41,7 +41,7 @@ def test_metrics_agree_with_scikit_learn(seed):
 
 
 @pytest.mark.parametrize("hits, rows", [(371, 500), (0, 10), (10, 10)])
-def test_the_interval_is_wilsons(hits, rows):
+def test_the_accuracy_interval_is_the_wilson_interval(hits, rows):
     expected = binomtest(hits, rows).proportion_ci(method="wilson")
     assert metrics.wilson_interval(hits / rows, rows) == pytest.approx(expected, abs=1e-6)
 
@@ -53,6 +53,6 @@ def test_temperature_undoes_overconfidence():
     assert metrics.fit_temperature(3 * logits, targets) == pytest.approx(3, rel=0.04)
 
 
-def test_a_few_right_answers_do_not_buy_certainty():
+def test_calibration_on_a_few_right_answers_does_not_become_overconfident():
     logits, targets = np.array([[1.0, 0.0], [0.0, 1.0]] * 4), np.array([0, 1] * 4)
     assert metrics.softmax(logits / metrics.fit_temperature(logits, targets)).max() < 0.95

@@ -1,4 +1,4 @@
-"""The questions that come after training, on synthetic tickets."""
+"""These tests compare, monitor and report on models that were trained on synthetic tickets."""
 
 import html
 import random
@@ -27,7 +27,7 @@ def word(number):
 
 
 def tickets(count, seed, topics=range(4)):
-    """Three of a text's words are mostly of its topic. Topics from 4 on are out of scope."""
+    """Return synthetic (text, topic) rows. Topics numbered 4 or higher are out of scope."""
     rng, rows = random.Random(seed), []
     for topic in rng.choices(topics, k=count):
         about = [topic if rng.random() < 0.8 or topic > 3 else rng.randrange(4) for _ in range(3)]
@@ -38,7 +38,7 @@ def tickets(count, seed, topics=range(4)):
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, private_cache):
-    """One model has had enough of every topic, and the other few refunds."""
+    """Return a folder with a "good" run, and a "poor" run that saw few refund tickets."""
     folder = tmp_path_factory.mktemp("tickets")
     rows = {"good": tickets(1500, 0), "poor": tickets(400, 1, [0, 2, 3] * 20 + [1])}
     for name, own in rows.items():
@@ -69,7 +69,7 @@ def test_a_worse_model_is_named_with_its_class_and_fails_a_pipeline(cli, runs):
     assert [cli("sentilab", "compare", *pair, *flags).code for pair in pairs] == [3, 0, 0]
 
 
-def test_rows_that_only_the_new_model_has_trained_on_cannot_speak_for_it(cli, runs):
+def test_compare_leaves_out_rows_that_only_the_new_model_trained_on(cli, runs):
     found = answer_to(cli, "compare", runs / "good", runs / "poor", "--data", runs / "poor.csv")
     assert found["left_out"] >= 300 and found["verdict"] != "better"
     write_csv("texts.csv", "text", [row[:1] for row in tickets(20, 3)])
@@ -83,7 +83,7 @@ def drift_of(cli, run, rows):
     return cli("sentilab", "evaluate", run, "new.csv", "--json").json_lines()[0]
 
 
-def test_fresh_texts_seldom_raise_an_alarm_and_a_fifth_from_elsewhere_does(cli, runs):
+def test_drift_is_seldom_reported_for_similar_texts_but_is_for_a_fifth_of_foreign_ones(cli, runs):
     fresh = [drift_of(cli, runs / "good", tickets(300, seed)) for seed in range(10, 22)]
     assert sum(one["drifted"] for one in fresh) <= 1
     estimate = np.mean([one["estimated_accuracy"] for one in fresh])
@@ -167,7 +167,7 @@ def test_a_runs_page_gives_a_threshold_that_works_and_says_whether_it_overfits(c
     assert "has memorised some" in view["text"] and "Baseline" in view["text"]
 
 
-def test_a_page_on_noise_says_so_and_counts_chinese_words_and_hides_breaks(cli):
+def test_a_report_flags_a_model_of_noise_counts_chinese_words_and_hides_line_breaks(cli):
     rng, letters = random.Random(0), [chr(0x4E00 + n) for n in range(300)]
     texts = [
         "<br />".join("".join(rng.choices(letters, k=n % 20 + 2)) for _ in "ab") for n in range(200)
@@ -180,7 +180,7 @@ def test_a_page_on_noise_says_so_and_counts_chinese_words_and_hides_breaks(cli):
     assert len(re.findall(r">\d+-\d+<", Path("run/report_plots/by_length.svg").read_text())) >= 5
 
 
-def test_a_gate_that_trains_on_part_of_the_rows_shows_that_part(cli):
+def test_a_gates_curve_ends_at_the_share_of_an_epoch_that_it_trained(cli):
     words = "model.gate=true", "trainer.epochs=0.25", "hydra.run.dir=run"
     cli("train", *TINY, *words).ok()
     lines = learning_curves(run := RunFolder(Path("run")), run.read_result(), "loss")

@@ -11,7 +11,10 @@ AUDIT = "sentilab", "audit", "data.csv", "tokenizer=trained"
 
 @pytest.fixture(autouse=True)
 def data(in_empty_folder):
-    """Synthetic. A text of two lines and a blank row keep rows and lines apart."""
+    """Write synthetic rows with flipped labels and repeated texts to data.csv.
+
+    A two-line text and a blank row make the row numbers differ from the line numbers.
+    """
     rng, rows = random.Random(0), [["id", "text", "label"]]
     for number in range(1, 121):
         label = list(TOPICS)[(number + 1) % 3]
@@ -30,7 +33,7 @@ def read(name):
         return list(csv.DictReader(file))
 
 
-def test_it_finds_flipped_labels_and_repeats_and_leaves_the_data_alone(cli, data):
+def test_audit_finds_flipped_labels_and_repeats_and_leaves_the_data_unchanged(cli, data):
     before = Path("data.csv").read_bytes()
     [found] = cli(*AUDIT, "--output", "out.csv", "--duplicates", "twins.csv", "--json").json_lines()
     suspects = read("out.csv")
@@ -49,7 +52,7 @@ def test_it_finds_flipped_labels_and_repeats_and_leaves_the_data_alone(cli, data
     assert Path("data.csv").read_bytes() == before
 
 
-def test_it_counts_the_test_rows_that_training_has_too(cli, data):
+def test_audit_counts_the_test_rows_that_are_also_training_rows(cli, data):
     rows = [f"{data[10][1]},pet", f"{data[11][1]} !!,pet", "something else,tool"]
     Path("test.csv").write_text("\n".join(["text,label", *rows]))
     shown = cli(*AUDIT, "data.test_path=test.csv", "data.folds=2").ok().out

@@ -15,7 +15,7 @@ from sentilab.runs.row_files import write_answers
 
 @pytest.fixture
 def variant(tiny_run):
-    """A copy of a real run, edited to be right on the given test rows."""
+    """Copy a real run, and edit its predictions to be right on the given test rows."""
 
     def make(name, right, seed=0, lr=0.1, test="same", column=None, split=42):
         run = RunFolder(shutil.copytree(tiny_run, Path(name)))

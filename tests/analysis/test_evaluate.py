@@ -13,7 +13,7 @@ def write(labels):
     return "data.csv"
 
 
-def test_without_data_it_repeats_the_runs_own_test(cli, tiny_run):
+def test_evaluate_without_a_file_repeats_the_runs_test(cli, tiny_run):
     [figures] = cli("sentilab", "evaluate", tiny_run, "--json", "--errors", "e.csv").json_lines()
     assert (figures["accuracy"], figures["rows"]) == (result_of(tiny_run)["test_accuracy"], 40)
     with open("e.csv") as file:
@@ -27,7 +27,7 @@ def test_without_data_it_repeats_the_runs_own_test(cli, tiny_run):
 
 
 @pytest.mark.parametrize("no, yes", [(0, 1), ("neg", "POS"), (-1, "+1"), ("0.0", "1.0")])
-def test_usual_sentiment_labels_map_onto_the_models(cli, demo_run, no, yes):
+def test_common_sentiment_labels_are_mapped_to_the_models_classes(cli, demo_run, no, yes):
     outcome = cli("sentilab", "evaluate", demo_run, write([yes, no, yes, yes]), "--json")
     [figures] = outcome.json_lines()
     assert "as negative" in outcome.err
@@ -35,7 +35,7 @@ def test_usual_sentiment_labels_map_onto_the_models(cli, demo_run, no, yes):
     assert figures["classes"]["negative"] == {"precision": 0.5, "recall": 1, "f1": 2 / 3, "rows": 1}
 
 
-def test_other_labels_need_a_map(cli, demo_run):
+def test_unrecognised_labels_need_the_map_flag(cli, demo_run):
     for labels in ([2, 1, 1, 2], [1, -1, 0, 1]):
         cli("sentilab", "evaluate", demo_run, write(labels)).refused("--map")
     renames = "--map", "1=negative", "--map", "2=positive"
@@ -71,7 +71,7 @@ def test_a_column_of_mapped_labels_is_found_whatever_its_name(cli, demo_run):
     assert figures["accuracy"] == 1
 
 
-def test_the_flag_takes_every_quoting_that_a_message_may_suggest(cli, demo_run):
+def test_the_quoting_flag_reads_single_quoted_texts(cli, demo_run):
     Path("data.csv").write_text("text,label\n'so, so dull',negative\n'great, really',positive\n")
     words = "evaluate", demo_run, "data.csv", "--quoting", "single", "--json"
     assert cli("sentilab", *words).json_lines()[0]["rows"] == 2

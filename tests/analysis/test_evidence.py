@@ -1,4 +1,4 @@
-"""Only unseen rows count, groups count once, and every score has its baseline."""
+"""Verdicts and intervals must rest on unseen rows, and count each group of rows once."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ def random_texts(rng, count, length=8):
 
 
 def grouped_answers(rng, groups=25, size=12):
-    """A group is nearly all right or nearly all wrong, and the true accuracy is 66%."""
+    """Simulate answers with a true accuracy of 66%, where a group is nearly all right or wrong."""
     chances = rng.choice([0.9, 0.1], groups, p=[0.7, 0.3]).repeat(size)
     hits = (rng.random(groups * size) < chances).astype(int)
     answers = answers_of(np.eye(2)[hits], np.ones(len(hits), int))
@@ -45,7 +45,7 @@ def test_equal_models_seldom_get_a_verdict_on_grouped_rows():
 
 
 @pytest.mark.parametrize("variants", [3, 4, 6])
-def test_twins_in_small_classes_stay_on_one_side(variants):
+def test_near_duplicates_in_small_classes_stay_in_one_split(variants):
     texts = random_texts(np.random.default_rng(0), 90, 12)
     endings = ["", " thanks", " please", " regards", " bye", " cheers"][:variants]
     rows = [(text + end, f"c{n % 30}") for n, text in enumerate(texts) for end in endings]
@@ -54,7 +54,7 @@ def test_twins_in_small_classes_stay_on_one_side(variants):
     assert len(splits.test) >= len(rows) / 6 and train.isdisjoint(test)
 
 
-def test_rows_that_both_models_learned_decide_no_verdict(cli):
+def test_a_verdict_ignores_rows_that_both_models_trained_on(cli):
     rng = np.random.default_rng(0)
     write_csv("rows.csv", "text,score", [(a, b + rng.normal(0, 1.5)) for a, b in with_scores(500)])
     for cost in (0.1, 30):
@@ -64,7 +64,7 @@ def test_rows_that_both_models_learned_decide_no_verdict(cli):
     assert found["fixed"] < found["broken"] and found["broken"] > found["rows"] / 4
 
 
-def test_rows_that_the_model_learned_choose_no_threshold(cli):
+def test_a_threshold_is_not_chosen_on_training_rows(cli):
     rng = np.random.default_rng(0)
     write_csv(
         "rows.csv", "text,label", [(a, rng.choice(["x", "y"])) for a in random_texts(rng, 400)]

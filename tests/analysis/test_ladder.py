@@ -1,4 +1,4 @@
-"""A ladder, from its file to its report."""
+"""These tests follow a ladder, a sweep that adds one change at a time, from YAML to report."""
 
 import html
 import re
@@ -49,13 +49,13 @@ def test_the_shipped_ladder_climbs_from_the_tutorial_to_the_recipe():
     assert all(lower != upper for lower, upper in pairwise(configs))
 
 
-def test_the_lesson_has_every_rung():
+def test_the_ladders_docs_page_lists_every_rung():
     lesson = (ROOT / "docs" / "ladder.md").read_text(encoding="utf-8")
     for number, job in enumerate(plan(["sweep=ladder"]).jobs[:-1]):
         assert f"### {number}. {job.rung}\n" in lesson
 
 
-def test_what_is_typed_holds_on_every_rung_and_the_baseline_shares_only_the_data():
+def test_overrides_apply_to_every_rung_but_only_data_overrides_to_the_baseline():
     typed = "data.train_size=500", "model.num_layers=3", "seed=4,5"
     *rungs, baseline = plan(["sweep=ladder", *typed]).jobs
     assert {(job.config.data.train_size, job.config.model.num_layers) for job in rungs} == {

@@ -9,7 +9,7 @@ from sentilab.tasks.classification import Classification
 
 
 class Lexicon:
-    """Goes by the last word of opinion, with or without an eye for negation."""
+    """A Lexicon classifies a text by its last opinion word, and can take negation into account."""
 
     labels, task = ("0", "1"), Classification()
 
@@ -24,7 +24,7 @@ class Lexicon:
             yield Prediction(text, str(int(positive != flipped)), 1.0, {})
 
 
-def test_the_suites_measure_what_they_claim():
+def test_the_probes_tell_a_model_that_handles_negation_from_one_that_does_not():
     careful, careless = ({r.suite: r for r in probe(Lexicon(negates))} for negates in (True, False))
     assert [careful[name].rate for name in ("but", "negation", "late verdict", "names")] == [1] * 4
     assert (careless["negation"].rate, len(careless["negation"].failures)) == (0, 400)

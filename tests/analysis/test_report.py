@@ -29,7 +29,8 @@ def test_a_runs_page_fits_a_phone_and_shows_markup_as_text(cli):
     view = in_browser("run/report.html")
     assert MARKUP in view["text"]
     assert labels[0] in view["text"]
-    assert view["images"] == 2 + 4 + 1  # curves, test plots, attention
+    # The images are the curves, the test plots and the attention maps.
+    assert view["images"] == 2 + 4 + 1
 
 
 def test_the_command_in_the_page_repeats_the_run(cli, tiny_run):
@@ -45,7 +46,7 @@ def test_a_linear_run_whose_data_is_gone_still_gets_a_page(cli, small_imdb):
     settings = f"data.path={small_imdb}", "recipe=nbsvm", "tokenizer=trained"
     cli("train", *settings, "hydra.run.dir=run").ok()
     shutil.rmtree(small_imdb)
-    Path("run/test_mistakes.json").unlink()  # as in older releases
+    Path("run/test_mistakes.json").unlink()  # Older releases did not write this file.
     assert "Leaving out" in cli("sentilab", "report", "run").ok().err
     assert "Reliability diagram" in Path("run/report.html").read_text(encoding="utf-8")
 

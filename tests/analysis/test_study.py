@@ -1,4 +1,4 @@
-"""A sweep ends in a table and a figure for a paper."""
+"""A sweep must end in a table and a plot that can go into a paper."""
 
 import re
 from pathlib import Path
@@ -58,7 +58,7 @@ def test_settings_that_follow_the_data_are_shown_where_they_differ(cli, monkeypa
     assert "resolved model.lsa_width" in cli("sentilab", "compare", "sweep", "--format=csv").out
 
 
-def test_every_kind_of_position_gets_embeddings_that_it_does_not_drown():
+def test_positional_encodings_never_swamp_the_token_embeddings():
     for job in plan(["sweep=architecture", "model.norm=pre", "model.ffn=relu"]).jobs:
         assert job.config.model.scale_embeddings == (job.config.model.positions == "sinusoidal")
 

@@ -1,4 +1,4 @@
-"""By simulation: rows differ in how hard they are, and seeds in how good their models are."""
+"""These tests check verdicts by simulation, with rows and seeds that both vary in quality."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ def simulated(rng, hardness, seeds, spread, gain=0.0):
 
 
 def share_called_different(settings, seeds, spread, gain=0.0, repeats=400):
-    """The best and the worst of them, as a reader of a leaderboard would pick."""
+    """Return how often a simulated sweep's best setting is called better than its worst."""
     rng, called = np.random.default_rng(0), 0
     for _ in range(repeats):
         hardness = 3 * rng.normal(size=300)
@@ -35,7 +35,7 @@ def test_a_clear_gain_is_found():
     assert share_called_different(2, 3, spread=0.1, gain=1.5, repeats=50) > 0.9
 
 
-def test_seeds_that_agree_do_not_hide_how_few_the_rows_are():
+def test_agreeing_seeds_give_no_verdict_on_too_few_rows():
     first, second = np.ones((3, 50)), np.ones((3, 50))
     second[:, :3] = 0
     assert difference(["a", "b"], {"x": first}, {"x": second}, "accuracy").verdict == "tie"

@@ -43,7 +43,7 @@ def test_labels_come_back_as_they_were_given(labels):
     assert model.predict([]).shape == (0,)
 
 
-def test_it_works_with_scikit_learns_tools():
+def test_the_estimator_works_with_scikit_learns_tools():
     pipeline = make_pipeline(FunctionTransformer(lambda frame: frame[["text"]]), quick())
     assert cross_val_score(pipeline, pd.DataFrame({"text": TEXTS}), TARGETS, cv=2).min() == 1
     grid = {"overrides": [OFFLINE | {"data.max_length": 4, "data.truncation": "ends"}, OFFLINE]}
@@ -53,11 +53,12 @@ def test_it_works_with_scikit_learns_tools():
         clone(search.best_estimator_).predict(TEXTS)
 
 
-def test_it_leaves_no_files_until_asked_and_then_the_commands_open_them(cli, monkeypatch):
+def test_the_estimator_writes_no_files_until_saved_and_the_commands_open_them(cli, monkeypatch):
     monkeypatch.setenv("SENTILAB_CACHE", "cache")
     monkeypatch.setattr("tempfile.tempdir", os.getcwd())
     model = TextClassifier(overrides=OFFLINE).fit(TEXTS, TARGETS, unlabeled=["a red one"])
-    assert [name for name in os.listdir() if "torchinductor" not in name] == []  # torch's own
+    # PyTorch itself creates the torchinductor folder.
+    assert [name for name in os.listdir() if "torchinductor" not in name] == []
     result = model.result_
     assert (result.n_train + result.n_val, result.n_test, result.n_unlabeled) == (60, 0, 1)
     expected = model.predict_proba(TEXTS[:1])[0]
@@ -91,7 +92,7 @@ def test_it_leaves_no_files_until_asked_and_then_the_commands_open_them(cli, mon
         (TextClassifier("gpt"), TEXTS, TARGETS, "language model"),
     ],
 )
-def test_bad_input_is_named(model, texts, labels, phrase):
+def test_bad_input_is_refused_with_its_cause(model, texts, labels, phrase):
     with pytest.raises((ValueError, TypeError, UserError), match=phrase):
         model.fit(texts, labels)
 

@@ -1,4 +1,4 @@
-"""The library leaves its host's process as it found it."""
+"""The library must leave the global state of the calling process unchanged."""
 
 import subprocess
 import sys
@@ -59,7 +59,7 @@ unchanged("predict")
 """
 
 
-def test_nothing_of_the_hosts_changes():
+def test_the_library_leaves_the_callers_global_state_unchanged():
     done = subprocess.run([sys.executable, "-c", HOST, *TINY], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 

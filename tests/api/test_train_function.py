@@ -9,7 +9,7 @@ import sentilab
 from sentilab.training.trainer import Trainer
 
 
-def test_it_does_what_the_command_does_again_and_again(tiny_run, capfd):
+def test_train_matches_the_command_and_can_be_called_repeatedly(tiny_run, capfd):
     first = sentilab.train(*TINY, output="my (1), run")
     assert "epoch 2/2" in capfd.readouterr().err
     second = sentilab.train(*TINY, verbose=False)
@@ -25,7 +25,7 @@ def test_it_does_what_the_command_does_again_and_again(tiny_run, capfd):
 @pytest.mark.parametrize(
     "setting, phrase", [("trainer.epoch=1", "Did you mean"), ("trainer.lr=1e30", "finite")]
 )
-def test_it_raises_where_the_command_exits(setting, phrase):
+def test_train_raises_an_exception_where_the_command_exits(setting, phrase):
     with pytest.raises(sentilab.UserError, match=phrase):
         sentilab.train(*TINY, setting)
 
@@ -37,7 +37,7 @@ def test_an_interrupted_run_resumes(tiny_run, monkeypatch):
     assert same_weights(sentilab.train("resume=run").path, tiny_run)
 
 
-def test_a_sweep_gives_its_runs():
+def test_train_returns_the_runs_of_a_sweep():
     sweep = sentilab.train("-m", *TINY, "data.val_size=30", "seed=1,2", output="sweep")
     assert [run.result.config.seed for run in sweep.runs] == [1, 2]
     assert repr(sweep).startswith("Rank")
@@ -53,7 +53,7 @@ def test_an_edited_file_is_read_again():
     assert [rows(20), rows(30)] == [40, 60]
 
 
-def test_a_notebook_gets_bars_and_a_pipe_does_not(capfd, monkeypatch):
+def test_progress_bars_appear_in_a_notebook_but_not_in_a_pipe(capfd, monkeypatch):
     sentilab.train(*TINY)
     assert "\r" not in capfd.readouterr().err
     monkeypatch.setitem(sys.modules, "ipykernel", sys)

@@ -25,7 +25,7 @@ def test_a_failure_is_reported_and_the_next_recipe_is_tried(cli, monkeypatch):
     assert outcome.out.count("FAILED") == len(device_check.RECIPES)
 
 
-def test_auto_leaves_mps_alone_and_says_how_to_opt_in(monkeypatch, caplog):
+def test_device_auto_skips_mps_and_says_how_to_opt_in(monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(logging.getLogger("sentilab"), "propagate", True)
@@ -36,7 +36,7 @@ def test_auto_leaves_mps_alone_and_says_how_to_opt_in(monkeypatch, caplog):
 
 @pytest.fixture
 def gpu(monkeypatch):
-    """PyTorch reports a GPU, whose operations run on the CPU or raise what this list holds."""
+    """Fake a GPU, and yield a list. Its operations raise the list's first error, or use the CPU."""
     faults, ones = [], torch.ones
 
     def on_gpu(*sizes, device=None, **options):
@@ -51,7 +51,7 @@ def gpu(monkeypatch):
     devices._cuda_fault.cache_clear()
 
 
-def test_auto_takes_a_gpu_that_works(gpu):
+def test_device_auto_chooses_a_working_gpu(gpu):
     assert choose_device("auto").type == "cuda"
 
 

@@ -1,4 +1,4 @@
-"""No command destroys a file, and what it writes or prints stays text, and whole."""
+"""No command may destroy a file, or corrupt the text that it writes or prints."""
 
 import csv
 import json
@@ -24,7 +24,7 @@ QUICK = "recipe=nbsvm", "tokenizer=trained"
 
 
 def write(name, numbers, header="id,flag,title,body,target"):
-    """The label of every seventh row is wrong."""
+    """Write a CSV file in which every seventh row has the wrong label."""
     Path(name).parent.mkdir(exist_ok=True)
     with open(name, "w", newline="") as file:
         writer = csv.DictWriter(file, header.split(","), extrasaction="ignore")
@@ -57,7 +57,7 @@ def trained(tmp_path_factory):
         "read-only.csv",
     ],
 )
-def test_nothing_that_a_command_depends_on_is_replaced(cli, trained, target):
+def test_no_command_overwrites_its_own_inputs(cli, trained, target):
     write("new/test.csv", range(80, 90))
     write("read-only.csv", range(2))
     Path("read-only.csv").chmod(0o444)
@@ -73,7 +73,7 @@ def test_nothing_that_a_command_depends_on_is_replaced(cli, trained, target):
     assert target.read_bytes() == before
 
 
-def test_a_runs_data_is_an_input_of_evaluate_and_audit(cli, trained):
+def test_evaluate_and_audit_never_overwrite_a_runs_data(cli, trained):
     test = trained / "ds/test.csv"
     cli("sentilab", "evaluate", trained / "run", "--errors", test, "--overwrite").refused("input")
     cli("sentilab", "audit", trained / "ds", "-o", test, "--overwrite").refused("input")
@@ -164,7 +164,7 @@ def test_a_file_is_scored_by_the_columns_of_training(cli, trained):
 
 @pytest.mark.parametrize("command", [["evaluate", "run"], ["probe", "run", "--cases"]])
 @pytest.mark.parametrize("no, yes", [(0, 4), (-2, 2)])
-def test_the_mapping_that_is_offered_is_whole(cli, command, no, yes):
+def test_the_suggested_map_flags_cover_every_unknown_label(cli, command, no, yes):
     Path("old.csv").write_text(
         "text,label\n" + "".join(f"lunch {n},ham\nprize {n},spam\n" for n in range(20))
     )
@@ -200,7 +200,7 @@ def cells_in(path):
 
 
 @pytest.mark.parametrize("ending", ["xlsx", "jsonl"])
-def test_any_text_comes_back_as_it_was(ending):
+def test_any_text_survives_writing_and_reading_back(ending):
     rng = random.Random(0)
     pieces = ["_x0041_", "_x005F_", "_", "x", "\ufffe", "\uffff", "\0", "\x1b", "\r", "\n", " "]
     pieces += ["\ud83d", "=1", "#N/A", "<&>", "🎬", "_x0041", "\x85"]
@@ -232,9 +232,7 @@ def test_a_number_that_excel_would_round_is_written_as_text():
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
-def test_half_a_character_beside_the_text_is_refused_with_formats_that_keep_it(
-    cli, tiny_run, ending
-):
+def test_a_lone_surrogate_is_refused_and_the_suggested_formats_keep_it(cli, tiny_run, ending):
     Path("a.jsonl").write_text('{"text": "good", "by": "x\\ud83d"}\n')
     words = "predict", "--checkpoint", tiny_run, "--input", "a.jsonl", "--output"
     (outcome := cli(*words, f"out.{ending}")).refused("Row 1 holds half of a character")

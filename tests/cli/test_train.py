@@ -103,7 +103,7 @@ def test_a_wrong_imdb_path_never_falls_back(cli, monkeypatch):
     cli("train", "experiment=sampled").refused("IMDB_PATH=. does not hold IMDB")
 
 
-def test_a_used_folder_is_done_or_refused_and_stays_untouched(cli, tiny_run):
+def test_a_used_run_folder_is_reported_finished_or_refused_and_stays_unchanged(cli, tiny_run):
     def contents():
         return {path: path.read_bytes() for path in tiny_run.rglob("*") if path.is_file()}
 
@@ -151,7 +151,7 @@ def test_cfg_never_resumes(cli, tiny_run):
     cli("train", f"resume={tiny_run}", "--cfg", "job").refused("result.json")
 
 
-def test_own_configs_are_found_and_never_silently_lose(cli):
+def test_a_users_configs_are_found_and_never_silently_shadowed(cli):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/odd.yaml").write_text("# @package _global_\nseed: 77\n")
     assert "seed: 77" in cli("train", "-cd", "mine", "experiment=odd", "-c", "job").ok().out

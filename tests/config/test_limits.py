@@ -1,4 +1,4 @@
-"""What could never run is refused before a folder is made."""
+"""Settings that could never run must be refused before a folder is made."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -33,18 +33,18 @@ from sentilab.utils import memory
         ("-m trainer.lr=interval(0,1)", "lists no values"),
     ],
 )
-def test_too_much_is_refused_at_once(cli, words, phrase):
+def test_oversized_settings_are_refused_before_a_folder_is_made(cli, words, phrase):
     cli("train", *TINY, *words.split()).refused(phrase)
     assert not Path("outputs").exists()
 
 
-def test_the_estimator_refuses_it_too():
+def test_the_estimator_refuses_a_model_too_large_for_memory():
     overrides = {"model.d_model": 10**6, "tokenizer": "trained"}
     with pytest.raises(UserError, match="GB of memory"):
         TextClassifier(overrides=overrides).fit(list("abcd"), [0, 1, 0, 1])
 
 
-def test_no_number_may_overflow():
+def test_a_setting_that_would_overflow_is_refused():
     for key in (key for key, _, rules in settings(Config()) if "range" in rules):
         for huge in (10**20, 1e39):
             with pytest.raises(UserError, match=f"{key}=.* out of range"):
@@ -52,7 +52,7 @@ def test_no_number_may_overflow():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_the_estimate_is_below_what_a_step_holds_and_near_it(seed):
+def test_the_memory_estimate_is_a_close_lower_bound_for_a_step(seed):
     rng = np.random.default_rng(seed)
     model = ModelConfig(
         d_model=int(rng.choice([16, 128])),
@@ -89,7 +89,7 @@ def test_too_many_rows_are_refused_with_a_number_that_fits(cli, monkeypatch):
     assert result_of("run")["n_train"] > 50
 
 
-def test_a_containers_limit_counts(monkeypatch):
+def test_a_containers_memory_limit_is_respected(monkeypatch):
     monkeypatch.setattr(memory, "CONTAINER_LIMIT", Path("memory.max"))
     of_the_machine = memory.memory_limit()
     for written, limit in (("max\n", of_the_machine), ("1000\n", 1000)):

@@ -26,13 +26,14 @@ def test_experiments_and_recipes_set_different_keys():
     experiment, recipe = keys_set_by("experiment"), keys_set_by("recipe")
     assert "data.train_size" in experiment
     assert "data.val_size" in recipe
-    assert experiment & recipe == {"override /tokenizer"}  # always to the same: `trained`
+    # Both always choose the tokenizer `trained`.
+    assert experiment & recipe == {"override /tokenizer"}
     for chosen in ("experiment=demo", "recipe=gpt", "recipe=mlm"):
         assert config_for(chosen).tokenizer.name == "trained"
     assert not any(key.startswith("model.") for key in recipe)
 
 
-def test_default_recipes_and_what_the_user_types_wins():
+def test_experiments_choose_default_recipes_and_overrides_take_precedence():
     assert config_for("experiment=full").model == config_for("recipe=reference").model
     assert config_for() == config_for("experiment=full", "recipe=fast")
     assert config_for("experiment=demo").model == config_for().model
@@ -43,7 +44,8 @@ def test_default_recipes_and_what_the_user_types_wins():
 
 
 @pytest.mark.parametrize("recipe", group_options("recipe"))
-@pytest.mark.parametrize("experiment", ["demo", "full"])  # `sampled` is `full` with fewer rows
+# The experiment `sampled` is `full` with fewer rows.
+@pytest.mark.parametrize("experiment", ["demo", "full"])
 def test_every_experiment_runs_with_every_recipe(
     cli, small_imdb, monkeypatch, published_bert, experiment, recipe
 ):

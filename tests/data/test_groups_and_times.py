@@ -1,4 +1,4 @@
-"""Splits by group and by time."""
+"""These tests split rows by a group column or a time column."""
 
 import random
 from datetime import datetime, timedelta
@@ -19,7 +19,7 @@ START = datetime(2019, 11, 20)
 
 
 def write_products(products, seed=0, label=lambda rng: rng.choice("ab")):
-    """Each product has words and a label of its own, and the words say nothing of the label."""
+    """Write rows whose words identify the product, which decides the label, and nothing more."""
     rng, rows = random.Random(seed), []
     for product in range(products):
         own, of_product = [f"w{rng.randrange(10**6)}" for _ in range(6)], label(rng)
@@ -38,7 +38,7 @@ def splits_with(*words):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("task", ["classification", "regression"])
-def test_no_group_is_on_two_sides_and_no_row_is_lost(seed, task):
+def test_no_group_is_in_two_splits_and_no_row_is_lost(seed, task):
     label = (lambda rng: rng.random()) if task == "regression" else (lambda rng: rng.choice("abc"))
     rows = write_products([12, 150][seed % 2], seed, label)
     product_of = {text: product for text, _, product, _ in rows}
@@ -53,7 +53,9 @@ def test_no_group_is_on_two_sides_and_no_row_is_lost(seed, task):
     assert len({*zip(map(product_of.get, splits.train.texts), folds, strict=True)}) == len(parts[0])
 
 
-def test_labels_that_follow_the_group_score_at_chance_and_the_model_knows_it(cli, monkeypatch):
+def test_a_group_split_gives_chance_accuracy_and_low_confidence_if_labels_follow_groups(
+    cli, monkeypatch
+):
     rows, inner, folds = write_products(250), [], linear_member._folds
     monkeypatch.setattr(linear_member, "_folds", lambda *a: inner.append(folds(*a)) or inner[-1])
     words = "data.path=rows.csv", "recipe=linear", *SMALL
@@ -61,14 +63,15 @@ def test_labels_that_follow_the_group_score_at_chance_and_the_model_knows_it(cli
     shown = cli("train", *words, "data.group_column=product", "hydra.run.dir=run").ok().out
     result = result_of("run")
     assert result_of("random")["test_accuracy"] > 0.85 and result["test_accuracy"] < 0.68
-    assert result["test_loss"] < 0.8  # folds that parted the groups would have made it sure
+    # Folds that split the groups would have made the model overconfident.
+    assert result["test_loss"] < 0.8
     assert "whole groups of 'product'" in result["split"] and result["split"] in shown
     product_of = {text: product for text, _, product, _ in rows}
     products = [product_of[text] for text in splits_with("data.group_column=product").train.texts]
     assert len({*zip(products, inner[-1], strict=False)}) == len(set(products))
 
 
-def test_twins_join_two_groups_but_a_stock_phrase_does_not_chain_them_all():
+def test_near_duplicates_merge_two_groups_but_a_stock_phrase_does_not_merge_all():
     rows = write_products(100)
     twins = [("the very same long sentence", "a", f"p{n}", START) for n in range(2)]
     write_csv("rows.csv", "text,y,product,day", rows + twins)
@@ -120,7 +123,7 @@ def test_months_are_put_in_order(form):
     assert (read_times(cells, cells, None).argsort() == months.argsort()).all()
 
 
-def test_zones_count_and_a_format_settles_what_no_rule_can():
+def test_time_zones_are_respected_and_a_format_resolves_ambiguous_dates():
     times = "12:30 GMT+2", "07:00 EDT", "11:30Z", "5:00 AM PDT"
     cells = [f"2024-06-01 {time}" for time in times]
     assert np.diff(read_times(cells, cells, None)).tolist() == [1800] * 3
@@ -140,7 +143,7 @@ def test_rows_that_nearly_all_share_a_date_cannot_be_split_by_it():
         splits_with("data.time_column=day")
 
 
-def test_doubtful_dates_are_asked_about():
+def test_ambiguous_dates_are_refused_with_a_question():
     cells = ["01/02/2020", "02/01/2020"]
     with pytest.raises(UserError, match=r"data\.day_first"):
         read_times(cells, cells, None)

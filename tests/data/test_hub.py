@@ -1,4 +1,4 @@
-"""The hub's path, against a stand-in on loopback."""
+"""These tests download from a stand-in for the Hugging Face hub on loopback."""
 
 import itertools
 import logging
@@ -45,7 +45,9 @@ def test_imdb_and_the_tokenizer_download_once_and_then_work_offline(hub, tiny_ru
 
 
 @pytest.mark.parametrize("trouble, cause", [(403, "403"), (503, "503"), ("unreachable", "refused")])
-def test_a_hub_in_trouble_gets_one_message(cli, hub, monkeypatch, caplog, tmp_path, trouble, cause):
+def test_a_failing_hub_gives_one_error_message(
+    cli, hub, monkeypatch, caplog, tmp_path, trouble, cause
+):
     use_stand_in(hub, monkeypatch)
     monkeypatch.setattr(logging.getLogger("huggingface_hub"), "propagate", True)
     hub.refusal = trouble
@@ -61,7 +63,7 @@ def test_a_hub_in_trouble_gets_one_message(cli, hub, monkeypatch, caplog, tmp_pa
 
 @pytest.mark.parametrize("failing", [0, 1], ids=["card", "rows"])
 def test_a_download_that_fails_without_an_error_is_tried_again(hub, monkeypatch, failing):
-    """As in huggingface_hub 1.3, which then returns the folder if that holds anything."""
+    """Imitate huggingface_hub 1.3, which returns a partly filled folder after a failure."""
     use_stand_in(hub, monkeypatch)
     (hub.folder / "README.md").write_text("Reviews.")
     download, calls = named_splits.snapshot_download, itertools.count()

@@ -26,14 +26,14 @@ QUICK = "recipe=linear", "tokenizer=trained"
 
 
 def sentences(count, seed=0, words=(6, 40)):
-    """Synthetic, from 2,000 made-up words."""
+    """Return random sentences from a vocabulary of 2,000 made-up words."""
     rng = random.Random(seed)
     vocabulary = ["".join(rng.choices("abcdéfghiklmnö", k=5)) for _ in range(2000)]
     return [" ".join(rng.choices(vocabulary, k=rng.randint(*words))) for _ in range(count)]
 
 
 def with_twins(count, seed=0):
-    """Each text, and later its twin, with a label that is noise."""
+    """Return random texts followed by a near-duplicate of each. A pair shares a random label."""
     texts, edits = sentences(count, seed), list(EDITS.values())
     twins = [edits[number % len(edits)](text) for number, text in enumerate(texts)]
     return Rows(texts + twins, np.tile(np.random.default_rng(seed).integers(2, size=count), 2))
@@ -56,7 +56,7 @@ def test_an_edited_copy_matches_its_original_and_nothing_else(edit):
 
 
 @pytest.mark.parametrize("texts", [["काम कम है", "कम काम है", "काम काम है"], ["ไม่ดี", "ไม้ดี", "ไม่ดู"]])
-def test_a_vowel_sign_makes_another_text(texts):
+def test_texts_that_differ_in_a_vowel_sign_are_not_duplicates(texts):
     assert len(set(groups(texts))) == 3
 
 
@@ -68,13 +68,13 @@ def test_a_vowel_sign_makes_another_text(texts):
         "{} " + sentences(1, words=(60, 60))[0],
     ],
 )
-def test_the_texts_of_a_template_stay_apart(template):
+def test_texts_from_one_template_are_not_near_duplicates(template):
     texts = [template.format(words) for words in sentences(300, words=(1, 3))]
     assert np.bincount(groups(texts, np.arange(300) % 3)).max() <= 3
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_twins_share_a_split_and_a_fold_and_no_row_is_lost(seed):
+def test_near_duplicates_share_a_split_and_a_fold_and_no_row_is_lost(seed):
     rows = with_twins(150, seed)
     pair_of = {text: number % 150 for number, text in enumerate(rows.texts)}
     splits = make_splits(Corpus("a", ["x", "y"], rows, None), DataConfig(seed=seed, val_size=0.2))
@@ -86,18 +86,18 @@ def test_twins_share_a_split_and_a_fold_and_no_row_is_lost(seed):
     assert sum(len({pair_of[text] for text in part.texts}) for part in parts) == 150
 
 
-def test_labels_that_are_noise_score_at_chance_with_the_confidence_of_chance(cli):
+def test_duplicates_with_random_labels_give_chance_accuracy_and_confidence(cli):
     rows = with_twins(300)
     write("a.csv", rows.texts, rows.targets)
     cli("train", "data.path=a.csv", *QUICK, "hydra.run.dir=run").ok()
     result = result_of("run")
     assert result["test_accuracy"] < 0.65
-    assert result["train_loss"] > 0.6  # out of the linear model's own folds
+    assert result["train_loss"] > 0.6  # This is the linear model's out-of-fold loss.
     cli("train", "data.path=a.csv", *QUICK, "data.group_near_duplicates=false", "hydra.run.dir=off")
     assert result_of("off")["test_accuracy"] > 0.7
 
 
-def test_a_given_test_file_stays_whole_and_is_also_scored_without_its_twins(cli):
+def test_a_given_test_file_stays_whole_and_is_also_scored_without_near_duplicates(cli):
     rows, fresh = with_twins(120), sentences(80, seed=1)
     write("a.csv", rows.texts[:120], rows.targets[:120])
     write("test.csv", [*rows.texts[120:180], *fresh], [*rows.targets[:60], *[0, 1] * 40])

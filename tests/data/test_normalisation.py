@@ -15,7 +15,7 @@ from sentilab.data.vocabulary import adapt_published, build_tokenizer
 
 
 def styled(text, first):
-    """In the alphabet that Unicode starts at `first`."""
+    """Return the text in the styled Unicode alphabet whose letter "a" is `first`."""
     return text.translate({ord(c): ord(first) + n for n, c in enumerate(ascii_lowercase)})
 
 
@@ -48,7 +48,8 @@ PARTED = [
     ("👀great", "👀 great"),
     ("♥great♥", "♥ great ♥"),
     ("great🔥🔥fine", "great 🔥 🔥 fine"),
-    ("\U0001fa77great", "\U0001fa77 great"),  # newer than Python 3.11's tables
+    # This emoji is newer than Python 3.11's Unicode tables.
+    ("\U0001fa77great", "\U0001fa77 great"),
 ]
 DIFFERENT = [
     ("लड़का", "लड़की"),
@@ -64,7 +65,7 @@ TEXTS = [text for pair in SAME + SAME_BUT_FOR_CASE + PARTED + DIFFERENT for text
 
 
 def wordpiece(lowercase=True):
-    """Like BERT's, with a vocabulary of letters and a few words."""
+    """Return a tokenizer like BERT's, with a vocabulary of letters and a few words."""
     pieces = [*ascii_lowercase, "G", "'", "♥"]
     tokens = ["[UNK]", "great", "fine", *pieces, *(f"##{piece}" for piece in pieces)]
     backend = Tokenizer(models.WordPiece({token: n for n, token in enumerate(tokens)}))
@@ -105,7 +106,7 @@ def test_a_cased_tokenizer_stays_cased():
     assert all(read(typed) != read(plain) for typed, plain in SAME_BUT_FOR_CASE)
 
 
-def test_without_the_setting_a_text_is_read_as_typed():
+def test_without_normalisation_a_text_is_read_as_typed():
     assert reader(False, name="wordpiece.json")("great😀 \uff47reat") == ["[UNK]", "[UNK]"]
 
 
@@ -122,7 +123,8 @@ def test_a_published_tokenizer_keeps_its_tokens_and_the_known_part_of_a_word(low
 def test_texts_are_compared_as_tokenizers_read_them():
     assert all(normalised(typed) == normalised(plain) for typed, plain in SAME + SAME_BUT_FOR_CASE)
     rng, characters = random.Random(0), sorted({*"".join(TEXTS), *"Iẞ\u0307"})
-    characters = [c for c in characters if unicodedata.combining(c) in (0, 230)]  # never reordered
+    # Normalisation never reorders the characters of these combining classes.
+    characters = [c for c in characters if unicodedata.combining(c) in (0, 230)]
     uncased = normalizers.Sequence([normalizer(cased=False), normalizers.Lowercase()])
     cased = normalizer(cased=True)
     for text in ("".join(rng.choices(characters, k=6)) for _ in range(3000)):

@@ -31,13 +31,12 @@ def assert_same_ids(backend, texts):
         assert ids.tolist() == expected.ids, ascii(text)
 
 
-def test_odd_characters_in_any_company(backend):
+def test_tokie_gives_the_same_ids_for_mixtures_of_unusual_characters(backend):
     rng = random.Random(0)
     mixtures = ["".join(rng.choices(ODD + LATIN + ["the "] * 99, k=6)) for _ in range(5000)]
     assert_same_ids(backend, ODD + mixtures)
 
 
-def test_real_reviews(backend, real_imdb):
-    """scripts/tokenizing.py takes all of them."""
+def test_tokie_gives_the_same_ids_for_real_reviews(backend, real_imdb):
     corpus = load_imdb(Path(real_imdb.partition("=")[2]), False)
     assert_same_ids(backend, corpus.train.texts[::25])

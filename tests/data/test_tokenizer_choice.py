@@ -19,7 +19,7 @@ def write(texts):
 
 
 def without_spaces(noise, signs):
-    """Synthetic: random characters around the sign of the class."""
+    """Return texts of random characters around a sign that gives the class away."""
     rng = random.Random(0)
     return [
         "".join([*rng.choices(noise, k=4), signs[n % 2], *rng.choices(noise, k=5)])
@@ -34,7 +34,7 @@ ENGLISH = load_demo(0).test.texts[:400]
 
 @pytest.fixture
 def english_tokenizer(monkeypatch):
-    """In place of bert-base-uncased."""
+    """Replace bert-base-uncased with a tokenizer that is learned from the demo's reviews."""
     backend = build_tokenizer(Config(tokenizer=TokenizerConfig("trained")), ENGLISH).backend
     monkeypatch.setattr(tokenizer_choice, "load_pretrained", lambda _: backend)
 
@@ -61,10 +61,13 @@ def test_texts_without_spaces_are_learned(cli, english_tokenizer, texts, typed):
         (lambda n, text: text[::-1], "pieces"),
     ],
 )
-def test_the_reason_to_learn_one_is_named(english_tokenizer, monkeypatch, change, reason):
+def test_the_reason_for_learning_a_vocabulary_is_logged(
+    english_tokenizer, monkeypatch, change, reason
+):
     said = []
     monkeypatch.setattr(tokenizer_choice.log, "info", lambda _, name, why: said.append(why))
-    order = np.random.default_rng(0).permutation(400)  # so that the words say nothing of the class
+    # After shuffling, the words say nothing about the class.
+    order = np.random.default_rng(0).permutation(400)
     rows = Rows([change(n, ENGLISH[row]) for n, row in enumerate(order)], np.arange(400) % 2)
     chosen = tokenizer_choice.choose_tokenizer(TokenizerConfig(auto=True), rows)
     assert (chosen.name == "trained", chosen.lowercase) == (reason is not None, reason != "case")
@@ -76,7 +79,7 @@ def test_without_the_hub_a_file_still_trains_and_resumes_with_its_choice(hub, cl
     hub.refusal = 403  # A proxy keeps the hub out of reach.
     words = "data.path=a.csv", "recipe=linear", "hydra.run.dir=run"
     assert "the hub did not send it" in in_new_process("train", *words, env=hub.env).ok().err
-    assert sum("bert" in path for path in hub.requests) == 1  # retries would keep the user waiting
+    assert sum("bert" in path for path in hub.requests) == 1  # Retries would keep the user waiting.
     assert result_of("run")["resolved"]["tokenizer.name"] == "trained"
     record = Path("run/result.json")
     record.write_text(record.read_text().replace('"finished"', '"interrupted"'))
@@ -96,7 +99,7 @@ def test_only_the_tokenizers_own_files_are_fetched(hub, tiny_run):
     }
 
 
-def test_imdb_and_a_named_tokenizer_are_left_alone(small_imdb):
+def test_no_vocabulary_is_learned_for_imdb_or_a_named_tokenizer(small_imdb):
     write(CHINESE)
     named = ["tokenizer=bert"], ["tokenizer.name=google-bert/bert-base-uncased"]
     cases = [[], [f"data.path='{small_imdb}'"], *(["data.path=a.csv", *n] for n in (*named, []))]

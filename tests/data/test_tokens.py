@@ -44,7 +44,7 @@ def test_the_cache_is_keyed_by_text_and_tokenizer_and_survives_damage(tmp_path, 
         found, expected = cached_tokens(tokenizer, texts), tokenizer.tokenize(texts)
         return [row.tolist() for row in found] == [row.tolist() for row in expected]
 
-    with ThreadPoolExecutor(8) as pool:  # several writers of each file at once
+    with ThreadPoolExecutor(8) as pool:  # Several threads write each file at once.
         assert all(pool.map(agrees, [case for case in cases for _ in range(8)]))
     files = list((tmp_path / "tokens").iterdir())
     assert len(files) == len(cases)

@@ -22,7 +22,7 @@ def test_a_members_weight_goes_from_its_first_value_to_its_second_as_texts_grow(
 
 
 @pytest.mark.parametrize("names", [["one"], ["one", "other"]])
-def test_only_a_lone_members_weights_load_into_it_alone(names):
+def test_an_ensembles_weights_load_into_a_member_only_if_it_is_the_sole_member(names):
     ensemble = Ensemble(members(*names), {name: [1, 1] for name in names})
     missing, _ = classifier(CONFIG, 9, 400, 3).load_state_dict(ensemble.state_dict(), strict=False)
     assert bool(missing) == (len(names) > 1)

@@ -1,4 +1,4 @@
-"""The linear model on n-grams, against scikit-learn and against its own definition."""
+"""These tests check the linear n-gram model against scikit-learn and against its definition."""
 
 from functools import partial
 
@@ -35,7 +35,7 @@ def test_the_solver_finds_what_liblinear_does(seed, monkeypatch):
     signs = np.sign(x[:, :2] + rng.normal(size=(60, 2)) / 2).astype(np.float32)
     costs, gram = np.where(np.arange(60) < 50, 0.7, 0).astype(np.float32), torch.from_numpy(x @ x.T)
     *_, scores = solve_svms(gram.matmul, torch.from_numpy(signs), torch.from_numpy(costs)[:, None])
-    for column in range(2):  # so large a scaling leaves the intercept all but free
+    for column in range(2):  # A large intercept scaling leaves the intercept almost unregularised.
         theirs = LinearSVC(C=0.7, intercept_scaling=100, tol=1e-8).fit(x[:50], signs[:50, column])
         np.testing.assert_allclose(scores[:, column], theirs.decision_function(x), atol=0.01)
 
@@ -55,14 +55,15 @@ def test_the_module_gives_the_margins_that_the_fit_held_out(seed, classes):
     torch.testing.assert_close(together, margins[:10], atol=1e-4, rtol=0)
     torch.testing.assert_close(together, torch.cat([model(*pad([row])) for row in rows[:10]]))
 
-    targets[:10] = rng.integers(classes, size=10)  # the held-out rows' labels have no say
+    # The held-out rows' labels must not affect the fit.
+    targets[:10] = rng.integers(classes, size=10)
     again = fit_one_vs_rest(features, targets, classes, np.ones(40), folds, [0])[2]
     assert torch.equal(again, margins)
 
 
 @pytest.mark.parametrize("rounds", [0, 1])
 def test_a_held_out_row_scores_as_in_the_fit_when_lsa_has_read_it(rounds):
-    """Through the vectors of its own n-grams, it would otherwise vouch for itself."""
+    """Check that a row cannot raise its own score through the LSA vectors of its n-grams."""
     torch.manual_seed(0)
     rows, _ = random_rows(0, 140)
     features, targets = Features(rows[:40], SPELLINGS, 0, 2, rows[40:]), np.arange(40) % 2

@@ -45,7 +45,8 @@ def assert_matches_predict(folder, run, texts):
         ids, mask = [text.ids for text in batch], [text.attention_mask for text in batch]
         found += list(session.run(None, {"input_ids": ids, "attention_mask": mask})[0])
     expected = [list(p.probabilities.values()) for p in Predictor.load(run).predict(texts)]
-    assert np.ptp(expected, axis=0).min() > 0.01  # else any graph would do
+    # With constant probabilities, any graph would pass.
+    assert np.ptp(expected, axis=0).min() > 0.01
     np.testing.assert_allclose(found, expected, atol=1e-4, rtol=0)
     assert_same_answers(folder, run, [*texts, "", " "])
 
@@ -68,7 +69,7 @@ def run_example(page, folder):
     return [line.split()[0] for line in lines]
 
 
-def test_the_default_model_matches_predict(exported, demo_run):
+def test_the_default_models_export_matches_predict(exported, demo_run):
     texts = load_demo(1).test.texts
     assert_matches_predict(exported, demo_run, [" ".join(texts[n : 3 * n + 1]) for n in range(60)])
 
@@ -117,7 +118,7 @@ def test_a_damaged_export_is_noticed(cli, exported, name):
 
 
 @pytest.mark.slow
-def test_a_size_is_kept_to_and_its_cost_is_measured(cli, demo_run, exported):
+def test_an_export_keeps_to_its_size_limit_and_measures_the_cost(cli, demo_run, exported):
     refusal = cli("sentilab", "export", demo_run, "-o", "small", "--max-mb", "0.01")
     refusal.refused("smallest possible")
     assert not Path("small").exists()
@@ -161,7 +162,7 @@ def test_every_kind_of_model_is_pruned_to_any_size(sample):
 def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
     short = "data.train_size=96", "data.test_size=8", "trainer.epochs=1", "tokenizer=trained"
     short += "data.unlabeled=false", "steps.topics.iterations=1", "trainer.precision=fp32"
-    if recipe == "best":  # a temperature would flatten its answers
+    if recipe == "best":  # Temperature scaling would flatten this model's probabilities.
         short += "data.val_size=0", "steps.pretrain.token_budget=0", "model.gate=true"
         short += ("trainer.lr=0.02",)
     cli("train", real_imdb, f"recipe={recipe}", *short, "hydra.run.dir=run").ok()
@@ -172,7 +173,7 @@ def test_real_reviews_of_every_length_match_predict(cli, real_imdb, recipe):
 
 
 @pytest.mark.slow
-def test_the_other_options_export_too(cli):
+def test_a_causal_rotary_swiglu_model_exports_and_matches_predict(cli):
     options = "model.positions=rotary", "model.ffn=swiglu", "model.causal=true", "model.window=0"
     options += "data.keep_padding=true", "data.max_length=12", "model.num_layers=1"
     cli("train", *TINY, *options, "hydra.run.dir=run").ok()
@@ -197,7 +198,7 @@ def test_a_graph_that_answers_differently_is_not_written(cli, monkeypatch):
     assert not list(Path("run").rglob("*.onnx"))
 
 
-def test_other_files_are_never_replaced(cli, tiny_run):
+def test_export_never_replaces_unrelated_files(cli, tiny_run):
     for name in ("README.md", "notes.txt"):
         Path(name).write_text("mine")
     for folder in (".", "README.md", tiny_run / "model"):

@@ -1,4 +1,4 @@
-"""`export --format transformers`: their own classes give our probabilities."""
+"""After `export --format transformers`, that library must give sentilab's probabilities."""
 
 import json
 import shlex
@@ -24,7 +24,7 @@ def assert_same_probabilities(folder="run/transformers", tolerance=1e-4, **optio
     model, loading = transformers.AutoModelForSequenceClassification.from_pretrained(
         folder, output_loading_info=True, **options
     )
-    assert not any(loading.values())  # no weight is missing, unexpected or of another size
+    assert not any(loading.values())  # No weight is missing, unexpected or of another size.
     pipeline = transformers.pipeline("text-classification", model, tokenizer=folder, device="cpu")
     found = pipeline(TEXTS, top_k=None, batch_size=1 if model.config.pad_token_id is None else 3)
     for theirs, ours in zip(found, Predictor.load("run").predict(TEXTS), strict=True):
@@ -34,7 +34,7 @@ def assert_same_probabilities(folder="run/transformers", tolerance=1e-4, **optio
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_tuned_encoder_goes_back_to_its_family(cli, family):
+def test_a_tuned_encoder_is_exported_as_its_original_model_family(cli, family):
     publish("theirs", family)
     pooling = ["model.pooling=last"] if family == "gpt2" else []
     cli("train", *SHORT, "init_from=theirs", *pooling).ok()
@@ -54,7 +54,7 @@ def test_a_published_classifier_keeps_its_layers(cli, family):
     assert assert_same_probabilities().config.num_hidden_layers == theirs.config.num_hidden_layers
 
 
-def test_a_llama_is_sent_to_the_format_that_covers_it(cli):
+def test_a_llama_is_refused_with_a_pointer_to_onnx(cli):
     publish("theirs", "llama")
     cli("train", *SHORT, "init_from=theirs").ok()
     cli(*EXPORT).refused("LLaMA", "onnx")

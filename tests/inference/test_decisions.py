@@ -1,4 +1,4 @@
-"""--top-k, --min-confidence, and finding a threshold."""
+"""These tests cover --top-k, --min-confidence and the search for a confidence threshold."""
 
 import csv
 import shutil
@@ -20,7 +20,7 @@ TEXTS = ["The acting was wonderful.", "Bus", ""]
 SAMPLES = Path(__file__).parents[1] / "samples"
 
 
-def test_the_options_do_the_same_in_the_command_in_a_file_and_in_python(cli, demo_run):
+def test_top_k_and_min_confidence_agree_in_the_command_in_a_file_and_in_python(cli, demo_run):
     predictor = Predictor.load(demo_run)
     sure, unsure, _ = predictor.predict(TEXTS)
     threshold = (sure.confidence + unsure.confidence) / 2
@@ -59,7 +59,8 @@ def test_a_piped_line_is_answered_before_the_next_one_comes(cli):
 def test_the_threshold_comes_from_validation_rows_alone(cli, demo_run):
     run = shutil.copytree(demo_run, Path("run"))
     held_out = RunFolder(run).read_predictions("val")
-    assert held_out.are_right().mean() == result_of(run)["val_accuracy"]  # from before the refit
+    # The predictions date from before the refit.
+    assert held_out.are_right().mean() == result_of(run)["val_accuracy"]
     shares, targets = np.repeat([0.55, 0.6, 0.7, 0.9], 30), np.repeat([0, 1, 0, 0], 30)
     planted = answers_of(np.stack([shares, 1 - shares], axis=1) + 1e-6, targets)
     write_answers(run / "val_predictions.npz", planted)
@@ -72,7 +73,7 @@ def test_the_threshold_comes_from_validation_rows_alone(cli, demo_run):
     assert scores["target"]["test"]["accuracy"] == test.are_right()[answered].mean()
     assert "--min-confidence 0.7 " in cli(*words).ok().out
 
-    (run / "val_predictions.npz").unlink()  # and the final model has trained on those rows
+    (run / "val_predictions.npz").unlink()  # The final model has trained on the validation rows.
     cli(*words).refused("no answers on validation rows")
     cli(*words, "--target-accuracy=95").refused("0.95")
 

@@ -86,7 +86,7 @@ def test_chinese_is_explained_by_words_and_not_by_clauses(cli):
 
 
 @pytest.mark.slow
-def test_real_reviews_are_learned(imdb_run):
+def test_a_short_fast_run_learns_real_reviews(imdb_run):
     result = result_of(imdb_run)
     assert (result["n_train"] + result["n_val"], result["n_unlabeled"]) == (2000, 3000)
     assert result["test_accuracy"] > 0.8
@@ -107,13 +107,14 @@ def test_top_words_move_real_predictions_far_more_than_random_ones(imdb_run):
 
 
 @pytest.mark.slow
-def test_a_neutral_word_in_front_leaves_the_marks_about_the_same(imdb_run):
+def test_a_neutral_first_word_barely_changes_the_word_scores(imdb_run):
     predictor = Predictor.load(imdb_run)
     reviews = load_splits(RunFolder(imdb_run).read_result().config.data).val.texts
     for text in [text for text in reviews if 400 < len(text) < 900][:20]:
         plain, shifted = predictor.explain(text), predictor.explain(f"Well {text}")[1:]
         scores = [[word.score for word in words] for words in (plain, shifted)]
-        assert abs(np.corrcoef(scores)[0, 1]) > 0.9  # a doubtful text may change its label
+        # An uncertain text may change its label, which flips the signs.
+        assert abs(np.corrcoef(scores)[0, 1]) > 0.9
 
 
 def test_attention_maps_are_distributions_within_windows(plain_run):

@@ -13,7 +13,7 @@ def generate(cli, gpt_run):
     return lambda *words: cli("sentilab", "generate", gpt_run, *words).ok().out
 
 
-def test_the_seed_fixes_the_text_unless_nothing_is_left_to_chance(generate):
+def test_the_seed_decides_sampled_text_but_not_greedy_text(generate):
     assert generate("The plot", "--seed", 1) == generate("The plot", "--seed", 1)
     assert len({generate("The plot", "--seed", seed) for seed in range(4)}) > 1
     assert generate("It", "--temperature", 0, "--seed", 1) == generate("It", "--top-k", 1)
@@ -36,7 +36,8 @@ def test_the_cache_changes_no_token_even_past_the_context(gpt_run, seed):
     )
     assert cached == plain
     assert len(set(cached)) > 10
-    assert not set(cached) & {0, 1, 2, 4}  # markers other than the end
+    # These ids are the special tokens other than the end marker.
+    assert not set(cached) & {0, 1, 2, 4}
 
 
 def test_the_text_is_the_tokens_up_to_the_end_marker(gpt_run):

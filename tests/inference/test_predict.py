@@ -25,7 +25,7 @@ TEXTS = [
 ]
 
 
-def test_any_text_works_and_python_gives_the_same(cli, demo_run):
+def test_any_text_gets_the_same_answer_from_the_command_and_from_python(cli, demo_run):
     answers = cli("predict", "--json", "--checkpoint", demo_run, *TEXTS, "--", "-_-").json_lines()
     assert [answer["text"] for answer in answers] == [*TEXTS, "-_-"]
     predictor = Predictor.load(demo_run)

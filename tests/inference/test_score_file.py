@@ -47,7 +47,7 @@ def test_columns_order_and_blank_rows_are_kept(score, demo_run, monkeypatch, end
     assert found == pytest.approx(expected.probabilities["positive"], abs=1e-5)
 
 
-def test_formulas_open_as_text(score):
+def test_cells_that_look_like_formulas_are_written_as_text(score):
     assert "as text: 2. --no-escape" in score("out.csv").ok().err
     with open("out.csv", newline="") as file:
         rows = list(csv.reader(file, delimiter=";"))

@@ -43,7 +43,7 @@ def fake_slurm(monkeypatch, sbatch):
     monkeypatch.setenv("PATH", f"{Path('bin').absolute()}{os.pathsep}{os.environ['PATH']}")
 
 
-def test_the_slurm_config_becomes_a_job_array_without_a_gpu_at_hand(cli, monkeypatch):
+def test_the_slurm_config_becomes_a_job_array_on_a_machine_without_a_gpu(cli, monkeypatch):
     fake_slurm(monkeypatch, 'cp "$1" submitted.sh; echo "invalid partition" >&2; exit 1')
     gpu = "trainer.device=cuda", "hydra.launcher.gpus_per_node=1", "hydra.launcher.partition=big"
     outcome = cli("train", *TINY, "cluster=slurm", "seed=0,1,2", *gpu)
@@ -59,5 +59,5 @@ def test_without_slurm_nothing_is_started(cli, monkeypatch):
     assert not Path("outputs").exists()
 
 
-def test_a_cluster_goes_with_a_preset():
+def test_a_cluster_can_be_combined_with_a_preset_sweep():
     assert len(plan(["sweep=learning_rate", "cluster=slurm"]).jobs) == 6

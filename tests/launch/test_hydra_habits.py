@@ -1,4 +1,4 @@
-"""What a user of Hydra types either works, or gets the words that do."""
+"""A command that Hydra users would type must work, or get a message with one that does."""
 
 import html
 import re
@@ -93,6 +93,6 @@ def test_info_shows_the_files_that_make_the_config():
         ("model.window_size=8", "lists them all"),
     ],
 )
-def test_what_does_not_work_gets_the_words_that_do(cli, words, advice):
+def test_an_unsupported_hydra_usage_is_refused_with_a_working_alternative(cli, words, advice):
     write_experiment(EXPERIMENT)
     cli("train", *words.split()).refused(advice)

@@ -23,7 +23,7 @@ def trials_of(folder):
     return json.loads(Path(folder, "search.json").read_text())["trials"]
 
 
-def test_the_default_goes_first_and_only_the_winner_is_tested(cli, monkeypatch):
+def test_the_first_trial_has_the_default_settings_and_only_the_winner_is_tested(cli, monkeypatch):
     cli("train", *WITH_ROWS, "hydra.run.dir=default").ok()
     tests, test = [], FittedEnsemble.test
     monkeypatch.setattr(FittedEnsemble, "test", lambda *a: tests.append(1) or test(*a))
@@ -110,7 +110,7 @@ def test_no_settings_are_tried_twice(cli):
     assert "ends early" in outcome.err and result_of("search/winner")["test_accuracy"]
 
 
-def test_minutes_end_a_search_which_may_go_by_folds(cli):
+def test_a_search_stops_at_its_time_limit_and_can_use_folds(cli):
     cli("train", *QUICK, "search.minutes=1e-5", "data.folds=2", "hydra.run.dir=search").ok()
     [trial] = trials_of("search")
     assert trial["score"] == result_of("search/winner")["val_loss"]
@@ -126,7 +126,7 @@ def test_a_typed_metric_chooses_the_winner(cli, metric):
     cli("train", *words).refused("another search")
 
 
-def test_what_is_typed_stays_fixed_and_yaml_can_change_the_space():
+def test_overrides_stay_fixed_and_yaml_can_change_the_search_space():
     Path("mine/search").mkdir(parents=True)
     Path("mine/search/own.yaml").write_text("defaults: [linear]\nspace: {model.d_model: [8, 16]}")
     words = "search.trials=2", "trainer.class_weights=true", "search=own"
@@ -135,7 +135,7 @@ def test_what_is_typed_stays_fixed_and_yaml_can_change_the_space():
 
 
 @pytest.mark.parametrize("recipe", sorted(set(group_options("recipe")) - {"pretrained", "encoder"}))
-def test_each_recipe_has_a_space(recipe):
+def test_each_recipe_has_a_search_space(recipe):
     assert space_of(plan([f"recipe={recipe}", "search.trials=2"]).jobs[0], {})
 
 
@@ -181,11 +181,12 @@ def simulated_search(seed, trials, score):
 
 
 def test_a_search_learns_to_avoid_settings_that_fail():
-    def loss(values):  # It improves right up to the point from which trials fail.
+    def loss(values):  # The loss improves right up to the point from which trials fail.
         return None if values["model.dropout"] > 0.3 else 1 - values["model.dropout"]
 
     late = [trial for seed in range(5) for trial in simulated_search(seed, 30, loss).trials[15:]]
-    assert sum(trial.state == "failed" for trial in late) < 0.4 * len(late)  # By chance, 2 in 3.
+    # Random proposals would fail two times in three.
+    assert sum(trial.state == "failed" for trial in late) < 0.4 * len(late)
 
 
 def test_a_short_search_finds_the_one_key_that_mattered():

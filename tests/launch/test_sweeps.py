@@ -116,7 +116,7 @@ def test_a_warning_comes_from_the_first_job_that_has_it_and_under_the_leaderboar
 
 
 @pytest.mark.parametrize("metric", Classification.metrics)
-def test_a_sweeps_folder_stands_for_its_winner_by_the_deciding_metric(cli, metric):
+def test_a_sweeps_folder_resolves_to_its_winner_by_the_ranking_metric(cli, metric):
     sizes = "data.train_size=60", "data.val_size=30", "data.max_length=40,41,42"
     cli("train", *QUICK, *sizes, f"trainer.metric={metric}").ok()
     for job, best in enumerate(Classification.metrics):
@@ -138,7 +138,7 @@ def test_parallel_jobs_share_the_cores_and_match_serial_ones(cli, monkeypatch):
     parallel = "hydra/launcher=joblib", "hydra.sweep.dir=parallel"
     outcome = in_new_process("train", "-m", *unpinned, "seed=0,1", "model.experts=4", *parallel)
     assert outcome.ok().err.count("model.experts has no effect") == 1
-    assert result_of("parallel/0")["threads"] == 1  # by default, there is a job for each core
+    assert result_of("parallel/0")["threads"] == 1  # By default, there is a job for each core.
     cli("train", "-m", *TINY, "seed=0,1", "hydra.sweep.dir=serial").ok()
     assert all(same_weights(f"parallel/{job}", f"serial/{job}") for job in (0, 1))
 
@@ -183,7 +183,7 @@ def test_the_config_of_a_sweep_is_that_of_its_first_job(cli):
     assert "seed: 5\n" in cli("train", "sweep=learning_rate", "seed=5,6", "--cfg", "job").ok().out
 
 
-def test_a_sweep_without_its_list_of_jobs_goes_on_by_its_command(cli):
+def test_a_sweep_without_its_job_list_resumes_when_its_command_is_repeated(cli):
     cli("train", *QUICK, "data.train_size=40,60").ok()
     Path("sweep/jobs.json").unlink()
     cli("train", "resume=sweep").refused("repeat the sweep's command")
@@ -216,7 +216,8 @@ def test_parallel_jobs_save_and_end_when_their_sweep_is_killed():
     children = sweep.children()
     try:
         sweep.kill()
-        sweep.communicate(timeout=100)  # until every process that shares its stderr has ended
+        # This waits until every process that shares the sweep's stderr has ended.
+        sweep.communicate(timeout=100)
     except subprocess.TimeoutExpired:
         for child in children:
             child.kill()

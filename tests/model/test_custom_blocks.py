@@ -1,4 +1,4 @@
-"""A user's own classes, in a file in the working folder."""
+"""These tests use blocks that a user defines in a file in the working folder."""
 
 import json
 import re
@@ -117,7 +117,7 @@ def test_a_faulty_block_is_named_before_a_run_starts(cli, key, result, cause):
     assert not Path("outputs").exists()
 
 
-def test_a_name_that_leads_to_no_block(cli):
+def test_a_block_name_that_cannot_be_imported_is_refused(cli):
     cli("train", *OWN).refused("no my_blocks.py in the working folder")
     cli("train", *TINY, "model.ffn=json.loads").refused("no class loads")
     assert str(Path.cwd()) not in sys.path
@@ -152,7 +152,7 @@ def test_loading_imports_nothing_unless_allowed(cli, monkeypatch):
     assert not Path("imported").exists()
 
 
-def test_it_resumes_and_says_when_the_source_has_changed(cli, monkeypatch):
+def test_a_custom_blocks_run_resumes_and_warns_if_its_source_has_changed(cli, monkeypatch):
     write(SUM)
     cli("train", *OWN, "hydra.run.dir=whole").ok()
     interrupt_once(monkeypatch, Trainer, "_update", 5)
@@ -187,7 +187,7 @@ def test_an_own_mixer_trains_in_two_processes_and_generates(cli):
 
 
 @pytest.mark.slow
-def test_an_edit_counts_within_one_process_and_a_block_that_cannot_export_says_so(cli):
+def test_an_edited_block_is_reloaded_and_one_that_cannot_export_is_reported(cli):
     model = sentilab.TextClassifier(overrides={"model.pooling": "my_blocks.Block"})
     rows = ["good film", "bad film"] * 8, [1, 0] * 8
     write("x.amax(1)")

@@ -15,7 +15,7 @@ VOCABULARY, LONGEST = 50, 100
 
 
 def random_decoder(seed, dropout=0.0):
-    """Any mix of the options that a causal model may have."""
+    """Build a causal model with a random combination of the options that it may have."""
     rng = random.Random(seed)
     torch.manual_seed(seed)
     config = ModelConfig(
@@ -104,7 +104,7 @@ def test_the_logits_match_those_of_transformers_gpt2():
     sizes = {"n_embd": 32, "n_head": 4, "n_layer": 3, "n_positions": LONGEST}
     settings = GPT2Config(vocab_size=VOCABULARY, activation_function="gelu", **sizes)
     theirs = GPT2LMHeadModel(settings).eval()
-    for parameter in theirs.parameters():  # biases and norms too
+    for parameter in theirs.parameters():  # The biases and norms get random values too.
         parameter.add_(0.1 * torch.randn_like(parameter))
     names = {
         "wte.weight": "embedding.tokens.weight",
@@ -120,7 +120,7 @@ def test_the_logits_match_those_of_transformers_gpt2():
     }
     weights = {}
     for name, weight in theirs.transformer.named_parameters():
-        is_conv1d = ".c_" in name and weight.ndim == 2  # which stores [in, out]
+        is_conv1d = ".c_" in name and weight.ndim == 2  # Conv1D stores its weight as [in, out].
         for old, new in names.items():
             name = name.replace(old, new)
         weights[f"encoder.{name}"] = weight.T if is_conv1d else weight

@@ -1,4 +1,4 @@
-"""Experts, state-space layers and the encoder-decoder, as modules."""
+"""These tests call experts, state-space layers and the encoder-decoder as PyTorch modules."""
 
 import itertools
 
@@ -61,7 +61,7 @@ def test_an_encoders_scan_reaches_both_ways_beyond_the_convolution():
     assert x.grad[0, [2, 38]].abs().sum(dim=1).min() > 1e-4
 
 
-def test_a_hybrid_alternates():
+def test_a_hybrid_alternates_state_space_and_attention_layers():
     blocks = Transformer(ModelConfig(**SMALL, mixer="hybrid", num_layers=4), 9, 9).blocks
     assert [type(block.attention) for block in blocks] == [StateSpace, MultiHeadAttention] * 2
 
@@ -140,7 +140,7 @@ def test_the_decoder_sees_neither_padding_nor_what_it_has_yet_to_write():
 
 
 def test_cross_attention_learns_to_reverse_a_text():
-    """Random tokens: without the encoder's memory, the decoder is right one time in ten."""
+    """Use random tokens, of which the decoder could guess only one in ten without the encoder."""
     torch.manual_seed(0)
     wider = SMALL | {"d_model": 32, "d_ff": 32, "num_heads": 4, "embedding_std": 0.1}
     config = ModelConfig(**wider, num_layers=1, positions="learned", norm="pre")

@@ -32,7 +32,7 @@ def drop_the_scale(patch):
         ("recipe=reference model.attention=fused", False),
     ],
 )
-def test_an_edit_to_the_formula_reaches_training_and_predicting_or_neither(
+def test_an_edit_to_the_attention_formula_affects_both_training_and_predicting_or_neither(
     cli, monkeypatch, text, words, follows_the_edit
 ):
     rows = (f'"{text} {number}",{number % 2}\n' for number in range(40))

@@ -1,4 +1,4 @@
-"""The packed layouts against the padded one, on seeded random models and batches."""
+"""These tests compare the packed layouts with the padded one, on random models and batches."""
 
 import random
 from dataclasses import replace
@@ -51,7 +51,7 @@ def outputs_and_gradients(model, ids, lengths, layout=None):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_skipping_padding_changes_no_output_or_gradient(seed):
     model, ids, lengths = random_case(seed)
-    for longest in (100, 40):  # short texts take another path
+    for longest in (100, 40):  # Short texts take another code path.
         batch = ids[:, :longest], lengths.clamp(max=longest)
         fast, expected = (
             outputs_and_gradients(model, *batch, one)
@@ -89,7 +89,7 @@ def test_a_gpus_layout_changes_no_output_or_gradient(seed):
 @pytest.mark.parametrize(
     "causal, lengths, shape", [(True, [9, 4], None), (False, [9, 9], None), (False, [9, 4], [2, 9])]
 )
-def test_off_the_cpu_attention_gets_the_least_mask_that_will_do(causal, lengths, shape):
+def test_attention_gets_the_smallest_sufficient_mask_on_other_devices(causal, lengths, shape):
     model, *_ = random_case(0, causal=causal)
     masks = []
 
@@ -128,7 +128,7 @@ def test_a_query_sees_its_window_of_its_text_and_no_other_key(causal, depth):
 
 
 class Padless(torch.nn.Module):
-    """A mixer, a feed-forward or a pooling that notes the shapes which it is given."""
+    """This stand-in for a mixer, feed-forward or pooling records the shapes of its inputs."""
 
     def __init__(self, pools):
         super().__init__()
@@ -180,7 +180,7 @@ def test_pooled_attention_dropout_has_the_mean_and_variance_of_ordinary_dropout(
     torch.manual_seed(0)
     layout = PackedTexts(torch.zeros(8, 100), torch.full((8,), 100))
     qkv = torch.zeros(800, 3, 4, 1)
-    qkv[:, 2] = 1  # each output is then the mean of 100 entries of the mask
+    qkv[:, 2] = 1  # Each output is then the mean of 100 entries of the dropout mask.
     mixed = layout.attend(*qkv.unbind(1), MultiHeadAttention(ModelConfig(attention_dropout=0.1)))
     assert mixed.mean() == pytest.approx(1, abs=0.005)
     assert mixed.var() == pytest.approx(0.1 / 0.9 / 100, rel=0.2)

@@ -1,4 +1,4 @@
-"""RMSNorm, grouped queries, QK-norm and layers without biases."""
+"""These tests cover RMSNorm, grouped-query attention, QK-norm and layers without biases."""
 
 import random
 from dataclasses import replace
@@ -38,7 +38,7 @@ def random_config(seed, **fixed):
     )
 
 
-def test_rms_norm_is_pytorchs():
+def test_rms_norm_matches_pytorchs():
     x, ours = torch.randn(3, 5, 8), RMSNorm(8, 1e-5)
     ours.weight.data.normal_()
     torch.testing.assert_close(ours(x), torch.nn.functional.rms_norm(x, [8], ours.weight, 1e-5))
@@ -59,7 +59,7 @@ def test_qk_norm_makes_the_scale_of_queries_and_keys_irrelevant():
 
 
 @pytest.mark.parametrize("seed", range(9))
-def test_they_give_the_same_logits_in_every_layout(seed):
+def test_llama_blocks_give_the_same_logits_in_every_layout(seed):
     model = classifier(random_config(seed), 50, 100, 3).eval()
     ids, lengths = torch.randint(50, (3, 90)), torch.tensor([90, 7, 33])
     torch.testing.assert_close(model.fast_logits(ids, lengths), model(ids, lengths))
@@ -82,7 +82,7 @@ def test_key_heads_must_divide_the_query_heads(cli):
     cli("train", *TINY, "model.kv_heads=3").refused("model.kv_heads=3 does not divide")
 
 
-def test_the_preset_trains_and_generates(cli):
+def test_the_llama_preset_trains_and_generates(cli):
     cli("train", *TINY_LM, "recipe=gpt", "model=llama", "hydra.run.dir=run").ok()
     first, last = result_of("run")["history"]["train"]
     assert last["train_loss"] < first["train_loss"]
@@ -91,7 +91,7 @@ def test_the_preset_trains_and_generates(cli):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("words", ["recipe=transformer", "recipe=reference model.attention=fused"])
-def test_a_classifier_of_them_exports(cli, words):
+def test_a_classifier_with_llama_blocks_exports(cli, words):
     cli("train", *TINY, *words.split(), *BLOCKS, "model.positions=rotary", "hydra.run.dir=run").ok()
     cli("sentilab", "export", "run").ok()
     texts = ["Not good.", "The plot was dull, but the acting was wonderful. " * 5]

@@ -1,4 +1,4 @@
-"""Published weights in our own blocks give what transformers gives."""
+"""Published weights must give the same outputs in sentilab's blocks as in transformers."""
 
 import json
 import shutil
@@ -54,7 +54,7 @@ def test_a_published_classifier_gives_its_own_probabilities(cli, family):
         assert answer["probabilities"] == pytest.approx(expected, abs=1e-5)
 
 
-def test_old_names_and_half_precision_load():
+def test_checkpoints_with_old_weight_names_or_half_precision_load():
     publish("model")
     expected = load_any(Path("model"))[1].state_dict()
     weights = safetensors.torch.load(Path("model/model.safetensors").read_bytes())
@@ -75,7 +75,7 @@ def test_greedy_text_is_that_of_transformers(cli, prompt, family):
     assert found["text"] == tokenizer.decode(expected[0].tolist()).lstrip()
 
 
-def test_a_published_classifier_stands_beside_a_run(cli, tiny_run):
+def test_a_published_classifier_can_be_evaluated_probed_and_compared_with_a_run(cli, tiny_run):
     publish("theirs", "distilbert", "ForSequenceClassification", **SENTIMENTS)
     Path("rows.csv").write_text("text,label\nGood.,positive\nBad.,negative\nFine.,positive")
     answers = Predictor.load("theirs").predict(["Good.", "Bad.", "Fine."])
@@ -148,14 +148,15 @@ def test_a_sentence_transformer_lowers_the_case_if_it_says_so(cli, published_ber
 
 @pytest.fixture
 def served(hub, published_bert, monkeypatch):
-    """The hub, with an encoder under every name."""
+    """Make the stand-in hub serve an encoder under every repository name."""
     use_stand_in(hub, monkeypatch)
     hub.folder = shutil.copytree(published_bert, Path("served").absolute())
     return hub
 
 
 def test_a_revision_may_be_a_pull_request(cli, served):
-    (served.folder / "pr/1").mkdir(parents=True)  # where the stand-in looks for refs/pr/1
+    # The stand-in hub looks for refs/pr/1 in this folder.
+    (served.folder / "pr/1").mkdir(parents=True)
     (served.folder / "config.json").rename(served.folder / "pr/1/config.json")
     words = "init_from=owner/name@refs/pr/1", "trainer.epochs=1", "hydra.run.dir=run"
     cli("train", *SHORT, *words).ok()
@@ -163,7 +164,7 @@ def test_a_revision_may_be_a_pull_request(cli, served):
     cli("train", *SHORT, "init_from=owner/name@refs/pr/2").refused("name@refs/pr/2", "no such")
 
 
-def test_a_mirror_need_not_say_what_it_lacks(cli, served, monkeypatch):
+def test_a_mirrors_plain_404_counts_as_a_missing_optional_file(cli, served, monkeypatch):
     handler = served.RequestHandlerClass
     send = handler.send_header
     monkeypatch.setattr(

@@ -1,4 +1,4 @@
-"""What users with their own files need, through the command."""
+"""These tests run `train` on users' own files."""
 
 import re
 import shlex
@@ -81,7 +81,7 @@ def test_a_validation_file_takes_the_place_of_held_out_rows(cli):
     cli("train", "data.path=a.csv", "data.val_path=other.csv").refused("not the training labels")
 
 
-def test_what_holds_a_model_back_is_counted_before_training(cli):
+def test_data_problems_that_limit_accuracy_are_counted_before_training(cli):
     rows = [f"note {n},ham" for n in range(40)] + [f"note {n},spam" for n in range(3)]
     Path("a.csv").write_text(
         "\n".join(["text,label", *rows, *(f"{'a ' * n},ham" for n in (14, 15, 30))])
@@ -105,7 +105,9 @@ def test_what_holds_a_model_back_is_counted_before_training(cli):
         (["a", "b"], "-", False),
     ],
 )
-def test_film_reviews_appear_only_for_english_sentiments(cli, labels, word, films):
+def test_film_review_examples_and_probes_appear_only_for_english_sentiment_data(
+    cli, labels, word, films
+):
     lines = (f"{word}it's note {n} of {label},{label}" for n in range(20) for label in labels)
     Path("a.csv").write_text("\n".join(["text,label", *lines]), encoding="utf-8")
     pasted = shlex.split(cli("train", "data.path=a.csv", *QUICK).ok().out.rpartition("Try it")[2])

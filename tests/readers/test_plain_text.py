@@ -81,7 +81,7 @@ def test_unusable_text_is_refused_with_its_cause(cli, content, cause):
 
 
 @pytest.mark.parametrize("longest", [4, 5, 16])
-def test_pieces_ask_for_each_token_once_and_bytes_spell_anything(longest):
+def test_pieces_make_each_token_a_target_once_and_byte_tokens_encode_any_text(longest):
     tokenizer = TokenizerConfig("trained", 300, lowercase=False, byte_level=True)
     tokenizer = build_tokenizer(
         Config(data=DataConfig(max_length=longest), tokenizer=tokenizer), ["a"]

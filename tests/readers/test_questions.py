@@ -1,4 +1,4 @@
-"""A file that leaves doubt gets a question, and one that leaves none loses nothing."""
+"""An ambiguous file must get a question, and an unambiguous file must be read without loss."""
 
 import json
 import signal

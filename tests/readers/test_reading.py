@@ -121,7 +121,7 @@ def test_every_way_of_saving_gives_the_same_rows(name):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_whatever_a_csv_writer_writes_comes_back(seed):
+def test_every_csv_dialect_is_read_back_unchanged(seed):
     rng = random.Random(seed)
     pieces = ["word", "other", " ", " ", ",", ", ", ";", "\t", "|", '"', "'", "\n", "\\", "#", "é"]
     texts = ("".join(rng.choices(pieces, k=rng.randint(0, 12))) for _ in range(rng.randint(3, 30)))
@@ -137,14 +137,14 @@ SPOKEN = [(text, ["pos", "neg"][n % 2]) for n, text in enumerate(WITH_APOSTROPHE
 @pytest.mark.parametrize("separator", ",;\t|")
 @pytest.mark.parametrize("apostrophe", ["''", "\\'", "'"])
 @pytest.mark.parametrize("header", [[], ["label", "text"], ["'label'", "'text'"]])
-def test_texts_in_single_quotes_lose_only_those(separator, apostrophe, header):
+def test_single_quoted_texts_lose_only_their_enclosing_quotes(separator, apostrophe, header):
     rows = [[label, "'{}'".format(text.replace("'", apostrophe))] for text, label in SPOKEN]
     content = "".join(f"{separator.join(row)}\r\n" for row in [header, *rows])
     assert pairs(read(content)) == SPOKEN
 
 
 @pytest.mark.parametrize("separator", ",;\t")
-def test_single_quotes_may_be_only_where_they_are_needed(separator):
+def test_a_file_may_single_quote_only_the_cells_that_need_it(separator):
     rows = [*SPOKEN, *ROWS[-8:] * 3]
     assert pairs(read(delimited(rows, delimiter=separator, quotechar="'"))) == rows
 
@@ -163,7 +163,7 @@ def test_apostrophes_are_not_taken_for_quotes(texts):
     assert pairs(read(delimited(rows))) == rows
 
 
-def test_single_quotes_that_leave_doubt_are_offered_and_then_work():
+def test_ambiguous_single_quotes_are_refused_with_a_setting_that_works():
     rows = [*ROWS[-8:] * 130, ("Late, and quoted", "pos")]
     with pytest.raises(UserError, match=r"(?s)line 1042 .*data\.quoting=single"):
         read(delimited(rows, quotechar="'"))
@@ -318,7 +318,7 @@ def test_columns_can_be_given_by_name_or_number():
         ("ratings_test.txt", {"0": 94, "1": 106}),
     ],
 )
-def test_published_files(name, counts):
+def test_published_files_are_read_with_their_known_label_counts(name, counts):
     path = Path(os.environ.get("SENTILAB_REAL_FILES", "absent"), name)
     if not path.exists():
         pytest.skip("SENTILAB_REAL_FILES does not point to a folder with this file")

@@ -1,4 +1,4 @@
-"""Synthetic rows in the shapes of published files and of tools' exports."""
+"""These tests read synthetic rows in the formats of published files and of tools' exports."""
 
 import csv
 import gzip
@@ -67,7 +67,7 @@ def pairs(corpus, split="train"):
 
 
 def follow(path):
-    """The corpus, once the setting that the refusal offers has been made."""
+    """Expect a refusal, and return the corpus that is read with the setting that it suggests."""
     with pytest.raises(UserError) as refusal:
         load(path)
     key, value = re.search(r"data\.(\w+)=('[^']*'|\S+?)\.?(?: |$)", str(refusal.value)).groups()
@@ -129,18 +129,18 @@ ASKED = {
 
 
 @pytest.mark.parametrize("name", READ)
-def test_a_shape_is_read(name):
+def test_every_supported_file_shape_gives_the_same_rows(name):
     write({name: READ[name]}, ".")
     assert pairs(load(name)) == sorted(TRAIN)
 
 
 @pytest.mark.parametrize("name", ASKED)
-def test_a_doubt_is_settled_by_the_setting_that_is_offered(name):
+def test_an_ambiguous_file_is_read_with_the_suggested_setting(name):
     write({name: ASKED[name]}, ".")
     assert pairs(follow(name)) == sorted(TRAIN)
 
 
-def test_verdicts_on_one_label_are_offered_as_the_labels():
+def test_accept_and_reject_answers_are_suggested_as_labels_if_the_label_is_constant():
     answers = ["reject", "accept", "ignore"]
     rows = lines(lambda n, t, c: {"text": t, "label": "X", "answer": answers[n % 3]})
     corpus = follow(write({"a.jsonl": rows}) + "/a.jsonl")

@@ -1,4 +1,4 @@
-"""Experts, state-space layers and the encoder-decoder, through the commands."""
+"""These tests use experts, state-space layers and the encoder-decoder through the commands."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,7 @@ BOTH = "model.ffn=moe", "model.experts=4", "model.mixer=hybrid"
 
 
 def expert_use(run):
-    """[layers, experts, points]"""
+    """Return the logged use of each expert, as a tensor of shape [layers, experts, points]."""
     board = EventAccumulator(str(Path(run, "tensorboard"))).Reload()
     tags = [[f"experts/layer_{layer}/{expert}" for expert in range(4)] for layer in (1, 2)]
     return torch.tensor([[[p.value for p in board.Scalars(tag)] for tag in own] for own in tags])
@@ -60,7 +60,7 @@ def test_two_processes_balance_the_experts_as_one_does(cli):
     torch.testing.assert_close(weights_of("1")[name], weights_of("2")[name], atol=1e-4, rtol=0)
 
 
-def test_settings_that_cannot_work(cli):
+def test_impossible_settings_for_experts_mixers_and_denoising_are_refused(cli):
     cli("train", *TINY, *BOTH, "model.experts_per_token=5").refused("above model.experts=4")
     cli("train", *TINY, *BOTH, "model.num_layers=1").refused("model.num_layers=2")
     cli("train", *TINY, "model.mixer=mamba").refused("attention, ssm, hybrid, or a class of yours")

@@ -1,4 +1,4 @@
-"""Fine-tuning a published model."""
+"""These tests fine-tune published models."""
 
 import json
 import shutil
@@ -21,7 +21,7 @@ from sentilab.training.optimizers import Optimizers
 SHORT = "experiment=demo", "data.train_size=120", "data.test_size=40", "trainer.device=cpu"
 
 
-def test_the_run_starts_from_the_weights_and_then_does_without_them(cli):
+def test_a_run_starts_from_the_published_weights_and_loads_without_them(cli):
     publish("theirs", "roberta", "ForMaskedLM")
     before = load_any(Path("theirs"))[1].state_dict()
     frozen = "trainer.lr=1e-12", "hydra.run.dir=run"
@@ -30,7 +30,8 @@ def test_the_run_starts_from_the_weights_and_then_does_without_them(cli):
     result, after = result_of("run"), weights_of("run")
     assert result["choices"]["recipe"] == "encoder"
     torch.testing.assert_close({name: after[name] for name in before}, before)
-    assert result["history"]["train"][0]["train_accuracy"] > 0.6  # by the linear probe alone
+    # The linear probe alone reaches this accuracy.
+    assert result["history"]["train"][0]["train_accuracy"] > 0.6
     assert not result["n_seen_test"] and not any("record" in text for text in result["warnings"])
     predictor = Predictor.load("run")
     assert predictor.explain("A fine film.")
@@ -63,7 +64,7 @@ def test_long_texts_come_in_smaller_batches(published_bert, length, batch_size, 
     assert (settled.batch_size, settled.epochs) == (batch_size, epochs)
 
 
-def test_it_resumes_to_the_same_model(cli, published_bert, monkeypatch):
+def test_an_encoder_run_resumes_to_the_same_model(cli, published_bert, monkeypatch):
     words = "train", *SHORT, f"init_from={published_bert}"
     cli(*words, "hydra.run.dir=whole").ok()
     interrupt_once(monkeypatch, Optimizers, "step", 3)
@@ -128,7 +129,9 @@ def recipe_after(parent):
 
 
 @pytest.mark.parametrize("block", ["model.ffn=gelu_tanh", "model.embedding_norm=true"])
-def test_a_published_models_blocks_do_not_make_a_run_published(cli, block):
+def test_a_model_trained_from_scratch_with_bert_style_blocks_is_not_treated_as_published(
+    cli, block
+):
     cli("train", *TINY, "recipe=reference", block, "hydra.run.dir=parent").ok()
     cli("train", *SHORT, "init_from=parent", "trainer.epochs=1", "hydra.run.dir=child").ok()
     assert {recipe_after(path) for path in ("parent", "parent/model", "child")} == {"finetune"}
@@ -146,7 +149,7 @@ def test_every_descendant_of_a_published_model_is_tuned_gently(cli, published_be
     assert recipe_after("child/model") == "encoder"
 
 
-def test_the_encoder_follows_the_language(published_bert, monkeypatch):
+def test_the_default_encoder_depends_on_the_language(published_bert, monkeypatch):
     other = shutil.copytree(published_bert, Path("other").absolute())
     monkeypatch.setattr(starting_point, "ENGLISH", str(published_bert))
     monkeypatch.setattr(starting_point, "MULTILINGUAL", str(other))

@@ -20,7 +20,7 @@ QUICK = "tokenizer=trained", "trainer.device=cpu", "data.test_size=0"
 
 
 def write(name, labels, rows=25, seed=0):
-    """Synthetic: one telling word among three that say nothing."""
+    """Write synthetic texts, each of three filler words and one word that gives the label away."""
     rng = random.Random(seed)
     lines = [
         " ".join([*rng.sample(FILLER, 3), f"{rng.choice(WORDS[label.lower()])},{label}"])
@@ -37,7 +37,7 @@ def accuracy(cli, run, data):
 @pytest.mark.parametrize("recipe", ["fast", "linear"])
 def test_validation_is_scored_before_the_final_fit_learns_its_rows(cli, recipe):
     rng = random.Random(0)
-    for name in ("a", "val"):  # the labels are noise, which only a model that saw them can know
+    for name in ("a", "val"):  # The labels are random, so only a model that saw them can know them.
         lines = (f"{' '.join(rng.choices('abcdefghijklmnop', k=12))},{n % 2}" for n in range(100))
         Path(f"{name}.csv").write_text("\n".join(["text,label", *lines]))
     settings = "data.path=a.csv", "data.val_path=val.csv", f"recipe={recipe}", *QUICK
@@ -69,7 +69,7 @@ def test_the_run_says_what_the_linear_part_does_alone(cli, demo_run):
     assert "within the noise of 5 validation" in cli("train", "data.path=a.csv", *QUICK).ok().out
 
 
-def test_it_resumes_from_within_each_step(cli, monkeypatch):
+def test_fast_resumes_from_within_each_stage(cli, monkeypatch):
     write("a.csv", WORDS)
     arguments = ["data.path=a.csv", *QUICK, "trainer.epochs=2"]
     cli("train", *arguments, "hydra.run.dir=unbroken").ok()
@@ -101,7 +101,8 @@ def test_new_rows_add_a_class_and_the_absent_ones_stay(cli, recipe):
         recipe,
     )
     assert result["test_accuracy"] == accuracy(cli, "from old", "test.csv") > 0.95
-    assert accuracy(cli, "from copy", "test.csv") > 0.95  # though the old rows are not at hand
+    # The copied model has no access to the old rows.
+    assert accuracy(cli, "from copy", "test.csv") > 0.95
     cli("sentilab", "evaluate", "from old", "--errors", "errors.csv").ok()
 
 
@@ -116,7 +117,8 @@ def test_the_adversary_raises_a_learned_texts_loss_by_its_first_order_estimate()
         torch.tensor([9, 2, 5]),
     )
 
-    model.head.bias.data = torch.tensor([0.0, 2.5])  # so all but the first text count as learned
+    # With this bias, all texts but the first count as learned.
+    model.head.bias.data = torch.tensor([0.0, 2.5])
 
     def losses(logits):
         return torch.nn.functional.cross_entropy(logits, torch.tensor([0, 1, 1]), reduction="none")

@@ -80,7 +80,7 @@ def test_a_conflicting_override_is_refused_by_name(cli, gpt_run, setting, named)
     assert not Path("outputs").exists()
 
 
-def test_overrides_that_fit_are_taken(cli, gpt_run):
+def test_overrides_that_fit_the_parent_are_accepted(cli, gpt_run):
     fitting = "model.d_model=16", "model.dropout=0.3", "model.pooling=mean", "data.max_length=8"
     cli("train", *CHILD, f"init_from={gpt_run}", *fitting, "hydra.run.dir=child").ok()
     model = result_of("child")["config"]["model"]

@@ -1,4 +1,7 @@
-"""A Transformer that reweighs a linear model's evidence, and the synthetic rows that teach it."""
+"""These tests cover the gate and the synthetic rows that train it.
+
+The gate is a Transformer that reweighs a linear model's evidence.
+"""
 
 import random
 from pathlib import Path
@@ -30,7 +33,7 @@ BEST = "recipe=best", "steps.pretrain.token_budget=1", "trainer.precision=fp32"
 
 
 def write(name="a.csv", labels=("negative", "positive"), rows=80, spell=str, seed=0):
-    """Synthetic reviews with no "not" and no "but", whose opinions mostly fit their label."""
+    """Write synthetic reviews without "not" or "but", whose opinions mostly fit their labels."""
     rng, lines = random.Random(seed), ["text,label"]
     for row in range(rows):
         sides = [(row + (rng.random() < 0.1)) % 2 for _ in range(3)]
@@ -79,7 +82,7 @@ def test_an_answer_does_not_depend_on_the_batch():
     torch.testing.assert_close(model(*pad(rows)), torch.cat([model(*pad([row])) for row in rows]))
 
 
-def test_it_learns_not_and_but_from_reviews_that_have_neither(cli):
+def test_the_gate_learns_not_and_but_from_reviews_that_have_neither(cli):
     labels = "neg", "POS"
     write(labels=labels, rows=600)
     cli("train", *SMALL, "data.path=a.csv", "trainer.epochs=2", "hydra.run.dir=run").ok()
@@ -111,7 +114,7 @@ def test_no_synthetic_rows_unless_english_and_about_sentiment(cli, data):
         ("a film with charm .", {"a film without charm ."}),
     ],
 )
-def test_negation_is_grammatical(plain, negated):
+def test_synthetic_negations_are_grammatical(plain, negated):
     config = Config(tokenizer=TokenizerConfig("trained"))
     tokenizer = build_tokenizer(config, [plain, *negated] * 9)
     negator = negation.Negator(Sentences(tokenizer), random.Random(0))
@@ -120,7 +123,7 @@ def test_negation_is_grammatical(plain, negated):
 
 
 def test_synthetic_rows_bring_no_word_from_the_probes_lists(cli, monkeypatch):
-    """The vocabulary has those words, and the reviews do not."""
+    """Use a vocabulary that has the probes' words, and reviews that do not."""
     listed = {*probe_cases.PRAISE, *probe_cases.BLAME, *probe_cases.ASPECTS}
     write(rows=300)
     spelled = [*Path("a.csv").read_text().split(), *listed, "not", "but"] * 9
@@ -146,7 +149,7 @@ def test_a_share_of_an_epoch_is_recorded_as_that(cli):
     assert "test_accuracy" in result_of("run")["history"]["train"][0]
 
 
-def test_best_resumes_from_within_each_step(cli, monkeypatch):
+def test_best_resumes_from_within_each_stage(cli, monkeypatch):
     write()
     arguments = [*SHORT, *BEST, "trainer.batch_size=16"]
     cli("train", *arguments, "hydra.run.dir=unbroken").ok()
@@ -160,7 +163,7 @@ def test_best_resumes_from_within_each_step(cli, monkeypatch):
 
 
 @pytest.mark.slow
-def test_two_processes_match_one(cli):
+def test_a_gate_trains_the_same_in_two_processes_as_in_one(cli):
     write()
     settings = *SHORT, "trainer.batch_size=8", "model.ffn=gelu"
     for devices in (1, 2):
@@ -170,7 +173,7 @@ def test_two_processes_match_one(cli):
 
 
 @pytest.mark.parametrize("labels", [("negative", "positive"), ("negative", "positive", "mixed")])
-def test_a_gated_model_goes_on_and_is_explained_and_reported(cli, labels):
+def test_a_gated_model_can_be_updated_explained_and_reported(cli, labels):
     write()
     write("b.csv", labels, seed=1)
     cli("train", *SHORT, "hydra.run.dir=old").ok()

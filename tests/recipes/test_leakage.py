@@ -48,7 +48,7 @@ def depends_on_the_test_rows(cli, mlm_run, published_bert):
 
 
 @pytest.mark.parametrize("recipe", group_options("recipe"))
-def test_other_test_rows_give_the_same_model(depends_on_the_test_rows, recipe):
+def test_changing_the_test_rows_does_not_change_the_model(depends_on_the_test_rows, recipe):
     assert not depends_on_the_test_rows(recipe)
 
 

@@ -1,4 +1,4 @@
-"""recipe=pretrained: the linear model and a published encoder, in a cascade."""
+"""These tests cover recipe=pretrained, a cascade of the linear model and a published encoder."""
 
 import json
 import math
@@ -35,7 +35,7 @@ TEXTS = load_demo(7).train.texts[:40]
 
 @pytest.fixture
 def run(cli, published_bert, monkeypatch):
-    """A random encoder adds nothing, but these tests need one that is asked."""
+    """Train a cascade that is forced to consult its encoder, though a random one adds nothing."""
     monkeypatch.setattr(cascading, "NEGLIGIBLE_LOSS", -math.inf)
     monkeypatch.setattr(cascading, "MAX_LOG_ODDS", 0.3)
     cli(*TRAIN, f"init_from={published_bert}", "trainer.epochs=1", "hydra.run.dir=run").ok()
@@ -43,7 +43,7 @@ def run(cli, published_bert, monkeypatch):
 
 
 def rows_asked(monkeypatch):
-    """How many texts each call of an encoder gets from now on."""
+    """Return a list to which each later call of an encoder appends its number of texts."""
     counts, forward = [], SequenceClassifier.forward
     monkeypatch.setattr(
         SequenceClassifier,
@@ -177,7 +177,7 @@ def test_each_member_reads_as_much_as_it_can(words, context, max_length):
     assert (config.model.context, config.data.max_length) == (context, max_length)
 
 
-def test_a_batch_is_cut_as_its_texts_are(run):
+def test_truncating_a_batch_equals_truncating_each_text(run):
     tokenizer, rng = Predictor.load(run).spec.tokenizer.cut_to(12), np.random.default_rng(0)
     for _ in range(20):
         rows = [rng.integers(99, size=length) for length in rng.integers(1, 30, size=3)]
@@ -187,7 +187,7 @@ def test_a_batch_is_cut_as_its_texts_are(run):
 
 
 def two_witnesses(rng, rows, encoder_skill):
-    """Members whose evidence is independent, so that the sum of their logits is the best answer."""
+    """Simulate two members with independent evidence, so that their logits are best summed."""
     targets = rng.integers(2, size=rows)
 
     def member(skill):
@@ -204,7 +204,7 @@ def two_witnesses(rng, rows, encoder_skill):
 
 @pytest.mark.parametrize("rows", [100, 1500])
 @pytest.mark.parametrize("encoder_skill", [0.7, 1.2])
-def test_a_cascade_gives_up_little_on_new_rows(rows, encoder_skill):
+def test_a_cascade_loses_little_accuracy_on_new_rows(rows, encoder_skill):
     rng = np.random.default_rng(0)
     linear, encoder, val = two_witnesses(rng, rows, encoder_skill)
     data = SimpleNamespace(val=val, task=get_task("classification"))
@@ -222,7 +222,7 @@ def test_a_cascade_gives_up_little_on_new_rows(rows, encoder_skill):
     assert (cascade.share(linear.val_logits, lengths) > 0).float().mean() < 0.7
 
 
-def test_a_cascades_answer_has_no_jump():
+def test_a_cascades_logits_are_continuous_across_its_threshold():
     log_odds = torch.linspace(0, 6, 601).unsqueeze(1)
     margins, mixed = torch.cat([0 * log_odds, log_odds], dim=1), torch.tensor([[3.0, 0.0]])
     blended = Cascade(1.0, 1 / (1 + math.exp(-3))).blend(margins, mixed, torch.ones(601))

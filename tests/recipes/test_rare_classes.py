@@ -12,7 +12,7 @@ QUICK = "tokenizer=trained", "trainer.device=cpu"
 
 
 def rows(common, rare, seed=0):
-    """Synthetic. A telling word is four times as frequent in the rare class, and proves nothing."""
+    """Return synthetic rows of a common class and a rare class, which has more "sign" words."""
     rng = random.Random(seed)
 
     def text(rate):
@@ -34,7 +34,7 @@ def train(cli, name, *words):
 
 
 @pytest.mark.parametrize("words", [["recipe=linear"], ["recipe=nbsvm", "data.folds=3"]])
-def test_a_rare_class_is_found_and_the_probabilities_stay(cli, words):
+def test_a_rare_class_is_predicted_without_changing_the_probabilities(cli, words):
     write("a.csv", 1500, 75)
     write("test.csv", 200, 200, seed=1)
     words = *words, "data.test_path=test.csv"
@@ -89,7 +89,7 @@ def test_a_class_of_two_rows_is_tested_and_named_if_it_is_never_predicted(cli):
     assert "never predicted on the test rows: 'rare'" in shown and "1.000" not in shown
 
 
-def test_a_figure_that_leaves_a_class_out_says_so(cli):
+def test_a_metric_that_leaves_a_class_out_says_so(cli):
     write("a.csv", 100, 1)
     shown = train(cli, "run", "recipe=linear").out
     assert "only 1 of the 2 classes" in shown and "without a test row: 'rare'" in shown

@@ -38,7 +38,7 @@ FILLER = [
 
 
 def write_tickets(name, counts, seed=0, on_topic=2):
-    """Short synthetic tickets."""
+    """Write short synthetic support tickets."""
     rng, lines = random.Random(seed), ["text,label"]
     for (label, words), count in zip(TOPICS.items(), counts, strict=False):
         for _ in range(count):
@@ -161,7 +161,8 @@ def test_a_change_to_attention_changes_what_is_learned_and_predicted(
 ):
     words = {
         "fast": TINY,
-        "reference": [*TINY, "data.keep_padding=true", "data.max_length=80"],  # texts are packed
+        # Texts of this length are packed.
+        "reference": [*TINY, "data.keep_padding=true", "data.max_length=80"],
         "pretrained": [*TINY[:3], f"init_from={published_bert}", "trainer.epochs=1"],
         "gpt": TINY_LM,
     }[recipe]

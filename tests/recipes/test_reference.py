@@ -40,7 +40,7 @@ def outside_the_core(modules):
 
 @pytest.fixture
 def calls(monkeypatch):
-    """One entry for each call that a run makes to the tutorial's recipe."""
+    """Return a list that gains an entry whenever a run calls the tutorial's recipe."""
     made = []
     monkeypatch.setattr(experiment, "reference", lambda *given: made.append(1) or reference(*given))
     return made
@@ -58,13 +58,13 @@ def test_importing_the_recipe_loads_at_most_60_modules_and_no_extension():
 
 
 @pytest.mark.parametrize("name", ["sampled", "full"])
-def test_the_tutorials_experiments_run_it(cli, calls, small_imdb, name):
+def test_the_tutorials_experiments_use_the_reference_recipe(cli, calls, small_imdb, name):
     sizes = "data.train_size=32", "data.test_size=8", "trainer.epochs=1"
     cli("train", f"experiment={name}", f"data.path={small_imdb}", "tokenizer=trained", *sizes).ok()
     assert len(calls) == 1
 
 
-def test_it_runs_without_the_program_around_it(demo_data):
+def test_the_reference_recipe_can_be_called_as_a_plain_function(demo_data):
     config = Config(
         tokenizer=TokenizerConfig("trained"),
         model=ModelConfig(d_model=16),
@@ -87,7 +87,9 @@ def test_it_runs_without_the_program_around_it(demo_data):
         "model.window=4 model.pooling=attention model.positions=relative trainer.embedding_lr=0.1",
     ],
 )
-def test_both_recipes_give_the_same_losses_weights_and_result(cli, calls, monkeypatch, settings):
+def test_the_core_and_the_fuller_recipe_give_the_same_losses_weights_and_result(
+    cli, calls, monkeypatch, settings
+):
     words = "experiment=demo", "recipe=reference", "data.train_size=70", "data.test_size=20"
     words += "trainer.epochs=2", "trainer.device=cpu", *settings.split()
     cli("train", *words, "hydra.run.dir=core").ok()
@@ -127,7 +129,7 @@ def test_weighted_rows_and_other_tasks_need_an_extension(demo_data):
     assert extensions_needed(replace(config, task="regression"), demo_data) == ["task=regression"]
 
 
-def test_the_ladder_starts_in_the_core(demo_data):
+def test_only_the_ladders_first_rung_needs_no_extension(demo_data):
     first, *others = plan(["sweep=ladder"]).jobs
     assert extensions_needed(first.config, demo_data) == []
     assert all(extensions_needed(job.config, demo_data) for job in others)
@@ -155,7 +157,7 @@ def test_the_trainer_gets_every_recipes_batches_from_a_data_loader(cli, monkeypa
     assert set(loaders) == {DataLoader}
 
 
-def test_its_run_and_its_checkpoint_predict_alike_without_datasets_or_transformers(cli):
+def test_a_reference_run_and_its_checkpoint_predict_alike_without_datasets_or_transformers(cli):
     cli("train", *REFERENCE, "hydra.run.dir=run").ok()
     paths = "run", "run/checkpoints/train.pt"
     saved, midway = (Predictor.load(path).predict("Not good.") for path in paths)
@@ -166,7 +168,7 @@ def test_its_run_and_its_checkpoint_predict_alike_without_datasets_or_transforme
 
 @pytest.mark.slow
 def test_the_tutorials_model_learns_real_reviews(cli, calls, real_imdb):
-    """It gets larger steps and less text than in the tutorial, to learn within a minute."""
+    """Use a higher learning rate and less text than the tutorial, to learn within a minute."""
     shorter = "data.train_size=8000", "data.test_size=2000", "data.max_length=64"
     quicker = "data.truncation=ends", "trainer.lr=1e-3", "trainer.epochs=2"
     cli("train", "experiment=sampled", real_imdb, *shorter, *quicker, "hydra.run.dir=run").ok()

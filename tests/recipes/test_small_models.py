@@ -15,7 +15,7 @@ from sentilab.runs.packed_tensors import LARGE, packed, unpacked
 
 
 @pytest.mark.parametrize("bits", [0, 3, 7, 8, 15, 16, 24])
-def test_packing_loses_nothing(bits):
+def test_packed_tensors_unpack_unchanged(bits):
     torch.manual_seed(bits)
     tensors = {
         "rounded": torch.randint(-(2**bits) + 1, 2**bits, (LARGE, 3)) * 2.0**-9,
@@ -30,7 +30,7 @@ def test_packing_loses_nothing(bits):
 
 
 def write_topics(name, rows, seed):
-    """Synthetic texts in 12 classes, each of which favours words of its own."""
+    """Write synthetic texts in 12 classes, each of which favours different words."""
     rng = np.random.default_rng(seed)
     labels = rng.integers(12, size=rows)
     numbers = rng.zipf(1.3, size=(rows, 9)) + 40 * labels[:, None] * (rng.random((rows, 9)) < 0.3)
@@ -60,7 +60,7 @@ def test_rounding_saves_room_and_changes_little(cli, train, monkeypatch):
     assert again["accuracy"] == figures["test_accuracy"]
 
 
-def test_the_default_spares_its_transformer_the_sure_texts(train, monkeypatch):
+def test_the_default_model_skips_its_transformer_for_confident_texts(train, monkeypatch):
     train("run")
     asked, forward = [], SequenceClassifier.forward
     monkeypatch.setattr(

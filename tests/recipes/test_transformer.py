@@ -1,4 +1,4 @@
-"""recipe=transformer, and the LSA vectors in its embedding."""
+"""These tests cover recipe=transformer and the LSA vectors in its embedding."""
 
 import json
 from pathlib import Path
@@ -22,7 +22,7 @@ def lsa_table(run):
     return Predictor.load(run).model.members["transformer"].encoder.embedding.lsa.table
 
 
-def test_it_is_a_transformer_alone_and_short_texts_get_no_lsa(cli):
+def test_the_recipe_has_no_linear_member_and_short_texts_get_no_lsa(cli):
     cli("train", "experiment=demo", "recipe=transformer", "hydra.run.dir=run").ok()
     result = result_of("run")
     assert result["test_accuracy"] > 0.9
@@ -38,7 +38,8 @@ def test_the_adversary_lets_a_model_learn_from_few_short_texts(cli):
 
 def test_words_of_the_same_texts_get_similar_vectors():
     rng = np.random.default_rng(0)
-    rows = [rng.integers(20, size=12) + 20 * (n % 3) for n in range(300)]  # three topics
+    # The rows belong to three topics.
+    rows = [rng.integers(20, size=12) + 20 * (n % 3) for n in range(300)]
     torch.manual_seed(0)
     keys, vectors = ngram_vectors(rows, LsaConfig(width=3, ngrams=60))
     assert keys.tolist() == list(range(PRIME, PRIME + 60))
@@ -67,7 +68,7 @@ def test_the_vectors_stay_fixed_through_training_a_resume_and_an_update(cli, mon
 
 
 @pytest.mark.slow
-def test_an_export_takes_vectors_of_two_columns_for_no_logits(cli):
+def test_an_export_does_not_mistake_two_column_lsa_vectors_for_logits(cli):
     cli("train", *WITH_LSA, "model.lsa_width=2", "hydra.run.dir=run").ok()
     cli("sentilab", "export", "run").ok()
     [whole], [exported] = (Predictor.load(at).predict("Not dull.") for at in ("run", "run/export"))
@@ -86,14 +87,14 @@ def test_unlabeled_text_gives_vectors_to_its_words_and_test_text_does_not(cli):
     def knows_its_last_pair(text):
         (row,) = Predictor.load("run").spec.tokenizer.encode([text])
         keys = ngram_keys(torch.tensor(row[None]).long())
-        return bool(lsa_table("run").find(keys[0, -2, 1:2])[1])  # the last token is a marker
+        return bool(lsa_table("run").find(keys[0, -2, 1:2])[1])  # The last token is a marker.
 
     assert knows_its_last_pair("film good")
     assert not knows_its_last_pair("film 7 bad")
 
 
 @pytest.mark.slow
-def test_it_exports_whole_and_pruned(cli):
+def test_a_transformer_with_lsa_exports_whole_and_pruned(cli):
     cli("train", *WITH_LSA, "hydra.run.dir=run").ok()
     texts = load_demo(1).test.texts[:50]
 

@@ -9,7 +9,7 @@ CLASSES = "abcdef"
 
 
 def write(name, sizes, seed):
-    """Synthetic. The classes share most of their words, so each has much to lose to another."""
+    """Write synthetic rows whose classes share most of their words, and are easily confused."""
     rng, lines = random.Random(seed), ["text,label"]
     for label, size in zip(CLASSES, sizes, strict=False):
         for _ in range(size):
@@ -33,13 +33,14 @@ def update(cli, name, *words):
     return cli("train", "init_from=parent", *files, *words, f"hydra.run.dir={name}").ok()
 
 
-def test_slanted_rows_cost_the_other_classes_nothing(cli, parent):
+def test_an_update_on_imbalanced_rows_keeps_the_parents_accuracy(cli, parent):
     outcome = update(cli, "replayed")
     assert "Training on 360 of the earlier model's rows too" in outcome.err
     assert f"Parent         {parent:.2%} on the same 1,200 rows" in outcome.out
     assert "mistyped" not in outcome.err
 
-    write("old.csv", [60] * 6, seed=3)  # rows that have changed are not the parent's
+    # Once the file has changed, its rows do not count as the parent's.
+    write("old.csv", [60] * 6, seed=3)
     assert "earlier model's rows" not in update(cli, "alone").err
     update(cli, "unguarded", "init_rows=false")
     for name in ("replayed", "alone"):

@@ -1,4 +1,4 @@
-"""What a checkpoint answers, and training a finished run further."""
+"""These tests predict with checkpoints, and train finished runs further."""
 
 import shlex
 import shutil

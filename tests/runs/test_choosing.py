@@ -1,4 +1,4 @@
-"""Which run a command takes, and when a sweep has a winner."""
+"""These tests check which run a command chooses, and when a sweep has a winner."""
 
 import json
 import shutil
@@ -52,7 +52,7 @@ def test_an_unranked_sweep_says_so_at_its_start_and_has_no_winner(cli, words, re
     assert not compared["ranked"]
 
 
-def test_sizes_rank_on_a_validation_file_that_they_share(cli):
+def test_runs_of_different_training_sizes_are_ranked_on_a_shared_validation_file(cli):
     rows = (
         f"it was {('bad', 'good')[n % 2]} {n},{('negative', 'positive')[n % 2]}\n"
         for n in range(30)

@@ -1,4 +1,4 @@
-"""Different code is a different setting."""
+"""Runs that were trained by different code must count as different settings."""
 
 import json
 import shutil
@@ -18,7 +18,7 @@ PLAIN = [*TINY, "recipe=reference", "trainer.epochs=1"]
 
 @pytest.fixture
 def source(tmp_path, monkeypatch):
-    """A stand-in for the package, whose files a test may edit."""
+    """Return a stand-in for the package's source folder, whose files a test may edit."""
     package = tmp_path / "checkout" / "stand_in"
     for name in ("__init__.py", "model/attention.py", "analysis/report.py"):
         (package / name).parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +49,7 @@ def test_a_finished_runs_folder_is_refused_after_an_edit(cli, source):
     cli(*single).ok(), cli(*sweep).ok()
     (source / "analysis/report.py").write_text("x = 2\n")
     (source / "model/attention.py").write_bytes(b"x = 1\r\n")
-    assert "already finished" in cli(*single).ok().err  # Neither of those changes a result.
+    assert "already finished" in cli(*single).ok().err  # Neither edit can change a result.
 
     (source / "model/attention.py").write_text("x = 2\n")
     for words in (single, sweep):

@@ -25,7 +25,7 @@ def zero_the_middle(path):
 
 
 def follow(cli, outcome):
-    """The command that ends the message."""
+    """Run the command that an error message suggests at its end."""
     return cli(*shlex.split(outcome.err.rpartition(": ")[2])).ok()
 
 
@@ -82,7 +82,7 @@ def test_without_its_data_a_run_says_what_is_lost_and_keeps_its_result(cli):
 
 
 @pytest.mark.parametrize("step", ["linear", "train"])
-def test_a_damaged_checkpoint_is_set_aside_and_its_step_taken_again(
+def test_a_damaged_checkpoint_is_set_aside_and_its_stage_is_trained_again(
     cli, tiny_run, monkeypatch, step
 ):
     with monkeypatch.context() as patch:
@@ -95,7 +95,7 @@ def test_a_damaged_checkpoint_is_set_aside_and_its_step_taken_again(
     assert same_weights("run", tiny_run) and Path(f"{file}.damaged").exists()
 
 
-def test_a_model_outlives_its_runs_result(cli, run):
+def test_a_model_still_loads_when_its_runs_result_is_damaged(cli, run):
     zero_the_middle(run / "result.json")
     cli("train", "resume=run").refused("figures are lost", str(run / "model"))
     cli("predict", "--checkpoint", run, "good").ok()
@@ -140,7 +140,7 @@ def test_labels_may_be_renamed_by_hand(run):
 
 
 def test_an_unusable_or_damaged_cache_costs_only_time(cli, tiny_run, monkeypatch):
-    Path("file").touch()  # even root can make no folder here
+    Path("file").touch()  # Not even root can make a folder inside a file.
     for number, cache in enumerate(["file/cache", "cache", "cache"]):
         monkeypatch.setenv("SENTILAB_CACHE", cache)
         for file in filter(Path.is_file, Path("cache").rglob("*")):

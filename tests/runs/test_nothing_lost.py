@@ -24,7 +24,7 @@ from sentilab.runs.folder import RunFolder
 from sentilab.training.scoring import Validation
 from sentilab.training.trainer import Trainer
 
-# Dropout, accumulation and a schedule, and long enough to be caught in the middle.
+# This run has dropout, accumulation and a schedule, and is long enough to be interrupted.
 LONG = [*TINY, "model.dropout=0.1", "model.attention_dropout=0.1", "trainer.epochs=3"]
 LONG += ["data.train_size=400", "trainer.batch_size=4", "trainer.accumulation=2"]
 
@@ -55,7 +55,7 @@ def test_every_kind_of_stop_resumes_to_the_same_bits(cli):
     assert result_of("unbroken")["history"] == result_of("broken run")["history"]
 
 
-def test_a_run_resumes_from_within_each_of_its_steps(cli, small_imdb, monkeypatch):
+def test_a_run_resumes_from_within_each_of_its_stages(cli, small_imdb, monkeypatch):
     settings = [*ALONE, *TINY, f"data.path={small_imdb}", "data.train_size=80"]
     settings += ["steps.pretrain.token_budget=1", "steps.linear_probe=true"]
     cli("train", *settings, "hydra.run.dir=unbroken").ok()

@@ -25,7 +25,7 @@ from sentilab.tasks import TASKS
 ROOT = Path(__file__).parents[1] / "samples"
 SAMPLES = sorted(path.parent for path in ROOT.glob("v?/*/result.json"))
 CHILD = "experiment=demo", "data.train_size=24", "data.test_size=8", "trainer.device=cpu"
-# They trained with settings that have since been removed.
+# These samples were trained with settings that have since been removed.
 RETIRED = {"v1/best", "v2/mlm", "v3/fast", "v4/folds", "v4/gate", "v4/mixed", "v4/update"}
 
 
@@ -102,9 +102,9 @@ def test_a_stored_language_model_writes_what_it_wrote(cli, sample):
 @each_sample()
 def test_stored_checkpoints_lead_to_the_same_model_or_to_a_command_that_goes_on(cli, sample):
     run, stored = shutil.copytree(sample, Path("run")), result_of(sample)
-    # As if it had stopped just before saving its model.
+    # Make the run look as if it had stopped just before saving its model.
     (run / "result.json").write_text(json.dumps(stored | {"status": "interrupted"}))
-    for rows in sample.glob("rows.*"):  # its config names them without a folder
+    for rows in sample.glob("rows.*"):  # The sample's config names these files without a folder.
         shutil.copy(rows, rows.name)
     shutil.rmtree(run / "model")
     outcome = cli("train", f"resume={run}")

@@ -58,7 +58,7 @@ def test_appended_rows_are_learned_and_no_learned_row_is_held_out(cli, parent):
     cli("sentilab", "evaluate", "child", "--errors", "mistakes.csv").ok()
 
 
-def test_a_grandparents_rows_count_through_a_copied_model(cli, parent):
+def test_a_grandparents_rows_count_as_seen_through_a_copied_model(cli, parent):
     train, val, _ = rows_of(parent)
     other = write("other.csv", range(1000, 1100))
     cli("train", "init_from=old", f"data.path={other}", "hydra.run.dir=child").ok()
@@ -68,14 +68,14 @@ def test_a_grandparents_rows_count_through_a_copied_model(cli, parent):
     assert "There are 0 validation rows in place of" in result_of("last")["warnings"][0]
 
 
-def test_a_language_models_rows_count_however_it_split_them(cli):
+def test_a_language_models_rows_count_as_seen_however_it_split_them(cli):
     own = f"data.path={write('own.csv', range(200))}", "trainer.epochs=1", "model.d_model=16"
     cli("train", *own, "recipe=mlm", "model.num_heads=2", "hydra.run.dir=mlm").ok()
     cli("train", *own, "init_from=mlm", "data.seed=1", "hydra.run.dir=child").ok()
     assert list(rows_of("child")) == list(rows_of("mlm"))
 
 
-def test_a_given_test_stays_whole_and_its_warning_goes_wherever_its_score_does(cli, parent):
+def test_a_test_file_with_seen_rows_stays_whole_and_every_score_carries_a_warning(cli, parent):
     train, _, _ = rows_of(parent)
     learned = [n for n in range(300) if row(n)[0] in train][:30]
     write("test.csv", [*learned, *range(2000, 2020)]), write("new.csv", range(1000, 1060))
@@ -118,7 +118,7 @@ def test_evaluate_counts_the_seen_rows_and_scores_the_others(cli, parent):
     expected = 240, result_of(parent)["test_accuracy"]
     assert evaluated(parent)[:2] == expected
     assert "240 of these 300 rows" in evaluated(parent)[2]
-    Path("old/model/seen_texts.npz").unlink()  # as in older releases
+    Path("old/model/seen_texts.npz").unlink()  # Older releases did not write this file.
     assert evaluated(parent)[:2] == expected
     seen, _, notices = evaluated(shutil.copytree("old/model", "copy"))
     assert seen is None and "cannot be recognised" in notices
@@ -159,9 +159,10 @@ def test_changed_data_is_named_and_changes_nothing(cli, monkeypatch, finished):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_whatever_was_seen_no_row_is_lost_and_none_rises_above_its_role(seed):
+def test_splits_lose_no_row_and_never_test_on_a_parents_training_or_validation_rows(seed):
     rng = np.random.default_rng(seed)
-    texts = [f"text {n}" for n in rng.integers(300, size=rng.integers(30, 300))]  # with copies
+    # Some of these texts are repeated.
+    texts = [f"text {n}" for n in rng.integers(300, size=rng.integers(30, 300))]
     rows = Rows(texts, rng.integers(3, size=len(texts)))
     inherited, highest = NOTHING_SEEN, dict.fromkeys(texts, Role.NEW)
     for role in rng.permutation([Role.TESTED, Role.VALIDATED, Role.TRAINED]):

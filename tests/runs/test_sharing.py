@@ -1,4 +1,4 @@
-"""What a run leaves behind can be shared, and still works once its project has been moved."""
+"""A run's files must be safe to share, and must still work after their project is moved."""
 
 import shutil
 from pathlib import Path

@@ -32,7 +32,7 @@ def measured(cli, run, file):
 
 
 @pytest.mark.parametrize("recipe", [["recipe=linear"], ["recipe=fast"]])
-def test_a_few_scores_keep_the_parents_line_and_interval(cli, recipe):
+def test_an_update_on_few_scores_keeps_the_parents_calibration_and_interval(cli, recipe):
     for seed, (name, count) in enumerate({"old": 600, "new": 40, "check": 500}.items()):
         write_csv(f"{name}.csv", "text,score", with_scores(count, seed))
     cli("train", *PARENT, *recipe).ok()

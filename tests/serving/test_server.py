@@ -1,4 +1,4 @@
-"""`sentilab serve`, over loopback."""
+"""These tests send requests to `sentilab serve` over loopback."""
 
 import json
 import shutil
@@ -38,7 +38,7 @@ def ask(port, body=None, path="/predict", headers=None):
 
 @pytest.fixture
 def served(demo_run, request):
-    """In this process, so that a test can hold the model up and see its batches."""
+    """Serve a model in this process, so that a test can block the model and see its batches."""
     from sentilab.serving.app import create_app
     from sentilab.serving.server import listen
 
@@ -76,7 +76,8 @@ def test_waiting_requests_share_a_batch_and_keep_their_own_answers(served, demo_
     served.free.clear()
     with ThreadPoolExecutor(len(bodies)) as pool:
         replies = pool.map(lambda body: ask(served.port, body), bodies)
-        wait_until_waiting(served.port, 24)  # so /health answers while the model is busy
+        # This shows that /health answers while the model is busy.
+        wait_until_waiting(served.port, 24)
         refusal = ask(served.port, {"texts": ["One too many."]})
         served.free.set()
     assert refusal == (503, {"detail": "The queue is full. Try again shortly."})
@@ -105,14 +106,17 @@ def test_clients_that_leave_free_the_queue_and_are_not_scored(served, monkeypatc
         wait_until_waiting(served.port, 2)
         served.free.set()
     assert live.result()[0] == 200
-    assert served.batches == [3, 2]  # the first had reached the model already
+    assert served.batches == [3, 2]  # The first request had already reached the model.
 
 
-def test_programs_and_its_own_page_are_answered_but_not_other_sites(served):
+def test_requests_from_programs_and_the_servers_own_page_are_answered_but_not_cross_site_ones(
+    served,
+):
     def status(headers):
         return ask(served.port, {"texts": ["Fine."]}, headers=headers)[0]
 
-    assert status({"Content-Type": "application/x-www-form-urlencoded"}) == 200  # as from curl -d
+    # This is the content type that `curl -d` sends.
+    assert status({"Content-Type": "application/x-www-form-urlencoded"}) == 200
     for host in ("127.0.0.1:8000", "localhost:9000", "[::1]:8000", "localhost"):
         assert status({"Host": host, "Origin": f"http://{host}"}) == 200
     for origin in ("https://other.test", "null", "http://127.0.0.1:1", ""):
@@ -145,14 +149,15 @@ def test_a_bad_request_gets_its_cause_in_json(served):
     for body in bad:
         status, reply = ask(served.port, body)
         assert (status, type(reply["detail"])) == (422, str), body
-    for body in (b" " * 4_000_001, [b" " * 2_000_001] * 2):  # with its length, and in chunks
+    # The first body is sent with its length, and the second in chunks.
+    for body in (b" " * 4_000_001, [b" " * 2_000_001] * 2):
         assert ask(served.port, body)[0] == 413
     assert ask(served.port, {"texts": []}) == (200, {"predictions": []})
     described = ask(served.port, path="/openapi.json")[1]["paths"]["/predict"]["post"]
     assert [*described["responses"]] == ["200", "403", "413", "415", "422", "503"]
 
 
-def test_no_text_gives_a_500(served):
+def test_unusual_characters_never_cause_a_server_error(served):
     rng = np.random.default_rng(0)
     pieces = [
         "\0",
@@ -231,7 +236,8 @@ def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(served):
         assert page.is_visible("#unread")
 
         page.fill("#text", "wonderful " * 10_000)
-        playwright.expect(page.get_by_role("status")).to_be_empty()  # it was about another text
+        # The earlier answer was about another text.
+        playwright.expect(page.get_by_role("status")).to_be_empty()
         served.free.clear()
         served.batches.clear()
         for _ in range(3):
@@ -239,7 +245,8 @@ def test_the_page_works_by_keyboard_on_a_phone_and_keeps_text_as_text(served):
         wait_until_waiting(served.port, 1)
         served.free.set()
         playwright.expect(page.locator("#words s")).to_contain_text("[…]")
-        assert len(served.batches) == 2  # one prediction, and one explanation
+        # One batch is the prediction, and the other is the explanation.
+        assert len(served.batches) == 2
         page.context.set_offline(True)
         page.keyboard.press("Control+Enter")
         playwright.expect(page.get_by_role("alert")).to_contain_text("does not answer")
@@ -266,7 +273,8 @@ def test_several_labels_and_scores_are_served_and_shown(served):
     with playwright.sync_playwright() as driver:
         page = driver.chromium.launch(executable_path=path).new_page()
         page.goto(f"http://127.0.0.1:{served.port}/")
-        playwright.expect(page.locator("#text")).to_be_focused()  # autofocus may follow the load
+        # Autofocus may come after the page has loaded.
+        playwright.expect(page.locator("#text")).to_be_focused()
         page.keyboard.press("Control+Enter")
         playwright.expect(page.get_by_role("alert")).to_have_text("Type a text first.")
         page.fill("#text", text)

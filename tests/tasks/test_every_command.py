@@ -1,4 +1,4 @@
-"""Several labels and scores work wherever classes do."""
+"""Multi-label classification and regression must work wherever classification does."""
 
 import shutil
 from pathlib import Path
@@ -58,7 +58,7 @@ def numbers_in(answer):
     return answer.get("probabilities") or [answer["score"], *answer["interval"]]
 
 
-def test_the_default_learns_it_and_predicts_in_its_form(cli, task):
+def test_the_default_recipe_learns_each_task_and_predicts_in_its_format(cli, task):
     result = result_of(task.run)
     assert (result["task"], result["test_accuracy"]) == (task.name, None)
     assert task.is_good(result[f"test_{task.metric}"])
@@ -83,7 +83,7 @@ def test_a_file_is_scored_as_its_texts_are(cli, task):
     assert not any(list(empty.values())[1:])
 
 
-def test_evaluate_repeats_the_result_and_it_and_audit_find_wrong_labels(cli, task):
+def test_evaluate_repeats_the_result_and_both_evaluate_and_audit_find_wrong_labels(cli, task):
     [found] = cli("sentilab", "evaluate", task.run, "--json", "--errors=own.csv").json_lines()
     assert found[task.metric] == pytest.approx(result_of(task.run)[f"test_{task.metric}"])
     rows = task.rows(150, seed=1)
@@ -97,7 +97,7 @@ def test_evaluate_repeats_the_result_and_it_and_audit_find_wrong_labels(cli, tas
     cli("sentilab", "probe", task.run).refused("for classes")
 
 
-def test_the_report_shows_its_figures(cli, task):
+def test_the_report_shows_each_tasks_metrics(cli, task):
     cli("sentilab", "report", task.run, "-o", "page.html", "--plots=png").ok()
     text = in_browser("page.html")["text"]
     assert "drawn at random" in text
@@ -107,7 +107,7 @@ def test_the_report_shows_its_figures(cli, task):
         assert "Spearman" in text and any(Path().rglob("predicted-against-true-scores.png"))
 
 
-def test_its_export_answers_alike_with_and_without_sentilab(cli, task, monkeypatch, capfd):
+def test_each_tasks_export_answers_alike_with_and_without_sentilab(cli, task, monkeypatch, capfd):
     cli("sentilab", "export", task.run, "-o", "export").ok()
     ours, theirs = (
         cli("predict", "--json", "--checkpoint", model, task.text).json_lines()[0]
@@ -123,7 +123,7 @@ def test_its_export_answers_alike_with_and_without_sentilab(cli, task, monkeypat
 
 
 @pytest.mark.parametrize("recipe", ["nbsvm", "transformer", "reference", "best", "pretrained"])
-def test_every_recipe_takes_it(cli, task, recipe, request):
+def test_every_recipe_trains_on_each_task(cli, task, recipe, request):
     words = [*SMALL, *NARROW]
     if recipe == "best":
         words += ["steps.pretrain.token_budget=2000"]
@@ -135,7 +135,7 @@ def test_every_recipe_takes_it(cli, task, recipe, request):
     assert task.is_good(result_of("run")[f"test_{task.metric}"])
 
 
-def test_folds_searches_and_sweeps_go_by_its_metric(cli, task):
+def test_folds_searches_and_sweeps_use_each_tasks_metric(cli, task):
     words = f"data.path={task.file}", "recipe=linear", *SMALL
     assert "Out of fold" in cli("train", *words, "data.folds=3", "hydra.run.dir=folds").ok().out
     low, high = result_of("folds")["val_interval"]
@@ -151,7 +151,7 @@ def test_folds_searches_and_sweeps_go_by_its_metric(cli, task):
         cli("sentilab", "report", folder).ok()
 
 
-def test_it_is_rebuilt_from_its_checkpoints(cli, task):
+def test_each_tasks_model_is_rebuilt_from_its_checkpoints(cli, task):
     shutil.copytree(task.run, "run", ignore=shutil.ignore_patterns("model"))
     cli("train", "resume=run").ok()
     assert Predictor.load("run").predict(task.text) == Predictor.load(task.run).predict(task.text)

@@ -1,4 +1,4 @@
-"""Several labels for a text."""
+"""These tests cover multi-label classification."""
 
 import json
 import shlex
@@ -38,7 +38,7 @@ def rows_in(*words):
 
 
 def as_choices(spelled):
-    """Label Studio writes a single choice bare."""
+    """Return the rows as Label Studio exports them, where a single choice is a plain string."""
     return [(a, b[0] if len(b) == 1 else spelled({"choices": b})) for a, b in ROWS]
 
 
@@ -103,7 +103,7 @@ def test_joined_names_are_refused_with_the_override_that_reads_them(cli, separat
     assert rows_in("data.path=rows.csv", override) == ROWS
 
 
-def test_joined_numbers_ask_too_and_joined_names_can_stay_classes(cli):
+def test_joined_numbers_raise_a_question_and_joined_names_can_stay_single_classes(cli):
     rows = [(text, ",".join(str(NAMES.index(x)) for x in labels)) for text, labels in ROWS]
     write_csv("rows.csv", "text,label", rows)
     cli("sentilab", "inspect", "rows.csv").refused("data.label_separator")
@@ -128,7 +128,7 @@ def test_a_null_is_unlabeled_and_a_list_of_flags_is_read_by_position(cli):
     cli("train", f"data.path={write_lists('votes.jsonl', votes)}").refused("flags or votes")
 
 
-def test_f1_is_scikit_learns_and_a_rows_score_gives_its_error():
+def test_f1_matches_scikit_learn_and_row_scores_give_its_standard_error():
     rng = np.random.default_rng(0)
     probabilities = rng.beta(0.3, 1, (400, 6))
     answers = get_task("multilabel").answers(probabilities, rng.random((400, 6)) < probabilities)
@@ -149,10 +149,12 @@ def test_calibration_is_recovered_and_a_rare_label_keeps_near_the_common_thresho
     slope, offsets = fit_platt(logits, targets)
     assert [slope, *offsets[:2]] == pytest.approx([2, 1, -1], abs=0.3)
     probabilities = sigmoid(slope * logits + offsets)
-    probabilities[:2, 2], targets[:2, 2] = 0.99, True  # any threshold suits these two alike
+    # Every threshold gives the same result on these two rows.
+    probabilities[:2, 2], targets[:2, 2] = 0.99, True
     easy, hard, rare = fit_thresholds(probabilities, targets)
     assert hard < 0.3 < 0.4 < easy < 0.6
-    assert rare < 0.35  # near the common one, and not in the middle of its own plateau
+    # The threshold stays near the common one, and not in the middle of its plateau.
+    assert rare < 0.35
 
 
 def test_two_labels_are_not_each_others_opposite_in_a_run_or_its_export(cli):

@@ -1,4 +1,4 @@
-"""Scores with an outlier, a skew, a unit or a few cells that are no numbers."""
+"""These tests cover scores with an outlier, a skew, a unit or a few non-numeric cells."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ def scores_in(cells, *words):
 
 @pytest.mark.parametrize("odd", [9999, -500])
 @pytest.mark.parametrize("words", [[], ["data.folds=3"]])
-def test_one_odd_score_is_named_and_changes_little(cli, odd, words):
+def test_one_outlying_score_is_named_and_barely_changes_the_model(cli, odd, words):
     write_csv("rows.csv", "text,score", [*ROWS, ("Total", odd)])
     assert f"{odd} in line 402" in cli("train", *LINEAR, *words, "data.test_size=0").ok().err
     assert np.abs(predictions()[0] - SCORES).mean() < 0.4
@@ -52,7 +52,7 @@ def test_skewed_scores_are_learned_at_every_size_and_export(cli, words):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_ordinary_scores_are_neither_compressed_nor_odd(seed):
+def test_ordinary_scores_are_neither_compressed_nor_called_outliers(seed):
     rng = np.random.default_rng(seed)
     stars = rng.choice([1.0, 2, 3, 4, 5], 500, p=[0.02, 0.02, 0.06, 0.2, 0.7])
     for scores in (stars, rng.normal(size=500), rng.random(30), np.array([1.0, 2.0])):

@@ -1,4 +1,4 @@
-"""Scores, and classes that have an order."""
+"""These tests cover regression and ordinal classes."""
 
 import numpy as np
 import pytest
@@ -100,7 +100,7 @@ def test_an_update_stays_a_regression_in_its_parents_units(cli):
     assert answer.score == pytest.approx(-300, abs=80)
 
 
-def test_stars_get_the_error_and_kappa_and_a_matrix_in_their_order(cli):
+def test_star_ratings_get_mean_error_kappa_and_an_ordered_confusion_matrix(cli):
     write_csv("train.csv", "text,stars", [(t, round(s) + 10) for t, s in ROWS if round(s) != -1])
     write_csv("test.csv", "text,stars", [(t, round(s) + 10) for t, s in with_scores(100, 1)])
     words = "data.path=train.csv", "data.test_path=test.csv", "recipe=linear"

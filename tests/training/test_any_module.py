@@ -1,4 +1,4 @@
-"""The Trainer without the rest of the product."""
+"""These tests use the Trainer without the rest of sentilab."""
 
 import re
 import shutil

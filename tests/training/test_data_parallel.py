@@ -1,4 +1,4 @@
-"""Two CPU processes on loopback."""
+"""These tests train in two CPU processes that communicate over loopback."""
 
 import os
 import re
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals a
 # 145 training rows leave a last batch of one, so that the second process goes without.
 EXACT = ["trainer.precision=fp32", "data.train_size=165", "data.val_size=20", "data.test_size=501"]
 RANDOM_CHANGES = ["trainer.token_masking=0.1", "trainer.batch_size=8", "trainer.accumulation=2"]
-EXACT += ["model.ffn=gelu"]  # at ReLU's kink, a rounding error can switch a unit on
+EXACT += ["model.ffn=gelu"]  # At ReLU's kink, a rounding error can switch a unit on.
 NO_DROPOUT = ["model.pooling_dropout=0"]
 TWO = "trainer.devices=2"
 
@@ -51,7 +51,7 @@ def worker_of(run):
 
 def test_two_processes_match_one_and_score_each_test_row_once(cli):
     lines = (
-        f"{'word ' * (n % 3 * 50)}{n} {word}\t{word}"  # some long enough for snippets
+        f"{'word ' * (n % 3 * 50)}{n} {word}\t{word}"  # Some texts are long enough for snippets.
         for n, word in enumerate(["good", "bad"] * 333)
     )
     Path("own.tsv").write_text("\n".join(["text\tlabel", *lines]))
@@ -80,7 +80,7 @@ def test_two_processes_match_one_and_score_each_test_row_once(cli):
 def test_a_masked_model_in_two_processes_matches_one_and_both_leave_together(cli, monkeypatch):
     destroy = torch.distributed.destroy_process_group
 
-    def as_with_nccl():  # it returns only once the other process has called it too
+    def as_with_nccl():  # With NCCL, this call returns only once the other process has made it too.
         assert psutil.Process(worker_of("two")).wait(timeout=100) == 0
         destroy()
 
@@ -172,7 +172,9 @@ def test_each_process_draws_its_own_dropout(monkeypatch):
         (["trainer.batch_size=1024", "trainer.devices=1024"], "this machine has"),
     ],
 )
-def test_what_cannot_be_shared_out_says_so_at_the_start(cli, settings, named):
+def test_settings_that_cannot_run_in_several_processes_are_refused_at_the_start(
+    cli, settings, named
+):
     cli("train", *TINY, *settings).refused(named)
     assert not Path("outputs").exists()
 
@@ -189,6 +191,6 @@ print(group())
 
 @pytest.mark.slow
 def test_the_process_group_is_freed_before_python_exits(tmp_path):
-    """Its threads would otherwise abort a finished worker now and then."""
+    """Guard against the group's threads, which can abort a finished worker at exit."""
     command = sys.executable, "-c", LEAVING
     assert subprocess.check_output(command, cwd=tmp_path, text=True).strip() == "None"

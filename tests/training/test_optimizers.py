@@ -1,4 +1,4 @@
-"""Muon, a user's optimiser, and the limits on training."""
+"""These tests cover Muon, a user's optimiser, and the limits on training."""
 
 import shutil
 import sys
@@ -114,14 +114,15 @@ def test_tensorboard_gets_the_gradient_norm_before_clipping_and_the_speed(cli):
 
 
 def test_a_resumed_curve_never_doubles_back(cli, monkeypatch):
-    """A killed run has logged points beyond its last checkpoint."""
+    """Imitate a killed run, which has logged points beyond its last checkpoint."""
     with monkeypatch.context() as patch:
         save = Checkpointing.save
         patch.setattr(Checkpointing, "save", lambda *a: position("run") or save(*a))
         interrupt_once(patch, Trainer, "_update", 16)
         assert cli("train", *PLAIN, "trainer.log_every=1", "hydra.run.dir=run").code
     for number, file in enumerate(Path("run/tensorboard").iterdir()):
-        shutil.move(file, file.with_name(f"events.out.tfevents.0.{number}"))  # It is read first.
+        # With this name, the file is read first.
+        shutil.move(file, file.with_name(f"events.out.tfevents.0.{number}"))
     cli("train", "resume=run").ok()
     points = ServersAccumulator("run/tensorboard").Reload().Tensors("train/loss")
     assert [point.step for point in points] == list(range(1, 21))

@@ -21,5 +21,5 @@ def test_a_batch_that_exceeds_the_memory_is_halved_until_it_fits():
         return compute_logits(model, rows, forward=forward)
 
     np.testing.assert_allclose(within(100), compute_logits(model, rows), atol=1e-5)
-    with pytest.raises(torch.OutOfMemoryError):  # not even one text fits
+    with pytest.raises(torch.OutOfMemoryError):  # Not even one text fits.
         within(10)

@@ -29,7 +29,7 @@ def test_accumulation_equals_a_larger_batch(cli, embedding_lr):
         )
 
 
-def test_the_test_curve_changes_nothing(cli):
+def test_scoring_the_test_rows_each_epoch_does_not_change_training(cli):
     for shown in (True, False):
         cli(
             "train",
@@ -69,7 +69,7 @@ def test_clipping_bounds_the_gradient_that_adam_sees(cli):
         ("cosine", [0.5, 1, 0.854, 0.5]),
     ],
 )
-def test_schedules(schedule, expected):
+def test_each_schedule_gives_the_expected_learning_rate_factors(schedule, expected):
     config = TrainerConfig(schedule=schedule, warmup=0.2)
     assert [schedule_factor(config, at, 10) for at in (0, 2, 4, 6)] == pytest.approx(
         expected, abs=1e-3

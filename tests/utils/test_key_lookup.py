@@ -19,7 +19,7 @@ def test_a_hash_index_finds_what_a_binary_search_finds(size):
     assert rows[known].tolist() == expected_rows[expected].tolist()
 
 
-def test_a_table_forgets_its_index_with_its_keys():
+def test_replacing_a_tables_keys_rebuilds_its_index():
     table, keys = NgramTable(torch.arange(10), torch.zeros(10, 2)), torch.arange(2000)
     assert table.find(keys)[1].sum() == 10
     table.keys = torch.arange(500, 600)
