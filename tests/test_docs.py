@@ -1,4 +1,4 @@
-"""Each page is followed from top to bottom, on tiny synthetic stand-ins for its data and models."""
+"""These tests follow each docs page from top to bottom, with tiny synthetic data and models."""
 
 import re
 import shlex
@@ -17,11 +17,11 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "conf/README.md"]
 PAGES += sorted(ROOT.glob("docs/*.md"))
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n((?s:.*?))^```', re.MULTILINE)
-# These need a cluster or a GPU, never end, or are no commands of ours.
+# These commands need a cluster or a GPU, never end, or are not sentilab's.
 NOT_RUN = re.compile(
     r"(make|pip|curl|tail|torchrun|\.ci/run)\b|.*(cluster=slurm|check-device cuda)"
 )
-# A folder of such a name is read in place of the hub's model.
+# A local folder with one of these names is read in place of the hub's model.
 MODELS = {
     "google-bert/bert-base-uncased": {},
     "intfloat/e5-small-v2": {},
@@ -33,6 +33,30 @@ MODELS = {
         "head": "ForSequenceClassification"
     },
 }
+# The stdout of each command must match its pattern. Only a new subcommand needs a new entry.
+PRINTS = {
+    "train": r"^Test (accuracy|loss|MAE|micro-F1) +\d|^Seeds +Validation",
+    "predict": r'^\w+ +[\d.]+%  \S|"confidence": [\d.]+',
+    "sentilab audit": r"^Suspect labels +\d",
+    "sentilab compare": r"^Verdict +\w|Verdict.*\n(.*\n)*.*(better|worse|tie)",
+    "sentilab evaluate": r"^Accuracy +(roughly )?[\d.]+%",
+    "sentilab export": r"/(export|transformers)$",
+    "sentilab generate": r"\w",
+    "sentilab inspect": r"^Rows +\d",
+    "sentilab probe": r"^negation +\d+/\d+",
+    "sentilab report": r"\.html$",
+    "sentilab serve": r"^http://127\.0\.0\.1:\d+$",
+}
+# A command with one of these words may warn that the listed keys have no effect. The tiny data is
+# too small to use unlabeled text, and the added trainer.epochs=1 overrules a token budget.
+MAY_HAVE_NO_EFFECT = {
+    "data.unlabeled=false,true": ["data.unlabeled"],
+    "sweep=ladder": ["data.unlabeled", "trainer.token_budget"],
+}
+# This finds the files and folders that a command line asks to have written.
+OUTPUT = re.compile(
+    r" (?:-o|--output|--errors|--to-label|--duplicates|hydra\.(?:run|sweep)\.dir)[ =](\S+)"
+)
 
 
 def name_of(page):
@@ -40,7 +64,7 @@ def name_of(page):
 
 
 def has_code(page):
-    """That of the tour is for developers, and runs these tests."""
+    """Return whether a page has code to run. The commands of development.md run these tests."""
     return page.name != "development.md" and BLOCK.search(page.read_text("utf-8"))
 
 
@@ -50,7 +74,7 @@ def stand_ins(tmp_path_factory, tiny_run, demo_run):
     for name, options in MODELS.items():
         publish(folder / name, **options)
     shutil.copytree(tiny_run, folder / "outputs/RUN")
-    shutil.copytree(demo_run, folder / "old")  # which has to reach 95%
+    shutil.copytree(demo_run, folder / "old")  # A page asks this run for 95% accuracy.
     table = pd.DataFrame({"text": rows.texts, "label": rows.targets})[:1000]
     table["label"] = table["label"].map({0: "negative", 1: "positive"})
     table["product_id"], table["date"] = table.index % 20, 1_700_000_000 + table.index
@@ -71,17 +95,49 @@ def stand_ins(tmp_path_factory, tiny_run, demo_run):
     return folder, {"texts": texts, "labels": labels, "flags": flags, "scores": rows.targets[:100]}
 
 
-def shortened(words):
-    """Only the amount of work changes."""
+def with_less_work(words):
+    """Return a command with less work to do, and with a free port if it is a server."""
     if words[1:2] == ["serve"]:
         return [*words, "--port", "0"]
     if words[0] != "train" or words[1:2] == ["resume=outputs/RUN"]:
         return words
-    sizes = "data.train_size=80", "data.test_size=20", "trainer.epochs=1"
+    sizes = ["data.train_size=80", "data.test_size=20", "trainer.epochs=1"]
     words = [re.sub(r"(trials=)\d+", r"\g<1>2", word).replace("=0,1,2", "=0,1") for word in words]
-    return words + [
-        size for size in sizes if "sweep=data_scale" not in words or "train_" not in size
-    ]
+    if "sweep=data_scale" in words:  # This sweep varies the training size itself.
+        sizes.remove("data.train_size=80")
+    if any(word.startswith("trainer.minutes=") for word in words):  # Epochs would overrule it.
+        sizes.remove("trainer.epochs=1")
+        words = [re.sub(r"(trainer.minutes=).+", r"\g<1>0.01", word) for word in words]
+    return words + sizes
+
+
+def run_and_check(cli, words):
+    """Run a command of the docs, and check its exit code, its messages and what it writes."""
+    line = " ".join(words)
+    command = " ".join(words[:2]) if words[0] == "sentilab" else words[0]
+    outputs = OUTPUT.findall(line)
+    assert not any(Path(name).exists() for name in outputs), f"{line} would replace a file."
+    outcome = cli(*words)
+    details = f"{line}\n{outcome.out}\n{outcome.err}"
+
+    is_worse = "--fail-if-worse" in words and "new model is worse" in outcome.out
+    assert outcome.code == (WORSE if is_worse else 0), details
+    assert "Traceback" not in details, details
+    allowed = {key for word in words for key in MAY_HAVE_NO_EFFECT.get(word, [])}
+    assert set(re.findall(r"(\S+) ha[sd] no effect", details)) <= allowed, details
+    if not (command == "predict" and outputs):  # The predictions then go to the file instead.
+        assert re.search(PRINTS[command], outcome.out, re.MULTILINE), details
+
+    if command in ("sentilab export", "sentilab report"):  # They print the paths that they wrote.
+        outputs += outcome.out.splitlines()
+    for run in re.findall(r"^Run {2,}(\S+)$", outcome.out, re.MULTILINE):
+        outputs += [f"{run}/result.json", f"{run}/model/model.safetensors"]
+    for path in map(Path, outputs):
+        assert has_content(path), f"{path} is missing or empty after {details}"
+
+
+def has_content(path):
+    return any(path.iterdir()) if path.is_dir() else path.is_file() and path.stat().st_size > 0
 
 
 @pytest.mark.slow
@@ -97,13 +153,13 @@ def test_a_page_works_as_written(page, stand_ins, small_imdb, cli, monkeypatch):
             Path(file).parent.mkdir(parents=True, exist_ok=True)
             with open(file, "a") as saved:
                 saved.write(code)
-        elif language == "python" and "onnxruntime" not in code:  # test_export.py runs that one
+        # test_export.py runs the block that uses onnxruntime.
+        elif language == "python" and "onnxruntime" not in code:
             exec(code, variables := dict(variables))
         elif language == "sh":
             for line in code.splitlines():
                 if not NOT_RUN.match(line):
-                    outcome = cli(*shortened(shlex.split(line, comments=True)))
-                    assert outcome.code in (0, WORSE), outcome.err
+                    run_and_check(cli, with_less_work(shlex.split(line, comments=True)))
                 if "--to-label todo.csv" in line:
                     pd.read_csv("todo.csv").assign(label="positive").to_csv("todo.csv", index=False)
 

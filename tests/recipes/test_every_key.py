@@ -1,9 +1,10 @@
-"""In every recipe, each key changes the run, or the user is told: by a refusal or a warning."""
+"""In every recipe, each key must change the run, or get a warning or an expected refusal."""
 
 import json
 import re
 from collections import Counter
 from dataclasses import replace
+from fnmatch import fnmatch
 from itertools import count
 from pathlib import Path
 
@@ -48,7 +49,7 @@ OWN["gpt"] = OWN["mlm"] = OWN["denoise"] = ["trainer.token_budget=1000", "model.
 OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
 OWN["transformer"] = ["trainer.token_budget=2400", "model.lsa_width=4"]
 OWN["mlm"] = [*OWN["mlm"], "model.ffn=moe", "model.experts=4", "model.mixer=ssm"]
-# These name a file, say how to read one, or choose hardware. Other tests show what they do.
+# These keys name a file, say how to read one, or choose hardware. Other tests cover them.
 ELSEWHERE = {
     f"data.{key}"
     for key in (
@@ -70,9 +71,9 @@ ELSEWHERE |= {
     "trainer.device",
     "trainer.devices",
     "trainer.threads",
-    "trainer.metric",  # and this ranks runs
+    "trainer.metric",  # This key only ranks runs.
 }
-# Any other number is doubled, or set to these if that would not show.
+# These keys get these values, since doubling them would not show. Other numbers are doubled.
 CHANGES = {
     "data.train_size": 14, "data.unlabeled_size": 2, "data.max_length": 8,
     "model.ngram_buckets": 7, "model.ngram_width": 3, "model.lsa_width": 3,
@@ -91,12 +92,28 @@ CHANGES = {
     "model.kv_heads": 1, "trainer.max_steps": 1, "trainer.betas": [0.5, 0.6],
 }  # fmt: skip
 
+# A recipe must refuse the changes that these patterns match, and no others.
+LANGUAGE_MODELS = "gpt", "mlm", "denoise"
+REFUSED_BY_LANGUAGE_MODELS = [
+    "data.folds", "data.keep_padding", "data.truncation", "steps.*",
+    "model.causal", "model.context", "model.kind", "model.reach",
+    "trainer.adversarial", "trainer.class_weights", "trainer.crop", "trainer.embedding_lr",
+    "trainer.label_smoothing", "trainer.snippets", "trainer.test_every_epoch",
+]  # fmt: skip
+FIXED_BY_A_PARENT = ["model.*", "tokenizer.*", "data.normalise", "data.strip_breaks"]
+# These keys only change how a model trains, so they may differ from those of its parent.
+FREE_OF_A_PARENT = [
+    "model.*dropout", "model.attention", "model.context", "model.gradient_checkpointing",
+    "model.options",
+]  # fmt: skip
+# A refusal may name these keys in words, as in "a causal model" for model.causal=true.
+NAMES_IN_WORDS = {"model.causal": "causal model", "model.kind": "nbsvm"}
 
 LABELS = "negative", "negative", "positive"
 
 
 def write_rows():
-    """Synthetic, and long enough to be cut and cropped. The labels are noise."""
+    """Write randomly labelled texts that are long enough to be truncated and cropped."""
     words = " ".join(load_demo(0).train.texts).replace(",", "").split()
     texts = [" ".join([*words[60 * n :][: 10 + n % 3 * 50], "<br /> end"]) for n in range(32)]
     rows = [f"{text},{LABELS[n * 7 // 3 % 3]}" for n, text in enumerate(texts[:24])]
@@ -122,9 +139,36 @@ def other_value(key, value, rules):
     )
 
 
+def must_refuse(recipe, config, key):
+    """Return whether the recipe, whose settings are `config`, must refuse a change to the key."""
+    refused, free = ["model.student", "init_weights", "task"], []
+    if config.init_from:
+        refused, free = [*FIXED_BY_A_PARENT, "task"], FREE_OF_A_PARENT
+        if recipe != "update":  # The parent is no classifier, so it fixes no pooling or head.
+            free = [*free, "model.pooling", "model.head"]
+    elif recipe in LANGUAGE_MODELS:
+        refused, free = [*refused, *REFUSED_BY_LANGUAGE_MODELS], ["task"]
+    elif config.model.positions == "relative":
+        refused += ["model.causal", "model.reach"]
+    if recipe == "gpt":
+        refused += ["trainer.token_masking"]
+    if recipe == "best":  # It has a student already, which can be turned off.
+        free = ["model.student"]
+    return any(fnmatch(key, one) for one in refused) and not any(fnmatch(key, one) for one in free)
+
+
+def names_key(message, key):
+    """Return whether the message names this very key, and not a longer one."""
+    names = key, NAMES_IN_WORDS.get(key, key)
+    return any(re.search(rf"(?<![\w.]){re.escape(name)}(?!\.?\w)", message) for name in names)
+
+
 @pytest.fixture
 def observe(monkeypatch):
-    """A run's model and metrics, and how often it saves, logs and calls a layer."""
+    """Return a function that trains a config and returns all that a setting could change.
+
+    That is the model, its metrics, and how often the run saves, logs and calls a layer.
+    """
     calls, numbers = Counter(), count()
     monkeypatch.setattr(callbacks.Checkpointing, "save", lambda *_: calls.update(["save"]))
     monkeypatch.setattr(callbacks.Monitoring, "_report", lambda *_: calls.update(["log"]))
@@ -133,7 +177,8 @@ def observe(monkeypatch):
     monkeypatch.setattr("sentilab.recipes.steps.linear_member.suit_lsa", lambda *_: True)
     monkeypatch.setattr("sentilab.recipes.steps.linear_member._suits_self_training", lambda _: True)
     monkeypatch.setattr("sentilab.recipes.steps.budget.TUNING_UPDATES", 1)
-    monkeypatch.setattr("sentilab.recipes.steps.supervised.LEARNED", 1e-9)  # noise is never learned
+    # Random labels would never count as learned.
+    monkeypatch.setattr("sentilab.recipes.steps.supervised.LEARNED", 1e-9)
     monkeypatch.setattr("os.fsync", lambda _: None)
 
     idle = set()
@@ -158,7 +203,7 @@ def observe(monkeypatch):
         idle.update(key for key, value in result.resolved.items() if value is None)
         return stored, result.history, result.n_test, result.test_loss, dict(calls)
 
-    run.idle = idle  # the keys that the last run found no use for, and would warn of
+    run.idle = idle  # The last run found no use for these keys, and would warn of them.
     return run
 
 
@@ -194,11 +239,15 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
         changed = with_values(config, {key: other_value(key, value, rules)})
         try:
             check(inherited(changed, parent, "parent", {key}) if parent else changed)
-        except UserError:
+        except UserError as refusal:
+            assert must_refuse(recipe, config, key), f"{key} was refused: {refusal}"
+            assert names_key(str(refusal), key), f"The refusal does not name {key}: {refusal}"
             continue
+        assert not must_refuse(recipe, config, key), f"{key} was not refused."
         if all(key in unused_settings(one, splits) for one in (config, changed)):
             unused[key] = flatten(changed)[key]
-        elif key in ("trainer.keep", "trainer.patience"):  # they wait for an epoch that is worse
+        # These keys act only after an epoch that is worse than an earlier one.
+        elif key in ("trainer.keep", "trainer.patience"):
             long = with_values(config, {"trainer.epochs": 3})
             other = with_values(long, {key: flatten(changed)[key]})
             if observe(long, worsening=True) == observe(other, worsening=True):
@@ -208,9 +257,11 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
         elif observe(changed) == usual and key not in observe.idle:
             ignored.append(key)
     assert not ignored, " ".join(ignored)
-    gate = {key: unused.pop(key) for key in ["data.unlabeled"] if key in unused}  # of some others
-    for changes in (unused, gate):
-        assert observe(with_values(config, changes)) == usual  # so the warnings are true
+    # data.unlabeled is changed by itself, since it can give other unused keys an effect.
+    switch = {key: unused.pop(key) for key in ["data.unlabeled"] if key in unused}
+    for changes in (unused, switch):
+        # The keys that are reported as unused must really change nothing.
+        assert observe(with_values(config, changes)) == usual
 
 
 def test_a_typed_key_without_effect_is_named_and_a_sweep_over_it_is_refused(cli):
