@@ -14,9 +14,9 @@ from sentilab.metrics import METRICS, Metric
 from sentilab.model.layouts import padding_mask
 from sentilab.recipes.recipe import Record, reads
 from sentilab.recipes.registry import RECIPES
-from sentilab.recipes.steps.ensembling import FittedMember, fit_ensemble, stacked, val_logits
-from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
-from sentilab.recipes.steps.transformer_member import new_member, train_member
+from sentilab.recipes.stages.ensembling import FittedMember, fit_ensemble, stack_members, val_logits
+from sentilab.recipes.stages.linear_member import LINEAR_SETTINGS, fit_linear
+from sentilab.recipes.stages.transformer_member import new_member, train_member
 from sentilab.tasks import TASKS
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import Classification
@@ -42,7 +42,7 @@ def with_naive_bayes(data, config, store):
     model.log_shares.copy_(torch.from_numpy(np.log(counts / counts.sum(axis=0))))
     bayes = FittedMember("bayes", model, val_logits(model, data), Record())
     priors = {"linear": (0.5, 100.0), "bayes": (0.5, 100.0)}
-    members = stacked([fit_linear(data, config, store), bayes], priors, data)
+    members = stack_members([fit_linear(data, config, store), bayes], priors, data)
     return fit_ensemble(members, data, config)
 
 
@@ -140,8 +140,8 @@ def test_a_new_metric_is_stored_and_ranks_a_sweep(cli, monkeypatch):
 
 
 class SameToken(NextToken):
-    def with_targets(self, batch):
-        asked = super().with_targets(batch).targets != IGNORE_INDEX
+    def add_targets(self, batch):
+        asked = super().add_targets(batch).targets != IGNORE_INDEX
         return Batch(batch.ids, batch.lengths, batch.ids.where(asked, IGNORE_INDEX))
 
 

@@ -34,7 +34,7 @@ from suite import default_run
 
 from sentilab import Predictor
 from sentilab.runs.folder import RunFolder
-from sentilab.utils.threads import using_threads
+from sentilab.utils.threads import use_threads
 
 ROUNDS, MAX_TEXTS, SHORT_TEXT = 7, 3000, "A fine film, but too long."
 CLIENTS = 1, 16, 64
@@ -137,7 +137,7 @@ def pin_to_one_core() -> Iterator[None]:
     threads, cores = [int(name) for name in os.listdir("/proc/self/task")], os.sched_getaffinity(0)
     for thread in threads:
         os.sched_setaffinity(thread, {min(cores)})
-    with using_threads(1):
+    with use_threads(1):
         yield
     for thread in os.listdir("/proc/self/task"):
         os.sched_setaffinity(int(thread), cores)

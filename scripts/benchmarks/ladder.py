@@ -43,8 +43,8 @@ def ladder(
         points[f"{number}. {rung.name}"] = rung.seconds, rung.scores("test", "accuracy")
     line = "Linear baseline: NBSVM", fmean(baseline.scores("test", "accuracy"))
     plot.parent.mkdir(parents=True, exist_ok=True)
-    with plots.styled():
-        plot.write_bytes(sweep_plots.ladder(points, line, "test", "accuracy").saved_as("png"))
+    with plots.report_style():
+        plot.write_bytes(sweep_plots.ladder(points, line, "test", "accuracy").to_bytes("png"))
 
     header, *rows = Ladder(rungs, baseline, "test", "accuracy").table()
     names = [*list(points)[1:], line[0]]

@@ -41,7 +41,7 @@ def tfidf(folder: Path, name: str) -> Measurements:
         targets, truth = (flags.transform(x.str.split("|")) > 0 for x in (targets, truth))
     else:
         targets, truth = targets.to_numpy(float), truth.to_numpy(float)
-    task = labelled_task(name).for_targets(targets, None, DataConfig())
+    task = labelled_task(name).fit_target_scale(targets, None, DataConfig())
     words = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
     features = words.fit_transform(texts)
 
@@ -49,12 +49,12 @@ def tfidf(folder: Path, name: str) -> Measurements:
         if name == "multilabel":
             model = OneVsRestClassifier(LinearSVC()).fit(features[rows], targets[rows])
             return 2 * model.decision_function(scored)
-        model = Ridge().fit(features[rows], task.standardised(targets[rows]))
+        model = Ridge().fit(features[rows], task.standardise(targets[rows]))
         return model.predict(scored)[:, None]
 
     order = np.random.default_rng(0).permutation(len(targets))
     held, rest = np.split(order, [min(len(order) // 10, MAX_VAL_SHARE_ROWS)])
-    fitted = task.fitted_on(logits(rest, features[held]), targets[held])
+    fitted = task.fit_rule(logits(rest, features[held]), targets[held])
     on_test = logits(order, words.transform(test_texts))
     measured = {
         title: one.answers(one.probabilities(on_test), truth).scores("test")

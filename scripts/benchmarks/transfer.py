@@ -12,7 +12,7 @@ from reporting import duration, mean_and_sd, print_rows, print_table
 
 from sentilab import Sampling, TextGenerator
 from sentilab.data.batches import pad
-from sentilab.runs.loading import load_any
+from sentilab.runs.loading import load_any_model
 
 FAMILIES = (
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -37,7 +37,7 @@ def compare_with_transformers(name: str) -> dict[str, str]:
     """Return table cells that compare a hub model's outputs in sentilab and in transformers."""
     from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
-    spec, ours = load_any(Path(name))
+    spec, ours = load_any_model(Path(name))
     tokenizer = AutoTokenizer.from_pretrained(name)
     rows = spec.tokenizer.encode(TEXTS)
     ids, lengths = pad(rows)

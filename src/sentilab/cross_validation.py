@@ -19,25 +19,25 @@ from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.holdout import folds_of
 from sentilab.data.seen import Role, warn_of_seen_rows
 from sentilab.metrics import METRICS
-from sentilab.recipes.recipe import Fitted
-from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
+from sentilab.recipes.recipe import FittedModel
+from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
 from sentilab.recipes.store import Store
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.lineage import seen_by_ancestors
+from sentilab.runs.lineage import texts_seen_by_ancestors
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.classification import ABSENT
+from sentilab.tasks.classification import ABSENT_LOGIT
 from sentilab.tasks.task import LabelledTask
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
-from sentilab.training.data_parallel import shared_logits
-from sentilab.utils.progress import muted
+from sentilab.training.data_parallel import distributed_logits
+from sentilab.utils.progress import mute_notices
 
 log = logging.getLogger(__name__)
-FitFunction = Callable[[Config, TrainingData, RunFolder], Fitted]
+FitFunction = Callable[[Config, TrainingData, RunFolder], FittedModel]
 
 
-def out_of_fold(
+def out_of_fold_logits(
     fit: FitFunction,
     config: Config,
     data: TrainingData,
@@ -52,7 +52,7 @@ def out_of_fold(
     """
     assert config.data.folds
     rows, count, task = data.train, config.data.folds, labelled_task(config.task)
-    task = task.for_targets(rows.targets, None, config.data)
+    task = task.fit_target_scale(rows.targets, None, config.data)
     folds, logits = folds_of(rows, count, config.data.seed), np.zeros((len(rows), len(data.labels)))
     strata = rows.strata()
     for fold in range(count):
@@ -63,7 +63,7 @@ def out_of_fold(
         fold_data = replace(data, train=rows.take(training))
         score = partial(_fit_and_score, fit, config, fold_data, rows.take(held_out), task)
         logits[held_out] = _fold_logits(score, Store(folder, config.seed), f"fold_{fold + 1}")
-        answers = task.answers(task.probabilities(logits[held_out]), rows.targets[held_out])
+        answers = task.answers(task.outputs(logits[held_out]), rows.targets[held_out])
         scores = answers.scores("val")
         log.info("fold %d/%d: %s", fold + 1, count, metrics.headline(scores).replace(":", ""))
         for callback in callbacks:
@@ -78,9 +78,9 @@ def _fold_logits(score: Callable[[RunFolder], np.ndarray], store: Store, stage: 
     """
     scratch, logits = RunFolder(store.folder.checkpoints / stage), np.empty(0)
     if not collectives.broadcast(store.file(stage).exists):
-        with muted():
+        with mute_notices():
             logits = score(scratch)
-    stored = store.once(stage, lambda: torch.from_numpy(logits))
+    stored = store.compute_once(stage, lambda: torch.from_numpy(logits))
     if collectives.is_leader():
         shutil.rmtree(scratch.path, ignore_errors=True)
     return stored.numpy()
@@ -97,41 +97,41 @@ def _fit_and_score(
     """Fit one fold's model, and return its logits on the held-out rows in the units of `task`."""
     known, train = np.arange(len(data.labels)), data.train
     # A parent may know a class that has no rows here. A new classifier needs rows of every class.
-    if task.exclusive and not config.init_from:
+    if task.is_single_label and not config.init_from:
         known = np.unique(train.targets)
         train = replace(train, targets=np.searchsorted(known, train.targets))
     renumbered = replace(data, labels=[data.labels[target] for target in known], train=train)
     fitted = fit(with_values(config, {"data.folds": None}), renumbered, folder)
     tokens = fitted.spec.tokenizer.encode(held_out.texts)
-    logits = np.full((len(held_out), len(data.labels)), ABSENT)
-    logits[:, known] = shared_logits(fitted.model, tokens)
+    logits = np.full((len(held_out), len(data.labels)), ABSENT_LOGIT)
+    logits[:, known] = distributed_logits(fitted.model, tokens)
     # Every fold of an update has its parent's units, as the final model will.
-    return logits if config.init_from else task.in_own_units(logits, fitted.spec.labelled_task())
+    return logits if config.init_from else task.convert_logits(logits, fitted.spec.labelled_task())
 
 
-def cross_validated(
+def cross_validate(
     fit: FitFunction,
     config: Config,
     data: TrainingData,
     folder: RunFolder,
     callbacks: Sequence[Callback],
-) -> Fitted:
+) -> FittedModel:
     """Return a model that is fitted on all the training rows and validated by cross-validation.
 
     The out-of-fold logits give the model its temperature, its decision rule, its validation metrics
     and a confidence interval.
     """
     targets, metric = data.train.targets, config.trainer.metric
-    inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
+    inherited = collectives.broadcast(lambda: texts_seen_by_ancestors(config, folder))
     if config.init_weights:
         warn_of_seen_rows(inherited.roles_of(data.train) == Role.TRAINED, "cross-validated texts")
-    logits, folds = out_of_fold(fit, config, data, folder, callbacks)
+    logits, folds = out_of_fold_logits(fit, config, data, folder, callbacks)
     fitted = cast(FittedEnsemble, fit(with_values(config, {"data.folds": None}), data, folder))
 
     temperature = fitted.spec.labelled_task().temperature(logits, targets)
-    sizes = data.train.sizes(len(data.labels))
-    fitted = fitted.deciding(config, sizes, logits / temperature, targets)
-    fitted = fitted.calibrated(temperature, logits, targets)
+    sizes = data.train.label_counts(len(data.labels))
+    fitted = fitted.with_decision_rule(config, sizes, logits / temperature, targets)
+    fitted = fitted.with_calibration(temperature, logits, targets)
     answers = cast(Answers, fitted.val_answers)
     fold_scores = [answers.take(folds == fold).scores("val") for fold in np.unique(folds)]
     score = fitted.val_figures[f"val_{metric}"]

@@ -32,7 +32,7 @@ class NeedsSetting(UserError):
         # Pickling sends this error to another process as a plain UserError.
         return UserError, (str(self),)
 
-    def with_flag(self) -> str:
+    def message_with_flag(self) -> str:
         """Return the message with a flag, such as --text-column, in place of the config key."""
         flag = f"--{self.key.replace('_', '-')}{'=' if self.example[0] == '-' else ' '}"
         # Only Hydra needs double quotes around a single character.
@@ -51,7 +51,7 @@ class SeveralLabels(UserError):
     """A row has several labels, but the task expects one."""
 
 
-class Damaged(UserError):
+class DamagedFile(UserError):
     """A stored file is missing, or has changed since it was written."""
 
 
@@ -67,5 +67,5 @@ class Interrupted(KeyboardInterrupt):
         self.exit_code = 128 + signal_number
 
 
-class Pruned(Exception):
+class PrunedTrial(Exception):
     """A hyperparameter search has stopped an unpromising trial early."""

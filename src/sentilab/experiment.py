@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from sentilab import outcome
 from sentilab.config import Config
-from sentilab.cross_validation import cross_validated
+from sentilab.cross_validation import cross_validate
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.splits import Splits
-from sentilab.recipes.parent import parents_score, with_parents_classes
-from sentilab.recipes.preparation import prepare, settle_tokenizer, warn_about_labels
-from sentilab.recipes.recipe import Fitted, Record
+from sentilab.recipes.parent import add_parents_classes, parents_score
+from sentilab.recipes.preparation import prepare, resolve_tokenizer, warn_about_labels
+from sentilab.recipes.recipe import FittedModel, Record
 from sentilab.recipes.reference import reference
-from sentilab.recipes.reference_run import StoredRunFiles, as_ensemble, extensions_needed
+from sentilab.recipes.reference_run import StoredRunFiles, extensions_needed, wrap_as_ensemble
 from sentilab.recipes.registry import recipe_for
 from sentilab.recipes.store import Store
 from sentilab.runs.folder import RunFolder
@@ -30,7 +30,7 @@ from sentilab.training.callbacks import Callback
 def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = ()) -> Result:
     """Carry out a job, and return its result. Pass `splits` if the data has been read already."""
     splits = splits or load_rows(job)
-    splits = with_parents_classes(job.config, job.run, splits)
+    splits = add_parents_classes(job.config, job.run, splits)
     outcome.announce(job, splits)
     test_rows = Rows.without_labels([]) if job.is_trial else splits.test
     if job.config.trainer.test_every_epoch and test_rows:
@@ -45,7 +45,7 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
         if answers:
             task = fitted.spec.labelled_task()
             answers = replace(answers, groups=test_rows.originals())
-            figures |= task.test_figures(answers, splits.labels + splits.unseen_labels)
+            figures |= task.test_metrics(answers, splits.labels + splits.unseen_labels)
             figures |= task.against_constant(answers)
         result = result.with_figures(figures)
 
@@ -53,21 +53,21 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
         result = result.with_figures(parents_score(job.config, job.run, result.labels, test_rows))
         sentences = outcome.tutorial_sentences(fitted) if answers else []
         result = replace(result, sentences=sentences)
-        result = outcome.checked(result, fitted, test_rows, answers)
+        result = outcome.check_test_rows(result, fitted, test_rows, answers)
         outcome.save(job.run, result, fitted, splits, answers)
     return result
 
 
 def fit(
     config: Config, data: TrainingData, folder: RunFolder, callbacks: Sequence[Callback] = ()
-) -> Fitted:
+) -> FittedModel:
     """Train and calibrate a model with the recipe that suits the config, without any test row."""
     if config.data.folds:
-        return cross_validated(fit, config, data, folder, callbacks)
+        return cross_validate(fit, config, data, folder, callbacks)
     recipe, store = recipe_for(config), Store(folder, config.seed, callbacks)
     refits = config.steps.refit and "steps.refit" in recipe.reads(config)
     seen = outcome.texts_to_be_seen(config, data, folder, refits)
-    config, record = settle_tokenizer(data, config, store)
+    config, record = resolve_tokenizer(data, config, store)
 
     if extensions_needed(config, data):
         tokenized, sized, choices = prepare(recipe, data, config, store)
@@ -77,7 +77,7 @@ def fit(
         record |= choices | fitted.record | Record(resolved=unused)
     else:
         warn_about_labels(data, config)
-        trained = reference(data, config, StoredRunFiles.of(data, config, store))
-        fitted = as_ensemble(trained, data, config, store)
+        trained = reference(data, config, StoredRunFiles.create(data, config, store))
+        fitted = wrap_as_ensemble(trained, data, config, store)
         record |= fitted.record
     return replace(fitted, spec=replace(fitted.spec, seen=seen), record=record)

@@ -21,16 +21,16 @@ from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import figure_names
 from sentilab.model.custom_blocks import source_hashes
-from sentilab.recipes.recipe import Fitted
+from sentilab.recipes.recipe import FittedModel
 from sentilab.recipes.reference_run import extensions_needed
 from sentilab.recipes.registry import recipe_for, unused_settings
-from sentilab.recipes.steps.training import ClassifierScores
+from sentilab.recipes.stages.training import ClassifierScores
 from sentilab.recipes.store import ModelWatcher
 from sentilab.runs.checkpoints import add_finished_model, read_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.hparams import log_hparams
 from sentilab.runs.job import Job
-from sentilab.runs.lineage import INCOMPLETE, seen_by_ancestors, seen_in_fit
+from sentilab.runs.lineage import INCOMPLETE_RECORD, texts_seen_after_fit, texts_seen_by_ancestors
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import KeptMistakes, read_answers, write_answers
 from sentilab.runs.saved_model import save_model
@@ -43,7 +43,7 @@ from sentilab.training.checkpoint_format import epoch_file
 from sentilab.training.state import Metrics
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import choose_device
-from sentilab.utils.text import listed
+from sentilab.utils.text import format_list
 
 log = logging.getLogger(__name__)
 
@@ -75,12 +75,12 @@ def announce(job: Job, splits: Splits) -> None:
         log.warning("%s has no effect on this run: %s.", key, unused[key])
     needs = extensions_needed(job.config, splits.without_test())
     if needs and job.choices.get("recipe") == "reference":
-        log.info("recipes/reference.py lacks %s, so a fuller recipe runs.", listed(needs))
+        log.info("recipes/reference.py lacks %s, so a fuller recipe runs.", format_list(needs))
 
 
 def describe(job: Job, splits: Splits) -> Result:
     """Return a Result with the fields that are known before training."""
-    config, labelled = job.config, get_task(job.config.task).labelled
+    config, labelled = job.config, get_task(job.config.task).has_labels
     return Result(
         task=config.task,
         config=config,
@@ -97,7 +97,7 @@ def describe(job: Job, splits: Splits) -> Result:
         unseen_labels=splits.unseen_labels if labelled else [],
         suits_film_reviews=labelled and _suits_film_reviews(splits),
         n_train=len(splits.train),
-        class_sizes=splits.train.sizes(0).tolist() if labelled else [],
+        class_sizes=splits.train.label_counts(0).tolist() if labelled else [],
         split=splits.method,
         n_val=len(splits.val),
         n_test=0 if job.is_trial else len(splits.test),
@@ -132,14 +132,14 @@ def texts_to_be_seen(
     `refits` says whether the model's final fit includes the validation rows. This function also
     warns of validation texts that the model or an ancestor trains on.
     """
-    inherited = collectives.broadcast(lambda: seen_by_ancestors(config, folder))
-    seen = seen_in_fit(config, data, inherited, refits)
+    inherited = collectives.broadcast(lambda: texts_seen_by_ancestors(config, folder))
+    seen = texts_seen_after_fit(config, data, inherited, refits)
     if not seen.complete:
-        log.warning("%s", INCOMPLETE)
+        log.warning("%s", INCOMPLETE_RECORD)
     trained = inherited if config.init_weights else NOTHING_SEEN
     # Only a user's validation file can overlap the training rows. Our own split never does.
     if config.data.val_path:
-        trained = trained.adding(data.train, Role.TRAINED)
+        trained = trained.with_rows(data.train, Role.TRAINED)
     warn_of_seen_rows(trained.roles_of(data.val) == Role.TRAINED, "validation texts")
     return seen
 
@@ -157,12 +157,12 @@ class TestCurve(ModelWatcher):
         if not ((spec := self.spec) and spec.labels):  # Pretraining has no labels to test.
             return {}
         task, rows = spec.labelled_task(), self.rows
-        if task.exclusive:
+        if task.is_single_label:
             rows = rows.take(np.flatnonzero(rows.targets < len(spec.labels)))
         return ClassifierScores(task, "test")(trainer.model, task.examples(spec.tokenizer, rows))
 
 
-def tutorial_sentences(fitted: Fitted) -> list[dict[str, Any]]:
+def tutorial_sentences(fitted: FittedModel) -> list[dict[str, Any]]:
     """Return an IMDB model's predictions for the three sentences that end the tutorial.
 
     A model that was trained on other data gets an empty list.
@@ -172,7 +172,9 @@ def tutorial_sentences(fitted: Fitted) -> list[dict[str, Any]]:
     return [*map(asdict, Predictor(fitted.spec, fitted.model).predict(imdb.TUTORIAL_SENTENCES))]
 
 
-def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None) -> Result:
+def check_test_rows(
+    result: Result, fitted: FittedModel, test: Rows, answers: Answers | None
+) -> Result:
     """Return the result with the number of seen test rows, and the accuracy on the other rows.
 
     A test row is seen if the model or an ancestor trained or validated on it, on a near-duplicate
@@ -184,7 +186,7 @@ def checked(result: Result, fitted: Fitted, test: Rows, answers: Answers | None)
         task = fitted.spec.labelled_task()
         for caution in task.test_cautions(answers, result.labels, test):
             log.warning("%s", caution)
-        accuracy = task.accuracy_without(seen, answers)
+        accuracy = task.unseen_row_accuracy(seen, answers)
     warn_of_seen_rows(seen, "test texts", accuracy)
     _warn_of_unused_settings(result)
     return replace(result, n_seen_test=int(seen.sum()), unseen_test_accuracy=accuracy)
@@ -205,7 +207,7 @@ def _warn_of_unused_settings(result: Result) -> None:
 
 
 def save(
-    run: RunFolder, result: Result, fitted: Fitted, splits: Splits, answers: Answers | None
+    run: RunFolder, result: Result, fitted: FittedModel, splits: Splits, answers: Answers | None
 ) -> None:
     """Write the run's predictions, mistakes, model and TensorBoard hyperparameters.
 
@@ -220,9 +222,9 @@ def save(
         write_answers(run.predictions, answers)
         # The mistakes are chosen from the stored answers, which are rounded.
         stored = read_answers(run.predictions, result.task)
-        KeptMistakes.of(stored, splits.test.texts).write(run.mistakes)
+        KeptMistakes.from_answers(stored, splits.test.texts).write(run.mistakes)
     # A later update holds out the rows that are marked here, and so can train on its new rows.
-    seen = cast(SeenTexts, fitted.spec.seen).adding(splits.held_out, Role.TESTED)
+    seen = cast(SeenTexts, fitted.spec.seen).with_rows(splits.held_out, Role.TESTED)
     weights = save_model(run.model, replace(fitted.spec, seen=seen), fitted.model)
     for checkpoint in _last_checkpoints(run, result):
         add_finished_model(checkpoint, fitted.spec, weights)

@@ -10,7 +10,7 @@ import pytest
 from matplotlib.text import Text
 from support import TINY, in_browser, interrupt_once, result_of, same_weights
 
-from sentilab.analysis.ladder import ladder_in
+from sentilab.analysis.ladder import read_ladder
 from sentilab.analysis.report import plots, sweep_plots
 from sentilab.config import flatten
 from sentilab.launch.compose import config_for, plan
@@ -69,7 +69,7 @@ def test_a_users_ladder_gets_a_figure_gains_and_commands(cli):
     write_ladder()
     sizes = "data.train_size=1500", "data.test_size=400"
     assert "1. <b>A $rate$, v1.0" in cli(*CLIMB, "seed=0,1", *sizes).ok().out
-    ladder = ladder_in(RunFolder(Path("ladder")))
+    ladder = read_ladder(RunFolder(Path("ladder")))
     assert [rung.change for rung in ladder.rungs[1:]] == [
         ["trainer.lr=0.003", "trainer.embedding_lr=0.1"],
         ["model.pooling=mean"],
@@ -125,7 +125,7 @@ def test_a_faulty_ladder_is_refused_before_any_run(cli, rungs, cause):
 
 def test_labels_of_crowded_rungs_do_not_overlap():
     rungs = {f"{n}. A rather long name": (50 + n, [0.9 + n / 1000]) for n in range(1, 9)}
-    with plots.styled():
+    with plots.report_style():
         image = sweep_plots.ladder({"0. Start": (3000, [0.8]), **rungs}, None, "test", "accuracy")
         image.figure.draw_without_rendering()
         boxes = [Text.get_window_extent(label) for label in image.figure.axes[0].texts]

@@ -67,7 +67,7 @@ def test_a_sweeps_page_has_a_plot_for_each_setting(cli):
 def test_a_sweeps_plots_show_every_run_and_every_curve(cli):
     axes = "model.pooling=mean,attention", "trainer.lr=1e-4,1e-2", "seed=0,1"
     cli("train", "-m", *TINY, "recipe=transformer", *axes, "hydra.sweep.dir=sweep").ok()
-    with plots.styled():
+    with plots.report_style():
         page = sweep_page(Path("sweep"))
     figure = page["study"]["figures"]["trainer.lr"].figure
     scatters = [one for one in figure.axes[0].collections if isinstance(one, PathCollection)]

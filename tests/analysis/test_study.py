@@ -49,7 +49,9 @@ def test_the_tutorials_study_is_one_sweep_and_one_report(cli, small_imdb, monkey
 
 
 def test_settings_that_follow_the_data_are_shown_where_they_differ(cli, monkeypatch):
-    monkeypatch.setattr("sentilab.recipes.steps.budget.suit_lsa", lambda rows, _: len(rows) > 99)
+    monkeypatch.setattr(
+        "sentilab.recipes.stages.budget.is_lsa_worthwhile", lambda rows, _: len(rows) > 99
+    )
     sizes = "recipe=transformer", "data.train_size=50,200", "hydra.sweep.dir=sweep"
     assert "model.lsa_width" in cli("train", "-m", *TINY, *sizes).ok().out
     [found] = cli("sentilab", "compare", "sweep", "--json").json_lines()

@@ -8,7 +8,7 @@ from support import TINY
 
 from sentilab import Predictor
 from sentilab.data.demo import load_demo
-from sentilab.utils.threads import using_threads
+from sentilab.utils.threads import use_threads
 
 HOST = """
 import csv, ctypes, logging, os, pickle, random, signal, sys, threading
@@ -71,5 +71,5 @@ def test_one_predictor_serves_several_threads(tiny_run):
         return predictor.predict(texts[start:]), predictor.explain(texts[start])
 
     starts = range(0, 1000, 125)
-    with using_threads(2), ThreadPoolExecutor(4) as pool:
+    with use_threads(2), ThreadPoolExecutor(4) as pool:
         assert list(pool.map(answers, starts)) == list(map(answers, starts))

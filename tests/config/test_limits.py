@@ -98,7 +98,7 @@ def test_a_containers_memory_limit_is_respected(monkeypatch):
 
 
 def test_a_file_too_large_to_hold_is_refused_while_it_is_read(cli, monkeypatch):
-    monkeypatch.setattr(records, "CHECKED_ROWS", 10)
+    monkeypatch.setattr(records, "ROWS_PER_MEMORY_CHECK", 10)
     monkeypatch.setattr(records, "memory_limit", lambda: 1000)
     Path("rows.csv").write_text("text,label\n" + "a fine film,good\na dull film,bad\n" * 20)
     cli("train", "data.path=rows.csv").refused("too large", "first 10 rows")

@@ -13,7 +13,7 @@ from sentilab.data.splits import load_splits
 from sentilab.errors import UserError
 from sentilab.launch.compose import config_for
 from sentilab.readers.dates import read_times
-from sentilab.recipes.steps import linear_member
+from sentilab.recipes.stages import linear_member
 
 START = datetime(2019, 11, 20)
 

@@ -10,7 +10,7 @@ import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 from sentilab.config import Config, DataConfig, TokenizerConfig
-from sentilab.data.normalisation import normalised, normalizer
+from sentilab.data.normalisation import normalise_text, normalizer
 from sentilab.data.vocabulary import adapt_published, build_tokenizer
 
 
@@ -97,7 +97,7 @@ def test_marks_and_joiners_that_carry_meaning_stay(settings):
     read = reader(**settings)
     for one, other in DIFFERENT:
         assert read(one) != read(other)
-        assert normalised(one) == unicodedata.normalize("NFC", one)
+        assert normalise_text(one) == unicodedata.normalize("NFC", one)
 
 
 def test_a_cased_tokenizer_stays_cased():
@@ -121,15 +121,17 @@ def test_a_published_tokenizer_keeps_its_tokens_and_the_known_part_of_a_word(low
 
 
 def test_texts_are_compared_as_tokenizers_read_them():
-    assert all(normalised(typed) == normalised(plain) for typed, plain in SAME + SAME_BUT_FOR_CASE)
+    assert all(
+        normalise_text(typed) == normalise_text(plain) for typed, plain in SAME + SAME_BUT_FOR_CASE
+    )
     rng, characters = random.Random(0), sorted({*"".join(TEXTS), *"Iẞ\u0307"})
     # Normalisation never reorders the characters of these combining classes.
     characters = [c for c in characters if unicodedata.combining(c) in (0, 230)]
     uncased = normalizers.Sequence([normalizer(cased=False), normalizers.Lowercase()])
     cased = normalizer(cased=True)
     for text in ("".join(rng.choices(characters, k=6)) for _ in range(3000)):
-        assert normalised(text) == uncased.normalize_str(text), ascii(text)
-        assert normalised(text, cased=True) == cased.normalize_str(text), ascii(text)
+        assert normalise_text(text) == uncased.normalize_str(text), ascii(text)
+        assert normalise_text(text, cased=True) == cased.normalize_str(text), ascii(text)
 
 
 @pytest.mark.parametrize("tokenizer", ["tokenizer=trained", "tokenizer.name=wordpiece.json"])

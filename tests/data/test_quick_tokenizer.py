@@ -26,7 +26,7 @@ def backend(real_imdb, request):
 
 
 def assert_same_ids(backend, texts):
-    found = QuickTokenizer.of(backend).encode(texts)
+    found = QuickTokenizer.try_build(backend).encode(texts)
     for text, ids, expected in zip(texts, found, backend.encode_batch_fast(texts), strict=True):
         assert ids.tolist() == expected.ids, ascii(text)
 

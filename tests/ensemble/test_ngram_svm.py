@@ -11,7 +11,7 @@ from sentilab.config import LsaConfig
 from sentilab.data.batches import pad
 from sentilab.ensemble.linear.features import Features, character_ngrams
 from sentilab.ensemble.linear.lanczos import top_eigenvectors
-from sentilab.ensemble.linear.lsa import fit_latent
+from sentilab.ensemble.linear.lsa import fit_lsa_kernel
 from sentilab.ensemble.linear.one_vs_rest import fit_one_vs_rest
 from sentilab.ensemble.linear.stacking import fit_weights
 from sentilab.ensemble.linear.svm import solve_svms
@@ -67,7 +67,7 @@ def test_a_held_out_row_scores_as_in_the_fit_when_lsa_has_read_it(rounds):
     torch.manual_seed(0)
     rows, _ = random_rows(0, 140)
     features, targets = Features(rows[:40], SPELLINGS, 0, 2, rows[40:]), np.arange(40) % 2
-    latent = fit_latent(features, LsaConfig(8, 1000, 4, rounds), targets, np.ones(2))
+    latent = fit_lsa_kernel(features, LsaConfig(8, 1000, 4, rounds), targets, np.ones(2))
     folds = np.where(np.arange(40) == 3, 0, -1)
     [weight], [bias], margins = fit_one_vs_rest(
         features, targets, 2, np.ones(40), folds, [0], latent

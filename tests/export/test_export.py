@@ -16,9 +16,9 @@ from sentilab import Predictor
 from sentilab.cli import main
 from sentilab.data.demo import load_demo
 from sentilab.data.imdb import load_imdb
-from sentilab.export.compression import compressed, size_of, smallest
+from sentilab.export.compression import compress_model, size_of, smallest_model
 from sentilab.export.model_card import model_card
-from sentilab.export.onnx_graph import Standalone
+from sentilab.export.onnx_graph import StandaloneClassifier
 from sentilab.export.portable import KeyIndex
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
@@ -149,9 +149,9 @@ def test_the_hash_table_finds_its_keys_and_no_others(size):
 def test_every_kind_of_model_is_pruned_to_any_size(sample):
     predictor = Predictor.load(TESTS / "samples" / sample)
     model, rows = predictor.model, predictor.spec.tokenizer.encode(load_demo(1).test.texts[:40])
-    least = size_of(smallest(model, Classification()))
+    least = size_of(smallest_model(model, Classification()))
     for size in (least, least + 300, least + 10**7):
-        small = compressed(model, Classification(), size, rows, rows)
+        small = compress_model(model, Classification(), size, rows, rows)
         assert size_of(small) <= size
     found = Predictor(predictor.spec, small).probabilities(rows)
     np.testing.assert_allclose(found, predictor.probabilities(rows), atol=0.02)
@@ -192,8 +192,10 @@ def test_the_card_has_the_runs_figures_and_no_path(exported, demo_run):
 
 def test_a_graph_that_answers_differently_is_not_written(cli, monkeypatch):
     cli("train", *TINY, "model.num_layers=1", "model.window=0", "hydra.run.dir=run").ok()
-    forward = Standalone.forward
-    monkeypatch.setattr(Standalone, "forward", lambda s, ids, mask: forward(s, ids, mask) + 0.001)
+    forward = StandaloneClassifier.forward
+    monkeypatch.setattr(
+        StandaloneClassifier, "forward", lambda s, ids, mask: forward(s, ids, mask) + 0.001
+    )
     cli("sentilab", "export", "run").refused("differs")
     assert not list(Path("run").rglob("*.onnx"))
 

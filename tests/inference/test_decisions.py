@@ -14,7 +14,7 @@ from sentilab import Predictor, UserError
 from sentilab.analysis.coverage import threshold_for, validation_answers
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.row_files import write_answers
-from sentilab.tasks.class_measures import at_threshold, coverage_curve
+from sentilab.tasks.class_measures import coverage_curve, threshold_metrics
 
 TEXTS = ["The acting was wonderful.", "Bus", ""]
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -104,7 +104,8 @@ def test_a_threshold_nearly_always_gives_its_accuracy_on_new_rows(goal):
     rng = np.random.default_rng(0)
     new = calibrated_answers(rng, 50_000)
     points = [
-        at_threshold(new, threshold_for(goal, calibrated_answers(rng, 1000))) for _ in range(40)
+        threshold_metrics(new, threshold_for(goal, calibrated_answers(rng, 1000)))
+        for _ in range(40)
     ]
     accuracies = np.array([point["accuracy"] for point in points])
     assert (accuracies >= goal).mean() >= 0.8 and np.median(accuracies) < goal + 0.04

@@ -9,7 +9,7 @@ from support import result_of
 from sentilab import Predictor
 from sentilab.data.splits import load_splits
 from sentilab.inference.attention_maps import attention_maps
-from sentilab.inference.explain import shaded, unread_span
+from sentilab.inference.explain import highlight_pieces, unread_span
 from sentilab.runs.folder import RunFolder
 
 
@@ -54,7 +54,7 @@ def test_words_that_were_cut_get_no_score_and_the_text_stays_whole(tiny_run):
     text = "good 🎬 bad<br />dull the plot was not so very great "
     words = predictor.explain(text)
     assert [word.word for word in words] == ["good", "was", "not", "so", "very", "great"]
-    pieces = list(shaded(text, words, unread_span(text, predictor.spec.tokenizer)))
+    pieces = list(highlight_pieces(text, words, unread_span(text, predictor.spec.tokenizer)))
     assert "".join(piece for piece, _ in pieces) == text
     assert [piece for piece, strength in pieces if strength is None] == [
         "🎬 bad<br />dull the plot"
@@ -98,7 +98,11 @@ def test_top_words_move_real_predictions_far_more_than_random_ones(imdb_run):
     reviews = load_splits(RunFolder(imdb_run).read_result().config.data).val.texts
     falls = []
     for prediction in predictor.predict([text for text in reviews if len(text) < 800][::2][:20]):
-        text, label, words = prediction.text, prediction.label, predictor.words_behind(prediction)
+        text, label, words = (
+            prediction.text,
+            prediction.label,
+            predictor.explain_prediction(prediction),
+        )
         choices = sorted(words, key=lambda word: -word.score)[:5], rng.sample(words, 5)
         after = [odds(predictor, without(text, chosen), label) for chosen in choices]
         falls.append(odds(predictor, text, label) - np.array(after))

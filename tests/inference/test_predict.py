@@ -11,7 +11,7 @@ from support import in_new_process
 
 from sentilab import Predictor
 from sentilab.data.demo import load_demo
-from sentilab.utils.threads import using_threads
+from sentilab.utils.threads import use_threads
 
 TEXTS = [
     "good, not bad",
@@ -100,7 +100,7 @@ def test_a_newer_format_asks_for_an_upgrade(cli, tiny_run):
 def test_several_cores_give_the_same_answers_in_the_same_order(demo_run):
     predictor, texts = Predictor.load(demo_run), load_demo(1).test.texts
     expected = [answer.confidence for answer in predictor.predict(texts)]
-    with using_threads(2):
+    with use_threads(2):
         found = [answer.confidence for answer in predictor.predict(texts)]
         assert torch.get_num_threads() == 2
     assert found == pytest.approx(expected, abs=1e-6)

@@ -10,8 +10,8 @@ from sentilab import experiment
 from sentilab.config.schema import Config, SearchConfig
 from sentilab.launch import search
 from sentilab.launch.compose import group_options, plan
-from sentilab.launch.search_space import space_of
-from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
+from sentilab.launch.search_space import build_search_space
+from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
 from sentilab.runs.search_record import SearchRecord, Trial
 from sentilab.training.trainer import Trainer
 
@@ -131,12 +131,12 @@ def test_overrides_stay_fixed_and_yaml_can_change_the_search_space():
     Path("mine/search/own.yaml").write_text("defaults: [linear]\nspace: {model.d_model: [8, 16]}")
     words = "search.trials=2", "trainer.class_weights=true", "search=own"
     [job] = plan([*words, f"hydra.searchpath=[file://{Path('mine').absolute()}]"]).jobs
-    assert space_of(job, {}).keys() == {"steps.linear_cost", "model.d_model"}
+    assert build_search_space(job, {}).keys() == {"steps.linear_cost", "model.d_model"}
 
 
 @pytest.mark.parametrize("recipe", sorted(set(group_options("recipe")) - {"pretrained", "encoder"}))
 def test_each_recipe_has_a_search_space(recipe):
-    assert space_of(plan([f"recipe={recipe}", "search.trials=2"]).jobs[0], {})
+    assert build_search_space(plan([f"recipe={recipe}", "search.trials=2"]).jobs[0], {})
 
 
 @pytest.mark.parametrize(

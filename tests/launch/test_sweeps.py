@@ -18,7 +18,7 @@ from support import (
 )
 
 from sentilab.launch.compose import plan
-from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
+from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
 from sentilab.tasks.classification import Classification
 from sentilab.training.trainer import Trainer
 

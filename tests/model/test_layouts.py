@@ -11,7 +11,7 @@ from sentilab.config import ModelConfig
 from sentilab.model import packing
 from sentilab.model.attention import MultiHeadAttention, attend, attention_weights
 from sentilab.model.fused_attention import fused_attend
-from sentilab.model.layouts import RightPadded
+from sentilab.model.layouts import RightPaddedLayout
 from sentilab.model.packing import PackedSentences, PackedTexts
 
 SEEDS = range(24)
@@ -69,7 +69,7 @@ def test_a_wide_model_skips_the_padding_of_short_texts_too(monkeypatch, seed, lo
     batch = ids[:, :longest], lengths.clamp(max=longest)
     with torch.autocast("cpu"):
         layout, rough = model.encoder.fastest_layout(*batch), model.fast_logits(*batch)
-    assert type(layout) is kind and len(layout.texts) % packing.SLACK_STEP == 0
+    assert type(layout) is kind and len(layout.texts) % packing.SLACK_MULTIPLE == 0
     fast = outputs_and_gradients(model, *batch, model.encoder.fastest_layout(*batch))
     expected = outputs_and_gradients(model, *batch, padded(*batch))
     torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
@@ -81,7 +81,8 @@ def test_a_gpus_layout_changes_no_output_or_gradient(seed):
     model, ids, lengths = random_case(seed, **({"window": 0} if seed > 2 else {}))
     for batch in ((ids, lengths), (ids[:1, : lengths[0]], lengths[:1])):
         fast, expected = (
-            outputs_and_gradients(model, *batch, layout(*batch)) for layout in (RightPadded, padded)
+            outputs_and_gradients(model, *batch, layout(*batch))
+            for layout in (RightPaddedLayout, padded)
         )
         torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
 

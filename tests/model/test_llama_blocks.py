@@ -13,9 +13,9 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from sentilab import Predictor, Sampling, TextGenerator
 from sentilab.config import ModelConfig
 from sentilab.model import MultiHeadAttention
-from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
+from sentilab.model.layouts import CachedLayout, KeyValueCache, padding_mask
 from sentilab.model.norms import RMSNorm
-from sentilab.runs.loading import load_any
+from sentilab.runs.loading import load_any_model
 
 BLOCKS = ["model.norm_type=rms", "model.kv_heads=1", "model.qk_norm=true", "model.bias=false"]
 
@@ -73,7 +73,7 @@ def test_the_cache_changes_no_logit_and_holds_only_the_key_heads(seed):
     ids, steps = torch.randint(50, (2, 30)), []
     for end in range(9, 31):
         part, lengths = ids[:, :end], torch.full((2,), end)
-        steps.append(model(part, lengths, Cached(padding_mask(part, lengths), past)))
+        steps.append(model(part, lengths, CachedLayout(padding_mask(part, lengths), past)))
     torch.testing.assert_close(torch.cat(steps, dim=1), model(ids), atol=5e-5, rtol=0)
     assert {keys.shape[1] for keys, _ in past.layers.values()} == {config.kv_heads}
 
@@ -121,7 +121,7 @@ def test_smollm2_gives_the_logits_and_the_greedy_tokens_of_transformers():
     expected = theirs.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=50)
     assert expected.shape[1] == ids.shape[1] + 50
 
-    spec, ours = load_any(Path(name))
+    spec, ours = load_any_model(Path(name))
     torch.testing.assert_close(ours(expected), theirs(expected).logits, atol=1e-3, rtol=0)
     greedy = replace(Sampling(), max_tokens=50, temperature=0)
     assert TextGenerator(spec, ours).generate(prompt, greedy) == tokenizer.decode(expected[0])

@@ -14,9 +14,9 @@ from support import in_new_process, result_of
 from sentilab import Predictor
 from sentilab.data.batches import pad
 from sentilab.launch.compose import config_for
-from sentilab.model.layouts import Padded, padding_mask
+from sentilab.model.layouts import PaddedLayout, padding_mask
 from sentilab.model.packing import PackedTexts
-from sentilab.runs.loading import load_any
+from sentilab.runs.loading import load_any_model
 
 TEXTS = ["Good.", "The plot was dull, but the cast was great.", "Café [MASK] 😀"]
 SENTIMENTS = {"id2label": {0: "NEGATIVE", 1: "POSITIVE"}}
@@ -35,11 +35,11 @@ def test_hidden_states_agree_on_padded_batches(family, with_head):
     theirs, _ = publish(
         "model", family, head if with_head else "", shard="20KB" if with_head else "1GB"
     )
-    spec, model = load_any(Path("model"))
+    spec, model = load_any_model(Path("model"))
     ids, lengths = pad(spec.tokenizer.encode([*TEXTS, "so long " * 40]))
     real = padding_mask(ids, lengths)
     expected = theirs.base_model(ids, attention_mask=real.long()).last_hidden_state[real]
-    for layout in (Padded(real), PackedTexts(ids, lengths, spec.config.causal)):
+    for layout in (PaddedLayout(real), PackedTexts(ids, lengths, spec.config.causal)):
         found = model.encoder(ids, lengths, layout)[real]
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 
@@ -56,12 +56,14 @@ def test_a_published_classifier_gives_its_own_probabilities(cli, family):
 
 def test_checkpoints_with_old_weight_names_or_half_precision_load():
     publish("model")
-    expected = load_any(Path("model"))[1].state_dict()
+    expected = load_any_model(Path("model"))[1].state_dict()
     weights = safetensors.torch.load(Path("model/model.safetensors").read_bytes())
     old = {n.replace("Norm.weight", "Norm.gamma"): t.half() for n, t in weights.items()}
     old = {name.replace("Norm.bias", "Norm.beta"): tensor for name, tensor in old.items()}
     safetensors.torch.save_file(old, "model/model.safetensors")
-    torch.testing.assert_close(load_any(Path("model"))[1].state_dict(), expected, atol=2e-3, rtol=0)
+    torch.testing.assert_close(
+        load_any_model(Path("model"))[1].state_dict(), expected, atol=2e-3, rtol=0
+    )
 
 
 @pytest.mark.parametrize("prompt", ["The plot was", ""])

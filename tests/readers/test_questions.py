@@ -13,8 +13,8 @@ from sentilab.data.demo import load_demo
 from sentilab.data.splits import load_splits
 from sentilab.errors import UserError
 from sentilab.launch.compose import config_for
-from sentilab.readers.tables.escaping import spreadsheet_safe
-from sentilab.utils.files import atomic
+from sentilab.readers.tables.escaping import escape_formula
+from sentilab.utils.files import replace_atomically
 
 ROWS = [(text, "-+"[score > 0]) for text, score in with_scores(100)]
 
@@ -96,7 +96,7 @@ def test_our_own_output_is_read_back_as_it_was_written(cli):
     cli("predict", "--checkpoint=run", "--input=rows.csv", "--output=out.csv").ok()
     assert read_csv("out.csv")[0]["text"].startswith("'@")
     assert splits_with("data.path=out.csv").fingerprints() == splits_with().fingerprints()
-    assert [*map(spreadsheet_safe, ["-5%", "+", "-2+3", "=1"])] == ["-5%", "+", "'-2+3", "'=1"]
+    assert [*map(escape_formula, ["-5%", "+", "-2+3", "=1"])] == ["-5%", "+", "'-2+3", "'=1"]
 
 
 def test_a_text_in_single_quotes_keeps_them():
@@ -107,7 +107,7 @@ def test_a_text_in_single_quotes_keeps_them():
 
 def test_a_signal_leaves_no_half_written_file():
     def write_until_stopped():
-        with atomic(Path("out.csv")):
+        with replace_atomically(Path("out.csv")):
             signal.raise_signal(signal.SIGTERM)
 
     assert run_command(write_until_stopped) == 128 + signal.SIGTERM

@@ -19,7 +19,7 @@ import pytest
 
 from sentilab.config import DataConfig
 from sentilab.errors import NeedsSetting, UserError
-from sentilab.readers.label_forms import form_in
+from sentilab.readers.label_forms import detect_label_form
 from sentilab.readers.loading import load_corpus, load_text_corpus
 
 THINGS = ["kettle", "lamp", "tent", "sofa", "novel", "router", "jacket", "bag"]
@@ -182,7 +182,7 @@ def test_text_columns_are_joined(setting):
 def test_labels_that_seem_joined_are_asked_about(labels, asked):
     write({"a.csv": table(row=lambda n, t, c: [t, labels[n % len(labels)]])})
     with pytest.raises(UserError, match="label_separator") if asked else nullcontext():
-        assert form_in(DataConfig(path="set")) is None
+        assert detect_label_form(DataConfig(path="set")) is None
 
 
 @pytest.mark.parametrize("script, text", [("Korean", "정말 좋아요"), ("Western", "très déçu")])

@@ -14,8 +14,8 @@ from sentilab import Predictor, TextClassifier
 from sentilab.data.demo import load_demo
 from sentilab.launch import starting_point
 from sentilab.launch.compose import config_for, plan
-from sentilab.recipes.steps.budget import within_tuning_budget
-from sentilab.runs.loading import load_any
+from sentilab.recipes.stages.budget import apply_tuning_budget
+from sentilab.runs.loading import load_any_model
 from sentilab.training.optimizers import Optimizers
 
 SHORT = "experiment=demo", "data.train_size=120", "data.test_size=40", "trainer.device=cpu"
@@ -23,7 +23,7 @@ SHORT = "experiment=demo", "data.train_size=120", "data.test_size=40", "trainer.
 
 def test_a_run_starts_from_the_published_weights_and_loads_without_them(cli):
     publish("theirs", "roberta", "ForMaskedLM")
-    before = load_any(Path("theirs"))[1].state_dict()
+    before = load_any_model(Path("theirs"))[1].state_dict()
     frozen = "trainer.lr=1e-12", "hydra.run.dir=run"
     assert "Starting from" in cli("train", *SHORT, "init_from=theirs", *frozen).ok().err
     shutil.rmtree("theirs")
@@ -47,7 +47,7 @@ def test_a_run_starts_from_the_published_weights_and_loads_without_them(cli):
 def test_a_few_rows_all_train_and_move_the_layers_that_the_budget_pays_for(
     cli, published_bert, budget, layers
 ):
-    before = load_any(published_bert)[1].state_dict()
+    before = load_any_model(published_bert)[1].state_dict()
     words = "data.train_size=16", f"trainer.token_budget={budget}", "hydra.run.dir=run"
     cli("train", *SHORT, f"init_from={published_bert}", *words).ok()
     after, result = weights_of("run"), result_of("run")
@@ -60,7 +60,7 @@ def test_a_few_rows_all_train_and_move_the_layers_that_the_budget_pays_for(
 @pytest.mark.parametrize(("length", "batch_size", "epochs"), [(20, 32, 3), (256, 16, 1)])
 def test_long_texts_come_in_smaller_batches(published_bert, length, batch_size, epochs):
     trainer = config_for(f"init_from={published_bert}").trainer
-    settled = within_tuning_budget(trainer, [np.zeros(length)] * 1700)
+    settled = apply_tuning_budget(trainer, [np.zeros(length)] * 1700)
     assert (settled.batch_size, settled.epochs) == (batch_size, epochs)
 
 

@@ -19,7 +19,7 @@ from sentilab.data.demo import load_demo
 from sentilab.data.splits import load_splits
 from sentilab.errors import UserError
 from sentilab.launch.compose import group_options, plan
-from sentilab.launch.inheritance import inherited
+from sentilab.launch.inheritance import inherit_settings
 from sentilab.recipes.registry import unused_settings
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
@@ -174,11 +174,13 @@ def observe(monkeypatch):
     monkeypatch.setattr(callbacks.Monitoring, "_report", lambda *_: calls.update(["log"]))
     monkeypatch.setattr(callbacks, "SummaryWriter", lambda *_, **__: None)
     monkeypatch.setattr(outcome, "log_hparams", lambda *_: None)
-    monkeypatch.setattr("sentilab.recipes.steps.linear_member.suit_lsa", lambda *_: True)
-    monkeypatch.setattr("sentilab.recipes.steps.linear_member._suits_self_training", lambda _: True)
-    monkeypatch.setattr("sentilab.recipes.steps.budget.TUNING_UPDATES", 1)
+    monkeypatch.setattr("sentilab.recipes.stages.linear_member.is_lsa_worthwhile", lambda *_: True)
+    monkeypatch.setattr(
+        "sentilab.recipes.stages.linear_member._suits_self_training", lambda _: True
+    )
+    monkeypatch.setattr("sentilab.recipes.stages.budget.TUNING_STEPS", 1)
     # Random labels would never count as learned.
-    monkeypatch.setattr("sentilab.recipes.steps.supervised.LEARNED", 1e-9)
+    monkeypatch.setattr("sentilab.recipes.stages.supervised.LEARNED_PROBABILITY", 1e-9)
     monkeypatch.setattr("os.fsync", lambda _: None)
 
     idle = set()
@@ -238,7 +240,7 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
             continue
         changed = with_values(config, {key: other_value(key, value, rules)})
         try:
-            check(inherited(changed, parent, "parent", {key}) if parent else changed)
+            check(inherit_settings(changed, parent, "parent", {key}) if parent else changed)
         except UserError as refusal:
             assert must_refuse(recipe, config, key), f"{key} was refused: {refusal}"
             assert names_key(str(refusal), key), f"The refusal does not name {key}: {refusal}"

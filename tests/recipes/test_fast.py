@@ -10,7 +10,7 @@ from sentilab import Predictor
 from sentilab.config import FileOptions, ModelConfig
 from sentilab.data.batches import pad
 from sentilab.readers.records import read_file
-from sentilab.recipes.steps.supervised import adversarial_logits
+from sentilab.recipes.stages.supervised import adversarial_logits
 from sentilab.recipes.store import Store
 from sentilab.training.trainer import Trainer
 

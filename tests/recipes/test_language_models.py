@@ -9,7 +9,7 @@ from support import TINY_LM, interrupt_once, result_of, same_weights, weights_of
 from sentilab.config import Config, TrainerConfig, from_dict
 from sentilab.data.batches import Batch, pad
 from sentilab.data.splits import load_splits
-from sentilab.recipes.steps.budget import within_budget
+from sentilab.recipes.stages.budget import apply_budget
 from sentilab.runs.checkpoints import load_checkpoint_model
 from sentilab.runs.saved_model import load_model
 from sentilab.tasks.language import Bigram
@@ -85,7 +85,7 @@ def test_a_masked_model_is_asked_only_for_tokens_that_it_cannot_see(mlm_run):
     rows = tokenizer.encode(["The plot was dull, but the acting was great.", "Not good."] * 5)
     objective = MaskedTokens(tokenizer, rows, 0.3)
     batch = Batch(*pad(rows), torch.zeros(len(rows)))
-    shown = objective.with_targets(batch)
+    shown = objective.add_targets(batch)
     asked = shown.targets != IGNORE_INDEX
     assert asked.sum() == objective.count(batch) == round(0.3 * sum(len(r) - 2 for r in rows))
     assert torch.equal(shown.ids == tokenizer.mask_id, asked)
@@ -171,7 +171,7 @@ def test_a_sweep_ranks_language_models_by_validation_loss(cli, mlm_run):
 def test_weight_decay_follows_the_data_unless_it_is_set():
     def decay(rows, **settings):
         config = TrainerConfig(**{"lr": 0.01, "batch_size": 1, "weight_decay": None} | settings)
-        return within_budget(config, [np.arange(9)] * rows, labelled=False).weight_decay
+        return apply_budget(config, [np.arange(9)] * rows, labelled=False).weight_decay
 
     assert [decay(rows) for rows in (2, 100, 10_000)] == [5, 1, 0.1]
     assert decay(100, weight_decay=0.02) == 0.02

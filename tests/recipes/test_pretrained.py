@@ -21,8 +21,8 @@ from sentilab.launch.compose import config_for
 from sentilab.model.heads import SequenceClassifier
 from sentilab.model.layouts import truncate
 from sentilab.recipes.recipe import TokenizedData
-from sentilab.recipes.steps import cascading, tuning_plan
-from sentilab.recipes.steps.cascading import adds_nothing, fit_cascade
+from sentilab.recipes.stages import cascading, tuning_plan
+from sentilab.recipes.stages.cascading import adds_nothing, fit_cascade
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
 from sentilab.tasks import get_task
@@ -84,7 +84,7 @@ def held_out_by(run):
 
 
 def test_a_sample_of_many_test_rows_scores_the_encoder_alone(run, cli, published_bert, monkeypatch):
-    monkeypatch.setattr("sentilab.recipes.steps.fitted_ensemble.MEMBER_TEST_TOKENS", 300)
+    monkeypatch.setattr("sentilab.recipes.stages.fitted_ensemble.MEMBER_TEST_TOKENS", 300)
     words = f"init_from={published_bert}", "trainer.epochs=1", "hydra.run.dir=sampled"
     assert "of the test rows" in cli(*TRAIN, *words).ok().out
     whole, sampled = result_of(run), result_of("sampled")
@@ -208,7 +208,7 @@ def test_a_cascade_loses_little_accuracy_on_new_rows(rows, encoder_skill):
     rng = np.random.default_rng(0)
     linear, encoder, val = two_witnesses(rng, rows, encoder_skill)
     data = SimpleNamespace(val=val, task=get_task("classification"))
-    data.losses_against = partial(TokenizedData.losses_against, data)
+    data.row_loss_function = partial(TokenizedData.row_loss_function, data)
     assert not adds_nothing([linear, encoder], linear, data)
     cascade = fit_cascade([linear, encoder], data)
 

@@ -10,22 +10,22 @@ from support import result_of
 
 from sentilab import Predictor
 from sentilab.model.heads import SequenceClassifier
-from sentilab.recipes.steps import rounding
-from sentilab.runs.packed_tensors import LARGE, packed, unpacked
+from sentilab.recipes.stages import rounding
+from sentilab.runs.packed_tensors import MIN_PACKED_ELEMENTS, pack_tensors, unpack_tensors
 
 
 @pytest.mark.parametrize("bits", [0, 3, 7, 8, 15, 16, 24])
 def test_packed_tensors_unpack_unchanged(bits):
     torch.manual_seed(bits)
     tensors = {
-        "rounded": torch.randint(-(2**bits) + 1, 2**bits, (LARGE, 3)) * 2.0**-9,
-        "exact": torch.randn(LARGE),
-        "broken": torch.tensor([float("nan"), float("inf")]).repeat(LARGE),
-        "keys": torch.randint(2**40, (LARGE,)).sort().values,
-        "unsorted": torch.randint(-(2**40), 2**40, (LARGE,)),
+        "rounded": torch.randint(-(2**bits) + 1, 2**bits, (MIN_PACKED_ELEMENTS, 3)) * 2.0**-9,
+        "exact": torch.randn(MIN_PACKED_ELEMENTS),
+        "broken": torch.tensor([float("nan"), float("inf")]).repeat(MIN_PACKED_ELEMENTS),
+        "keys": torch.randint(2**40, (MIN_PACKED_ELEMENTS,)).sort().values,
+        "unsorted": torch.randint(-(2**40), 2**40, (MIN_PACKED_ELEMENTS,)),
     }
-    stored = packed(tensors)
-    torch.testing.assert_close(unpacked(stored), tensors, atol=0, rtol=0, equal_nan=True)
+    stored = pack_tensors(tensors)
+    torch.testing.assert_close(unpack_tensors(stored), tensors, atol=0, rtol=0, equal_nan=True)
     assert ("rounded" in stored) == (bits > 15)
 
 

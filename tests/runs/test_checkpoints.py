@@ -51,7 +51,7 @@ def test_each_epochs_file_has_that_epochs_weights(cli):
 def test_with_the_best_epoch_kept_its_file_is_the_one_that_answers_as_the_run(cli, monkeypatch):
     scores = ({"val_accuracy": score, "val_loss": 1} for score in (0.9, 0.6))
     monkeypatch.setattr("sentilab.training.scoring.Validation.__call__", lambda *_: next(scores))
-    monkeypatch.setattr("sentilab.recipes.steps.validation_curve.FEW_EPOCHS", 0)
+    monkeypatch.setattr("sentilab.recipes.stages.validation_curve.FEW_EPOCHS", 0)
     best = "data.val_size=20", "trainer.keep=best", "trainer.keep_epochs=true"
     cli("train", *PLAIN, *best, "hydra.run.dir=run").ok()
     for name in ("epoch-01.pt", "train.pt"):

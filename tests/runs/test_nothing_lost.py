@@ -118,5 +118,5 @@ def test_a_full_disk_keeps_the_last_good_checkpoint(cli, tiny_run, monkeypatch):
 
 
 def test_two_processes_never_share_a_folder(cli, tiny_run):
-    with RunFolder(tiny_run).locked():
+    with RunFolder(tiny_run).hold_lock():
         cli("train", f"resume={tiny_run}").refused("Another process")

@@ -14,11 +14,11 @@ from support import position, result_of, weights_of
 from sentilab.data.demo import load_demo
 from sentilab.ensemble.ensemble import MEMBERS
 from sentilab.launch.compose import config_for
-from sentilab.runs.custom_code import allowing_code
+from sentilab.runs.custom_code import allow_custom_code
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.loading import load_any
+from sentilab.runs.loading import load_any_model
 from sentilab.runs.migrations import VERSIONS
-from sentilab.runs.packed_tensors import unpacked
+from sentilab.runs.packed_tensors import unpack_tensors
 from sentilab.runs.search_record import SearchRecord
 from sentilab.tasks import TASKS
 
@@ -32,7 +32,7 @@ RETIRED = {"v1/best", "v2/mlm", "v3/fast", "v4/folds", "v4/gate", "v4/mixed", "v
 @pytest.fixture(autouse=True)
 def with_the_custom_block(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "v4/custom_block")
-    with allowing_code(["my_blocks.ScaledSum"]):
+    with allow_custom_code(["my_blocks.ScaledSum"]):
         yield
     sys.modules.pop("my_blocks", None)
 
@@ -51,7 +51,7 @@ def assert_answers(cli, model, file):
 
 
 def test_every_member_task_and_design_has_a_sample():
-    specs = [load_any(sample)[0] for sample in SAMPLES]
+    specs = [load_any_model(sample)[0] for sample in SAMPLES]
     assert {name for spec in specs for name in spec.members} == set(MEMBERS)
     assert {spec.task for spec in specs} == set(TASKS)
     assert {spec.config.mixer for spec in specs} >= {"attention", "hybrid"}
@@ -63,7 +63,7 @@ def test_packed_tensors_open_as_they_were():
     stored, n = safetensors.torch.load_file(ROOT / "v5/packed.safetensors"), torch.arange(4096)
     assert all(name.endswith(".packed") for name in stored)
     expected = {"keys": n * n, "narrow": (n % 7 - 3) / 8, "wide": (n - 2000) / 64}
-    torch.testing.assert_close(unpacked(stored), expected, atol=0, rtol=0)
+    torch.testing.assert_close(unpack_tensors(stored), expected, atol=0, rtol=0)
 
 
 def test_there_is_a_sample_of_todays_formats():
@@ -88,7 +88,8 @@ def test_every_checkpoint_with_weights_loads(sample):
     for step in ("train", "student", "pretrain", "parent"):
         if (file := sample / "checkpoints" / f"{step}.pt").exists():
             assert (
-                load_any(file)[0].config.d_model == result_of(sample)["config"]["model"]["d_model"]
+                load_any_model(file)[0].config.d_model
+                == result_of(sample)["config"]["model"]["d_model"]
             )
 
 
@@ -113,7 +114,7 @@ def test_stored_checkpoints_lead_to_the_same_model_or_to_a_command_that_goes_on(
         cli(*shlex.split(outcome.err.rpartition("weights: ")[2])).ok()
         return
     assert "preparing" not in outcome.ok().err
-    rebuilt, expected = (load_any(path)[1].state_dict() for path in (run, sample))
+    rebuilt, expected = (load_any_model(path)[1].state_dict() for path in (run, sample))
     torch.testing.assert_close(rebuilt, expected, atol=0, rtol=0)
     assert result_of(run)["format_version"] == VERSIONS["result"]
     figure = "test_accuracy" if stored["test_accuracy"] is not None else "test_loss"
@@ -153,7 +154,10 @@ def test_an_unfinished_run_whose_recipe_has_changed_goes_on_from_its_weights(
 
     command = shlex.split(outcome.err.rpartition("weights: ")[2])
     cli(*command, "trainer.lr=1e-12", "hydra.run.dir=child").ok()
-    parent, child = load_any(run / f"checkpoints/{step}.pt")[1].state_dict(), weights_of("child")
+    parent, child = (
+        load_any_model(run / f"checkpoints/{step}.pt")[1].state_dict(),
+        weights_of("child"),
+    )
     name = "encoder.blocks.0.attention.qkv.weight"
     torch.testing.assert_close(
         child.get(name, child.get(f"members.transformer.{name}")), parent[name]
@@ -201,7 +205,7 @@ def test_a_stored_model_knows_its_own_rows_and_its_parents(cli):
 def test_a_run_of_the_first_version_can_be_fine_tuned(cli):
     parent = ROOT / "v1/best"
     cli("train", *CHILD, f"init_from={parent}", "trainer.lr=1e-12", "hydra.run.dir=child").ok()
-    torch.testing.assert_close(weights_of("child"), load_any(parent)[1].state_dict())
+    torch.testing.assert_close(weights_of("child"), load_any_model(parent)[1].state_dict())
 
 
 @pytest.mark.parametrize("name", ["v5/gpt", "v5/mixed", "v5-interrupted/reference"])
@@ -210,9 +214,10 @@ def test_a_run_from_before_the_choice_of_kernel_has_the_model_that_its_command_g
     stored = run.read_result()
     assert stored.config.model == config_for(*stored.overrides).model
     assert (
-        load_any(run.checkpoints / "train.pt")[0].config.attention == stored.config.model.attention
+        load_any_model(run.checkpoints / "train.pt")[0].config.attention
+        == stored.config.model.attention
     )
 
 
 def test_a_stored_published_encoder_keeps_the_fused_kernel():
-    assert load_any(ROOT / "v4/pretrained")[0].config.attention == "fused"
+    assert load_any_model(ROOT / "v4/pretrained")[0].config.attention == "fused"

@@ -14,7 +14,7 @@ from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.seen import NOTHING_SEEN, Role
 from sentilab.data.splits import make_splits
 from sentilab.export.model_card import model_card
-from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
+from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
 
@@ -167,7 +167,7 @@ def test_splits_lose_no_row_and_never_test_on_a_parents_training_or_validation_r
     inherited, highest = NOTHING_SEEN, dict.fromkeys(texts, Role.NEW)
     for role in rng.permutation([Role.TESTED, Role.VALIDATED, Role.TRAINED]):
         met = [text for text in texts if rng.random() < seed / 60]
-        inherited = inherited.adding(Rows.without_labels(met), role)
+        inherited = inherited.with_rows(Rows.without_labels(met), role)
         highest |= {text: max(highest[text], role) for text in met}
     corpus = Corpus("synthetic", list("abc"), rows, None)
     splits = make_splits(corpus, DataConfig(seed=seed, val_size=0.1), inherited=inherited)

@@ -11,7 +11,7 @@ from support import interrupt_once, result_of
 from sentilab.config import with_values
 from sentilab.data.vocabulary import build_tokenizer
 from sentilab.launch.compose import config_for
-from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
+from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
 
 ROWS = with_scores(200)
 LINEAR = "recipe=linear", *SMALL

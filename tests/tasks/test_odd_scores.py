@@ -8,7 +8,7 @@ from support import result_of
 from sentilab import Predictor, UserError
 from sentilab.data.splits import load_splits
 from sentilab.launch.compose import config_for
-from sentilab.tasks.score_scale import are_odd, log_unit_for
+from sentilab.tasks.score_scale import choose_log_unit, outlier_mask
 
 ROWS = with_scores(400)
 TEXTS, SCORES = zip(*with_scores(400, seed=1), strict=True)
@@ -56,7 +56,7 @@ def test_ordinary_scores_are_neither_compressed_nor_called_outliers(seed):
     rng = np.random.default_rng(seed)
     stars = rng.choice([1.0, 2, 3, 4, 5], 500, p=[0.02, 0.02, 0.06, 0.2, 0.7])
     for scores in (stars, rng.normal(size=500), rng.random(30), np.array([1.0, 2.0])):
-        assert log_unit_for(scores) == 0 and not are_odd(scores, 0).any()
+        assert choose_log_unit(scores) == 0 and not outlier_mask(scores, 0).any()
 
 
 def test_a_clear_cut_text_keeps_an_interval_and_an_explanation(cli):

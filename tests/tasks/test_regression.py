@@ -61,9 +61,9 @@ def test_intervals_hold_nine_in_ten_new_rows_even_if_the_scale_ends(rows, cut):
     for _ in range(20):
         logits = rng.normal(size=(rows + 2000, 1))
         scores = (0.7 * logits[:, 0] + rng.laplace(0, 0.4, len(logits))).clip(max=cut)
-        task = get_task("regression").for_targets(scores, None, DataConfig())
-        task = task.fitted_on(logits[:rows], scores[:rows])
-        outputs = task.probabilities(logits[rows:])
+        task = get_task("regression").fit_target_scale(scores, None, DataConfig())
+        task = task.fit_rule(logits[:rows], scores[:rows])
+        outputs = task.outputs(logits[rows:])
         assert (outputs[:, 1] <= outputs[:, 0]).all() and (outputs[:, 0] <= outputs[:, 2]).all()
         held.append(task.answers(outputs, scores[rows:]).accuracy())
     assert 0.885 < np.mean(held) < 0.9 + 2.5 / rows + 0.01

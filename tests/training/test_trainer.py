@@ -8,7 +8,7 @@ from sentilab.config import Config, TokenizerConfig, TrainerConfig
 from sentilab.data.batches import Batch, ShuffledBatchSampler, TextDataset, collate, pad
 from sentilab.data.tokens import Examples
 from sentilab.data.vocabulary import build_tokenizer
-from sentilab.recipes.steps.supervised import add_random_crops
+from sentilab.recipes.stages.supervised import add_random_crops
 from sentilab.training.optimizers import RowAdagrad, schedule_factor
 from sentilab.training.scoring import Validation
 from sentilab.training.state import Epochs

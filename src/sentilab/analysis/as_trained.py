@@ -14,11 +14,11 @@ from sentilab.errors import UserError
 from sentilab.readers.layout import split_files
 from sentilab.readers.loading import read_splits, training_rows
 from sentilab.readers.named_splits import local_path
-from sentilab.readers.paths import names_in
+from sentilab.readers.paths import expand_paths
 from sentilab.readers.selection import Selection, select
 from sentilab.readers.tables.columns import Columns
 from sentilab.readers.tables.formats import open_table
-from sentilab.runs.outputs import training_data
+from sentilab.runs.outputs import training_data_configs
 
 log = logging.getLogger(__name__)
 Options = TypeVar("Options", bound=FileOptions)
@@ -33,14 +33,14 @@ def with_trained_columns(options: Options, data: Path, model: Path) -> Options:
     """
     named = {
         key: name
-        for trained in training_data(model)[:1]
+        for trained in training_data_configs(model)[:1]
         for key in ("text_column", "label_column", "group_column")
         if getattr(options, key) is None
         and (name := getattr(trained, key))
         and not name.replace("+", "").isdecimal()
     }
     if options.label_form and options.label_separator is None:
-        separators = [trained.label_separator for trained in training_data(model)]
+        separators = [trained.label_separator for trained in training_data_configs(model)]
         options = replace(options, label_separator=next(iter(separators), None))
     if not named:
         return options
@@ -65,9 +65,16 @@ def lacks_labels(options: FileOptions, file: Path, model: Path, labels: list[str
     except UserError:  # The path is a folder, or has a fault that is reported when it is read.
         return False
     others = [index for index, field in enumerate(columns.fields) if field not in texts]
-    if options.label_column or not (table.has_header and others) or columns.named_as_labels(others):
+    if (
+        options.label_column
+        or not (table.has_header and others)
+        or columns.find_named_labels(others)
+    ):
         return False
-    like, names = next(map(chosen_in_training, training_data(model)[:1]), None), set(columns.names)
+    like, names = (
+        next(map(training_selection, training_data_configs(model)[:1]), None),
+        set(columns.names),
+    )
     if like and names.issuperset(field.name for field in like.labels):
         return False
     keys, had_other_uses = set(map(label_key, labels)), like.table.columns if like else []
@@ -84,9 +91,9 @@ def lacks_labels(options: FileOptions, file: Path, model: Path, labels: list[str
     return True
 
 
-def chosen_in_training(config: DataConfig) -> Selection | None:
+def training_selection(config: DataConfig) -> Selection | None:
     """Return the columns that were selected for training, or None if the data cannot be read."""
-    if config.path is not None and all(Path(name).exists() for name in names_in(config.path)):
+    if config.path is not None and all(Path(name).exists() for name in expand_paths(config.path)):
         with suppress(UserError):  # The data may have changed since training.
             return training_rows(read_splits(config.path, config, config.subset)).selection
     return None

@@ -16,14 +16,14 @@ import numpy as np
 from sentilab import experiment
 from sentilab.analysis.source_rows import SourceRow, SourceRows
 from sentilab.config import Config, DataConfig, with_values
-from sentilab.cross_validation import out_of_fold
+from sentilab.cross_validation import out_of_fold_logits
 from sentilab.data.corpus import Corpus, Rows, TrainingData
-from sentilab.data.holdout import grouped
+from sentilab.data.holdout import assign_groups
 from sentilab.data.near_duplicates import groups_of, sketches_of
 from sentilab.data.splits import make_splits
 from sentilab.readers.imdb_copies import is_imdb
 from sentilab.readers.loading import load_corpus, read_splits, training_rows
-from sentilab.readers.paths import names_in
+from sentilab.readers.paths import expand_paths
 from sentilab.runs.folder import RunFolder
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
@@ -51,7 +51,7 @@ def audit(config: Config) -> Audit:
     for note in corpus.notes:
         log.info("%s", note)
     splits = make_splits(corpus, replace(config.data, folds=None))
-    answers = held_out_answers(config, corpus.name, labels, grouped(rows, config.data))
+    answers = held_out_answers(config, corpus.name, labels, assign_groups(rows, config.data))
     suspects, how_wrong = answers.suspects()
 
     texts = rows.texts + splits.val.texts + splits.test.texts
@@ -94,7 +94,7 @@ def audit(config: Config) -> Audit:
         "test_overlap": overlap(splits.test, splits.train.texts + splits.val.texts),
     }
     columns = {name: cells.tolist() for name, cells in how_wrong.items()}
-    listed = table(suspects, suggested=rows.form.spelled(answers.predicted, labels), **columns)
+    listed = table(suspects, suggested=rows.form.decode(answers.predicted, labels), **columns)
     numbers = {row: number for number, twins in enumerate(alike, 1) for row in twins}
     return Audit(figures, listed, table(numbers, group=numbers))
 
@@ -106,17 +106,17 @@ def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -
     """
     folds = min(MORE_FOLDS if len(rows) <= FEW_ROWS else FOLDS, len(set(rows.originals())))
     config = with_values(config, {"data.folds": config.data.folds or folds})
-    data = TrainingData(name, labels, rows, rows.none(), [])
+    data = TrainingData(name, labels, rows, rows.empty_copy(), [])
 
     def cross_validate(suspect: np.ndarray | None) -> Answers:
         """Return calibrated out-of-fold answers, without training on the `suspect` rows."""
         with tempfile.TemporaryDirectory() as scratch, read_only_cache():
             folder = RunFolder(Path(scratch))
-            logits, _ = out_of_fold(experiment.fit, config, data, folder, suspect=suspect)
-        task = labelled_task(config.task).for_targets(rows.targets, None, config.data)
+            logits, _ = out_of_fold_logits(experiment.fit, config, data, folder, suspect=suspect)
+        task = labelled_task(config.task).fit_target_scale(rows.targets, None, config.data)
         logits /= task.temperature(logits, rows.targets)
-        task = task.fitted_on(logits, rows.targets)
-        return task.answers(task.probabilities(logits), rows.targets)
+        task = task.fit_rule(logits, rows.targets)
+        return task.answers(task.outputs(logits), rows.targets)
 
     worst = cross_validate(None).suspects()[0][: int(SET_ASIDE * len(rows))]
     log.info("Fitting again, without training on the %d most suspect rows.", len(worst))
@@ -137,8 +137,8 @@ def _source_rows(data: DataConfig, corpus: Corpus) -> list[SourceRow]:
     If the rows come from several files, each row names its file.
     """
     rows = corpus.train
-    labels = rows.form.spelled(rows.targets, corpus.labels)
-    if is_imdb(names_in(data.path)[0]):
+    labels = rows.form.decode(rows.targets, corpus.labels)
+    if is_imdb(expand_paths(data.path)[0]):
         return [SourceRow(number, "", label, {}) for number, label in enumerate(labels, 1)]
     records = training_rows(read_splits(data.path, data, data.subset))
     tables = SourceRows(records.selections, set(rows.texts), len(records.selections) > 1)

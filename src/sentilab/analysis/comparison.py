@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sentilab.analysis.verdicts import Difference, PairedTest, Scores, difference, mcnemar
+from sentilab.analysis.verdicts import Difference, PairedTest, RowScores, difference, mcnemar
 from sentilab.config import typed_keys
 from sentilab.metrics import METRICS, figure_names, measured_on
 from sentilab.runs.code_version import changed_files
@@ -20,17 +20,17 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.ranking import (
     OTHER_SCALES,
     Results,
-    by_setting,
     deciding_metric,
+    group_by_setting,
     have_different_rows,
-    rows_of,
+    ranking_key,
+    rows_fingerprint,
     settings_of,
-    standing,
     why_unranked,
 )
 from sentilab.runs.result import Result
 from sentilab.tasks import labelled_task
-from sentilab.utils.text import listed, printable
+from sentilab.utils.text import format_list, make_printable
 
 CODE = "code"  # A comparison lists the hash of the code under this name, among the settings.
 SEEDS_AGREE = (
@@ -47,13 +47,13 @@ class Spread:
     sd: float | None  # A single run has no standard deviation.
 
     @classmethod
-    def of(cls, values: list[Any]) -> "Spread | None":
+    def from_values(cls, values: list[Any]) -> "Spread | None":
         """Return the spread of the values, or None if any value is missing."""
         if None in values:
             return None
         return cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None)
 
-    def formatted(self, metric: str) -> str:
+    def as_text(self, metric: str) -> str:
         """Return the text "mean ± SD", in percent if the metric is accuracy."""
         if metric == "accuracy":
             return f"{self.mean:.2%}" + (f" ± {100 * self.sd:.2f}" if self.sd else "")
@@ -93,7 +93,7 @@ class Group:
             metric = "loss"  # A language model has no other metric.
         if (spread := self.figures.get(f"{split}_{metric}")) is None:
             return "none"
-        return f"loss {spread.formatted(metric)}" if metric == "loss" else spread.formatted(metric)
+        return f"loss {spread.as_text(metric)}" if metric == "loss" else spread.as_text(metric)
 
 
 @dataclass
@@ -166,7 +166,7 @@ class Comparison:
         return stored
 
     @property
-    def about_two_runs(self) -> str | None:
+    def two_run_remark(self) -> str | None:
         """Return a remark on McNemar's test if just two unranked runs are compared, or None."""
         if self.paired_test is None or self.split == "val":
             return None
@@ -192,14 +192,14 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     rows. Otherwise they keep their order, and are tested on test rows.
     """
     results = {run: run.read_finished() for run in runs}
-    metric, members = metric or deciding_metric(results.values()), by_setting(results)
+    metric, members = metric or deciding_metric(results.values()), group_by_setting(results)
     warnings, unranked = stored_warnings(results), why_unranked(results, metric)
     ranked = rank and not unranked
     split = "val" if ranked else "test"
     if have_different_rows(members, "test"):
         warnings.append("These runs have different test rows, so compare their results with care.")
     if ranked:
-        members.sort(key=lambda compared: standing(compared.values(), metric), reverse=True)
+        members.sort(key=lambda compared: ranking_key(compared.values(), metric), reverse=True)
     elif unranked and (rank or unranked == OTHER_SCALES):
         warnings.append(unranked)
     if any(map(_repeats_a_linear_model, members)):
@@ -229,7 +229,7 @@ def _repeats_a_linear_model(results: Results) -> bool:
     return configs[0].model.is_linear and on_the_same_rows
 
 
-def row_scores(results: Results, split: str, metric: str) -> Scores:
+def row_scores(results: Results, split: str, metric: str) -> RowScores:
     """Return the runs' scores on each row of a split, or {} if any run lacks them.
 
     Two runs with the same rows and the same seeds count once.
@@ -241,7 +241,7 @@ def row_scores(results: Results, split: str, metric: str) -> Scores:
         if metric not in labelled_task(result.task).metrics:
             return {}
         scores = run.read_predictions(split).row_scores(metric)
-        found[rows_of(result, split)][result.config.seed, result.config.data.seed] = scores
+        found[rows_fingerprint(result, split)][result.config.seed, result.config.data.seed] = scores
     return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}
 
 
@@ -251,7 +251,7 @@ def groups_of_rows(results: Results, split: str) -> dict[str, np.ndarray]:
     These are groups of dependent rows, such as copies of one text, and not groups of runs.
     """
     return {
-        rows_of(result, split): run.read_predictions(split).groups
+        rows_fingerprint(result, split): run.read_predictions(split).groups
         for run, result in results.items()
         if run.predictions_on(split).exists()
     }
@@ -271,9 +271,9 @@ def stored_warnings(results: Results) -> list[str]:
     for start, by_run in by_start.items():
         wordings = set(by_run.values())
         shared = wordings.pop() if len(wordings) == 1 else start
-        lines.append(f"{_abbreviate_runs(list(by_run))}: {printable(shared, 1000)}")
+        lines.append(f"{_abbreviate_runs(list(by_run))}: {make_printable(shared, 1000)}")
     if changed := changed_files([version for one in results.values() for version in one.code]):
-        lines.append(f"These runs were trained with different code: {listed(changed)}.")
+        lines.append(f"These runs were trained with different code: {format_list(changed)}.")
     return lines
 
 
@@ -327,7 +327,7 @@ def _format_resolved(runs: Results, key: str) -> str:
     return " or ".join(sorted("unused" if value is None else str(value) for value in values))
 
 
-def setting_of(result: Result, key: str) -> Any:
+def setting_value(result: Result, key: str) -> Any:
     """Return a run's value for one of the keys that `differing_settings` gives."""
     return result.code_hash if key == CODE else settings_of(result).get(key)
 
@@ -336,11 +336,12 @@ def _build_group(members: Results, shown: list[str], resolved_keys: list[str]) -
     """Summarise one setting's runs, with the config keys `shown` and the given resolved keys."""
     first, *_ = results = list(members.values())
     return Group(
-        settings={key: setting_of(first, key) for key in shown},
+        settings={key: setting_value(first, key) for key in shown},
         resolved={key: _format_resolved(members, key) for key in resolved_keys},
         sentences=_sentence_probabilities(results),
         figures={
-            name: Spread.of([one.figures.get(name) for one in results]) for name in figure_names()
+            name: Spread.from_values([one.figures.get(name) for one in results])
+            for name in figure_names()
         },
         runs=[str(run) for run in members],
         seeds=[result.config.seed for result in results],
@@ -364,7 +365,9 @@ def _sentence_probabilities(results: list[Result]) -> dict[str, list[float]]:
 
 def _paired_test(results: Results) -> PairedTest | None:
     """Return McNemar's test if the runs are two classifiers with the same test rows, or None."""
-    tested = [rows_of(one, "test") for one in results.values() if one.test_accuracy is not None]
+    tested = [
+        rows_fingerprint(one, "test") for one in results.values() if one.test_accuracy is not None
+    ]
     if not (len(results) == len(tested) == 2 and tested[0] == tested[1]):
         return None
     first, second = (run.read_predictions() for run in results)

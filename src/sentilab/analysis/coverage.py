@@ -14,10 +14,10 @@ import numpy as np
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import effective_rows
-from sentilab.runs.folder import run_around
+from sentilab.runs.folder import enclosing_run
 from sentilab.runs.lineage import splits_of
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.class_measures import STEPS, at_threshold
+from sentilab.tasks.class_measures import THRESHOLD_RESOLUTION, threshold_metrics
 
 FEWEST_ROWS = 30
 ONE_SIDED_Z = 1.645  # A threshold that is just short of its target passes one time in twenty.
@@ -29,7 +29,10 @@ def threshold_for(accuracy: float, held_out: Answers) -> float:
     The threshold is picked for its score on the held-out rows, so it does a little worse on new
     rows. It therefore has to pass a one-sided test of that accuracy, on enough independent rows.
     """
-    levels, right = np.floor(held_out.confidence() * STEPS).astype(int), held_out.are_right()
+    levels, right = (
+        np.floor(held_out.confidence() * THRESHOLD_RESOLUTION).astype(int),
+        held_out.are_right(),
+    )
     # Rows of one group are not independent, so each row counts as this fraction of a row.
     row_weight = (
         effective_rows(right.astype(float), held_out.groups) / len(levels) if len(levels) else 0
@@ -50,10 +53,12 @@ def threshold_for(accuracy: float, held_out: Answers) -> float:
         )
     # Every threshold up to the next row's confidence answers the same rows. Take the safest.
     lowest = int(enough.argmax())
-    return int(levels[levels >= lowest].min()) / STEPS if lowest else 0.0
+    return int(levels[levels >= lowest].min()) / THRESHOLD_RESOLUTION if lowest else 0.0
 
 
-def target(accuracy: float, test: Answers, model: Path, on_test: bool) -> dict[str, Any]:
+def evaluate_accuracy_target(
+    accuracy: float, test: Answers, model: Path, on_test: bool
+) -> dict[str, Any]:
     """Return a threshold for `accuracy`, with its coverage and accuracy on each set of rows.
 
     The validation rows choose the threshold. If `on_test` is true, the `test` answers choose it
@@ -67,13 +72,13 @@ def target(accuracy: float, test: Answers, model: Path, on_test: bool) -> dict[s
         "accuracy": accuracy,
         "min_confidence": threshold,
         "chosen_on": "data" if on_test else "validation",
-        **{split: at_threshold(answers, threshold) for split, answers in splits.items()},
+        **{split: threshold_metrics(answers, threshold) for split, answers in splits.items()},
     }
 
 
 def validation_answers(model: Path) -> Answers:
     """Return the answers that the model gave on its validation rows, before it trained on them."""
-    if (run := run_around(model)) is None or model.is_file():
+    if (run := enclosing_run(model)) is None or model.is_file():
         raise UserError(
             f"{model} keeps no validation rows to find a threshold on. Pass the run folder instead."
         )

@@ -16,17 +16,17 @@ from scipy import sparse
 
 from sentilab.config import DataConfig
 from sentilab.data.corpus import Rows
-from sentilab.data.holdout import grouped
-from sentilab.data.normalisation import normalised
+from sentilab.data.holdout import assign_groups
+from sentilab.data.normalisation import normalise_text
 from sentilab.data.seen import SeenTexts
 from sentilab.data.targets import FORMS, Scores
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import rounded
-from sentilab.runs.folder import RunFolder, run_around
-from sentilab.runs.lineage import seen_by, splits_of
+from sentilab.runs.folder import RunFolder, enclosing_run
+from sentilab.runs.lineage import splits_of, texts_seen_by
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.task import Table
+from sentilab.tasks.task import TableCells
 from sentilab.utils.text import WORD
 
 log = logging.getLogger(__name__)
@@ -57,12 +57,12 @@ class Drift:
     classes: dict[str, list[float]]
     new_words: list[str]  # These are the file's commonest words that no training text has.
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TableCells]:
         """Return the tables to print: the verdict, the signals and the classes that moved most."""
         verdict = "The texts differ from the held-out rows by more than chance."
         if not self.drifted:
             verdict = "No drift: the differences from the held-out rows could be chance."
-        overall: Table = [
+        overall: TableCells = [
             ["Verdict", verdict],
             ["Rows", f"{self.rows:,} without labels, against {self.held_out_rows:,} held out"],
         ]
@@ -73,14 +73,14 @@ class Drift:
             )
         if self.drifted and self.new_words:
             overall.append(["New words", ", ".join(self.new_words)])
-        signals: Table = [["Signal", "Held out", "This file", "Beyond chance"]]
+        signals: TableCells = [["Signal", "Held out", "This file", "Beyond chance"]]
         for name, signal in self.signals.items():
             form = rounded if name == "score" else "{:.1%}".format
             means = [form(signal[side]) if side in signal else "" for side in ("held_out", "data")]
             title = name.replace("_", " ").capitalize()
             signals.append([title, *means, "yes" if signal["changed"] else "no"])
         moved = sorted(self.classes.items(), key=lambda pair: -abs(pair[1][1] - pair[1][0]))
-        classes: Table = [["Answers that moved most", "Held out", "This file"]]
+        classes: TableCells = [["Answers that moved most", "Held out", "This file"]]
         classes += [[name, f"{a:.1%}", f"{b:.1%}"] for name, (a, b) in moved[:SHOWN_CLASSES]]
         return [table for table in (overall, signals, classes) if table[1:]]
 
@@ -91,13 +91,13 @@ def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> D
     Rows that the model has trained on are easier than new rows, so both sets leave them out. The
     test needs independent rows, so it takes only one row of each group or repeated text.
     """
-    if (run := run_around(model)) is None or model.is_file():
+    if (run := enclosing_run(model)) is None or model.is_file():
         raise UserError(
             f"{data} has no labels. To check it for drift, pass the run folder: "
             f"{model} does not keep the rows to compare with."
         )
     held_out, held_rows, familiar = _reference_data(run)
-    seen, held_texts = seen_by(model), []
+    seen, held_texts = texts_seen_by(model), []
     if held_rows:
         kept = _new_rows(held_rows, seen, least=FEW_ROWS)
         held_out, held_texts = held_out.take(kept), held_rows.take(kept).texts
@@ -130,7 +130,9 @@ def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> D
         name: _permutation_test(values, len(held_out), level) for name, values in signals.items()
     }
     drifted = any(signal["changed"] for signal in tested.values())
-    known, estimate = _accuracies(held_out, fresh) if predictor.task.exclusive else (None, None)
+    known, estimate = (
+        _accuracies(held_out, fresh) if predictor.task.is_single_label else (None, None)
+    )
     sizes = len(texts), len(held_out)
     return Drift(data, *sizes, drifted, tested, known, estimate, classes, new_words[:SHOWN_WORDS])
 
@@ -164,7 +166,7 @@ def _new_rows(rows: Rows, record: SeenTexts, least: int) -> np.ndarray:
     `least` and also under half of the sample.
     """
     order = np.random.default_rng(0).permutation(len(rows))[: CANDIDATES_PER_ROW * MOST_ROWS]
-    candidates = grouped(rows.take(order), DataConfig())
+    candidates = assign_groups(rows.take(order), DataConfig())
     firsts = np.unique(candidates.originals())[:MOST_ROWS]
     sample, seen = order[firsts], record.unfit_for_test(candidates.take(firsts))
     return np.sort(sample[~seen] if (~seen).sum() >= min(least, len(sample) / 2) else sample)
@@ -172,7 +174,7 @@ def _new_rows(rows: Rows, record: SeenTexts, least: int) -> np.ndarray:
 
 def _words(text: str) -> list[str]:
     """Return the normalised words at the start of a text, with every digit replaced by 0."""
-    return WORD.findall(re.sub(r"\d", "0", normalised(text[:CHARACTERS])))
+    return WORD.findall(re.sub(r"\d", "0", normalise_text(text[:CHARACTERS])))
 
 
 def _answer_signals(
@@ -185,10 +187,10 @@ def _answer_signals(
     form, predicted = FORMS[predictor.task.label_form], [held_out.predicted, fresh.predicted]
     if isinstance(form, Scores):
         return {"score": np.concatenate(predicted)}, {}
-    given = [form.goals(side, np.arange(len(predictor.labels))) > 0 for side in predicted]
+    given = [form.target_matrix(side, np.arange(len(predictor.labels))) > 0 for side in predicted]
     shares = np.array([side.mean(axis=0) for side in given]).T.tolist()
     signals = {"mix_of_classes": _standardise(np.vstack(given))}
-    if predictor.task.exclusive:
+    if predictor.task.is_single_label:
         signals["confidence"] = np.append(held_out.confidence(), fresh.confidence())
     return signals, dict(zip(predictor.labels, shares, strict=True))
 

@@ -40,13 +40,13 @@ class Inspection:
 def inspect_data(config: Config) -> Inspection:
     """Load, split and tokenize the data as training would, and return its statistics."""
     task = get_task(config.task)
-    classifying = task.labelled
+    classifying = task.has_labels
     corpus = (load_corpus if classifying else load_text_corpus)(config.data)
     splits = (make_splits if classifying else make_text_splits)(corpus, config.data)
-    texts, sizes = corpus.train.texts, corpus.train.sizes(len(corpus.labels)).tolist()
+    texts, sizes = corpus.train.texts, corpus.train.label_counts(len(corpus.labels)).tolist()
     if config.tokenizer.auto:
         config = replace(config, tokenizer=choose_tokenizer(config.tokenizer, splits.train))
-    tokenizer = task.with_special_tokens(
+    tokenizer = task.extend_tokenizer(
         build_tokenizer(config, splits.train.texts + splits.unlabeled)
     )
     warn_if_unknown(tokenizer, texts)

@@ -15,12 +15,12 @@ from sentilab.data.corpus import Rows
 from sentilab.data.near_duplicates import groups_of, with_sketches
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
-from sentilab.readers.label_sets import NOT_DONE
+from sentilab.readers.label_sets import NOT_LABELLED
 from sentilab.readers.selection import select
 from sentilab.readers.tables.columns import Columns
 from sentilab.readers.tables.formats import open_table
 from sentilab.readers.tables.writers import TableWriter
-from sentilab.runs.lineage import seen_by
+from sentilab.runs.lineage import texts_seen_by
 
 LABEL = "label"
 
@@ -33,13 +33,13 @@ class Pool:
     cells: dict[str, list[Any]]  # This maps each text to the cells of its row.
 
     @classmethod
-    def of(cls, file: Path, options: FileOptions, wanted: set[str]) -> "Pool":
+    def from_file(cls, file: Path, options: FileOptions, wanted: set[str]) -> "Pool":
         """Read the first row of the file for each of the `wanted` texts."""
         table = open_table(file, options)
         chosen, columns = select(table, options, labelled=False), Columns(table)
         texts = {field.column for field in chosen.texts}
         others = [index for index in range(len(table.columns)) if index not in texts]
-        labels = {index for index in others if columns.named_as_labels([index])}
+        labels = {index for index in others if columns.find_named_labels([index])}
         labels |= set(columns.find(options.label_column)) if options.label_column else set()
         kept = sorted(texts | set(others) - labels) if table.has_header else []
         cells: dict[str, list[Any]] = {}
@@ -57,7 +57,7 @@ def write_rows_to_label(predictor: Predictor, pool: Pool, count: int, writer: Ta
     """
     rows = with_sketches(Rows.without_labels(list(pool.cells)))
     tokens = predictor.encode(rows.texts)
-    seen = seen_by(predictor.path).unfit_for_test(rows)
+    seen = texts_seen_by(predictor.path).unfit_for_test(rows)
     new = np.intersect1d(np.flatnonzero(~seen), list(tokens))
     if not len(new):
         raise UserError("Every row has a label already, or the model has trained on it.")
@@ -68,7 +68,7 @@ def write_rows_to_label(predictor: Predictor, pool: Pool, count: int, writer: Ta
     assert rows.sketches is not None
     _, firsts = np.unique(groups_of(rows.sketches)[ranked], return_index=True)
     # In multi-label data an empty cell may mean "no label applies", so a marker is written.
-    to_do = NOT_DONE if predictor.task.label_form == LABEL_SETS else None
+    to_do = NOT_LABELLED if predictor.task.label_form == LABEL_SETS else None
     chosen = [[*pool.cells[rows.texts[row]], to_do] for row in ranked[np.sort(firsts)][:count]]
     writer.write_list([*pool.columns, LABEL], chosen)
     return len(chosen)

@@ -12,7 +12,7 @@ from sentilab.analysis.verdicts import Difference, difference
 from sentilab.metrics import measured_on
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import BASELINE, read_jobs
-from sentilab.runs.ranking import SEEDS, Results, by_setting, deciding_metric
+from sentilab.runs.ranking import SEEDS, Results, deciding_metric, group_by_setting
 
 
 @dataclass
@@ -82,14 +82,14 @@ class Ladder:
         change = " ".join(rung.change)
         if not rung.results:
             return [title, "not finished", "", "", "0", "", change]
-        spread = Spread.of(rung.scores(self.split, self.metric))
+        spread = Spread.from_values(rung.scores(self.split, self.metric))
         assert spread is not None
         estimate, interval = gain.cells()[1:3] if gain else ("", "")
         seeds, seconds = str(len(rung.results)), f"{rung.seconds:,.0f}"
-        return [title, spread.formatted(self.metric), estimate, interval, seeds, seconds, change]
+        return [title, spread.as_text(self.metric), estimate, interval, seeds, seconds, change]
 
 
-def ladder_in(sweep: RunFolder) -> Ladder | None:
+def read_ladder(sweep: RunFolder) -> Ladder | None:
     """Read a sweep as a ladder, or return None if the sweep is not a ladder.
 
     The result is also None if a rung mixes several settings, or if there are no scores to show.
@@ -105,7 +105,7 @@ def ladder_in(sweep: RunFolder) -> Ladder | None:
         finished = {job.run: job.run.read_result() for job in own if job.run.is_finished()}
         rungs[name] = Rung(name, [word for word in words if word not in below], finished)
         below = words
-    if any(len(by_setting(rung.results)) > 1 for rung in rungs.values()):
+    if any(len(group_by_setting(rung.results)) > 1 for rung in rungs.values()):
         return None
 
     results = [result for rung in rungs.values() for result in rung.results.values()]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from sentilab.utils.text import printable
+from sentilab.utils.text import make_printable
 
 ESCAPES = str.maketrans(
     {sign: rf"\{sign}" for sign in "&%$#_{}"}
@@ -18,7 +18,7 @@ NUMERIC_CELL = re.compile(rf"(?:loss )?{NUMBER}(?: (?:±|to|\+|of|in) {NUMBER})?
 
 def as_latex(rows: Sequence[Sequence[Any]]) -> str:
     """Return a tabular whose first row is its header. Columns of numbers are aligned right."""
-    header, *body = ([printable(str(cell), 1000) for cell in row] for row in rows)
+    header, *body = ([make_printable(str(cell), 1000) for cell in row] for row in rows)
     columns = [[row[number] for row in body] for number in range(len(header))]
     are_numeric = [all(map(NUMERIC_CELL.fullmatch, column)) for column in columns]
     written = (

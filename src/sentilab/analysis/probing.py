@@ -49,7 +49,7 @@ def custom_suite(path: Path, options: FileOptions) -> tuple[list[Case], list[str
 
 def probe(predictor: Predictor, custom: dict[str, list[Case]] | None = None) -> list[SuiteResult]:
     """Run the built-in suites if the model's labels are sentiments, then the `custom` suites."""
-    if not predictor.task.exclusive:
+    if not predictor.task.is_single_label:
         raise UserError(
             "Probes are for classes, and this model does not give each text exactly one. "
             "Measure it with `sentilab evaluate`."
@@ -67,10 +67,10 @@ def rates_by_setting(found: dict[Path, list[SuiteResult]]) -> list[list[str]]:
     suites = list(dict.fromkeys(suite for of_model in rates.values() for suite in of_model))
     rows = [["Pass rate by setting", "Seeds", *suites]]
     for name, paths in groups.items():
-        spreads = (Spread.of([rates[p.resolve()].get(suite) for p in paths]) for suite in suites)
-        rows.append(
-            [name, str(len(paths)), *(s.formatted("accuracy") if s else "" for s in spreads)]
+        spreads = (
+            Spread.from_values([rates[p.resolve()].get(suite) for p in paths]) for suite in suites
         )
+        rows.append([name, str(len(paths)), *(s.as_text("accuracy") if s else "" for s in spreads)])
     return rows
 
 

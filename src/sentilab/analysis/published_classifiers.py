@@ -19,13 +19,15 @@ from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
 
 
-def with_published(comparison: Comparison, runs: list[RunFolder], models: list[Path]) -> Comparison:
+def add_published_classifiers(
+    comparison: Comparison, runs: list[RunFolder], models: list[Path]
+) -> Comparison:
     """Return the comparison with an added group for each of the published `models`.
 
     The models are scored on the first run's validation and test rows.
     """
     result = runs[0].read_finished()
-    if not labelled_task(result.task, runs[0].path).exclusive:
+    if not labelled_task(result.task, runs[0].path).is_single_label:
         raise UserError(
             "A published classifier predicts one class for each text, "
             f"so it cannot be compared with a run of task={result.task}."
@@ -56,6 +58,6 @@ def _answers(predictor: Predictor, splits: Splits) -> Iterator[tuple[str, Answer
     """Yield the name of each held-out split that has rows, with the model's answers on it."""
     for split, rows in (("val", splits.val), ("test", splits.test)):
         if rows:
-            labels = rows.form.spelled(rows.targets, splits.labels + splits.unseen_labels)
+            labels = rows.form.decode(rows.targets, splits.labels + splits.unseen_labels)
             records = Records(rows.texts, labels, [""] * len(rows))
             yield split, score_records(predictor, "these rows", records, {}).answers

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from sentilab import metrics
-from sentilab.analysis.evaluation import Scored
+from sentilab.analysis.evaluation import ScoredRows
 from sentilab.analysis.verdicts import difference
 from sentilab.data.labels import label_key
 from sentilab.data.targets import FORMS, Scores
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS
-from sentilab.tasks.task import Table
+from sentilab.tasks.task import TableCells
 
 EXAMPLES, SHOWN_CLASSES = 5, 10
 VERDICTS = {
@@ -42,7 +42,7 @@ class Replacement:
     worse_classes: list[dict[str, Any]]  # The class with the lowest p-value comes first.
     examples: list[dict[str, Any]]
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[TableCells]:
         """Return the tables to print: the verdict, the classes that got worse, and examples."""
         scale, unit = (100, " points") if self.metric == "accuracy" else (1, "")
         gap, low, high = (f"{scale * x:+.3g}" for x in (self.new - self.old, *self.interval))
@@ -50,7 +50,7 @@ class Replacement:
         changes = f"fixes {self.fixed:,} and breaks {self.broken:,}"
         if self.metric == "mae":
             changes = f"is clearly closer on {self.fixed:,} and further off on {self.broken:,}"
-        overall: Table = [
+        overall: TableCells = [
             ["Verdict", VERDICTS[self.verdict]],
             [f"Old {METRICS[self.metric].name}", old],
             [f"New {METRICS[self.metric].name}", new],
@@ -59,16 +59,16 @@ class Replacement:
         ]
         if self.left_out:
             overall.append(["Left out", f"{self.left_out:,} that a model has trained on"])
-        classes: Table = [["Worse class", "Rows", "Old recall", "New recall", "Beyond chance"]]
+        classes: TableCells = [["Worse class", "Rows", "Old recall", "New recall", "Beyond chance"]]
         for one in self.worse_classes[:SHOWN_CLASSES]:
             recalls = f"{one['old_recall']:.1%}", f"{one['new_recall']:.1%}"
             classes.append([one["label"], one["rows"], *recalls, "yes" if one["clear"] else "no"])
-        examples: Table = [["Change", "Label", "Old", "New", "Text"]]
+        examples: TableCells = [["Change", "Label", "Old", "New", "Text"]]
         examples += [[*example.values()] for example in self.examples]
         return [table for table in (overall, classes, examples) if table[1:]]
 
 
-def judge(old: Scored, new: Scored, metric: str | None = None) -> Replacement:
+def judge_replacement(old: ScoredRows, new: ScoredRows, metric: str | None = None) -> Replacement:
     """Return the verdict on the new model, from the rows that neither model has trained on."""
     if (metric := metric or new.task.metrics[0]) not in new.task.metrics:
         raise UserError(f"--metric must be one of: {', '.join(new.task.metrics)}.")
@@ -100,7 +100,7 @@ def judge(old: Scored, new: Scored, metric: str | None = None) -> Replacement:
     )
 
 
-def _worse_classes(old: Scored, new: Scored, rows: np.ndarray) -> Iterator[dict[str, Any]]:
+def _worse_classes(old: ScoredRows, new: ScoredRows, rows: np.ndarray) -> Iterator[dict[str, Any]]:
     """Yield each class whose recall is lower in the new model, with the p-value of the drop.
 
     Among many classes some drop by chance, so the flag `clear` has a Bonferroni correction.
@@ -108,14 +108,14 @@ def _worse_classes(old: Scored, new: Scored, rows: np.ndarray) -> Iterator[dict[
     if isinstance(form := FORMS[new.task.label_form], Scores):
         return
 
-    def is_found(scored: Scored, name: str) -> np.ndarray:
-        if scored.task.exclusive:
+    def is_found(scored: ScoredRows, name: str) -> np.ndarray:
+        if scored.task.is_single_label:
             return scored.answers.are_right()
         return scored.answers.predicted[:, [*map(label_key, scored.labels)].index(label_key(name))]
 
-    present = np.flatnonzero(form.sizes(new.answers.targets[rows], 0))
+    present = np.flatnonzero(form.label_counts(new.answers.targets[rows], 0))
     for number in present:
-        members = rows[form.goals(new.answers.targets[rows], np.array([number]))[:, 0] > 0]
+        members = rows[form.target_matrix(new.answers.targets[rows], np.array([number]))[:, 0] > 0]
         before, after = (is_found(scored, new.labels[number])[members] for scored in (old, new))
         if after.sum() < before.sum():
             p_value = metrics.mcnemar(before, after, new.answers.groups[members])
@@ -129,10 +129,12 @@ def _worse_classes(old: Scored, new: Scored, rows: np.ndarray) -> Iterator[dict[
             }
 
 
-def _examples(change: str, old: Scored, new: Scored, rows: np.ndarray) -> list[dict[str, Any]]:
+def _examples(
+    change: str, old: ScoredRows, new: ScoredRows, rows: np.ndarray
+) -> list[dict[str, Any]]:
     """Return examples from these rows, choosing those on which the new model is most confident."""
-    rows = rows[np.argsort(-new.answers.confidence()[rows], kind="stable")][:EXAMPLES]
-    spelled = FORMS[new.task.label_form].spelled
+    rows = rows[np.argsort(-new.answers.mistake_severity()[rows], kind="stable")][:EXAMPLES]
+    spelled = FORMS[new.task.label_form].decode
     labels = spelled(new.answers.targets[rows], new.labels)
     answers = (spelled(scored.answers.predicted[rows], scored.labels) for scored in (old, new))
     return [

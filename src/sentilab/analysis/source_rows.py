@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from sentilab.data.labels import JOINER, label_key, names_in_set
+from sentilab.data.labels import JOINER, label_key, split_label_set
 from sentilab.readers.selection import Selection
 from sentilab.readers.tables.writers import distinct_names
 
@@ -36,7 +36,7 @@ class SourceRows:
             for number, (line, cells, text) in enumerate(chosen.rows(), 1):
                 if text in wanted and not chosen.is_rejected(cells) and not chosen.is_header(cells):
                     place = f"{chosen.table.unit} {line}"
-                    label = JOINER.join(names_in_set(chosen.label_of(cells, place)))
+                    label = JOINER.join(split_label_set(chosen.label_of(cells, place)))
                     others = file | {name: cells[column] for name, column in columns.items()}
                     self.by_text[text].append(SourceRow(number, place, label, others))
 

@@ -7,10 +7,10 @@ from functools import partial
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from sentilab.analysis.comparison import differing_settings, setting_of
+from sentilab.analysis.comparison import differing_settings, setting_value
 from sentilab.data.imdb import TUTORIAL_SENTENCES
 from sentilab.metrics import METRICS, SIGNIFICANCE, formatted, measured_on
-from sentilab.runs.ranking import Results, by_setting
+from sentilab.runs.ranking import Results, group_by_setting
 from sentilab.runs.result import Result
 
 THIRD_SENTENCE = TUTORIAL_SENTENCES[2]
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None
 
     @classmethod
-    def of(cls, values: Sequence[float], is_share: bool) -> "Estimate":
+    def from_values(cls, values: Sequence[float], is_share: bool) -> "Estimate":
         """Estimate the mean of the values. The interval of a share stays within 0 and 1."""
         from scipy.special import stdtrit
 
@@ -51,7 +51,9 @@ class Setting:
     def score(self, split: str, metric: str) -> Estimate:
         """Return the setting's mean score on one split."""
         scores = [result.score(split, metric) for result in self.results]
-        return Estimate.of(scores, is_share=not METRICS[metric].is_error and metric != "spearman")
+        return Estimate.from_values(
+            scores, is_share=not METRICS[metric].is_error and metric != "spearman"
+        )
 
     def third_sentence(self) -> list[float]:
         """Return each run's probability that the tutorial's third sentence is negative."""
@@ -59,11 +61,13 @@ class Setting:
         return [a["probabilities"]["negative"] for a in answers if a["text"] == THIRD_SENTENCE]
 
 
-def settings_in(results: Results) -> list[Setting]:
+def group_into_settings(results: Results) -> list[Setting]:
     """Group runs into settings, sorted by their values where those are numbers."""
     keys = differing_settings(list(results.values()))
-    groups = [list(group.values()) for group in by_setting(results)]
-    settings = [Setting({key: setting_of(runs[0], key) for key in keys}, runs) for runs in groups]
+    groups = [list(group.values()) for group in group_by_setting(results)]
+    settings = [
+        Setting({key: setting_value(runs[0], key) for key in keys}, runs) for runs in groups
+    ]
     for key in reversed(keys):
         if all(type(setting.values[key]) in (int, float) for setting in settings):
             settings.sort(key=partial(_value_at, key))
@@ -92,7 +96,7 @@ def study_table(settings: list[Setting], split: str, metric: str) -> list[list[s
         row += setting.score(split, metric).cells(lambda score: formatted(metric, score))
         if with_sentence:
             shares = setting.third_sentence()
-            row += Estimate.of(shares, is_share=True).cells("{:.0%}".format)
+            row += Estimate.from_values(shares, is_share=True).cells("{:.0%}".format)
             row += [f"{sum(share > 0.5 for share in shares)} of {len(shares)}"]
         rows.append(row)
     return rows

@@ -3,13 +3,13 @@
 from tqdm import tqdm
 
 from sentilab.analysis.comparison import compare, stored_warnings
-from sentilab.analysis.ladder import ladder_in
+from sentilab.analysis.ladder import read_ladder
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.remarks import NO_BETTER, remarks_on
+from sentilab.runs.remarks import NO_BETTER_THAN_BASELINE, remarks_on
 from sentilab.runs.result import Result
 from sentilab.runs.search_record import SearchRecord
 from sentilab.tasks import get_task
-from sentilab.utils.text import aligned, aligned_in_full, printable, shell_word
+from sentilab.utils.text import format_full_table, format_table, make_printable, shell_word
 
 FILM_REVIEW = "The plot was dull, but the acting was wonderful."
 
@@ -28,7 +28,7 @@ def summary(result: Result, run: RunFolder) -> str:
         f"{tqdm.format_interval(result.seconds)} on {result.device}{processes}",
     ]
     if result.beats_constant is False:
-        lines.append(f"Verdict        {NO_BETTER}")
+        lines.append(f"Verdict        {NO_BETTER_THAN_BASELINE}")
     if result.n_test:
         lines += get_task(result.task).summary(result.figures)
     else:
@@ -37,7 +37,7 @@ def summary(result: Result, run: RunFolder) -> str:
     for answer in result.sentences:
         lines.append(f"  {answer['label']:<9}{answer['confidence']:>7.2%}  {answer['text']}")
     for warning in result.warnings:
-        lines.append(f"Warning        {printable(warning, 1000)}")
+        lines.append(f"Warning        {make_printable(warning, 1000)}")
     return "\n".join(lines + _next_commands(result, run))
 
 
@@ -46,7 +46,7 @@ def _next_commands(result: Result, run: RunFolder) -> list[str]:
     # A summary is often pasted into a shared log, so it quotes none of the user's texts.
     example = FILM_REVIEW if result.suits_film_reviews else "Your text"
     lines = []
-    for purpose, words in get_task(result.task).next_steps(str(run), example).items():
+    for purpose, words in get_task(result.task).suggested_commands(str(run), example).items():
         if result.config.model.custom_blocks:
             words.insert(2 if words[0] == "sentilab" else 1, "--allow-code")
         lines.append(f"{purpose:<15}{' '.join(map(shell_word, words))}")
@@ -55,16 +55,16 @@ def _next_commands(result: Result, run: RunFolder) -> list[str]:
 
 def leaderboard(sweep: RunFolder, runs: list[RunFolder]) -> str:
     """Return the table and the warnings for a sweep, with its settings ranked or as a ladder."""
-    if ladder := ladder_in(sweep):
+    if ladder := read_ladder(sweep):
         # The last column lists each rung's changes, and is too wide for a terminal.
-        table = aligned([row[:-1] for row in ladder.table()])
+        table = format_table([row[:-1] for row in ladder.table()])
         report = f"For the figure and each rung's command: sentilab report {shell_word(str(sweep))}"
         return "\n".join(
             [table, *stored_warnings({run: run.read_result() for run in runs}), report]
         )
     comparison = compare(runs, rank=True)
     tables = filter(None, [comparison.table(), comparison.resolved_table()])
-    return "\n".join(["\n\n".join(map(aligned_in_full, tables)), *comparison.warnings])
+    return "\n".join(["\n\n".join(map(format_full_table, tables)), *comparison.warnings])
 
 
 def search_summary(search: RunFolder) -> str:

@@ -14,7 +14,7 @@ from sentilab.metrics import METRICS, SIGNIFICANCE
 from sentilab.tasks.answers import Answers
 
 # This maps the fingerprint of each set of rows to one setting's scores on them, as [runs, rows].
-Scores = dict[str, np.ndarray]
+RowScores = dict[str, np.ndarray]
 
 
 @dataclass
@@ -38,8 +38,8 @@ class Difference:
 
 def difference(
     names: list[str],
-    first: Scores,
-    second: Scores,
+    first: RowScores,
+    second: RowScores,
     metric: str,
     settings: int = 2,
     seeds_matter: bool = True,

@@ -10,14 +10,14 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from sentilab.api.guest import as_guest
+from sentilab.api.guest import preserve_host_state
 from sentilab.api.runs import Run, train
 from sentilab.data.batches import pad
 from sentilab.data.demo import load_demo
 from sentilab.launch.jobs import run_job
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
-from sentilab.runs.loading import load_any
+from sentilab.runs.loading import load_any_model
 from sentilab.runs.result import Result
 from sentilab.training.callbacks import Callback
 from sentilab.training.trainer import Trainer
@@ -95,8 +95,8 @@ def _checks(device: str, recipe: str, processes: int, folder: Path) -> Iterator[
 
 def _stop_and_resume(like: Result, run: RunFolder) -> Run:
     """Repeat the run that gave the result `like`, interrupt it halfway, and resume it."""
-    with as_guest(verbose=False), suppress(KeyboardInterrupt):
-        run_job(Job.behind(like, run), callbacks=[_StopHalfway()])
+    with preserve_host_state(verbose=False), suppress(KeyboardInterrupt):
+        run_job(Job.from_result(like, run), callbacks=[_StopHalfway()])
     return cast(Run, train(f"resume={run.path}", verbose=False))
 
 
@@ -115,7 +115,7 @@ def _compare_with_cpu(
 @torch.no_grad()
 def _probabilities(run: Path, device: str) -> Tensor:
     """Return the probabilities that a run's model gives 64 demo texts on this device."""
-    spec, model = load_any(run)
+    spec, model = load_any_model(run)
     ids, lengths = pad(spec.tokenizer.encode(load_demo(0).train.texts[:64]))
     forward = getattr(model.to(device), "fast_logits", model)  # A language model has only one path.
     return forward(ids.to(device), lengths).cpu().softmax(dim=-1)

@@ -15,23 +15,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from sentilab.api.guest import as_guest
+from sentilab.api.guest import preserve_host_state
 from sentilab.config.schema import CLASSIFICATION
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.labels import MAX_CLASSES, label_key
 from sentilab.data.splits import make_splits
 from sentilab.data.targets import SCORE
 from sentilab.errors import UserError
-from sentilab.inference.predictor import Predictor, checked_texts
+from sentilab.inference.predictor import Predictor, check_texts
 from sentilab.launch.compose import plan
 from sentilab.launch.jobs import run_job
 from sentilab.launch.memory import check_memory
-from sentilab.launch.starting_point import AUTO, encoder_for
+from sentilab.launch.starting_point import AUTO, choose_encoder
 from sentilab.model.custom_blocks import check_custom_blocks
-from sentilab.runs.custom_code import allowing_code
+from sentilab.runs.custom_code import allow_custom_code
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
-from sentilab.runs.lineage import seen_by_ancestors
+from sentilab.runs.lineage import texts_seen_by_ancestors
 from sentilab.runs.saved_model import load_model, save_model
 from sentilab.tasks import get_task
 from sentilab.utils.devices import choose_device
@@ -74,10 +74,10 @@ class TextEstimator(BaseEstimator):
     ) -> None:
         """Train in a temporary run folder, and set `result_` and `predictor_`."""
         extra = [] if unlabeled is None else _as_texts(unlabeled)
-        corpus = Corpus(DATA_NAME, labels, rows, rows.none(), extra)
+        corpus = Corpus(DATA_NAME, labels, rows, rows.empty_copy(), extra)
         with (
-            as_guest(self.verbose),
-            allowing_code(self.allow_code),
+            preserve_host_state(self.verbose),
+            allow_custom_code(self.allow_code),
             read_only_cache(),
             tempfile.TemporaryDirectory() as folder,
         ):
@@ -87,11 +87,11 @@ class TextEstimator(BaseEstimator):
                 raise UserError(
                     f"recipe={self.recipe} has data.unlabeled=false, so it takes no unlabeled text."
                 )
-            splits = make_splits(corpus, config.data, inherited=seen_by_ancestors(config))
+            splits = make_splits(corpus, config.data, inherited=texts_seen_by_ancestors(config))
             check_memory(config, splits)
             check_custom_blocks(config.model, config.data.max_length)
             self.result_ = run_job(job, splits)
-            with allowing_code(config.model.custom_blocks.values()):
+            with allow_custom_code(config.model.custom_blocks.values()):
                 spec, model = load_model(job.run.model)
             self.predictor_ = Predictor(spec, model.to(choose_device(config.trainer.device)))
 
@@ -109,10 +109,10 @@ class TextEstimator(BaseEstimator):
             )
         by_recipe = AUTO if self.recipe in ("pretrained", "encoder") else None
         if settings.get("init_from", by_recipe) == AUTO:
-            settings["init_from"] = encoder_for(texts)
+            settings["init_from"] = choose_encoder(texts)
         words = (f"{key}={'null' if value is None else value}" for key, value in settings.items())
         [job] = plan([*words, "data.source=python"]).jobs
-        if not get_task(job.config.task).labelled:
+        if not get_task(job.config.task).has_labels:
             raise UserError(f"recipe={self.recipe} makes a language model. Use sentilab.train.")
         if job.config.data.label_form != get_task(task).label_form:
             raise UserError(f"These labels are for task={task}, not task={job.config.task}.")
@@ -178,13 +178,15 @@ class TextClassifier(ClassifierMixin, TextEstimator):
     def predict_proba(self, X: Iterable[str]) -> np.ndarray:
         """Return probabilities [texts, classes], with the columns in the order of `classes_`."""
         probabilities = self._outputs(X)
-        if self.predictor_.task.exclusive:
+        if self.predictor_.task.is_single_label:
             return probabilities[:, np.argsort(self._output_classes)]
         return self._align_columns(probabilities)
 
     # scikit-learn's scorers would mistake two labels in predict_proba for two classes. They prefer
     # decision_function, which avoids that mistake.
-    @available_if(lambda self: hasattr(self, "predictor_") and not self.predictor_.task.exclusive)
+    @available_if(
+        lambda self: hasattr(self, "predictor_") and not self.predictor_.task.is_single_label
+    )
     def decision_function(self, X: Iterable[str]) -> np.ndarray:
         """Return each label's log-odds, as [texts, labels]. Only a multi-label model has this."""
         return logit(self.predict_proba(X).clip(1e-15, 1 - 1e-15))
@@ -193,7 +195,7 @@ class TextClassifier(ClassifierMixin, TextEstimator):
         """Return each text's class, or a matrix of 0s and 1s if `y` was such a matrix."""
         probabilities = self._outputs(X)
         answers = self.predictor_.task.decide(probabilities)
-        if self.predictor_.task.exclusive:
+        if self.predictor_.task.is_single_label:
             return self._output_classes[answers]
         return self._align_columns(answers).astype(int)
 
@@ -268,7 +270,7 @@ def _as_texts(given: Any) -> list[str]:
         raise ValueError(f"Give one column of texts, not an array of the shape {column.shape}.")
     if len(missing := np.flatnonzero(pd.isna(column))):
         raise ValueError(f"Text {missing[0] + 1} is missing. Leave its row out, or fill it in.")
-    return [str(text) for text in checked_texts(column.ravel().tolist())]
+    return [str(text) for text in check_texts(column.ravel().tolist())]
 
 
 def _weighted_rows(texts: list[str], targets: np.ndarray, sample_weight: Any) -> Rows:

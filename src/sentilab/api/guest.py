@@ -9,28 +9,28 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from sentilab.utils.devices import own_generators
-from sentilab.utils.progress import QUIET, Notices
+from sentilab.utils.devices import preserve_random_state
+from sentilab.utils.progress import QUIET, NoticeHandler
 
 # torch's random generators and threads belong to the whole process, so calls take turns.
 _ONE_AT_A_TIME = threading.RLock()
 
 
 @contextmanager
-def as_guest(verbose: bool) -> Iterator[None]:
+def preserve_host_state(verbose: bool) -> Iterator[None]:
     """Set up logging for a run, and restore the host program's global state afterwards.
 
     Notices and progress bars go to stderr. Without `verbose`, only warnings do. On exit, the logger
     and the random generators are restored, and new environment variables are removed.
     """
     logger = logging.getLogger("sentilab")
-    with _ONE_AT_A_TIME, own_generators():
+    with _ONE_AT_A_TIME, preserve_random_state():
         host_logging = logger.level, logger.propagate, logger.handlers
         environment, quiet = dict(os.environ), QUIET.set(not verbose)
         # Some libraries draw from these global generators.
         generators = random.getstate(), np.random.get_state()
-        others = [handler for handler in logger.handlers if not isinstance(handler, Notices)]
-        logger.handlers = [*others, Notices(logging.INFO if verbose else logging.WARNING)]
+        others = [handler for handler in logger.handlers if not isinstance(handler, NoticeHandler)]
+        logger.handlers = [*others, NoticeHandler(logging.INFO if verbose else logging.WARNING)]
         logger.propagate = False
         logger.setLevel(logging.INFO)  # train.log gets every notice, even without `verbose`.
         try:

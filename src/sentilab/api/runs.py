@@ -7,13 +7,13 @@ from functools import partial
 from pathlib import Path
 
 from sentilab.analysis.summary import leaderboard, summary
-from sentilab.api.guest import as_guest
+from sentilab.api.guest import preserve_host_state
 from sentilab.data.splits import Splits
 from sentilab.inference.predictor import Predictor
 from sentilab.launch.jobs import run_job
 from sentilab.launch.overrides import literal
 from sentilab.launch.start import launch
-from sentilab.runs.custom_code import allowing_code
+from sentilab.runs.custom_code import allow_custom_code
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.runs.result import Result
@@ -72,7 +72,7 @@ def train(
         # Resuming takes the path as it is, without Hydra's quoting.
         is_resumed = any(word.startswith("resume=") for word in words)
         words.append(f"hydra.run.dir={Path(output) if is_resumed else folder}")
-    with as_guest(verbose), allowing_code(allow_code):
+    with preserve_host_state(verbose), allow_custom_code(allow_code):
         own_configs = None if config_dir is None else Path(config_dir)
         launched = launch(words, partial(_run_job, verbose), multirun, own_configs)
     runs = [Run(run.path.absolute(), run.read_finished()) for run in launched.runs]
@@ -80,6 +80,6 @@ def train(
 
 
 def _run_job(verbose: bool, job: Job, splits: Splits | None) -> None:
-    with as_guest(verbose):  # A launcher may have started a new process.
+    with preserve_host_state(verbose):  # A launcher may have started a new process.
         log.info("Run folder: %s", job.run)
         run_job(job, splits)

@@ -16,9 +16,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sentilab.errors import Interrupted, NeedsSetting, UserError
-from sentilab.runs.custom_code import allowing_code
-from sentilab.utils.progress import Notices
-from sentilab.utils.text import without_controls
+from sentilab.runs.custom_code import allow_custom_code
+from sentilab.utils.progress import NoticeHandler
+from sentilab.utils.text import escape_controls
 
 log = logging.getLogger("sentilab")
 
@@ -30,8 +30,8 @@ def set_up_console() -> None:
         if isinstance(stream, io.TextIOWrapper):
             # A console in an encoding such as cp949 cannot print emoji.
             stream.reconfigure(errors="backslashreplace")
-    if not any(isinstance(handler, Notices) for handler in log.handlers):
-        log.addHandler(Notices())
+    if not any(isinstance(handler, NoticeHandler) for handler in log.handlers):
+        log.addHandler(NoticeHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
     logging.raiseExceptions = False  # A full disk then gets one message, not one for each log line.
@@ -43,13 +43,13 @@ def set_up_console() -> None:
 
 def show(text: str) -> None:
     """Print a result without any control characters that a user's texts or labels may hold."""
-    print(without_controls(text), flush=True)
+    print(escape_controls(text), flush=True)
 
 
-def describe(error: Exception, flags: bool = False) -> str:
+def describe_error(error: Exception, flags: bool = False) -> str:
     """Return the message for an error. If `flags` is true, advice names flags, not config keys."""
     if isinstance(error, NeedsSetting) and flags:
-        return error.with_flag()
+        return error.message_with_flag()
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return f"The disk is full ({error.strerror}). What was saved before is intact."
     return str(error)
@@ -65,7 +65,7 @@ def run_command(
     """
     set_up_console()
     try:
-        with allowing_code(allow_code), _clean_up_on_signals():
+        with allow_custom_code(allow_code), _clean_up_on_signals():
             code = command() or 0
         sys.stdout.flush()
         return code
@@ -73,7 +73,7 @@ def run_command(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (UserError, OSError) as error:
-        log.error("%s", describe(error, flags))
+        log.error("%s", describe_error(error, flags))
         return 1
     except KeyboardInterrupt as interrupt:
         return getattr(interrupt, "exit_code", 130)

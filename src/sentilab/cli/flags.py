@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sentilab.config import DEVICES, Config, DataConfig, FileOptions
-from sentilab.config.keys import as_word
+from sentilab.config.keys import format_override_value
 from sentilab.config.schema import QUOTINGS
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def data_config(args: argparse.Namespace, predictor: "Predictor") -> DataConfig:
     return with_trained_columns(source, args.data, predictor.path)
 
 
-def renamed_labels(args: argparse.Namespace) -> dict[str, str]:
+def label_renames(args: argparse.Namespace) -> dict[str, str]:
     """Return the --map flags as a dict from a file's label to the model's label."""
     return dict(pair.rpartition("=")[::2] for pair in args.map or [])
 
@@ -88,5 +88,5 @@ def config_for_data(args: argparse.Namespace, *defaults: str) -> Config:
     from sentilab.launch.overrides import literal
 
     given = sorted(vars(file_options(args)).items() - vars(FileOptions()).items())
-    flags = [f"data.{key}={literal(as_word(value))}" for key, value in given]
+    flags = [f"data.{key}={literal(format_override_value(value))}" for key, value in given]
     return config_for(*defaults, f"data.path={literal(args.data)}", *args.overrides, *flags)

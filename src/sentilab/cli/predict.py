@@ -17,7 +17,7 @@ from sentilab.cli.flags import add_file_flags, add_shared, file_options, user_pa
 from sentilab.cli.stdin import stdin_lines
 from sentilab.errors import UserError
 from sentilab.utils.files import short_path
-from sentilab.utils.text import printable
+from sentilab.utils.text import make_printable
 
 if TYPE_CHECKING:
     from sentilab.inference.predictor import Predictor
@@ -119,7 +119,7 @@ def as_line(prediction: "Prediction", classes: int = 1) -> str:
     """Return one line with the answer and the text. It lists the `classes` likeliest classes."""
     if prediction.is_empty:
         return "(no label: the text is empty)"
-    return f"{prediction.verdict(classes)}  {printable(prediction.text)}"
+    return f"{prediction.verdict(classes)}  {make_printable(prediction.text)}"
 
 
 def _explanation(
@@ -130,26 +130,31 @@ def _explanation(
     On a terminal, blue words support the label and orange words oppose it. Faint words were not
     read, because the text was too long.
     """
-    from sentilab.inference.explain import shaded, unread_span
+    from sentilab.inference.explain import highlight_pieces, unread_span
 
-    text, words = prediction.text, predictor.words_behind(prediction)
+    text, words = prediction.text, predictor.explain_prediction(prediction)
     unread = unread_span(text, predictor.spec.tokenizer)
     if as_json:
         return json.dumps(prediction.as_json(words) | {"unread": unread})
     lines = [as_line(prediction, classes)]
     if words and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
-        pieces = (_colour_text(printable(t, len(t)), s) for t, s in shaded(text, words, unread))
+        pieces = (
+            _colour_text(make_printable(t, len(t)), s)
+            for t, s in highlight_pieces(text, words, unread)
+        )
         lines = [f"{prediction.verdict(classes)}  {''.join(pieces)}"]
     ranked = sorted(words, key=lambda word: -abs(word.score))
     for side, sign in (("for", 1), ("against", -1)):
-        top = [f"{printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0][:5]
+        top = [
+            f"{make_printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0
+        ][:5]
         if top:
             lines.append(f"  {side + ':':<9}{', '.join(top)}")
     if unread:
         start, end = unread
         lines.append(
             f"  unread:  characters {start + 1:,} to {end:,} of {len(text):,}, as the text is too "
-            f"long for the model: {printable(text[start:end], 40)}"
+            f"long for the model: {make_printable(text[start:end], 40)}"
         )
     return "\n".join(lines)
 

@@ -19,16 +19,16 @@ from omegaconf import OmegaConf
 
 from sentilab.analysis.summary import leaderboard, search_summary, summary
 from sentilab.cli import console
-from sentilab.cli.console import describe, run_command, set_up_console
+from sentilab.cli.console import describe_error, run_command, set_up_console
 from sentilab.cli.flags import add_shared
 from sentilab.config import typed_keys
 from sentilab.errors import LostProcess, UserError
-from sentilab.launch.compose import Plan, composing, first_combination, group_options, plan
+from sentilab.launch.compose import LaunchPlan, first_combination, group_options, plan, use_hydra
 from sentilab.launch.overrides import GROUPS
-from sentilab.launch.start import is_one_of_several, launch
+from sentilab.launch.start import is_distributed, launch
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
-from sentilab.utils.progress import Notices
+from sentilab.utils.progress import NoticeHandler
 
 log = logging.getLogger("sentilab.cli.train")  # Under `torchrun -m`, __name__ is "__main__".
 INFO = "all", "config", "defaults", "defaults-tree", "plugins", "searchpath"
@@ -147,14 +147,14 @@ def chosen_config_file(args: argparse.Namespace) -> Path | None:
     )
 
 
-def show_config(planned: Plan, args: argparse.Namespace) -> int:
+def show_config(planned: LaunchPlan, args: argparse.Namespace) -> int:
     """Print the first job's config, or with --info, Hydra's account of how it is composed."""
     job, words = planned.jobs[0], first_combination(planned.overrides)
     # Hydra does not know what comes from a parent or from a stored config.
     if args.cfg == "job" and (job.config.init_from or args.config_path):
         print(OmegaConf.to_yaml(asdict(job.config)), end="")
         return 0
-    with composing() as hydra:
+    with use_hydra() as hydra:
         if args.cfg:
             hydra.show_cfg("config", words, args.cfg, None, args.resolve)
         else:
@@ -169,19 +169,21 @@ def run_and_report(shown_warnings: Path, job: Job, splits: Any) -> int:
     folder that records which warnings have been printed.
     """
     from sentilab.launch.jobs import run_job
-    from sentilab.launch.memory import explaining_lack_of_memory
+    from sentilab.launch.memory import explain_lack_of_memory
 
     set_up_console()  # A sweep's launcher may have started this job in a new process.
     threading.excepthook = _leave_disk_errors_to_main_thread
     log.info("Run folder: %s", run := job.run)
     try:
-        with _deduplicate_warnings(shown_warnings), explaining_lack_of_memory(job.config):
+        with _deduplicate_warnings(shown_warnings), explain_lack_of_memory(job.config):
             result = run_job(job, splits)
     except KeyboardInterrupt:
         log.info("Interrupted. To go on from where it stopped:\n  %s", run.resume_command)
         raise
     except (OSError, LostProcess) as error:
-        log.error("%s To go on once that is fixed:\n  %s", describe(error), run.resume_command)
+        log.error(
+            "%s To go on once that is fixed:\n  %s", describe_error(error), run.resume_command
+        )
     except UserError as error:
         log.error("%s: %s", run, error)
     except Exception:
@@ -211,7 +213,7 @@ def _deduplicate_warnings(shown: Path) -> Iterator[None]:
             return not isinstance(error, FileExistsError)
         return True
 
-    [notices] = (handler for handler in console.log.handlers if isinstance(handler, Notices))
+    [notices] = (handler for handler in console.log.handlers if isinstance(handler, NoticeHandler))
     notices.addFilter(is_new)
     try:
         yield
@@ -229,7 +231,7 @@ def _leave_disk_errors_to_main_thread(failure: threading.ExceptHookArgs) -> None
 def main(arguments: list[str] | None = None) -> int:
     """Run `train` with these arguments, and return its exit code."""
     args = parse(arguments)
-    if not is_one_of_several():
+    if not is_distributed():
         return run_command(partial(train, args), allow_code=args.allow_code)
 
     from sentilab.launch.workers import run_as_rank

@@ -90,7 +90,7 @@ def typed_keys(overrides: Iterable[str]) -> set[str]:
     return keys | {OPTIONS for key in keys if key.startswith(f"{OPTIONS}.")}
 
 
-def as_word(value: Any) -> str:
+def format_override_value(value: Any) -> str:
     """Return a value as a user would type it in an override: None becomes "null"."""
     return value if isinstance(value, str) else json.dumps(value)
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset, Sampler
 
-from sentilab.data.tokens import Examples, padded
+from sentilab.data.tokens import Examples, pad_to_array
 
 Example = tuple[np.ndarray, np.ndarray]  # These are one text's token ids, and its target.
 
@@ -77,5 +77,5 @@ def collate(examples: Sequence[Example]) -> Batch:
 
 def pad(rows: Sequence[np.ndarray]) -> tuple[Tensor, Tensor]:
     """Return the rows of tokens as zero-padded ids [B, L], and each row's length [B]."""
-    ids, lengths = padded(rows)
+    ids, lengths = pad_to_array(rows)
     return torch.from_numpy(ids), torch.from_numpy(lengths)

@@ -50,15 +50,15 @@ class Rows:
         """Return each row's stratum for stratified sampling, such as its class."""
         return self.form.strata(self.targets)
 
-    def sizes(self, labels: int) -> np.ndarray:
+    def label_counts(self, labels: int) -> np.ndarray:
         """Return how many rows have each label, where `labels` is the number of labels."""
-        return self.form.sizes(self.targets, labels)
+        return self.form.label_counts(self.targets, labels)
 
-    def renumbered(self, numbers: np.ndarray, labels: int) -> "Rows":
+    def renumber(self, numbers: np.ndarray, labels: int) -> "Rows":
         """Return the rows with label n changed to `numbers[n]`, out of `labels` labels in all."""
-        return replace(self, targets=self.form.renumbered(self.targets, numbers, labels))
+        return replace(self, targets=self.form.renumber(self.targets, numbers, labels))
 
-    def none(self) -> "Rows":
+    def empty_copy(self) -> "Rows":
         """Return an empty set of rows whose targets have the same form as these."""
         return Rows([], self.targets[:0])
 
@@ -77,10 +77,10 @@ class Rows:
 
     def originals(self) -> np.ndarray:
         """Return, for each row, the index of the first row of its group."""
-        return first_equals(self.texts if self.groups is None else self.groups.tolist())
+        return first_occurrences(self.texts if self.groups is None else self.groups.tolist())
 
 
-def first_equals(keys: Iterable[Hashable]) -> np.ndarray:
+def first_occurrences(keys: Iterable[Hashable]) -> np.ndarray:
     """Return the index at which each key first occurs: [a, b, a] gives [0, 1, 0]."""
     firsts: dict[Hashable, int] = {}
     return np.array([firsts.setdefault(key, row) for row, key in enumerate(keys)], dtype=int)

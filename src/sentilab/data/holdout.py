@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from sentilab.config import DataConfig
-from sentilab.data.corpus import Corpus, Rows, first_equals
+from sentilab.data.corpus import Corpus, Rows, first_occurrences
 from sentilab.data.near_duplicates import FIRST_TEMPLATE, TEMPLATE, groups_of, sketches_of
 from sentilab.data.seen import Role
 from sentilab.data.targets import Classes
@@ -22,7 +22,7 @@ VAL_BLOCKS = 5  # If neighbouring rows are alike, validation takes this many blo
 LARGEST_JOINED = 0.1
 
 
-def grouped(rows: Rows, config: DataConfig) -> Rows:
+def assign_groups(rows: Rows, config: DataConfig) -> Rows:
     """Return the rows with `groups` set, so that every split and fold keeps each group whole.
 
     Rows are in one group if they are near-duplicates, or have the same value in the group column.
@@ -33,7 +33,7 @@ def grouped(rows: Rows, config: DataConfig) -> Rows:
         rows = replace(rows, sketches=sketches, groups=groups_of(sketches, rows.strata(), template))
     if rows.named_groups is None:
         return rows
-    named = first_equals(rows.named_groups)
+    named = first_occurrences(rows.named_groups)
     joined = _merge_groupings(named, rows.originals())
     # A stock phrase such as "Great!" would chain most groups into one, which cannot be split.
     largest = max(LARGEST_JOINED * len(rows), np.bincount(named).max())
@@ -82,7 +82,7 @@ def hold_out(
     return rows.take(np.flatnonzero(~held)), rows.take(np.flatnonzero(held))
 
 
-def about_split(corpus: Corpus, config: DataConfig, has_val: bool) -> str:
+def describe_split(corpus: Corpus, config: DataConfig, has_val: bool) -> str:
     """Return sentences that say how the rows were split, for the result and the report."""
     how = "drawn at random"
     if config.time_column:
@@ -128,10 +128,10 @@ def _mark_whole_groups(
     groups = [members[first] for first in shuffled[np.argsort(strata[shuffled], kind="stable")]]
     if len(groups) < 2 and role == Role.TESTED:
         raise UserError("data.group_column has the same value in every row. Choose another.")
-    held, left, owed = np.zeros(len(rows), dtype=bool), rows.sizes(0), 0.0
+    held, left, owed = np.zeros(len(rows), dtype=bool), rows.label_counts(0), 0.0
 
     def sizes_in(group: list[int]) -> np.ndarray:
-        return rows.form.sizes(rows.targets[group], len(left))
+        return rows.form.label_counts(rows.targets[group], len(left))
 
     def can_spare(group: list[int]) -> bool:
         """Return whether a group is free, and every label keeps a training row without it."""

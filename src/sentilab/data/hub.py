@@ -40,7 +40,7 @@ def is_busy(error: BaseException | None) -> bool:
 
 
 @contextmanager
-def downloading(repo: str, remedy: str) -> Iterator[None]:
+def explain_download_errors(repo: str, remedy: str) -> Iterator[None]:
     """Turn any failure within the block into one UserError that ends with `remedy`.
 
     The hub client's own log messages, of which there are two for each retry, are hidden.
@@ -69,7 +69,7 @@ def model_file(repo: str, revision: str | None, filename: str, optional: bool) -
     The result is None if the repository has no such file, or if the file is `optional` and the hub
     cannot be reached. The hub's cache is checked first, and never holds a partial file.
     """
-    with downloading(repo, NO_MODEL):
+    with explain_download_errors(repo, NO_MODEL):
         if (cached := try_to_load_from_cache(repo, filename, revision=revision)) is not None:
             return Path(cached) if isinstance(cached, str) else None
         if (repo, revision, filename) in _missing:

@@ -11,7 +11,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from sentilab.data.corpus import SENTIMENTS, Corpus, Rows
-from sentilab.data.hub import downloading
+from sentilab.data.hub import explain_download_errors
 from sentilab.errors import UserError
 
 NAME = "IMDB"
@@ -87,7 +87,7 @@ def _download(split: str) -> Path:
     cached = try_to_load_from_cache(REPO, filename, repo_type="dataset")
     if isinstance(cached, str):
         return Path(cached)
-    with downloading(REPO, REMEDY):
+    with explain_download_errors(REPO, REMEDY):
         return Path(hf_hub_download(REPO, filename, repo_type="dataset"))
 
 

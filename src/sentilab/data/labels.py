@@ -51,17 +51,17 @@ def class_names(labels: Iterable[str]) -> dict[str, str]:
     return dict(sorted(names.items()))
 
 
-def as_set(names: Iterable[str]) -> str:
+def join_label_set(names: Iterable[str]) -> str:
     """Join the names of a row's labels into one cell, with DIVIDER between them."""
     return DIVIDER.join(filter(None, names)) or DIVIDER
 
 
-def names_in_set(cell: str) -> list[str]:
+def split_label_set(cell: str) -> list[str]:
     """Return the names of the labels in a cell that has DIVIDER between them."""
     return [name for name in cell.split(DIVIDER) if name]
 
 
-def number_in(cell: str) -> float:
+def parse_number(cell: str) -> float:
     """Return the plain number in a cell, or NaN. A comma may mark the decimals."""
     try:
         return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))

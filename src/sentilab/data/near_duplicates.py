@@ -19,7 +19,7 @@ from zlib import crc32
 import numpy as np
 
 from sentilab.data.corpus import Rows
-from sentilab.data.normalisation import normalised
+from sentilab.data.normalisation import normalise_text
 from sentilab.utils.progress import progress_bar
 
 # Saved models hold sketches, so the constants from OPENING to MULTIPLIER must not change.
@@ -76,7 +76,9 @@ def sketches_of(texts: Sequence[str]) -> np.ndarray:
     starts = range(0, len(texts), CHUNK)
     for start in progress_bar("near-duplicates", len(starts), "part", iterable=starts):
         chunk = texts[start : start + CHUNK]
-        words = [normalised(text[:OPENING]).translate(SPACING).encode().split() for text in chunk]
+        words = [
+            normalise_text(text[:OPENING]).translate(SPACING).encode().split() for text in chunk
+        ]
         keys = b"".join(map(_letters_hash, chunk, words))
         sketches[start : start + CHUNK, :KEY] = np.frombuffer(keys, "<u2").reshape(-1, KEY)
         sketches[start : start + CHUNK, KEY:] = _smallest_bigram_hashes(words)

@@ -46,7 +46,7 @@ DECOMPOSED_UNCASED = DECOMPOSED | {
 SYMBOL = r"[\p{S}\x{1f000}-\x{1faff}&&[^\x00-\x7f▁]]"
 
 
-def normalised(text: str, cased: bool = False) -> str:
+def normalise_text(text: str, cased: bool = False) -> str:
     """Return a text in its normal form, for comparing texts. It is lower-cased unless `cased`.
 
     The result equals that of the tokenizer's normalizer followed by lower-casing, but is quicker to

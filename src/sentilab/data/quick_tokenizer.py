@@ -45,7 +45,7 @@ class QuickTokenizer:
             self.tokie: Any = tokie.Tokenizer.from_json(str(file))
 
     @classmethod
-    def of(cls, backend: Tokenizer) -> "QuickTokenizer | None":
+    def try_build(cls, backend: Tokenizer) -> "QuickTokenizer | None":
         """Return a QuickTokenizer for `backend`, or None if tokie cannot replace it.
 
         tokie must be installed, the tokenizer must be built like BERT's, and both must give the

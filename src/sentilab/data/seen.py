@@ -51,7 +51,7 @@ class SeenTexts:
     sketches: np.ndarray = field(default_factory=lambda: sketches_of([]))
     sketch_roles: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
 
-    def adding(self, rows: Rows, role: Role) -> "SeenTexts":
+    def with_rows(self, rows: Rows, role: Role) -> "SeenTexts":
         """Return a copy of this record that also has the rows, in the given role.
 
         A text that is already recorded keeps the higher of its two roles.

@@ -13,7 +13,7 @@ import numpy as np
 from sentilab.config import DataConfig
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, TrainingData, digest
-from sentilab.data.holdout import about_split, folds_of, grouped, hold_out
+from sentilab.data.holdout import assign_groups, describe_split, folds_of, hold_out
 from sentilab.data.labels import label_key
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.targets import Classes
@@ -67,8 +67,8 @@ class Splits:
         numbers = np.array(
             [order.index(label_key(old)) for old in self.labels + self.unseen_labels]
         )
-        train, val = (rows.renumbered(numbers, len(labels)) for rows in (self.train, self.val))
-        test = self.test.renumbered(numbers, len(order))
+        train, val = (rows.renumber(numbers, len(labels)) for rows in (self.train, self.val))
+        test = self.test.renumber(numbers, len(order))
         outdated = {
             _unseen_label_note(label) for label in self.unseen_labels if label not in unseen
         }
@@ -96,7 +96,7 @@ class Splits:
         names = self.labels + self.unseen_labels
         labelled = {"train": self.train, "val": self.val, "test": self.test}
         prints = {
-            name: digest([*rows.texts, *rows.form.spelled(rows.targets, names)])
+            name: digest([*rows.texts, *rows.form.decode(rows.targets, names)])
             for name, rows in labelled.items()
         }
         return prints | {"unlabeled": digest(self.unlabeled)}
@@ -150,7 +150,7 @@ def make_splits(
     which they trained on are not held out.
     """
     _check_columns(corpus, config)
-    pool, all_test = grouped(corpus.train, config), corpus.test
+    pool, all_test = assign_groups(corpus.train, config), corpus.test
     notes, cautions = list(corpus.notes), list(corpus.cautions)
     if all_test is None:
         count = _test_count(TEST_SHARE if config.test_size is None else config.test_size, len(pool))
@@ -175,11 +175,11 @@ def make_splits(
         cautions += _test_overlap_warnings(pool, all_test)
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
         test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
-        test = grouped(test, config)
+        test = assign_groups(test, config)
     size = _train_count(config.train_size, len(pool), len(corpus.labels))
     chosen = _sample(pool, "data.train_size", size, config.seed, corpus.name)
     if config.folds:
-        train, val = chosen, chosen.none()
+        train, val = chosen, chosen.empty_copy()
         # This call refuses impossible folds before any training starts.
         folds_of(train, config.folds, config.seed)
     elif corpus.val is None:
@@ -194,7 +194,7 @@ def make_splits(
             )
     else:
         train, val = chosen, _given_validation(corpus, chosen, notes)
-        val = grouped(val, config)
+        val = assign_groups(val, config)
     if len(np.unique(train.strata())) < min(2, len(corpus.labels)):
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 
@@ -204,18 +204,18 @@ def make_splits(
     shared = len({*train.texts, *val.texts}.intersection(test.texts))
     if shared:
         notes.append(f"Texts in both the training and the test rows: {shared:,}.")
-    seen, tested = (np.flatnonzero(rows.sizes(len(corpus.labels))) for rows in (train, test))
+    seen, tested = (np.flatnonzero(rows.label_counts(len(corpus.labels))) for rows in (train, test))
     unseen = np.setdiff1d(tested, seen)
     labels, unseen_labels = ([corpus.labels[target] for target in part] for part in (seen, unseen))
     notes += map(_unseen_label_note, unseen_labels)
     numbers = np.full(len(corpus.labels), -1)
     numbers[[*seen, *unseen]] = np.arange(len(seen) + len(unseen))
-    train, val = (rows.renumbered(numbers, len(seen)) for rows in (train, val))
-    test = test.renumbered(numbers, len(seen) + len(unseen))
+    train, val = (rows.renumber(numbers, len(seen)) for rows in (train, val))
+    test = test.renumber(numbers, len(seen) + len(unseen))
     unlabeled = _unlabeled_texts(corpus, {*pool.texts, *val.texts, *all_test.texts}, config, notes)
     splits = Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
     held_out = all_test if corpus.test is None else Rows.without_labels([])
-    method = about_split(corpus, config, bool(val))
+    method = describe_split(corpus, config, bool(val))
     return replace(splits, held_out=held_out, cautions=cautions, method=method)
 
 

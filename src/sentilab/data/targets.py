@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sentilab.config.schema import LABEL_SETS, SCORES
-from sentilab.data.labels import JOINER, names_in_set, number_in
+from sentilab.data.labels import JOINER, parse_number, split_label_set
 from sentilab.errors import UserError
 
 SCORE = "score"  # This is the name of a regression model's only output.
@@ -25,7 +25,7 @@ class Form(ABC):
     """
 
     @abstractmethod
-    def names_in(self, cells: list[str]) -> list[str]:
+    def label_names(self, cells: list[str]) -> list[str]:
         """Return the label names in a file's cells, with repeats. All scores share one name."""
 
     @abstractmethod
@@ -37,15 +37,15 @@ class Form(ABC):
         """
 
     @abstractmethod
-    def spelled(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
+    def decode(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
         """Return each row's target as readable text, given the names of the labels."""
 
     @abstractmethod
-    def sizes(self, targets: np.ndarray, count: int) -> np.ndarray:
+    def label_counts(self, targets: np.ndarray, count: int) -> np.ndarray:
         """Return how many rows have each of `count` labels. Scores count as a single label."""
 
     @abstractmethod
-    def renumbered(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
+    def renumber(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
         """Return the targets with label n changed to `numbers[n]`, out of `count` labels in all."""
 
     @abstractmethod
@@ -53,7 +53,7 @@ class Form(ABC):
         """Return each row's stratum as an integer. A split keeps the strata in proportion."""
 
     @abstractmethod
-    def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def target_matrix(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """Return the values [rows, labels] that a linear model is fitted to.
 
         `labels` holds the indices of the wanted labels. A value is 1 if the row has the label, and
@@ -61,59 +61,59 @@ class Form(ABC):
         """
 
     @abstractmethod
-    def typical(self, targets: np.ndarray) -> np.ndarray:
+    def baseline_predictions(self, targets: np.ndarray) -> np.ndarray:
         """Return a constant baseline's predictions: the commonest label or the median score."""
 
 
 class Classes(Form):
     """Each row has exactly one class, and the targets are integers [rows]."""
 
-    def names_in(self, cells: list[str]) -> list[str]:
+    def label_names(self, cells: list[str]) -> list[str]:
         return cells
 
     def encode(self, cells: list[str], numbers: Mapping[str, int], places: list[str]) -> np.ndarray:
         return np.array([numbers[cell] for cell in cells], dtype=np.int64)
 
-    def spelled(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
+    def decode(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
         return [names[target] for target in targets]
 
-    def sizes(self, targets: np.ndarray, count: int) -> np.ndarray:
+    def label_counts(self, targets: np.ndarray, count: int) -> np.ndarray:
         return np.bincount(targets, minlength=count)
 
-    def renumbered(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
+    def renumber(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
         return numbers[targets]
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
         return targets
 
-    def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def target_matrix(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return 2 * (targets[:, None] == labels).astype(np.float32) - 1
 
-    def typical(self, targets: np.ndarray) -> np.ndarray:
+    def baseline_predictions(self, targets: np.ndarray) -> np.ndarray:
         return np.full_like(targets, np.bincount(targets).argmax())
 
 
 class LabelSets(Form):
     """Each row has any number of labels, and the targets are booleans [rows, labels]."""
 
-    def names_in(self, cells: list[str]) -> list[str]:
-        return [name for cell in cells for name in names_in_set(cell)]
+    def label_names(self, cells: list[str]) -> list[str]:
+        return [name for cell in cells for name in split_label_set(cell)]
 
     def encode(self, cells: list[str], numbers: Mapping[str, int], places: list[str]) -> np.ndarray:
         targets = np.zeros((len(cells), max(numbers.values(), default=-1) + 1), dtype=bool)
         for row, cell in zip(targets, cells, strict=True):
-            row[[numbers[name] for name in names_in_set(cell)]] = True
+            row[[numbers[name] for name in split_label_set(cell)]] = True
         return targets
 
-    def spelled(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
+    def decode(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
         return [
             JOINER.join(names[label] for label in np.flatnonzero(row).tolist()) for row in targets
         ]
 
-    def sizes(self, targets: np.ndarray, count: int) -> np.ndarray:
+    def label_counts(self, targets: np.ndarray, count: int) -> np.ndarray:
         return np.pad(targets.sum(axis=0), (0, max(0, count - targets.shape[1])))
 
-    def renumbered(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
+    def renumber(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
         moved, numbers = np.zeros((len(targets), count), dtype=bool), numbers[: targets.shape[1]]
         kept = (numbers >= 0) & (numbers < count)
         moved[:, numbers[kept]] = targets[:, kept]
@@ -127,10 +127,10 @@ class LabelSets(Form):
         rarest_first = np.argsort(targets.sum(axis=0), kind="stable")
         return np.pad(targets[:, rarest_first], ((0, 0), (0, 1)), constant_values=1).argmax(axis=1)
 
-    def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def target_matrix(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return 2 * targets[:, labels].astype(np.float32) - 1
 
-    def typical(self, targets: np.ndarray) -> np.ndarray:
+    def baseline_predictions(self, targets: np.ndarray) -> np.ndarray:
         commonest = np.arange(targets.shape[1]) == targets.sum(axis=0).argmax()
         return np.broadcast_to(commonest, targets.shape)
 
@@ -138,11 +138,11 @@ class LabelSets(Form):
 class Scores(Form):
     """Each row has a number, such as a rating, and the targets are floats [rows]."""
 
-    def names_in(self, cells: list[str]) -> list[str]:
+    def label_names(self, cells: list[str]) -> list[str]:
         return [SCORE]
 
     def encode(self, cells: list[str], numbers: Mapping[str, int], places: list[str]) -> np.ndarray:
-        scores = [number_in(cell) for cell in cells]
+        scores = [parse_number(cell) for cell in cells]
         for score, cell, place in zip(scores, cells, places, strict=True):
             if not math.isfinite(score):
                 raise UserError(
@@ -151,13 +151,13 @@ class Scores(Form):
                 )
         return np.array(scores, dtype=float)
 
-    def spelled(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
+    def decode(self, targets: np.ndarray, names: Sequence[str]) -> list[str]:
         return [f"{score:.7g}" for score in targets]
 
-    def sizes(self, targets: np.ndarray, count: int) -> np.ndarray:
+    def label_counts(self, targets: np.ndarray, count: int) -> np.ndarray:
         return np.array([len(targets)])
 
-    def renumbered(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
+    def renumber(self, targets: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
         return targets
 
     def strata(self, targets: np.ndarray) -> np.ndarray:
@@ -165,10 +165,10 @@ class Scores(Form):
         ranks = np.searchsorted(np.sort(targets), targets)
         return ranks * SCORE_STRATA // max(1, len(targets))
 
-    def goals(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    def target_matrix(self, targets: np.ndarray, labels: np.ndarray) -> np.ndarray:
         return targets[:, None].repeat(len(labels), axis=1).astype(np.float32)
 
-    def typical(self, targets: np.ndarray) -> np.ndarray:
+    def baseline_predictions(self, targets: np.ndarray) -> np.ndarray:
         return np.full_like(targets, np.median(targets))
 
 

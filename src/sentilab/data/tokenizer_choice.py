@@ -18,7 +18,7 @@ from tokenizers import Tokenizer
 from sentilab.config import TokenizerConfig
 from sentilab.data.corpus import Rows
 from sentilab.data.hub import HubIsBusy
-from sentilab.data.normalisation import normalised
+from sentilab.data.normalisation import normalise_text
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
 
@@ -41,7 +41,7 @@ def choose_tokenizer(
     The choice is made on a sample of the rows, normalised as the tokenizer will read them.
     """
     sample = rows.take(np.arange(0, len(rows), -(-len(rows) // SAMPLE_TEXTS)))
-    read = partial(normalised, cased=True) if normalise else partial(normalize, "NFC")
+    read = partial(normalise_text, cased=True) if normalise else partial(normalize, "NFC")
     texts = [read(text[:SAMPLE_CHARACTERS]) for text in sample.texts]
     cased = case_carries_meaning(Rows(texts, sample.strata()))
     reason = (
@@ -59,7 +59,7 @@ def choose_tokenizer(
 
 def reads_as_english(texts: list[str]) -> bool:
     """Return whether the texts have few non-ASCII letters, and BERT knows most words whole."""
-    texts = [normalised(text[:SAMPLE_CHARACTERS], cased=True) for text in texts]
+    texts = [normalise_text(text[:SAMPLE_CHARACTERS], cased=True) for text in texts]
     if _foreign_share(texts) >= MANY_FOREIGN:
         return False
     return _tokens_per_word(load_pretrained(TokenizerConfig.name), texts) < MANY_PIECES
@@ -98,7 +98,7 @@ def _reason_to_learn(name: str, texts: list[str]) -> str | None:
 
 def case_carries_meaning(rows: Rows) -> bool:
     """Return whether Naive Bayes is clearly more accurate on cased than on lower-cased words."""
-    typed, lower = (_leave_one_out_hits(rows, spell) for spell in (str, normalised))
+    typed, lower = (_leave_one_out_hits(rows, spell) for spell in (str, normalise_text))
     gain, disputed = int(typed.sum() - lower.sum()), int((typed != lower).sum())
     return gain >= CLEAR_GAIN * len(rows) and gain >= CLEAR_Z * disputed**0.5
 

@@ -21,7 +21,7 @@ SCORING_TOKENS = 8192  # With this many tokens, a batch's activations fit in a C
 
 TokenRows = list[np.ndarray]
 # A QuickTokenizer cannot be pickled, so it is cached here and not within a TextTokenizer.
-_quick_tokenizer = lru_cache(maxsize=2)(QuickTokenizer.of)
+_quick_tokenizer = lru_cache(maxsize=2)(QuickTokenizer.try_build)
 
 
 @dataclass
@@ -45,7 +45,7 @@ def token_counts(rows: TokenRows, vocab_size: int) -> np.ndarray:
     return np.bincount(np.concatenate(rows), minlength=vocab_size)
 
 
-def padded(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+def pad_to_array(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows as one array [B, L] with zeros after each text, and their lengths [B]."""
     lengths = [len(row) for row in rows]
     ids = np.zeros((len(rows), max(1, *lengths)), dtype=np.int64)

@@ -23,7 +23,7 @@ from tokenizers import (
 
 from sentilab.config import Config, DataConfig, TokenizerConfig
 from sentilab.data.corpus import digest
-from sentilab.data.hub import downloading, is_busy, model_file
+from sentilab.data.hub import explain_download_errors, is_busy, model_file
 from sentilab.data.normalisation import add_normalisation
 from sentilab.data.quick_tokenizer import BREAK
 from sentilab.data.tokenizing import unknown_words
@@ -233,7 +233,7 @@ def _download_tokenizer(name: str) -> Tokenizer:
     """Download and load the tokenizer with this hub id."""
     if name.count("/") > 1 or name.startswith(("/", ".")):
         raise UserError(f"tokenizer.name={name} is neither a hub id nor an existing path.")
-    with downloading(name, REMEDY):
+    with explain_download_errors(name, REMEDY):
         return _auto_tokenizer(name, local_files_only=_fetch_tokenizer_files(name))
 
 

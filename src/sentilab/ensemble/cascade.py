@@ -47,7 +47,7 @@ class Cascade:
         alone = self.scale * margins
         return alone + self.share(margins, lengths) * (mixed - alone)
 
-    def ask(self, member: Forward, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
+    def run_member(self, member: Forward, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
         """Return a member's logits, running it only on the texts that need the whole ensemble.
 
         The other texts get logits of 0.

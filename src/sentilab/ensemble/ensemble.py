@@ -48,10 +48,10 @@ MEMBERS: dict[str, Callable[[ModelConfig, TextTokenizer, int], AnyMember]] = {
     "nbsvm": lambda _, __, classes: LinearClassifier(classes),
 }
 # These members contain a Transformer, whose sizes the model config gives.
-WITH_A_STACK = {"transformer", "student", "gate"}
+TRANSFORMER_MEMBERS = {"transformer", "student", "gate"}
 
 
-def weight_at(weights: Sequence[float], lengths: Tensor) -> Tensor | float:
+def member_weight(weights: Sequence[float], lengths: Tensor) -> Tensor | float:
     """Return a member's weight for texts of these lengths.
 
     `weights` holds one weight for the shortest texts and one for the longest. The result moves
@@ -121,13 +121,13 @@ class Ensemble(nn.Module):
     def forward(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         """Return calibrated logits [B, classes], from the same inputs as a SequenceClassifier."""
         lengths = text_lengths(input_ids, attention_mask)
-        return self.with_parts(input_ids, lengths, skip_padding=False)[0]
+        return self.logits_and_parts(input_ids, lengths, skip_padding=False)[0]
 
     def fast_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """Return the same logits as a direct call, but skip the work on padding where that pays."""
-        return self.with_parts(ids, lengths)[0]
+        return self.logits_and_parts(ids, lengths)[0]
 
-    def with_parts(
+    def logits_and_parts(
         self, ids: Tensor, lengths: Tensor, ask_all: bool = False, skip_padding: bool = True
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the ensemble's logits, and a dict of each member's own logits.
@@ -148,7 +148,7 @@ class Ensemble(nn.Module):
             elif may_skip and not any(self.weights[name]):
                 parts[name] = torch.zeros_like(parts["linear"])
             elif may_skip and self.cascade:
-                parts[name] = self.cascade.ask(logits_of, ids, lengths, parts["linear"])
+                parts[name] = self.cascade.run_member(logits_of, ids, lengths, parts["linear"])
             else:
                 parts[name] = logits_of(ids, lengths)
         logits = self.mix(parts, lengths.to(ids.device))
@@ -162,7 +162,7 @@ class Ensemble(nn.Module):
         is_linear = all(isinstance(member, NgramModel) for member in self.members.values())
         return 4 * SCORING_TOKENS if is_linear or self.cascade else SCORING_TOKENS
 
-    def asks(self, name: str, margins: Tensor, lengths: Tensor) -> Tensor:
+    def needs_member(self, name: str, margins: Tensor, lengths: Tensor) -> Tensor:
         """Return a mask [B] of the texts for which the member called `name` counts.
 
         `margins` holds the linear member's raw scores, [B, classes].
@@ -174,7 +174,7 @@ class Ensemble(nn.Module):
     def mix(self, logits: Mapping[str, Tensor], lengths: Tensor) -> Tensor:
         """Return the weighted sum [B, classes] of the members' logits, after any cascade."""
         first, *others = (
-            weight_at(weights, lengths.unsqueeze(1)) * logits[name]
+            member_weight(weights, lengths.unsqueeze(1)) * logits[name]
             for name, weights in self.weights.items()
         )
         mixed = sum(others, first)

@@ -12,7 +12,7 @@ from sentilab.config import ModelConfig
 from sentilab.ensemble.member import Member, describe_transformer
 from sentilab.ensemble.wide import NgramClassifier
 from sentilab.model.layouts import Layout, as_layout
-from sentilab.model.pooling import mean_of
+from sentilab.model.pooling import masked_mean
 from sentilab.model.transformer import Transformer, padded_layout
 
 MAX_LOG_WEIGHT = 8.0
@@ -116,7 +116,7 @@ class GatedClassifier(Member):
         """Return the mean [B, D] of each text's hidden states, since a gate has no pooling."""
         layout = self.encoder.fastest_layout(ids, lengths)
         evidence = layout.arrange(self.evidence(ids, lengths, self.linear))
-        return mean_of(self._hidden_states(ids, evidence, layout), layout.real, layout)
+        return masked_mean(self._hidden_states(ids, evidence, layout), layout.real, layout)
 
     def _hidden_states(self, ids: Tensor, evidence: Tensor, layout: Layout) -> Tensor:
         """Run the Transformer on token embeddings to which the evidence has been added."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.model.heads import SequenceClassifier
-from sentilab.model.ngrams import NgramTable, take_stored_sizes
+from sentilab.model.ngrams import NgramTable, resize_to_stored_weights
 from sentilab.model.transformer import Transformer
 
 
@@ -46,9 +46,9 @@ class NgramModel(Member):
         super().__init__()
         self.table = NgramTable(torch.zeros(1, dtype=torch.int64), torch.zeros(1, classes))
         self.bias = nn.Parameter(torch.zeros(classes), requires_grad=False)
-        self.register_load_state_dict_pre_hook(take_stored_sizes)
+        self.register_load_state_dict_pre_hook(resize_to_stored_weights)
 
-    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+    def lookup_keys(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """Return the keys [B, L, K] of the K n-grams that end at each token, with -1 for none."""
         raise NotImplementedError
 

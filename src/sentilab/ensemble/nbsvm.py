@@ -3,8 +3,8 @@
 from torch import Tensor, nn
 
 from sentilab.ensemble.member import NgramModel
-from sentilab.model.ngrams import ngram_keys, without_padding
-from sentilab.utils.key_lookup import sorted_by_text
+from sentilab.model.ngrams import mask_padding_keys, ngram_keys
+from sentilab.utils.key_lookup import sort_each_row
 
 
 class LinearClassifier(NgramModel):
@@ -13,11 +13,11 @@ class LinearClassifier(NgramModel):
     logits = bias + (sum of the known n-grams' weights) / sqrt(number of known n-grams)
     """
 
-    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        return without_padding(ngram_keys(ids), lengths)
+    def lookup_keys(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return mask_padding_keys(ngram_keys(ids), lengths)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        keys = sorted_by_text(self.keys_of(ids, lengths).flatten(1))
+        keys = sort_each_row(self.lookup_keys(ids, lengths).flatten(1))
         rows, known = self.table.find(keys)
         # A repeated n-gram counts only once.
         first = keys != nn.functional.pad(keys[:, :-1], (1, 0), value=-1)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.ensemble.member import NgramModel
-from sentilab.model.ngrams import MULTIPLIER, PRIME, without_padding
-from sentilab.utils.key_lookup import sorted_by_text
+from sentilab.model.ngrams import MULTIPLIER, PRIME, mask_padding_keys
+from sentilab.utils.key_lookup import sort_each_row
 
 # A feature's kind is its key // PRIME. A single token has kind 0, and its key is its id.
 BIGRAM, TRIGRAM, PAIR, JUNCTION = 1, 2, 3, 4
@@ -69,7 +69,7 @@ class NgramClassifier(NgramModel):
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """Return logits [B, classes] for token ids [B, L] and text lengths [B]."""
-        keys = sorted_by_text(self.keys_of(ids, lengths).flatten(1))
+        keys = sort_each_row(self.lookup_keys(ids, lengths).flatten(1))
         distinct = keys != shift(keys, 1)
         rows, known = self.table.find(keys)
         total = self.table.sum_rows(rows, (distinct & known).float())
@@ -82,9 +82,9 @@ class NgramClassifier(NgramModel):
         `Gate` in gate.py describes the four numbers. A repeated feature's weight is divided among
         its occurrences. `negators` [V] is 1 for tokens such as "not", and 0 for all other tokens.
         """
-        unsorted_keys = self.keys_of(ids, lengths)
+        unsorted_keys = self.lookup_keys(ids, lengths)
         count = unsorted_keys[0].numel()
-        numbered = sorted_by_text(
+        numbered = sort_each_row(
             (unsorted_keys.flatten(1) + 1) * count + torch.arange(count, device=ids.device)
         )
         keys = numbered // count
@@ -103,5 +103,5 @@ class NgramClassifier(NgramModel):
         others = terms[..., 1:].sum(dim=-1) - negated
         return torch.stack([terms[..., 0], others, negated, token_share], dim=-1)
 
-    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        return without_padding(feature_keys(ids, self.pair_window, self.edges), lengths)
+    def lookup_keys(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        return mask_padding_keys(feature_keys(ids, self.pair_window, self.edges), lengths)

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from sentilab.data.batches import pad
 from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.ensemble.member import NgramModel
-from sentilab.export.portable import WIDE_ROW, portable
+from sentilab.export.portable import WIDE_ROW, portable_copy
 from sentilab.model.layouts import padding_mask
 from sentilab.model.ngrams import NgramTable, ngram_hashes
 from sentilab.tasks.task import LabelledTask
@@ -32,12 +32,14 @@ def size_of(model: nn.Module) -> int:
     return sum(tensor.nbytes for tensor in model.state_dict().values())
 
 
-def smallest(model: nn.Module, task: LabelledTask) -> nn.Module:
+def smallest_model(model: nn.Module, task: LabelledTask) -> nn.Module:
     """Return the smallest possible copy of a model, which keeps one row of each table."""
-    return portable(model, task.exclusive, {name: torch.arange(1) for name in _tables(model)})
+    return portable_copy(
+        model, task.is_single_label, {name: torch.arange(1) for name in _tables(model)}
+    )
 
 
-def compressed(
+def compress_model(
     model: nn.Module, task: LabelledTask, size: int, texts: TokenRows, held_out: TokenRows
 ) -> nn.Module:
     """Return a pruned and quantised copy of a model that takes at most `size` bytes.
@@ -46,26 +48,28 @@ def compressed(
     tokens and n-grams are tried. The one whose outputs on `held_out` are closest to the whole
     model's is chosen.
     """
-    tables, room = _tables(model), size - size_of(smallest(model, task))
+    tables, room = _tables(model), size - size_of(smallest_model(model, task))
     ranked = {
         name: _rank_rows(table, _count_row_uses(model, name, texts), task)
         for name, table in tables.items()
     }
-    whole = task.probabilities(compute_logits(model, held_out))
+    whole = task.outputs(compute_logits(model, held_out))
 
     def distance(candidate: nn.Module) -> float:
-        return np.square(task.probabilities(compute_logits(candidate, held_out)) - whole).sum()
+        return np.square(task.outputs(compute_logits(candidate, held_out)) - whole).sum()
 
     def candidate(share: float) -> nn.Module:
         """Return a copy that fits the size, with about `share` of the bytes spent on tokens."""
         spare = room
         while spare > 0:
-            pruned = portable(model, task.exclusive, _choose_rows(spare, share, tables, ranked))
+            pruned = portable_copy(
+                model, task.is_single_label, _choose_rows(spare, share, tables, ranked)
+            )
             if size_of(pruned) <= size:
                 return pruned
             # The size was underestimated, as when an index needs wider integers.
             spare -= size_of(pruned) - size + room // 100
-        return smallest(model, task)
+        return smallest_model(model, task)
 
     has_tokens_and_ngrams = len({name.endswith("tokens") for name in tables}) == 2
     return (
@@ -91,7 +95,7 @@ def _count_row_uses(model: nn.Module, name: str, texts: TokenRows) -> Tensor:
         real = padding_mask(ids, lengths)
         if isinstance(table, NgramTable):
             linear = cast(NgramModel, model.get_submodule(name.removesuffix(".table")))
-            keys, uses = np.unique(linear.keys_of(ids, lengths).numpy(), return_counts=True)
+            keys, uses = np.unique(linear.lookup_keys(ids, lengths).numpy(), return_counts=True)
             rows, known = table.find(torch.from_numpy(keys))
             counts.index_add_(0, rows, torch.from_numpy(uses).float() * known)
         else:
@@ -105,7 +109,11 @@ def _rank_rows(weight: Tensor, counts: Tensor, task: LabelledTask) -> Tensor:
 
     The row with the greatest error comes first.
     """
-    rows = weight.diff() if task.exclusive and weight.shape[1] == 2 else weight - weight.mean(dim=0)
+    rows = (
+        weight.diff()
+        if task.is_single_label and weight.shape[1] == 2
+        else weight - weight.mean(dim=0)
+    )
     harm = (counts - DISCOUNT).clamp(min=0.1) * rows.square().sum(dim=1)
     return harm.argsort(descending=True, stable=True)
 

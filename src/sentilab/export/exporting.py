@@ -19,10 +19,10 @@ from sentilab.data.splits import Splits
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
 from sentilab.export import transformers_folder
-from sentilab.export.compression import compressed, size_of, smallest
+from sentilab.export.compression import compress_model, size_of, smallest_model
 from sentilab.export.model_card import model_card
 from sentilab.export.onnx_graph import write_graph
-from sentilab.export.portable import portable
+from sentilab.export.portable import portable_copy
 from sentilab.inference.predictor import ExportedPredictor, Predictor
 from sentilab.metrics import METRICS, formatted
 from sentilab.published.source import CONFIG, is_published
@@ -34,7 +34,7 @@ from sentilab.runs.export_folder import (
     is_export,
     write_description,
 )
-from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.folder import RunFolder, enclosing_run
 from sentilab.runs.lineage import splits_of
 from sentilab.runs.outputs import check_writable
 from sentilab.runs.result import Result
@@ -69,7 +69,7 @@ def export(
     if is_export(run.path):
         raise UserError(f"{run} is an export already. Name the run that it came from.")
     _check_target(target, transformers_folder.FILES if for_transformers else FILES, overwrite)
-    predictor, source_run = Predictor.load(run.path), run_around(run.path)
+    predictor, source_run = Predictor.load(run.path), enclosing_run(run.path)
     result = source_run.read_finished() if source_run and not run.path.is_file() else None
     target = target.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -143,7 +143,7 @@ def _blame_custom_blocks(config: ModelConfig) -> Iterator[None]:
 def _write_size_limited(draft: Draft, max_mb: float, run: RunFolder | None) -> str:
     """Write an export of at most `max_mb` megabytes, and return a notice on what was lost."""
     spec, model, task = draft.whole.spec, draft.whole.model, draft.whole.task
-    minimal = smallest(model, task)
+    minimal = smallest_model(model, task)
     floor = draft.write(Predictor(spec, minimal)) + SPARE_BYTES
     if max_mb * MEGABYTE < floor:
         raise UserError(
@@ -151,7 +151,7 @@ def _write_size_limited(draft: Draft, max_mb: float, run: RunFolder | None) -> s
             f"its tables, the smallest possible is --max-mb {math.ceil(floor / 10_000) / 100:g}."
         )
     weight_bytes = int(max_mb * MEGABYTE) - floor + size_of(minimal)
-    if size_of(portable(model, task.exclusive)) <= weight_bytes:
+    if size_of(portable_copy(model, task.is_single_label)) <= weight_bytes:
         return f"The whole model fits in {draft.write(draft.whole) / MEGABYTE:.2f} MB, unpruned."
     if run is None or draft.result is None:
         raise UserError("Pruning needs the model's training rows. Pass the model's run folder.")
@@ -159,7 +159,7 @@ def _write_size_limited(draft: Draft, max_mb: float, run: RunFolder | None) -> s
     splits = splits_of(draft.result, run)
     texts = _sample_tokens(draft.whole, splits.train.texts + splits.unlabeled, COUNTED_TEXTS)
     held_out = _sample_tokens(draft.whole, splits.val.texts or splits.train.texts, HELD_OUT_TEXTS)
-    small = compressed(model, task, weight_bytes, texts, held_out)
+    small = compress_model(model, task, weight_bytes, texts, held_out)
     size = draft.write(Predictor(spec, small))
     comparison = _describe_cost(draft, splits, held_out)
     cost = f"Pruned and quantised to {size / MEGABYTE:.2f} MB. {comparison}"
@@ -215,7 +215,7 @@ def _check_answers(folder: Path, predictor: Predictor) -> None:
         rows = [rng.integers(tokenizer.vocab_size, size=length) for length in lengths]
         expected = predictor.probabilities([*map(tokenizer.truncate_and_pad, rows)])
         scale = max(1, np.abs(expected).max())  # A regressor's score may be of any size.
-        if not (gap := np.abs(graph.of_batch(rows) - expected).max()) <= TOLERANCE * scale:
+        if not (gap := np.abs(graph.run_batch(rows) - expected).max()) <= TOLERANCE * scale:
             raise UserError(
                 f"The exported model differs from the run's by {gap:.2g}, so it is not written. "
                 "Try the versions of torch and onnxscript in constraints.txt."

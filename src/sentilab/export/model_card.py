@@ -10,7 +10,7 @@ from sentilab.inference.predictor import Predictor
 from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result
 from sentilab.tasks import get_task
-from sentilab.utils.text import escaped
+from sentilab.utils.text import escape_markdown
 
 INSTALL = "pip install onnxruntime tokenizers"
 LEARNED = """
@@ -50,11 +50,11 @@ def model_card(result: Result | None, predictor: Predictor, cost: str = "") -> s
     validated = result and (result.n_val or result.folds)
     calibration = "are calibrated on held-out rows" if validated else "may not be calibrated"
     return f"""\
-# {task.model_title} for {escaped(result.data if result else Path(spec.trained_on).name)}
+# {task.model_title} for {escape_markdown(result.data if result else Path(spec.trained_on).name)}
 
 It is {cast(Ensemble, predictor.model).describe()}{_describe_origin(result) if result else "."}
 
-Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
+Labels, in the order of the output: {", ".join(map(escape_markdown, spec.labels))}.
 
 ## Data
 
@@ -69,7 +69,7 @@ Labels, in the order of the output: {", ".join(map(escaped, spec.labels))}.
 - The metrics hold for text like the test rows. Other topics, lengths and languages are unmeasured.
 - It reads {text.max_length:,} tokens. The graph keeps the {kept} of a longer text.
 - Its outputs {calibration}.
-- {task.about_output}
+- {task.output_description}
 - It repeats whatever bias its training text has. Irony, idioms and negation can mislead it.
 
 ## Usage
@@ -88,14 +88,18 @@ sentilab's `predict`, `evaluate` and `serve` also take this folder.
 def _describe_origin(result: Result) -> str:
     """Return the end of the card's first sentence, and a sentence on how the model was trained."""
     parent = result.config.init_from if result.config.init_weights else None
-    origin = f"fine-tuned from the run {escaped(Path(parent).name)}" if parent else "from scratch"
+    origin = (
+        f"fine-tuned from the run {escape_markdown(Path(parent).name)}"
+        if parent
+        else "from scratch"
+    )
     if parent and (published := result.resolved.get("init_from")):
         name = (
             Path(published).name
             if published.startswith((".", "~")) or Path(published).is_absolute()
             else published
         )
-        origin = f"fine-tuned from {escaped(name)}, whose licence applies"
+        origin = f"fine-tuned from {escape_markdown(name)}, whose licence applies"
     version = result.versions["sentilab"]
     size = f"{result.parameters:,} parameters"
     return f", with {size}. It was trained with sentilab {version}, {origin}."
@@ -111,7 +115,7 @@ def _data_section(result: Result) -> str:
     return f"""\
 | Source | Training rows | Validation rows | Test rows | Unlabeled rows |
 |---|---|---|---|---|
-| {escaped(result.data)} | {result.n_train:,} | {result.n_val:,} | {result.n_test:,} | \
+| {escape_markdown(result.data)} | {result.n_train:,} | {result.n_val:,} | {result.n_test:,} | \
 {result.n_unlabeled:,} |
 
 {overlap}"""
@@ -135,5 +139,7 @@ def _metrics_section(result: Result, cost: str) -> str:
 |---|---|---|---|
 | {result.test_accuracy:.2%} | {low:.2%} to {high:.2%} | {result.test_macro_f1:.3f} | \
 {result.test_calibration_error:.3f} |""")
-    parts += [f"{topic}: {escaped(remark)}" for topic, remark in remarks_on(result).items()]
-    return "\n\n".join(parts + [f"**Warning:** {escaped(warning)}" for warning in result.warnings])
+    parts += [f"{topic}: {escape_markdown(remark)}" for topic, remark in remarks_on(result).items()]
+    return "\n\n".join(
+        parts + [f"**Warning:** {escape_markdown(warning)}" for warning in result.warnings]
+    )

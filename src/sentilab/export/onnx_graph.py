@@ -15,12 +15,12 @@ from torch import Tensor, nn
 from sentilab.config import ModelConfig
 from sentilab.ensemble.cascade import Cascade
 from sentilab.ensemble.ensemble import Ensemble
-from sentilab.export.portable import portable
+from sentilab.export.portable import portable_copy
 from sentilab.model.block import TransformerBlock
 from sentilab.model.experts import MixtureOfExperts
-from sentilab.model.layouts import Layout, Padded, padding_mask
+from sentilab.model.layouts import Layout, PaddedLayout, padding_mask
 from sentilab.model.packing import PaddedWindows
-from sentilab.model.state_space import State, StateSpace, as_attention
+from sentilab.model.state_space import State, StateSpace, scan_as_attention
 from sentilab.model.transformer import Transformer
 from sentilab.runs.export_folder import GRAPH_VERSION, INPUTS, LOGITS, OUTPUT
 from sentilab.runs.spec import ModelSpec
@@ -52,19 +52,19 @@ def _scan_in_one_chunk(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor, h: Tensor
 
     A graph cannot loop over chunks, so the time is quadratic in the text's length.
     """
-    return as_attention(x, log_a, b, c), h
+    return scan_as_attention(x, log_a, b, c), h
 
 
 def _padded_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
     """Return a padded layout for a batch, since a graph cannot pack texts by their lengths."""
     in_whole_windows = config.window and (config.context or 0) % config.window == 0
-    return (PaddedWindows if in_whole_windows else Padded)(padding_mask(ids, lengths))
+    return (PaddedWindows if in_whole_windows else PaddedLayout)(padding_mask(ids, lengths))
 
 
 class TracedCascade(Cascade):
     """This cascade can be traced. A cascade asks a costly member only about uncertain texts."""
 
-    def ask(self, member: Forward, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
+    def run_member(self, member: Forward, ids: Tensor, lengths: Tensor, margins: Tensor) -> Tensor:
         """Return the member's logits for the uncertain texts, and 0 for the other texts.
 
         A graph cannot skip the member, so the member always gets at least one text.
@@ -90,7 +90,7 @@ def _remove_branches(model: nn.Module) -> nn.Module:
     return model
 
 
-class Standalone(nn.Module):
+class StandaloneClassifier(nn.Module):
     """This wrapper computes what the graph does, from a tokenizer's output to probabilities.
 
     It also does the work of `TextTokenizer.truncate_and_pad`, which tokenizer.json cannot express.
@@ -99,7 +99,9 @@ class Standalone(nn.Module):
     def __init__(self, spec: ModelSpec, classifier: nn.Module) -> None:
         super().__init__()
         self.spec, self.task = spec, spec.labelled_task()
-        self.classifier: Any = _remove_branches(portable(classifier, self.task.exclusive))
+        self.classifier: Any = _remove_branches(
+            portable_copy(classifier, self.task.is_single_label)
+        )
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """Return the task's outputs for token ids [B, L] and their attention mask [B, L].
@@ -120,8 +122,8 @@ class Standalone(nn.Module):
         ids = torch.where(real, input_ids.gather(1, (positions + skipped) * real), text.pad_id)
         lengths = (lengths.clamp(min=text.max_length) if text.keep_padding else lengths)[:, 0]
         logits = self.classifier.fast_logits(ids, lengths)
-        probabilities = self.task.probabilities(logits)
-        return (probabilities, logits) if self.task.cuts_outputs else probabilities
+        probabilities = self.task.outputs(logits)
+        return (probabilities, logits) if self.task.clips_outputs else probabilities
 
 
 def _divide(a: Any, b: Any) -> Any:
@@ -143,10 +145,10 @@ def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
     # The exporter warns of its own deprecated calls.
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            Standalone(spec, classifier).eval(),
+            StandaloneClassifier(spec, classifier).eval(),
             example,
             input_names=INPUTS,
-            output_names=[OUTPUT, LOGITS] if spec.labelled_task().cuts_outputs else [OUTPUT],
+            output_names=[OUTPUT, LOGITS] if spec.labelled_task().clips_outputs else [OUTPUT],
             dynamic_shapes=(dynamic_axes, dynamic_axes),
             dynamo=True,
             custom_translation_table={torch.ops.aten.floor_divide.default: _divide},
@@ -160,6 +162,6 @@ def write_graph(spec: ModelSpec, classifier: nn.Module, path: Path) -> None:
     for node in graph.all_nodes():
         node.metadata_props.clear()  # This holds stack traces, which reveal local paths.
     metadata = {"format_version": GRAPH_VERSION, "labels": spec.labels}
-    metadata |= spec.labelled_task().for_graph(spec.labels)
+    metadata |= spec.labelled_task().graph_metadata(spec.labels)
     program.model.metadata_props.update({key: json.dumps(value) for key, value in metadata.items()})
     program.save(path)

@@ -172,7 +172,7 @@ class QuantisedLinear(nn.Module):
         return nn.functional.linear(x, self.rows(), self.bias)
 
 
-def portable(
+def portable_copy(
     model: nn.Module, exclusive: bool, kept: Mapping[str, Tensor] | None = None
 ) -> nn.Module:
     """Return a copy of the model whose tables ONNX can express.

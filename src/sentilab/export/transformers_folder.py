@@ -36,7 +36,7 @@ def write(predictor: Predictor, result: Result | None, folder: Path) -> str:
     The returned notice says where the folder's answers can differ from the run's.
     """
     spec = predictor.spec
-    if not predictor.task.exclusive:
+    if not predictor.task.is_single_label:
         raise UserError(f"This format is for classes. The default, onnx, takes task={spec.task}.")
     if list(spec.members) != ["transformer"]:
         raise UserError(
@@ -107,7 +107,7 @@ def _model_type_of(spec: ModelSpec) -> str:
         key: getattr(plain, key) for key in (*SENTILAB_ONLY_KEYS, "causal", "embedding_norm")
     }
     for kind in [spec.family] if spec.family else FAMILIES:
-        fits = replace(config, **defaults | FAMILIES[kind].fixed) == config
+        fits = replace(config, **defaults | FAMILIES[kind].fixed_settings) == config
         if fits and not spec.tokenizer.keep_padding:
             return kind
     raise UserError(
@@ -119,7 +119,9 @@ def _model_type_of(spec: ModelSpec) -> str:
 def _their_settings(config: ModelConfig, family: Family) -> dict[str, Any]:
     """Return the model's settings under the keys that its family's config.json uses."""
     ours = vars(config) | {"ffn": THEIR_ACTIVATIONS.get(config.ffn, config.ffn)}
-    settings = {theirs: ours[key] for key, theirs in family.keys.items()} | family.write(config)
+    settings = {theirs: ours[key] for key, theirs in family.config_keys.items()} | family.write(
+        config
+    )
     return settings | ({"type_vocab_size": 1} if family.token_types else {})
 
 

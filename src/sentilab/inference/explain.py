@@ -87,7 +87,9 @@ def _span(text: str, offsets: np.ndarray) -> Span:
     return end - len(text[start:end].lstrip() or text[start:end]), end
 
 
-def shaded(text: str, words: list[Word], unread: Span | None) -> Iterator[tuple[str, float | None]]:
+def highlight_pieces(
+    text: str, words: list[Word], unread: Span | None
+) -> Iterator[tuple[str, float | None]]:
     """Yield the whole text in pieces, each with a strength from -1 to 1 for highlighting.
 
     A word's strength is its score divided by the largest absolute score. The text between words has

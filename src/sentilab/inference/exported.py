@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sentilab.data.tokens import TokenRows, padded
+from sentilab.data.tokens import TokenRows, pad_to_array
 from sentilab.runs.export_folder import INPUTS, LOGITS, OUTPUT
 from sentilab.utils.progress import progress_bar
 
@@ -25,7 +25,7 @@ class Graph:
     window: int  # The graph pads each batch to a multiple of this attention window, unless it is 0.
     output: str = OUTPUT
 
-    def of_logits(self) -> "Graph | None":
+    def with_logits_output(self) -> "Graph | None":
         """Return a copy that outputs the logits, or None if the graph has no such output."""
         has_logits = any(output.name == LOGITS for output in self.session.get_outputs())
         return replace(self, output=LOGITS) if has_logits else None
@@ -36,12 +36,12 @@ class Graph:
         If `description` is given, a progress bar with that title is shown.
         """
         if len(rows) == 1:
-            return self.of_batch(rows)
+            return self.run_batch(rows)
         batches = [*self._batches(rows)]
         # The pool starts no thread until it is used.
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             each = pool.map if sum(map(len, rows)) > BATCH_TOKENS else map
-            parts = each(self.of_batch, ([rows[row] for row in batch] for batch in batches))
+            parts = each(self.run_batch, ([rows[row] for row in batch] for batch in batches))
             if description:
                 parts = progress_bar(description, len(batches), "batch", iterable=parts)
             return np.concatenate(list(parts))[np.argsort(np.concatenate(batches))]
@@ -61,9 +61,9 @@ class Graph:
             yield order[:size].tolist()
             order = order[size:]
 
-    def of_batch(self, rows: TokenRows) -> np.ndarray:
+    def run_batch(self, rows: TokenRows) -> np.ndarray:
         """Pad the rows into one batch, and return the graph's output for it."""
-        ids, lengths = padded(rows)
+        ids, lengths = pad_to_array(rows)
         mask = (np.arange(ids.shape[1]) < lengths[:, None]).astype(np.int64)
         [outputs] = self.session.run([self.output], dict(zip(INPUTS, (ids, mask), strict=True)))
         return outputs.astype(np.float64)

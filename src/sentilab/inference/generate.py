@@ -17,12 +17,12 @@ from torch import Tensor
 
 from sentilab.config import Sampling
 from sentilab.errors import UserError
-from sentilab.inference.predictor import checked_texts
+from sentilab.inference.predictor import check_texts
 from sentilab.model.encoder_decoder import EncoderDecoder
 from sentilab.model.heads import TransformerLM
-from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
-from sentilab.runs.custom_code import allowing_code
-from sentilab.runs.loading import load_any
+from sentilab.model.layouts import CachedLayout, KeyValueCache, padding_mask
+from sentilab.runs.custom_code import allow_custom_code
+from sentilab.runs.loading import load_any_model
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import require_task
 from sentilab.tasks.language import CausalLM
@@ -64,8 +64,8 @@ class TextGenerator:
         An encoder-decoder gives a BlankFiller. `allow_code` lets the model import the custom blocks
         that it names.
         """
-        with allowing_code(allow_code):
-            spec, model = load_any(source := Path(path).expanduser())
+        with allow_custom_code(allow_code):
+            spec, model = load_any_model(source := Path(path).expanduser())
         model.to(choose_device(device))
         if isinstance(model, EncoderDecoder):
             return BlankFiller(spec, model)
@@ -79,7 +79,7 @@ class TextGenerator:
         """
         sampling, tokenizer = sampling or Sampling(), self.spec.tokenizer
         prompt = prompt.rstrip(" ")  # A space belongs to the token after it.
-        ids = next(tokenizer.tokenize(checked_texts([prompt])))[: -tokenizer.closing].tolist()
+        ids = next(tokenizer.tokenize(check_texts([prompt])))[: -tokenizer.closing].tolist()
         # GPT-2 has no opening token, so an empty prompt starts from the end-of-text token.
         ids = ids or [self.end]
         if len(ids) > tokenizer.max_length:
@@ -106,7 +106,7 @@ class TextGenerator:
         while True:
             ids = torch.tensor([context], device=self.model.head.device)
             lengths = torch.tensor([len(context)])
-            layout = Cached(padding_mask(ids, lengths), past) if cache else None
+            layout = CachedLayout(padding_mask(ids, lengths), past) if cache else None
             logits = self.model(ids, lengths, layout)[0, -1].cpu()
             logits[self.markers] = -math.inf
             context.append(sample(logits, sampling, randomness))
@@ -127,11 +127,11 @@ class BlankFiller(TextGenerator):
     def generate(self, prompt: str, sampling: Sampling | None = None) -> str:
         """Return the prompt with each ___ filled in, from left to right, and no other change."""
         sampling, backend = sampling or Sampling(), self.spec.tokenizer.backend
-        parts, blanks = BLANK.split(checked_texts([prompt])[0]), BLANK.findall(prompt)
+        parts, blanks = BLANK.split(check_texts([prompt])[0]), BLANK.findall(prompt)
         if not blanks:
             raise UserError('This model fills in blanks. Mark one, as in "The film was ___."')
         randomness = torch.Generator().manual_seed(sampling.seed)
-        sentinels = SpanCorruption.of(self.spec.tokenizer).sentinels
+        sentinels = SpanCorruption.from_tokenizer(self.spec.tokenizer).sentinels
         opening, reach = backend.encode("").ids[0], max(1, self.spec.tokenizer.max_length // 2)
         rows = [self._encode_part(part, number == 0) for number, part in enumerate(parts)]
         text, before = parts[0], [opening, *rows[0]]

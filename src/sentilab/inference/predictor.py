@@ -13,7 +13,7 @@ from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
 from sentilab.inference.explain import Word, occlusion
 from sentilab.inference.exported import Graph
-from sentilab.runs.custom_code import allowing_code
+from sentilab.runs.custom_code import allow_custom_code
 from sentilab.runs.export_folder import is_export, load_export
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.answers import Answers
@@ -68,11 +68,11 @@ class Predictor:
                 raise UserError(f"An export runs on the CPU. To use {device}, pass its run folder.")
             return ExportedPredictor(chosen)
         from sentilab.runs.choosing import winner_of
-        from sentilab.runs.loading import load_any
+        from sentilab.runs.loading import load_any_model
         from sentilab.utils.devices import choose_device
 
-        with allowing_code(allow_code):
-            spec, model = load_any(chosen := winner_of(chosen))
+        with allow_custom_code(allow_code):
+            spec, model = load_any_model(chosen := winner_of(chosen))
         if spec.is_midway and spec.labels:
             log.warning(
                 "%s is from the middle of training, so it is uncalibrated, and lacks any other "
@@ -87,14 +87,14 @@ class Predictor:
 
         For a regressor, a word's score is how much the word raises the output.
         """
-        return self.words_behind(self.predict(text)[0])
+        return self.explain_prediction(self.predict(text)[0])
 
     def attention(self, text: str) -> Attention:
         """Return the text's tokens, and the attention weights of each layer and head."""
         from sentilab.inference.attention_maps import attention_maps
 
         tokenizer = self.spec.tokenizer.cut_to(self.spec.config.context)
-        (row,) = tokenizer.encode(checked_texts([text]))
+        (row,) = tokenizer.encode(check_texts([text]))
         if len(row) == 0:
             raise UserError("An empty text has no attention maps.")
         tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
@@ -105,9 +105,9 @@ class Predictor:
         from sentilab.inference.text_vectors import text_vectors
 
         texts = [texts] if isinstance(texts, str) else list(texts)
-        return text_vectors(self.model, self.spec.tokenizer.encode(checked_texts(texts)))
+        return text_vectors(self.model, self.spec.tokenizer.encode(check_texts(texts)))
 
-    def words_behind(self, prediction: Prediction) -> list[Word]:
+    def explain_prediction(self, prediction: Prediction) -> list[Word]:
         """Return the scored words of `explain` for a prediction that has already been made."""
         if prediction.is_empty:
             return []
@@ -115,7 +115,7 @@ class Predictor:
 
     def _evidence(self, rows: TokenRows) -> np.ndarray:
         """Return how strongly each row of tokens supports the first row's answer."""
-        return self.task.evidence_in_logits(self.logits(rows))
+        return self.task.logit_evidence(self.logits(rows))
 
     def predict(
         self, texts: str | Iterable[str], top_k: int | None = None, min_confidence: float = 0.0
@@ -127,7 +127,7 @@ class Predictor:
         """
         texts = [texts] if isinstance(texts, str) else list(texts)
         decision = Decision(top_k, min_confidence)
-        return [one.decided(decision) for one in self.predictions(texts, self.encode(texts))]
+        return [one.apply_decision(decision) for one in self.predictions(texts, self.encode(texts))]
 
     def encode(self, texts: Sequence[str]) -> dict[int, np.ndarray]:
         """Return each text's token ids by the text's index, leaving out empty texts."""
@@ -135,7 +135,7 @@ class Predictor:
         markers = tokenizer.opening + tokenizer.closing
         return {
             index: tokenizer.truncate_and_pad(ids)
-            for index, ids in enumerate(tokenizer.tokenize(checked_texts(texts)))
+            for index, ids in enumerate(tokenizer.tokenize(check_texts(texts)))
             if len(ids) > markers and not texts[index].isspace()
         }
 
@@ -152,14 +152,14 @@ class Predictor:
             for index, text in enumerate(texts)
         ]
 
-    def sample(self, decision: Decision) -> Prediction:
+    def example_prediction(self, decision: Decision) -> Prediction:
         """Return a made-up prediction that has the same fields as this model's real ones.
 
         This raises UserError if the options in `decision` do not apply to the model's task.
         """
-        outputs = self.task.probabilities(np.zeros((1, len(self.labels))))
+        outputs = self.task.outputs(np.zeros((1, len(self.labels))))
         [row], [answer] = outputs.tolist(), self.task.decide(outputs).tolist()
-        return self.task.prediction("", self.labels, row, answer).decided(decision)
+        return self.task.prediction("", self.labels, row, answer).apply_decision(decision)
 
     def answers(
         self, texts: Sequence[str], targets: np.ndarray, description: str | None = None
@@ -178,12 +178,12 @@ class Predictor:
         given, a progress bar with that title is shown.
         """
         if not rows:
-            return self.task.probabilities(np.empty((0, len(self.labels))))
+            return self.task.outputs(np.empty((0, len(self.labels))))
         return self._outputs(rows, description)
 
     def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
         """Return the task's outputs for one or more rows of token ids."""
-        return self.task.probabilities(self.logits(rows, description))
+        return self.task.outputs(self.logits(rows, description))
 
     def logits(self, rows: TokenRows, description: str | None = None) -> np.ndarray:
         """Return the calibrated logits [rows, labels] for rows of token ids."""
@@ -207,17 +207,17 @@ class ExportedPredictor(Predictor):
         raise UserError("An export gives no text vectors. Load the run that it was made from.")
 
     def _evidence(self, rows: TokenRows) -> np.ndarray:
-        if logits_graph := self.graph.of_logits():
-            return self.task.evidence_in_logits(logits_graph.probabilities(rows))
+        if logits_graph := self.graph.with_logits_output():
+            return self.task.logit_evidence(logits_graph.probabilities(rows))
         return self.task.evidence(self.probabilities(rows))
 
     def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
         outputs = self.graph.probabilities(rows, description)
         # A probability of 0 would have no finite logarithm.
-        return outputs.clip(min=TINY) if self.task.exclusive else outputs
+        return outputs.clip(min=TINY) if self.task.is_single_label else outputs
 
 
-def checked_texts(texts: Sequence[str]) -> Sequence[str]:
+def check_texts(texts: Sequence[str]) -> Sequence[str]:
     """Return the texts unchanged, or raise an error if one is not a str or not valid UTF-8."""
     for number, text in enumerate(texts, 1):
         if not isinstance(text, str):

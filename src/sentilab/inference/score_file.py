@@ -39,7 +39,7 @@ def score_file(
     formula. `decision` holds the user's top-k and minimum confidence.
     """
     writer, decision = TableWriter(target, escape=escape), decision or Decision()
-    sample = predictor.sample(decision).columns(decision)
+    sample = predictor.example_prediction(decision).columns(decision)
     added = {name: pa.scalar("" if cell is None else cell).type for name, cell in sample.items()}
     table = open_table(source, options)
     writer.separator, writer.bom = table.separator or ",", table.wants_bom
@@ -69,7 +69,7 @@ def score_file(
                         unlabeled += 1
                         yield cells and cells + [None] * len(added)
                     else:
-                        new = [*answer.decided(decision).columns(decision).values()]
+                        new = [*answer.apply_decision(decision).columns(decision).values()]
                         unsure += new[0] is None
                         yield cells + new
                 bar.update(len(chunk))
@@ -80,11 +80,11 @@ def score_file(
         log.info("Rows without text, and so without a label: %s.", f"{unlabeled:,}")
     if unsure:
         log.info("Rows below the confidence, and so without a label: %s.", f"{unsure:,}")
-    if writer.escaped:
+    if writer.escaped_cells:
         log.info(
             "Cells that start with = + - or @ got an apostrophe, so that a spreadsheet shows them "
             "as text: %s. --no-escape turns this off.",
-            f"{writer.escaped:,}",
+            f"{writer.escaped_cells:,}",
         )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from sentilab.errors import Interrupted, UserError
-from sentilab.training.interrupts import stopping_on
+from sentilab.training.interrupts import stop_on
 
 
 def is_slurm(launcher: str) -> bool:
@@ -29,7 +29,7 @@ def check_launcher(launcher: str) -> None:
 
 
 @contextmanager
-def requeued_if_preempted(launcher: str) -> Iterator[None]:
+def requeue_if_preempted(launcher: str) -> Iterator[None]:
     """Save a checkpoint when SLURM warns of preemption, and then let submitit requeue the job.
 
     SLURM sends SIGTERM together with its warning signal. SIGTERM is left to submitit, which ignores
@@ -42,7 +42,7 @@ def requeued_if_preempted(launcher: str) -> Iterator[None]:
 
     warning = signal.Signals[f"SIG{JobEnvironment.USR_SIG}"]
     try:
-        with stopping_on(signal.SIGINT, warning):
+        with stop_on(signal.SIGINT, warning):
             yield
     except Interrupted as interrupt:
         if interrupt.args[0] == warning:
@@ -51,7 +51,7 @@ def requeued_if_preempted(launcher: str) -> Iterator[None]:
 
 
 @contextmanager
-def explaining_lost_jobs() -> Iterator[None]:
+def explain_lost_jobs() -> Iterator[None]:
     """Turn any error that submitit raises within the block into a UserError."""
     try:
         yield

@@ -32,11 +32,11 @@ from sentilab.config import Config, flatten, typed_keys
 from sentilab.config.checks import check_search
 from sentilab.config.schema import OPTIONS, LadderConfig, SearchConfig
 from sentilab.errors import UserError
-from sentilab.launch.overrides import GROUPS, SPACE, for_hydra, literal
-from sentilab.launch.settling import settled
-from sentilab.launch.starting_point import implied_by_parent
+from sentilab.launch.finalise import finalise_config
+from sentilab.launch.overrides import GROUPS, SPACE_PREFIX, literal, quote_override
+from sentilab.launch.starting_point import overrides_implied_by_parent
 from sentilab.launch.stored_config import StoredConfig
-from sentilab.launch.task_choice import Forms
+from sentilab.launch.task_choice import LabelFormCache
 from sentilab.runs.job import BASELINE, Job
 from sentilab.utils import extras
 
@@ -70,7 +70,7 @@ ConfigStore.instance().store(name="schema", node=Request)
 
 
 @dataclass
-class Plan:
+class LaunchPlan:
     """This class holds the jobs that one `train` command asks for."""
 
     jobs: list[Job]
@@ -83,7 +83,7 @@ def plan(
     multirun: bool = False,
     config_dir: Path | None = None,
     config_file: Path | None = None,
-) -> Plan:
+) -> LaunchPlan:
     """Return the checked jobs that a user's overrides ask for.
 
     `multirun` asks for a sweep. `config_dir` is a folder of the user's own config files.
@@ -95,20 +95,20 @@ def plan(
         stored = _read_stored_config(file, words)
         flags += ["--config-path", str(file.parent), "--config-name", file.stem]
     else:
-        implied = implied_by_parent(dict(word.partition("=")[::2] for word in words))
+        implied = overrides_implied_by_parent(dict(word.partition("=")[::2] for word in words))
     if config_dir:
         implied.append(search_path_override(config_dir.expanduser(), words))
         flags += ["--config-dir", str(config_dir.expanduser().absolute())]
-    as_run = [for_hydra(word, sweeping=False) for word in words] + implied
-    as_sweep = [for_hydra(word, sweeping=True) for word in words] + implied
+    as_run = [quote_override(word, sweeping=False) for word in words] + implied
+    as_sweep = [quote_override(word, sweeping=True) for word in words] + implied
 
-    with composing():
+    with use_hydra():
         first = first_combination(as_sweep)
         composed = _compose(first)
         ladder = cast(LadderConfig, OmegaConf.to_object(composed.ladder))
         if not (multirun or composed.hydra.mode == RunMode.MULTIRUN or ladder.rungs):
             composed = composed if first == as_run else _compose(as_run)
-            return Plan(
+            return LaunchPlan(
                 [replace(_job(composed, None, {}, stored), flags=flags)], as_run, is_sweep=False
             )
 
@@ -121,13 +121,13 @@ def plan(
                 f"A sweep has at most {MAX_JOBS:,} jobs. Try fewer values, or split it."
             )
         jobs: list[Job] = []
-        forms: Forms = {}
+        forms: LabelFormCache = {}
         for grid, axes in zip(grids, parsed, strict=True):
             (combinations,) = BasicSweeper.split_arguments(axes, None)
             for overrides in combinations:
                 job = _job(_compose(overrides), len(jobs), forms, stored)
                 jobs.append(replace(job, rung=grid.rung, flags=flags))
-        return Plan(jobs, as_sweep, is_sweep=True)
+        return LaunchPlan(jobs, as_sweep, is_sweep=True)
 
 
 def _read_stored_config(file: Path, words: Sequence[str]) -> StoredConfig:
@@ -138,7 +138,7 @@ def _read_stored_config(file: Path, words: Sequence[str]) -> StoredConfig:
             f"{refused[0]} does not go with --config-path, whose file has every setting. "
             "Change single keys instead, as in trainer.lr=1e-3."
         )
-    with explaining_errors():
+    with explain_errors():
         return StoredConfig.read(file)
 
 
@@ -152,7 +152,7 @@ def _compose(overrides: list[str]) -> DictConfig:
 
 
 def _job(
-    composed: DictConfig, number: int | None, forms: Forms, stored: StoredConfig | None
+    composed: DictConfig, number: int | None, forms: LabelFormCache, stored: StoredConfig | None
 ) -> Job:
     """Turn a composed config into a checked job.
 
@@ -175,18 +175,20 @@ def _job(
         composed.ladder = LadderConfig()  # The ladder has already been expanded into jobs.
     # Hydra accepts any key that is written as +key=value, so unknown keys are caught here.
     for key in sorted(_dotted_keys(composed) - flatten(Request()).keys()):
-        if not key.startswith((SPACE, f"{OPTIONS}.")):
-            raise UserError(no_such_setting(key))
+        if not key.startswith((SPACE_PREFIX, f"{OPTIONS}.")):
+            raise UserError(unknown_setting_message(key))
     request, typed = vars(OmegaConf.to_object(composed)), typed_keys(overrides)
     del request["ladder"]
     check_search(search := request.pop("search"))
-    if not search.is_on and any(key.startswith(SPACE) for key in typed):
+    if not search.is_on and any(key.startswith(SPACE_PREFIX) for key in typed):
         raise UserError("search.space needs a search. Add search.trials=20 or search.minutes=10.")
     if stored:
-        config = settled(stored.with_typed(Config(**request), typed), typed, forms, stored.keys)
+        config = finalise_config(
+            stored.with_typed(Config(**request), typed), typed, forms, stored.keys
+        )
         choices = stored.choices
     else:
-        config = settled(Config(**request), typed, forms)
+        config = finalise_config(Config(**request), typed, forms)
     return Job(
         config, overrides, choices, Path(folder) if folder else None, subfolder, launcher, search
     )
@@ -230,7 +232,7 @@ def _dotted_keys(node: DictConfig) -> set[str]:
 
 def first_combination(overrides: list[str]) -> list[str]:
     """Return the overrides with each swept key set to its first value."""
-    with explaining_errors():
+    with explain_errors():
         parsed = OverridesParser.create().parse_overrides(overrides)
         return [
             f"{override.get_key_element()}={_swept_values(override)[0]}"
@@ -255,7 +257,7 @@ def _job_count(parsed: list[Override]) -> int:
 
 
 @contextmanager
-def composing() -> Iterator[Any]:
+def use_hydra() -> Iterator[Any]:
     """Yield a Hydra instance that reads sentilab's configs.
 
     Hydra's state is global, and the calling program may use Hydra too, so that state is restored
@@ -265,7 +267,7 @@ def composing() -> Iterator[Any]:
     saved = holder.hydra, current.cfg, JobRuntime.instance().conf.copy(), hydra.version.getbase()
     holder.clear()
     try:
-        with explaining_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
+        with explain_errors(), hydra.initialize_config_module(CONF, version_base="1.3"):
             yield GlobalHydra.instance().hydra
     finally:
         GlobalHydra.instance().hydra, current.cfg, JobRuntime.instance().conf, base = saved
@@ -273,7 +275,7 @@ def composing() -> Iterator[Any]:
 
 
 @contextmanager
-def explaining_errors() -> Iterator[None]:
+def explain_errors() -> Iterator[None]:
     """Turn Hydra's and OmegaConf's errors within the block into a short UserError."""
     try:
         yield
@@ -286,7 +288,7 @@ def explaining_errors() -> Iterator[None]:
         raise UserError(_explain(error)) from error
 
 
-def no_such_setting(key: str) -> str:
+def unknown_setting_message(key: str) -> str:
     """Return the error message for an unknown key, suggesting a similar key if there is one."""
     known, name = [*flatten(Request()), *GROUPS, "resume"], key.rpartition(".")[2]
     by_name = {other: other.rpartition(".")[2] for other in known}
@@ -306,11 +308,11 @@ def _explain(error: Exception) -> str:
     """Return a one-line message for an error from Hydra or OmegaConf."""
     message = str(error).strip()
     if unknown := re.match(r"Could not override '([^']+)'", message):
-        return no_such_setting(unknown[1])
+        return unknown_setting_message(unknown[1])
     if message.startswith("Ambiguous value"):
         return f"{message.splitlines()[0]}. To sweep over several values, add -m."
     if isinstance(error, ConfigKeyError) and error.full_key:
-        return no_such_setting(error.full_key)
+        return unknown_setting_message(error.full_key)
     lines = [str(cause or "").strip().split("\n") for cause in (error, error.__cause__)]
     # A first line that ends at a colon has its reason on the next line.
     starts = (" ".join(part[:2]) if part[0].endswith(":") else part[0] for part in lines)
@@ -344,11 +346,11 @@ def build_grids(ladder: LadderConfig, preset: list[str], typed: list[str]) -> li
             raise UserError(
                 f"The rung {name!r} must be a list of overrides, as in [model.norm=pre]."
             )
-        cumulative += [for_hydra(word, sweeping=True) for word in change]
+        cumulative += [quote_override(word, sweeping=True) for word in change]
         grids.append(Grid([*cumulative, *typed], str(name)))
     if ladder.baseline:
         shared = [word for word in grids[0].overrides if not _is_model_override(word)]
-        baseline = [for_hydra(word, sweeping=True) for word in ladder.baseline]
+        baseline = [quote_override(word, sweeping=True) for word in ladder.baseline]
         grids.append(Grid([*shared, *baseline], BASELINE))
     return grids
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from sentilab.config import check, with_values
 from sentilab.errors import UserError
-from sentilab.runs.checkpoints import copy_unfinished
+from sentilab.runs.checkpoints import copy_without_finished_model
 from sentilab.runs.folder import RunFolder, new_folder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import splits_of
@@ -41,7 +41,10 @@ def longer_job(run: RunFolder, job: Job, epochs: str, folder: Path | None) -> Jo
     longer = RunFolder(folder or new_folder("-".join([*result.choices.values(), "longer"])))
     ignored = shutil.ignore_patterns(*AFTER_TRAINING)
     shutil.copytree(
-        run.checkpoints, longer.checkpoints, copy_function=copy_unfinished, ignore=ignored
+        run.checkpoints,
+        longer.checkpoints,
+        copy_function=copy_without_finished_model,
+        ignore=ignored,
     )
     if (curves := RunFolder(run.path, result.name).tensorboard).is_dir():
         shutil.copytree(curves, longer.tensorboard)
@@ -57,7 +60,7 @@ def longer_job(run: RunFolder, job: Job, epochs: str, folder: Path | None) -> Jo
         name="",
     )
     unfinished.write(longer.result)
-    return Job.behind(unfinished, longer)
+    return Job.from_result(unfinished, longer)
 
 
 def _check_can_continue(run: RunFolder, result: Result, epochs: float) -> None:

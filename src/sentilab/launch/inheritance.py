@@ -25,7 +25,7 @@ CHANGES_OF_KIND = {
 }
 
 
-def inherited(
+def inherit_settings(
     config: Config, parent: Config, run: str, typed: Collection[str], published: bool = False
 ) -> Config:
     """Return the config with the parent's architecture, tokenizer and text length.

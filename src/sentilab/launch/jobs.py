@@ -14,30 +14,34 @@ from datetime import UTC, datetime
 from sentilab import experiment, outcome
 from sentilab.config import Config
 from sentilab.data.splits import Splits
-from sentilab.errors import Pruned, UserError
+from sentilab.errors import PrunedTrial, UserError
 from sentilab.launch.stored_config import write_stored_config
-from sentilab.launch.workers import check_parallel, process_count, threads_for_each, with_workers
+from sentilab.launch.workers import check_parallel, process_count, run_workers, threads_per_process
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.runs.code_version import CodeVersion, changed_files, current_code, source_file_hashes
-from sentilab.runs.custom_code import allowing_code, warn_if_changed
+from sentilab.runs.custom_code import allow_custom_code, warn_if_changed
 from sentilab.runs.folder import RunFolder, with_rules_of
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import (
     DataChanged,
     load_rows,
     require_same_data,
-    seen_by_ancestors,
     splits_of,
+    texts_seen_by_ancestors,
 )
 from sentilab.runs.result import Result
-from sentilab.runs.resuming import damage_to_outputs, require_same_training, set_damaged_steps_aside
+from sentilab.runs.resuming import (
+    find_output_damage,
+    require_same_training,
+    set_damaged_stages_aside,
+)
 from sentilab.runs.row_files import seen_as_bytes
 from sentilab.training.callbacks import Callback
-from sentilab.training.interrupts import raising_interrupts
+from sentilab.training.interrupts import raise_interrupts
 from sentilab.utils.files import write_atomically
-from sentilab.utils.progress import collecting_warnings
-from sentilab.utils.text import listed
-from sentilab.utils.threads import using_threads
+from sentilab.utils.progress import collect_warnings
+from sentilab.utils.text import format_list
+from sentilab.utils.threads import use_threads
 
 log = logging.getLogger(__name__)
 source_file_hashes()  # The files are read now, while they still match what has been imported.
@@ -51,28 +55,28 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
     already loaded it.
     """
     # The caller has already checked that the user permits these custom classes.
-    run, code_permission = job.run, allowing_code(job.config.custom_classes)
-    with run.locked(), raising_interrupts(), code_permission:
+    run, code_permission = job.run, allow_custom_code(job.config.custom_classes)
+    with run.hold_lock(), raise_interrupts(), code_permission:
         if earlier := run.earlier_result(job.config):
             if earlier.status == "finished":
-                if (damage := damage_to_outputs(run, earlier)) is None:
+                if (damage := find_output_damage(run, earlier)) is None:
                     _check_data_of_finished(earlier, run, splits)
                     log.info("%s has already finished.", run)
                     return earlier
                 splits = _data_to_rebuild_from(earlier, run, damage)
-            set_damaged_steps_aside(run)
+            set_damaged_stages_aside(run)
             require_same_training(run, earlier)
             # The job's config is kept, since it may name another device than the earlier one.
             config = with_rules_of(earlier.config, job.config)
-            job = replace(Job.behind(earlier, run), config=config)
+            job = replace(Job.from_result(earlier, run), config=config)
 
-        with run.logging(), collecting_warnings() as warnings:
+        with run.log_to_file(), collect_warnings() as warnings:
             splits = splits or load_rows(job)
             running, started = _begin(job, splits, earlier), time.monotonic()
             with (
                 _record_failure(running, run, started),
-                using_threads(running.threads),
-                with_workers(job, running.processes, running.threads),
+                use_threads(running.threads),
+                run_workers(job, running.processes, running.threads),
             ):
                 result = experiment.run(job, splits, callbacks)
 
@@ -101,9 +105,9 @@ def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:
     threads, processes = result.threads, process_count(config)
     # Floating-point rounding depends on the thread count, so a resumed run keeps its earlier count.
     if not threads or processes != result.processes:
-        threads = config.trainer.threads or threads_for_each(config)
+        threads = config.trainer.threads or threads_per_process(config)
     if config.init_from:
-        write_atomically(run.inherited_texts, seen_as_bytes(seen_by_ancestors(config, run)))
+        write_atomically(run.inherited_texts, seen_as_bytes(texts_seen_by_ancestors(config, run)))
     result = replace(
         result, status="running", error=None, config=config, threads=threads, processes=processes
     )
@@ -121,7 +125,7 @@ def _code_versions(earlier: Result | None, config: Config) -> list[CodeVersion]:
         warn_if_changed(earlier.source_hashes, config)
         return [CodeVersion(hash="unknown", commit=None, files={}), now]
     if changed := changed_files([earlier.code[-1], now]):
-        log.warning("The source of %s has changed since the run began.", listed(changed))
+        log.warning("The source of %s has changed since the run began.", format_list(changed))
         return [*earlier.code, now]
     return earlier.code
 
@@ -159,7 +163,7 @@ def _record_failure(running: Result, run: RunFolder, started: float) -> Iterator
         if isinstance(error, KeyboardInterrupt):
             ended.status = "interrupted"
         else:
-            ended.status = "pruned" if isinstance(error, Pruned) else "failed"
+            ended.status = "pruned" if isinstance(error, PrunedTrial) else "failed"
             ended.error = str(error)
         with suppress(OSError):  # A full disk may be what caused the failure.
             ended.write(run.result)

@@ -9,7 +9,7 @@ from statistics import fmean
 import torch
 
 from sentilab.config import flatten
-from sentilab.config.schema import PAIR_WINDOW, USUALLY_FROZEN, Config
+from sentilab.config.schema import DEFAULT_FROZEN_SHARE, PAIR_WINDOW, Config
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.model.fused_attention import check_scores_fit, fused_overrides, holds_all_scores
@@ -42,7 +42,7 @@ def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> i
         return 0
     d, ngram_width = model.d_model, (model.ngram_width or 1) if model.ngram_buckets else 0
     tables = vocab_size * d + min(model.ngram_buckets, rows * length) * ngram_width
-    frozen = USUALLY_FROZEN if trainer.frozen is None else trainer.frozen
+    frozen = DEFAULT_FROZEN_SHARE if trainer.frozen is None else trainer.frozen
     table_copies = ADAM_COPIES if trainer.embedding_lr is None and not frozen else 1
     trainable_share = 1 - frozen
     weights = int((1 + (ADAM_COPIES - 1) * trainable_share) * model.block_parameters)
@@ -136,7 +136,7 @@ def _check_room_for_data(config: Config, splits: Splits) -> None:
 
 
 @contextmanager
-def explaining_lack_of_memory(config: Config) -> Iterator[None]:
+def explain_lack_of_memory(config: Config) -> Iterator[None]:
     """Turn an out-of-memory error within the block into a UserError with advice.
 
     A job can pass `check_memory` and still run out, because that check uses a low estimate.

@@ -18,7 +18,7 @@ _job_lock = threading.Lock()
 
 
 @contextmanager
-def stopping_with(launcher_pid: int) -> Iterator[None]:
+def stop_with_launcher(launcher_pid: int) -> Iterator[None]:
     """Interrupt the block as Ctrl-C would if the launcher dies, and then end this process.
 
     The block gets time to save a checkpoint. Within the launcher itself, this function does
@@ -28,12 +28,12 @@ def stopping_with(launcher_pid: int) -> Iterator[None]:
         yield
         return
     with _job_lock:
-        end_with(launcher_pid)
+        exit_with_launcher(launcher_pid)
         yield
 
 
 @cache
-def end_with(launcher_pid: int) -> None:
+def exit_with_launcher(launcher_pid: int) -> None:
     """Start a background thread that ends this process when the launcher dies."""
     threading.Thread(target=_watch_launcher, args=[launcher_pid], daemon=True).start()
 

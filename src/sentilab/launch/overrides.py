@@ -12,7 +12,7 @@ GROUPS = (
     "experiment", "recipe", "data", "tokenizer", "model", "trainer", "search", "sweep", "cluster",
 )  # fmt: skip
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-SPACE = "search.space."
+SPACE_PREFIX = "search.space."
 
 
 def literal(text: str, interpolate: bool = False) -> str:
@@ -20,16 +20,16 @@ def literal(text: str, interpolate: bool = False) -> str:
 
     If `interpolate` is true, any ${...} in the text is still expanded.
     """
-    text = text if interpolate else without_interpolation(text)
+    text = text if interpolate else escape_interpolation(text)
     return QuotedString(text, Quote.single).with_quotes()
 
 
-def without_interpolation(text: str) -> str:
+def escape_interpolation(text: str) -> str:
     """Escape each ${ in the text, so that OmegaConf does not look up what follows it."""
     return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + r"\${", text)
 
 
-def for_hydra(override: str, sweeping: bool) -> str:
+def quote_override(override: str, sweeping: bool) -> str:
     """Return the override with paths and free text quoted, so a user need only quote for the shell.
 
     If `sweeping` is true, commas separate a sweep's values. Otherwise, commas between existing data
@@ -42,7 +42,9 @@ def for_hydra(override: str, sweeping: bool) -> str:
     if name in GROUPS:  # Each group has a default already, so +experiment=NAME would be refused.
         return f"{name}={value}"
     quoted_already = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
-    if name.startswith(SPACE):  # Quoting keeps Hydra from reading a search's range as a sweep.
+    if name.startswith(
+        SPACE_PREFIX
+    ):  # Quoting keeps Hydra from reading a search's range as a sweep.
         return f"++{name}={value if quoted_already or value == 'null' else literal(value)}"
     if name.startswith(f"{OPTIONS}."):
         return f"++{name}={value}"

@@ -15,17 +15,17 @@ from sentilab.launch.workers import check_parallel
 from sentilab.model.custom_blocks import check_custom_blocks, source_hashes
 from sentilab.recipes.registry import recipe_for, unused_settings
 from sentilab.runs.code_version import changed_files, current_code
-from sentilab.runs.custom_code import remember_as_typed
+from sentilab.runs.custom_code import trust_custom_classes
 from sentilab.runs.folder import RunFolder, new_folder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import load_rows, splits_of
-from sentilab.runs.loading import load_any
+from sentilab.runs.loading import load_any_model
 from sentilab.runs.ranking import why_rows_cannot_rank
 from sentilab.runs.result import Result
 from sentilab.tasks import get_task
 from sentilab.training.optimizers import check_custom_optimizer
 from sentilab.utils.devices import choose_device
-from sentilab.utils.text import listed
+from sentilab.utils.text import format_list
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +84,7 @@ def require_same_code(earlier: Result, run: RunFolder) -> None:
     now = current_code(source_hashes(earlier.config))
     if changed := changed_files([earlier.code[-1], now]):
         raise UserError(
-            f"{run} was trained with other code: {listed(changed)} changed since. "
+            f"{run} was trained with other code: {format_list(changed)} changed since. "
             "To train with the new code, choose another folder."
         )
 
@@ -96,7 +96,7 @@ def planned_result(config: Config, splits: Splits) -> Result:
     """
     return Result(
         config=config,
-        labels=splits.labels if get_task(config.task).labelled else [],
+        labels=splits.labels if get_task(config.task).has_labels else [],
         fingerprints=splits.fingerprints(),
         n_train=len(splits.train),
         n_val=len(splits.val),
@@ -112,11 +112,11 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
     recipe_for(config)
     check_machine(config, here)
     vocab_size = 0  # It stays 0 if the tokenizer is yet to be trained or chosen.
-    parent = load_any(Path(config.init_from))[0] if config.init_from else None
+    parent = load_any_model(Path(config.init_from))[0] if config.init_from else None
     check_custom_blocks(config.model, config.data.max_length)
     if not config.model.is_linear:
         check_custom_optimizer(config.trainer)
-    remember_as_typed(config)
+    trust_custom_classes(config)
     splits = splits or load_rows(Job(config))
     if parent:
         vocab_size = parent.tokenizer.vocab_size

@@ -23,27 +23,33 @@ import optuna
 from optuna.trial import TrialState, create_trial
 
 from sentilab.config import Config, flatten, typed_keys, with_values
-from sentilab.config.keys import as_word, unmet_needs
+from sentilab.config.keys import format_override_value, unmet_needs
 from sentilab.data.splits import Splits
-from sentilab.errors import LostProcess, Pruned, UserError
+from sentilab.errors import LostProcess, PrunedTrial, UserError
 from sentilab.launch.jobs import run_job
-from sentilab.launch.memory import explaining_lack_of_memory
+from sentilab.launch.memory import explain_lack_of_memory
 from sentilab.launch.preflight import check_ready, planned_result, require_same_code
-from sentilab.launch.search_space import distribution, holds, rounded, space_of, varied
+from sentilab.launch.search_space import (
+    build_search_space,
+    distribution,
+    is_in_range,
+    round_value,
+    with_trial_values,
+)
 from sentilab.launch.task_choice import VAL_SHARE
 from sentilab.metrics import merit
 from sentilab.recipes.registry import unused_settings
-from sentilab.runs.folder import MOVABLE, RunFolder, new_folder
+from sentilab.runs.folder import MOVABLE_KEYS, RunFolder, new_folder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import require_same_data
 from sentilab.runs.ranking import why_rows_cannot_rank
 from sentilab.runs.search_record import SearchRecord, Trial
 from sentilab.tasks import get_task
 from sentilab.training.callbacks import Callback
-from sentilab.training.interrupts import raising_interrupts
+from sentilab.training.interrupts import raise_interrupts
 from sentilab.training.state import Metrics, derive_seed
 from sentilab.training.trainer import Trainer
-from sentilab.utils.progress import muted
+from sentilab.utils.progress import mute_notices
 
 log = logging.getLogger(__name__)
 RANDOM_TRIALS, MAX_TRIALS, TRIALS_TO_RANK = 6, 1000, 3
@@ -86,8 +92,8 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
         raise UserError("A search needs validation rows. Set data.val_size=0.2 or data.folds=5.")
     if reason := why_rows_cannot_rank([planned_result(config, splits)]):
         raise UserError(f"This search could not pick a winner. {reason}")
-    search = replace(job.search, space=space_of(job, unused_settings(config, splits)))
-    metric = config.trainer.metric if get_task(config.task).labelled else "loss"
+    search = replace(job.search, space=build_search_space(job, unused_settings(config, splits)))
+    metric = config.trainer.metric if get_task(config.task).has_labels else "loss"
     if metric == "accuracy" and "trainer.metric" not in typed:
         metric = "loss"  # Trials differ by only a few rows, so the best accuracy is mostly luck.
     record = SearchRecord(config, words, job.choices, search, metric, flags=job.flags)
@@ -108,7 +114,7 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
 
 def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -> Job:
     """Run the remaining trials, and return the job that tests the winner in its own folder."""
-    with search.locked(), raising_interrupts(), _quiet_optuna():
+    with search.hold_lock(), raise_interrupts(), _quiet_optuna():
         splits = splits or check_ready(record.config)
         if search.trial(0).result.exists():
             default = search.trial(0).read_result()
@@ -133,13 +139,13 @@ def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -
             raise
         record.importances = _importances(record)
         _promote_winner(search, record)
-    winner = Job.behind(search.winner.read_result(), search.winner)
+    winner = Job.from_result(search.winner.read_result(), search.winner)
     return replace(winner, config=_with_devices_of(record.config, winner.config))
 
 
 def _with_devices_of(other: Config, config: Config) -> Config:
     """Return `config` with the device settings of `other`."""
-    return with_values(config, {key: flatten(other)[key] for key in MOVABLE})
+    return with_values(config, {key: flatten(other)[key] for key in MOVABLE_KEYS})
 
 
 def _should_continue(record: SearchRecord) -> bool:
@@ -160,8 +166,8 @@ def _trial_job(search: RunFolder, record: SearchRecord, number: int) -> Job:
     """Return the job for the trial with this number. Trial 0 uses the search's config unchanged."""
     values = record.trials[number].values if number else {}
     words = [word for word in record.overrides if not typed_keys([word]) & values.keys()]
-    words += [f"{key}={as_word(value)}" for key, value in values.items()]
-    config = varied(record.config, values) if values else record.config
+    words += [f"{key}={format_override_value(value)}" for key, value in values.items()]
+    config = with_trial_values(record.config, values) if values else record.config
     return Job(
         config, words, record.choices, search.trial(number).path, is_trial=True, flags=record.flags
     )
@@ -183,9 +189,9 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
     started, pruning = time.monotonic(), Pruning(asked, trial, record.metric)
     try:
         job = _trial_job(search, record, number)
-        with muted() if number else nullcontext(), explaining_lack_of_memory(job.config):
+        with mute_notices() if number else nullcontext(), explain_lack_of_memory(job.config):
             result = run_job(job, splits, [pruning])
-    except Pruned:
+    except PrunedTrial:
         trial.state = "pruned"
     except UserError as error:
         if number == 0 or isinstance(error, LostProcess):
@@ -202,9 +208,9 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
     trial.seconds = time.monotonic() - started
     record.write(search.search_record)
 
-    words = " ".join(f"{key}={as_word(value)}" for key, value in trial.values.items())
-    log.info("trial %d: %s  %s", number, trial.cell(record.metric), words)
-    for beaten in set(range(number + 1)) - {record.best()}:
+    words = " ".join(f"{key}={format_override_value(value)}" for key, value in trial.values.items())
+    log.info("trial %d: %s  %s", number, trial.format_score(record.metric), words)
+    for beaten in set(range(number + 1)) - {record.best_trial()}:
         _discard_weights(search.trial(beaten))
     return True
 
@@ -225,7 +231,7 @@ def _propose(record: SearchRecord) -> tuple[optuna.Trial, dict[str, Any]] | None
     fallback = optuna.samplers.RandomSampler(derive_seed(record.config.seed, "redraw", len(tried)))
     for _ in range(MAX_DRAWS):
         asked = study.ask(space)
-        values = {key: rounded(space[key], value) for key, value in asked.params.items()}
+        values = {key: round_value(space[key], value) for key, value in asked.params.items()}
         if values not in tried and effective_values(values) not in tried:
             return asked, values
         study.sampler = fallback
@@ -248,7 +254,9 @@ def _build_study(record: SearchRecord) -> optuna.Study:
     )
     for trial in record.trials:
         if trial.state in STATES:
-            params = {key: value for key, value in trial.values.items() if holds(space[key], value)}
+            params = {
+                key: value for key, value in trial.values.items() if is_in_range(space[key], value)
+            }
             curve = [] if trial.state == "failed" else trial.curve
             study.add_trial(
                 create_trial(
@@ -294,7 +302,7 @@ class Pruning(Callback):
         for percent in by_percent.keys() - reported.keys():
             self.asked.report(merit(self.metric, by_percent[percent]), percent)
         if max(by_percent) < 100 and self.asked.should_prune():
-            raise Pruned("It was behind most of the earlier trials.")
+            raise PrunedTrial("It was behind most of the earlier trials.")
 
 
 def _importances(record: SearchRecord) -> dict[str, float]:
@@ -313,7 +321,7 @@ def _promote_winner(search: RunFolder, record: SearchRecord) -> None:
 
     If an extended search has found a new winner, the earlier winner's folder is renamed and kept.
     """
-    best, winner = record.best(), search.winner
+    best, winner = record.best_trial(), search.winner
     if record.winner not in (None, best) and winner.path.exists():
         kept = winner.path.rename(search.path / f"earlier_winner_{record.winner}")
         log.warning("The test rows have been used once already, for %s.", RunFolder(kept))

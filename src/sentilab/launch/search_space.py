@@ -19,11 +19,11 @@ from optuna.distributions import (
 )
 
 from sentilab.config import Config, check, flatten, typed_keys, with_values
-from sentilab.config.keys import as_word
+from sentilab.config.keys import format_override_value
 from sentilab.errors import UserError
-from sentilab.launch.compose import explaining_errors, no_such_setting
-from sentilab.launch.overrides import SPACE
-from sentilab.launch.settling import with_typed_blocks
+from sentilab.launch.compose import explain_errors, unknown_setting_message
+from sentilab.launch.finalise import with_typed_blocks
+from sentilab.launch.overrides import SPACE_PREFIX
 from sentilab.launch.starting_point import with_parent
 from sentilab.runs.job import Job
 from sentilab.tasks import get_task
@@ -37,7 +37,7 @@ KEPT_FROM_FIRST_TRIAL = "model.pooling", "model.context", "data.max_length", "da
 RANGE_EXAMPLES = "interval(0,0.5), tag(log,interval(1e-4,1e-2)), range(1,5) or a,b,c"
 
 
-def space_of(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
+def build_search_space(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
     """Check the job's search space, and return the range of each key as text.
 
     `unused` maps each key that has no effect on this run to the reason. A default range is dropped
@@ -45,23 +45,23 @@ def space_of(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
     """
     typed, space = typed_keys(job.overrides), {}
     for key, written in dict(_flat_items(job.search.space)).items():
-        asked = SPACE + key in typed
+        asked = SPACE_PREFIX + key in typed
         if written is None or (not asked and (key in typed or key in unused)):
             continue
         if key not in flatten(job.config):
-            raise UserError(no_such_setting(key))
+            raise UserError(unknown_setting_message(key))
         if key in unused:
             raise UserError(f"A search over {key} would repeat one run: {unused[key]}.")
-        fixed = FIXED if get_task(job.config.task).labelled else FIXED + FIXED_IN_LANGUAGE
+        fixed = FIXED if get_task(job.config.task).has_labels else FIXED + FIXED_IN_LANGUAGE
         if not _matches(key, SEARCHABLE) or _matches(key, fixed):
             raise UserError(
                 f"A search cannot vary {key}: its trials would not compare. Use a sweep instead."
             )
         if isinstance(written, list):
-            written = f"choice({','.join(map(as_word, written))})"
+            written = f"choice({','.join(map(format_override_value, written))})"
         space[key] = str(written)
         for value in _extreme_values(distribution(key, space[key])):
-            varied(job.config, {key: value})
+            with_trial_values(job.config, {key: value})
     if not space:
         raise UserError(
             "There is nothing left to search. Add a range, as in search.space.trainer.lr=1e-3,1e-2."
@@ -82,7 +82,7 @@ def _matches(key: str, patterns: tuple[str, ...]) -> bool:
 
 def distribution(key: str, written: str) -> BaseDistribution:
     """Parse a key's range, written in Hydra's sweep syntax, into an Optuna distribution."""
-    with explaining_errors():
+    with explain_errors():
         override = OverridesParser.create().parse_override(f"{key}={written}")
     sweep = override.value()
     try:
@@ -98,8 +98,8 @@ def distribution(key: str, written: str) -> BaseDistribution:
                 [v.text if isinstance(v, QuotedString) else v for v in values]
             )
     except (ValueError, IndexError) as error:
-        raise UserError(f"{SPACE}{key}={written} is no range: {error}") from error
-    raise UserError(f"{SPACE}{key}={written} is no range. Write it as {RANGE_EXAMPLES}.")
+        raise UserError(f"{SPACE_PREFIX}{key}={written} is no range: {error}") from error
+    raise UserError(f"{SPACE_PREFIX}{key}={written} is no range. Write it as {RANGE_EXAMPLES}.")
 
 
 def _extreme_values(domain: Any) -> Sequence[Any]:
@@ -109,7 +109,7 @@ def _extreme_values(domain: Any) -> Sequence[Any]:
     )
 
 
-def holds(domain: Any, value: Any) -> bool:
+def is_in_range(domain: Any, value: Any) -> bool:
     """Return whether the Optuna distribution can produce this value."""
     if isinstance(domain, CategoricalDistribution):
         return value in domain.choices
@@ -117,16 +117,16 @@ def holds(domain: Any, value: Any) -> bool:
     return in_step and domain.low <= value <= domain.high
 
 
-def rounded(domain: Any, value: Any) -> Any:
+def round_value(domain: Any, value: Any) -> Any:
     """Round a float to two significant digits, within its bounds. Other values are unchanged."""
     if not isinstance(domain, FloatDistribution):
         return value
     return min(max(float(f"{value:.2g}"), domain.low), domain.high)
 
 
-def varied(config: Config, values: Mapping[str, Any]) -> Config:
+def with_trial_values(config: Config, values: Mapping[str, Any]) -> Config:
     """Return the checked config with a trial's values, applied as if the user had typed them."""
-    with explaining_errors():
+    with explain_errors():
         typed = OmegaConf.structured(Config)
         for key, value in values.items():
             OmegaConf.update(typed, key, value)

@@ -14,12 +14,12 @@ from omegaconf import DictConfig
 
 from sentilab.config import Config, check, typed_keys, with_values
 from sentilab.errors import UserError
-from sentilab.launch.compose import Plan, plan
+from sentilab.launch.compose import LaunchPlan, plan
 from sentilab.launch.overrides import FOLDER_KEYS
 from sentilab.launch.stored_config import write_stored_config
-from sentilab.launch.sweep_record import joined, launch_jobs, read_sweep, write_jobs
+from sentilab.launch.sweep_record import launch_jobs, merge_jobs, read_sweep, write_jobs
 from sentilab.runs.custom_code import require_permission_to_resume
-from sentilab.runs.folder import MOVABLE, RunFolder
+from sentilab.runs.folder import MOVABLE_KEYS, RunFolder
 from sentilab.runs.job import Job
 from sentilab.runs.search_record import SearchRecord
 
@@ -71,7 +71,7 @@ def launch(
     return LaunchResult(folder, [job.run], False, runner(job, splits))
 
 
-def is_one_of_several() -> bool:
+def is_distributed() -> bool:
     """Return whether this process is one of several that train together, as under torchrun."""
     return "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
 
@@ -97,7 +97,7 @@ def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> Laun
         return _launch_sweep(replace(planned, jobs=jobs), runner, resuming=True)
     epochs = settings.pop("trainer.epochs", None) if folder.is_finished() else None
     target = settings.pop("hydra.run.dir", None) if epochs else None
-    job = Job.behind(folder.read_result(), folder)
+    job = Job.from_result(folder.read_result(), folder)
     job = replace(job, config=_with_typed_devices(job.config, settings, folder))
     if epochs is not None:
         from sentilab.launch.further_training import longer_job
@@ -112,7 +112,7 @@ def _with_typed_devices(config: Config, settings: dict[str, Any], run: RunFolder
     Any other setting raises UserError.
     """
     require_permission_to_resume(config, run)
-    if fixed := [key for key in settings if key not in MOVABLE]:
+    if fixed := [key for key in settings if key not in MOVABLE_KEYS]:
         raise UserError(
             f"A resumed run keeps its config, so {', '.join(fixed)} cannot be set. "
             "Only trainer.device and trainer.devices may change, "
@@ -126,25 +126,25 @@ def _with_typed_devices(config: Config, settings: dict[str, Any], run: RunFolder
     return config
 
 
-def _launch_sweep(planned: Plan, runner: Runner, resuming: bool = False) -> LaunchResult:
+def _launch_sweep(planned: LaunchPlan, runner: Runner, resuming: bool = False) -> LaunchResult:
     """Run the jobs of a sweep. If the folder already holds a sweep, add the jobs to that sweep."""
-    from sentilab.launch.cluster import explaining_lost_jobs
+    from sentilab.launch.cluster import explain_lost_jobs
     from sentilab.launch.preflight import claim_folder
-    from sentilab.training.interrupts import raising_interrupts
+    from sentilab.training.interrupts import raise_interrupts
 
-    if is_one_of_several():
+    if is_distributed():
         raise UserError("torchrun starts a single run. For a sweep, set trainer.devices instead.")
     folder = planned.jobs[0].folder
     before = RunFolder(folder) if folder and _holds_sweep(RunFolder(folder)) else None
     # Without the lock, two commands that extend one sweep could overwrite each other's jobs.
-    with before.locked() if before else nullcontext():
-        jobs, every = joined(read_sweep(before).jobs if before else [], planned.jobs)
+    with before.hold_lock() if before else nullcontext():
+        jobs, every = merge_jobs(read_sweep(before).jobs if before else [], planned.jobs)
         sweep = RunFolder(claim_folder(jobs, True, every, resuming)[0])
         write_jobs(sweep, every)
     log.info("Sweep of %d jobs in %s.", len(every), sweep)
     try:
         # SIGTERM must stop a launcher's workers, just as Ctrl-C does.
-        with raising_interrupts(), explaining_lost_jobs():
+        with raise_interrupts(), explain_lost_jobs():
             run_one = partial(_run_sweep_job, runner, jobs, os.getpid())
             launch_jobs(sweep, planned.overrides, jobs, run_one)
     except (KeyboardInterrupt, UserError):
@@ -163,23 +163,23 @@ def _run_sweep_job(runner: Runner, jobs: list[Job], launcher_pid: int, _: DictCo
     The config that Hydra passes is ignored, because composing it again would make it depend on the
     working folder.
     """
-    from sentilab.launch.cluster import is_local, requeued_if_preempted
-    from sentilab.launch.orphans import stopping_with
+    from sentilab.launch.cluster import is_local, requeue_if_preempted
+    from sentilab.launch.orphans import stop_with_launcher
 
     settings = HydraConfig.get()
     job = replace(jobs[settings.job.num], folder=Path(settings.runtime.output_dir), subfolder="")
     # This replaces the config file that Hydra has just written.
     write_stored_config(job.run, job.config, job.overrides)
-    orphan_guard = stopping_with(launcher_pid) if is_local(job.launcher) else nullcontext()
-    with orphan_guard, requeued_if_preempted(job.launcher):
+    orphan_guard = stop_with_launcher(launcher_pid) if is_local(job.launcher) else nullcontext()
+    with orphan_guard, requeue_if_preempted(job.launcher):
         return runner(job, None)
 
 
-def _launch_search(planned: Plan, runner: Runner) -> LaunchResult:
+def _launch_search(planned: LaunchPlan, runner: Runner) -> LaunchResult:
     """Run a search's trials, and then have the runner test the winner."""
     from sentilab.launch.search import begin_search, run_search
 
-    if planned.is_sweep or is_one_of_several():
+    if planned.is_sweep or is_distributed():
         raise UserError(
             "A search works with neither a sweep nor torchrun. To search over several values, "
             "write them as in search.space.trainer.lr=1e-3,1e-2."

@@ -10,12 +10,12 @@ from typing import Any
 
 from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, flatten, with_values
 from sentilab.config.schema import CLASSIFICATION, LANGUAGE_TASKS
-from sentilab.errors import Damaged, UserError
-from sentilab.launch.inheritance import inherited, length_key
+from sentilab.errors import DamagedFile, UserError
+from sentilab.launch.inheritance import inherit_settings, length_key
 from sentilab.launch.task_choice import with_task_settings
-from sentilab.published.source import SENTENCE_POOLINGS, Published, is_hub_id, is_published
+from sentilab.published.source import SENTENCE_POOLINGS, PublishedModel, is_hub_id, is_published
 from sentilab.runs.custom_code import require_permission
-from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.folder import RunFolder, enclosing_run
 from sentilab.runs.lineage import has_published_weights
 from sentilab.tasks import TASKS
 from sentilab.tasks.task import Task
@@ -27,18 +27,18 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 SAMPLE_TEXTS = 2000
 
 
-def with_parents_way_of_reading(config: Config, typed: set[str]) -> Config:
+def with_parent_data_settings(config: Config, typed: set[str]) -> Config:
     """Return an update's config with its parent's task, label format and way of splitting rows.
 
     With a random split, an update could be tested on groups that it has trained on, or on rows
     older than its training rows.
     """
-    run = run_around(Path(str(config.init_from)).expanduser())
+    run = enclosing_run(Path(str(config.init_from)).expanduser())
     if not (run and config.init_weights and config.data.path):
         return config
     try:
         parent_values, keys = flatten(run.read_result().config), []
-    except Damaged:  # A model can be used even if its run's result.json is damaged.
+    except DamagedFile:  # A model can be used even if its run's result.json is damaged.
         return config
     if not typed & {"data.group_column", "data.time_column", "data.split_column", "data.folds"}:
         keys += ["data.time_column", "data.day_first", "data.time_format"]
@@ -61,18 +61,20 @@ def with_parent(config: Config, typed: set[str]) -> Config:
     parent = parent if is_hub_id(parent) else parent.resolve()
     config = replace(config, init_from=name if is_hub_id(parent) else str(parent))
     parent_config = _config_of(parent, config)
-    config = inherited(config, parent_config, short_path(parent), typed, is_published(parent))
+    config = inherit_settings(
+        config, parent_config, short_path(parent), typed, is_published(parent)
+    )
     may_choose_task = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
     # The parent's task is kept, because a few new rows may not reveal the task.
     if may_choose_task and TASKS.get(parent_config.task, Task).label_form:
         config = replace(config, task=parent_config.task)
     config = with_task_settings(config, typed)
     if is_published(parent):
-        config = _with_sentence_settings(config, Published(parent), typed)
+        config = _with_sentence_settings(config, PublishedModel(parent), typed)
     return config if config.init_weights else _with_nothing_frozen(config, typed)
 
 
-def _with_sentence_settings(config: Config, source: Published, typed: set[str]) -> Config:
+def _with_sentence_settings(config: Config, source: PublishedModel, typed: set[str]) -> Config:
     """Return the config with a sentence-transformers model's length and pooling, unless typed."""
     values: dict[str, Any] = {}
     if not {"data.max_length", key := length_key(config)} & typed:
@@ -99,7 +101,7 @@ def _with_nothing_frozen(config: Config, typed: set[str]) -> Config:
     return replace(config, trainer=trainer)
 
 
-def encoder_for(texts: list[str]) -> str:
+def choose_encoder(texts: list[str]) -> str:
     """Return the hub id of the English or the multilingual encoder, whichever suits the texts."""
     from sentilab.data.tokenizer_choice import reads_as_english
 
@@ -109,7 +111,7 @@ def encoder_for(texts: list[str]) -> str:
 def _encoder_for_data(data: DataConfig) -> str:
     from sentilab.data.splits import load_splits
 
-    return ENGLISH if data.path is None else encoder_for(load_splits(data).train.texts)
+    return ENGLISH if data.path is None else choose_encoder(load_splits(data).train.texts)
 
 
 def _config_of(parent: Path, child: Config) -> Config:
@@ -118,7 +120,7 @@ def _config_of(parent: Path, child: Config) -> Config:
     The `child` config supplies the settings that the parent does not record.
     """
     if is_published(parent):
-        source = Published(parent)
+        source = PublishedModel(parent)
         data = replace(child.data, max_length=source.max_length)
         tokenizer = TokenizerConfig(parent.as_posix())
         return Config(data=data, tokenizer=tokenizer, model=source.config, task=source.task)
@@ -131,7 +133,7 @@ def _config_of(parent: Path, child: Config) -> Config:
     return config_of_model(parent, child)
 
 
-def implied_by_parent(settings: dict[str, str]) -> list[str]:
+def overrides_implied_by_parent(settings: dict[str, str]) -> list[str]:
     """Return the overrides that choose a recipe or trainer to suit the parent, unless typed.
 
     `settings` maps each typed key to its value. For example, a linear parent implies recipe=linear.

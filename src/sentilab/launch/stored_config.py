@@ -12,7 +12,7 @@ from sentilab.config import Config, flatten, with_values
 from sentilab.config.keys import value_of
 from sentilab.config.schema import OPTIONS
 from sentilab.errors import UserError
-from sentilab.launch.overrides import without_interpolation
+from sentilab.launch.overrides import escape_interpolation
 from sentilab.runs.custom_code import require_permission_to_resume
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.portable_paths import PATH_KEYS
@@ -33,7 +33,7 @@ def _escape_strings(value: Any) -> Any:
         return {key: _escape_strings(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [_escape_strings(inner) for inner in value]
-    return without_interpolation(value) if isinstance(value, str) else value
+    return escape_interpolation(value) if isinstance(value, str) else value
 
 
 @dataclass

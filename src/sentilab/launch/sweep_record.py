@@ -16,14 +16,14 @@ from omegaconf import OmegaConf
 from sentilab.config import Config, flatten, typed_keys
 from sentilab.config.schema import SearchConfig
 from sentilab.errors import UserError
-from sentilab.launch.compose import Plan, composing
+from sentilab.launch.compose import LaunchPlan, use_hydra
 from sentilab.launch.overrides import literal
-from sentilab.runs.folder import MOVABLE, RunFolder
+from sentilab.runs.folder import MOVABLE_KEYS, RunFolder
 from sentilab.runs.formats import as_json
 from sentilab.runs.job import Job, read_jobs
-from sentilab.runs.portable_paths import portable
+from sentilab.runs.portable_paths import with_relative_paths
 from sentilab.utils.files import write_atomically
-from sentilab.utils.stored_files import reading
+from sentilab.utils.stored_files import explain_read_errors
 
 MAX_NAME_BYTES = 120
 
@@ -31,23 +31,23 @@ MAX_NAME_BYTES = 120
 def write_jobs(sweep: RunFolder, jobs: list[Job]) -> None:
     """Write the list of jobs to the sweep's folder, with paths that survive moving the project."""
     stored = [asdict(replace(job, folder=None, search=SearchConfig())) for job in jobs]
-    stored = [portable(job, sweep.path) for job in stored]
+    stored = [with_relative_paths(job, sweep.path) for job in stored]
     write_atomically(sweep.sweep_jobs, as_json("sweep", {"jobs": stored}))
 
 
-def read_sweep(sweep: RunFolder) -> Plan:
+def read_sweep(sweep: RunFolder) -> LaunchPlan:
     """Return the jobs and the overrides that are stored in a sweep's folder."""
     if not sweep.sweep_jobs.exists():
         raise UserError(
             f"{sweep} has no list of its jobs. Resume each of its runs, or repeat the sweep's "
             "command with that folder as hydra.sweep.dir."
         )
-    with reading(sweep.sweep_record):
+    with explain_read_errors(sweep.sweep_record):
         typed: Any = OmegaConf.to_container(OmegaConf.load(sweep.sweep_record).hydra.overrides)
-    return Plan(read_jobs(sweep), [*typed["task"], *typed["hydra"]], is_sweep=True)
+    return LaunchPlan(read_jobs(sweep), [*typed["task"], *typed["hydra"]], is_sweep=True)
 
 
-def joined(earlier: list[Job], jobs: list[Job]) -> tuple[list[Job], list[Job]]:
+def merge_jobs(earlier: list[Job], jobs: list[Job]) -> tuple[list[Job], list[Job]]:
     """Merge new jobs into a sweep, and return the new jobs and all of the sweep's jobs.
 
     A job with the same config as an `earlier` job takes that job's subfolder. Any other job gets a
@@ -85,7 +85,7 @@ def _name(job: Job, every: list[Job]) -> str:
 
 def _identity(config: Config) -> dict[str, Any]:
     """Return the settings that decide whether two jobs are the same run. Devices do not count."""
-    ignored = *MOVABLE, "data.rules_version"
+    ignored = *MOVABLE_KEYS, "data.rules_version"
     return {key: value for key, value in flatten(config).items() if key not in ignored}
 
 
@@ -94,7 +94,7 @@ def launch_jobs(sweep: RunFolder, overrides: list[str], jobs: list[Job], task: A
 
     This does what Hydra's own sweeper does, but it accepts any list of jobs, not only a grid.
     """
-    with composing() as hydra:
+    with use_hydra() as hydra:
         words = [word for word in overrides if "hydra.sweep.dir" not in typed_keys([word])]
         words += [f"hydra.sweep.dir={literal(str(sweep.path))}", "hydra.mode=MULTIRUN"]
         config = hydra.compose_config(

@@ -6,7 +6,7 @@ A file's *label form* says what its labels look like: sets of labels, scores, or
 from dataclasses import replace
 
 from sentilab.config import Config, flatten, with_values
-from sentilab.config.keys import as_word
+from sentilab.config.keys import format_override_value
 from sentilab.config.schema import CLASSIFICATION, LABEL_SETS
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS
@@ -15,15 +15,15 @@ from sentilab.tasks.task import LabelledTask
 
 VAL_SHARE = 0.1  # This share is held out if validation rows are needed and a recipe has none.
 # This caches the label form of each data source, so that a sweep reads each source once.
-Forms = dict[str, str | None]
+LabelFormCache = dict[str, str | None]
 
 
-def with_task_of_file(config: Config, typed: set[str], forms: Forms) -> Config:
+def with_task_of_file(config: Config, typed: set[str], forms: LabelFormCache) -> Config:
     """Return the config with the task that the data's labels suggest, unless a task was chosen.
 
     If the multi-label task was chosen, the file is still checked for a label separator.
     """
-    from sentilab.readers.label_forms import form_in
+    from sentilab.readers.label_forms import detect_label_form
 
     may_choose_task = config.task == CLASSIFICATION and "task" not in typed
     if not (may_choose_task or config.data.label_form == LABEL_SETS):
@@ -32,7 +32,9 @@ def with_task_of_file(config: Config, typed: set[str], forms: Forms) -> Config:
     # A separator inherited from the parent may not suit this file, so the file is checked too.
     is_inherited = config.init_from and not may_choose_task and "data.label_separator" not in typed
     if (key := repr(data)) not in forms:
-        forms[key] = LABEL_SETS if data.label_separator and not is_inherited else form_in(data)
+        forms[key] = (
+            LABEL_SETS if data.label_separator and not is_inherited else detect_label_form(data)
+        )
     if not (may_choose_task and forms[key]):
         return config
     name = next(name for name, task in TASKS.items() if task.label_form == forms[key])
@@ -53,8 +55,10 @@ def with_task_settings(config: Config, typed: set[str]) -> Config:
     values["trainer.metric"] = metric if metric in task.metrics else task.metrics[0]
     for key, asked in flatten(config).items():
         if key in typed and key in values and asked != values[key]:
-            raise UserError(f"{key}={as_word(asked)} does not go with task={config.task}.")
-    if not (task.exclusive or {"data.val_size", "data.min_val_size"} & typed):
+            raise UserError(
+                f"{key}={format_override_value(asked)} does not go with task={config.task}."
+            )
+    if not (task.is_single_label or {"data.val_size", "data.min_val_size"} & typed):
         # Thresholds and intervals need held-out rows, however few.
         values |= {"data.val_size": max(data.val_size, VAL_SHARE), "data.min_val_size": 0}
     return with_values(config, values)

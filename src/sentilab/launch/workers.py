@@ -23,11 +23,11 @@ import torch.distributed as dist
 from sentilab import experiment
 from sentilab.config import Config, check_processes
 from sentilab.errors import LostProcess, UserError
-from sentilab.launch.orphans import end_with
+from sentilab.launch.orphans import exit_with_launcher
 from sentilab.runs.job import Job
 from sentilab.training import collectives
 from sentilab.utils.devices import choose_device
-from sentilab.utils.threads import using_threads
+from sentilab.utils.threads import use_threads
 
 log = logging.getLogger(__name__)
 TIMEOUT = timedelta(minutes=30)  # Workers wait this long for the leader's preparation stages.
@@ -41,7 +41,7 @@ def process_count(config: Config) -> int:
     return collectives.world_size() if collectives.is_initialized() else config.trainer.devices
 
 
-def threads_for_each(config: Config) -> int:
+def threads_per_process(config: Config) -> int:
     """Return how many CPU threads each process should use.
 
     Under torchrun, the cores have already been divided between the processes.
@@ -94,7 +94,7 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
         store = dist.FileStore(str(rendezvous / "store"), size)
         (rendezvous / f"{rank}.ready").touch()
     own_hook = sys.excepthook  # Torch replaces this hook with one that names the rank.
-    with collectives.communicating():
+    with collectives.detect_lost_process():
         dist.init_process_group(backend, None, TIMEOUT, size, rank, store)
     try:
         yield
@@ -107,7 +107,7 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
 
 
 @contextmanager
-def with_workers(job: Job, processes: int, threads: int) -> Iterator[None]:
+def run_workers(job: Job, processes: int, threads: int) -> Iterator[None]:
     """Have every worker process run the same job as the leader during the block.
 
     Only the leader calls this function. It starts the workers, unless torchrun has done so.
@@ -194,7 +194,7 @@ def run_as_rank(command: Callable[[], int]) -> int:
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     rendezvous = os.environ.get(RENDEZVOUS)
     if LEADER in os.environ:
-        end_with(int(os.environ[LEADER]))
+        exit_with_launcher(int(os.environ[LEADER]))
     with process_group(rank, size, Path(rendezvous) if rendezvous else None):
         code = _run_worker() if rank > 0 else command()
         if code != 0:
@@ -214,7 +214,7 @@ def _run_worker() -> int:
     try:
         while work := next_job():
             job, threads = work
-            with using_threads(threads):
+            with use_threads(threads):
                 experiment.run(job)
     except LostProcess:
         return 1  # The leader or torchrun reports what happened.

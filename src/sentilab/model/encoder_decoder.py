@@ -16,7 +16,7 @@ from sentilab.model.feed_forward import FeedForward
 from sentilab.model.fused_attention import fused_attend
 from sentilab.model.head_loss import head_loss
 from sentilab.model.heads import TransformerLM
-from sentilab.model.layouts import HIDDEN, padding_mask, text_lengths
+from sentilab.model.layouts import MASKED_SCORE, padding_mask, text_lengths
 from sentilab.model.norms import build_norm
 from sentilab.model.transformer import Transformer
 
@@ -41,7 +41,7 @@ class CrossAttention(nn.Module):
             part.unflatten(-1, (self.num_heads, -1)).transpose(1, 2)
             for part in (self.query(x), *self.key_value(memory).chunk(2, dim=-1))
         )
-        heads = self.kernel(q, k, v, HIDDEN * (~mask)[:, None, None, :].to(q.dtype))
+        heads = self.kernel(q, k, v, MASKED_SCORE * (~mask)[:, None, None, :].to(q.dtype))
         return self.output(heads.transpose(1, 2).flatten(2))
 
 

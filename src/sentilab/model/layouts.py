@@ -15,7 +15,7 @@ from torch import Tensor
 
 from sentilab.utils.devices import to_device
 
-HIDDEN = -1e9  # Adding this to an attention score makes the key's weight 0.
+MASKED_SCORE = -1e9  # Adding this to an attention score makes the key's weight 0.
 
 
 class AttentionLayer(Protocol):
@@ -82,7 +82,7 @@ def causal_mask(length: int, like: Tensor) -> Tensor:
 
     The mask has the dtype and the device of `like`.
     """
-    return like.new_full((length, length), HIDDEN).triu(diagonal=1)
+    return like.new_full((length, length), MASKED_SCORE).triu(diagonal=1)
 
 
 def distances(length: int, like: Tensor) -> Tensor:
@@ -96,7 +96,7 @@ def sliding_window(reach: int, distances: Tensor) -> Tensor:
 
     This is the sliding window attention of Longformer (Beltagy et al. 2020).
     """
-    return (distances.abs() > reach).unsqueeze(0).float() * HIDDEN
+    return (distances.abs() > reach).unsqueeze(0).float() * MASKED_SCORE
 
 
 def group_mask(groups: Tensor, layer: AttentionLayer, dtype: torch.dtype) -> Tensor:
@@ -110,7 +110,7 @@ def group_mask(groups: Tensor, layer: AttentionLayer, dtype: torch.dtype) -> Ten
     length = groups.shape[-1]
     # Arithmetic is several times faster here than torch.where.
     groups = groups.float().unsqueeze(1)
-    mask = (groups.unsqueeze(3) - groups.unsqueeze(2)).abs_().mul_(HIDDEN).to(dtype)
+    mask = (groups.unsqueeze(3) - groups.unsqueeze(2)).abs_().mul_(MASKED_SCORE).to(dtype)
     if layer.causal:
         mask = mask + causal_mask(length, mask)
     if layer.distance is not None:
@@ -156,7 +156,7 @@ class Layout(ABC):
         """
 
 
-class Padded(Layout):
+class PaddedLayout(Layout):
     """This layout has a row for each text, padded to the length of the longest text."""
 
     def __init__(self, mask: Tensor) -> None:
@@ -190,7 +190,7 @@ class Padded(Layout):
         return layer.kernel(q, k, v, mask, layer.dropout_rate).transpose(1, 2)
 
 
-class RightPadded(Padded):
+class RightPaddedLayout(PaddedLayout):
     """This padded layout avoids the [L, L] mask, by relying on the padding following each text.
 
     It often needs no mask at all. A GPU can use flash attention (Dao et al. 2022) only if there is
@@ -208,13 +208,13 @@ class RightPadded(Padded):
         q, k, v = (part.transpose(1, 2) for part in (q, k, v))  # [B, H, L, d_k]
         mask = None
         if self.has_padding and not layer.causal:  # The causal rule hides the padding already.
-            mask = (~self.real)[:, None, None, :].to(q.dtype) * HIDDEN
+            mask = (~self.real)[:, None, None, :].to(q.dtype) * MASKED_SCORE
         return layer.kernel(q, k, v, mask, layer.dropout_rate, causal=layer.causal).transpose(1, 2)
 
 
 def as_layout(layout: Layout | Tensor) -> Layout:
     """Return a layout as it is, and turn a mask [B, L] into the layout of a padded batch."""
-    return Padded(layout.bool()) if isinstance(layout, Tensor) else layout
+    return PaddedLayout(layout.bool()) if isinstance(layout, Tensor) else layout
 
 
 @dataclass
@@ -227,7 +227,7 @@ class KeyValueCache:
     layers: dict[object, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
 
-class Cached(Padded):
+class CachedLayout(PaddedLayout):
     """This layout passes only the tokens that the cache lacks through the model.
 
     The new tokens attend to the cached tokens, and are then added to the cache.
@@ -262,5 +262,5 @@ class Cached(Padded):
         hidden = keys > queries
         if window := layer.window:
             hidden |= (keys + layer.shift) // window != (queries + layer.shift) // window
-        mask = hidden.to(q.dtype) * HIDDEN
+        mask = hidden.to(q.dtype) * MASKED_SCORE
         return layer.kernel(q, k, v, mask, layer.dropout_rate).transpose(1, 2)

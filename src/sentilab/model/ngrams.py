@@ -30,7 +30,7 @@ def ngram_keys(ids: Tensor) -> Tensor:
     return torch.cat([ids.unsqueeze(-1) + PRIME, ngram_hashes(ids)], dim=-1)
 
 
-def without_padding(keys: Tensor, lengths: Tensor) -> Tensor:
+def mask_padding_keys(keys: Tensor, lengths: Tensor) -> Tensor:
     """Return the keys [B, L, K], with every key after the end of its text replaced by -1."""
     # -1 has every bit set, so a bitwise OR with -1 gives -1.
     return keys | (padding_mask(keys, lengths).long() - 1).unsqueeze(-1)
@@ -71,7 +71,7 @@ class NgramTable(nn.Module):
         return weights[..., 1] - weights[..., 0]
 
 
-def take_stored_sizes(
+def resize_to_stored_weights(
     module: nn.Module, weights: dict[str, Tensor], prefix: str, *_: object
 ) -> None:
     """Resize a module's tensors to the shapes of the stored weights that are about to be loaded.
@@ -110,12 +110,12 @@ class LsaEmbedding(nn.Module):
     def __init__(self, width: int, d_model: int) -> None:
         super().__init__()
         self.table = NgramTable(torch.zeros(1, dtype=torch.int64), torch.zeros(1, width))
-        self.table.register_load_state_dict_pre_hook(take_stored_sizes)
+        self.table.register_load_state_dict_pre_hook(resize_to_stored_weights)
         self.project = nn.Linear(width, d_model, bias=False)
 
-    def keys_of(self, ids: Tensor, lengths: Tensor) -> Tensor:
+    def lookup_keys(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """Return the n-gram keys [B, L, 3] of a batch, with -1 on padding."""
-        return without_padding(ngram_keys(ids), lengths)
+        return mask_padding_keys(ngram_keys(ids), lengths)
 
     def forward(self, keys: Tensor) -> Tensor:
         """Return vectors [..., D] for n-gram keys [..., 3]. An unknown n-gram adds nothing."""

@@ -10,7 +10,7 @@ MAX_POOLING_SCORE = 15.0
 FAR_BELOW = -1e4  # This is added to padding, so that padding never wins a maximum.
 
 
-def mean_of(x: Tensor, chosen: Tensor, layout: Layout) -> Tensor:
+def masked_mean(x: Tensor, chosen: Tensor, layout: Layout) -> Tensor:
     """Return each text's mean [B, D] of x [..., D], over the tokens where `chosen` is True."""
     weights = chosen.unsqueeze(-1).float()
     return layout.sum_by_text(weights * x.float()) / layout.sum_by_text(weights).clamp(min=1)
@@ -24,7 +24,7 @@ class MeanPooling(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
         layout = as_layout(layout)
-        return mean_of(x, layout.real, layout)
+        return masked_mean(x, layout.real, layout)
 
 
 class MeanMaxPooling(MeanPooling):
@@ -37,7 +37,7 @@ class MeanMaxPooling(MeanPooling):
         layout = as_layout(layout)
         peak = layout.max_by_text(x.float() + FAR_BELOW * ~layout.real.unsqueeze(-1))
         has_tokens = peak > FAR_BELOW / 2
-        return mean_of(x, layout.real, layout) + peak * has_tokens
+        return masked_mean(x, layout.real, layout) + peak * has_tokens
 
 
 class AttentionPooling(nn.Module):
@@ -72,7 +72,7 @@ class EndPooling(nn.Module):
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
         layout = as_layout(layout)
         position = layout.lengths - 1 if self.last else 0
-        return mean_of(x, layout.real & (layout.positions == position), layout)
+        return masked_mean(x, layout.real & (layout.positions == position), layout)
 
 
 POOLINGS = {

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.layouts import Cached, Layout, as_layout
+from sentilab.model.layouts import CachedLayout, Layout, as_layout
 from sentilab.model.norms import build_norm
 
 CHUNK, KERNEL = 32, 3  # These are the widths, in tokens, of a chunk and of the convolution.
@@ -37,7 +37,7 @@ def recurrent_scan(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor, h: Tensor) ->
     return torch.cat(y, dim=2), h
 
 
-def as_attention(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+def scan_as_attention(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     """Return the recurrence's outputs from h = 0, computed in the form of causal attention.
 
     Unrolling the recurrence gives y_t = sum over s <= t of a_(s+1)...a_t (C_t B_s) x_s.
@@ -68,7 +68,7 @@ def chunked_scan(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor, h: Tensor) -> S
         starts.append(h)
         h = decay * h + new
     earlier = (c @ torch.stack(starts, dim=2)) * decayed.clamp(min=-30).exp()
-    return (earlier + as_attention(x, log_a.squeeze(-1), b, c)).flatten(2, 3)[:, :, :length], h
+    return (earlier + scan_as_attention(x, log_a.squeeze(-1), b, c)).flatten(2, 3)[:, :, :length], h
 
 
 class StateSpace(nn.Module):
@@ -100,7 +100,7 @@ class StateSpace(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
         """Return a new vector for each token in x [B, L, D], in the same shape."""
-        states = layout.cache.layers if isinstance(layout, Cached) else {}
+        states = layout.cache.layers if isinstance(layout, CachedLayout) else {}
         y, states[self] = self.mix_tokens(x, as_layout(layout).real, states.get(self))
         return y
 

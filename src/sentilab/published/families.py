@@ -46,8 +46,9 @@ class Family:
 
     class_name: str  # This starts the class names in transformers, as "Bert" does in BertModel.
     prefix: str  # In a checkpoint with a head, the names of the other weights start with this.
-    fixed: dict[str, Any]  # The architecture implies these settings, so config.json omits them.
-    keys: dict[str, str]  # This maps our settings to their keys in config.json.
+    # The architecture implies these settings, so config.json omits them.
+    fixed_settings: dict[str, Any]
+    config_keys: dict[str, str]  # This maps our settings to their keys in config.json.
     positions: str  # This key of config.json gives the number of positions.
     stack: dict[str, str]  # This maps our layers outside the blocks to their published names.
     layer: str  # The published names of block n's weights start with "{layer}.{n}".
@@ -151,8 +152,8 @@ def _read_llama(stated: Settings) -> Settings:
 BERT = Family(
     class_name="Bert",
     prefix="bert.",
-    fixed={"positions": "learned", "norm": "post", "embedding_norm": True},
-    keys={
+    fixed_settings={"positions": "learned", "norm": "post", "embedding_norm": True},
+    config_keys={
         "d_model": "hidden_size",
         "num_heads": "num_attention_heads",
         "num_layers": "num_hidden_layers",
@@ -192,7 +193,7 @@ DISTILBERT = replace(
     BERT,
     class_name="DistilBert",
     prefix="distilbert.",
-    keys={
+    config_keys={
         "d_model": "dim",
         "num_heads": "n_heads",
         "num_layers": "n_layers",
@@ -215,8 +216,8 @@ DISTILBERT = replace(
 GPT2 = Family(
     class_name="GPT2",
     prefix="transformer.",
-    fixed={"positions": "learned", "norm": "pre", "causal": True},
-    keys={
+    fixed_settings={"positions": "learned", "norm": "pre", "causal": True},
+    config_keys={
         "d_model": "n_embd",
         "num_heads": "n_head",
         "num_layers": "n_layer",
@@ -243,14 +244,14 @@ GPT2 = Family(
 MODERNBERT = Family(
     class_name="ModernBert",
     prefix="model.",
-    fixed={
+    fixed_settings={
         "positions": "rotary",
         "norm": "pre",
         "embedding_norm": True,
         "first_norm": False,
         "ffn": "geglu",
     },
-    keys={
+    config_keys={
         "d_model": "hidden_size",
         "num_heads": "num_attention_heads",
         "num_layers": "num_hidden_layers",
@@ -281,7 +282,7 @@ MODERNBERT = Family(
 LLAMA = Family(
     class_name="Llama",
     prefix="model.",
-    fixed={
+    fixed_settings={
         "positions": "rotary",
         "norm": "pre",
         "norm_type": "rms",
@@ -289,7 +290,7 @@ LLAMA = Family(
         "bias": False,
         "causal": True,
     },
-    keys={
+    config_keys={
         "d_model": "hidden_size",
         "num_heads": "num_attention_heads",
         "num_layers": "num_hidden_layers",

@@ -54,7 +54,7 @@ class SentenceSettings:
     lowercase: bool = False
 
 
-class Published:
+class PublishedModel:
     """This class describes a published model in our terms: its config, task and labels.
 
     It fetches no weights, so that a wrong name or an unsupported setting is refused at once.
@@ -72,7 +72,7 @@ class Published:
         # The cache folder is named after the commit. All later files come from that same commit.
         self.revision = self.folder.name if self.on_hub else ""
         self.name = f"{self.repo}@{self.revision}" if self.on_hub else str(path)
-        self.stated = self.read(CONFIG)
+        self.config_json = self.read(CONFIG)
         try:
             self._translate_config()
         except NotImplementedError as error:
@@ -103,7 +103,7 @@ class Published:
 
     def _translate_config(self) -> None:
         """Translate config.json into our config, and set the task, labels and length limit."""
-        stated = self.stated
+        stated = self.config_json
         if (kind := stated.get("model_type")) not in FAMILIES:
             raise UserError(
                 f"{self.path} has the architecture {kind!r}. These load: {', '.join(FAMILIES)}."
@@ -112,24 +112,24 @@ class Published:
         self.family = family = FAMILIES[kind]
         sizes = DEFAULT_SETTINGS | {
             ours: stated[theirs]
-            for ours, theirs in family.keys.items()
+            for ours, theirs in family.config_keys.items()
             if theirs in stated or ours not in DEFAULT_SETTINGS
         }
         unsupported = [key for key, value in REQUIRED.items() if stated.get(key, value) != value]
         if "ffn" in sizes and sizes["ffn"] not in ACTIVATIONS:
-            unsupported.append(family.keys["ffn"])
+            unsupported.append(family.config_keys["ffn"])
         for key in unsupported:
             raise NotImplementedError(f"{key}={stated[key]}")
 
-        self.labels, self.other_head = self._head()
-        causal = family.fixed.get("causal")
+        self.labels, self.unsupported_head = self._head()
+        causal = family.fixed_settings.get("causal")
         self.task = CLASSIFICATION if self.labels else "causal_lm" if causal else ENCODER
         self.sentence = SentenceSettings() if self.labels else self._sentence_settings()
         pooling = SENTENCE_POOLINGS.get(self.sentence.pooling or "mean", "mean")
         head_settings = family.classifier if self.labels else {"pooling": pooling}
         if "ffn" in sizes:
             sizes["ffn"] = ACTIVATIONS[sizes["ffn"]]
-        settings = sizes | family.fixed | family.read(stated) | head_settings
+        settings = sizes | family.fixed_settings | family.read(stated) | head_settings
         self.config = ModelConfig(**settings, attention="fused")
         self.first_position = stated.get("pad_token_id", 1) + 1 if family.counts_from_padding else 0
         self.max_length = min(MAX_LENGTH, stated[family.positions] - self.first_position)
@@ -141,14 +141,14 @@ class Published:
         A single-label classifier gives (classes, None). A model without a classification head gives
         ([], None). Any other head gives ([], "multi-label") or ([], "regression").
         """
-        kinds, names = self.stated.get("architectures") or [], self.stated.get("id2label")
+        kinds, names = self.config_json.get("architectures") or [], self.config_json.get("id2label")
         # transformers leaves these default labels out of config.json.
         names = names or {"0": "LABEL_0", "1": "LABEL_1"}
         if not any(kind.endswith("ForSequenceClassification") for kind in kinds):
             return [], None
-        if self.stated.get("problem_type") == "multi_label_classification":
+        if self.config_json.get("problem_type") == "multi_label_classification":
             return [], "multi-label"
-        if self.stated.get("problem_type") == "regression" or len(names) == 1:
+        if self.config_json.get("problem_type") == "regression" or len(names) == 1:
             return [], "regression"
         return [str(names[str(number)]) for number in range(len(names))], None
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from sentilab.data.tokens import END_OF_TEXT
 from sentilab.data.vocabulary import load_pretrained
 from sentilab.errors import UserError
-from sentilab.published.source import Published
+from sentilab.published.source import PublishedModel
 
 WEIGHTS, TOKENIZER = "model.safetensors", "tokenizer.json"
 # The first BERT checkpoints use these older names for the norms' parameters.
@@ -17,7 +17,7 @@ TOKENS, POSITIONS = "encoder.embedding.tokens.weight", "encoder.embedding.positi
 Weights = dict[str, Tensor]
 
 
-def assign_weights(model: nn.Module, source: Published, theirs: Weights) -> None:
+def assign_weights(model: nn.Module, source: PublishedModel, theirs: Weights) -> None:
     """Load the published weights into our model, or raise UserError if they do not fit."""
     try:
         model.load_state_dict(_convert_weights(source, theirs, model.state_dict()), assign=True)
@@ -30,7 +30,7 @@ def assign_weights(model: nn.Module, source: Published, theirs: Weights) -> None
         ) from error
 
 
-def read_weights(source: Published) -> Weights:
+def read_weights(source: PublishedModel) -> Weights:
     """Return a model's tensors from its safetensors files, without the family's name prefix.
 
     Pickle files are never read, because a pickle can run code as it loads.
@@ -54,7 +54,7 @@ def read_weights(source: Published) -> Weights:
     return {name.removeprefix(source.family.prefix): tensor for name, tensor in weights.items()}
 
 
-def _convert_weights(source: Published, theirs: Weights, wanted: Weights) -> Weights:
+def _convert_weights(source: PublishedModel, theirs: Weights, wanted: Weights) -> Weights:
     """Return the published weights under our names, for the state dict `wanted`.
 
     The tensors are float32 copies, so they do not depend on the memory-mapped file.
@@ -82,7 +82,7 @@ def _convert_weights(source: Published, theirs: Weights, wanted: Weights) -> Wei
     return ours
 
 
-def read_tokenizer(source: Published) -> Tokenizer:
+def read_tokenizer(source: PublishedModel) -> Tokenizer:
     """Return a published model's tokenizer, set up to read texts as its pretraining did."""
     if source.file(TOKENIZER) is None:
         source.file("tokenizer_config.json")
@@ -99,9 +99,9 @@ def read_tokenizer(source: Published) -> Tokenizer:
     return backend
 
 
-def _add_end_marker(backend: Tokenizer, source: Published) -> None:
+def _add_end_marker(backend: Tokenizer, source: PublishedModel) -> None:
     """Make a causal model's tokenizer close each text, as it did in pretraining."""
-    stated = source.stated.get("eos_token_id") or 0
+    stated = source.config_json.get("eos_token_id") or 0
     stated = stated[0] if isinstance(stated, list) else stated
     end = backend.token_to_id(END_OF_TEXT) or stated % backend.get_vocab_size()
     opening = backend.encode("").ids[:1]  # LLaMA's tokenizer opens a text, and GPT-2's does not.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sentilab.data.labels import is_number, number_in
+from sentilab.data.labels import is_number, parse_number
 from sentilab.errors import NeedsSetting, UserError
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -48,7 +48,7 @@ def read_times(
     if time_format:
         times = np.array([_parse_with_format(cell, time_format) for cell in distinct])
     elif _are_plain_numbers(distinct.tolist()):
-        times = np.array([*map(number_in, distinct)])
+        times = np.array([*map(parse_number, distinct)])
     else:
         times = _parse_in_best_order([*map(_split_date, distinct)], distinct[-1], day_first)
     if len(unread := np.flatnonzero(np.isnan(by_row := times[inverse]))):
@@ -93,7 +93,7 @@ def _split_date(cell: str) -> DateCell:
         ahead = int(time["hours"] or 0) + int(time["minutes"] or 0) / 60
         ahead = ZONE_HOURS.get(zone, 0) + (-ahead if time["sign"] == "-" else ahead)
         seconds = (
-            3600 * (hour - ahead) + 60 * int(time["minute"]) + number_in(time["second"] or "0")
+            3600 * (hour - ahead) + 60 * int(time["minute"]) + parse_number(time["second"] or "0")
         )
         month = zone if re.fullmatch(MONTH, zone) else ""
         text = f"{text[: time.start()]} {month} {text[time.end() :]}"

@@ -10,11 +10,11 @@ from sentilab.config import FileOptions
 from sentilab.data.labels import MAX_CLASSES
 from sentilab.errors import NoLabels, UserError
 from sentilab.readers.layout import (
-    Layout,
+    FolderLayout,
+    drop_format_copies,
     find_layout,
-    in_one_format,
     name_words,
-    without_shard_number,
+    strip_shard_number,
 )
 from sentilab.readers.named_splits import is_readable
 from sentilab.readers.records import (
@@ -57,14 +57,14 @@ def read_folder(
 
 
 def _read_split(
-    split: str, layout: Layout, options: FileOptions, like: Selection | None
+    split: str, layout: FolderLayout, options: FileOptions, like: Selection | None
 ) -> Records:
     """Return the rows of one split's files.
 
     The labels may be in a separate file, in the files' names or in a column. A split other than
     "train" may have no labels, and is then returned as unlabeled.
     """
-    files = in_one_format(layout.files[split])
+    files = drop_format_copies(layout.files[split])
     if paired := _pair_texts_with_labels(files, options):
         return read_table(paired, FileOptions("text", "label"))
     follows_a_table = like is not None and split != "train"
@@ -182,7 +182,7 @@ def _classes_in_names(files: list[Path], options: FileOptions) -> dict[Path, str
     """
     if len({file.parent for file in files}) > 1:
         names = [file.parent.name for file in files]
-    elif len(set(map(without_shard_number, files))) == len(files):
+    elif len(set(map(strip_shard_number, files))) == len(files):
         common = set.intersection(*(set(name_words(file)) for file in files))
         names = ["_".join(w for w in name_words(file) if w not in common) for file in files]
     else:

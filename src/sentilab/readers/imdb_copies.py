@@ -14,7 +14,7 @@ from sentilab.readers.named_splits import choose_subset
 from sentilab.readers.tables.parquet import open_parquet
 
 
-def checked_imdb_path() -> str | None:
+def validate_imdb_path() -> str | None:
     """Return the folder that IMDB_PATH names, or None if the variable is not set.
 
     Raise UserError if the folder does not hold IMDB.

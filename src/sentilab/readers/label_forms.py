@@ -8,11 +8,11 @@ from dataclasses import replace
 
 from sentilab.config import DataConfig
 from sentilab.config.schema import LABEL_SETS, SCORES
-from sentilab.data.labels import label_key, names_in_set, number_in
+from sentilab.data.labels import label_key, parse_number, split_label_set
 from sentilab.errors import NeedsSetting, SeveralLabels, UserError
 from sentilab.readers.label_sets import items_in
 from sentilab.readers.loading import read_splits, training_rows
-from sentilab.readers.score_cells import are_scores, parsed
+from sentilab.readers.score_cells import are_scores, parse_score
 
 SEPARATORS = "|;#,+/&"  # These characters seldom occur within the name of a label.
 MAX_OTHER_SEPARATORS = 20
@@ -20,7 +20,7 @@ MAX_OTHER_SEPARATORS = 20
 OTHER_SEPARATORS = re.compile(r" and |[\W_]+")
 
 
-def form_in(config: DataConfig) -> str | None:
+def detect_label_form(config: DataConfig) -> str | None:
     """Return the form of a data set's labels: LABEL_SETS, SCORES, or None for classes.
 
     Raise NeedsSetting if a label such as "a|b" seems to be several labels joined together, since
@@ -42,7 +42,7 @@ def _form_of_cells(config: DataConfig) -> str | None:
         return config.label_form
     if not config.label_form and any(len(items_in(cell) or []) > 1 for cell in set(cells)):
         raise SeveralLabels
-    require_no_separator({name for cell in set(cells) for name in names_in_set(cell)})
+    require_no_separator({name for cell in set(cells) for name in split_label_set(cell)})
     return config.label_form or (SCORES if are_scores(cells) else None)
 
 
@@ -51,7 +51,7 @@ def require_no_separator(labels: Collection[str], known: Collection[str] = ()) -
 
     `known` holds further labels, such as a trained model's, which may be the parts that are joined.
     """
-    words = (label for label in labels if parsed(label) is None)
+    words = (label for label in labels if parse_score(label) is None)
     others = {mark for label in words for mark in OTHER_SEPARATORS.findall(label)}
     for separator in [*SEPARATORS, *sorted(others.difference(SEPARATORS))[:MAX_OTHER_SEPARATORS]]:
         if joined := _find_joined_labels(separator, labels, known):
@@ -91,7 +91,7 @@ def _are_decimals(parts: dict[str, list[str]]) -> bool:
     The evidence is a label that makes no sense as a set, such as 4,4 or -1,5 or 3,05. `parts` maps
     each label to the pieces between its commas.
     """
-    if not all(math.isfinite(number_in(label)) for label in parts):
+    if not all(math.isfinite(parse_number(label)) for label in parts):
         return False
     return any(
         whole == decimals or whole.startswith("-") or re.match(r"0\d", decimals)

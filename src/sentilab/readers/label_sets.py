@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from sentilab.data.labels import DIVIDER, JOINER, number_in
+from sentilab.data.labels import DIVIDER, JOINER, parse_number
 from sentilab.readers.tables.names import FLAGS
 from sentilab.readers.tables.table import cell_text
 
-NOT_DONE = "?"  # In a file of rows to label, this marks a row that nobody has labelled yet.
+NOT_LABELLED = "?"  # In a file of rows to label, this marks a row that nobody has labelled yet.
 # This marks an empty cell until the whole column shows whether empty means "no label applies" or
 # "not labelled yet".
 BLANK = "\0\0"
@@ -42,7 +42,7 @@ def items_in(cell: Any) -> list[Any] | None:
     return [item for item in inside.split("," if "," in inside else None) if item.strip()]
 
 
-def names_in(cell: Any, separator: str | None) -> list[Any]:
+def labels_in_cell(cell: Any, separator: str | None) -> list[Any]:
     """Return the labels in a cell, which is a list or is joined by `separator` (default "|")."""
     items = items_in(cell)
     return cell_text(cell).split(separator or JOINER) if items is None else items
@@ -76,7 +76,7 @@ def look_like_votes(flags: np.ndarray) -> bool:
     return bool((np.corrcoef(varying.T).sum() - count) / (count**2 - count) > VOTE_CORRELATION)
 
 
-def is_raised(flag: str) -> bool | None:
+def read_flag(flag: str) -> bool | None:
     """Return whether a cell in a label's 0/1 column says that the label applies.
 
     A share of 0.5 or more counts as yes. The result is None if the cell is neither a flag nor a
@@ -84,10 +84,10 @@ def is_raised(flag: str) -> bool | None:
     """
     if flag.lower() in FLAGS:
         return bool(FLAGS[flag.lower()])
-    return share >= 0.5 if 0 <= (share := number_in(flag)) <= 1 else None
+    return share >= 0.5 if 0 <= (share := parse_number(flag)) <= 1 else None
 
 
-def unfinished_from(labels: list[str]) -> int:
+def first_unfinished_position(labels: list[str]) -> int:
     """Return the first position at which a blank cell means "not labelled yet".
 
     Before that position, a blank cell means "no label applies". The position is 0 if some rows

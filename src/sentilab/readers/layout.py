@@ -25,7 +25,7 @@ BEST_FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv")
 
 
 @dataclass
-class Layout:
+class FolderLayout:
     """A folder's layout gives each split its files, or a folder with a subfolder per class."""
 
     files: dict[str, list[Path]] = field(default_factory=dict)
@@ -51,9 +51,7 @@ class Layout:
             top, *below = file.relative_to(self.root).parts
             in_own_folder = below and is_split(top) and not any(map(is_split, name_words(file)))
             key = (
-                (self.root / top, "")
-                if in_own_folder
-                else (file.parent, without_shard_number(file))
+                (self.root / top, "") if in_own_folder else (file.parent, strip_shard_number(file))
             )
             versions.setdefault(key, []).append(file)
         # Files such as north.csv and south.csv are joined, but a.csv and a_clean.csv are not.
@@ -65,18 +63,20 @@ class Layout:
         return plain or list(versions.values())
 
 
-def find_layout(folder: Path, subset: str | None) -> Layout:
+def find_layout(folder: Path, subset: str | None) -> FolderLayout:
     """Return the layout of a data set's folder, or of one subset in that folder.
 
     The splits come from the metadata of `save_to_disk`, from the data set card, or else from the
     names of the files.
     """
     if saved := saved_splits(folder / (subset or "")):
-        return Layout(saved, is_listed=True)
+        return FolderLayout(saved, is_listed=True)
     names = files_in(folder)
     chosen = choose_subset(folder, subset, names)
     if chosen.patterns:
-        layout = Layout(_prepend_folder(folder, assign_to_splits(names, chosen)), is_listed=True)
+        layout = FolderLayout(
+            _prepend_folder(folder, assign_to_splits(names, chosen)), is_listed=True
+        )
     else:
         data = (Path(name) for name in names if not NOT_DATA.fullmatch(Path(name).name))
         inside = [p.relative_to(chosen.folder) for p in data if p.is_relative_to(chosen.folder)]
@@ -92,13 +92,13 @@ def split_files(folder: Path, subset: str | None) -> dict[str, list[Path]]:
     """
     layout = find_layout(folder, subset)
     return {
-        split: [file for shards in layout.versions_of(in_one_format(files)) for file in shards]
+        split: [file for shards in layout.versions_of(drop_format_copies(files)) for file in shards]
         for split, files in layout.files.items()
         if layout.has_named_splits or len(files) == 1
     }
 
 
-def _infer_layout(root: Path, paths: list[Path]) -> Layout:
+def _infer_layout(root: Path, paths: list[Path]) -> FolderLayout:
     """Return the first of the usual layouts that fits the `paths` under `root`.
 
     In this function, a table is a file of many rows, and a document is a file of one text.
@@ -112,7 +112,9 @@ def _infer_layout(root: Path, paths: list[Path]) -> Layout:
     # Each split may have a folder for each class, as in train/CLASS/1.txt.
     in_train = [path for path in paths if path.parts[0] == split_folders.get("train")]
     if 2 * sum(path in documents and len(path.parts) > 2 for path in in_train) > len(in_train):
-        return Layout(class_folders={split: root / name for split, name in split_folders.items()})
+        return FolderLayout(
+            class_folders={split: root / name for split, name in split_folders.items()}
+        )
 
     # Paths may name splits, as train.csv, data/train-00000-of-00002.parquet and train/a.csv do.
     at_top = [path for path in paths if path.parent in (Path(), Path("data"))]
@@ -121,22 +123,22 @@ def _infer_layout(root: Path, paths: list[Path]) -> Layout:
     splits = _group_by_split(root, [p for p in nested if p.parts[0] in split_folders.values()])
     splits |= _group_by_split(root, top or ([] if subfolders else at_top))
     if "train" in splits or (splits and len(split_folders) == len(subfolders) and len(paths) > 1):
-        return Layout(splits)
+        return FolderLayout(splits)
 
     # There may be a folder for each class and no splits, as in CLASS/1.txt.
     below = [path for path in paths if path.parts[1:] and path.parts[0] in subfolders]
     in_classes = 2 * sum(path in documents for path in below) > len(below)
     if in_classes and len(subfolders) > 1 and sum(path in top for path in tables) != 1:
-        return Layout(class_folders={"train": root})
+        return FolderLayout(class_folders={"train": root})
 
     # Otherwise the splits lie in deeper folders, or there are no splits.
     if not top and "train" in (splits := _group_by_split(root, readable)):
-        return Layout(splits)
+        return FolderLayout(splits)
     loose = [path for path in paths if not path.parts[1:] and path.suffix != ".md"]
     files = [path for path in top if path in tables] or top or tables or loose
     if not files:
-        return Layout(class_folders={"train": root})
-    return Layout({"train": [root / path for path in files]}, has_named_splits=False)
+        return FolderLayout(class_folders={"train": root})
+    return FolderLayout({"train": [root / path for path in files]}, has_named_splits=False)
 
 
 def _group_by_split(root: Path, paths: list[Path]) -> dict[str, list[Path]]:
@@ -153,7 +155,7 @@ def is_split(name: str) -> bool:
     return usual_split_name(name) in SPLITS
 
 
-def in_one_format(files: list[Path]) -> list[Path]:
+def drop_format_copies(files: list[Path]) -> list[Path]:
     """Return the files without copies in other formats, such as train.csv beside train.jsonl."""
     rank = {ending: place for place, ending in enumerate(BEST_FORMATS)}
     best: dict[Path, Path] = {}
@@ -176,7 +178,7 @@ def name_words(file: Path) -> list[str]:
     return re.findall(r"[^\W_]+", stem(file))
 
 
-def without_shard_number(file: Path) -> str:
+def strip_shard_number(file: Path) -> str:
     """Return a file's name without its shard number, so that all shards of a split share one name.
 
     The files train_part1 and train_part2 give the same name, and so do train_a and train_b. The

@@ -10,18 +10,18 @@ from sentilab.config import DataConfig, FileOptions, Paths
 from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.demo import load_demo
-from sentilab.data.labels import MAX_CLASSES, class_names, label_key, number_in, tidy
+from sentilab.data.labels import MAX_CLASSES, class_names, label_key, parse_number, tidy
 from sentilab.data.targets import FORMS
 from sentilab.errors import NeedsSetting, UserError
 from sentilab.readers.dates import read_times
 from sentilab.readers.folders import read_folder
-from sentilab.readers.imdb_copies import checked_imdb_path, is_imdb, is_imdb_folder
+from sentilab.readers.imdb_copies import is_imdb, is_imdb_folder, validate_imdb_path
 from sentilab.readers.named_splits import local_path
-from sentilab.readers.paths import anchored, names_in, short_name
+from sentilab.readers.paths import expand_paths, short_name, with_absolute_paths
 from sentilab.readers.plain_text import load_plain_text
-from sentilab.readers.records import Records, merged_splits, read_file, read_text_files
+from sentilab.readers.records import Records, merge_splits, read_file, read_text_files
 from sentilab.readers.selection import NO_COLUMN, Selection
-from sentilab.readers.tables.archives import unpacked
+from sentilab.readers.tables.archives import unpack_if_archive
 from sentilab.readers.tables.missing import MARKERS
 
 
@@ -30,14 +30,14 @@ def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
 
     `known_labels` are the classes of the parent run, when training continues from an earlier model.
     """
-    config = anchored(config)
+    config = with_absolute_paths(config)
     path, like = config.path, None
     if path is None and config.source == "python":
         raise UserError("These rows were given in Python, and are not stored. Set data.path.")
     if path is None and config.source == "demo":
         corpus = load_demo(config.seed)
     elif path is None:
-        corpus = imdb.load_imdb(checked_imdb_path(), config.unlabeled)
+        corpus = imdb.load_imdb(validate_imdb_path(), config.unlabeled)
     elif path == imdb.REPO and not Path(path).exists():
         corpus = imdb.load_imdb(imdb.REPO, config.unlabeled)
     elif isinstance(path, str) and is_imdb_folder(Path(path)):
@@ -56,7 +56,7 @@ def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
         _set_test(corpus, records, short_name(config.test_path), config)
     if config.val_path is not None:
         splits = _read_held_out(config.val_path, config, like)
-        records = (splits.get("validation") or training_rows(splits)).settled()
+        records = (splits.get("validation") or training_rows(splits)).require_no_doubts()
         corpus.val = _encode_rows(corpus, records, config)
     _add_unlabeled(corpus, config)
     return corpus
@@ -68,11 +68,11 @@ def load_text_corpus(config: DataConfig) -> Corpus:
     If the data has labels, they serve only to split the rows as a classifier's run would. A
     classifier can then start from the language model and still be tested fairly.
     """
-    config = anchored(config)
+    config = with_absolute_paths(config)
     try:
         corpus: Corpus | None = load_corpus(config)
     except UserError:
-        if config.path is None or is_imdb(names_in(config.path)[0]) or config.label_column:
+        if config.path is None or is_imdb(expand_paths(config.path)[0]) or config.label_column:
             raise
         corpus = None
     if corpus is None or corpus.file_per_class:
@@ -87,8 +87,8 @@ def load_text_corpus(config: DataConfig) -> Corpus:
 def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
     """Add the texts of `data.unlabeled_path` to the corpus, if `data.unlabeled` is true."""
     if config.unlabeled_path is not None and config.unlabeled:
-        for name in names_in(config.unlabeled_path):
-            records = _read_unlabeled(unpacked(Path(name)), config)
+        for name in expand_paths(config.unlabeled_path):
+            records = _read_unlabeled(unpack_if_archive(Path(name)), config)
             corpus.unlabeled += records.texts
             corpus.notes += records.notes
     elif config.unlabeled_path is not None:
@@ -104,16 +104,16 @@ def read_splits(
     else the columns of the first table.
     """
     parts = []
-    for one in names_in(name):
+    for one in expand_paths(name):
         path = local_path(one, subset)
         if path.is_dir():
             parts.append(read_folder(path, options, subset, like))
         else:
-            parts.append(read_file(path, options, like=like).by_split())
+            parts.append(read_file(path, options, like=like).group_by_split())
             if subset:
                 parts[-1]["train"].notes.append(f"{path.name} has no subsets.")
         like = like or parts[-1].get("train", Records()).selection
-    return merged_splits(parts)
+    return merge_splits(parts)
 
 
 def _read_held_out(name: Paths, options: FileOptions, like: Selection | None) -> dict[str, Records]:
@@ -139,7 +139,7 @@ def training_rows(splits: dict[str, Records]) -> Records:
         raise UserError(
             f"This data set has no train split, only {' and '.join(splits)}. Name one of its files."
         )
-    return splits["train"].settled()
+    return splits["train"].require_no_doubts()
 
 
 def read_test_records(name: Paths, options: FileOptions, like: Selection | None = None) -> Records:
@@ -150,7 +150,7 @@ def read_test_records(name: Paths, options: FileOptions, like: Selection | None 
     """
     splits = _read_held_out(name, options, like)
     if split := _test_split(splits):
-        return splits[split].settled()
+        return splits[split].require_no_doubts()
     records = training_rows(splits)
     if "test" in splits:
         records.notes.append("The test split has no labels, so these are the train split's rows.")
@@ -159,7 +159,7 @@ def read_test_records(name: Paths, options: FileOptions, like: Selection | None 
 
 def _test_split(splits: dict[str, Records]) -> str | None:
     """Return the first of "test" and "validation" that exists and has labels, or None."""
-    labelled = (s for s in ("test", "validation") if s in splits and not splits[s].all_unlabeled)
+    labelled = (s for s in ("test", "validation") if s in splits and not splits[s].is_unlabeled)
     return next(labelled, None)
 
 
@@ -170,18 +170,20 @@ def _build_corpus(
     train = training_rows(splits)
     if train.selection and train.selection.questions:
         raise train.selection.questions[0]
-    if train.all_unlabeled:
+    if train.is_unlabeled:
         raise UserError(
             f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
         )
     corpus = Corpus(name, [], Rows([], np.empty(0)), None, file_per_class=bool(train.class_files))
     corpus.train = _encode_rows(corpus, train, config)
     corpus.without_label = train.without_label
-    _check_classes(corpus, known_labels, train.selection.other_label if train.selection else None)
+    _check_classes(
+        corpus, known_labels, train.selection.other_label_column if train.selection else None
+    )
     corpus.cautions += _class_cautions(corpus)
     filler = set(splits.get("test", Records()).labels)
     # Some data sets withhold their test labels by writing "?" or 0 in every row.
-    if len(filler) == 1 and not splits["test"].all_unlabeled:
+    if len(filler) == 1 and not splits["test"].is_unlabeled:
         corpus.notes.append(f"Every label in the test split is {min(filler)!r}.")
         if label_key(min(filler)) not in map(label_key, corpus.labels):
             splits = splits | {"test": splits["test"].as_unlabeled()}
@@ -194,8 +196,8 @@ def _build_corpus(
             corpus.val = _encode_rows(corpus, records, config)
         elif split == test_split:
             corpus.notes.append(f"The {split} split gives the test rows.")
-            _set_test(corpus, records.settled(), name, config)
-        elif records.all_unlabeled:
+            _set_test(corpus, records.require_no_doubts(), name, config)
+        elif records.is_unlabeled:
             corpus.notes += [*records.notes, f"The {split} split is unlabeled."]
             corpus.unlabeled += records.texts
         elif split != "train" and config.path not in (config.val_path, config.test_path):
@@ -218,7 +220,7 @@ def _class_cautions(corpus: Corpus) -> Iterator[str]:
 
 def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -> None:
     """Make the records the corpus's test rows, or unlabeled text if every label is -1."""
-    if records.all_unlabeled:
+    if records.is_unlabeled:
         corpus.notes.append(
             f"Every label in {name} is -1, so it is unlabeled text, not a test set."
         )
@@ -226,7 +228,7 @@ def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -
         return
     known = len(corpus.labels)
     corpus.test = _encode_rows(corpus, records, config)
-    if not corpus.test.sizes(known)[:known].any() or len(corpus.labels) > 2 * MAX_CLASSES:
+    if not corpus.test.label_counts(known)[:known].any() or len(corpus.labels) > 2 * MAX_CLASSES:
         raise UserError(
             f"The test labels in {name} ({', '.join(corpus.labels[known:][:5])}) do not match "
             f"the training labels ({', '.join(corpus.labels[:known][:5])})."
@@ -238,7 +240,7 @@ def _encode_rows(corpus: Corpus, records: Records, config: DataConfig) -> Rows:
     corpus.notes += records.notes
     corpus.cautions += records.cautions
     form = FORMS[config.label_form]
-    numbers = _number_labels(corpus, form.names_in(records.labels))
+    numbers = _number_labels(corpus, form.label_names(records.labels))
     # This check comes first because encoding may allocate a [rows, labels] matrix.
     if config.label_form and len(corpus.labels) > 2 * MAX_CLASSES:
         raise UserError(f"{corpus.name} has over {MAX_CLASSES:,} labels, which is the limit.")
@@ -273,14 +275,14 @@ def _check_classes(corpus: Corpus, known: Sequence[str], other_column: str | Non
     name, classes, rows = corpus.name, len(corpus.labels), len(corpus.train)
     new = len(set(map(label_key, corpus.labels)).difference(map(label_key, known)))
     if not known and (corpus.train.targets == corpus.train.targets[0]).all():
-        [label] = corpus.train.form.spelled(corpus.train.targets[:1], corpus.labels)
+        [label] = corpus.train.form.decode(corpus.train.targets[:1], corpus.labels)
         problem = f"{name} has only one class, {label!r}. A classifier needs two."
     elif classes > MAX_CLASSES or new > 0.7 * rows:
         problem = (
             f"{name} has {classes:,} different labels in {rows:,} rows. "
             f"Labels must repeat, and the limit is {MAX_CLASSES:,} classes."
         )
-        if np.isfinite([*map(number_in, corpus.labels)]).all():
+        if np.isfinite([*map(parse_number, corpus.labels)]).all():
             problem += " If they are scores, set task=regression."
     else:
         return

@@ -21,10 +21,10 @@ from huggingface_hub import DatasetCard, list_repo_files, snapshot_download
 from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
 from sentilab.data.corpus import digest
-from sentilab.data.hub import HubIsBusy, downloading
+from sentilab.data.hub import HubIsBusy, explain_download_errors
 from sentilab.errors import NeedsSetting, UserError
 from sentilab.readers.paths import files_in
-from sentilab.readers.tables.archives import ARCHIVE_FORMATS, unpacked
+from sentilab.readers.tables.archives import ARCHIVE_FORMATS, unpack_if_archive
 from sentilab.readers.tables.formats import READERS
 from sentilab.readers.tables.table import format_of
 from sentilab.utils.files import cache_folder
@@ -61,7 +61,7 @@ def local_path(name: str, subset: str | None) -> Path:
     if not name.strip():
         raise UserError("The path of the data is empty. Name a file or a folder.")
     is_remote = not Path(name).exists() and could_be_hub_id(name)
-    return download_dataset(name, subset) if is_remote else unpacked(Path(name))
+    return download_dataset(name, subset) if is_remote else unpack_if_archive(Path(name))
 
 
 def download_dataset(name: str, subset: str | None) -> Path:
@@ -92,7 +92,7 @@ def _download_once(name: str, subset: str | None) -> Path:
     complete = folder / ".downloaded"
     if not complete.exists():
         remedy = f"There is no file or folder {name} either."
-        with downloading(name, remedy):
+        with explain_download_errors(name, remedy):
             names = list_repo_files(name, repo_type="dataset")
             _fetch(name, [card for card in (CARD, OLD_CARD) if card in names], folder)
             chosen = choose_subset(folder, subset, names)

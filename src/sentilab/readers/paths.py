@@ -10,7 +10,7 @@ from sentilab.config import DataConfig, Paths
 from sentilab.errors import UserError
 
 
-def names_in(paths: Paths) -> list[str]:
+def expand_paths(paths: Paths) -> list[str]:
     """Return the absolute paths that a setting names, in the order given and without repeats.
 
     A glob is expanded to the files that it matches. A name that does not exist is returned
@@ -28,13 +28,13 @@ def names_in(paths: Paths) -> list[str]:
     return list(names)
 
 
-def anchored(config: DataConfig) -> DataConfig:
+def with_absolute_paths(config: DataConfig) -> DataConfig:
     """Return the config with absolute paths, and with each glob replaced by its matches.
 
     The result names the same files from any working folder, even if more files are added later. A
     glob in `data.path` skips the files that other settings, such as `data.test_path`, name.
     """
-    names = {key: names_in(paths) for key, paths in config.paths().items()}
+    names = {key: expand_paths(paths) for key, paths in config.paths().items()}
     taken = {name for key in names if key != "path" for name in names[key]}
     if "path" in names and glob.has_magic(str(config.path)) and isinstance(config.path, str):
         names["path"] = [name for name in names["path"] if name not in taken] or names["path"]
@@ -46,7 +46,7 @@ def anchored(config: DataConfig) -> DataConfig:
 
 def short_name(paths: Paths) -> str:
     """Return a name for the data in messages, such as "a.csv", "a.csv and 2 more" or a hub id."""
-    first, *others = names_in(paths)
+    first, *others = expand_paths(paths)
     name = Path(first).name if Path(first).exists() else first
     return f"{name} and {len(others):,} more" if others else name
 

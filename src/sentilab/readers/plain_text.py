@@ -9,10 +9,10 @@ from sentilab.data.corpus import Corpus, Rows
 from sentilab.errors import UserError
 from sentilab.readers.layout import is_split, split_files
 from sentilab.readers.named_splits import is_readable, local_path
-from sentilab.readers.paths import names_in, short_name
-from sentilab.readers.records import Records, merged_splits, read_file, text_files
-from sentilab.readers.selection import checked_text
-from sentilab.readers.tables.formats import UNREAD_FORMATS, check_encoding
+from sentilab.readers.paths import expand_paths, short_name
+from sentilab.readers.records import Records, merge_splits, read_file, text_files
+from sentilab.readers.selection import clean_text
+from sentilab.readers.tables.formats import UNSUPPORTED_FORMATS, check_encoding
 from sentilab.readers.tables.table import format_of, read_lines
 
 # If paragraphs average more lines than this, the file is a list of one text per line, and its blank
@@ -44,7 +44,7 @@ def load_plain_text(config: DataConfig) -> Corpus:
 
 
 def _read_splits(paths: Paths, options: FileOptions, subset: str | None) -> dict[str, Records]:
-    return merged_splits(_read_source(name, options, subset) for name in names_in(paths))
+    return merge_splits(_read_source(name, options, subset) for name in expand_paths(paths))
 
 
 def _read_source(name: str, options: FileOptions, subset: str | None) -> dict[str, Records]:
@@ -70,13 +70,13 @@ def _read_texts(path: Path, options: FileOptions, whole: bool) -> Records:
     line if the file has few blank lines.
     """
     is_table = format_of(path) != "txt" and (
-        is_readable(path.name) or format_of(path) in UNREAD_FORMATS
+        is_readable(path.name) or format_of(path) in UNSUPPORTED_FORMATS
     )
     if is_table or options.text_column or options.separator or not path.is_file():
         return read_file(path, options, labelled=False)
     lines = [line.rstrip() for line in read_lines(path, options.encoding)]
     if whole:
-        text = checked_text("\n".join(lines), str(path))
+        text = clean_text("\n".join(lines), str(path))
         return Records([text]) if text else Records(notes=[f"{path.name}: Skipped, as empty."])
     paragraphs = ["\n".join(block) for filled, block in groupby(lines, bool) if filled]
     lines = list(filter(None, lines))
@@ -87,5 +87,5 @@ def _read_texts(path: Path, options: FileOptions, whole: bool) -> Records:
 
 def _prose_records(path: Path, parts: Iterable[str], unit: str) -> Records:
     """Return a file's paragraphs or lines as records. `unit` is "paragraph" or "line"."""
-    texts = [checked_text(part, f"{path}: {unit} {n}") for n, part in enumerate(parts, 1)]
+    texts = [clean_text(part, f"{path}: {unit} {n}") for n, part in enumerate(parts, 1)]
     return Records(texts, notes=[f"{path.name}: Each of its {len(texts):,} {unit}s is a text."])

@@ -17,7 +17,7 @@ from sentilab.readers import label_sets
 from sentilab.readers.odd_labels import missing_labels, stray_headers
 from sentilab.readers.paths import files_in, is_clutter
 from sentilab.readers.score_cells import read_scores
-from sentilab.readers.selection import Selection, checked_text, select
+from sentilab.readers.selection import Selection, clean_text, select
 from sentilab.readers.tables.formats import check_encoding, open_table
 from sentilab.readers.tables.labelled_lines import edge_separator
 from sentilab.readers.tables.names import SPLIT_NAMES, name_key
@@ -25,7 +25,7 @@ from sentilab.readers.tables.reading import Misfit
 from sentilab.readers.tables.table import Table, is_blank, read_lines
 from sentilab.utils.memory import memory_held, memory_limit
 from sentilab.utils.progress import progress_bar
-from sentilab.utils.text import counted, listed
+from sentilab.utils.text import format_count, format_list
 
 UNLABELED_FOLDER = "unsup"
 # These reasons for skipping rows complete the note "Skipped 3 rows with ...".
@@ -33,7 +33,7 @@ BLANK = "nothing in them"
 NOT_FILLED_IN = "no labels filled in (if none applies, write [] or 0s)"
 IN_PLACE_OF_A_LABEL = "{} in place of a label (if that is a class, rename it)"
 PER_ROW_FIELDS = "texts", "labels", "places", "groups", "times", "splits"
-CHECKED_ROWS, MAX_MEMORY_SHARE = 50_000, 0.7
+ROWS_PER_MEMORY_CHECK, MAX_MEMORY_SHARE = 50_000, 0.7
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Records:
         return next(iter(self.selections), None)
 
     @property
-    def all_unlabeled(self) -> bool:
+    def is_unlabeled(self) -> bool:
         """Return whether every label is -1, which is how data sets withhold their labels."""
         return {tidy(label) for label in set(self.labels)} == {"-1"}
 
@@ -86,11 +86,11 @@ class Records:
         keys = {cell: label_key(cell) for cell in set(self.groups)}
         return np.array([keys[cell] or object() for cell in self.groups], object)
 
-    def without_labels(self) -> Rows:
+    def to_unlabeled_rows(self) -> Rows:
         """Return the texts and their groups as `Rows` that have no labels."""
         return replace(Rows.without_labels(self.texts), named_groups=self.named_groups())
 
-    def by_split(self) -> dict[str, "Records"]:
+    def group_by_split(self) -> dict[str, "Records"]:
         """Return the rows of each split, as `data.split_column` assigns them.
 
         If there is no split column, all rows belong to "train".
@@ -115,14 +115,14 @@ class Records:
         """Return a copy in which every label is -1, the marker of an unlabeled row."""
         return replace(self, labels=["-1"] * len(self.texts))
 
-    def settled(self) -> "Records":
+    def require_no_doubts(self) -> "Records":
         """Return these records, or raise UserError if a question about them is still open."""
         if self.doubts:
             raise UserError(self.doubts[0])
         return self
 
 
-def merged_splits(parts: Iterable[dict[str, Records]]) -> dict[str, Records]:
+def merge_splits(parts: Iterable[dict[str, Records]]) -> dict[str, Records]:
     """Return the rows of several sources, concatenated split by split."""
     splits: dict[str, Records] = {}
     for part in parts:
@@ -205,7 +205,7 @@ def read_table(
                 rows.append((last_filled := number, text, label))
                 for name, column in sides.items():
                     if column:
-                        side_cells[name][number] = checked_text(column.of(cells), where)
+                        side_cells[name][number] = clean_text(column.value_in(cells), where)
                 continue
             reason = BLANK if is_blank(cells) else "no label" if text else "no text"
             if text:
@@ -220,7 +220,7 @@ def read_table(
     records.selections = [replace(chosen, classes=frozenset(with_label).difference(missing))]
     unfinished = len(rows)
     if options.label_form == LABEL_SETS and not options.has_first_rules:
-        unfinished = label_sets.unfinished_from([label for _, _, label in rows])
+        unfinished = label_sets.first_unfinished_position([label for _, _, label in rows])
     for position, (number, text, label) in enumerate(rows):
         if label in missing or (label == label_sets.BLANK and position >= unfinished):
             reason = (
@@ -266,7 +266,7 @@ def _rows_within_memory(table: Table) -> Iterator[tuple[int, list[Any]]]:
     The caller keeps every row in memory, even if a run trains on only a sample.
     """
     for count, row in enumerate(progress_bar("read", None, "row", iterable=table.rows()), 1):
-        if count % CHECKED_ROWS == 0 and memory_held() > MAX_MEMORY_SHARE * memory_limit():
+        if count % ROWS_PER_MEMORY_CHECK == 0 and memory_held() > MAX_MEMORY_SHARE * memory_limit():
             raise UserError(
                 f"{table.path} is too large: its first {count:,} rows take most of the "
                 f"{memory_limit() / 1e9:,.1f} GB of memory. Give a file with fewer rows."
@@ -292,7 +292,7 @@ def read_text_files(folder: Path, options: FileOptions) -> Records:
     check_encoding(options)
     records, empty = Records(), []
     for file in text_files(folder):
-        if text := checked_text("".join(read_lines(file, options.encoding)), str(file)):
+        if text := clean_text("".join(read_lines(file, options.encoding)), str(file)):
             records.texts.append(text)
             records.places.append(str(file.relative_to(folder.parent)))
         else:
@@ -314,5 +314,5 @@ def subfolders(folder: Path) -> list[Path]:
 def _skip_note(reason: str, unit: str, places: Sequence[object], most: int = 50) -> str:
     """Return a note such as "Skipped 2 rows with no text: lines 4, 9." with up to `most` places."""
     plural = "s" if len(places) > 1 else ""
-    rows = counted(len(places), "row")
-    return f"Skipped {rows} with {reason}: {unit}{plural} {listed([*map(str, places)], most)}."
+    rows = format_count(len(places), "row")
+    return f"Skipped {rows} with {reason}: {unit}{plural} {format_list([*map(str, places)], most)}."

@@ -33,7 +33,7 @@ class Number(NamedTuple):
     unit: str
 
 
-def parsed(cell: str) -> Number | None:
+def parse_score(cell: str) -> Number | None:
     """Return the parts of a number such as -1,234.5, 85% or "4.0 out of 5 stars", or None."""
     if not (found := NUMBER.fullmatch(cell.replace("\N{MINUS SIGN}", "-"))):
         return None
@@ -54,7 +54,7 @@ def are_scores(cells: list[str]) -> bool:
     must have decimals or a unit.
     """
     counts = Counter(cell for cell in cells if not is_placeholder(cell))
-    numbers = {cell: number for cell in counts if (number := parsed(cell))}
+    numbers = {cell: number for cell in counts if (number := parse_score(cell))}
     units: Counter[str] = Counter()
     for cell, number in numbers.items():
         units[number.unit] += counts[cell]
@@ -75,7 +75,7 @@ def read_scores(cells: list[str], places: list[str]) -> list[str]:
     A cell that is not a number is returned unchanged, and is refused later. `places` names each
     cell's row for error messages.
     """
-    numbers = {cell: number for cell in dict.fromkeys(cells) if (number := parsed(cell))}
+    numbers = {cell: number for cell in dict.fromkeys(cells) if (number := parse_score(cell))}
     units = Counter(numbers[cell].unit for cell in cells if cell in numbers)
     if len(named := [unit for unit, _ in units.most_common() if unit]) > 1:
         odd = next(cell for cell, number in numbers.items() if number.unit == named[1])

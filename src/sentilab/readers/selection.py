@@ -6,12 +6,12 @@ from typing import Any
 
 from sentilab.config import FileOptions
 from sentilab.config.schema import LABEL_SETS
-from sentilab.data.labels import as_set, is_number, number_in, tidy
+from sentilab.data.labels import is_number, join_label_set, parse_number, tidy
 from sentilab.errors import NeedsSetting, NoLabels, SeveralLabels, UserError
 from sentilab.readers import label_sets
-from sentilab.readers.label_sets import NOT_DONE
+from sentilab.readers.label_sets import NOT_LABELLED
 from sentilab.readers.tables.columns import Columns
-from sentilab.readers.tables.escaping import unescaped, were_escaped
+from sentilab.readers.tables.escaping import is_escaped_column, unescape_formula
 from sentilab.readers.tables.fields import Field
 from sentilab.readers.tables.missing import FORMATS_WITH_NULL
 from sentilab.readers.tables.names import FLAGS, is_categorical
@@ -39,7 +39,7 @@ class Selection:
     labels: list[Field]
     verdict: Field | None = None  # This column holds an annotator's accept, reject or ignore.
     # Messages suggest this value of data.label_column if the chosen column proves unusable.
-    other_label: str | None = None
+    other_label_column: str | None = None
     # These are the classes as the file spells them. They are set once all rows have been read.
     classes: frozenset[str] = frozenset()
     group: Field | None = None
@@ -54,8 +54,8 @@ class Selection:
 
     def text_of(self, cells: list[Any], where: str) -> str:
         """Return a row's text, which is its text columns joined by spaces."""
-        parts = [checked_text(self._cell(one, cells), where) for one in self.texts]
-        return parts[0] if len(parts) == 1 else checked_text(" ".join(filter(None, parts)), where)
+        parts = [clean_text(self._cell(one, cells), where) for one in self.texts]
+        return parts[0] if len(parts) == 1 else clean_text(" ".join(filter(None, parts)), where)
 
     def rows(self) -> Iterator[tuple[int, list[Any], str]]:
         """Yield each row's number, cells and text. A blank row has no cells and an empty text."""
@@ -88,8 +88,8 @@ class Selection:
 
     def _cell(self, column: Field, cells: list[Any]) -> Any:
         """Return a column's value in a row, without the apostrophe that escapes a formula."""
-        cell = column.of(cells)
-        return unescaped(cell) if column in self.escaped and isinstance(cell, str) else cell
+        cell = column.value_in(cells)
+        return unescape_formula(cell) if column in self.escaped and isinstance(cell, str) else cell
 
     def _read_label_cell(self, cells: list[Any]) -> Any:
         """Return the value of the single label column. Flags become the positions that are set."""
@@ -103,20 +103,20 @@ class Selection:
 
     def _read_label_columns(self, cells: list[Any], where: str) -> list[str] | str | None:
         """Return the label or labels that several columns give a row, or None if they give none."""
-        values = [(one.short_name, cell_text(one.of(cells)).strip()) for one in self.labels]
+        values = [(one.short_name, cell_text(one.value_in(cells)).strip()) for one in self.labels]
         if self.columns_hold_names:
             return _one_or_list(list(dict.fromkeys(value for _, value in values if value)))
         for name, value in values:
-            if label_sets.is_raised(value) is None:
+            if label_sets.read_flag(value) is None:
                 raise UserError(
                     f"{where} has {value[:40]!r} under {name!r}. When each class has a "
                     "column, its cells must be 0 or 1. Add a column that gives each text its class."
                 )
-        return _one_or_list([name for name, value in values if label_sets.is_raised(value)])
+        return _one_or_list([name for name, value in values if label_sets.read_flag(value)])
 
     def _label_name(self, cell: Any, where: str) -> str:
         """Return a label as text. A class number becomes a name if the table has class names."""
-        label = checked_text(cell, where)
+        label = clean_text(cell, where)
         names = self.table.class_names.get(self.labels[0].name)
         return _class_name(label, names, where) if names and self._is_one_column else label
 
@@ -128,15 +128,15 @@ class Selection:
         """
         written = [cells[one.column] for one in self.labels]
         is_null = all(value is None for value in written)
-        if (is_null and format_of(self.table.path) in FORMATS_WITH_NULL) or cell == NOT_DONE:
+        if (is_null and format_of(self.table.path) in FORMATS_WITH_NULL) or cell == NOT_LABELLED:
             return ""
         if is_blank(written):
             return label_sets.BLANK
         if self._is_one_column:
-            names = label_sets.names_in(cell, self.options.label_separator)
+            names = label_sets.labels_in_cell(cell, self.options.label_separator)
         else:
             names = cell if isinstance(cell, list) else [cell]
-        return as_set(self._label_name(name, where) for name in names)
+        return join_label_set(self._label_name(name, where) for name in names)
 
     def is_rejected(self, cells: list[Any]) -> bool:
         """Return whether an annotator rejected or ignored a row.
@@ -144,7 +144,9 @@ class Selection:
         If the verdict column is itself the label, "reject" is a class and only "ignore" counts.
         """
         kept = ("accept", "reject") if [self.verdict] == self.labels else ("accept",)
-        return self.verdict is not None and self.verdict.of(cells) in VERDICTS.difference(kept)
+        return self.verdict is not None and self.verdict.value_in(cells) in VERDICTS.difference(
+            kept
+        )
 
     def is_header(self, cells: list[Any]) -> bool:
         """Return whether a row repeats the header, as happens when files are concatenated."""
@@ -176,13 +178,13 @@ def select(
     text_name = options.text_column
     if like and text_name is None and all(one.name in columns.names for one in like.texts):
         text_name = _joined_names(like.texts)
-    texts = columns.texts(
+    texts = columns.choose_texts(
         text_name, options.label_column, options.group_column, options.time_column
     )
     chosen = Selection(table, options, [columns.fields[index] for index in texts], [])
     if not options.has_first_rules:
         pairs = zip(columns.fields, columns.values, strict=True)
-        chosen.escaped = frozenset(one for one, values in pairs if were_escaped(values))
+        chosen.escaped = frozenset(one for one, values in pairs if is_escaped_column(values))
     chosen.group = _side_column(columns, options.group_column, "group", bool(like) or not labelled)
     if not labelled:
         return chosen
@@ -193,8 +195,8 @@ def select(
         labels = _matching_label_columns(like, columns, texts, options.label_column)
     else:
         taken = [one.name for one in (chosen.group, chosen.time, chosen.split) if one]
-        taken += [columns.names[index] for index in columns.naming_splits()]
-        labels = columns.labels(options.label_column, texts, not_labels=taken)
+        taken += [columns.names[index] for index in columns.find_split_columns()]
+        labels = columns.choose_labels(options.label_column, texts, not_labels=taken)
     chosen.labels = [columns.fields[index] for index in labels]
     _detect_label_form(chosen, columns, labels)
     if not (like or options.has_first_rules):
@@ -208,7 +210,7 @@ def select(
     ]
     classes = {index: len(set(columns.values[index])) for index in others}
     if varied := [index for index in others if classes[index] > 1]:
-        chosen.other_label = columns.setting([min(varied, key=classes.__getitem__)])
+        chosen.other_label_column = columns.setting([min(varied, key=classes.__getitem__)])
     return chosen
 
 
@@ -223,7 +225,7 @@ def _detect_label_form(chosen: Selection, columns: Columns, labels: list[int]) -
         stems = {columns.names[index].rstrip("0123456789._- ") for index in labels}
         chosen.columns_hold_names = len(stems) == 1 and len({*map(str.lower, filled)} - YES_NO) > 1
         chosen.columns_hold_names &= not all(map(is_number, filled))
-        if any(0 < number_in(value) < 1 for value in filled):
+        if any(0 < parse_number(value) < 1 for value in filled):
             chosen.table.notes.append("A label applies where its share is one half or more.")
         return
     flags = label_sets.flag_matrix([cells[chosen.labels[0].column] for cells in columns.sample])
@@ -245,14 +247,14 @@ def _questions(
     have another role.
     """
     path = columns.table.path
-    if options.text_column is None and (rivals := columns.as_wordy_as(texts[0], taken)):
+    if options.text_column is None and (rivals := columns.find_rival_texts(texts[0], taken)):
         both = sorted([*texts, rivals[0]])
         names = " and ".join(repr(columns.names[index]) for index in both)
         problem = f"{path} has two columns of text, {names}."
         yield NeedsSetting(
             problem, "text_column", columns.setting(both), "to join them, or name one"
         )
-    if options.split_column is None and (splits := columns.naming_splits()):
+    if options.split_column is None and (splits := columns.find_split_columns()):
         problem = (
             f"The column {columns.names[splits[0]]!r} of {path} seems to give each row's split."
         )
@@ -272,7 +274,7 @@ def _side_column(columns: Columns, name: str | None, role: str, optional: bool) 
             f"{columns.table.path} has no column {name!r}, by which the rows are to be split. "
             f"Name the right one in data.{role}_column, or set that to null to split at random."
         )
-    index, *more = columns.given(name, role)
+    index, *more = columns.require_columns(name, role)
     if more:
         raise UserError(f"data.{role}_column takes one column, and {name!r} names several.")
     return columns.fields[index]
@@ -297,15 +299,15 @@ def _matching_label_columns(
     ]
     if given and (numbered := columns.find(given)) and set(numbered) <= set(new):
         return numbered
-    if columns.named_as_labels(new) or any(is_categorical(columns.values[i]) for i in new):
-        return columns.labels(None, texts, not_labels=training_columns)
+    if columns.find_named_labels(new) or any(is_categorical(columns.values[i]) for i in new):
+        return columns.choose_labels(None, texts, not_labels=training_columns)
     raise NoLabels(
         f"{columns.table.path} has no labels: it lacks the column {_joined_names(like.labels)!r}, "
         f"which holds them in {like.table.path.name}."
     )
 
 
-def checked_text(cell: Any, where: str) -> str:
+def clean_text(cell: Any, where: str) -> str:
     """Return a cell as stripped text with Unix line endings.
 
     Raise UserError if the cell is a list, a dict or bytes, is invalid Unicode, or is too long.

@@ -7,13 +7,13 @@ fitted on validation rows. That design is known as wide and deep (Cheng et al. 2
 
 from sentilab.config import Config, keys_like
 from sentilab.recipes.gate.fitting import fit_gate, gate_settings
-from sentilab.recipes.recipe import Fitted, TokenizedData, reads
-from sentilab.recipes.steps.budget import within_regularised_budget
-from sentilab.recipes.steps.cascading import fit_cascade
-from sentilab.recipes.steps.ensembling import fit_ensemble, fit_penalty, stacked
-from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
-from sentilab.recipes.steps.rounding import round_embeddings
-from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
+from sentilab.recipes.recipe import FittedModel, TokenizedData, reads
+from sentilab.recipes.stages.budget import apply_regularised_budget
+from sentilab.recipes.stages.cascading import fit_cascade
+from sentilab.recipes.stages.ensembling import fit_ensemble, fit_penalty, stack_members
+from sentilab.recipes.stages.linear_member import LINEAR_SETTINGS, fit_linear
+from sentilab.recipes.stages.rounding import round_embeddings
+from sentilab.recipes.stages.transformer_member import fit_transformer, transformer_settings
 from sentilab.recipes.store import Store
 
 # Each member's weight has a Gaussian prior with this mean and precision.
@@ -35,15 +35,15 @@ def settings(config: Config) -> set[str]:
 
 
 @reads(settings)
-def fast(data: TokenizedData, config: Config, store: Store) -> Fitted:
+def fast(data: TokenizedData, config: Config, store: Store) -> FittedModel:
     """Fit the linear model and a small Transformer, and join them in a calibrated ensemble."""
     if config.model.gate:
         members, penalty = fit_gate(data, config, store), None
     else:
         linear = fit_linear(data, config, store)
-        training = within_regularised_budget(config.trainer, data.train.tokens)
+        training = apply_regularised_budget(config.trainer, data.train.tokens)
         transformer = fit_transformer(data, config, training, store)
-        members = stacked([linear, transformer], PRIORS, data)
+        members = stack_members([linear, transformer], PRIORS, data)
         penalty = fit_penalty(data) if config.model.doubt else None
     for member in members:
         round_embeddings(member.model, data)

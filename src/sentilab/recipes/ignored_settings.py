@@ -36,7 +36,7 @@ class RecordedOptions(UserDict[str, Any]):
         return super().__contains__(key)
 
 
-def ignored_by_blocks(config: ModelConfig) -> dict[str, str]:
+def settings_ignored_by_blocks(config: ModelConfig) -> dict[str, str]:
     """Return each setting that the user's blocks ignore and nothing else reads, with the reason."""
     ignored = dict.fromkeys(_unread_options(config), "none of your blocks reads it")
     for key, name in config.custom_blocks.items():

@@ -13,14 +13,14 @@ from sentilab.config import Config, keys_like
 from sentilab.data.tokens import Examples, TokenRows, token_counts
 from sentilab.errors import UserError
 from sentilab.model.heads import TransformerLM
-from sentilab.recipes.recipe import BROKEN, Fitted, TokenizedData, reads
-from sentilab.recipes.steps.budget import within_language_budget
-from sentilab.recipes.steps.token_prediction import TokenPrediction
-from sentilab.recipes.steps.training import STACK_SETTINGS, batch_sampler, new_model, train_model
+from sentilab.recipes.recipe import BROKEN_MODEL_MESSAGE, FittedModel, TokenizedData, reads
+from sentilab.recipes.stages.budget import apply_language_budget
+from sentilab.recipes.stages.token_prediction import TokenPrediction
+from sentilab.recipes.stages.training import STACK_SETTINGS, batch_sampler, new_model, train_model
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
 from sentilab.tasks.language import LanguageTask
-from sentilab.tasks.task import Figures
+from sentilab.tasks.task import MetricFields
 from sentilab.training.scoring import Validation
 
 log = logging.getLogger(__name__)
@@ -30,23 +30,23 @@ FREQUENCY_SCALE = 8.0
 
 
 @dataclass(frozen=True)
-class FittedLanguageModel(Fitted):
+class FittedLanguageModel(FittedModel):
     """A FittedLanguageModel is tested by its loss on held-out text, and gives no answers."""
 
     objective: TokenPrediction
     seen: Examples  # These are the rows that training reached.
 
-    def test(self, examples: Examples) -> tuple[Figures, None]:
+    def test(self, examples: Examples) -> tuple[MetricFields, None]:
         loss = self.objective.held_out_loss(self.model, examples.tokens)
         if not math.isfinite(loss):
-            raise UserError(BROKEN)
+            raise UserError(BROKEN_MODEL_MESSAGE)
         log.info("Test loss: %.4f.", loss)
         task = cast(LanguageTask, get_task(self.spec.task))
-        return task.test_figures(loss, examples, self.seen, self.spec.tokenizer.vocab_size), None
+        return task.test_metrics(loss, examples, self.seen, self.spec.tokenizer.vocab_size), None
 
 
 @reads(STACK_SETTINGS | keys_like("trainer.token_masking", "data.unlabeled"))
-def language_model(data: TokenizedData, config: Config, store: Store) -> Fitted:
+def language_model(data: TokenizedData, config: Config, store: Store) -> FittedModel:
     """Train a Transformer to predict the next, masked or corrupted tokens, as the task says."""
     task, spec = cast(LanguageTask, get_task(config.task)), data.spec(config, members={})
     model = cast(TransformerLM, new_model(spec, data, config))
@@ -57,7 +57,7 @@ def language_model(data: TokenizedData, config: Config, store: Store) -> Fitted:
     validation = Validation(
         data.val, lambda model, rows: {"val_loss": objective.held_out_loss(model, rows.tokens)}
     )
-    training = within_language_budget(config.trainer, data.train.tokens)
+    training = apply_language_budget(config.trainer, data.train.tokens)
     record = train_model("train", model, objective, data.train, training, store, spec, validation)
 
     figures = {}

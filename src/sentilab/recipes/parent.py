@@ -21,11 +21,16 @@ from sentilab.data.vocabulary import adapt_published
 from sentilab.inference.predictor import Predictor
 from sentilab.published.source import is_published
 from sentilab.published.weights import POSITIONS
-from sentilab.runs.checkpoints import load_checkpoint_model, read_state, spec_in, write_state
+from sentilab.runs.checkpoints import (
+    load_checkpoint_model,
+    read_state,
+    spec_from_state,
+    write_state,
+)
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.loading import load_any
+from sentilab.runs.loading import load_any_model
 from sentilab.runs.spec import ModelSpec
-from sentilab.tasks.task import Figures
+from sentilab.tasks.task import MetricFields
 from sentilab.training import collectives
 from sentilab.utils.devices import choose_device
 
@@ -46,7 +51,7 @@ class Parent:
     origin: str | None  # This is a published model's folder, or its hub id and revision.
 
     @classmethod
-    def of(cls, config: Config, run: RunFolder) -> "Parent":
+    def load(cls, config: Config, run: RunFolder) -> "Parent":
         """Load the model that `init_from` names, through a copy in the run's checkpoints folder.
 
         The copy lets the run resume even if the original is changed or deleted.
@@ -55,7 +60,7 @@ class Parent:
         def read_copy() -> dict[str, Any]:
             path = run.checkpoints / PARENT_FILE
             if not path.exists():
-                spec, model = load_any(source := Path(str(config.init_from)))
+                spec, model = load_any_model(source := Path(str(config.init_from)))
                 origin = spec.trained_on if is_published(source) else None
                 if origin:
                     adapt_published(spec.tokenizer.backend, config.data)
@@ -63,7 +68,7 @@ class Parent:
             return read_state(path)
 
         state = collectives.broadcast(read_copy)
-        spec, weights = spec_in(state), state["model"]
+        spec, weights = spec_from_state(state), state["model"]
         if len(spec.members) < 2 and not spec.ood_penalty:
             lone = min(spec.members, default="transformer")
             weights = {f"members.{lone}.{name}": tensor for name, tensor in weights.items()}
@@ -105,7 +110,7 @@ class Parent:
         shares = np.pad(known, (0, len(labels) - len(known)), "mean")
         return shares / shares.sum()
 
-    def weights_under(self, *parts: str) -> dict[str, Tensor]:
+    def part_weights(self, *parts: str) -> dict[str, Tensor]:
         """Return the weights of the first of `parts` that the parent has, or {} if it has none.
 
         Names lose their prefix: under "members.linear", "members.linear.bias" becomes "bias".
@@ -117,7 +122,7 @@ class Parent:
 
     def linear_weights(self) -> dict[str, Tensor]:
         """Return the weights of the parent's linear model, whether it is a member or in a gate."""
-        return self.weights_under("members.linear", "members.gate.linear")
+        return self.part_weights("members.linear", "members.gate.linear")
 
     def load_into(self, model: nn.Module, member: str, labels: list[str]) -> None:
         """Copy every weight that the parent and `model` both have into `model`.
@@ -126,7 +131,7 @@ class Parent:
         the child keeps are copied.
         """
         ours, known = model.state_dict(), self.known_classes(labels)
-        theirs = self.weights_under(f"members.{member}", "members.transformer", "members.gate")
+        theirs = self.part_weights(f"members.{member}", "members.transformer", "members.gate")
         for name in ours.keys() & theirs.keys():
             if name == POSITIONS:  # The child may read shorter texts, and so have fewer positions.
                 ours[name] = theirs[name][: len(ours[name])]
@@ -139,7 +144,7 @@ class Parent:
         model.load_state_dict(ours)
 
 
-def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows) -> Figures:
+def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows) -> MetricFields:
     """Return the test score of an update's parent, by the task's usual metric.
 
     A test row whose label the parent lacks counts as wrong. A run that is not an update gets an
@@ -156,11 +161,11 @@ def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows)
     return {f"parent_test_{metric}": float(answers.row_scores(metric).mean())}
 
 
-def with_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
+def add_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
     """Add the parent's classes to the new data's, and log how many are kept or new."""
     if not (config.init_from and config.init_weights):
         return splits
-    parent = Parent.of(config, run)
+    parent = Parent.load(config, run)
     if not parent.spec.labels:
         return splits
     if not (known := parent.known_classes(splits.labels)):

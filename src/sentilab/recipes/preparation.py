@@ -15,7 +15,7 @@ from sentilab.errors import UserError
 from sentilab.recipes.parent import Parent
 from sentilab.recipes.recipe import Recipe, Record, TokenizedData
 from sentilab.recipes.replay import importance_weights, parents_rows
-from sentilab.recipes.steps.budget import sized_for
+from sentilab.recipes.stages.budget import size_model
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
 from sentilab.tasks.task import LabelledTask
@@ -23,13 +23,15 @@ from sentilab.tasks.task import LabelledTask
 log = logging.getLogger(__name__)
 
 
-def settle_tokenizer(data: TrainingData, config: Config, store: Store) -> tuple[Config, Record]:
+def resolve_tokenizer(data: TrainingData, config: Config, store: Store) -> tuple[Config, Record]:
     """Return the config with `tokenizer.auto` replaced by a choice, and a record of that choice."""
     if config.init_from or not config.tokenizer.auto:
         return config, Record()
     # The choice is stored, since it depends on whether the hub can be reached. A resumed run must
     # keep its first tokenizer.
-    choice = store.once("tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train)))
+    choice = store.compute_once(
+        "tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train))
+    )
     chosen = {f"tokenizer.{key}": value for key, value in choice.items() if key != "auto"}
     return with_values(config, chosen), Record(resolved=chosen)
 
@@ -38,7 +40,7 @@ def prepare(
     recipe: Recipe, data: TrainingData, config: Config, store: Store
 ) -> tuple[TokenizedData, Config, Record]:
     """Return the tokenized data, the config with model sizes that suit it, and a record of them."""
-    parent = Parent.of(config, store.folder) if config.init_from else None
+    parent = Parent.load(config, store.folder) if config.init_from else None
     tokenizer, record = _tokenizer(data, config, parent)
     warn_if_unknown(tokenizer, data.train.texts)
     warn_about_labels(data, config, parent)
@@ -46,7 +48,7 @@ def prepare(
     warn_if_cut(tokenizer, tokenized.train, tokenized.val)
 
     rows, read = tokenized.train.tokens, recipe.reads(config)
-    model = sized_for(config.model, rows, tokenized.unlabeled, len(data.labels), read)
+    model = size_model(config.model, rows, tokenized.unlabeled, len(data.labels), read)
     if parent:
         model = parent.architecture(model, len(data.labels) if _is_exclusive(config) else 0)
     sized = replace(config, model=model)
@@ -79,13 +81,13 @@ def tokenize_data(
             f"{data.name} has only one class, and no rows of an earlier run are available. "
             "Add some rows of the other classes."
         )
-    if not task.labelled:  # A language model treats labelled and unlabeled text alike.
+    if not task.has_labels:  # A language model treats labelled and unlabeled text alike.
         train, unlabeled = train + unlabeled, Rows.without_labels([])
     weights = np.concatenate([rows.weights_or_ones() for rows in (data.train, replayed, data.val)])
     shares = class_shares(data)
     if isinstance(task, LabelledTask):
         parent_task = parent.spec.labelled_task() if parent and known else None
-        task = task.for_targets((train + data.val).targets, parent_task, config.data)
+        task = task.fit_target_scale((train + data.val).targets, parent_task, config.data)
     if parent and known and config.init_rows and _is_exclusive(config):
         shares = parent.class_shares(data.labels)
         weights *= importance_weights((train + data.val).targets, shares, len(known))
@@ -107,7 +109,7 @@ def tokenize_data(
 
 def class_shares(data: TrainingData) -> np.ndarray:
     """Return each class's share of the training rows. A class without rows counts as one row."""
-    sizes = data.train.sizes(len(data.labels)).clip(min=1)
+    sizes = data.train.label_counts(len(data.labels)).clip(min=1)
     return sizes / sizes.sum()
 
 
@@ -118,7 +120,7 @@ def _known_classes(data: TrainingData, config: Config, parent: Parent | None) ->
 
 def _is_exclusive(config: Config) -> bool:
     """Return whether the task gives each text exactly one class."""
-    return isinstance(task := get_task(config.task), LabelledTask) and task.exclusive
+    return isinstance(task := get_task(config.task), LabelledTask) and task.is_single_label
 
 
 def _tokenizer(
@@ -132,7 +134,7 @@ def _tokenizer(
     if parent:
         return parent.tokenizer(config), Record()
     tokenizer = build_tokenizer(config, data.train.texts + data.unlabeled)
-    return get_task(config.task).with_special_tokens(tokenizer), Record()
+    return get_task(config.task).extend_tokenizer(tokenizer), Record()
 
 
 def _record_model_sizes(requested: Config, sized: Config, read: set[str]) -> Record:

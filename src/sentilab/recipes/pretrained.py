@@ -8,12 +8,12 @@ import time
 from dataclasses import replace
 
 from sentilab.config import Config
-from sentilab.recipes.recipe import Fitted, TokenizedData, reads
-from sentilab.recipes.steps.cascading import adds_nothing, fit_cascade
-from sentilab.recipes.steps.ensembling import fit_ensemble, stacked
-from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, fit_linear
-from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
-from sentilab.recipes.steps.tuning_plan import plan_beside
+from sentilab.recipes.recipe import FittedModel, TokenizedData, reads
+from sentilab.recipes.stages.cascading import adds_nothing, fit_cascade
+from sentilab.recipes.stages.ensembling import fit_ensemble, stack_members
+from sentilab.recipes.stages.linear_member import LINEAR_SETTINGS, fit_linear
+from sentilab.recipes.stages.transformer_member import fit_transformer, transformer_settings
+from sentilab.recipes.stages.tuning_plan import plan_cascade_encoder
 from sentilab.recipes.store import Store
 
 # Each member's weight has a Gaussian prior with this mean and precision.
@@ -27,7 +27,7 @@ def settings(config: Config) -> set[str]:
 
 
 @reads(settings)
-def pretrained(data: TokenizedData, config: Config, store: Store) -> Fitted:
+def pretrained(data: TokenizedData, config: Config, store: Store) -> FittedModel:
     """Fit the linear model, fine-tune the encoder, and join the two in a calibrated ensemble.
 
     The encoder gets a weight of 0 if the validation rows show that it adds nothing.
@@ -36,12 +36,14 @@ def pretrained(data: TokenizedData, config: Config, store: Store) -> Fitted:
     # The encoder trains first on the rows that the linear model is unsure of, so every row needs an
     # out-of-fold score.
     every_row = len(data.train) + len(data.val)
-    linear = fit_linear(data, config, store, held_out=every_row if data.task.exclusive else 0)
-    plan = plan_beside(linear, data, config, store, seconds_spent=time.monotonic() - started)
+    linear = fit_linear(data, config, store, held_out=every_row if data.task.is_single_label else 0)
+    plan = plan_cascade_encoder(
+        linear, data, config, store, seconds_spent=time.monotonic() - started
+    )
     encoder = fit_transformer(plan.data, config, plan.training, store)
     encoder = replace(encoder, record=encoder.record | plan.record)
 
-    members = stacked([linear, encoder], PRIORS, data)
+    members = stack_members([linear, encoder], PRIORS, data)
     if adds_nothing(members, linear, data):
         unused = replace(encoder, weights=[0.0, 0.0], is_calibrated=True)
         return fit_ensemble([linear, unused], data, config)

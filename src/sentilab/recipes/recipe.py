@@ -19,10 +19,12 @@ from sentilab.recipes.parent import Parent
 from sentilab.recipes.store import Store
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.task import Figures
+from sentilab.tasks.task import MetricFields
 from sentilab.training.state import Metrics
 
-BROKEN = "The model's outputs are NaN or infinite. Start again with a lower trainer.lr."
+BROKEN_MODEL_MESSAGE = (
+    "The model's outputs are NaN or infinite. Start again with a lower trainer.lr."
+)
 
 
 @dataclass(frozen=True)
@@ -75,13 +77,13 @@ class TokenizedData:
 
     def class_sizes(self) -> np.ndarray:
         """Return the number of training rows that have each label."""
-        return form_of(self.train.targets).sizes(self.train.targets, len(self.labels))
+        return form_of(self.train.targets).label_counts(self.train.targets, len(self.labels))
 
     def strata(self) -> np.ndarray:
         """Return each training row's stratum for a stratified split, such as its class."""
         return form_of(self.train.targets).strata(self.train.targets)
 
-    def losses_against(self, targets: np.ndarray) -> Callable[[Tensor], Tensor]:
+    def row_loss_function(self, targets: np.ndarray) -> Callable[[Tensor], Tensor]:
         """Return a function that maps logits to the task's loss on each row of `targets`."""
         return lambda logits: self.task.losses(logits, torch.from_numpy(targets), None, 0.0)
 
@@ -102,7 +104,7 @@ class TokenizedData:
         targets = np.concatenate([self.train.targets, self.val.targets])
         return self.weights * self.class_weights(config)[targets]
 
-    def resampled(self, rows: np.ndarray, seed: int) -> np.ndarray:
+    def resample_rows(self, rows: np.ndarray, seed: int) -> np.ndarray:
         """Return the indices `rows`, each repeated about as often as its row's weight says.
 
         This is systematic resampling. A row of weight 2 appears twice, and a row of weight 0.5
@@ -149,18 +151,18 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Fitted(ABC):
+class FittedModel(ABC):
     """A recipe returns this object, which holds the trained model and its validation results."""
 
     spec: ModelSpec
     model: nn.Module
     record: Record
-    val_figures: Figures
+    val_figures: MetricFields
     # If the model was refitted on the validation rows, these answers come from before the refit.
     val_answers: Answers | None
 
     @property
-    def metrics(self) -> Figures:
+    def metrics(self) -> MetricFields:
         """Return the fields of result.json that come from training and validation."""
         *_, last_stage = self.record.history.values()
         return self.val_figures | {
@@ -173,7 +175,7 @@ class Fitted(ABC):
         }
 
     @abstractmethod
-    def test(self, examples: Examples) -> tuple[Figures, Answers | None]:
+    def test(self, examples: Examples) -> tuple[MetricFields, Answers | None]:
         """Return the model's metrics on the test examples, and its answers if they have labels."""
 
 
@@ -190,19 +192,19 @@ def embedding_parameters(model: nn.Module) -> int | None:
     return sum(table.numel() for table in tables)
 
 
-Fit = Callable[[TokenizedData, Config, Store], Fitted]
+RecipeFunction = Callable[[TokenizedData, Config, Store], FittedModel]
 
 
 @dataclass(frozen=True)
 class Recipe:
     """A Recipe pairs the function that fits a model with the config keys that it reads."""
 
-    fit: Fit
+    fit: RecipeFunction
     # This returns the keys that `fit` reads, among model.*, trainer.*, steps.* and data.unlabeled.
     reads: Callable[[Config], set[str]]
 
 
-def reads(settings: set[str] | Callable[[Config], set[str]]) -> Callable[[Fit], Recipe]:
+def reads(settings: set[str] | Callable[[Config], set[str]]) -> Callable[[RecipeFunction], Recipe]:
     """Return a decorator that makes a fitting function a Recipe that reads these config keys.
 
     `settings` is a set of keys, or a function from a config to such a set. A user who sets another

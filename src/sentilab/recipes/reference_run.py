@@ -8,15 +8,15 @@ every extension.
 from dataclasses import dataclass
 
 from sentilab.config import Config, flatten, keys_like
-from sentilab.config.keys import as_word
+from sentilab.config.keys import format_override_value
 from sentilab.data.corpus import TrainingData
 from sentilab.data.tokens import TextTokenizer
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.recipes.preparation import class_shares, tokenize_data
-from sentilab.recipes.recipe import Fitted
-from sentilab.recipes.steps.ensembling import WHOLE, FittedMember, fit_ensemble, val_logits
-from sentilab.recipes.steps.training import stage_record
-from sentilab.recipes.steps.validation_curve import ValidationCurve
+from sentilab.recipes.recipe import FittedModel
+from sentilab.recipes.stages.ensembling import FULL_WEIGHTS, FittedMember, fit_ensemble, val_logits
+from sentilab.recipes.stages.training import stage_record
+from sentilab.recipes.stages.validation_curve import ValidationCurve
 from sentilab.recipes.store import Store
 from sentilab.runs.checkpoints import RunCheckpoints
 from sentilab.runs.spec import ModelSpec
@@ -68,7 +68,7 @@ def extensions_needed(config: Config, data: TrainingData) -> list[str]:
     """
     defaults = flatten(Config())
     needs = [
-        f"{key}={as_word(value)}"
+        f"{key}={format_override_value(value)}"
         for key, value in flatten(config).items()
         if (key, value) in BEYOND_THE_CORE.items()
         or (key not in CORE_KEYS and value != defaults[key])
@@ -89,7 +89,7 @@ class StoredRunFiles(RunFiles):
     store: Store
 
     @classmethod
-    def of(cls, data: TrainingData, config: Config, store: Store) -> "StoredRunFiles":
+    def create(cls, data: TrainingData, config: Config, store: Store) -> "StoredRunFiles":
         """Return the checkpoint and TensorBoard locations of the run that owns `store`."""
         return cls(store.file("train"), store.folder.tensorboard, data, config, store)
 
@@ -108,15 +108,15 @@ class StoredRunFiles(RunFiles):
             data.labels,
             data.name,
             config.task,
-            {"transformer": WHOLE},
+            {"transformer": FULL_WEIGHTS},
             class_shares=class_shares(data).tolist(),
             source_hashes=source_hashes(config.model),
         )
 
 
-def as_ensemble(
+def wrap_as_ensemble(
     trained: TrainedClassifier, data: TrainingData, config: Config, store: Store
-) -> Fitted:
+) -> FittedModel:
     """Wrap a lone classifier as an ensemble of one, and calibrate it on any validation rows."""
     tokenized = tokenize_data(data, config, trained.tokenizer, store)
     record = stage_record("train", trained.history, config.trainer)

@@ -9,7 +9,7 @@ from sentilab.data import demo, imdb
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.recipes.fast import fast
-from sentilab.recipes.ignored_settings import ignored_by_blocks
+from sentilab.recipes.ignored_settings import settings_ignored_by_blocks
 from sentilab.recipes.language_model import language_model
 from sentilab.recipes.linear import linear
 from sentilab.recipes.nbsvm import nbsvm
@@ -32,25 +32,25 @@ def recipe_for(config: Config) -> Recipe:
     """Return the recipe that `model.kind` names, or `language_model` for a task without labels."""
     if config.model.kind not in RECIPES:
         raise UserError(f"model.kind={config.model.kind} is not one of: {', '.join(RECIPES)}.")
-    return RECIPES[config.model.kind] if get_task(config.task).labelled else language_model
+    return RECIPES[config.model.kind] if get_task(config.task).has_labels else language_model
 
 
 def unused_settings(config: Config, splits: Splits) -> dict[str, str]:
     """Return each config key that has no effect on this run, mapped to the reason."""
-    unused = unused_with_data(config, splits.name, bool(splits.unlabeled))
+    unused = unused_settings_for_data(config, splits.name, bool(splits.unlabeled))
     # A denoising model's decoder reads the settings that a user's block might ignore.
     if not config.model.custom_blocks or config.task == DENOISING:
         return unused
-    return ignored_by_blocks(config.model) | unused
+    return settings_ignored_by_blocks(config.model) | unused
 
 
-def unused_with_data(config: Config, name: str, has_unlabeled: bool) -> dict[str, str]:
+def unused_settings_for_data(config: Config, name: str, has_unlabeled: bool) -> dict[str, str]:
     """Return the unused keys and their reasons, for the data set that is called `name`.
 
     Unlike `unused_settings`, this needs no rows and does not run the user's own blocks.
     """
     read = recipe_for(config).reads(config) | READ_BY_EVERY_RUN
-    if get_task(config.task).labelled:
+    if get_task(config.task).has_labels:
         read.add("steps.logit_adjustment")  # Every ensemble's decision rule reads this key.
     if not config.init_from and (config.tokenizer.auto or config.tokenizer.name == "trained"):
         read.add("data.unlabeled")  # A new vocabulary is learned from the unlabeled texts too.

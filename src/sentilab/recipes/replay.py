@@ -18,7 +18,7 @@ from sentilab.data.labels import label_key
 from sentilab.data.seen import NOTHING_SEEN, Role
 from sentilab.errors import UserError
 from sentilab.recipes.store import Store
-from sentilab.runs.folder import run_around
+from sentilab.runs.folder import enclosing_run
 from sentilab.runs.lineage import splits_of
 
 log = logging.getLogger(__name__)
@@ -41,13 +41,13 @@ def parents_rows(config: Config, data: TrainingData, store: Store) -> Rows:
         for rows in _ancestor_rows(str(config.init_from), data.labels, config.task):
             old += rows
         # An old row is dropped if the new data has its text too, so that the new label counts.
-        new = NOTHING_SEEN.adding(data.train + data.val, Role.TRAINED)
+        new = NOTHING_SEEN.with_rows(data.train + data.val, Role.TRAINED)
         others = np.flatnonzero(new.roles_of(old) == Role.NEW)
         count = max(REPLAYED_ROWS, REPLAYED_PER_NEW_ROW * len(data.train))
         rows = old.take(np.sort(np.random.default_rng(config.seed).permutation(others)[:count]))
         return {"texts": rows.texts, "targets": rows.targets.tolist()}
 
-    stored = store.once("parents_rows", choose_rows)
+    stored = store.compute_once("parents_rows", choose_rows)
     if stored["texts"]:
         log.info("Training on %s of the earlier model's rows too.", f"{len(stored['texts']):,}")
     return Rows(stored["texts"], np.array(stored["targets"], dtype=data.train.targets.dtype))
@@ -60,7 +60,7 @@ def _ancestor_rows(parent: str | None, labels: list[str], task: str) -> Iterator
     """
     numbers = {label_key(label): number for number, label in enumerate(labels)}
     visited = set()
-    while parent and (run := run_around(Path(parent))) and run not in visited:
+    while parent and (run := enclosing_run(Path(parent))) and run not in visited:
         visited.add(run)
         result = run.read_result()
         config = result.config
@@ -72,7 +72,7 @@ def _ancestor_rows(parent: str | None, labels: list[str], task: str) -> Iterator
             splits = splits_of(result, run)
             rows = splits.train + splits.val if config.steps.refit else splits.train
             renumbered = np.array([numbers[label_key(label)] for label in splits.labels])
-            yield rows.renumbered(renumbered, len(labels))
+            yield rows.renumber(renumbered, len(labels))
         parent = config.init_from if config.init_weights and config.init_labels else None
 
 

@@ -53,7 +53,7 @@ class Store:
             for callback in self.callbacks
         ]
 
-    def once(self, stage: str, compute: Callable[[], Any]) -> Any:
+    def compute_once(self, stage: str, compute: Callable[[], Any]) -> Any:
         """Return the stage's stored result, after calling `compute` if none is stored yet.
 
         In a run with several processes, only the leader computes the result. All receive it.
@@ -77,4 +77,4 @@ class Store:
             log.info("%s: done in %.0f s", stage, time.monotonic() - started)
             return tensors
 
-        return self.once(stage, compute_with_seed)
+        return self.compute_once(stage, compute_with_seed)

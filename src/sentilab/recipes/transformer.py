@@ -7,18 +7,18 @@ analysis (LSA), other tasks, and starting from an earlier model's weights.
 from pathlib import Path
 
 from sentilab.config import Config
-from sentilab.recipes.recipe import Fitted, TokenizedData, reads
-from sentilab.recipes.steps.ensembling import fit_ensemble
-from sentilab.recipes.steps.transformer_member import fit_transformer, transformer_settings
-from sentilab.recipes.steps.tuning_plan import plan_alone
+from sentilab.recipes.recipe import FittedModel, TokenizedData, reads
+from sentilab.recipes.stages.ensembling import fit_ensemble
+from sentilab.recipes.stages.transformer_member import fit_transformer, transformer_settings
+from sentilab.recipes.stages.tuning_plan import plan_lone_encoder
 from sentilab.recipes.store import Store
 from sentilab.runs.lineage import has_published_weights
 
 
 @reads(transformer_settings)
-def transformer(data: TokenizedData, config: Config, store: Store) -> Fitted:
+def transformer(data: TokenizedData, config: Config, store: Store) -> FittedModel:
     """Train or fine-tune one Transformer, and return it as a calibrated ensemble of one member."""
     training = config.trainer
     if config.init_from and has_published_weights(Path(config.init_from), config.model):
-        training = plan_alone(data, config, store).training
+        training = plan_lone_encoder(data, config, store).training
     return fit_ensemble([fit_transformer(data, config, training, store)], data, config)

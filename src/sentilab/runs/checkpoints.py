@@ -15,11 +15,11 @@ from torch import Tensor, nn
 
 from sentilab.errors import UserError
 from sentilab.runs.migrations import migrate
-from sentilab.runs.packed_tensors import unpacked
+from sentilab.runs.packed_tensors import unpack_tensors
 from sentilab.runs.spec import ModelSpec
 from sentilab.training.checkpoint_format import CheckpointFormat, State
-from sentilab.utils.devices import own_generators
-from sentilab.utils.stored_files import reading
+from sentilab.utils.devices import preserve_random_state
+from sentilab.utils.stored_files import explain_read_errors
 
 FINISHED = "finished"  # Under this key, a run's last checkpoint also holds its finished model.
 
@@ -36,7 +36,7 @@ class RunCheckpoints(CheckpointFormat):
         super().write(path, state)
 
     def read(self, path: Path) -> State:
-        with reading(path):
+        with explain_read_errors(path):
             return migrate("checkpoint", super().read(path), path)
 
 
@@ -50,7 +50,7 @@ def read_state(path: Path) -> State:
     return RunCheckpoints().read(path)
 
 
-def spec_in(state: dict[str, Any]) -> ModelSpec:
+def spec_from_state(state: dict[str, Any]) -> ModelSpec:
     """Return the spec of the model in a checkpoint's state."""
     return ModelSpec.from_description(state["spec"], Tokenizer.from_str(state["tokenizer"]))
 
@@ -65,10 +65,10 @@ def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
         raise UserError(
             f"{path} holds no classifier or language model. Use the run's checkpoints/train.pt."
         )
-    with reading(path), own_generators():
+    with explain_read_errors(path), preserve_random_state():
         if finished := state.get(FINISHED):
-            state |= {"spec": finished["spec"], "model": unpacked(finished["model"])}
-        spec = spec_in(state)
+            state |= {"spec": finished["spec"], "model": unpack_tensors(finished["model"])}
+        spec = spec_from_state(state)
         spec.is_midway = not finished and state["step"] != "parent"
         model = spec.build_stored(path)
         # Pretraining has a layer of its own, which is no part of the model.
@@ -90,7 +90,7 @@ def add_finished_model(path: Path, spec: ModelSpec, weights: dict[str, Tensor]) 
     write_state(path, state | {FINISHED: {"spec": spec.describe(), "model": shared}})
 
 
-def copy_unfinished(source: str, target: str) -> None:
+def copy_without_finished_model(source: str, target: str) -> None:
     """Copy a file of a run's checkpoints folder, without the finished model if it holds one."""
     state = read_state(Path(source)) if source.endswith(".pt") else {}
     if state.pop(FINISHED, None):

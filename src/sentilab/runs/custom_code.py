@@ -20,7 +20,7 @@ _allowed: ContextVar[frozenset[str]] = ContextVar("allowed", default=frozenset()
 
 
 @contextmanager
-def allowing_code(names: bool | Collection[str]) -> Iterator[None]:
+def allow_custom_code(names: bool | Collection[str]) -> Iterator[None]:
     """Allow the named classes to be imported within the `with` block.
 
     True allows any class, and False adds none. Classes that are already allowed stay allowed.
@@ -47,7 +47,7 @@ def require_permission(config: ModelConfig | Config, source: object) -> None:
         )
 
 
-def remember_as_typed(config: Config) -> None:
+def trust_custom_classes(config: Config) -> None:
     """Record in the cache that the user trusts the custom classes in a config that they typed.
 
     A run that began on this machine can then be resumed without --allow-code.
@@ -61,7 +61,7 @@ def require_permission_to_resume(config: Config, run: object) -> None:
 
     The cache knows the classes that the user has already trained with on this machine.
     """
-    with allowing_code([name for name in config.custom_classes if _trust_file(name).exists()]):
+    with allow_custom_code([name for name in config.custom_classes if _trust_file(name).exists()]):
         require_permission(config, run)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from sentilab.runs.formats import as_json, checksum, read_checked, reading_json
+from sentilab.runs.formats import as_json, checksum, open_stored_json, read_with_checksum
 from sentilab.runs.migrations import migrate
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils import extras
-from sentilab.utils.stored_files import reading
+from sentilab.utils.stored_files import explain_read_errors
 
 GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
 DESCRIPTION = "export.json"
@@ -46,18 +46,18 @@ def load_export(folder: Path) -> tuple[ModelSpec, Any]:
 
     stored = {}
     if (folder / DESCRIPTION).exists():
-        with reading_json("export", folder / DESCRIPTION) as description:
+        with open_stored_json("export", folder / DESCRIPTION) as description:
             stored = description
 
     def content(name: str) -> bytes:
-        return read_checked(folder / name, stored.get("checksums", {}).get(name))
+        return read_with_checksum(folder / name, stored.get("checksums", {}).get(name))
 
-    with reading(folder / TOKENIZER):
+    with explain_read_errors(folder / TOKENIZER):
         backend = Tokenizer.from_str(content(TOKENIZER).decode())
         backend.no_padding()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
-    with reading(folder / GRAPH):
+    with explain_read_errors(folder / GRAPH):
         graph = content(GRAPH)
         # A graph above 2 GB keeps its weights in a separate file.
         has_data_file = (folder / f"{GRAPH}.data").exists()
@@ -69,7 +69,7 @@ def load_export(folder: Path) -> tuple[ModelSpec, Any]:
         metadata = session.get_modelmeta().custom_metadata_map
         labels = json.loads(metadata["labels"])
         stored = stored or migrate("export", metadata | {"labels": labels}, folder / GRAPH)
-    with reading(folder / DESCRIPTION):
+    with explain_read_errors(folder / DESCRIPTION):
         spec = ModelSpec.from_description(stored, backend)
         spec.check_labels()
         if len(spec.labels) != len(labels):

@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from sentilab.config import Config, flatten, with_values
-from sentilab.errors import Damaged, UserError
+from sentilab.errors import DamagedFile, UserError
 from sentilab.runs.portable_paths import without_private_folders
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import read_answers
@@ -26,7 +26,7 @@ from sentilab.utils.files import OUTPUTS, PARTIAL, short_path
 
 RESULT = "result.json"
 # These keys may change when a run is resumed, as when it moves from a GPU machine to a laptop.
-MOVABLE = ("trainer.device", "trainer.devices")
+MOVABLE_KEYS = ("trainer.device", "trainer.devices")
 log = logging.getLogger(__name__)
 
 
@@ -86,9 +86,11 @@ class RunFolder:
             raise UserError(f"{self} is not a run folder: it has no {RESULT}.")
         try:
             return Result.read(self.result)
-        except Damaged as error:
+        except DamagedFile as error:
             usable = f" Its model is in {short_path(self.model)}." if self.model.is_dir() else ""
-            raise Damaged(f"{error} The run's settings and figures are lost.{usable}") from error
+            raise DamagedFile(
+                f"{error} The run's settings and figures are lost.{usable}"
+            ) from error
 
     def is_finished(self) -> bool:
         return self.result.exists() and self.read_result().status == "finished"
@@ -100,16 +102,16 @@ class RunFolder:
     def read_predictions(self, split: str = "test") -> Answers:
         """Return the run's stored answers on its "test" or its "val" rows."""
         labelled_task(task := self.read_result().task, self.path)
-        with self.offering_repair():
+        with self.offer_repair():
             return read_answers(self.predictions_on(split), task)
 
     @contextmanager
-    def offering_repair(self) -> Iterator[None]:
+    def offer_repair(self) -> Iterator[None]:
         """Add advice on repairing this run to any Damaged error from the `with` block."""
         try:
             yield
-        except Damaged as error:
-            raise Damaged(f"{error} {self._repair_advice()}") from error
+        except DamagedFile as error:
+            raise DamagedFile(f"{error} {self._repair_advice()}") from error
 
     def _repair_advice(self) -> str:
         """Return the advice on how to rebuild this run's damaged files."""
@@ -144,7 +146,7 @@ class RunFolder:
             return None
         result = self.read_result()
         old, new = flatten(result.config), flatten(with_rules_of(result.config, config))
-        changed = [key for key in new if old[key] != new[key] and key not in MOVABLE]
+        changed = [key for key in new if old[key] != new[key] and key not in MOVABLE_KEYS]
         if changed:
             examples = "; ".join(f"{key} is {old[key]}, not {new[key]}" for key in changed[:3])
             raise UserError(
@@ -153,7 +155,7 @@ class RunFolder:
         return result
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def hold_lock(self) -> Iterator[None]:
         """Lock the folder for training, and delete any partly written files in it.
 
         If another process holds the lock, this raises UserError. The operating system frees the
@@ -172,7 +174,7 @@ class RunFolder:
             yield
 
     @contextmanager
-    def logging(self) -> Iterator[None]:
+    def log_to_file(self) -> Iterator[None]:
         """Copy log messages to train.log during the `with` block, and any error that ends it."""
         handler = logging.FileHandler(self.log, encoding="utf-8")
         handler.setFormatter(_SharedLogFormatter("%(asctime)s %(message)s"))
@@ -196,7 +198,7 @@ def with_rules_of(stored: Config, config: Config) -> Config:
     return with_values(config, {"data.rules_version": version})
 
 
-def run_around(path: Path) -> RunFolder | None:
+def enclosing_run(path: Path) -> RunFolder | None:
     """Return the run folder that `path` belongs to, or None if it belongs to no run.
 
     `path` may be the run folder itself, its model or checkpoints folder, or a file in either.

@@ -13,44 +13,44 @@ from pathlib import Path
 
 import numpy as np
 
-from sentilab.errors import Damaged
+from sentilab.errors import DamagedFile
 from sentilab.runs.migrations import VERSIONS, Stored, migrate
-from sentilab.utils.stored_files import check_archive, reading
+from sentilab.utils.stored_files import check_archive, explain_read_errors
 
 
-def versioned(kind: str, content: Stored) -> Stored:
+def add_version(kind: str, content: Stored) -> Stored:
     """Return the content with the current `format_version` of its kind added."""
     return {"format_version": VERSIONS[kind], **content}
 
 
 def as_json(kind: str, content: Stored) -> str:
     """Return the content and its format version as JSON text."""
-    return json.dumps(versioned(kind, content), indent=2, ensure_ascii=False) + "\n"
+    return json.dumps(add_version(kind, content), indent=2, ensure_ascii=False) + "\n"
 
 
 @contextmanager
-def reading_json(kind: str, path: Path) -> Iterator[Stored]:
+def open_stored_json(kind: str, path: Path) -> Iterator[Stored]:
     """Yield a JSON file's content in the current format.
 
     An error within the `with` block, such as a missing key, is reported as damage to the file.
     """
-    with reading(path):
+    with explain_read_errors(path):
         yield migrate(kind, json.loads(path.read_bytes()), path)
 
 
 def as_npz(kind: str, arrays: Stored) -> bytes:
     """Return the arrays and their format version as the bytes of an .npz file."""
-    np.savez(buffer := io.BytesIO(), **versioned(kind, arrays))
+    np.savez(buffer := io.BytesIO(), **add_version(kind, arrays))
     return buffer.getvalue()
 
 
 @contextmanager
-def reading_npz(kind: str, path: Path) -> Iterator[Stored]:
+def open_stored_npz(kind: str, path: Path) -> Iterator[Stored]:
     """Yield an .npz file's arrays in the current format.
 
     An error within the `with` block, such as a missing key, is reported as damage to the file.
     """
-    with reading(path):
+    with explain_read_errors(path):
         check_archive(path)
         with np.load(path) as arrays:
             yield migrate(kind, dict(arrays), path)
@@ -61,13 +61,13 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def read_checked(path: Path, expected: str | None) -> bytes:
+def read_with_checksum(path: Path, expected: str | None) -> bytes:
     """Return a file's bytes, or raise Damaged if their checksum is not the `expected` one.
 
     If `expected` is None, nothing is checked.
     """
-    with reading(path):
+    with explain_read_errors(path):
         content = path.read_bytes()
     if expected is not None and checksum(content) != expected:
-        raise Damaged(f"{path} is damaged or is another model's: its checksum does not match.")
+        raise DamagedFile(f"{path} is damaged or is another model's: its checksum does not match.")
     return content

@@ -6,8 +6,8 @@ from pathlib import Path
 from sentilab.config import Config, from_dict
 from sentilab.config.schema import SearchConfig
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.formats import reading_json
-from sentilab.runs.portable_paths import located
+from sentilab.runs.formats import open_stored_json
+from sentilab.runs.portable_paths import with_absolute_paths
 from sentilab.runs.result import Result
 
 BASELINE = "baseline"  # A ladder's baseline job has this in place of a rung's name.
@@ -32,7 +32,7 @@ class Job:
     name: str = ""  # In a sweep, this says what sets the job apart from the others.
 
     @classmethod
-    def behind(cls, result: Result, run: RunFolder) -> "Job":
+    def from_result(cls, result: Result, run: RunFolder) -> "Job":
         """Return the job that began a run, rebuilt from the run's result."""
         return cls(
             result.config,
@@ -54,6 +54,6 @@ class Job:
 
 def read_jobs(sweep: RunFolder) -> list[Job]:
     """Return the jobs that a sweep's jobs.json lists."""
-    with reading_json("sweep", sweep.sweep_jobs) as stored:
-        jobs = (located(job, sweep.path) for job in stored["jobs"])
+    with open_stored_json("sweep", sweep.sweep_jobs) as stored:
+        jobs = (with_absolute_paths(job, sweep.path) for job in stored["jobs"])
         return [from_dict(Job, job | {"folder": sweep.path}) for job in jobs]

@@ -13,15 +13,15 @@ from sentilab.config import Config, ModelConfig
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.seen import NO_RECORD, NOTHING_SEEN, Role, SeenTexts
 from sentilab.data.splits import Splits, load_splits
-from sentilab.errors import Damaged, UserError
-from sentilab.published.source import Published, is_published
-from sentilab.runs.folder import RunFolder, run_around
+from sentilab.errors import DamagedFile, UserError
+from sentilab.published.source import PublishedModel, is_published
+from sentilab.runs.folder import RunFolder, enclosing_run
 from sentilab.runs.job import Job
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import SEEN, read_seen
 from sentilab.tasks import get_task
 
-INCOMPLETE = (
+INCOMPLETE_RECORD = (
     "Some rows that this model or an ancestor has trained on cannot be recognised: "
     "that model holds no record of them, and its data has changed or is missing."
 )
@@ -31,7 +31,7 @@ class DataChanged(UserError):
     """This error says that a run's data differs from the data that the run began with."""
 
 
-def seen_in_fit(
+def texts_seen_after_fit(
     config: Config, data: TrainingData, inherited: SeenTexts, refitted: bool
 ) -> SeenTexts:
     """Return all the texts that a model will have seen once it is trained on `data`.
@@ -41,11 +41,11 @@ def seen_in_fit(
     """
     seen = inherited if config.init_weights else NOTHING_SEEN
     for rows in (data.train, Rows.without_labels(data.unlabeled)):
-        seen = seen.adding(rows, Role.TRAINED)
-    return seen.adding(data.val, Role.TRAINED if refitted else Role.VALIDATED)
+        seen = seen.with_rows(rows, Role.TRAINED)
+    return seen.with_rows(data.val, Role.TRAINED if refitted else Role.VALIDATED)
 
 
-def seen_by(path: Path) -> SeenTexts:
+def texts_seen_by(path: Path) -> SeenTexts:
     """Return the texts that the model at `path` has seen.
 
     `path` names a run, or a model inside or outside a run. If a run has no full record of its
@@ -53,8 +53,8 @@ def seen_by(path: Path) -> SeenTexts:
     """
     # A published encoder has seen no labels. A published classifier's training rows are unknown.
     if is_published(path):
-        return NO_RECORD if Published(path).labels else NOTHING_SEEN
-    run = run_around(path)
+        return NO_RECORD if PublishedModel(path).labels else NOTHING_SEEN
+    run = enclosing_run(path)
     file = (run.model if run else path) / SEEN
     seen = read_seen(file) if file.exists() else NO_RECORD
     if run is None:
@@ -66,13 +66,15 @@ def seen_by(path: Path) -> SeenTexts:
         if seen is NO_RECORD or lacks_groups:
             # The record stays incomplete if the data cannot be read.
             seen = replace(seen, complete=False)
-            splits, inherited = splits_of(result, run), seen_by_ancestors(config, run)
-            seen = seen_in_fit(config, splits.without_test(), inherited, config.steps.refit)
-            seen = seen.adding(splits.held_out, Role.TESTED)
+            splits, inherited = splits_of(result, run), texts_seen_by_ancestors(config, run)
+            seen = texts_seen_after_fit(
+                config, splits.without_test(), inherited, config.steps.refit
+            )
+            seen = seen.with_rows(splits.held_out, Role.TESTED)
     return seen
 
 
-def seen_by_ancestors(config: Config, run: RunFolder | None = None) -> SeenTexts:
+def texts_seen_by_ancestors(config: Config, run: RunFolder | None = None) -> SeenTexts:
     """Return the texts that a run's ancestors have seen.
 
     A run that has begun has its own copy of this record, so its parent may be moved or deleted.
@@ -82,14 +84,14 @@ def seen_by_ancestors(config: Config, run: RunFolder | None = None) -> SeenTexts
     parent = Path(config.init_from) if config.init_from else None
     if run and parent == run.path.resolve():  # The run was moved into its parent's place.
         return NO_RECORD
-    return seen_by(parent) if parent else NOTHING_SEEN
+    return texts_seen_by(parent) if parent else NOTHING_SEEN
 
 
 def has_published_weights(path: Path, model: ModelConfig) -> bool:
     """Return whether the model at `path` is a published model or was trained from one."""
     visited = set()  # A run that was moved into its parent's place would cause an endless loop.
-    with suppress(Damaged):
-        while (run := run_around(path)) and run not in visited:
+    with suppress(DamagedFile):
+        while (run := enclosing_run(path)) and run not in visited:
             visited.add(run)
             result = run.read_result()
             if not (result.config.init_from and result.config.init_weights):
@@ -107,7 +109,7 @@ def splits_of(result: Result, run: RunFolder, only: str | None = None) -> Splits
 
     If `only` names a split, the other splits are not compared.
     """
-    splits = load_rows(Job.behind(result, run))
+    splits = load_rows(Job.from_result(result, run))
     require_same_data(result, run, splits, only)
     return splits
 
@@ -115,9 +117,9 @@ def splits_of(result: Result, run: RunFolder, only: str | None = None) -> Splits
 def load_rows(job: Job) -> Splits:
     """Read and split a job's data, taking account of its ancestors' texts and labels."""
     config, run = job.config, job.run if job.folder else None
-    avoided = seen_by_ancestors(config, run) if job.avoids_seen_rows else NOTHING_SEEN
+    avoided = texts_seen_by_ancestors(config, run) if job.avoids_seen_rows else NOTHING_SEEN
     known = parents_labels(config, run)
-    return load_splits(config.data, get_task(config.task).labelled, avoided, known)
+    return load_splits(config.data, get_task(config.task).has_labels, avoided, known)
 
 
 def parents_labels(config: Config, run: RunFolder | None = None) -> list[str]:
@@ -127,14 +129,14 @@ def parents_labels(config: Config, run: RunFolder | None = None) -> list[str]:
     """
     if not (config.init_from and config.init_weights and config.init_labels):
         return []
-    parent = run_around(Path(config.init_from))
+    parent = enclosing_run(Path(config.init_from))
     for source in filter(None, (run, parent)):
         with suppress(UserError):  # There may be no result yet, or it may be damaged.
             return source.read_result().labels
     # This import needs torch, so it waits until no result can give the labels.
-    from sentilab.runs.loading import load_any
+    from sentilab.runs.loading import load_any_model
 
-    return load_any(Path(config.init_from))[0].labels
+    return load_any_model(Path(config.init_from))[0].labels
 
 
 def require_same_data(

@@ -9,10 +9,10 @@ from torch import nn
 
 from sentilab.config import Config
 from sentilab.data.tokens import TextTokenizer
-from sentilab.errors import Damaged, UserError
-from sentilab.published.source import Published, is_published
+from sentilab.errors import DamagedFile, UserError
+from sentilab.published.source import PublishedModel, is_published
 from sentilab.runs.checkpoints import load_checkpoint_model
-from sentilab.runs.folder import RunFolder, run_around
+from sentilab.runs.folder import RunFolder, enclosing_run
 from sentilab.runs.saved_model import CONFIG, WEIGHTS, load_model
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils.files import short_path
@@ -20,34 +20,34 @@ from sentilab.utils.files import short_path
 log = logging.getLogger(__name__)
 
 
-def load_any(path: Path) -> tuple[ModelSpec, nn.Module]:
+def load_any_model(path: Path) -> tuple[ModelSpec, nn.Module]:
     """Return the spec and the model that a path names.
 
     The path may name a run, a model folder, a checkpoint, or a published model's folder or hub id.
     """
     if is_published(path):
         return _load_published(path)
-    run = run_around(path)
+    run = enclosing_run(path)
     if run and path.parent.name != run.checkpoints.name:
-        with run.offering_repair():
+        with run.offer_repair():
             return _load_from_run(path, run)
     try:
         return _load(path)
-    except Damaged as error:
-        raise Damaged(f"{error} {_damage_advice(run)}") from error
+    except DamagedFile as error:
+        raise DamagedFile(f"{error} {_damage_advice(run)}") from error
 
 
 def _load_published(path: Path) -> tuple[ModelSpec, nn.Module]:
     """Load a published model's weights into sentilab's own blocks."""
     from sentilab.published.weights import assign_weights, read_tokenizer, read_weights
 
-    source = Published(path)
-    if source.other_head:
+    source = PublishedModel(path)
+    if source.unsupported_head:
         log.warning(
             "%s has a %s head, which is not loaded. Only the layers below it can be used, "
             "with init_from.",
             path,
-            source.other_head,
+            source.unsupported_head,
         )
     weights = read_weights(source)
     tokenizer = TextTokenizer(read_tokenizer(source), source.max_length, "head", keep_padding=False)
@@ -104,6 +104,6 @@ def config_of_model(path: Path, child: Config) -> Config:
     The model gives the task, the model settings and `data.max_length`. The tokenizer and the other
     data settings come from `child`, the config of the run that starts from this model.
     """
-    spec, _ = load_any(path)
+    spec, _ = load_any_model(path)
     data = replace(child.data, max_length=spec.tokenizer.max_length)
     return Config(data=data, tokenizer=child.tokenizer, model=spec.config, task=spec.task)

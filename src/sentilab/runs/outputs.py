@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sentilab.config import DataConfig, Paths
 from sentilab.errors import UserError
-from sentilab.readers.paths import files_in, names_in
+from sentilab.readers.paths import expand_paths, files_in
 from sentilab.runs.folder import RunFolder, runs_under
 
 WEIGHT_FILES = ("model.safetensors", "model.onnx")
@@ -46,7 +46,7 @@ def check_writable(target: Path, overwrite: bool) -> None:
         raise UserError(f"{target} exists. Add --overwrite to replace it, or write elsewhere.")
 
 
-def training_data(model: Path) -> list[DataConfig]:
+def training_data_configs(model: Path) -> list[DataConfig]:
     """Return the data config of the run that holds a model or a checkpoint.
 
     For a sweep's folder, the list has the data config of each run. For a model outside any run, the
@@ -77,7 +77,7 @@ def _belongs_to_run_or_model(file: Path) -> bool:
 def _files_of(paths: Paths) -> Iterator[Path]:
     """Yield each existing file that the paths name, including the files in named folders."""
     with suppress(UserError):  # A glob pattern may match nothing.
-        for path in map(Path, names_in(paths) if paths else []):
+        for path in map(Path, expand_paths(paths) if paths else []):
             if path.is_dir():
                 yield from (path / name for name in files_in(path))
             elif path.exists():

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-LARGE = 4096  # A tensor with fewer elements is not worth packing.
+MIN_PACKED_ELEMENTS = 4096  # A tensor with fewer elements is not worth packing.
 SUFFIX = ".packed"
 
 
@@ -22,7 +22,7 @@ def as_multiples(tensor: Tensor) -> tuple[Tensor, float] | None:
     The integers have at most 16 bits, and the unit is a power of two. The result is None if there
     are no such integers, or if the tensor is small or not float32.
     """
-    if tensor.dtype != torch.float32 or tensor.numel() < LARGE:
+    if tensor.dtype != torch.float32 or tensor.numel() < MIN_PACKED_ELEMENTS:
         return None
     unit = 2.0 ** (int(torch.frexp(tensor.abs().max()).exponent) - 15)
     integers = (tensor / unit).to(torch.int16)
@@ -35,7 +35,7 @@ def as_multiples(tensor: Tensor) -> tuple[Tensor, float] | None:
     return integers.to(torch.int8 if integers.abs().max() < 128 else torch.int16), unit * common
 
 
-def packed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def pack_tensors(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     """Return the tensors by name, with those that compress well replaced by their packed bytes.
 
     A packed tensor's name ends in ".packed". Its bytes are a JSON header line, followed by the
@@ -46,14 +46,16 @@ def packed(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         if multiples := as_multiples(tensor):
             integers, unit = multiples
             stored[name + SUFFIX] = _deflate(integers.numpy(), unit)
-        elif tensor.dtype == torch.int64 and tensor.ndim == 1 and len(tensor) >= LARGE:
+        elif (
+            tensor.dtype == torch.int64 and tensor.ndim == 1 and len(tensor) >= MIN_PACKED_ELEMENTS
+        ):
             stored[name + SUFFIX] = _deflate(np.diff(tensor.numpy(), prepend=0), None)
         else:
             stored[name] = tensor
     return stored
 
 
-def unpacked(stored: dict[str, Tensor]) -> dict[str, Tensor]:
+def unpack_tensors(stored: dict[str, Tensor]) -> dict[str, Tensor]:
     """Return the original tensors from a dictionary in which some may be packed."""
     return {
         name.removesuffix(SUFFIX): _inflate(tensor) if name.endswith(SUFFIX) else tensor

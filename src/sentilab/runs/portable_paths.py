@@ -31,7 +31,7 @@ def without_private_folders(text: str) -> str:
     return text
 
 
-def relative_to(folder: Path, name: str) -> str:
+def stored_path(folder: Path, name: str) -> str:
     """Return an absolute path in the form in which the records in `folder` store it.
 
     The form starts with "./", "../" or "~/" where possible. A name that is no absolute path, such
@@ -48,18 +48,18 @@ def relative_to(folder: Path, name: str) -> str:
     return relative if relative.startswith("../") else f"./{relative}"
 
 
-def portable(record: Stored, folder: Path) -> Stored:
+def with_relative_paths(record: Stored, folder: Path) -> Stored:
     """Return a result, a job or a search with its config's paths relative to `folder`.
 
     If any path changes, this also writes the folder's location to the ORIGIN file.
     """
-    stored = _with_paths(record, lambda name: relative_to(folder, name))
+    stored = _with_paths(record, lambda name: stored_path(folder, name))
     if stored != record:
         write_atomically(folder / ORIGIN, os.fsencode(folder.resolve()))
     return stored
 
 
-def located(record: Stored, folder: Path) -> Stored:
+def with_absolute_paths(record: Stored, folder: Path) -> Stored:
     """Return a record that was read from `folder` with its config's paths made absolute.
 
     A path that does not exist is also tried from the location where the folder was written.
@@ -84,10 +84,10 @@ def _with_paths(record: Stored, convert: Callable[[str], str]) -> Stored:
         section, _, name = key.rpartition(".")
         values = record["config"][section] if section else record["config"]
         if values.get(name):
-            values[name] = each_path(convert, values[name])
+            values[name] = convert_paths(convert, values[name])
     return record
 
 
-def each_path(convert: Callable[[str], str], paths: Paths) -> Paths:
+def convert_paths(convert: Callable[[str], str], paths: Paths) -> Paths:
     """Apply `convert` to a setting that holds one path or a list of paths."""
     return convert(paths) if isinstance(paths, str) else [*map(convert, paths)]

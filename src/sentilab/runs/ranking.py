@@ -41,7 +41,7 @@ def settings_of(result: Result) -> dict[str, Any]:
     return choices | {key: value for key, value in every.items() if key not in IGNORED_KEYS}
 
 
-def by_setting(results: Results) -> list[Results]:
+def group_by_setting(results: Results) -> list[Results]:
     """Group the runs whose code, data and config agree in all but the seeds."""
     groups: dict[object, Results] = defaultdict(dict)
     # Each data.seed gives other fingerprints, so the versions of the data are numbered per seed.
@@ -96,16 +96,19 @@ def why_rows_cannot_rank(results: Sequence[Result]) -> str | None:
             f"Not ranked: a winner needs {ENOUGH_ROWS} validation rows, and some runs have only "
             f"{min(counts)}. Raise data.val_size, or use data.folds=5."
         )
-    settings = by_setting({RunFolder(Path(str(n))): one for n, one in enumerate(results)})
+    settings = group_by_setting({RunFolder(Path(str(n))): one for n, one in enumerate(results)})
     return OTHER_ROWS if have_different_rows(settings, "val") else None
 
 
 def have_different_rows(settings: Sequence[Results], split: str) -> bool:
     """Return whether the settings were not all measured on the same rows of a split."""
-    return len({frozenset(rows_of(one, split) for one in runs.values()) for runs in settings}) > 1
+    return (
+        len({frozenset(rows_fingerprint(one, split) for one in runs.values()) for runs in settings})
+        > 1
+    )
 
 
-def rows_of(result: Result, split: str) -> str:
+def rows_fingerprint(result: Result, split: str) -> str:
     """Return the fingerprint of a split's rows.
 
     With cross-validation, the fingerprint of "val" is that of the training rows.
@@ -126,7 +129,7 @@ def _scale_of(result: Result) -> object:
     return repr([result.task, config.tokenizer, texts, masking, result.retired_settings])
 
 
-def standing(results: Iterable[Result], metric: str) -> tuple[float, float]:
+def ranking_key(results: Iterable[Result], metric: str) -> tuple[float, float]:
     """Return a sort key for a group of runs, in which higher is better.
 
     The key compares the mean validation metric. The mean validation loss breaks a tie.
@@ -141,7 +144,7 @@ def best_run(results: Results, metric: str) -> RunFolder:
 
     Only runs that have the same validation rows as that setting's first run are compared.
     """
-    best = max(by_setting(results), key=lambda group: standing(group.values(), metric))
-    rows = rows_of(next(iter(best.values())), "val")
-    comparable = (run for run in best if rows_of(best[run], "val") == rows)
-    return max(comparable, key=lambda run: standing([best[run]], metric))
+    best = max(group_by_setting(results), key=lambda group: ranking_key(group.values(), metric))
+    rows = rows_fingerprint(next(iter(best.values())), "val")
+    comparable = (run for run in best if rows_fingerprint(best[run], "val") == rows)
+    return max(comparable, key=lambda run: ranking_key([best[run]], metric))

@@ -9,7 +9,7 @@ from sentilab.metrics import METRICS, SIGNIFICANCE, formatted
 from sentilab.runs.result import Result
 from sentilab.tasks import labelled_task
 
-NO_BETTER = (
+NO_BETTER_THAN_BASELINE = (
     "On the test rows, the model is not clearly better than giving every text the same answer. "
     "Check that the right columns were read, and that there are enough rows."
 )

@@ -10,13 +10,13 @@ from typing import Any
 from sentilab.config import Config, flatten, from_dict
 from sentilab.config.schema import VERBATIM_KEYS
 from sentilab.runs.code_version import CodeVersion
-from sentilab.runs.formats import as_json, reading_json
+from sentilab.runs.formats import as_json, open_stored_json
 from sentilab.runs.migrations import VERSIONS
 from sentilab.runs.portable_paths import (
     PATH_KEYS,
-    located,
-    portable,
-    relative_to,
+    stored_path,
+    with_absolute_paths,
+    with_relative_paths,
     without_private_folders,
 )
 from sentilab.utils.files import write_atomically
@@ -221,13 +221,13 @@ class Result:
             overrides=[*map(without_private_folders, self.overrides)],
             flags=[*map(without_private_folders, self.flags)],
             resolved={
-                key: relative_to(path.parent, value) if key in PATH_KEYS and value else value
+                key: stored_path(path.parent, value) if key in PATH_KEYS and value else value
                 for key, value in self.resolved.items()
             },
         )
-        write_atomically(path, as_json("result", portable(asdict(shared), path.parent)))
+        write_atomically(path, as_json("result", with_relative_paths(asdict(shared), path.parent)))
 
     @classmethod
     def read(cls, path: Path) -> "Result":
-        with reading_json("result", path) as stored:
-            return from_dict(cls, located(stored, path.parent))
+        with open_stored_json("result", path) as stored:
+            return from_dict(cls, with_absolute_paths(stored, path.parent))

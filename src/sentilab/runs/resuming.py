@@ -7,9 +7,9 @@ import logging
 from pathlib import Path
 
 from sentilab.config import flatten, typed_keys
-from sentilab.config.keys import as_word
+from sentilab.config.keys import format_override_value
 from sentilab.config.schema import DATA_KEYS
-from sentilab.errors import Damaged, UserError
+from sentilab.errors import DamagedFile, UserError
 from sentilab.runs.checkpoints import read_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.migrations import UNUSED_BY_A_GATE
@@ -28,7 +28,7 @@ KEYS_FIXED_BY_WEIGHTS = "model", "init_", *TOKENIZER_KEYS
 RECIPE_KEYS = "recipe", "steps.", "trainer"
 
 
-def damage_to_outputs(run: RunFolder, result: Result) -> str | None:
+def find_output_damage(run: RunFolder, result: Result) -> str | None:
     """Return a message about damage to a finished run's model or stored answers, or None."""
     try:
         load_model(run.model)
@@ -38,12 +38,12 @@ def damage_to_outputs(run: RunFolder, result: Result) -> str | None:
             read_answers(run.val_predictions, result.task)
         if run.mistakes.exists():
             KeptMistakes.read(run.mistakes)
-    except Damaged as error:
+    except DamagedFile as error:
         return str(error)
     return None
 
 
-def set_damaged_steps_aside(run: RunFolder) -> None:
+def set_damaged_stages_aside(run: RunFolder) -> None:
     """Rename a run's damaged checkpoints to *.damaged, so that their stages are repeated.
 
     A damaged record of the ancestors' texts is renamed too. Nothing is deleted.
@@ -53,7 +53,7 @@ def set_damaged_steps_aside(run: RunFolder) -> None:
         try:
             if path.exists():
                 read(path)
-        except Damaged as error:
+        except DamagedFile as error:
             aside = path.replace(path.with_name(f"{path.name}.damaged"))
             log.warning("%s It is kept as %s, and made again from the start.", error, aside.name)
 
@@ -67,7 +67,7 @@ def require_same_training(run: RunFolder, result: Result) -> None:
     if retired and _has_gate(run, result):
         retired = {key: value for key, value in retired.items() if key not in UNUSED_BY_A_GATE}
     if retired:
-        used = ", ".join(f"{key}={as_word(value)}" for key, value in retired.items())
+        used = ", ".join(f"{key}={format_override_value(value)}" for key, value in retired.items())
         raise UserError(
             f"The run began with {used}, which this release no longer has in that form, so the "
             f"run cannot be resumed. {_restart_advice(run, result)}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sentilab.data.seen import SeenTexts
-from sentilab.runs.formats import as_npz, reading_json, reading_npz, versioned
+from sentilab.runs.formats import add_version, as_npz, open_stored_json, open_stored_npz
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import EXAMPLES, Answers
 from sentilab.utils.files import write_atomically
@@ -13,7 +13,9 @@ from sentilab.utils.text import count_words
 
 SEEN = "seen_texts.npz"  # This file is in the model folder, but prediction does not need it.
 WORST = 20  # This many mistakes are kept, besides examples of each pair of confused classes.
-TYPICAL = 50  # The text closest to this many characters is kept too, for the attention maps.
+SHORT_TEXT_LENGTH = (
+    50  # The text closest to this many characters is kept too, for the attention maps.
+)
 LONGEST = 40_000  # A text of more characters than this is cut down to its start and its end.
 
 
@@ -25,7 +27,7 @@ def write_answers(path: Path, answers: Answers) -> None:
 
 def read_answers(path: Path, task: str) -> Answers:
     """Return the answers in an .npz file, as the type of Answers that the named task uses."""
-    with reading_npz("answers", path) as stored:
+    with open_stored_npz("answers", path) as stored:
         arrays = stored | {"probabilities": stored["probabilities"].astype(float)}
         return labelled_task(task).answers_type(**arrays)
 
@@ -37,7 +39,7 @@ def seen_as_bytes(seen: SeenTexts) -> bytes:
 
 def read_seen(path: Path) -> SeenTexts:
     """Return the record of seen texts in an .npz file."""
-    with reading_npz("seen", path) as stored:
+    with open_stored_npz("seen", path) as stored:
         return replace(SeenTexts(**stored), complete=bool(stored["complete"]))
 
 
@@ -49,20 +51,20 @@ class KeptMistakes:
     words: list[int]  # This is the number of words in every test text.
 
     @classmethod
-    def of(cls, answers: Answers, texts: list[str]) -> "KeptMistakes":
+    def from_answers(cls, answers: Answers, texts: list[str]) -> "KeptMistakes":
         """Keep the worst mistakes, examples of each confused pair of classes, and a short text."""
         examples = [row for rows in answers.confused_pairs() for row in rows[:EXAMPLES]]
-        short = min(range(len(texts)), key=lambda row: abs(len(texts[row]) - TYPICAL))
+        short = min(range(len(texts)), key=lambda row: abs(len(texts[row]) - SHORT_TEXT_LENGTH))
         rows = [*answers.wrong_rows()[:WORST], *examples, short]
         kept = {int(row): _shorten(texts[row]) for row in rows}
         return cls(kept, [*map(count_words, texts)])
 
     def write(self, path: Path) -> None:
-        write_atomically(path, json.dumps(versioned("mistakes", vars(self))))
+        write_atomically(path, json.dumps(add_version("mistakes", vars(self))))
 
     @classmethod
     def read(cls, path: Path) -> "KeptMistakes":
-        with reading_json("mistakes", path) as stored:
+        with open_stored_json("mistakes", path) as stored:
             return cls({int(row): text for row, text in stored["texts"].items()}, stored["words"])
 
 

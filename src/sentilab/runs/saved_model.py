@@ -8,23 +8,23 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from sentilab.config.schema import DENOISING
-from sentilab.ensemble.ensemble import WITH_A_STACK
-from sentilab.errors import Damaged, UserError
-from sentilab.runs.formats import as_json, checksum, read_checked
+from sentilab.ensemble.ensemble import TRANSFORMER_MEMBERS
+from sentilab.errors import DamagedFile, UserError
+from sentilab.runs.formats import as_json, checksum, read_with_checksum
 from sentilab.runs.migrations import VERSIONS, migrate
-from sentilab.runs.packed_tensors import packed, unpacked
+from sentilab.runs.packed_tensors import pack_tensors, unpack_tensors
 from sentilab.runs.row_files import SEEN, read_seen, seen_as_bytes
 from sentilab.runs.spec import ModelSpec
-from sentilab.utils.devices import own_generators
+from sentilab.utils.devices import preserve_random_state
 from sentilab.utils.files import write_atomically
-from sentilab.utils.stored_files import readable_version, reading
+from sentilab.utils.stored_files import explain_read_errors, readable_version
 
 WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
 
 
 def save_model(folder: Path, spec: ModelSpec, model: nn.Module) -> dict[str, Tensor]:
     """Write a model folder, and return the weights as they are stored there."""
-    weights = packed({name: t.cpu().contiguous() for name, t in model.state_dict().items()})
+    weights = pack_tensors({name: t.cpu().contiguous() for name, t in model.state_dict().items()})
     files = {
         WEIGHTS: safetensors.torch.save(weights),
         TOKENIZER: spec.tokenizer.backend.to_str().encode(),
@@ -44,27 +44,27 @@ def load_model(folder: Path) -> tuple[ModelSpec, nn.Module]:
     change the loaded model.
     """
     if not folder.exists():
-        raise Damaged(f"{folder} is missing.")
-    with reading(folder / CONFIG):
+        raise DamagedFile(f"{folder} is missing.")
+    with explain_read_errors(folder / CONFIG):
         stored = json.loads((folder / CONFIG).read_bytes())
         # A newer version may have other files, so it is refused before any is read.
         readable_version(stored, VERSIONS["model"], folder / CONFIG)
         checksums = stored.get("checksums", {})
 
         def content(name: str) -> bytes:
-            return read_checked(folder / name, checksums.get(name))
+            return read_with_checksum(folder / name, checksums.get(name))
 
-        with reading(folder / TOKENIZER):
+        with explain_read_errors(folder / TOKENIZER):
             tokenizer = Tokenizer.from_str(content(TOKENIZER).decode())
-        with reading(folder / WEIGHTS):
-            stored["weights"] = unpacked(safetensors.torch.load(content(WEIGHTS)))
+        with explain_read_errors(folder / WEIGHTS):
+            stored["weights"] = unpack_tensors(safetensors.torch.load(content(WEIGHTS)))
         stored = migrate("model", stored, folder / CONFIG)
         weights = stored["weights"]
         spec = ModelSpec.from_description(stored, tokenizer)
         _check_config(spec, weights, folder / CONFIG)
         if (folder / SEEN).exists() and content(SEEN):
             spec.seen = read_seen(folder / SEEN)
-        with own_generators():
+        with preserve_random_state():
             model = spec.build_stored(folder)
         model.load_state_dict(weights, assign=True)
     return spec, model.eval()
@@ -78,11 +78,11 @@ def _check_config(spec: ModelSpec, weights: dict[str, Tensor], path: Path) -> No
     try:
         spec.check()
     except UserError as error:
-        raise Damaged(f"{path} is damaged: {error}") from error
-    if spec.members and WITH_A_STACK.isdisjoint(spec.members):
+        raise DamagedFile(f"{path} is damaged: {error}") from error
+    if spec.members and TRANSFORMER_MEMBERS.isdisjoint(spec.members):
         return
     min_parameters = spec.config.block_parameters
     if spec.task == DENOISING:
         min_parameters += spec.config.decoder_layers * spec.config.d_model**2
     if min_parameters > sum(tensor.numel() for tensor in weights.values()):
-        raise Damaged(f"{path} is damaged: it describes a larger model than {WEIGHTS} holds.")
+        raise DamagedFile(f"{path} is damaged: it describes a larger model than {WEIGHTS} holds.")

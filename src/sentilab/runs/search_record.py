@@ -7,10 +7,10 @@ from typing import Any
 from sentilab.config import Config, from_dict
 from sentilab.config.schema import SearchConfig
 from sentilab.metrics import METRICS, formatted, merit
-from sentilab.runs.formats import as_json, reading_json
-from sentilab.runs.portable_paths import located, portable
+from sentilab.runs.formats import as_json, open_stored_json
+from sentilab.runs.portable_paths import with_absolute_paths, with_relative_paths
 from sentilab.utils.files import write_atomically
-from sentilab.utils.text import counted
+from sentilab.utils.text import format_count
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Trial:
     seconds: float = 0.0
     accuracy: float | None = None
 
-    def cell(self, metric: str) -> str:
+    def format_score(self, metric: str) -> str:
         """Return the trial's score as text, or its state if it has no score."""
         if self.score is None:
             return self.state
@@ -50,7 +50,7 @@ class SearchRecord:
     winner: int | None = None  # This is the number of the trial that was chosen to be tested.
     flags: list[str] = field(default_factory=list)  # These name the user's own config files.
 
-    def best(self) -> int:
+    def best_trial(self) -> int:
         """Return the number of the trial with the best validation score.
 
         A tie goes to the lower loss, and then to the earlier trial.
@@ -64,10 +64,13 @@ class SearchRecord:
 
     def outcome(self) -> str:
         """Return a short summary that compares the best trial with the default settings."""
-        best, count = self.best(), len(self.trials)
+        best, count = self.best_trial(), len(self.trials)
         pruned = sum(trial.state == "pruned" for trial in self.trials)
-        winner, default = (self.trials[number].cell(self.metric) for number in (best, 0))
-        opening, name = f"{counted(count, 'trial')}, {pruned} pruned.", METRICS[self.metric].name
+        winner, default = (self.trials[number].format_score(self.metric) for number in (best, 0))
+        opening, name = (
+            f"{format_count(count, 'trial')}, {pruned} pruned.",
+            METRICS[self.metric].name,
+        )
         if best == 0:
             return f"{opening} None beat the default's validation {name} of {winner}."
         return (
@@ -76,10 +79,10 @@ class SearchRecord:
         )
 
     def write(self, path: Path) -> None:
-        write_atomically(path, as_json("search", portable(asdict(self), path.parent)))
+        write_atomically(path, as_json("search", with_relative_paths(asdict(self), path.parent)))
 
     @classmethod
     def read(cls, path: Path) -> "SearchRecord":
-        with reading_json("search", path) as stored:
+        with open_stored_json("search", path) as stored:
             trials = [Trial(**trial) for trial in stored["trials"]]
-            return from_dict(cls, located(stored, path.parent) | {"trials": trials})
+            return from_dict(cls, with_absolute_paths(stored, path.parent) | {"trials": trials})

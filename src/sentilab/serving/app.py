@@ -18,7 +18,7 @@ from starlette.routing import Route
 from sentilab.errors import UserError
 from sentilab.inference.explain import Word
 from sentilab.inference.predictor import Predictor
-from sentilab.serving.batching import Batcher, Busy, Job
+from sentilab.serving.batching import Batcher, QueuedRequest, QueueFullError
 from sentilab.serving.origins import SameOriginOnly
 from sentilab.tasks.prediction import Decision
 
@@ -94,7 +94,8 @@ def create_app(
     `default` holds the top_k and min_confidence for requests that do not set their own.
     `allowed_hosts` and `check_host` are explained in origins.py.
     """
-    predictor.sample(default)  # This raises UserError if the options do not suit the model's task.
+    # This raises UserError if the options do not suit the model's task.
+    predictor.example_prediction(default)
     app = FastAPI(title="sentilab", version=version("sentilab"), docs_url=None, redoc_url=None)
     app.add_middleware(SameOriginOnly, allowed_hosts=allowed_hosts, check_host=check_host)
     batcher, name = Batcher(predictor), _model_name(predictor)
@@ -122,11 +123,13 @@ def create_app(
             decision = replace(decision, min_confidence=body.min_confidence)
         try:
             if decision is not default:
-                predictor.sample(decision)
-            answers = batcher.submit(Job(body.texts, decision, body.explain, len(content)))
+                predictor.example_prediction(decision)
+            answers = batcher.submit(
+                QueuedRequest(body.texts, decision, body.explain, len(content))
+            )
         except UserError as error:
             raise HTTPException(422, str(error)) from None
-        except Busy:
+        except QueueFullError:
             raise HTTPException(503, REFUSALS[503]["description"], {"Retry-After": "1"}) from None
         # Once the body has been read, the only message that can arrive is a disconnect.
         disconnect: asyncio.Future[Any] = asyncio.ensure_future(request.receive())

@@ -20,12 +20,12 @@ MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64_000_000
 JsonPredictions = list[dict[str, Any]]
 
 
-class Busy(Exception):
+class QueueFullError(Exception):
     """This exception says that the queue is too full to accept a request."""
 
 
 @dataclass
-class Job:
+class QueuedRequest:
     """This class holds one request's texts and options while the request waits in the queue."""
 
     texts: list[str]
@@ -42,18 +42,18 @@ class Batcher:
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.thread = predictor, ThreadPoolExecutor(1)
-        self.queue: OrderedDict[asyncio.Future[JsonPredictions], Job] = OrderedDict()
+        self.queue: OrderedDict[asyncio.Future[JsonPredictions], QueuedRequest] = OrderedDict()
         self.waiting = self.waiting_bytes = 0
         self.working: asyncio.Task[None] | None = None
 
-    def submit(self, item: Job) -> asyncio.Future[JsonPredictions]:
+    def submit(self, item: QueuedRequest) -> asyncio.Future[JsonPredictions]:
         """Queue a request and return a future for its predictions, or raise Busy if full.
 
         Cancelling the future removes the request from the queue.
         """
         texts = max(1, len(item.texts))
         if self.waiting + texts > MAX_WAITING or self.waiting_bytes + item.size > MAX_WAITING_BYTES:
-            raise Busy
+            raise QueueFullError
 
         def release(future: asyncio.Future[JsonPredictions]) -> None:
             self.queue.pop(future, None)
@@ -83,7 +83,7 @@ class Batcher:
                     if not future.cancelled():
                         future.set_result(answers)
 
-    def _next_batch(self) -> Iterator[tuple[asyncio.Future[JsonPredictions], Job]]:
+    def _next_batch(self) -> Iterator[tuple[asyncio.Future[JsonPredictions], QueuedRequest]]:
         """Take requests from the queue until they fill a batch, and yield each with its future.
 
         An explanation scores its text once for each word, so one such request fills a batch.
@@ -94,7 +94,7 @@ class Batcher:
             texts += BATCH_TEXTS if item.explain else len(item.texts)
             yield future, item
 
-    def _score(self, batch: tuple[Job, ...]) -> list[JsonPredictions]:
+    def _score(self, batch: tuple[QueuedRequest, ...]) -> list[JsonPredictions]:
         """Predict the texts of all the requests at once, and split the results by request."""
         predictions = iter(self.predictor.predict(text for item in batch for text in item.texts))
         return [
@@ -102,11 +102,13 @@ class Batcher:
             for item in batch
         ]
 
-    def _answer(self, item: Job, prediction: Prediction) -> dict[str, Any]:
+    def _answer(self, item: QueuedRequest, prediction: Prediction) -> dict[str, Any]:
         """Return one prediction as JSON, with the request's options and any explanation."""
-        prediction = prediction.decided(item.decision)
+        prediction = prediction.apply_decision(item.decision)
         if not item.explain:
             return prediction.as_json()
         [tokens] = (tokenizer := self.predictor.spec.tokenizer).encode([prediction.text])
-        words = self.predictor.words_behind(prediction) if len(tokens) <= MAX_EXPLAINED else []
+        words = (
+            self.predictor.explain_prediction(prediction) if len(tokens) <= MAX_EXPLAINED else []
+        )
         return prediction.as_json(words) | {"unread": unread_span(prediction.text, tokenizer)}

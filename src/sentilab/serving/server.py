@@ -35,7 +35,7 @@ def is_loopback(listener: socket.socket) -> bool:
     return ip_address(listener.getsockname()[0]).is_loopback
 
 
-def address_of(listener: socket.socket) -> str:
+def server_url(listener: socket.socket) -> str:
     """Return the socket's URL, and log a warning if other machines can reach it."""
     host, port = listener.getsockname()[:2]
     if not is_loopback(listener):

@@ -26,7 +26,7 @@ TASKS: dict[str, Task] = {
     "masked_lm": MaskedLM(),
     "denoising": Denoising(),
 }
-TaskT = TypeVar("Kind", bound=Task)
+TaskT = TypeVar("TaskT", bound=Task)
 
 
 def get_task(name: str) -> Task:

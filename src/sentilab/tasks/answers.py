@@ -26,7 +26,7 @@ class Answers:
     # Rows with the same group number are not independent. By default, each row is its own group.
     groups: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     # This is the heading of the column by which a list of mistakes is sorted.
-    doubt: ClassVar[str] = "confidence"
+    severity_heading: ClassVar[str] = "confidence"
 
     def __post_init__(self) -> None:
         if len(self.groups) != len(self):
@@ -39,15 +39,16 @@ class Answers:
         """Return the answers for the rows that these indices or this mask select."""
         return type(self)(*(array[rows] for array in vars(self).values()))
 
-    def widened(self, label_count: int) -> Self:
+    def pad_labels(self, label_count: int) -> Self:
         """Return the answers padded to `label_count` labels, with zeros for the added labels."""
         return replace(self, probabilities=metrics.widen(self.probabilities, label_count))
 
-    def confidence(self) -> np.ndarray:
-        """Return the value by which each row ranks in a list of mistakes, the highest first.
+    def mistake_severity(self) -> np.ndarray:
+        """Return the value by which each row ranks in a list of mistakes, the highest first."""
+        return self.confidence()
 
-        For a classifier, this value is the probability of the predicted class.
-        """
+    def confidence(self) -> np.ndarray:
+        """Return the probability of each row's predicted class."""
         return self.probabilities[np.arange(len(self)), self.predicted]
 
     def are_right(self) -> np.ndarray:
@@ -67,9 +68,9 @@ class Answers:
         rows = metrics.effective_rows(self.are_right().astype(float), self.groups)
         return metrics.wilson_interval(self.accuracy(), rows)
 
-    def as_constant(self) -> Self:
+    def constant_baseline(self) -> Self:
         """Return the answers of a baseline that gives every row the most typical target."""
-        return replace(self, predicted=form_of(self.targets).typical(self.targets))
+        return replace(self, predicted=form_of(self.targets).baseline_predictions(self.targets))
 
     def clearly_beats(self, other: "Answers", metric: str) -> bool:
         """Return whether these answers beat `other` on the same rows by more than chance."""
@@ -87,7 +88,7 @@ class Answers:
 
     def wrong_rows(self) -> np.ndarray:
         """Return the indices of the wrong rows, with the most severe mistakes first."""
-        order = np.argsort(-self.confidence(), kind="stable")
+        order = np.argsort(-self.mistake_severity(), kind="stable")
         return order[~self.are_right()[order]]
 
     def suspects(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:

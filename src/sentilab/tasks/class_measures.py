@@ -14,11 +14,13 @@ import numpy as np
 from sentilab import metrics
 from sentilab.data.labels import ordered_values
 from sentilab.tasks.answers import EXAMPLES, Answers
-from sentilab.tasks.imbalance import are_uneven
-from sentilab.tasks.task import Figures, Table
+from sentilab.tasks.imbalance import are_imbalanced
+from sentilab.tasks.task import MetricFields, TableCells
 
 COVERAGES = 1.0, 0.9, 0.8, 0.7, 0.5, 0.25  # The coverage table has a row for each.
-STEPS = 10_000  # Thresholds are rounded down to four decimals, so that a user can type them.
+THRESHOLD_RESOLUTION = (
+    10_000  # Thresholds are rounded down to four decimals, so that a user can type them.
+)
 MAX_MATRIX_CLASSES = 20
 SCOPE_HEADINGS = {
     "out_of_scope_accepted": "Out of scope, accepted",
@@ -26,7 +28,7 @@ SCOPE_HEADINGS = {
 }
 
 
-def measures(answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+def measures(answers: Answers, labels: list[str], texts: list[str]) -> MetricFields:
     """Return the metrics that `evaluate --json` prints for a classifier."""
     probabilities, targets, accuracy = answers.probabilities, answers.targets, answers.accuracy()
     order = np.argsort(ordered_values(labels) or range(len(labels)))
@@ -55,7 +57,7 @@ def measures(answers: Answers, labels: list[str], texts: list[str]) -> Figures:
 
 def _pair_summary(
     answers: Answers, rows: np.ndarray, labels: list[str], texts: list[str]
-) -> Figures:
+) -> MetricFields:
     """Describe the mistakes between two classes, given the `rows` that confuse them.
 
     The result names the pair in its more common direction. Its "rows" counts both directions, and
@@ -72,7 +74,7 @@ def _pair_summary(
     }
 
 
-def ordinal_measures(answers: Answers, labels: list[str]) -> Figures:
+def ordinal_measures(answers: Answers, labels: list[str]) -> MetricFields:
     """Return the MAE and quadratic kappa for ordered classes such as stars, or else {}.
 
     Unlike accuracy, both metrics count a near miss as better than a far miss.
@@ -86,7 +88,7 @@ def ordinal_measures(answers: Answers, labels: list[str]) -> Figures:
     return {"mae": mae, "qwk": metrics.quadratic_kappa(predicted, actual)}
 
 
-def at_threshold(answers: Answers, threshold: float) -> dict[str, Any]:
+def threshold_metrics(answers: Answers, threshold: float) -> dict[str, Any]:
     """Return the coverage and accuracy when only rows with this confidence are answered.
 
     A row is out of scope if the model lacks its label, which then has probability 0 in every row.
@@ -117,12 +119,15 @@ def coverage_curve(
 
     Tied confidences can make a coverage slightly higher than requested.
     """
-    levels = np.sort(np.floor(answers.confidence() * STEPS))[::-1]
-    thresholds = (float(levels[math.ceil(share * len(levels)) - 1]) / STEPS for share in coverages)
-    return [at_threshold(answers, threshold) for threshold in dict.fromkeys(thresholds)]
+    levels = np.sort(np.floor(answers.confidence() * THRESHOLD_RESOLUTION))[::-1]
+    thresholds = (
+        float(levels[math.ceil(share * len(levels)) - 1]) / THRESHOLD_RESOLUTION
+        for share in coverages
+    )
+    return [threshold_metrics(answers, threshold) for threshold in dict.fromkeys(thresholds)]
 
 
-def worst_classes_first(scores: Mapping[str, Any]) -> list[tuple[str, dict[str, Any]]]:
+def sort_classes_by_f1(scores: Mapping[str, Any]) -> list[tuple[str, dict[str, Any]]]:
     """Return each class's label and metrics, sorted from the lowest F1 to the highest.
 
     A binary classifier's two classes keep their order. A class without rows goes last.
@@ -133,12 +138,12 @@ def worst_classes_first(scores: Mapping[str, Any]) -> list[tuple[str, dict[str, 
     return sorted(classes, key=lambda named: not named[1]["rows"])
 
 
-def tables(scores: Mapping[str, Any]) -> list[Table]:
+def tables(scores: Mapping[str, Any]) -> list[TableCells]:
     """Format a classifier's metrics as tables for a person to read."""
     low, high = scores["accuracy_interval"]
     auc, labels = scores["roc_auc"], scores["labels"]
     overall = [["Accuracy", f"{scores['accuracy']:.2%} (95% interval {low:.2%} to {high:.2%})"]]
-    uneven = are_uneven([of_class["rows"] for of_class in scores["classes"].values()])
+    uneven = are_imbalanced([of_class["rows"] for of_class in scores["classes"].values()])
     overall.insert(0 if uneven else 1, ["Macro-F1", f"{scores['macro_f1']:.4f}"])
     if "qwk" in scores:
         overall.append(["Mean absolute error", f"{scores['mae']:.3f}"])
@@ -146,7 +151,7 @@ def tables(scores: Mapping[str, Any]) -> list[Table]:
     overall.append(["ROC-AUC", "needs two classes" if auc is None else f"{auc:.4f}"])
     overall.append(["Calibration error", f"{scores['calibration_error']:.4f}"])
     by_class = [["Class", "Precision", "Recall", "F1", "Rows"]]
-    for label, class_metrics in worst_classes_first(scores):
+    for label, class_metrics in sort_classes_by_f1(scores):
         shares = [f"{class_metrics[name]:.4f}" for name in ("precision", "recall", "f1")]
         by_class.append([label, *shares, f"{class_metrics['rows']:,}"])
     matrix = [["True \\ predicted", *labels]] + [
@@ -162,7 +167,7 @@ def tables(scores: Mapping[str, Any]) -> list[Table]:
     return [*shown, *_coverage_tables(scores)]
 
 
-def answered(point: dict[str, Any]) -> list[str]:
+def threshold_cells(point: dict[str, Any]) -> list[str]:
     """Return the table cells for one threshold: coverage, accuracy and any scope errors."""
     accuracy = "none answered"
     if point["rows"]:
@@ -172,7 +177,7 @@ def answered(point: dict[str, Any]) -> list[str]:
     return [f"{point['coverage']:.1%}", accuracy, *by_scope]
 
 
-def _coverage_tables(scores: Mapping[str, Any]) -> list[Table]:
+def _coverage_tables(scores: Mapping[str, Any]) -> list[TableCells]:
     """Return the table of thresholds, and a table for the user's target accuracy if any."""
     points = scores["coverage"]
     header = [
@@ -180,14 +185,14 @@ def _coverage_tables(scores: Mapping[str, Any]) -> list[Table]:
         "Accuracy of those",
         *(SCOPE_HEADINGS[key] for key in SCOPE_HEADINGS if key in points[0]),
     ]
-    rows = [[f"{point['min_confidence']:.4f}", *answered(point)] for point in points]
+    rows = [[f"{point['min_confidence']:.4f}", *threshold_cells(point)] for point in points]
     tables = [[["--min-confidence", *header], *rows]]
     if target := scores.get("target"):
         title = f"For {target['accuracy']:.1%}, --min-confidence {target['min_confidence']:g}"
-        rows = [["These rows, which chose it", *answered(target["test"])]]
+        rows = [["These rows, which chose it", *threshold_cells(target["test"])]]
         if target["chosen_on"] == "validation":
-            rows = [["Validation rows, which chose it", *answered(target["validation"])]]
-            rows.append(["Test rows", *answered(target["test"])])
+            rows = [["Validation rows, which chose it", *threshold_cells(target["validation"])]]
+            rows.append(["Test rows", *threshold_cells(target["test"])])
             header = header[:2]
         tables.append([[title, *header], *(row[: 1 + len(header)] for row in rows)])
     return tables

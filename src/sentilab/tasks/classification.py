@@ -12,16 +12,16 @@ from sentilab.data.corpus import Rows
 from sentilab.errors import UserError
 from sentilab.tasks import class_measures
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.cautions import FEW_ROWS, about_classes
-from sentilab.tasks.imbalance import are_uneven, choose_strength, decision_weights
+from sentilab.tasks.cautions import FEW_ROWS, class_cautions
+from sentilab.tasks.imbalance import are_imbalanced, choose_strength, decision_weights
 from sentilab.tasks.prediction import Prediction
-from sentilab.tasks.task import Figures, LabelledTask, Table
-from sentilab.utils.text import listed
+from sentilab.tasks.task import LabelledTask, MetricFields, TableCells
+from sentilab.utils.text import format_list
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-ABSENT = -1e4  # This is the logit given to a class that a model never trained on.
+ABSENT_LOGIT = -1e4  # This is the logit given to a class that a model never trained on.
 
 
 @dataclass
@@ -32,9 +32,9 @@ class Classification(LabelledTask):
     # imbalance.py). An empty sequence weights all classes equally.
     decision_weights: Sequence[float] = ()
 
-    exclusive = True
+    is_single_label = True
     metrics = ("accuracy", "macro_f1", "loss")
-    about_output = "Every text gets one of the labels, even an empty or an unrelated one."
+    output_description = "Every text gets one of the labels, even an empty or an unrelated one."
     usage = """\
     weights = json.loads(about["decision_weights"])  # a rare class needs less probability
     best = (row * weights).argmax()
@@ -49,7 +49,7 @@ class Classification(LabelledTask):
             raise UserError("decision_weights must be empty, or a positive number for each label.")
 
     def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
-        return about_classes(labels, rows, known)
+        return class_cautions(labels, rows, known)
 
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
@@ -69,11 +69,11 @@ class Classification(LabelledTask):
         In cross-validation, a fold's model may have had no rows of some class. Rows of that class
         are left out, and its logit in other rows is raised to the lowest real logit.
         """
-        has_logit = logits[np.arange(len(targets)), targets] > ABSENT
-        lowest = logits[logits > ABSENT].min()
+        has_logit = logits[np.arange(len(targets)), targets] > ABSENT_LOGIT
+        lowest = logits[logits > ABSENT_LOGIT].min()
         return metrics.fit_temperature(logits[has_logit].clip(min=lowest), targets[has_logit])
 
-    def with_rule(
+    def choose_rule(
         self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
     ) -> tuple[Self, dict[str, Any]]:
         """Return the task with weights that favour rare classes, and the strength it used."""
@@ -84,12 +84,12 @@ class Classification(LabelledTask):
         task = replace(self, decision_weights=decision_weights(sizes, strength))
         return task, {"steps.logit_adjustment": strength}
 
-    def deciding_like(self, parent: Self, label_count: int) -> Self:
+    def inherit_rule(self, parent: Self, label_count: int) -> Self:
         weights = list(parent.decision_weights)
         new_labels = label_count - len(weights)
         return replace(self, decision_weights=weights and weights + [1.0] * new_labels)
 
-    def probabilities(self, logits: Any) -> Any:
+    def outputs(self, logits: Any) -> Any:
         return metrics.softmax(logits) if isinstance(logits, np.ndarray) else logits.softmax(-1)
 
     def decide(self, outputs: Any) -> Any:
@@ -101,7 +101,7 @@ class Classification(LabelledTask):
         """Return the gap between each row's two highest probabilities."""
         return np.diff(np.sort(outputs)[:, -2:])[:, 0]
 
-    def for_graph(self, labels: list[str]) -> dict[str, Any]:
+    def graph_metadata(self, labels: list[str]) -> dict[str, Any]:
         return {"decision_weights": self.decision_weights or [1] * len(labels)}
 
     def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
@@ -117,13 +117,13 @@ class Classification(LabelledTask):
         label, clipped = self.decide(outputs[0]), outputs.clip(min=1e-300)
         return np.log(clipped[:, label]) - np.log(np.delete(clipped, label, axis=1).sum(axis=1))
 
-    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> MetricFields:
         return class_measures.measures(answers, labels, texts)
 
-    def tables(self, measures: Mapping[str, Any]) -> list[Table]:
+    def tables(self, measures: Mapping[str, Any]) -> list[TableCells]:
         return class_measures.tables(measures)
 
-    def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
+    def test_metrics(self, answers: Answers, labels: list[str]) -> MetricFields:
         ordinal = class_measures.ordinal_measures(answers, labels)
         return answers.scores("test") | {
             **{f"test_{name}": value for name, value in ordinal.items()},
@@ -134,7 +134,7 @@ class Classification(LabelledTask):
             ),
         }
 
-    def against_constant(self, answers: Answers) -> Figures:
+    def against_constant(self, answers: Answers) -> MetricFields:
         """Return the score of a constant answer, and whether the model clearly beats it.
 
         With imbalanced classes, a useful model may lose to a constant on accuracy, so a win on
@@ -142,7 +142,7 @@ class Classification(LabelledTask):
         metric is therefore a shuffled copy of the model's own answers.
         """
         results = super().against_constant(answers)
-        if are_uneven(np.bincount(answers.targets)):
+        if are_imbalanced(np.bincount(answers.targets)):
             guesses = np.random.default_rng(0).permutation(answers.predicted)
             wins_on_f1 = answers.clearly_beats(replace(answers, predicted=guesses), "macro_f1")
             results["beats_constant"] |= wins_on_f1
@@ -151,9 +151,9 @@ class Classification(LabelledTask):
     def test_cautions(self, answers: Answers, labels: list[str], rows: Rows) -> Iterator[str]:
         tested, predicted = set(answers.targets.tolist()), set(answers.predicted.tolist())
         if names := [repr(label) for n, label in enumerate(labels) if n not in tested]:
-            yield f"The metrics do not cover classes without a test row: {listed(names)}."
+            yield f"The metrics do not cover classes without a test row: {format_list(names)}."
         if names := [repr(label) for n, label in enumerate(labels) if n in tested - predicted]:
-            yield f"Classes that are never predicted on the test rows: {listed(names)}."
+            yield f"Classes that are never predicted on the test rows: {format_list(names)}."
 
     def summary(self, results: Mapping[str, Any]) -> list[str]:
         low, high = results["test_interval"]
@@ -162,7 +162,7 @@ class Classification(LabelledTask):
         if 0 < (tested := np.count_nonzero(results["test_class_sizes"][:classes])) < classes:
             macro_f1 += f" on rows of only {tested:,} of the {classes:,} classes"
         # Accuracy says little about rare classes, so macro-F1 comes first.
-        if are_uneven(results["class_sizes"]):
+        if are_imbalanced(results["class_sizes"]):
             lines = [f"Test macro-F1  {macro_f1}", f"Test accuracy  {accuracy}"]
         else:
             lines = [f"Test accuracy  {accuracy}, macro-F1 {macro_f1}"]

@@ -21,7 +21,7 @@ STRENGTHS = np.arange(25) / 20
 ENOUGH_RECALL = 0.5
 
 
-def are_uneven(sizes: Sequence[int] | np.ndarray) -> bool:
+def are_imbalanced(sizes: Sequence[int] | np.ndarray) -> bool:
     """Return whether these class sizes are imbalanced. Empty classes are ignored."""
     present = [size for size in sizes if size]
     return max(present, default=0) >= IMBALANCE_RATIO * min(present, default=1)
@@ -44,7 +44,7 @@ def choose_strength(probabilities: np.ndarray, targets: np.ndarray, sizes: np.nd
     a recall of at least one half wins. If there is none, the strongest candidate wins, because it
     finds the most rows of rare classes.
     """
-    if not (are_uneven(sizes) and len(targets)):
+    if not (are_imbalanced(sizes) and len(targets)):
         return 0.0
 
     def decisions(strength: float) -> np.ndarray:

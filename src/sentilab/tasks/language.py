@@ -15,7 +15,7 @@ from sentilab.data.corpus import Rows
 from sentilab.data.tokenizing import cached_tokens
 from sentilab.data.tokens import CLS, SEP, Examples, TextTokenizer, TokenRows
 from sentilab.tasks.spans import SENTINELS, SpanCorruption
-from sentilab.tasks.task import Figures, Task
+from sentilab.tasks.task import MetricFields, Task
 
 if TYPE_CHECKING:
     from sentilab.tasks.token_targets import TokenTargets
@@ -30,7 +30,7 @@ class LanguageTask(Task):
     # `train` suggests this prompt. None means that the model cannot generate.
     prompt: str | None = None
 
-    def with_special_tokens(self, tokenizer: TextTokenizer) -> TextTokenizer:
+    def extend_tokenizer(self, tokenizer: TextTokenizer) -> TextTokenizer:
         """Return the tokenizer with a start marker and an end marker, adding them if needed."""
         if tokenizer.opening and tokenizer.closing:
             return tokenizer
@@ -49,7 +49,9 @@ class LanguageTask(Task):
     def targets(self, tokenizer: TextTokenizer, train: Examples, config: Config) -> "TokenTargets":
         """Return the object that picks the tokens to predict in each batch."""
 
-    def test_figures(self, loss: float, test: Examples, seen: Examples, vocab_size: int) -> Figures:
+    def test_metrics(
+        self, loss: float, test: Examples, seen: Examples, vocab_size: int
+    ) -> MetricFields:
         """Return the test metrics that result.json records, given the mean test `loss`.
 
         `seen` holds the examples that training reached, since a budget may end before the data
@@ -60,7 +62,7 @@ class LanguageTask(Task):
     def summary(self, results: Mapping[str, Any]) -> list[str]:
         return [f"Test loss      {results['test_loss']:.3f} nats per token"]
 
-    def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
+    def suggested_commands(self, run: str, example: str) -> dict[str, list[str]]:
         commands = {"Try it": ["sentilab", "generate", run, self.prompt]} if self.prompt else {}
         return commands | {"Fine-tune it": ["train", f"init_from={run}"]}
 
@@ -75,12 +77,14 @@ class CausalLM(LanguageTask):
 
         return NextToken()
 
-    def test_figures(self, loss: float, test: Examples, seen: Examples, vocab_size: int) -> Figures:
+    def test_metrics(
+        self, loss: float, test: Examples, seen: Examples, vocab_size: int
+    ) -> MetricFields:
         baseline = Bigram(seen.tokens, vocab_size).loss(test.tokens)
         if loss >= baseline:
             log.warning("A bigram model does as well as this. It needs more text or more training.")
         perplexities = {"test_perplexity": math.exp(loss), "bigram_perplexity": math.exp(baseline)}
-        return super().test_figures(loss, test, seen, vocab_size) | perplexities
+        return super().test_metrics(loss, test, seen, vocab_size) | perplexities
 
     def summary(self, results: Mapping[str, Any]) -> list[str]:
         return [
@@ -106,15 +110,15 @@ class Denoising(LanguageTask):
 
     model_name, advice, prompt = "an encoder-decoder", GENERATE, "It is one of the ___ ever made."
 
-    def with_special_tokens(self, tokenizer: TextTokenizer) -> TextTokenizer:
-        backend = Tokenizer.from_str(super().with_special_tokens(tokenizer).backend.to_str())
+    def extend_tokenizer(self, tokenizer: TextTokenizer) -> TextTokenizer:
+        backend = Tokenizer.from_str(super().extend_tokenizer(tokenizer).backend.to_str())
         backend.add_special_tokens(SENTINELS)
         return replace(tokenizer, backend=backend)
 
     def targets(self, tokenizer: TextTokenizer, train: Examples, config: Config) -> "TokenTargets":
         from sentilab.tasks.token_targets import MissingSpans
 
-        return MissingSpans(SpanCorruption.of(tokenizer, config.trainer.token_masking))
+        return MissingSpans(SpanCorruption.from_tokenizer(tokenizer, config.trainer.token_masking))
 
 
 class Bigram:

@@ -15,11 +15,11 @@ from sentilab.data.corpus import Rows
 from sentilab.data.labels import JOINER
 from sentilab.errors import UserError
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.cautions import about_classes
+from sentilab.tasks.cautions import class_cautions
 from sentilab.tasks.prediction import Decision, Prediction
-from sentilab.tasks.task import Figures, LabelledTask, Table, like
+from sentilab.tasks.task import LabelledTask, MetricFields, TableCells, to_same_type
 from sentilab.tasks.thresholds import fit_platt, fit_thresholds
-from sentilab.utils.text import printable
+from sentilab.utils.text import make_printable
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -35,9 +35,9 @@ class MultiLabelPrediction(Prediction):
     confidence: None = field(repr=False)
     labels: list[str] = field(default_factory=list)  # The likeliest label comes first.
 
-    def decided(self, decision: Decision) -> Prediction:
+    def apply_decision(self, decision: Decision) -> Prediction:
         sure = [name for name in self.labels if self.probabilities[name] >= decision.min_confidence]
-        kept = decision.kept(self.probabilities)
+        kept = decision.top_probabilities(self.probabilities)
         return MultiLabelPrediction(self.text, None, None, kept, sure)
 
     def _answer(self) -> dict[str, Any]:
@@ -49,7 +49,7 @@ class MultiLabelPrediction(Prediction):
     def verdict(self, shown: int = 1) -> str:
         probabilities = self.probabilities
         names = [
-            printable(k) + (f" {probabilities[k]:.2%}" if k in probabilities else "")
+            make_printable(k) + (f" {probabilities[k]:.2%}" if k in probabilities else "")
             for k in self.labels
         ]
         others = self._others(shown, self.labels) if shown > 1 else ""
@@ -62,7 +62,7 @@ class MultiLabelAnswers(Answers):
     The targets may have extra columns at the end, for labels that the model does not know.
     """
 
-    def widened(self, label_count: int) -> Self:
+    def pad_labels(self, label_count: int) -> Self:
         arrays = self.probabilities, self.predicted, self.targets
         probabilities, predicted, targets = (metrics.widen(array, label_count) for array in arrays)
         return type(self)(probabilities, predicted, targets, self.groups)
@@ -71,7 +71,7 @@ class MultiLabelAnswers(Answers):
         """Return whether each row has every one of its labels right."""
         return (self._padded_answers.predicted == self.targets).all(axis=1)
 
-    def confidence(self) -> np.ndarray:
+    def mistake_severity(self) -> np.ndarray:
         """Return each row's largest gap between a label's probability and its 0 or 1 target."""
         return np.abs(self._padded_answers.probabilities - self.targets).max(axis=1)
 
@@ -79,7 +79,7 @@ class MultiLabelAnswers(Answers):
         return []
 
     def suspects(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        return self.wrong_rows(), {"confidence": self.confidence().round(4)}
+        return self.wrong_rows(), {"confidence": self.mistake_severity().round(4)}
 
     def scores(self, split: str) -> dict[str, float]:
         names = "loss", "micro_f1", "macro_f1"
@@ -103,7 +103,7 @@ class MultiLabelAnswers(Answers):
     @property
     def _padded_answers(self) -> Self:
         """Return the answers padded with zeros to as many labels as the targets have."""
-        return self.widened(self.targets.shape[1])
+        return self.pad_labels(self.targets.shape[1])
 
 
 @dataclass
@@ -121,21 +121,23 @@ class MultiLabel(LabelledTask):
     label_form = LABEL_SETS
     metrics = ("micro_f1", "macro_f1", "loss")
     answers_type = MultiLabelAnswers
-    about_output = "Each label has its own probability, and applies if that reaches its threshold."
+    output_description = (
+        "Each label has its own probability, and applies if that reaches its threshold."
+    )
     usage = """\
     thresholds = json.loads(about["thresholds"])
     print([label for label, p, least in zip(labels, row, thresholds) if p >= least])
 """
 
     def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
-        return about_classes(labels, rows, known)
+        return class_cautions(labels, rows, known)
 
     def check(self, labels: list[str]) -> None:
         for values in (self.offsets, self.thresholds):
             if len(values) not in (0, len(labels)) or not np.isfinite([self.slope, *values]).all():
                 raise UserError("offsets and thresholds must hold a number for each label.")
 
-    def first_biases(self, targets: np.ndarray) -> np.ndarray:
+    def initial_biases(self, targets: np.ndarray) -> np.ndarray:
         """Return the log-odds of each label in the training rows, as the head's initial biases.
 
         Otherwise the first steps would only learn that most labels are rare (Lin et al. 2017).
@@ -151,13 +153,13 @@ class MultiLabel(LabelledTask):
         goals = (1 - smoothing) * targets.to(logits.dtype) + smoothing / max(2, logits.shape[1])
         return binary_cross_entropy_with_logits(logits, goals, reduction="none").sum(dim=1)
 
-    def fitted_on(self, logits: np.ndarray, targets: np.ndarray) -> Self:
+    def fit_rule(self, logits: np.ndarray, targets: np.ndarray) -> Self:
         slope, offsets = fit_platt(logits, targets)
         calibrated = replace(self, slope=slope, offsets=offsets.tolist())
-        thresholds = fit_thresholds(calibrated.probabilities(logits), targets)
+        thresholds = fit_thresholds(calibrated.outputs(logits), targets)
         return replace(calibrated, thresholds=thresholds.tolist())
 
-    def deciding_like(self, parent: Self, label_count: int) -> Self:
+    def inherit_rule(self, parent: Self, label_count: int) -> Self:
         """Return the task with the parent's decision rule, extended to `label_count` labels.
 
         A new label gets the median of the parent's offsets, and the median of its thresholds.
@@ -170,17 +172,17 @@ class MultiLabel(LabelledTask):
         offsets, thresholds = extend(parent.offsets), extend(parent.thresholds)
         return replace(parent, offsets=offsets, thresholds=thresholds)
 
-    def probabilities(self, logits: Any) -> Any:
-        log_odds = self.slope * logits + like(logits, self.offsets or [0.0])
+    def outputs(self, logits: Any) -> Any:
+        log_odds = self.slope * logits + to_same_type(logits, self.offsets or [0.0])
         return metrics.sigmoid(log_odds) if isinstance(logits, np.ndarray) else log_odds.sigmoid()
 
     def decide(self, outputs: Any) -> Any:
-        return outputs >= like(outputs, self.thresholds or [0.5])
+        return outputs >= to_same_type(outputs, self.thresholds or [0.5])
 
     def margins(self, outputs: np.ndarray) -> np.ndarray:
         return np.abs(outputs - np.array(self.thresholds or [0.5])).min(axis=1)
 
-    def for_graph(self, labels: list[str]) -> dict[str, Any]:
+    def graph_metadata(self, labels: list[str]) -> dict[str, Any]:
         return {"thresholds": self.thresholds or [0.5] * len(labels)}
 
     def evidence(self, outputs: np.ndarray) -> np.ndarray:
@@ -194,14 +196,14 @@ class MultiLabel(LabelledTask):
         names.sort(key=probabilities.__getitem__, reverse=True)
         return MultiLabelPrediction(text, None, None, probabilities, names)
 
-    def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
+    def test_metrics(self, answers: Answers, labels: list[str]) -> MetricFields:
         return answers.scores("test") | {"test_class_sizes": answers.targets.sum(axis=0).tolist()}
 
     def summary(self, results: Mapping[str, Any]) -> list[str]:
         micro, macro = results["test_micro_f1"], results["test_macro_f1"]
         return [f"Test micro-F1  {micro:.3f}, macro-F1 {macro:.3f}"]
 
-    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> MetricFields:
         predicted, targets = answers.predicted, answers.targets
         counts = (predicted & targets).sum(axis=0), predicted.sum(axis=0), targets.sum(axis=0)
         thresholds = dict(zip(labels, self.thresholds, strict=False))
@@ -218,14 +220,14 @@ class MultiLabel(LabelledTask):
             },
         }
 
-    def tables(self, measures: Mapping[str, Any]) -> list[Table]:
-        overall: Table = [
+    def tables(self, measures: Mapping[str, Any]) -> list[TableCells]:
+        overall: TableCells = [
             ["Micro-F1", f"{measures['micro_f1']:.3f}"],
             ["Macro-F1", f"{measures['macro_f1']:.3f}"],
             ["Every label right", f"{measures['exact_match']:.1%}"],
             ["Given no label", f"{measures['without_label']:.1%}"],
         ]
-        by_label: Table = [["Label", "Precision", "Recall", "F1", "Support", "Threshold"]]
+        by_label: TableCells = [["Label", "Precision", "Recall", "F1", "Support", "Threshold"]]
         for label, values in sorted(measures["classes"].items(), key=lambda pair: -pair[1]["rows"]):
             shares = [f"{values[name]:.3f}" for name in ("precision", "recall", "f1")]
             threshold = f"{values['threshold']:.2f}" if values["threshold"] else ""

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import Any
 
 from sentilab.errors import UserError
-from sentilab.utils.text import printable
+from sentilab.utils.text import make_printable
 
 DECIMALS = 6  # Probabilities in an output file are rounded to this many decimals.
 
@@ -28,7 +28,7 @@ class Decision:
         if not 0 <= self.min_confidence <= 1:
             raise UserError("min-confidence must be from 0 to 1, as in 0.9.")
 
-    def kept(self, probabilities: dict[str, float]) -> dict[str, float]:
+    def top_probabilities(self, probabilities: dict[str, float]) -> dict[str, float]:
         """Return the `top_k` highest probabilities, or all of them if `top_k` is not set."""
         if not self.top_k:
             return probabilities
@@ -61,10 +61,12 @@ class Prediction:
         """Return whether the text had no tokens, and therefore got no answer."""
         return not self.probabilities
 
-    def decided(self, decision: Decision) -> "Prediction":
+    def apply_decision(self, decision: Decision) -> "Prediction":
         """Return the prediction with the user's `top_k` and `min_confidence` applied."""
         label = self.label if (self.confidence or 0) >= decision.min_confidence else None
-        return Prediction(self.text, label, self.confidence, decision.kept(self.probabilities))
+        return Prediction(
+            self.text, label, self.confidence, decision.top_probabilities(self.probabilities)
+        )
 
     def as_json(self, words: list[Any] | None = None) -> dict[str, Any]:
         """Return the JSON object that `predict --json` prints and that the server sends.
@@ -89,11 +91,13 @@ class Prediction:
 
         If `shown` is above 1, the other labels among the `shown` likeliest follow in brackets.
         """
-        name = "(unsure)" if self.label is None else printable(self.label)
+        name = "(unsure)" if self.label is None else make_printable(self.label)
         others = self._others(shown, [self.label])
         return f"{name}  {self.confidence:.2%}" + (f"  [{others}]" if shown > 1 else "")
 
     def _others(self, shown: int, named: list[Any]) -> str:
         """Format the `shown` likeliest labels and their probabilities, except those in `named`."""
-        likely = Decision(shown).kept(self.probabilities)
-        return ", ".join(f"{printable(k)} {p:.2%}" for k, p in likely.items() if k not in named)
+        likely = Decision(shown).top_probabilities(self.probabilities)
+        return ", ".join(
+            f"{make_printable(k)} {p:.2%}" for k, p in likely.items() if k not in named
+        )

@@ -14,9 +14,9 @@ from sentilab.data.corpus import Rows
 from sentilab.errors import UserError
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.prediction import Decision, Prediction
-from sentilab.tasks.score_scale import are_odd, compressed, expanded, log_unit_for
-from sentilab.tasks.task import Figures, LabelledTask, Table, like
-from sentilab.utils.text import listed
+from sentilab.tasks.score_scale import choose_log_unit, compress_scores, expand_scores, outlier_mask
+from sentilab.tasks.task import LabelledTask, MetricFields, TableCells, to_same_type
+from sentilab.utils.text import format_list
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -47,7 +47,7 @@ class ScorePrediction(Prediction):
     def is_empty(self) -> bool:
         return self.score is None
 
-    def decided(self, decision: Decision) -> Prediction:
+    def apply_decision(self, decision: Decision) -> Prediction:
         if decision != Decision():
             raise UserError("This model gives scores, so top-k and min-confidence do not apply.")
         return self
@@ -71,9 +71,9 @@ class ScoreAnswers(Answers):
     Each row of outputs holds a score and the two ends of its interval, and no probabilities.
     """
 
-    doubt = "error"
+    severity_heading = "error"
 
-    def widened(self, label_count: int) -> Self:
+    def pad_labels(self, label_count: int) -> Self:
         return self
 
     def are_right(self) -> np.ndarray:
@@ -90,7 +90,7 @@ class ScoreAnswers(Answers):
         gains = other.row_scores("mae") - self.row_scores("mae")
         return np.sign(gains) * (np.abs(gains) > self.targets.std() / 10)
 
-    def confidence(self) -> np.ndarray:
+    def mistake_severity(self) -> np.ndarray:
         """Return each row's absolute error, so that the largest mistakes are listed first."""
         return self.row_scores("mae")
 
@@ -98,7 +98,7 @@ class ScoreAnswers(Answers):
         return []
 
     def suspects(self) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        return self.wrong_rows(), {"error": self.confidence()}
+        return self.wrong_rows(), {"error": self.mistake_severity()}
 
     def scores(self, split: str) -> dict[str, float]:
         means = {f"{split}_{name}": float(self.row_scores(name).mean()) for name in ("loss", "mae")}
@@ -137,11 +137,13 @@ class Regression(LabelledTask):
     keeps_radius: bool = True
 
     label_form = SCORES
-    cuts_outputs = True
+    clips_outputs = True
     metrics = ("mae", "loss")
     answers_type = ScoreAnswers
     model_title = "Text regressor"
-    about_output = "The output's three columns are the score, and the two ends of its 90% interval."
+    output_description = (
+        "The output's three columns are the score, and the two ends of its 90% interval."
+    )
     usage = """\
     score, low, high = row
     print(score, low, high)
@@ -158,47 +160,47 @@ class Regression(LabelledTask):
     def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
         return _outlier_warnings(rows, "Training clips them to the range of the other scores")
 
-    def for_targets(self, targets: np.ndarray, parent: Self | None, data: DataConfig) -> Self:
+    def fit_target_scale(self, targets: np.ndarray, parent: Self | None, data: DataConfig) -> Self:
         """Return the task with its scale and range taken from these scores, without outliers."""
-        unit = 0.0 if data.has_first_rules else log_unit_for(targets)
-        usual = targets if data.has_first_rules else targets[~are_odd(targets, unit)]
+        unit = 0.0 if data.has_first_rules else choose_log_unit(targets)
+        usual = targets if data.has_first_rules else targets[~outlier_mask(targets, unit)]
         low, high = float(usual.min()), float(usual.max())
         # The parent's weights predict in the parent's units, so an update keeps those units.
         if parent:
             low, high = min(low, parent.lowest), max(high, parent.highest)
             return type(self)(parent.mean, parent.deviation, low, high, log_unit=parent.log_unit)
-        values = compressed(usual, unit)
+        values = compress_scores(usual, unit)
         return type(self)(
             float(values.mean()), float(values.std()) or 1.0, low, high, log_unit=unit
         )
 
-    def deciding_like(self, parent: Self, label_count: int) -> Self:
+    def inherit_rule(self, parent: Self, label_count: int) -> Self:
         return replace(self, slope=parent.slope, offset=parent.offset, radius=parent.radius)
 
-    def standardised(self, targets: Any) -> Any:
+    def standardise(self, targets: Any) -> Any:
         return self._in_standard_units(targets.clip(self.lowest, self.highest))
 
     def _in_standard_units(self, scores: Any) -> Any:
-        return (compressed(scores, self.log_unit) - self.mean) / self.deviation
+        return (compress_scores(scores, self.log_unit) - self.mean) / self.deviation
 
     def _as_scores(self, standard: Any) -> Any:
         """Convert values in standard units back to the scale of the user's scores."""
-        return expanded(self.mean + self.deviation * standard, self.log_unit)
+        return expand_scores(self.mean + self.deviation * standard, self.log_unit)
 
     def _standard_range(self) -> list[float]:
         """Return the lowest and the highest score, in standard units."""
-        return self.standardised(np.array([self.lowest, self.highest])).tolist()
+        return self.standardise(np.array([self.lowest, self.highest])).tolist()
 
-    def in_own_units(self, logits: np.ndarray, source: Self) -> np.ndarray:
+    def convert_logits(self, logits: np.ndarray, source: Self) -> np.ndarray:
         return self._in_standard_units(source._as_scores(logits))
 
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
     ) -> "Tensor":
         """Return each row's squared error, in standard units."""
-        return (logits[:, 0] - self.standardised(targets).to(logits.dtype)).square()
+        return (logits[:, 0] - self.standardise(targets).to(logits.dtype)).square()
 
-    def fitted_on(self, logits: np.ndarray, targets: np.ndarray) -> Self:
+    def fit_rule(self, logits: np.ndarray, targets: np.ndarray) -> Self:
         """Return the task with its line and its interval's radius fitted to held-out rows.
 
         Training on the squared error teaches the mean, but the median minimises the absolute error.
@@ -206,7 +208,7 @@ class Regression(LabelledTask):
         The radius is a quantile of the remaining errors, as in conformal prediction (Lei et al.
         2018).
         """
-        predicted, truth = logits[:, 0].astype(float), self.standardised(targets)
+        predicted, truth = logits[:, 0].astype(float), self.standardise(targets)
         ends = self._standard_range()
         offsets = OFFSETS * (predicted - truth).std()
         errors = [
@@ -221,12 +223,12 @@ class Regression(LabelledTask):
         radius = float(np.sort(residuals)[min(rank, len(residuals)) - 1])
         return replace(self, slope=slope, offset=offset, radius=radius)
 
-    def probabilities(self, logits: Any) -> Any:
+    def outputs(self, logits: Any) -> Any:
         """Return each row's score and the two ends of its interval, with shape [rows, 3]."""
         centre = self.slope * logits + self.offset
         if self.keeps_radius:
             centre = centre.clip(*self._standard_range())
-        scores = self._as_scores(centre + like(logits, [0, -self.radius, self.radius]))
+        scores = self._as_scores(centre + to_same_type(logits, [0, -self.radius, self.radius]))
         return scores.clip(self.lowest, self.highest)
 
     def decide(self, outputs: Any) -> Any:
@@ -243,14 +245,14 @@ class Regression(LabelledTask):
         """
         return outputs.mean(axis=1)
 
-    def evidence_in_logits(self, logits: np.ndarray) -> np.ndarray:
+    def logit_evidence(self, logits: np.ndarray) -> np.ndarray:
         """Return each row's unclipped score, since a clipped score hides the effect of a word."""
         return self._as_scores(self.slope * logits[:, 0].astype(float) + self.offset)
 
     def prediction(self, text: str, labels: list[str], row: list[float], answer: Any) -> Prediction:
         return ScorePrediction(text, None, None, {}, answer, row[1:] or None)
 
-    def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
+    def test_metrics(self, answers: Answers, labels: list[str]) -> MetricFields:
         return answers.scores("test") | {"test_coverage": answers.accuracy()}
 
     def test_cautions(self, answers: Answers, labels: list[str], rows: Rows) -> Iterator[str]:
@@ -263,19 +265,19 @@ class Regression(LabelledTask):
             f"Intervals      {share:.1%} of the test rows are within their {COVERAGE:.0%} interval",
         ]
 
-    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> MetricFields:
         errors, targets = answers.row_scores("mae"), answers.targets
         return {
             "mae": float(errors.mean()),
-            "constant_mae": float(answers.as_constant().row_scores("mae").mean()),
+            "constant_mae": float(answers.constant_baseline().row_scores("mae").mean()),
             "rmse": float(np.sqrt(np.mean(errors**2))),
             "spearman": metrics.spearman(answers.predicted, targets),
             "coverage": answers.accuracy(),
             "interval_width": float(np.diff(answers.probabilities[:, 1:]).mean()),
         }
 
-    def tables(self, measures: Mapping[str, Any]) -> list[Table]:
-        overall: Table = [
+    def tables(self, measures: Mapping[str, Any]) -> list[TableCells]:
+        overall: TableCells = [
             ["Mean absolute error", metrics.rounded(measures["mae"])],
             ["Root mean square error", metrics.rounded(measures["rmse"])],
             ["Spearman", f"{measures['spearman']:.3f}"],
@@ -287,11 +289,11 @@ class Regression(LabelledTask):
 
 def _outlier_warnings(rows: Rows, consequence: str) -> Iterator[str]:
     """Yield a warning that names any outlier scores, and says their `consequence`."""
-    outliers = np.flatnonzero(are_odd(rows.targets, log_unit_for(rows.targets)))
+    outliers = np.flatnonzero(outlier_mask(rows.targets, choose_log_unit(rows.targets)))
     if len(outliers):
         values = [f"{score:.7g}" for score in rows.targets[outliers]]
         named = [f"{a} in {b}" for a, b in zip(values, rows.places_of(outliers), strict=False)]
         yield (
-            f"Scores far outside the range of the others: {listed(named or values)}. "
+            f"Scores far outside the range of the others: {format_list(named or values)}. "
             f"{consequence}. If they are not real scores, delete those rows."
         )

@@ -16,7 +16,7 @@ FENCE = 3
 MAX_OUTLIER_SHARE = 0.1  # If more than this share of the rows lie that far out, none is an outlier.
 
 
-def compressed(scores: Any, unit: float) -> Any:
+def compress_scores(scores: Any, unit: float) -> Any:
     """Return asinh(score / unit), which is like a logarithm but accepts zero and negatives.
 
     `scores` may be an array or a tensor. A unit of 0 leaves the scores unchanged.
@@ -26,7 +26,7 @@ def compressed(scores: Any, unit: float) -> Any:
     return np.arcsinh(scores / unit) if isinstance(scores, np.ndarray) else (scores / unit).asinh()
 
 
-def expanded(values: Any, unit: float) -> Any:
+def expand_scores(values: Any, unit: float) -> Any:
     """Return unit * sinh(value), which turns compressed values back into scores.
 
     A unit of 0 leaves the values unchanged.
@@ -36,7 +36,7 @@ def expanded(values: Any, unit: float) -> Any:
     return unit * (np.sinh(values) if isinstance(values, np.ndarray) else values.sinh())
 
 
-def log_unit_for(scores: np.ndarray) -> float:
+def choose_log_unit(scores: np.ndarray) -> float:
     """Return the unit with which to compress these scores, or 0 to leave them unchanged.
 
     Scores are compressed only if they are skewed, and if compressing halves their skewness.
@@ -45,12 +45,12 @@ def log_unit_for(scores: np.ndarray) -> float:
     if len(core) < 3 or (skew := abs(_skewness(core))) < MIN_SKEWNESS:
         return 0.0
     unit = float(np.quantile(np.abs(core[core != 0]), TRIMMED_SHARE))
-    return unit if abs(_skewness(compressed(core, unit))) < skew / 2 else 0.0
+    return unit if abs(_skewness(compress_scores(core, unit))) < skew / 2 else 0.0
 
 
-def are_odd(scores: np.ndarray, unit: float) -> np.ndarray:
+def outlier_mask(scores: np.ndarray, unit: float) -> np.ndarray:
     """Return a mask of the outliers, the few scores that lie far outside the others' range."""
-    values = compressed(scores, unit)
+    values = compress_scores(scores, unit)
     if len(middle := _trim(np.unique(values), 0.1)) < 2:
         return np.zeros(len(scores), dtype=bool)
     reach = FENCE * np.ptp(middle)

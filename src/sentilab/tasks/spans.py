@@ -26,7 +26,7 @@ class SpanCorruption:
     share: float  # This share of a text's tokens is hidden.
 
     @classmethod
-    def of(cls, tokenizer: TextTokenizer, share: float = 0.15) -> "SpanCorruption":
+    def from_tokenizer(cls, tokenizer: TextTokenizer, share: float = 0.15) -> "SpanCorruption":
         """Build a SpanCorruption from the ids of a tokenizer's sentinels and end marker."""
         backend = tokenizer.backend
         ids = backend.get_vocab()

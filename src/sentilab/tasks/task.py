@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
-Figures = dict[str, Any]  # This holds metrics and other values, keyed as in result.json.
-Table = list[list[Any]]
+MetricFields = dict[str, Any]  # This holds metrics and other values, keyed as in result.json.
+TableCells = list[list[Any]]
 # These settings turn off the features that work only when each text has exactly one class.
 SINGLE_LABEL_OFF = {
     "model.gate": False,
@@ -42,7 +42,7 @@ SINGLE_LABEL_OFF = {
 }
 
 
-def like(values: Any, numbers: Sequence[float]) -> Any:
+def to_same_type(values: Any, numbers: Sequence[float]) -> Any:
     """Return `numbers` as a NumPy array if `values` is an array, and otherwise as a tensor."""
     return np.array(numbers) if isinstance(values, np.ndarray) else values.new_tensor(numbers)
 
@@ -54,7 +54,7 @@ class Task(ABC):
     # defaults describe a bare encoder, which has no task yet.
     model_name = "an encoder without classes"
     advice = "Make it a classifier with `train init_from={0}`."
-    labelled = False
+    has_labels = False
     label_form: ClassVar[str | None] = None  # This is a key of FORMS in data/targets.py.
 
     @property
@@ -62,7 +62,7 @@ class Task(ABC):
         """Return the config values that this task requires, whichever recipe trains it."""
         return {}
 
-    def with_special_tokens(self, tokenizer: TextTokenizer) -> TextTokenizer:
+    def extend_tokenizer(self, tokenizer: TextTokenizer) -> TextTokenizer:
         """Return the tokenizer with any special tokens that this task needs added to it."""
         return tokenizer
 
@@ -82,7 +82,7 @@ class Task(ABC):
         """Return the lines in which `train` reports the test metrics."""
 
     @abstractmethod
-    def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
+    def suggested_commands(self, run: str, example: str) -> dict[str, list[str]]:
         """Return commands to try on the trained model, keyed by a caption such as "Try it".
 
         `run` is the path of the run folder, and `example` is a text to predict on.
@@ -100,30 +100,34 @@ class LabelledTask(Task):
 
     model_name = "a classifier"
     advice = "Use it with `predict --checkpoint {0}`."
-    labelled = True
+    has_labels = True
     # If true, each text has exactly one class. Only the differences between logits matter then, and
     # a cascade (ensemble/cascade.py) can be used.
-    exclusive: ClassVar[bool] = False
-    cuts_outputs: ClassVar[bool] = False  # If true, outputs are clipped to the range of the scores.
+    is_single_label: ClassVar[bool] = False
+    clips_outputs: ClassVar[bool] = (
+        False  # If true, outputs are clipped to the range of the scores.
+    )
     # These metrics can select a model. The first is the default.
     metrics: ClassVar[tuple[str, ...]]
     answers_type: ClassVar[type[Answers]] = Answers
     # An export's model card shows a title, a sentence about the ONNX graph's output, and example
     # code that reads one `row` of that output.
     model_title: ClassVar[str] = "Text classifier"
-    about_output: ClassVar[str]
+    output_description: ClassVar[str]
     usage: ClassVar[str]
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {"data.label_form": self.label_form} | ({} if self.exclusive else SINGLE_LABEL_OFF)
+        return {"data.label_form": self.label_form} | (
+            {} if self.is_single_label else SINGLE_LABEL_OFF
+        )
 
     # Training
 
     def examples(self, tokenizer: TextTokenizer, rows: Rows) -> Examples:
         return tokenize_rows(tokenizer, rows)
 
-    def for_targets(self, targets: np.ndarray, parent: Self | None, data: DataConfig) -> Self:
+    def fit_target_scale(self, targets: np.ndarray, parent: Self | None, data: DataConfig) -> Self:
         """Return the task, set up to train on these targets.
 
         A regression takes its scale from the targets. In an update, `parent` is the parent model's
@@ -131,25 +135,25 @@ class LabelledTask(Task):
         """
         return self
 
-    def in_own_units(self, logits: np.ndarray, source: Self) -> np.ndarray:
+    def convert_logits(self, logits: np.ndarray, source: Self) -> np.ndarray:
         """Convert another model's logits to this task's units.
 
         `source` is the other model's task, which was set up for different targets.
         """
         return logits
 
-    def deciding_like(self, parent: Self, label_count: int) -> Self:
+    def inherit_rule(self, parent: Self, label_count: int) -> Self:
         """Return the task with the parent's decision rule, extended to `label_count` labels."""
         return parent
 
-    def standardised(self, targets: Any) -> Any:
+    def standardise(self, targets: Any) -> Any:
         """Return the targets in the units that a model is trained to predict.
 
         Scores are standardised. Classes and label sets are returned unchanged.
         """
         return targets
 
-    def first_biases(self, targets: np.ndarray) -> np.ndarray | None:
+    def initial_biases(self, targets: np.ndarray) -> np.ndarray | None:
         """Return the initial biases [labels] for a new head, or None to keep the default."""
         return None
 
@@ -173,11 +177,11 @@ class LabelledTask(Task):
         """
         return 1.0
 
-    def fitted_on(self, logits: np.ndarray, targets: np.ndarray) -> Self:
+    def fit_rule(self, logits: np.ndarray, targets: np.ndarray) -> Self:
         """Return the task with its fields fitted to these held-out logits and targets."""
         return self
 
-    def with_rule(
+    def choose_rule(
         self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
     ) -> tuple[Self, dict[str, Any]]:
         """Choose a decision rule on held-out rows, and return the task with that rule.
@@ -185,7 +189,7 @@ class LabelledTask(Task):
         `sizes` holds the number of training rows for each label. The second result holds the config
         values that were chosen, to be recorded in result.json.
         """
-        return self.fitted_on(logits, targets) if len(targets) else self, {}
+        return self.fit_rule(logits, targets) if len(targets) else self, {}
 
     # Predicting
 
@@ -194,7 +198,7 @@ class LabelledTask(Task):
         """Raise UserError if the fields hold values that training could not have produced."""
 
     @abstractmethod
-    def probabilities(self, logits: Any) -> Any:
+    def outputs(self, logits: Any) -> Any:
         """Turn logits [rows, labels] into the task's outputs, such as class probabilities.
 
         The logits are a NumPy array, or a tensor when an export traces this method.
@@ -212,7 +216,7 @@ class LabelledTask(Task):
         """Return, for each row, whether two models give the same answer."""
         return (one == other).reshape(len(one), -1).all(axis=1)
 
-    def for_graph(self, labels: list[str]) -> dict[str, Any]:
+    def graph_metadata(self, labels: list[str]) -> dict[str, Any]:
         """Return the metadata that the example code in `usage` reads from an ONNX graph."""
         return {}
 
@@ -231,14 +235,14 @@ class LabelledTask(Task):
         with one word masked.
         """
 
-    def evidence_in_logits(self, logits: np.ndarray) -> np.ndarray:
+    def logit_evidence(self, logits: np.ndarray) -> np.ndarray:
         """Return how strongly each row of logits supports the first row's answer.
 
         Logits can be more informative than outputs, because outputs may be clipped.
         """
-        return self.evidence(self.probabilities(logits))
+        return self.evidence(self.outputs(logits))
 
-    def next_steps(self, run: str, example: str) -> dict[str, list[str]]:
+    def suggested_commands(self, run: str, example: str) -> dict[str, list[str]]:
         return {"Try it": ["predict", "--checkpoint", run, example]}
 
     # Evaluating. Below, `labels` lists the model's labels, and then any labels that occur only in
@@ -249,12 +253,12 @@ class LabelledTask(Task):
         return self.answers_type(outputs, self.decide(outputs), targets)
 
     @abstractmethod
-    def test_figures(self, answers: Answers, labels: list[str]) -> Figures:
+    def test_metrics(self, answers: Answers, labels: list[str]) -> MetricFields:
         """Return the test metrics that result.json records."""
 
-    def against_constant(self, answers: Answers) -> Figures:
+    def against_constant(self, answers: Answers) -> MetricFields:
         """Return the score of a constant answer, and whether the model clearly beats it."""
-        constant, metric = answers.as_constant(), self.metrics[0]
+        constant, metric = answers.constant_baseline(), self.metrics[0]
         return {
             "constant_score": float(constant.row_scores(metric).mean()),
             "beats_constant": answers.clearly_beats(constant, metric),
@@ -267,7 +271,7 @@ class LabelledTask(Task):
         """
         yield from ()
 
-    def accuracy_without(self, seen: np.ndarray, answers: Answers) -> float | None:
+    def unseen_row_accuracy(self, seen: np.ndarray, answers: Answers) -> float | None:
         """Return the accuracy on the rows that the mask `seen` does not mark.
 
         The result is None if all or none of the rows are marked, or if accuracy is not the task's
@@ -278,14 +282,14 @@ class LabelledTask(Task):
         return None
 
     @abstractmethod
-    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> Figures:
+    def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> MetricFields:
         """Return the metrics that `evaluate --json` prints.
 
         `texts` holds each row's text, or an empty string if the text is not available.
         """
 
     @abstractmethod
-    def tables(self, measures: Mapping[str, Any]) -> list[Table]:
+    def tables(self, measures: Mapping[str, Any]) -> list[TableCells]:
         """Format the result of `measures` as tables for a person to read.
 
         The first table has no header, and each of its rows is a metric's name and value.

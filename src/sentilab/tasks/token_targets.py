@@ -14,7 +14,7 @@ from sentilab.tasks.spans import SpanCorruption
 IGNORE_INDEX = -1  # The loss skips every position that has this target.
 
 
-def word_places(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
+def word_mask(batch: Batch, tokenizer: TextTokenizer) -> Tensor:
     """Return a mask [B, L] that is True on a text's own tokens, but not on markers or padding."""
     positions = torch.arange(batch.ids.shape[1])
     ends = batch.lengths[:, None] - tokenizer.closing
@@ -29,7 +29,7 @@ class TokenTargets(ABC):
         """Return the number of tokens that the model must predict in this batch."""
 
     @abstractmethod
-    def with_targets(self, batch: Batch) -> Batch:
+    def add_targets(self, batch: Batch) -> Batch:
         """Return a batch that holds the model's input ids and the targets [B, L].
 
         Each target is the token to predict at that position, or IGNORE_INDEX.
@@ -46,7 +46,7 @@ class NextToken(TokenTargets):
     def count(self, batch: Batch) -> int:
         return int((batch.lengths - 1).sum())
 
-    def with_targets(self, batch: Batch) -> Batch:
+    def add_targets(self, batch: Batch) -> Batch:
         last = torch.arange(batch.ids.shape[1]) >= batch.lengths[:, None] - 1
         targets = batch.ids.roll(-1, 1).masked_fill(last, IGNORE_INDEX)
         return Batch(batch.ids, batch.lengths, targets)
@@ -68,7 +68,7 @@ class MaskedTokens(TokenTargets):
         self.chances = (1e-3 * counts.sum() / counts.clamp(min=1)).clamp(max=1).sqrt()
 
     def count(self, batch: Batch) -> int:
-        words = int(word_places(batch, self.tokenizer).sum())
+        words = int(word_mask(batch, self.tokenizer).sum())
         return max(1, min(round(self.share * words), self.most or words))
 
     def hide(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -77,7 +77,7 @@ class MaskedTokens(TokenTargets):
         The shapes are [B, L], [M, 2] and [M], for M masked tokens. A place is a pair of a text's
         index and a position in that text.
         """
-        places = word_places(batch, self.tokenizer).nonzero()
+        places = word_mask(batch, self.tokenizer).nonzero()
         if len(places) == 0:  # No text has a word, so the first text's first token is masked.
             places = torch.zeros(1, 2, dtype=torch.int64)
         tokens = batch.ids[places[:, 0], places[:, 1]]
@@ -86,7 +86,7 @@ class MaskedTokens(TokenTargets):
         ids = batch.ids.index_put(hidden.unbind(dim=1), torch.tensor(self.tokenizer.mask_id))
         return ids, hidden, tokens[chosen]
 
-    def with_targets(self, batch: Batch) -> Batch:
+    def add_targets(self, batch: Batch) -> Batch:
         ids, hidden, answers = self.hide(batch)
         targets = torch.full_like(ids, IGNORE_INDEX).index_put(hidden.unbind(dim=1), answers)
         return Batch(ids, batch.lengths, targets)
@@ -101,7 +101,7 @@ class MissingSpans(TokenTargets):
     def count(self, batch: Batch) -> int:
         return sum(map(self.corruption.target_length, batch.lengths.tolist()))
 
-    def with_targets(self, batch: Batch) -> Batch:
+    def add_targets(self, batch: Batch) -> Batch:
         """Return a batch of the corrupted texts, with the decoder's targets [B, T]."""
         rng = np.random.default_rng(int(torch.randint(2**62, ())))
         rows = zip(batch.ids.tolist(), batch.lengths.tolist(), strict=True)

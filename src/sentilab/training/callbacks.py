@@ -17,9 +17,9 @@ from sentilab.errors import LostProcess
 from sentilab.metrics import merit
 from sentilab.training import collectives
 from sentilab.training.checkpoint_format import CheckpointFormat, epoch_file
-from sentilab.training.data_parallel import weights_on_host
-from sentilab.training.interrupts import uninterrupted
-from sentilab.training.objectives import rows_in, training_metrics
+from sentilab.training.data_parallel import copy_weights_to_cpu
+from sentilab.training.interrupts import defer_interrupts
+from sentilab.training.objectives import count_rows, training_metrics
 from sentilab.training.state import Metrics, TrainState
 from sentilab.utils.progress import progress_bar
 
@@ -82,7 +82,7 @@ class EarlyStopping(Callback):
         ]
         state.best_epoch = ranks.index(max(ranks)) + 1
         if trainer.config.keep == "best" and state.best_epoch == len(ranks):
-            state.best_weights = weights_on_host(trainer.model)
+            state.best_weights = copy_weights_to_cpu(trainer.model)
 
     def should_stop(self, trainer: "Trainer") -> bool:
         patience, best = trainer.config.patience, trainer.state.best_epoch
@@ -127,7 +127,7 @@ class Checkpointing(Callback):
         """Write the weights, the optimiser's state and the progress of training to the file."""
         if not collectives.is_leader():
             return
-        with uninterrupted():
+        with defer_interrupts():
             trainer.check_finite(trainer.state.totals, *trainer.model.parameters())
             progress = dict(vars(trainer.state))
             state = {
@@ -179,7 +179,7 @@ class Monitoring(Callback):
 
     def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
         self.totals = totals if self.totals is None else self.totals + totals
-        self.texts += rows_in(batch)
+        self.texts += count_rows(batch)
         self.tokens += int(batch.lengths.sum()) if isinstance(batch, Batch) else 0
         self.seconds = time.monotonic() - self.since
         self.bar.update()

@@ -7,7 +7,12 @@ from typing import Any
 import torch
 
 from sentilab.utils.files import write_atomically
-from sentilab.utils.stored_files import CHECKPOINT_VERSION, check_archive, readable_version, reading
+from sentilab.utils.stored_files import (
+    CHECKPOINT_VERSION,
+    check_archive,
+    explain_read_errors,
+    readable_version,
+)
 
 State = dict[str, Any]
 
@@ -28,7 +33,7 @@ class CheckpointFormat:
 
     def read(self, path: Path) -> State:
         """Load a saved state onto the CPU, without running any code from the file."""
-        with reading(path):
+        with explain_read_errors(path):
             check_archive(path)
             state = torch.load(path, map_location="cpu", weights_only=True)
             readable_version(state, CHECKPOINT_VERSION, path)

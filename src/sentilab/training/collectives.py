@@ -49,7 +49,7 @@ def seed_by_rank() -> None:
 
 
 @contextmanager
-def communicating() -> Iterator[None]:
+def detect_lost_process() -> Iterator[None]:
     """Raise LostProcess if a collective operation within the block fails."""
     try:
         yield
@@ -67,7 +67,7 @@ def abort() -> None:
 def all_reduce(tensor: Tensor) -> Tensor:
     """Sum the tensor over all processes, in place, and return it."""
     if world_size() > 1:
-        with communicating():
+        with detect_lost_process():
             dist.all_reduce(tensor)
     return tensor
 
@@ -76,7 +76,7 @@ def broadcast(make: Callable[[], T]) -> T:
     """Call `make` in the leader only, and return its result in every process."""
     box: list[Any] = [make() if is_leader() else None]
     if world_size() > 1:
-        with communicating():
+        with detect_lost_process():
             dist.broadcast_object_list(box)
     return box[0]
 
@@ -85,7 +85,7 @@ def all_gather(value: T) -> list[T]:
     """Return the value from every process, in order of rank."""
     values = [value] * world_size()
     if world_size() > 1:
-        with communicating():
+        with detect_lost_process():
             dist.all_gather_object(values, value)
     return values
 
@@ -103,7 +103,7 @@ def all_gather_rows(*tensors: Tensor) -> list[Tensor]:
         padded = rows.new_zeros(max(counts), *rows.shape[1:])
         padded[: len(rows)] = rows
         parts = [torch.empty_like(padded) for _ in counts]
-        with communicating():
+        with detect_lost_process():
             dist.all_gather(parts, padded)
         results.append(torch.cat([part[:n] for part, n in zip(parts, counts, strict=True)]))
     return results

@@ -18,7 +18,7 @@ from sentilab.training import collectives
 from sentilab.training.scoring import Forward, compute_logits
 
 
-def own_rows(batch: Batch) -> Batch:
+def shard_batch(batch: Batch) -> Batch:
     """Return this process's share of the batch, which may be empty.
 
     The process is also reseeded, so that its dropout masks differ from those of other processes.
@@ -28,18 +28,18 @@ def own_rows(batch: Batch) -> Batch:
     return Batch(batch.ids[share], batch.lengths[share], batch.targets[share])
 
 
-def weights_on_host(model: nn.Module) -> dict[str, torch.Tensor]:
+def copy_weights_to_cpu(model: nn.Module) -> dict[str, torch.Tensor]:
     """Return a copy of the model's state dict on the CPU."""
     return {name: part.to("cpu", copy=True) for name, part in model.state_dict().items()}
 
 
-def share_weights(model: nn.Module) -> None:
+def broadcast_weights(model: nn.Module) -> None:
     """Copy the leader's weights to every process.
 
     A shared seed is not enough, because it may give different weights on another processor.
     """
     if collectives.world_size() > 1:
-        model.load_state_dict(collectives.broadcast(lambda: weights_on_host(model)))
+        model.load_state_dict(collectives.broadcast(lambda: copy_weights_to_cpu(model)))
 
 
 def sum_gradients(dense: list[nn.Parameter]) -> None:
@@ -52,7 +52,7 @@ def sum_gradients(dense: list[nn.Parameter]) -> None:
         parameter.grad = gradient.view_as(parameter)
 
 
-def shared_logits(
+def distributed_logits(
     model: nn.Module,
     rows: TokenRows,
     description: str | None = None,

@@ -25,7 +25,7 @@ _stop_signals: ContextVar[tuple[int, ...]] = ContextVar(
 
 
 @contextmanager
-def stopping_on(*numbers: int) -> Iterator[None]:
+def stop_on(*numbers: int) -> Iterator[None]:
     """Make these the stop signals within the block, instead of SIGINT, SIGTERM and SIGHUP."""
     before = _stop_signals.set(numbers)
     try:
@@ -59,14 +59,14 @@ def _raise_interrupted(number: int) -> None:
 
 
 @contextmanager
-def raising_interrupts() -> Iterator[None]:
+def raise_interrupts() -> Iterator[None]:
     """Raise Interrupted as soon as a stop signal arrives within the block."""
     with _handle_signals(_raise_interrupted):
         yield
 
 
 @contextmanager
-def uninterrupted() -> Iterator[None]:
+def defer_interrupts() -> Iterator[None]:
     """Delay any stop signal until the block has finished, and then raise Interrupted."""
     received: list[int] = []
     with _handle_signals(received.append):

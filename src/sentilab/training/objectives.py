@@ -15,13 +15,13 @@ from sentilab.training.state import Metrics
 from sentilab.utils.devices import to_device
 
 NO_ACCURACY = -1.0  # This stands in for the accuracy of an objective that reports none.
-Outcome = Tensor | tuple[Tensor, Tensor]
+ObjectiveOutput = Tensor | tuple[Tensor, Tensor]
 
 
 class Objective(Protocol):
     """The Trainer accepts any function with this signature as its objective."""
 
-    def __call__(self, model: Any, batch: Any, device: torch.device) -> Outcome:
+    def __call__(self, model: Any, batch: Any, device: torch.device) -> ObjectiveOutput:
         """Return the batch's mean loss, alone or in a pair with its accuracy.
 
         The batch arrives on the CPU, and the objective moves it to the device. When several
@@ -29,7 +29,9 @@ class Objective(Protocol):
         """
 
 
-def classification_loss(model: SequenceClassifier, batch: Batch, device: torch.device) -> Outcome:
+def classification_loss(
+    model: SequenceClassifier, batch: Batch, device: torch.device
+) -> ObjectiveOutput:
     """Return a classifier's mean cross-entropy and its accuracy on a batch."""
     ids, targets = to_device(batch.ids, device), to_device(batch.targets, device)
     logits = model.fast_logits(ids, batch.lengths)
@@ -38,7 +40,7 @@ def classification_loss(model: SequenceClassifier, batch: Batch, device: torch.d
     return loss, accuracy
 
 
-def with_accuracy(outcome: Outcome) -> tuple[Tensor, Tensor]:
+def loss_and_accuracy(outcome: ObjectiveOutput) -> tuple[Tensor, Tensor]:
     """Return an objective's output as a pair of loss and accuracy, even if it gave only a loss."""
     return outcome if isinstance(outcome, tuple) else (outcome, outcome.new_full((), NO_ACCURACY))
 
@@ -49,7 +51,7 @@ def training_metrics(totals: Tensor) -> Metrics:
     return {"train_loss": loss / weight} | ({"train_accuracy": hits / weight} if hits >= 0 else {})
 
 
-def rows_in(batch: Any) -> int:
+def count_rows(batch: Any) -> int:
     """Return the number of examples in a batch, which may be any tuple or dict of tensors."""
     return len(tree_leaves(batch)[0])
 
@@ -57,15 +59,15 @@ def rows_in(batch: Any) -> int:
 def micro_batches(batch: Any, config: TrainerConfig) -> list[Any]:
     """Split a batch for gradient accumulation, which saves memory by taking one part at a time."""
     if isinstance(batch, Batch):
-        return list(batch.split(config.batch_size or rows_in(batch)))
-    size = math.ceil(rows_in(batch) / config.accumulation)
-    parts = (slice(start, start + size) for start in range(0, rows_in(batch), size))
+        return list(batch.split(config.batch_size or count_rows(batch)))
+    size = math.ceil(count_rows(batch) / config.accumulation)
+    parts = (slice(start, start + size) for start in range(0, count_rows(batch), size))
     return [tree_map(itemgetter(part), batch) for part in parts]
 
 
-def weight_of(batch: Any, objective: Objective) -> int:
+def loss_weight(batch: Any, objective: Objective) -> int:
     """Return how many items the objective averages over in this batch.
 
     The items are rows, unless the objective has a `count` method. A language model counts tokens.
     """
-    return getattr(objective, "count", rows_in)(batch)
+    return getattr(objective, "count", count_rows)(batch)

@@ -16,7 +16,7 @@ from sentilab.data.tokens import SCORING_TOKENS, Examples, TokenRows, batches_by
 from sentilab.training.state import Metrics
 from sentilab.utils.devices import to_device
 from sentilab.utils.progress import progress_bar
-from sentilab.utils.threads import one_for_each_core
+from sentilab.utils.threads import parallel_map
 
 GPU_TOKENS = 16 * SCORING_TOKENS  # A batch on a GPU holds about this many tokens.
 VERY_LONG = 4096  # Texts with more tokens than this are not scored in parallel, to save memory.
@@ -61,7 +61,7 @@ def compute_logits(
     serial = sum(len(rows[batch[0]]) > VERY_LONG for batch in batches) if on_cpu else len(batches)
     logits = chain(
         map(score_within_memory, batches[:serial]),
-        one_for_each_core(score_within_memory, batches[serial:]),
+        parallel_map(score_within_memory, batches[serial:]),
     )
     if description:
         logits = progress_bar(description, len(batches), "batch", iterable=logits)

@@ -13,18 +13,18 @@ from sentilab.config import TrainerConfig
 from sentilab.errors import UserError
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
-from sentilab.training.data_parallel import share_weights
-from sentilab.training.interrupts import uninterrupted
+from sentilab.training.data_parallel import broadcast_weights
+from sentilab.training.interrupts import defer_interrupts
 from sentilab.training.objectives import (
     Objective,
+    loss_and_accuracy,
+    loss_weight,
     micro_batches,
     training_metrics,
-    weight_of,
-    with_accuracy,
 )
 from sentilab.training.optimizers import Optimizers, schedule_factor
 from sentilab.training.state import Epochs, Metrics, TrainState, derive_seed
-from sentilab.utils.devices import choose_device, own_generators, uses_bf16
+from sentilab.utils.devices import choose_device, preserve_random_state, uses_bf16
 
 Evaluate = Callable[[nn.Module], Metrics]
 
@@ -65,15 +65,15 @@ class Trainer:
         self.optimizers = Optimizers(model, self.config)
         self.state = TrainState(totals=torch.zeros(3, device=self.device))
         self.batches = Epochs(loader, self.config.epochs, self.seed, self.config.max_steps)
-        share_weights(model)  # If several processes train together, they must start alike.
-        with own_generators(), ExitStack() as stack:
+        broadcast_weights(model)  # If several processes train together, they must start alike.
+        with preserve_random_state(), ExitStack() as stack:
             for callback in self.callbacks:  # A checkpoint callback may restore the state here.
                 stack.enter_context(callback.during_fit(self))
             self._end_epoch_if_due()  # A resumed run may have been stopped while it evaluated.
             for batch in self.batches:
                 if any(callback.should_stop(self) for callback in self.callbacks):
                     break
-                with uninterrupted():  # Ctrl-C waits, so no checkpoint holds half a step.
+                with defer_interrupts():  # Ctrl-C waits, so no checkpoint holds half a step.
                     totals = self._update(batch)
                 if self.state.global_step % self.config.log_every == 0:
                     self.check_finite(self.state.totals)
@@ -93,11 +93,11 @@ class Trainer:
             self.model.train()
         totals = torch.zeros(3, device=self.device)
         parts = micro_batches(batch, self.config)  # There is one, unless gradients accumulate.
-        weights = [weight_of(part, self.objective) for part in parts]
+        weights = [loss_weight(part, self.objective) for part in parts]
         for number, (part, weight) in enumerate(zip(parts, weights, strict=True)):
             torch.manual_seed(seed + number)  # A resumed run then draws the same dropout masks.
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
-                loss, accuracy = with_accuracy(self.objective(self.model, part, self.device))
+                loss, accuracy = loss_and_accuracy(self.objective(self.model, part, self.device))
             if loss.requires_grad:  # Among several processes, one may get no row of a small batch.
                 (loss * (weight / sum(weights))).backward()
                 self.optimizers.collect_sparse_gradients()
@@ -121,7 +121,7 @@ class Trainer:
             scores |= callback.epoch_metrics(self)
         scores = {name: float(score) for name, score in scores.items()}
         self.check_finite(torch.tensor(list(scores.values())))
-        with uninterrupted():
+        with defer_interrupts():
             state.history.append({"epoch": step / per_epoch, "position": step} | scores)
             state.totals.zero_()
             for callback in self.callbacks:

@@ -94,7 +94,7 @@ def uses_bf16(precision: str, device: torch.device) -> bool:
     return precision == "native" and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def own_generators() -> AbstractContextManager[None]:
+def preserve_random_state() -> AbstractContextManager[None]:
     """Return a context manager that restores the state of torch's random generators on exit."""
     gpus = torch.cuda.device_count() if torch.cuda.is_initialized() else 0
     return torch.random.fork_rng(range(gpus), device_type="cuda")

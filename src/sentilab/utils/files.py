@@ -17,7 +17,7 @@ _CACHING = ContextVar("caching", default=True)
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
+def replace_atomically(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to, which replaces `path` if the block raises no error."""
     path = Path(os.path.realpath(path))  # Replace a symbolic link's target, and keep the link.
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,7 @@ def replace_file(path: Path, new: Path) -> None:
 
 def write_atomically(path: Path, content: bytes | memoryview | str) -> None:
     """Write a file so that no reader sees it half written. A string is encoded as UTF-8."""
-    with atomic(path) as temporary:
+    with replace_atomically(path) as temporary:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 

@@ -21,7 +21,7 @@ def suits_numpy(keys: Tensor) -> bool:
     return not torch.compiler.is_exporting() and keys.is_cpu and keys.numel() >= MANY_KEYS
 
 
-def sorted_by_text(keys: Tensor) -> Tensor:
+def sort_each_row(keys: Tensor) -> Tensor:
     """Return the keys [B, K] with each text's keys in ascending order."""
     return torch.from_numpy(np.sort(keys.numpy())) if suits_numpy(keys) else keys.sort().values
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from importlib.util import find_spec
 from typing import Any
 
-from sentilab.utils.text import without_controls
+from sentilab.utils.text import escape_controls
 
 log = logging.getLogger(__name__)
 
@@ -22,19 +22,19 @@ COUNT = "{desc}: {unit} {n_fmt}"
 QUIET: ContextVar[bool] = ContextVar("quiet", default=False)
 
 
-class Notices(logging.Handler):
+class NoticeHandler(logging.Handler):
     """This logging handler prints to stderr, and marks warnings and errors with a prefix."""
 
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
         prefix = {logging.WARNING: "warning: ", logging.ERROR: "error: "}.get(record.levelno, "")
-        message = prefix + without_controls(record.getMessage())
+        message = prefix + escape_controls(record.getMessage())
         tqdm.write(message, file=sys.stderr)  # tqdm prints the message above any progress bar.
 
 
 @contextmanager
-def muted() -> Iterator[None]:
+def mute_notices() -> Iterator[None]:
     """Hide all log messages but errors within the block, as for one fold or trial among many.
 
     A handler that is added inside the block still receives every message.
@@ -64,7 +64,7 @@ class _WarningCollector(logging.Handler):
 
 
 @contextmanager
-def collecting_warnings() -> Iterator[list[str]]:
+def collect_warnings() -> Iterator[list[str]]:
     """Yield a list that receives the first line of each distinct warning logged in the block.
 
     These lines go into the model card, which users share. A warning must therefore quote a user's

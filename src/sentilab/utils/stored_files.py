@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sentilab.errors import Damaged, UserError
+from sentilab.errors import DamagedFile, UserError
 
 CHECKPOINT_VERSION = 5  # runs/migrations.py has the versions of all other formats.
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def explain_read_errors(path: Path) -> Iterator[None]:
     """Turn a failure to read `path` within the block into a UserError that names the file.
 
     A PermissionError, or an error that is already a UserError, passes through unchanged.
@@ -23,9 +23,9 @@ def reading(path: Path) -> Iterator[None]:
         raise
     except Exception as error:  # json, pickle, safetensors and tokenizers raise unrelated types.
         if not path.exists():
-            raise Damaged(f"{path} is missing.") from error
+            raise DamagedFile(f"{path} is missing.") from error
         cause = str(error).strip().split("\n")[0][:160]
-        raise Damaged(
+        raise DamagedFile(
             f"{path} is damaged or is not sentilab's ({type(error).__name__}: {cause})."
         ) from error
 
@@ -34,7 +34,7 @@ def check_archive(path: Path) -> None:
     """Verify the checksums inside a .pt or .npz file, which torch.load would ignore."""
     with zipfile.ZipFile(path) as archive:
         if archive.testzip() is not None:
-            raise Damaged(f"{path} is damaged: its checksum does not match.")
+            raise DamagedFile(f"{path} is damaged: its checksum does not match.")
 
 
 def readable_version(stored: Mapping[str, Any], newest: int, path: Path) -> int:

@@ -22,13 +22,13 @@ def count_words(text: str) -> int:
     return len(text.split() if text.isascii() else WORD.findall(text))
 
 
-def printable(text: str, limit: int = 200) -> str:
+def make_printable(text: str, limit: int = 200) -> str:
     """Return a text on one line, cut to `limit` characters, with control characters escaped."""
-    shown = without_controls(re.sub(r"\s", " ", text[:limit]))
+    shown = escape_controls(re.sub(r"\s", " ", text[:limit]))
     return shown if len(text) <= limit else shown[:-3] + "..."
 
 
-def without_controls(text: str) -> str:
+def escape_controls(text: str) -> str:
     r"""Return a text with each control character spelled out, as in \x1b.
 
     Line feeds and tabs are kept.
@@ -36,20 +36,20 @@ def without_controls(text: str) -> str:
     return CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     """Return a count with its singular or plural noun, as in "1 row" or "2,000 rows"."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
+def format_list(names: Sequence[str], most: int = 5) -> str:
     """Join up to `most` names with commas, and count any others, as in "a, b and 3 more"."""
     shown = ", ".join(names[:most])
     return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
-def escaped(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """Return a text on one line, cut to 1,000 characters, with Markdown's syntax escaped."""
-    return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", printable(text, 1000))
+    return re.sub(r"([\\`*\[\]<>|&$~]|\b_|_\b)", r"\\\1", make_printable(text, 1000))
 
 
 def shell_word(text: str) -> str:
@@ -60,16 +60,16 @@ def shell_word(text: str) -> str:
     return f'"{text}"' if "'" in text and not re.search(r'["$`\\!]', text) else shlex.quote(text)
 
 
-def aligned_in_full(rows: Sequence[Sequence[object]]) -> str:
+def format_full_table(rows: Sequence[Sequence[object]]) -> str:
     """Return the rows as a table for a terminal, without cutting any cell."""
-    return aligned(rows, sys.maxsize)
+    return format_table(rows, sys.maxsize)
 
 
-def aligned(rows: Sequence[Sequence[object]], longest: int = 80) -> str:
+def format_table(rows: Sequence[Sequence[object]], longest: int = 80) -> str:
     """Return the rows as a table for a terminal, with each cell cut to `longest` characters."""
     from tqdm.utils import disp_len
 
-    cells = [[printable(str(cell), longest) for cell in row] for row in rows]
+    cells = [[make_printable(str(cell), longest) for cell in row] for row in rows]
     widths = [max(map(disp_len, column)) for column in zip(*cells, strict=True)]
     return "\n".join(
         "  ".join(

@@ -13,7 +13,7 @@ Piece = TypeVar("Piece")
 Output = TypeVar("Output")
 
 
-def one_for_each_core(work: Callable[[Piece], Output], pieces: Sequence[Piece]) -> Iterator[Output]:
+def parallel_map(work: Callable[[Piece], Output], pieces: Sequence[Piece]) -> Iterator[Output]:
     """Yield `work(piece)` for each piece in order, computed by one thread for each core.
 
     Giving each core a whole piece is far quicker than splitting every small operation among the
@@ -39,7 +39,7 @@ def _openmp() -> Any:
 
 
 @contextmanager
-def using_threads(count: int) -> Iterator[None]:
+def use_threads(count: int) -> Iterator[None]:
     """Make torch, NumPy and SciPy use `count` threads within the block."""
     previous = torch.get_num_threads()
     torch.set_num_threads(count)

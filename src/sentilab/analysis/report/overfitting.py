@@ -20,7 +20,7 @@ MOST_ROWS, MOST_CHARACTERS = 2000, 1_000_000  # These limit the sample of traini
 RISE = 1.05  # A validation loss above this multiple of its minimum has risen by more than noise.
 
 
-def fit_section(run: RunFolder, predictor: Predictor) -> dict[str, Any]:
+def overfitting_section(run: RunFolder, predictor: Predictor) -> dict[str, Any]:
     """Return the table of scores and the verdict for the report's section on overfitting."""
     result = run.read_finished()
     metric = predictor.task.metrics[0]
@@ -29,7 +29,7 @@ def fit_section(run: RunFolder, predictor: Predictor) -> dict[str, Any]:
     answers["Test"] = run.read_predictions() if result.n_test else None
     found = {name: one for name, one in answers.items() if one}
     scores = {name: one.row_scores(metric) for name, one in found.items()}
-    constant = {name: one.as_constant().row_scores(metric) for name, one in found.items()}
+    constant = {name: one.constant_baseline().row_scores(metric) for name, one in found.items()}
 
     def row(title: str, by_split: dict[str, Any]) -> list[str]:
         means = [by_split.get(name) for name in found]

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from sentilab import metrics
-from sentilab.analysis.ladder import ladder_in
+from sentilab.analysis.ladder import read_ladder
 from sentilab.analysis.report import plots
 from sentilab.analysis.report.run_page import run_page
 from sentilab.analysis.report.sweep_page import ladder_page, search_page, sweep_page
@@ -48,13 +48,13 @@ def report_with_plots(
     file format such as "pdf". It asks for every plot as a file, and for a sweep's table in LaTeX. A
     ladder's plot is always returned as SVG and PNG, for use on a slide.
     """
-    with plots.styled():
+    with plots.report_style():
         template, page = _choose_page(paths, sentence)
         kinds = ["svg", "png"] if template == "ladder" else []
         if kind:
             kinds.append(kind)
         files = {
-            f"{name}.{suffix}": image.saved_as(suffix)
+            f"{name}.{suffix}": image.to_bytes(suffix)
             for name, image in _images(page)
             for suffix in kinds
         }
@@ -77,7 +77,7 @@ def _choose_page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str
     run, *others = map(RunFolder, paths)
     if run.search_record.exists() and not others:
         return "search", search_page(run)
-    if not others and (ladder := ladder_in(run)):
+    if not others and (ladder := read_ladder(run)):
         return "ladder", ladder_page(run, ladder)
     if others or not run.result.exists():
         return "sweep", sweep_page(*paths)

@@ -14,7 +14,7 @@ from matplotlib.ticker import PercentFormatter
 
 from sentilab import metrics
 from sentilab.metrics import METRICS
-from sentilab.utils.text import printable
+from sentilab.utils.text import make_printable
 
 STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # The browser draws the text, so that any script can be shown.
@@ -37,14 +37,14 @@ class Image(str):
 
     figure: Figure
 
-    def saved_as(self, kind: str) -> bytes:
+    def to_bytes(self, kind: str) -> bytes:
         """Return the bytes of the figure in a file format such as "png" or "pdf"."""
         self.figure.savefig(buffer := io.BytesIO(), format=kind, dpi=PNG_DPI)
         return buffer.getvalue()
 
 
 @contextmanager
-def styled() -> Iterator[None]:
+def report_style() -> Iterator[None]:
     """Apply the report's matplotlib style within the block, and silence missing-glyph warnings."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -58,7 +58,7 @@ def new_axes(height: float = 3.2, width: float = 4.4, **settings: Any) -> Any:
     return axes
 
 
-def embedded(axes: Any) -> Image:
+def to_image(axes: Any) -> Image:
     """Render the figure that holds these axes as an SVG data URL."""
     axes.figure.savefig(buffer := io.BytesIO(), format="svg")
     image = Image(f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}")
@@ -66,9 +66,9 @@ def embedded(axes: Any) -> Image:
     return image
 
 
-def shortened(label: object, most: int = 18) -> str:
+def shorten_label(label: object, most: int = 18) -> str:
     """Return a label as printable text, cut in the middle if it exceeds `most` characters."""
-    text = printable(str(label), len(str(label)))
+    text = make_printable(str(label), len(str(label)))
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
@@ -77,12 +77,12 @@ def curves(lines: dict[str, list[tuple[float, float]]], measure: str) -> str:
     axes = new_axes(xlabel="Passes over the training rows", ylabel=METRICS[measure].title)
     for name, points in lines.items():
         style = "o-" if len(points) < 21 else "-"
-        axes.plot(*zip(*points, strict=True), style, ms=4, label=shortened(name, 40))
+        axes.plot(*zip(*points, strict=True), style, ms=4, label=shorten_label(name, 40))
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlim(left=0)
     axes.legend()
-    return embedded(axes)
+    return to_image(axes)
 
 
 def confusion(matrix: np.ndarray, labels: list[str]) -> str:
@@ -106,14 +106,14 @@ def confusion(matrix: np.ndarray, labels: list[str]) -> str:
     most = max(1, shades.max())
     image = axes.imshow(shades, cmap="Blues", vmin=0, vmax=most, aspect="auto")
     axes.figure.colorbar(image, location="top", **scale)
-    names = [shortened(label, 16) for label in labels]
+    names = [shorten_label(label, 16) for label in labels]
     axes.set_xticks(range(len(labels)), names, rotation=90 if many else 0, size=10)
     axes.set_yticks(range(len(labels)), names, size=10)
     for (row, column), count in np.ndenumerate(counts):
         if count or len(labels) <= 8:
             colour = "white" if shades[row, column] > 0.7 * most else "black"
             axes.text(column, row, f"{count:,}", ha="center", va="center", color=colour, size=10)
-    return embedded(axes)
+    return to_image(axes)
 
 
 def scores(true: np.ndarray, predicted: np.ndarray) -> str:
@@ -133,7 +133,7 @@ def scores(true: np.ndarray, predicted: np.ndarray) -> str:
         medians = [np.median(predicted[true == value]) for value in values]
         axes.plot(values, medians, "o-", color="C1", label="median")
     axes.figure.legend(loc="outside upper center", ncols=3, columnspacing=1, handletextpad=0.3)
-    return embedded(axes)
+    return to_image(axes)
 
 
 def reliability(bins: list[tuple[float, float, int]]) -> str:
@@ -145,7 +145,7 @@ def reliability(bins: list[tuple[float, float, int]]) -> str:
     _error_bars(axes, confidence, points, label="this model")
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.legend()
-    return embedded(axes)
+    return to_image(axes)
 
 
 def coverage(points: list[dict[str, Any]]) -> str:
@@ -157,7 +157,7 @@ def coverage(points: list[dict[str, Any]]) -> str:
     axes.fill_between(shares, low, high, alpha=0.2)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    return embedded(axes)
+    return to_image(axes)
 
 
 def accuracy_by_length(points: dict[str, Point]) -> str:
@@ -165,12 +165,12 @@ def accuracy_by_length(points: dict[str, Point]) -> str:
     axes = new_axes(xlabel="Words in the text", ylabel="Accuracy")
     _error_bars(axes, list(range(len(points))), list(points.values()), label="test")
     _label_x_ticks(axes, list(points))
-    return embedded(axes)
+    return to_image(axes)
 
 
 def _label_x_ticks(axes: Any, names: Sequence[object]) -> None:
     """Label the positions 0, 1, 2 and so on of the x axis with these names."""
-    labels = [shortened(name) for name in names]
+    labels = [shorten_label(name) for name in names]
     crowded = sum(map(len, labels)) > 36
     axes.set_xticks(range(len(names)), labels, rotation=30 if crowded else 0)
     axes.margins(x=0.12)
@@ -191,7 +191,10 @@ def attention(maps: dict[int, np.ndarray], tokens: list[str]) -> str:
     heads, side = len(next(iter(maps.values()))), max(1.5, 0.15 * len(tokens))
     figure = Figure(figsize=(heads * side + 2, len(maps) * side + 1.4), layout="compressed")
     grid = figure.subplots(len(maps), heads, sharex=True, sharey=True, squeeze=False)
-    names, most = [shortened(token) for token in tokens], max(one.max() for one in maps.values())
+    names, most = (
+        [shorten_label(token) for token in tokens],
+        max(one.max() for one in maps.values()),
+    )
     for row, (layer, weights) in zip(grid, maps.items(), strict=True):
         for head, axes in enumerate(row):
             shades = axes.imshow(weights[head], cmap="Blues", vmin=0, vmax=most)
@@ -201,4 +204,4 @@ def attention(maps: dict[int, np.ndarray], tokens: list[str]) -> str:
     figure.supxlabel("Key: the token that is looked at", size=10)
     figure.supylabel("Query: the token that looks", size=10)
     figure.colorbar(shades, ax=grid, label="Attention weight", fraction=0.03, pad=0.02)
-    return embedded(axes)
+    return to_image(axes)

@@ -12,33 +12,33 @@ import numpy as np
 
 from sentilab import metrics
 from sentilab.analysis.coverage import threshold_for, validation_answers
-from sentilab.analysis.evaluation import Scored, score_stored_test
+from sentilab.analysis.evaluation import ScoredRows, score_stored_test
 from sentilab.analysis.probing import probe
 from sentilab.analysis.report import plots
 from sentilab.analysis.report.learning_curves import learning_curves
-from sentilab.analysis.report.overfitting import fit_section
+from sentilab.analysis.report.overfitting import overfitting_section
 from sentilab.config import Sampling, with_values
 from sentilab.config.schema import SCORES
 from sentilab.data import imdb
 from sentilab.data.quick_tokenizer import BREAK
 from sentilab.errors import UserError
-from sentilab.inference.explain import shaded, unread_span
+from sentilab.inference.explain import highlight_pieces, unread_span
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
-from sentilab.recipes.registry import unused_with_data
+from sentilab.recipes.registry import unused_settings_for_data
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.portable_paths import PATH_KEYS, each_path, relative_to
+from sentilab.runs.portable_paths import PATH_KEYS, convert_paths, stored_path
 from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result
-from sentilab.runs.row_files import TYPICAL
+from sentilab.runs.row_files import SHORT_TEXT_LENGTH
 from sentilab.tasks import get_task, labelled_task
 from sentilab.tasks.class_measures import (
-    answered,
-    at_threshold,
     coverage_curve,
-    worst_classes_first,
+    sort_classes_by_f1,
+    threshold_cells,
+    threshold_metrics,
 )
-from sentilab.tasks.imbalance import are_uneven
+from sentilab.tasks.imbalance import are_imbalanced
 from sentilab.tasks.language import CausalLM
 from sentilab.utils.text import count_words, shell_word
 
@@ -69,7 +69,9 @@ def run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
 def _with_relative_paths(settings: dict[str, Any], run: RunFolder) -> dict[str, Any]:
     """Return the settings with their paths relative to the run, as result.json has them."""
     names = {key: settings[key] for key in PATH_KEYS if settings[key]}
-    return settings | {key: each_path(partial(relative_to, run.path), names[key]) for key in names}
+    return settings | {
+        key: convert_paths(partial(stored_path, run.path), names[key]) for key in names
+    }
 
 
 def _stored_command(run: RunFolder) -> str | None:
@@ -83,7 +85,7 @@ def _unread_settings(result: Result) -> dict[str, str]:
     """Return the config keys that had no effect on this run, so that the page can omit them."""
     gate = result.resolved.get("model.gate", result.config.model.gate)
     config = with_values(result.config, {"model.gate": gate})
-    return unused_with_data(config, result.data, result.n_unlabeled > 0)
+    return unused_settings_for_data(config, result.data, result.n_unlabeled > 0)
 
 
 def _language_model_sections(run: RunFolder, result: Result, prompt: str | None) -> dict[str, Any]:
@@ -103,20 +105,20 @@ def _classifier_sections(run: RunFolder, result: Result, sentence: str | None) -
     scored = _stored_test(run) if result.n_test else None
     if sentence is None:
         texts = filter(None, scored.texts if scored else [])
-        typical = min(texts, key=lambda text: abs(len(text) - TYPICAL), default=None)
+        typical = min(texts, key=lambda text: abs(len(text) - SHORT_TEXT_LENGTH), default=None)
         film = imdb.TUTORIAL_SENTENCES[2] if result.suits_film_reviews else ""
         sentence = film if result.data == imdb.NAME else typical or film or "Your text"
     page = {
         "probes": probe(predictor) if result.suits_film_reviews else [],
         "remarks": remarks_on(result),
-        "fit": fit_section(run, predictor),
+        "fit": overfitting_section(run, predictor),
         "sentence": sentence,
         "maps": _attention(predictor, sentence),
     }
     return page | (_test_sections(run, predictor, scored) if scored else {"scores": None})
 
 
-def _stored_test(run: RunFolder) -> Scored:
+def _stored_test(run: RunFolder) -> ScoredRows:
     """Return the run's stored test answers, with whichever test texts can still be read."""
     try:
         scored = score_stored_test(run, with_texts=not run.mistakes.exists())
@@ -126,16 +128,16 @@ def _stored_test(run: RunFolder) -> Scored:
     return replace(scored, texts=[re.sub(f"({BREAK})+", "\n", text) for text in scored.texts])
 
 
-def _test_sections(run: RunFolder, predictor: Predictor, scored: Scored) -> dict[str, Any]:
+def _test_sections(run: RunFolder, predictor: Predictor, scored: ScoredRows) -> dict[str, Any]:
     """Return the page's metrics, plots and worst mistakes on the test rows."""
     scores, answers = scored.metrics(), scored.answers
     page = {
         "scores": scores,
-        "exclusive": scored.task.exclusive,
-        "doubt": answers.doubt,
+        "exclusive": scored.task.is_single_label,
+        "doubt": answers.severity_heading,
         "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
     }
-    if scored.task.exclusive:
+    if scored.task.is_single_label:
         return page | _class_sections(scored, scores) | _thresholds(run, scored)
     figures = {}
     if scored.task.label_form == SCORES:
@@ -143,12 +145,12 @@ def _test_sections(run: RunFolder, predictor: Predictor, scored: Scored) -> dict
     return page | {"tables": scored.task.tables(scores), "figures": figures}
 
 
-def _class_sections(scored: Scored, scores: dict[str, Any]) -> dict[str, Any]:
+def _class_sections(scored: ScoredRows, scores: dict[str, Any]) -> dict[str, Any]:
     """Return the tables and plots that apply only when each text has exactly one class."""
     answers = scored.answers
     return {
-        "uneven": are_uneven(np.bincount(answers.targets)),
-        "classes": worst_classes_first(scores),
+        "uneven": are_imbalanced(np.bincount(answers.targets)),
+        "classes": sort_classes_by_f1(scores),
         "map_classes": plots.MAP_CLASSES,
         "confusion": plots.confusion(np.array(scores["confusion_matrix"]), scores["labels"]),
         "reliability": plots.reliability(
@@ -159,24 +161,24 @@ def _class_sections(scored: Scored, scores: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _thresholds(run: RunFolder, scored: Scored) -> dict[str, Any]:
+def _thresholds(run: RunFolder, scored: ScoredRows) -> dict[str, Any]:
     """Return a table of the threshold for each reachable accuracy, and an example command."""
     rows, chosen = [["To get", "--min-confidence", "Texts kept", "Their accuracy"]], {}
     # The run has no validation rows, or the higher accuracies are out of reach.
     with suppress(UserError):
         held_out = validation_answers(run.path)
         for accuracy in TARGETS:
-            point = at_threshold(scored.answers, threshold_for(accuracy, held_out))
+            point = threshold_metrics(scored.answers, threshold_for(accuracy, held_out))
             if not point["rows"] or point["accuracy_interval"][1] < accuracy:
                 break  # The test rows refute it, so the page does not offer it.
             chosen[accuracy] = f"{point['min_confidence']:g}"
-            rows.append([f"{accuracy:.0%}", chosen[accuracy], *answered(point)[:2]])
+            rows.append([f"{accuracy:.0%}", chosen[accuracy], *threshold_cells(point)[:2]])
     example = chosen[min(chosen, key=lambda accuracy: abs(accuracy - 0.95))] if chosen else ""
     command = f'predict --checkpoint {shell_word(str(run))} --min-confidence {example} "Your text"'
     return {"thresholds": rows, "threshold_command": command}
 
 
-def _accuracy_by_length(scored: Scored) -> str:
+def _accuracy_by_length(scored: ScoredRows) -> str:
     """Split the test rows into quantiles of their word counts, and plot each part's accuracy."""
     words = np.array(scored.words or [*map(count_words, scored.texts)])
     groups = np.digitize(words, np.quantile(words, np.arange(1, LENGTH_GROUPS) / LENGTH_GROUPS))
@@ -188,7 +190,7 @@ def _accuracy_by_length(scored: Scored) -> str:
     return plots.accuracy_by_length(points)
 
 
-def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]]:
+def _worst_mistakes(predictor: Predictor, scored: ScoredRows) -> list[dict[str, Any]]:
     """Return the worst mistakes, with each text cut into pieces that are shaded by influence."""
     mistakes = []
     for _, right, wrong, confidence, text in islice(scored.mistakes(), MISTAKES):
@@ -196,7 +198,7 @@ def _worst_mistakes(predictor: Predictor, scored: Scored) -> list[dict[str, Any]
         # Only stretches that the model did not read can be this long.
         pieces = [
             (piece if len(piece) < SHOWN_CHARACTERS else " […] ", strength)
-            for piece, strength in shaded(text, words, unread)
+            for piece, strength in highlight_pieces(text, words, unread)
         ]
         mistakes.append(
             {"right": right, "wrong": wrong, "confidence": confidence, "pieces": pieces}

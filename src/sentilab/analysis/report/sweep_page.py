@@ -11,7 +11,7 @@ from sentilab.analysis.ladder import Ladder
 from sentilab.analysis.latex import as_latex
 from sentilab.analysis.report import sweep_plots
 from sentilab.analysis.report.learning_curves import learning_curves
-from sentilab.analysis.study import have_third_sentence, settings_in, study_table
+from sentilab.analysis.study import group_into_settings, have_third_sentence, study_table
 from sentilab.data.imdb import TUTORIAL_SENTENCES
 from sentilab.metrics import METRICS, measured_on
 from sentilab.runs.choosing import winner_of
@@ -108,7 +108,7 @@ def _study(results: Results, metric: str) -> dict[str, Any] | None:
     scores = {s: [one.score(s, metric) for one in results.values()] for s in ("test", "val")}
     if (split := next((name for name in scores if None not in scores[name]), None)) is None:
         return None
-    settings = settings_in(results)
+    settings = group_into_settings(results)
     table = study_table(settings, split, metric)
     return {
         "measure": measured_on(split, metric),
@@ -116,7 +116,8 @@ def _study(results: Results, metric: str) -> dict[str, Any] | None:
         "latex": as_latex(table),
         "with_sentence": have_third_sentence(settings),
         "figures": {
-            key: sweep_plots.by_setting(key, settings, split, metric) for key in settings[0].values
+            key: sweep_plots.scores_by_setting(key, settings, split, metric)
+            for key in settings[0].values
         },
     }
 
@@ -159,7 +160,10 @@ def search_page(search: RunFolder) -> dict[str, Any]:
     """Return the values that fill search.html, for a hyperparameter search."""
     winner, record = RunFolder(winner_of(search.path)), SearchRecord.read(search.search_record)
     scored = {n: trial for n, trial in enumerate(record.trials) if trial.score is not None}
-    keys, best = list(record.importances or record.trials[0].values), [*scored].index(record.best())
+    keys, best = (
+        list(record.importances or record.trials[0].values),
+        [*scored].index(record.best_trial()),
+    )
     axes = {"Trial": list(scored)} | {key: [t.values[key] for t in scored.values()] for key in keys}
     scores, result = [trial.score or 0.0 for trial in scored.values()], winner.read_finished()
     tested = {name: result.score("test", name) for name in (record.metric, "accuracy")}

@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 from matplotlib.transforms import Bbox
 
-from sentilab.analysis.report.plots import Image, embedded, new_axes, shortened
+from sentilab.analysis.report.plots import Image, new_axes, shorten_label, to_image
 from sentilab.analysis.study import Estimate, Setting, axis_title, have_third_sentence
 from sentilab.metrics import measured_on
-from sentilab.utils.text import printable
+from sentilab.utils.text import make_printable
 
 COLOURS = 10  # This many colours can be told apart. Any further lines are grey.
 # These are a legend row's height in inches, and its width in characters.
@@ -52,10 +52,10 @@ def _with_legend(axes: Any, names: Sequence[str]) -> str:
         axes.figure.legend(lines, labels, loc="outside lower left", fontsize=10)
         rows = sum(1 + label.count("\n") for label in labels)
         axes.figure.set_figheight(axes.figure.get_figheight() + LEGEND_ROW * rows)
-    return embedded(axes)
+    return to_image(axes)
 
 
-def by_setting(key: str, settings: list[Setting], split: str, metric: str) -> str:
+def scores_by_setting(key: str, settings: list[Setting], split: str, metric: str) -> str:
     """Plot each setting's mean score against one key, with its interval and a dot for each seed.
 
     On IMDB, a second panel shows the answer to the tutorial's third sentence.
@@ -92,7 +92,11 @@ def by_setting(key: str, settings: list[Setting], split: str, metric: str) -> st
         if with_sentence:
             shares = [one.third_sentence() for one in line]
             _draw_estimates(
-                panels[1], places, [Estimate.of(one, True) for one in shares], shares, style
+                panels[1],
+                places,
+                [Estimate.from_values(one, True) for one in shares],
+                shares,
+                style,
             )
     return _with_legend(panels[0], list(lines))
 
@@ -120,12 +124,12 @@ def differing_parts(values: list[Any], most: int = 18) -> list[str]:
     shared = sum(takewhile(bool, agreeing))
     if max(map(len, names)) > most and shared > 8:
         names = [f"…{name[shared - 4 :]}" for name in names]
-    short = [printable(name, most) for name in names]
+    short = [make_printable(name, most) for name in names]
     return short if len(set(short)) == len(short) else [_wrap(name, most) for name in names]
 
 
 def _wrap(name: str, width: int) -> str:
-    return textwrap.fill(printable(name, 10 * width), width, break_on_hyphens=False)
+    return textwrap.fill(make_printable(name, 10 * width), width, break_on_hyphens=False)
 
 
 def _draw_estimates(
@@ -174,7 +178,7 @@ def ladder(
             axes.plot([time, time], [min(scores), max(scores)], "_-", color="C0")
     if baseline:
         name, score = baseline
-        axes.axhline(score, color="C1", linestyle="--", label=shortened(name, LEGEND_LETTERS))
+        axes.axhline(score, color="C1", linestyle="--", label=shorten_label(name, LEGEND_LETTERS))
         axes.figure.legend(loc="outside upper right", fontsize=LABEL_SIZE)
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:,g}")
@@ -183,7 +187,7 @@ def ladder(
     for axis in (axes.xaxis, axes.yaxis):
         axis.label.set_size(LABEL_SIZE + 1)
     _label_points(axes, list(rungs), np.column_stack([seconds, means]))
-    return embedded(axes)
+    return to_image(axes)
 
 
 def _label_points(axes: Any, names: list[str], points: np.ndarray) -> None:
@@ -200,7 +204,7 @@ def _label_points(axes: Any, names: list[str], points: np.ndarray) -> None:
         return not inside, box.count_overlaps(taken), crossed
 
     for name, point in zip(names, points, strict=True):
-        text, tried = shortened(name, 40), []
+        text, tried = shorten_label(name, 40), []
         for place in _label_places():
             trial = axes.annotate(text, point, **place)
             tried.append((trial.get_window_extent().padded(2), place))
@@ -229,7 +233,7 @@ def trials(title: str, points: list[tuple[Any, float]], best: int, measure: str)
     """
     axes = _metric_axes("val", measure, xlabel=title)
     numeric = all(type(value) in (int, float) for value, _ in points)
-    places: list[Any] = [value if numeric else shortened(value) for value, _ in points]
+    places: list[Any] = [value if numeric else shorten_label(value) for value, _ in points]
     axes.scatter(places, scores := [score for _, score in points], s=18)
     for name, index, marker in (("default", 0, "s"), ("winner", best, "*")):
         axes.scatter([places[index]], [scores[index]], 90, marker=marker, label=name)
@@ -240,7 +244,7 @@ def trials(title: str, points: list[tuple[Any, float]], best: int, measure: str)
         axes.locator_params("x", nbins=5, integer=all(type(value) is int for value in places))
     axes.margins(0.1)
     axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-    return embedded(axes)
+    return to_image(axes)
 
 
 def importances(shares: dict[str, float]) -> str:
@@ -248,4 +252,4 @@ def importances(shares: dict[str, float]) -> str:
     axes = new_axes(xlabel="Importance")
     axes.barh([*reversed(shares)], [*reversed(shares.values())])
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return embedded(axes)
+    return to_image(axes)

@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 
     typed_recipe = any(word.startswith(("recipe=", "init_from=")) for word in args.overrides)
     config = config_for_data(args) if typed_recipe else config_for_data(args, *QUICK_OVERRIDES)
-    if not get_task(config.task).labelled:
+    if not get_task(config.task).has_labels:
         raise UserError("An audit needs a recipe that classifies.")
     files = {"suspects": args.output, "duplicates": args.duplicates}
     writers = {name: TableWriter(file) for name, file in files.items() if file}

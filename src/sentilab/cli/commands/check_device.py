@@ -5,7 +5,7 @@ import platform
 
 from sentilab.config import DEVICES
 from sentilab.errors import UserError
-from sentilab.utils.text import printable
+from sentilab.utils.text import make_printable
 
 HELP = "train, resume and predict on a device, and compare it with the CPU"
 
@@ -34,6 +34,9 @@ def run(args: argparse.Namespace) -> int:
     failures = 0
     for check in check_device(device, args.recipe or [*RECIPES], args.devices):
         verdict, failures = "ok" if check.passed else "FAILED", failures + (not check.passed)
-        print(f"{verdict:<8}{check.recipe:<11}{check.name:<13}{printable(check.found)}", flush=True)
+        print(
+            f"{verdict:<8}{check.recipe:<11}{check.name:<13}{make_printable(check.found)}",
+            flush=True,
+        )
     print(f"Checks that failed: {failures}." if failures else "All checks passed.")
     return int(failures > 0)

@@ -10,13 +10,13 @@ from typing import Any
 
 from sentilab.analysis.comparison import Comparison, compare
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_file_flags, add_shared, data_config, renamed_labels, user_path
+from sentilab.cli.flags import add_file_flags, add_shared, data_config, label_renames, user_path
 from sentilab.cli.tables import FORMATS, as_csv, as_tables
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS
 from sentilab.published.source import is_published
 from sentilab.runs.folder import finished_runs
-from sentilab.utils.text import aligned_in_full, escaped
+from sentilab.utils.text import escape_markdown, format_full_table
 
 log = logging.getLogger(__name__)
 HELP = "show how runs differ and whether that is real, or whether a new model beats an old one"
@@ -61,8 +61,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _compare_on_file(args: argparse.Namespace) -> int:
     """Score an old and a new model on --data, print the verdict, and return the exit code."""
-    from sentilab.analysis.evaluation import read_labelled, score_records
-    from sentilab.analysis.replacement import judge
+    from sentilab.analysis.evaluation import read_labelled_records, score_records
+    from sentilab.analysis.replacement import judge_replacement
     from sentilab.inference.predictor import Predictor
 
     if len(args.runs) != 2 or args.rank or args.format == "csv":
@@ -76,11 +76,11 @@ def _compare_on_file(args: argparse.Namespace) -> int:
             f"The models cannot be compared: the old one has task={old.spec.task}, "
             f"and the new one has task={new.spec.task}."
         )
-    renamed = renamed_labels(args)
-    if (records := read_labelled(new, data_config(args, new), renamed)) is None:
+    renamed = label_renames(args)
+    if (records := read_labelled_records(new, data_config(args, new), renamed)) is None:
         raise UserError(f"{args.data} has no labels, so it cannot show which model is better.")
     before, after = (score_records(model, str(args.data), records, renamed) for model in (old, new))
-    found = judge(before, after, args.metric)
+    found = judge_replacement(before, after, args.metric)
     if args.format == "json":
         show(json.dumps(asdict(found)))
     else:
@@ -96,25 +96,25 @@ def _compare_runs(args: argparse.Namespace) -> None:
     runs = finished_runs(path for path in args.runs if path not in published)
     comparison = compare(runs, args.rank, args.metric)
     if published:
-        from sentilab.analysis.published_classifiers import with_published
+        from sentilab.analysis.published_classifiers import add_published_classifiers
 
-        comparison = with_published(comparison, runs, published)
+        comparison = add_published_classifiers(comparison, runs, published)
     for warning in comparison.warnings:
         log.warning("%s", warning)
     if args.format == "json":
         return show(json.dumps(comparison.as_json()))
     tables = [comparison.table(), comparison.resolved_table(), comparison.sentence_table()]
-    tables, remark = [*tables, comparison.verdicts()], comparison.about_two_runs
+    tables, remark = [*tables, comparison.verdicts()], comparison.two_run_remark
     if args.format == "csv":
         show(as_csv([*_as_records(comparison)]))
         if comparison.differences:
-            log.info("%s", aligned_in_full(comparison.verdicts()))
+            log.info("%s", format_full_table(comparison.verdicts()))
     else:
         show(as_tables(tables, args.format, cut=False))
     if remark and args.format in ("csv", "latex"):
         log.info("%s", remark)
     elif remark:
-        show(f"\n{remark if args.format == 'table' else escaped(remark)}")
+        show(f"\n{remark if args.format == 'table' else escape_markdown(remark)}")
 
 
 def _as_records(comparison: Comparison) -> Iterator[dict[str, Any]]:

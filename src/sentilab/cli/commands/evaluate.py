@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_file_flags, add_shared, data_config, renamed_labels, user_path
+from sentilab.cli.flags import add_file_flags, add_shared, data_config, label_renames, user_path
 from sentilab.cli.tables import as_tables
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS, formatted
@@ -16,7 +16,7 @@ from sentilab.runs.choosing import winner_of
 from sentilab.runs.folder import RunFolder
 
 if TYPE_CHECKING:
-    from sentilab.analysis.evaluation import Scored
+    from sentilab.analysis.evaluation import ScoredRows
     from sentilab.config import DataConfig
     from sentilab.inference.predictor import Predictor
 
@@ -57,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Print a model's metrics on its test rows or on DATA, or the drift if DATA has no labels."""
-    from sentilab.analysis.evaluation import read_labelled, score_records, score_stored_test
+    from sentilab.analysis.evaluation import read_labelled_records, score_records, score_stored_test
     from sentilab.inference.predictor import Predictor
 
     args.run = winner_of(args.run)
@@ -69,8 +69,8 @@ def run(args: argparse.Namespace) -> None:
         )
     else:
         predictor = Predictor.load(args.run, args.device)
-        source, renamed = data_config(args, predictor), renamed_labels(args)
-        records = None if args.unlabeled else read_labelled(predictor, source, renamed)
+        source, renamed = data_config(args, predictor), label_renames(args)
+        records = None if args.unlabeled else read_labelled_records(predictor, source, renamed)
         if records:
             scored = score_records(predictor, source.path, records, renamed)
             figures, tables = _report_metrics(args, scored, source)
@@ -86,9 +86,11 @@ def _check_arguments(args: argparse.Namespace) -> None:
     """Raise UserError if the arguments conflict, or if an output file cannot be written."""
     from sentilab.readers.tables.writers import TableWriter
     from sentilab.runs.export_folder import is_export
-    from sentilab.runs.outputs import check_output, training_data
+    from sentilab.runs.outputs import check_output, training_data_configs
 
-    training_paths = [paths for data in training_data(args.run) for paths in data.paths().values()]
+    training_paths = [
+        paths for data in training_data_configs(args.run) for paths in data.paths().values()
+    ]
     for output in filter(None, (args.errors, args.to_label)):
         check_output(TableWriter(output).path, args.overwrite, args.data, *training_paths)
     if args.errors and args.to_label and args.errors.resolve() == args.to_label.resolve():
@@ -103,22 +105,24 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise UserError(f"{args.run} has no test rows. Name labelled data to measure it on.")
 
 
-def _report_metrics(args: argparse.Namespace, scored: "Scored", source: "DataConfig") -> Output:
+def _report_metrics(args: argparse.Namespace, scored: "ScoredRows", source: "DataConfig") -> Output:
     """Return the metrics of the scored rows, and write the mistakes if --errors asks for them.
 
     The tables also show a constant answer's score, and the score without rows seen in training.
     """
-    from sentilab.analysis.coverage import target
+    from sentilab.analysis.coverage import evaluate_accuracy_target
     from sentilab.analysis.evaluation import write_mistakes
     from sentilab.readers.tables.writers import TableWriter
 
     scores = scored.metrics()
     if (goal := args.target_accuracy) is not None:
-        if not scored.task.exclusive:
+        if not scored.task.is_single_label:
             raise UserError(
                 "--target-accuracy is for classes, where each text has exactly one label."
             )
-        scores["target"] = target(goal, scored.unseen(), args.run, on_test=bool(args.data))
+        scores["target"] = evaluate_accuracy_target(
+            goal, scored.unseen_answers(), args.run, on_test=bool(args.data)
+        )
     if args.errors:
         write_mistakes(scored, source, TableWriter(args.errors))
 
@@ -136,7 +140,9 @@ def _report_metrics(args: argparse.Namespace, scored: "Scored", source: "DataCon
     elif (accuracy := scores["unseen_accuracy"]) is not None:
         about.append(["Without them", f"{accuracy:.2%}"])
     elif scored.seen.any():
-        scores[f"unseen_{metric}"] = unseen = float(scored.unseen().row_scores(metric).mean())
+        scores[f"unseen_{metric}"] = unseen = float(
+            scored.unseen_answers().row_scores(metric).mean()
+        )
         about.append(["Without them", f"{METRICS[metric].name} {formatted(metric, unseen)}"])
     return scores, [about, *others]
 
@@ -156,7 +162,7 @@ def _report_drift(
     records = read_file(args.data, source, labelled=False)
     for note in records.notes:
         log.info("%s", note)
-    drift = measure_drift(predictor, args.run, str(args.data), records.without_labels())
+    drift = measure_drift(predictor, args.run, str(args.data), records.to_unlabeled_rows())
     return records.texts, (asdict(drift), drift.tables())
 
 
@@ -167,7 +173,7 @@ def _write_to_label(
     from sentilab.analysis.labelling import Pool, write_rows_to_label
     from sentilab.readers.tables.writers import TableWriter
 
-    pool, writer = Pool.of(args.data, source, set(texts)), TableWriter(args.to_label)
+    pool, writer = Pool.from_file(args.data, source, set(texts)), TableWriter(args.to_label)
     count = write_rows_to_label(predictor, pool, args.rows, writer)
     log.info("Wrote %d rows to %s. Fill in its last column, and train on it.", count, writer.path)
     return {"file": str(writer.path), "rows": count}

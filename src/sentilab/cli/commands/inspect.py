@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from sentilab.cli.console import show
 from sentilab.cli.flags import add_file_flags, add_shared, config_for_data
-from sentilab.utils.text import aligned
+from sentilab.utils.text import format_table
 
 HELP = "show what training would see in a file, a folder or a hub data set"
 
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     classes = [[name, f"{n:,}", f"{n / found.rows:.1%}"] for name, n in found.classes.items()]
     parts = [
         "\n".join([*found.notes, found.split]),
-        aligned(facts),
-        aligned([["Class", "Rows", "Share"], *classes]) if classes[1:] else "",
+        format_table(facts),
+        format_table([["Class", "Rows", "Share"], *classes]) if classes[1:] else "",
     ]
     show("\n\n".join(filter(None, parts)))

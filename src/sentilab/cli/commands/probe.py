@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import show
-from sentilab.cli.flags import add_file_flags, add_shared, file_options, renamed_labels, user_path
+from sentilab.cli.flags import add_file_flags, add_shared, file_options, label_renames, user_path
 from sentilab.errors import UserError
 from sentilab.runs.folder import finished_runs, runs_under
-from sentilab.utils.text import aligned, aligned_in_full, printable
+from sentilab.utils.text import format_full_table, format_table, make_printable
 
 if TYPE_CHECKING:
     from sentilab.analysis.probing import SuiteResult
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     from sentilab.inference.predictor import Predictor
 
     custom = {}
-    renames = {label_key(theirs): ours for theirs, ours in renamed_labels(args).items()}
+    renames = {label_key(theirs): ours for theirs, ours in label_renames(args).items()}
     for file in args.cases:
         cases, notes = custom_suite(file, file_options(args))
         custom[str(file)] = [
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> None:
         else:
             show(f"{path}\n{as_text(results, max(0, args.show))}\n")
     if not args.json and len(found) > 1:
-        show(aligned_in_full(rates_by_setting(found)))
+        show(format_full_table(rates_by_setting(found)))
 
 
 def as_text(results: list["SuiteResult"], shown: int) -> str:
@@ -85,11 +85,11 @@ def as_text(results: list["SuiteResult"], shown: int) -> str:
         [r.suite, f"{r.passed}/{r.cases}", f"{r.rate:.1%}", "{:.1%} to {:.1%}".format(*r.interval)]
         for r in results
     ]
-    lines = [aligned(rows)]
+    lines = [format_table(rows)]
     for result in results:
         for failure in result.failures[:shown]:
             lines.append(f"\nFailed {result.suite}:")
             for answer in failure:
                 text = answer.text if len(answer.text) <= 100 else f"...{answer.text[-97:]}"
-                lines.append(printable(f"  {answer.remark:<7}  {answer.label}  {text}"))
+                lines.append(make_printable(f"  {answer.remark:<7}  {answer.label}  {text}"))
     return "\n".join(lines)

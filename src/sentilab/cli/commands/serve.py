@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     extras.require("serve")
     from sentilab.inference.predictor import Predictor
     from sentilab.serving.app import create_app
-    from sentilab.serving.server import address_of, is_loopback, listen, serve
+    from sentilab.serving.server import is_loopback, listen, serve, server_url
     from sentilab.tasks.prediction import Decision
 
     decision = Decision(args.top_k, args.min_confidence)
@@ -48,5 +48,5 @@ def run(args: argparse.Namespace) -> None:
         gc.set_threshold(20_000)
         # After each call into a library, the model's thread waits this long for the GIL.
         sys.setswitchinterval(2e-4)
-        show(address_of(listener))
+        show(server_url(listener))
         serve(app, listener)

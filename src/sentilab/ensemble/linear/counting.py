@@ -15,10 +15,10 @@ from torch import Tensor, nn
 
 from sentilab.data.batches import pad
 from sentilab.data.tokens import TokenRows, batches_by_length
-from sentilab.model.ngrams import ngram_keys, without_padding
+from sentilab.model.ngrams import mask_padding_keys, ngram_keys
 from sentilab.utils.key_lookup import HashIndex
 from sentilab.utils.progress import progress_bar
-from sentilab.utils.threads import one_for_each_core
+from sentilab.utils.threads import parallel_map
 
 # A corpus with more keys than this is sampled. The sample still shows its common n-grams.
 MAX_COUNTED = 100_000_000
@@ -83,7 +83,7 @@ def _keys_by_text(
 
     def batch_keys(indices: list[int]) -> tuple[np.ndarray, np.ndarray]:
         ids, lengths = pad([rows[row] for row in indices])
-        keys = np.sort(without_padding(keys_of(ids), lengths).flatten(1).numpy())
+        keys = np.sort(mask_padding_keys(keys_of(ids), lengths).flatten(1).numpy())
         kept = _is_first(keys) & (keys >= 0)
         if index:
             keys, known = (part.reshape(kept.shape) for part in index.find(keys.ravel()))
@@ -93,7 +93,7 @@ def _keys_by_text(
     # The operating system commits memory only for the part of this array that is filled.
     found = np.empty(_max_key_count(rows, keys_of), dtype=np.int32 if index else np.int64)
     batches, sizes, filled = list(batches_by_length(rows, BATCH_TOKENS)), [], 0
-    parts = one_for_each_core(batch_keys, batches)
+    parts = parallel_map(batch_keys, batches)
     for keys, batch_sizes in progress_bar("n-grams", len(batches), "batch", iterable=parts):
         found[filled : filled + len(keys)] = keys
         filled += len(keys)

@@ -58,15 +58,15 @@ class Features:
         keys = np.append(np.arange(size), keys[most_common(counts * enough, 1, limit)])
         self.keys = torch.from_numpy(keys)
         by_text = incidence_matrix(everything, keys_of, keys)  # [all texts, features]
-        self.everywhere = by_text.T.tocsr()  # [features, all texts]
-        self.counts = np.diff(self.everywhere.indptr)  # These are the document frequencies.
+        self.all_by_feature = by_text.T.tocsr()  # [features, all texts]
+        self.counts = np.diff(self.all_by_feature.indptr)  # These are the document frequencies.
         # These two matrices cover only the labelled texts.
-        self.by_text, self.by_feature = by_text, self.everywhere
+        self.by_text, self.by_feature = by_text, self.all_by_feature
         if unlabeled:
             self.by_text = by_text[: len(rows)]
-            self.by_feature = self.everywhere[:, : len(rows)]
+            self.by_feature = self.all_by_feature[:, : len(rows)]
         token_frequencies = self.counts[:size]
-        lengths = np.bincount(self.everywhere[:size].indices, minlength=len(everything))
+        lengths = np.bincount(self.all_by_feature[:size].indices, minlength=len(everything))
         # A text's features are divided by the square root of its number of distinct tokens.
         self.all_scales = torch.from_numpy(lengths).clamp(min=1).rsqrt().unsqueeze(1)
         self.scale, lengths = self.all_scales[: len(rows)], lengths[: len(rows)]  # [texts, 1]
@@ -80,7 +80,7 @@ class Features:
         ratio = min(MAX_CHARACTER_RATIO, (CHARACTER_TOKENS / max(1, lengths.sum())) ** 0.5)
         self.character_share = ratio / (1 + ratio)
 
-    def characters(self, values: Tensor) -> Tensor:
+    def sum_by_character(self, values: Tensor) -> Tensor:
         """Sum values [features, K] over the tokens that contain each character n-gram.
 
         The result has the shape [character n-grams, K].
@@ -98,7 +98,7 @@ def naive_bayes_ratio(hits: Tensor, misses: Tensor, share: Tensor, smoothing: fl
     return (hits / share + smoothing).div_(misses / (1 - share) + smoothing).log_()
 
 
-def share_of(hits: Tensor, misses: Tensor) -> Tensor:
+def class_count_share(hits: Tensor, misses: Tensor) -> Tensor:
     """Return each class's share of all the feature counts, kept strictly between 0 and 1."""
     return (hits.sum(0) / (hits.sum(0) + misses.sum(0)).clamp(min=1)).clamp(1e-6, 1 - 1e-6)
 

@@ -21,7 +21,7 @@ from sentilab.ensemble.linear.counting import (
     multiply,
     tabulate_ngrams,
 )
-from sentilab.ensemble.linear.features import Features, naive_bayes_ratio, share_of
+from sentilab.ensemble.linear.features import Features, class_count_share, naive_bayes_ratio
 from sentilab.ensemble.linear.lanczos import top_eigenvectors
 from sentilab.ensemble.linear.svm import solve_svms
 
@@ -54,7 +54,7 @@ class LsaSpace:
 
 
 @dataclass
-class Latent:
+class LsaKernel:
     """This class adds LSA spaces to the SVMs' kernel.
 
     In every array over texts, the labelled texts come before the unlabeled texts.
@@ -116,16 +116,16 @@ def _rarity(counts: np.ndarray, texts: int) -> Tensor:
     return torch.from_numpy(np.log((texts + 1) / counts) ** 2).float()
 
 
-def fit_latent(
+def fit_lsa_kernel(
     features: Features, config: LsaConfig, targets: np.ndarray, class_weights: np.ndarray
-) -> Latent:
+) -> LsaKernel:
     """Run LSA on all the texts, and then `config.rounds` rounds of self-training.
 
     `targets` holds the classes of the first texts, which self-training may learn from.
     """
     least, classes = min(MIN_TEXTS, features.counts.max()), max(2, len(class_weights))
     rows = np.flatnonzero(most_common(features.counts, least, config.ngrams))
-    matrix = features.everywhere[rows]
+    matrix = features.all_by_feature[rows]
     by_text = matrix.T.tocsr()
     rarity = _rarity(features.counts[rows], matrix.shape[1])
 
@@ -136,11 +136,11 @@ def fit_latent(
         spread = texts.var(dim=0).sum().sqrt().clamp(min=1e-12)
         return LsaSpace(rows, matrix, gains, axes.mul_(decay / spread), texts.div_(spread))
 
-    latent = Latent([plain := lsa(rarity)], len(features.keys))
+    latent = LsaKernel([plain := lsa(rarity)], len(features.keys))
     for _ in range(config.rounds):
         counts = _pseudo_counts(features, latent, targets, class_weights)
-        ratio = naive_bayes_ratio(*counts, share_of(*counts), smoothing=4)[rows, 0]
-        latent = Latent([plain, lsa(rarity * (ratio.abs() + MIN_RATIO).sqrt())], latent.features)
+        ratio = naive_bayes_ratio(*counts, class_count_share(*counts), smoothing=4)[rows, 0]
+        latent = LsaKernel([plain, lsa(rarity * (ratio.abs() + MIN_RATIO).sqrt())], latent.features)
     if config.rounds:
         latent.pseudo_counts = _pseudo_counts(features, latent, targets, class_weights)
     return latent
@@ -175,7 +175,7 @@ def _decompose(
 
 
 def _pseudo_counts(
-    features: Features, latent: Latent, targets: np.ndarray, class_weights: np.ndarray
+    features: Features, latent: LsaKernel, targets: np.ndarray, class_weights: np.ndarray
 ) -> tuple[Tensor, Tensor]:
     """Return each feature's expected counts in class 1 and class 0, among the unlabeled texts.
 
@@ -187,5 +187,5 @@ def _pseudo_counts(
     chances = (PSEUDO_LABEL_SCALE * (latent.scores(alpha) + bias)).sigmoid()
     both = torch.cat([chances, 1 - chances], dim=1)
     both[: len(features.scale)] = 0
-    hits, misses = multiply(features.everywhere, both).split(1, dim=1)
+    hits, misses = multiply(features.all_by_feature, both).split(1, dim=1)
     return hits, misses

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from sentilab.data.targets import Classes, Scores, form_of
 from sentilab.ensemble.linear.counting import multiply
-from sentilab.ensemble.linear.features import Features, naive_bayes_ratio, share_of
-from sentilab.ensemble.linear.lsa import Latent
+from sentilab.ensemble.linear.features import Features, class_count_share, naive_bayes_ratio
+from sentilab.ensemble.linear.lsa import LsaKernel
 from sentilab.ensemble.linear.svm import solve_svms
 from sentilab.utils.progress import progress_bar
 
@@ -38,7 +38,7 @@ class Kernel:
         positives: Tensor,
         negatives: Tensor,
         naive_bayes: float,
-        latent: Latent | None = None,
+        latent: LsaKernel | None = None,
     ) -> None:
         """Compute each SVM's prior variances for the features and the character n-grams.
 
@@ -55,7 +55,7 @@ class Kernel:
                 multiply(features.by_feature, positives),
                 multiply(features.by_feature, negatives),
             )
-        share = share_of(*by_class)
+        share = class_count_share(*by_class)
 
         def variances(prior: Tensor, energy: Tensor, hits: Tensor, misses: Tensor) -> Tensor:
             """Return variances that blend TF-IDF with NBSVM (Wang and Manning 2012).
@@ -76,10 +76,10 @@ class Kernel:
         self.feature_variances *= total * (1 - features.character_share)
         # A character n-gram is counted once for each token that contains it, `rate` times in an
         # average text. It is present with probability 1 - exp(-rate), and is scaled down to that.
-        rate = features.characters(counts) / texts
+        rate = features.sum_by_character(counts) / texts
         presence = -(-rate).expm1()
         prior = idf(presence * texts) * (presence / rate) ** 2
-        sums = map(features.characters, (features.energy, *by_class))
+        sums = map(features.sum_by_character, (features.energy, *by_class))
         self.character_variances = variances(prior, *sums) * (total * features.character_share)
 
     def weights(self, alpha: Tensor) -> Tensor:
@@ -94,7 +94,7 @@ class Kernel:
         """Return the feature weights [features, K], with character n-grams but without LSA."""
         features = self.features
         sums = multiply(features.by_feature, alpha * features.scale)
-        character_weights = features.characters(sums) * self.character_variances
+        character_weights = features.sum_by_character(sums) * self.character_variances
         token_weights = multiply(features.by_token, character_weights)
         sums.mul_(self.feature_variances)[: features.vocab_size] += token_weights
         return sums
@@ -113,7 +113,7 @@ def fit_one_vs_rest(
     row_weights: np.ndarray,
     folds: np.ndarray,
     kept: list[int],
-    latent: Latent | None = None,
+    latent: LsaKernel | None = None,
     start: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Fit an SVM for each label and fold, and return weights, biases and out-of-fold margins.
@@ -138,7 +138,7 @@ def fit_one_vs_rest(
     chunks = problems.split(chunk_size)
     for chunk in progress_bar("linear", len(chunks), "part", iterable=chunks):
         fold, label = chunk.T
-        goals = torch.from_numpy(form.goals(targets, label.numpy()))
+        goals = torch.from_numpy(form.target_matrix(targets, label.numpy()))
         training, is_positive = (fold_of != fold).float(), (goals > 0).float()
         positives, negatives = training * is_positive, training * (1 - is_positive)
         kernel = Kernel(features, positives, negatives, naive_bayes, latent)

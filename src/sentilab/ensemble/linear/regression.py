@@ -22,7 +22,7 @@ RIDGE_C = 0.05  # A ridge regression's C is this share of the logistic regressio
 
 
 @dataclass
-class Labels:
+class WeightedTargets:
     """This class holds the targets and the row weights that a regression is fitted to."""
 
     targets: np.ndarray  # Every class must occur, and scores must be standardised.
@@ -36,7 +36,7 @@ class Labels:
 
     def goals(self, label: int) -> np.ndarray:
         """Return each row's one-vs-rest target for this label: 1 or -1, or the row's score."""
-        return form_of(self.targets).goals(self.targets, np.array([label]))[:, 0]
+        return form_of(self.targets).target_matrix(self.targets, np.array([label]))[:, 0]
 
     def fit(self, solver: Any, features: Any, goals: np.ndarray) -> tuple[np.ndarray, Any]:
         """Fit a regression of `goals` on `features`, and return its coefficients and intercepts.
@@ -52,7 +52,7 @@ class Labels:
         return solver.coef_, solver.intercept_
 
 
-def fit_nbsvm(features: sparse.csr_array, labels: Labels) -> tuple[Tensor, Tensor]:
+def fit_nbsvm(features: sparse.csr_array, labels: WeightedTargets) -> tuple[Tensor, Tensor]:
     """Fit NBSVM, and return its weight [n-grams, classes] and bias [classes].
 
     NBSVM (Wang and Manning 2012) is a linear model on features that are scaled by their Naive Bayes
@@ -82,7 +82,7 @@ def fit_nbsvm(features: sparse.csr_array, labels: Labels) -> tuple[Tensor, Tenso
     return weight, bias
 
 
-def fit_regression(texts: Tensor, labels: Labels, cost: float) -> tuple[Tensor, Tensor]:
+def fit_regression(texts: Tensor, labels: WeightedTargets, cost: float) -> tuple[Tensor, Tensor]:
     """Fit a linear head to text vectors [rows, width], and return its weight and bias.
 
     The vectors are centred and rescaled for the fit, so they may have any scale. `cost` is

@@ -15,7 +15,7 @@ from sentilab.readers.tables.table import format_of
 ARCHIVE_FORMATS = ("zip", "tar", "tgz")
 
 
-def unpacked(path: Path) -> Path:
+def unpack_if_archive(path: Path) -> Path:
     """Return the path of an archive's unpacked contents. Any other path is returned unchanged.
 
     A folder that holds only one entry is replaced by that entry, so an archive of one file gives

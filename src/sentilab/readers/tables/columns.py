@@ -6,7 +6,7 @@ from itertools import islice
 from statistics import fmean
 from typing import NoReturn
 
-from sentilab.data.labels import is_number, number_in
+from sentilab.data.labels import is_number, parse_number
 from sentilab.errors import NeedsSetting, NoLabels, UserError
 from sentilab.readers.tables.fields import fields_in
 from sentilab.readers.tables.header import SAMPLE_ROWS
@@ -52,21 +52,21 @@ class Columns:
         self.used: list[int] = []  # These columns are not empty, and have no lists or dicts.
         self.lists: list[int] = []  # These columns hold lists of plain values.
         for index, field in enumerate(self.fields):
-            cells = [field.of(row) for row in sample]
+            cells = [field.value_in(row) for row in sample]
             self.values.append([cell_text(cell).strip() for cell in cells])
             if any(self.values[index]) and not any(isinstance(c, list | dict) for c in cells):
                 self.used.append(index)
             elif any(isinstance(c, list) and not isinstance(c[0], list | dict) for c in cells):
                 self.lists.append(index)
 
-    def texts(self, given: str | None, *other_roles: str | None) -> list[int]:
+    def choose_texts(self, given: str | None, *other_roles: str | None) -> list[int]:
         """Return the text columns that `given` names, or else the one likely text column.
 
         `other_roles` are the settings that name other columns, such as the label column. Those
         columns are never inferred to be the text.
         """
         if given is not None:
-            return self.given(given, "text")
+            return self.require_columns(given, "text")
         taken = [index for name in other_roles if name for index in self.find(name)]
         possible = [index for index in self.used if index not in taken and self._has_words(index)]
         varied = [index for index in possible if not is_categorical(self.values[index])]
@@ -85,7 +85,7 @@ class Columns:
             ]
         return [self._require_one(candidates, "text")]
 
-    def labels(
+    def choose_labels(
         self, given: str | None, texts: list[int], not_labels: Collection[str] = ()
     ) -> list[int]:
         """Return the label columns that `given` names, or else the likely label columns.
@@ -94,12 +94,12 @@ class Columns:
         or named in `not_labels` are never inferred to be labels.
         """
         if given is not None:
-            chosen = self.given(given, "label")
+            chosen = self.require_columns(given, "label")
             if set(chosen) & set(texts):
                 self._ask("has one column named for both text and label", "label", [])
             return [inner for index in chosen for inner in self._nested_fields(index)]
         free = [i for i, name in enumerate(self.names) if i not in texts and name not in not_labels]
-        named = self.named_as_labels(free)
+        named = self.find_named_labels(free)
         if named[1:] and all(self._are_flags(self.values[index]) for index in named):
             return self._choose_among(named)
         # Jira exports several labels as several columns with the same name.
@@ -120,7 +120,7 @@ class Columns:
             return self._choose_among(repeating)
         return [self._require_one(repeating or others, "label")]
 
-    def named_as_labels(self, among: Iterable[int]) -> list[int]:
+    def find_named_labels(self, among: Iterable[int]) -> list[int]:
         """Return the columns in `among` whose names most strongly suggest labels.
 
         The strongest sign is a usual name such as "label". Next come class names stored with the
@@ -143,7 +143,7 @@ class Columns:
         listed = [i for i in outer if i in self.lists and self.keys[i] in LIST_NAMES]
         return stored or self._prefer_top_level(likely) or rated or listed
 
-    def as_wordy_as(self, text: int, taken: list[int]) -> list[int]:
+    def find_rival_texts(self, text: int, taken: list[int]) -> list[int]:
         """Return the other prose columns that are not much shorter than the column `text`.
 
         `taken` lists the columns that already have another role.
@@ -161,7 +161,7 @@ class Columns:
             and sum(map(_is_prose, self.values[index])) > len(self.sample) / 2
         ]
 
-    def naming_splits(self) -> list[int]:
+    def find_split_columns(self) -> list[int]:
         """Return the columns that hold nothing but words such as "train" and "test"."""
         words = [{name_key(value) for value in values if value} for values in self.values]
         return [
@@ -201,7 +201,7 @@ class Columns:
         whole: dict[int, list[str]] = {index: [] for index in repeating}
         for _, cells in self.table.rows():
             for index in repeating if cells else []:
-                whole[index].append(cell_text(self.fields[index].of(cells)).strip())
+                whole[index].append(cell_text(self.fields[index].value_in(cells)).strip())
         classes = {index: set(values) - {""} for index, values in whole.items()}
         flags = [i for i in repeating if self._are_flags(classes[i])]
         rows = zip(*(whole[index] for index in flags), strict=True)
@@ -216,7 +216,7 @@ class Columns:
         ]
         if marks and rest:
             self._ask("has more than one likely label column", "label", marks)
-        shares = [i for i in rest if all(0 <= number_in(value) <= 1 for value in classes[i])]
+        shares = [i for i in rest if all(0 <= parse_number(value) <= 1 for value in classes[i])]
         if shares[1:] and shares == rest and rest != flags:
             self._ask("has more than one likely label column", "label", shares)
         ranked = sorted(rest or repeating, key=lambda index: len(classes[index]))
@@ -269,7 +269,7 @@ class Columns:
         numbered = name.isdecimal() and 1 <= int(name[:9]) <= len(self.table.columns)
         return exact or alike or ([int(name) - 1] if numbered else [])
 
-    def given(self, name: str, role: str) -> list[int]:
+    def require_columns(self, name: str, role: str) -> list[int]:
         """Return the columns that a setting names, or raise NeedsSetting if that is unclear.
 
         `role`, such as "text" or "label", says which setting the error asks for.

@@ -14,7 +14,7 @@ from typing import Any
 
 from sentilab.config import FileOptions
 from sentilab.errors import NeedsSetting, UserError
-from sentilab.readers.tables.header import Header, TextRow, find_header, named_row
+from sentilab.readers.tables.header import Header, TextRow, find_header, find_named_row
 from sentilab.readers.tables.labelled_lines import (
     EDGE_SEPARATOR,
     edge_separator,
@@ -129,7 +129,7 @@ def _likely_separators(path: Path, options: FileOptions) -> list[str]:
     # The file may be one column with a header, whose texts contain commas.
     lines = samples(ONE_COLUMN)[0]
     strongest = max(strengths.values())
-    if strongest == 0 or (strongest < 3 and lines and named_row(lines, options) == 0):
+    if strongest == 0 or (strongest < 3 and lines and find_named_row(lines, options) == 0):
         return [ONE_COLUMN]
     likely = [separator for separator in strengths if strengths[separator] == strongest]
     return ["\t"] if "\t" in likely and format_of(path) == "tsv" else likely
@@ -144,7 +144,7 @@ def _strength(sample: list[TextRow], separator: str, options: FileOptions) -> in
     split = [cells for _, cells in sample if len(cells) > 1]
     if not split:
         return 0
-    named = named_row(sample, options)
+    named = find_named_row(sample, options)
     if named is not None and len(sample[named][1]) > 1 and _is_terse(sample[named][1]):
         return 3
     if 2 * len(split) <= len(sample):

@@ -11,17 +11,17 @@ FORMULA_SIGNS = "=", "+", "-", "@"
 HARMLESS = re.compile(r"[-+]+|[-+][$€£]?\d[\d.,]*([eE][-+]?\d+)? ?[%$€£]?")
 
 
-def spreadsheet_safe(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Return the text, with an apostrophe in front if a spreadsheet would take it for a formula."""
     return f"'{text}" if _is_risky(text) else text
 
 
-def unescaped(text: str) -> str:
+def unescape_formula(text: str) -> str:
     """Return the text without the apostrophe that escapes a formula, if it has one."""
     return text[1:] if _is_escaped(text) else text
 
 
-def were_escaped(column: list[str]) -> bool:
+def is_escaped_column(column: list[str]) -> bool:
     """Return whether a column was written with its formulas escaped by apostrophes.
 
     The column must have an escaped cell, and no formula that lacks its apostrophe. A cell that also

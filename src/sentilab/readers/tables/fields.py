@@ -22,7 +22,7 @@ class Field:
         """Return the last part of the name, such as "text" for "data.text"."""
         return self.keys[-1] if self.keys else self.name
 
-    def of(self, cells: list[Any]) -> Any:
+    def value_in(self, cells: list[Any]) -> Any:
         """Return the field's value in a row.
 
         Repeats in a list are dropped. A list that is left with one value gives that value, and an

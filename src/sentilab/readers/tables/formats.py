@@ -5,11 +5,11 @@ from pathlib import Path
 
 from sentilab.config import FileOptions
 from sentilab.errors import NeedsSetting, UserError
-from sentilab.readers.tables.archives import unpacked
+from sentilab.readers.tables.archives import unpack_if_archive
 from sentilab.readers.tables.delimited import open_delimited
 from sentilab.readers.tables.json_rows import open_json, open_json_lines
 from sentilab.readers.tables.parquet import open_arrow, open_parquet
-from sentilab.readers.tables.table import WHICH_ENCODING, Table, format_of
+from sentilab.readers.tables.table import ENCODING_HINT, Table, format_of
 from sentilab.readers.tables.workbook import open_workbook
 
 READERS = {
@@ -25,7 +25,7 @@ READERS = {
     "xlsm": open_workbook,
 }
 # These formats are refused by name, so that they are not misread as delimited text.
-UNREAD_FORMATS = ("xls", "ods", "numbers", "7z", "rar", "bz2", "xz", "zst")
+UNSUPPORTED_FORMATS = ("xls", "ods", "numbers", "7z", "rar", "bz2", "xz", "zst")
 
 
 def open_table(path: Path, options: FileOptions) -> Table:
@@ -35,7 +35,7 @@ def open_table(path: Path, options: FileOptions) -> Table:
     """
     if not path.exists():
         raise UserError(f"{path} does not exist.")
-    if (inside := unpacked(path)) != path:
+    if (inside := unpack_if_archive(path)) != path:
         if inside.is_dir():
             raise UserError(f"{path} holds several files, or none. Unpack it, and name one.")
         path = inside
@@ -46,7 +46,7 @@ def open_table(path: Path, options: FileOptions) -> Table:
         )
     if path.stat().st_size == 0:
         raise UserError(f"{path} is empty.")
-    if format_of(path) in UNREAD_FORMATS:
+    if format_of(path) in UNSUPPORTED_FORMATS:
         raise UserError(f"{path} is in a format that is not supported. Save it as xlsx or CSV.")
     check_encoding(options)
     return READERS.get(format_of(path), open_delimited)(path, options)
@@ -58,5 +58,5 @@ def check_encoding(options: FileOptions) -> None:
         codecs.lookup(options.encoding or "utf-8")
     except LookupError:
         raise NeedsSetting(
-            f"{options.encoding} is not a known encoding.", "encoding", "NAME", WHICH_ENCODING
+            f"{options.encoding} is not a known encoding.", "encoding", "NAME", ENCODING_HINT
         ) from None

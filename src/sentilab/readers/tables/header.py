@@ -8,7 +8,7 @@ from pathlib import Path
 from sentilab.config import FileOptions
 from sentilab.data.labels import is_number
 from sentilab.errors import NeedsSetting
-from sentilab.readers.tables.missing import MARKERS, WRITTEN_BY_PROGRAMS
+from sentilab.readers.tables.missing import MARKERS, PROGRAM_MARKERS
 from sentilab.readers.tables.names import (
     KNOWN_NAMES,
     is_categorical,
@@ -39,7 +39,7 @@ class Header:
         return [f"The header is {unit} {self.number}, under a title."] if self.titles else []
 
 
-def named_row(sample: list[TextRow], options: FileOptions) -> int | None:
+def find_named_row(sample: list[TextRow], options: FileOptions) -> int | None:
     """Return the index of the leading row with the most known column names, or None.
 
     A name is known if it is a usual one, such as "text", or if `options` gives it.
@@ -74,7 +74,7 @@ def find_header(path: Path, sample: list[TextRow], options: FileOptions, unit: s
         return Header(["", *(cell.strip() for cell in sample[0][1])], sample[0][0], 0)
     if options.header is not False and _is_indexed_column(sample):
         return Header([cell.strip() for cell in sample[0][1]], sample[0][0], 0)
-    index = None if options.header is False else named_row(sample, options)
+    index = None if options.header is False else find_named_row(sample, options)
     if index is None and options.header is not False:
         leading = sample[:MAX_TITLE_ROWS]
         first = next((i for i, row in enumerate(leading) if _n_filled(row[1]) >= min(width, 2)), 0)
@@ -154,7 +154,7 @@ def _is_unfamiliar_header(path: Path, sample: list[TextRow], unit: str) -> bool:
         if all(map(is_timestamp, below)):
             return not any(map(str.isdigit, cell))
         if is_categorical(below):
-            if name_key(cell) in map(name_key, below) or cell.strip() in WRITTEN_BY_PROGRAMS:
+            if name_key(cell) in map(name_key, below) or cell.strip() in PROGRAM_MARKERS:
                 return False
             odd_one_out = True
             # No other class is rare, so a value that occurs only once is surprising.

@@ -6,9 +6,9 @@ from sentilab.data.labels import is_number
 from sentilab.readers.tables.names import FLAGS
 
 # R, pandas, databases and spreadsheets write these for a missing value.
-WRITTEN_BY_PROGRAMS = frozenset({"NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "#N/A"})
+PROGRAM_MARKERS = frozenset({"NA", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "#N/A"})
 # People type the additional markers for a missing value, but just as often for a class.
-MARKERS = WRITTEN_BY_PROGRAMS | {"N/A", "n/a", "None", "?"}
+MARKERS = PROGRAM_MARKERS | {"N/A", "n/a", "None", "?"}
 FORMATS_WITH_NULL = ("json", "jsonl", "ndjson", "parquet", "arrow")
 
 
@@ -27,5 +27,5 @@ def missing_markers(labels: set[str], file_format: str) -> set[str]:
         return set()
     # Beside codes such as EU or APAC, NA is probably North America.
     if any(re.fullmatch(r"[A-Z]{2,5}", label) for label in others):
-        return labels & WRITTEN_BY_PROGRAMS - {"NA"}
-    return labels & WRITTEN_BY_PROGRAMS
+        return labels & PROGRAM_MARKERS - {"NA"}
+    return labels & PROGRAM_MARKERS

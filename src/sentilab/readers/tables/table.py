@@ -14,7 +14,7 @@ MAX_TEXT_BYTES = 1_000_000
 MAX_LINE_CHARACTERS = 16_000_000
 MAX_BLANK_LINES = 10_000  # This limits consecutive blank lines.
 FILLER = " \t\r\n,;|"  # A blank row holds only these characters.
-WHICH_ENCODING = "the one that saved it, such as cp1252 for Western European or cp949 for Korean"
+ENCODING_HINT = "the one that saved it, such as cp1252 for Western European or cp949 for Korean"
 # A Row is a row's number in the file, and its cells. A blank row may have no cells.
 Row = tuple[int, list[Any]]
 
@@ -100,7 +100,7 @@ def read_lines(path: Path, encoding: str | None, limit: int = MAX_LINE_CHARACTER
     except UnicodeDecodeError as error:
         number += error.object[: error.start].count(b"\n") + 1
         problem = f"{path}: line {number} is not {encoding or error.encoding} text."
-        raise NeedsSetting(problem, "encoding", "NAME", WHICH_ENCODING) from None
+        raise NeedsSetting(problem, "encoding", "NAME", ENCODING_HINT) from None
     except UnicodeError as error:
         raise UserError(f"{path} is not {encoding} text: {error}.") from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:

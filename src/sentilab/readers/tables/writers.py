@@ -19,9 +19,9 @@ import pyarrow.parquet as pq
 from openpyxl.cell import WriteOnlyCell
 
 from sentilab.errors import UserError
-from sentilab.readers.tables.escaping import spreadsheet_safe
+from sentilab.readers.tables.escaping import escape_formula
 from sentilab.readers.tables.table import cell_text, format_of
-from sentilab.utils.files import atomic
+from sentilab.utils.files import replace_atomically
 
 TEXT_FORMATS = ("csv", "tsv", "txt", "jsonl", "ndjson", "json")
 XLSX_ROWS, XLSX_CHARACTERS = 1_048_575, 32_767
@@ -46,7 +46,7 @@ class TableWriter:
     separator: str = ","
     escape: bool = True
     bom: bool = False
-    escaped: int = 0  # This counts the cells that were written with an apostrophe in front.
+    escaped_cells: int = 0  # This counts the cells that were written with an apostrophe in front.
 
     def __post_init__(self) -> None:
         self.format, self.zipped = format_of(self.path), self.path.suffix.lower() == ".gz"
@@ -87,7 +87,7 @@ class TableWriter:
         default is text.
         """
         self.check_fits(0, list(columns))
-        with atomic(self.path) as temporary:
+        with replace_atomically(self.path) as temporary:
             if self.format == "xlsx":
                 _write_workbook(temporary, chain([columns], rows))
             elif self.format == "parquet":
@@ -108,8 +108,8 @@ class TableWriter:
         writer = csv.writer(file, delimiter=separator or self.separator.replace("\t", ","))
         for cells in chain([columns], rows):
             texts = [cell_text(cell) for cell in cells] or [""] * len(columns)
-            safe = [spreadsheet_safe(text) for text in texts] if self.escape else texts
-            self.escaped += sum(a != b for a, b in zip(texts, safe, strict=True))
+            safe = [escape_formula(text) for text in texts] if self.escape else texts
+            self.escaped_cells += sum(a != b for a, b in zip(texts, safe, strict=True))
             writer.writerow(safe)
 
     def _write_json(self, file: IO[str], columns: list[str], rows: Cells) -> None:

@@ -16,17 +16,17 @@ from sentilab.config import Config
 from sentilab.data.batches import pad
 from sentilab.data.labels import are_sentiments, label_key
 from sentilab.data.tokens import TokenRows, batches_by_length
-from sentilab.ensemble.ensemble import Ensemble, weight_at
+from sentilab.ensemble.ensemble import Ensemble, member_weight
 from sentilab.ensemble.gate import LINEAR_SHARE
 from sentilab.ensemble.wide import NgramClassifier
 from sentilab.recipes.gate.objective import GateExample
 from sentilab.recipes.gate.sentences import Sentences
 from sentilab.recipes.gate.synthetic import SHIFTERS, Synthesiser, is_english
 from sentilab.recipes.recipe import TokenizedData
-from sentilab.recipes.steps.linear_member import LinearMember
+from sentilab.recipes.stages.linear_member import LinearMember
 from sentilab.training.scoring import compute_logits
 from sentilab.training.state import derive_seed
-from sentilab.utils.threads import one_for_each_core
+from sentilab.utils.threads import parallel_map
 
 # A sentence's target is this share of its text's label. The remainder is the linear model's
 # probability for the sentence, which is less noisy.
@@ -59,10 +59,12 @@ class GateExamples:
         much a single sentence is worth.
         """
         train, sentences = self.data.train, Sentences(self.data.tokenizer)
-        found = [(ids, index) for index in indices for ids in sentences.of(train.tokens[index])]
+        found = [(ids, index) for index in indices for ids in sentences.split(train.tokens[index])]
         # Sentences that negate or contrast are favoured, since they show where the rules behind the
         # synthetic rows fail.
-        shifted = np.array([sentences.words(SHIFTERS)[ids].any() for ids, _ in found], dtype=bool)
+        shifted = np.array(
+            [sentences.word_mask(SHIFTERS)[ids].any() for ids, _ in found], dtype=bool
+        )
         draws = np.random.default_rng(self._seed("sentences")).exponential(size=len(found))
         order = np.argsort(draws / np.where(shifted, SHIFTED_ODDS, 1))
         chosen = [found[place] for place in order[: min(count, MAX_SENTENCES)]]
@@ -104,7 +106,7 @@ class GateExamples:
         # The student and the linear model misread these rows, so the gate's targets must compensate
         # for their shares of the final log-odds.
         if generated and "student" in self.ensemble.members:
-            share = weight_at(self.ensemble.weights["student"], torch.tensor([*map(len, rows)]))
+            share = member_weight(self.ensemble.weights["student"], torch.tensor([*map(len, rows)]))
             student_log_odds = np.diff(compute_logits(self.ensemble.members["student"], rows))[:, 0]
             log_odds = _residual_target(log_odds, student_log_odds, np.asarray(share))
         evidence = self._evidence(model, rows)
@@ -135,7 +137,7 @@ class GateExamples:
             return {i: row[: len(rows[i])] for i, row in zip(indices, padded, strict=True)}
 
         found: dict[int, np.ndarray] = {}
-        for part in one_for_each_core(batch_evidence, list(batches_by_length(rows))):
+        for part in parallel_map(batch_evidence, list(batches_by_length(rows))):
             found |= part
         return [found[index] for index in range(len(rows))]
 

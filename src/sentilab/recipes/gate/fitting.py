@@ -18,14 +18,14 @@ from sentilab.ensemble.gate import GatedClassifier
 from sentilab.model.heads import SequenceClassifier
 from sentilab.recipes.gate.examples import GateExamples
 from sentilab.recipes.gate.negation import NEGATING
-from sentilab.recipes.gate.objective import AuxiliarySet, Gating
+from sentilab.recipes.gate.objective import AuxiliarySet, GateObjective
 from sentilab.recipes.gate.sentences import Sentences
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps.budget import affordable_rows, within_gate_budget
-from sentilab.recipes.steps.ensembling import WHOLE, FittedMember, LinearScores, val_logits
-from sentilab.recipes.steps.linear_member import LINEAR_SETTINGS, LinearMember, fit_linear
-from sentilab.recipes.steps.pretraining import pretrain, pretraining_settings
-from sentilab.recipes.steps.training import (
+from sentilab.recipes.stages.budget import affordable_rows, apply_gate_budget
+from sentilab.recipes.stages.ensembling import FULL_WEIGHTS, FittedMember, LinearScores, val_logits
+from sentilab.recipes.stages.linear_member import LINEAR_SETTINGS, LinearMember, fit_linear
+from sentilab.recipes.stages.pretraining import pretrain, pretraining_settings
+from sentilab.recipes.stages.training import (
     HEAD_SETTINGS,
     STACK_SETTINGS,
     ClassifierScores,
@@ -33,7 +33,7 @@ from sentilab.recipes.steps.training import (
     stage_settings,
     train_model,
 )
-from sentilab.recipes.steps.transformer_member import train_member
+from sentilab.recipes.stages.transformer_member import train_member
 from sentilab.recipes.store import Store, Tensors
 from sentilab.training.scoring import Validation, compute_logits
 
@@ -61,13 +61,13 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     The first member returned is the gate, which contains the linear model. The student follows if
     the config asks for one.
     """
-    training = within_gate_budget(config.trainer, data.train.tokens)
+    training = apply_gate_budget(config.trainer, data.train.tokens)
     epochs = cast(float, training.epochs)
     # The gate reads this many texts in all its epochs.
     total_texts = math.ceil(epochs * len(data.train))
     linear = fit_linear(data, config, store, held_out=len(data.val) + total_texts)
 
-    spec = data.spec(config, WITH_STUDENT if config.model.student else {"gate": WHOLE})
+    spec = data.spec(config, WITH_STUDENT if config.model.student else {"gate": FULL_WEIGHTS})
     ensemble = cast(Ensemble, new_model(spec, data, config))
     gate = ensemble.members["gate"]
     record = linear.record | pretrain(gate.encoder, data, config, store)
@@ -78,7 +78,7 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     _initialise_gate(linear, gate, data)
 
     order = np.random.default_rng(config.seed).permutation(len(data.train))
-    rows = data.resampled(order[linear.folds[order] >= 0][:total_texts], config.seed)
+    rows = data.resample_rows(order[linear.folds[order] >= 0][:total_texts], config.seed)
     objective, examples_record = _objective(ensemble.cpu(), linear, rows, total_texts, data, config)
     texts = Examples(data.train.take(rows).tokens, np.arange(len(rows)))
     # For a fraction of an epoch, `rows` already holds only that fraction of the texts.
@@ -107,7 +107,7 @@ def _initialise_gate(linear: LinearMember, gate: GatedClassifier, data: Tokenize
     gate.linear.load_state_dict(linear.fold_models[0].state_dict())
     gate.scale.fill_(scale)
     gate.gate.bias.data.copy_(scale * gate.linear.bias.diff())
-    gate.negators.copy_(torch.from_numpy(Sentences(data.tokenizer).words(NEGATING)))
+    gate.negators.copy_(torch.from_numpy(Sentences(data.tokenizer).word_mask(NEGATING)))
 
 
 def _objective(
@@ -117,7 +117,7 @@ def _objective(
     total_texts: int,
     data: TokenizedData,
     config: Config,
-) -> tuple[Gating, Record]:
+) -> tuple[GateObjective, Record]:
     """Return the gate's objective, and a record of whether synthetic rows could be made.
 
     `rows` holds the indices of the training rows to learn from. `total_texts` is the number of
@@ -131,7 +131,7 @@ def _objective(
         AuxiliarySet(synthetic, steps.synthetic, SYNTHETIC_WEIGHT),
     ]
     record = Record(resolved={"steps.synthetic": steps.synthetic if synthetic else None})
-    return Gating(examples.texts(rows), data.class_weights(config), auxiliary), record
+    return GateObjective(examples.texts(rows), data.class_weights(config), auxiliary), record
 
 
 def _train_student(

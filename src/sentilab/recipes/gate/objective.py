@@ -30,7 +30,7 @@ class AuxiliarySet(NamedTuple):
 
 
 @dataclass
-class Gating:
+class GateObjective:
     """This objective is the gate's binary cross-entropy on whole texts and auxiliary examples.
 
     A batch's targets are not labels. They are indices into `texts`, whose examples hold the

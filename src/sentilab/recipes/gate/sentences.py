@@ -24,9 +24,9 @@ class Sentences:
             self.spellings = [f" {text}" for text in self.spellings]
         self.is_stop = np.array([text.strip()[-1:] in FULL_STOPS for text in self.spellings])
         self.markers = np.array(tokenizer.backend.encode("").ids, dtype=np.int32)
-        self.words, self.phrase = cache(self._words), cache(self._phrase)
+        self.word_mask, self.phrase = cache(self._word_mask), cache(self._phrase)
 
-    def of(self, row: np.ndarray) -> Iterator[np.ndarray]:
+    def split(self, row: np.ndarray) -> Iterator[np.ndarray]:
         """Yield the token ids of each sentence in a text, without the text's special tokens.
 
         Very short pieces such as "Mr." and very long run-on passages are left out.
@@ -45,7 +45,7 @@ class Sentences:
         """Return whether the text is a single token in the vocabulary."""
         return len(self.phrase(text)) == 1
 
-    def _words(self, words: str) -> np.ndarray:
+    def _word_mask(self, words: str) -> np.ndarray:
         """Return a boolean mask over the vocabulary that marks these space-separated words.
 
         A token must start a word to match, except for punctuation and the "t" of "n't".

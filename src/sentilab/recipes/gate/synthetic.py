@@ -46,7 +46,7 @@ SHARES = 10, 3, 10, 3
 def is_english(sentences: Sentences, rows: TokenRows) -> bool:
     """Return whether common English function words are frequent enough in these rows."""
     counts = token_counts(rows, len(sentences.spellings))
-    return counts[sentences.words(ENGLISH)].sum() >= ENGLISH_SHARE * counts.sum()
+    return counts[sentences.word_mask(ENGLISH)].sum() >= ENGLISH_SHARE * counts.sum()
 
 
 @dataclass
@@ -68,8 +68,8 @@ class Synthesiser:
 
     def __init__(self, sentences: Sentences, source: TokenRows, weigh: Weigh, seed: int) -> None:
         self.sentences, self.weigh, self.random = sentences, weigh, random.Random(seed)
-        self.negator, words = Negator(sentences, self.random), sentences.words
-        found = [ids for row in source for ids in sentences.of(row)]
+        self.negator, words = Negator(sentences, self.random), sentences.word_mask
+        found = [ids for row in source for ids in sentences.split(row)]
         plain = [ids for ids in found if not words(SHIFTERS)[ids].any()]
         short = self._score_sentences([ids for ids in plain if len(ids) <= MAX_OPINION_TOKENS])
         plot = self._score_sentences(
@@ -99,7 +99,7 @@ class Synthesiser:
         For example, "It is a real treat." gives "a real treat.", which can be a text by itself.
         """
         end = ids[-MAX_FRAGMENT_TOKENS - 1 :]
-        verbs = np.flatnonzero(self.sentences.words(COPULAS)[end[:-2]])
+        verbs = np.flatnonzero(self.sentences.word_mask(COPULAS)[end[:-2]])
         return end[verbs[-1] + 1 :] if len(verbs) else end[:0]
 
     def negations(self) -> list[SyntheticRow]:
@@ -114,7 +114,7 @@ class Synthesiser:
             before = sentence.evidence[:start].sum()
             scope = sentence.evidence[start : start + SCOPE].sum()
             in_scope = scope / sentence.log_odds > 0.6 and abs(before / sentence.log_odds) < 0.3
-            clause_follows = self.sentences.words(CLAUSE_ENDS)[sentence.ids[start:]].any()
+            clause_follows = self.sentences.word_mask(CLAUSE_ENDS)[sentence.ids[start:]].any()
             if parts and in_scope and not clause_follows:
                 rows += self._minimal_pair(sentence, parts)
         return rows

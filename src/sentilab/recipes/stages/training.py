@@ -17,9 +17,9 @@ from sentilab.ensemble.linear.lsa import ngram_vectors
 from sentilab.model.ngrams import LsaEmbedding
 from sentilab.model.transformer import Transformer
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps.budget import within_budget
-from sentilab.recipes.steps.load_balancing import LoadBalancing
-from sentilab.recipes.steps.validation_curve import ValidationCurve
+from sentilab.recipes.stages.budget import apply_budget
+from sentilab.recipes.stages.load_balancing import LoadBalancing
+from sentilab.recipes.stages.validation_curve import ValidationCurve
 from sentilab.recipes.store import Store
 from sentilab.runs.checkpoints import RunCheckpoints
 from sentilab.runs.spec import ModelSpec
@@ -30,7 +30,7 @@ from sentilab.training.callbacks import (
     EarlyStopping,
     Monitoring,
 )
-from sentilab.training.data_parallel import shared_logits
+from sentilab.training.data_parallel import distributed_logits
 from sentilab.training.objectives import Objective
 from sentilab.training.scoring import Validation
 from sentilab.training.state import Metrics, derive_seed
@@ -67,12 +67,12 @@ class ClassifierScores:
         self.latest: tuple[Examples, np.ndarray] | None = None
 
     def __call__(self, model: nn.Module, examples: Examples) -> Metrics:
-        logits = shared_logits(model, examples.tokens, self.split)
+        logits = distributed_logits(model, examples.tokens, self.split)
         self.latest = examples, logits
-        answers = self.task.answers(self.task.probabilities(logits), examples.targets)
+        answers = self.task.answers(self.task.outputs(logits), examples.targets)
         return answers.scores(self.split)
 
-    def latest_on(self, examples: Examples) -> torch.Tensor | None:
+    def cached_logits(self, examples: Examples) -> torch.Tensor | None:
         """Return the logits of the latest call if it scored these examples, or else None."""
         if self.latest and self.latest[0] is examples:
             return torch.from_numpy(self.latest[1])
@@ -133,7 +133,7 @@ def train_model(
     describes the model, and is saved in the checkpoint. Null settings in `training` are worked out
     from the examples.
     """
-    training = within_budget(training, examples.tokens, labelled=bool(spec.labels))
+    training = apply_budget(training, examples.tokens, labelled=bool(spec.labels))
     if training.frozen and stage == "train":
         stack = next(part for part in model.modules() if isinstance(part, Transformer))
         stack.freeze(training.frozen)

@@ -11,7 +11,7 @@ from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.model.heads import TransformerLM
 from sentilab.tasks.token_targets import IGNORE_INDEX, MaskedTokens, TokenTargets
 from sentilab.training import collectives
-from sentilab.training.data_parallel import own_rows
+from sentilab.training.data_parallel import shard_batch
 from sentilab.utils.devices import to_device
 
 
@@ -33,7 +33,7 @@ class TokenPrediction:
         self, model: nn.Module, batch: Batch, device: torch.device
     ) -> tuple[Tensor, Tensor]:
         """Return the batch's mean cross-entropy and accuracy over the predicted tokens."""
-        shard = own_rows(self.targets.with_targets(batch))
+        shard = shard_batch(self.targets.add_targets(batch))
         wanted = shard.targets != IGNORE_INDEX
         if not wanted.any():
             return torch.zeros((), device=device), torch.zeros((), device=device)

@@ -11,11 +11,11 @@ from sentilab.data.tokens import Examples
 from sentilab.ensemble.ensemble import Ensemble
 from sentilab.ensemble.member import AnyMember
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps import linear_probe
-from sentilab.recipes.steps.ensembling import WHOLE, FittedMember, val_logits
-from sentilab.recipes.steps.pretraining import pretrain, pretraining_settings
-from sentilab.recipes.steps.supervised import Supervised
-from sentilab.recipes.steps.training import (
+from sentilab.recipes.stages import linear_probe
+from sentilab.recipes.stages.ensembling import FULL_WEIGHTS, FittedMember, val_logits
+from sentilab.recipes.stages.pretraining import pretrain, pretraining_settings
+from sentilab.recipes.stages.supervised import SupervisedObjective
+from sentilab.recipes.stages.training import (
     HEAD_SETTINGS,
     LABEL_SETTINGS,
     STACK_SETTINGS,
@@ -40,7 +40,7 @@ def fit_transformer(
     """Train a Transformer on the labels, after any pretraining or linear probe in the config."""
     data = data.cut_to(config.model.context)
     model = new_member("transformer", data, config)
-    biases = data.task.first_biases(data.train.targets)
+    biases = data.task.initial_biases(data.train.targets)
     if biases is not None and not data.inherits_head:
         model.head.bias.data.copy_(torch.from_numpy(biases))
     record = pretrain(model.encoder, data, config, store)
@@ -51,9 +51,9 @@ def fit_transformer(
     elif config.steps.linear_probe:
         record |= Record(resolved={"steps.linear_probe": None})
 
-    examples = data.train.take(data.resampled(np.arange(len(data.train)), config.seed))
+    examples = data.train.take(data.resample_rows(np.arange(len(data.train)), config.seed))
     member = train_member("transformer", model, examples, training, data, config, store)
-    if probing and linear_probe.is_short(data):
+    if probing and linear_probe.has_few_rows(data):
         linear_probe.refit_head(model, data, config, store)
         member = replace(member, val_logits=val_logits(model, data))
     return replace(member, record=record | member.record)
@@ -61,7 +61,9 @@ def fit_transformer(
 
 def new_member(name: str, data: TokenizedData, config: Config) -> Any:
     """Return a new ensemble member. `name` is a key of MEMBERS in ensemble/ensemble.py."""
-    return cast(Ensemble, new_model(data.spec(config, {name: WHOLE}), data, config)).members[name]
+    return cast(Ensemble, new_model(data.spec(config, {name: FULL_WEIGHTS}), data, config)).members[
+        name
+    ]
 
 
 def train_member(
@@ -84,8 +86,11 @@ def train_member(
         device = choose_device(training.device)
         weights = torch.tensor(data.class_weights(config), dtype=torch.float32, device=device)
     task = data.task
-    objective, scores = Supervised(task, data.tokenizer, training, weights), ClassifierScores(task)
-    spec, validation = data.spec(config, {name: WHOLE}), Validation(data.val, scores)
+    objective, scores = (
+        SupervisedObjective(task, data.tokenizer, training, weights),
+        ClassifierScores(task),
+    )
+    spec, validation = data.spec(config, {name: FULL_WEIGHTS}), Validation(data.val, scores)
     record = train_model(stage, model, objective, examples, training, store, spec, validation)
-    latest = scores.latest_on(data.val) if training.keep == "last" else None
+    latest = scores.cached_logits(data.val) if training.keep == "last" else None
     return FittedMember(name, model, val_logits(model, data) if latest is None else latest, record)

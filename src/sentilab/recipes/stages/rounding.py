@@ -63,7 +63,7 @@ def _round(table: Tensor, model: nn.Module, data: TokenizedData, scale: float) -
         spacing = 2.0 ** (exponent - bits)
         table.data = (exact / spacing).round_().mul_(spacing)
         changes = np.take_along_axis(compute_logits(model, rows) - logits, top_two, axis=1)
-        errors = np.diff(changes) if data.task.exclusive else STRICTER * changes
+        errors = np.diff(changes) if data.task.is_single_label else STRICTER * changes
         if scale * np.sqrt(np.mean(errors**2)) <= TOLERANCE:
             return
     table.data = exact

@@ -17,10 +17,10 @@ from sentilab.config import Config
 from sentilab.data.tokens import Examples
 from sentilab.ensemble.ensemble import Ensemble
 from sentilab.errors import UserError
-from sentilab.recipes.recipe import BROKEN, Fitted, Record
+from sentilab.recipes.recipe import BROKEN_MODEL_MESSAGE, FittedModel, Record
 from sentilab.tasks.answers import Answers
-from sentilab.tasks.task import Figures
-from sentilab.training.data_parallel import shared_logits
+from sentilab.tasks.task import MetricFields
+from sentilab.training.data_parallel import distributed_logits
 
 log = logging.getLogger(__name__)
 # Every member scores a sample of the test rows that has about this many tokens.
@@ -28,7 +28,7 @@ MEMBER_TEST_TOKENS = 150_000
 
 
 @dataclass(frozen=True)
-class FittedEnsemble(Fitted):
+class FittedEnsemble(FittedModel):
     """A FittedEnsemble is the result of a recipe for a task with labels."""
 
     # This factor turns the linear model's outputs into logits, so that its own accuracy can be
@@ -39,9 +39,9 @@ class FittedEnsemble(Fitted):
     def answers(self, logits: np.ndarray, targets: np.ndarray) -> Answers:
         """Return the probabilities and decisions that the model's task makes of these logits."""
         task = self.spec.labelled_task()
-        return task.answers(task.probabilities(logits), targets)
+        return task.answers(task.outputs(logits), targets)
 
-    def deciding(
+    def with_decision_rule(
         self, config: Config, sizes: np.ndarray, logits: np.ndarray, targets: np.ndarray
     ) -> "FittedEnsemble":
         """Return the model with a decision rule that is chosen on these held-out logits.
@@ -50,7 +50,7 @@ class FittedEnsemble(Fitted):
         """
         if self.inherits_rule:
             return self
-        task, resolved = self.spec.labelled_task().with_rule(logits, targets, sizes, config)
+        task, resolved = self.spec.labelled_task().choose_rule(logits, targets, sizes, config)
         spec = replace(self.spec, decision=vars(task))
         return replace(self, spec=spec, record=self.record | Record(resolved=resolved))
 
@@ -61,7 +61,7 @@ class FittedEnsemble(Fitted):
         model.temperature = spec.temperature
         return replace(self, spec=spec, model=model)
 
-    def calibrated(
+    def with_calibration(
         self, temperature: float, logits: np.ndarray, targets: np.ndarray
     ) -> "FittedEnsemble":
         """Return the model with its logits divided by `temperature`, and with validation metrics.
@@ -72,7 +72,7 @@ class FittedEnsemble(Fitted):
         scaled = self.with_temperature(temperature)
         return replace(scaled, val_figures=answers.scores("val"), val_answers=answers)
 
-    def validated_alone(self, linear: Tensor, transformer: Tensor | None) -> "FittedEnsemble":
+    def with_part_accuracies(self, linear: Tensor, transformer: Tensor | None) -> "FittedEnsemble":
         """Return the model with each part's own accuracy added to its validation metrics.
 
         The arguments are the parts' logits on the validation rows. McNemar's test compares the
@@ -87,7 +87,7 @@ class FittedEnsemble(Fitted):
             figures["transformer_val_accuracy"] = alone.accuracy()
         return replace(self, val_figures=figures)
 
-    def test(self, examples: Examples) -> tuple[Figures, Answers]:
+    def test(self, examples: Examples) -> tuple[MetricFields, Answers]:
         ensemble, sampled = cast(Ensemble, self.model), self._sample_for_all_members(examples)
         sample, rest = np.flatnonzero(sampled), np.flatnonzero(~sampled)
         scored = [
@@ -102,7 +102,7 @@ class FittedEnsemble(Fitted):
         answers = self.answers(parts["whole"], examples.targets)
         log.info("Test %s.", metrics.headline(answers.scores("test")))
 
-        figures: Figures = {}
+        figures: MetricFields = {}
         if self.linear_scale is not None:
             linear_answers = self.answers(self.linear_scale * parts["linear"], examples.targets)
             figures["linear_test_accuracy"] = linear_answers.accuracy()
@@ -111,7 +111,7 @@ class FittedEnsemble(Fitted):
             figures["transformer_test_accuracy"] = alone.accuracy()
             figures["n_transformer_test"] = len(sample)
             lengths = torch.tensor([*map(len, examples.tokens)])
-            asked = ensemble.asks("transformer", torch.from_numpy(parts["linear"]), lengths)
+            asked = ensemble.needs_member("transformer", torch.from_numpy(parts["linear"]), lengths)
             figures["transformer_share"] = asked.float().mean().item()
         return figures, answers
 
@@ -141,10 +141,10 @@ class FittedEnsemble(Fitted):
                 names.append("transformer")
 
         def side_by_side(ids: Tensor, lengths: Tensor) -> Tensor:
-            logits, parts = ensemble.with_parts(ids, lengths, ask_all)
+            logits, parts = ensemble.logits_and_parts(ids, lengths, ask_all)
             return torch.cat([logits, *(parts[name] for name in names)], dim=1)
 
-        columns = shared_logits(ensemble, examples.tokens, "test", side_by_side)
+        columns = distributed_logits(ensemble, examples.tokens, "test", side_by_side)
         if not np.isfinite(columns).all():
-            raise UserError(BROKEN)
+            raise UserError(BROKEN_MODEL_MESSAGE)
         return dict(zip(["whole", *names], np.hsplit(columns, 1 + len(names)), strict=True))

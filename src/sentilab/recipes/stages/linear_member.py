@@ -13,19 +13,19 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import Config, keys_like
-from sentilab.data.corpus import first_equals
+from sentilab.data.corpus import first_occurrences
 from sentilab.data.holdout import assign_to_folds
 from sentilab.ensemble.linear.features import Features
-from sentilab.ensemble.linear.lsa import fit_latent
+from sentilab.ensemble.linear.lsa import fit_lsa_kernel
 from sentilab.ensemble.linear.one_vs_rest import fit_one_vs_rest
 from sentilab.ensemble.linear.stacking import fit_weights
 from sentilab.ensemble.wide import NgramClassifier
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps.budget import suit_lsa
-from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
-from sentilab.recipes.steps.rounding import round_ngrams
+from sentilab.recipes.stages.budget import is_lsa_worthwhile
+from sentilab.recipes.stages.ensembling import FittedMember, LinearScores
+from sentilab.recipes.stages.rounding import round_ngrams
 from sentilab.recipes.store import Store, Tensors
-from sentilab.tasks.imbalance import are_uneven
+from sentilab.tasks.imbalance import are_imbalanced
 from sentilab.training.scoring import compute_logits
 
 log = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def fit_linear(
     up the remainder.
     """
     held_out = config.steps.calibration_rows if held_out is None else held_out
-    if config.steps.logit_adjustment is None and are_uneven(sizes := data.class_sizes()):
+    if config.steps.logit_adjustment is None and are_imbalanced(sizes := data.class_sizes()):
         held_out = max(held_out, RARE_ROWS * len(data.train) // sizes[sizes < sizes.mean()].sum())
     # A gate trains on these folds, so they follow its `seed`. Otherwise the folds are a split of
     # the data, which only `data.seed` may change.
@@ -137,7 +137,9 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
     topics = config.steps.topics
     if not _suits_self_training(data):
         topics = replace(topics, rounds=0)
-    latent = fit_latent(features, topics, data.train.targets, class_weights) if with_lsa else None
+    latent = (
+        fit_lsa_kernel(features, topics, data.train.targets, class_weights) if with_lsa else None
+    )
 
     parent_model = _parents_model(data, config)
     start = None if parent_model is None else torch.from_numpy(compute_logits(parent_model, rows))
@@ -149,7 +151,7 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
     costs = data.row_weights(config) * config.steps.linear_cost
     weights, biases, margins = fit_one_vs_rest(
         features,
-        data.task.standardised(targets),
+        data.task.standardise(targets),
         len(data.labels),
         costs,
         folds,
@@ -167,7 +169,7 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
     useful[:2] = True  # The table must never be empty.
     held_out, losses = (
         margins[torch.from_numpy(folds >= 0)],
-        data.losses_against(targets[folds >= 0]),
+        data.row_loss_function(targets[folds >= 0]),
     )
     scale = fit_weights([held_out], losses, [SCALE_PRIOR]).clamp(min=MIN_SCALE)
     return {
@@ -187,7 +189,7 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
 def _suits_lsa(data: TokenizedData, config: Config) -> bool:
     """Return whether latent semantic analysis (LSA) is switched on and worthwhile for the texts."""
     labelled = data.train.tokens + data.val.tokens
-    return bool(config.steps.topics.width) and suit_lsa(labelled, data.unlabeled)
+    return bool(config.steps.topics.width) and is_lsa_worthwhile(labelled, data.unlabeled)
 
 
 def _suits_self_training(data: TokenizedData) -> bool:
@@ -207,7 +209,7 @@ def _folds(data: TokenizedData, seed: int, held_out: int) -> np.ndarray:
     that have the same tokens.
     """
     train, first_fold = data.train.take(np.arange(len(data.originals))), 1 if data.val else 0
-    originals = first_equals(ids.tobytes() for ids in train.tokens)[data.originals]
+    originals = first_occurrences(ids.tobytes() for ids in train.tokens)[data.originals]
     folds = assign_to_folds(data.strata()[: len(train)], FOLDS, seed)[originals]
     needed = len(data.val) + folds * len(train) / FOLDS < held_out
     replayed = np.full(len(data.train) - len(train), -1)

@@ -20,13 +20,14 @@ from sentilab.ensemble.ensemble import Ensemble, OutOfDistributionPenalty
 from sentilab.ensemble.linear.stacking import Prior, fit_weights
 from sentilab.ensemble.member import AnyMember
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps.fitted_ensemble import FittedEnsemble
+from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
 from sentilab.runs.spec import ModelSpec
-from sentilab.training.data_parallel import shared_logits
+from sentilab.training.data_parallel import distributed_logits
 from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device
 
-WHOLE = [1.0, 1.0]  # These are a lone member's weights for the shortest and the longest texts.
+# These are a lone member's weights for the shortest and the longest texts.
+FULL_WEIGHTS = [1.0, 1.0]
 ENOUGH_ROWS = 200  # An update with at least this many held-out rows is calibrated anew.
 
 
@@ -50,7 +51,7 @@ class FittedMember:
     # If the model was refitted on the validation rows, these logits come from before the refit.
     val_logits: Tensor
     record: Record
-    weights: list[float] = field(default_factory=WHOLE.copy)
+    weights: list[float] = field(default_factory=FULL_WEIGHTS.copy)
     is_calibrated: bool = False  # This is true if `weights` were fitted on held-out rows.
     linear: LinearScores | None = None  # This is set if the member is or contains a linear model.
 
@@ -59,7 +60,7 @@ def val_logits(model: nn.Module, data: TokenizedData) -> Tensor:
     """Return the model's logits [rows, classes] on the validation rows, even if there are none."""
     if not data.val:
         return torch.empty(0, len(data.labels))
-    return torch.from_numpy(shared_logits(model, data.val.tokens))
+    return torch.from_numpy(distributed_logits(model, data.val.tokens))
 
 
 def fit_penalty(data: TokenizedData) -> OutOfDistributionPenalty:
@@ -67,7 +68,7 @@ def fit_penalty(data: TokenizedData) -> OutOfDistributionPenalty:
     penalty = OutOfDistributionPenalty(data.tokenizer.vocab_size)
     # The tokens that the parent knew stay familiar.
     if data.parent and data.parent.spec.ood_penalty:
-        penalty.load_state_dict(data.parent.weights_under("penalty"))
+        penalty.load_state_dict(data.parent.part_weights("penalty"))
     penalty.learn(torch.from_numpy(token_counts(data.train.tokens, data.tokenizer.vocab_size)))
     return penalty
 
@@ -98,13 +99,15 @@ def fit_ensemble(
     spec.calibration_rows = kept.calibration_rows if kept else rows
     # An update's rows often have skewed class shares. So the logit adjustment for rare classes is
     # the parent's, however many rows are held out, unless the config gives a value.
-    inherits_rule = config.steps.logit_adjustment is None if data.task.exclusive else bool(kept)
+    inherits_rule = (
+        config.steps.logit_adjustment is None if data.task.is_single_label else bool(kept)
+    )
     inherits_rule &= data.inherits_head
     if data.parent and inherits_rule:
         parent_task = data.parent.spec.labelled_task()
-        spec.decision = vars(data.task.deciding_like(parent_task, len(data.labels)))
+        spec.decision = vars(data.task.inherit_rule(parent_task, len(data.labels)))
     record = reduce(operator.or_, (member.record for member in members))
-    scale = linear.scale if linear and data.task.exclusive else None
+    scale = linear.scale if linear and data.task.is_single_label else None
     fitted = FittedEnsemble(spec, ensemble, record, {}, None, scale, inherits_rule)
 
     member_logits = {member.name: member.val_logits for member in members}
@@ -121,14 +124,14 @@ def fit_ensemble(
     held_out = logits / temperature, targets
     # The linear part has many more held-out rows. A decision rule for classes that is chosen on
     # them also suits the ensemble, though a temperature would not.
-    if linear and (data.task.exclusive or uses_folds):
+    if linear and (data.task.is_single_label or uses_folds):
         held_out = linear.held_out_logits.numpy(), linear.held_out_targets
-    fitted = fitted.deciding(config, data.class_sizes(), *held_out)
+    fitted = fitted.with_decision_rule(config, data.class_sizes(), *held_out)
     if not data.val:
         return fitted.with_temperature(temperature)
-    fitted = fitted.calibrated(temperature, logits, targets)
+    fitted = fitted.with_calibration(temperature, logits, targets)
     if linear and fitted.linear_scale is not None:
-        return fitted.validated_alone(linear.val_logits, member_logits.get("transformer"))
+        return fitted.with_part_accuracies(linear.val_logits, member_logits.get("transformer"))
     return fitted
 
 
@@ -148,7 +151,7 @@ def _better_calibrated_parent(
     return spec if has_same_members and rows < min(needed, ENOUGH_ROWS) else None
 
 
-def stacked(
+def stack_members(
     members: list[FittedMember], priors: Mapping[str, Prior], data: TokenizedData
 ) -> list[FittedMember]:
     """Return the members with weights that are fitted on the validation rows (stacking).
@@ -160,7 +163,7 @@ def stacked(
     factors = torch.tensor([mean for mean, _ in in_order])
     if data.val:
         scores = [member.weights[0] * member.val_logits for member in members]
-        factors = fit_weights(scores, data.losses_against(data.val.targets), in_order)
+        factors = fit_weights(scores, data.row_loss_function(data.val.targets), in_order)
     return [
         replace(
             member, weights=(factor * torch.tensor(member.weights)).tolist(), is_calibrated=True

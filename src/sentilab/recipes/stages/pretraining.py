@@ -10,8 +10,8 @@ from sentilab.data.tokens import Examples
 from sentilab.model.heads import MaskedTokenModel
 from sentilab.model.transformer import Transformer
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps.token_prediction import InBatchPrediction
-from sentilab.recipes.steps.training import stage_settings, train_model
+from sentilab.recipes.stages.token_prediction import InBatchPrediction
+from sentilab.recipes.stages.training import stage_settings, train_model
 from sentilab.recipes.store import Store
 from sentilab.tasks.token_targets import MaskedTokens
 

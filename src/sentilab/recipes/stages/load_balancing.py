@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from sentilab.model.experts import MixtureOfExperts, Routing, load_balancing_loss
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
-from sentilab.training.objectives import Objective, weight_of, with_accuracy
+from sentilab.training.objectives import Objective, loss_and_accuracy, loss_weight
 from sentilab.training.trainer import Trainer
 
 
@@ -44,12 +44,12 @@ class LoadBalancing(Callback):
 
     def count(self, batch: Any) -> int:
         """Return the number of items in the batch that the wrapped objective averages over."""
-        return weight_of(batch, self.objective)
+        return loss_weight(batch, self.objective)
 
     def __call__(self, model: nn.Module, batch: Any, device: torch.device) -> tuple[Tensor, Tensor]:
         """Return the wrapped objective's loss and accuracy, with the balancing gradient added."""
         self._clear_routings()
-        loss, accuracy = with_accuracy(self.objective(model, batch, device))
+        loss, accuracy = loss_and_accuracy(self.objective(model, batch, device))
         # A layer has no routing if this process got no row of the batch.
         idle = Routing(*torch.zeros_like(self.visits[0]).expand(2, -1))
         routings = [layer.routing or idle for layer in self.layers]

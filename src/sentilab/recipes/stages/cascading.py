@@ -13,9 +13,9 @@ from torch import Tensor
 
 from sentilab.data.tokens import Examples
 from sentilab.ensemble.cascade import Cascade, top_log_odds
-from sentilab.ensemble.ensemble import weight_at
+from sentilab.ensemble.ensemble import member_weight
 from sentilab.recipes.recipe import TokenizedData
-from sentilab.recipes.steps.ensembling import FittedMember, LinearScores
+from sentilab.recipes.stages.ensembling import FittedMember, LinearScores
 
 NEGLIGIBLE_LOSS = 0.005  # A smaller gain in the loss, in nats per row, does not justify a member.
 # A cascade may lose this much accuracy. The tolerance grows with the texts' mean length, since
@@ -30,7 +30,7 @@ MIN_LOG_ODDS, MAX_LOG_ODDS = 1.5, 10.0
 def _weighted_val_logits(members: Sequence[FittedMember], val: Examples) -> Tensor:
     """Return the weighted sum of the members' logits on the validation rows."""
     lengths = torch.tensor([[len(row)] for row in val.tokens])
-    weighted = [weight_at(member.weights, lengths) * member.val_logits for member in members]
+    weighted = [member_weight(member.weights, lengths) * member.val_logits for member in members]
     return torch.stack(weighted).sum(dim=0)
 
 
@@ -41,7 +41,7 @@ def adds_nothing(
 
     The mean gain in the loss must be negligible even after two standard errors are added.
     """
-    val, losses = data.val, data.losses_against(data.val.targets)
+    val, losses = data.val, data.row_loss_function(data.val.targets)
     if len(val) < 2:
         return False
     gains = losses(_weighted_val_logits([linear], val)) - losses(_weighted_val_logits(members, val))
@@ -63,7 +63,7 @@ def fit_cascade(
     threshold is the t at which that lost gain equals the tolerance. Among few rows, the mean t is
     far steadier than the largest t.
     """
-    if not ((val := data.val) and data.task.exclusive):
+    if not ((val := data.val) and data.task.is_single_label):
         return None
     linear = cast(LinearScores, members[0].linear)
     alone, together = linear.val_logits, _weighted_val_logits(members, val).softmax(dim=1)

@@ -15,21 +15,23 @@ from sentilab.data.tokens import TextTokenizer
 from sentilab.ensemble.member import AnyMember
 from sentilab.model.heads import SequenceClassifier
 from sentilab.tasks.task import LabelledTask
-from sentilab.tasks.token_targets import word_places
+from sentilab.tasks.token_targets import word_mask
 from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
-from sentilab.training.data_parallel import own_rows
-from sentilab.training.objectives import Outcome
+from sentilab.training.data_parallel import shard_batch
+from sentilab.training.objectives import ObjectiveOutput
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import to_device
 
 CROP_WEIGHT = 0.25  # A crop has this weight in the loss, since a text's label fits it only loosely.
-LEARNED = 0.8  # A text is perturbed only once the model gives its label at least this probability.
+LEARNED_PROBABILITY = (
+    0.8  # A text is perturbed only once the model gives its label at least this probability.
+)
 CROP_TOKENS = (8, 33)  # A crop is about as long as a sentence, special tokens included.
 CROP_SOURCE_TOKENS = 96  # A text with fewer tokens is short already, and gets no crops.
 
 
-class Supervised(Callback):
+class SupervisedObjective(Callback):
     """This objective is the task's loss on a batch, after cropping, masking and perturbation.
 
     It is also a callback, since it needs the Trainer's progress to start adversarial training.
@@ -51,10 +53,10 @@ class Supervised(Callback):
         yield
         del self.trainer
 
-    def __call__(self, model: nn.Module, batch: Batch, device: torch.device) -> Outcome:
+    def __call__(self, model: nn.Module, batch: Batch, device: torch.device) -> ObjectiveOutput:
         """Return the augmented batch's mean loss, with the accuracy if the task reports one."""
         rows = len(batch.lengths)
-        batch = own_rows(self._augment(batch))
+        batch = shard_batch(self._augment(batch))
         # This process's whole texts come before its crops.
         own_texts = len(range(rows)[collectives.shard()])
         if len(batch.lengths) == 0:
@@ -113,7 +115,7 @@ def adversarial_logits(
 
     clean = x.detach().requires_grad_()
     text_losses = losses(model.classify(clean, layout).float())  # Each loss is -log p(label).
-    learned = text_losses < -math.log(LEARNED)
+    learned = text_losses < -math.log(LEARNED_PROBABILITY)
     (gradient,) = torch.autograd.grad((text_losses * learned).sum(), clean)
     perturbation = epsilon * norm(x.detach()) * gradient / norm(gradient).clamp(min=1e-12)
     return model.classify(x + perturbation, layout)
@@ -121,7 +123,7 @@ def adversarial_logits(
 
 def mask_tokens(batch: Batch, share: float, tokenizer: TextTokenizer) -> Batch:
     """Return the batch with each ordinary token replaced by [MASK] with probability `share`."""
-    hidden = (torch.rand(batch.ids.shape) < share) & word_places(batch, tokenizer)
+    hidden = (torch.rand(batch.ids.shape) < share) & word_mask(batch, tokenizer)
     return Batch(batch.ids.masked_fill(hidden, tokenizer.mask_id), batch.lengths, batch.targets)
 
 

@@ -6,13 +6,13 @@ from typing import Any
 
 from sentilab.config import Config, DataConfig, check, with_values
 from sentilab.config.schema import BERT
-from sentilab.launch.starting_point import with_parent, with_parents_way_of_reading
-from sentilab.launch.task_choice import Forms, with_task_of_file, with_task_settings
-from sentilab.readers.paths import anchored
+from sentilab.launch.starting_point import with_parent, with_parent_data_settings
+from sentilab.launch.task_choice import LabelFormCache, with_task_of_file, with_task_settings
+from sentilab.readers.paths import with_absolute_paths
 
 
-def settled(
-    config: Config, typed: set[str], forms: Forms, stored: Set[str] = frozenset()
+def finalise_config(
+    config: Config, typed: set[str], forms: LabelFormCache, stored: Set[str] = frozenset()
 ) -> Config:
     """Return the config as a job will use it: checked, with its task, parent and absolute paths.
 
@@ -26,16 +26,16 @@ def settled(
     config = with_task_settings(config, typed)
     if config.data.path and not _is_imdb_data(config.data):
         if config.init_from is not None:
-            config = with_parents_way_of_reading(config, typed)
+            config = with_parent_data_settings(config, typed)
         config = with_task_of_file(config, typed, forms)
     if config.init_from is not None:
         config = with_parent(config, typed)
     check(config)
     if config.data.path is None and config.data.source == "imdb":
-        from sentilab.readers.imdb_copies import checked_imdb_path
+        from sentilab.readers.imdb_copies import validate_imdb_path
 
-        config.data.path = checked_imdb_path()
-    config.data = anchored(config.data)
+        config.data.path = validate_imdb_path()
+    config.data = with_absolute_paths(config.data)
     is_named |= config.tokenizer.name != BERT  # A parent may have supplied the tokenizer.
     config.tokenizer.auto &= not is_named and not _is_imdb_data(config.data)
     return config

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from sentilab.config import ModelConfig
 from sentilab.data.batches import TextDataset
-from sentilab.recipes.steps.budget import tokens_a_pass
+from sentilab.recipes.stages.budget import tokens_per_epoch
 from sentilab.training.callbacks import Callback
 from sentilab.training.scoring import Validation
 from sentilab.training.trainer import Trainer
@@ -48,7 +48,7 @@ class ValidationCurve(Callback):
         if not (isinstance(validation, Validation) and validation.rows and epochs < FEW_EPOCHS):
             return None
         rows, train = validation.rows, cast(TextDataset, trainer.batches.loader.dataset).examples
-        tokens = epochs * tokens_a_pass(trainer.config, train.tokens)
+        tokens = epochs * tokens_per_epoch(trainer.config, train.tokens)
         share = COST * tokens / POINTS / max(1, sum(map(len, rows.tokens)))
         count = max(MIN_ROWS, int(share * len(rows)))
         sample = rows.take(np.random.default_rng(0).permutation(len(rows))[:count])

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from sentilab.config import ModelConfig, TrainerConfig
-from sentilab.config.schema import PAIR_WINDOW, USUALLY_FROZEN
+from sentilab.config.schema import DEFAULT_FROZEN_SHARE, PAIR_WINDOW
 from sentilab.data.tokens import TokenRows
 
 SENTENCE, LONG_TEXT = 25, 100  # These are mean lengths in tokens.
@@ -36,7 +36,7 @@ MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_STEPS = 4, 2400, 600
 GATE_BUDGET_FACTOR = 1.5
 
 # These constants apply to fine-tuning a published model.
-MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_UPDATES, MAX_TUNING_EPOCHS = 8, 32, 60, 12
+MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_STEPS, MAX_TUNING_EPOCHS = 8, 32, 60, 12
 TUNING_BATCH_TOKENS = 4096  # A batch's memory grows with its number of tokens.
 EMBEDDINGS_ALONE = 0.01  # This value of trainer.frozen freezes only the embeddings.
 
@@ -46,7 +46,7 @@ def are_long(rows: TokenRows) -> bool:
     return sum(map(len, rows)) > LONG_TEXT * len(rows)
 
 
-def suit_lsa(labelled: TokenRows, unlabeled: TokenRows) -> bool:
+def is_lsa_worthwhile(labelled: TokenRows, unlabeled: TokenRows) -> bool:
     """Return whether latent semantic analysis (LSA) is worthwhile for these texts.
 
     LSA needs many texts. Short texts share too few n-grams for it, unless the unlabeled texts
@@ -61,7 +61,7 @@ def row_costs(rows: TokenRows) -> np.ndarray:
     return np.array([max(len(row), ROW_COST) for row in rows], dtype=np.int64)
 
 
-def tokens_a_pass(config: TrainerConfig, rows: TokenRows) -> int:
+def tokens_per_epoch(config: TrainerConfig, rows: TokenRows) -> int:
     """Return the number of tokens that one epoch reads, after any cropping."""
     return max(1, sum(min(len(row), config.crop or len(row)) for row in rows))
 
@@ -72,7 +72,7 @@ def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray
     return np.sort(order[row_costs(rows)[order].cumsum() <= token_budget])
 
 
-def sized_for(
+def size_model(
     config: ModelConfig, train: TokenRows, unlabeled: TokenRows, classes: int, read: set[str]
 ) -> ModelConfig:
     """Return the model config with its gate, windows and n-gram sizes chosen to suit the texts.
@@ -89,7 +89,7 @@ def sized_for(
     if config.window is None:
         config = replace(config, window=GATE_WINDOW if gate else WINDOW)
     if config.lsa_width is None:
-        config = replace(config, lsa_width=LSA_WIDTH if suit_lsa(train, unlabeled) else 0)
+        config = replace(config, lsa_width=LSA_WIDTH if is_lsa_worthwhile(train, unlabeled) else 0)
     if config.pair_window is None and "model.pair_window" in read:
         config = replace(config, pair_window=0 if are_long(rows) else PAIR_WINDOW)
     return replace(
@@ -99,20 +99,20 @@ def sized_for(
     )
 
 
-def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> TrainerConfig:
+def apply_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> TrainerConfig:
     """Return the trainer settings with each null that depends on the data replaced by a value.
 
     Every training stage goes through this function, after any more specific rule in this module.
     `labelled` says whether the stage trains on labels.
     """
-    by_tokens = BATCH_TOKENS * len(rows) // tokens_a_pass(config, rows)
+    by_tokens = BATCH_TOKENS * len(rows) // tokens_per_epoch(config, rows)
     most = min(MAX_BATCH, by_tokens, len(rows) // STEPS_PER_EPOCH)
     size = config.batch_size or max(MIN_BATCH, most)
     per_epoch = math.ceil(len(rows) / (size * config.accumulation))
     config = replace(config, batch_size=size)
 
     if config.frozen is None:
-        config = replace(config, frozen=USUALLY_FROZEN)
+        config = replace(config, frozen=DEFAULT_FROZEN_SHARE)
     # A longer text gets a smaller perturbation, since less of its embeddings' norm is signal.
     if config.adversarial is None:
         shortness = min(1, SENTENCE * len(rows) / max(1, sum(map(len, rows))))
@@ -129,33 +129,33 @@ def within_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> Tra
     return config
 
 
-def within_regularised_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
+def apply_regularised_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Return the trainer settings with the epochs chosen for a strongly regularised model.
 
     Dropout and adversarial training let such a model take many epochs without overfitting.
     """
-    affordable = round(config.token_budget / tokens_a_pass(config, rows))
+    affordable = round(config.token_budget / tokens_per_epoch(config, rows))
     return replace(config, epochs=config.epochs or max(1, min(affordable, MAX_REGULARISED_EPOCHS)))
 
 
-def within_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
+def apply_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Return the settings for fine-tuning a published model: batch size, epochs and frozen share.
 
     A small data set gets small batches and extra epochs, so that the model takes enough steps.
     """
-    tokens = tokens_a_pass(config, rows)
+    tokens = tokens_per_epoch(config, rows)
     most = min(MAX_TUNING_BATCH, len(rows) // 6, TUNING_BATCH_TOKENS * len(rows) // tokens)
     size = config.batch_size or max(MIN_TUNING_BATCH, most)
     affordable = min(round(config.token_budget / tokens), MAX_EPOCHS)
-    needed = math.ceil(TUNING_UPDATES / math.ceil(len(rows) / (size * config.accumulation)))
+    needed = math.ceil(TUNING_STEPS / math.ceil(len(rows) / (size * config.accumulation)))
     epochs = config.epochs or max(affordable, min(needed, MAX_TUNING_EPOCHS))
     if config.frozen is None:  # Every layer trains if that costs at most half the budget.
         cheap = 2 * epochs * tokens <= config.token_budget
-        config = replace(config, frozen=EMBEDDINGS_ALONE if cheap else USUALLY_FROZEN)
+        config = replace(config, frozen=EMBEDDINGS_ALONE if cheap else DEFAULT_FROZEN_SHARE)
     return replace(config, batch_size=size, epochs=epochs)
 
 
-def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
+def apply_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Return the trainer settings with the epochs and the batch size chosen for a gate.
 
     A gate may need only some of the rows, but it needs many steps, so its batches are small.
@@ -168,7 +168,7 @@ def within_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     return replace(config, epochs=epochs, batch_size=size, adversarial=0.0)
 
 
-def within_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
+def apply_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Return the trainer settings for a language model, which may stop within its first epoch."""
     epochs = min(config.token_budget / row_costs(rows).sum(), MAX_LANGUAGE_EPOCHS)
-    return within_budget(replace(config, epochs=config.epochs or float(epochs)), rows, False)
+    return apply_budget(replace(config, epochs=config.epochs or float(epochs)), rows, False)

@@ -19,14 +19,14 @@ from sentilab.data.batches import pad
 from sentilab.ensemble.ensemble import MEMBERS
 from sentilab.model.heads import SequenceClassifier
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.steps import linear_probe
-from sentilab.recipes.steps.budget import (
+from sentilab.recipes.stages import linear_probe
+from sentilab.recipes.stages.budget import (
     MIN_TUNING_BATCH,
-    TUNING_UPDATES,
-    tokens_a_pass,
-    within_tuning_budget,
+    TUNING_STEPS,
+    apply_tuning_budget,
+    tokens_per_epoch,
 )
-from sentilab.recipes.steps.linear_member import LinearMember
+from sentilab.recipes.stages.linear_member import LinearMember
 from sentilab.recipes.store import Store
 from sentilab.training import collectives
 from sentilab.training.scoring import compute_logits
@@ -64,28 +64,28 @@ class Speed:
         `asked_share` is the share of the test rows that the encoder will be asked about.
         """
         data, training = plan.data, plan.training
-        epochs, tokens = cast(float, training.epochs), tokens_a_pass(training, data.train.tokens)
+        epochs, tokens = cast(float, training.epochs), tokens_per_epoch(training, data.train.tokens)
         backward = (1 - cast(float, training.frozen)) * max(0, self.gradients - self.scoring)
-        rows = linear_probe.rows_scored(data) + math.ceil(epochs) * len(data.val)
+        rows = linear_probe.count_scored_rows(data) + math.ceil(epochs) * len(data.val)
         rows += math.ceil(asked_share * data.n_test)
         seconds = epochs * tokens * STEP_OVERHEAD * (self.scoring + backward)
         seconds += rows * tokens / len(data.train) * self.scoring
         return seconds / collectives.world_size()
 
 
-def plan_alone(data: TokenizedData, config: Config, store: Store) -> TuningPlan:
+def plan_lone_encoder(data: TokenizedData, config: Config, store: Store) -> TuningPlan:
     """Return the plan for an encoder that is the only member, and log its expected duration.
 
     Such an encoder trains on every row.
     """
     data = data.cut_to(config.model.context)
-    plan = TuningPlan(data, within_tuning_budget(config.trainer, data.train.tokens), Record())
-    speed = Speed(*store.once("speed", lambda: _measure_speed(data, config)))
+    plan = TuningPlan(data, apply_tuning_budget(config.trainer, data.train.tokens), Record())
+    speed = Speed(*store.compute_once("speed", lambda: _measure_speed(data, config)))
     _announce(plan, len(data.train), speed.seconds_for(plan, asked_share=1))
     return plan
 
 
-def plan_beside(
+def plan_cascade_encoder(
     linear: LinearMember, data: TokenizedData, config: Config, store: Store, seconds_spent: float
 ) -> TuningPlan:
     """Return the plan for an encoder that joins the linear member, and log its expected duration.
@@ -99,7 +99,9 @@ def plan_beside(
     asked_share = float((uncertainty > CASCADE_UNCERTAINTY).mean())
     order = _most_uncertain_first(uncertainty, data.strata(), config.seed)
     # Times are stored, so that a resumed run makes the same plan.
-    *rates, spent = store.once("speed", lambda: [*_measure_speed(data, config), seconds_spent])
+    *rates, spent = store.compute_once(
+        "speed", lambda: [*_measure_speed(data, config), seconds_spent]
+    )
     speed = Speed(*rates)
 
     def plan_for(budget: int) -> TuningPlan:
@@ -140,21 +142,21 @@ def _plan_within_budget(
     subset of the rows. The subset's size in tokens is the geometric mean of the budget and a full
     epoch's tokens.
     """
-    tokens = tokens_a_pass(training, data.train.tokens)
+    tokens = tokens_per_epoch(training, data.train.tokens)
     if training.epochs is None and tokens > training.token_budget:
         ends = np.array([len(row) for row in data.train.tokens])[order].cumsum()
         affordable = int(ends.searchsorted(math.sqrt(training.token_budget * tokens)))
         count = max(affordable, len(data.labels), MIN_TUNING_BATCH)
         data = data.with_training_rows(np.sort(order[:count]))
-        usual = cast(int, within_tuning_budget(training, data.train.tokens).batch_size)
-        small_batch = max(MIN_TUNING_BATCH, min(usual, count // TUNING_UPDATES))
+        usual = cast(int, apply_tuning_budget(training, data.train.tokens).batch_size)
+        small_batch = max(MIN_TUNING_BATCH, min(usual, count // TUNING_STEPS))
         training = replace(training, epochs=1, batch_size=training.batch_size or small_batch)
-    return TuningPlan(data, within_tuning_budget(training, data.train.tokens), Record())
+    return TuningPlan(data, apply_tuning_budget(training, data.train.tokens), Record())
 
 
 def _measure_speed(data: TokenizedData, config: Config) -> list[float]:
     """Return the fields of `Speed`, by timing one batch through a model with random weights."""
-    training, rows = within_tuning_budget(config.trainer, data.train.tokens), data.train.tokens
+    training, rows = apply_tuning_budget(config.trainer, data.train.tokens), data.train.tokens
     batch = rows[:: math.ceil(len(rows) / cast(int, training.batch_size))]
     device = choose_device(training.device)
     model = MEMBERS["transformer"](config.model, data.tokenizer, len(data.labels)).to(device)

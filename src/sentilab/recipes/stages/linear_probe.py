@@ -24,14 +24,14 @@ COST = 10.0  # This is the regression's C, the inverse of its regularisation str
 FEW_ROWS_SCALE = 0.25
 
 
-def is_short(data: TokenizedData) -> bool:
+def has_few_rows(data: TokenizedData) -> bool:
     """Return whether the training rows are so few that the head is refitted after fine-tuning."""
     return len(data.train) <= FEW_ROWS
 
 
-def rows_scored(data: TokenizedData) -> int:
+def count_scored_rows(data: TokenizedData) -> int:
     """Return how many rows `start_head` and `refit_head` pass through the model in all."""
-    return _first_sample_size(data) + (len(data.train) if is_short(data) else 0)
+    return _first_sample_size(data) + (len(data.train) if has_few_rows(data) else 0)
 
 
 def _first_sample_size(data: TokenizedData) -> int:
@@ -48,7 +48,7 @@ def start_head(
     bf16 = uses_bf16(config.trainer.precision, choose_device(config.trainer.device))
     count = _first_sample_size(data)
     head = store.prepare("linear_probe", lambda: _fit_probe(model, data, config, count, bf16))
-    scale = FEW_ROWS_SCALE if is_short(data) else 1
+    scale = FEW_ROWS_SCALE if has_few_rows(data) else 1
     model.head.load_state_dict({name: scale * tensor for name, tensor in head.items()})
 
 
@@ -71,7 +71,7 @@ def _fit_probe(
     One row of each class is added to the sample, so that no class is missing.
     """
     # This import is delayed because it loads scikit-learn, which is slow.
-    from sentilab.ensemble.linear.regression import Labels, fit_regression
+    from sentilab.ensemble.linear.regression import WeightedTargets, fit_regression
 
     _, one_of_each = np.unique(data.strata(), return_index=True)
     drawn = np.random.default_rng(config.seed).permutation(len(data.train))[:count]
@@ -82,7 +82,7 @@ def _fit_probe(
 
     model.to(choose_device(config.trainer.device))
     vectors = compute_logits(model, sample.tokens, "probe", text_vectors, bf16)
-    targets = data.task.standardised(sample.targets)
-    labels = Labels(targets, data.row_weights(config)[rows], len(data.labels))
+    targets = data.task.standardise(sample.targets)
+    labels = WeightedTargets(targets, data.row_weights(config)[rows], len(data.labels))
     weight, bias = fit_regression(torch.from_numpy(vectors), labels, COST)
     return {"weight": weight.T, "bias": bias}
