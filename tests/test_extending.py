@@ -16,7 +16,7 @@ from sentilab.recipes.recipe import Record, reads
 from sentilab.recipes.registry import RECIPES
 from sentilab.recipes.stages.ensembling import FittedMember, fit_ensemble, stack_members, val_logits
 from sentilab.recipes.stages.linear_member import LINEAR_SETTINGS, fit_linear
-from sentilab.recipes.stages.transformer_member import new_member, train_member
+from sentilab.recipes.stages.members import new_member, train_member
 from sentilab.tasks import TASKS
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import Classification

@@ -28,7 +28,6 @@ from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import ABSENT_LOGIT
 from sentilab.tasks.task import LabelledTask
-from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.data_parallel import distributed_logits
 from sentilab.utils.progress import mute_notices
@@ -77,12 +76,11 @@ def _fold_logits(score: Callable[[RunFolder], np.ndarray], store: Store, stage: 
     `score` fits the fold's model in a scratch folder, which is then deleted.
     """
     scratch, logits = RunFolder(store.folder.checkpoints / stage), np.empty(0)
-    if not collectives.broadcast(store.file(stage).exists):
+    if not store.from_leader(store.file(stage).exists):
         with mute_notices():
             logits = score(scratch)
     stored = store.compute_once(stage, lambda: torch.from_numpy(logits))
-    if collectives.is_leader():
-        shutil.rmtree(scratch.path, ignore_errors=True)
+    store.from_leader(lambda: shutil.rmtree(scratch.path, ignore_errors=True))
     return stored.numpy()
 
 
@@ -122,7 +120,9 @@ def cross_validate(
     and a confidence interval.
     """
     targets, metric = data.train.targets, config.trainer.metric
-    inherited = collectives.broadcast(lambda: texts_seen_by_ancestors(config, folder))
+    inherited = Store(folder, config.seed).from_leader(
+        lambda: texts_seen_by_ancestors(config, folder)
+    )
     if config.init_weights:
         warn_of_seen_rows(inherited.roles_of(data.train) == Role.TRAINED, "cross-validated texts")
     logits, folds = out_of_fold_logits(fit, config, data, folder, callbacks)

@@ -1,4 +1,4 @@
-"""These exceptions end a command or a trial early, without a traceback."""
+"""These exceptions end a command early, without a traceback."""
 
 import re
 import shlex
@@ -65,7 +65,3 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, signal_number: int) -> None:
         super().__init__(signal_number)
         self.exit_code = 128 + signal_number
-
-
-class PrunedTrial(Exception):
-    """A hyperparameter search has stopped an unpromising trial early."""

@@ -11,7 +11,7 @@ from sentilab.config import Config
 from sentilab.cross_validation import cross_validate
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.splits import Splits
-from sentilab.recipes.parent import add_parents_classes, parents_score
+from sentilab.recipes.parent.comparison import add_parents_classes, parents_score
 from sentilab.recipes.preparation import prepare, resolve_tokenizer, warn_about_labels
 from sentilab.recipes.recipe import FittedModel, Record
 from sentilab.recipes.reference import reference
@@ -51,7 +51,7 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
 
     if collectives.is_leader():
         result = result.with_figures(parents_score(job.config, job.run, result.labels, test_rows))
-        sentences = outcome.tutorial_sentences(fitted) if answers else []
+        sentences = outcome.predict_examples(fitted, splits.example_texts) if answers else []
         result = replace(result, sentences=sentences)
         result = outcome.check_test_rows(result, fitted, test_rows, answers)
         outcome.save(job.run, result, fitted, splits, answers)
@@ -66,7 +66,7 @@ def fit(
         return cross_validate(fit, config, data, folder, callbacks)
     recipe, store = recipe_for(config), Store(folder, config.seed, callbacks)
     refits = config.steps.refit and "steps.refit" in recipe.reads(config)
-    seen = outcome.texts_to_be_seen(config, data, folder, refits)
+    seen = outcome.texts_to_be_seen(config, data, store, refits)
     config, record = resolve_tokenizer(data, config, store)
 
     if extensions_needed(config, data):

@@ -2,6 +2,7 @@
 
 import logging
 import platform
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
 from importlib.metadata import version
@@ -10,22 +11,23 @@ from typing import Any, cast
 
 import numpy as np
 
-from sentilab.config import Config, flatten, typed_keys, with_values
-from sentilab.data import imdb
+from sentilab.config import Config
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.labels import are_sentiments
 from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, warn_of_seen_rows
 from sentilab.data.splits import Splits
 from sentilab.data.targets import Classes
-from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import figure_names
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.recipes.recipe import FittedModel
 from sentilab.recipes.reference_run import extensions_needed
-from sentilab.recipes.registry import recipe_for, unused_settings
 from sentilab.recipes.stages.training import ClassifierScores
-from sentilab.recipes.store import ModelWatcher
+from sentilab.recipes.store import ModelWatcher, Store
+from sentilab.recipes.unused_settings import (
+    warn_after_training,
+    warn_before_training,
+)
 from sentilab.runs.checkpoints import add_finished_model, read_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.hparams import log_hparams
@@ -37,7 +39,6 @@ from sentilab.runs.saved_model import save_model
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import get_task
 from sentilab.tasks.answers import Answers
-from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.checkpoint_format import epoch_file
 from sentilab.training.state import Metrics
@@ -51,17 +52,7 @@ LIBRARIES = ("sentilab", "torch", "numpy", "tokenizers", "scikit-learn", "hydra-
 
 
 def announce(job: Job, splits: Splits) -> None:
-    """Log the sizes of the splits, and warn of problems in the data and of unused settings.
-
-    Raise UserError if the processes of a distributed run have read different data.
-    """
-    if collectives.world_size() > 1:
-        fingerprints = splits.fingerprints()
-        if any(theirs != fingerprints for theirs in collectives.all_gather(fingerprints)):
-            raise UserError(
-                "The machines of this run hold different data under the same path. "
-                "Give every machine the same files."
-            )
+    """Log the sizes of the splits, and warn of problems in the data and of unused settings."""
     counts = len(splits.train), len(splits.val), len(splits.test), len(splits.unlabeled)
     log.info("%s: %d train, %d validation, %d test, %d unlabeled rows.", splits.name, *counts)
     if job.config.data.label_form:
@@ -70,9 +61,7 @@ def announce(job: Job, splits: Splits) -> None:
         log.info("%s", note)
     for caution in splits.cautions:
         log.warning("%s", caution)
-    unused = unused_settings(job.config, splits)
-    for key in sorted(typed_keys(job.overrides) & unused.keys()):
-        log.warning("%s has no effect on this run: %s.", key, unused[key])
+    warn_before_training(job, splits)
     needs = extensions_needed(job.config, splits.without_test())
     if needs and job.choices.get("recipe") == "reference":
         log.info("recipes/reference.py lacks %s, so a fuller recipe runs.", format_list(needs))
@@ -124,15 +113,13 @@ def _suits_film_reviews(splits: Splits) -> bool:
     return are_sentiments(splits.labels) and is_ascii and isinstance(splits.train.form, Classes)
 
 
-def texts_to_be_seen(
-    config: Config, data: TrainingData, folder: RunFolder, refits: bool
-) -> SeenTexts:
+def texts_to_be_seen(config: Config, data: TrainingData, store: Store, refits: bool) -> SeenTexts:
     """Return the texts that the model and its ancestors will have seen once it is fitted.
 
     `refits` says whether the model's final fit includes the validation rows. This function also
     warns of validation texts that the model or an ancestor trains on.
     """
-    inherited = collectives.broadcast(lambda: texts_seen_by_ancestors(config, folder))
+    inherited = store.from_leader(lambda: texts_seen_by_ancestors(config, store.folder))
     seen = texts_seen_after_fit(config, data, inherited, refits)
     if not seen.complete:
         log.warning("%s", INCOMPLETE_RECORD)
@@ -162,14 +149,9 @@ class TestCurve(ModelWatcher):
         return ClassifierScores(task, "test")(trainer.model, task.examples(spec.tokenizer, rows))
 
 
-def tutorial_sentences(fitted: FittedModel) -> list[dict[str, Any]]:
-    """Return an IMDB model's predictions for the three sentences that end the tutorial.
-
-    A model that was trained on other data gets an empty list.
-    """
-    if fitted.spec.trained_on != imdb.NAME:
-        return []
-    return [*map(asdict, Predictor(fitted.spec, fitted.model).predict(imdb.TUTORIAL_SENTENCES))]
+def predict_examples(fitted: FittedModel, texts: Sequence[str]) -> list[dict[str, Any]]:
+    """Return the model's predictions for the example texts that come with some data sets."""
+    return [*map(asdict, Predictor(fitted.spec, fitted.model).predict(texts))]
 
 
 def check_test_rows(
@@ -188,22 +170,8 @@ def check_test_rows(
             log.warning("%s", caution)
         accuracy = task.unseen_row_accuracy(seen, answers)
     warn_of_seen_rows(seen, "test texts", accuracy)
-    _warn_of_unused_settings(result)
+    warn_after_training(result)
     return replace(result, n_seen_test=int(seen.sum()), unseen_test_accuracy=accuracy)
-
-
-def _warn_of_unused_settings(result: Result) -> None:
-    """Warn of each setting that the user typed but that had no effect on this data."""
-    config, values = result.config, flatten(result.config)
-    gated, ungated = (
-        recipe_for(config).reads(with_values(config, {"model.gate": gate}))
-        for gate in (True, False)
-    )
-    for key in sorted(typed_keys(result.overrides) & result.resolved.keys()):
-        if result.resolved[key] is None and values.get(key):
-            by_the_gate = result.resolved.get("model.gate") and key in ungated - gated
-            remedy = " It has an effect with model.gate=false." if by_the_gate else ""
-            log.warning("%s had no effect on this data.%s", key, remedy)
 
 
 def save(

@@ -10,9 +10,9 @@ from sentilab import experiment
 from sentilab.config.schema import Config, SearchConfig
 from sentilab.launch import search
 from sentilab.launch.compose import group_options, plan
-from sentilab.launch.search_space import build_search_space
+from sentilab.launch.search.record import SearchRecord, Trial
+from sentilab.launch.search.space import build_search_space
 from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
-from sentilab.runs.search_record import SearchRecord, Trial
 from sentilab.training.trainer import Trainer
 
 WITH_ROWS = [*TINY, "data.val_size=32"]
@@ -130,13 +130,13 @@ def test_overrides_stay_fixed_and_yaml_can_change_the_search_space():
     Path("mine/search").mkdir(parents=True)
     Path("mine/search/own.yaml").write_text("defaults: [linear]\nspace: {model.d_model: [8, 16]}")
     words = "search.trials=2", "trainer.class_weights=true", "search=own"
-    [job] = plan([*words, f"hydra.searchpath=[file://{Path('mine').absolute()}]"]).jobs
-    assert build_search_space(job, {}).keys() == {"steps.linear_cost", "model.d_model"}
+    planned = plan([*words, f"hydra.searchpath=[file://{Path('mine').absolute()}]"])
+    assert build_search_space(planned, {}).keys() == {"steps.linear_cost", "model.d_model"}
 
 
 @pytest.mark.parametrize("recipe", sorted(set(group_options("recipe")) - {"pretrained", "encoder"}))
 def test_each_recipe_has_a_search_space(recipe):
-    assert build_search_space(plan([f"recipe={recipe}", "search.trials=2"]).jobs[0], {})
+    assert build_search_space(plan([f"recipe={recipe}", "search.trials=2"]), {})
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ import torch
 from support import classifier, language_model, padded
 
 from sentilab.config import ModelConfig
+from sentilab.custom.checks import check_custom_blocks
 from sentilab.model.attention import MultiHeadAttention
-from sentilab.model.custom_blocks import check_custom_blocks
 from sentilab.model.encoder_decoder import EncoderDecoder
 from sentilab.model.experts import MixtureOfExperts, Routing, load_balancing_loss
 from sentilab.model.layouts import CachedLayout, KeyValueCache, padding_mask

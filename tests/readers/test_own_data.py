@@ -5,7 +5,12 @@ import shlex
 from pathlib import Path
 
 import pytest
+from labelled_rows import write_csv
 from support import result_of
+
+from sentilab.config import DataConfig
+from sentilab.data.splits import load_splits
+from sentilab.readers import records
 
 QUICK = "recipe=nbsvm", "tokenizer=trained", "hydra.run.dir=run"
 
@@ -115,3 +120,21 @@ def test_film_review_examples_and_probes_appear_only_for_english_sentiment_data(
     cli(*pasted).ok()
     cli("sentilab", "report", "run").ok()
     assert ("Probes" in Path("run/report.html").read_text(encoding="utf-8")) == films
+
+
+def test_train_parses_a_file_once(cli, monkeypatch):
+    write_csv("rows.csv", "text,label", [(f"word{n} of{n % 2}", n % 2) for n in range(40)])
+    opened, open_table = [], records.open_table
+    monkeypatch.setattr(records, "open_table", lambda *a: opened.append(a) or open_table(*a))
+    cli("train", "data.path=rows.csv", "recipe=nbsvm", "tokenizer=trained").ok()
+    assert len(opened) == 1
+
+
+def test_a_folder_that_is_merely_named_imdb_is_sampled_by_class():
+    Path("IMDB").mkdir()
+    rows = [(f"word{n} and{n * 7}", "rare" if n % 4 == 0 else "common") for n in range(200)]
+    write_csv("IMDB/train.csv", "text,label", rows)
+    for seed in range(5):
+        splits = load_splits(DataConfig(path="IMDB", train_size=40, test_size=0, seed=seed))
+        assert sorted(splits.train.label_counts(2)) == [10, 30]
+        assert not splits.example_texts

@@ -12,8 +12,8 @@ from support import TINY, interrupt_once, result_of, same_weights, weights_of
 
 from sentilab import Predictor, TextClassifier
 from sentilab.data.demo import load_demo
-from sentilab.launch import starting_point
 from sentilab.launch.compose import config_for, plan
+from sentilab.launch.parent import choice
 from sentilab.recipes.stages.budget import apply_tuning_budget
 from sentilab.runs.loading import load_any_model
 from sentilab.training.optimizers import Optimizers
@@ -151,8 +151,8 @@ def test_every_descendant_of_a_published_model_is_tuned_gently(cli, published_be
 
 def test_the_default_encoder_depends_on_the_language(published_bert, monkeypatch):
     other = shutil.copytree(published_bert, Path("other").absolute())
-    monkeypatch.setattr(starting_point, "ENGLISH", str(published_bert))
-    monkeypatch.setattr(starting_point, "MULTILINGUAL", str(other))
+    monkeypatch.setattr(choice, "ENGLISH", str(published_bert))
+    monkeypatch.setattr(choice, "MULTILINGUAL", str(other))
     monkeypatch.setattr("sentilab.data.tokenizer_choice.TokenizerConfig.name", str(published_bert))
     labels = ["a", "b"] * 20
     english = ["It was the film", "It was the plot"] * 20

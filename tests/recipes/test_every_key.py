@@ -19,8 +19,8 @@ from sentilab.data.demo import load_demo
 from sentilab.data.splits import load_splits
 from sentilab.errors import UserError
 from sentilab.launch.compose import group_options, plan
-from sentilab.launch.inheritance import inherit_settings
-from sentilab.recipes.registry import unused_settings
+from sentilab.launch.parent.inheritance import inherit_settings
+from sentilab.recipes.unused_settings import unused_settings
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.training import callbacks
@@ -106,8 +106,6 @@ FREE_OF_A_PARENT = [
     "model.*dropout", "model.attention", "model.context", "model.gradient_checkpointing",
     "model.options",
 ]  # fmt: skip
-# A refusal may name these keys in words, as in "a causal model" for model.causal=true.
-NAMES_IN_WORDS = {"model.causal": "causal model", "model.kind": "nbsvm"}
 
 LABELS = "negative", "negative", "positive"
 
@@ -159,8 +157,7 @@ def must_refuse(recipe, config, key):
 
 def names_key(message, key):
     """Return whether the message names this very key, and not a longer one."""
-    names = key, NAMES_IN_WORDS.get(key, key)
-    return any(re.search(rf"(?<![\w.]){re.escape(name)}(?!\.?\w)", message) for name in names)
+    return re.search(rf"(?<![\w.]){re.escape(key)}(?!\.?\w)", message)
 
 
 @pytest.fixture

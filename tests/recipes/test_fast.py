@@ -139,3 +139,11 @@ def test_a_parents_validation_rows_count_as_trained_on(cli):
     cli("train", *own, *QUICK).ok()
     outcome = cli("train", "init_from=old", "data.path=new.csv", "data.test_path=val.csv").ok()
     assert "has trained on 10 of these 10 test texts" in outcome.err
+
+
+@pytest.mark.parametrize("setting", ["model.positions=learned", "model.pooling=first"])
+def test_a_model_that_needs_whole_texts_trains_without_crops(cli, setting):
+    cli("train", *TINY, setting, "hydra.run.dir=whole").ok()
+    outcome = cli("train", *TINY, setting, "trainer.crop=4", "hydra.run.dir=cropped").ok()
+    assert "trainer.crop has no effect" in outcome.err
+    assert result_of("cropped")["history"] == result_of("whole")["history"]

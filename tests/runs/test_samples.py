@@ -11,15 +11,15 @@ import safetensors.torch
 import torch
 from support import position, result_of, weights_of
 
+from sentilab.custom.permission import allow_custom_code
 from sentilab.data.demo import load_demo
 from sentilab.ensemble.ensemble import MEMBERS
 from sentilab.launch.compose import config_for
-from sentilab.runs.custom_code import allow_custom_code
+from sentilab.launch.search.record import SearchRecord
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any_model
 from sentilab.runs.migrations import VERSIONS
 from sentilab.runs.packed_tensors import unpack_tensors
-from sentilab.runs.search_record import SearchRecord
 from sentilab.tasks import TASKS
 
 ROOT = Path(__file__).parents[1] / "samples"

@@ -1,4 +1,4 @@
-"""This module writes the summary that is printed at the end of a run, a sweep or a search."""
+"""This module writes the summary that is printed at the end of a run or a sweep."""
 
 from tqdm import tqdm
 
@@ -7,7 +7,6 @@ from sentilab.analysis.ladder import read_ladder
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.remarks import NO_BETTER_THAN_BASELINE, remarks_on
 from sentilab.runs.result import Result
-from sentilab.runs.search_record import SearchRecord
 from sentilab.tasks import get_task
 from sentilab.utils.text import format_full_table, format_table, make_printable, shell_word
 
@@ -65,12 +64,3 @@ def leaderboard(sweep: RunFolder, runs: list[RunFolder]) -> str:
     comparison = compare(runs, rank=True)
     tables = filter(None, [comparison.table(), comparison.resolved_table()])
     return "\n".join(["\n\n".join(map(format_full_table, tables)), *comparison.warnings])
-
-
-def search_summary(search: RunFolder) -> str:
-    """Return a search's outcome, each key's importance, and the command to repeat the winner."""
-    record = SearchRecord.read(search.search_record)
-    lines = [f"Search         {record.outcome()}"]
-    if shares := [f"{key} {share:.0%}" for key, share in record.importances.items()]:
-        lines.append(f"What mattered  {', '.join(shares)}")
-    return "\n".join([*lines, f"Repeat it      {search.winner.read_result().command}"])

@@ -17,6 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from sentilab.api.guest import preserve_host_state
 from sentilab.config.schema import CLASSIFICATION
+from sentilab.custom.checks import check_custom_blocks
+from sentilab.custom.permission import allow_custom_code
 from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.labels import MAX_CLASSES, label_key
 from sentilab.data.splits import make_splits
@@ -26,9 +28,7 @@ from sentilab.inference.predictor import Predictor, check_texts
 from sentilab.launch.compose import plan
 from sentilab.launch.jobs import run_job
 from sentilab.launch.memory import check_memory
-from sentilab.launch.starting_point import AUTO, choose_encoder
-from sentilab.model.custom_blocks import check_custom_blocks
-from sentilab.runs.custom_code import allow_custom_code
+from sentilab.launch.parent.choice import AUTO, choose_encoder
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import texts_seen_by_ancestors
@@ -41,8 +41,7 @@ DATA_NAME = "rows given in Python"  # result.json records this as the name of th
 # An estimator refuses these settings, since it trains once, in one process, on the given rows.
 REFUSED_SETTINGS = {"experiment", "sweep", "cluster", "data", "data.source", "trainer.devices"}
 REFUSED_SETTINGS |= {"data.path", "data.test_path", "data.test_size", "data.unlabeled_path"}
-REFUSED_SETTINGS |= {"search.trials", "search.minutes", "data.group_column", "data.time_column"}
-REFUSED_SETTINGS |= {"data.split_column"}
+REFUSED_SETTINGS |= {"data.group_column", "data.time_column", "data.split_column"}
 
 
 class TextEstimator(BaseEstimator):
@@ -102,7 +101,9 @@ class TextEstimator(BaseEstimator):
         # which is refused below.
         if task != CLASSIFICATION:
             settings.setdefault("task", task)
-        if refused := sorted(REFUSED_SETTINGS & settings.keys()):
+        if refused := sorted(
+            k for k in settings if k in REFUSED_SETTINGS or k.startswith("search")
+        ):
             raise UserError(
                 f"An estimator trains on the given rows in one process, so it cannot take "
                 f"{refused[0]}. Use sentilab.train for that setting."

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from sentilab.analysis.summary import leaderboard, summary
 from sentilab.api.guest import preserve_host_state
+from sentilab.custom.permission import allow_custom_code
 from sentilab.data.splits import Splits
 from sentilab.inference.predictor import Predictor
 from sentilab.launch.jobs import run_job
 from sentilab.launch.overrides import literal
 from sentilab.launch.start import launch
-from sentilab.runs.custom_code import allow_custom_code
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.runs.result import Result

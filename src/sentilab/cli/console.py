@@ -15,8 +15,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sentilab.custom.permission import allow_custom_code
 from sentilab.errors import Interrupted, NeedsSetting, UserError
-from sentilab.runs.custom_code import allow_custom_code
 from sentilab.utils.progress import NoticeHandler
 from sentilab.utils.text import escape_controls
 

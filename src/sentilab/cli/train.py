@@ -17,7 +17,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
-from sentilab.analysis.summary import leaderboard, search_summary, summary
+from sentilab.analysis.summary import leaderboard, summary
 from sentilab.cli import console
 from sentilab.cli.console import describe_error, run_command, set_up_console
 from sentilab.cli.flags import add_shared
@@ -116,8 +116,8 @@ def train(args: argparse.Namespace) -> int:
     with tempfile.TemporaryDirectory() as shown_warnings:
         runner = partial(run_and_report, Path(shown_warnings))
         launched = launch(args.overrides, runner, args.multirun, args.config_dir, config_file)
-    if RunFolder(launched.folder).search_record.exists() and launched.outcome == 0:
-        console.show(search_summary(RunFolder(launched.folder)))
+    if launched.summary:
+        console.show(launched.summary)
     if not launched.is_sweep:
         return launched.outcome
     if finished := [run for run in launched.runs if run.is_finished()]:

@@ -1,6 +1,6 @@
 """This package defines every setting, and checks that a config's settings can work together."""
 
-from sentilab.config.checks import check, check_processes
+from sentilab.config.checks import check
 from sentilab.config.keys import flatten, from_dict, keys_like, typed_keys, with_values
 from sentilab.config.schema import (
     DEVICES,
@@ -31,7 +31,6 @@ __all__ = [
     "TokenizerConfig",
     "TrainerConfig",
     "check",
-    "check_processes",
     "flatten",
     "from_dict",
     "keys_like",

@@ -5,7 +5,7 @@ The checks look only at the config. The data and the machine are checked when a 
 
 import re
 from dataclasses import fields
-from typing import get_origin
+from typing import Any, get_origin
 
 from sentilab.config.keys import flatten, settings
 from sentilab.config.schema import (
@@ -15,7 +15,6 @@ from sentilab.config.schema import (
     DataConfig,
     ModelConfig,
     Paths,
-    SearchConfig,
 )
 from sentilab.errors import UserError
 
@@ -26,7 +25,7 @@ MAX_COUNT, MAX_REAL = 10**12, 1e36
 
 def check(config: Config) -> None:
     """Raise UserError if the settings cannot work, whatever the data."""
-    _check_values(config)
+    check_values(config)
     _check_architecture(config.model, config.task)
     _check_data(config.data)
     _check_training(config)
@@ -46,17 +45,15 @@ def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
             kind = dict if get_origin(kind) is dict else kind
             if kind is not Paths and not isinstance(value, int | float if kind is float else kind):  # type: ignore[arg-type]
                 raise UserError(f"{section}.{item.name}={value!r} is of the wrong type.")
-    _check_values(Config(data=data, model=model))
+    check_values(Config(data=data, model=model))
     _check_architecture(model, task)
 
 
-def check_search(search: SearchConfig) -> None:
-    """Raise UserError if `search.trials` or `search.minutes` is out of range."""
-    _check_values(search, "search.")
+def check_values(config: Any, prefix: str = "") -> None:
+    """Raise UserError if a value is outside the choices or the range that the schema gives it.
 
-
-def _check_values(config: Config | SearchConfig, prefix: str = "") -> None:
-    """Raise UserError if a value is outside the choices or the range that the schema gives it."""
+    `config` is a Config or another dataclass of the schema, whose keys start with `prefix`.
+    """
     for key, value, rules in settings(config, prefix):
         choices = rules.get("choices")
         dotted = "dotted" in rules and re.fullmatch(r"[^\W\d]\w*(\.[^\W\d]\w*)+", value)
@@ -80,30 +77,6 @@ def _check_values(config: Config | SearchConfig, prefix: str = "") -> None:
                 )
 
 
-def check_processes(config: Config, count: int) -> None:
-    """Raise UserError if the run cannot be shared among `count` processes.
-
-    The count comes from torchrun if that started the run, and otherwise from `trainer.devices`.
-    """
-    trainer = config.trainer
-    if trainer.devices not in (1, count):
-        raise UserError(f"torchrun started {count} processes, so set trainer.devices=1.")
-    if count > 1 and config.model.is_linear:
-        raise UserError(
-            f"recipe={config.model.kind} has no batches to share out, so it runs in one process."
-        )
-    if count > 1 and config.steps.pretrain.token_budget:
-        raise UserError(
-            "steps.pretrain, as in recipe=best, compares the tokens of a whole batch, so it runs "
-            "in one process. Pretrain with recipe=mlm, or set steps.pretrain.token_budget=0."
-        )
-    if (trainer.batch_size or count) < count:
-        raise UserError(
-            f"trainer.batch_size={trainer.batch_size} is too small for {count} processes to share. "
-            f"Set it to {count} or more."
-        )
-
-
 def _check_architecture(model: ModelConfig, task: str) -> None:
     """Raise UserError if the model's settings contradict each other or the task."""
     if model.d_model % model.num_heads != 0:
@@ -125,7 +98,7 @@ def _check_architecture(model: ModelConfig, task: str) -> None:
     if model.causal and model.positions == "relative":
         raise UserError(
             "model.positions=relative tells each token how long its text is, which would show a "
-            "causal model its future. Use learned, rotary or sinusoidal."
+            "causal model its future. With model.causal=true, use learned, rotary or sinusoidal."
         )
     if model.reach > 0 and (model.causal or model.positions == "relative"):
         raise UserError(

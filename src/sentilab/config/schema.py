@@ -459,8 +459,14 @@ class TrainerConfig:
     load_balancing: float = number(0.01, 0, needs="model.ffn=moe")
     # This share of the tokens is hidden from the model during training.
     token_masking: float = number(0.0, 0, 1)
-    # In training, a longer text is cropped to this many tokens, from a random start.
-    crop: int | None = number(None, 4)
+    # In training, a longer text is cropped to this many tokens, from a random start. A crop
+    # loses [CLS] and never reaches the later positions, so the model must depend on neither.
+    crop: int | None = number(
+        None,
+        4,
+        needs="model.positions=relative or model.positions=rotary and "
+        "model.pooling=mean or model.pooling=mean_max or model.pooling=attention",
+    )
     # Each long text adds this many random, sentence-sized crops to its batch, with the same label.
     snippets: float = number(0.0, 0, 8)
     # Adversarial training moves each text's embeddings by this share of their norm, in the
@@ -610,11 +616,6 @@ class SearchConfig:
     minutes: float | None = number(None, 1e-6)
     # This has the same nesting as Config, with a range in place of each value. See conf/search/.
     space: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def is_on(self) -> bool:
-        """Return whether a search was asked for."""
-        return self.trials is not None or self.minutes is not None
 
 
 @dataclass

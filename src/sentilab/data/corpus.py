@@ -106,6 +106,9 @@ class Corpus:
     file_per_class: bool = False
     # True means that adjacent rows are related, so validation takes whole blocks of rows.
     neighbours_are_alike: bool = False
+    is_stratified: bool = True  # A sample of the rows has the classes in proportion.
+    # A finished run shows its predictions for these texts.
+    example_texts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.labels = list(self.labels)  # Further files add their labels to this list.

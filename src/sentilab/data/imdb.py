@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -44,7 +45,9 @@ def load_imdb(source: str | Path | None = None, with_unlabeled: bool = False) ->
         if set(np.unique(rows.targets)) != {0, 1}:
             raise UserError(f"The {split} split in {source} lacks IMDB's labels 0 and 1. {REMEDY}")
     # Neighbouring rows often review the same film, and the test rows are of other films.
-    return Corpus(NAME, SENTIMENTS, train, test, unlabeled, neighbours_are_alike=True)
+    corpus = Corpus(NAME, SENTIMENTS, train, test, unlabeled, neighbours_are_alike=True)
+    # The tutorial draws its samples without stratifying, and we want its rows.
+    return replace(corpus, is_stratified=False, example_texts=TUTORIAL_SENTENCES)
 
 
 def local_folder() -> Path | None:

@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from sentilab.config import DataConfig
-from sentilab.data import imdb
 from sentilab.data.corpus import Corpus, Rows, TrainingData, digest
 from sentilab.data.holdout import assign_groups, describe_split, folds_of, hold_out
 from sentilab.data.labels import label_key
@@ -50,6 +49,7 @@ class Splits:
     held_out: Rows = field(default_factory=lambda: Rows.without_labels([]))
     cautions: list[str] = field(default_factory=list)
     method: str = ""  # These sentences tell the user how the rows were split.
+    example_texts: tuple[str, ...] = ()  # A finished run shows its predictions for these texts.
 
     def without_test(self) -> TrainingData:
         """Return the rows that a recipe may learn from, which are all but the test rows."""
@@ -174,10 +174,10 @@ def make_splits(
     else:
         cautions += _test_overlap_warnings(pool, all_test)
         size = None if config.test_size is None else _test_count(config.test_size, len(all_test))
-        test = _sample(all_test, "data.test_size", size, config.seed, corpus.name)
+        test = _sample(all_test, "data.test_size", size, config.seed, corpus.is_stratified)
         test = assign_groups(test, config)
     size = _train_count(config.train_size, len(pool), len(corpus.labels))
-    chosen = _sample(pool, "data.train_size", size, config.seed, corpus.name)
+    chosen = _sample(pool, "data.train_size", size, config.seed, corpus.is_stratified)
     if config.folds:
         train, val = chosen, chosen.empty_copy()
         # This call refuses impossible folds before any training starts.
@@ -200,7 +200,7 @@ def make_splits(
 
     if most_tests and len(test) > most_tests:
         notes.append(f"{most_tests:,} of the test rows are scored; data.test_size changes that.")
-        test = _sample(test, "data.test_size", most_tests, config.seed, corpus.name)
+        test = _sample(test, "data.test_size", most_tests, config.seed, corpus.is_stratified)
     shared = len({*train.texts, *val.texts}.intersection(test.texts))
     if shared:
         notes.append(f"Texts in both the training and the test rows: {shared:,}.")
@@ -216,7 +216,13 @@ def make_splits(
     splits = Splits(corpus.name, labels, unseen_labels, train, val, test, unlabeled, shared, notes)
     held_out = all_test if corpus.test is None else Rows.without_labels([])
     method = describe_split(corpus, config, bool(val))
-    return replace(splits, held_out=held_out, cautions=cautions, method=method)
+    return replace(
+        splits,
+        held_out=held_out,
+        cautions=cautions,
+        method=method,
+        example_texts=corpus.example_texts,
+    )
 
 
 def _check_columns(corpus: Corpus, config: DataConfig) -> None:
@@ -282,18 +288,18 @@ def _check_size(key: str, wanted: int, available: int) -> None:
         raise UserError(f"{key}={wanted} asks for more rows than the {available:,} available.")
 
 
-def _sample(rows: Rows, key: str, size: int | None, seed: int, source: str) -> Rows:
+def _sample(rows: Rows, key: str, size: int | None, seed: int, stratified: bool) -> Rows:
     """Return a random sample of `size` rows in their original order, or all rows for None.
 
-    With the same seed, a smaller sample is a subset of every larger sample. The sample is
-    stratified unless `source` is IMDB. `key` names the setting for an error message.
+    With the same seed, a smaller sample is a subset of every larger sample. `key` names the
+    setting for an error message.
     """
     if size is None:
         return rows
     _check_size(key, size, len(rows))
     # This order equals that of shuffle(seed) in the datasets library.
     order = np.random.default_rng(seed).permutation(len(rows))
-    if source != imdb.NAME:  # IMDB is not stratified, so that it gives the tutorial's rows.
+    if stratified:
         # Rank each row within its class, so that any prefix has the classes in proportion.
         rank, strata = np.empty(len(rows)), rows.strata()
         for stratum in np.unique(strata):

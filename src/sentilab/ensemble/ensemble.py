@@ -5,7 +5,7 @@ A member is a model that turns token ids into logits. The ensemble combines its 
     logits = penalty(text) * sum_k weight_k(length) * member_k(text) / temperature
 
 A lone model is an ensemble with one member. With a cascade, the linear member answers alone on the
-texts about which it is sure. recipes/steps/ensembling.py fits the weights and the temperature.
+texts about which it is sure. recipes/stages/ensembling.py fits the weights and the temperature.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -48,7 +48,7 @@ MEMBERS: dict[str, Callable[[ModelConfig, TextTokenizer, int], AnyMember]] = {
     "nbsvm": lambda _, __, classes: LinearClassifier(classes),
 }
 # These members contain a Transformer, whose sizes the model config gives.
-TRANSFORMER_MEMBERS = {"transformer", "student", "gate"}
+TRANSFORMER_MEMBERS = "transformer", "gate", "student"
 
 
 def member_weight(weights: Sequence[float], lengths: Tensor) -> Tensor | float:

@@ -16,12 +16,12 @@ import torch
 from torch import Tensor
 
 from sentilab.config import Sampling
+from sentilab.custom.permission import allow_custom_code
 from sentilab.errors import UserError
 from sentilab.inference.predictor import check_texts
 from sentilab.model.encoder_decoder import EncoderDecoder
 from sentilab.model.heads import TransformerLM
 from sentilab.model.layouts import CachedLayout, KeyValueCache, padding_mask
-from sentilab.runs.custom_code import allow_custom_code
 from sentilab.runs.loading import load_any_model
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import require_task

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sentilab.custom.permission import allow_custom_code
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
 from sentilab.inference.explain import Word, occlusion
 from sentilab.inference.exported import Graph
-from sentilab.runs.custom_code import allow_custom_code
 from sentilab.runs.export_folder import is_export, load_export
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.answers import Answers

@@ -29,14 +29,13 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from sentilab.config import Config, flatten, typed_keys
-from sentilab.config.checks import check_search
 from sentilab.config.schema import OPTIONS, LadderConfig, SearchConfig
 from sentilab.errors import UserError
 from sentilab.launch.finalise import finalise_config
 from sentilab.launch.overrides import GROUPS, SPACE_PREFIX, literal, quote_override
-from sentilab.launch.starting_point import overrides_implied_by_parent
+from sentilab.launch.parent.choice import overrides_implied_by_parent
 from sentilab.launch.stored_config import StoredConfig
-from sentilab.launch.task_choice import LabelFormCache
+from sentilab.readers.read_cache import reuse_reads
 from sentilab.runs.job import BASELINE, Job
 from sentilab.utils import extras
 
@@ -76,8 +75,10 @@ class LaunchPlan:
     jobs: list[Job]
     overrides: list[str]  # These are quoted for Hydra, and include the hydra.* keys.
     is_sweep: bool
+    search: SearchConfig = field(default_factory=SearchConfig)
 
 
+@reuse_reads()
 def plan(
     words: Sequence[str],
     multirun: bool = False,
@@ -105,12 +106,11 @@ def plan(
     with use_hydra():
         first = first_combination(as_sweep)
         composed = _compose(first)
-        ladder = cast(LadderConfig, OmegaConf.to_object(composed.ladder))
+        ladder: LadderConfig = _section(composed, "ladder")
         if not (multirun or composed.hydra.mode == RunMode.MULTIRUN or ladder.rungs):
             composed = composed if first == as_run else _compose(as_run)
-            return LaunchPlan(
-                [replace(_job(composed, None, {}, stored), flags=flags)], as_run, is_sweep=False
-            )
+            job = replace(_job(composed, None, stored), flags=flags)
+            return LaunchPlan([job], as_run, False, _section(composed, "search"))
 
         # As in Hydra's sweeper, a preset's keys come first, so the command line overrides them.
         preset = [f"{key}={value}" for key, value in (composed.hydra.sweeper.params or {}).items()]
@@ -121,13 +121,17 @@ def plan(
                 f"A sweep has at most {MAX_JOBS:,} jobs. Try fewer values, or split it."
             )
         jobs: list[Job] = []
-        forms: LabelFormCache = {}
         for grid, axes in zip(grids, parsed, strict=True):
             (combinations,) = BasicSweeper.split_arguments(axes, None)
             for overrides in combinations:
-                job = _job(_compose(overrides), len(jobs), forms, stored)
+                job = _job(_compose(overrides), len(jobs), stored)
                 jobs.append(replace(job, rung=grid.rung, flags=flags))
-        return LaunchPlan(jobs, as_sweep, is_sweep=True)
+        return LaunchPlan(jobs, as_sweep, True, _section(composed, "search"))
+
+
+def _section(composed: DictConfig, name: str) -> Any:
+    """Return one section of a composed config, as an instance of its dataclass."""
+    return OmegaConf.to_object(composed[name])
 
 
 def _read_stored_config(file: Path, words: Sequence[str]) -> StoredConfig:
@@ -151,13 +155,11 @@ def _compose(overrides: list[str]) -> DictConfig:
     return hydra.compose("config", overrides, return_hydra_config=True)
 
 
-def _job(
-    composed: DictConfig, number: int | None, forms: LabelFormCache, stored: StoredConfig | None
-) -> Job:
+def _job(composed: DictConfig, number: int | None, stored: StoredConfig | None) -> Job:
     """Turn a composed config into a checked job.
 
-    `number` is the job's position in a sweep, or None for a single run. `forms` caches the label
-    form of each data file. If there is a `stored` config, the typed keys are applied on top of it.
+    `number` is the job's position in a sweep, or None for a single run. If there is a `stored`
+    config, the typed keys are applied on top of it.
     """
     settings = composed.hydra
     settings.job.num, settings.job.id = number or 0, str(number or 0)
@@ -178,20 +180,13 @@ def _job(
         if not key.startswith((SPACE_PREFIX, f"{OPTIONS}.")):
             raise UserError(unknown_setting_message(key))
     request, typed = vars(OmegaConf.to_object(composed)), typed_keys(overrides)
-    del request["ladder"]
-    check_search(search := request.pop("search"))
-    if not search.is_on and any(key.startswith(SPACE_PREFIX) for key in typed):
-        raise UserError("search.space needs a search. Add search.trials=20 or search.minutes=10.")
+    del request["ladder"], request["search"]
     if stored:
-        config = finalise_config(
-            stored.with_typed(Config(**request), typed), typed, forms, stored.keys
-        )
+        config = finalise_config(stored.with_typed(Config(**request), typed), typed, stored.keys)
         choices = stored.choices
     else:
-        config = finalise_config(Config(**request), typed, forms)
-    return Job(
-        config, overrides, choices, Path(folder) if folder else None, subfolder, launcher, search
-    )
+        config = finalise_config(Config(**request), typed)
+    return Job(config, overrides, choices, Path(folder) if folder else None, subfolder, launcher)
 
 
 def group_options(group: str) -> list[str]:

@@ -4,40 +4,35 @@ from collections.abc import Set
 from pathlib import Path
 from typing import Any
 
-from sentilab.config import Config, DataConfig, check, with_values
+from sentilab.config import Config, check, with_values
 from sentilab.config.schema import BERT
-from sentilab.launch.starting_point import with_parent, with_parent_data_settings
-from sentilab.launch.task_choice import LabelFormCache, with_task_of_file, with_task_settings
+from sentilab.launch.parent.choice import with_parent, with_parent_data_settings
+from sentilab.launch.task_choice import with_task_of_file, with_task_settings
 from sentilab.readers.paths import with_absolute_paths
 
 
-def finalise_config(
-    config: Config, typed: set[str], forms: LabelFormCache, stored: Set[str] = frozenset()
-) -> Config:
+def finalise_config(config: Config, typed: set[str], stored: Set[str] = frozenset()) -> Config:
     """Return the config as a job will use it: checked, with its task, parent and absolute paths.
 
     `typed` holds the keys that the user set, and `stored` holds the keys that a stored config
-    states. The values of those keys are never replaced by defaults. `forms` caches the label form
-    of each data file.
+    states. The values of those keys are never replaced by defaults.
     """
+    # This import is slow, and `train --help` does not need it.
+    from sentilab.readers.imdb_copies import is_imdb_data, validate_imdb_path
+
     config.tokenizer.name = _absolute_tokenizer_name(config.tokenizer.name)
     is_named = "tokenizer.name" in typed
     config, typed = with_typed_blocks(config, typed), typed | stored
     config = with_task_settings(config, typed)
-    if config.data.path and not _is_imdb_data(config.data):
-        if config.init_from is not None:
-            config = with_parent_data_settings(config, typed)
-        config = with_task_of_file(config, typed, forms)
-    if config.init_from is not None:
-        config = with_parent(config, typed)
+    if config.data.path and not is_imdb_data(config.data):
+        config = with_task_of_file(with_parent_data_settings(config, typed), typed)
+    config = with_parent(config, typed)
     check(config)
     if config.data.path is None and config.data.source == "imdb":
-        from sentilab.readers.imdb_copies import validate_imdb_path
-
         config.data.path = validate_imdb_path()
     config.data = with_absolute_paths(config.data)
     is_named |= config.tokenizer.name != BERT  # A parent may have supplied the tokenizer.
-    config.tokenizer.auto &= not is_named and not _is_imdb_data(config.data)
+    config.tokenizer.auto &= not is_named and not is_imdb_data(config.data)
     return config
 
 
@@ -56,15 +51,6 @@ def with_typed_blocks(config: Config, typed: set[str]) -> Config:
         # therefore turns the gate off.
         values["model.gate"] = False
     return with_values(config, values)
-
-
-def _is_imdb_data(data: DataConfig) -> bool:
-    """Return whether the data is IMDB, either by default or as a local copy."""
-    if data.path is None or isinstance(data.path, list) or Path(data.path).is_file():
-        return data.path is None and data.source == "imdb"
-    from sentilab.readers.imdb_copies import is_imdb
-
-    return is_imdb(data.path)
 
 
 def _absolute_tokenizer_name(name: str) -> str:

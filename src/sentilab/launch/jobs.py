@@ -13,13 +13,12 @@ from datetime import UTC, datetime
 
 from sentilab import experiment, outcome
 from sentilab.config import Config
+from sentilab.custom.permission import allow_custom_code, warn_if_changed
 from sentilab.data.splits import Splits
-from sentilab.errors import PrunedTrial, UserError
+from sentilab.errors import UserError
 from sentilab.launch.stored_config import write_stored_config
 from sentilab.launch.workers import check_parallel, process_count, run_workers, threads_per_process
-from sentilab.model.custom_blocks import source_hashes
 from sentilab.runs.code_version import CodeVersion, changed_files, current_code, source_file_hashes
-from sentilab.runs.custom_code import allow_custom_code, warn_if_changed
 from sentilab.runs.folder import RunFolder, with_rules_of
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import (
@@ -76,7 +75,7 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
             with (
                 _record_failure(running, run, started),
                 use_threads(running.threads),
-                run_workers(job, running.processes, running.threads),
+                run_workers(job, splits, running.processes, running.threads),
             ):
                 result = experiment.run(job, splits, callbacks)
 
@@ -118,7 +117,7 @@ def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:
 
 def _code_versions(earlier: Result | None, config: Config) -> list[CodeVersion]:
     """Return the versions of the code that have trained a run, ending with the present one."""
-    now = current_code(source_hashes(config))
+    now = current_code(config)
     if earlier is None:
         return [now]
     if not earlier.code:  # An earlier release recorded only the hashes of custom blocks.
@@ -155,7 +154,7 @@ def _data_to_rebuild_from(result: Result, run: RunFolder, damage: str) -> Splits
 
 @contextmanager
 def _record_failure(running: Result, run: RunFolder, started: float) -> Iterator[None]:
-    """Record the run as interrupted, pruned or failed if the block raises, and then re-raise."""
+    """Record the run as interrupted or failed if the block raises, and then re-raise."""
     try:
         yield
     except BaseException as error:
@@ -163,8 +162,7 @@ def _record_failure(running: Result, run: RunFolder, started: float) -> Iterator
         if isinstance(error, KeyboardInterrupt):
             ended.status = "interrupted"
         else:
-            ended.status = "pruned" if isinstance(error, PrunedTrial) else "failed"
-            ended.error = str(error)
+            ended.status, ended.error = "failed", str(error)
         with suppress(OSError):  # A full disk may be what caused the failure.
             ended.write(run.result)
         raise

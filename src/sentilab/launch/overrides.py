@@ -42,9 +42,8 @@ def quote_override(override: str, sweeping: bool) -> str:
     if name in GROUPS:  # Each group has a default already, so +experiment=NAME would be refused.
         return f"{name}={value}"
     quoted_already = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
-    if name.startswith(
-        SPACE_PREFIX
-    ):  # Quoting keeps Hydra from reading a search's range as a sweep.
+    # Quoting keeps Hydra from reading a search's range as a sweep.
+    if name.startswith(SPACE_PREFIX):
         return f"++{name}={value if quoted_already or value == 'null' else literal(value)}"
     if name.startswith(f"{OPTIONS}."):
         return f"++{name}={value}"

@@ -6,16 +6,16 @@ from pathlib import Path
 
 from sentilab.config import Config, typed_keys
 from sentilab.config.keys import value_of
+from sentilab.custom.checks import check_custom_classes
 from sentilab.data.splits import Splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
 from sentilab.launch.cluster import check_launcher, is_slurm
 from sentilab.launch.memory import check_memory
 from sentilab.launch.workers import check_parallel
-from sentilab.model.custom_blocks import check_custom_blocks, source_hashes
-from sentilab.recipes.registry import recipe_for, unused_settings
+from sentilab.recipes.registry import recipe_for
+from sentilab.recipes.unused_settings import unused_settings
 from sentilab.runs.code_version import changed_files, current_code
-from sentilab.runs.custom_code import trust_custom_classes
 from sentilab.runs.folder import RunFolder, new_folder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import load_rows, splits_of
@@ -23,7 +23,6 @@ from sentilab.runs.loading import load_any_model
 from sentilab.runs.ranking import why_rows_cannot_rank
 from sentilab.runs.result import Result
 from sentilab.tasks import get_task
-from sentilab.training.optimizers import check_custom_optimizer
 from sentilab.utils.devices import choose_device
 from sentilab.utils.text import format_list
 
@@ -81,7 +80,7 @@ def require_same_code(earlier: Result, run: RunFolder) -> None:
     """
     if earlier.status != "finished" or not earlier.code:
         return
-    now = current_code(source_hashes(earlier.config))
+    now = current_code(earlier.config)
     if changed := changed_files([earlier.code[-1], now]):
         raise UserError(
             f"{run} was trained with other code: {format_list(changed)} changed since. "
@@ -113,10 +112,7 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
     check_machine(config, here)
     vocab_size = 0  # It stays 0 if the tokenizer is yet to be trained or chosen.
     parent = load_any_model(Path(config.init_from))[0] if config.init_from else None
-    check_custom_blocks(config.model, config.data.max_length)
-    if not config.model.is_linear:
-        check_custom_optimizer(config.trainer)
-    trust_custom_classes(config)
+    check_custom_classes(config)
     splits = splits or load_rows(Job(config))
     if parent:
         vocab_size = parent.tokenizer.vocab_size

@@ -13,15 +13,16 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from sentilab.config import Config, check, typed_keys, with_values
+from sentilab.custom.permission import require_permission_to_resume
 from sentilab.errors import UserError
+from sentilab.launch import search
 from sentilab.launch.compose import LaunchPlan, plan
 from sentilab.launch.overrides import FOLDER_KEYS
 from sentilab.launch.stored_config import write_stored_config
 from sentilab.launch.sweep_record import launch_jobs, merge_jobs, read_sweep, write_jobs
-from sentilab.runs.custom_code import require_permission_to_resume
+from sentilab.readers.read_cache import reuse_reads
 from sentilab.runs.folder import MOVABLE_KEYS, RunFolder
 from sentilab.runs.job import Job
-from sentilab.runs.search_record import SearchRecord
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,7 @@ class LaunchResult:
     runs: list[RunFolder]
     is_sweep: bool
     outcome: Any = None  # This is what the runner returned. It is None for a sweep.
+    summary: str = ""  # The command prints this after the run's own summary.
 
 
 def launch(
@@ -54,26 +56,49 @@ def launch(
     settings = dict(word.partition("=")[::2] for word in words)
     if "resume" in settings:
         return _resume(RunFolder(Path(settings.pop("resume")).expanduser()), settings, runner)
-    planned = plan(words, multirun, config_dir, config_file)
-    if planned.jobs[0].search.is_on:
-        return _launch_search(planned, runner)
-    if planned.is_sweep:
-        return _launch_sweep(planned, runner)
+    with reuse_reads():  # Planning reads the data to choose a task, and claiming checks it.
+        planned = plan(words, multirun, config_dir, config_file)
+        is_search = search.is_requested(planned)
+        single = None if is_search or planned.is_sweep else _claim_single_run(planned)
+    if single:
+        job, splits = single
+        return LaunchResult(job.run.path, [job.run], False, runner(job, splits))
+    _refuse_torchrun()
+    if is_search:
+        return _test_winner(*search.start(planned), runner)
+    return _launch_sweep(planned, runner)
 
+
+def _claim_single_run(planned: LaunchPlan) -> tuple[Job, Any]:
+    """Check the plan's only job, and return that job with its folder, and its splits."""
     # This imports torch, which is slow, so it comes after the overrides have been checked.
     from sentilab.launch.preflight import claim_folder
 
     folder, splits = claim_folder(planned.jobs, sweeping=False)
-    job = replace(planned.jobs[0], folder=folder)
     for key in sorted(typed_keys(planned.overrides) - FOLDER_KEYS - {"hydra.searchpath"}):
         if key.startswith("hydra"):
             log.warning("%s has no effect on this run: it is for sweeps.", key)
-    return LaunchResult(folder, [job.run], False, runner(job, splits))
+    return replace(planned.jobs[0], folder=folder), splits
+
+
+def _test_winner(folder: RunFolder, winner: Job, splits: Any, runner: Runner) -> LaunchResult:
+    """Have the runner test the winner of the search in `folder`."""
+    outcome = runner(winner, splits)
+    summary = search.summary(folder) if winner.run.is_finished() else ""
+    return LaunchResult(folder.path, [winner.run], False, outcome, summary)
 
 
 def is_distributed() -> bool:
     """Return whether this process is one of several that train together, as under torchrun."""
     return "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
+
+
+def _refuse_torchrun() -> None:
+    """Raise UserError under torchrun, for a command that makes more than one run."""
+    if is_distributed():
+        raise UserError(
+            "torchrun starts a single run. For a sweep or a search, set trainer.devices instead."
+        )
 
 
 def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> LaunchResult:
@@ -82,13 +107,10 @@ def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> Laun
     A finished single run trains further in a new folder if `settings` has trainer.epochs.
     """
     if folder.search_record.exists():
-        from sentilab.launch.search import run_search
-
-        record = SearchRecord.read(folder.search_record)
-        record.config = _with_typed_devices(record.config, settings, folder)
-        winner = run_search(folder, record, None)
-        return LaunchResult(folder.path, [folder.winner], False, runner(winner, None))
+        winner = search.resume(folder, lambda stored: _with_typed_devices(stored, settings, folder))
+        return _test_winner(folder, winner, None, runner)
     if folder.sweep_record.exists():
+        _refuse_torchrun()
         planned = read_sweep(folder)
         jobs = [
             replace(job, config=_with_typed_devices(job.config, settings, folder))
@@ -132,8 +154,6 @@ def _launch_sweep(planned: LaunchPlan, runner: Runner, resuming: bool = False) -
     from sentilab.launch.preflight import claim_folder
     from sentilab.training.interrupts import raise_interrupts
 
-    if is_distributed():
-        raise UserError("torchrun starts a single run. For a sweep, set trainer.devices instead.")
     folder = planned.jobs[0].folder
     before = RunFolder(folder) if folder and _holds_sweep(RunFolder(folder)) else None
     # Without the lock, two commands that extend one sweep could overwrite each other's jobs.
@@ -173,17 +193,3 @@ def _run_sweep_job(runner: Runner, jobs: list[Job], launcher_pid: int, _: DictCo
     orphan_guard = stop_with_launcher(launcher_pid) if is_local(job.launcher) else nullcontext()
     with orphan_guard, requeue_if_preempted(job.launcher):
         return runner(job, None)
-
-
-def _launch_search(planned: LaunchPlan, runner: Runner) -> LaunchResult:
-    """Run a search's trials, and then have the runner test the winner."""
-    from sentilab.launch.search import begin_search, run_search
-
-    if planned.is_sweep or is_distributed():
-        raise UserError(
-            "A search works with neither a sweep nor torchrun. To search over several values, "
-            "write them as in search.space.trainer.lr=1e-3,1e-2."
-        )
-    search, record, splits = begin_search(planned.jobs[0])
-    winner = run_search(search, record, splits)
-    return LaunchResult(search.path, [search.winner], False, runner(winner, splits))

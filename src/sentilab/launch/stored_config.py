@@ -11,9 +11,9 @@ from omegaconf import DictConfig, OmegaConf
 from sentilab.config import Config, flatten, with_values
 from sentilab.config.keys import value_of
 from sentilab.config.schema import OPTIONS
+from sentilab.custom.permission import require_permission_to_resume
 from sentilab.errors import UserError
 from sentilab.launch.overrides import escape_interpolation
-from sentilab.runs.custom_code import require_permission_to_resume
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.portable_paths import PATH_KEYS
 from sentilab.utils.files import write_atomically

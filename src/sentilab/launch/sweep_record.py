@@ -14,7 +14,6 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import OmegaConf
 
 from sentilab.config import Config, flatten, typed_keys
-from sentilab.config.schema import SearchConfig
 from sentilab.errors import UserError
 from sentilab.launch.compose import LaunchPlan, use_hydra
 from sentilab.launch.overrides import literal
@@ -30,7 +29,7 @@ MAX_NAME_BYTES = 120
 
 def write_jobs(sweep: RunFolder, jobs: list[Job]) -> None:
     """Write the list of jobs to the sweep's folder, with paths that survive moving the project."""
-    stored = [asdict(replace(job, folder=None, search=SearchConfig())) for job in jobs]
+    stored = [asdict(replace(job, folder=None)) for job in jobs]
     stored = [with_relative_paths(job, sweep.path) for job in stored]
     write_atomically(sweep.sweep_jobs, as_json("sweep", {"jobs": stored}))
 

@@ -13,31 +13,31 @@ from sentilab.metrics import METRICS
 from sentilab.tasks import TASKS, get_task
 from sentilab.tasks.task import LabelledTask
 
-VAL_SHARE = 0.1  # This share is held out if validation rows are needed and a recipe has none.
-# This caches the label form of each data source, so that a sweep reads each source once.
-LabelFormCache = dict[str, str | None]
+VAL_SHARE = 0.1
 
 
-def with_task_of_file(config: Config, typed: set[str], forms: LabelFormCache) -> Config:
+def is_task_open(config: Config, typed: set[str]) -> bool:
+    """Return whether neither the user nor the recipe has chosen a task, so that the data may."""
+    return config.task == CLASSIFICATION and "task" not in typed
+
+
+def with_task_of_file(config: Config, typed: set[str]) -> Config:
     """Return the config with the task that the data's labels suggest, unless a task was chosen.
 
     If the multi-label task was chosen, the file is still checked for a label separator.
     """
     from sentilab.readers.label_forms import detect_label_form
 
-    may_choose_task = config.task == CLASSIFICATION and "task" not in typed
-    if not (may_choose_task or config.data.label_form == LABEL_SETS):
+    data = config.data
+    if not is_task_open(config, typed):
+        # A separator that the user did not type came from another file, and may not suit this one.
+        is_typed = data.label_separator and "data.label_separator" in typed
+        if data.label_form == LABEL_SETS and not is_typed:
+            detect_label_form(data)
         return config
-    data = replace(config.data, seed=0, train_size=None)
-    # A separator inherited from the parent may not suit this file, so the file is checked too.
-    is_inherited = config.init_from and not may_choose_task and "data.label_separator" not in typed
-    if (key := repr(data)) not in forms:
-        forms[key] = (
-            LABEL_SETS if data.label_separator and not is_inherited else detect_label_form(data)
-        )
-    if not (may_choose_task and forms[key]):
+    if not (form := LABEL_SETS if data.label_separator else detect_label_form(data)):
         return config
-    name = next(name for name, task in TASKS.items() if task.label_form == forms[key])
+    name = next(name for name, task in TASKS.items() if task.label_form == form)
     return with_task_settings(replace(config, task=name), typed)
 
 

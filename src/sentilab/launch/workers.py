@@ -21,10 +21,12 @@ import torch
 import torch.distributed as dist
 
 from sentilab import experiment
-from sentilab.config import Config, check_processes
+from sentilab.config import Config
+from sentilab.data.splits import Splits
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.orphans import exit_with_launcher
 from sentilab.runs.job import Job
+from sentilab.runs.lineage import load_rows
 from sentilab.training import collectives
 from sentilab.utils.devices import choose_device
 from sentilab.utils.threads import use_threads
@@ -55,7 +57,7 @@ def check_parallel(config: Config, here: bool = True) -> None:
 
     The hardware is checked only if `here` is true, which means that the job runs on this machine.
     """
-    check_processes(config, count := process_count(config))
+    _check_config(config, count := process_count(config))
     if count == 1 or not here:
         return
     device = choose_device(config.trainer.device).type
@@ -68,6 +70,41 @@ def check_parallel(config: Config, here: bool = True) -> None:
     if local > available:
         units = "GPUs" if device == "cuda" else "cores"
         raise UserError(f"{local} devices are asked for, but this machine has {available} {units}.")
+
+
+def _check_config(config: Config, count: int) -> None:
+    """Raise UserError if the run cannot be shared among `count` processes.
+
+    The count comes from torchrun if that started the run, and otherwise from `trainer.devices`.
+    """
+    trainer = config.trainer
+    if trainer.devices not in (1, count):
+        raise UserError(f"torchrun started {count} processes, so set trainer.devices=1.")
+    if count > 1 and config.model.is_linear:
+        raise UserError(
+            f"recipe={config.model.kind} has no batches to share out, so it runs in one process."
+        )
+    if count > 1 and config.steps.pretrain.token_budget:
+        raise UserError(
+            "steps.pretrain, as in recipe=best, compares the tokens of a whole batch, so it runs "
+            "in one process. Pretrain with recipe=mlm, or set steps.pretrain.token_budget=0."
+        )
+    if (trainer.batch_size or count) < count:
+        raise UserError(
+            f"trainer.batch_size={trainer.batch_size} is too small for {count} processes to share. "
+            f"Set it to {count} or more."
+        )
+
+
+def _require_same_rows(splits: Splits) -> None:
+    """Raise UserError in every process if the processes have read different data."""
+    if collectives.world_size() > 1:
+        fingerprints = splits.fingerprints()
+        if any(theirs != fingerprints for theirs in collectives.all_gather(fingerprints)):
+            raise UserError(
+                "The machines of this run hold different data under the same path. "
+                "Give every machine the same files."
+            )
 
 
 @contextmanager
@@ -107,7 +144,7 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
 
 
 @contextmanager
-def run_workers(job: Job, processes: int, threads: int) -> Iterator[None]:
+def run_workers(job: Job, splits: Splits, processes: int, threads: int) -> Iterator[None]:
     """Have every worker process run the same job as the leader during the block.
 
     Only the leader calls this function. It starts the workers, unless torchrun has done so.
@@ -116,6 +153,7 @@ def run_workers(job: Job, processes: int, threads: int) -> Iterator[None]:
         if processes > 1 and not collectives.is_initialized():
             stack.enter_context(_start_local_workers(processes))
         collectives.broadcast(lambda: (job, threads))
+        _require_same_rows(splits)
         yield
 
 
@@ -214,8 +252,9 @@ def _run_worker() -> int:
     try:
         while work := next_job():
             job, threads = work
+            _require_same_rows(splits := load_rows(job))
             with use_threads(threads):
-                experiment.run(job)
+                experiment.run(job, splits)
     except LostProcess:
         return 1  # The leader or torchrun reports what happened.
     return 0

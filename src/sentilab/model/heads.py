@@ -115,26 +115,3 @@ class TransformerLM(nn.Module):
         A row of `places` is (text, position), and `answers` [M] has the right token there.
         """
         return head_loss(self.encoder.vectors_at(ids, lengths, places), self.head, answers)
-
-
-class MaskedTokenModel(nn.Module):
-    """This model guesses masked tokens more cheaply than a TransformerLM does.
-
-    It chooses only among the M tokens that are masked in the batch, and not among all V tokens.
-    """
-
-    def __init__(self, encoder: Transformer) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.transform = nn.Linear(encoder.config.d_model, encoder.config.d_model)
-
-    def forward(self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor) -> Tensor:
-        """Return logits [M, M] that score each of the M `answers` at each of the M `places`."""
-        states = self.encoder.vectors_at(ids, lengths, places)
-        choices = self.encoder.embedding.tokens(answers)
-        count = len(answers)
-        # Rounding the shape up lets a CPU reuse the bf16 kernels that it has prepared.
-        if ids.is_cpu and count > 64 and count % 64:
-            states = nn.functional.pad(states, (0, 0, 0, -count % 64))
-            choices = nn.functional.pad(choices, (0, 0, 0, -count % 64))
-        return (self.transform(states) @ choices.T)[:count, :count]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sentilab.config import FileOptions
+from sentilab.config import DataConfig, FileOptions
 from sentilab.data.corpus import SENTIMENTS
 from sentilab.data.imdb import REPO, ROWS, local_folder, not_imdb_error, parquet_files
 from sentilab.errors import NeedsSetting, UserError
@@ -73,3 +73,10 @@ def _is_copy_of_hub(folder: Path) -> bool:
 def is_imdb(name: str) -> bool:
     """Return whether a name is IMDB's hub id or the path of a folder that holds IMDB."""
     return name == REPO or is_imdb_folder(Path(name))
+
+
+def is_imdb_data(data: DataConfig) -> bool:
+    """Return whether a config's data is IMDB, either by default or by its path."""
+    if data.path is None:
+        return data.source == "imdb"
+    return isinstance(data.path, str) and is_imdb(data.path)

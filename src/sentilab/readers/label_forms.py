@@ -11,7 +11,7 @@ from sentilab.config.schema import LABEL_SETS, SCORES
 from sentilab.data.labels import label_key, parse_number, split_label_set
 from sentilab.errors import NeedsSetting, SeveralLabels, UserError
 from sentilab.readers.label_sets import items_in
-from sentilab.readers.loading import read_splits, training_rows
+from sentilab.readers.loading import read_main_splits, training_rows
 from sentilab.readers.score_cells import are_scores, parse_score
 
 SEPARATORS = "|;#,+/&"  # These characters seldom occur within the name of a label.
@@ -35,7 +35,7 @@ def detect_label_form(config: DataConfig) -> str | None:
 def _form_of_cells(config: DataConfig) -> str | None:
     """Return the form of the training labels, or raise SeveralLabels on an unexpected list."""
     try:
-        cells = training_rows(read_splits(config.path, config, config.subset)).labels
+        cells = training_rows(read_main_splits(config)).labels
     except SeveralLabels:
         raise
     except UserError:  # Loading the data will report the error.

@@ -1,7 +1,7 @@
 """This module builds the corpus that a data config names: the demo, IMDB or a user's files."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from sentilab.readers.imdb_copies import is_imdb, is_imdb_folder, validate_imdb_
 from sentilab.readers.named_splits import local_path
 from sentilab.readers.paths import expand_paths, short_name, with_absolute_paths
 from sentilab.readers.plain_text import load_plain_text
+from sentilab.readers.read_cache import read_once
 from sentilab.readers.records import Records, merge_splits, read_file, read_text_files
 from sentilab.readers.selection import NO_COLUMN, Selection
 from sentilab.readers.tables.archives import unpack_if_archive
@@ -43,7 +44,7 @@ def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
     elif isinstance(path, str) and is_imdb_folder(Path(path)):
         corpus = imdb.load_imdb(Path(path), config.unlabeled)
     else:
-        splits = read_splits(path, config, config.subset)
+        splits = read_main_splits(config)
         corpus = _build_corpus(short_name(path), splits, config, known_labels)
         like = splits["train"].selection
     if corpus.train.form is not FORMS[config.label_form]:
@@ -93,6 +94,13 @@ def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
             corpus.notes += records.notes
     elif config.unlabeled_path is not None:
         corpus.notes.append("data.unlabeled_path is not used, since data.unlabeled is false.")
+
+
+def read_main_splits(config: DataConfig) -> dict[str, Records]:
+    """Return the rows of each split in `data.path`, in lists that the caller may change."""
+    path, subset = with_absolute_paths(config).path, config.subset
+    key = repr([path, subset, *(getattr(config, option.name) for option in fields(FileOptions))])
+    return merge_splits([read_once(key, lambda: read_splits(path, config, subset))])
 
 
 def read_splits(
@@ -177,6 +185,8 @@ def _build_corpus(
     corpus = Corpus(name, [], Rows([], np.empty(0)), None, file_per_class=bool(train.class_files))
     corpus.train = _encode_rows(corpus, train, config)
     corpus.without_label = train.without_label
+    # The first rules mistook any data of that name for IMDB.
+    corpus.is_stratified = not (config.has_first_rules and name == imdb.NAME)
     _check_classes(
         corpus, known_labels, train.selection.other_label_column if train.selection else None
     )

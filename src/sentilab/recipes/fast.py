@@ -6,6 +6,7 @@ fitted on validation rows. That design is known as wide and deep (Cheng et al. 2
 """
 
 from sentilab.config import Config, keys_like
+from sentilab.recipes.gate.design import choose_gate
 from sentilab.recipes.gate.fitting import fit_gate, gate_settings
 from sentilab.recipes.recipe import FittedModel, TokenizedData, reads
 from sentilab.recipes.stages.budget import apply_regularised_budget
@@ -34,7 +35,7 @@ def settings(config: Config) -> set[str]:
     return by_choice[config.model.gate] | {"model.gate"}
 
 
-@reads(settings)
+@reads(settings, design=choose_gate)
 def fast(data: TokenizedData, config: Config, store: Store) -> FittedModel:
     """Fit the linear model and a small Transformer, and join them in a calibrated ensemble."""
     if config.model.gate:

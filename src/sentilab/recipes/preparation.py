@@ -6,15 +6,16 @@ from dataclasses import replace
 import numpy as np
 
 from sentilab.config import Config, with_values
+from sentilab.config.keys import unmet_needs
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.tokenizer_choice import choose_tokenizer
 from sentilab.data.tokenizing import warn_if_cut, warn_if_unknown
 from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import build_tokenizer
 from sentilab.errors import UserError
-from sentilab.recipes.parent import Parent
+from sentilab.recipes.parent.model import Parent
+from sentilab.recipes.parent.replay import importance_weights, parents_rows
 from sentilab.recipes.recipe import Recipe, Record, TokenizedData
-from sentilab.recipes.replay import importance_weights, parents_rows
 from sentilab.recipes.stages.budget import size_model
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
@@ -40,7 +41,7 @@ def prepare(
     recipe: Recipe, data: TrainingData, config: Config, store: Store
 ) -> tuple[TokenizedData, Config, Record]:
     """Return the tokenized data, the config with model sizes that suit it, and a record of them."""
-    parent = Parent.load(config, store.folder) if config.init_from else None
+    parent = Parent.load(config, store) if config.init_from else None
     tokenizer, record = _tokenizer(data, config, parent)
     warn_if_unknown(tokenizer, data.train.texts)
     warn_about_labels(data, config, parent)
@@ -48,11 +49,14 @@ def prepare(
     warn_if_cut(tokenizer, tokenized.train, tokenized.val)
 
     rows, read = tokenized.train.tokens, recipe.reads(config)
-    model = size_model(config.model, rows, tokenized.unlabeled, len(data.labels), read)
-    if parent:
-        model = parent.architecture(model, len(data.labels) if _is_exclusive(config) else 0)
-    sized = replace(config, model=model)
-    return tokenized, sized, record | _record_model_sizes(config, sized, read)
+    members = list(parent.spec.members) if parent else None
+    designed = recipe.design(config.model, tokenized, members) if recipe.design else {}
+    model = replace(config.model, **designed)
+    model = size_model(model, rows, tokenized.unlabeled, len(data.labels), read)
+    sized = replace(config, model=parent.architecture(model) if parent else model)
+    if "trainer.crop" in unmet_needs(sized):
+        sized = with_values(sized, {"trainer.crop": None})
+    return tokenized, sized, record | _record_model_sizes(config, sized, read, list(designed))
 
 
 def warn_about_labels(data: TrainingData, config: Config, parent: Parent | None = None) -> None:
@@ -76,7 +80,7 @@ def tokenize_data(
     task, known = get_task(config.task), _known_classes(data, config, parent)
     replayed = parents_rows(config, data, store) if known else Rows.without_labels([])
     train, unlabeled = data.train + replayed, Rows.without_labels(data.unlabeled)
-    if _is_exclusive(config) and len(np.unique(train.targets)) < 2:
+    if task.is_single_label and len(np.unique(train.targets)) < 2:
         raise UserError(
             f"{data.name} has only one class, and no rows of an earlier run are available. "
             "Add some rows of the other classes."
@@ -88,7 +92,7 @@ def tokenize_data(
     if isinstance(task, LabelledTask):
         parent_task = parent.spec.labelled_task() if parent and known else None
         task = task.fit_target_scale((train + data.val).targets, parent_task, config.data)
-    if parent and known and config.init_rows and _is_exclusive(config):
+    if parent and known and config.init_rows and task.is_single_label:
         shares = parent.class_shares(data.labels)
         weights *= importance_weights((train + data.val).targets, shares, len(known))
     return TokenizedData(
@@ -118,11 +122,6 @@ def _known_classes(data: TrainingData, config: Config, parent: Parent | None) ->
     return parent.known_classes(data.labels) if parent and config.init_weights else []
 
 
-def _is_exclusive(config: Config) -> bool:
-    """Return whether the task gives each text exactly one class."""
-    return isinstance(task := get_task(config.task), LabelledTask) and task.is_single_label
-
-
 def _tokenizer(
     data: TrainingData, config: Config, parent: Parent | None
 ) -> tuple[TextTokenizer, Record]:
@@ -137,16 +136,16 @@ def _tokenizer(
     return get_task(config.task).extend_tokenizer(tokenizer), Record()
 
 
-def _record_model_sizes(requested: Config, sized: Config, read: set[str]) -> Record:
+def _record_model_sizes(
+    requested: Config, sized: Config, read: set[str], designed: list[str]
+) -> Record:
     """Return a record of the model settings that depend on the data, and log each changed value.
 
-    `read` holds the keys that the recipe reads. No other key is recorded.
+    `read` holds the keys that the recipe reads. No other key is recorded. `designed` names
+    the settings that the recipe has chosen itself.
     """
-    names = ["pair_window"]
-    if "model.gate" in read or requested.model.window is None:
-        names += ["gate", "window"]
-    if requested.model.lsa_width is None:
-        names.append("lsa_width")
+    names = ["pair_window", *designed]
+    names += [name for name in ("window", "lsa_width") if getattr(requested.model, name) is None]
     if sized.model.ngram_buckets:
         names += ["ngram_buckets", "ngram_width"]
     resolved = {}

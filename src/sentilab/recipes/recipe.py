@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sentilab.config import Config
+from sentilab.config import Config, ModelConfig
 from sentilab.data.targets import form_of
 from sentilab.data.tokens import Examples, TextTokenizer, TokenRows
 from sentilab.model.custom_blocks import source_hashes
 from sentilab.model.embedding import Embedding
 from sentilab.model.ngrams import NgramTable
-from sentilab.recipes.parent import Parent
+from sentilab.recipes.parent.model import Parent
 from sentilab.recipes.store import Store
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.answers import Answers
@@ -195,6 +195,10 @@ def embedding_parameters(model: nn.Module) -> int | None:
 RecipeFunction = Callable[[TokenizedData, Config, Store], FittedModel]
 
 
+# This chooses model settings for the data. Its last argument lists a parent's members, or is None.
+Design = Callable[[ModelConfig, TokenizedData, list[str] | None], dict[str, Any]]
+
+
 @dataclass(frozen=True)
 class Recipe:
     """A Recipe pairs the function that fits a model with the config keys that it reads."""
@@ -202,12 +206,15 @@ class Recipe:
     fit: RecipeFunction
     # This returns the keys that `fit` reads, among model.*, trainer.*, steps.* and data.unlabeled.
     reads: Callable[[Config], set[str]]
+    design: Design | None = None  # If it is given, this runs before the model is sized.
 
 
-def reads(settings: set[str] | Callable[[Config], set[str]]) -> Callable[[RecipeFunction], Recipe]:
+def reads(
+    settings: set[str] | Callable[[Config], set[str]], design: Design | None = None
+) -> Callable[[RecipeFunction], Recipe]:
     """Return a decorator that makes a fitting function a Recipe that reads these config keys.
 
     `settings` is a set of keys, or a function from a config to such a set. A user who sets another
     model.*, trainer.* or steps.* key is told that it has no effect.
     """
-    return lambda fit: Recipe(fit, settings if callable(settings) else lambda _: settings)
+    return lambda fit: Recipe(fit, settings if callable(settings) else lambda _: settings, design)

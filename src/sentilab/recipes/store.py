@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -23,6 +23,7 @@ from sentilab.training.state import derive_seed
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 Tensors = dict[str, Tensor]
 
 
@@ -53,15 +54,23 @@ class Store:
             for callback in self.callbacks
         ]
 
-    def compute_once(self, stage: str, compute: Callable[[], Any]) -> Any:
-        """Return the stage's stored result, after calling `compute` if none is stored yet.
+    def from_leader(self, use_folder: Callable[[], T]) -> T:
+        """Call a function that uses the run folder, and return its result.
 
-        In a run with several processes, only the leader computes the result. All receive it.
+        In a run with several processes, only the leader has the folder. It alone makes the call,
+        and all processes receive the result.
         """
-        path = self.file(stage)
-        if collectives.is_leader() and not path.exists():
-            write_state(path, {"tensors": compute()})
-        return collectives.broadcast(lambda: read_state(path)["tensors"])
+        return collectives.broadcast(use_folder)
+
+    def compute_once(self, stage: str, compute: Callable[[], Any]) -> Any:
+        """Return the stage's stored result, after calling `compute` if none is stored yet."""
+
+        def compute_or_read() -> Any:
+            if not (path := self.file(stage)).exists():
+                write_state(path, {"tensors": compute()})
+            return read_state(path)["tensors"]
+
+        return self.from_leader(compute_or_read)
 
     def prepare(self, stage: str, compute: Callable[[], Tensors]) -> Tensors:
         """Return the result of a slow stage, which is computed only if it is not stored yet.

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import TypedDict
 
+from sentilab.config import Config
 from sentilab.runs.formats import checksum
 
 PACKAGE = Path(__file__).parents[1]
@@ -25,11 +26,12 @@ class CodeVersion(TypedDict):
     files: dict[str, str]  # Each of sentilab's files, and each class of the user's, has a hash.
 
 
-def current_code(custom_hashes: dict[str, str]) -> CodeVersion:
-    """Return the version of the code that would train a run now.
+def current_code(config: Config) -> CodeVersion:
+    """Return the version of the code that would train this config now, with the user's classes."""
+    # This import needs torch, which reading a result does not.
+    from sentilab.model.custom_blocks import source_hashes
 
-    `custom_hashes` has a hash of the source of each of the user's custom classes, by name.
-    """
+    custom_hashes = source_hashes(config)
     files = source_file_hashes() | {name: full[:DIGITS] for name, full in custom_hashes.items()}
     whole = checksum(repr(sorted(files.items())).encode())[:DIGITS]
     return CodeVersion(hash=whole, commit=_git_commit(), files=files)

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sentilab.config import Config, from_dict
-from sentilab.config.schema import SearchConfig
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.formats import open_stored_json
 from sentilab.runs.portable_paths import with_absolute_paths
@@ -23,7 +22,6 @@ class Job:
     folder: Path | None = None  # This is None until a new folder has been created for the job.
     subfolder: str = ""  # This is the run's path within a sweep's folder.
     launcher: str = ""  # This names the class of a sweep's Hydra launcher.
-    search: SearchConfig = field(default_factory=SearchConfig)
     is_trial: bool = False  # A trial of a search is not scored on the test rows.
     avoids_seen_rows: bool = True  # The splits take account of the rows that ancestors have seen.
     # A ladder is a sweep that adds one change at each rung. This names the job's rung.

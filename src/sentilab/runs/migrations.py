@@ -21,12 +21,12 @@ from sentilab.utils.stored_files import CHECKPOINT_VERSION, readable_version
 
 Stored = dict[str, Any]
 VERSIONS = {
-    "result": 6,
+    "result": 7,
     "model": 6,
     "checkpoint": CHECKPOINT_VERSION,
     "export": 4,
     "search": 3,
-    "sweep": 3,
+    "sweep": 4,
     "answers": 3,
     "mistakes": 1,
     "seen": 2,
@@ -39,6 +39,7 @@ UNUSED_BY_A_GATE = {
     "steps.soft_labels",
     "trainer.raise_embedding_lr",
     "trainer.adversarial",
+    "trainer.crop",
 }
 REMOVED_KEYS = [
     *("model.subwords", "model.subword_dropout"),
@@ -332,14 +333,28 @@ def _sweep_to_v3(sweep: Stored, version: int) -> None:
         _update_stored_config(job, version)
 
 
+def _result_to_v7(result: Stored, version: int) -> None:
+    """Retire `trainer.crop` for a model that depends on [CLS] or on absolute positions."""
+    model, crop = result["config"]["model"], result["config"]["trainer"].get("crop")
+    has_relative_positions = model["positions"] in ("relative", "rotary")
+    is_safe = has_relative_positions and model["pooling"] in ("mean", "mean_max", "attention")
+    if crop and not is_safe and result["status"] != "finished":
+        result["retired_settings"]["trainer.crop"] = crop
+
+
+def _sweep_to_v4(sweep: Stored, version: int) -> None:
+    for job in sweep["jobs"]:
+        del job["search"]
+
+
 # Each function brings any earlier version of its kind of file up to the version that is its key.
 MIGRATIONS: dict[str, dict[int, Callable[[Stored, int], None]]] = {
-    "result": {5: _result_to_v5, 6: _result_to_v6},
+    "result": {5: _result_to_v5, 6: _result_to_v6, 7: _result_to_v7},
     "model": {5: _model_to_v5, 6: _update_description},
     "checkpoint": {4: _checkpoint_to_v4, 5: _checkpoint_to_v5},
     "export": {3: _export_to_v3, 4: _update_description},
     "answers": {2: _answers_to_v2, 3: _answers_to_v3},
     "seen": {2: _seen_to_v2},
     "search": {2: _search_to_v2, 3: _update_stored_config},
-    "sweep": {2: _sweep_to_v2, 3: _sweep_to_v3},
+    "sweep": {2: _sweep_to_v2, 3: _sweep_to_v3, 4: _sweep_to_v4},
 }

@@ -79,7 +79,7 @@ def _check_config(spec: ModelSpec, weights: dict[str, Tensor], path: Path) -> No
         spec.check()
     except UserError as error:
         raise DamagedFile(f"{path} is damaged: {error}") from error
-    if spec.members and TRANSFORMER_MEMBERS.isdisjoint(spec.members):
+    if spec.members and set(TRANSFORMER_MEMBERS).isdisjoint(spec.members):
         return
     min_parameters = spec.config.block_parameters
     if spec.task == DENOISING:

@@ -14,10 +14,10 @@ from tokenizers import Tokenizer
 from sentilab.config import DataConfig, ModelConfig, from_dict
 from sentilab.config.checks import check_model
 from sentilab.config.schema import CLASSIFICATION, DENOISING
+from sentilab.custom.permission import require_permission, warn_if_changed
 from sentilab.data.seen import SeenTexts
 from sentilab.data.tokens import TextTokenizer
 from sentilab.errors import UserError
-from sentilab.runs.custom_code import require_permission, warn_if_changed
 from sentilab.tasks import TASKS, labelled_task
 from sentilab.tasks.task import LabelledTask
 

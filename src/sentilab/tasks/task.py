@@ -55,6 +55,9 @@ class Task(ABC):
     model_name = "an encoder without classes"
     advice = "Make it a classifier with `train init_from={0}`."
     has_labels = False
+    # If true, each text has exactly one class. Only the differences between logits matter then, and
+    # a cascade (ensemble/cascade.py) can be used.
+    is_single_label: ClassVar[bool] = False
     label_form: ClassVar[str | None] = None  # This is a key of FORMS in data/targets.py.
 
     @property
@@ -101,12 +104,8 @@ class LabelledTask(Task):
     model_name = "a classifier"
     advice = "Use it with `predict --checkpoint {0}`."
     has_labels = True
-    # If true, each text has exactly one class. Only the differences between logits matter then, and
-    # a cascade (ensemble/cascade.py) can be used.
-    is_single_label: ClassVar[bool] = False
-    clips_outputs: ClassVar[bool] = (
-        False  # If true, outputs are clipped to the range of the scores.
-    )
+    # If true, outputs are clipped to the range of the scores.
+    clips_outputs: ClassVar[bool] = False
     # These metrics can select a model. The first is the default.
     metrics: ClassVar[tuple[str, ...]]
     answers_type: ClassVar[type[Answers]] = Answers

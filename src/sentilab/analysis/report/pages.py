@@ -1,7 +1,7 @@
-"""This module renders the report on a run, a sweep or a search as one self-contained HTML page."""
+"""This module renders the report on one or more runs as one self-contained HTML page."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from sentilab import metrics
 from sentilab.analysis.ladder import read_ladder
 from sentilab.analysis.report import plots
 from sentilab.analysis.report.run_page import run_page
-from sentilab.analysis.report.sweep_page import ladder_page, search_page, sweep_page
+from sentilab.analysis.report.sweep_page import ladder_page, sweep_page
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.portable_paths import without_private_folders
 
@@ -40,16 +40,16 @@ TEMPLATES.filters["breakable"] = lambda cell: Markup("<wbr>").join(
 
 
 def report_with_plots(
-    paths: list[Path], sentence: str | None = None, kind: str | None = None
+    build_page: Callable[[], tuple[str, dict[str, Any]]], kind: str | None = None
 ) -> tuple[str, dict[str, bytes]]:
     """Return the report's HTML, and the contents of its plot files by file name.
 
-    `sentence` is the text for the attention maps, or the prompt for a language model. `kind` is a
-    file format such as "pdf". It asks for every plot as a file, and for a sweep's table in LaTeX. A
+    `build_page` returns a template's name and its values, as `page_for` does. `kind` is a file
+    format such as "pdf". It asks for every plot as a file, and for a sweep's table in LaTeX. A
     ladder's plot is always returned as SVG and PNG, for use on a slide.
     """
     with plots.report_style():
-        template, page = _choose_page(paths, sentence)
+        template, page = build_page()
         kinds = ["svg", "png"] if template == "ladder" else []
         if kind:
             kinds.append(kind)
@@ -72,11 +72,12 @@ def _images(page: dict[str, Any]) -> Iterator[tuple[str, plots.Image]]:
             yield from _images(value)
 
 
-def _choose_page(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]:
-    """Return the name of the template that suits these folders, and the values that fill it."""
+def page_for(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, Any]]:
+    """Return the name of the template that suits these folders, and the values that fill it.
+
+    `sentence` is the text for the attention maps, or the prompt for a language model.
+    """
     run, *others = map(RunFolder, paths)
-    if run.search_record.exists() and not others:
-        return "search", search_page(run)
     if not others and (ladder := read_ladder(run)):
         return "ladder", ladder_page(run, ladder)
     if others or not run.result.exists():

@@ -17,7 +17,7 @@ from sentilab.analysis.probing import probe
 from sentilab.analysis.report import plots
 from sentilab.analysis.report.learning_curves import learning_curves
 from sentilab.analysis.report.overfitting import overfitting_section
-from sentilab.config import Sampling, with_values
+from sentilab.config import Sampling
 from sentilab.config.schema import SCORES
 from sentilab.data import imdb
 from sentilab.data.quick_tokenizer import BREAK
@@ -25,7 +25,7 @@ from sentilab.errors import UserError
 from sentilab.inference.explain import highlight_pieces, unread_span
 from sentilab.inference.generate import TextGenerator
 from sentilab.inference.predictor import Predictor
-from sentilab.recipes.registry import unused_settings_for_data
+from sentilab.recipes.unused_settings import unused_in_result
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.portable_paths import PATH_KEYS, convert_paths, stored_path
 from sentilab.runs.remarks import remarks_on
@@ -62,7 +62,7 @@ def run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
         "curves": {measure: plots.curves(part, measure) for measure, part in lines.items() if part},
         "settings": _with_relative_paths(result.settings, run),
         "stored_command": _stored_command(run),
-        "unread": _unread_settings(result),
+        "unread": unused_in_result(result),
     }
 
 
@@ -79,13 +79,6 @@ def _stored_command(run: RunFolder) -> str | None:
     if not run.stored_config.exists():
         return None
     return f"train --config-path {shell_word(str(run.stored_config.parent))} --config-name config"
-
-
-def _unread_settings(result: Result) -> dict[str, str]:
-    """Return the config keys that had no effect on this run, so that the page can omit them."""
-    gate = result.resolved.get("model.gate", result.config.model.gate)
-    config = with_values(result.config, {"model.gate": gate})
-    return unused_settings_for_data(config, result.data, result.n_unlabeled > 0)
 
 
 def _language_model_sections(run: RunFolder, result: Result, prompt: str | None) -> dict[str, Any]:
@@ -107,7 +100,7 @@ def _classifier_sections(run: RunFolder, result: Result, sentence: str | None) -
         texts = filter(None, scored.texts if scored else [])
         typical = min(texts, key=lambda text: abs(len(text) - SHORT_TEXT_LENGTH), default=None)
         film = imdb.TUTORIAL_SENTENCES[2] if result.suits_film_reviews else ""
-        sentence = film if result.data == imdb.NAME else typical or film or "Your text"
+        sentence = film if result.sentences else typical or film or "Your text"
     page = {
         "probes": probe(predictor) if result.suits_film_reviews else [],
         "remarks": remarks_on(result),

@@ -14,12 +14,10 @@ from sentilab.analysis.report.learning_curves import learning_curves
 from sentilab.analysis.study import group_into_settings, have_third_sentence, study_table
 from sentilab.data.imdb import TUTORIAL_SENTENCES
 from sentilab.metrics import METRICS, measured_on
-from sentilab.runs.choosing import winner_of
 from sentilab.runs.folder import RunFolder, finished_runs, runs_under
 from sentilab.runs.job import read_jobs
 from sentilab.runs.ranking import Results, best_run
 from sentilab.runs.result import Result
-from sentilab.runs.search_record import SearchRecord
 
 
 def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
@@ -90,11 +88,11 @@ def _leaderboard(comparison: Comparison) -> list[list[str]]:
 def _unfinished_warnings(*paths: Path) -> list[str]:
     """Return a warning for each run that was planned or started, but has not finished."""
     lines = []
-    for folder in (RunFolder(path) for path in paths if not RunFolder(path).search_record.exists()):
+    for folder in map(RunFolder, paths):
         planned = {job.run: job for job in read_jobs(folder)} if folder.sweep_jobs.exists() else {}
         for run in {*planned, *runs_under(folder.path)}:
             result = run.read_result() if run.result.exists() else Result(status="missing")
-            if result.status not in ("finished", "pruned"):
+            if result.status != "finished" and not result.is_trial:
                 words = " ".join(planned[run].overrides if run in planned else result.overrides)
                 lines.append(
                     f"Run {run.path.name} ({words}) is left out, with the status {result.status}. "
@@ -153,32 +151,4 @@ def ladder_page(sweep: RunFolder, ladder: Ladder) -> dict[str, Any]:
         "ladder": sweep_plots.ladder(points, baseline, ladder.split, ladder.metric),
         "commands": {name: rung.command for name, rung in finished.items()},
         "warnings": _unfinished_warnings(sweep.path) + stored_warnings(results),
-    }
-
-
-def search_page(search: RunFolder) -> dict[str, Any]:
-    """Return the values that fill search.html, for a hyperparameter search."""
-    winner, record = RunFolder(winner_of(search.path)), SearchRecord.read(search.search_record)
-    scored = {n: trial for n, trial in enumerate(record.trials) if trial.score is not None}
-    keys, best = (
-        list(record.importances or record.trials[0].values),
-        [*scored].index(record.best_trial()),
-    )
-    axes = {"Trial": list(scored)} | {key: [t.values[key] for t in scored.values()] for key in keys}
-    scores, result = [trial.score or 0.0 for trial in scored.values()], winner.read_finished()
-    tested = {name: result.score("test", name) for name in (record.metric, "accuracy")}
-    return {
-        "name": search.path.resolve().name,
-        "record": record,
-        "keys": keys,
-        "winner": str(winner),
-        "result": result,
-        "test": {name: score for name, score in tested.items() if score is not None},
-        "metrics": METRICS,
-        "measure": METRICS[record.metric].name,
-        "importance": sweep_plots.importances(record.importances) if record.importances else None,
-        "effects": {
-            key: sweep_plots.trials(key, [*zip(values, scores, strict=True)], best, record.metric)
-            for key, values in axes.items()
-        },
     }

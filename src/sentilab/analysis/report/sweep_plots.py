@@ -24,7 +24,7 @@ LABEL_SIZE, LABEL_DISTANCES = 11, range(9, 130, 12)  # Both are measured in poin
 DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)
 
 
-def _metric_axes(split: str, measure: str, *size: float, **settings: Any) -> Any:
+def metric_axes(split: str, measure: str, *size: float, **settings: Any) -> Any:
     """Return new axes whose y axis shows a metric on a split."""
     axes = new_axes(*size, ylabel=measured_on(split, measure), **settings)
     if measure == "accuracy":
@@ -149,7 +149,7 @@ def _draw_estimates(
 
 def overlaid_curves(curves: Mapping[str, list[list[tuple[float, float]]]], measure: str) -> str:
     """Plot each setting's validation curves. The seeds of one setting share a colour."""
-    axes = _metric_axes("val", measure, xlabel="Passes over the training rows")
+    axes = metric_axes("val", measure, xlabel="Passes over the training rows")
     for number, seeds in enumerate(curves.values()):
         for points in seeds:
             axes.plot(*zip(*points, strict=True), ".-", ms=3, lw=1, **_style(number))
@@ -168,7 +168,7 @@ def ladder(
     `rungs` maps a rung's name to its seconds and its score for each seed. `baseline` is the name
     and the score of a horizontal line.
     """
-    axes = _metric_axes(split, measure, 5.4, 9.6, xlabel="Seconds to train and test", xscale="log")
+    axes = metric_axes(split, measure, 5.4, 9.6, xlabel="Seconds to train and test", xscale="log")
     seconds = [time for time, _ in rungs.values()]
     means = [fmean(scores) for _, scores in rungs.values()]
     axes.plot(seconds, means, color="lightsteelblue", zorder=1)
@@ -224,32 +224,3 @@ def _label_places() -> Iterator[dict[str, Any]]:
             "textcoords": "offset points",
             "size": LABEL_SIZE,
         }
-
-
-def trials(title: str, points: list[tuple[Any, float]], best: int, measure: str) -> str:
-    """Plot each search trial's validation score against its value of one key.
-
-    The first point is the trial with the default values, and `best` is the index of the winner.
-    """
-    axes = _metric_axes("val", measure, xlabel=title)
-    numeric = all(type(value) in (int, float) for value, _ in points)
-    places: list[Any] = [value if numeric else shorten_label(value) for value, _ in points]
-    axes.scatter(places, scores := [score for _, score in points], s=18)
-    for name, index, marker in (("default", 0, "s"), ("winner", best, "*")):
-        axes.scatter([places[index]], [scores[index]], 90, marker=marker, label=name)
-    if numeric and min(places) > 0 and max(places) > 30 * min(places):
-        axes.set_xscale("log")
-        axes.xaxis.set_major_formatter("{x:g}")
-    elif numeric:
-        axes.locator_params("x", nbins=5, integer=all(type(value) is int for value in places))
-    axes.margins(0.1)
-    axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-    return to_image(axes)
-
-
-def importances(shares: dict[str, float]) -> str:
-    """Plot a bar for each searched key's share of the importance."""
-    axes = new_axes(xlabel="Importance")
-    axes.barh([*reversed(shares)], [*reversed(shares.values())])
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    return to_image(axes)

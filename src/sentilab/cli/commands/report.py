@@ -1,6 +1,7 @@
 """The `sentilab report` command writes one HTML page about a run or a group of runs."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from sentilab.cli.console import show
@@ -35,7 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Write the HTML page and any plot files, and print their paths."""
-    from sentilab.analysis.report.pages import report_with_plots
+    from sentilab.analysis.report.pages import page_for, report_with_plots
+    from sentilab.launch.search.report import search_page
     from sentilab.runs.outputs import check_output
 
     paths, kind = [args.run, *args.others], args.plots
@@ -49,7 +51,10 @@ def run(args: argparse.Namespace) -> None:
     if kind:
         for file in [*plots_folder.glob(f"*.{kind}"), plots_folder / f"new.{kind}"]:
             check_output(file, overwrite)
-    page, plots = report_with_plots(paths, args.sentence, kind)
+    build_page = partial(page_for, paths, args.sentence)
+    if RunFolder(args.run).search_record.exists() and not args.others:
+        build_page = partial(search_page, RunFolder(args.run))
+    page, plots = report_with_plots(build_page, kind)
     files = {plots_folder / name: plot for name, plot in plots.items()}
     for file in files:
         check_output(file, overwrite)

@@ -1,7 +1,6 @@
 """This module trains a gate, a Transformer that reweighs the linear model's evidence.
 
-With `model.student`, it also trains a student. That is a second Transformer, which reads the text
-without the evidence and learns from the labels and from the linear model's predictions.
+With `model.student`, it also trains the student of stages/best/student.py.
 """
 
 import math
@@ -15,27 +14,25 @@ from sentilab.config import Config, keys_like
 from sentilab.data.tokens import Examples
 from sentilab.ensemble.ensemble import Ensemble
 from sentilab.ensemble.gate import GatedClassifier
-from sentilab.model.heads import SequenceClassifier
+from sentilab.recipes.gate.design import apply_gate_budget
 from sentilab.recipes.gate.examples import GateExamples
 from sentilab.recipes.gate.negation import NEGATING
 from sentilab.recipes.gate.objective import AuxiliarySet, GateObjective
 from sentilab.recipes.gate.sentences import Sentences
 from sentilab.recipes.recipe import Record, TokenizedData
-from sentilab.recipes.stages.budget import affordable_rows, apply_gate_budget
+from sentilab.recipes.stages.best.pretraining import pretrain, pretraining_settings
+from sentilab.recipes.stages.best.student import train_student
 from sentilab.recipes.stages.ensembling import FULL_WEIGHTS, FittedMember, LinearScores, val_logits
 from sentilab.recipes.stages.linear_member import LINEAR_SETTINGS, LinearMember, fit_linear
-from sentilab.recipes.stages.pretraining import pretrain, pretraining_settings
 from sentilab.recipes.stages.training import (
     HEAD_SETTINGS,
     STACK_SETTINGS,
     ClassifierScores,
     new_model,
-    stage_settings,
     train_model,
 )
-from sentilab.recipes.stages.transformer_member import train_member
-from sentilab.recipes.store import Store, Tensors
-from sentilab.training.scoring import Validation, compute_logits
+from sentilab.recipes.store import Store
+from sentilab.training.scoring import Validation
 
 # These are each member's weights for the shortest and the longest texts. The student gets two
 # fifths of the weight on a sentence, which holds little evidence, and one fifth on 300 tokens. The
@@ -43,8 +40,6 @@ from sentilab.training.scoring import Validation, compute_logits
 WITH_STUDENT = {"gate": [1 - 1 / 2.4, 1.0], "student": [1 / 2.4, 0.0]}
 # These are the loss weights of the short examples. A whole text has a weight of 1.
 SENTENCE_WEIGHT, SYNTHETIC_WEIGHT = 0.2, 0.25
-STUDENT_BATCH = 16
-STUDENT_CROPS = 0.5  # The student gets this many random crops for each long text.
 
 
 def gate_settings(config: Config) -> set[str]:
@@ -65,7 +60,7 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     epochs = cast(float, training.epochs)
     # The gate reads this many texts in all its epochs.
     total_texts = math.ceil(epochs * len(data.train))
-    linear = fit_linear(data, config, store, held_out=len(data.val) + total_texts)
+    linear = fit_linear(data, config, store, len(data.val) + total_texts, keep_fold_models=True)
 
     spec = data.spec(config, WITH_STUDENT if config.model.student else {"gate": FULL_WEIGHTS})
     ensemble = cast(Ensemble, new_model(spec, data, config))
@@ -74,7 +69,7 @@ def fit_gate(data: TokenizedData, config: Config, store: Store) -> list[FittedMe
     if config.model.student:
         if config.steps.pretrain.token_budget:
             ensemble.members["student"].encoder.load_state_dict(gate.encoder.state_dict())
-        record |= _train_student(ensemble.members["student"], linear, data, config, store)
+        record |= train_student(ensemble.members["student"], linear, data, config, store)
     _initialise_gate(linear, gate, data)
 
     order = np.random.default_rng(config.seed).permutation(len(data.train))
@@ -132,40 +127,3 @@ def _objective(
     ]
     record = Record(resolved={"steps.synthetic": steps.synthetic if synthetic else None})
     return GateObjective(examples.texts(rows), data.class_weights(config), auxiliary), record
-
-
-def _train_student(
-    student: SequenceClassifier,
-    linear: LinearMember,
-    data: TokenizedData,
-    config: Config,
-    store: Store,
-) -> Record:
-    """Train the student on the labels, and on the linear model's predictions for unlabeled texts.
-
-    Learning from those predictions is knowledge distillation. The student gets no synthetic rows,
-    since they would make it worse. Its weights are frozen afterwards.
-    """
-    spare = config.steps.student.token_budget - sum(map(len, data.train.tokens))
-    unlabeled = [data.unlabeled[row] for row in affordable_rows(spare, data.unlabeled, config.seed)]
-
-    def pseudo_labels() -> Tensors:
-        margins = torch.from_numpy(compute_logits(linear.fold_models[0], unlabeled))
-        return {"probabilities": (linear.weights[0] * margins).softmax(dim=1)}
-
-    targets = np.eye(2, dtype=np.float32)[data.train.targets]
-    if unlabeled:
-        soft = store.prepare("soft_labels", pseudo_labels)["probabilities"].numpy()
-        targets = np.concatenate([targets, soft])
-    training = replace(
-        stage_settings(config.trainer, config.steps.student),
-        batch_size=STUDENT_BATCH,
-        snippets=STUDENT_CROPS,
-        crop=None,
-        adversarial=0.0,
-        label_smoothing=0.0,
-    )
-    examples = Examples(data.train.tokens + unlabeled, targets)
-    done = train_member("transformer", student, examples, training, data, config, store, "student")
-    student.requires_grad_(False)
-    return done.record

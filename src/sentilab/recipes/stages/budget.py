@@ -18,8 +18,7 @@ SENTENCE, LONG_TEXT = 25, 100  # These are mean lengths in tokens.
 ROW_COST = 64
 
 # These constants size the architecture.
-GATE_TEXTS = 1000
-WINDOW, GATE_WINDOW = 16, 32  # A gate's window must hold a whole sentence.
+WINDOW = 16
 LSA_TEXTS, LSA_WIDTH = 1000, 64
 BUCKETS_PER_TOKEN, MAX_NGRAM_WIDTH = 16, 8
 
@@ -29,11 +28,6 @@ MAX_LANGUAGE_EPOCHS = MAX_REGULARISED_EPOCHS = 8
 MIN_BATCH, MAX_BATCH, BATCH_TOKENS, STEPS_PER_EPOCH = 16, 64, 2048, 32
 MIN_WEIGHT_DECAY, MAX_WEIGHT_DECAY = 0.1, 5.0
 ADVERSARIAL = 0.1
-
-# These constants apply to a gate, the Transformer that reweighs the linear model's evidence.
-MIN_GATE_BATCH, GATE_BATCH_TOKENS, GATE_STEPS = 4, 2400, 600
-# A gate has no adversarial training, so it reads this many times the tokens in the same time.
-GATE_BUDGET_FACTOR = 1.5
 
 # These constants apply to fine-tuning a published model.
 MIN_TUNING_BATCH, MAX_TUNING_BATCH, TUNING_STEPS, MAX_TUNING_EPOCHS = 8, 32, 60, 12
@@ -75,19 +69,14 @@ def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray
 def size_model(
     config: ModelConfig, train: TokenRows, unlabeled: TokenRows, classes: int, read: set[str]
 ) -> ModelConfig:
-    """Return the model config with its gate, windows and n-gram sizes chosen to suit the texts.
+    """Return the model config with its windows and n-gram sizes chosen to suit the texts.
 
     `read` holds the config keys that the recipe reads. `ngram_buckets` is an upper limit, which
     shrinks for a small corpus.
     """
     rows = train + unlabeled
-    wanted = are_long(rows) and len(rows) >= GATE_TEXTS if config.gate is None else config.gate
-    gate = wanted and classes == 2 and "model.gate" in read
-    config = replace(config, gate=gate, student=config.student and gate)
-    if gate:  # A gate must read every token that the linear model reads.
-        config = replace(config, context=None)
     if config.window is None:
-        config = replace(config, window=GATE_WINDOW if gate else WINDOW)
+        config = replace(config, window=WINDOW)
     if config.lsa_width is None:
         config = replace(config, lsa_width=LSA_WIDTH if is_lsa_worthwhile(train, unlabeled) else 0)
     if config.pair_window is None and "model.pair_window" in read:
@@ -153,19 +142,6 @@ def apply_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig
         cheap = 2 * epochs * tokens <= config.token_budget
         config = replace(config, frozen=EMBEDDINGS_ALONE if cheap else DEFAULT_FROZEN_SHARE)
     return replace(config, batch_size=size, epochs=epochs)
-
-
-def apply_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
-    """Return the trainer settings with the epochs and the batch size chosen for a gate.
-
-    A gate may need only some of the rows, but it needs many steps, so its batches are small.
-    """
-    tokens = sum(map(len, rows))
-    # In a second epoch the gate would memorise the labels, and fall behind the linear model.
-    epochs = config.epochs or min(GATE_BUDGET_FACTOR * config.token_budget / tokens, 1.0)
-    most = min(GATE_BATCH_TOKENS * len(rows) // tokens, int(epochs * len(rows)) // GATE_STEPS)
-    size = config.batch_size or max(MIN_GATE_BATCH, most)
-    return replace(config, epochs=epochs, batch_size=size, adversarial=0.0)
 
 
 def apply_language_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:

@@ -21,14 +21,12 @@ from sentilab.ensemble.linear.stacking import Prior, fit_weights
 from sentilab.ensemble.member import AnyMember
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
-from sentilab.runs.spec import ModelSpec
 from sentilab.training.data_parallel import distributed_logits
 from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device
 
 # These are a lone member's weights for the shortest and the longest texts.
 FULL_WEIGHTS = [1.0, 1.0]
-ENOUGH_ROWS = 200  # An update with at least this many held-out rows is calibrated anew.
 
 
 @dataclass(frozen=True)
@@ -89,9 +87,10 @@ def fit_ensemble(
     linear = next((member.linear for member in members if member.linear), None)
     uses_folds = len(members) == 1 or not data.val
     rows = len(linear.held_out_targets) if linear and uses_folds else len(data.val)
-    kept = _better_calibrated_parent(members, data, rows)
+    models, parent = {member.name: member.model for member in members}, data.parent
+    is_kept = parent and parent.is_better_calibrated(models.keys(), data.labels, rows)
+    kept = parent.spec if parent and is_kept else None
     weights = kept.members if kept else {member.name: member.weights for member in members}
-    models = {member.name: member.model for member in members}
     ensemble = Ensemble(models, weights, 1.0, penalty, cascade)
     ensemble.to(choose_device(config.trainer.device))
     spec = replace(data.spec(config, weights), ood_penalty=penalty is not None)
@@ -133,22 +132,6 @@ def fit_ensemble(
     if linear and fitted.linear_scale is not None:
         return fitted.with_part_accuracies(linear.val_logits, member_logits.get("transformer"))
     return fitted
-
-
-def _better_calibrated_parent(
-    members: list[FittedMember], data: TokenizedData, rows: int
-) -> ModelSpec | None:
-    """Return the spec of an update's parent if its calibration should be kept, or else None.
-
-    It is kept if the members are the same and `rows`, the number of held-out rows, is below both
-    ENOUGH_ROWS and the number of rows that calibrated the parent.
-    """
-    if not (data.parent and data.inherits_head) or data.parent.origin:
-        return None
-    spec = data.parent.spec
-    needed = ENOUGH_ROWS if spec.calibration_rows is None else spec.calibration_rows
-    has_same_members = spec.members.keys() == {member.name for member in members}
-    return spec if has_same_members and rows < min(needed, ENOUGH_ROWS) else None
 
 
 def stack_members(

@@ -10,7 +10,7 @@ from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sentilab.config import Config, keys_like
 from sentilab.data.corpus import first_occurrences
@@ -46,8 +46,6 @@ RARE_ROWS = 300
 # The scale's prior has this mean and precision. At the mean, margins of 1 and -1 give odds of e^4.
 SCALE_PRIOR = 2.0, 0.5
 MIN_SCALE = 0.01  # Without this floor, random labels would give an infinite temperature.
-# The parent's model gives every text this margin for a class that it does not know.
-NEW_CLASS_MARGIN = -1.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class LinearMember(FittedMember):
 
     # This holds the number of the fold that holds out each training row, or -1 for no fold.
     folds: np.ndarray = field(kw_only=True)
-    # Model k was fitted without fold k. These models are kept only when a gate needs them.
+    # Model k was fitted without fold k. The list is empty without `keep_fold_models`.
     fold_models: list[NgramClassifier] = field(kw_only=True)
 
     def uncertainty(self) -> np.ndarray:
@@ -74,20 +72,24 @@ class LinearMember(FittedMember):
 
 
 def fit_linear(
-    data: TokenizedData, config: Config, store: Store, held_out: int | None = None
+    data: TokenizedData,
+    config: Config,
+    store: Store,
+    held_out: int | None = None,
+    keep_fold_models: bool = False,
 ) -> LinearMember:
     """Fit the linear member, and calibrate it on rows that it held out.
 
     `held_out` is the number of rows that should be scored out of fold, and defaults to
     `steps.calibration_rows`. The validation rows count first, and folds of the training rows make
-    up the remainder.
+    up the remainder. A stage that trains on out-of-fold scores sets `keep_fold_models`.
     """
     held_out = config.steps.calibration_rows if held_out is None else held_out
     if config.steps.logit_adjustment is None and are_imbalanced(sizes := data.class_sizes()):
         held_out = max(held_out, RARE_ROWS * len(data.train) // sizes[sizes < sizes.mean()].sum())
-    # A gate trains on these folds, so they follow its `seed`. Otherwise the folds are a split of
-    # the data, which only `data.seed` may change.
-    folds = _folds(data, config.seed if config.model.gate else config.data.seed, held_out)
+    # Folds that a later stage trains on follow `seed`. Otherwise the folds are a split of the data,
+    # which only `data.seed` may change.
+    folds = _folds(data, config.seed if keep_fold_models else config.data.seed, held_out)
     unused: list[str] = []
     if not _suits_lsa(data, config):
         unused = [f"steps.topics.{key}" for key in vars(config.steps.topics)]
@@ -96,7 +98,7 @@ def fit_linear(
     elif not _suits_self_training(data):
         unused = ["steps.topics.rounds"]
 
-    solution = store.prepare("linear", lambda: _solve(data, config, folds))
+    solution = store.prepare("linear", lambda: _solve(data, config, folds, keep_fold_models))
 
     def build_model(weight: Tensor, bias: Tensor) -> NgramClassifier:
         model = NgramClassifier(len(data.labels), config.model.pair_window or 0)
@@ -124,7 +126,9 @@ def fit_linear(
     )
 
 
-def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
+def _solve(
+    data: TokenizedData, config: Config, folds: np.ndarray, keep_fold_models: bool
+) -> Tensors:
     """Fit the final SVMs and the SVMs that leave out each fold, and return the tensors to store.
 
     An update fits a correction to its parent's linear model, and the two are added up.
@@ -141,12 +145,12 @@ def _solve(data: TokenizedData, config: Config, folds: np.ndarray) -> Tensors:
         fit_lsa_kernel(features, topics, data.train.targets, class_weights) if with_lsa else None
     )
 
-    parent_model = _parents_model(data, config)
+    parent_model = data.parent.linear_model(data.labels, window) if data.parent else None
     start = None if parent_model is None else torch.from_numpy(compute_logits(parent_model, rows))
     # No row is in the fold with this number, so leaving it out fits on every row.
     count = int(folds.max()) + 1
     kept = [count if config.steps.refit or not data.val else 0]
-    if config.model.gate:
+    if keep_fold_models:
         kept += range(count)
     costs = data.row_weights(config) * config.steps.linear_cost
     weights, biases, margins = fit_one_vs_rest(
@@ -215,21 +219,6 @@ def _folds(data: TokenizedData, seed: int, held_out: int) -> np.ndarray:
     replayed = np.full(len(data.train) - len(train), -1)
     train_folds = np.where(needed, first_fold + folds, -1)
     return np.concatenate([train_folds, replayed, np.zeros(len(data.val), dtype=int)])
-
-
-def _parents_model(data: TokenizedData, config: Config) -> NgramClassifier | None:
-    """Return the parent's linear model with a column for each of this run's classes, or None."""
-    if not data.parent:
-        return None
-    known, weights = data.parent.known_classes(data.labels), data.parent.linear_weights()
-    if not (known and weights):
-        return None
-    columns = [known.index(label) if label in known else len(known) for label in data.labels]
-    for name, fill in (("table.weight", 0), ("bias", NEW_CLASS_MARGIN)):
-        weights[name] = nn.functional.pad(weights[name], (0, 1), value=fill)[..., columns]
-    model = NgramClassifier(len(data.labels), config.model.pair_window or 0)
-    model.load_state_dict(weights)
-    return model
 
 
 def _add_parent_weights(

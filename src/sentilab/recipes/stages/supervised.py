@@ -24,9 +24,8 @@ from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import to_device
 
 CROP_WEIGHT = 0.25  # A crop has this weight in the loss, since a text's label fits it only loosely.
-LEARNED_PROBABILITY = (
-    0.8  # A text is perturbed only once the model gives its label at least this probability.
-)
+# A text is perturbed only once the model gives its label at least this probability.
+LEARNED_PROBABILITY = 0.8
 CROP_TOKENS = (8, 33)  # A crop is about as long as a sentence, special tokens included.
 CROP_SOURCE_TOKENS = 96  # A text with fewer tokens is short already, and gets no crops.
 

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from sentilab.data.batches import Batch, pad
 from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.model.heads import TransformerLM
-from sentilab.tasks.token_targets import IGNORE_INDEX, MaskedTokens, TokenTargets
+from sentilab.tasks.token_targets import IGNORE_INDEX, TokenTargets
 from sentilab.training import collectives
 from sentilab.training.data_parallel import shard_batch
 from sentilab.utils.devices import to_device
@@ -60,19 +60,3 @@ class TokenPrediction:
             total += self(model, batch, device)[0] * predicted
             count += predicted
         return float(collectives.all_reduce(total)) / count
-
-
-@dataclass
-class InBatchPrediction:
-    """This objective trains a MaskedTokenModel, which chooses among its batch's masked tokens."""
-
-    masking: MaskedTokens
-
-    def __call__(
-        self, model: nn.Module, batch: Batch, device: torch.device
-    ) -> tuple[Tensor, Tensor]:
-        """Mask some tokens of the batch, and return the mean loss and the accuracy on them."""
-        ids, places, answers = _move_to(device, *self.masking.hide(batch))
-        logits = model(ids, batch.lengths, places, answers).float()
-        loss = nn.functional.cross_entropy(logits, torch.arange(len(answers), device=device))
-        return loss, (answers[logits.max(dim=1).indices] == answers).float().mean()

@@ -1,15 +1,13 @@
 """This module runs the Trainer for every stage of a recipe that trains by gradient descent."""
 
 import logging
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 from torch.utils.data import DataLoader
 
-from sentilab.config import Config, LsaConfig, StageConfig, TrainerConfig, keys_like
+from sentilab.config import Config, LsaConfig, TrainerConfig, keys_like
 from sentilab.data.batches import ShuffledBatchSampler, TextDataset, collate
 from sentilab.data.tokens import Examples
 from sentilab.ensemble.ensemble import Ensemble
@@ -99,22 +97,6 @@ def new_model(spec: ModelSpec, data: TokenizedData, config: Config) -> nn.Module
             if isinstance(part, LsaEmbedding):
                 part.table.load_state_dict({"keys": keys, "weight": vectors})
     return model
-
-
-def stage_settings(trainer: TrainerConfig, stage: StageConfig) -> TrainerConfig:
-    """Return the trainer settings for an early stage of a recipe, such as pretraining.
-
-    The stage's own values replace the trainer's. Settings that apply only to the last stage, such
-    as early stopping, are switched off.
-    """
-    given = {name: value for name, value in vars(stage).items() if value is not None}
-    switched_off: dict[str, Any] = {
-        "max_steps": None,
-        "keep": "last",
-        "patience": None,
-        "keep_epochs": False,
-    }
-    return replace(trainer, epochs=None, **switched_off | given)
 
 
 def train_model(

@@ -35,7 +35,7 @@ def inherit_settings(
     parent is a published model.
     """
     if "nbsvm" in (parent.model.kind, config.model.kind):
-        raise UserError("init_from does not go with nbsvm. Use recipe=linear instead.")
+        raise UserError("init_from does not go with model.kind=nbsvm. Use recipe=linear instead.")
     if parent.model.is_linear != config.model.is_linear:
         raise UserError(
             f"{run} has model.kind={parent.model.kind}, so it cannot go on as "

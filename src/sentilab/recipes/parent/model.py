@@ -1,10 +1,6 @@
-"""This module loads the parent, which is the model that a run with `init_from` starts from.
+"""This module loads a run's parent, and says what the new model takes over from it."""
 
-The parent comes from an earlier run or is a published model. The new run is its child. A child that
-keeps the parent's task and classes is called an update.
-"""
-
-import logging
+from collections.abc import Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,30 +9,26 @@ import numpy as np
 from torch import Tensor, nn
 
 from sentilab.config import Config, ModelConfig
-from sentilab.data.corpus import Rows
 from sentilab.data.labels import label_key
-from sentilab.data.splits import Splits
 from sentilab.data.tokens import TextTokenizer
 from sentilab.data.vocabulary import adapt_published
-from sentilab.inference.predictor import Predictor
+from sentilab.ensemble.ensemble import TRANSFORMER_MEMBERS
+from sentilab.ensemble.wide import NgramClassifier
 from sentilab.published.source import is_published
 from sentilab.published.weights import POSITIONS
+from sentilab.recipes.store import Store
 from sentilab.runs.checkpoints import (
-    load_checkpoint_model,
     read_state,
     spec_from_state,
     write_state,
 )
-from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any_model
 from sentilab.runs.spec import ModelSpec
-from sentilab.tasks.task import MetricFields
-from sentilab.training import collectives
-from sentilab.utils.devices import choose_device
-
-log = logging.getLogger(__name__)
 
 PARENT_FILE = "parent.pt"
+ENOUGH_ROWS = 200  # An update with at least this many held-out rows is calibrated anew.
+# The parent's linear model gives every text this margin for a class that it does not know.
+NEW_CLASS_MARGIN = -1.0
 
 
 @dataclass
@@ -51,14 +43,14 @@ class Parent:
     origin: str | None  # This is a published model's folder, or its hub id and revision.
 
     @classmethod
-    def load(cls, config: Config, run: RunFolder) -> "Parent":
+    def load(cls, config: Config, store: Store) -> "Parent":
         """Load the model that `init_from` names, through a copy in the run's checkpoints folder.
 
         The copy lets the run resume even if the original is changed or deleted.
         """
 
         def read_copy() -> dict[str, Any]:
-            path = run.checkpoints / PARENT_FILE
+            path = store.folder.checkpoints / PARENT_FILE
             if not path.exists():
                 spec, model = load_any_model(source := Path(str(config.init_from)))
                 origin = spec.trained_on if is_published(source) else None
@@ -67,7 +59,7 @@ class Parent:
                 write_state(path, {"model": model.state_dict(), "origin": origin}, spec)
             return read_state(path)
 
-        state = collectives.broadcast(read_copy)
+        state = store.from_leader(read_copy)
         spec, weights = spec_from_state(state), state["model"]
         if len(spec.members) < 2 and not spec.ood_penalty:
             lone = min(spec.members, default="transformer")
@@ -79,17 +71,12 @@ class Parent:
         data, backend = config.data, self.spec.tokenizer.backend
         return TextTokenizer(backend, data.max_length, data.truncation, data.keep_padding)
 
-    def architecture(self, config: ModelConfig, classes: int) -> ModelConfig:
-        """Return `config` with the parent's values for the sizes that depend on the data.
-
-        The child keeps the parent's gate only if it has exactly two `classes`.
-        """
+    def architecture(self, config: ModelConfig) -> ModelConfig:
+        """Return `config` with the parent's values for the sizes that depend on the data."""
         kept = ["ngram_buckets", "ngram_width", "lsa_width", "window"]
-        if self.linear_weights():
+        if self._linear_weights():
             kept.append("pair_window")
-        config = replace(config, **{name: getattr(self.spec.config, name) for name in kept})
-        gate = "gate" in self.spec.members and classes == 2
-        return replace(config, gate=gate, student=gate and "student" in self.spec.members)
+        return replace(config, **{name: getattr(self.spec.config, name) for name in kept})
 
     def known_classes(self, labels: list[str]) -> list[str]:
         """Return the parent's classes if a child with these labels keeps them, or else [].
@@ -120,9 +107,33 @@ class Parent:
                 return {name.removeprefix(prefix): self.weights[name] for name in names}
         return {}
 
-    def linear_weights(self) -> dict[str, Tensor]:
-        """Return the weights of the parent's linear model, whether it is a member or in a gate."""
-        return self.part_weights("members.linear", "members.gate.linear")
+    def _linear_weights(self) -> dict[str, Tensor]:
+        """Return the weights of the parent's linear model, which may lie within another member."""
+        within = (f"members.{name}.linear" for name in self.spec.members)
+        return self.part_weights("members.linear", *within)
+
+    def linear_model(self, labels: list[str], pair_window: int) -> NgramClassifier | None:
+        """Return the parent's linear model with a column for each of `labels`, or None."""
+        known, weights = self.known_classes(labels), self._linear_weights()
+        if not (known and weights):
+            return None
+        columns = [known.index(label) if label in known else len(known) for label in labels]
+        for name, fill in (("table.weight", 0), ("bias", NEW_CLASS_MARGIN)):
+            weights[name] = nn.functional.pad(weights[name], (0, 1), value=fill)[..., columns]
+        model = NgramClassifier(len(labels), pair_window)
+        model.load_state_dict(weights)
+        return model
+
+    def is_better_calibrated(self, members: Set[str], labels: list[str], rows: int) -> bool:
+        """Return whether an update with these members should keep the parent's calibration.
+
+        It should if the members are the same and `rows`, its number of held-out rows, is below both
+        ENOUGH_ROWS and the number of rows that calibrated the parent.
+        """
+        if self.origin or not self.known_classes(labels) or self.spec.members.keys() != members:
+            return False
+        needed = ENOUGH_ROWS if self.spec.calibration_rows is None else self.spec.calibration_rows
+        return rows < min(needed, ENOUGH_ROWS)
 
     def load_into(self, model: nn.Module, member: str, labels: list[str]) -> None:
         """Copy every weight that the parent and `model` both have into `model`.
@@ -131,7 +142,7 @@ class Parent:
         the child keeps are copied.
         """
         ours, known = model.state_dict(), self.known_classes(labels)
-        theirs = self.part_weights(f"members.{member}", "members.transformer", "members.gate")
+        theirs = self.part_weights(*(f"members.{name}" for name in (member, *TRANSFORMER_MEMBERS)))
         for name in ours.keys() & theirs.keys():
             if name == POSITIONS:  # The child may read shorter texts, and so have fewer positions.
                 ours[name] = theirs[name][: len(ours[name])]
@@ -142,38 +153,3 @@ class Parent:
             else:
                 ours[name] = theirs[name]
         model.load_state_dict(ours)
-
-
-def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows) -> MetricFields:
-    """Return the test score of an update's parent, by the task's usual metric.
-
-    A test row whose label the parent lacks counts as wrong. A run that is not an update gets an
-    empty dictionary.
-    """
-    if not (config.init_from and config.init_weights and config.init_labels and test):
-        return {}
-    spec, model = load_checkpoint_model(run.checkpoints / PARENT_FILE)
-    if not spec.labels or spec.task != config.task or labels[: len(spec.labels)] != spec.labels:
-        return {}
-    predictor = Predictor(spec, model.to(choose_device(config.trainer.device)))
-    answers = predictor.answers(test.texts, test.targets, "parent")
-    metric = predictor.task.metrics[0]
-    return {f"parent_test_{metric}": float(answers.row_scores(metric).mean())}
-
-
-def add_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
-    """Add the parent's classes to the new data's, and log how many are kept or new."""
-    if not (config.init_from and config.init_weights):
-        return splits
-    parent = Parent.load(config, run)
-    if not parent.spec.labels:
-        return splits
-    if not (known := parent.known_classes(splits.labels)):
-        if config.init_labels:
-            log.warning("The earlier model has other classes, so its head is not used.")
-        return splits
-    merged = splits.with_classes(known)
-    absent, added = len(merged.labels) - len(splits.labels), len(merged.labels) - len(known)
-    counts = len(known), absent, added
-    log.info("Keeping %d classes, %d of them without rows here, and adding %d.", *counts)
-    return merged

@@ -1,9 +1,7 @@
 """This module tunes a recipe's hyperparameters with Optuna (Akiba et al. 2019).
 
-A *trial* is a training run that is scored on validation rows and never tested. Trial 0 uses the
-default settings. The tree-structured Parzen estimator (TPE) proposes the later trials, and poor
-trials are *pruned*, which means stopped early. The best trial is the *winner*, and only the winner
-is tested.
+Trial 0 uses the default settings. The tree-structured Parzen estimator (TPE) proposes the later
+trials, and poor trials are *pruned*, which means stopped early.
 
 Optuna's study is rebuilt from search.json before each trial, so a search that was killed resumes
 exactly as it would have continued.
@@ -25,11 +23,13 @@ from optuna.trial import TrialState, create_trial
 from sentilab.config import Config, flatten, typed_keys, with_values
 from sentilab.config.keys import format_override_value, unmet_needs
 from sentilab.data.splits import Splits
-from sentilab.errors import LostProcess, PrunedTrial, UserError
+from sentilab.errors import LostProcess, UserError
+from sentilab.launch.compose import LaunchPlan
 from sentilab.launch.jobs import run_job
 from sentilab.launch.memory import explain_lack_of_memory
 from sentilab.launch.preflight import check_ready, planned_result, require_same_code
-from sentilab.launch.search_space import (
+from sentilab.launch.search.record import SearchRecord, Trial
+from sentilab.launch.search.space import (
     build_search_space,
     distribution,
     is_in_range,
@@ -38,12 +38,11 @@ from sentilab.launch.search_space import (
 )
 from sentilab.launch.task_choice import VAL_SHARE
 from sentilab.metrics import merit
-from sentilab.recipes.registry import unused_settings
+from sentilab.recipes.unused_settings import unused_settings
 from sentilab.runs.folder import MOVABLE_KEYS, RunFolder, new_folder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import require_same_data
 from sentilab.runs.ranking import why_rows_cannot_rank
-from sentilab.runs.search_record import SearchRecord, Trial
 from sentilab.tasks import get_task
 from sentilab.training.callbacks import Callback
 from sentilab.training.interrupts import raise_interrupts
@@ -66,15 +65,25 @@ STATES = {"finished": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed"
 TOP_SHARE = 0.5
 
 
-def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
+class PrunedTrial(Exception):
+    """The search has stopped an unpromising trial early."""
+
+
+def begin_search(planned: LaunchPlan) -> tuple[RunFolder, SearchRecord, Splits]:
     """Check a search before any folder is made, and return its folder, record and data.
 
     If the folder already holds the same search, that search continues with the new limits on trials
     and minutes.
     """
+    if planned.is_sweep:
+        raise UserError(
+            "A search does not go with a sweep. To search over several values, write them as in "
+            "search.space.trainer.lr=1e-3,1e-2."
+        )
+    [job], search = planned.jobs, planned.search
     config, typed = job.config, typed_keys(job.overrides)
     words = [word for word in job.overrides if not word.lstrip("+~").startswith("search")]
-    limits = (f"search.{name}" for name in ("trials", "minutes") if getattr(job.search, name))
+    limits = (f"search.{name}" for name in ("trials", "minutes") if getattr(search, name))
     # A limit that was not typed came from a config file. The trials' overrides switch it off.
     words += [f"{key}=null" for key in limits if key not in typed]
     if not (config.data.val_size or config.data.val_path or "data.val_size" in typed):
@@ -92,7 +101,7 @@ def begin_search(job: Job) -> tuple[RunFolder, SearchRecord, Splits]:
         raise UserError("A search needs validation rows. Set data.val_size=0.2 or data.folds=5.")
     if reason := why_rows_cannot_rank([planned_result(config, splits)]):
         raise UserError(f"This search could not pick a winner. {reason}")
-    search = replace(job.search, space=build_search_space(job, unused_settings(config, splits)))
+    search = replace(search, space=build_search_space(planned, unused_settings(config, splits)))
     metric = config.trainer.metric if get_task(config.task).has_labels else "loss"
     if metric == "accuracy" and "trainer.metric" not in typed:
         metric = "loss"  # Trials differ by only a few rows, so the best accuracy is mostly luck.
@@ -193,6 +202,7 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
             result = run_job(job, splits, [pruning])
     except PrunedTrial:
         trial.state = "pruned"
+        replace(job.run.read_result(), status="pruned").write(job.run.result)
     except UserError as error:
         if number == 0 or isinstance(error, LostProcess):
             raise
@@ -291,7 +301,7 @@ class Pruning(Callback):
         )
 
     def _report_and_prune(self, curve: list[list[float]]) -> None:
-        """Report the trial's curve to Optuna, and raise Pruned if the trial should stop.
+        """Report the trial's curve to Optuna, and raise PrunedTrial if the trial should stop.
 
         Each point of `curve` is a share of the training, from 0 to 1, and the validation score
         there.

@@ -11,8 +11,8 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from sentilab.config import ModelConfig
-from sentilab.config.schema import OPTIONS
+from sentilab.config import Config, ModelConfig
+from sentilab.config.schema import DENOISING, OPTIONS
 from sentilab.model.attention import MultiHeadAttention, attend
 from sentilab.model.custom_blocks import build_custom_block
 from sentilab.model.fused_attention import fused_attend
@@ -36,7 +36,23 @@ class RecordedOptions(UserDict[str, Any]):
         return super().__contains__(key)
 
 
-def settings_ignored_by_blocks(config: ModelConfig) -> dict[str, str]:
+def unused_block_settings(config: Config, try_blocks: bool) -> dict[str, str]:
+    """Return each setting that is unused with the config's custom blocks, or for lack of any.
+
+    The value is the reason. The user's blocks are run only if `try_blocks` is true.
+    """
+    blocks, unused = config.model.custom_blocks, {}
+    if not blocks:
+        unused[OPTIONS] = "it is for blocks of your own"
+    if not {"mixer", "ffn"} & blocks.keys():
+        unused["model.depth_aware"] = "it is for blocks of your own"
+    # A denoising model's decoder reads the settings that a user's block might ignore.
+    if blocks and try_blocks and config.task != DENOISING:
+        return _ignored_by_blocks(config.model) | unused
+    return unused
+
+
+def _ignored_by_blocks(config: ModelConfig) -> dict[str, str]:
     """Return each setting that the user's blocks ignore and nothing else reads, with the reason."""
     ignored = dict.fromkeys(_unread_options(config), "none of your blocks reads it")
     for key, name in config.custom_blocks.items():

@@ -7,11 +7,11 @@ import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from hashlib import sha256
 from pathlib import Path
 
 from sentilab.config import Config, ModelConfig
 from sentilab.errors import UserError
-from sentilab.runs.formats import checksum
 from sentilab.utils.files import cache_folder, keep_in_cache
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def require_permission_to_resume(config: Config, run: object) -> None:
 
 def _trust_file(name: str) -> Path:
     """Return the path of the cache file that marks a custom class as trusted."""
-    return cache_folder() / "blocks" / checksum(name.encode())
+    return cache_folder() / "blocks" / sha256(name.encode()).hexdigest()
 
 
 def warn_if_changed(recorded: dict[str, str], config: ModelConfig | Config) -> None:

@@ -21,11 +21,10 @@ from optuna.distributions import (
 from sentilab.config import Config, check, flatten, typed_keys, with_values
 from sentilab.config.keys import format_override_value
 from sentilab.errors import UserError
-from sentilab.launch.compose import explain_errors, unknown_setting_message
+from sentilab.launch.compose import LaunchPlan, explain_errors, unknown_setting_message
 from sentilab.launch.finalise import with_typed_blocks
 from sentilab.launch.overrides import SPACE_PREFIX
-from sentilab.launch.starting_point import with_parent
-from sentilab.runs.job import Job
+from sentilab.launch.parent.choice import with_parent
 from sentilab.tasks import get_task
 
 # A search may vary only keys that leave every trial with the same rows and comparable metrics.
@@ -37,14 +36,15 @@ KEPT_FROM_FIRST_TRIAL = "model.pooling", "model.context", "data.max_length", "da
 RANGE_EXAMPLES = "interval(0,0.5), tag(log,interval(1e-4,1e-2)), range(1,5) or a,b,c"
 
 
-def build_search_space(job: Job, unused: Mapping[str, str]) -> dict[str, str]:
-    """Check the job's search space, and return the range of each key as text.
+def build_search_space(planned: LaunchPlan, unused: Mapping[str, str]) -> dict[str, str]:
+    """Check the plan's search space, and return the range of each key as text.
 
     `unused` maps each key that has no effect on this run to the reason. A default range is dropped
     if its key is unused, or if the user has typed a value for that key.
     """
+    [job] = planned.jobs
     typed, space = typed_keys(job.overrides), {}
-    for key, written in dict(_flat_items(job.search.space)).items():
+    for key, written in dict(_flat_items(planned.search.space)).items():
         asked = SPACE_PREFIX + key in typed
         if written is None or (not asked and (key in typed or key in unused)):
             continue
@@ -135,7 +135,6 @@ def with_trial_values(config: Config, values: Mapping[str, Any]) -> Config:
     if set(changed.custom_classes) - set(config.custom_classes):
         raise UserError("A search cannot choose among classes of your own. Use a sweep instead.")
     config = with_typed_blocks(changed, set(converted))
-    if config.init_from:
-        config = with_parent(config, {*converted, *KEPT_FROM_FIRST_TRIAL})
+    config = with_parent(config, {*converted, *KEPT_FROM_FIRST_TRIAL})
     check(config)
     return config

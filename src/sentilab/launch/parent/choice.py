@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from sentilab.config import Config, DataConfig, ModelConfig, TokenizerConfig, flatten, with_values
-from sentilab.config.schema import CLASSIFICATION, LANGUAGE_TASKS
+from sentilab.config.schema import LANGUAGE_TASKS
+from sentilab.custom.permission import require_permission
 from sentilab.errors import DamagedFile, UserError
-from sentilab.launch.inheritance import inherit_settings, length_key
-from sentilab.launch.task_choice import with_task_settings
+from sentilab.launch.parent.inheritance import inherit_settings, length_key
+from sentilab.launch.task_choice import is_task_open, with_task_settings
 from sentilab.published.source import SENTENCE_POOLINGS, PublishedModel, is_hub_id, is_published
-from sentilab.runs.custom_code import require_permission
 from sentilab.runs.folder import RunFolder, enclosing_run
 from sentilab.runs.lineage import has_published_weights
 from sentilab.tasks import TASKS
@@ -33,7 +33,7 @@ def with_parent_data_settings(config: Config, typed: set[str]) -> Config:
     With a random split, an update could be tested on groups that it has trained on, or on rows
     older than its training rows.
     """
-    run = enclosing_run(Path(str(config.init_from)).expanduser())
+    run = enclosing_run(Path(config.init_from).expanduser()) if config.init_from else None
     if not (run and config.init_weights and config.data.path):
         return config
     try:
@@ -44,7 +44,7 @@ def with_parent_data_settings(config: Config, typed: set[str]) -> Config:
         keys += ["data.time_column", "data.day_first", "data.time_format"]
     if not typed & {"data.group_column", "data.time_column"}:
         keys.append("data.group_column")
-    may_choose_task = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
+    may_choose_task = is_task_open(config, typed) and config.init_labels
     if may_choose_task and parent_values["data.label_form"]:
         keys += ["task", "data.label_separator"]
     inherited_values = {key: parent_values[key] for key in keys if key not in typed}
@@ -54,8 +54,11 @@ def with_parent_data_settings(config: Config, typed: set[str]) -> Config:
 def with_parent(config: Config, typed: set[str]) -> Config:
     """Return the config adapted to its parent's architecture, tokenizer and task.
 
-    `typed` holds the keys that the user set. A local path in `init_from` becomes absolute.
+    `typed` holds the keys that the user set. A local path in `init_from` becomes absolute. A
+    config without a parent is returned as it is.
     """
+    if config.init_from is None:
+        return config
     name = _encoder_for_data(config.data) if config.init_from == AUTO else str(config.init_from)
     parent = Path(name).expanduser()
     parent = parent if is_hub_id(parent) else parent.resolve()
@@ -64,7 +67,7 @@ def with_parent(config: Config, typed: set[str]) -> Config:
     config = inherit_settings(
         config, parent_config, short_path(parent), typed, is_published(parent)
     )
-    may_choose_task = config.task == CLASSIFICATION and "task" not in typed and config.init_labels
+    may_choose_task = is_task_open(config, typed) and config.init_labels
     # The parent's task is kept, because a few new rows may not reveal the task.
     if may_choose_task and TASKS.get(parent_config.task, Task).label_form:
         config = replace(config, task=parent_config.task)
