@@ -117,6 +117,47 @@ def test_what_cannot_load_is_refused_by_its_cause(cli, spoil, phrase):
     assert not Path("outputs").exists()
 
 
+@pytest.mark.parametrize(
+    "family, head, settings",
+    [
+        ("modernbert", "ForMaskedLM", {"position_embedding_type": "sans_pos"}),
+        ("modernbert", "ForMaskedLM", {"classifier_activation": "silu"}),
+        ("modernbert", "ForMaskedLM", {"tie_word_embeddings": False}),
+        ("modernbert", "ForSequenceClassification", {"position_embedding_type": "sans_pos"}),
+        ("llama", "ForSequenceClassification", {"tie_word_embeddings": False}),
+    ],
+)
+@torch.no_grad()
+def test_a_setting_that_no_loaded_layer_reads_is_ignored(family, head, settings):
+    theirs, _ = publish("m", family, head, **settings)
+    spec, model = load_any_model(Path("m"))
+    ids, lengths = pad(spec.tokenizer.encode(TEXTS[1:2]))
+    expected = theirs.base_model(ids).last_hidden_state
+    torch.testing.assert_close(model.encoder(ids, lengths), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(
+    "family, head, key, value",
+    [
+        ("modernbert", "ForSequenceClassification", "classifier_activation", "silu"),
+        ("modernbert", "ForMaskedLM", "mlp_bias", True),
+        ("gpt2", "ForCausalLM", "scale_attn_weights", False),
+        ("gpt2", "ForCausalLM", "tie_word_embeddings", False),
+        ("llama", "ForCausalLM", "tie_word_embeddings", False),
+    ],
+)
+def test_a_setting_that_a_loaded_layer_lacks_is_refused(cli, family, head, key, value):
+    publish("m", family, head, **{key: value})
+    cli("predict", "--checkpoint", "m", "Good.").refused(f"{key}={value}")
+
+
+def test_an_end_of_text_token_with_the_id_0_closes_each_text():
+    _, tokenizer = publish("m", "gpt2", "ForCausalLM", eos_token_id=7)
+    assert tokenizer.token_to_id("<|endoftext|>") == 0
+    [ids] = load_any_model(Path("m"))[0].tokenizer.encode(["Good."])
+    assert ids[-1] == 0
+
+
 def test_a_setting_that_contradicts_the_checkpoint_is_refused(cli, published_bert):
     words = "train", *SHORT, f"init_from={published_bert}"
     cli(*words, "model.d_model=64").refused("needs model.d_model=16")

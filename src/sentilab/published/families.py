@@ -12,18 +12,6 @@ from sentilab.config import ModelConfig
 
 ACTIVATIONS = {"relu": "relu", "gelu": "gelu"}
 ACTIVATIONS |= dict.fromkeys(["gelu_new", "gelu_fast", "gelu_pytorch_tanh"], "gelu_tanh")
-# Our blocks support only these values, so a config.json that states another value is refused.
-REQUIRED = {
-    "position_embedding_type": "absolute",
-    "is_decoder": False,
-    "add_cross_attention": False,
-    "scale_attn_weights": True,
-    "scale_attn_by_inverse_layer_idx": False,
-    "tie_word_embeddings": True,
-    "mlp_bias": False,
-    "classifier_activation": "gelu",
-    "rope_scaling": None,
-}
 GLOBAL, LOCAL = "full_attention", "sliding_attention"
 Settings = dict[str, Any]
 
@@ -69,6 +57,12 @@ class Family:
     read: Callable[[Settings], Settings] = lambda stated: {}
     write: Callable[[ModelConfig], Settings] = lambda config: {}
     optional_biases: bool = False  # If true, a bias that the checkpoint lacks starts at 0.
+    # Our blocks support only these values, so a config.json that states another value is refused.
+    # A config.json may also hold keys that its family never reads, and those are not listed.
+    required: Settings = field(default_factory=dict)
+    # These values are required too, but only if the classification head is loaded.
+    required_by_head: Settings = field(default_factory=dict)
+    ties_embeddings: bool = True  # This applies if config.json omits tie_word_embeddings.
 
     def layers(self, config: ModelConfig) -> Iterator[Layer]:
         """Yield every layer outside the head. The published names omit the family's prefix."""
@@ -138,7 +132,6 @@ def _read_llama(stated: Settings) -> Settings:
         "hidden_act": (stated.get("hidden_act", "silu"), "silu"),
         "head_dim": (stated.get("head_dim") or head_width, head_width),
         "attention_bias": (stated.get("attention_bias", False), False),
-        "tie_word_embeddings": (stated.get("tie_word_embeddings", False), True),
     }
     for key, (theirs, ours) in found.items():
         if theirs != ours:
@@ -180,6 +173,11 @@ BERT = Family(
     head={"hidden.0": "pooler.dense", "head": "classifier"},
     token_types="embeddings.token_type_embeddings",
     vocabulary=["vocab.txt"],
+    required={
+        "position_embedding_type": "absolute",
+        "is_decoder": False,
+        "add_cross_attention": False,
+    },
 )
 ROBERTA = replace(
     BERT,
@@ -212,6 +210,7 @@ DISTILBERT = replace(
     classifier={"pooling": "first", "head": "relu"},
     head={"hidden.0": "pre_classifier", "head": "classifier"},
     token_types=None,
+    required={},
 )
 GPT2 = Family(
     class_name="GPT2",
@@ -240,6 +239,11 @@ GPT2 = Family(
     head={"head": "score"},
     transposed=True,
     vocabulary=["vocab.json", "merges.txt"],
+    required={
+        "add_cross_attention": False,
+        "scale_attn_weights": True,
+        "scale_attn_by_inverse_layer_idx": False,
+    },
 )
 MODERNBERT = Family(
     class_name="ModernBert",
@@ -278,6 +282,8 @@ MODERNBERT = Family(
     read=_read_modernbert,
     write=_write_modernbert,
     optional_biases=True,
+    required={"mlp_bias": False, "rope_scaling": None},
+    required_by_head={"classifier_activation": "gelu"},
 )
 LLAMA = Family(
     class_name="Llama",
@@ -312,6 +318,8 @@ LLAMA = Family(
     classifier={"pooling": "last"},
     head={"head": "score"},
     read=_read_llama,
+    required={"mlp_bias": False, "rope_scaling": None},
+    ties_embeddings=False,
 )
 FAMILIES = {  # The keys are the values of model_type in config.json.
     "bert": BERT,

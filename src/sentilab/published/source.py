@@ -14,7 +14,7 @@ from sentilab.config import DataConfig, ModelConfig
 from sentilab.config.checks import check_model
 from sentilab.config.schema import CLASSIFICATION, ENCODER, MAX_LENGTH
 from sentilab.errors import UserError
-from sentilab.published.families import ACTIVATIONS, FAMILIES, REQUIRED
+from sentilab.published.families import ACTIVATIONS, FAMILIES
 from sentilab.utils.files import OUTPUTS
 
 CONFIG = "config.json"
@@ -115,15 +115,10 @@ class PublishedModel:
             for ours, theirs in family.config_keys.items()
             if theirs in stated or ours not in DEFAULT_SETTINGS
         }
-        unsupported = [key for key, value in REQUIRED.items() if stated.get(key, value) != value]
-        if "ffn" in sizes and sizes["ffn"] not in ACTIVATIONS:
-            unsupported.append(family.config_keys["ffn"])
-        for key in unsupported:
-            raise NotImplementedError(f"{key}={stated[key]}")
-
         self.labels, self.unsupported_head = self._head()
         causal = family.fixed_settings.get("causal")
         self.task = CLASSIFICATION if self.labels else "causal_lm" if causal else ENCODER
+        self._refuse_unsupported_settings()
         self.sentence = SentenceSettings() if self.labels else self._sentence_settings()
         pooling = SENTENCE_POOLINGS.get(self.sentence.pooling or "mean", "mean")
         head_settings = family.classifier if self.labels else {"pooling": pooling}
@@ -134,6 +129,21 @@ class PublishedModel:
         self.first_position = stated.get("pad_token_id", 1) + 1 if family.counts_from_padding else 0
         self.max_length = min(MAX_LENGTH, stated[family.positions] - self.first_position)
         check_model(self.config, DataConfig(max_length=self.max_length), self.task)
+
+    def _refuse_unsupported_settings(self) -> None:
+        """Raise NotImplementedError if a layer that is loaded has a setting that ours lacks."""
+        stated, family = self.config_json, self.family
+        for key, value in (
+            family.required | (family.required_by_head if self.labels else {})
+        ).items():
+            if stated.get(key, value) != value:
+                raise NotImplementedError(f"{key}={stated[key]}")
+        if (key := family.config_keys.get("ffn", "")) and stated[key] not in ACTIVATIONS:
+            raise NotImplementedError(f"{key}={stated[key]}")
+        # Our language models score the next token with their token embeddings.
+        is_tied = stated.get("tie_word_embeddings", family.ties_embeddings)
+        if self.task == "causal_lm" and not is_tied:
+            raise NotImplementedError("tie_word_embeddings=False")
 
     def _head(self) -> tuple[list[str], str | None]:
         """Return the classes of the model's head, and the kind of any head that we cannot load.

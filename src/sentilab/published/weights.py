@@ -103,7 +103,9 @@ def _add_end_marker(backend: Tokenizer, source: PublishedModel) -> None:
     """Make a causal model's tokenizer close each text, as it did in pretraining."""
     stated = source.config_json.get("eos_token_id") or 0
     stated = stated[0] if isinstance(stated, list) else stated
-    end = backend.token_to_id(END_OF_TEXT) or stated % backend.get_vocab_size()
+    end = backend.token_to_id(END_OF_TEXT)
+    if end is None:
+        end = stated % backend.get_vocab_size()
     opening = backend.encode("").ids[:1]  # LLaMA's tokenizer opens a text, and GPT-2's does not.
     markers = [
         {"id": name, "ids": ids, "tokens": [*map(backend.id_to_token, ids)]}
