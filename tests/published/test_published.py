@@ -133,7 +133,8 @@ def test_a_setting_that_no_loaded_layer_reads_is_ignored(family, head, settings)
     spec, model = load_any_model(Path("m"))
     ids, lengths = pad(spec.tokenizer.encode(TEXTS[1:2]))
     expected = theirs.base_model(ids).last_hidden_state
-    torch.testing.assert_close(model.encoder(ids, lengths), expected, atol=1e-4, rtol=0)
+    encoder = (model.members["transformer"] if spec.labels else model).encoder
+    torch.testing.assert_close(encoder(ids, lengths), expected, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(

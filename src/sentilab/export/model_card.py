@@ -37,16 +37,59 @@ for row in session.run(None, inputs)[0]:
 
 
 def model_card(result: Result | None, predictor: Predictor, cost: str = "") -> str:
-    """Return the model card as Markdown.
+    """Return the model card of an ONNX export as Markdown.
 
     `result` is None for a model outside its run. `cost` says what pruning has done to the model.
     """
-    spec, text = predictor.spec, predictor.spec.tokenizer
+    text, task = predictor.spec.tokenizer, predictor.task
     kept = "start" if text.truncation == "head" else "start and end"
     # A card is shared with other people, so it quotes none of the training texts.
     neutral = re.sub("texts = .*", 'texts = ["Your first text", "Your second text"]', USAGE)
-    task = predictor.task
-    usage = (USAGE if result and result.suits_film_reviews else neutral) + task.usage
+    code = (USAGE if result and result.suits_film_reviews else neutral) + task.usage
+    limits = [
+        f"It reads {text.max_length:,} tokens. The graph keeps the {kept} of a longer text.",
+        task.output_description,
+    ]
+    return f"""\
+{_common_sections(result, predictor, cost, limits)}
+## Usage
+
+`{INSTALL}`, and in this folder:
+
+```python
+{code}```
+
+The inputs are int64 `[batch, length]`, padded on the right. Both sizes may vary. The output is
+float32, with a row for each text. A batch runs fastest if its texts are of similar length.
+sentilab's `predict`, `evaluate` and `serve` also take this folder.
+"""
+
+
+def transformers_card(
+    result: Result | None, predictor: Predictor, differences: str, package: str, code: str
+) -> str:
+    """Return the model card of an export for transformers or sentence-transformers as Markdown.
+
+    `differences` says where the export's answers can differ from the run's. `code` loads the export
+    with `package`.
+    """
+    return f"""\
+{_common_sections(result, predictor, "", [differences])}
+## Usage
+
+`pip install "{package}"`, and in this folder:
+
+```python
+{code}```
+"""
+
+
+def _common_sections(
+    result: Result | None, predictor: Predictor, cost: str, limits: list[str]
+) -> str:
+    """Return a card's sections before its usage. `limits` are those of the export's format."""
+    spec, task, text = predictor.spec, predictor.task, predictor.spec.tokenizer
+    format_limits = "\n".join(f"- {limit}" for limit in limits)
     validated = result and (result.n_val or result.folds)
     calibration = "are calibrated on held-out rows" if validated else "may not be calibrated"
     return f"""\
@@ -67,21 +110,9 @@ Labels, in the order of the output: {", ".join(map(escape_markdown, spec.labels)
 ## Limits
 
 - The metrics hold for text like the test rows. Other topics, lengths and languages are unmeasured.
-- It reads {text.max_length:,} tokens. The graph keeps the {kept} of a longer text.
+{format_limits}
 - Its outputs {calibration}.
-- {task.output_description}
 - It repeats whatever bias its training text has. Irony, idioms and negation can mislead it.
-
-## Usage
-
-`{INSTALL}`, and in this folder:
-
-```python
-{usage}```
-
-The inputs are int64 `[batch, length]`, padded on the right. Both sizes may vary. The output is
-float32, with a row for each text. A batch runs fastest if its texts are of similar length.
-sentilab's `predict`, `evaluate` and `serve` also take this folder.
 """
 
 
@@ -111,7 +142,10 @@ def _data_section(result: Result) -> str:
     if not result.n_shared_texts:
         overlap = "No text is in both the training and the test rows."
     if result.n_seen_test and not result.n_shared_texts:
-        overlap = f"{result.n_seen_test:,} test rows are texts that an ancestor has trained on."
+        overlap = (
+            f"The model or an ancestor was trained or validated on {result.n_seen_test:,} of the "
+            "test rows, or on their near-duplicates or groups."
+        )
     return f"""\
 | Source | Training rows | Validation rows | Test rows | Unlabeled rows |
 |---|---|---|---|---|

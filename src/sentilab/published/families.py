@@ -47,6 +47,8 @@ class Family:
     head: dict[str, str]  # This maps the layers of the classification head.
     # This names the token type embeddings. A single text has type 0 throughout.
     token_types: str | None = None
+    # Even the bare encoder has this dense layer in transformers, which reads the first token.
+    pooler: str | None = None
     # If true, position 0 is the embedding row after the padding token's id.
     counts_from_padding: bool = False
     transposed: bool = False  # If true, a block's published matrices are [in, out].
@@ -98,7 +100,7 @@ def _read_modernbert(stated: Settings) -> Settings:
         if rope.get("rope_type", "default") != "default":
             raise NotImplementedError(f"rope_type={rope['rope_type']}")
         bases[kind] = rope["rope_theta"]
-    if stated["hidden_activation"] != "gelu":
+    if stated.get("hidden_activation", "gelu") != "gelu":
         raise NotImplementedError(f"hidden_activation={stated['hidden_activation']}")
     return {
         "reach": stated["local_attention"] // 2,
@@ -172,6 +174,7 @@ BERT = Family(
     classifier={"pooling": "first", "head": "tanh"},
     head={"hidden.0": "pooler.dense", "head": "classifier"},
     token_types="embeddings.token_type_embeddings",
+    pooler="pooler.dense",
     vocabulary=["vocab.txt"],
     required={
         "position_embedding_type": "absolute",
@@ -210,6 +213,7 @@ DISTILBERT = replace(
     classifier={"pooling": "first", "head": "relu"},
     head={"hidden.0": "pre_classifier", "head": "classifier"},
     token_types=None,
+    pooler=None,
     required={},
 )
 GPT2 = Family(

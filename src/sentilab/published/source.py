@@ -6,7 +6,7 @@ The model must be stored in the format of Hugging Face's transformers library.
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,8 @@ from sentilab.config import DataConfig, ModelConfig
 from sentilab.config.checks import check_model
 from sentilab.config.schema import CLASSIFICATION, ENCODER, MAX_LENGTH
 from sentilab.errors import UserError
-from sentilab.published.families import ACTIVATIONS, FAMILIES
+from sentilab.published.families import ACTIVATIONS, FAMILIES, Layer
+from sentilab.published.sentence_modules import HEADS, LABELS, MODULES, TEXT_CONFIG
 from sentilab.utils.files import OUTPUTS
 
 CONFIG = "config.json"
@@ -52,6 +53,10 @@ class SentenceSettings:
     pooling: str | None = None  # This is the name that sentence-transformers uses.
     max_length: int = MAX_LENGTH  # The model was trained on texts of up to this many tokens.
     lowercase: bool = False
+    # The remaining fields are set only if the modules after the pooling are a classifier's head.
+    labels: list[str] = field(default_factory=list)
+    head: str = "linear"  # This is a value of model.head.
+    head_folders: list[str] = field(default_factory=list)
 
 
 class PublishedModel:
@@ -101,6 +106,13 @@ class PublishedModel:
         except ValueError as error:
             raise UserError(f"{name} of {self.path} is damaged: {error}.") from error
 
+    def head_layers(self) -> list[Layer]:
+        """Return the layers of the model's classification head, or [] if none is loaded."""
+        if not self.sentence.labels:
+            return self.family.head_layers() if self.has_family_head else []
+        modules = zip(self.sentence.head_folders, HEADS[self.sentence.head], strict=True)
+        return [Layer([module.ours], [f"{folder}/{module.layer}"]) for folder, module in modules]
+
     def _translate_config(self) -> None:
         """Translate config.json into our config, and set the task, labels and length limit."""
         stated = self.config_json
@@ -116,12 +128,15 @@ class PublishedModel:
             if theirs in stated or ours not in DEFAULT_SETTINGS
         }
         self.labels, self.unsupported_head = self._head()
+        self.has_family_head = bool(self.labels)
+        self.sentence = SentenceSettings() if self.labels else self._sentence_settings()
+        self.labels = self.labels or self.sentence.labels
         causal = family.fixed_settings.get("causal")
         self.task = CLASSIFICATION if self.labels else "causal_lm" if causal else ENCODER
         self._refuse_unsupported_settings()
-        self.sentence = SentenceSettings() if self.labels else self._sentence_settings()
         pooling = SENTENCE_POOLINGS.get(self.sentence.pooling or "mean", "mean")
-        head_settings = family.classifier if self.labels else {"pooling": pooling}
+        sentence_head = {"pooling": pooling, "head": self.sentence.head}
+        head_settings = family.classifier if self.has_family_head else sentence_head
         if "ffn" in sizes:
             sizes["ffn"] = ACTIVATIONS[sizes["ffn"]]
         settings = sizes | family.fixed_settings | family.read(stated) | head_settings
@@ -133,9 +148,8 @@ class PublishedModel:
     def _refuse_unsupported_settings(self) -> None:
         """Raise NotImplementedError if a layer that is loaded has a setting that ours lacks."""
         stated, family = self.config_json, self.family
-        for key, value in (
-            family.required | (family.required_by_head if self.labels else {})
-        ).items():
+        required = family.required | (family.required_by_head if self.has_family_head else {})
+        for key, value in required.items():
             if stated.get(key, value) != value:
                 raise NotImplementedError(f"{key}={stated[key]}")
         if (key := family.config_keys.get("ffn", "")) and stated[key] not in ACTIVATIONS:
@@ -164,11 +178,11 @@ class PublishedModel:
 
     def _sentence_settings(self) -> SentenceSettings:
         """Read the sentence-transformers settings, or return defaults if the model has none."""
-        modules = self.read("modules.json")
+        modules = self.read(MODULES)
         folders = [module["path"] for module in modules if module["type"].endswith(".Pooling")]
         if not folders:
             return SentenceSettings()
-        pooling, text = self.read(f"{folders[0]}/{CONFIG}"), self.read("sentence_bert_config.json")
+        pooling, text = self.read(f"{folders[0]}/{CONFIG}"), self.read(TEXT_CONFIG)
         # Older releases have a flag for each pooling mode. Newer releases store the length limit in
         # the tokenizer's config.
         flags = [key for key in pooling if key.startswith("pooling_mode_") and pooling[key]]
@@ -176,4 +190,27 @@ class PublishedModel:
         length = text.get("max_seq_length")
         length = length or self.read("tokenizer_config.json").get("model_max_length", MAX_LENGTH)
         name = modes if isinstance(modes, str) else " and ".join(modes)
-        return SentenceSettings(name or "mean", int(length), bool(text.get("do_lower_case")))
+        settings = SentenceSettings(name or "mean", int(length), bool(text.get("do_lower_case")))
+        return self._with_sentence_head(settings, modules[2:])
+
+    def _with_sentence_head(
+        self, settings: SentenceSettings, modules: list[dict[str, Any]]
+    ) -> SentenceSettings:
+        """Return the settings with the labels and the head, if the model is a classifier.
+
+        `modules` are the entries of modules.json that follow the pooling.
+        """
+        kinds = [module["type"].rpartition(".")[2] for module in modules]
+        if "Dense" not in kinds or not (labels := self.read(LABELS)):
+            return settings
+        if settings.pooling not in SENTENCE_POOLINGS:
+            raise NotImplementedError(f"a classifier with the pooling {settings.pooling!r}")
+        folders = [module["path"] for module in modules]
+        configs = [self.read(f"{folder}/{CONFIG}") for folder in folders]
+        activations = [one.get("activation_function", "").rpartition(".")[2] for one in configs]
+        found = list(zip(kinds, activations, strict=True))
+        for head, wanted in HEADS.items():
+            if found == [(module.kind, module.activation) for module in wanted]:
+                return replace(settings, labels=labels, head=head, head_folders=folders)
+        layers = ", ".join(" with ".join(filter(None, pair)) for pair in found)
+        raise NotImplementedError(f"a head made of {layers}")

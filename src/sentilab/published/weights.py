@@ -1,5 +1,7 @@
 """This module loads a published model's weights into our Transformer, and reads its tokenizer."""
 
+from pathlib import Path
+
 import safetensors.torch
 import torch
 from tokenizers import Tokenizer, normalizers, processors
@@ -40,18 +42,26 @@ def read_weights(source: PublishedModel) -> Weights:
         files = [source.file(name) for name in sorted(set(shards.values()))]
     weights: Weights = {}
     for file in files:
-        if file is None:
-            raise UserError(
-                f"{source.path} has no {WEIGHTS}, or lacks a part of it. Other formats are not "
-                "loaded, since they can hold code."
-            )
-        try:
-            weights |= safetensors.torch.load_file(file)
-        except safetensors.SafetensorError as error:
-            raise UserError(f"{file} is damaged or incomplete ({error}). Get it again.") from error
+        weights |= _read_tensors(source, file)
+    for folder in source.sentence.head_folders:
+        tensors = _read_tensors(source, source.file(f"{folder}/{WEIGHTS}"))
+        weights |= {f"{folder}/{name}": tensor for name, tensor in tensors.items()}
     for old, new in OLD_NAMES.items():
         weights = {name.replace(old, new): tensor for name, tensor in weights.items()}
     return {name.removeprefix(source.family.prefix): tensor for name, tensor in weights.items()}
+
+
+def _read_tensors(source: PublishedModel, file: Path | None) -> Weights:
+    """Return a safetensors file's tensors, or raise UserError if it is missing or damaged."""
+    if file is None:
+        raise UserError(
+            f"{source.path} has no {WEIGHTS}, or lacks a part of it. Other formats are not "
+            "loaded, since they can hold code."
+        )
+    try:
+        return safetensors.torch.load_file(file)
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{file} is damaged or incomplete ({error}). Get it again.") from error
 
 
 def _convert_weights(source: PublishedModel, theirs: Weights, wanted: Weights) -> Weights:
@@ -60,7 +70,7 @@ def _convert_weights(source: PublishedModel, theirs: Weights, wanted: Weights) -
     The tensors are float32 copies, so they do not depend on the memory-mapped file.
     """
     family, ours = source.family, {}
-    for layer in [*family.layers(source.config), *(family.head_layers() if source.labels else [])]:
+    for layer in [*family.layers(source.config), *source.head_layers()]:
         weight = torch.cat([theirs[f"{name}.weight"] for name in layer.theirs]).float()
         weight = weight.t().contiguous() if layer.transposed else weight
         for name, part in zip(layer.ours, weight.chunk(len(layer.ours)), strict=True):

@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--format",
         choices=["onnx", "transformers"],
         default="onnx",
-        help="transformers takes a fine-tuned encoder alone (default: onnx)",
+        help="transformers takes a fine-tuned encoder alone, and writes it for transformers or "
+        "sentence-transformers, whichever has its head (default: onnx)",
     )
     parser.add_argument(
         "--max-mb", metavar="N", type=float, help="prune and quantise, if need be, to fit"
@@ -47,10 +48,14 @@ def run(args: argparse.Namespace) -> None:
     if args.output is None and (args.run.is_file() or is_hub_id(args.run)):
         raise UserError(f"{args.run} is not a folder here. Say where to write with --output.")
     from sentilab.export.exporting import export
+    from sentilab.export.transformers_folder import loading_code
 
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     chosen = winner_of(args.run)
     target = args.output or chosen / ("transformers" if for_transformers else "export")
     if notice := export(RunFolder(chosen), target, args.max_mb, args.overwrite, for_transformers):
         log.info("%s", notice)
+    if for_transformers:
+        package, code = loading_code(target, short_path(target))
+        log.info('To use it, pip install "%s" and run:\n\n%s', package, code)
     show(short_path(target))
