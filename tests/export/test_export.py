@@ -63,7 +63,8 @@ def megabytes(folder):
 
 
 def run_example(page, folder):
-    [example] = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+    [example] = [block for block in blocks if "onnxruntime" in block]
     command = [sys.executable, "-c", WITHOUT_TORCH + example]
     lines = subprocess.check_output(command, cwd=folder, text=True).splitlines()
     return [line.split()[0] for line in lines]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import classifier, interrupt_once, padded, result_of, same_weights
+from support import TINY, classifier, interrupt_once, padded, result_of, same_weights
 
 from sentilab import Predictor
 from sentilab.config import FileOptions, ModelConfig

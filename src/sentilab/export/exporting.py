@@ -18,7 +18,7 @@ from sentilab.config import ModelConfig
 from sentilab.data.splits import Splits
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
-from sentilab.export import transformers_folder
+from sentilab.export import sentence_folder, transformers_folder
 from sentilab.export.compression import compress_model, size_of, smallest_model
 from sentilab.export.model_card import model_card
 from sentilab.export.onnx_graph import write_graph
@@ -84,6 +84,7 @@ def export(
         else:
             notice = _write_size_limited(draft, max_mb, source_run)
         target.mkdir(exist_ok=True)
+        sentence_folder.remove_modules(target)
         for file in draft.folder.iterdir():
             replace_file(target / file.name, file)
     return notice
@@ -201,7 +202,8 @@ def _check_target(target: Path, names: Sequence[str], overwrite: bool) -> None:
     if target.is_file() or others or is_a_saved_model:
         raise UserError(f"{target} holds other things than an export. Choose another --output.")
     for name in names:
-        check_writable(target / name, overwrite)
+        file = target / name / CONFIG if name in sentence_folder.FOLDERS else target / name
+        check_writable(file, overwrite)
 
 
 def _check_answers(folder: Path, predictor: Predictor) -> None:
