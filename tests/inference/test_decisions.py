@@ -1,4 +1,4 @@
-"""These tests cover --top-k, --min-confidence and the search for a confidence threshold."""
+"""These tests cover --top-k, --min-confidence, --threshold and the search for a confidence."""
 
 import csv
 import shutil
@@ -42,7 +42,34 @@ def test_top_k_and_min_confidence_agree_in_the_command_in_a_file_and_in_python(c
     assert f"[negative {1 - sure.confidence:.2%}]" in line
 
 
-@pytest.mark.parametrize("flag", ["--top-k=0", "--min-confidence=70", "--min-confidence=nan"])
+def test_a_threshold_can_add_labels_or_drop_them(cli):
+    run, text = SAMPLES / "v5/multilabel", "so superb, the handle broke"
+    predictor = Predictor.load(run)
+    [usual] = predictor.predict(text)
+    ranked = sorted(usual.probabilities, key=usual.probabilities.get, reverse=True)
+    predictor.task.thresholds = [usual.probabilities[ranked[1]]] * len(ranked)
+    assert predictor.predict(text)[0].labels == ranked[:2] != ranked
+    for count, label in enumerate(ranked, 1):
+        [answer] = predictor.predict(text, top_k=1, threshold=usual.probabilities[label])
+        assert answer.labels == ranked[:count]
+    assert predictor.predict(text, threshold=1)[0].labels == []
+    assert predictor.predict(text, min_confidence=1, threshold=0)[0].labels == []
+
+    words = "predict", "--checkpoint", run, "--threshold=0"
+    assert [one["labels"] for one in cli(*words, "--json", text, "").json_lines()] == [ranked, []]
+    Path("in.csv").write_text(f'text\n"{text}"\n')
+    cli(*words, "--input=in.csv", "--output=out.csv").ok()
+    assert "|".join(ranked) in Path("out.csv").read_text()
+
+
+@pytest.mark.parametrize("run", ["v5/mixed", "v5/regression"])
+def test_a_threshold_is_refused_for_one_class_or_a_score(cli, run):
+    cli("predict", "--checkpoint", SAMPLES / run, "--threshold=0.3", "Fine.").refused("not apply")
+
+
+@pytest.mark.parametrize(
+    "flag", ["--top-k=0", "--min-confidence=70", "--min-confidence=nan", "--threshold=30"]
+)
 def test_an_impossible_option_is_refused(cli, flag):
     cli("predict", flag, "Fine.").refused(flag[2:].partition("=")[0], "must be")
 

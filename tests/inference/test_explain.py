@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import result_of
 
-from sentilab import Predictor
+from sentilab import Predictor, UserError
 from sentilab.data.splits import load_splits
 from sentilab.inference.attention_maps import attention_maps
 from sentilab.inference.explain import highlight_pieces, unread_span
@@ -36,6 +36,34 @@ def test_a_score_is_the_fall_in_log_odds_when_the_whole_word_is_masked(cli, demo
         masked = text.replace(word["word"], "[MASK] " * len(tokens))
         fall = odds(predictor, text, "negative") - odds(predictor, masked, "negative")
         assert word["score"] == pytest.approx(fall, abs=1e-3)
+
+
+def test_of_several_labels_one_that_applies_is_explained_and_named(cli):
+    run, text = Path(__file__).parents[1] / "samples/v5/multilabel", "superb handle broke"
+    predictor = Predictor.load(run)
+    probabilities = predictor.predict(text)[0].probabilities
+    first, second, *_ = sorted(probabilities, key=probabilities.get, reverse=True)
+    arguments = "predict", "--checkpoint", run, "--explain", text
+    assert cli(*arguments, "--json").json_lines()[0]["explained_label"] == first
+    assert f"label:   {first}" in cli(*arguments).ok().out
+
+    predictor.task.thresholds = [0.0 if name == second else 1.0 for name in predictor.labels]
+    for label, words in (
+        (second, predictor.explain(text)),
+        (first, predictor.explain(text, first)),
+    ):
+        tokens = predictor.spec.tokenizer.backend.encode("broke", add_special_tokens=False)
+        masked = text.replace("broke", "[MASK] " * len(tokens))
+        fall = odds(predictor, text, label) - odds(predictor, masked, label)
+        assert words[-1].score == pytest.approx(fall, abs=1e-3)
+    with pytest.raises(UserError, match=first):
+        predictor.explain(text, "no such label")
+
+
+def test_the_strongest_words_are_listed_once_and_without_punctuation(cli, demo_run):
+    out = cli("predict", "--explain", "--checkpoint", demo_run, "Dull, dull, dull.").ok().out
+    [listed] = out.splitlines()[1:]
+    assert listed.lower().split()[1:-1] == ["dull"]
 
 
 def test_colours_appear_on_a_terminal_alone(cli, demo_run, monkeypatch):

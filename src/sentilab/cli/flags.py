@@ -24,6 +24,11 @@ SHARED: dict[str, dict[str, Any]] = {
         "default": 0,
         "help": "give no label if the confidence is below P",
     },
+    "--threshold": {
+        "metavar": "P",
+        "type": float,
+        "help": "with several labels, give each one whose probability reaches P",
+    },
     "--subset": {"metavar": "NAME", "help": "the subset, if a data set has several"},
     "--map": {"metavar": "THEIRS=OURS", "action": "append", "help": "rename a file's label"},
 }

@@ -10,6 +10,8 @@ import logging
 import os
 import re
 import sys
+import unicodedata
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import run_command
@@ -20,6 +22,7 @@ from sentilab.utils.files import short_path
 from sentilab.utils.text import make_printable
 
 if TYPE_CHECKING:
+    from sentilab.inference.explain import Word
     from sentilab.inference.predictor import Predictor
     from sentilab.tasks.prediction import Prediction
 
@@ -44,7 +47,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--explain", action="store_true", help="show which words drove the label")
-    add_shared(parser, "--top-k", "--min-confidence", "--device", "--allow-code")
+    add_shared(parser, "--top-k", "--min-confidence", "--threshold", "--device", "--allow-code")
     files = parser.add_argument_group("a whole file")
     files.add_argument("--input", type=user_path, metavar="FILE", help="a file of texts to label")
     files.add_argument(
@@ -82,6 +85,10 @@ def predict(args: argparse.Namespace) -> None:
             'Give a text, as in `predict "A fine film."`, or pipe in one text per line.'
         )
     if args.output:
+        if not find_spec("pyarrow"):
+            raise UserError(
+                '--input needs the files extra. In the checkout: pip install "./deploy[files]".'
+            )
         from sentilab.runs.outputs import check_output
 
         check_output(args.output, args.overwrite, args.input)
@@ -90,11 +97,12 @@ def predict(args: argparse.Namespace) -> None:
         from sentilab.inference.predictor import Predictor
         from sentilab.tasks.prediction import Decision
 
-        decision = Decision(args.top_k, args.min_confidence)
+        decision = Decision(args.top_k, args.min_confidence, args.threshold)
         predictor = Predictor.load(args.checkpoint, args.device)
         gc.freeze()
     finally:
         gc.enable()
+    predictor.example_prediction(decision)  # This refuses an option that does not suit the task.
     if args.checkpoint is None:
         log.info("Using %s, trained on %s.", short_path(predictor.path), predictor.spec.trained_on)
     if args.input:
@@ -107,7 +115,7 @@ def predict(args: argparse.Namespace) -> None:
     many = sys.stdout.isatty() and len(predictor.labels) > 2
     top = args.top_k or (SHOWN_CLASSES if many else 1)
     for texts in [args.texts] if args.texts else stdin_lines():
-        for prediction in predictor.predict(texts, args.top_k, args.min_confidence):
+        for prediction in predictor.predict(texts, **vars(decision)):
             if args.explain:
                 print(_explanation(predictor, prediction, args.json, top))
             else:
@@ -130,12 +138,13 @@ def _explanation(
     On a terminal, blue words support the label and orange words oppose it. Faint words were not
     read, because the text was too long.
     """
-    from sentilab.inference.explain import highlight_pieces, unread_span
+    from sentilab.inference.explain import explanation_fields, highlight_pieces, unread_span
 
     text, words = prediction.text, predictor.explain_prediction(prediction)
     unread = unread_span(text, predictor.spec.tokenizer)
+    label = prediction.label_to_explain
     if as_json:
-        return json.dumps(prediction.as_json(words) | {"unread": unread})
+        return json.dumps(prediction.as_json(words) | explanation_fields(unread, label))
     lines = [as_line(prediction, classes)]
     if words and sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
         pieces = (
@@ -143,7 +152,9 @@ def _explanation(
             for t, s in highlight_pieces(text, words, unread)
         )
         lines = [f"{prediction.verdict(classes)}  {''.join(pieces)}"]
-    ranked = sorted(words, key=lambda word: -abs(word.score))
+    if label is not None:
+        lines.append(f"  label:   {make_printable(label)}")
+    ranked = _strongest_words(words)
     for side, sign in (("for", 1), ("against", -1)):
         top = [
             f"{make_printable(w.word, 40)} {w.score:+.2f}" for w in ranked if sign * w.score > 0
@@ -157,6 +168,15 @@ def _explanation(
             f"long for the model: {make_printable(text[start:end], 40)}"
         )
     return "\n".join(lines)
+
+
+def _strongest_words(words: list["Word"]) -> list["Word"]:
+    """Return the words from strongest to weakest, without repeats and without punctuation."""
+    distinct: dict[str, Word] = {}
+    for word in sorted(words, key=lambda word: -abs(word.score)):
+        if not all(unicodedata.category(c).startswith("P") or c.isspace() for c in word.word):
+            distinct.setdefault(word.word.lower(), word)
+    return list(distinct.values())
 
 
 def _colour_text(text: str, strength: float | None) -> str:

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import dataclass
+from threading import Event
 
 import numpy as np
 from tokenizers import Encoding
 
-from sentilab.data.tokens import TextTokenizer, TokenRows
+from sentilab.data.tokens import SCORING_TOKENS, TextTokenizer, TokenRows
+from sentilab.inference.excerpt import make_excerpt
 from sentilab.utils.text import UNSPACED
 
 BOUNDARY = re.compile(rf"(?<=[{UNSPACED}])|(?<=\S)[\s{UNSPACED}]")
 Span = tuple[int, int]  # A span (start, end) stands for text[start:end].
+# The model is given about CHUNK_TOKENS tokens at a time, but at least CHUNK_WORDS hidden words.
+CHUNK_TOKENS, CHUNK_WORDS = 4 * SCORING_TOKENS, 16
 
 
 @dataclass
@@ -26,28 +31,39 @@ class Word:
 
 
 def occlusion(
-    text: str, tokenizer: TextTokenizer, evidence: Callable[[TokenRows], np.ndarray]
+    text: str,
+    tokenizer: TextTokenizer,
+    evidence: Callable[[TokenRows], np.ndarray],
+    cancel: Event | None = None,
 ) -> list[Word]:
     """Return the words that the model read, in order, each scored by the effect of hiding it.
 
     `evidence` takes rows of tokens, and returns how strongly each row supports the first row's
-    answer.
+    answer. If another thread sets `cancel`, the work ends early with CancelledError.
 
     A word is hidden by putting mask tokens in its place. Deleting the word would move every later
     token to another position and attention window, and the word would be blamed for that.
     """
-    encoding = tokenizer.backend.encode(text)
+    excerpt = make_excerpt(text, tokenizer)
+    encoding = tokenizer.backend.encode(excerpt.text)
     read = tokenizer.truncate(np.arange(len(encoding.ids)))
     ids, offsets = np.array(encoding.ids), np.array(encoding.offsets)
-    words = _tokens_by_word(text, encoding, read.tolist())
+    words = _tokens_by_word(excerpt.text, encoding, read.tolist())
 
-    rows = [ids[read]]
-    rows += [np.where(np.isin(read, word), tokenizer.mask_id, ids[read]) for word in words]
-    odds = evidence([*map(tokenizer.truncate_and_pad, rows)])
-    spans = [_span(text, offsets[word]) for word in words]
+    scores: list[float] = []
+    chunk_size = max(CHUNK_WORDS, CHUNK_TOKENS // max(1, len(read)))
+    for first in range(0, len(words), chunk_size):
+        if cancel and cancel.is_set():
+            raise CancelledError
+        rows = [ids[read]]
+        for word in words[first : first + chunk_size]:
+            rows.append(np.where(np.isin(read, word), tokenizer.mask_id, ids[read]))
+        odds = evidence([*map(tokenizer.truncate_and_pad, rows)])
+        scores += (odds[0] - odds[1:]).tolist()
+    spans = (map(excerpt.position_in_original, _span(excerpt.text, offsets[w])) for w in words)
     return [
-        Word(text[start:end], start, end, float(odds[0] - without))
-        for (start, end), without in zip(spans, odds[1:], strict=True)
+        Word(text[start:end], start, end, score)
+        for (start, end), score in zip(spans, scores, strict=True)
     ]
 
 
@@ -75,10 +91,23 @@ def _tokens_by_word(text: str, encoding: Encoding, read: list[int]) -> list[list
 
 def unread_span(text: str, tokenizer: TextTokenizer) -> Span | None:
     """Return the part of a text that truncation cuts off, or None if the whole text fits."""
-    offsets = np.array(tokenizer.backend.encode(text).offsets)
+    excerpt = make_excerpt(text, tokenizer)
+    offsets = np.array(tokenizer.backend.encode(excerpt.text).offsets)
     tokens = np.arange(len(offsets))
     cut = np.setdiff1d(tokens, tokenizer.truncate(tokens))
-    return _span(text, offsets[cut]) if len(cut) else None
+    if not len(cut):
+        return excerpt.gap
+    ends = [*map(excerpt.position_in_original, _span(excerpt.text, offsets[cut]))]
+    ends += excerpt.gap or ()
+    return min(ends), max(ends)
+
+
+def explanation_fields(unread: Span | None, label: str | None) -> dict[str, object]:
+    """Return the JSON fields that accompany an explanation's words.
+
+    `label` is the label that a multi-label model has explained.
+    """
+    return {"unread": unread} | ({} if label is None else {"explained_label": label})
 
 
 def _span(text: str, offsets: np.ndarray) -> Span:

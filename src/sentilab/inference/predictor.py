@@ -4,7 +4,9 @@ import logging
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,12 +14,14 @@ import numpy as np
 from sentilab.custom.permission import allow_custom_code
 from sentilab.data.tokens import TokenRows
 from sentilab.errors import UserError
+from sentilab.inference.excerpt import make_excerpt
 from sentilab.inference.explain import Word, occlusion
 from sentilab.inference.exported import Graph
 from sentilab.runs.export_folder import is_export, load_export
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.prediction import Decision, Prediction
+from sentilab.utils.text import format_list
 
 # Modules that need torch are imported where they are used, since an export predicts without torch.
 if TYPE_CHECKING:
@@ -59,6 +63,11 @@ class Predictor:
         Without a path, the newest run is used, or the winner of the newest sweep. `allow_code` lets
         the model import the custom blocks that it names.
         """
+        if not find_spec("torch") and not (path and is_export(Path(path).expanduser())):
+            raise UserError(
+                "Without torch, only an export can be loaded. Run `sentilab export RUN` where the "
+                "model was trained, and name the folder that it writes."
+            )
         if path is None:
             from sentilab.runs.choosing import default_run
 
@@ -82,19 +91,20 @@ class Predictor:
         chosen = chosen.absolute() if chosen.exists() else chosen
         return cls(spec, model.to(choose_device(device)), chosen)
 
-    def explain(self, text: str) -> list[Word]:
+    def explain(self, text: str, label: str | None = None) -> list[Word]:
         """Return the text's words, each scored by how much it supports the prediction.
 
-        For a regressor, a word's score is how much the word raises the output.
+        For a regressor, a word's score is how much the word raises the output. A multi-label model
+        explains `label`, which is by default the likeliest of the labels that apply.
         """
-        return self.explain_prediction(self.predict(text)[0])
+        return self.explain_prediction(self.predict(text)[0], label)
 
     def attention(self, text: str) -> Attention:
         """Return the text's tokens, and the attention weights of each layer and head."""
         from sentilab.inference.attention_maps import attention_maps
 
         tokenizer = self.spec.tokenizer.cut_to(self.spec.config.context)
-        (row,) = tokenizer.encode(check_texts([text]))
+        (row,) = tokenizer.encode(self._excerpts([text]))
         if len(row) == 0:
             raise UserError("An empty text has no attention maps.")
         tokens = [tokenizer.backend.decode([token], skip_special_tokens=False) for token in row]
@@ -105,28 +115,55 @@ class Predictor:
         from sentilab.inference.text_vectors import text_vectors
 
         texts = [texts] if isinstance(texts, str) else list(texts)
-        return text_vectors(self.model, self.spec.tokenizer.encode(check_texts(texts)))
+        return text_vectors(self.model, self.spec.tokenizer.encode(self._excerpts(texts)))
 
-    def explain_prediction(self, prediction: Prediction) -> list[Word]:
-        """Return the scored words of `explain` for a prediction that has already been made."""
+    def explain_prediction(
+        self, prediction: Prediction, label: str | None = None, cancel: Event | None = None
+    ) -> list[Word]:
+        """Return the scored words of `explain` for a prediction that has already been made.
+
+        If another thread sets `cancel`, the work ends early with CancelledError.
+        """
+        self.check_explained_label(label)
         if prediction.is_empty:
             return []
-        return occlusion(prediction.text, self.spec.tokenizer, self._evidence)
+        label = prediction.label_to_explain if label is None else label
+
+        def evidence(rows: TokenRows) -> np.ndarray:
+            if label is None:
+                return self._evidence(rows)
+            return self.task.evidence(self.probabilities(rows)[:, [self.labels.index(label)]])
+
+        return occlusion(prediction.text, self.spec.tokenizer, evidence, cancel)
+
+    def check_explained_label(self, label: str | None) -> None:
+        """Raise UserError if `label` is given, and is not a label that this model can explain."""
+        if label is None:
+            return
+        if self.example_prediction(Decision()).label_to_explain is None:
+            raise UserError("Only a multi-label model can explain a label of your choice.")
+        if label not in self.labels:
+            raise UserError(f"The label to explain must be one of {format_list(self.labels)}.")
 
     def _evidence(self, rows: TokenRows) -> np.ndarray:
         """Return how strongly each row of tokens supports the first row's answer."""
         return self.task.logit_evidence(self.logits(rows))
 
     def predict(
-        self, texts: str | Iterable[str], top_k: int | None = None, min_confidence: float = 0.0
+        self,
+        texts: str | Iterable[str],
+        top_k: int | None = None,
+        min_confidence: float = 0.0,
+        threshold: float | None = None,
     ) -> list[Prediction]:
         """Return a prediction for each text. A single string gives a list of one prediction.
 
         `top_k` keeps only that many of the highest probabilities. A prediction whose confidence is
-        below `min_confidence` gets None as its label.
+        below `min_confidence` gets None as its label. For a multi-label model, `threshold` replaces
+        every label's own threshold.
         """
         texts = [texts] if isinstance(texts, str) else list(texts)
-        decision = Decision(top_k, min_confidence)
+        decision = Decision(top_k, min_confidence, threshold)
         return [one.apply_decision(decision) for one in self.predictions(texts, self.encode(texts))]
 
     def encode(self, texts: Sequence[str]) -> dict[int, np.ndarray]:
@@ -135,9 +172,13 @@ class Predictor:
         markers = tokenizer.opening + tokenizer.closing
         return {
             index: tokenizer.truncate_and_pad(ids)
-            for index, ids in enumerate(tokenizer.tokenize(check_texts(texts)))
+            for index, ids in enumerate(tokenizer.tokenize(self._excerpts(texts)))
             if len(ids) > markers and not texts[index].isspace()
         }
+
+    def _excerpts(self, texts: Sequence[str]) -> list[str]:
+        """Check the texts, and return each without the part that the model would not read."""
+        return [make_excerpt(text, self.spec.tokenizer).text for text in check_texts(texts)]
 
     def predictions(self, texts: Sequence[str], rows: dict[int, np.ndarray]) -> list[Prediction]:
         """Return a prediction for each text, given the `rows` that `encode` made of the texts.
@@ -168,7 +209,7 @@ class Predictor:
 
         Unlike in `predict`, even an empty text gets an answer.
         """
-        rows = self.spec.tokenizer.encode(texts)
+        rows = self.spec.tokenizer.encode(self._excerpts(texts))
         return self.task.answers(self.probabilities(rows, description), targets)
 
     def probabilities(self, rows: TokenRows, description: str | None = None) -> np.ndarray:

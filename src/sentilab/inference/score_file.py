@@ -36,7 +36,7 @@ def score_file(
     """Write the rows of `source` to `target`, with columns for the predictions added.
 
     `options` says how to read the source. `escape` keeps a spreadsheet from reading a cell as a
-    formula. `decision` holds the user's top-k and minimum confidence.
+    formula. `decision` holds the user's top-k, minimum confidence and threshold.
     """
     writer, decision = TableWriter(target, escape=escape), decision or Decision()
     sample = predictor.example_prediction(decision).columns(decision)

@@ -1,37 +1,72 @@
-"""This module does dynamic batching: requests that wait for the model are scored together."""
+"""This module does dynamic batching: requests that wait for the model are scored together.
+
+A large request is scored a part at a time, and takes turns with the other requests.
+"""
 
 import asyncio
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from itertools import islice
+from threading import Event
 from typing import Any
 
-from sentilab.inference.explain import unread_span
+from sentilab.inference.explain import explanation_fields, unread_span
 from sentilab.inference.predictor import Predictor
 from sentilab.tasks.prediction import Decision, Prediction
 
-BATCH_TEXTS = 256
+# A batch ends at this many texts or characters. A longer text counts as LONG_TEXT characters.
+BATCH_TEXTS, BATCH_CHARACTERS, LONG_TEXT = 256, 64_000, 4000
 # A text with more tokens is not explained, since the work grows with the square of its length.
 MAX_EXPLAINED = 5000
-# The queue holds at most this many texts, and this many bytes of requests.
+# The server holds at most this many texts, and this many bytes of requests.
 MAX_WAITING, MAX_WAITING_BYTES = 10_000, 64_000_000
-JsonPredictions = list[dict[str, Any]]
 
 
 class QueueFullError(Exception):
     """This exception says that the queue is too full to accept a request."""
 
 
+class QueueLimit:
+    """A QueueLimit counts the texts and bytes of all the requests that are yet to be answered."""
+
+    def __init__(self) -> None:
+        self.texts = self.bytes = 0
+
+    @contextmanager
+    def admit(self) -> Iterator[Callable[[int, int], None]]:
+        """Yield a function that reserves room for texts and bytes, or raises QueueFullError.
+
+        One request's room is freed when its block ends.
+        """
+        own_texts = own_bytes = 0
+
+        def reserve(texts: int, size: int) -> None:
+            nonlocal own_texts, own_bytes
+            if self.texts + texts > MAX_WAITING or self.bytes + size > MAX_WAITING_BYTES:
+                raise QueueFullError
+            self.texts, self.bytes = self.texts + texts, self.bytes + size
+            own_texts, own_bytes = own_texts + texts, own_bytes + size
+
+        try:
+            yield reserve
+        finally:
+            self.texts, self.bytes = self.texts - own_texts, self.bytes - own_bytes
+
+
 @dataclass
 class QueuedRequest:
-    """This class holds one request's texts and options while the request waits in the queue."""
+    """This class holds one request's texts and options, and the predictions that it has so far."""
 
     texts: list[str]
     decision: Decision
-    explain: bool
-    size: int  # This is the size of the request's body, in bytes.
+    predictions: list[Prediction] = field(default_factory=list)
+
+
+Reply = asyncio.Future[list[Prediction]]
+Part = tuple[Reply, QueuedRequest, list[str]]  # A part holds some of one request's texts.
 
 
 class Batcher:
@@ -42,73 +77,82 @@ class Batcher:
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor, self.thread = predictor, ThreadPoolExecutor(1)
-        self.queue: OrderedDict[asyncio.Future[JsonPredictions], QueuedRequest] = OrderedDict()
-        self.waiting = self.waiting_bytes = 0
+        self.queue: OrderedDict[Reply, QueuedRequest] = OrderedDict()
         self.working: asyncio.Task[None] | None = None
 
-    def submit(self, item: QueuedRequest) -> asyncio.Future[JsonPredictions]:
-        """Queue a request and return a future for its predictions, or raise Busy if full.
-
-        Cancelling the future removes the request from the queue.
-        """
-        texts = max(1, len(item.texts))
-        if self.waiting + texts > MAX_WAITING or self.waiting_bytes + item.size > MAX_WAITING_BYTES:
-            raise QueueFullError
-
-        def release(future: asyncio.Future[JsonPredictions]) -> None:
-            self.queue.pop(future, None)
-            self.waiting -= texts
-            self.waiting_bytes -= item.size
-
-        future = asyncio.get_running_loop().create_future()
-        future.add_done_callback(release)
-        self.queue[future] = item
-        self.waiting, self.waiting_bytes = self.waiting + texts, self.waiting_bytes + item.size
+    async def predict(self, texts: list[str], decision: Decision) -> list[Prediction]:
+        """Return a prediction for each text. Cancelling the call takes its texts off the queue."""
+        reply = asyncio.get_running_loop().create_future()
+        self.queue[reply] = QueuedRequest(texts, decision)
         if self.working is None or self.working.done():
             self.working = asyncio.create_task(self._work())
-        return future
+        try:
+            return await reply
+        finally:
+            self.queue.pop(reply, None)
 
     async def _work(self) -> None:
         """Score batches until the queue is empty."""
         while self.queue:
-            futures, batch = zip(*self._next_batch(), strict=True)
+            batch = list(self._next_batch())
             try:
-                scored = await asyncio.wrap_future(self.thread.submit(self._score, batch))
+                await asyncio.wrap_future(self.thread.submit(self._score, batch))
             except Exception as error:  # Pass the error on, or the requests would wait for ever.
-                for future in futures:
-                    if not future.cancelled():
-                        future.set_exception(error)
-            else:
-                for future, answers in zip(futures, scored, strict=True):
-                    if not future.cancelled():
-                        future.set_result(answers)
+                for reply, _, _ in batch:
+                    if not reply.cancelled():
+                        reply.set_exception(error)
+            for reply, request, _ in batch:
+                if reply.done():
+                    continue
+                if len(request.predictions) == len(request.texts):
+                    reply.set_result(request.predictions)
+                else:
+                    self.queue[reply] = request  # The rest of its texts go to the back.
 
-    def _next_batch(self) -> Iterator[tuple[asyncio.Future[JsonPredictions], QueuedRequest]]:
-        """Take requests from the queue until they fill a batch, and yield each with its future.
+    def _next_batch(self) -> Iterator[Part]:
+        """Take requests from the queue until their texts fill a batch."""
+        texts_left, characters_left = BATCH_TEXTS, BATCH_CHARACTERS
+        while self.queue and texts_left > 0 and characters_left > 0:
+            reply, request = self.queue.popitem(last=False)
+            texts: list[str] = []
+            for text in islice(request.texts, len(request.predictions), None):
+                texts.append(text)
+                texts_left -= 1
+                characters_left -= min(len(text), LONG_TEXT)
+                if texts_left <= 0 or characters_left <= 0:
+                    break
+            yield reply, request, texts
 
-        An explanation scores its text once for each word, so one such request fills a batch.
-        """
-        texts = 0
-        while self.queue and texts < BATCH_TEXTS:
-            future, item = self.queue.popitem(last=False)
-            texts += BATCH_TEXTS if item.explain else len(item.texts)
-            yield future, item
+    def _score(self, batch: list[Part]) -> None:
+        """Predict all the texts of a batch at once, and add the predictions to their requests."""
+        predictions = iter(self.predictor.predict(text for *_, texts in batch for text in texts))
+        for _, request, texts in batch:
+            own = islice(predictions, len(texts))
+            request.predictions += [one.apply_decision(request.decision) for one in own]
 
-    def _score(self, batch: tuple[QueuedRequest, ...]) -> list[JsonPredictions]:
-        """Predict the texts of all the requests at once, and split the results by request."""
-        predictions = iter(self.predictor.predict(text for item in batch for text in item.texts))
-        return [
-            [self._answer(item, one) for one in islice(predictions, len(item.texts))]
-            for item in batch
-        ]
 
-    def _answer(self, item: QueuedRequest, prediction: Prediction) -> dict[str, Any]:
-        """Return one prediction as JSON, with the request's options and any explanation."""
-        prediction = prediction.apply_decision(item.decision)
-        if not item.explain:
-            return prediction.as_json()
-        [tokens] = (tokenizer := self.predictor.spec.tokenizer).encode([prediction.text])
-        words = (
-            self.predictor.explain_prediction(prediction) if len(tokens) <= MAX_EXPLAINED else []
-        )
-        return prediction.as_json(words) | {"unread": unread_span(prediction.text, tokenizer)}
+class Explainer:
+    """An Explainer explains one prediction at a time, on a thread of its own.
+
+    An explanation scores its text once for each word, so it would hold up the Batcher's requests.
+    """
+
+    def __init__(self, predictor: Predictor) -> None:
+        self.predictor, self.thread = predictor, ThreadPoolExecutor(1)
+
+    async def explain(self, prediction: Prediction, label: str | None) -> dict[str, Any]:
+        """Return the prediction as JSON with its explanation. Cancelling the call ends the work."""
+        cancel = Event()
+        try:
+            work = self.thread.submit(self._explain, prediction, label, cancel)
+            return await asyncio.wrap_future(work)
+        finally:
+            cancel.set()
+
+    def _explain(self, prediction: Prediction, label: str | None, cancel: Event) -> dict[str, Any]:
+        label = prediction.label_to_explain if label is None else label
+        words = []
+        if sum(map(len, self.predictor.encode([prediction.text]).values())) <= MAX_EXPLAINED:
+            words = self.predictor.explain_prediction(prediction, label, cancel)
+        unread = unread_span(prediction.text, self.predictor.spec.tokenizer)
+        return prediction.as_json(words) | explanation_fields(unread, label)

@@ -35,9 +35,20 @@ class MultiLabelPrediction(Prediction):
     confidence: None = field(repr=False)
     labels: list[str] = field(default_factory=list)  # The likeliest label comes first.
 
+    @property
+    def label_to_explain(self) -> str | None:
+        """Return the likeliest label that applies. If none applies, return the likeliest of all."""
+        if self.labels:
+            return self.labels[0]
+        return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+
     def apply_decision(self, decision: Decision) -> Prediction:
-        sure = [name for name in self.labels if self.probabilities[name] >= decision.min_confidence]
-        kept = decision.top_probabilities(self.probabilities)
+        labels, probabilities = self.labels, self.probabilities
+        if decision.threshold is not None:
+            labels = [name for name, p in probabilities.items() if p >= decision.threshold]
+            labels.sort(key=probabilities.__getitem__, reverse=True)
+        sure = [name for name in labels if probabilities[name] >= decision.min_confidence]
+        kept = decision.top_probabilities(probabilities)
         return MultiLabelPrediction(self.text, None, None, kept, sure)
 
     def _answer(self) -> dict[str, Any]:
@@ -186,7 +197,10 @@ class MultiLabel(LabelledTask):
         return {"thresholds": self.thresholds or [0.5] * len(labels)}
 
     def evidence(self, outputs: np.ndarray) -> np.ndarray:
-        """Return each row's log-odds of the label that is likeliest in the first row."""
+        """Return each row's log-odds of the label that is likeliest in the first row.
+
+        To explain another label, pass that label's column alone.
+        """
         probabilities = outputs[:, outputs[0].argmax()].clip(EPSILON**4, 1 - EPSILON**2)
         return np.log(probabilities / (1 - probabilities))
 

@@ -16,17 +16,20 @@ DECIMALS = 6  # Probabilities in an output file are rounded to this many decimal
 
 @dataclass(frozen=True)
 class Decision:
-    """A Decision holds the user's options for trimming a prediction."""
+    """A Decision holds the user's options for turning probabilities into an answer."""
 
     top_k: int | None = None  # Only this many probabilities are kept, the highest first.
     # A label with a lower probability is left out, so that a person can decide instead.
     min_confidence: float = 0.0
+    threshold: float | None = None  # In a multi-label model, this replaces each label's threshold.
 
     def __post_init__(self) -> None:
         if self.top_k is not None and self.top_k < 1:
             raise UserError("top-k must be 1 or more.")
         if not 0 <= self.min_confidence <= 1:
             raise UserError("min-confidence must be from 0 to 1, as in 0.9.")
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise UserError("threshold must be from 0 to 1, as in 0.3.")
 
     def top_probabilities(self, probabilities: dict[str, float]) -> dict[str, float]:
         """Return the `top_k` highest probabilities, or all of them if `top_k` is not set."""
@@ -61,8 +64,18 @@ class Prediction:
         """Return whether the text had no tokens, and therefore got no answer."""
         return not self.probabilities
 
+    @property
+    def label_to_explain(self) -> str | None:
+        """Return the label that an explanation is about, if the answer can have several."""
+        return None
+
     def apply_decision(self, decision: Decision) -> "Prediction":
-        """Return the prediction with the user's `top_k` and `min_confidence` applied."""
+        """Return the prediction with the user's options applied."""
+        if decision.threshold is not None:
+            raise UserError(
+                "This model gives one class for each text, so threshold does not apply. "
+                "To leave out an unsure class, use min-confidence."
+            )
         label = self.label if (self.confidence or 0) >= decision.min_confidence else None
         return Prediction(
             self.text, label, self.confidence, decision.top_probabilities(self.probabilities)

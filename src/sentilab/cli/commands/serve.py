@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="a name that the server is reached by, as behind a proxy",
     )
-    add_shared(parser, "--top-k", "--min-confidence", "--device")
+    add_shared(parser, "--top-k", "--min-confidence", "--threshold", "--device")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     from sentilab.serving.server import is_loopback, listen, serve, server_url
     from sentilab.tasks.prediction import Decision
 
-    decision = Decision(args.top_k, args.min_confidence)
+    decision = Decision(args.top_k, args.min_confidence, args.threshold)
     with listen(args.host, args.port) as listener:
         predictor = Predictor.load(args.model, args.device)
         # On a network, the server cannot know all the names that lead to it.
