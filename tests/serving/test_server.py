@@ -135,7 +135,7 @@ def test_clients_that_leave_free_the_queue_and_are_not_scored(served, monkeypatc
 
 
 def test_a_large_request_takes_turns_with_a_small_one(served, monkeypatch):
-    monkeypatch.setattr("sentilab.serving.batching.BATCH_CHARACTERS", 200)
+    monkeypatch.setattr("sentilab.serving.batching.BATCH_BYTES", 200)
     texts = [f"{word:100}" for word in ["wonderful", "dull", "awful"] * 2]
     served.free.clear()
     with ThreadPoolExecutor(2) as pool:

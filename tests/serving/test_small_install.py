@@ -61,6 +61,8 @@ def test_a_fresh_environment_serves_an_export_without_torch(tmp_path):
     predict = programs / "predict", "--checkpoint"
     assert "sentilab export" in run(*predict, RUN, "Fine.").stderr
     assert "[files]" in run(*predict, RUN / "export", "--input=a.csv", "--output=b.csv").stderr
+    refusal = run(programs / "sentilab", "export", RUN).stderr
+    assert refusal.endswith("pip install .\n") and "Traceback" not in refusal
     command = programs / "sentilab", "serve", RUN / "export", "--port=0"
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE) as server:
         try:

@@ -11,7 +11,6 @@ import os
 import re
 import sys
 import unicodedata
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from sentilab.cli.console import run_command
@@ -85,10 +84,6 @@ def predict(args: argparse.Namespace) -> None:
             'Give a text, as in `predict "A fine film."`, or pipe in one text per line.'
         )
     if args.output:
-        if not find_spec("pyarrow"):
-            raise UserError(
-                '--input needs the files extra. In the checkout: pip install "./deploy[files]".'
-            )
         from sentilab.runs.outputs import check_output
 
         check_output(args.output, args.overwrite, args.input)

@@ -83,7 +83,7 @@ def create_app(
     # The route reads the body itself, so that it can refuse a large body before buffering it all.
     @app.post("/predict", **predict_route_description(predictor, info, default))
     async def predict(request: Request) -> Response:
-        """Return a prediction for each text, in the form that `predict --json` prints."""
+        """Return a prediction for each text, in the order of the texts."""
         try:
             with queue.admit() as reserve:
                 body = _parse_request(await _read_body(request, reserve))

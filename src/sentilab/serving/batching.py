@@ -17,8 +17,8 @@ from sentilab.inference.explain import explanation_fields, unread_span
 from sentilab.inference.predictor import Predictor
 from sentilab.tasks.prediction import Decision, Prediction
 
-# A batch ends at this many texts or characters. A longer text counts as LONG_TEXT characters.
-BATCH_TEXTS, BATCH_CHARACTERS, LONG_TEXT = 256, 64_000, 4000
+# A batch ends at this many texts or bytes. Only a text's first LONG_TEXT characters count.
+BATCH_TEXTS, BATCH_BYTES, LONG_TEXT = 256, 64_000, 4000
 # A text with more tokens is not explained, since the work grows with the square of its length.
 MAX_EXPLAINED = 5000
 # The server holds at most this many texts, and this many bytes of requests.
@@ -111,15 +111,15 @@ class Batcher:
 
     def _next_batch(self) -> Iterator[Part]:
         """Take requests from the queue until their texts fill a batch."""
-        texts_left, characters_left = BATCH_TEXTS, BATCH_CHARACTERS
-        while self.queue and texts_left > 0 and characters_left > 0:
+        texts_left, bytes_left = BATCH_TEXTS, BATCH_BYTES
+        while self.queue and texts_left > 0 and bytes_left > 0:
             reply, request = self.queue.popitem(last=False)
             texts: list[str] = []
             for text in islice(request.texts, len(request.predictions), None):
                 texts.append(text)
                 texts_left -= 1
-                characters_left -= min(len(text), LONG_TEXT)
-                if texts_left <= 0 or characters_left <= 0:
+                bytes_left -= len(text[:LONG_TEXT].encode())
+                if texts_left <= 0 or bytes_left <= 0:
                     break
             yield reply, request, texts
 
