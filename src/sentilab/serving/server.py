@@ -38,12 +38,13 @@ class Connection(H11Protocol):
     def _close_if_idle(self, answered: object) -> None:
         """Close the connection if no request has come since `answered`, or else check again later.
 
-        `answered` is a request that had its response by the previous check, or None.
+        `answered` is a request whose response was ready at the previous check, or None.
         """
         if self.cycle is answered:
             self.transport.abort()
         else:
-            answered = self.cycle if self.cycle.response_complete else None
+            is_ready = self.cycle.response_complete or self.flow.write_paused
+            answered = self.cycle if is_ready else None
             self.idle_check = self.loop.call_later(IDLE_SECONDS, self._close_if_idle, answered)
 
 
