@@ -64,4 +64,4 @@ def test_bad_settings_and_other_models_are_refused(cli, gpt_run, mlm_run, tiny_r
     for flag in ("--temperature=-1", "--temperature=nan", "--top-k=-1", "--max-tokens=1000000"):
         cli("sentilab", "generate", gpt_run, flag).refused(flag[2:].partition("=")[0])
     for run in (mlm_run, tiny_run):
-        cli("sentilab", "generate", run).refused("needs a causal language model")
+        cli("sentilab", "generate", run).refused("a causal language model is needed")
