@@ -16,7 +16,13 @@ def numbered(prefix, targets):
 
 def imdb_like():
     targets = [0] * 500 + [1] * 500
-    return Corpus("IMDB", ["n", "p"], numbered("train", targets), numbered("test", targets))
+    return Corpus(
+        "IMDB",
+        ["n", "p"],
+        numbered("train", targets),
+        numbered("test", targets),
+        is_stratified=False,
+    )
 
 
 def test_imdb_samples_are_the_first_rows_of_the_tutorials_shuffle():

@@ -8,8 +8,8 @@ from support import TINY, interrupt_once, result_of, same_weights
 
 from sentilab import experiment
 from sentilab.config.schema import Config, SearchConfig
-from sentilab.launch import search
 from sentilab.launch.compose import group_options, plan
+from sentilab.launch.search import trials as search
 from sentilab.launch.search.record import SearchRecord, Trial
 from sentilab.launch.search.space import build_search_space
 from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
@@ -153,7 +153,7 @@ def test_each_recipe_has_a_search_space(recipe):
         ("search.space.steps.linear_cost=low,high", "low"),
         ("data.val_size=0", "needs validation rows"),
         ("search=none", "nothing left"),
-        ("-m", "neither a sweep"),
+        ("-m", "does not go with a sweep"),
     ],
 )
 def test_a_search_that_cannot_work_is_refused_before_it_starts(cli, word, cause):

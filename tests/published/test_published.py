@@ -205,7 +205,9 @@ def test_a_revision_may_be_a_pull_request(cli, served):
     words = "init_from=owner/name@refs/pr/1", "trainer.epochs=1", "hydra.run.dir=run"
     cli("train", *SHORT, *words).ok()
     assert result_of("run")["resolved"]["init_from"] == f"owner/name@{'c' * 40}"
-    cli("train", *SHORT, "init_from=owner/name@refs/pr/2").refused("name@refs/pr/2", "no such")
+    cli("train", *SHORT, "init_from=owner/name@refs/pr/2").refused(
+        "name@refs/pr/2", "nor a model on the hub"
+    )
 
 
 def test_a_mirrors_plain_404_counts_as_a_missing_optional_file(cli, served, monkeypatch):

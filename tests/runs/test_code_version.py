@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from support import TINY, interrupt_once, result_of
 
+from sentilab.config import Config
 from sentilab.runs import code_version
 from sentilab.training.trainer import Trainer
 
@@ -78,11 +79,11 @@ def test_a_run_without_a_hash_is_grouped_by_its_settings(cli):
 def test_an_edit_counts_only_once_python_has_loaded_it(source, monkeypatch):
     module = types.SimpleNamespace(__spec__=object())
     monkeypatch.setitem(sys.modules, "stand_in.model.attention", module)
-    before = code_version.current_code({})
+    before = code_version.current_code(Config())
     (source / "model/attention.py").write_text("x = 2\n")
-    assert code_version.current_code({}) == before
+    assert code_version.current_code(Config()) == before
     module.__spec__ = object()  # A reload does this.
-    assert code_version.current_code({})["hash"] != before["hash"]
+    assert code_version.current_code(Config())["hash"] != before["hash"]
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="git is not on PATH")

@@ -183,7 +183,7 @@ def test_a_stored_sweep_takes_the_jobs_that_it_planned(cli, name):
 @pytest.mark.parametrize("name", ["v4-search", "v5-search"])
 def test_a_stored_search_has_its_trials(name):
     record = SearchRecord.read(ROOT / name / "search.json")
-    assert (record.best(), record.trials[1].values["steps.linear_cost"]) == (0, 16)
+    assert (record.best_trial(), record.trials[1].values["steps.linear_cost"]) == (0, 16)
 
 
 def test_stored_mistakes_and_validation_answers_need_no_data(cli):

@@ -183,7 +183,7 @@ def _check_language_model(config: Config) -> None:
         raise UserError(f"task={task} needs tokens to guess: set trainer.token_masking=0.15.")
     unusable = {
         "model.kind": "a language model is a Transformer",
-        "data.truncation": "a language model reads a long text in chunks, so no text is cut",
+        "data.truncation": "a cut would hint at the future, so a long text is read in chunks",
         "data.keep_padding": "a language model must not learn to predict padding",
         "trainer.embedding_lr": "the tied head updates every row of the embedding",
         "trainer.test_every_epoch": "test text is scored once, at the end",

@@ -33,6 +33,7 @@ OPTIONS = "model.options"
 DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path"}
 # The values of these keys are taken as typed, and are not parsed by Hydra's override grammar.
 VERBATIM_KEYS = DATA_KEYS | {"tokenizer.name", "init_from", "data.text_column", "data.label_column"}
+VERBATIM_KEYS |= {"teacher"}
 VERBATIM_KEYS |= {"data.separator", "data.sheet", "data.label_separator"}
 VERBATIM_KEYS |= {"data.group_column", "data.time_column", "data.split_column", "data.time_format"}
 # A value is a name, a glob, a list of names and globs, or None. OmegaConf has no type for that.
@@ -594,6 +595,8 @@ class Config:
     init_labels: bool = setting(True, needs=IF_UPDATE)
     # True also trains on a sample of the parent's rows, if its data is still there and unchanged.
     init_rows: bool = setting(True, needs=IF_UPDATE)
+    # This run or published classifier labels the unlabeled texts, and the new model learns from it.
+    teacher: str | None = None
 
     @property
     def custom_classes(self) -> list[str]:

@@ -26,7 +26,7 @@ from sentilab.runs.lineage import (
     load_rows,
     require_same_data,
     splits_of,
-    texts_seen_by_ancestors,
+    store_inherited_texts,
 )
 from sentilab.runs.result import Result
 from sentilab.runs.resuming import (
@@ -34,10 +34,8 @@ from sentilab.runs.resuming import (
     require_same_training,
     set_damaged_stages_aside,
 )
-from sentilab.runs.row_files import seen_as_bytes
 from sentilab.training.callbacks import Callback
 from sentilab.training.interrupts import raise_interrupts
-from sentilab.utils.files import write_atomically
 from sentilab.utils.progress import collect_warnings
 from sentilab.utils.text import format_list
 from sentilab.utils.threads import use_threads
@@ -105,8 +103,7 @@ def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:
     # Floating-point rounding depends on the thread count, so a resumed run keeps its earlier count.
     if not threads or processes != result.processes:
         threads = config.trainer.threads or threads_per_process(config)
-    if config.init_from:
-        write_atomically(run.inherited_texts, seen_as_bytes(texts_seen_by_ancestors(config, run)))
+    store_inherited_texts(config, run)
     result = replace(
         result, status="running", error=None, config=config, threads=threads, processes=processes
     )

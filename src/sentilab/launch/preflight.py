@@ -50,7 +50,7 @@ def claim_folder(
     ]
     for job, run, earlier in zip(jobs, runs, earlier_results, strict=True):
         config, here = job.config, not is_slurm(job.launcher)
-        wanted = config.data, config.task, config.init_from
+        wanted = config.data, config.task, config.init_from, config.teacher
         if run and earlier and not resuming:
             require_same_code(earlier, run)
         # A run that has already begun keeps the settings that it began with.

@@ -18,8 +18,9 @@ from sentilab.published.source import PublishedModel, is_published
 from sentilab.runs.folder import RunFolder, enclosing_run
 from sentilab.runs.job import Job
 from sentilab.runs.result import Result
-from sentilab.runs.row_files import SEEN, read_seen
+from sentilab.runs.row_files import SEEN, read_seen, seen_as_bytes
 from sentilab.tasks import get_task
+from sentilab.utils.files import write_atomically
 
 INCOMPLETE_RECORD = (
     "Some rows that this model or an ancestor has trained on cannot be recognised: "
@@ -85,6 +86,12 @@ def texts_seen_by_ancestors(config: Config, run: RunFolder | None = None) -> See
     if run and parent == run.path.resolve():  # The run was moved into its parent's place.
         return NO_RECORD
     return texts_seen_by(parent) if parent else NOTHING_SEEN
+
+
+def store_inherited_texts(config: Config, run: RunFolder) -> None:
+    """Copy the record of the ancestors' texts into the run, if it has any ancestor."""
+    if config.init_from or config.teacher:
+        write_atomically(run.inherited_texts, seen_as_bytes(texts_seen_by_ancestors(config, run)))
 
 
 def has_published_weights(path: Path, model: ModelConfig) -> bool:

@@ -344,7 +344,7 @@ def _result_to_v7(result: Stored, version: int) -> None:
 
 def _sweep_to_v4(sweep: Stored, version: int) -> None:
     for job in sweep["jobs"]:
-        del job["search"]
+        job.pop("search", None)
 
 
 # Each function brings any earlier version of its kind of file up to the version that is its key.

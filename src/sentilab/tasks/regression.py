@@ -49,7 +49,9 @@ class ScorePrediction(Prediction):
 
     def apply_decision(self, decision: Decision) -> Prediction:
         if decision != Decision():
-            raise UserError("This model gives scores, so top-k and min-confidence do not apply.")
+            raise UserError(
+                "This model gives scores, so top-k, min-confidence and threshold do not apply."
+            )
         return self
 
     def _answer(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from sentilab.errors import UserError
 
 MODULES = {"onnx": ("onnx", "onnxscript", "onnxruntime"), "slurm": ("submitit",)}
-MODULES |= {"serve": ("fastapi", "uvicorn")}
+MODULES |= {"serve": ("fastapi", "prometheus_client", "uvicorn")}
 
 
 def require(extra: str, *only: str) -> None:

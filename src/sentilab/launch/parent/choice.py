@@ -14,6 +14,7 @@ from sentilab.custom.permission import require_permission
 from sentilab.errors import DamagedFile, UserError
 from sentilab.launch.parent.inheritance import inherit_settings, length_key
 from sentilab.launch.task_choice import is_task_open, with_task_settings
+from sentilab.published.own_head import with_own_head
 from sentilab.published.source import SENTENCE_POOLINGS, PublishedModel, is_hub_id, is_published
 from sentilab.runs.folder import RunFolder, enclosing_run
 from sentilab.runs.lineage import has_published_weights
@@ -73,7 +74,8 @@ def with_parent(config: Config, typed: set[str]) -> Config:
         config = replace(config, task=parent_config.task)
     config = with_task_settings(config, typed)
     if is_published(parent):
-        config = _with_sentence_settings(config, PublishedModel(parent), typed)
+        source = PublishedModel(parent)
+        config = with_own_head(_with_sentence_settings(config, source, typed), source, typed)
     return config if config.init_weights else _with_nothing_frozen(config, typed)
 
 
