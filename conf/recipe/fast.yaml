@@ -9,3 +9,4 @@ defaults:
 steps:
   sentences: 5
   synthetic: 8
+  subwords: true

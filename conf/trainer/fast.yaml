@@ -10,4 +10,5 @@ schedule: linear
 warmup: 0.05
 token_masking: 0.1
 label_smoothing: 0.1
+adversarial: null
 crop: 128

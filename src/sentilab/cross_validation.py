@@ -97,7 +97,8 @@ def _fit_and_score(
     # A parent may know a class that has no rows here. A new classifier needs rows of every class.
     if task.is_single_label and not config.init_from:
         known = np.unique(train.targets)
-        train = replace(train, targets=np.searchsorted(known, train.targets))
+        soft = None if train.soft_targets is None else train.soft_targets[:, known]
+        train = replace(train, targets=np.searchsorted(known, train.targets), soft_targets=soft)
     renumbered = replace(data, labels=[data.labels[target] for target in known], train=train)
     fitted = fit(with_values(config, {"data.folds": None}), renumbered, folder)
     tokens = fitted.spec.tokenizer.encode(held_out.texts)

@@ -11,6 +11,7 @@ from sentilab.config import Config
 from sentilab.cross_validation import cross_validate
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.splits import Splits
+from sentilab.distillation.teaching import add_teachers_labels, compare_with_teacher
 from sentilab.recipes.parent.comparison import add_parents_classes, parents_score
 from sentilab.recipes.preparation import prepare, resolve_tokenizer, warn_about_labels
 from sentilab.recipes.recipe import FittedModel, Record
@@ -30,6 +31,7 @@ from sentilab.training.callbacks import Callback
 def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = ()) -> Result:
     """Carry out a job, and return its result. Pass `splits` if the data has been read already."""
     splits = splits or load_rows(job)
+    splits = add_teachers_labels(job.config, job.run, splits)
     splits = add_parents_classes(job.config, job.run, splits)
     outcome.announce(job, splits)
     test_rows = Rows.without_labels([]) if job.is_trial else splits.test
@@ -51,6 +53,9 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
 
     if collectives.is_leader():
         result = result.with_figures(parents_score(job.config, job.run, result.labels, test_rows))
+        result = result.with_figures(
+            compare_with_teacher(job.config, job.run, splits, fitted, answers)
+        )
         sentences = outcome.predict_examples(fitted, splits.example_texts) if answers else []
         result = replace(result, sentences=sentences)
         result = outcome.check_test_rows(result, fitted, test_rows, answers)

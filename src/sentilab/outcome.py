@@ -127,7 +127,12 @@ def texts_to_be_seen(config: Config, data: TrainingData, store: Store, refits: b
     # Only a user's validation file can overlap the training rows. Our own split never does.
     if config.data.val_path:
         trained = trained.with_rows(data.train, Role.TRAINED)
-    warn_of_seen_rows(trained.roles_of(data.val) == Role.TRAINED, "validation texts")
+    true_val = (
+        data.val
+        if data.val.is_pseudo is None
+        else data.val.take(np.flatnonzero(~data.val.is_pseudo))
+    )
+    warn_of_seen_rows(trained.roles_of(true_val) == Role.TRAINED, "validation texts")
     return seen
 
 

@@ -11,6 +11,7 @@ from sentilab.analysis.label_matching import is_sentiment
 from sentilab.config import DataConfig, FileOptions
 from sentilab.data.labels import label_key
 from sentilab.errors import UserError
+from sentilab.readers.classes import may_have_labels, read_classes
 from sentilab.readers.layout import split_files
 from sentilab.readers.loading import read_splits, training_rows
 from sentilab.readers.named_splits import local_path
@@ -92,8 +93,10 @@ def lacks_labels(options: FileOptions, file: Path, model: Path, labels: list[str
 
 
 def training_selection(config: DataConfig) -> Selection | None:
-    """Return the columns that were selected for training, or None if the data cannot be read."""
+    """Return the columns that were selected for training, or None if no labels can be read."""
     if config.path is not None and all(Path(name).exists() for name in expand_paths(config.path)):
         with suppress(UserError):  # The data may have changed since training.
-            return training_rows(read_splits(config.path, config, config.subset)).selection
+            classes, first = list(read_classes(config)), Path(expand_paths(config.path)[0])
+            if not classes or may_have_labels(first, config, classes):
+                return training_rows(read_splits(config.path, config, config.subset)).selection
     return None

@@ -42,6 +42,10 @@ MIN_TEXTS = 3  # A word counts in the wording signal only if this many texts con
 SHOWN_CLASSES, SHOWN_WORDS = 5, 8
 
 
+class NothingToCompare(UserError):
+    """Drift cannot be measured, for lack of held-out rows or of new texts."""
+
+
 @dataclass
 class Drift:
     """A Drift is the result of comparing a file of unlabeled texts with a run's held-out rows."""
@@ -92,7 +96,7 @@ def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> D
     test needs independent rows, so it takes only one row of each group or repeated text.
     """
     if (run := enclosing_run(model)) is None or model.is_file():
-        raise UserError(
+        raise NothingToCompare(
             f"{data} has no labels. To check it for drift, pass the run folder: "
             f"{model} does not keep the rows to compare with."
         )
@@ -104,7 +108,7 @@ def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> D
     else:
         held_out = held_out.take(np.unique(held_out.groups, return_index=True)[1])
     if not len(kept := _new_rows(rows, seen, least=0)):
-        raise UserError(
+        raise NothingToCompare(
             f"The model has trained on every text or group in {data}. Give it new ones."
         )
     texts = rows.take(kept).texts
@@ -144,7 +148,9 @@ def _reference_data(run: RunFolder) -> tuple[Answers, Rows | None, set[str]]:
     """
     result = run.read_finished()
     if not (result.n_test or run.val_predictions.exists()):
-        raise UserError(f"{run} held out no rows, so there is nothing to compare new texts with.")
+        raise NothingToCompare(
+            f"{run} held out no rows, so there is nothing to compare new texts with."
+        )
     answers = run.read_predictions("test" if result.n_test else "val")
     try:
         splits = splits_of(result, run)

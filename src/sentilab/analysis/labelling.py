@@ -52,12 +52,12 @@ class Pool:
 def write_rows_to_label(predictor: Predictor, pool: Pool, count: int, writer: TableWriter) -> int:
     """Write up to `count` rows with the smallest margins, and return how many were written.
 
-    Rows that the model has trained on are left out. Only one row is taken from each group of
-    near-duplicates.
+    Rows whose true labels the model has seen are left out. Only one row is taken from each group
+    of near-duplicates.
     """
     rows = with_sketches(Rows.without_labels(list(pool.cells)))
     tokens = predictor.encode(rows.texts)
-    seen = texts_seen_by(predictor.path).unfit_for_test(rows)
+    seen = texts_seen_by(predictor.path).labelled_part().unfit_for_test(rows)
     new = np.intersect1d(np.flatnonzero(~seen), list(tokens))
     if not len(new):
         raise UserError("Every row has a label already, or the model has trained on it.")

@@ -42,6 +42,7 @@ DATA_NAME = "rows given in Python"  # result.json records this as the name of th
 REFUSED_SETTINGS = {"experiment", "sweep", "cluster", "data", "data.source", "trainer.devices"}
 REFUSED_SETTINGS |= {"data.path", "data.test_path", "data.test_size", "data.unlabeled_path"}
 REFUSED_SETTINGS |= {"data.group_column", "data.time_column", "data.split_column"}
+REFUSED_SETTINGS |= {"data.classes", "teacher"}
 
 
 class TextEstimator(BaseEstimator):

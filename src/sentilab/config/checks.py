@@ -9,6 +9,7 @@ from typing import Any, get_origin
 
 from sentilab.config.keys import flatten, settings
 from sentilab.config.schema import (
+    CLASSIFICATION,
     DENOISING,
     LANGUAGE_TASKS,
     Config,
@@ -43,7 +44,9 @@ def check_model(model: ModelConfig, data: DataConfig, task: str) -> None:
         for item in fields(values):
             value, kind = getattr(values, item.name), item.type
             kind = dict if get_origin(kind) is dict else kind
-            if kind is not Paths and not isinstance(value, int | float if kind is float else kind):  # type: ignore[arg-type]
+            if kind is Paths or value is item.default:
+                continue
+            if not isinstance(value, int | float if kind is float else kind):  # type: ignore[arg-type]
                 raise UserError(f"{section}.{item.name}={value!r} is of the wrong type.")
     check_values(Config(data=data, model=model))
     _check_architecture(model, task)
@@ -170,6 +173,13 @@ def _check_training(config: Config) -> None:
         raise UserError(
             "trainer.keep=best and trainer.patience need validation rows: set data.val_size=0.1."
         )
+    if data.classes and not (config.teacher or config.model.kind == "cascade"):
+        raise UserError(
+            "data.classes needs recipe=pretrained, whose encoder can read the names. Leave the "
+            "recipe out. For a smaller model, train again with that run as teacher=RUN."
+        )
+    if data.classes and not (config.teacher or config.task == CLASSIFICATION):
+        raise UserError(f"data.classes is for one class a text, and not for task={config.task}.")
     if not (config.init_weights or config.init_from):
         raise UserError("init_weights=false needs init_from.")
 
@@ -194,6 +204,7 @@ def _check_language_model(config: Config) -> None:
         "trainer.snippets": "there are no labels",
         "trainer.class_weights": "there are no labels",
         "data.folds": "it is for classifiers",
+        "teacher": "it is for classifiers",
     }
     if config.trainer.metric != "loss":
         unusable["trainer.metric"] = "a language model is always judged by its loss"

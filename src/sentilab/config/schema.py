@@ -30,10 +30,11 @@ LANGUAGE_TASKS = "masked_lm", "causal_lm", DENOISING
 # This value takes the place of a task's name for a model that has no head.
 ENCODER = "encoder"
 OPTIONS = "model.options"
-DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path"}
+DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path", "data.classes"}
 # The values of these keys are taken as typed, and are not parsed by Hydra's override grammar.
 VERBATIM_KEYS = DATA_KEYS | {"tokenizer.name", "init_from", "data.text_column", "data.label_column"}
-VERBATIM_KEYS |= {"teacher"}
+VERBATIM_KEYS |= {"teacher", "data.class_order"}
+LIST_KEYS = DATA_KEYS | {"data.class_order"}  # These also take a list, as in [a,b].
 VERBATIM_KEYS |= {"data.separator", "data.sheet", "data.label_separator"}
 VERBATIM_KEYS |= {"data.group_column", "data.time_column", "data.split_column", "data.time_format"}
 # A value is a name, a glob, a list of names and globs, or None. OmegaConf has no type for that.
@@ -132,6 +133,11 @@ class DataConfig(FileOptions):
     path: Paths = None
     # This chooses a subset of a hub data set that has several.
     subset: str | None = None
+    # This lists the classes, or names a file with the columns name and description. The rows then
+    # need no labels. See recipes/few_labels/.
+    classes: Paths = None
+    # This lists classes that are words from the lowest to the highest, as in [bad,fair,good].
+    class_order: list[str] | None = setting(None, needs="task=classification")
     # The validation rows come from this path, and `val_size` does not apply.
     val_path: Paths = None
     # The test rows come from this path, and none are held out of the training rows.
@@ -564,6 +570,8 @@ class StepsConfig:
     sentences: float = number(0.0, 0, 65)
     # A gate also trains on this many synthetic negations and contrasts for each training text.
     synthetic: float = number(0.0, 0, 65)
+    # True lets tokens share vectors for their character n-grams during training.
+    subwords: bool = False
     # True starts the head from a linear model that is fitted on the frozen Transformer's vectors.
     linear_probe: bool = False
     # This is how strongly the predicted class favours rare classes. 0 takes the likeliest class, 1

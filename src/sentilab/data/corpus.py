@@ -25,6 +25,10 @@ class Rows:
     named_groups: np.ndarray | None = None  # These are the values of data.group_column.
     times: np.ndarray | None = None  # These are the values of data.time_column.
     places: np.ndarray | None = None  # A message names a row by its place, such as "line 7".
+    # A pseudo-label is a model's guess. None means that every target is a true label.
+    is_pseudo: np.ndarray | None = None
+    # These are probabilities [rows, labels] to train on, of which `targets` holds the decisions.
+    soft_targets: np.ndarray | None = None
 
     @classmethod
     def without_labels(cls, texts: list[str]) -> "Rows":
@@ -56,7 +60,19 @@ class Rows:
 
     def renumber(self, numbers: np.ndarray, labels: int) -> "Rows":
         """Return the rows with label n changed to `numbers[n]`, out of `labels` labels in all."""
-        return replace(self, targets=self.form.renumber(self.targets, numbers, labels))
+        rows = replace(self, targets=self.form.renumber(self.targets, numbers, labels))
+        if self.soft_targets is not None:
+            rows.soft_targets = np.zeros((len(self), labels), np.float32)
+            rows.soft_targets[:, numbers[: self.soft_targets.shape[1]]] = self.soft_targets
+        return rows
+
+    def probabilities(self, labels: int) -> np.ndarray:
+        """Return the soft targets [rows, labels] or, without any, the targets as 0s and 1s."""
+        if self.soft_targets is not None:
+            return self.soft_targets
+        if not self:
+            return np.zeros((0, labels), np.float32)
+        return (self.form.target_matrix(self.targets, np.arange(labels)) > 0).astype(np.float32)
 
     def empty_copy(self) -> "Rows":
         """Return an empty set of rows whose targets have the same form as these."""
@@ -106,6 +122,8 @@ class Corpus:
     file_per_class: bool = False
     # True means that adjacent rows are related, so validation takes whole blocks of rows.
     neighbours_are_alike: bool = False
+    # The user has listed this many labels, which come first. They need no training rows.
+    expected_labels: int = 0
     is_stratified: bool = True  # A sample of the rows has the classes in proportion.
     # A finished run shows its predictions for these texts.
     example_texts: tuple[str, ...] = ()

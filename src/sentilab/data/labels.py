@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MAX_CLASSES = 1000
 JOINER = "|"  # This separates a row's labels in output for the user.
@@ -69,11 +69,14 @@ def parse_number(cell: str) -> float:
         return math.nan
 
 
-def ordered_values(labels: list[str]) -> list[int] | None:
+def ordered_values(labels: list[str], order: Sequence[str] = ()) -> list[int] | None:
     """Return the classes as integers if they are ordinal, like star ratings, or else None.
 
-    Classes count as ordinal if there are at least three, and all are whole numbers.
+    Classes count as ordinal if `order` lists them all, or if they are three or more whole numbers.
     """
+    ranks = {label_key(name): rank for rank, name in enumerate(order)}
+    if ranks.keys() >= set(map(label_key, labels)):
+        return [ranks[label_key(label)] for label in labels]
     if len(labels) > 2 and all(re.fullmatch(r"-?(0|[1-9][0-9]{0,8})", label) for label in labels):
         return [int(label) for label in labels]
     return None

@@ -45,6 +45,8 @@ class SeenTexts:
     # The hashes are sorted and distinct, and roles[n] belongs to hashes[n].
     hashes: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     roles: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint8))
+    # This is false for a text that the model has met only without its true label.
+    has_label: np.ndarray = field(default_factory=lambda: np.empty(0, bool))
     complete: bool = True  # This is false if an ancestor left no record of its texts.
     # A sketch identifies a text's near-duplicates: see data/near_duplicates.py. Only rows that were
     # added with a sketch have one here, so unlabeled texts have none.
@@ -59,14 +61,35 @@ class SeenTexts:
         added = text_hashes([*rows.texts, *set(_group_names(rows))])
         hashes, places = np.unique(np.append(self.hashes, added), return_inverse=True)
         roles = _highest_roles(np.append(self.roles, np.full(len(added), role, np.uint8)), places)
-        seen = replace(self, hashes=hashes, roles=roles)
+        is_true = np.ones(len(added), bool)
+        if rows.is_pseudo is not None:
+            is_true[: len(rows)] = ~rows.is_pseudo
+        has_label = _highest_roles(np.append(self.has_label, is_true), places).astype(bool)
+        seen = replace(self, hashes=hashes, roles=roles, has_label=has_label)
         if rows.sketches is None:
             return seen
-        role_rises = self._exact_roles(rows.texts) < role
+        role_rises = (self._exact_roles(rows.texts) < role) & is_true[: len(rows)]
         return replace(
             seen,
             sketches=np.vstack([self.sketches, rows.sketches[role_rises]]),
             sketch_roles=np.append(self.sketch_roles, np.full(role_rises.sum(), role, np.uint8)),
+        )
+
+    def labelled_part(self) -> "SeenTexts":
+        """Return the record without the texts whose true labels the model has never met."""
+        kept = self.has_label
+        return replace(self, hashes=self.hashes[kept], roles=self.roles[kept], has_label=kept[kept])
+
+    def __or__(self, other: "SeenTexts") -> "SeenTexts":
+        """Return the record of a model that has met the texts of both records."""
+        hashes, places = np.unique(np.append(self.hashes, other.hashes), return_inverse=True)
+        return SeenTexts(
+            hashes,
+            _highest_roles(np.append(self.roles, other.roles), places),
+            _highest_roles(np.append(self.has_label, other.has_label), places).astype(bool),
+            self.complete and other.complete,
+            np.vstack([self.sketches, other.sketches]),
+            np.append(self.sketch_roles, other.sketch_roles),
         )
 
     def roles_of(self, rows: Rows) -> np.ndarray:

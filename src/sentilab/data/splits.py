@@ -44,7 +44,7 @@ class Splits:
     unlabeled: list[str]
     shared_texts: int  # This many distinct test texts are also training or validation texts.
     notes: list[str]
-    as_read: "Splits | None" = None  # These are the splits before `with_classes` renumbered them.
+    as_read: "Splits | None" = None  # These are the splits before they were renumbered or extended.
     # These rows were held out for the test. There are none if the data has a separate test set.
     held_out: Rows = field(default_factory=lambda: Rows.without_labels([]))
     cautions: list[str] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Splits:
             val=val,
             test=test,
             notes=notes,
-            as_read=self,
+            as_read=self.as_read or self,
         )
 
     def fingerprints(self) -> dict[str, str]:
@@ -149,12 +149,18 @@ def make_splits(
     the number of test rows. `inherited` records what the run's ancestors have seen, so that rows
     which they trained on are not held out.
     """
-    _check_columns(corpus, config)
-    pool, all_test = assign_groups(corpus.train, config), corpus.test
+    pool, all_test = corpus.train, corpus.test
+    if pool:
+        _check_columns(corpus, config)
+        pool = assign_groups(pool, config)
     notes, cautions = list(corpus.notes), list(corpus.cautions)
     if all_test is None:
         count = _test_count(TEST_SHARE if config.test_size is None else config.test_size, len(pool))
-        _check_size("data.test_size", count, len(pool) - len(corpus.labels))
+        spare = len(pool) - len(corpus.labels)
+        if corpus.expected_labels:  # There may be too few labels to test on any.
+            spare = len(pool) - len(np.unique(pool.strata()))
+            count = min(count, spare) if config.test_size is None else count
+        _check_size("data.test_size", count, spare)
         roles = inherited.roles_of(pool)
         if trained := int((roles == Role.TRAINED).sum()):
             notes.append(
@@ -183,11 +189,11 @@ def make_splits(
         # This call refuses impossible folds before any training starts.
         folds_of(train, config.folds, config.seed)
     elif corpus.val is None:
-        count, roles = _val_count(config, len(chosen)), inherited.roles_of(chosen)
+        count, roles = val_count(config, len(chosen)), inherited.roles_of(chosen)
         in_blocks = corpus.neighbours_are_alike or config.has_first_rules
         train, val = hold_out(chosen, count, config, Role.VALIDATED, roles, in_blocks)
         cautions += _shortfall_warnings("val", len(val), count, roles)
-        if config.val_size and config.min_val_size and not count:
+        if config.val_size and config.min_val_size and chosen and not count:
             cautions.append(
                 "There are too few rows to spare any for validation, so the probabilities are not "
                 "calibrated and the last epoch is kept. data.min_val_size=0 holds some out."
@@ -195,7 +201,7 @@ def make_splits(
     else:
         train, val = chosen, _given_validation(corpus, chosen, notes)
         val = assign_groups(val, config)
-    if len(np.unique(train.strata())) < min(2, len(corpus.labels)):
+    if not corpus.expected_labels and len(np.unique(train.strata())) < min(2, len(corpus.labels)):
         raise UserError("The training rows hold only one class. Raise data.train_size.")
 
     if most_tests and len(test) > most_tests:
@@ -205,6 +211,7 @@ def make_splits(
     if shared:
         notes.append(f"Texts in both the training and the test rows: {shared:,}.")
     seen, tested = (np.flatnonzero(rows.label_counts(len(corpus.labels))) for rows in (train, test))
+    seen = np.arange(corpus.expected_labels) if corpus.expected_labels else seen
     unseen = np.setdiff1d(tested, seen)
     labels, unseen_labels = ([corpus.labels[target] for target in part] for part in (seen, unseen))
     notes += map(_unseen_label_note, unseen_labels)
@@ -272,7 +279,9 @@ def _given_validation(corpus: Corpus, train: Rows, notes: list[str]) -> Rows:
         notes.append(f"Texts in both the training and the validation rows: {shared:,}.")
     if not isinstance(train.form, Classes):
         return corpus.val
-    known = np.isin(corpus.val.targets, train.targets)
+    known = np.isin(corpus.val.targets, train.targets) | (
+        corpus.val.targets < corpus.expected_labels
+    )
     unknown = ", ".join(repr(corpus.labels[t]) for t in np.unique(corpus.val.targets[~known])[:5])
     if not known.any():
         raise UserError(f"The labels in data.val_path ({unknown}) are not the training labels.")
@@ -326,7 +335,7 @@ def _test_count(size: float, rows: int) -> int:
     return max(1, round(size * rows)) if 0 < size < 1 else int(size)
 
 
-def _val_count(config: DataConfig, rows: int) -> int:
+def val_count(config: DataConfig, rows: int) -> int:
     """Convert `data.val_size` to a number of rows, which is 0 if a share gives too few."""
     if config.val_size < 1:
         count = round(config.val_size * rows)

@@ -4,9 +4,12 @@ It is the whole model of `recipe=linear`. Beside a Transformer, it is the wide h
 deep model (Cheng et al. 2016).
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from sentilab.ensemble.matrix_scaling import apply_matrix
 from sentilab.ensemble.member import NgramModel
 from sentilab.model.ngrams import MULTIPLIER, PRIME, mask_padding_keys
 from sentilab.utils.key_lookup import sort_each_row
@@ -61,11 +64,19 @@ class NgramClassifier(NgramModel):
     """
 
     edges: Tensor
+    # If this is set, it mixes the classes' scores: see matrix_scaling.py.
+    class_matrix: Tensor | None
 
     def __init__(self, classes: int, pair_window: int) -> None:
         super().__init__(classes)
         self.pair_window = pair_window
         self.register_buffer("edges", torch.zeros(0, 2, dtype=torch.int64))
+        self.register_buffer("class_matrix", None)
+
+    def _load_from_state_dict(self, weights: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        if f"{prefix}class_matrix" in weights:  # The buffer must exist before it can be loaded.
+            self.class_matrix = self.bias.new_empty(0)
+        super()._load_from_state_dict(weights, prefix, *rest)
 
     def forward(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """Return logits [B, classes] for token ids [B, L] and text lengths [B]."""
@@ -74,7 +85,8 @@ class NgramClassifier(NgramModel):
         rows, known = self.table.find(keys)
         total = self.table.sum_rows(rows, (distinct & known).float())
         tokens = (distinct & (keys < PRIME)).float().sum(dim=1, keepdim=True)
-        return self.bias + total / tokens.clamp(min=1).sqrt()
+        scores = self.bias + total / tokens.clamp(min=1).sqrt()
+        return scores if self.class_matrix is None else apply_matrix(scores, self.class_matrix)
 
     def evidence(self, ids: Tensor, lengths: Tensor, negators: Tensor) -> Tensor:
         """Split a two-class model's log-odds among the tokens, as the evidence [B, L, 4].

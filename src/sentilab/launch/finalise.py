@@ -6,6 +6,7 @@ from typing import Any
 
 from sentilab.config import Config, check, with_values
 from sentilab.config.schema import BERT
+from sentilab.distillation.settings import with_teacher
 from sentilab.launch.parent.choice import with_parent, with_parent_data_settings
 from sentilab.launch.task_choice import with_task_of_file, with_task_settings
 from sentilab.readers.paths import with_absolute_paths
@@ -17,13 +18,16 @@ def finalise_config(config: Config, typed: set[str], stored: Set[str] = frozense
     `typed` holds the keys that the user set, and `stored` holds the keys that a stored config
     states. The values of those keys are never replaced by defaults.
     """
-    # This import is slow, and `train --help` does not need it.
+    # These imports are slow, and `train --help` does not need them.
+    from sentilab.readers.classes import with_class_file
     from sentilab.readers.imdb_copies import is_imdb_data, validate_imdb_path
 
     config.tokenizer.name = _absolute_tokenizer_name(config.tokenizer.name)
     is_named = "tokenizer.name" in typed
     config, typed = with_typed_blocks(config, typed), typed | stored
-    config = with_task_settings(config, typed)
+    config = with_task_settings(with_teacher(config, typed), typed)
+    if config.data.classes:  # The classes have settled the task, and the rows may have no labels.
+        config.data, typed = with_class_file(config.data), typed | {"task"}
     if config.data.path and not is_imdb_data(config.data):
         config = with_task_of_file(with_parent_data_settings(config, typed), typed)
     config = with_parent(config, typed)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-from sentilab.config.schema import DATA_KEYS, OPTIONS, VERBATIM_KEYS
+from sentilab.config.schema import DATA_KEYS, LIST_KEYS, OPTIONS, VERBATIM_KEYS
 from sentilab.errors import UserError
 
 GROUPS = (
@@ -53,7 +53,7 @@ def quote_override(override: str, sweeping: bool) -> str:
         return f"{key}={literal(str(Path(value).expanduser()), interpolate=True)}"
     if not value.strip(",") or Path(value).expanduser().exists():
         return f"{key}={literal(value)}"
-    if name in DATA_KEYS and re.fullmatch(r"\[[^]]*\](,\[[^]]*\])*", value):
+    if name in LIST_KEYS and re.fullmatch(r"\[[^]]*\](,\[[^]]*\])*", value):
         return f"{key}={','.join(_as_list(part) for part in value[1:-1].split('],['))}"
     if sweeping:
         return f"{key}={','.join(map(literal, value.split(',')))}"

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from sentilab.config import Config, typed_keys
 from sentilab.config.keys import value_of
 from sentilab.custom.checks import check_custom_classes
+from sentilab.data.corpus import Rows
 from sentilab.data.splits import Splits
 from sentilab.data.vocabulary import TRAINED, load_pretrained
 from sentilab.errors import UserError
@@ -119,7 +121,9 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
     elif config.tokenizer.name != TRAINED and not config.tokenizer.auto:
         vocab_size = load_pretrained(config.tokenizer.name).get_vocab_size()
     if here:
-        check_memory(config, splits, vocab_size)
+        # Without labelled rows, the unlabeled texts are the ones that the model will read.
+        read = replace(splits, train=Rows.without_labels(splits.unlabeled), unlabeled=[])
+        check_memory(config, splits if splits.train else read, vocab_size)
     return splits
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,13 @@ from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.demo import load_demo
 from sentilab.data.labels import MAX_CLASSES, class_names, label_key, parse_number, tidy
 from sentilab.data.targets import FORMS
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.readers.classes import (
+    check_class_order,
+    may_have_labels,
+    read_classes,
+    require_known_classes,
+)
 from sentilab.readers.dates import read_times
 from sentilab.readers.folders import read_folder
 from sentilab.readers.imdb_copies import is_imdb, is_imdb_folder, validate_imdb_path
@@ -25,6 +32,8 @@ from sentilab.readers.selection import NO_COLUMN, Selection
 from sentilab.readers.tables.archives import unpack_if_archive
 from sentilab.readers.tables.missing import MARKERS
 
+WITHOUT_LABELS = "To start with few labels or none, list the classes in data.classes."
+
 
 def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
     """Return the labelled corpus that a config names, with any test, validation or unlabeled rows.
@@ -32,7 +41,7 @@ def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
     `known_labels` are the classes of the parent run, when training continues from an earlier model.
     """
     config = with_absolute_paths(config)
-    path, like = config.path, None
+    path, like, classes = config.path, None, list(read_classes(config))
     if path is None and config.source == "python":
         raise UserError("These rows were given in Python, and are not stored. Set data.path.")
     if path is None and config.source == "demo":
@@ -43,10 +52,24 @@ def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
         corpus = imdb.load_imdb(imdb.REPO, config.unlabeled)
     elif isinstance(path, str) and is_imdb_folder(Path(path)):
         corpus = imdb.load_imdb(Path(path), config.unlabeled)
+    elif classes and (texts := _read_if_unlabeled(config, classes)):
+        no_rows = Rows([], FORMS[config.label_form].encode([], {}, []))
+        corpus = Corpus(short_name(path), classes, no_rows, None, texts.texts, texts.notes)
     else:
-        splits = read_main_splits(config)
-        corpus = _build_corpus(short_name(path), splits, config, known_labels)
+        try:
+            splits = read_main_splits(config)
+        except NoLabels as error:
+            raise NoLabels(f"{error} {WITHOUT_LABELS}") from error
+        corpus = _build_corpus(short_name(path), splits, config, known_labels, classes)
         like = splits["train"].selection
+    if classes:
+        require_known_classes(corpus.labels, classes, corpus.name)
+        present = set(map(label_key, corpus.labels))
+        corpus.labels += [name for name in classes if label_key(name) not in present]
+        corpus.expected_labels = len(classes)
+        _use_rows_without_label(corpus)
+    if config.class_order and not config.label_form:
+        check_class_order(corpus.labels, config.class_order)
     if corpus.train.form is not FORMS[config.label_form]:
         raise UserError(
             f"{corpus.name} has one class for each text, which does not suit this task. "
@@ -61,6 +84,35 @@ def load_corpus(config: DataConfig, known_labels: Sequence[str] = ()) -> Corpus:
         corpus.val = _encode_rows(corpus, records, config)
     _add_unlabeled(corpus, config)
     return corpus
+
+
+def _read_if_unlabeled(config: DataConfig, classes: list[str]) -> Records | None:
+    """Return the texts in `data.path` if none of them has a label, or else None."""
+    paths = [unpack_if_archive(Path(name)) for name in expand_paths(config.path)]
+    is_folder_of_texts = all(path.is_dir() and not any(path.glob("*/")) for path in paths)
+    if any(may_have_labels(path, config, classes) for path in paths):
+        try:
+            if not training_rows(read_main_splits(config)).is_unlabeled:
+                return None
+        except NoLabels:
+            pass
+        except UserError:
+            if not is_folder_of_texts:
+                raise
+
+    def read_texts() -> Records:
+        records = Records()
+        for path in paths:
+            records.extend(
+                read_text_files(path, config)
+                if path.is_dir()
+                else read_file(path, config, labelled=False)
+            )
+        return records
+
+    records = read_once(_reading_key(config, "texts"), read_texts)
+    note = f"{short_name(config.path)} is read as texts without labels."
+    return Records(records.texts.copy(), notes=[*records.notes, note])
 
 
 def load_text_corpus(config: DataConfig) -> Corpus:
@@ -79,10 +131,16 @@ def load_text_corpus(config: DataConfig) -> Corpus:
     if corpus is None or corpus.file_per_class:
         corpus = load_plain_text(config)
         _add_unlabeled(corpus, config)
-    if corpus.without_label and config.unlabeled:
+    if config.unlabeled:
+        _use_rows_without_label(corpus)
+    return corpus
+
+
+def _use_rows_without_label(corpus: Corpus) -> None:
+    """Add the texts of the rows that lack a label to the corpus's unlabeled texts."""
+    if corpus.without_label:
         corpus.notes.append("The rows with no label are used as unlabeled text.")
         corpus.unlabeled += corpus.without_label
-    return corpus
 
 
 def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
@@ -98,9 +156,15 @@ def _add_unlabeled(corpus: Corpus, config: DataConfig) -> None:
 
 def read_main_splits(config: DataConfig) -> dict[str, Records]:
     """Return the rows of each split in `data.path`, in lists that the caller may change."""
-    path, subset = with_absolute_paths(config).path, config.subset
-    key = repr([path, subset, *(getattr(config, option.name) for option in fields(FileOptions))])
-    return merge_splits([read_once(key, lambda: read_splits(path, config, subset))])
+    config = with_absolute_paths(config)
+    read = partial(read_splits, config.path, config, config.subset)
+    return merge_splits([read_once(_reading_key(config, "splits"), read)])
+
+
+def _reading_key(config: DataConfig, purpose: str) -> str:
+    """Return a key that is the same for two configs only if they read `data.path` alike."""
+    options = (getattr(config, option.name) for option in fields(FileOptions))
+    return repr([purpose, config.path, config.subset, *options])
 
 
 def read_splits(
@@ -172,9 +236,16 @@ def _test_split(splits: dict[str, Records]) -> str | None:
 
 
 def _build_corpus(
-    name: str, splits: dict[str, Records], config: DataConfig, known_labels: Sequence[str]
+    name: str,
+    splits: dict[str, Records],
+    config: DataConfig,
+    known_labels: Sequence[str],
+    classes: list[str],
 ) -> Corpus:
-    """Build a corpus from the splits of a user's data, and note how each split is used."""
+    """Build a corpus from the splits of a user's data, and note how each split is used.
+
+    `classes` holds the names in `data.classes`, if that is set.
+    """
     train = training_rows(splits)
     if train.selection and train.selection.questions:
         raise train.selection.questions[0]
@@ -182,14 +253,16 @@ def _build_corpus(
         raise UserError(
             f"Every label in {name} is -1, so it is unlabeled: use it as data.unlabeled_path."
         )
-    corpus = Corpus(name, [], Rows([], np.empty(0)), None, file_per_class=bool(train.class_files))
+    corpus = Corpus(
+        name, classes, Rows([], np.empty(0)), None, file_per_class=bool(train.class_files)
+    )
     corpus.train = _encode_rows(corpus, train, config)
     corpus.without_label = train.without_label
     # The first rules mistook any data of that name for IMDB.
     corpus.is_stratified = not (config.has_first_rules and name == imdb.NAME)
-    _check_classes(
-        corpus, known_labels, train.selection.other_label_column if train.selection else None
-    )
+    other_column = train.selection.other_label_column if train.selection else None
+    if not classes:
+        _check_classes(corpus, known_labels, other_column)
     corpus.cautions += _class_cautions(corpus)
     filler = set(splits.get("test", Records()).labels)
     # Some data sets withhold their test labels by writing "?" or 0 in every row.
@@ -294,6 +367,8 @@ def _check_classes(corpus: Corpus, known: Sequence[str], other_column: str | Non
         )
         if np.isfinite([*map(parse_number, corpus.labels)]).all():
             problem += " If they are scores, set task=regression."
+        else:
+            problem += f" {WITHOUT_LABELS}"
     else:
         return
     if other_column is None:

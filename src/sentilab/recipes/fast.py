@@ -42,7 +42,7 @@ def fast(data: TokenizedData, config: Config, store: Store) -> FittedModel:
         members, penalty = fit_gate(data, config, store), None
     else:
         linear = fit_linear(data, config, store)
-        training = apply_regularised_budget(config.trainer, data.train.tokens)
+        training = apply_regularised_budget(config, data.train.tokens)
         transformer = fit_transformer(data, config, training, store)
         members = stack_members([linear, transformer], PRIORS, data)
         penalty = fit_penalty(data) if config.model.doubt else None

@@ -61,7 +61,7 @@ def prepare(
 
 def warn_about_labels(data: TrainingData, config: Config, parent: Parent | None = None) -> None:
     """Warn of problems in the labels that will hurt the model, such as a class of two rows."""
-    known = _known_classes(data, config, parent)
+    known = data.labels if config.data.classes else _known_classes(data, config, parent)
     for caution in get_task(config.task).cautions(data.labels, data.train + data.val, known):
         log.warning("%s", caution)
 
@@ -80,14 +80,21 @@ def tokenize_data(
     task, known = get_task(config.task), _known_classes(data, config, parent)
     replayed = parents_rows(config, data, store) if known else Rows.without_labels([])
     train, unlabeled = data.train + replayed, Rows.without_labels(data.unlabeled)
-    if task.is_single_label and len(np.unique(train.targets)) < 2:
+    if (
+        task.is_single_label
+        and len(np.unique(train.targets)) < 2
+        and not _learns_from_names(config)
+    ):
         raise UserError(
             f"{data.name} has only one class, and no rows of an earlier run are available. "
             "Add some rows of the other classes."
         )
     if not task.has_labels:  # A language model treats labelled and unlabeled text alike.
         train, unlabeled = train + unlabeled, Rows.without_labels([])
-    weights = np.concatenate([rows.weights_or_ones() for rows in (data.train, replayed, data.val)])
+    parts, soft_targets = (data.train, replayed, data.val), None
+    weights = np.concatenate([rows.weights_or_ones() for rows in parts])
+    if data.train.soft_targets is not None:
+        soft_targets = np.vstack([rows.probabilities(len(data.labels)) for rows in parts])
     shares = class_shares(data)
     if isinstance(task, LabelledTask):
         parent_task = parent.spec.labelled_task() if parent and known else None
@@ -108,7 +115,13 @@ def tokenize_data(
         weights,
         shares,
         data.n_test,
+        soft_targets,
     )
+
+
+def _learns_from_names(config: Config) -> bool:
+    """Return whether the recipe can learn a class from its name, without any row."""
+    return bool(config.data.classes) and not config.teacher
 
 
 def class_shares(data: TrainingData) -> np.ndarray:

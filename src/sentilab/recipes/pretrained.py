@@ -2,12 +2,18 @@
 
 The two form a cascade: the encoder is asked only about texts that the linear model is unsure of.
 They make different mistakes, so their weights in the ensemble are fitted on validation rows.
+With few labels or none, few_labels/ trains the two instead.
 """
 
 import time
 from dataclasses import replace
 
 from sentilab.config import Config
+from sentilab.recipes.few_labels.fitting import (
+    fit_with_few_labels,
+    has_few_labels,
+    with_rows_for_empty_classes,
+)
 from sentilab.recipes.recipe import FittedModel, TokenizedData, reads
 from sentilab.recipes.stages.cascading import adds_nothing, fit_cascade
 from sentilab.recipes.stages.ensembling import fit_ensemble, stack_members
@@ -32,7 +38,9 @@ def pretrained(data: TokenizedData, config: Config, store: Store) -> FittedModel
 
     The encoder gets a weight of 0 if the validation rows show that it adds nothing.
     """
-    started = time.monotonic()
+    if has_few_labels(data, config):
+        return fit_with_few_labels(data, config, store)
+    started, data = time.monotonic(), with_rows_for_empty_classes(data, config)
     # The encoder trains first on the rows that the linear model is unsure of, so every row needs an
     # out-of-fold score.
     every_row = len(data.train) + len(data.val)

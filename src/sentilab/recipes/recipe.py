@@ -47,6 +47,9 @@ class TokenizedData:
     # This is each class's share of the training rows. An update uses its parent's shares.
     class_shares: np.ndarray
     n_test: int = 0  # The number of test rows serves only to estimate the run's duration.
+    # If this is set, the members train on these probabilities [rows, labels] in place of the
+    # targets. The rows are in the same order as in `weights`.
+    soft_targets: np.ndarray | None = None
 
     @property
     def inherits_head(self) -> bool:
@@ -72,8 +75,17 @@ class TokenizedData:
 
         The result has no `originals`, so it suits only a member that needs no folds.
         """
-        weights = np.concatenate([self.weights[rows], self.weights[len(self.train) :]])
-        return replace(self, train=self.train.take(rows), weights=weights, originals=rows[:0])
+        kept = np.append(rows, np.arange(len(self.train), len(self.weights)))
+        soft = None if self.soft_targets is None else self.soft_targets[kept]
+        data = replace(self, train=self.train.take(rows), originals=rows[:0])
+        return replace(data, weights=self.weights[kept], soft_targets=soft)
+
+    def training_examples(self, rows: np.ndarray) -> Examples:
+        """Return the training rows at these indices, with their soft targets if there are any."""
+        examples = self.train.take(rows)
+        if self.soft_targets is None:
+            return examples
+        return Examples(examples.tokens, self.soft_targets[rows])
 
     def class_sizes(self) -> np.ndarray:
         """Return the number of training rows that have each label."""
@@ -145,9 +157,10 @@ class Record:
     # These are the values used for the settings that depend on the data. None marks a setting that
     # had no effect.
     resolved: dict[str, Any] = field(default_factory=dict)
+    figures: MetricFields = field(default_factory=dict)  # These are further fields of the result.
 
     def __or__(self, later: "Record") -> "Record":
-        return Record(self.history | later.history, self.resolved | later.resolved)
+        return Record(*(part | vars(later)[name] for name, part in vars(self).items()))
 
 
 @dataclass(frozen=True)
@@ -165,14 +178,18 @@ class FittedModel(ABC):
     def metrics(self) -> MetricFields:
         """Return the fields of result.json that come from training and validation."""
         *_, last_stage = self.record.history.values()
-        return self.val_figures | {
-            "decision": self.spec.decision,
-            "history": self.record.history,
-            "resolved": self.record.resolved,
-            "train_loss": last_stage[-1].get("train_loss"),
-            "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
-            "embedding_parameters": embedding_parameters(self.model),
-        }
+        return (
+            self.val_figures
+            | self.record.figures
+            | {
+                "decision": self.spec.decision,
+                "history": self.record.history,
+                "resolved": self.record.resolved,
+                "train_loss": last_stage[-1].get("train_loss"),
+                "parameters": sum(parameter.numel() for parameter in self.model.parameters()),
+                "embedding_parameters": embedding_parameters(self.model),
+            }
+        )
 
     @abstractmethod
     def test(self, examples: Examples) -> tuple[MetricFields, Answers | None]:

@@ -13,6 +13,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
+from sentilab.ensemble.subwords import fold_subwords
 from sentilab.errors import UserError
 from sentilab.runs.migrations import migrate
 from sentilab.runs.packed_tensors import unpack_tensors
@@ -72,7 +73,8 @@ def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
         spec.is_midway = not finished and state["step"] != "parent"
         model = spec.build_stored(path)
         # Pretraining has a layer of its own, which is no part of the model.
-        model.load_state_dict({name: state["model"][name] for name in model.state_dict()})
+        weights = fold_subwords(state["model"])
+        model.load_state_dict({name: weights[name] for name in model.state_dict()})
     return spec, model.eval()
 
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from sentilab.config import Config, ModelConfig
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.seen import NO_RECORD, NOTHING_SEEN, Role, SeenTexts
@@ -17,6 +19,7 @@ from sentilab.errors import DamagedFile, UserError
 from sentilab.published.source import PublishedModel, is_published
 from sentilab.runs.folder import RunFolder, enclosing_run
 from sentilab.runs.job import Job
+from sentilab.runs.pseudo_labels import with_stored_pseudo_labels
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import SEEN, read_seen, seen_as_bytes
 from sentilab.tasks import get_task
@@ -41,7 +44,8 @@ def texts_seen_after_fit(
     its parent's weights. `refitted` says that the final fit also trains on the validation rows.
     """
     seen = inherited if config.init_weights else NOTHING_SEEN
-    for rows in (data.train, Rows.without_labels(data.unlabeled)):
+    unlabeled = Rows.without_labels(data.unlabeled)
+    for rows in (data.train, replace(unlabeled, is_pseudo=np.ones(len(unlabeled), bool))):
         seen = seen.with_rows(rows, Role.TRAINED)
     return seen.with_rows(data.val, Role.TRAINED if refitted else Role.VALIDATED)
 
@@ -85,7 +89,9 @@ def texts_seen_by_ancestors(config: Config, run: RunFolder | None = None) -> See
     parent = Path(config.init_from) if config.init_from else None
     if run and parent == run.path.resolve():  # The run was moved into its parent's place.
         return NO_RECORD
-    return texts_seen_by(parent) if parent else NOTHING_SEEN
+    seen = texts_seen_by(parent) if parent else NOTHING_SEEN
+    # A teacher's answers can give away the labels that it has seen, but no others.
+    return seen | texts_seen_by(Path(config.teacher)).labelled_part() if config.teacher else seen
 
 
 def store_inherited_texts(config: Config, run: RunFolder) -> None:
@@ -118,7 +124,7 @@ def splits_of(result: Result, run: RunFolder, only: str | None = None) -> Splits
     """
     splits = load_rows(Job.from_result(result, run))
     require_same_data(result, run, splits, only)
-    return splits
+    return with_stored_pseudo_labels(splits, result.config.data, run)
 
 
 def load_rows(job: Job) -> Splits:

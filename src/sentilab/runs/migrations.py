@@ -22,14 +22,15 @@ from sentilab.utils.stored_files import CHECKPOINT_VERSION, readable_version
 Stored = dict[str, Any]
 VERSIONS = {
     "result": 7,
-    "model": 6,
+    "model": 7,
     "checkpoint": CHECKPOINT_VERSION,
-    "export": 4,
+    "export": 5,
     "search": 3,
     "sweep": 4,
     "answers": 3,
     "mistakes": 1,
-    "seen": 2,
+    "seen": 3,
+    "pseudo_labels": 1,
 }
 # A run with a gate trained the same way with and without these retired settings.
 UNUSED_BY_A_GATE = {
@@ -174,8 +175,10 @@ def _rename_weights(weights: Stored, description: Stored) -> Stored:
 
     `description` must have been migrated already.
     """
+    from sentilab.ensemble.subwords import fold_subwords
+
     members, renamed = list(description["members"]), {}
-    for name, tensor in _fold_subwords(weights).items():
+    for name, tensor in fold_subwords(weights).items():
         name = re.sub(r"^(student\.)?importance\.", r"\1pooling.importance.", name)
         name = re.sub(r"^(wide\.)?(keys|weight)$", r"\1table.\2", name)
         name = re.sub(r"^wide\.", "linear.", name)
@@ -192,26 +195,6 @@ def _rename_weights(weights: Stored, description: Stored) -> Stored:
         else:
             renamed[f"members.{'gate' if 'gate' in members else 'transformer'}.{name}"] = tensor
     return renamed
-
-
-def _fold_subwords(weights: Stored) -> Stored:
-    """Return the weights with the subword vectors added into the token embeddings.
-
-    In old models, a token's vector was its own embedding plus the shared vectors of its character
-    n-grams.
-    """
-    from torch.nn.functional import embedding_bag
-
-    weights, prefix = dict(weights), "encoder.embedding."
-    # Each token has a row of n-gram ids, padded with -1.
-    ngrams = weights.pop(f"{prefix}subwords.ngrams", None)
-    table = weights.pop(f"{prefix}subwords.table.weight", None)
-    if ngrams is not None and ngrams.numel():
-        counts = (ngrams >= 0).sum(dim=1)
-        sums = embedding_bag(ngrams[ngrams >= 0], table, counts.cumsum(0) - counts, mode="sum")
-        tokens = f"{prefix}tokens.weight"
-        weights[tokens] = weights[tokens] + sums * counts.clamp(min=1).rsqrt().unsqueeze(1)
-    return weights
 
 
 def _model_to_v5(model: Stored, version: int) -> None:
@@ -271,6 +254,11 @@ def _answers_to_v3(answers: Stored, version: int) -> None:
 def _seen_to_v2(seen: Stored, version: int) -> None:
     """Add empty near-duplicate sketches, so that only exact copies of the texts are recognised."""
     seen |= {"sketches": NOTHING_SEEN.sketches, "sketch_roles": NOTHING_SEEN.sketch_roles}
+
+
+def _seen_to_v3(seen: Stored, version: int) -> None:
+    """Count every text as labelled, since the record did not say which ones were."""
+    seen["has_label"] = np.ones(len(seen["hashes"]), bool)
 
 
 def _search_to_v2(search: Stored, version: int) -> None:
@@ -342,6 +330,15 @@ def _result_to_v7(result: Stored, version: int) -> None:
         result["retired_settings"]["trainer.crop"] = crop
 
 
+def _add_class_order(description: Stored, version: int) -> None:
+    description["class_order"] = []
+
+
+def _checkpoint_to_v6(state: Stored, version: int) -> None:
+    if "spec" in state:
+        _add_class_order(state["spec"], version)
+
+
 def _sweep_to_v4(sweep: Stored, version: int) -> None:
     for job in sweep["jobs"]:
         job.pop("search", None)
@@ -350,11 +347,11 @@ def _sweep_to_v4(sweep: Stored, version: int) -> None:
 # Each function brings any earlier version of its kind of file up to the version that is its key.
 MIGRATIONS: dict[str, dict[int, Callable[[Stored, int], None]]] = {
     "result": {5: _result_to_v5, 6: _result_to_v6, 7: _result_to_v7},
-    "model": {5: _model_to_v5, 6: _update_description},
-    "checkpoint": {4: _checkpoint_to_v4, 5: _checkpoint_to_v5},
-    "export": {3: _export_to_v3, 4: _update_description},
+    "model": {5: _model_to_v5, 6: _update_description, 7: _add_class_order},
+    "checkpoint": {4: _checkpoint_to_v4, 5: _checkpoint_to_v5, 6: _checkpoint_to_v6},
+    "export": {3: _export_to_v3, 4: _update_description, 5: _add_class_order},
     "answers": {2: _answers_to_v2, 3: _answers_to_v3},
-    "seen": {2: _seen_to_v2},
+    "seen": {2: _seen_to_v2, 3: _seen_to_v3},
     "search": {2: _search_to_v2, 3: _update_stored_config},
     "sweep": {2: _sweep_to_v2, 3: _sweep_to_v3, 4: _sweep_to_v4},
 }

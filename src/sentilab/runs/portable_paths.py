@@ -15,7 +15,7 @@ from sentilab.config.schema import DATA_KEYS, Paths
 from sentilab.utils.files import write_atomically
 
 Stored = dict[str, Any]
-PATH_KEYS = sorted({*DATA_KEYS, "init_from", "tokenizer.name"})
+PATH_KEYS = sorted({*DATA_KEYS, "init_from", "teacher", "tokenizer.name"})
 # This file records where a run's folder was, so that a run that is moved alone still finds its
 # data.
 ORIGIN = Path(".hydra", "origin.txt")

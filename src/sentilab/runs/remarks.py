@@ -42,7 +42,7 @@ def remarks_on(result: Result) -> dict[str, str]:
         remarks["Linear part"] = " ".join(sentences)
     if result.transformer_test_accuracy is not None:
         remarks["Transformer"] = " ".join(_describe_transformer(result))
-    return remarks
+    return remarks | result.remarks
 
 
 def _describe_folds(result: Result, *interval: float) -> str:

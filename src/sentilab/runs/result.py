@@ -50,6 +50,8 @@ class Result:
     status: str = "running"
     error: str | None = None
     warnings: list[str] = field(default_factory=list)
+    # A feature explains its own figures here, by topic. See runs/remarks.py.
+    remarks: dict[str, str] = field(default_factory=dict)
 
     # --- What was asked for
     task: str = "classification"
@@ -176,6 +178,7 @@ class Result:
         """Return a copy with these values set. A name that is no field goes in `other_figures`."""
         fields = {name: value for name, value in figures.items() if name in vars(self)}
         others = {name: value for name, value in figures.items() if name not in fields}
+        fields["remarks"] = self.remarks | fields.get("remarks", {})
         return replace(self, **fields, other_figures=self.other_figures | others)
 
     @property

@@ -6,7 +6,7 @@ answer.
 
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,10 +28,12 @@ SCOPE_HEADINGS = {
 }
 
 
-def measures(answers: Answers, labels: list[str], texts: list[str]) -> MetricFields:
+def measures(
+    answers: Answers, labels: list[str], texts: list[str], class_order: Sequence[str] = ()
+) -> MetricFields:
     """Return the metrics that `evaluate --json` prints for a classifier."""
     probabilities, targets, accuracy = answers.probabilities, answers.targets, answers.accuracy()
-    order = np.argsort(ordered_values(labels) or range(len(labels)))
+    order = np.argsort(ordered_values(labels, class_order) or range(len(labels)))
     confusion = metrics.confusion_matrix(probabilities, targets, answers.predicted)
     confusion, in_order = confusion[np.ix_(order, order)], [labels[label] for label in order]
     by_class = zip(*metrics.precision_recall_f1(confusion), confusion.sum(axis=1), strict=True)
@@ -40,7 +42,7 @@ def measures(answers: Answers, labels: list[str], texts: list[str]) -> MetricFie
         "accuracy": accuracy,
         "accuracy_interval": answers.accuracy_interval(),
         "macro_f1": metrics.macro_f1(confusion),
-        **ordinal_measures(answers, labels),
+        **ordinal_measures(answers, labels, class_order),
         "roc_auc": metrics.roc_auc(probabilities, targets),
         "calibration_error": metrics.calibration_error(probabilities, targets),
         "coverage": coverage_curve(answers),
@@ -74,12 +76,14 @@ def _pair_summary(
     }
 
 
-def ordinal_measures(answers: Answers, labels: list[str]) -> MetricFields:
+def ordinal_measures(
+    answers: Answers, labels: list[str], class_order: Sequence[str] = ()
+) -> MetricFields:
     """Return the MAE and quadratic kappa for ordered classes such as stars, or else {}.
 
     Unlike accuracy, both metrics count a near miss as better than a far miss.
     """
-    if (values := ordered_values(labels)) is None:
+    if (values := ordered_values(labels, class_order)) is None:
         return {}
     predicted, actual = np.array(values, dtype=float)[
         np.array([answers.predicted, answers.targets])

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from sentilab import metrics
-from sentilab.config import Config
+from sentilab.config import Config, DataConfig
 from sentilab.data.corpus import Rows
+from sentilab.data.labels import ordered_values
 from sentilab.errors import UserError
 from sentilab.tasks import class_measures
 from sentilab.tasks.answers import Answers
@@ -31,6 +32,7 @@ class Classification(LabelledTask):
     # Each class's probability is multiplied by its weight before the largest is picked (see
     # imbalance.py). An empty sequence weights all classes equally.
     decision_weights: Sequence[float] = ()
+    class_order: Sequence[str] = ()  # This is `data.class_order`, for ratings that are words.
 
     is_single_label = True
     metrics = ("accuracy", "macro_f1", "loss")
@@ -44,12 +46,17 @@ class Classification(LabelledTask):
     def check(self, labels: list[str]) -> None:
         if len(labels) < 2:
             raise UserError("A classifier needs two labels or more.")
+        if not all(isinstance(name, str) for name in self.class_order):
+            raise UserError("class_order must be a list of strings.")
         weights = self.decision_weights
         if len(weights) not in (0, len(labels)) or not all(0 < w < np.inf for w in weights):
             raise UserError("decision_weights must be empty, or a positive number for each label.")
 
     def cautions(self, labels: list[str], rows: Rows, known: list[str]) -> Iterator[str]:
         return class_cautions(labels, rows, known)
+
+    def fit_target_scale(self, targets: np.ndarray, parent: Self | None, data: DataConfig) -> Self:
+        return replace(self, class_order=data.class_order or (parent or self).class_order)
 
     def losses(
         self, logits: "Tensor", targets: "Tensor", weights: "Tensor | None", smoothing: float
@@ -74,14 +81,17 @@ class Classification(LabelledTask):
         return metrics.fit_temperature(logits[has_logit].clip(min=lowest), targets[has_logit])
 
     def choose_rule(
-        self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
+        self, logits: np.ndarray, targets: np.ndarray, sizes: Mapping[str, int], config: Config
     ) -> tuple[Self, dict[str, Any]]:
         """Return the task with weights that favour rare classes, and the strength it used."""
-        if (strength := config.steps.logit_adjustment) is None:
+        counts, strength = np.array([*sizes.values()]), config.steps.logit_adjustment
+        if strength is None and ordered_values([*sizes], self.class_order):
+            strength = 0.0  # A rare rating needs no help, since its neighbour is nearly right.
+        elif strength is None:
             # A class with very few rows may be a typing mistake, so the rule does not favour it.
-            sizes = np.where(sizes < FEW_ROWS, 0, sizes)
-            strength = choose_strength(metrics.softmax(logits), targets, sizes)
-        task = replace(self, decision_weights=decision_weights(sizes, strength))
+            counts = np.where(counts < FEW_ROWS, 0, counts)
+            strength = choose_strength(metrics.softmax(logits), targets, counts)
+        task = replace(self, decision_weights=decision_weights(counts, strength))
         return task, {"steps.logit_adjustment": strength}
 
     def inherit_rule(self, parent: Self, label_count: int) -> Self:
@@ -97,9 +107,13 @@ class Classification(LabelledTask):
             outputs = outputs * np.array(self.decision_weights)
         return metrics.likeliest(outputs)
 
+    def soft_targets(self, outputs: np.ndarray) -> np.ndarray:
+        weighted = outputs * np.array(self.decision_weights or 1)
+        return weighted / weighted.sum(axis=1, keepdims=True)
+
     def margins(self, outputs: np.ndarray) -> np.ndarray:
-        """Return the gap between each row's two highest probabilities."""
-        return np.diff(np.sort(outputs)[:, -2:])[:, 0]
+        """Return the gap between each row's two best classes, after the decision rule."""
+        return np.diff(np.sort(self.soft_targets(outputs))[:, -2:])[:, 0]
 
     def graph_metadata(self, labels: list[str]) -> dict[str, Any]:
         return {"decision_weights": self.decision_weights or [1] * len(labels)}
@@ -118,13 +132,13 @@ class Classification(LabelledTask):
         return np.log(clipped[:, label]) - np.log(np.delete(clipped, label, axis=1).sum(axis=1))
 
     def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> MetricFields:
-        return class_measures.measures(answers, labels, texts)
+        return class_measures.measures(answers, labels, texts, self.class_order)
 
     def tables(self, measures: Mapping[str, Any]) -> list[TableCells]:
         return class_measures.tables(measures)
 
     def test_metrics(self, answers: Answers, labels: list[str]) -> MetricFields:
-        ordinal = class_measures.ordinal_measures(answers, labels)
+        ordinal = class_measures.ordinal_measures(answers, labels, self.class_order)
         return answers.scores("test") | {
             **{f"test_{name}": value for name, value in ordinal.items()},
             "test_interval": list(answers.accuracy_interval()),

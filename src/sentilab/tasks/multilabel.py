@@ -190,6 +190,12 @@ class MultiLabel(LabelledTask):
     def decide(self, outputs: Any) -> Any:
         return outputs >= to_same_type(outputs, self.thresholds or [0.5])
 
+    def soft_targets(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the probabilities with their odds scaled so that each threshold becomes 0.5."""
+        thresholds = np.array(self.thresholds or [0.5]).clip(1e-6, 1 - 1e-6)
+        applies, does_not = outputs * (1 - thresholds), (1 - outputs) * thresholds
+        return applies / (applies + does_not)
+
     def margins(self, outputs: np.ndarray) -> np.ndarray:
         return np.abs(outputs - np.array(self.thresholds or [0.5])).min(axis=1)
 

@@ -181,11 +181,11 @@ class LabelledTask(Task):
         return self
 
     def choose_rule(
-        self, logits: np.ndarray, targets: np.ndarray, sizes: np.ndarray, config: Config
+        self, logits: np.ndarray, targets: np.ndarray, sizes: Mapping[str, int], config: Config
     ) -> tuple[Self, dict[str, Any]]:
         """Choose a decision rule on held-out rows, and return the task with that rule.
 
-        `sizes` holds the number of training rows for each label. The second result holds the config
+        `sizes` maps each label to its number of training rows. The second result holds the config
         values that were chosen, to be recorded in result.json.
         """
         return self.fit_rule(logits, targets) if len(targets) else self, {}
@@ -206,6 +206,14 @@ class LabelledTask(Task):
     @abstractmethod
     def decide(self, outputs: Any) -> Any:
         """Turn each row's outputs into its answer, in the same form as the targets."""
+
+    def soft_targets(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the probabilities [rows, labels] from which another model can learn the answers.
+
+        They include the decision rule, so the plainest rule gives the same answers from them. A
+        task whose answers already say everything returns no columns.
+        """
+        return outputs[:, :0]
 
     def margins(self, outputs: np.ndarray) -> np.ndarray:
         """Return how far each row's outputs are from giving a different answer."""

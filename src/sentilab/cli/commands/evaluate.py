@@ -53,9 +53,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_shared(parser, "--json", "--overwrite", "--subset", "--map", "--device")
     add_file_flags(parser)
+    parser.add_argument(
+        "--fail-if-drifted", action="store_true", help="exit with 1 if the texts have drifted"
+    )
 
 
-def run(args: argparse.Namespace) -> None:
+def run(args: argparse.Namespace) -> int:
     """Print a model's metrics on its test rows or on DATA, or the drift if DATA has no labels."""
     from sentilab.analysis.evaluation import read_labelled_records, score_records, score_stored_test
     from sentilab.inference.predictor import Predictor
@@ -71,6 +74,8 @@ def run(args: argparse.Namespace) -> None:
         predictor = Predictor.load(args.run, args.device)
         source, renamed = data_config(args, predictor), label_renames(args)
         records = None if args.unlabeled else read_labelled_records(predictor, source, renamed)
+        if records and args.fail_if_drifted:
+            raise UserError(f"{args.data} has labels. To check it for drift, add --unlabeled.")
         if records:
             scored = score_records(predictor, source.path, records, renamed)
             figures, tables = _report_metrics(args, scored, source)
@@ -79,7 +84,9 @@ def run(args: argparse.Namespace) -> None:
             unlabeled, (figures, tables) = _report_drift(args, predictor, source)
         if args.to_label:
             figures["to_label"] = _write_to_label(args, predictor, source, unlabeled)
-    show(json.dumps(figures) if args.json else as_tables(tables))
+    if args.json or tables:
+        show(json.dumps(figures) if args.json else as_tables(tables))
+    return int(args.fail_if_drifted and figures["drifted"])
 
 
 def _check_arguments(args: argparse.Namespace) -> None:
@@ -97,8 +104,11 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise UserError("--errors and --to-label name the same file.")
     if args.target_accuracy is not None and not 0 < args.target_accuracy <= 1:
         raise UserError("--target-accuracy must be above 0 and at most 1, as in 0.95.")
-    if (args.to_label or args.unlabeled) and not (args.data and args.data.is_file()):
-        raise UserError("--to-label and --unlabeled need a file of texts as DATA.")
+    needs_file = args.to_label or args.unlabeled or args.fail_if_drifted
+    if needs_file and not (args.data and args.data.is_file()):
+        raise UserError(
+            "--to-label, --unlabeled and --fail-if-drifted need a file of texts as DATA."
+        )
     if args.rows < 1:
         raise UserError("--rows must be 1 or more.")
     if args.data is None and (is_published(args.run) or is_export(args.run)):
@@ -151,7 +161,7 @@ def _report_drift(
     args: argparse.Namespace, predictor: "Predictor", source: "DataConfig"
 ) -> tuple[list[str], Output]:
     """Return the texts of an unlabelled file, and how far they have drifted from the run's data."""
-    from sentilab.analysis.drift import measure_drift
+    from sentilab.analysis.drift import NothingToCompare, measure_drift
     from sentilab.readers.records import read_file
 
     if args.errors or args.target_accuracy or not args.data.is_file():
@@ -162,7 +172,12 @@ def _report_drift(
     records = read_file(args.data, source, labelled=False)
     for note in records.notes:
         log.info("%s", note)
-    drift = measure_drift(predictor, args.run, str(args.data), records.to_unlabeled_rows())
+    try:
+        drift = measure_drift(predictor, args.run, str(args.data), records.to_unlabeled_rows())
+    except NothingToCompare:
+        if args.fail_if_drifted or not args.to_label:
+            raise
+        return records.texts, ({}, [])  # Choosing rows to label needs no comparison.
     return records.texts, (asdict(drift), drift.tables())
 
 

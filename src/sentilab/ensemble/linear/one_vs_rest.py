@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sentilab.data.targets import Classes, Scores, form_of
+from sentilab.data.targets import Classes, Form, Scores, form_of
 from sentilab.ensemble.linear.counting import multiply
 from sentilab.ensemble.linear.features import Features, class_count_share, naive_bayes_ratio
 from sentilab.ensemble.linear.lsa import LsaKernel
@@ -22,6 +22,8 @@ COST = 0.7  # This is the SVM's C, for texts whose mean squared norm is 2.
 # loss ignores the rows beyond the margin.
 RIDGE_COST = 0.2
 KNOWN_CLASS_COST = 0.25  # C is multiplied by this for a class that the parent model already knows.
+# A soft goal reaches 1 at this multiple of the median log-odds of the texts' closest decisions.
+SOFT_RANGE = 2.0
 # These limit how many SVMs are solved together. The number of cells is features x SVMs.
 MAX_COLUMNS, MAX_CELLS = 32, 16_000_000
 
@@ -115,12 +117,14 @@ def fit_one_vs_rest(
     kept: list[int],
     latent: LsaKernel | None = None,
     start: Tensor | None = None,
+    soft_targets: np.ndarray | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Fit an SVM for each label and fold, and return weights, biases and out-of-fold margins.
 
     `folds` [rows] holds the fold that leaves each row out, or -1 for a row that always trains.
     `kept` lists the folds whose models are returned. A fold number without rows gives a model of
-    all the rows. `start` holds a parent model's margins, as in `solve_svms`.
+    all the rows. `start` holds a parent model's margins, as in `solve_svms`. `soft_targets`
+    holds probabilities [rows, labels] to fit in place of the targets.
 
     The results have the shapes [kept, features, classes], [kept, classes] and [rows, classes].
     """
@@ -136,9 +140,11 @@ def fit_one_vs_rest(
     problems = torch.cartesian_prod(torch.arange(max(*kept, folds.max()) + 1), fitted)
     chunk_size = min(MAX_COLUMNS, max(1, MAX_CELLS // max(len(features.keys), 8 * rows)))
     chunks = problems.split(chunk_size)
+    soft_goals = None if soft_targets is None else _soft_goals(soft_targets, form)
     for chunk in progress_bar("linear", len(chunks), "part", iterable=chunks):
         fold, label = chunk.T
         goals = torch.from_numpy(form.target_matrix(targets, label.numpy()))
+        goals = goals if soft_goals is None else soft_goals[:, label]
         training, is_positive = (fold_of != fold).float(), (goals > 0).float()
         positives, negatives = training * is_positive, training * (1 - is_positive)
         kernel = Kernel(features, positives, negatives, naive_bayes, latent)
@@ -158,3 +164,20 @@ def fit_one_vs_rest(
         for array in (weight, bias, margins):
             array[..., 0] = -array[..., 1]
     return weight, bias, margins
+
+
+def _soft_goals(probabilities: np.ndarray, form: Form) -> Tensor:
+    """Turn probabilities [rows, labels] into the margins, from -1 to 1, that the SVMs should give.
+
+    A goal is proportional to the label's log-odds against its best rival, until it reaches -1 or 1.
+    It thus also tells an SVM which wrong labels came close. A true label has infinite log-odds.
+    """
+    logs = torch.from_numpy(probabilities).log()
+    rivals = torch.from_numpy(1 - probabilities).clamp(min=0).log()
+    if isinstance(form, Classes):
+        first, second = logs.topk(2).values.split(1, dim=1)
+        rivals = torch.where(logs == first, second, first)
+    log_odds = logs - rivals
+    closest = log_odds.abs().amin(dim=1)
+    typical = closest[closest.isfinite()].median().nan_to_num(1.0).clamp(min=1e-6)
+    return (log_odds / (SOFT_RANGE * typical)).clamp(-1, 1)

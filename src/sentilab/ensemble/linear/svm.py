@@ -28,15 +28,21 @@ def solve_svms(
     Since w = X^T alpha, the features enter only through kernel(v) = X X^T v (Chapelle 2007). A row
     whose cost is 0 is held out, but still gets a score. If `start` holds an earlier model's scores,
     w is the smallest change to that model, and b stays 0. With `ridge`, `signs` may hold any
-    numbers, and the loss is the squared error.
+    numbers, and the loss is the squared error. Without it, only a value strictly between -1 and 1
+    gets the squared error.
 
     `signs`, `costs` and `start` are [rows, K]. The results are alpha [rows, K], b [K] and the
     scores [rows, K].
     """
 
     def residuals(scores: Tensor) -> Tensor:
-        return signs - scores if ridge else (1 - signs * scores).relu_().mul_(signs)
+        if ridge:
+            return signs - scores
+        hinge = (1 - signs * scores).relu_().mul_(signs)
+        return torch.where(is_soft, signs - scores, hinge) if has_soft else hinge
 
+    is_soft = signs.abs() < 1
+    has_soft = bool(is_soft.any())
     alpha, direction, image, previous = (torch.zeros_like(signs) for _ in range(4))
     free_bias = float(start is None)
     bias = free_bias * (costs * signs).sum(0) / costs.sum(0).clamp(min=1e-12)

@@ -116,7 +116,10 @@ def choose_encoder(texts: list[str]) -> str:
 def _encoder_for_data(data: DataConfig) -> str:
     from sentilab.data.splits import load_splits
 
-    return ENGLISH if data.path is None else choose_encoder(load_splits(data).train.texts)
+    if data.path is None:
+        return ENGLISH
+    splits = load_splits(data)
+    return choose_encoder(splits.train.texts + (splits.unlabeled if data.classes else []))
 
 
 def _config_of(parent: Path, child: Config) -> Config:
@@ -144,6 +147,12 @@ def overrides_implied_by_parent(settings: dict[str, str]) -> list[str]:
     `settings` maps each typed key to its value. For example, a linear parent implies recipe=linear.
     """
     recipe, parent = settings.get("recipe"), settings.get("init_from", "null")
+    if (
+        recipe is None
+        and settings.get("data.classes", "null") != "null"
+        and "teacher" not in settings
+    ):
+        return ["recipe=pretrained"]  # Only a published encoder can read the classes' names.
     if parent == "null" or recipe not in (None, "gpt"):
         return []
     # The value may be quoted, or list a sweep's parents.

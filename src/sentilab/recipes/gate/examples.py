@@ -50,7 +50,9 @@ class GateExamples:
         """Return the training rows at `indices` as examples. Each row must belong to a fold."""
         rows = self.data.train.take(indices)
         evidence = self._out_of_fold_evidence(rows.tokens, self.linear.folds[indices])
-        return [*map(GateExample, rows.tokens, evidence, rows.targets.astype(float))]
+        soft = self.data.soft_targets
+        targets = rows.targets if soft is None else soft[indices, 1]
+        return [*map(GateExample, rows.tokens, evidence, targets.astype(float))]
 
     def sentences(self, indices: np.ndarray, count: int) -> list[GateExample]:
         """Return up to `count` random sentences of the training rows at `indices`, as examples.

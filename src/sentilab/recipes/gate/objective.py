@@ -70,7 +70,7 @@ class GateObjective:
     def _draw(self, indices: list[int]) -> list[tuple[GateExample, float]]:
         """Return the texts at `indices` and random auxiliary examples, each with its weight."""
         texts = [self.texts[index] for index in indices]
-        drawn = [(text, self.class_weights[int(text.target)]) for text in texts]
+        drawn = [(text, self.class_weights[round(text.target)]) for text in texts]
         for examples, per_text, weight in self.auxiliary:
             if examples:
                 chosen = torch.randint(len(examples), (round(per_text * len(texts)),))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from sentilab.config import Config, ModelConfig
@@ -120,6 +121,12 @@ class Parent:
         columns = [known.index(label) if label in known else len(known) for label in labels]
         for name, fill in (("table.weight", 0), ("bias", NEW_CLASS_MARGIN)):
             weights[name] = nn.functional.pad(weights[name], (0, 1), value=fill)[..., columns]
+        matrix = weights.pop("class_matrix", None)
+        if matrix is not None and labels[: len(known)] == known:
+            # A new class keeps its own score, and has no say in the other classes' scores.
+            widened, kept = torch.eye(len(labels) + 1, len(labels)), len(known)
+            widened[:kept, :kept], widened[-1, :kept] = matrix[:-1], matrix[-1]
+            weights["class_matrix"] = widened
         model = NgramClassifier(len(labels), pair_window)
         model.load_state_dict(weights)
         return model

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from sentilab.config import ModelConfig, TrainerConfig
+from sentilab.config import Config, ModelConfig, TrainerConfig
 from sentilab.config.schema import DEFAULT_FROZEN_SHARE, PAIR_WINDOW
 from sentilab.data.tokens import TokenRows
 
@@ -118,13 +118,15 @@ def apply_budget(config: TrainerConfig, rows: TokenRows, labelled: bool) -> Trai
     return config
 
 
-def apply_regularised_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
+def apply_regularised_budget(config: Config, rows: TokenRows) -> TrainerConfig:
     """Return the trainer settings with the epochs chosen for a strongly regularised model.
 
-    Dropout and adversarial training let such a model take many epochs without overfitting.
+    Dropout and masking let such a model take many epochs without overfitting. With subword vectors
+    it learns in half as many.
     """
-    affordable = round(config.token_budget / tokens_per_epoch(config, rows))
-    return replace(config, epochs=config.epochs or max(1, min(affordable, MAX_REGULARISED_EPOCHS)))
+    trainer, share = config.trainer, 0.5 if config.steps.subwords else 1
+    affordable = min(trainer.token_budget / tokens_per_epoch(trainer, rows), MAX_REGULARISED_EPOCHS)
+    return replace(trainer, epochs=trainer.epochs or max(1, round(share * affordable)))
 
 
 def apply_tuning_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:

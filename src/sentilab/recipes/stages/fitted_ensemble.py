@@ -50,7 +50,8 @@ class FittedEnsemble(FittedModel):
         """
         if self.inherits_rule:
             return self
-        task, resolved = self.spec.labelled_task().choose_rule(logits, targets, sizes, config)
+        by_label = dict(zip(self.spec.labels, sizes.tolist(), strict=True))
+        task, resolved = self.spec.labelled_task().choose_rule(logits, targets, by_label, config)
         spec = replace(self.spec, decision=vars(task))
         return replace(self, spec=spec, record=self.record | Record(resolved=resolved))
 

@@ -19,6 +19,7 @@ from sentilab.ensemble.linear.features import Features
 from sentilab.ensemble.linear.lsa import fit_lsa_kernel
 from sentilab.ensemble.linear.one_vs_rest import fit_one_vs_rest
 from sentilab.ensemble.linear.stacking import fit_weights
+from sentilab.ensemble.matrix_scaling import apply_matrix, choose_matrix
 from sentilab.ensemble.wide import NgramClassifier
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.stages.budget import is_lsa_worthwhile
@@ -110,6 +111,7 @@ def fit_linear(
     targets = np.concatenate([data.train.targets, data.val.targets])[folds >= 0]
     scores = {"train_loss": float(solution["loss"])} if (folds >= 0).any() else {}
     model = build_model(solution["weight"], solution["bias"])
+    model.class_matrix = solution.get("class_matrix")
     round_ngrams(model, data, scale)
     return LinearMember(
         "linear",
@@ -146,7 +148,10 @@ def _solve(
     )
 
     parent_model = data.parent.linear_model(data.labels, window) if data.parent else None
-    start = None if parent_model is None else torch.from_numpy(compute_logits(parent_model, rows))
+    start, matrix = None, None
+    if parent_model is not None:  # The SVMs go on from the parent's margins before any scaling.
+        matrix, parent_model.class_matrix = parent_model.class_matrix, None
+        start = torch.from_numpy(compute_logits(parent_model, rows))
     # No row is in the fold with this number, so leaving it out fits on every row.
     count = int(folds.max()) + 1
     kept = [count if config.steps.refit or not data.val else 0]
@@ -162,6 +167,7 @@ def _solve(
         kept,
         latent,
         start,
+        data.soft_targets,
     )
     keys, edges = features.keys, features.edges
     del features, latent
@@ -171,12 +177,18 @@ def _solve(
 
     useful = weights.any(dim=2).any(dim=0)
     useful[:2] = True  # The table must never be empty.
-    held_out, losses = (
-        margins[torch.from_numpy(folds >= 0)],
-        data.row_loss_function(targets[folds >= 0]),
-    )
-    scale = fit_weights([held_out], losses, [SCALE_PRIOR]).clamp(min=MIN_SCALE)
+    is_held_out = torch.from_numpy(folds >= 0)
+    losses = data.row_loss_function(targets[folds >= 0])
+    margins = margins if matrix is None else apply_matrix(margins, matrix)
+    scale = fit_weights([margins[is_held_out]], losses, [SCALE_PRIOR]).clamp(min=MIN_SCALE)
+    # Matrix scaling would undo class weights, and would learn an update's skewed class shares.
+    may_scale = data.task.is_single_label and not (config.trainer.class_weights or parent_model)
+    if may_scale and (chosen := choose_matrix(scale * margins[is_held_out], targets[folds >= 0])):
+        matrix, margins[is_held_out] = chosen[0], chosen[1] / scale
+        matrix[-1] /= scale  # The model applies the matrix to its margins, and not to logits.
+    held_out = margins[is_held_out]
     return {
+        **({} if matrix is None else {"class_matrix": matrix}),
         "keys": keys[useful],
         "edges": edges,
         "weight": weights[0, useful],

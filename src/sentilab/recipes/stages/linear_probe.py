@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from sentilab.config import Config
+from sentilab.data.tokens import TokenRows
 from sentilab.model.heads import SequenceClassifier
 from sentilab.recipes.recipe import TokenizedData
 from sentilab.recipes.store import Store, Tensors
@@ -77,12 +78,20 @@ def _fit_probe(
     drawn = np.random.default_rng(config.seed).permutation(len(data.train))[:count]
     sample = data.train.take(rows := np.union1d(drawn, one_of_each))
 
-    def text_vectors(ids: Tensor, lengths: Tensor) -> Tensor:
+    vectors = text_vectors(model, sample.tokens, config, bf16)
+    targets = data.task.standardise(sample.targets)
+    labels = WeightedTargets(targets, data.row_weights(config)[rows], len(data.labels))
+    weight, bias = fit_regression(vectors, labels, COST)
+    return {"weight": weight.T, "bias": bias}
+
+
+def text_vectors(
+    model: SequenceClassifier, rows: TokenRows, config: Config, bf16: bool = False
+) -> Tensor:
+    """Return the vector [texts, D] that the model's head reads for each text."""
+
+    def vectors(ids: Tensor, lengths: Tensor) -> Tensor:
         return model.hidden(model.embed(ids, lengths))
 
     model.to(choose_device(config.trainer.device))
-    vectors = compute_logits(model, sample.tokens, "probe", text_vectors, bf16)
-    targets = data.task.standardise(sample.targets)
-    labels = WeightedTargets(targets, data.row_weights(config)[rows], len(data.labels))
-    weight, bias = fit_regression(torch.from_numpy(vectors), labels, COST)
-    return {"weight": weight.T, "bias": bias}
+    return torch.from_numpy(compute_logits(model, rows, "probe", vectors, bf16))

@@ -1,11 +1,14 @@
 """This module trains a Transformer on the labels, as a member of an ensemble."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import torch
 
-from sentilab.config import Config, TrainerConfig
+from sentilab.config import Config, TrainerConfig, keys_like
+from sentilab.data.tokens import token_counts
+from sentilab.ensemble.subwords import share_subwords
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.stages import linear_probe
 from sentilab.recipes.stages.best.pretraining import pretrain, pretraining_settings
@@ -22,7 +25,11 @@ from sentilab.recipes.store import Store
 def transformer_settings(config: Config) -> set[str]:
     """Return the config keys that training a Transformer classifier reads."""
     on_labels = STACK_SETTINGS | HEAD_SETTINGS | LABEL_SETTINGS
-    return on_labels | pretraining_settings(config) | {"steps.linear_probe", "model.context"}
+    return (
+        on_labels
+        | pretraining_settings(config)
+        | keys_like("steps.linear_probe", "steps.subwords", "model.context")
+    )
 
 
 def fit_transformer(
@@ -42,8 +49,12 @@ def fit_transformer(
     elif config.steps.linear_probe:
         record |= Record(resolved={"steps.linear_probe": None})
 
-    examples = data.train.take(data.resample_rows(np.arange(len(data.train)), config.seed))
-    member = train_member("transformer", model, examples, training, data, config, store)
+    examples = data.training_examples(data.resample_rows(np.arange(len(data.train)), config.seed))
+    with ExitStack() as extras:
+        if config.steps.subwords:
+            is_seen = token_counts(data.train.tokens, data.tokenizer.vocab_size) > 0
+            extras.enter_context(share_subwords(model, data.tokenizer.spellings(), is_seen))
+        member = train_member("transformer", model, examples, training, data, config, store)
     if probing and linear_probe.has_few_rows(data):
         linear_probe.refit_head(model, data, config, store)
         member = replace(member, val_logits=val_logits(model, data))

@@ -1,0 +1,94 @@
+"""This module has a teacher label a run's unlabeled texts, and compares the student with it."""
+
+import logging
+
+import numpy as np
+
+from sentilab.config import Config
+from sentilab.data.labels import label_key
+from sentilab.data.splits import Splits
+from sentilab.errors import UserError
+from sentilab.inference.predictor import Predictor
+from sentilab.metrics import METRICS, formatted
+from sentilab.recipes.recipe import FittedModel
+from sentilab.recipes.store import Store
+from sentilab.runs.folder import RunFolder
+from sentilab.runs.pseudo_labels import PseudoLabels, pseudo_label_file
+from sentilab.tasks.answers import Answers
+from sentilab.tasks.task import MetricFields
+from sentilab.utils.devices import choose_device
+
+log = logging.getLogger(__name__)
+
+
+def add_teachers_labels(config: Config, run: RunFolder, splits: Splits) -> Splits:
+    """Return the splits with the teacher's answers as the labels of the unlabeled texts.
+
+    A run without a teacher gets its splits back unchanged.
+    """
+    if not config.teacher:
+        return splits
+    splits = splits.as_read or splits
+    if not splits.unlabeled:
+        raise UserError(
+            f"Every text in {splits.name} has a label, so the teacher has nothing to label. "
+            "Give it more texts in data.unlabeled_path."
+        )
+
+    def label_once() -> PseudoLabels:
+        if not pseudo_label_file(run).exists():
+            _ask_teacher(config, splits).write(run)
+        return PseudoLabels.read(run)
+
+    return Store(run, config.seed).from_leader(label_once).add_to(splits, config.data)
+
+
+def _ask_teacher(config: Config, splits: Splits) -> PseudoLabels:
+    """Return the teacher's answers, with the labels numbered as in `splits`."""
+    teacher = Predictor.load(config.teacher, choose_device(config.trainer.device).type)
+    log.info("The teacher labels %s texts.", f"{len(splits.unlabeled):,}")
+    texts, count = splits.unlabeled + splits.test.texts, len(splits.unlabeled)
+    outputs = teacher.probabilities(teacher.spec.tokenizer.encode(texts), "teacher")
+    decisions, soft = teacher.task.decide(outputs), teacher.task.soft_targets(outputs)
+
+    keys, form = [label_key(label) for label in splits.labels], splits.train.form
+    if sorted(keys) != sorted(map(label_key, teacher.labels)):
+        raise UserError(f"The teacher's classes have changed: {', '.join(teacher.labels[:10])}.")
+    numbers = np.array([keys.index(label_key(label)) for label in teacher.labels])
+    decisions = form.renumber(decisions, numbers, len(keys))
+    if soft.size:
+        outputs, soft = (array[:, np.argsort(numbers)] for array in (outputs, soft))
+    soft = soft[:count].astype(np.float32)
+    return PseudoLabels(decisions[:count], soft, outputs[count:], decisions[count:])
+
+
+def compare_with_teacher(
+    config: Config, run: RunFolder, splits: Splits, student: FittedModel, answers: Answers | None
+) -> MetricFields:
+    """Return how often the student agrees with its teacher, and the teacher's own test score.
+
+    `answers` holds the student's answers on the test rows, if there are any.
+    """
+    if not config.teacher:
+        return {}
+    task, figures, sentences = student.spec.labelled_task(), dict[str, object](), []
+    held_out = splits.train if config.data.folds else splits.val
+    if student.val_answers and held_out.is_pseudo is not None and held_out.is_pseudo.any():
+        val = student.val_answers.take(held_out.is_pseudo)
+        figures["teacher_val_agreement"] = share = float(
+            task.agree(val.predicted, val.targets).mean()
+        )
+        sentences.append(
+            f"The student agrees with it on {share:.1%} of {len(val):,} held-out texts."
+        )
+    if answers:
+        stored, metric = PseudoLabels.read(run), task.metrics[0]
+        teachers = task.answers_type(stored.test_outputs, stored.test_predicted, answers.targets)
+        figures[f"teacher_test_{metric}"] = score = float(teachers.row_scores(metric).mean())
+        share = float(task.agree(answers.predicted, teachers.predicted).mean())
+        figures["teacher_test_agreement"] = share
+        sentences.append(
+            f"Its own test {METRICS[metric].name} is {formatted(metric, score)}, "
+            f"and the two agree on {share:.1%} of the test rows."
+        )
+    return figures | {"remarks": {"Teacher": " ".join(sentences)} if sentences else {}}
