@@ -187,7 +187,8 @@ def make_splits(
     if config.folds:
         train, val = chosen, chosen.empty_copy()
         # This call refuses impossible folds before any training starts.
-        folds_of(train, config.folds, config.seed)
+        if train or not corpus.expected_labels:  # A teacher may yet label some rows.
+            folds_of(train, config.folds, config.seed)
     elif corpus.val is None:
         count, roles = val_count(config, len(chosen)), inherited.roles_of(chosen)
         in_blocks = corpus.neighbours_are_alike or config.has_first_rules

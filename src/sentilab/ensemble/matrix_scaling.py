@@ -23,8 +23,8 @@ def apply_matrix(scores: Tensor, matrix: Tensor) -> Tensor:
 def choose_matrix(logits: Tensor, targets: np.ndarray) -> tuple[Tensor, Tensor] | None:
     """Return a matrix for held-out logits [rows, K], and those logits after scaling.
 
-    Each row is scaled by a matrix that was fitted without it. The result is None unless that lowers
-    the loss by two standard errors and loses no accuracy.
+    Each row is scaled by a matrix that was fitted without it. The result is None unless that
+    clearly lowers the loss, and does not clearly lower the accuracy.
     """
     rows, classes = logits.shape
     if classes < 3 or rows < ROWS_PER_WEIGHT * classes**2:
@@ -34,11 +34,15 @@ def choose_matrix(logits: Tensor, targets: np.ndarray) -> tuple[Tensor, Tensor] 
     for held in (folds == fold for fold in range(FOLDS)):
         scaled[held] = apply_matrix(logits[held], _fit(logits[~held], labels[~held]))
     before, after = (cross_entropy(z, labels, reduction="none") for z in (logits, scaled))
-    gains = before - after
-    hits_before, hits_after = ((z.argmax(dim=1) == labels).sum() for z in (logits, scaled))
-    if gains.mean() < 2 * gains.std() / rows**0.5 or hits_after < hits_before:
+    hits_before, hits_after = ((z.argmax(dim=1) == labels).float() for z in (logits, scaled))
+    if not _is_clearly_positive(before - after) or _is_clearly_positive(hits_before - hits_after):
         return None
     return _fit(logits, labels), scaled
+
+
+def _is_clearly_positive(values: Tensor) -> bool:
+    """Return whether the mean of the values is more than two standard errors above 0."""
+    return bool(values.mean() > 2 * values.std() / len(values) ** 0.5)
 
 
 @torch.enable_grad()

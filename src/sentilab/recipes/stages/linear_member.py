@@ -15,6 +15,7 @@ from torch import Tensor
 from sentilab.config import Config, keys_like
 from sentilab.data.corpus import first_occurrences
 from sentilab.data.holdout import assign_to_folds
+from sentilab.data.labels import ordered_values
 from sentilab.ensemble.linear.features import Features
 from sentilab.ensemble.linear.lsa import fit_lsa_kernel
 from sentilab.ensemble.linear.one_vs_rest import fit_one_vs_rest
@@ -44,6 +45,7 @@ FOLDS = 5
 # With imbalanced classes, about this many rows of the rare classes are scored out of fold, so that
 # a decision rule can be chosen on them.
 RARE_ROWS = 300
+RATING_ROWS = 5000  # Ordered classes gain from matrix scaling, which wants this many such rows.
 # The scale's prior has this mean and precision. At the mean, margins of 1 and -1 give odds of e^4.
 SCALE_PRIOR = 2.0, 0.5
 MIN_SCALE = 0.01  # Without this floor, random labels would give an infinite temperature.
@@ -86,7 +88,9 @@ def fit_linear(
     up the remainder. A stage that trains on out-of-fold scores sets `keep_fold_models`.
     """
     held_out = config.steps.calibration_rows if held_out is None else held_out
-    if config.steps.logit_adjustment is None and are_imbalanced(sizes := data.class_sizes()):
+    if data.task.is_single_label and ordered_values(data.labels, data.task.class_order):
+        held_out = max(held_out, RATING_ROWS)
+    elif config.steps.logit_adjustment is None and are_imbalanced(sizes := data.class_sizes()):
         held_out = max(held_out, RARE_ROWS * len(data.train) // sizes[sizes < sizes.mean()].sum())
     # Folds that a later stage trains on follow `seed`. Otherwise the folds are a split of the data,
     # which only `data.seed` may change.
