@@ -1,7 +1,9 @@
 import logging
+from unittest import mock
 
 import pytest
 import torch
+from simulated_gpu import simulated_gpu
 from support import TINY, result_of
 
 from sentilab.api import device_check
@@ -34,31 +36,38 @@ def test_device_auto_skips_mps_and_says_how_to_opt_in(monkeypatch, caplog):
     assert "trainer.device=mps" in caplog.text
 
 
-@pytest.fixture
-def gpu(monkeypatch):
-    """Fake a GPU, and yield a list. Its operations raise the list's first error, or use the CPU."""
-    faults, ones = [], torch.ones
-
-    def on_gpu(*sizes, device=None, **options):
-        if device == "cuda" and faults:
-            raise faults[0]
-        return ones(*sizes, device="cpu" if device == "cuda" else device, **options)
-
-    monkeypatch.setattr(torch, "ones", on_gpu)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    devices._cuda_fault.cache_clear()
-    yield faults
-    devices._cuda_fault.cache_clear()
+def test_device_auto_chooses_a_working_gpu():
+    with simulated_gpu("cuda"):
+        assert choose_device("auto").type == "cuda"
 
 
-def test_device_auto_chooses_a_working_gpu(gpu):
-    assert choose_device("auto").type == "cuda"
+@pytest.mark.slow
+def test_a_simulated_gpu_passes(cli, monkeypatch):
+    monkeypatch.setitem(device_check.RECIPES, "fast", ["trainer.epochs=1", "data.train_size=200"])
+    with simulated_gpu("cuda"):
+        outcome = cli("sentilab", "check-device", "--recipe", "fast")
+    assert outcome.out.startswith("cuda (simulated)")
+    assert outcome.out.endswith("All checks passed.\n"), outcome.out
 
 
-def test_a_gpu_that_pytorch_cannot_run_on_is_passed_over_or_refused(cli, gpu):
-    gpu.append(RuntimeError("CUDA error: no kernel image is available\nCompile with more flags."))
+def test_a_gpu_that_pytorch_cannot_run_on_is_passed_over_or_refused(cli):
+    error = RuntimeError("CUDA error: no kernel image is available\nCompile with more flags.")
     words = "train", *TINY, "recipe=linear"
-    outcome = cli(*words, "trainer.device=auto", "hydra.run.dir=run").ok()
+    with simulated_gpu("cuda") as gpu, mock.patch.object(gpu, "mark", side_effect=error):
+        outcome = cli(*words, "trainer.device=auto", "hydra.run.dir=run").ok()
+        cli(*words, "trainer.device=cuda").refused("no kernel image", "trainer.device=auto or cpu")
     assert outcome.err.count("cannot run on this GPU (CUDA error: no kernel image") == 1
     assert result_of("run")["device"] == "cpu"
-    cli(*words, "trainer.device=cuda").refused("no kernel image", "trainer.device=auto or cpu")
+
+
+@pytest.mark.parametrize("driver", ["nvidia-smi.exe", None])
+def test_a_pytorch_without_cuda_is_named_only_beside_an_nvidia_driver(cli, monkeypatch, driver):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
+    monkeypatch.setattr(devices.shutil, "which", {"nvidia-smi": driver}.get)
+    monkeypatch.setattr(devices, "_log_once", logged := mock.Mock())
+    assert choose_device("auto").type == "cpu"
+    refusal = cli("sentilab", "check-device", "cuda")
+    refusal.refused("no cuda device")
+    for message in (str(logged.mock_calls), refusal.err):
+        assert ("built without CUDA" in message) == bool(driver)

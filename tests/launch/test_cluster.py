@@ -35,6 +35,31 @@ def test_a_preempted_job_is_queued_again_and_resumes(cli):
     assert same_weights("sweep/0", "unbroken")
 
 
+SPY = """
+import os, pathlib, torch
+
+class Spy(torch.optim.SGD):
+    def step(self):
+        if "SUBMITIT_EXECUTOR" in os.environ:
+            pathlib.Path("seen").write_text(os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "visible, words, expected",
+    [(None, [], "all"), ("3,1", ["hydra.launcher.gpus_per_node=1"], "3")],
+)
+def test_a_local_job_sees_the_gpus_that_train_sees(cli, monkeypatch, visible, words, expected):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    Path("gpu_spy.py").write_text(SPY)
+    spied = "recipe=reference", "trainer.optimizer=gpu_spy.Spy", "--allow-code"
+    cli("train", *TINY, *spied, "cluster=local", *words).ok()
+    assert Path("seen").read_text() == expected
+
+
 def fake_slurm(monkeypatch, sbatch):
     Path("bin").mkdir()
     for name in ("srun", "sbatch"):

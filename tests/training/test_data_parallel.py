@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from support import (
     TINY,
     TINY_LM,
     command_line,
+    in_new_process,
     position,
     result_of,
     same_weights,
@@ -23,6 +25,7 @@ from support import (
     weights_of,
 )
 
+from sentilab.launch import workers
 from sentilab.training import collectives
 from sentilab.training.trainer import Trainer
 
@@ -129,6 +132,37 @@ def test_a_dead_worker_is_an_error_and_the_run_resumes_to_the_same_bits(cli, mon
     assert (result_of("broken")["status"], position("broken")) == ("failed", 12)
     cli("train", "resume=broken").ok()
     assert same_weights("broken", "unbroken")
+
+
+@pytest.mark.slow
+def test_a_dead_worker_does_not_hang_nccl_or_spoil_the_checkpoint(cli, monkeypatch):
+    aborted, update = threading.Event(), Trainer._update
+
+    def as_with_nccl(trainer, *arguments):
+        totals = update(trainer, *arguments)
+        if trainer.state.global_step == 12:  # Only an abort ends the wait, and it leaves rubbish.
+            os.kill(worker_of("run"), signal.SIGKILL)
+            assert aborted.wait(timeout=100)
+            next(trainer.model.parameters()).data.fill_(7)
+        return totals
+
+    monkeypatch.setattr(workers, "_uses_nccl", lambda config: True)
+    monkeypatch.setattr(collectives, "abort", aborted.set)
+    monkeypatch.setattr(Trainer, "_update", as_with_nccl)
+    outcome = cli("train", *TINY, "recipe=reference", TWO, "hydra.run.dir=run")
+    outcome.refused("has died", "Process 1 got signal 9", "train resume=run")
+    assert position("run") == 10  # This is the end of the first epoch.
+    assert not collectives.cut_short.is_set()
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems let two servers share a port")
+def test_a_busy_port_is_named():
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        port = str(busy.getsockname()[1])
+        meeting = {"RANK": "0", "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+        outcome = in_new_process("train", *TINY, env=os.environ | meeting, timeout=100)
+    outcome.refused(f"Port {port} is in use", "MASTER_PORT")
 
 
 @pytest.mark.slow

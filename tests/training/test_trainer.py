@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from simulated_gpu import forbid_waiting_in_steps
 from support import TINY, result_of, same_weights, weights_of
 from torch.utils.data import DataLoader
 
@@ -12,7 +13,6 @@ from sentilab.recipes.stages.supervised import add_random_crops
 from sentilab.training.optimizers import RowAdagrad, schedule_factor
 from sentilab.training.scoring import Validation
 from sentilab.training.state import Epochs
-from sentilab.training.trainer import Trainer
 
 PLAIN = [*TINY, "recipe=reference", "model.dropout=0", "model.attention_dropout=0"]
 
@@ -80,15 +80,14 @@ def test_row_adagrad_is_adagrad_on_the_rows_in_use():
     ours, stock = (
         torch.nn.Embedding.from_pretrained(torch.ones(5, 1), False, sparse=s) for s in (True, False)
     )
-    optimizers = (
-        RowAdagrad([ours.weight], 0.1, 1e-4),
-        torch.optim.Adagrad([stock.weight], 0.1, eps=1e-4),
-    )
+    row_adagrad = RowAdagrad([ours.weight], 0.1, 1e-4)
+    adagrad = torch.optim.Adagrad([stock.weight], 0.1, eps=1e-4)
     for rows in ([0, 3], [3, 1], [3]):
-        for table, optimizer in zip((ours, stock), optimizers, strict=True):
+        for table in (ours, stock):
+            table.zero_grad()
             table(torch.tensor(rows)).square().sum().backward()
-            optimizer.step()
-            optimizer.zero_grad()
+        row_adagrad.step({ours.weight: [torch.tensor(rows), ours.weight.grad._values()]})
+        adagrad.step()
     torch.testing.assert_close(ours.weight, stock.weight)
     assert ours.weight[[2, 4]].tolist() == [[1], [1]]
 
@@ -125,22 +124,14 @@ def test_random_crops_are_marked_excerpts_with_their_texts_target():
         assert set(words) < set(rows[target].tolist())
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("device", ["cuda", "mps"])
 @pytest.mark.parametrize("recipe", ["reference", "fast", "best"])
 def test_accelerators_train_a_model_that_the_cpu_can_use(cli, monkeypatch, device, recipe):
     if not getattr(torch, device).is_available():
         pytest.skip(f"there is no {device} device")
-    update = Trainer._update
-
-    def without_waiting(trainer, *arguments):
-        torch.cuda.set_sync_debug_mode("error" if trainer.state.global_step else "default")
-        try:
-            return update(trainer, *arguments)
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-
     if device == "cuda":
-        monkeypatch.setattr(Trainer, "_update", without_waiting)
+        forbid_waiting_in_steps(monkeypatch)
     settings = (
         f"recipe={recipe}",
         f"trainer.device={device}",

@@ -3,10 +3,13 @@
 A `launcher` argument is the class name of a sweep's Hydra launcher. It is empty for a single run.
 """
 
+import os
 import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from hydra.core.hydra_config import HydraConfig
 
 from sentilab.errors import Interrupted, UserError
 from sentilab.training.interrupts import stop_on
@@ -26,6 +29,21 @@ def check_launcher(launcher: str) -> None:
     """Raise UserError if the launcher needs SLURM and this machine does not have it."""
     if is_slurm(launcher) and not shutil.which("srun"):
         raise UserError("There is no srun here. Submit from a SLURM node, or try cluster=local.")
+
+
+def reveal_gpus(launcher: str, visible: str | None) -> None:
+    """Let a job of cluster=local see the GPUs that `train` sees, which submitit has hidden.
+
+    `visible` is the value of CUDA_VISIBLE_DEVICES in `train`. If the user has set
+    hydra.launcher.gpus_per_node, the job gets only that many of those GPUs.
+    """
+    if not launcher.endswith("LocalLauncher"):
+        return
+    count = HydraConfig.get().launcher.gpus_per_node
+    if visible is not None:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(visible.split(",")[:count])
+    elif count is None:
+        del os.environ["CUDA_VISIBLE_DEVICES"]
 
 
 @contextmanager

@@ -1,19 +1,16 @@
 """This module estimates a job's memory, so that a job that cannot fit is refused early."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from statistics import fmean
-
-import torch
 
 from sentilab.config import flatten
 from sentilab.config.schema import DEFAULT_FROZEN_SHARE, PAIR_WINDOW, Config
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.model.fused_attention import check_scores_fit, fused_overrides, holds_all_scores
-from sentilab.utils.devices import choose_device, memory_of
+from sentilab.utils.devices import choose_device, is_out_of_memory, memory_of
 from sentilab.utils.memory import memory_held, memory_limit
 
 FLOAT_BYTES = 4
@@ -27,8 +24,6 @@ TEXT_BYTES_PER_TOKEN = 4.3  # This is the average for English in UTF-8.
 SAFE_SHARE = 0.7  # An error suggests a number of rows that fills this share of the free memory.
 SIZE_KEYS = ["model.d_model", "model.d_ff", "model.num_layers", "model.ngram_width"]
 SIZE_KEYS += ["trainer.batch_size", "data.max_length"]
-# These match torch's messages for a GPU, and for the CPU, where it raises a plain RuntimeError.
-NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
 
 def training_bytes(config: Config, vocab_size: int, rows: int, length: int) -> int:
@@ -144,7 +139,7 @@ def explain_lack_of_memory(config: Config) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or NO_MEMORY.search(str(error)):
+        if is_out_of_memory(error):
             raise UserError(f"Training ran out of memory. {_remedy(config)}") from error
         raise
 

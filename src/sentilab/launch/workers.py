@@ -11,9 +11,10 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -24,7 +25,7 @@ from sentilab import experiment
 from sentilab.config import Config
 from sentilab.data.splits import Splits
 from sentilab.errors import LostProcess, UserError
-from sentilab.launch.orphans import exit_with_launcher
+from sentilab.launch.orphans import POLL_SECONDS, exit_with_launcher
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import load_rows
 from sentilab.training import collectives
@@ -131,8 +132,10 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
         store = dist.FileStore(str(rendezvous / "store"), size)
         (rendezvous / f"{rank}.ready").touch()
     own_hook = sys.excepthook  # Torch replaces this hook with one that names the rank.
-    with collectives.detect_lost_process():
+    try:
         dist.init_process_group(backend, None, TIMEOUT, size, rank, store)
+    except (RuntimeError, ValueError) as error:
+        raise _explain_failed_meeting(error) from error
     try:
         yield
     except BaseException:
@@ -143,6 +146,17 @@ def process_group(rank: int, size: int, rendezvous: Path | None) -> Iterator[Non
         sys.excepthook = own_hook
 
 
+def _explain_failed_meeting(error: Exception) -> UserError:
+    """Return the error to show when the processes cannot form their group."""
+    if "address already in use" in str(error).lower():
+        return UserError(
+            f"Port {os.environ.get('MASTER_PORT')} is in use, perhaps by another run. Give every "
+            "process another MASTER_PORT, or give torchrun another --master-port."
+        )
+    cause = str(error).strip().partition("\n")[0]
+    return LostProcess(f"The training processes could not find each other ({cause}).")
+
+
 @contextmanager
 def run_workers(job: Job, splits: Splits, processes: int, threads: int) -> Iterator[None]:
     """Have every worker process run the same job as the leader during the block.
@@ -151,7 +165,7 @@ def run_workers(job: Job, splits: Splits, processes: int, threads: int) -> Itera
     """
     with ExitStack() as stack:
         if processes > 1 and not collectives.is_initialized():
-            stack.enter_context(_start_local_workers(processes))
+            stack.enter_context(_start_local_workers(processes, _uses_nccl(job.config)))
         collectives.broadcast(lambda: (job, threads))
         _require_same_rows(splits)
         yield
@@ -170,8 +184,13 @@ def dismiss_workers() -> None:
         collectives.abort()
 
 
+def _uses_nccl(config: Config) -> bool:
+    """Return whether the processes exchange their gradients through NCCL, NVIDIA's library."""
+    return choose_device(config.trainer.device).type == "cuda" and dist.is_nccl_available()
+
+
 @contextmanager
-def _start_local_workers(size: int) -> Iterator[None]:
+def _start_local_workers(size: int, nccl: bool) -> Iterator[None]:
     """Start `size` - 1 workers on this machine, and lead their process group during the block."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         rendezvous = Path(folder)
@@ -186,11 +205,42 @@ def _start_local_workers(size: int) -> Iterator[None]:
                     raise LostProcess("A training process could not start.")
                 time.sleep(0.05)
             with process_group(0, size, rendezvous):
-                yield
+                with _abort_if_one_dies(workers.values()) if nccl else nullcontext():
+                    yield
                 dismiss_workers()
         except LostProcess as error:
             causes = (_exit_reason(rank, workers[rank], rendezvous) for rank in workers)
             raise LostProcess(" ".join([str(error), *filter(None, causes)])) from error
+
+
+@contextmanager
+def _abort_if_one_dies(workers: Collection[subprocess.Popen[bytes]]) -> Iterator[None]:
+    """Watch the workers during the block, and make the block raise LostProcess if one fails.
+
+    NCCL does not notice that a process has died, so it would wait for the whole TIMEOUT. A second
+    thread therefore aborts the exchange in which the leader is stuck.
+    """
+    finished = threading.Event()
+
+    def watch() -> None:
+        while not finished.wait(POLL_SECONDS):
+            if any(worker.poll() for worker in workers):
+                collectives.cut_short.set()
+                collectives.abort()
+                return
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    except Exception as error:  # After an abort, any error may follow, such as a loss of NaN.
+        if collectives.cut_short.is_set():
+            raise LostProcess(collectives.LOST) from error
+        raise
+    finally:
+        finished.set()
+        watcher.join()
+        collectives.cut_short.clear()
 
 
 @contextmanager

@@ -3,6 +3,9 @@
 The written formula holds a score for every pair of tokens, and the fused kernel does not.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
@@ -29,7 +32,28 @@ def fused_attend(
         with torch.autocast("cpu", enabled=False):
             mixed = fused_attend(q.float(), k.float(), v.float(), mask, dropout_rate, causal)
         return mixed.bfloat16()
-    return scaled_dot_product_attention(q, k, v, mask, dropout_rate, causal)
+    with _avoid_cudnn() if q.is_cuda else nullcontext():
+        return scaled_dot_product_attention(q, k, v, mask, dropout_rate, causal)
+
+
+@contextmanager
+def _avoid_cudnn() -> Iterator[None]:
+    """Have PyTorch choose another attention kernel than cuDNN's during the block.
+
+    On an H100 or later it prefers cuDNN, which builds a plan for each new shape. Batches of text
+    have a new length at almost every step.
+    """
+    cuda = torch.backends.cuda
+    # The switch belongs to the whole process, so only a thread that finds it on may touch it. If a
+    # program has turned the fallback kernel off, cuDNN's may be the only one left.
+    if not (cuda.cudnn_sdp_enabled() and cuda.math_sdp_enabled()):
+        yield
+        return
+    try:
+        cuda.enable_cudnn_sdp(False)
+        yield
+    finally:
+        cuda.enable_cudnn_sdp(True)
 
 
 def holds_all_scores(config: ModelConfig) -> bool:

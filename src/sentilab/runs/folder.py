@@ -6,23 +6,24 @@ A *run* is one training of one config. A *sweep* is a folder of runs with differ
 
 import itertools
 import logging
-import shlex
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from sentilab.config import Config, flatten, with_values
 from sentilab.errors import DamagedFile, UserError
+from sentilab.runs.lock import lock_folder
 from sentilab.runs.portable_paths import without_private_folders
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import read_answers
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
 from sentilab.utils.files import OUTPUTS, PARTIAL, short_path
+from sentilab.utils.text import shell_word
 
 RESULT = "result.json"
 # These keys may change when a run is resumed, as when it moves from a GPU machine to a laptop.
@@ -78,7 +79,7 @@ class RunFolder:
     @property
     def resume_command(self) -> str:
         """Return the command that resumes this run, sweep or search."""
-        return f"train resume={shlex.quote(str(self))}"
+        return f"train resume={shell_word(str(self))}"
 
     def read_result(self) -> Result:
         """Return the run's result, or raise UserError if result.json is missing or damaged."""
@@ -158,12 +159,11 @@ class RunFolder:
     def hold_lock(self) -> Iterator[None]:
         """Lock the folder for training, and delete any partly written files in it.
 
-        If another process holds the lock, this raises UserError. The operating system frees the
-        lock when its process dies.
+        If another process holds the lock, this raises UserError.
         """
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+            lock = lock_folder(self.path)
         except Timeout:
             raise UserError(f"Another process is training in {self}.") from None
         with lock:

@@ -4,6 +4,7 @@ It wraps the collective operations of torch.distributed, so that they also work 
 Process 0 is the *leader*, and only the leader reads and writes the run folder.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -15,6 +16,9 @@ from torch import Tensor
 from sentilab.errors import LostProcess
 
 T = TypeVar("T")
+LOST = "Another training process has died or stopped answering."
+# This is set once an exchange between GPUs may have been cut short, which leaves wrong gradients.
+cut_short = threading.Event()
 
 
 def is_initialized() -> bool:
@@ -55,7 +59,7 @@ def detect_lost_process() -> Iterator[None]:
         yield
     # Every backend reports a closed connection or a timeout this way.
     except RuntimeError as error:
-        raise LostProcess("Another training process has died or stopped answering.") from error
+        raise LostProcess(LOST) from error
 
 
 def abort() -> None:

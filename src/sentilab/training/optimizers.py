@@ -40,18 +40,20 @@ class RowAdagrad(torch.optim.Optimizer):
         super().__init__(tables, {"lr": lr, "eps": eps})
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
+    def step(self, lookups: "Lookups") -> None:  # type: ignore[override]
         for group in self.param_groups:
             for table in group["params"]:
-                if table.grad is None:
-                    continue
-                rows, gradients = table.grad._indices()[0], table.grad._values()
+                rows, gradients = lookups[table]
                 state = self.state[table]
                 if not state:
                     state["squares"] = table.new_zeros(len(table))
                 state["squares"].index_add_(0, rows, gradients.square().mean(dim=1))
                 rates = -group["lr"] / (state["squares"][rows].sqrt() + group["eps"])
                 table.index_add_(0, rows, gradients * rates.unsqueeze(1))
+
+
+# This maps an embedding table to the rows that a step looked up [N], and their gradients [N, D].
+Lookups = dict[torch.Tensor, list[torch.Tensor]]
 
 
 def build_optimizers(
@@ -144,38 +146,40 @@ class Optimizers:
                 uses.append(table.grad)
                 table.grad = None
 
-    def _gather_gradients(self) -> None:
-        """Combine the gradients from every backward pass of every process."""
+    def _gather_gradients(self) -> Lookups:
+        """Combine the gradients of every backward pass and process, and return the tables'."""
         sum_gradients(self.dense)
         self.collect_sparse_gradients()
+        lookups = {}
         for table, uses in self.uses.items():
-            rows, values = collectives.all_gather_rows(
+            lookups[table] = collectives.all_gather_rows(
                 torch.cat([table.new_zeros(0).long(), *(use._indices()[0] for use in uses)]),
                 torch.cat([table.detach()[:0], *(use._values() for use in uses)]),
             )
-            table.grad = torch.sparse_coo_tensor(
-                rows[None], values, table.shape, check_invariants=False
-            )
             uses.clear()
+        return lookups
 
     def step(self, factor: float, measure: bool = False) -> None:
         """Update the weights at `factor` times the learning rate, and clear their gradients.
 
         With `measure`, the norm of all gradients before clipping is kept in `gradient_norm`.
         """
-        self._gather_gradients()
+        lookups = self._gather_gradients()
         if measure:
             # Repeated lookups of a row count separately in the norm, as they do in RowAdagrad.
-            gradients = (p.grad for p in (*self.dense, *self.uses) if p.grad is not None)
-            values = [grad._values() if grad.is_sparse else grad for grad in gradients]
-            self.gradient_norm = nn.utils.get_total_norm(values)
+            gradients = [p.grad for p in self.dense if p.grad is not None]
+            gradients += [values for _, values in lookups.values()]
+            self.gradient_norm = nn.utils.get_total_norm(gradients)
         if self.config.clip_norm is not None:
             nn.utils.clip_grad_norm_(self.dense, self.config.clip_norm)
         for part in self.parts:
             full_rate = part.defaults.get("lr", self.config.lr)
             for group in part.param_groups:
                 group["lr"] = full_rate * factor
-            part.step()
+            if isinstance(part, RowAdagrad):
+                part.step(lookups)
+            else:
+                part.step()
             part.zero_grad()
 
     def state_dict(self) -> list[dict[str, Any]]:

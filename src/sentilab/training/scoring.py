@@ -14,7 +14,7 @@ from sentilab import metrics
 from sentilab.data.batches import pad
 from sentilab.data.tokens import SCORING_TOKENS, Examples, TokenRows, batches_by_length
 from sentilab.training.state import Metrics
-from sentilab.utils.devices import to_device
+from sentilab.utils.devices import is_out_of_memory, to_device
 from sentilab.utils.progress import progress_bar
 from sentilab.utils.threads import parallel_map
 
@@ -51,8 +51,8 @@ def compute_logits(
     def score_within_memory(indices: list[int]) -> Tensor:
         try:
             return score(indices)
-        except torch.OutOfMemoryError:
-            if len(indices) == 1:
+        except RuntimeError as error:
+            if len(indices) == 1 or not is_out_of_memory(error):
                 raise
         half = len(indices) // 2  # Outside the except block, the failed batch's memory is free.
         return torch.cat([score_within_memory(indices[:half]), score_within_memory(indices[half:])])

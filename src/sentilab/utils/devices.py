@@ -1,6 +1,8 @@
 """This module chooses the device that a model runs on, and the precision of its arithmetic."""
 
 import logging
+import re
+import shutil
 from contextlib import AbstractContextManager
 from functools import cache
 
@@ -15,6 +17,12 @@ MPS_OFFER = (
     "Using the CPU, since Apple's GPU is untested. To opt in, set trainer.device=mps or "
     "--device mps. `sentilab check-device mps` tries it out."
 )
+NO_CUDA_BUILD = (
+    "This machine has an NVIDIA driver, but its PyTorch was built without CUDA, as pip's default "
+    "for Windows is. To use the GPU, reinstall torch as https://pytorch.org/get-started shows."
+)
+# These match torch's messages for MPS and for the CPU, where it raises a plain RuntimeError.
+NO_MEMORY = re.compile("out of memory|Invalid buffer size|can't allocate memory|not enough memory")
 
 
 def choose_device(name: str) -> torch.device:
@@ -30,15 +38,25 @@ def choose_device(name: str) -> torch.device:
     if name == "auto":
         if present["mps"]:
             _log_once(logging.INFO, MPS_OFFER)
+        if not present["cuda"] and _needs_cuda_build():
+            _log_once(logging.WARNING, f"Using the CPU. {NO_CUDA_BUILD}")
         if present["cuda"] and (fault := _cuda_fault()):
             _log_once(logging.WARNING, f"Using the CPU. {fault}")
             return torch.device("cpu")
         return torch.device("cuda" if present["cuda"] else "cpu")
     if not present[name]:
-        raise UserError(f"PyTorch finds no {name} device here. Use trainer.device=auto or cpu.")
+        remedy = f"{NO_CUDA_BUILD} Or use" if name == "cuda" and _needs_cuda_build() else "Use"
+        raise UserError(
+            f"PyTorch finds no {name} device here. {remedy} trainer.device=auto or cpu."
+        )
     if name == "cuda" and (fault := _cuda_fault()):
         raise UserError(f"{fault} Or use trainer.device=auto or cpu.")
     return torch.device(name)
+
+
+def _needs_cuda_build() -> bool:
+    """Return whether NVIDIA's driver is installed, while this build of PyTorch cannot use it."""
+    return not torch.backends.cuda.is_built() and shutil.which("nvidia-smi") is not None
 
 
 @cache
@@ -79,6 +97,13 @@ def memory_of(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
     return memory_limit()
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """Return whether an error says that the CPU or a GPU has run out of memory."""
+    if isinstance(error, MemoryError | torch.OutOfMemoryError):
+        return True
+    return isinstance(error, RuntimeError) and NO_MEMORY.search(str(error)) is not None
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:

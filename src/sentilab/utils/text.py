@@ -53,11 +53,23 @@ def escape_markdown(text: str) -> str:
 
 
 def shell_word(text: str) -> str:
-    """Return a text as one shell argument, quoted if necessary.
+    """Return a text as one argument for a POSIX shell, or for cmd.exe on Windows.
 
-    A text with an apostrophe gets double quotes if they are safe, since they are easier to read.
+    Every printed command is quoted by this function. A text with an apostrophe gets double quotes
+    if they are safe, since they are easier to read.
     """
+    if sys.platform == "win32":
+        # Even within quotes, cmd.exe expands %NAME%. A caret prevents that, but only outside them.
+        return "^%".join(map(_quote_for_cmd, text.split("%"))) or '""'
     return f'"{text}"' if "'" in text and not re.search(r'["$`\\!]', text) else shlex.quote(text)
+
+
+def _quote_for_cmd(text: str) -> str:
+    """Return a text without percent signs as cmd.exe must get it, to pass it on unchanged."""
+    if re.fullmatch(r"[\w@+=:,./\\-]*", text, re.ASCII):
+        return text
+    # Backslashes before a quote are doubled. So is a quote, because cmd.exe does not know \".
+    return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", text).replace('"', '""') + '"'
 
 
 def format_full_table(rows: Sequence[Sequence[object]]) -> str:

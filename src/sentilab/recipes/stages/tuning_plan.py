@@ -170,7 +170,9 @@ def _measure_speed(data: TokenizedData, config: Config) -> list[float]:
         total.item()  # This waits until a GPU has finished.
 
     def seconds_per_token(work: Callable[[list[np.ndarray]], object]) -> float:
-        work(batch[:1])  # The first call is slow, so it is not timed.
+        # The first call is slow, so it is not timed. A GPU loads other kernels and reserves more
+        # memory for a larger batch, so it warms up on the very batch that is timed.
+        work(batch[:1] if device.type == "cpu" else batch)
         started = time.perf_counter()
         work(batch)
         return (time.perf_counter() - started) / max(1, sum(map(len, batch)))
