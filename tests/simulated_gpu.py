@@ -79,7 +79,7 @@ class SimulatedGpu(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = function.__name__, kwargs or {}
         if name == "__get__":  # This is the getter of a property, such as `device`.
-            name = function.__self__.__name__ if hasattr(function.__self__, "__name__") else name
+            name = getattr(function.__self__, "__name__", name)
         if name in ("to", "cpu", "cuda", "type_as"):
             return self.convert(name, *args, **kwargs)
         if name == "pin_memory":
@@ -217,6 +217,10 @@ class SimulatedGpu(TorchFunctionMode):
         return {
             "torch.autograd._engine_run_backward": backward,
             "torch._C._group_tensors_by_device_and_dtype": group,
+            # Checkpointing compares the devices of intermediate results, which lack the mark.
+            "torch.utils.checkpoint._allowed_determinism_checks_to_fns": {
+                "default": lambda tensor: {"shape": tensor.shape, "dtype": tensor.dtype}
+            },
             "torch.backends.mps.is_available": lambda: self.device.type == "mps",
             "torch.backends.mps.is_macos_or_newer": lambda *_: True,
             "torch.cuda.is_available": lambda: self.device.type == "cuda",
@@ -226,7 +230,7 @@ class SimulatedGpu(TorchFunctionMode):
             "torch.cuda.get_device_name": lambda *_: "simulated",
             "torch.cuda.get_device_properties": lambda _: SimpleNamespace(total_memory=MEMORY),
             "torch.cuda.set_sync_debug_mode": set_sync_debug_mode,
-            # This is the function below without its cache, which must not remember this GPU.
+            # The function loses its cache here, which must not remember this GPU.
             "sentilab.utils.devices._cuda_fault": devices._cuda_fault.__wrapped__,
         }
 

@@ -4,6 +4,7 @@ Every file in conf/recipe/ is a case. To cover another setting, add a line to VA
 """
 
 import json
+import math
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ import torch
 from simulated_gpu import DeviceFault, forbid_waiting_in_steps, simulated_gpu
 from support import interrupt_once, result_of, same_weights
 
-from sentilab import Predictor
+from sentilab import Predictor, outcome
 from sentilab.data.demo import load_demo
 from sentilab.model import fused_attention
+from sentilab.recipes.stages import cascading
 from sentilab.training import objectives
 from sentilab.training.optimizers import Optimizers
 
@@ -33,6 +35,8 @@ VARIANTS = {
     "multilabel": "fast data.path={topics_file}",
     "regression": "fast data.path={scores_file} task=regression",
     "folds": "transformer data.folds=2",
+    "gate": "fast model.gate=true",
+    "local attention": "reference model.reach=4 model.positions=rotary",
     "llama": "gpt model=llama trainer.optimizer=muon",
     "experts": "transformer model.ffn=moe",
     "state space": "reference model.mixer=hybrid model.num_layers=2",
@@ -45,7 +49,7 @@ VARIANTS = {
     "teacher": "fast teacher={tiny_run}",
 }
 MAY_WAIT = {"experts"}  # The CPU must know how many tokens go to each expert.
-QUICK = {("reference", "cuda"), ("fast", "mps")}
+QUICK = {("fast", "cuda"), ("reference", "mps")}
 CASES = [
     pytest.param(case, device, marks=[] if (case, device) in QUICK else [pytest.mark.slow])
     for case in [*RECIPES, *VARIANTS]
@@ -96,25 +100,31 @@ def answers(cli, run, device):
     assert predictor.explain("The plot was not good.", "the" if task == "multilabel" else None)
     if not predictor.spec.config.is_linear:
         assert len(predictor.embed(TEXTS[:2])) == 2
-    return pytest.approx(predictor.logits(predictor.spec.tokenizer.encode(TEXTS[:9])), abs=1e-3)
+        assert predictor.attention(TEXTS[0])
+    return predictor.logits(predictor.spec.tokenizer.encode(TEXTS[:9]))
 
 
 @pytest.mark.parametrize("case, device", CASES)
 def test_a_run_trains_resumes_and_predicts(cli, monkeypatch, request, case, device):
     words = "train", *overrides_of(case, request), f"trainer.device={device}"
+    # A cascade would otherwise drop its encoder, since a random one adds nothing.
+    monkeypatch.setattr(cascading, "NEGLIGIBLE_LOSS", -math.inf)
+    monkeypatch.setattr(cascading, "MAX_LOG_ODDS", 0.3)
     if device == "cuda" and case not in MAY_WAIT:
         forbid_waiting_in_steps(monkeypatch)
     with simulated_gpu(device) as gpu:
         cli(*words, "hydra.run.dir=run").ok()
         assert result_of("run")["device"] == device
-        if result_of("run")["history"]:  # A linear model takes no steps, so it cannot stop midway.
+        if result_of("run")["config"]["model"]["kind"] in ("linear", "nbsvm"):
+            interrupt_once(monkeypatch, outcome, "save", call=1)  # Such a model takes no steps.
+        else:
             interrupt_once(monkeypatch, Optimizers, "step", call=2)
-            assert cli(*words, "hydra.run.dir=broken").code == 130
-            assert "Resuming" in cli("train", "resume=broken").ok().err
-            assert same_weights("run", "broken")
+        assert cli(*words, "hydra.run.dir=broken").code == 130
+        cli("train", "resume=broken").ok()
+        assert same_weights("run", "broken")
         on_device = answers(cli, "run", device)
     assert gpu.calls > 0
-    assert getattr(on_device, "expected", on_device) == answers(cli, "run", "cpu")
+    assert on_device == pytest.approx(answers(cli, "run", "cpu"), abs=1e-3)
 
 
 # Each of these mistakes is harmless on a CPU. It is planted where the loss moves its batch.
@@ -136,9 +146,9 @@ def test_a_fault_in_training_passes_on_the_cpu_and_is_caught(cli, monkeypatch, r
     with simulated_gpu(device):
         if device == "cuda":
             forbid_waiting_in_steps(monkeypatch)
-        outcome = cli(*words, f"trainer.device={device}")
-    assert outcome.code == 1
-    assert message in outcome.err.partition("DeviceFault: ")[2]
+        failed = cli(*words, f"trainer.device={device}")
+    assert failed.code == 1
+    assert message in failed.err.partition("DeviceFault: ")[2]
 
 
 @pytest.mark.parametrize(

@@ -68,6 +68,12 @@ def abort() -> None:
         group.abort()
 
 
+def check_not_cut_short() -> None:
+    """Raise LostProcess if an exchange between GPUs was aborted, so that no weights are saved."""
+    if cut_short.is_set():
+        raise LostProcess(LOST)
+
+
 def all_reduce(tensor: Tensor) -> Tensor:
     """Sum the tensor over all processes, in place, and return it."""
     if world_size() > 1:
