@@ -10,6 +10,7 @@ from pathlib import Path
 
 import ablations
 import deployment
+import gpu
 import imdb
 import ladder
 import other_tasks
@@ -40,6 +41,7 @@ TABLES = {
     "predicting": deployment.prediction_speed,
     "serving": deployment.serving_speed,
     "scaling": deployment.scaling_cost,
+    "gpu": gpu.gpu,
 }
 # Each parameter of a table's function becomes an argument, with these argparse options.
 ARGUMENTS = {
@@ -56,7 +58,7 @@ ARGUMENTS = {
     "sentences": {"type": Path, "help": "a labelled file that no model trains on, such as SST-2's"},
     "plot": {"type": Path, "help": "the file to write the plot to"},
     "encoder": {"help": "the hub id of the encoder"},
-    "steps": {"type": int, "help": "the most steps that SetFit takes"},
+    "steps": {"type": int, "help": "the most training steps"},
     "trials": {"type": int, "help": "the number of trials in each search"},
     "minutes": {"type": float, "help": "pretraining time, in place of each recipe's budget"},
     "rounds": {"type": int, "help": "how often each timing is repeated"},

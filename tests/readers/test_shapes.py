@@ -18,9 +18,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from sentilab.config import DataConfig
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
 from sentilab.readers.label_forms import detect_label_form
 from sentilab.readers.loading import load_corpus, load_text_corpus
+from sentilab.utils.needs_setting import NeedsSetting
 
 THINGS = ["kettle", "lamp", "tent", "sofa", "novel", "router", "jacket", "bag"]
 OPINIONS = ["The {} broke at once.", "Well, this {} is a joy.", "A {} of no use at all."]

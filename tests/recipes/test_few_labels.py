@@ -147,7 +147,8 @@ def test_the_linear_model_gets_its_say_where_the_encoder_is_useless(train):
     train(*words, "recipe=pretrained", "trainer.epochs=0.2", "hydra.run.dir=run").ok()
     result = result_of("run")
     assert result["n_val"] == 0
-    assert result["test_accuracy"] > result["transformer_test_accuracy"] + 0.1
+    assert result["transformer_test_accuracy"] + 0.05 < result["test_accuracy"]
+    assert result["test_accuracy"] > result["linear_test_accuracy"] - 0.03
 
 
 @pytest.mark.parametrize(

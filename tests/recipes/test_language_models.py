@@ -177,6 +177,7 @@ def test_weight_decay_follows_the_data_unless_it_is_set():
     assert decay(100, weight_decay=0.02) == 0.02
 
 
+@pytest.mark.gpu
 @pytest.mark.parametrize("device, count", [("cuda", 1), ("cuda", 2), ("mps", 1)])
 def test_accelerators_learn_and_write_as_the_cpu_does(cli, device, count):
     if not getattr(torch, device).is_available() or getattr(torch, device).device_count() < count:

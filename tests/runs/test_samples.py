@@ -20,6 +20,7 @@ from sentilab.runs.folder import RunFolder
 from sentilab.runs.loading import load_any_model
 from sentilab.runs.migrations import VERSIONS
 from sentilab.runs.packed_tensors import unpack_tensors
+from sentilab.runs.pseudo_labels import PseudoLabels
 from sentilab.tasks import TASKS
 
 ROOT = Path(__file__).parents[1] / "samples"
@@ -64,6 +65,12 @@ def test_packed_tensors_open_as_they_were():
     assert all(name.endswith(".packed") for name in stored)
     expected = {"keys": n * n, "narrow": (n % 7 - 3) / 8, "wide": (n - 2000) / 64}
     torch.testing.assert_close(unpack_tensors(stored), expected, atol=0, rtol=0)
+
+
+def test_stored_pseudo_labels_open():
+    stored = PseudoLabels.read(RunFolder(ROOT / "v7"))
+    assert stored.soft_targets.shape == (30, 4)
+    assert (stored.soft_targets.argmax(axis=1) == stored.targets).all()
 
 
 def test_there_is_a_sample_of_todays_formats():

@@ -1,10 +1,10 @@
 """This module matches the labels in a file to the labels of a model."""
 
-import shlex
 from collections.abc import Iterable, Mapping
 
 from sentilab.data.labels import class_names, is_number, label_key
 from sentilab.errors import UserError
+from sentilab.utils.text import shell_word
 
 MAX_SUGGESTED = 20
 POLARITY = {"0": 0, "-1": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positive": 1}
@@ -46,7 +46,7 @@ def _map_hint(found: list[str], known: list[str]) -> str:
         return ", with --map THEIRS=OURS for each label."
     last = max(1, len(found) - 1)
     pairs = (f"{a}={known[round(i * (len(known) - 1) / last)]}" for i, a in enumerate(found))
-    flags = " ".join(f"--map{'=' if pair[0] == '-' else ' '}{shlex.quote(pair)}" for pair in pairs)
+    flags = " ".join(f"--map{'=' if pair[0] == '-' else ' '}{shell_word(pair)}" for pair in pairs)
     return f". If they are in the same order, that is: {flags}"
 
 

@@ -16,7 +16,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from sentilab.custom.permission import allow_custom_code
-from sentilab.errors import Interrupted, NeedsSetting, UserError
+from sentilab.errors import Interrupted, UserError
+from sentilab.utils.needs_setting import NeedsSetting
 from sentilab.utils.progress import NoticeHandler
 from sentilab.utils.text import escape_controls
 

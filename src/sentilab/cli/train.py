@@ -40,7 +40,7 @@ Train a text classifier or a language model from scratch, and test it.
   train experiment=sampled               the tutorial's model on 2,000 reviews
   train experiment=full recipe=best      any experiment goes with any recipe
   train data.path=reviews.csv            your own data; see `sentilab inspect` first
-  train data.path='*.csv' recipe=linear  several files, and only the linear part: seconds
+  train data.path="*.csv" recipe=linear  several files, and only the linear part: seconds
   train data.path=FILE task=regression   scores; task=multilabel takes several labels a text
   train data.group_column=NAME ...       split by group; data.time_column tests on the newest rows
   train recipe=transformer               a Transformer alone, to change and learn from

@@ -165,7 +165,8 @@ def _launch_sweep(planned: LaunchPlan, runner: Runner, resuming: bool = False) -
     try:
         # SIGTERM must stop a launcher's workers, just as Ctrl-C does.
         with raise_interrupts(), explain_lost_jobs():
-            run_one = partial(_run_sweep_job, runner, jobs, os.getpid())
+            gpus = os.environ.get("CUDA_VISIBLE_DEVICES")
+            run_one = partial(_run_sweep_job, runner, jobs, os.getpid(), gpus)
             launch_jobs(sweep, planned.overrides, jobs, run_one)
     except (KeyboardInterrupt, UserError):
         log.info("To go on with the whole sweep:\n  %s", sweep.resume_command)
@@ -177,17 +178,20 @@ def _holds_sweep(folder: RunFolder) -> bool:
     return folder.sweep_jobs.exists() and folder.sweep_record.exists()
 
 
-def _run_sweep_job(runner: Runner, jobs: list[Job], launcher_pid: int, _: DictConfig) -> object:
+def _run_sweep_job(
+    runner: Runner, jobs: list[Job], launcher_pid: int, gpus: str | None, _: DictConfig
+) -> object:
     """Run the planned job whose number Hydra's launcher has set.
 
     The config that Hydra passes is ignored, because composing it again would make it depend on the
     working folder.
     """
-    from sentilab.launch.cluster import is_local, requeue_if_preempted
+    from sentilab.launch.cluster import is_local, requeue_if_preempted, reveal_gpus
     from sentilab.launch.orphans import stop_with_launcher
 
     settings = HydraConfig.get()
     job = replace(jobs[settings.job.num], folder=Path(settings.runtime.output_dir), subfolder="")
+    reveal_gpus(job.launcher, gpus)
     # This replaces the config file that Hydra has just written.
     write_stored_config(job.run, job.config, job.overrides)
     orphan_guard = stop_with_launcher(launcher_pid) if is_local(job.launcher) else nullcontext()

@@ -8,10 +8,11 @@ from pathlib import Path
 from sentilab.config import DataConfig, FileOptions
 from sentilab.config.schema import SCORES
 from sentilab.data.labels import MAX_CLASSES, label_key, tidy
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
 from sentilab.readers.selection import clean_text, select
 from sentilab.readers.tables.columns import Columns
 from sentilab.readers.tables.formats import open_table
+from sentilab.utils.needs_setting import NeedsSetting
 from sentilab.utils.text import format_list
 
 NAME_COLUMNS = "name", "class", "label"

@@ -11,7 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sentilab.data.labels import is_number, parse_number
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
+from sentilab.utils.needs_setting import NeedsSetting
+from sentilab.utils.text import shell_word
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH = r"jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -56,7 +58,7 @@ def read_times(
         raise UserError(
             f"data.time_column has {cell[:40]!r} in {place}, which is not a date in the column's "
             f"format. Rows like that: {len(unread):,}. Write every date in one format. If they "
-            "already share one, name it, as in data.time_format='%d/%m/%Y %H:%M'."
+            f"already share one, name it, as in data.time_format={shell_word('%d/%m/%Y %H:%M')}."
         )
     return by_row
 

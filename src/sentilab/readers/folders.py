@@ -1,6 +1,5 @@
 """This module reads each split of a folder, with labels from its tables or its file names."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -31,6 +30,7 @@ from sentilab.readers.tables.formats import open_table
 from sentilab.readers.tables.labelled_lines import edge_separator
 from sentilab.readers.tables.names import LABEL_NAMES, is_categorical
 from sentilab.readers.tables.table import Row, Table, format_of, is_blank
+from sentilab.utils.text import shell_word
 
 # A message suggests these settings for naming a split's file directly.
 PATH_KEYS = {"train": "data.path", "validation": "data.test_path", "test": "data.test_path"}
@@ -97,7 +97,7 @@ def _read_split(
 def _version_question(split: str, versions: list[list[Path]]) -> str:
     """Return a message that asks the user which of several files holds a split."""
     files = [file for version in versions for file in version]
-    setting = shlex.quote(f"{PATH_KEYS.get(split, 'data.unlabeled_path')}={files[0]}")
+    setting = shell_word(f"{PATH_KEYS.get(split, 'data.unlabeled_path')}={files[0]}")
     return (
         f"These could each be the {split} split: {', '.join(map(str, files[:10]))}.\n"
         f"Name the one you mean, as in {setting}, or several in [a,b]."

@@ -9,9 +9,10 @@ import pyarrow.parquet as pq
 from sentilab.config import DataConfig, FileOptions
 from sentilab.data.corpus import SENTIMENTS
 from sentilab.data.imdb import REPO, ROWS, local_folder, not_imdb_error, parquet_files
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
 from sentilab.readers.named_splits import choose_subset
 from sentilab.readers.tables.parquet import open_parquet
+from sentilab.utils.needs_setting import NeedsSetting
 
 
 def validate_imdb_path() -> str | None:

@@ -9,10 +9,11 @@ from dataclasses import replace
 from sentilab.config import DataConfig
 from sentilab.config.schema import LABEL_SETS, SCORES
 from sentilab.data.labels import label_key, parse_number, split_label_set
-from sentilab.errors import NeedsSetting, SeveralLabels, UserError
+from sentilab.errors import SeveralLabels, UserError
 from sentilab.readers.label_sets import items_in
 from sentilab.readers.loading import read_main_splits, training_rows
 from sentilab.readers.score_cells import are_scores, parse_score
+from sentilab.utils.needs_setting import NeedsSetting
 
 SEPARATORS = "|;#,+/&"  # These characters seldom occur within the name of a label.
 MAX_OTHER_SEPARATORS = 20

@@ -13,7 +13,7 @@ from sentilab.data.corpus import Corpus, Rows
 from sentilab.data.demo import load_demo
 from sentilab.data.labels import MAX_CLASSES, class_names, label_key, parse_number, tidy
 from sentilab.data.targets import FORMS
-from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.errors import NoLabels, UserError
 from sentilab.readers.classes import (
     check_class_order,
     may_have_labels,
@@ -31,6 +31,7 @@ from sentilab.readers.records import Records, merge_splits, read_file, read_text
 from sentilab.readers.selection import NO_COLUMN, Selection
 from sentilab.readers.tables.archives import unpack_if_archive
 from sentilab.readers.tables.missing import MARKERS
+from sentilab.utils.needs_setting import NeedsSetting
 
 WITHOUT_LABELS = "To start with few labels or none, list the classes in data.classes."
 

@@ -22,12 +22,13 @@ from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
 
 from sentilab.data.corpus import digest
 from sentilab.data.hub import HubIsBusy, explain_download_errors
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
 from sentilab.readers.paths import files_in
 from sentilab.readers.tables.archives import ARCHIVE_FORMATS, unpack_if_archive
 from sentilab.readers.tables.formats import READERS
 from sentilab.readers.tables.table import format_of
 from sentilab.utils.files import cache_folder
+from sentilab.utils.needs_setting import NeedsSetting
 
 log = logging.getLogger(__name__)
 CARD, OLD_CARD = "README.md", "dataset_infos.json"

@@ -12,7 +12,7 @@ from sentilab.config import FileOptions
 from sentilab.config.schema import LABEL_SETS, SCORES
 from sentilab.data.corpus import Rows
 from sentilab.data.labels import DIVIDER, label_key, tidy
-from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.errors import NoLabels, UserError
 from sentilab.readers import label_sets
 from sentilab.readers.odd_labels import missing_labels, stray_headers
 from sentilab.readers.paths import files_in, is_clutter
@@ -24,6 +24,7 @@ from sentilab.readers.tables.names import SPLIT_NAMES, name_key
 from sentilab.readers.tables.reading import Misfit
 from sentilab.readers.tables.table import Table, is_blank, read_lines
 from sentilab.utils.memory import memory_held, memory_limit
+from sentilab.utils.needs_setting import NeedsSetting
 from sentilab.utils.progress import progress_bar
 from sentilab.utils.text import format_count, format_list
 

@@ -7,7 +7,7 @@ from typing import Any
 from sentilab.config import FileOptions
 from sentilab.config.schema import LABEL_SETS
 from sentilab.data.labels import is_number, join_label_set, parse_number, tidy
-from sentilab.errors import NeedsSetting, NoLabels, SeveralLabels, UserError
+from sentilab.errors import NoLabels, SeveralLabels, UserError
 from sentilab.readers import label_sets
 from sentilab.readers.label_sets import NOT_LABELLED
 from sentilab.readers.tables.columns import Columns
@@ -16,6 +16,7 @@ from sentilab.readers.tables.fields import Field
 from sentilab.readers.tables.missing import FORMATS_WITH_NULL
 from sentilab.readers.tables.names import FLAGS, is_categorical
 from sentilab.readers.tables.table import MAX_TEXT_BYTES, Table, cell_text, format_of, is_blank
+from sentilab.utils.needs_setting import NeedsSetting
 
 # This value of data.split_column says that no column gives the splits.
 NO_COLUMN = "none"

@@ -1,7 +1,6 @@
 """This module defines result.json, which records a run's request, progress and metrics."""
 
 import re
-import shlex
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -35,7 +34,7 @@ def _quote_override(override: str) -> str:
         value = value.replace("'", "")
     elif key in VERBATIM_KEYS and re.fullmatch(r"'(?!null')[^\\'\"[]([^\\']|\\')*'", value):
         value = value[1:-1].replace("\\'", "'")
-    return shlex.quote(key) + equals + (value and shell_word(value))
+    return shell_word(key) + equals + (value and shell_word(value))
 
 
 @dataclass(kw_only=True)

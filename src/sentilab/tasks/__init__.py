@@ -6,7 +6,6 @@ Predicting from an export uses a task and must work without torch. The tasks the
 only inside the methods that training calls.
 """
 
-import shlex
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +16,7 @@ from sentilab.tasks.multilabel import MultiLabel
 from sentilab.tasks.regression import Regression
 from sentilab.tasks.task import LabelledTask, Task
 from sentilab.utils.files import short_path
+from sentilab.utils.text import shell_word
 
 TASKS: dict[str, Task] = {
     "classification": Classification(),
@@ -46,7 +46,7 @@ def require_task(kind: type[TaskT], name: str, model: Path) -> TaskT:
     if isinstance(task, kind):
         return task
     found, where = task or Task, short_path(model)
-    advice = found.advice.format(shlex.quote(where))
+    advice = found.advice.format(shell_word(where))
     raise UserError(f"{where} holds {found.model_name}, but {kind.model_name} is needed. {advice}")
 
 

@@ -134,7 +134,9 @@ class Trainer:
 
     def check_finite(self, *tensors: Tensor) -> None:
         """Stop training with advice if any of the tensors holds NaN or infinity."""
-        if not all(tensor.sum().isfinite() for tensor in tensors):
+        is_finite = all(tensor.sum().isfinite() for tensor in tensors)
+        collectives.check_not_cut_short()  # Reading the tensors has waited for the last exchange.
+        if not is_finite:
             raise UserError(
                 f"The loss or the weights are no longer finite at step {self.state.global_step}. "
                 "Any earlier checkpoint is kept. "

@@ -8,7 +8,7 @@ from typing import Any
 
 from sentilab.errors import DamagedFile, UserError
 
-CHECKPOINT_VERSION = 5  # runs/migrations.py has the versions of all other formats.
+CHECKPOINT_VERSION = 6  # runs/migrations.py has the versions of all other formats.
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import NoReturn
 
 from sentilab.data.labels import is_number, parse_number
-from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.errors import NoLabels, UserError
 from sentilab.readers.tables.fields import fields_in
 from sentilab.readers.tables.header import SAMPLE_ROWS
 from sentilab.readers.tables.names import (
@@ -26,6 +26,7 @@ from sentilab.readers.tables.names import (
     words_in,
 )
 from sentilab.readers.tables.table import Table, cell_text
+from sentilab.utils.needs_setting import NeedsSetting
 
 # A text column has this many times the words of an id, a date or a label. The same number is the
 # mean word count above which a column may be prose.

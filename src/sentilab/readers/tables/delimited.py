@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from sentilab.config import FileOptions
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
 from sentilab.readers.tables.header import Header, TextRow, find_header, find_named_row
 from sentilab.readers.tables.labelled_lines import (
     EDGE_SEPARATOR,
@@ -25,6 +25,7 @@ from sentilab.readers.tables.labelled_lines import (
 from sentilab.readers.tables.names import is_categorical
 from sentilab.readers.tables.reading import ONE_COLUMN, SEPARATOR_NAMES, SEPARATORS, Misfit, Reading
 from sentilab.readers.tables.table import Table, format_of, open_text, read_lines
+from sentilab.utils.needs_setting import NeedsSetting
 
 QUOTES = '"', "'"
 # A single-quoted file must have over this many quoted rows for each row with a stray apostrophe.

@@ -4,13 +4,14 @@ import codecs
 from pathlib import Path
 
 from sentilab.config import FileOptions
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
 from sentilab.readers.tables.archives import unpack_if_archive
 from sentilab.readers.tables.delimited import open_delimited
 from sentilab.readers.tables.json_rows import open_json, open_json_lines
 from sentilab.readers.tables.parquet import open_arrow, open_parquet
 from sentilab.readers.tables.table import ENCODING_HINT, Table, format_of
 from sentilab.readers.tables.workbook import open_workbook
+from sentilab.utils.needs_setting import NeedsSetting
 
 READERS = {
     "csv": open_delimited,

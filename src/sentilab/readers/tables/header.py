@@ -7,7 +7,6 @@ from pathlib import Path
 
 from sentilab.config import FileOptions
 from sentilab.data.labels import is_number
-from sentilab.errors import NeedsSetting
 from sentilab.readers.tables.missing import MARKERS, PROGRAM_MARKERS
 from sentilab.readers.tables.names import (
     KNOWN_NAMES,
@@ -16,6 +15,7 @@ from sentilab.readers.tables.names import (
     name_key,
     words_in,
 )
+from sentilab.utils.needs_setting import NeedsSetting
 
 MAX_TITLE_ROWS = 10
 MAX_NAME_LENGTH = 200  # A column's name has at most this many characters.

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from sentilab.errors import NeedsSetting
 from sentilab.readers.tables.header import SAMPLE_ROWS, Header, TextRow
 from sentilab.readers.tables.table import MAX_TEXT_BYTES, Row, is_blank, read_lines
+from sentilab.utils.needs_setting import NeedsSetting
 
 ONE_COLUMN = "\0"  # No text file contains this separator, so each line stays one cell.
 SEPARATORS = {

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
+from sentilab.utils.needs_setting import NeedsSetting
 
 MAX_TEXT_BYTES = 1_000_000
 MAX_LINE_CHARACTERS = 16_000_000

@@ -16,9 +16,10 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 from openpyxl.xml.functions import iterparse
 
 from sentilab.config import FileOptions
-from sentilab.errors import NeedsSetting, UserError
+from sentilab.errors import UserError
 from sentilab.readers.tables.header import SAMPLE_ROWS, find_header
 from sentilab.readers.tables.table import Row, Table, cell_text, is_blank
+from sentilab.utils.needs_setting import NeedsSetting
 
 MAX_COLUMNS = 1000
 
