@@ -46,7 +46,9 @@ VARIANTS = {
     "best epoch": "reference trainer.keep=best trainer.keep_epochs=true data.val_size=20",
     "bf16": "transformer trainer.precision=bf16",
     "from a language model": "finetune init_from={mlm_run}",
-    "teacher": "fast teacher={tiny_run}",
+    "teacher": "fast teacher={tiny_run} data.path={texts_file}",
+    "few labels": "pretrained data.train_size=20 data.unlabeled_path={texts_file}",
+    "no labels": "pretrained data.path={texts_file} data.classes=[bad,good]",
 }
 MAY_WAIT = {"experts"}  # The CPU must know how many tokens go to each expert.
 QUICK = {("fast", "cuda"), ("reference", "mps")}
@@ -72,6 +74,12 @@ def topics_file():
 @pytest.fixture
 def scores_file():
     return write_rows("scores.jsonl", lambda text: len(text) / 7)
+
+
+@pytest.fixture
+def texts_file():
+    Path("texts.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in TEXTS))
+    return "texts.jsonl"
 
 
 def overrides_of(case, request):
@@ -115,7 +123,7 @@ def test_a_run_trains_resumes_and_predicts(cli, monkeypatch, request, case, devi
     with simulated_gpu(device) as gpu:
         cli(*words, "hydra.run.dir=run").ok()
         assert result_of("run")["device"] == device
-        if result_of("run")["config"]["model"]["kind"] in ("linear", "nbsvm"):
+        if "train" not in result_of("run")["history"]:
             interrupt_once(monkeypatch, outcome, "save", call=1)  # Such a model takes no steps.
         else:
             interrupt_once(monkeypatch, Optimizers, "step", call=2)

@@ -20,3 +20,4 @@ steps:
     iterations: 6
     rounds: 1
   refit: true
+  matrix_scaling: true

@@ -15,3 +15,4 @@ data:
 
 steps:
   linear_probe: true
+  few_labels: true

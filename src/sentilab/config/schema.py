@@ -570,6 +570,12 @@ class StepsConfig:
     sentences: float = number(0.0, 0, 65)
     # A gate also trains on this many synthetic negations and contrasts for each training text.
     synthetic: float = number(0.0, 0, 65)
+    # True lets the linear member mix its classes' scores, if held-out rows show a gain. Ratings
+    # gain most. See ensemble/matrix_scaling.py.
+    matrix_scaling: bool = False
+    # True lets recipe=pretrained learn from the classes' names and from unlabeled texts, if the
+    # labels are few. See recipes/few_labels/.
+    few_labels: bool = False
     # True lets tokens share vectors for their character n-grams during training.
     subwords: bool = False
     # True starts the head from a linear model that is fitted on the frozen Transformer's vectors.

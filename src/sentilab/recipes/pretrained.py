@@ -28,7 +28,7 @@ PRIORS = {"linear": (0.5, 20.0), "transformer": (0.7, 10.0)}
 
 def settings(config: Config) -> set[str]:
     """Return the config keys that this recipe reads."""
-    read = LINEAR_SETTINGS | transformer_settings(config) | {"trainer.minutes"}
+    read = LINEAR_SETTINGS | transformer_settings(config) | {"trainer.minutes", "steps.few_labels"}
     return read - {"steps.calibration_rows"}
 
 

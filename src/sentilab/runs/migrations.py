@@ -335,8 +335,9 @@ def _add_class_order(description: Stored, version: int) -> None:
 
 
 def _checkpoint_to_v6(state: Stored, version: int) -> None:
-    if "spec" in state:
-        _add_class_order(state["spec"], version)
+    for holder in (state, state.get("finished", {})):
+        if "spec" in holder:
+            _add_class_order(holder["spec"], version)
 
 
 def _sweep_to_v4(sweep: Stored, version: int) -> None:

@@ -85,8 +85,9 @@ class Classification(LabelledTask):
     ) -> tuple[Self, dict[str, Any]]:
         """Return the task with weights that favour rare classes, and the strength it used."""
         counts, strength = np.array([*sizes.values()]), config.steps.logit_adjustment
-        if strength is None and ordered_values([*sizes], self.class_order):
-            strength = 0.0  # A rare rating needs no help, since its neighbour is nearly right.
+        is_rating = ordered_values([*sizes], self.class_order)
+        if strength is None and is_rating and config.steps.matrix_scaling:
+            strength = 0.0  # Matrix scaling has given the rare ratings their due.
         elif strength is None:
             # A class with very few rows may be a typing mistake, so the rule does not favour it.
             counts = np.where(counts < FEW_ROWS, 0, counts)

@@ -39,6 +39,8 @@ SINGLE_LABEL_OFF = {
     "trainer.class_weights": False,
     "steps.logit_adjustment": 0.0,
     "steps.topics.rounds": 0,
+    "steps.matrix_scaling": False,
+    "steps.few_labels": False,
 }
 
 

@@ -34,7 +34,8 @@ from sentilab.recipes.store import Store, Tensors
 
 log = logging.getLogger(__name__)
 
-# Labels are few if there are under FEW_ROWS, or under ROWS_PER_CLASS for each class on average.
+# Labels are few if a class has under ROWS_PER_CLASS on average, or if there are under FEW_ROWS and
+# none could be spared for validation.
 FEW_ROWS, ROWS_PER_CLASS = 400, 16
 # The encoder reads at most this many of the unlabeled texts, and this many of their tokens.
 MOST_TEXTS, MOST_TOKENS = 10_000, 150_000
@@ -54,8 +55,9 @@ def has_few_labels(data: TokenizedData, config: Config) -> bool:
     """Return whether this is a new classifier on pretrained weights, with few labels or none."""
     is_new = data.task.is_single_label and data.parent and not data.inherits_head
     rows = len(data.train) + len(data.val)
-    is_few = rows < max(FEW_ROWS, ROWS_PER_CLASS * len(data.labels))
-    return not data.train or bool(is_new and is_few and data.soft_targets is None)
+    is_few = rows < ROWS_PER_CLASS * len(data.labels) or (rows < FEW_ROWS and not data.val)
+    is_wanted = config.steps.few_labels and data.soft_targets is None
+    return not data.train or bool(is_new and is_few and is_wanted)
 
 
 def with_rows_for_empty_classes(data: TokenizedData, config: Config) -> TokenizedData:

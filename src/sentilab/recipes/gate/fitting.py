@@ -46,7 +46,7 @@ def gate_settings(config: Config) -> set[str]:
     """Return the config keys that training a gate reads."""
     read = LINEAR_SETTINGS | STACK_SETTINGS | pretraining_settings(config)
     read |= keys_like("steps.sentences", "steps.synthetic", "model.student", "steps.student.*")
-    read.remove("steps.calibration_rows")
+    read -= {"steps.calibration_rows", "steps.matrix_scaling"}
     return read | HEAD_SETTINGS if config.model.student else read
 
 

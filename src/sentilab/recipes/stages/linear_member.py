@@ -36,6 +36,7 @@ LINEAR_SETTINGS = keys_like(
     "model.pair_window",
     "steps.topics.*",
     "steps.refit",
+    "steps.matrix_scaling",
     "steps.linear_cost",
     "steps.calibration_rows",
     "trainer.class_weights",
@@ -88,7 +89,7 @@ def fit_linear(
     up the remainder. A stage that trains on out-of-fold scores sets `keep_fold_models`.
     """
     held_out = config.steps.calibration_rows if held_out is None else held_out
-    if data.task.is_single_label and ordered_values(data.labels, data.task.class_order):
+    if config.steps.matrix_scaling and ordered_values(data.labels, data.task.class_order):
         held_out = max(held_out, RATING_ROWS)
     elif config.steps.logit_adjustment is None and are_imbalanced(sizes := data.class_sizes()):
         held_out = max(held_out, RARE_ROWS * len(data.train) // sizes[sizes < sizes.mean()].sum())
@@ -186,7 +187,7 @@ def _solve(
     margins = margins if matrix is None else apply_matrix(margins, matrix)
     scale = fit_weights([margins[is_held_out]], losses, [SCALE_PRIOR]).clamp(min=MIN_SCALE)
     # Matrix scaling would undo class weights, and would learn an update's skewed class shares.
-    may_scale = data.task.is_single_label and not (config.trainer.class_weights or parent_model)
+    may_scale = config.steps.matrix_scaling and not (config.trainer.class_weights or parent_model)
     if may_scale and (chosen := choose_matrix(scale * margins[is_held_out], targets[folds >= 0])):
         matrix, margins[is_held_out] = chosen[0], chosen[1] / scale
         matrix[-1] /= scale  # The model applies the matrix to its margins, and not to logits.
