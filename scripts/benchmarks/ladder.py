@@ -9,7 +9,8 @@ from reporting import print_table
 from tutorial import REPORTED
 
 from sentilab.analysis.ladder import Ladder, Rung
-from sentilab.analysis.report import plots, sweep_plots
+from sentilab.analysis.report import plots
+from sentilab.analysis.report.ladder_page import ladder_plot
 from sentilab.config import TrainerConfig
 from sentilab.launch.compose import plan
 from sentilab.runs.folder import RunFolder
@@ -44,7 +45,7 @@ def ladder(
     line = "Linear baseline: NBSVM", fmean(baseline.scores("test", "accuracy"))
     plot.parent.mkdir(parents=True, exist_ok=True)
     with plots.report_style():
-        plot.write_bytes(sweep_plots.ladder(points, line, "test", "accuracy").to_bytes("png"))
+        plot.write_bytes(ladder_plot(points, line, "test", "accuracy").to_bytes("png"))
 
     header, *rows = Ladder(rungs, baseline, "test", "accuracy").table()
     names = [*list(points)[1:], line[0]]

@@ -11,7 +11,8 @@ from matplotlib.text import Text
 from support import TINY, in_browser, interrupt_once, result_of, same_weights
 
 from sentilab.analysis.ladder import read_ladder
-from sentilab.analysis.report import plots, sweep_plots
+from sentilab.analysis.report import plots
+from sentilab.analysis.report.ladder_page import ladder_plot
 from sentilab.config import flatten
 from sentilab.launch.compose import config_for, plan
 from sentilab.runs.folder import RunFolder
@@ -126,7 +127,7 @@ def test_a_faulty_ladder_is_refused_before_any_run(cli, rungs, cause):
 def test_labels_of_crowded_rungs_do_not_overlap():
     rungs = {f"{n}. A rather long name": (50 + n, [0.9 + n / 1000]) for n in range(1, 9)}
     with plots.report_style():
-        image = sweep_plots.ladder({"0. Start": (3000, [0.8]), **rungs}, None, "test", "accuracy")
+        image = ladder_plot({"0. Start": (3000, [0.8]), **rungs}, None, "test", "accuracy")
         image.figure.draw_without_rendering()
         boxes = [Text.get_window_extent(label) for label in image.figure.axes[0].texts]
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * 9

@@ -11,8 +11,9 @@ from markupsafe import Markup
 from sentilab import metrics
 from sentilab.analysis.ladder import read_ladder
 from sentilab.analysis.report import plots
+from sentilab.analysis.report.ladder_page import ladder_page
 from sentilab.analysis.report.run_page import run_page
-from sentilab.analysis.report.sweep_page import ladder_page, sweep_page
+from sentilab.analysis.report.sweep_page import sweep_page
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.portable_paths import without_private_folders
 

@@ -1,13 +1,11 @@
-"""This module gathers what the report shows of several runs: a sweep, a ladder or a search."""
+"""This module gathers what the report shows of several runs: a sweep or a search."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
-from sentilab.analysis.comparison import Comparison, compare, stored_warnings
-from sentilab.analysis.ladder import Ladder
+from sentilab.analysis.comparison import Comparison, compare
 from sentilab.analysis.latex import as_latex
 from sentilab.analysis.report import sweep_plots
 from sentilab.analysis.report.learning_curves import learning_curves
@@ -35,7 +33,7 @@ def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
         "verdict": _verdict(comparison),
         "winner": comparison.ranked and _command_with_threads(by_run[best_run(by_run, measure)]),
         "leaderboard": _leaderboard(comparison),
-        "unfinished": _unfinished_warnings(path, *others),
+        "unfinished": unfinished_warnings(path, *others),
         "measure": METRICS[measure].name,
         "study": _study(by_run, measure) if one_task else None,
         "resolved": comparison.resolved_table(),
@@ -85,7 +83,7 @@ def _leaderboard(comparison: Comparison) -> list[list[str]]:
     return rows
 
 
-def _unfinished_warnings(*paths: Path) -> list[str]:
+def unfinished_warnings(*paths: Path) -> list[str]:
     """Return a warning for each run that was planned or started, but has not finished."""
     lines = []
     for folder in map(RunFolder, paths):
@@ -129,26 +127,3 @@ def _overlaid_curves(groups: Mapping[str, Iterable[RunFolder]], measure: str) ->
             if line := lines.get("validation sample") or lines.get("validation"):
                 curves[name].append(line)
     return sweep_plots.overlaid_curves(curves, measure) if curves else None
-
-
-def ladder_page(sweep: RunFolder, ladder: Ladder) -> dict[str, Any]:
-    """Return the values that fill ladder.html, for a sweep in which each rung adds one change."""
-    numbered = {f"{number}. {rung.name}": rung for number, rung in enumerate(ladder.rungs)}
-    finished = {name: rung for name, rung in numbered.items() if rung.results}
-    points = {
-        name: (rung.seconds, rung.scores(ladder.split, ladder.metric))
-        for name, rung in finished.items()
-    }
-    baseline = None
-    if ladder.baseline and ladder.baseline.results:
-        name = f"Baseline: {' '.join(ladder.baseline.change[-1:])}"
-        baseline = name, fmean(ladder.baseline.scores(ladder.split, ladder.metric))
-    results = {run: one for rung in finished.values() for run, one in rung.results.items()}
-    return {
-        "name": sweep.path.resolve().name,
-        "result": next(iter(results.values())),
-        "table": ladder.table(),
-        "ladder": sweep_plots.ladder(points, baseline, ladder.split, ladder.metric),
-        "commands": {name: rung.command for name, rung in finished.items()},
-        "warnings": _unfinished_warnings(sweep.path) + stored_warnings(results),
-    }
