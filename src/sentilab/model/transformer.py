@@ -38,7 +38,7 @@ class Transformer(nn.Module):
         # Pre-LN blocks do not normalise their output, so the stack ends with a norm of its own.
         pre_norm = config.norm == "pre"
         self.norm = build_norm(config) if pre_norm else nn.Identity()
-        if pre_norm and not config.first_norm:
+        if pre_norm and not config.first_norm and self.blocks:
             self.blocks[0].attention_norm = nn.Identity()
         self.choose_layout = choose_layout  # A caller may replace this rule with its own.
 
