@@ -1,6 +1,7 @@
 # @package _global_
 # This sweep leads from the tutorial to recipe=transformer. Each rung is a run, which adds its
 # overrides to those of the rungs above it in this file. docs/ladder.md explains the rungs.
+# Add model.num_layers=0 to the command to climb the same rungs without the Transformer's blocks.
 ladder:
   baseline: [recipe=nbsvm]
   rungs:

@@ -1,112 +1,100 @@
 """This module gathers what the report shows of a ladder, and draws its figure."""
 
-from collections.abc import Iterator, Mapping
-from itertools import product
-from statistics import fmean
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
-from matplotlib.ticker import LogLocator, NullFormatter
-from matplotlib.transforms import Bbox
+from matplotlib.ticker import PercentFormatter
 
-from sentilab.analysis.comparison import stored_warnings
+from sentilab.analysis.comparison import Spread, stored_warnings
 from sentilab.analysis.ladder import Ladder
-from sentilab.analysis.report.plots import Image, shorten_label, to_image
+from sentilab.analysis.report.plots import Image, new_axes, shorten_label, to_image
 from sentilab.analysis.report.sweep_page import unfinished_warnings
-from sentilab.analysis.report.sweep_plots import LEGEND_LETTERS, metric_axes
+from sentilab.metrics import measured_on
 from sentilab.runs.folder import RunFolder
 
-LABEL_SIZE, LABEL_DISTANCES = 11, range(9, 130, 12)  # Both are measured in points.
-DIRECTIONS = (1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1), (1, 1), (-1, -1)
+LABEL_LETTERS = 40
+ROW_INCHES, MARGIN_INCHES, WIDTH_INCHES = 0.38, 1.2, 9.6  # Eleven rungs fill a 16:9 slide.
 
 
-def ladder_page(sweep: RunFolder, ladder: Ladder) -> dict[str, Any]:
-    """Return the values that fill ladder.html, for a sweep in which each rung adds one change."""
-    numbered = {f"{number}. {rung.name}": rung for number, rung in enumerate(ladder.rungs)}
-    finished = {name: rung for name, rung in numbered.items() if rung.results}
-    points = {
-        name: (rung.seconds, rung.scores(ladder.split, ladder.metric))
-        for name, rung in finished.items()
-    }
+def ladder_page(ladders: Mapping[RunFolder, Ladder]) -> dict[str, Any]:
+    """Return the values that fill ladder.html, for one or more ladders with the same rungs.
+
+    The page is about the first ladder. Each further ladder adds a line to the figure, and a table.
+    """
+    (sweep, ladder), *others = ladders.items()
+    split, metric, names = ladder.split, ladder.metric, _name_ladders(ladders)
+    rungs = zip(ladder.titles, ladder.rungs, strict=True)
+    finished = {title: rung.first_result for title, rung in rungs if rung.results}
+    lines = [
+        (names[folder], [rung.spread(split, metric) for rung in one.rungs])
+        for folder, one in ladders.items()
+    ]
     baseline = None
-    if ladder.baseline and ladder.baseline.results:
-        name = f"Baseline: {' '.join(ladder.baseline.change[-1:])}"
-        baseline = name, fmean(ladder.baseline.scores(ladder.split, ladder.metric))
-    results = {run: one for rung in finished.values() for run, one in rung.results.items()}
+    if ladder.baseline and (spread := ladder.baseline.spread(split, metric)):
+        baseline = f"Baseline: {' '.join(ladder.baseline.change[-1:])}", spread.mean
+    every_rung = [rung for one in ladders.values() for rung in one.rungs]
+    results = {run: result for rung in every_rung for run, result in rung.results.items()}
+    warnings = unfinished_warnings(*(folder.path for folder in ladders)) + stored_warnings(results)
     return {
         "name": sweep.path.resolve().name,
-        "result": next(iter(results.values())),
+        "data": " and ".join(sorted({result.data_with_folder for result in results.values()})),
+        "verdict": ladder.verdict(),
+        "ladder": ladder_plot(ladder.titles, lines, baseline, split, metric),
         "table": ladder.table(),
-        "ladder": ladder_plot(points, baseline, ladder.split, ladder.metric),
-        "commands": {name: rung.command for name, rung in finished.items()},
-        "warnings": unfinished_warnings(sweep.path) + stored_warnings(results),
+        "warnings": ladder.warnings() + warnings,
+        "comparisons": [
+            ladder.table_beside(other, [names[sweep], names[folder]]) for folder, other in others
+        ],
+        "has_blocks": any(result.config.model.block_parameters for result in finished.values()),
+        "commands": {title: result.command for title, result in finished.items()},
     }
+
+
+def _name_ladders(ladders: Mapping[RunFolder, Ladder]) -> dict[RunFolder, str]:
+    """Return each ladder's folder name, with any overrides that the first ladder lacks."""
+    words = {
+        folder: {word for rung in ladder.rungs for word in rung.change}
+        for folder, ladder in ladders.items()
+    }
+    first, names = next(iter(words.values())), {}
+    for folder, own in words.items():
+        extra = " ".join(sorted(own - first))
+        names[folder] = folder.path.resolve().name + (f" ({extra})" if extra else "")
+    return names
 
 
 def ladder_plot(
-    rungs: Mapping[str, tuple[float, list[float]]],
+    titles: Sequence[str],
+    lines: Sequence[tuple[str, Sequence[Spread | None]]],
     baseline: tuple[str, float] | None,
     split: str,
-    measure: str,
+    metric: str,
 ) -> Image:
-    """Plot each rung's score against its time, in the shape of a slide.
+    """Plot the scores of one or more ladders, with a row for each of the rungs in `titles`.
 
-    `rungs` maps a rung's name to its seconds and its score for each seed. `baseline` is the name
-    and the score of a horizontal line.
+    `lines` holds each ladder's name and its rungs' scores, with None for an unfinished rung.
+    `baseline` is the name and the score of a vertical line.
     """
-    axes = metric_axes(split, measure, 5.4, 9.6, xlabel="Seconds to train and test", xscale="log")
-    seconds = [time for time, _ in rungs.values()]
-    means = [fmean(scores) for _, scores in rungs.values()]
-    axes.plot(seconds, means, color="lightsteelblue", zorder=1)
-    axes.plot(seconds, means, "o", color="C0")
-    for time, scores in rungs.values():
-        if len(scores) > 1:
-            axes.plot([time, time], [min(scores), max(scores)], "_-", color="C0")
+    height = MARGIN_INCHES + ROW_INCHES * len(titles)
+    axes = new_axes(height, WIDTH_INCHES, xlabel=measured_on(split, metric))
+    rows, handles, labels = range(len(titles)), [], []
+    for (name, spreads), marker in zip(lines, cycle("osD^")):  # Markers survive a grey print.
+        means = [spread.mean if spread else np.nan for spread in spreads]
+        deviations = [(spread and spread.sd) or np.nan for spread in spreads]
+        handles.append(axes.errorbar(means, rows, xerr=deviations, marker=marker, capsize=3))
+        labels.append(name)
     if baseline:
-        name, score = baseline
-        axes.axhline(score, color="C1", linestyle="--", label=shorten_label(name, LEGEND_LETTERS))
-        axes.figure.legend(loc="outside upper right", fontsize=LABEL_SIZE)
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.xaxis.set_major_formatter("{x:,g}")
-    axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.margins(0.2, 0.08)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.label.set_size(LABEL_SIZE + 1)
-    _label_points(axes, list(rungs), np.column_stack([seconds, means]))
+        handles.append(axes.axvline(baseline[1], color="grey", linestyle="--"))
+        labels.append(baseline[0])
+    if len(handles) > 1:
+        labels = [shorten_label(label, LABEL_LETTERS) for label in labels]
+        columns = 3 if sum(map(len, labels)) < 2 * LABEL_LETTERS else 2
+        axes.figure.legend(handles, labels, loc="outside upper center", ncols=columns)
+    axes.set_yticks(rows, [shorten_label(title, LABEL_LETTERS) for title in titles])
+    axes.set_ylim(-0.5, len(titles) - 0.5)
+    axes.grid(color="#e7ebef")
+    if metric == "accuracy":
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
     return to_image(axes)
-
-
-def _label_points(axes: Any, names: list[str], points: np.ndarray) -> None:
-    """Label each point at the nearest place that is free of points, lines and other labels."""
-    axes.figure.draw_without_rendering()  # Drawing fixes the position of the axes.
-    taken = [Bbox([dot - 6, dot + 6]) for dot in axes.transData.transform(points)]
-    lines = [line.get_transform().transform_path(line.get_path()) for line in axes.lines]
-    pointer = {"arrowstyle": "-", "color": "grey", "lw": 0.6, "shrinkA": 0, "shrinkB": 4}
-
-    def faults(box: Bbox) -> tuple[bool, int, bool]:
-        """Return a sort key for a label's box, in which the worst kind of fault comes first."""
-        inside = axes.bbox.contains(*box.min) and axes.bbox.contains(*box.max)
-        crossed = any(line.intersects_bbox(box, filled=False) for line in lines)
-        return not inside, box.count_overlaps(taken), crossed
-
-    for name, point in zip(names, points, strict=True):
-        text, tried = shorten_label(name, 40), []
-        for place in _label_places():
-            trial = axes.annotate(text, point, **place)
-            tried.append((trial.get_window_extent().padded(2), place))
-            trial.remove()
-        box, place = min(tried, key=lambda pair: faults(pair[0]))
-        axes.annotate(text, point, arrowprops=pointer, in_layout=False, **place)
-        taken.append(box)
-
-
-def _label_places() -> Iterator[dict[str, Any]]:
-    """Yield the `annotate` arguments for each possible place of a label, the nearest first."""
-    for distance, (right, up) in product(LABEL_DISTANCES, DIRECTIONS):
-        yield {
-            "xytext": (distance * right, distance * up),
-            "ha": ("right", "center", "left")[right + 1],
-            "va": ("top", "center", "bottom")[up + 1],
-            "textcoords": "offset points",
-            "size": LABEL_SIZE,
-        }
