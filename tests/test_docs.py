@@ -52,6 +52,13 @@ PRINTS = {
 MAY_HAVE_NO_EFFECT = {
     "data.unlabeled=false,true": ["data.unlabeled"],
     "sweep=ladder": ["data.unlabeled", "trainer.token_budget"],
+    # The ladder's rungs set these keys of the blocks.
+    "model.num_layers=0": [
+        "model.attention_dropout",
+        "model.d_ff",
+        "model.num_heads",
+        "model.window",
+    ],
 }
 # This finds the files and folders that a command line asks to have written.
 OUTPUT = re.compile(

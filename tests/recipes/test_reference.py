@@ -180,5 +180,5 @@ def test_the_tutorials_model_learns_real_reviews(cli, calls, real_imdb):
 @pytest.mark.slow
 def test_the_example_learns_real_reviews_with_the_core_alone(real_imdb, monkeypatch):
     monkeypatch.setenv("IMDB_PATH", real_imdb.removeprefix("data.path="))
-    code = EXAMPLE.read_text("utf-8") + "assert right / len(test) > 0.8"
+    code = EXAMPLE.read_text("utf-8") + "assert correct / len(test) > 0.8"
     assert outside_the_core(modules_loaded_by(code)) == set()

@@ -58,9 +58,8 @@ def leaderboard(sweep: RunFolder, runs: list[RunFolder]) -> str:
         # The last column lists each rung's changes, and is too wide for a terminal.
         table = format_table([row[:-1] for row in ladder.table()])
         report = f"For the figure and each rung's command: sentilab report {shell_word(str(sweep))}"
-        return "\n".join(
-            [table, *stored_warnings({run: run.read_result() for run in runs}), report]
-        )
+        warnings = ladder.warnings() + stored_warnings({run: run.read_result() for run in runs})
+        return "\n".join([table, ladder.verdict(), *warnings, report])
     comparison = compare(runs, rank=True)
     tables = filter(None, [comparison.table(), comparison.resolved_table()])
     return "\n".join(["\n\n".join(map(format_full_table, tables)), *comparison.warnings])

@@ -122,8 +122,26 @@ def _check_architecture(model: ModelConfig, task: str) -> None:
         raise UserError(
             "model.mixer=hybrid alternates two kinds of layer: set model.num_layers=2 or more."
         )
+    if model.num_layers == 0:
+        _check_without_blocks(model, task)
     if task in LANGUAGE_TASKS and "pooling" in model.custom_blocks:
         raise UserError("A language model has no pooling. Set model.pooling when you fine-tune it.")
+
+
+def _check_without_blocks(model: ModelConfig, task: str) -> None:
+    """Raise UserError if a setting needs the blocks that `model.num_layers=0` leaves out."""
+    if task in LANGUAGE_TASKS:
+        raise UserError(f"task={task} needs a block to read the context: set model.num_layers=1.")
+    if model.pooling in ("first", "last"):
+        raise UserError(
+            f"With model.num_layers=0, model.pooling={model.pooling} would see only one token. "
+            "Set model.pooling=mean, or model.num_layers=1."
+        )
+    if model.ffn == "moe" or model.custom_blocks.keys() - {"pooling"}:
+        raise UserError(
+            "model.num_layers=0 leaves no block for your model.ffn or model.mixer. "
+            "Leave that setting out, or set model.num_layers=1."
+        )
 
 
 def _check_data(data: DataConfig) -> None:

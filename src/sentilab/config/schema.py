@@ -253,8 +253,8 @@ class ModelConfig:
     kv_heads: int | None = number(None, 1, needs="model.mixer!=ssm or task=denoising")
     # True normalises each head's queries and keys, which bounds the attention scores.
     qk_norm: bool = setting(False, needs="model.mixer!=ssm or task=denoising")
-    # The stack has this many blocks.
-    num_layers: int = number(2, 1)
+    # The stack has this many blocks. With 0, the head pools the embeddings themselves.
+    num_layers: int = number(2, 0)
     # This is the width inside the feed-forward. Null means 4 * d_model.
     d_ff: int | None = number(None, 1)
     # True lets each token see only itself and earlier tokens, as in GPT.

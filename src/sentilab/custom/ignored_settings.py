@@ -98,7 +98,7 @@ def _has_equal_outputs(configs: list[ModelConfig], key: str) -> bool:
 def _output(config: ModelConfig, key: str) -> Tensor | None:
     """Return a block's outputs in the first two layers, or None if it refuses this config."""
     outputs = []
-    for depth in range(min(2, config.num_layers)):
+    for depth in range(2 if config.num_layers > 1 else 1):
         with torch.random.fork_rng(devices=[]), torch.no_grad():
             torch.default_generator.manual_seed(0)
             x, mask = torch.randn(2, LENGTH, config.d_model), torch.ones(2, LENGTH).bool()

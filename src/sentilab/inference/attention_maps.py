@@ -27,6 +27,8 @@ def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
     )
     if (owner := next(owners, None)) is None:
         raise UserError("This model has no Transformer, and so no attention maps.")
+    if not cast(Transformer, owner.encoder).blocks:
+        raise UserError("With model.num_layers=0 there is no attention, and so no attention maps.")
     member = copy.deepcopy(owner).cpu().eval()  # Other threads may be using the original.
     stack = cast(Transformer, member.encoder)
     maps = {}

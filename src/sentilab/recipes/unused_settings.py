@@ -29,6 +29,12 @@ from sentilab.tasks import get_task
 
 log = logging.getLogger(__name__)
 READ_BY_EVERY_RUN = keys_like("model.kind", "trainer.device*", "trainer.threads", "trainer.metric")
+READ_ONLY_BY_BLOCKS = keys_like(
+    *("model.mixer", "model.attention*", "model.*_heads", "model.qk_norm", "model.window"),
+    *("model.reach", "model.global_every", "model.*rotary_base", "model.state_size"),
+    *("model.ffn*", "model.d_ff", "model.experts*", "trainer.load_balancing"),
+    *("model.first_norm", "model.depth_aware", "model.gradient_checkpointing"),
+)
 
 
 def warn_before_training(job: Job, splits: Splits) -> None:
@@ -84,6 +90,8 @@ def _unused(config: Config, has_unlabeled: bool) -> dict[str, str]:
     unused = {key: f"it needs {condition}" for key, condition in unmet_needs(config).items()}
     if config.trainer.optimizer in ("adam", "adamw") and config.trainer.weight_decay == 0:
         unused["trainer.optimizer"] = "adam and adamw differ only with a trainer.weight_decay"
+    if config.model.num_layers == 0:
+        unused |= dict.fromkeys(READ_ONLY_BY_BLOCKS, "model.num_layers=0 leaves no blocks")
     if not has_unlabeled:
         unused["steps.topics.rounds"] = "there is no unlabeled text"
     unused |= _unused_by_source(config.data)

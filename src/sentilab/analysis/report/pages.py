@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup
 
 from sentilab import metrics
-from sentilab.analysis.ladder import read_ladder
+from sentilab.analysis.ladder import read_ladders
 from sentilab.analysis.report import plots
 from sentilab.analysis.report.ladder_page import ladder_page
 from sentilab.analysis.report.run_page import run_page
@@ -79,8 +79,8 @@ def page_for(paths: list[Path], sentence: str | None) -> tuple[str, dict[str, An
     `sentence` is the text for the attention maps, or the prompt for a language model.
     """
     run, *others = map(RunFolder, paths)
-    if not others and (ladder := read_ladder(run)):
-        return "ladder", ladder_page(run, ladder)
+    if ladders := read_ladders([run, *others]):
+        return "ladder", ladder_page(ladders)
     if others or not run.result.exists():
         return "sweep", sweep_page(*paths)
     return "run" if run.read_finished().labels else "language", run_page(run, sentence)
