@@ -8,6 +8,7 @@ defaults:
   - model: reference
   - trainer: reference
   - search: none
+  - logger: null
   - recipe: fast
   - experiment: null
   - sweep: null

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,7 @@ from sentilab.analysis.summary import leaderboard, summary
 from sentilab.api.guest import preserve_host_state
 from sentilab.custom.permission import allow_custom_code
 from sentilab.data.splits import Splits
+from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.launch.jobs import run_job
 from sentilab.launch.overrides import literal
@@ -17,6 +19,7 @@ from sentilab.launch.start import launch
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.runs.result import Result
+from sentilab.training.callbacks import Callback
 
 log = logging.getLogger(__name__)
 
@@ -55,16 +58,23 @@ def train(
     config_dir: str | os.PathLike[str] | None = None,
     verbose: bool = True,
     allow_code: bool = False,
+    callbacks: Iterable[Callback] = (),
 ) -> Run | Sweep:
     """Train as the `train` command would with these arguments, and return the Run or Sweep.
 
     The arguments may include "-m" and "resume=RUN". `output` is the folder to write to, and
     `config_dir` is a folder of the user's own config files. `allow_code` lets a saved model import
-    its custom blocks.
+    its custom blocks. The Trainer calls `callbacks` after its own, in every run and trial.
 
     UserError is raised where the command would exit with a message. In a sweep, the other jobs
     finish first.
     """
+    own = list(callbacks) if isinstance(callbacks, Iterable) else None
+    if own is None or not all(isinstance(callback, Callback) for callback in own):
+        raise UserError(
+            "callbacks takes a list of instances of sentilab.training.callbacks.Callback, "
+            "as in callbacks=[MyCallback()]."
+        )
     words = [word for word in overrides if word not in MULTIRUN]
     multirun = len(words) < len(overrides)
     if output is not None:
@@ -74,12 +84,15 @@ def train(
         words.append(f"hydra.run.dir={Path(output) if is_resumed else folder}")
     with preserve_host_state(verbose), allow_custom_code(allow_code):
         own_configs = None if config_dir is None else Path(config_dir)
-        launched = launch(words, partial(_run_job, verbose), multirun, own_configs)
+        runner = partial(_run_job, verbose, own)
+        launched = launch(words, runner, multirun, own_configs, trial_callbacks=own)
     runs = [Run(run.path.absolute(), run.read_finished()) for run in launched.runs]
     return Sweep(launched.folder.absolute(), runs) if launched.is_sweep else runs[0]
 
 
-def _run_job(verbose: bool, job: Job, splits: Splits | None) -> None:
+def _run_job(verbose: bool, callbacks: list[Callback], job: Job, splits: Splits | None) -> None:
     with preserve_host_state(verbose):  # A launcher may have started a new process.
         log.info("Run folder: %s", job.run)
-        run_job(job, splits)
+        if callbacks and job.config.model.is_linear and not job.config.data.folds:
+            log.warning("A linear model is solved without the Trainer, so no callback is called.")
+        run_job(job, splits, callbacks)

@@ -9,15 +9,14 @@ import io
 import logging
 import os
 import platform
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from sentilab.custom.permission import allow_custom_code
 from sentilab.errors import Interrupted, UserError
 from sentilab.utils.needs_setting import NeedsSetting
+from sentilab.errors import UserError
+from sentilab.training.interrupts import interrupt_on_termination
 from sentilab.utils.progress import NoticeHandler
 from sentilab.utils.text import escape_controls
 
@@ -66,7 +65,7 @@ def run_command(
     """
     set_up_console()
     try:
-        with allow_custom_code(allow_code), _clean_up_on_signals():
+        with allow_custom_code(allow_code), interrupt_on_termination():
             code = command() or 0
         sys.stdout.flush()
         return code
@@ -78,26 +77,6 @@ def run_command(
         return 1
     except KeyboardInterrupt as interrupt:
         return getattr(interrupt, "exit_code", 130)
-
-
-@contextmanager
-def _clean_up_on_signals() -> Iterator[None]:
-    """Make SIGTERM and SIGHUP end a command as Ctrl-C does, which removes half-written files."""
-
-    def interrupt(number: int, _: object) -> None:
-        raise Interrupted(number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    fatal = [sig for sig in signal.Signals if sig.name in ("SIGTERM", "SIGHUP") and is_main]
-    # A signal that nohup ignores, or that the host program handles, is left as it is.
-    handled = [sig for sig in fatal if signal.getsignal(sig) == signal.SIG_DFL]
-    for sig in handled:
-        signal.signal(sig, interrupt)
-    try:
-        yield
-    finally:
-        for sig in handled:
-            signal.signal(sig, signal.SIG_DFL)
 
 
 def stop_spinning_if_busy() -> None:

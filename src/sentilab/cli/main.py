@@ -14,6 +14,7 @@ from sentilab.cli.commands import (
     inspect,
     probe,
     report,
+    runs,
     serve,
 )
 from sentilab.cli.console import run_command
@@ -22,6 +23,7 @@ from sentilab.cli.flags import add_shared
 COMMANDS = {
     "inspect": inspect,
     "audit": audit,
+    "runs": runs,
     "evaluate": evaluate,
     "compare": compare,
     "probe": probe,
@@ -46,7 +48,7 @@ def main(arguments: list[str] | None = None) -> int:
         subparser = subparsers.add_parser(name, help=module.HELP, description=module.HELP)
         module.add_arguments(subparser)
         subparser.set_defaults(allow_code=False)
-        if module is not check_device:
+        if module not in (check_device, runs):
             add_shared(subparser, "--allow-code")
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words)  # This prints the help, the version or an error, and exits.

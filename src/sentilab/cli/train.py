@@ -57,6 +57,7 @@ Train a text classifier or a language model from scratch, and test it.
   train model.ffn=moe model.mixer=ssm    experts, and state-space layers in place of attention
   train model.pooling=my_blocks.Pooling  a class of yours; also model.ffn and model.mixer
   train trainer.devices=2                one run on two GPUs, or in two processes
+  train logger=mlflow                    send the curves and the result to MLflow; or logger=wandb
   train resume=RUN                       go on with an interrupted run, sweep or search
   train resume=RUN trainer.epochs=20     train a finished run further, as a new run
   train --config-path RUN/.hydra         repeat a run from its stored config
@@ -66,6 +67,7 @@ recipe:     {recipe}
 tokenizer:  {tokenizer}
 sweep:      {sweep}
 cluster:    {cluster}
+logger:     {logger}
 
 Common settings: seed, data.path, data.train_size, data.test_size, data.val_size,
 data.max_length, model.d_model, model.num_heads, model.num_layers, model.positions,

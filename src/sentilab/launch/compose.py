@@ -32,11 +32,18 @@ from sentilab.config import Config, flatten, typed_keys
 from sentilab.config.schema import OPTIONS, LadderConfig, SearchConfig
 from sentilab.errors import UserError
 from sentilab.launch.finalise import finalise_config
-from sentilab.launch.overrides import GROUPS, SPACE_PREFIX, literal, quote_override
+from sentilab.launch.overrides import (
+    GROUPS,
+    SPACE_PREFIX,
+    is_logger_override,
+    literal,
+    quote_override,
+)
 from sentilab.launch.parent.choice import overrides_implied_by_parent
 from sentilab.launch.stored_config import StoredConfig
 from sentilab.readers.read_cache import reuse_reads
 from sentilab.runs.job import BASELINE, Job
+from sentilab.tracking import LoggerConfig
 from sentilab.utils import extras
 
 CONF = "sentilab.conf"
@@ -59,10 +66,11 @@ MODEL_PREFIXES = "recipe", "model", "trainer", "steps", "task", "init_", "seed"
 
 @dataclass
 class Request(Config):
-    """A Request holds every setting that `train` accepts: a Config, a search and a ladder."""
+    """A Request holds all settings of `train`: a Config, a search, a ladder and a logger."""
 
     search: SearchConfig = field(default_factory=SearchConfig)
     ladder: LadderConfig = field(default_factory=LadderConfig)
+    logger: LoggerConfig = field(default_factory=LoggerConfig)
 
 
 ConfigStore.instance().store(name="schema", node=Request)
@@ -76,6 +84,7 @@ class LaunchPlan:
     overrides: list[str]  # These are quoted for Hydra, and include the hydra.* keys.
     is_sweep: bool
     search: SearchConfig = field(default_factory=SearchConfig)
+    logger: LoggerConfig = field(default_factory=LoggerConfig)
 
 
 @reuse_reads()
@@ -105,12 +114,14 @@ def plan(
 
     with use_hydra():
         first = first_combination(as_sweep)
+        _refuse_swept_logger(as_sweep, first)
         composed = _compose(first)
+        logger: LoggerConfig = _section(composed, "logger")
         ladder: LadderConfig = _section(composed, "ladder")
         if not (multirun or composed.hydra.mode == RunMode.MULTIRUN or ladder.rungs):
             composed = composed if first == as_run else _compose(as_run)
             job = replace(_job(composed, None, stored), flags=flags)
-            return LaunchPlan([job], as_run, False, _section(composed, "search"))
+            return LaunchPlan([job], as_run, False, _section(composed, "search"), logger)
 
         # As in Hydra's sweeper, a preset's keys come first, so the command line overrides them.
         preset = [f"{key}={value}" for key, value in (composed.hydra.sweeper.params or {}).items()]
@@ -126,7 +137,24 @@ def plan(
             for overrides in combinations:
                 job = _job(_compose(overrides), len(jobs), stored)
                 jobs.append(replace(job, rung=grid.rung, flags=flags))
-        return LaunchPlan(jobs, as_sweep, True, _section(composed, "search"))
+        return LaunchPlan(jobs, as_sweep, True, _section(composed, "search"), logger)
+
+
+def compose_logger(words: Sequence[str]) -> LoggerConfig:
+    """Return the logger that the overrides ask for, ignoring all other overrides."""
+    typed = [quote_override(word, sweeping=False) for word in words if is_logger_override(word)]
+    if not typed:
+        return LoggerConfig()
+    with use_hydra():
+        _refuse_swept_logger(typed, first_combination(typed))
+        return _section(_compose(typed), "logger")
+
+
+def _refuse_swept_logger(overrides: list[str], first: list[str]) -> None:
+    """Raise UserError if a logger's key has several values. `first` has each key's first value."""
+    for word, single in zip(overrides, first, strict=True):
+        if is_logger_override(word) and word != single:
+            raise UserError(f"{word} has several values, but a command has one logger. Choose one.")
 
 
 def _section(composed: DictConfig, name: str) -> Any:
@@ -136,7 +164,7 @@ def _section(composed: DictConfig, name: str) -> Any:
 
 def _read_stored_config(file: Path, words: Sequence[str]) -> StoredConfig:
     """Read a stored config, after refusing overrides that choose a config group or a search."""
-    groups = set(GROUPS) - {"cluster"}
+    groups = set(GROUPS) - {"cluster", "logger"}
     if refused := sorted(k for k in typed_keys(words) if k in groups or k.startswith("search.")):
         raise UserError(
             f"{refused[0]} does not go with --config-path, whose file has every setting. "
@@ -165,6 +193,8 @@ def _job(composed: DictConfig, number: int | None, stored: StoredConfig | None) 
     settings.job.num, settings.job.id = number or 0, str(number or 0)
     HydraConfig.instance().set_config(composed)  # This lets a value refer to ${hydra:...}.
     overrides = cast(list[str], OmegaConf.to_container(settings.overrides.task, resolve=False))
+    # The logger is no part of a run, so it reaches neither a result nor a comparison.
+    overrides = [word for word in overrides if not is_logger_override(word)]
     chosen = settings.runtime.choices
     choices = {group: chosen[group] for group in ("experiment", "recipe") if chosen.get(group)}
     # A sweep that is given only hydra.run.dir goes there, as its user would expect.
@@ -180,7 +210,7 @@ def _job(composed: DictConfig, number: int | None, stored: StoredConfig | None) 
         if not key.startswith((SPACE_PREFIX, f"{OPTIONS}.")):
             raise UserError(unknown_setting_message(key))
     request, typed = vars(OmegaConf.to_object(composed)), typed_keys(overrides)
-    del request["ladder"], request["search"]
+    del request["ladder"], request["search"], request["logger"]
     if stored:
         config = finalise_config(stored.with_typed(Config(**request), typed), typed, stored.keys)
         choices = stored.choices

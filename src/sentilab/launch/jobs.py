@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from sentilab import experiment, outcome
+from sentilab import experiment, outcome, tracking
 from sentilab.config import Config
 from sentilab.custom.permission import allow_custom_code, warn_if_changed
 from sentilab.data.splits import Splits
@@ -51,9 +51,10 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
     are damaged, in which case they are rebuilt. `splits` is the job's data, if the caller has
     already loaded it.
     """
+    _check_callbacks(callbacks, job.config)
     # The caller has already checked that the user permits these custom classes.
     run, code_permission = job.run, allow_custom_code(job.config.custom_classes)
-    with run.hold_lock(), raise_interrupts(), code_permission:
+    with run.hold_lock(), raise_interrupts(), code_permission, tracking.track(job) as trackers:
         if earlier := run.earlier_result(job.config):
             if earlier.status == "finished":
                 if (damage := find_output_damage(run, earlier)) is None:
@@ -75,7 +76,7 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
                 use_threads(running.threads),
                 run_workers(job, splits, running.processes, running.threads),
             ):
-                result = experiment.run(job, splits, callbacks)
+                result = experiment.run(job, splits, [*trackers, *callbacks])
 
         result = replace(
             result,
@@ -90,6 +91,16 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
         )
         result.write(run.result)
         return result
+
+
+def _check_callbacks(callbacks: Sequence[Callback], config: Config) -> None:
+    """Raise UserError if a callback could stop the leader alone, which would strand the workers."""
+    for kind in map(type, callbacks):
+        if process_count(config) > 1 and kind.should_stop is not Callback.should_stop:
+            raise UserError(
+                f"{kind.__name__} has should_stop, but only the first process calls a callback. "
+                "Set trainer.devices=1, or stop with trainer.patience or trainer.max_steps."
+            )
 
 
 def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:

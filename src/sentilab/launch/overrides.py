@@ -10,9 +10,16 @@ from sentilab.errors import UserError
 
 GROUPS = (
     "experiment", "recipe", "data", "tokenizer", "model", "trainer", "search", "sweep", "cluster",
+    "logger",
 )  # fmt: skip
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
 SPACE_PREFIX = "search.space."
+LOGGER_TEXT_KEYS = {"logger.project", "logger.name", "logger.database", "logger.entity"}
+
+
+def is_logger_override(word: str) -> bool:
+    """Return whether an override chooses the logger, or sets one of its keys."""
+    return re.match(r"[+~]*logger([.=]|$)", word) is not None
 
 
 def literal(text: str, interpolate: bool = False) -> str:
@@ -47,6 +54,8 @@ def quote_override(override: str, sweeping: bool) -> str:
         return f"++{name}={value if quoted_already or value == 'null' else literal(value)}"
     if name.startswith(f"{OPTIONS}."):
         return f"++{name}={value}"
+    if name in LOGGER_TEXT_KEYS and value != "null" and not quoted_already:
+        return f"{key}={literal(value)}"
     if name not in VERBATIM_KEYS | FOLDER_KEYS or value == "null" or quoted_already:
         return override
     if name in FOLDER_KEYS:  # Hydra's folder keys often contain ${now:...}.

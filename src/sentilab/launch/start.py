@@ -7,22 +7,26 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
+from sentilab import tracking
 from sentilab.config import Config, check, typed_keys, with_values
 from sentilab.custom.permission import require_permission_to_resume
 from sentilab.errors import UserError
 from sentilab.launch import search
-from sentilab.launch.compose import LaunchPlan, plan
-from sentilab.launch.overrides import FOLDER_KEYS
+from sentilab.launch.compose import LaunchPlan, compose_logger, plan
+from sentilab.launch.overrides import FOLDER_KEYS, is_logger_override
 from sentilab.launch.stored_config import write_stored_config
 from sentilab.launch.sweep_record import launch_jobs, merge_jobs, read_sweep, write_jobs
 from sentilab.readers.read_cache import reuse_reads
 from sentilab.runs.folder import MOVABLE_KEYS, RunFolder
 from sentilab.runs.job import Job
+
+if TYPE_CHECKING:
+    from sentilab.training.callbacks import Callback
 
 log = logging.getLogger(__name__)
 
@@ -48,24 +52,28 @@ def launch(
     multirun: bool = False,
     config_dir: Path | None = None,
     config_file: Path | None = None,
+    trial_callbacks: Sequence["Callback"] = (),
 ) -> LaunchResult:
     """Start or resume the run, sweep or search that the overrides ask for.
 
-    `runner` is called for each job. The remaining arguments are passed to `compose.plan`.
+    `runner` is called for each job, except for a search's trials, which get `trial_callbacks`. The
+    remaining arguments are passed to `compose.plan`.
     """
-    settings = dict(word.partition("=")[::2] for word in words)
+    settings = dict(word.partition("=")[::2] for word in words if not is_logger_override(word))
     if "resume" in settings:
-        return _resume(RunFolder(Path(settings.pop("resume")).expanduser()), settings, runner)
+        folder = RunFolder(Path(settings.pop("resume")).expanduser())
+        tracking.check_logger(logger := compose_logger(words))
+        return _resume(folder, settings, logger, runner, trial_callbacks)
     with reuse_reads():  # Planning reads the data to choose a task, and claiming checks it.
         planned = plan(words, multirun, config_dir, config_file)
+        tracking.check_logger(planned.logger)
         is_search = search.is_requested(planned)
         single = None if is_search or planned.is_sweep else _claim_single_run(planned)
     if single:
-        job, splits = single
-        return LaunchResult(job.run.path, [job.run], False, runner(job, splits))
+        return _launch_run(*single, planned.logger, runner)
     _refuse_torchrun()
     if is_search:
-        return _test_winner(*search.start(planned), runner)
+        return _test_winner(*search.start(planned, trial_callbacks), runner)
     return _launch_sweep(planned, runner)
 
 
@@ -79,6 +87,14 @@ def _claim_single_run(planned: LaunchPlan) -> tuple[Job, Any]:
         if key.startswith("hydra"):
             log.warning("%s has no effect on this run: it is for sweeps.", key)
     return replace(planned.jobs[0], folder=folder), splits
+
+
+def _launch_run(
+    job: Job, splits: Any, logger: tracking.LoggerConfig, runner: Runner
+) -> LaunchResult:
+    """Have the runner carry out a single run."""
+    tracking.set_logger(job.run, logger, "-".join(job.choices.values()) or "run")
+    return LaunchResult(job.run.path, [job.run], False, runner(job, splits))
 
 
 def _test_winner(folder: RunFolder, winner: Job, splits: Any, runner: Runner) -> LaunchResult:
@@ -101,13 +117,20 @@ def _refuse_torchrun() -> None:
         )
 
 
-def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> LaunchResult:
+def _resume(
+    folder: RunFolder,
+    settings: dict[str, str],
+    logger: tracking.LoggerConfig,
+    runner: Runner,
+    trial_callbacks: Sequence["Callback"],
+) -> LaunchResult:
     """Resume the run, sweep or search in the folder. `settings` holds the other overrides.
 
     A finished single run trains further in a new folder if `settings` has trainer.epochs.
     """
     if folder.search_record.exists():
-        winner = search.resume(folder, lambda stored: _with_typed_devices(stored, settings, folder))
+        adjust = partial(_with_typed_devices, settings=settings, run=folder)
+        winner = search.resume(folder, adjust, logger, trial_callbacks)
         return _test_winner(folder, winner, None, runner)
     if folder.sweep_record.exists():
         _refuse_torchrun()
@@ -116,7 +139,7 @@ def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> Laun
             replace(job, config=_with_typed_devices(job.config, settings, folder))
             for job in planned.jobs
         ]
-        return _launch_sweep(replace(planned, jobs=jobs), runner, resuming=True)
+        return _launch_sweep(replace(planned, jobs=jobs, logger=logger), runner, resuming=True)
     epochs = settings.pop("trainer.epochs", None) if folder.is_finished() else None
     target = settings.pop("hydra.run.dir", None) if epochs else None
     job = Job.from_result(folder.read_result(), folder)
@@ -125,7 +148,8 @@ def _resume(folder: RunFolder, settings: dict[str, str], runner: Runner) -> Laun
         from sentilab.launch.further_training import longer_job
 
         job = longer_job(folder, job, epochs, Path(target).expanduser() if target else None)
-    return LaunchResult(job.run.path, [job.run], False, runner(job, None))
+        tracking.set_logger_like(folder, job.run)
+    return _launch_run(job, None, logger, runner)
 
 
 def _with_typed_devices(config: Config, settings: dict[str, Any], run: RunFolder) -> Config:
@@ -137,7 +161,7 @@ def _with_typed_devices(config: Config, settings: dict[str, Any], run: RunFolder
     if fixed := [key for key in settings if key not in MOVABLE_KEYS]:
         raise UserError(
             f"A resumed run keeps its config, so {', '.join(fixed)} cannot be set. "
-            "Only trainer.device and trainer.devices may change, "
+            "Only trainer.device, trainer.devices and the logger may change, "
             "and trainer.epochs once a single run has finished."
         )
     devices = settings.get("trainer.devices", str(config.trainer.devices))
@@ -161,6 +185,9 @@ def _launch_sweep(planned: LaunchPlan, runner: Runner, resuming: bool = False) -
         jobs, every = merge_jobs(read_sweep(before).jobs if before else [], planned.jobs)
         sweep = RunFolder(claim_folder(jobs, True, every, resuming)[0])
         write_jobs(sweep, every)
+        tracking.set_logger(sweep, planned.logger, "sweep")
+        for number, job in enumerate(every):
+            tracking.add_to_group(sweep, replace(job, folder=sweep.path), f"job {number}")
     log.info("Sweep of %d jobs in %s.", len(every), sweep)
     try:
         # SIGTERM must stop a launcher's workers, just as Ctrl-C does.

@@ -5,12 +5,11 @@ The Trainer delays the exception during an optimiser step, so no checkpoint hold
 
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from sentilab.errors import Interrupted
-from sentilab.training import collectives
 
 # A closed terminal sends SIGHUP. It is left out on Windows, which lacks it, and under nohup, which
 # ignores it.
@@ -34,18 +33,24 @@ def stop_on(*numbers: int) -> Iterator[None]:
         _stop_signals.reset(before)
 
 
+def _training_signals() -> tuple[int, ...]:
+    """Return the signals that stop training in this process.
+
+    A worker has none, since the leader decides when to stop, and needs it to finish the step.
+    """
+    from sentilab.training import collectives  # This imports torch, which not every command has.
+
+    return _stop_signals.get() if collectives.is_leader() else ()
+
+
 @contextmanager
-def _handle_signals(action: Callable[[int], None]) -> Iterator[None]:
-    """Call `action` with the signal's number whenever a stop signal arrives within the block."""
+def _handle_signals(numbers: Iterable[int], action: Callable[[int], None]) -> Iterator[None]:
+    """Call `action` with the signal's number whenever one of `numbers` arrives within the block."""
     if threading.current_thread() is not threading.main_thread():
         yield  # Only the main thread receives signals.
         return
-    if not collectives.is_leader():
-        yield  # The leader process decides when to stop, and needs the others to finish the step.
-        return
     previous = {
-        number: signal.signal(number, lambda received, _: action(received))
-        for number in _stop_signals.get()
+        number: signal.signal(number, lambda received, _: action(received)) for number in numbers
     }
     try:
         yield
@@ -59,9 +64,20 @@ def _raise_interrupted(number: int) -> None:
 
 
 @contextmanager
+def interrupt_on_termination() -> Iterator[None]:
+    """Make SIGTERM and SIGHUP end any command as Ctrl-C does, which removes half-written files.
+
+    A signal that nohup ignores, or that the host program handles, is left as it is.
+    """
+    fatal = [n for n in (signal.SIGTERM, *_HANGUP) if signal.getsignal(n) == signal.SIG_DFL]
+    with _handle_signals(fatal, _raise_interrupted):
+        yield
+
+
+@contextmanager
 def raise_interrupts() -> Iterator[None]:
     """Raise Interrupted as soon as a stop signal arrives within the block."""
-    with _handle_signals(_raise_interrupted):
+    with _handle_signals(_training_signals(), _raise_interrupted):
         yield
 
 
@@ -69,7 +85,7 @@ def raise_interrupts() -> Iterator[None]:
 def defer_interrupts() -> Iterator[None]:
     """Delay any stop signal until the block has finished, and then raise Interrupted."""
     received: list[int] = []
-    with _handle_signals(received.append):
+    with _handle_signals(_training_signals(), received.append):
         yield
     if received:
         _raise_interrupted(received[0])

@@ -6,6 +6,7 @@ from sentilab.errors import UserError
 
 MODULES = {"onnx": ("onnx", "onnxscript", "onnxruntime"), "slurm": ("submitit",)}
 MODULES |= {"serve": ("fastapi", "prometheus_client", "uvicorn")}
+MODULES |= {"mlflow": ("mlflow",), "wandb": ("wandb",)}
 
 
 def require(extra: str, *only: str) -> None:

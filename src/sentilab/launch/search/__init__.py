@@ -7,7 +7,7 @@ values they may take, `record.py` stores them, and `report.py` shows them.
 The functions here import Optuna and torch only when they need them, since both are slow to load.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from sentilab.config import Config, typed_keys
@@ -18,9 +18,11 @@ from sentilab.launch.overrides import SPACE_PREFIX
 from sentilab.launch.search.record import SearchRecord
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
+from sentilab.tracking import LoggerConfig
 
 if TYPE_CHECKING:
     from sentilab.data.splits import Splits
+    from sentilab.training.callbacks import Callback
 
 
 def is_requested(planned: LaunchPlan) -> bool:
@@ -32,15 +34,20 @@ def is_requested(planned: LaunchPlan) -> bool:
     return is_on
 
 
-def start(planned: LaunchPlan) -> tuple[RunFolder, Job, "Splits"]:
+def start(planned: LaunchPlan, callbacks: Sequence["Callback"]) -> tuple[RunFolder, Job, "Splits"]:
     """Run a search's trials. Return its folder, the job that tests the winner, and the data."""
     from sentilab.launch.search.trials import begin_search, run_search
 
     folder, record, splits = begin_search(planned)
-    return folder, run_search(folder, record, splits), splits
+    return folder, run_search(folder, record, splits, planned.logger, callbacks), splits
 
 
-def resume(folder: RunFolder, adjust: Callable[[Config], Config]) -> Job:
+def resume(
+    folder: RunFolder,
+    adjust: Callable[[Config], Config],
+    logger: LoggerConfig,
+    callbacks: Sequence["Callback"],
+) -> Job:
     """Run the trials that a stored search has left, and return the job that tests the winner.
 
     `adjust` may change the stored config, such as by choosing another device.
@@ -49,7 +56,7 @@ def resume(folder: RunFolder, adjust: Callable[[Config], Config]) -> Job:
 
     record = SearchRecord.read(folder.search_record)
     record.config = adjust(record.config)
-    return run_search(folder, record, None)
+    return run_search(folder, record, None, logger, callbacks)
 
 
 def summary(folder: RunFolder) -> str:

@@ -11,7 +11,7 @@ import logging
 import math
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from statistics import fmean
@@ -20,6 +20,7 @@ from typing import Any
 import optuna
 from optuna.trial import TrialState, create_trial
 
+from sentilab import tracking
 from sentilab.config import Config, flatten, typed_keys, with_values
 from sentilab.config.keys import format_override_value, unmet_needs
 from sentilab.data.splits import Splits
@@ -67,6 +68,8 @@ TOP_SHARE = 0.5
 
 class PrunedTrial(Exception):
     """The search has stopped an unpromising trial early."""
+
+    run_status = "pruned"  # A tracker is told this in place of "failed".
 
 
 def begin_search(planned: LaunchPlan) -> tuple[RunFolder, SearchRecord, Splits]:
@@ -121,8 +124,17 @@ def begin_search(planned: LaunchPlan) -> tuple[RunFolder, SearchRecord, Splits]:
     return folder, record, splits
 
 
-def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -> Job:
-    """Run the remaining trials, and return the job that tests the winner in its own folder."""
+def run_search(
+    search: RunFolder,
+    record: SearchRecord,
+    splits: Splits | None,
+    logger: tracking.LoggerConfig,
+    callbacks: Sequence[Callback],
+) -> Job:
+    """Run the remaining trials, and return the job that tests the winner in its own folder.
+
+    Every trial is given the `callbacks`.
+    """
     with search.hold_lock(), raise_interrupts(), _quiet_optuna():
         splits = splits or check_ready(record.config)
         if search.trial(0).result.exists():
@@ -137,10 +149,12 @@ def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -
                     f"{search} began with {', '.join(default.retired_settings)}, which this "
                     "release no longer has, so new trials would not compare. Start a new search."
                 )
+        record.write(search.search_record)
+        tracking.set_logger(search, logger, "search")
         log.info("Searching over %s in %s.", ", ".join(record.search.space), search)
         try:
             while _should_continue(record):
-                if not _run_trial(search, record, splits):
+                if not _run_trial(search, record, splits, callbacks):
                     log.info("The search ends early: it finds no settings that it has not tried.")
                     break
         except (KeyboardInterrupt, LostProcess, OSError):
@@ -149,6 +163,7 @@ def run_search(search: RunFolder, record: SearchRecord, splits: Splits | None) -
         record.importances = _importances(record)
         _promote_winner(search, record)
     winner = Job.from_result(search.winner.read_result(), search.winner)
+    tracking.add_to_group(search, winner, f"winner (trial {record.winner})")
     return replace(winner, config=_with_devices_of(record.config, winner.config))
 
 
@@ -182,7 +197,9 @@ def _trial_job(search: RunFolder, record: SearchRecord, number: int) -> Job:
     )
 
 
-def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
+def _run_trial(
+    search: RunFolder, record: SearchRecord, splits: Splits, callbacks: Sequence[Callback]
+) -> bool:
     """Run and record one trial. Return False if no untried settings could be found.
 
     An interrupted trial is resumed. Afterwards, only the best trial keeps its weights.
@@ -198,8 +215,9 @@ def _run_trial(search: RunFolder, record: SearchRecord, splits: Splits) -> bool:
     started, pruning = time.monotonic(), Pruning(asked, trial, record.metric)
     try:
         job = _trial_job(search, record, number)
+        tracking.add_to_group(search, job, f"trial {number}")
         with mute_notices() if number else nullcontext(), explain_lack_of_memory(job.config):
-            result = run_job(job, splits, [pruning])
+            result = run_job(job, splits, [*callbacks, pruning])
     except PrunedTrial:
         trial.state = "pruned"
         replace(job.run.read_result(), status="pruned").write(job.run.result)
@@ -339,7 +357,8 @@ def _promote_winner(search: RunFolder, record: SearchRecord) -> None:
     record.write(search.search_record)
     if not winner.path.exists():
         draft = RunFolder(search.path / ".winner")
-        shutil.copytree(search.trial(best).path, draft.path, dirs_exist_ok=True)
+        own_entry = shutil.ignore_patterns(tracking.RECORD)  # The winner gets another entry.
+        shutil.copytree(search.trial(best).path, draft.path, ignore=own_entry, dirs_exist_ok=True)
         result = replace(draft.read_result(), status="interrupted", finished_at=None)
         replace(result, is_trial=False).write(draft.result)
         draft.path.rename(winner.path)

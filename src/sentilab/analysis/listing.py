@@ -1,0 +1,99 @@
+"""This module lists the runs under a folder, for `sentilab runs`."""
+
+import logging
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sentilab.errors import UserError
+from sentilab.metrics import METRICS, formatted
+from sentilab.runs.folder import RunFolder, runs_under
+from sentilab.runs.result import Result, train_command
+from sentilab.tasks import labelled_task
+
+log = logging.getLogger(__name__)
+SPLITS = {"test": "test", "val": "validation"}
+# The table has other columns for these keys.
+SHOWN_ELSEWHERE = "recipe=", "data.path="
+
+
+@dataclass
+class ListedRun:
+    """A ListedRun is one row of the list. Its fields are the keys that `--json` prints."""
+
+    path: str
+    date: str  # The run finished at this time, or else last wrote its result. It is in ISO 8601.
+    status: str
+    data: str
+    recipe: str | None
+    overrides: list[str]
+    metric: str
+    split: str | None  # The score is on the "test" rows if there are any, and otherwise on "val".
+    score: float | None
+    constant_score: float | None  # Giving every test row the same answer gets this score.
+    beats_constant: bool | None
+
+    def cells(self) -> list[str]:
+        """Return the run's row of the table, with the date in local time."""
+        date = datetime.fromisoformat(self.date).astimezone().strftime("%Y-%m-%d %H:%M")
+        score = constant = ""
+        if self.score is not None and self.split:
+            name = METRICS[self.metric].name
+            score = f"{formatted(self.metric, self.score)} {SPLITS[self.split]} {name}"
+        if self.constant_score is not None:
+            constant = formatted(self.metric, self.constant_score)
+            constant += " (not beaten)" if self.beats_constant is False else ""
+        others = (word for word in self.overrides if not word.startswith(SHOWN_ELSEWHERE))
+        overrides = train_command(others).removeprefix("train").strip()
+        described = self.path, date, self.status, self.data, self.recipe or ""
+        return [*described, score, constant, overrides]
+
+
+def list_runs(root: Path) -> list[ListedRun]:
+    """Return the runs under a folder, newest first. A run that cannot be read gets a warning."""
+    if not root.is_dir():
+        raise UserError(f"{root} is not a folder. Name the folder that holds your runs.")
+    listed = []
+    for run in runs_under(root):
+        if _is_shown(run, root):
+            try:
+                listed.append(_describe(run, run.read_result()))
+            except (UserError, OSError) as error:
+                log.warning("Passing over a run: %s", error)
+    return sorted(listed, key=lambda run: datetime.fromisoformat(run.date), reverse=True)
+
+
+def as_table(runs: list[ListedRun]) -> list[list[str]]:
+    """Return the runs as rows of cells, after a header."""
+    header = ["Run", "Date", "Status", "Data", "Recipe", "Score", "Constant answer", "Overrides"]
+    return [header, *(run.cells() for run in runs)]
+
+
+def _is_shown(run: RunFolder, root: Path) -> bool:
+    """Return whether to list a run. A search below `root` that has a winner hides its trials."""
+    parts, search = run.path.relative_to(root).parts, RunFolder(run.path.parent.parent)
+    has_winner = search.search_record.exists() and search.winner.result.exists()
+    return not (any(part.startswith(".") for part in parts) or (has_winner and len(parts) > 2))
+
+
+def _describe(run: RunFolder, result: Result) -> ListedRun:
+    """Return a run's row. The score is on the task's main metric, as the constant answer's is."""
+    written = datetime.fromtimestamp(run.result.stat().st_mtime, UTC).isoformat()
+    metric = labelled_task(result.task).metrics[0] if result.labels else "loss"
+    # A run that trains further starts with a copy of the earlier run's scores.
+    is_finished = result.status == "finished"
+    splits = (split for split in SPLITS if is_finished and result.score(split, metric) is not None)
+    split = next(splits, None)
+    return ListedRun(
+        path=str(run),
+        date=result.finished_at or written,
+        status=result.status,
+        data=result.data,
+        recipe=result.choices.get("recipe"),
+        overrides=result.overrides,
+        metric=metric,
+        split=split,
+        score=result.score(split, metric) if split else None,
+        constant_score=result.constant_score if split == "test" else None,
+        beats_constant=result.beats_constant if split == "test" else None,
+    )

@@ -1,0 +1,115 @@
+"""This module follows one run, and passes its settings, curves and result to the sender."""
+
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+
+from sentilab.errors import UserError
+from sentilab.runs.job import Job
+from sentilab.runs.result import Result
+from sentilab.tracking import contents
+from sentilab.tracking.connection import Connection
+from sentilab.tracking.record import TrackingRecord, read_record
+from sentilab.tracking.settings import MLFLOW_SERVER, TRACKERS
+from sentilab.training.callbacks import Callback
+from sentilab.training.state import Metrics
+from sentilab.training.trainer import Trainer
+
+log = logging.getLogger(__name__)
+
+
+class Tracking(Callback):
+    """This callback sends the curves that TensorBoard gets, and the scores of the folds.
+
+    A tracker that has gaps also gets the epochs that the run has stored.
+    """
+
+    def __init__(self, connection: Connection, has_gaps: bool) -> None:
+        self.connection, self.has_gaps = connection, has_gaps
+        self.stages: set[str] = set()  # The Trainer has reported these stages as they trained.
+
+    @contextmanager
+    def during_fit(self, trainer: Trainer) -> Iterator[None]:
+        self._send_stored_epochs(trainer.name, trainer.state.history)
+        self.stages.add(trainer.name)
+        yield
+
+    def on_log(self, trainer: Trainer, scores: Metrics) -> None:
+        self._send_step(trainer.name, trainer.state.global_step, scores)
+
+    def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
+        self.stages.add("fold")
+        self._send_point("fold", number, {f"fold/{name}": x for name, x in scores.items()})
+
+    def send_result(self, result: Result, status: str) -> None:
+        """Send the run's status and scores, after any curves that no Trainer has reported."""
+        self.has_gaps |= bool(result.folds)  # With folds, the Trainer is given no callbacks.
+        if "fold" not in self.stages:
+            for number, scores in enumerate(result.folds, 1):
+                self.on_fold_end(number, len(result.folds), scores)
+        for stage in result.history.keys() - self.stages:
+            self._send_stored_epochs(stage, result.history[stage])
+        scores = contents.final_scores(result) if status == "finished" else {}
+        outcome = contents.public_outcome(result)
+        self.connection.send(kind="end", status=status, settings=outcome, scores=scores)
+
+    def _send_stored_epochs(self, stage: str, history: list[Metrics]) -> None:
+        for epoch in history if self.has_gaps else []:
+            scores = {f"epoch_{name}": epoch[name] for name in epoch.keys() - {"epoch", "position"}}
+            self._send_step(stage, int(epoch["position"]), scores)
+
+    def _send_step(self, stage: str, step: int, scores: Metrics) -> None:
+        """Send one step's scores under TensorBoard's names. An earlier stage adds its own name."""
+        prefix = "" if stage == "train" else f"{stage}/"
+        named = {prefix + name.replace("_", "/", 1): x for name, x in scores.items()}
+        self._send_point(f"{prefix}step", step, named)
+
+    def _send_point(self, axis: str, step: int, scores: Metrics) -> None:
+        numbers, now = contents.finite_numbers(scores), int(1000 * time.time())
+        self.connection.send(kind="point", axis=axis, step=step, time=now, scores=numbers)
+
+
+@contextmanager
+def tracking(job: Job) -> Iterator[list[Callback]]:
+    """Open a tracked job's entry, yield its callback, and close the entry after the block."""
+    run, record = job.run, read_record(job.run)
+    if record is None or not _can_send(record) or (record.sent == "finished" and run.is_finished()):
+        yield []
+        return
+    replace(record, sent=None).write(run)  # If this process is killed, the entry has gaps.
+    connection = Connection(record.logger)
+    connection.send(kind="open", record=asdict(record), settings=contents.public_settings(job))
+    callback, status = Tracking(connection, has_gaps=record.sent is None), "finished"
+    try:
+        yield [callback]
+    except BaseException as error:
+        is_interrupt = isinstance(error, KeyboardInterrupt)
+        status = "interrupted" if is_interrupt else getattr(error, "run_status", "failed")
+        raise
+    finally:
+        result = Result()
+        with suppress(UserError, OSError):  # The run may have failed before it wrote a result.
+            result = run.read_result()
+        status = "finished" if result.status == "finished" else status
+        callback.send_result(result, status)
+        if problem := connection.close():
+            log.warning(
+                "%s did not get all of %s: %s\nThe run itself is not affected. To send it: %s",
+                *(connection.title, run, problem, run.resume_command),
+            )
+        else:
+            with suppress(OSError):
+                replace(record, sent=status).write(run)
+
+
+def _can_send(record: TrackingRecord) -> bool:
+    """Return whether the record names a tracker, and warn if that tracker's place is unknown."""
+    if (logger := record.logger).tracker == "mlflow" and not (
+        logger.database or os.environ.get(MLFLOW_SERVER)
+    ):
+        log.warning("This run's entry is on an MLflow server. To send it, set %s.", MLFLOW_SERVER)
+        return False
+    return logger.tracker in TRACKERS
