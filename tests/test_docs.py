@@ -45,6 +45,7 @@ PRINTS = {
     "sentilab inspect": r"^Rows +\d",
     "sentilab probe": r"^negation +\d+/\d+",
     "sentilab report": r"\.html$",
+    "sentilab runs": r'^outputs/\S+ +[\d-]+ [\d:]+ +finished|"status": "finished"',
     "sentilab serve": r"^http://127\.0\.0\.1:\d+$",
 }
 # A command with one of these words may warn that the listed keys have no effect. The tiny data is
@@ -154,6 +155,9 @@ def test_a_page_works_as_written(page, stand_ins, small_imdb, cli, monkeypatch):
     shutil.copytree(folder, ".", dirs_exist_ok=True)
     monkeypatch.setenv("IMDB_PATH", str(small_imdb))
     monkeypatch.setattr("sentilab.serving.server.serve", lambda *_: None)
+    for name in ("MLFLOW_TRACKING_URI", "WANDB_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("WANDB_MODE", "offline")
     monkeypatch.delitem(sys.modules, "my_blocks", raising=False)
     for language, file, code in BLOCK.findall(page.read_text("utf-8")):
         if file:

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Tracking(Callback):
-    """This callback sends the curves that TensorBoard gets, and the scores of the folds.
+    """This callback sends the curves that TensorBoard gets.
 
     A tracker that has gaps also gets the epochs that the run has stored.
     """
@@ -40,16 +40,11 @@ class Tracking(Callback):
     def on_log(self, trainer: Trainer, scores: Metrics) -> None:
         self._send_step(trainer.name, trainer.state.global_step, scores)
 
-    def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
-        self.stages.add("fold")
-        self._send_point("fold", number, {f"fold/{name}": x for name, x in scores.items()})
-
     def send_result(self, result: Result, status: str) -> None:
         """Send the run's status and scores, after any curves that no Trainer has reported."""
         self.has_gaps |= bool(result.folds)  # With folds, the Trainer is given no callbacks.
-        if "fold" not in self.stages:
-            for number, scores in enumerate(result.folds, 1):
-                self.on_fold_end(number, len(result.folds), scores)
+        for number, fold in enumerate(result.folds, 1):
+            self._send_point("fold", number, {f"fold/{name}": x for name, x in fold.items()})
         for stage in result.history.keys() - self.stages:
             self._send_stored_epochs(stage, result.history[stage])
         scores = contents.final_scores(result) if status == "finished" else {}
@@ -57,7 +52,8 @@ class Tracking(Callback):
         self.connection.send(kind="end", status=status, settings=outcome, scores=scores)
 
     def _send_stored_epochs(self, stage: str, history: list[Metrics]) -> None:
-        for epoch in history if self.has_gaps else []:
+        # A linear model's history has a loss, but no steps.
+        for epoch in (one for one in history if self.has_gaps and "position" in one):
             scores = {f"epoch_{name}": epoch[name] for name in epoch.keys() - {"epoch", "position"}}
             self._send_step(stage, int(epoch["position"]), scores)
 
