@@ -88,7 +88,7 @@ def _describe(run: RunFolder, result: Result) -> ListedRun:
         path=str(run),
         date=result.finished_at or written,
         status=result.status,
-        data=result.data,
+        data=result.data_with_folder,
         recipe=result.choices.get("recipe"),
         overrides=result.overrides,
         metric=metric,

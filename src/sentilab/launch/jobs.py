@@ -95,7 +95,7 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
 
 def _check_callbacks(callbacks: Sequence[Callback], config: Config) -> None:
     """Raise UserError if a callback could stop the leader alone, which would strand the workers."""
-    for kind in map(type, callbacks):
+    for kind in (type(callback) for callback in callbacks):
         if process_count(config) > 1 and kind.should_stop is not Callback.should_stop:
             raise UserError(
                 f"{kind.__name__} has should_stop, but only the first process calls a callback. "
