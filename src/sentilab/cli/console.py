@@ -13,10 +13,9 @@ import sys
 from collections.abc import Callable
 
 from sentilab.custom.permission import allow_custom_code
-from sentilab.errors import Interrupted, UserError
-from sentilab.utils.needs_setting import NeedsSetting
 from sentilab.errors import UserError
 from sentilab.training.interrupts import interrupt_on_termination
+from sentilab.utils.needs_setting import NeedsSetting
 from sentilab.utils.progress import NoticeHandler
 from sentilab.utils.text import escape_controls
 
