@@ -22,7 +22,7 @@ from unittest import mock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from sentilab.config import TokenizerConfig
-from sentilab.data.vocabulary import load_pretrained
+from sentilab.data.tokenizer_files import load_pretrained
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 

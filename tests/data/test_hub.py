@@ -15,10 +15,11 @@ from transformers import AutoTokenizer
 
 from sentilab.config import TokenizerConfig
 from sentilab.data import hub as hub_files
-from sentilab.data import vocabulary
+from sentilab.data import tokenizer_files
 from sentilab.data.demo import load_demo
 from sentilab.data.tokenizer_choice import choose_tokenizer
-from sentilab.data.vocabulary import build_tokenizer, load_pretrained
+from sentilab.data.tokenizer_files import load_pretrained
+from sentilab.data.vocabulary import build_tokenizer
 from sentilab.errors import UserError
 from sentilab.launch.compose import plan
 from sentilab.readers import named_splits
@@ -155,8 +156,8 @@ def test_a_hub_that_stays_busy_is_an_error_and_not_another_tokenizer(monkeypatch
         response = SimpleNamespace(status_code=429, headers={}, request=None)
         raise HfHubHTTPError("Too many", response=response)
 
-    monkeypatch.setattr(vocabulary, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(vocabulary, "get_hf_file_metadata", answer)
+    monkeypatch.setattr(tokenizer_files, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(tokenizer_files, "get_hf_file_metadata", answer)
     monkeypatch.setattr(hub_files, "hf_hub_download", answer)
     config, rows = TokenizerConfig("some/tokenizer"), load_demo(0).test
     with pytest.raises(UserError, match="Too many"):

@@ -12,11 +12,12 @@ from sentilab.config import DataConfig, FileOptions
 from sentilab.data.labels import label_key
 from sentilab.errors import UserError
 from sentilab.readers.classes import may_have_labels, read_classes
+from sentilab.readers.column_roles import select
 from sentilab.readers.layout import split_files
 from sentilab.readers.loading import read_splits, training_rows
 from sentilab.readers.named_splits import local_path
 from sentilab.readers.paths import expand_paths
-from sentilab.readers.selection import Selection, select
+from sentilab.readers.selection import Selection
 from sentilab.readers.tables.columns import Columns
 from sentilab.readers.tables.formats import open_table
 from sentilab.runs.outputs import training_data_configs

@@ -15,8 +15,8 @@ from sentilab.data.corpus import Rows
 from sentilab.data.near_duplicates import groups_of, with_sketches
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
+from sentilab.readers.column_roles import select
 from sentilab.readers.label_sets import NOT_LABELLED
-from sentilab.readers.selection import select
 from sentilab.readers.tables.columns import Columns
 from sentilab.readers.tables.formats import open_table
 from sentilab.readers.tables.writers import TableWriter

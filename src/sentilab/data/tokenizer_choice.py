@@ -19,7 +19,8 @@ from sentilab.config import TokenizerConfig
 from sentilab.data.corpus import Rows
 from sentilab.data.hub import HubIsBusy
 from sentilab.data.normalisation import normalise_text
-from sentilab.data.vocabulary import TRAINED, load_pretrained
+from sentilab.data.tokenizer_files import load_pretrained
+from sentilab.data.vocabulary import TRAINED
 from sentilab.errors import UserError
 
 log = logging.getLogger(__name__)

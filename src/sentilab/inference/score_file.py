@@ -12,7 +12,8 @@ import pyarrow as pa
 
 from sentilab.config import FileOptions
 from sentilab.inference.predictor import Predictor
-from sentilab.readers.selection import Selection, select
+from sentilab.readers.column_roles import select
+from sentilab.readers.selection import Selection
 from sentilab.readers.tables.formats import open_table
 from sentilab.readers.tables.writers import TableWriter, distinct_names
 from sentilab.tasks.prediction import Decision

@@ -10,7 +10,8 @@ from sentilab.config.keys import value_of
 from sentilab.custom.checks import check_custom_classes
 from sentilab.data.corpus import Rows
 from sentilab.data.splits import Splits
-from sentilab.data.vocabulary import TRAINED, load_pretrained
+from sentilab.data.tokenizer_files import load_pretrained
+from sentilab.data.vocabulary import TRAINED
 from sentilab.errors import UserError
 from sentilab.launch.cluster import check_launcher, is_slurm
 from sentilab.launch.memory import check_memory

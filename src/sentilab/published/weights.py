@@ -7,8 +7,8 @@ import torch
 from tokenizers import Tokenizer, normalizers, processors
 from torch import Tensor, nn
 
+from sentilab.data.tokenizer_files import load_pretrained
 from sentilab.data.tokens import END_OF_TEXT
-from sentilab.data.vocabulary import load_pretrained
 from sentilab.errors import UserError
 from sentilab.published.source import PublishedModel
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from sentilab.config import FileOptions
 from sentilab.data.labels import MAX_CLASSES
 from sentilab.errors import NoLabels, UserError
+from sentilab.readers.column_roles import select
 from sentilab.readers.layout import (
     FolderLayout,
     drop_format_copies,
@@ -24,7 +25,7 @@ from sentilab.readers.records import (
     read_table,
     read_text_files,
 )
-from sentilab.readers.selection import Selection, select
+from sentilab.readers.selection import Selection
 from sentilab.readers.tables.columns import Columns
 from sentilab.readers.tables.formats import open_table
 from sentilab.readers.tables.labelled_lines import edge_separator

@@ -20,6 +20,7 @@ from sentilab.readers.classes import (
     read_classes,
     require_known_classes,
 )
+from sentilab.readers.column_roles import NO_COLUMN
 from sentilab.readers.dates import read_times
 from sentilab.readers.folders import read_folder
 from sentilab.readers.imdb_copies import is_imdb, is_imdb_folder, validate_imdb_path
@@ -28,7 +29,7 @@ from sentilab.readers.paths import expand_paths, short_name, with_absolute_paths
 from sentilab.readers.plain_text import load_plain_text
 from sentilab.readers.read_cache import read_once
 from sentilab.readers.records import Records, merge_splits, read_file, read_text_files
-from sentilab.readers.selection import NO_COLUMN, Selection
+from sentilab.readers.selection import Selection
 from sentilab.readers.tables.archives import unpack_if_archive
 from sentilab.readers.tables.missing import MARKERS
 from sentilab.utils.needs_setting import NeedsSetting

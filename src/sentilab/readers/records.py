@@ -14,10 +14,11 @@ from sentilab.data.corpus import Rows
 from sentilab.data.labels import DIVIDER, label_key, tidy
 from sentilab.errors import NoLabels, UserError
 from sentilab.readers import label_sets
+from sentilab.readers.column_roles import select
 from sentilab.readers.odd_labels import missing_labels, stray_headers
 from sentilab.readers.paths import files_in, is_clutter
 from sentilab.readers.score_cells import read_scores
-from sentilab.readers.selection import Selection, clean_text, select
+from sentilab.readers.selection import Selection, clean_text
 from sentilab.readers.tables.formats import check_encoding, open_table
 from sentilab.readers.tables.labelled_lines import edge_separator
 from sentilab.readers.tables.names import SPLIT_NAMES, name_key
