@@ -4,6 +4,7 @@ Runs that differ only in their seeds form a group, which is also called a settin
 setting is a config value that a recipe worked out from the data, such as the number of epochs.
 """
 
+import math
 import re
 import statistics
 from collections import defaultdict
@@ -12,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from sentilab.analysis.choice import Choice
 from sentilab.analysis.verdicts import Difference, PairedTest, RowScores, difference, mcnemar
 from sentilab.config import typed_keys
-from sentilab.metrics import METRICS, figure_names, measured_on
+from sentilab.metrics import METRICS, SIGNIFICANCE, figure_names, formatted, measured_on
 from sentilab.runs.code_version import changed_files
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.ranking import (
@@ -54,10 +56,23 @@ class Spread:
         return cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None)
 
     def as_text(self, metric: str) -> str:
-        """Return the text "mean ± SD", in percent if the metric is accuracy."""
-        if metric == "accuracy":
-            return f"{self.mean:.2%}" + (f" ± {100 * self.sd:.2f}" if self.sd else "")
-        return f"{self.mean:.3f}" + (f" ± {self.sd:.3f}" if self.sd else "")
+        """Return the text "mean ± SD". The SD has the mean's unit, but no sign for it."""
+        sd = f" ± {formatted(metric, self.sd).removesuffix('%')}" if self.sd else ""
+        return formatted(metric, self.mean) + sd
+
+    def interval(self, runs: int, metric: str) -> tuple[float, float] | None:
+        """Return the 95% t interval of the mean of this many runs, or None if they do not vary.
+
+        If the metric is a share, the interval stays within 0 and 1.
+        """
+        from scipy.special import stdtrit
+
+        if not self.sd:
+            return None
+        radius = float(stdtrit(runs - 1, 1 - SIGNIFICANCE / 2)) * self.sd / math.sqrt(runs)
+        low, high = self.mean - radius, self.mean + radius
+        is_share = not METRICS[metric].is_error and metric != "spearman"
+        return (max(0.0, low), min(1.0, high)) if is_share else (low, high)
 
 
 @dataclass
@@ -84,7 +99,7 @@ class Group:
     @property
     def name(self) -> str:
         """Return the group's settings as key=value words, or its first run if there are none."""
-        words = (f"{key}={_format_value(value)}" for key, value in self.settings.items())
+        words = (f"{key}={format_value(value)}" for key, value in self.settings.items())
         return " ".join(words) or self.runs[0]
 
     def cell(self, split: str, metric: str) -> str:
@@ -107,7 +122,8 @@ class Comparison:
     metric: str = "accuracy"
     # Each of these compares one group with the first group, on `split`.
     differences: list[Difference] = field(default_factory=list)
-    split: str = "test"  # It is "val" in a ranking, so that no pair gets two verdicts.
+    split: str = "test"  # It is "val" in a ranking.
+    choice: Choice | None = None  # There is none for one group, or if the runs cannot be ranked.
 
     def table(self) -> list[list[str]]:
         """Return a header and a row for each group, without the columns that are empty."""
@@ -122,7 +138,7 @@ class Comparison:
         held_out = f"in {group.folds} folds" if group.folds else f"+ {group.n_val:,}"
         return {
             "Rank": str(rank) if self.ranked else "",
-            **{key: _format_value(value) for key, value in group.settings.items()},
+            **{key: format_value(value) for key, value in group.settings.items()},
             "Seeds": str(len(group.seeds)),
             f"Validation{suffix}": group.cell("val", metric),
             "Versus 1st": group.versus_first,
@@ -137,12 +153,7 @@ class Comparison:
 
     def verdicts(self) -> list[list[str]]:
         """Return a table that compares each group with the first, or [] without any verdicts."""
-        if not self.differences:
-            return []
-        first = self.differences[0].settings[1]
-        title = f"{measured_on(self.split, self.metric)}, minus that of {first}"
-        unit = "Points" if self.metric == "accuracy" else "Gap"
-        return [[title, unit, "95% interval", "Verdict"], *(d.cells() for d in self.differences)]
+        return verdict_table(self.differences, self.split)
 
     def resolved_table(self) -> list[list[str]]:
         """Return a table of the resolved settings that differ, which is empty if none does."""
@@ -175,23 +186,39 @@ class Comparison:
         return f"{self.paired_test} To judge their settings, run three seeds of each."
 
 
+def verdict_table(differences: list[Difference], split: str) -> list[list[str]]:
+    """Return a table of several settings' differences from one setting, or [] if there are none."""
+    if not differences:
+        return []
+    metric, (_, reference) = differences[0].metric, differences[0].settings
+    title = f"{measured_on(split, metric)}, minus that of {reference}"
+    unit = "Points" if metric == "accuracy" else "Gap"
+    return [[title, unit, "95% interval", "Verdict"], *(one.cells() for one in differences)]
+
+
 def _mean_share(shares: list[float]) -> str:
     """Return the mean of the shares in percent, with ± SD if there are several."""
     spread = f" ± {100 * statistics.stdev(shares):.1f}" if shares[1:] else ""
     return f"{statistics.fmean(shares):.1%}{spread}"
 
 
-def _format_value(value: object) -> str:
+def format_value(value: object) -> str:
+    """Return a setting's value as text, with None spelled as in an override."""
     return "null" if value is None else str(value)
 
 
 def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None) -> Comparison:
+    """Read the results of finished runs, and compare them with `compare_results`."""
+    return compare_results({run: run.read_finished() for run in runs}, rank, metric)
+
+
+def compare_results(results: Results, rank: bool = False, metric: str | None = None) -> Comparison:
     """Group finished runs by setting, and test each group against the first.
 
     If `rank` is true and the runs can be ranked, the groups are sorted and tested on validation
-    rows. Otherwise they keep their order, and are tested on test rows.
+    rows. Otherwise they keep their order, and are tested on test rows. In either case, the
+    comparison says which group the validation rows choose.
     """
-    results = {run: run.read_finished() for run in runs}
     metric, members = metric or deciding_metric(results.values()), group_by_setting(results)
     warnings, unranked = stored_warnings(results), why_unranked(results, metric)
     ranked = rank and not unranked
@@ -211,15 +238,34 @@ def compare(runs: list[RunFolder], rank: bool = False, metric: str | None = None
     if resolved_keys:
         keys = ", ".join(resolved_keys)
         warnings.append(f"These settings were worked out from the data, and differ too: {keys}.")
+    scores = {split: [stored_scores(runs, split, metric) for runs in members]}
     seeds_matter = not all(result.config.model.is_linear for result in results.values())
-    first, *others = (row_scores(compared, split, metric) for compared in members)
-    differences, row_groups = [], groups_of_rows(members[0], split)
-    for group, scores in zip(groups[1:], others, strict=True):
-        names = [group.name, groups[0].name]
-        if found := difference(names, scores, first, metric, len(groups), seeds_matter, row_groups):
-            differences.append(found)
-            group.versus_first = found.verdict if split == "val" else ""
-    return Comparison(groups, ranked, warnings, _paired_test(results), metric, differences, split)
+
+    def differences_from(number: int, split: str) -> list[Difference]:
+        """Return each other group's difference from the group with this index."""
+        name, (base, row_groups) = groups[number].name, scores[split][number]
+        found = (
+            difference([group.name, name], own, base, metric, len(groups), seeds_matter, row_groups)
+            for group, (own, _) in zip(groups, scores[split], strict=True)
+            if group is not groups[number]
+        )
+        return [*filter(None, found)]
+
+    differences, choice = differences_from(0, split), None
+    if groups[1:] and not unranked:
+        other = "test" if ranked else "val"
+        scores[other] = [stored_scores(runs, other, metric) for runs in members]
+        best = max(range(len(members)), key=lambda n: ranking_key(members[n].values(), metric))
+        val, test = (groups[best].figures[f"{name}_{metric}"] for name in ("val", "test"))
+        assert val is not None
+        evidence = differences_from(best, "val"), differences_from(best, "test")
+        choice = Choice(groups[best].name, metric, val.mean, test.mean if test else None, *evidence)
+    if ranked:
+        verdicts = {one.settings[0]: one.verdict for one in differences}
+        for group in groups[1:]:
+            group.versus_first = verdicts.get(group.name, "")
+    paired = _paired_test(results)
+    return Comparison(groups, ranked, warnings, paired, metric, differences, split, choice)
 
 
 def _repeats_a_linear_model(results: Results) -> bool:
@@ -229,32 +275,35 @@ def _repeats_a_linear_model(results: Results) -> bool:
     return configs[0].model.is_linear and on_the_same_rows
 
 
-def row_scores(results: Results, split: str, metric: str) -> RowScores:
-    """Return the runs' scores on each row of a split, or {} if any run lacks them.
+def stored_scores(
+    results: Results, split: str, metric: str
+) -> tuple[RowScores, dict[str, np.ndarray]]:
+    """Return the runs' scores on each row of a split, and each row's group, for each set of rows.
 
-    Two runs with the same rows and the same seeds count once.
+    Both are empty if any run lacks the scores. Two runs with the same rows and the same seeds count
+    once. The groups are those of dependent rows, such as copies of one text.
     """
     found: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
+    row_groups = {}
     for run, result in results.items():
         if not run.predictions_on(split).exists():
-            return {}
+            return {}, {}
         if metric not in labelled_task(result.task).metrics:
-            return {}
-        scores = run.read_predictions(split).row_scores(metric)
-        found[rows_fingerprint(result, split)][result.config.seed, result.config.data.seed] = scores
-    return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}
+            return {}, {}
+        answers, rows = run.read_predictions(split), rows_fingerprint(result, split)
+        found[rows][result.config.seed, result.config.data.seed] = answers.row_scores(metric)
+        row_groups[rows] = answers.groups
+    return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}, row_groups
+
+
+def row_scores(results: Results, split: str, metric: str) -> RowScores:
+    """Return the runs' scores on each row of a split, or {} if any run lacks them."""
+    return stored_scores(results, split, metric)[0]
 
 
 def groups_of_rows(results: Results, split: str) -> dict[str, np.ndarray]:
-    """Return each row's group, for each set of rows on which these runs have stored answers.
-
-    These are groups of dependent rows, such as copies of one text, and not groups of runs.
-    """
-    return {
-        rows_fingerprint(result, split): run.read_predictions(split).groups
-        for run, result in results.items()
-        if run.predictions_on(split).exists()
-    }
+    """Return each row's group, for each set of rows on which these runs have stored answers."""
+    return stored_scores(results, split, deciding_metric(results.values()))[1]
 
 
 def stored_warnings(results: Results) -> list[str]:
@@ -335,12 +384,13 @@ def setting_value(result: Result, key: str) -> Any:
 def _build_group(members: Results, shown: list[str], resolved_keys: list[str]) -> Group:
     """Summarise one setting's runs, with the config keys `shown` and the given resolved keys."""
     first, *_ = results = list(members.values())
+    figures = [result.figures for result in results]
     return Group(
         settings={key: setting_value(first, key) for key in shown},
         resolved={key: _format_resolved(members, key) for key in resolved_keys},
         sentences=_sentence_probabilities(results),
         figures={
-            name: Spread.from_values([one.figures.get(name) for one in results])
+            name: Spread.from_values([of_run.get(name) for of_run in figures])
             for name in figure_names()
         },
         runs=[str(run) for run in members],

@@ -41,6 +41,8 @@ class Replacement:
     broken: int
     worse_classes: list[dict[str, Any]]  # The class with the lowest p-value comes first.
     examples: list[dict[str, Any]]
+    # This lists "old", "new" or both, for a model whose training rows cannot be recognised.
+    without_record: list[str]
 
     def tables(self) -> list[TableCells]:
         """Return the tables to print: the verdict, the classes that got worse, and examples."""
@@ -59,6 +61,9 @@ class Replacement:
         ]
         if self.left_out:
             overall.append(["Left out", f"{self.left_out:,} that a model has trained on"])
+        for model in self.without_record:
+            caution = f"The {model} model has no record of its training rows, so they may count."
+            overall.append(["Caution", caution])
         classes: TableCells = [["Worse class", "Rows", "Old recall", "New recall", "Beyond chance"]]
         for one in self.worse_classes[:SHOWN_CLASSES]:
             recalls = f"{one['old_recall']:.1%}", f"{one['new_recall']:.1%}"
@@ -97,6 +102,7 @@ def judge_replacement(old: ScoredRows, new: ScoredRows, metric: str | None = Non
         len(changes["broken"]),
         sorted(_worse_classes(old, new, fair), key=lambda one: one["p_value"]),
         [one for change, rows in changes.items() for one in _examples(change, old, new, rows)],
+        [name for name, scored in (("old", old), ("new", new)) if scored.seen_rows is None],
     )
 
 
@@ -108,19 +114,22 @@ def _worse_classes(old: ScoredRows, new: ScoredRows, rows: np.ndarray) -> Iterat
     if isinstance(form := FORMS[new.task.label_form], Scores):
         return
 
-    def is_found(scored: ScoredRows, name: str) -> np.ndarray:
-        if scored.task.is_single_label:
-            return scored.answers.are_right()
+    targets, is_single_label = new.answers.targets[rows], new.task.is_single_label
+    are_right = [scored.answers.are_right() for scored in (old, new)]
+
+    def is_given(scored: ScoredRows, name: str) -> np.ndarray:
         return scored.answers.predicted[:, [*map(label_key, scored.labels)].index(label_key(name))]
 
-    present = np.flatnonzero(form.label_counts(new.answers.targets[rows], 0))
+    present = np.flatnonzero(form.label_counts(targets, 0))
     for number in present:
-        members = rows[form.target_matrix(new.answers.targets[rows], np.array([number]))[:, 0] > 0]
-        before, after = (is_found(scored, new.labels[number])[members] for scored in (old, new))
+        name = new.labels[number]
+        members = rows[form.target_matrix(targets, np.array([number]))[:, 0] > 0]
+        found = are_right if is_single_label else [is_given(old, name), is_given(new, name)]
+        before, after = (of_model[members] for of_model in found)
         if after.sum() < before.sum():
             p_value = metrics.mcnemar(before, after, new.answers.groups[members])
             yield {
-                "label": new.labels[number],
+                "label": name,
                 "rows": len(members),
                 "old_recall": float(before.mean()),
                 "new_recall": float(after.mean()),

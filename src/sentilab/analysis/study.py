@@ -1,44 +1,26 @@
 """A study reports each setting's mean over its seeds, with a 95% interval for that mean."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from statistics import fmean, stdev
-from typing import Any, NamedTuple
+from typing import Any
 
-from sentilab.analysis.comparison import differing_settings, setting_value
+from sentilab.analysis.comparison import Spread, differing_settings, format_value, setting_value
 from sentilab.data.imdb import TUTORIAL_SENTENCES
-from sentilab.metrics import METRICS, SIGNIFICANCE, formatted, measured_on
+from sentilab.metrics import formatted, measured_on
 from sentilab.runs.ranking import Results, group_by_setting
 from sentilab.runs.result import Result
 
 THIRD_SENTENCE = TUTORIAL_SENTENCES[2]
+SHARE = "accuracy"  # A probability has the same range as this metric.
 TITLES = {"data.train_size": "Training rows", "trainer.lr": "Learning rate"}
 
 
-class Estimate(NamedTuple):
-    """An Estimate is a mean over seeds, with its 95% t interval if the seeds' values differ."""
-
-    mean: float
-    interval: tuple[float, float] | None
-
-    @classmethod
-    def from_values(cls, values: Sequence[float], is_share: bool) -> "Estimate":
-        """Estimate the mean of the values. The interval of a share stays within 0 and 1."""
-        from scipy.special import stdtrit
-
-        mean = fmean(values)
-        if len(set(values)) < 2:  # One seed, or a model that no seed changes, shows no spread.
-            return cls(mean, None)
-        quantile = float(stdtrit(len(values) - 1, 1 - SIGNIFICANCE / 2))
-        radius = quantile * stdev(values) / math.sqrt(len(values))
-        low, high = mean - radius, mean + radius
-        return cls(mean, (max(0.0, low), min(1.0, high)) if is_share else (low, high))
-
-    def cells(self, write: Callable[[float], str]) -> list[str]:
-        """Return the mean and the interval as two cells of a table."""
-        return [write(self.mean), " to ".join(map(write, self.interval or ()))]
+def mean_and_interval(values: list[float], metric: str) -> tuple[float, tuple[float, float] | None]:
+    """Return the mean of the seeds' values, and its 95% interval if the values differ."""
+    spread = Spread.from_values(values)
+    assert spread is not None
+    return spread.mean, spread.interval(len(values), metric)
 
 
 @dataclass
@@ -48,12 +30,9 @@ class Setting:
     values: dict[str, Any]  # It has a value for each key in which the settings differ.
     results: list[Result]
 
-    def score(self, split: str, metric: str) -> Estimate:
-        """Return the setting's mean score on one split."""
-        scores = [result.score(split, metric) for result in self.results]
-        return Estimate.from_values(
-            scores, is_share=not METRICS[metric].is_error and metric != "spearman"
-        )
+    def scores(self, split: str, metric: str) -> list[float]:
+        """Return each run's score on one split."""
+        return [result.score(split, metric) for result in self.results]
 
     def third_sentence(self) -> list[float]:
         """Return each run's probability that the tutorial's third sentence is negative."""
@@ -91,15 +70,20 @@ def study_table(settings: list[Setting], split: str, metric: str) -> list[list[s
     if with_sentence:
         rows[0] += ["Sentence 3: P(negative)", "95% interval", "Seeds right"]
     for setting in settings:
-        row = [*("null" if value is None else str(value) for value in setting.values.values())]
-        row += [str(len(setting.results))]
-        row += setting.score(split, metric).cells(lambda score: formatted(metric, score))
+        row = [*map(format_value, setting.values.values()), str(len(setting.results))]
+        row += _cells(setting.scores(split, metric), metric, partial(formatted, metric))
         if with_sentence:
             shares = setting.third_sentence()
-            row += Estimate.from_values(shares, is_share=True).cells("{:.0%}".format)
+            row += _cells(shares, SHARE, "{:.0%}".format)
             row += [f"{sum(share > 0.5 for share in shares)} of {len(shares)}"]
         rows.append(row)
     return rows
+
+
+def _cells(values: list[float], metric: str, write: Callable[[float], str]) -> list[str]:
+    """Return the mean of the seeds' values and its interval, as two cells of a table."""
+    mean, interval = mean_and_interval(values, metric)
+    return [write(mean), " to ".join(map(write, interval or ()))]
 
 
 def axis_title(key: str) -> str:

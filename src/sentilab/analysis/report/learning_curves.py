@@ -3,10 +3,13 @@
 import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from sentilab.recipes.unused_settings import unused_in_result
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result
 
 CURVE_POINTS = 60
+SAMPLE = "validation sample"
+EXTRA_ROWS = {"steps.sentences", "steps.synthetic"}  # These settings add rows to the batches.
 # This maps a curve's name to its (epoch, value) points.
 Curves = dict[str, list[tuple[float, float]]]
 
@@ -39,11 +42,32 @@ def learning_curves(run: RunFolder, result: Result, measure: str) -> Curves:
     if len(epochs) < 5 and f"train/{measure}" in logged:
         lines["training"] = logged_points("train")
     if f"val/{measure}" in logged:
-        lines["validation sample"] = logged_points("val")
-    if not result.resolved.get("model.gate"):
-        return lines
-    # A gate (the Transformer that reweighs a linear model's evidence) may see only a share of the
-    # rows in its epoch. Its batches hold extra rows too, so its training curve would mislead.
-    share = min(1, result.resolved.get("trainer.epochs") or 1)
-    lines.pop("training", None)
-    return {name: [(share * x, y) for x, y in points] for name, points in lines.items()}
+        lines[SAMPLE] = logged_points("val")
+    if trains_on_extra_rows(result):
+        lines.pop("training", None)
+    scale = count_passes(result) / epochs[-1]["epoch"]
+    return {name: [(scale * x, y) for x, y in points] for name, points in lines.items()}
+
+
+def count_passes(result: Result) -> float:
+    """Return how many times a run's Transformer read the training rows, or 0 if there is none.
+
+    A run that trains on a share of the rows records one whole epoch over that share.
+    """
+    recorded = max((epoch["epoch"] for epoch in result.history.get("train", [])), default=0)
+    return min(recorded, result.resolved.get("trainer.epochs") or recorded)
+
+
+def trains_on_extra_rows(result: Result) -> bool:
+    """Return whether a run's batches also held made-up rows, which distort its training scores."""
+    return not EXTRA_ROWS.issubset(unused_in_result(result))
+
+
+def with_one_validation_line(lines: Curves) -> Curves:
+    """Return the curves with the line on all validation rows, or else with the one on a sample.
+
+    The sample's line is kept only if the other line would be a single point.
+    """
+    needs_sample = SAMPLE in lines and len(lines.get("validation", [])) < 2
+    dropped = "validation" if needs_sample else SAMPLE
+    return {name: points for name, points in lines.items() if name != dropped}

@@ -6,48 +6,70 @@ from typing import Any
 import numpy as np
 
 from sentilab import metrics
+from sentilab.analysis.report import plots
+from sentilab.analysis.report.learning_curves import (
+    count_passes,
+    learning_curves,
+    with_one_validation_line,
+)
+from sentilab.ensemble.ensemble import TRANSFORMER_MEMBERS
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import METRICS
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
-from sentilab.runs.remarks import remarks_on
+from sentilab.runs.ranking import ENOUGH_ROWS
 from sentilab.runs.result import Result
 from sentilab.tasks.answers import Answers
 
 log = logging.getLogger(__name__)
 MOST_ROWS, MOST_CHARACTERS = 2000, 1_000_000  # These limit the sample of training rows.
 RISE = 1.05  # A validation loss above this multiple of its minimum has risen by more than noise.
+# Overfitting is mild if new rows cost at most this share of the lead over the baseline.
+MILD = 0.25
+UNKNOWN = "The rows cannot tell."
+LEARNED_LITTLE = (
+    "On new rows it is not clearly better than the baseline. Either the texts do not contain what "
+    "decides their labels, or it needs more rows or more training."
+)
 
 
-def overfitting_section(run: RunFolder, predictor: Predictor) -> dict[str, Any]:
-    """Return the table of scores and the verdict for the report's section on overfitting."""
-    result = run.read_finished()
+def overfitting_section(run: RunFolder, result: Result, predictor: Predictor) -> dict[str, Any]:
+    """Return the answer, the table of scores and the curves for the section on overfitting."""
     metric = predictor.task.metrics[0]
-    answers = {"Training": _training_answers(run, result, predictor)}
-    answers["Validation"] = run.read_predictions("val") if run.val_predictions.exists() else None
-    answers["Test"] = run.read_predictions() if result.n_test else None
+    answers = {
+        "Training": _training_answers(run, result, predictor) if result.n_train else None,
+        "Validation": run.read_predictions("val") if run.val_predictions.exists() else None,
+        "Test": run.read_predictions() if result.n_test else None,
+    }
     found = {name: one for name, one in answers.items() if one}
-    scores = {name: one.row_scores(metric) for name, one in found.items()}
-    constant = {name: one.constant_baseline().row_scores(metric) for name, one in found.items()}
+    answer, reasons = judge_overfitting(metric, found)
+    return {
+        "answer": answer,
+        "reasons": reasons,
+        "table": _score_table(result, metric, found) if found else None,
+        "has_training_score": "Training" in found,
+    } | _curves(run, result, predictor)
 
-    def row(title: str, by_split: dict[str, Any]) -> list[str]:
-        means = [by_split.get(name) for name in found]
-        return [title, *("" if x is None else metrics.formatted(metric, np.mean(x)) for x in means)]
 
+def _score_table(result: Result, metric: str, found: dict[str, Answers]) -> list[list[str]]:
+    """Return the scores of the model, its parts and the baseline, with a column for each split."""
+    rows: dict[str, dict[str, Any]] = {
+        "This model": {name: one.row_scores(metric).mean() for name, one in found.items()}
+    }
+    if "train" in result.history:  # Without a Transformer, the linear part is the whole model.
+        for part, title in (("linear", "Its linear part"), ("transformer", "Its Transformer")):
+            val, test = (result.score(f"{part}_{split}", metric) for split in ("val", "test"))
+            if val is not None or test is not None:
+                rows[f"{title} alone"] = {"Validation": val, "Test": test}
+    rows["Baseline: always the same answer"] = {
+        name: one.constant_baseline().row_scores(metric).mean() for name, one in found.items()
+    }
     table = [[METRICS[metric].title, *found]]
-    table.append(row("This model", scores))
-    linear = {"Validation": result.linear_val_accuracy, "Test": result.linear_test_accuracy}
-    if "Linear part" in remarks_on(result):
-        table.append(row("Its linear part", linear))
-    table.append(row("Baseline: always the same answer", constant))
-    table.append(["Rows", *(f"{len(one):,}" for one in found.values())])
-    held_out = next((name for name in ("Test", "Validation") if name in found), None)
-    verdict = "No rows were held out, so its score on new texts is unknown."
-    if held_out:
-        is_useful = predictor.task.against_constant(found[held_out])["beats_constant"]
-        verdict = _verdict(metric, scores.get("Training"), scores[held_out], is_useful)
-    return {"table": table, "verdict": f"{verdict} {_epoch_advice(result)}".strip()}
+    for title, scores in rows.items():
+        cells = ("" if x is None else metrics.formatted(metric, x) for x in map(scores.get, found))
+        table.append([title, *cells])
+    return [*table, ["Rows", *(f"{len(one):,}" for one in found.values())]]
 
 
 def _training_answers(run: RunFolder, result: Result, predictor: Predictor) -> Answers | None:
@@ -63,31 +85,72 @@ def _training_answers(run: RunFolder, result: Result, predictor: Predictor) -> A
     return predictor.answers(sample.texts, sample.targets, "training rows")
 
 
-def _verdict(
-    metric: str, trained: np.ndarray | None, held: np.ndarray, beats_constant: bool
-) -> str:
-    """Say in words whether the model overfits, from its per-row training and held-out scores."""
+def judge_overfitting(metric: str, answers: dict[str, Answers]) -> tuple[str, str]:
+    """Return a short answer to whether a model overfits, and the reasons for that answer.
 
-    def is_clearly_better(one: np.ndarray, other: np.ndarray) -> bool:
-        error = np.sqrt(one.var() / len(one) + other.var() / len(other))
-        return metrics.merit(metric, one.mean() - other.mean()) > metrics.Z_95 * error
+    `answers` holds the model's answers on its "Training", "Validation" and "Test" rows, if any.
+    """
+    split = next((name for name in ("Test", "Validation") if name in answers), None)
+    if split is None:
+        return UNKNOWN, (
+            "This run has no validation or test rows. To measure the model, give a file of "
+            "labelled rows to sentilab evaluate."
+        )
+    held, baseline = answers[split], answers[split].constant_baseline()
+    is_useful = held.clearly_beats(baseline, metric)
+    outlook = "On new rows it beats the baseline." if is_useful else LEARNED_LITTLE
+    if "Training" not in answers:
+        return UNKNOWN, f"There are no training rows to compare with. {outlook}"
 
-    memorised = trained is not None and is_clearly_better(trained, held)
-    if not beats_constant:
-        opening = "Yes: it has memorised its training rows, and on" if memorised else "On"
-        return (
-            f"{opening} new rows it is not clearly better than the baseline. Either the texts do "
-            "not contain what decides their labels, or there are too few rows."
-        )
-    if trained is None:
-        return "It beats the baseline on new rows. Its training rows were unavailable to compare."
-    if memorised:
-        return (
-            "It does better on the rows that it trained on than on new ones, so it has memorised "
-            "some. That is usual, and it still beats the baseline. Expect the held-out score in "
-            "use, and add rows to raise it."
-        )
-    return "No: it does about as well on new rows as on those that it trained on."
+    pair = answers["Training"], held
+    on_training, on_held, on_baseline = (one.row_scores(metric).mean() for one in (*pair, baseline))
+    variance = sum(metrics.variance_of_mean(one.row_scores(metric), one.groups)[0] for one in pair)
+    gap = metrics.merit(metric, on_training - on_held)
+    scores = (
+        f"Its {METRICS[metric].name} is {metrics.formatted(metric, on_training)} on rows that it "
+        f"trained on, and {metrics.formatted(metric, on_held)} on the {split.lower()} rows"
+    )
+    if gap <= metrics.Z_95 * variance**0.5:
+        if len(held) < ENOUGH_ROWS:
+            return UNKNOWN, f"{scores}. Those {len(held)} rows are too few to judge by. {outlook}"
+        answer = "No." if is_useful else "No, but it has learned little."
+        return answer, f"{scores}. A gap of that size could be chance. {outlook}"
+    if not is_useful:
+        return "Yes, badly.", f"{scores}, so it has memorised its training rows. {outlook}"
+    lost = gap / metrics.merit(metric, on_training - on_baseline)
+    return "Yes, but only mildly." if lost <= MILD else "Yes.", (
+        f"{scores}, so it has memorised some of its training rows. On new rows it keeps "
+        f"{1 - lost:.0%} of its lead over the baseline. Expect the {split.lower()} score in use. "
+        "More training rows usually narrow the gap."
+    )
+
+
+def _curves(run: RunFolder, result: Result, predictor: Predictor) -> dict[str, Any]:
+    """Return the Transformer's learning curves, and why they cannot show overfitting, if so."""
+    members, metric = predictor.spec.members, predictor.task.metrics[0]
+    lines = {
+        measure: with_one_validation_line(learning_curves(run, result, measure))
+        for measure in ("loss", metric)
+    }
+    # Without a training line, the metric's curve would only be a rival to the table's figure.
+    if "training" not in lines[metric]:
+        del lines[metric]
+    aside = ""
+    if count_passes(result) <= 1:
+        aside = "it read no training row twice"
+    elif not lines["loss"].keys() - {"training"}:
+        aside = "it was scored on no held-out rows while it trained"
+    elif members and not any(any(members.get(name, ())) for name in TRANSFORMER_MEMBERS):
+        aside = "the saved model gives it no weight"
+    is_a_part = len(members) > 1
+    title = "The Transformer alone, in training" if is_a_part else "This model, in training"
+    return {
+        "curves": {name: plots.curves(part, name, title) for name, part in lines.items() if part},
+        "has_training_line": "training" in lines["loss"],
+        "why_aside": aside,
+        "is_a_part": is_a_part,
+        "advice": "" if aside else _epoch_advice(result),
+    }
 
 
 def _epoch_advice(result: Result) -> str:

@@ -2,8 +2,9 @@
 
 import base64
 import io
+import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -30,6 +31,10 @@ Point = tuple[float, float, float]  # This is a value, and the two ends of its e
 MAP_CLASSES = 10
 MOST_DOTS = 2000
 PNG_DPI = 200
+MAP_COLUMNS = 4  # A layer with more heads takes several rows of attention maps.
+CROWDED = 36  # Tick labels with more characters than this in all are slanted.
+# Each set of rows has the same colour in every plot of learning curves.
+CURVE_COLOURS = {"training": "C0", "validation": "C1", "test": "C2", "validation sample": "C4"}
 
 
 class Image(str):
@@ -72,12 +77,13 @@ def shorten_label(label: object, most: int = 18) -> str:
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
 
 
-def curves(lines: dict[str, list[tuple[float, float]]], measure: str) -> str:
+def curves(lines: dict[str, list[tuple[float, float]]], measure: str, title: str = "") -> str:
     """Plot learning curves, each of which is a list of (epoch, value) points."""
     axes = new_axes(xlabel="Passes over the training rows", ylabel=METRICS[measure].title)
+    axes.set_title(title, size=11)
     for name, points in lines.items():
         style = "o-" if len(points) < 21 else "-"
-        axes.plot(*zip(*points, strict=True), style, ms=4, label=shorten_label(name, 40))
+        axes.plot(*zip(*points, strict=True), style, ms=4, label=name, color=CURVE_COLOURS[name])
     if measure == "accuracy":
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set_xlim(left=0)
@@ -164,16 +170,14 @@ def accuracy_by_length(points: dict[str, Point]) -> str:
     """Plot the test accuracy for each range of text lengths, with error bars."""
     axes = new_axes(xlabel="Words in the text", ylabel="Accuracy")
     _error_bars(axes, list(range(len(points))), list(points.values()), label="test")
-    _label_x_ticks(axes, list(points))
+    label_x_ticks(axes, range(len(points)), [*map(shorten_label, points)])
+    axes.margins(x=0.12)
     return to_image(axes)
 
 
-def _label_x_ticks(axes: Any, names: Sequence[object]) -> None:
-    """Label the positions 0, 1, 2 and so on of the x axis with these names."""
-    labels = [shorten_label(name) for name in names]
-    crowded = sum(map(len, labels)) > 36
-    axes.set_xticks(range(len(names)), labels, rotation=30 if crowded else 0)
-    axes.margins(x=0.12)
+def label_x_ticks(axes: Any, places: Iterable[float], labels: list[str]) -> None:
+    """Label these places on the x axis, at a slant if the labels would otherwise touch."""
+    axes.set_xticks(places, labels, rotation=30 if sum(map(len, labels)) > CROWDED else 0)
 
 
 def _error_bars(axes: Any, places: list[float], points: list[Point], label: str) -> None:
@@ -184,23 +188,25 @@ def _error_bars(axes: Any, places: list[float], points: list[Point], label: str)
 
 
 def attention(maps: dict[int, np.ndarray], tokens: list[str]) -> str:
-    """Plot attention maps on one colour scale, with layers as rows and heads as columns.
+    """Plot attention maps on one colour scale, with a panel for each head of each layer.
 
     `maps` holds each layer's weights as [heads, queries, keys].
     """
     heads, side = len(next(iter(maps.values()))), max(1.5, 0.15 * len(tokens))
-    figure = Figure(figsize=(heads * side + 2, len(maps) * side + 1.4), layout="compressed")
-    grid = figure.subplots(len(maps), heads, sharex=True, sharey=True, squeeze=False)
-    names, most = (
-        [shorten_label(token) for token in tokens],
-        max(one.max() for one in maps.values()),
-    )
-    for row, (layer, weights) in zip(grid, maps.items(), strict=True):
-        for head, axes in enumerate(row):
+    rows_per_layer = math.ceil(heads / MAP_COLUMNS)
+    rows, columns = len(maps) * rows_per_layer, math.ceil(heads / rows_per_layer)
+    figure = Figure(figsize=(columns * side + 2, rows * (side + 0.3) + 1.1), layout="compressed")
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
+    names = [shorten_label(token) for token in tokens]
+    most = max(weights.max() for weights in maps.values())
+    for panels, (layer, weights) in zip(grid.reshape(len(maps), -1), maps.items(), strict=True):
+        for head, axes in enumerate(panels[:heads]):
             shades = axes.imshow(weights[head], cmap="Blues", vmin=0, vmax=most)
             axes.set_title(f"Layer {layer + 1}, head {head + 1}", size=10)
             axes.set_xticks(range(len(names)), names, rotation=90, size=10)
             axes.set_yticks(range(len(names)), names, size=10)
+        for spare in panels[heads:]:
+            spare.set_axis_off()
     figure.supxlabel("Key: the token that is looked at", size=10)
     figure.supylabel("Query: the token that looks", size=10)
     figure.colorbar(shades, ax=grid, label="Attention weight", fraction=0.03, pad=0.02)

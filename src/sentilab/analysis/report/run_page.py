@@ -31,7 +31,7 @@ from sentilab.runs.portable_paths import PATH_KEYS, convert_paths, stored_path
 from sentilab.runs.remarks import remarks_on
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import SHORT_TEXT_LENGTH
-from sentilab.tasks import get_task, labelled_task
+from sentilab.tasks import get_task
 from sentilab.tasks.class_measures import (
     coverage_curve,
     sort_classes_by_f1,
@@ -40,12 +40,15 @@ from sentilab.tasks.class_measures import (
 )
 from sentilab.tasks.imbalance import are_imbalanced
 from sentilab.tasks.language import CausalLM
+from sentilab.tasks.task import TableCells
 from sentilab.utils.text import count_words, shell_word
 
 log = logging.getLogger(__name__)
 MISTAKES, LENGTH_GROUPS, SAMPLES = 6, 6, 3
 MAP_TOKENS, MAP_LAYERS, MAP_HEADS = 24, 6, 8
 SHOWN_CHARACTERS = 20_000
+# A word gets the full colour if hiding it moves the answer this far, as on the served page.
+STRONG_LOG_ODDS, STRONG_SHARE_OF_INTERVAL = 1.0, 0.25
 TARGETS = 0.8, 0.9, 0.95, 0.98, 0.99
 COVERAGES = tuple(count / 20 for count in range(20, 1, -1))
 
@@ -53,13 +56,10 @@ COVERAGES = tuple(count / 20 for count in range(20, 1, -1))
 def run_page(run: RunFolder, sentence: str | None) -> dict[str, Any]:
     """Return the values that fill run.html, or language.html if the run is a language model."""
     result = run.read_finished()
-    measures = "loss", labelled_task(result.task).metrics[0] if result.labels else "accuracy"
-    lines = {measure: learning_curves(run, result, measure) for measure in measures}
     sections = _classifier_sections if result.labels else _language_model_sections
     return sections(run, result, sentence) | {
         "name": run.path.resolve().name,
         "result": result,
-        "curves": {measure: plots.curves(part, measure) for measure, part in lines.items() if part},
         "settings": _with_relative_paths(result.settings, run),
         "stored_command": _stored_command(run),
         "unread": unused_in_result(result),
@@ -82,11 +82,14 @@ def _stored_command(run: RunFolder) -> str | None:
 
 
 def _language_model_sections(run: RunFolder, result: Result, prompt: str | None) -> dict[str, Any]:
-    """Return the page's sample texts, which only a causal language model can generate."""
+    """Return the page's learning curves, and sample texts if the model is causal."""
+    lines = {measure: learning_curves(run, result, measure) for measure in ("loss", "accuracy")}
+    curves = {measure: plots.curves(part, measure) for measure, part in lines.items() if part}
     if not isinstance(get_task(result.task), CausalLM):
-        return {"samples": []}
+        return {"curves": curves, "samples": []}
     writer = TextGenerator.load(run.path)
-    return {"samples": [writer.generate(prompt or "", Sampling(seed=s)) for s in range(SAMPLES)]}
+    samples = [writer.generate(prompt or "", Sampling(seed=seed)) for seed in range(SAMPLES)]
+    return {"curves": curves, "samples": samples}
 
 
 def _classifier_sections(run: RunFolder, result: Result, sentence: str | None) -> dict[str, Any]:
@@ -104,7 +107,7 @@ def _classifier_sections(run: RunFolder, result: Result, sentence: str | None) -
     page = {
         "probes": probe(predictor) if result.suits_film_reviews else [],
         "remarks": remarks_on(result),
-        "fit": overfitting_section(run, predictor),
+        "fit": overfitting_section(run, result, predictor),
         "sentence": sentence,
         "maps": _attention(predictor, sentence),
     }
@@ -124,18 +127,29 @@ def _stored_test(run: RunFolder) -> ScoredRows:
 def _test_sections(run: RunFolder, predictor: Predictor, scored: ScoredRows) -> dict[str, Any]:
     """Return the page's metrics, plots and worst mistakes on the test rows."""
     scores, answers = scored.metrics(), scored.answers
+    width = scores.get("interval_width")
+    strong = STRONG_SHARE_OF_INTERVAL * width if width else STRONG_LOG_ODDS
     page = {
         "scores": scores,
         "exclusive": scored.task.is_single_label,
         "doubt": answers.severity_heading,
-        "mistakes": _worst_mistakes(predictor, scored) if scored.texts else None,
+        "mistakes": _worst_mistakes(predictor, scored, strong) if scored.texts else None,
     }
     if scored.task.is_single_label:
         return page | _class_sections(scored, scores) | _thresholds(run, scored)
     figures = {}
     if scored.task.label_form == SCORES:
         figures["Predicted against true scores"] = plots.scores(answers.targets, answers.predicted)
-    return page | {"tables": scored.task.tables(scores), "figures": figures}
+    tiles, *tables = scored.task.tables(scores)
+    if "classes" in scores:
+        tables = [_weakest_labels_first(table, scores["classes"]) for table in tables]
+    return page | {"tiles": tiles, "tables": tables, "figures": figures}
+
+
+def _weakest_labels_first(table: TableCells, labels: dict[str, dict[str, Any]]) -> TableCells:
+    """Sort a table with a row for each label by F1. A label without test rows comes last."""
+    keys = {name: (not own["rows"], own["f1"], -own["rows"]) for name, own in labels.items()}
+    return [table[0], *sorted(table[1:], key=lambda row: keys[str(row[0])])]
 
 
 def _class_sections(scored: ScoredRows, scores: dict[str, Any]) -> dict[str, Any]:
@@ -183,14 +197,20 @@ def _accuracy_by_length(scored: ScoredRows) -> str:
     return plots.accuracy_by_length(points)
 
 
-def _worst_mistakes(predictor: Predictor, scored: ScoredRows) -> list[dict[str, Any]]:
-    """Return the worst mistakes, with each text cut into pieces that are shaded by influence."""
+def _worst_mistakes(
+    predictor: Predictor, scored: ScoredRows, strong: float
+) -> list[dict[str, Any]]:
+    """Return the worst mistakes, with each text cut into pieces that are shaded by influence.
+
+    Only a word whose score reaches `strong` can get the full colour.
+    """
     mistakes = []
     for _, right, wrong, confidence, text in islice(scored.mistakes(), MISTAKES):
         words, unread = predictor.explain(text), unread_span(text, predictor.spec.tokenizer)
+        fading = min(1.0, max((abs(word.score) for word in words), default=0.0) / strong)
         # Only stretches that the model did not read can be this long.
         pieces = [
-            (piece if len(piece) < SHOWN_CHARACTERS else " […] ", strength)
+            (piece if len(piece) < SHOWN_CHARACTERS else " […] ", strength and fading * strength)
             for piece, strength in highlight_pieces(text, words, unread)
         ]
         mistakes.append(

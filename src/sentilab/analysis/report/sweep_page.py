@@ -1,14 +1,19 @@
-"""This module gathers what the report shows of several runs: a sweep or a search."""
+"""This module gathers what the report shows of several runs: a sweep, or any runs together."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from sentilab.analysis.comparison import Comparison, compare
+from sentilab.analysis.comparison import Comparison, compare_results, stored_warnings, verdict_table
+from sentilab.analysis.ladder import Ladder
 from sentilab.analysis.latex import as_latex
 from sentilab.analysis.report import sweep_plots
-from sentilab.analysis.report.learning_curves import learning_curves
+from sentilab.analysis.report.learning_curves import (
+    SAMPLE,
+    learning_curves,
+    with_one_validation_line,
+)
 from sentilab.analysis.study import group_into_settings, have_third_sentence, study_table
 from sentilab.data.imdb import TUTORIAL_SENTENCES
 from sentilab.metrics import METRICS, measured_on
@@ -20,47 +25,28 @@ from sentilab.runs.result import Result
 
 def sweep_page(path: Path, *others: Path) -> dict[str, Any]:
     """Return the values that fill sweep.html, for the finished runs in these folders."""
-    runs = finished_runs([path, *others])
-    by_run = {run: run.read_result() for run in runs}
-    results, comparison = [*by_run.values()], compare(runs, rank=True)
+    by_run = {run: run.read_result() for run in finished_runs([path, *others])}
+    results, comparison = [*by_run.values()], compare_results(by_run, rank=True)
     measure, one_task = comparison.metric, len({result.task for result in results}) == 1
-    groups = {group.name: map(RunFolder, map(Path, group.runs)) for group in comparison.groups}
+    choice = comparison.choice
+    winner = by_run[best_run(by_run, measure)] if comparison.ranked else None
     return {
         "name": " and ".join(folder.resolve().name for folder in (path, *others)),
         "results": results,
         "data": sorted({result.data_with_folder for result in results}),
         "comparison": comparison,
-        "verdict": _verdict(comparison),
-        "winner": comparison.ranked and _command_with_threads(by_run[best_run(by_run, measure)]),
+        "findings": choice.findings() if choice else None,
+        "test_verdicts": verdict_table(choice.on_test, "test") if choice else None,
+        "winner": winner and _command_with_threads(winner),
         "leaderboard": _leaderboard(comparison),
         "unfinished": unfinished_warnings(path, *others),
         "measure": METRICS[measure].name,
-        "study": _study(by_run, measure) if one_task else None,
+        "study": _study(by_run, measure, winner if choice else None) if one_task else None,
         "resolved": comparison.resolved_table(),
         "sentences": comparison.sentence_table(),
         "sentence_texts": TUTORIAL_SENTENCES,
-        "curves": _overlaid_curves(groups, measure) if one_task else None,
+        "curves": _overlaid_curves(comparison, by_run) if one_task else None,
     }
-
-
-def _verdict(comparison: Comparison) -> str:
-    """Say in words whether the best setting clearly beats the runner-up."""
-    first, *others = comparison.groups
-    measure = f"validation {METRICS[comparison.metric].name}"
-    if not comparison.ranked:
-        return "There is no winner, since these runs cannot be ranked."
-    if not others:
-        return "These runs have one setting, so the gaps between them are noise."
-    found = next((d for d in comparison.differences if d.settings[0] == others[0].name), None)
-    if found is None:
-        return f"{first.name} comes first in {measure}."
-    _, gap, interval, verdict = found.cells()
-    unit = " points" if comparison.metric == "accuracy" else ""
-    claim = {
-        "tie": f"{first.name} comes first, but it is a tie with {others[0].name}",
-        "needs more seeds": f"{first.name} comes first, but more seeds are needed to be sure",
-    }.get(verdict, f"{first.name} is the best")
-    return f"{claim}. The runner-up's {measure} differs by {gap}{unit} (95% interval {interval})."
 
 
 def _command_with_threads(result: Result) -> str:
@@ -76,10 +62,9 @@ def _command_with_threads(result: Result) -> str:
 def _leaderboard(comparison: Comparison) -> list[list[str]]:
     """Return a short table of the settings' scores, which is narrow enough for a phone."""
     metric = comparison.metric
-    rows = [["Setting", "Validation", "Test", "Verdict" if comparison.ranked else ""]]
-    for rank, group in enumerate(comparison.groups):
-        verdict = "winner" if comparison.ranked and rank == 0 else group.versus_first
-        rows.append([group.name, group.cell("val", metric), group.cell("test", metric), verdict])
+    rows = [["Setting", "Validation", "Test"]]
+    for group in comparison.groups:
+        rows.append([group.name, group.cell("val", metric), group.cell("test", metric)])
     return rows
 
 
@@ -99,31 +84,43 @@ def unfinished_warnings(*paths: Path) -> list[str]:
     return sorted(lines)
 
 
-def _study(results: Results, metric: str) -> dict[str, Any] | None:
-    """Return the table and the plots of each setting's score, on test rows if possible."""
+def _study(results: Results, metric: str, winner: Result | None) -> dict[str, Any] | None:
+    """Return the table and the plots of each setting's score, on test rows if possible.
+
+    If there is a `winner`, its setting is marked, and the validation scores are plotted too.
+    """
     scores = {s: [one.score(s, metric) for one in results.values()] for s in ("test", "val")}
     if (split := next((name for name in scores if None not in scores[name]), None)) is None:
         return None
     settings = group_into_settings(results)
-    table = study_table(settings, split, metric)
+    table, keys = study_table(settings, split, metric), settings[0].values
+    chosen = next((one for one in settings if any(run is winner for run in one.results)), None)
+    with_sentence = have_third_sentence(settings)
     return {
         "measure": measured_on(split, metric),
         "table": table,
         "latex": as_latex(table),
-        "with_sentence": have_third_sentence(settings),
+        "with_sentence": with_sentence,
         "figures": {
-            key: sweep_plots.scores_by_setting(key, settings, split, metric)
-            for key in settings[0].values
+            key: sweep_plots.scores_by_setting(key, settings, split, metric, chosen, with_sentence)
+            for key in keys
+        },
+        "validation_figures": {
+            f"validation {key}": sweep_plots.scores_by_setting(
+                key, settings, "val", metric, chosen, with_sentence=False
+            )
+            for key in (keys if chosen and split == "test" else ())
         },
     }
 
 
-def _overlaid_curves(groups: Mapping[str, Iterable[RunFolder]], measure: str) -> str | None:
+def _overlaid_curves(comparison: Comparison, results: Results) -> str | None:
     """Plot every run's validation curve on one pair of axes, or return None if there are none."""
-    curves = defaultdict(list)
-    for name, runs in groups.items():
-        for run in runs:
-            lines = learning_curves(run, run.read_result(), measure)
-            if line := lines.get("validation sample") or lines.get("validation"):
-                curves[name].append(line)
-    return sweep_plots.overlaid_curves(curves, measure) if curves else None
+    by_name, curves = {str(run): run for run in results}, defaultdict(list)
+    for group in comparison.groups:
+        for run in (by_name[name] for name in group.runs):
+            lines = with_one_validation_line(learning_curves(run, results[run], comparison.metric))
+            if line := lines.get("validation") or lines.get(SAMPLE):
+                curves[group.name].append(line)
+    return sweep_plots.overlaid_curves(curves, comparison.metric) if curves else None
+

@@ -12,10 +12,14 @@ from matplotlib.ticker import PercentFormatter
 
 from sentilab.analysis.report.plots import new_axes, to_image
 from sentilab.analysis.study import Estimate, Setting, axis_title, have_third_sentence
+from sentilab.analysis.comparison import format_value
+from sentilab.analysis.report.plots import Image, label_x_ticks, new_axes, shorten_label, to_image
+from sentilab.analysis.study import SHARE, Setting, axis_title, mean_and_interval
 from sentilab.metrics import measured_on
 from sentilab.utils.text import make_printable
 
 COLOURS = 10  # This many colours can be told apart. Any further lines are grey.
+RING = {"marker": "o", "markersize": 14, "fillstyle": "none", "color": "black"}
 # These are a legend row's height in inches, and its width in characters.
 LEGEND_ROW, LEGEND_LETTERS = 0.22, 48
 
@@ -51,17 +55,24 @@ def _with_legend(axes: Any, names: Sequence[str]) -> str:
     return to_image(axes)
 
 
-def scores_by_setting(key: str, settings: list[Setting], split: str, metric: str) -> str:
+def scores_by_setting(
+    key: str,
+    settings: list[Setting],
+    split: str,
+    metric: str,
+    chosen: Setting | None,
+    with_sentence: bool,
+) -> str:
     """Plot each setting's mean score against one key, with its interval and a dot for each seed.
 
-    On IMDB, a second panel shows the answer to the tutorial's third sentence.
+    The `chosen` setting gets a ring. `with_sentence` adds a panel for the answer to the tutorial's
+    third sentence.
     """
     # The settings on one line agree in all the other keys.
     lines: dict[str, list[Setting]] = defaultdict(list)
     for setting in settings:
         others = (f"{name}={value}" for name, value in setting.values.items() if name != key)
         lines[" ".join(others)].append(setting)
-    with_sentence = have_third_sentence(settings)
     figure = Figure(figsize=(4.4, 5.6 if with_sentence else 3.2), layout="constrained")
     panels = figure.subplots(2 if with_sentence else 1, sharex=True, squeeze=False)[:, 0]
     panels[0].set_ylabel(measured_on(split, metric))
@@ -80,20 +91,15 @@ def scores_by_setting(key: str, settings: list[Setting], split: str, metric: str
         # A small shift keeps the error bars from hiding each other.
         shift = 0.08 * ((number + 0.5) / len(lines) - 0.5)
         places = [place_of[setting.values[key]] + shift for setting in line]
-        style = _style(number) | {"linestyle": "-" if is_numeric else "none"}
-        scores = [[result.score(split, metric) for result in one.results] for one in line]
-        _draw_estimates(
-            panels[0], places, [one.score(split, metric) for one in line], scores, style
-        )
+        # A lone line is black, since each colour stands for one setting in the learning curves.
+        style = _style(number) if len(lines) > 1 else {"color": "black"}
+        style["linestyle"] = "-" if is_numeric else "none"
+        _draw_means(panels[0], places, [one.scores(split, metric) for one in line], metric, style)
         if with_sentence:
-            shares = [one.third_sentence() for one in line]
-            _draw_estimates(
-                panels[1],
-                places,
-                [Estimate.from_values(one, True) for one in shares],
-                shares,
-                style,
-            )
+            _draw_means(panels[1], places, [one.third_sentence() for one in line], SHARE, style)
+        for place, setting in zip(places, line, strict=True):
+            if setting is chosen:
+                panels[0].plot(place, fmean(setting.scores(split, metric)), **RING)
     return _with_legend(panels[0], list(lines))
 
 
@@ -107,15 +113,14 @@ def _places_on_axis(axes: Any, values: list[Any], is_numeric: bool) -> dict[Any,
         places = np.log(places)
     places = (places - places[0]) / (np.ptp(places) or 1)
     labels = [f"{value:,g}" for value in values] if is_numeric else differing_parts(values)
-    is_crowded = sum(map(len, labels)) > 36
-    axes.set_xticks(places, labels, rotation=30 if is_crowded else 0)
+    label_x_ticks(axes, places, labels)
     axes.set_xlim(-0.12, 1.12)
     return dict(zip(values, places.tolist(), strict=True))
 
 
 def differing_parts(values: list[Any], most: int = 18) -> list[str]:
     """Return a short label for each value. Long labels lose the prefix that they all share."""
-    names = ["null" if value is None else str(value) for value in values]
+    names = [*map(format_value, values)]
     agreeing = (len(set(letters)) == 1 for letters in zip(*names, strict=False))
     shared = sum(takewhile(bool, agreeing))
     if max(map(len, names)) > most and shared > 8:
@@ -128,16 +133,13 @@ def _wrap(name: str, width: int) -> str:
     return textwrap.fill(make_printable(name, 10 * width), width, break_on_hyphens=False)
 
 
-def _draw_estimates(
-    axes: Any,
-    places: list[float],
-    estimates: list[Estimate],
-    seeds: list[list[float]],
-    style: dict[str, Any],
+def _draw_means(
+    axes: Any, places: list[float], seeds: list[list[float]], metric: str, style: dict[str, Any]
 ) -> None:
     """Draw means with their intervals as bars, and each seed's own value as a faint dot."""
-    means = np.array([estimate.mean for estimate in estimates])
-    ends = np.array([estimate.interval or (np.nan, np.nan) for estimate in estimates]).T
+    estimates = [mean_and_interval(values, metric) for values in seeds]
+    means = np.array([mean for mean, _ in estimates])
+    ends = np.array([interval or (np.nan, np.nan) for _, interval in estimates]).T
     axes.errorbar(places, means, np.abs(ends - means), marker="o", ms=5, capsize=3, **style)
     for place, values in zip(places, seeds, strict=True):
         axes.scatter([place] * len(values), values, s=12, alpha=0.4, color=style["color"], lw=0)

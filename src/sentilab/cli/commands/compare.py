@@ -4,7 +4,7 @@ import argparse
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from statistics import fmean
 from typing import Any
 
@@ -16,7 +16,7 @@ from sentilab.errors import UserError
 from sentilab.metrics import METRICS
 from sentilab.published.source import is_published
 from sentilab.runs.folder import finished_runs
-from sentilab.utils.text import escape_markdown, format_full_table
+from sentilab.utils.text import escape_markdown, format_full_table, make_printable
 
 log = logging.getLogger(__name__)
 HELP = "show how runs differ and whether that is real, or whether a new model beats an old one"
@@ -36,7 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--format", choices=[*FORMATS, "csv", "json"], default="table", help="the output format"
     )
     parser.add_argument("--metric", choices=[*METRICS], help="default: the runs' trainer.metric")
-    add_shared(parser, "--json")
+    parser.add_argument(
+        "--json",
+        action="store_const",
+        const="json",
+        dest="format",
+        help="short for --format json",
+    )
     parser.add_argument("--rank", action="store_true", help="sort by the validation result")
     two_models = parser.add_argument_group("an old and a new model, on one file")
     two_models.add_argument("--data", metavar="FILE", type=user_path, help="labelled rows for both")
@@ -49,8 +55,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """Print the comparison that the arguments ask for, and return the exit code."""
-    if args.json:
-        args.format = "json"
     if args.data:
         return _compare_on_file(args)
     if args.fail_if_worse:
@@ -98,23 +102,28 @@ def _compare_runs(args: argparse.Namespace) -> None:
     if published:
         from sentilab.analysis.published_classifiers import add_published_classifiers
 
-        comparison = add_published_classifiers(comparison, runs, published)
+        # The choice was made among the runs alone, so it could contradict the table.
+        comparison = add_published_classifiers(replace(comparison, choice=None), runs, published)
     for warning in comparison.warnings:
         log.warning("%s", warning)
     if args.format == "json":
         return show(json.dumps(comparison.as_json()))
     tables = [comparison.table(), comparison.resolved_table(), comparison.sentence_table()]
-    tables, remark = [*tables, comparison.verdicts()], comparison.two_run_remark
+    tables.append(comparison.verdicts())
     if args.format == "csv":
         show(as_csv([*_as_records(comparison)]))
         if comparison.differences:
             log.info("%s", format_full_table(comparison.verdicts()))
     else:
         show(as_tables(tables, args.format, cut=False))
-    if remark and args.format in ("csv", "latex"):
-        log.info("%s", remark)
-    elif remark:
-        show(f"\n{remark if args.format == 'table' else escape_markdown(remark)}")
+    findings = comparison.choice.findings() if comparison.choice else {}
+    lines = [f"{heading}: {finding}" for heading, finding in findings.items()]
+    remarks = [make_printable(line, len(line)) for line in lines]
+    for remark in filter(None, [*remarks, comparison.two_run_remark]):
+        if args.format in ("csv", "latex"):
+            log.info("%s", remark)
+        else:
+            show(f"\n{remark if args.format == 'table' else escape_markdown(remark)}")
 
 
 def _as_records(comparison: Comparison) -> Iterator[dict[str, Any]]:
