@@ -1,5 +1,7 @@
 import csv
+import html
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -92,6 +94,33 @@ def test_settings_get_verdicts_and_the_leaderboard_marks_ties(cli, variant):
     assert [one["verdict"] for one in found["differences"]] == verdicts
     low, high = found["differences"][1]["interval"]
     assert low < found["differences"][1]["estimate"] == pytest.approx(-0.7) and -0.7 < high < 0
+
+
+def test_compare_and_the_page_agree_when_the_test_rows_contradict_the_choice(cli, variant):
+    for lr, val, test in [(0.1, 30, 38), (0.2, 31, 10)]:
+        for seed in range(2):
+            run = RunFolder(Path(variant(f"sweep/{lr}-{seed}", range(test), seed, lr)))
+            hits = (np.arange(40) < val).astype(int)
+            write_answers(run.val_predictions, answers_of(np.eye(2)[hits], np.ones(40, int)))
+            run.read_result().with_figures({"val_accuracy": val / 40}).write(run.result)
+    findings = [
+        "The validation rows choose: trainer.lr=0.2, with a validation accuracy of 77.50%. "
+        "It ties with trainer.lr=0.1.",
+        "The test rows say: That choice has a test accuracy of 25.00%. "
+        "It is worse than trainer.lr=0.1.",
+        "To settle the tie: ",
+    ]
+    cli("sentilab", "report", "sweep", "-o", "page.html").ok()
+    page = html.unescape(re.sub("<.*?>", "", Path("page.html").read_text(encoding="utf-8")))
+    shown = [cli("sentilab", "compare", "sweep", *flags).ok().out for flags in ([], ["--rank"])]
+    assert all(finding in text for finding in findings for text in (page, *shown))
+
+
+def test_a_model_without_a_record_of_its_rows_gets_a_caution(cli, tiny_run):
+    shutil.copytree(tiny_run / "model", "bare", ignore=shutil.ignore_patterns("seen_texts.npz"))
+    Path("rows.csv").write_text("text,label\nA fine film.,positive\nA dull one.,negative\n")
+    shown = cli("sentilab", "compare", "bare", tiny_run, "--data=rows.csv").ok().out
+    assert "The old model has no record" in shown and "The new model has no" not in shown
 
 
 def test_runs_on_other_splits_are_grouped_and_paired_by_split(cli, variant):

@@ -4,14 +4,19 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from matplotlib.collections import PathCollection
-from support import TINY, in_browser, same_weights
+from support import TINY, answers_of, in_browser, same_weights
 
 from sentilab.analysis.report import plots
-from sentilab.analysis.report.learning_curves import learning_curves
+from sentilab.analysis.report.learning_curves import learning_curves, with_one_validation_line
+from sentilab.analysis.report.overfitting import judge_overfitting
+from sentilab.analysis.report.run_page import run_page
 from sentilab.analysis.report.sweep_page import sweep_page
+from sentilab.inference.explain import Word
 from sentilab.runs.folder import RunFolder
+from sentilab.runs.result import Result
 
 MARKUP = "<script>document.title='ran'</script><img src=x> $a^$ &amp;"
 
@@ -114,3 +119,56 @@ def test_two_epochs_still_give_a_validation_curve(tiny_run):
     lines = learning_curves(run, run.read_result(), "loss")
     assert len(lines["validation sample"]) == 8
     assert lines["validation sample"][-1] == pytest.approx(lines["validation"][-1], rel=1e-4)
+    assert [*with_one_validation_line(lines)] == ["training", "validation"]
+
+
+def answers_with(accuracy, rows):
+    """Return answers on two classes of equal size, of which this share is right."""
+    targets = np.arange(rows) % 2
+    given = np.where(np.arange(rows) < accuracy * rows, targets, 1 - targets)
+    return answers_of(np.eye(2)[given], targets)
+
+
+@pytest.mark.parametrize(
+    "training, test, rows, answer",
+    [
+        (0.99, 0.93, 1000, "Yes, but only mildly."),
+        (0.99, 0.7, 1000, "Yes."),
+        (0.99, 0.51, 1000, "Yes, badly."),
+        (0.9, 0.89, 1000, "No."),
+        (0.52, 0.51, 1000, "No, but it has learned little."),
+        (0.99, 0.8, 5, "The rows cannot tell."),
+    ],
+)
+def test_the_question_of_overfitting_gets_a_plain_answer(training, test, rows, answer):
+    answers = {"Training": answers_with(training, 1000), "Test": answers_with(test, rows)}
+    assert judge_overfitting("accuracy", answers)[0] == answer
+
+
+def test_a_run_without_any_labelled_rows_gets_a_page(cli, tiny_run):
+    run = RunFolder(shutil.copytree(tiny_run, Path("run")))
+    result = run.read_result()
+    kept = {name: getattr(result, name) for name in ("config", "labels", "parameters", "status")}
+    Result(**kept, n_unlabeled=100).write(run.result)
+    for file in (run.predictions, run.val_predictions, run.mistakes):
+        file.unlink()
+    assert "cannot be read" not in cli("sentilab", "report", "run").ok().err
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert "no validation or test rows" in page and "<table" not in page
+
+
+def test_a_set_of_rows_keeps_its_colour_when_another_has_no_curve():
+    line = [(1, 0.5), (2, 0.6)]
+    images = [
+        plots.curves(dict.fromkeys(names, line), "loss")
+        for names in (["training", "validation"], ["validation"])
+    ]
+    assert len({image.figure.axes[0].lines[-1].get_color() for image in images}) == 1
+
+
+@pytest.mark.parametrize("score, strength", [(0.2, 0.2), (5, 1)])
+def test_weak_evidence_is_shaded_faintly(plain_run, monkeypatch, score, strength):
+    monkeypatch.setattr("sentilab.Predictor.explain", lambda _, text: [Word(text[:1], 0, 1, score)])
+    monkeypatch.setattr("sentilab.analysis.report.plots.to_image", lambda _: "")
+    mistake, *_ = run_page(RunFolder(plain_run), "Fine.")["mistakes"]
+    assert max(own or 0 for _, own in mistake["pieces"]) == pytest.approx(strength)

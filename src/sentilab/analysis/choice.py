@@ -20,10 +20,11 @@ PHRASES = {
     "worse model": "Its one model is better than that of",
     "worse": "It is better than",
 }
-REMEDIES = {
-    "seeds": "run more seeds, such as seed=0,1,2,3,4",
-    "rows": "validate on more rows, with a larger data.val_size or with data.folds=5",
-}
+HOW_TO_SETTLE = (
+    "Take the faster or simpler setting, or gather more evidence. For that, run more seeds "
+    "(seed=0,1,2,3,4) and validate on more rows (data.folds=5, or a larger data.val_size). "
+    "Choosing by the test rows would flatter the test score."
+)
 
 
 @dataclass
@@ -46,11 +47,8 @@ class Choice:
             "The validation rows choose": " ".join([chosen, *_describe(self.on_validation)]),
             "The test rows say": self._test_finding(),
         }
-        if ties := [one for one in self.on_validation if one.verdict in UNDECIDED]:
-            findings["To settle the tie"] = (
-                f"Take the faster or simpler setting, or {REMEDIES[ties[0].limited_by]}. "
-                "Choosing by the test rows would make the test score too hopeful."
-            )
+        if any(one.verdict in UNDECIDED for one in self.on_validation):
+            findings["To settle the tie"] = HOW_TO_SETTLE
         return findings
 
     def _test_finding(self) -> str:

@@ -28,9 +28,6 @@ class Difference:
     # The verdict is "better", "worse" or "tie". If a setting has only one run, the verdict is
     # "better model", "worse model", "needs more seeds" or "tie".
     verdict: str
-    # This is the larger source of the interval's width, "rows" or "seeds". It is "seeds" too if a
-    # setting has only one run, so that the spread over seeds is unknown.
-    limited_by: str = "rows"
 
     def cells(self) -> list[str]:
         """Return a table row: the first setting's name, the gap, its interval and the verdict."""
@@ -96,11 +93,7 @@ def difference(
         verdict = f"{direction} model"
     else:
         verdict = "needs more seeds"
-    needs_seeds = seeds_matter and (min(map(len, seeds)) == 1 or parts[0][0] < variance / 2)
-    interval = [estimate - radius, estimate + radius]
-    return Difference(
-        names, metric, estimate, interval, verdict, "seeds" if needs_seeds else "rows"
-    )
+    return Difference(names, metric, estimate, [estimate - radius, estimate + radius], verdict)
 
 
 @dataclass
