@@ -149,7 +149,7 @@ def _curves(run: RunFolder, result: Result, predictor: Predictor) -> dict[str, A
         "has_training_line": "training" in lines["loss"],
         "why_aside": aside,
         "is_a_part": is_a_part,
-        "advice": "" if aside else _epoch_advice(result),
+        "advice": "" if aside or is_a_part else _epoch_advice(result),
     }
 
 
@@ -159,4 +159,4 @@ def _epoch_advice(result: Result) -> str:
     if not losses or losses[-1] <= RISE * min(losses) or result.config.trainer.keep == "best":
         return ""
     best = losses.index(min(losses)) + 1
-    return f"Its Transformer's validation loss rose after epoch {best}, so try trainer.keep=best."
+    return f"Its validation loss rose after epoch {best}, so try trainer.keep=best."
