@@ -203,7 +203,7 @@ def save(
         add_finished_model(checkpoint, fitted.spec, weights)
 
     names = "train_loss", "test_perplexity", *figure_names()
-    known = {name: value for name in names if (value := result.figures.get(name)) is not None}
+    known = {name: x for name, x in result.figures.items() if name in names and x is not None}
     log_hparams(run.tensorboard, result.choices | result.settings | result.resolved, known)
 
 

@@ -196,7 +196,7 @@ def test_a_sweeps_page_leads_with_one_verdict_and_a_command_that_repeats_the_win
         Path("sweep/4/result.json").read_text().replace('"finished"', '"failed"')
     )
     view = page_of(cli, "sweep")
-    assert view["hidden_tables"] == 0 and "Test accuracy, minus" not in view["text"]
+    assert view["hidden_tables"] == 0 and "The test rows say" in view["text"]
     assert "95% interval" in view["text"].partition("Leaderboard")[0]
     assert "status failed" in view["text"] and "status missing" in view["text"]
     command = html.unescape(re.search("<pre>(.*)</pre>", Path("page.html").read_text())[1])

@@ -296,16 +296,6 @@ def stored_scores(
     return {rows: np.stack(list(by_seed.values())) for rows, by_seed in found.items()}, row_groups
 
 
-def row_scores(results: Results, split: str, metric: str) -> RowScores:
-    """Return the runs' scores on each row of a split, or {} if any run lacks them."""
-    return stored_scores(results, split, metric)[0]
-
-
-def groups_of_rows(results: Results, split: str) -> dict[str, np.ndarray]:
-    """Return each row's group, for each set of rows on which these runs have stored answers."""
-    return stored_scores(results, split, deciding_metric(results.values()))[1]
-
-
 def stored_warnings(results: Results) -> list[str]:
     """Return the runs' warnings, each once, and a warning if the runs' code differs.
 

@@ -7,7 +7,7 @@ the setting before it.
 from dataclasses import dataclass
 from statistics import fmean
 
-from sentilab.analysis.comparison import Spread, groups_of_rows, row_scores
+from sentilab.analysis.comparison import Spread, stored_scores
 from sentilab.analysis.verdicts import Difference, difference
 from sentilab.config import flatten
 from sentilab.metrics import measured_on, merit
@@ -64,8 +64,9 @@ class Ladder:
 
         Each comparison was planned in advance, so its interval has no Bonferroni correction.
         """
-        first, second = (row_scores(one.results, self.split, self.metric) for one in (rung, other))
-        groups = groups_of_rows(rung.results, self.split) if first else None
+        (first, groups), (second, _) = (
+            stored_scores(one.results, self.split, self.metric) for one in (rung, other)
+        )
         return difference([rung.name, other.name], first, second, self.metric, groups=groups)
 
     def gain(self, number: int) -> Difference | None:

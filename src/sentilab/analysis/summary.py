@@ -62,4 +62,6 @@ def leaderboard(sweep: RunFolder, runs: list[RunFolder]) -> str:
         return "\n".join([table, ladder.verdict(), *warnings, report])
     comparison = compare(runs, rank=True)
     tables = filter(None, [comparison.table(), comparison.resolved_table()])
-    return "\n".join(["\n\n".join(map(format_full_table, tables)), *comparison.warnings])
+    findings = comparison.choice.findings() if comparison.choice else {}
+    lines = [make_printable(f"{heading}: {finding}", 1000) for heading, finding in findings.items()]
+    return "\n".join(["\n\n".join(map(format_full_table, tables)), *comparison.warnings, *lines])

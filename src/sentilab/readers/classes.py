@@ -9,7 +9,8 @@ from sentilab.config import DataConfig, FileOptions
 from sentilab.config.schema import SCORES
 from sentilab.data.labels import MAX_CLASSES, label_key, tidy
 from sentilab.errors import UserError
-from sentilab.readers.selection import clean_text, select
+from sentilab.readers.column_roles import select
+from sentilab.readers.selection import clean_text
 from sentilab.readers.tables.columns import Columns
 from sentilab.readers.tables.formats import open_table
 from sentilab.utils.needs_setting import NeedsSetting

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from sentilab.config import FileOptions
 from sentilab.config.schema import LABEL_SETS
 from sentilab.data.labels import is_number, parse_number
-from sentilab.errors import NeedsSetting, NoLabels, UserError
+from sentilab.errors import NoLabels, UserError
 from sentilab.readers import label_sets
 from sentilab.readers.selection import VERDICTS, Selection, joined_names
 from sentilab.readers.tables.columns import Columns
@@ -13,6 +13,7 @@ from sentilab.readers.tables.escaping import is_escaped_column
 from sentilab.readers.tables.fields import Field
 from sentilab.readers.tables.names import FLAGS, is_categorical
 from sentilab.readers.tables.table import Table
+from sentilab.utils.needs_setting import NeedsSetting
 
 # This value of data.split_column says that no column gives the splits.
 NO_COLUMN = "none"

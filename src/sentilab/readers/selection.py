@@ -6,8 +6,6 @@ from typing import Any
 
 from sentilab.config import FileOptions
 from sentilab.config.schema import LABEL_SETS
-from sentilab.data.labels import is_number, join_label_set, parse_number, tidy
-from sentilab.errors import NoLabels, SeveralLabels, UserError
 from sentilab.data.labels import join_label_set, tidy
 from sentilab.errors import SeveralLabels, UserError
 from sentilab.readers import label_sets

@@ -12,8 +12,8 @@ from sentilab.runs.formats import checksum
 
 PACKAGE = Path(__file__).parents[1]
 # These packages only start runs or use finished ones, so an edit there changes no result.
-NON_TRAINING_PACKAGES = {"analysis", "api", "cli", "export", "inference", "launch", "serving"}
-NON_TRAINING_PACKAGES |= {"tracking"}
+NON_TRAINING_PACKAGES = {"analysis", "api", "cli", "export", "inference", "launch"}
+NON_TRAINING_PACKAGES |= {"serving", "tracking"}
 DIGITS = 8
 # This cache holds each file's hash, with the `__spec__` that its module had at the time.
 _hashes: dict[Path, tuple[object, str]] = {}

@@ -171,7 +171,8 @@ class Result:
 
     def score(self, split: str, metric: str) -> Any:
         """Return a metric on the "val" or the "test" split, or None if the run lacks it."""
-        return self.figures.get(f"{split}_{metric}")
+        name = f"{split}_{metric}"
+        return self.other_figures.get(name, getattr(self, name, None))
 
     def with_figures(self, figures: dict[str, Any]) -> "Result":
         """Return a copy with these values set. A name that is no field goes in `other_figures`."""

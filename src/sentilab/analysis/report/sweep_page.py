@@ -4,9 +4,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from sentilab.analysis.comparison import Comparison, compare
-from sentilab.analysis.comparison import Comparison, compare_results, stored_warnings, verdict_table
-from sentilab.analysis.ladder import Ladder
+from sentilab.analysis.comparison import (
+    Comparison,
+    compare_results,
+    verdict_table,
+)
 from sentilab.analysis.latex import as_latex
 from sentilab.analysis.report import sweep_plots
 from sentilab.analysis.report.learning_curves import (
@@ -123,4 +125,3 @@ def _overlaid_curves(comparison: Comparison, results: Results) -> str | None:
             if line := lines.get("validation") or lines.get(SAMPLE):
                 curves[group.name].append(line)
     return sweep_plots.overlaid_curves(curves, comparison.metric) if curves else None
-

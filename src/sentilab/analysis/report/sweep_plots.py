@@ -4,17 +4,21 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from sentilab.analysis.report.plots import new_axes, to_image
-from sentilab.analysis.study import Estimate, Setting, axis_title, have_third_sentence
 from sentilab.analysis.comparison import format_value
-from sentilab.analysis.report.plots import Image, label_x_ticks, new_axes, shorten_label, to_image
-from sentilab.analysis.study import SHARE, Setting, axis_title, mean_and_interval
+from sentilab.analysis.report.plots import label_x_ticks, new_axes, to_image
+from sentilab.analysis.study import (
+    SHARE,
+    Setting,
+    axis_title,
+    mean_and_interval,
+)
 from sentilab.metrics import measured_on
 from sentilab.utils.text import make_printable
 
