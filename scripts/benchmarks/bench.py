@@ -10,6 +10,7 @@ from pathlib import Path
 
 import ablations
 import deployment
+import few_labels
 import gpu
 import imdb
 import ladder
@@ -20,7 +21,7 @@ import tutorial
 
 TABLES = {
     "suite": suite.suite,
-    "few-labels": suite.few_labels,
+    "few-labels": few_labels.few_labels,
     "rare-classes": suite.rare_classes,
     "other-tasks": other_tasks.other_tasks,
     "search": suite.search,

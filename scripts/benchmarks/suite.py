@@ -4,17 +4,14 @@ import json
 import random
 import tempfile
 import time
-from collections import defaultdict
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 import pandas as pd
 from datafiles import (
     DataSet,
-    few_shot_sample,
     find_sets,
     peer_scores,
     read_shuffled_rows,
@@ -42,7 +39,6 @@ MEASURES = {  # Each measure has a title, a format, and an aggregate over the da
     "seconds": ("Seconds", "{:,.1f}", "sum"),
     "gigabytes": ("Memory, GB", "{:.2f}", "max"),
 }
-LABELS_PER_CLASS, FEW_SHOT_TEST_ROWS = 8, 500
 THRESHOLDS = 0.5, 0.7, 0.9
 FLIPPED_SHARE = 0.05
 RATIOS = 20, 50
@@ -97,32 +93,6 @@ def suite(
     times, accuracies = overall["seconds"] / tutorial, overall["accuracy"]
     points = {model: (times[model], accuracies[model]) for model in times.index}
     plot_against_time("Mean of the sets", points, plot)
-
-
-def few_labels(
-    folder: Path,
-    sets: Words = ("sst2", "trec6", "emotion", "banking77"),
-    seeds: int = 5,
-    encoder: str = "sentence-transformers/all-MiniLM-L6-v2",
-    steps: int = 120,
-    overrides: Words = (),
-) -> None:
-    """Compare `encoder` with SetFit and TF-IDF on 8 labels a class, drawn anew for each seed."""
-    draws = defaultdict(list)
-    for whole in find_sets(folder, sets):
-        for seed in range(seeds):
-            data = few_shot_sample(whole, LABELS_PER_CLASS, FEW_SHOT_TEST_ROWS, seed)
-            ours = train(f"{data.name}-few", f"init_from={encoder}", *data.words, *overrides)
-            setfit = peer_scores("setfit", data, encoder=encoder, max_steps=steps)
-            draws[data.name].append([run_scores(ours), setfit, peer_scores("tfidf", data)])
-    draws["**Mean**"] = [draw for of_set in draws.values() for draw in of_set]
-
-    def cell(runs: tuple[Measurements, ...]) -> str:
-        accuracy = fmean(run["accuracy"] for run in runs)
-        return f"{accuracy:.1%}, {fmean(run['seconds'] for run in runs):.0f} s"
-
-    rows = [[name, *map(cell, zip(*of_set, strict=True))] for name, of_set in draws.items()]
-    print_table([f"{LABELS_PER_CLASS} labels a class", "`encoder`", "SetFit", "TF-IDF"], rows)
 
 
 def rare_classes(
