@@ -24,6 +24,15 @@ def _to_smallest_dtype(numbers: Tensor) -> Tensor:
     return numbers.to(next(kind for kind in types if numbers.max() <= torch.iinfo(kind).max))
 
 
+def _take(values: Tensor, indices: Tensor) -> Tensor:
+    """Return `values[indices]` for a vector of values.
+
+    This becomes ONNX's GatherElements. Plain indexing becomes Gather, which is made for whole rows
+    and is several times slower on single numbers.
+    """
+    return values.gather(0, indices.flatten()).view_as(indices)
+
+
 class WeightTable(nn.Module):
     """A WeightTable stores a matrix [N, width], either exactly or quantised to 8 bits.
 
@@ -51,7 +60,11 @@ class WeightTable(nn.Module):
         """Return the rows with these indices as floats, or the whole matrix if `rows` is None."""
 
         def look_up(table: Tensor) -> Tensor:
-            return table if rows is None or not table.ndim else nn.functional.embedding(rows, table)
+            if rows is None or not table.ndim:
+                return table
+            if table.shape[1] == 1:
+                return _take(table.flatten(), rows).unsqueeze(-1)
+            return nn.functional.embedding(rows, table)
 
         values = look_up(self.values).float()
         return (
@@ -99,11 +112,12 @@ class KeyIndex(nn.Module):
         number = keys.flatten() + 1
         quotient = number // self.buckets
         bucket, quotient = number - quotient * self.buckets, quotient.int()
-        row, last = firsts.index_select(0, bucket), lasts.index_select(0, bucket)
+        row, last = _take(firsts, bucket), _take(lasts, bucket)
         for bit in reversed(range(self.search_rounds)):
             probe = (row + 2**bit).minimum(last)
-            row = torch.where(quotients.index_select(0, probe) <= quotient, probe, row)
-        return row.view_as(keys), (quotients.index_select(0, row) == quotient).view_as(keys)
+            # This moves to the probe unless it is past the key. It is quicker than torch.where.
+            row = row.maximum(probe * (_take(quotients, probe) <= quotient).int())
+        return row.view_as(keys), (_take(quotients, row) == quotient).view_as(keys)
 
 
 class HashedNgrams(nn.Module):

@@ -15,6 +15,9 @@ from sentilab.utils.progress import progress_bar
 # A batch holds about BATCH_TOKENS tokens at most. The overhead of one call to the graph equals the
 # work on CALL_TOKENS tokens.
 BATCH_TOKENS, CALL_TOKENS = 2048, 150
+# Attention in windows takes little memory, so its batches can be larger. That pays with a cascade,
+# whose graph runs the Transformer on at least one text of every batch.
+WINDOWED_BATCH_TOKENS = 8192
 
 
 @dataclass
@@ -51,11 +54,11 @@ class Graph:
 
         A batch ends early where padding the shorter rows would cost more than another call.
         """
-        multiple = self.window or 1
+        multiple, tokens = self.window or 1, WINDOWED_BATCH_TOKENS if self.window else BATCH_TOKENS
         widths = np.array([-(-max(1, len(row)) // multiple) * multiple for row in rows])
         order = np.argsort(-widths, kind="stable")
         while len(order):
-            candidates = widths[order[: max(1, BATCH_TOKENS // widths[order[0]])]]
+            candidates = widths[order[: max(1, tokens // widths[order[0]])]]
             saved = (candidates[0] - candidates) * np.arange(len(candidates), 0, -1)
             size = int(saved.argmax()) if saved.max() > CALL_TOKENS else len(candidates)
             yield order[:size].tolist()
