@@ -13,7 +13,8 @@ def dropout_mask(count: int, p: float, dtype: torch.dtype) -> Tensor:
     """
     # One 64-bit draw decides four elements, whereas F.dropout spends a draw on each.
     bits = torch.empty((count + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    kept = bits.view(torch.int16)[:count] >= int(p * LEVELS) - LEVELS // 2
+    # Comparing in place gives integers of 0 and 1, which torch handles faster than booleans.
+    kept = bits.view(torch.int16)[:count].ge_(int(p * LEVELS) - LEVELS // 2)
     return kept.to(dtype).mul_(1 / (1 - p))
 
 
