@@ -9,6 +9,7 @@ import inspect
 from pathlib import Path
 
 import ablations
+import commands
 import deployment
 import few_labels
 import gpu
@@ -43,6 +44,7 @@ TABLES = {
     "serving": deployment.serving_speed,
     "scaling": deployment.scaling_cost,
     "gpu": gpu.gpu,
+    "commands": commands.commands,
 }
 # Each parameter of a table's function becomes an argument, with these argparse options.
 ARGUMENTS = {
@@ -70,9 +72,9 @@ ARGUMENTS = {
 def build_parser() -> argparse.ArgumentParser:
     """Return a parser with a subcommand for each table, whose help is the function's docstring."""
     parser = argparse.ArgumentParser(description=__doc__)
-    commands = parser.add_subparsers(dest="table", metavar="TABLE", required=True)
+    tables = parser.add_subparsers(dest="table", metavar="TABLE", required=True)
     for name, table in TABLES.items():
-        command = commands.add_parser(
+        command = tables.add_parser(
             name,
             help=table.__doc__.splitlines()[0],
             description=table.__doc__,

@@ -41,12 +41,12 @@ CLIENTS = 1, 16, 64
 PIECE_WORDS = 10
 BARE_SERVER = """
 from fastapi import FastAPI
-from sentilab.serving.server import address_of, listen, serve
+from sentilab.serving.server import listen, serve, server_url
 app, listener = FastAPI(), listen("127.0.0.1", 0)
 @app.post("/predict")
 async def nothing():
     return {}
-print(address_of(listener), flush=True)
+print(server_url(listener), flush=True)
 serve(app, listener)
 """
 WRK_SCRIPT = """

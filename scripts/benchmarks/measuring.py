@@ -11,7 +11,8 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from importlib.resources import files
@@ -170,8 +171,15 @@ def train(name: str, *words: str) -> TimedRun:
     return TimedRun(folder, **json.loads(cost.read_text()))
 
 
-def train_uncached(name: str, *words: str) -> TimedRun:
-    """Run `train` like a first run on this data, with only the pretrained tokenizer cached."""
+@contextmanager
+def empty_cache() -> Iterator[None]:
+    """Give the commands in the block a new cache, which holds only the pretrained tokenizer."""
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, SENTILAB_CACHE=cache):
         load_pretrained(TokenizerConfig.name)
+        yield
+
+
+def train_uncached(name: str, *words: str) -> TimedRun:
+    """Run `train` like a first run on this data, with only the pretrained tokenizer cached."""
+    with empty_cache():
         return train(f"{name}-uncached", *words)

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from importlib import resources
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -38,6 +39,21 @@ def test_every_variant_names_settings_that_exist(script):
     variants += [[*ablations.ALONE.split(), word] for word in ablations.DESIGNS.values()]
     for words in variants:
         config_for(*words)
+
+
+def test_synthetic_rows_join_halves_of_texts_with_the_same_first_label(script):
+    commands = script("commands")
+    Path("train.csv").write_text("id,text,labels\n1,a b,x|y\n2,c d,x\n3,e f,y|x\n")
+    rows = commands.synthetic_rows(commands.read_source(Path()), 100, seed=0)
+    assert len(rows) == 100
+    assert set(rows) == {("a b", "x"), ("a d", "x"), ("c b", "x"), ("c d", "x"), ("e f", "y")}
+
+
+@pytest.mark.slow
+def test_the_bare_server_starts(script):
+    deployment = script("deployment")
+    with deployment.run_server("python", "-c", deployment.BARE_SERVER) as address:
+        assert urlopen(address, b"", timeout=60).read() == b"{}"
 
 
 def test_a_measurement_is_cached_only_for_the_same_product_and_inputs(monkeypatch):
