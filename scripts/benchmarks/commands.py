@@ -53,7 +53,8 @@ sentilab.Predictor.load(sys.argv[3]).predict(pandas.read_csv(sys.argv[2], na_fil
 import sys, pandas, sentilab
 rows = pandas.read_csv(sys.argv[1], dtype=str, na_filter=False)
 settings = dict(word.split("=", 1) for word in sys.argv[4:])
-sentilab.TextClassifier(settings.pop("recipe", "fast"), settings).fit(rows.text, rows.label)
+classifier = sentilab.TextClassifier(settings.pop("recipe", "fast"), overrides=settings)
+classifier.fit(rows.text, rows.label)
 """,
 }
 
