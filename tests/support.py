@@ -17,7 +17,7 @@ import safetensors.torch
 import torch
 
 from sentilab.model.heads import SequenceClassifier, TransformerLM
-from sentilab.model.layouts import PaddedLayout, padding_mask
+from sentilab.model.layouts import Padded, padding_mask
 from sentilab.model.transformer import Transformer
 from sentilab.runs.packed_tensors import unpack_tensors
 from sentilab.tasks import get_task
@@ -48,7 +48,7 @@ def language_model(config, vocab_size, max_length):
 
 
 def padded(ids, lengths):
-    return PaddedLayout(padding_mask(ids, lengths))
+    return Padded(padding_mask(ids, lengths))
 
 
 def answers_of(probabilities, targets):

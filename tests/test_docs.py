@@ -35,11 +35,11 @@ MODELS = {
 }
 # The stdout of each command must match its pattern. Only a new subcommand needs a new entry.
 PRINTS = {
-    "train": r"^Test (accuracy|loss|MAE|micro-F1) +\d|^Seeds +Validation",
+    "train": r"^Test (accuracy|loss|MAE|micro-F1) +\d|^Seeds +Validation|^(Class shares|Teacher) ",
     "predict": r'^\w+ +[\d.]+%  \S|"confidence": [\d.]+',
     "sentilab audit": r"^Suspect labels +\d",
     "sentilab compare": r"^Verdict +\w|Verdict.*\n(.*\n)*.*(better|worse|tie)",
-    "sentilab evaluate": r"^Accuracy +(roughly )?[\d.]+%",
+    "sentilab evaluate": r"^Accuracy +(roughly )?[\d.]+%|^Wrote \d+ rows",
     "sentilab export": r"/(export|transformers)$",
     "sentilab generate": r"\w",
     "sentilab inspect": r"^Rows +\d",
@@ -88,7 +88,7 @@ def stand_ins(tmp_path_factory, tiny_run, demo_run):
     table["product_id"], table["date"] = table.index % 20, 1_700_000_000 + table.index
     for part, name in enumerate(["reviews", "more", "new", "march", "check", "mixed"]):
         table[100 * part :][:100].to_csv(folder / f"{name}.csv", index=False)
-    for part, name in enumerate(["april", "pool"], 6):
+    for part, name in enumerate(["april", "pool", "inbox"], 6):
         table[100 * part :][:100]["text"].to_csv(folder / f"{name}.csv", index=False)
     texts, labels = rows.texts[:100], table["label"][:100]
     tags = [["price", "delivery"][: number % 3] for number in range(100)]
@@ -111,6 +111,8 @@ def with_less_work(words):
         return words
     sizes = ["data.train_size=80", "data.test_size=20", "trainer.epochs=1"]
     words = [re.sub(r"(trials=)\d+", r"\g<1>2", word).replace("=0,1,2", "=0,1") for word in words]
+    if "data.path=inbox.csv" in words:  # This file has no labelled rows to sample.
+        sizes = ["trainer.epochs=1"] if "teacher=v1" in words else []
     if "sweep=data_scale" in words:  # This sweep varies the training size itself.
         sizes.remove("data.train_size=80")
     if any(word.startswith("trainer.minutes=") for word in words):  # Epochs would overrule it.
@@ -133,8 +135,9 @@ def run_and_check(cli, words):
     assert "Traceback" not in details, details
     allowed = {key for word in words for key in MAY_HAVE_NO_EFFECT.get(word, [])}
     assert set(re.findall(r"(\S+) ha[sd] no effect", details)) <= allowed, details
+    printed = outcome.out or outcome.err  # A command that only writes a file says so on stderr.
     if not (command == "predict" and outputs):  # The predictions then go to the file instead.
-        assert re.search(PRINTS[command], outcome.out, re.MULTILINE), details
+        assert re.search(PRINTS[command], printed, re.MULTILINE), details
 
     if command in ("sentilab export", "sentilab report"):  # They print the paths that they wrote.
         outputs += outcome.out.splitlines()
@@ -172,7 +175,8 @@ def test_a_page_works_as_written(page, stand_ins, small_imdb, cli, monkeypatch):
                 if not NOT_RUN.match(line):
                     run_and_check(cli, with_less_work(shlex.split(line, comments=True)))
                 if "--to-label todo.csv" in line:
-                    pd.read_csv("todo.csv").assign(label="positive").to_csv("todo.csv", index=False)
+                    label = "billing" if "inbox.csv" in line else "positive"
+                    pd.read_csv("todo.csv").assign(label=label).to_csv("todo.csv", index=False)
 
 
 def anchors_in(page):

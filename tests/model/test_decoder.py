@@ -8,7 +8,7 @@ from transformers import GPT2Config, GPT2LMHeadModel
 from sentilab.config import ModelConfig
 from sentilab.launch.compose import plan
 from sentilab.model.head_loss import head_loss
-from sentilab.model.layouts import CachedLayout, KeyValueCache, padding_mask
+from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
 
 SEEDS = range(18)
 VOCABULARY, LONGEST = 50, 100
@@ -72,7 +72,7 @@ def test_the_cache_changes_no_logit(seed):
     past, steps = KeyValueCache(), []
     for end in range(prompt, prompt + 20):
         part, lengths = ids[:, :end], torch.full((3,), end)
-        steps.append(model(part, lengths, CachedLayout(padding_mask(part, lengths), past)))
+        steps.append(model(part, lengths, Cached(padding_mask(part, lengths), past)))
     assert [step.shape[1] for step in steps] == [prompt] + [1] * 19
     torch.testing.assert_close(torch.cat(steps, dim=1), model(part, lengths), atol=2e-5, rtol=0)
 

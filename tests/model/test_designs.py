@@ -12,7 +12,7 @@ from sentilab.custom.checks import check_custom_blocks
 from sentilab.model.attention import MultiHeadAttention
 from sentilab.model.encoder_decoder import EncoderDecoder
 from sentilab.model.experts import MixtureOfExperts, Routing, load_balancing_loss
-from sentilab.model.layouts import CachedLayout, KeyValueCache, padding_mask
+from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
 from sentilab.model.state_space import StateSpace, chunked_scan, recurrent_scan
 from sentilab.model.transformer import Transformer
 from sentilab.tasks.spans import SpanCorruption
@@ -87,7 +87,7 @@ def test_generation_carries_a_state_that_does_not_grow(mixer):
     ids, past, steps, sizes = torch.randint(50, (1, 60)), KeyValueCache(), [], set()
     for length in range(35, 61):
         part, lengths = ids[:, :length], torch.tensor([length])
-        steps.append(model(part, lengths, CachedLayout(padding_mask(part, lengths), past)))
+        steps.append(model(part, lengths, Cached(padding_mask(part, lengths), past)))
         sizes.add(sum(one.numel() for kept in past.layers.values() for one in kept))
     torch.testing.assert_close(torch.cat(steps, dim=1), model(ids, lengths), atol=1e-3, rtol=0)
     assert (len(sizes) == 1) == (mixer == "ssm")

@@ -11,7 +11,7 @@ from sentilab.config import ModelConfig
 from sentilab.model import packing
 from sentilab.model.attention import MultiHeadAttention, attend, attention_weights
 from sentilab.model.fused_attention import fused_attend
-from sentilab.model.layouts import RightPaddedLayout
+from sentilab.model.layouts import RightPadded
 from sentilab.model.packing import PackedSentences, PackedTexts
 
 SEEDS = range(24)
@@ -81,8 +81,7 @@ def test_a_gpus_layout_changes_no_output_or_gradient(seed):
     model, ids, lengths = random_case(seed, **({"window": 0} if seed > 2 else {}))
     for batch in ((ids, lengths), (ids[:1, : lengths[0]], lengths[:1])):
         fast, expected = (
-            outputs_and_gradients(model, *batch, layout(*batch))
-            for layout in (RightPaddedLayout, padded)
+            outputs_and_gradients(model, *batch, layout(*batch)) for layout in (RightPadded, padded)
         )
         torch.testing.assert_close(fast, expected, atol=5e-5, rtol=1e-3)
 

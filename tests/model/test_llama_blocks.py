@@ -13,7 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from sentilab import Predictor, Sampling, TextGenerator
 from sentilab.config import ModelConfig
 from sentilab.model import MultiHeadAttention
-from sentilab.model.layouts import CachedLayout, KeyValueCache, padding_mask
+from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
 from sentilab.model.norms import RMSNorm
 from sentilab.runs.loading import load_any_model
 
@@ -73,7 +73,7 @@ def test_the_cache_changes_no_logit_and_holds_only_the_key_heads(seed):
     ids, steps = torch.randint(50, (2, 30)), []
     for end in range(9, 31):
         part, lengths = ids[:, :end], torch.full((2,), end)
-        steps.append(model(part, lengths, CachedLayout(padding_mask(part, lengths), past)))
+        steps.append(model(part, lengths, Cached(padding_mask(part, lengths), past)))
     torch.testing.assert_close(torch.cat(steps, dim=1), model(ids), atol=5e-5, rtol=0)
     assert {keys.shape[1] for keys, _ in past.layers.values()} == {config.kv_heads}
 

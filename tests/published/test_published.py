@@ -14,7 +14,7 @@ from support import in_new_process, result_of
 from sentilab import Predictor
 from sentilab.data.batches import pad
 from sentilab.launch.compose import config_for
-from sentilab.model.layouts import PaddedLayout, padding_mask
+from sentilab.model.layouts import Padded, padding_mask
 from sentilab.model.packing import PackedTexts
 from sentilab.runs.loading import load_any_model
 
@@ -39,7 +39,7 @@ def test_hidden_states_agree_on_padded_batches(family, with_head):
     ids, lengths = pad(spec.tokenizer.encode([*TEXTS, "so long " * 40]))
     real = padding_mask(ids, lengths)
     expected = theirs.base_model(ids, attention_mask=real.long()).last_hidden_state[real]
-    for layout in (PaddedLayout(real), PackedTexts(ids, lengths, spec.config.causal)):
+    for layout in (Padded(real), PackedTexts(ids, lengths, spec.config.causal)):
         found = model.encoder(ids, lengths, layout)[real]
         torch.testing.assert_close(found, expected, atol=1e-4, rtol=0)
 

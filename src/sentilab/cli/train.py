@@ -53,6 +53,8 @@ Train a text classifier or a language model from scratch, and test it.
   train recipe=gpt                       a language model, for `sentilab generate`
   train init_from=RUN                    go on from a classifier, or from gpt, mlm or denoise
   train recipe=pretrained data.path=FILE the most accurate: it adds a published encoder, in minutes
+  train data.classes=FILE ...            start from the classes' names, with few labels or none
+  train data.path=FILE teacher=RUN       a small model that learns from another model's answers
   train init_from=OWNER/NAME             a BERT, RoBERTa, ModernBERT or GPT-2 from the hub, alone
   train model.ffn=moe model.mixer=ssm    experts, and state-space layers in place of attention
   train model.pooling=my_blocks.Pooling  a class of yours; also model.ffn and model.mixer

@@ -18,7 +18,7 @@ from sentilab.ensemble.ensemble import Ensemble
 from sentilab.export.portable import portable_copy
 from sentilab.model.block import TransformerBlock
 from sentilab.model.experts import MixtureOfExperts
-from sentilab.model.layouts import Layout, PaddedLayout, padding_mask
+from sentilab.model.layouts import Layout, Padded, padding_mask
 from sentilab.model.packing import PaddedWindows
 from sentilab.model.state_space import State, StateSpace, scan_as_attention
 from sentilab.model.transformer import Transformer
@@ -58,7 +58,7 @@ def _scan_in_one_chunk(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor, h: Tensor
 def _padded_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
     """Return a padded layout for a batch, since a graph cannot pack texts by their lengths."""
     in_whole_windows = config.window and (config.context or 0) % config.window == 0
-    return (PaddedWindows if in_whole_windows else PaddedLayout)(padding_mask(ids, lengths))
+    return (PaddedWindows if in_whole_windows else Padded)(padding_mask(ids, lengths))
 
 
 class TracedCascade(Cascade):

@@ -21,7 +21,7 @@ from sentilab.errors import UserError
 from sentilab.inference.predictor import check_texts
 from sentilab.model.encoder_decoder import EncoderDecoder
 from sentilab.model.heads import TransformerLM
-from sentilab.model.layouts import CachedLayout, KeyValueCache, padding_mask
+from sentilab.model.layouts import Cached, KeyValueCache, padding_mask
 from sentilab.runs.loading import load_any_model
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks import require_task
@@ -106,7 +106,7 @@ class TextGenerator:
         while True:
             ids = torch.tensor([context], device=self.model.head.device)
             lengths = torch.tensor([len(context)])
-            layout = CachedLayout(padding_mask(ids, lengths), past) if cache else None
+            layout = Cached(padding_mask(ids, lengths), past) if cache else None
             logits = self.model(ids, lengths, layout)[0, -1].cpu()
             logits[self.markers] = -math.inf
             context.append(sample(logits, sampling, randomness))

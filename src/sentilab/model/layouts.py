@@ -156,7 +156,7 @@ class Layout(ABC):
         """
 
 
-class PaddedLayout(Layout):
+class Padded(Layout):
     """This layout has a row for each text, padded to the length of the longest text."""
 
     def __init__(self, mask: Tensor) -> None:
@@ -190,7 +190,7 @@ class PaddedLayout(Layout):
         return layer.kernel(q, k, v, mask, layer.dropout_rate).transpose(1, 2)
 
 
-class RightPaddedLayout(PaddedLayout):
+class RightPadded(Padded):
     """This padded layout avoids the [L, L] mask, by relying on the padding following each text.
 
     It often needs no mask at all. A GPU can use flash attention (Dao et al. 2022) only if there is
@@ -214,7 +214,7 @@ class RightPaddedLayout(PaddedLayout):
 
 def as_layout(layout: Layout | Tensor) -> Layout:
     """Return a layout as it is, and turn a mask [B, L] into the layout of a padded batch."""
-    return PaddedLayout(layout.bool()) if isinstance(layout, Tensor) else layout
+    return Padded(layout.bool()) if isinstance(layout, Tensor) else layout
 
 
 @dataclass
@@ -227,7 +227,7 @@ class KeyValueCache:
     layers: dict[object, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
 
-class CachedLayout(PaddedLayout):
+class Cached(Padded):
     """This layout passes only the tokens that the cache lacks through the model.
 
     The new tokens attend to the cached tokens, and are then added to the cache.

@@ -15,8 +15,8 @@ from sentilab.model.layouts import (
     MASKED_SCORE,
     AttentionLayer,
     Layout,
-    PaddedLayout,
-    RightPaddedLayout,
+    Padded,
+    RightPadded,
     causal_mask,
     distances,
     group_mask,
@@ -41,14 +41,14 @@ def choose_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
         return PackedWindows(ids, lengths, config.window)
     check_scores_fit(config, ids.shape[1], ids.device)
     if not ids.is_cpu:
-        return RightPaddedLayout(ids, lengths)
+        return RightPadded(ids, lengths)
     much_padding = lengths.sum() < (1 - MUCH_PADDING) * ids.numel()
     wasteful = much_padding and config.d_model >= WIDE and not config.causal
     if ids.shape[1] > (2 * SHORT_TEXT if wasteful else SHORT_TEXT):
         return PackedTexts(ids, lengths, config.causal)
     if wasteful:
         return PackedSentences(ids, lengths)
-    return PaddedLayout(padding_mask(ids, lengths))
+    return Padded(padding_mask(ids, lengths))
 
 
 def _round_up_spans(lengths: Tensor, multiple: int) -> Tensor:
@@ -66,7 +66,7 @@ def _add_slack(lengths: Tensor) -> Tensor:
     return spans
 
 
-class PackedLayout(Layout):
+class Packed(Layout):
     """This base class packs the texts into one stream [N]. Each subclass attends in its own way."""
 
     def __init__(self, ids: Tensor, lengths: Tensor, spans: Tensor) -> None:
@@ -105,7 +105,7 @@ class PackedLayout(Layout):
         return floor.scatter_reduce(0, self.texts.unsqueeze(1).expand_as(x), x, "amax")
 
 
-class PackedWindows(PackedLayout):
+class PackedWindows(Packed):
     """This layout rounds each text up to whole windows, so that all windows attend as one batch."""
 
     def __init__(self, ids: Tensor, lengths: Tensor, window: int) -> None:
@@ -118,7 +118,7 @@ class PackedWindows(PackedLayout):
         return _attend_in_windows(q, k, v, groups, layer)
 
 
-class PaddedWindows(PaddedLayout):
+class PaddedWindows(Padded):
     """This layout attends by window in a batch that is padded to whole windows.
 
     It computes what PackedWindows does, in a form that ONNX can express.
@@ -149,7 +149,7 @@ def _attend_in_windows(
     return mixed.roll(-layer.shift, 0) if layer.shift else mixed
 
 
-class PackedSentences(PackedLayout):
+class PackedSentences(Packed):
     """This layout packs the short texts of a wide model, and pads them only for attention.
 
     Attention runs on two padded batches, one with the shorter texts and one with the longer texts.
@@ -159,10 +159,10 @@ class PackedSentences(PackedLayout):
         super().__init__(ids, lengths, _add_slack(lengths))
         in_stream = torch.zeros(ids.shape, dtype=torch.int64)
         in_stream.view(-1)[self.sources[self.real]] = self.real.nonzero().squeeze(1)
-        self.batches: list[tuple[Tensor, PaddedLayout]] = []
+        self.batches: list[tuple[Tensor, Padded]] = []
         for texts in lengths.argsort(stable=True).split(math.ceil(SHORT_SHARE * len(ids))):
             places = in_stream[texts, : max(1, int(lengths[texts].max()))]
-            self.batches.append((places, PaddedLayout(padding_mask(places, lengths[texts]))))
+            self.batches.append((places, Padded(padding_mask(places, lengths[texts]))))
         real = torch.cat([batch.real.flatten() for _, batch in self.batches])
         places = torch.cat([places.flatten() for places, _ in self.batches])
         self.in_batches = torch.zeros_like(self.texts)
@@ -179,7 +179,7 @@ class PackedSentences(PackedLayout):
         return torch.cat(mixed).index_select(0, self.in_batches).to(q.dtype)
 
 
-class PackedTexts(PackedLayout):
+class PackedTexts(Packed):
     """This layout runs full attention on one text at a time.
 
     A single text needs no padding mask, and its scores fit in the CPU's cache.

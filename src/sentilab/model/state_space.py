@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.config import ModelConfig
-from sentilab.model.layouts import CachedLayout, Layout, as_layout
+from sentilab.model.layouts import Cached, Layout, as_layout
 from sentilab.model.norms import build_norm
 
 CHUNK, KERNEL = 32, 3  # These are the widths, in tokens, of a chunk and of the convolution.
@@ -100,7 +100,7 @@ class StateSpace(nn.Module):
 
     def forward(self, x: Tensor, layout: Layout | Tensor) -> Tensor:
         """Return a new vector for each token in x [B, L, D], in the same shape."""
-        states = layout.cache.layers if isinstance(layout, CachedLayout) else {}
+        states = layout.cache.layers if isinstance(layout, Cached) else {}
         y, states[self] = self.mix_tokens(x, as_layout(layout).real, states.get(self))
         return y
 

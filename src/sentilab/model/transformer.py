@@ -14,7 +14,7 @@ from sentilab.model.custom_blocks import build_custom_block
 from sentilab.model.embedding import Embedding
 from sentilab.model.experts import MixtureOfExperts
 from sentilab.model.feed_forward import FeedForward
-from sentilab.model.layouts import Layout, PaddedLayout, padding_mask, text_lengths
+from sentilab.model.layouts import Layout, Padded, padding_mask, text_lengths
 from sentilab.model.norms import build_norm
 from sentilab.model.packing import choose_layout
 from sentilab.model.state_space import StateSpace
@@ -99,9 +99,9 @@ class Transformer(nn.Module):
         return {type(part) for one in self.blocks for part in (one.attention, one.feed_forward)}
 
 
-def padded_layout(input_ids: Tensor, attention_mask: Tensor | None) -> PaddedLayout:
+def padded_layout(input_ids: Tensor, attention_mask: Tensor | None) -> Padded:
     """Return the ordinary layout of a batch, which has one row for each text."""
-    return PaddedLayout(padding_mask(input_ids, text_lengths(input_ids, attention_mask)))
+    return Padded(padding_mask(input_ids, text_lengths(input_ids, attention_mask)))
 
 
 def build_mixer(config: ModelConfig, depth: int) -> nn.Module:
