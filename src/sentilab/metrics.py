@@ -224,7 +224,7 @@ def formatted(metric: str, value: float) -> str:
 
 
 def headline(scores: dict[str, float]) -> str:
-    """Return the first score that is not a loss as text, such as "accuracy: 93.10%"."""
+    """Format the first score that is not a loss, as in "accuracy: 93.10%"."""
     key = next(key for key in scores if not key.endswith("loss"))
     metric = key.partition("_")[2]
     return f"{METRICS[metric].name}: {formatted(metric, scores[key])}"

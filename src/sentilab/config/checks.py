@@ -129,7 +129,7 @@ def _check_architecture(model: ModelConfig, task: str) -> None:
 
 
 def _check_without_blocks(model: ModelConfig, task: str) -> None:
-    """Raise UserError if a setting needs the blocks that `model.num_layers=0` leaves out."""
+    """Raise UserError if a setting needs Transformer blocks, although `model.num_layers` is 0."""
     if task in LANGUAGE_TASKS:
         raise UserError(f"task={task} needs a block to read the context: set model.num_layers=1.")
     if model.pooling in ("first", "last"):

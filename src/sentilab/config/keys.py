@@ -100,7 +100,11 @@ def unmet_needs(config: Config) -> dict[str, str]:
     values, unmet = flatten(config), {}
 
     def holds(comparison: str, for_key: str) -> bool:
-        """Return whether a comparison such as "model.ffn=moe" is true, or is about `for_key`."""
+        """Return whether a comparison such as "model.ffn=moe" is true of the config.
+
+        `for_key` is the setting whose condition is being checked. A comparison of that setting
+        itself always counts as true.
+        """
         key, sign, word = re.split("(!=|=|<)", comparison)
         expected = word if isinstance(values[key], str) else json.loads(word)
         return key == for_key or COMPARISONS[sign](values[key], expected)

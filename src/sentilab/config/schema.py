@@ -369,7 +369,7 @@ class ModelConfig:
         return self.ffn in ("swiglu", "geglu")
 
     def is_local(self, depth: int) -> bool:
-        """Return whether attention is limited to `reach` in the layer with index `depth`."""
+        """Return whether the layer with index `depth` attends only to tokens within `reach`."""
         return self.reach > 0 and depth % self.global_every > 0
 
     @property
@@ -432,8 +432,8 @@ class TrainerConfig:
     # --- The optimiser
     # "muon" trains the blocks' matrices with Muon, and the other weights with AdamW.
     optimizer: str = block("adam", "adamw", "muon")
-    # These are the optimiser's decay rates. Null keeps its defaults, which for Adam are [0.9,
-    # 0.999].
+    # These are the optimiser's decay rates. Null keeps its defaults, which for Adam are
+    # [0.9, 0.999].
     betas: list[float] | None = None
     # This is the learning rate at its peak.
     lr: float = number(1e-4, 1e-12)

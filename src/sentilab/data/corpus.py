@@ -39,7 +39,7 @@ class Rows:
         return len(self.texts)
 
     def __add__(self, other: "Rows") -> "Rows":
-        """Concatenate two sets of rows, keeping only their texts, targets and places."""
+        """Concatenate two sets of rows, and drop every optional array but `places`."""
         parts = [rows for rows in (self, other) if rows] or [self]
         places = [rows.places for rows in parts if rows.places is not None]
         joined = Rows(self.texts + other.texts, np.concatenate([rows.targets for rows in parts]))
@@ -84,7 +84,10 @@ class Rows:
         return Rows([self.texts[index] for index in indices], **arrays)
 
     def places_of(self, indices: Iterable[int]) -> list[str]:
-        """Return the places of some rows in their file, or nothing if they came from no file."""
+        """Return where the rows at these indices are in their file, as in ["line 7"].
+
+        The list is empty if the rows did not come from a file.
+        """
         return [] if self.places is None else [self.places[index] for index in indices]
 
     def weights_or_ones(self) -> np.ndarray:
@@ -134,10 +137,10 @@ class Corpus:
 
 @dataclass
 class TrainingData:
-    """The rows that a recipe may learn from. The test rows are never among them."""
+    """TrainingData holds the rows that a recipe may learn from, which exclude the test rows."""
 
     name: str
-    labels: list[str]  # The names of the classes. A row's target is an index into this list.
+    labels: list[str]  # These are the names of the classes. A row's target is an index into them.
     train: Rows
     val: Rows
     unlabeled: list[str]

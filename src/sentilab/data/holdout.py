@@ -60,11 +60,12 @@ def hold_out(
     roles: np.ndarray,
     in_blocks: bool = False,
 ) -> tuple[Rows, Rows]:
-    """Return the remaining rows, and about `count` rows that are held out for `role`.
+    """Hold out about `count` rows, and return the remaining rows and the held-out rows.
 
-    `roles` gives the role that each row had in the run's ancestors: see data/seen.py. A row that
-    had a higher role than `role` is never held out. With `in_blocks`, a few blocks of neighbouring
-    rows are held out, in place of scattered rows.
+    `role` says whether the rows are held out for testing or for validation. `roles` says how the
+    runs that this run continues have used each row: see data/seen.py. A row that had a higher role
+    than `role`, such as a row that was trained on, is never held out. With `in_blocks`, a few
+    blocks of neighbouring rows are held out, in place of scattered rows.
     """
     if not count:
         held = np.zeros(len(rows), dtype=bool)
@@ -134,7 +135,10 @@ def _mark_whole_groups(
         return rows.form.label_counts(rows.targets[group], len(left))
 
     def can_spare(group: list[int]) -> bool:
-        """Return whether a group is free, and every label keeps a training row without it."""
+        """Return whether a group may be held out.
+
+        All its rows must be marked in `free`, and each of its labels must keep a training row.
+        """
         return bool(free[group].all() and (sizes_in(group) < left.clip(min=1)).all())
 
     for group in groups:
@@ -190,9 +194,10 @@ def _mark_random_rows(
 
 
 def _top_up(held: np.ndarray, groups: list[list[int]], strata: np.ndarray, count: int) -> None:
-    """Add to the mask `held` some groups that exceed their quotas, until it has `count` rows.
+    """Mark more groups in the mask `held`, until it has `count` rows or no group can be added.
 
-    Each class gives at most one such group, and keeps at least half of its rows.
+    `groups` were passed over because they are larger than their classes' quotas. Each class gives
+    at most one such group, and keeps at least half of its rows.
     """
     spare, total = np.bincount(strata) // 2, int(held.sum())
     spare -= np.bincount(strata[held], minlength=len(spare))
@@ -219,9 +224,10 @@ def _quotas(sizes: np.ndarray, count: int, least: int) -> np.ndarray:
 
 
 def _candidates(order: np.ndarray, role: Role, roles: np.ndarray) -> np.ndarray:
-    """Return the rows that may be held out, starting with those that ancestors held out.
+    """Return the rows of `order` that may be held out for `role`, the preferred rows first.
 
-    Only half of the new rows are candidates, so that the other half is left to train on.
+    The rows that earlier runs held out come first, and the rows that no run has used follow. Only
+    half of those new rows are returned, so that the other half is left to train on.
     """
     held_before = [order[roles[order] == lower] for lower in range(role, Role.NEW, -1)]
     new = order[roles[order] == Role.NEW]
@@ -229,7 +235,11 @@ def _candidates(order: np.ndarray, role: Role, roles: np.ndarray) -> np.ndarray:
 
 
 def _block_order(members: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Order the rows so that any prefix consists of a few blocks of neighbouring rows."""
+    """Order the rows `members` so that holding out the first n takes a few blocks of neighbours.
+
+    The rows are cut into VAL_BLOCKS blocks, from a random start. The result has the first row of
+    every block, then the second row of every block, and so on.
+    """
     blocks = np.array_split(np.roll(members, rng.integers(len(members))), VAL_BLOCKS)
     depth = np.concatenate([np.arange(len(block)) for block in blocks])
     return np.concatenate(blocks)[np.argsort(depth, kind="stable")]

@@ -46,7 +46,7 @@ def load_imdb(source: str | Path | None = None, with_unlabeled: bool = False) ->
             raise UserError(f"The {split} split in {source} lacks IMDB's labels 0 and 1. {REMEDY}")
     # Neighbouring rows often review the same film, and the test rows are of other films.
     corpus = Corpus(NAME, SENTIMENTS, train, test, unlabeled, neighbours_are_alike=True)
-    # The tutorial draws its samples without stratifying, and we want its rows.
+    # The tutorial samples without stratifying, so doing the same gives the same rows.
     return replace(corpus, is_stratified=False, example_texts=TUTORIAL_SENTENCES)
 
 

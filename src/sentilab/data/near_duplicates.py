@@ -91,9 +91,11 @@ def with_sketches(rows: Rows) -> Rows:
 
 
 def _letters_hash(text: str, words: list[bytes]) -> bytes:
-    """Return a hash of a text's words without their spacing, and of any text after OPENING.
+    """Return a hash that is equal for texts that have the same letters.
 
-    A text without words, such as "???", is hashed with its punctuation.
+    `words` holds the words in the first OPENING characters, which are hashed without their spacing.
+    The rest of a longer text is hashed as it is. A text without words, such as "???", is hashed
+    with its punctuation.
     """
     letters = b"".join(words) or text[:OPENING].strip().encode()
     return hashlib.blake2b(letters + text[OPENING:].encode(), digest_size=2 * KEY).digest()
@@ -120,9 +122,11 @@ def groups_of(
 ) -> np.ndarray:
     """Return a group number for each sketch, such that near-duplicates share a number.
 
-    A very large group is taken for a template, such as an automatic notice, and is dissolved again.
-    Only its texts with the same letters stay together. `targets` gives each text's class, and
-    `template` gives the number of texts and the share of a class above which a group is a template.
+    A very large group probably comes from a template, such as an automatic notice. Such a group is
+    broken up, and only its texts with the same letters stay together.
+
+    `template` is a number of texts and a share of a class. A group that exceeds both counts as a
+    template. `targets` gives each text's class.
     """
     from scipy import sparse
     from scipy.sparse.csgraph import connected_components
@@ -152,10 +156,11 @@ def groups_of(
 
 
 def _candidate_pairs(bigrams: np.ndarray, is_informative: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield chunks [pairs, 2] of the indices of rows that may match, found by MinHash.
+    """Yield the indices of pairs of rows that may be near-duplicates, in chunks [pairs, 2].
 
-    Each table sorts the rows by three min-hashes, which makes near-duplicates adjacent. Adjacent
-    rows that agree on the first two hashes become a pair.
+    A min-hash is the smallest of a row's bigram hashes after they are scrambled. Similar rows tend
+    to have the same min-hash. Each of TABLES rounds sorts the rows by three new min-hashes, which
+    puts near-duplicates side by side. Adjacent rows that agree on the first two become a pair.
     """
     rows = np.flatnonzero(is_informative[bigrams].sum(axis=1) >= MIN_SHARED)
     informative = np.where(is_informative[bigrams], bigrams, 0)[rows].T.copy()  # [BIGRAMS, rows]

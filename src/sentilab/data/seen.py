@@ -76,7 +76,7 @@ class SeenTexts:
         )
 
     def labelled_part(self) -> "SeenTexts":
-        """Return the record without the texts whose true labels the model has never met."""
+        """Return a copy of this record with only the texts that the model met with true labels."""
         kept = self.has_label
         return replace(self, hashes=self.hashes[kept], roles=self.roles[kept], has_label=kept[kept])
 

@@ -46,8 +46,8 @@ def _download_tokenizer(name: str) -> Tokenizer:
 def _fetch_tokenizer_files(name: str) -> bool:
     """Put a tokenizer's files into the hub's cache, and return whether it has a tokenizer.json.
 
-    Left to fetch them, AutoTokenizer retries for minutes while the hub is down. It also asks for
-    a list of the repository's files, which some mirrors do not serve.
+    AutoTokenizer could fetch the files itself, but it retries for minutes while the hub is down. It
+    also asks for a list of the repository's files, which some mirrors do not serve.
     """
     if (cached := try_to_load_from_cache(name, FILE)) is not None:
         return isinstance(cached, str)

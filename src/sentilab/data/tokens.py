@@ -110,7 +110,11 @@ class TextTokenizer:
         return ids
 
     def _id_of(self, *spellings: str) -> int:
-        """Return the id of the first known spelling, or else that of <|endoftext|>, or else 0."""
+        """Return the id of a special token, given the `spellings` that tokenizers use for it.
+
+        The first spelling that the vocabulary has is used. If it has none, the id is that of
+        <|endoftext|>, or 0 if that token is missing too.
+        """
         found = map(self.backend.token_to_id, (*spellings, END_OF_TEXT))
         return next((index for index in found if index is not None), 0)
 

@@ -116,7 +116,10 @@ def _build_empty_bpe(config: TokenizerConfig, data: DataConfig) -> Tokenizer:
 
 
 def is_learned(backend: Tokenizer) -> bool:
-    """Return whether a vocabulary was learned from training text, by its first tokens."""
+    """Return whether a tokenizer's vocabulary was learned from training text.
+
+    A learned vocabulary is recognised by its first tokens, which are SPECIAL_TOKENS.
+    """
     return [*map(backend.id_to_token, range(len(SPECIAL_TOKENS)))] == SPECIAL_TOKENS
 
 
@@ -156,8 +159,9 @@ def _split_long_words(text: str) -> str:
 def _without_private_tokens(backend: Tokenizer, texts: list[str]) -> Tokenizer:
     """Return the tokenizer without tokens that could give away a card number or a password.
 
-    A model carries its vocabulary wherever it goes. So no token has a long run of digits, and a
-    long token must occur in many rows, or be a part of one that does.
+    Anyone who gets the model can read its vocabulary. A token with a long run of digits is
+    therefore dropped. A long token is dropped too, unless many rows have it, alone or inside a
+    longer token.
     """
     stored = json.loads(backend.to_str())
     vocabulary, merges = stored["model"]["vocab"], stored["model"]["merges"]

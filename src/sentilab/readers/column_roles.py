@@ -71,9 +71,11 @@ def select(
 
 
 def _detect_label_form(chosen: Selection, columns: Columns, labels: list[int]) -> None:
-    """Record in `chosen` whether the label columns hold names, flags or lists of flags.
+    """Record in `chosen` how the label columns spell a row's labels.
 
-    One cell cannot show the form, so it is inferred from a sample of the first rows.
+    Several columns hold either class names or flags, which are yes-or-no values such as 0 and 1. A
+    single column may hold lists of flags. One cell cannot show the form, so it is inferred from a
+    sample of the first rows. Raise UserError if lists of flags may be annotators' votes.
     """
     if labels[1:]:
         filled = [value for index in labels for value in columns.values[index] if value]

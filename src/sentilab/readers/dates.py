@@ -130,9 +130,11 @@ def _parse_in_best_order(cells: list[DateCell], example: str, day_first: bool | 
 
 
 def _orders_ending_in_year(cells: list[DateCell], orders: list[str], example: str) -> list[str]:
-    """Return the orders that end with the year, as dates such as 03/04/05 usually do.
+    """Drop the first of `orders`, which starts with the year, and return the other orders.
 
-    Raise UserError if the last number varies more than the others, since it may then be the day.
+    An order is a string such as "ymd" or "dmy". A date such as 03/04/05 fits both, but usually ends
+    with its year. Raise UserError if the last number takes more distinct values than the other
+    numbers do, since it may then be the day.
     """
     complete = (cell.parts for cell in cells if len(cell.parts) == len(orders[0]))
     *others, last = (len(set(values)) for values in zip(*complete, strict=True))

@@ -34,7 +34,11 @@ def detect_label_form(config: DataConfig) -> str | None:
 
 
 def _form_of_cells(config: DataConfig) -> str | None:
-    """Return the form of the training labels, or raise SeveralLabels on an unexpected list."""
+    """Return the form of the training rows' labels: LABEL_SETS, SCORES, or None for classes.
+
+    Raise SeveralLabels if a cell lists several labels while `config.label_form` is not set. The
+    caller then reads the labels again as sets.
+    """
     try:
         cells = training_rows(read_main_splits(config)).labels
     except SeveralLabels:

@@ -88,12 +88,14 @@ def read_flag(flag: str) -> bool | None:
 
 
 def first_unfinished_position(labels: list[str]) -> int:
-    """Return the first position at which a blank cell means "not labelled yet".
+    """Return the index in `labels` from which a blank cell means "not labelled yet".
 
-    Before that position, a blank cell means "no label applies". The position is 0 if some rows
-    spell out that they have no label, as [] does. Otherwise it is where the blank cells at the end
-    of the file begin. It is `len(labels)` if the file is sorted, or if those cells could be blank
-    by chance.
+    Before that index, a blank cell means "no label applies". If some row spells out that it has no
+    label, as [] does, every blank cell is unfinished work, and the index is 0.
+
+    Otherwise, a long stretch of blank cells at the end of the file shows where the annotator
+    stopped. The stretch is no evidence if the file is sorted by label, or if it could be blank by
+    chance. The index is then `len(labels)`.
     """
     if DIVIDER in labels:
         return 0

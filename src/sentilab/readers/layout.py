@@ -26,7 +26,11 @@ BEST_FORMATS = ("parquet", "arrow", "jsonl", "json", "csv", "tsv")
 
 @dataclass
 class FolderLayout:
-    """A folder's layout gives each split its files, or a folder with a subfolder per class."""
+    """A FolderLayout says where in a folder the rows of each split are.
+
+    `files` maps a split to its files. `class_folders` instead maps a split to a folder that has a
+    subfolder for each class.
+    """
 
     files: dict[str, list[Path]] = field(default_factory=dict)
     class_folders: dict[str, Path] = field(default_factory=dict)
@@ -99,9 +103,10 @@ def split_files(folder: Path, subset: str | None) -> dict[str, list[Path]]:
 
 
 def _infer_layout(root: Path, paths: list[Path]) -> FolderLayout:
-    """Return the first of the usual layouts that fits the `paths` under `root`.
+    """Work out each split's files or class folders from the relative `paths` under `root`.
 
-    In this function, a table is a file of many rows, and a document is a file of one text.
+    The usual layouts are tried in turn, and the first that fits is returned. In this function, a
+    table is a file of many rows, and a document is a file of one text.
     """
     readable = [path for path in paths if is_readable(path.name)]
     tables = [path for path in readable if format_of(path) != "txt"]

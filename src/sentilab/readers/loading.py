@@ -164,7 +164,7 @@ def read_main_splits(config: DataConfig) -> dict[str, Records]:
 
 
 def _reading_key(config: DataConfig, purpose: str) -> str:
-    """Return a key that is the same for two configs only if they read `data.path` alike."""
+    """Return a cache key made of `purpose` and the settings that say how `data.path` is read."""
     options = (getattr(config, option.name) for option in fields(FileOptions))
     return repr([purpose, config.path, config.subset, *options])
 
@@ -260,7 +260,7 @@ def _build_corpus(
     )
     corpus.train = _encode_rows(corpus, train, config)
     corpus.without_label = train.without_label
-    # The first rules mistook any data of that name for IMDB.
+    # With data.rules_version=1, any data that has IMDB's name is sampled as IMDB is.
     corpus.is_stratified = not (config.has_first_rules and name == imdb.NAME)
     other_column = train.selection.other_label_column if train.selection else None
     if not classes:
@@ -304,7 +304,11 @@ def _class_cautions(corpus: Corpus) -> Iterator[str]:
 
 
 def _set_test(corpus: Corpus, records: Records, name: str, config: DataConfig) -> None:
-    """Make the records the corpus's test rows, or unlabeled text if every label is -1."""
+    """Store the records as the corpus's test rows.
+
+    If every label is -1, the labels are withheld, and the texts join the corpus's unlabeled texts
+    instead. Raise UserError if the test labels do not match the training labels.
+    """
     if records.is_unlabeled:
         corpus.notes.append(
             f"Every label in {name} is -1, so it is unlabeled text, not a test set."

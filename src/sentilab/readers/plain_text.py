@@ -23,7 +23,10 @@ MAX_DOCUMENT_BYTES = 20_000
 
 
 def load_plain_text(config: DataConfig) -> Corpus:
-    """Return the unlabeled texts that a config names, as a corpus with one nameless class."""
+    """Return a corpus of the unlabeled texts that a config names.
+
+    A corpus needs labels, so every row gets the same placeholder class, whose name is "".
+    """
     assert config.path is not None
     check_encoding(config)
     splits = _read_splits(config.path, config, config.subset)

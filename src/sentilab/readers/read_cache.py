@@ -14,7 +14,10 @@ _parsed: ContextVar[dict[Hashable, Any] | None] = ContextVar("parsed", default=N
 
 @contextmanager
 def reuse_reads() -> Iterator[None]:
-    """Keep what `read_once` reads until the outermost such block ends."""
+    """Make `read_once` cache its results within this `with` block.
+
+    Nested blocks share one cache, which is dropped when the outermost block ends.
+    """
     outer = _parsed.get()
     before = _parsed.set({} if outer is None else outer)
     try:

@@ -118,7 +118,7 @@ class Records:
         return replace(self, labels=["-1"] * len(self.texts))
 
     def require_no_doubts(self) -> "Records":
-        """Return these records, or raise UserError if a question about them is still open."""
+        """Return these records, or raise UserError with the first question in `doubts`."""
         if self.doubts:
             raise UserError(self.doubts[0])
         return self

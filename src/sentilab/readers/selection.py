@@ -62,7 +62,7 @@ class Selection:
     def label_of(self, cells: list[Any], where: str) -> str:
         """Return a row's label, or "" if it has none.
 
-        In a multi-label task, the row's labels are joined into one string by `labels.as_set`.
+        In a multi-label task, `join_label_set` joins the row's labels into one string.
         """
         cell = (
             self._read_label_cell(cells)
@@ -88,7 +88,10 @@ class Selection:
         return unescape_formula(cell) if column in self.escaped and isinstance(cell, str) else cell
 
     def _read_label_cell(self, cells: list[Any]) -> Any:
-        """Return the value of the single label column. Flags become the positions that are set."""
+        """Return a row's value in the only label column.
+
+        A list of flags becomes the positions of its 1s, so [0, 1, 1] gives ["1", "2"].
+        """
         whole = cells[self.labels[0].column]
         if self.lists_hold_flags and (flags := label_sets.as_flags(whole)):
             return _one_or_list([str(position) for position, flag in enumerate(flags) if flag])
@@ -137,7 +140,8 @@ class Selection:
     def is_rejected(self, cells: list[Any]) -> bool:
         """Return whether an annotator rejected or ignored a row.
 
-        If the verdict column is itself the label, "reject" is a class and only "ignore" counts.
+        Some annotation tools write a verdict column, which holds "accept", "reject" or "ignore". If
+        that column is also the label column, "reject" is a class, and only "ignore" counts.
         """
         kept = ("accept", "reject") if [self.verdict] == self.labels else ("accept",)
         return self.verdict is not None and self.verdict.value_in(cells) in VERDICTS.difference(

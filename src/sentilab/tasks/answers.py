@@ -60,11 +60,14 @@ class Answers:
         return float(self.are_right().mean())
 
     def gains_over(self, other: "Answers") -> np.ndarray:
-        """Return 1 for each row that is answered better than in `other`, -1 if worse, or 0."""
+        """Compare each row with `other`, and return 1 if better here, -1 if worse and 0 if tied."""
         return self.are_right().astype(int) - other.are_right()
 
     def accuracy_interval(self) -> tuple[float, float]:
-        """Return the accuracy's 95% interval, which counts groups and not rows."""
+        """Return the accuracy's 95% confidence interval.
+
+        The rows of a group are not independent, so the interval uses their effective number.
+        """
         rows = metrics.effective_rows(self.are_right().astype(float), self.groups)
         return metrics.wilson_interval(self.accuracy(), rows)
 

@@ -18,9 +18,8 @@ from sentilab.tasks.imbalance import are_imbalanced
 from sentilab.tasks.task import MetricFields, TableCells
 
 COVERAGES = 1.0, 0.9, 0.8, 0.7, 0.5, 0.25  # The coverage table has a row for each.
-THRESHOLD_RESOLUTION = (
-    10_000  # Thresholds are rounded down to four decimals, so that a user can type them.
-)
+# Thresholds are rounded down to four decimals, so that a user can type them.
+THRESHOLD_RESOLUTION = 10_000
 MAX_MATRIX_CLASSES = 20
 SCOPE_HEADINGS = {
     "out_of_scope_accepted": "Out of scope, accepted",
@@ -93,11 +92,11 @@ def ordinal_measures(
 
 
 def threshold_metrics(answers: Answers, threshold: float) -> dict[str, Any]:
-    """Return the coverage and accuracy when only rows with this confidence are answered.
+    """Return the coverage and the accuracy of the rows whose confidence reaches `threshold`.
 
     A row is out of scope if the model lacks its label, which then has probability 0 in every row.
-    If some rows are in scope and some are not, the result also says how often each kind is handled
-    wrongly.
+    If only some rows are out of scope, the result has two more shares: the out-of-scope rows that
+    are answered, and the in-scope rows that are refused.
     """
     accepted = answers.confidence() >= threshold
     rows = int(accepted.sum())

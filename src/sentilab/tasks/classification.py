@@ -83,11 +83,15 @@ class Classification(LabelledTask):
     def choose_rule(
         self, logits: np.ndarray, targets: np.ndarray, sizes: Mapping[str, int], config: Config
     ) -> tuple[Self, dict[str, Any]]:
-        """Return the task with weights that favour rare classes, and the strength it used."""
+        """Return the task with weights that favour rare classes, and the setting behind them.
+
+        The setting is `steps.logit_adjustment`, which says how strongly rare classes are favoured.
+        If it is null, its value is chosen here: see imbalance.py.
+        """
         counts, strength = np.array([*sizes.values()]), config.steps.logit_adjustment
         is_rating = ordered_values([*sizes], self.class_order)
         if strength is None and is_rating and config.steps.matrix_scaling:
-            strength = 0.0  # Matrix scaling has given the rare ratings their due.
+            strength = 0.0  # Matrix scaling has already adjusted for the rare ratings.
         elif strength is None:
             # A class with very few rows may be a typing mistake, so the rule does not favour it.
             counts = np.where(counts < FEW_ROWS, 0, counts)
@@ -125,7 +129,7 @@ class Classification(LabelledTask):
         return Prediction(text, labels[answer], row[answer], dict(zip(labels, row, strict=True)))
 
     def evidence(self, outputs: np.ndarray) -> np.ndarray:
-        """Return each row's log-odds of the class that the first row is given.
+        """Return each row's log-odds of one class, which is the class predicted for the first row.
 
         Unlike the probability, the log-odds still change when the probability is close to 1.
         """

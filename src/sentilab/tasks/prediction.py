@@ -38,7 +38,11 @@ class Decision:
         return dict(nlargest(self.top_k, probabilities.items(), key=itemgetter(1)))
 
     def columns(self, probabilities: dict[str, float]) -> dict[str, Any]:
-        """Return the cells of an output file for probabilities that `top_k` has trimmed."""
+        """Return the cells in which an output file shows one text's probabilities, by column.
+
+        Without `top_k`, each class has a column. With `top_k`, each rank has a column for its label
+        and a column for its probability, and `probabilities` must already be trimmed and sorted.
+        """
         if not self.top_k:
             return {f"probability_{k}": round(p, DECIMALS) for k, p in probabilities.items()}
         cells: dict[str, Any] = {}

@@ -203,12 +203,12 @@ class Regression(LabelledTask):
         return (logits[:, 0] - self.standardise(targets).to(logits.dtype)).square()
 
     def fit_rule(self, logits: np.ndarray, targets: np.ndarray) -> Self:
-        """Return the task with its line and its interval's radius fitted to held-out rows.
+        """Return the task with its `slope`, `offset` and `radius` fitted to held-out rows.
 
         Training on the squared error teaches the mean, but the median minimises the absolute error.
-        A grid search therefore finds the line through the logits that has the least absolute error.
-        The radius is a quantile of the remaining errors, as in conformal prediction (Lei et al.
-        2018).
+        A grid search therefore finds the line `slope * logit + offset` with the least absolute
+        error. The radius is half the width of the interval. It is a quantile of the remaining
+        errors, as in conformal prediction (Lei et al. 2018).
         """
         predicted, truth = logits[:, 0].astype(float), self.standardise(targets)
         ends = self._standard_range()
@@ -241,9 +241,10 @@ class Regression(LabelledTask):
         return np.abs(self._in_standard_units(one) - self._in_standard_units(other)) <= 0.1
 
     def evidence(self, outputs: np.ndarray) -> np.ndarray:
-        """Return the mean of each row's score and the ends of its interval.
+        """Return the mean of three values in each row: the score and both ends of its interval.
 
-        The ends count because one of them may still change when the score itself is clipped.
+        An explanation measures how this mean changes when a word is masked. The ends are included
+        because one of them may still change when the score itself is clipped.
         """
         return outputs.mean(axis=1)
 

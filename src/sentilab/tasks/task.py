@@ -212,8 +212,9 @@ class LabelledTask(Task):
     def soft_targets(self, outputs: np.ndarray) -> np.ndarray:
         """Return the probabilities [rows, labels] from which another model can learn the answers.
 
-        They include the decision rule, so the plainest rule gives the same answers from them. A
-        task whose answers already say everything returns no columns.
+        The probabilities are adjusted by the decision rule. Taking the likeliest class, or each
+        label that reaches 0.5, therefore gives this model's answers. A task without probabilities,
+        such as regression, returns an array with no columns.
         """
         return outputs[:, :0]
 

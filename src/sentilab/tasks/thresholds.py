@@ -54,6 +54,9 @@ def fit_thresholds(probabilities: np.ndarray, targets: np.ndarray) -> np.ndarray
 
 
 def _best_thresholds(scores: np.ndarray) -> np.ndarray:
-    """Return the mean of the near-best thresholds for each column of scores [GRID, K]."""
+    """Return a threshold for each column of `scores`, which has a row for each value in GRID.
+
+    The threshold is the mean of the values whose score is within F1_TOLERANCE of the column's best.
+    """
     near = scores >= scores.max(axis=0) - F1_TOLERANCE
     return GRID @ near / near.sum(axis=0)

@@ -1,4 +1,4 @@
-"""This error asks the user for a setting, in words that can be pasted into a shell."""
+"""This module defines an error that asks for a setting, in words to paste into a shell."""
 
 import re
 

@@ -65,7 +65,7 @@ def shell_word(text: str) -> str:
 
 
 def _quote_for_cmd(text: str) -> str:
-    """Return a text without percent signs as cmd.exe must get it, to pass it on unchanged."""
+    """Quote a text so that cmd.exe passes it on unchanged. The text must have no percent sign."""
     if re.fullmatch(r"[\w@+=:,./\\-]*", text, re.ASCII):
         return text
     # Backslashes before a quote are doubled. So is a quote, because cmd.exe does not know \".

@@ -254,7 +254,7 @@ class Columns:
         return [index for index, key in enumerate(self.keys) if key in names]
 
     def _prefer_top_level(self, indices: list[int]) -> list[int]:
-        """Return the top-level columns among `indices`, or all of `indices` if all are nested."""
+        """Return `indices` without the fields that are nested in a cell, unless all are nested."""
         return [index for index in indices if not self.fields[index].keys] or indices
 
     def _nested_fields(self, index: int) -> list[int]:
@@ -264,7 +264,11 @@ class Columns:
         return list(inner) or [index]
 
     def _matching_columns(self, name: str) -> list[int]:
-        """Return the columns that match a name exactly, or else loosely, or else by number."""
+        """Return the indices of the columns that `name` refers to.
+
+        An exact match is preferred. Next comes a match that ignores case, spacing and underscores.
+        Last, `name` is read as a column's number, counting from 1.
+        """
         exact = [index for index, candidate in enumerate(self.names) if candidate == name]
         alike = self._prefer_top_level(self._columns_named(frozenset({name_key(name)})))
         numbered = name.isdecimal() and 1 <= int(name[:9]) <= len(self.table.columns)

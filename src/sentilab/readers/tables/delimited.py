@@ -67,7 +67,11 @@ def open_delimited(path: Path, options: FileOptions) -> Table:
 
 
 def _error_with_remedy(misfit: Misfit, path: Path, options: FileOptions) -> UserError:
-    """Return the error to show for a misfit, which suggests a setting only if the file fits it."""
+    """Return the error to show the user when a line of the file cannot be parsed.
+
+    `misfit` describes that line. The error suggests another quoting or separator only if the whole
+    file can be parsed with that setting.
+    """
     edge = edge_separator(path, options) if misfit.key == "separator" else None
     for quoting in ("single", "double"):
         with suppress(UserError):
@@ -263,10 +267,11 @@ def _require_fit(outcome: Fit | Misfit) -> Fit:
 
 
 def _check_ambiguity(quoted: Fit, attempt: Callable[[str, bool], Fit | Misfit]) -> Fit:
-    """Return a quoted fit, or raise NeedsSetting if quoting=none fits with another row count.
+    """Return `quoted`, unless the file also parses without quoting into another number of rows.
 
-    Two stray quotes can look like one long cell, which would swallow the rows between them.
-    `attempt` parses the file with a given quoting, and with or without a header.
+    In that case, raise NeedsSetting to ask which quoting is right. Two stray quotes can look like
+    one long cell, which would swallow the rows between them. `attempt` parses the file with a given
+    quoting, and with or without a header.
     """
     line = quoted.line_break_at
     plain = None if line is None else attempt("none", bool(quoted.header.number))

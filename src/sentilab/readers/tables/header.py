@@ -40,9 +40,10 @@ class Header:
 
 
 def find_named_row(sample: list[TextRow], options: FileOptions) -> int | None:
-    """Return the index of the leading row with the most known column names, or None.
+    """Return the index of the row in `sample` that has the most known column names, or None.
 
-    A name is known if it is a usual one, such as "text", or if `options` gives it.
+    Only the rows at the top of the table are searched. A name is known if it is a usual one, such
+    as "text", or if `options` gives it.
     """
     given = (name for name in (options.text_column, options.label_column) if name)
     names = KNOWN_NAMES | {name_key(name) for name in given if not name.isdigit()}

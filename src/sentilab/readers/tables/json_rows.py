@@ -73,7 +73,10 @@ def _records_in(path: Path, document: Any) -> list[Any]:
 
 
 def _add_ids(records: list[dict[str, Any]], ids: Iterable[Any]) -> list[dict[str, Any]]:
-    """Return the records with their ids as a last column, unless the ids are just 0, 1, 2, ..."""
+    """Return the records with `ids` added as a last column, one id for each record.
+
+    Ids that merely count the records from 0 are not added.
+    """
     ids = list(ids)
     if [*map(str, ids)] == [*map(str, range(len(records)))]:
         return records

@@ -66,5 +66,8 @@ def _table_from_batches(path: Path, kind: str, batches: Callable[[IO[bytes]], Ba
 
 
 def _item_feature(feature: Any) -> Any:
-    """Return the feature that describes a list column's items, or any other feature unchanged."""
+    """Return the type of a list column's items, or the type of any other column unchanged.
+
+    A *feature* is the datasets library's description of a column's type.
+    """
     return feature[0] if isinstance(feature, list) else feature.get("feature", feature)
