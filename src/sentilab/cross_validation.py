@@ -92,7 +92,11 @@ def _fit_and_score(
     task: LabelledTask,
     folder: RunFolder,
 ) -> np.ndarray:
-    """Fit one fold's model, and return its logits on the held-out rows in the units of `task`."""
+    """Fit one fold's model, and return its logits on the held-out rows.
+
+    In regression, each fold standardises its targets differently. The logits are therefore
+    converted to the scale that `task` uses.
+    """
     known, train = np.arange(len(data.labels)), data.train
     # A parent may know a class that has no rows here. A new classifier needs rows of every class.
     if task.is_single_label and not config.init_from:
@@ -137,7 +141,8 @@ def cross_validate(
     fold_scores = [answers.take(folds == fold).scores("val") for fold in np.unique(folds)]
     score = fitted.val_figures[f"val_{metric}"]
     low, high = metrics.fold_interval(score, [scores[f"val_{metric}"] for scores in fold_scores])
-    # Folds can agree by chance on a small sample, so the interval also covers Wilson's.
+    # Folds can agree by chance on a small sample, so the interval is widened to include the
+    # Wilson score interval.
     if not METRICS[metric].is_error:
         rows = metrics.effective_rows(answers.row_scores(metric), data.train.originals())
         ends = metrics.wilson_interval(score, rows)

@@ -22,7 +22,10 @@ def check_custom_classes(config: Config) -> None:
 
 
 class Fault(Exception):
-    """A Fault is a defect in a user's block. Its message continues "model.KEY=CLASS ..."."""
+    """A Fault is a defect in a user's block.
+
+    Its message has no subject, since "model.KEY=CLASS" is put in front of it.
+    """
 
 
 def check_custom_blocks(config: ModelConfig, max_length: int) -> None:

@@ -37,9 +37,10 @@ class RecordedOptions(UserDict[str, Any]):
 
 
 def unused_block_settings(config: Config, try_blocks: bool) -> dict[str, str]:
-    """Return each setting that is unused with the config's custom blocks, or for lack of any.
+    """Return the unused settings that concern custom blocks, each mapped to the reason.
 
-    The value is the reason. The user's blocks are run only if `try_blocks` is true.
+    A setting is unused if the user's blocks ignore it, or if it needs a custom block that the
+    config lacks. The user's blocks are run only if `try_blocks` is true.
     """
     blocks, unused = config.model.custom_blocks, {}
     if not blocks:
@@ -53,7 +54,10 @@ def unused_block_settings(config: Config, try_blocks: bool) -> dict[str, str]:
 
 
 def _ignored_by_blocks(config: ModelConfig) -> dict[str, str]:
-    """Return each setting that the user's blocks ignore and nothing else reads, with the reason."""
+    """Return the settings that the user's blocks ignore, each mapped to the reason.
+
+    A setting is left out if a built-in part of the model still reads it.
+    """
     ignored = dict.fromkeys(_unread_options(config), "none of your blocks reads it")
     for key, name in config.custom_blocks.items():
         for setting, values in _trial_values(config, key).items():

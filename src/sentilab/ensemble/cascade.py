@@ -32,10 +32,11 @@ class Cascade:
     short: int = 0  # The whole ensemble always answers a text with at most this many tokens.
 
     def share(self, margins: Tensor, lengths: Tensor) -> Tensor:
-        """Return the whole ensemble's share [B, 1] in each text's logits, from 0 to 1.
+        """Return how much of each text's logits comes from the whole ensemble, as a share [B, 1].
 
-        The share fades out gradually. An explanation masks one word at a time, and would mistake a
-        sudden jump for the effect of that word.
+        The remainder comes from the linear member alone. The share fades from 1 to 0 as that
+        member's confidence nears the threshold. A sudden jump would mislead an explanation, which
+        masks one word at a time and would take the jump for that word's effect.
         """
         threshold = math.log(self.confidence / (1 - self.confidence))
         unsure = ((1 - top_log_odds(self.scale * margins) / threshold) / FADING).clamp(0, 1)

@@ -82,9 +82,10 @@ class OutOfDistributionPenalty(nn.Module):
         self.register_buffer("usual", torch.zeros(1))
 
     def learn(self, counts: Tensor) -> None:
-        """Record the familiar tokens and their usual share, from the training token counts [V].
+        """Record which tokens occur in training, and their expected share of a new text's tokens.
 
-        By the Good-Turing estimate, unseen tokens are as common as the tokens that were seen once.
+        `counts` [V] holds each token's count in the training texts. By the Good-Turing estimate,
+        unseen tokens are as common as the tokens that were seen once.
         """
         self.familiar[counts.nonzero().flatten().to(self.familiar.device)] = 1
         self.usual.fill_(1 - (counts == 1).sum() / counts.sum().clamp(min=1))
@@ -124,7 +125,7 @@ class Ensemble(nn.Module):
         return self.logits_and_parts(input_ids, lengths, skip_padding=False)[0]
 
     def fast_logits(self, ids: Tensor, lengths: Tensor) -> Tensor:
-        """Return the same logits as a direct call, but skip the work on padding where that pays."""
+        """Return the same logits as a direct call, but skip the padding when that is faster."""
         return self.logits_and_parts(ids, lengths)[0]
 
     def logits_and_parts(

@@ -21,10 +21,11 @@ def apply_matrix(scores: Tensor, matrix: Tensor) -> Tensor:
 
 
 def choose_matrix(logits: Tensor, targets: np.ndarray) -> tuple[Tensor, Tensor] | None:
-    """Return a matrix for held-out logits [rows, K], and those logits after scaling.
+    """Fit a scaling matrix to held-out logits [rows, K], and return it with the scaled logits.
 
-    Each row is scaled by a matrix that was fitted without it. The result is None unless that
-    clearly lowers the loss, and does not clearly lower the accuracy.
+    The scaled logits are cross-validated: each row is scaled by a matrix that was fitted without
+    that row. The result is None if the scaling does not clearly lower the loss, or if it clearly
+    lowers the accuracy. It is also None for two classes or too few rows.
     """
     rows, classes = logits.shape
     if classes < 3 or rows < ROWS_PER_WEIGHT * classes**2:
@@ -47,7 +48,7 @@ def _is_clearly_positive(values: Tensor) -> bool:
 
 @torch.enable_grad()
 def _fit(logits: Tensor, labels: Tensor) -> Tensor:
-    """Return the matrix with the lowest cross-entropy, under the prior."""
+    """Return the matrix that minimises the cross-entropy plus a pull towards the identity."""
     classes = logits.shape[1]
     identity = torch.eye(classes + 1, classes)
     precisions = torch.tensor([PRECISION] * classes + [BIAS_PRECISION]).unsqueeze(1)

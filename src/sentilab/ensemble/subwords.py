@@ -20,7 +20,10 @@ PREFIX = "encoder.embedding."
 
 
 class Subwords(nn.Module):
-    """This layer adds up the vectors of each token's n-grams, over the root of their number."""
+    """This layer gives each token the sum of the vectors of its character n-grams.
+
+    The sum is divided by the square root of the token's number of n-grams.
+    """
 
     ngrams: Tensor  # This holds each token's rows of the table [V, MOST_NGRAMS], padded with -1.
 
@@ -50,9 +53,10 @@ class Subwords(nn.Module):
 def share_subwords(
     model: SequenceClassifier, spellings: list[str], is_seen: np.ndarray
 ) -> Iterator[None]:
-    """Add subword vectors to the model's token embeddings, and fold them in after the block.
+    """Add subword vectors to the model's token embeddings within the `with` block.
 
-    `spellings` holds each token's text, and the mask `is_seen` marks the tokens that training has.
+    When the block ends, the vectors are merged into the embedding table. `spellings` holds each
+    token's text, and the mask `is_seen` marks the tokens that occur in training.
     """
     embedding = model.encoder.embedding
     subwords = Subwords(_ngram_table(spellings, is_seen), embedding.tokens.embedding_dim)
@@ -65,7 +69,10 @@ def share_subwords(
 
 
 def _ngram_table(spellings: list[str], is_seen: np.ndarray) -> Tensor:
-    """Return the numbers of each token's n-grams, among those that two seen tokens share."""
+    """Return the ids [V, MOST_NGRAMS] of each token's character n-grams, padded with -1.
+
+    An n-gram gets an id only if it occurs in at least two of the tokens that `is_seen` marks.
+    """
     # This import loads SciPy, which predicting does not need.
     from sentilab.ensemble.linear.features import character_ngrams
 

@@ -19,9 +19,10 @@ BIGRAM, TRIGRAM, PAIR, JUNCTION = 1, 2, 3, 4
 
 
 def hash_pair(kind: int, a: Tensor, b: Tensor) -> Tensor:
-    """Hash `a` and `b` into a feature key of this kind, or -1 if either of them is -1.
+    """Hash `a` and `b` into a feature key, or return -1 where either of them is -1.
 
-    `a` must be below 2 * PRIME.
+    `kind` numbers the type of feature, and each type gets its own range of keys. `a` must be below
+    2 * PRIME.
     """
     missing = a.minimum(b).clamp(max=0)  # This is 0 or -1, and -1 has every bit set.
     return (kind * PRIME + (a * MULTIPLIER + b) % PRIME) | missing

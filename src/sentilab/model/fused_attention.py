@@ -1,6 +1,6 @@
-"""PyTorch's fused kernel gives the numbers of the attention formula in less memory.
+"""PyTorch's fused kernel computes the same attention as the formula, but in less memory.
 
-The written formula holds a score for every pair of tokens, and the fused kernel does not.
+The formula in attention.py stores a score for every pair of tokens, and the fused kernel does not.
 """
 
 from collections.abc import Iterator
@@ -38,10 +38,10 @@ def fused_attend(
 
 @contextmanager
 def _avoid_cudnn() -> Iterator[None]:
-    """Have PyTorch choose another attention kernel than cuDNN's during the block.
+    """Keep PyTorch from using cuDNN's attention kernel within the `with` block.
 
-    On an H100 or later it prefers cuDNN, which builds a plan for each new shape. Batches of text
-    have a new length at almost every step.
+    On an H100 or later, PyTorch prefers that kernel. cuDNN builds a plan for each new shape, which
+    is slow, and batches of text have a new length at almost every step.
     """
     cuda = torch.backends.cuda
     # The switch belongs to the whole process, so only a thread that finds it on may touch it. If a

@@ -191,10 +191,10 @@ class Padded(Layout):
 
 
 class RightPadded(Padded):
-    """This padded layout avoids the [L, L] mask, by relying on the padding following each text.
+    """This padded layout builds no [L, L] mask, since each text's padding follows its tokens.
 
-    It often needs no mask at all. A GPU can use flash attention (Dao et al. 2022) only if there is
-    no mask.
+    A causal layer, or a batch without padding, needs no mask at all. A GPU can use flash attention
+    (Dao et al. 2022) only if there is no mask.
     """
 
     def __init__(self, ids: Tensor, lengths: Tensor) -> None:

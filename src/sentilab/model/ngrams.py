@@ -62,11 +62,14 @@ class NgramTable(nn.Module):
         return torch.from_numpy(rows).view_as(keys), torch.from_numpy(known).view_as(keys)
 
     def sum_rows(self, rows: Tensor, shares: Tensor) -> Tensor:
-        """Return each text's sum [B, classes] of its `rows` [B, K], weighted by `shares` [B, K]."""
+        """Return a weighted sum [B, classes] of the table's rows for each text.
+
+        `rows` [B, K] holds indices into the table, and `shares` [B, K] holds their weights.
+        """
         return nn.functional.embedding_bag(rows, self.weight, mode="sum", per_sample_weights=shares)
 
     def log_odds(self, rows: Tensor) -> Tensor:
-        """Return what each of the rows adds to the log-odds of the second of two classes."""
+        """Return the weight for class 1 minus the weight for class 0, at each index in `rows`."""
         weights = nn.functional.embedding(rows, self.weight)
         return weights[..., 1] - weights[..., 0]
 

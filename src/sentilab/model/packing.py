@@ -52,14 +52,21 @@ def choose_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
 
 
 def _round_up_spans(lengths: Tensor, multiple: int) -> Tensor:
-    """Round each length up to a `multiple`, and extend the last text to round up the stream too."""
+    """Return each text's span in the stream, which is its length rounded up to a `multiple`.
+
+    The last span is extended further, to bring the stream's length to a round number too.
+    """
     counts = (lengths.clamp(min=1) + multiple - 1) // multiple
     counts[-1] += -counts.sum() % max(1, STREAM_MULTIPLE // multiple)
     return counts * multiple
 
 
 def _add_slack(lengths: Tensor) -> Tensor:
-    """Return the lengths, with the last extended to round up the stream if a CPU uses bf16."""
+    """Return each text's span in the stream, which is usually just its length.
+
+    If a CPU uses bf16, the last span is extended until the stream's length is a multiple of
+    SLACK_MULTIPLE.
+    """
     spans = lengths.clone()
     if torch.is_autocast_enabled("cpu"):
         spans[-1] += -lengths.sum() % SLACK_MULTIPLE
@@ -150,9 +157,10 @@ def _attend_in_windows(
 
 
 class PackedSentences(Packed):
-    """This layout packs the short texts of a wide model, and pads them only for attention.
+    """This layout packs short texts, and pads them only for attention.
 
-    Attention runs on two padded batches, one with the shorter texts and one with the longer texts.
+    It pays only if the model's width D is large. Attention runs on two padded batches, one with the
+    shorter texts and one with the longer texts.
     """
 
     def __init__(self, ids: Tensor, lengths: Tensor) -> None:

@@ -56,10 +56,11 @@ def chunked_scan(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor, h: Tensor) -> S
     """
     length = x.shape[2]
     size = min(CHUNK, length)
+    # Each tensor is cut into chunks, and gets the shape [B, H, chunks, size, *].
     x, log_a, b, c = (
         nn.functional.pad(part, (0, 0, 0, -length % size)).unflatten(2, (-1, size))
         for part in (x, log_a.unsqueeze(-1), b, c)
-    )  # [B, H, chunks, size, *]
+    )
     decayed = log_a.cumsum(dim=3)  # This is the log of the decay since the chunk's start.
     whole = decayed[:, :, :, -1:]
     written = b.transpose(3, 4) @ (x * (whole - decayed).clamp(min=-30).exp())

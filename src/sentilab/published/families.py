@@ -112,9 +112,9 @@ def _read_modernbert(stated: Settings) -> Settings:
 
 
 def _write_modernbert(config: ModelConfig) -> Settings:
-    """Return the ModernBERT entries of config.json for our settings.
+    """Return the entries of ModernBERT's config.json that express our config, for an export.
 
-    Biases are turned on, because our layers have biases that fine-tuning has moved from 0.
+    The entries turn biases on. Our layers always have biases, which fine-tuning moves away from 0.
     """
     return {
         "local_attention": 2 * config.reach,
@@ -325,7 +325,8 @@ LLAMA = Family(
     required={"mlp_bias": False, "rope_scaling": None},
     ties_embeddings=False,
 )
-FAMILIES = {  # The keys are the values of model_type in config.json.
+# The keys are the values of model_type in config.json.
+FAMILIES = {
     "bert": BERT,
     "distilbert": DISTILBERT,
     "roberta": ROBERTA,

@@ -25,7 +25,8 @@ class HeadModule(NamedTuple):
 
 
 LOGITS = HeadModule("head", "Dense", "Identity")
-HEADS = {  # The keys are the values of model.head.
+# The keys are the values of model.head.
+HEADS = {
     "linear": [LOGITS],
     "tanh": [HeadModule("hidden.0", "Dense", "Tanh"), LOGITS],
     "relu": [HeadModule("hidden.0", "Dense", "ReLU"), LOGITS],

@@ -63,7 +63,7 @@ class PublishedModel:
     """This class describes a published model in our terms: its config, task and labels.
 
     It fetches no weights, so that a wrong name or an unsupported setting is refused at once.
-    `stated` holds the contents of the model's config.json.
+    `config_json` holds the contents of the model's config.json.
     """
 
     def __init__(self, path: Path) -> None:
@@ -196,9 +196,10 @@ class PublishedModel:
     def _with_sentence_head(
         self, settings: SentenceSettings, modules: list[dict[str, Any]]
     ) -> SentenceSettings:
-        """Return the settings with the labels and the head, if the model is a classifier.
+        """Return `settings` with the labels and head of a sentence-transformers classifier added.
 
-        `modules` are the entries of modules.json that follow the pooling.
+        `modules` are the entries of modules.json that follow the pooling. If they are not a
+        classifier's head, `settings` is returned unchanged.
         """
         kinds = [module["type"].rpartition(".")[2] for module in modules]
         if "Dense" not in kinds or not (labels := self.read(LABELS)):

@@ -110,7 +110,7 @@ def read_tokenizer(source: PublishedModel) -> Tokenizer:
 
 
 def _add_end_marker(backend: Tokenizer, source: PublishedModel) -> None:
-    """Make a causal model's tokenizer close each text, as it did in pretraining."""
+    """Make a causal model's tokenizer append an end-of-text token, as pretraining did."""
     stated = source.config_json.get("eos_token_id") or 0
     stated = stated[0] if isinstance(stated, list) else stated
     end = backend.token_to_id(END_OF_TEXT)

@@ -27,7 +27,8 @@ SHORT_TEXT = 64
 def settings(config: Config) -> set[str]:
     """Return the config keys that this recipe reads.
 
-    While `model.gate` is null the data has yet to decide, so the keys of both designs count.
+    If `model.gate` is null, the choice of a gate is made later, from the data. The result then has
+    the keys for a model with a gate and for a model without one.
     """
     with_gate = gate_settings(config)
     without_gate = LINEAR_SETTINGS | transformer_settings(config) | keys_like("model.doubt")

@@ -1,4 +1,7 @@
-"""This recipe trains a language model: gpt, mlm and denoise differ only in task and settings."""
+"""This recipe trains a language model.
+
+It serves `recipe=gpt`, `recipe=mlm` and `recipe=denoise`, which differ only in task and settings.
+"""
 
 import logging
 import math
@@ -31,7 +34,7 @@ FREQUENCY_SCALE = 8.0
 
 @dataclass(frozen=True)
 class FittedLanguageModel(FittedModel):
-    """A FittedLanguageModel is tested by its loss on held-out text, and gives no answers."""
+    """A FittedLanguageModel is tested by its loss on held-out text, and predicts no labels."""
 
     objective: TokenPrediction
     seen: Examples  # These are the rows that training reached.

@@ -73,7 +73,8 @@ class TokenizedData:
     def with_training_rows(self, rows: np.ndarray) -> "TokenizedData":
         """Return the data with only the training rows whose indices are in `rows`.
 
-        The result has no `originals`, so it suits only a member that needs no folds.
+        The result loses `originals`, the record of near-duplicates, so it cannot be split into
+        folds.
         """
         kept = np.append(rows, np.arange(len(self.train), len(self.weights)))
         soft = None if self.soft_targets is None else self.soft_targets[kept]
@@ -128,9 +129,9 @@ class TokenizedData:
         return rows[np.searchsorted(ends, points * ends[-1] / count)]
 
     def spec(self, config: Config, members: dict[str, list[float]]) -> ModelSpec:
-        """Return the description of a model for this data.
+        """Return the ModelSpec that describes a model trained on this data.
 
-        `members` maps the name of each ensemble member to its weights, as in ModelSpec. It is empty
+        `members` maps the name of each ensemble member to its weights in the ensemble. It is empty
         for a model without labels, such as a language model.
         """
         return ModelSpec(
@@ -193,7 +194,10 @@ class FittedModel(ABC):
 
     @abstractmethod
     def test(self, examples: Examples) -> tuple[MetricFields, Answers | None]:
-        """Return the model's metrics on the test examples, and its answers if they have labels."""
+        """Return the model's metrics on the test examples, and its answers (predictions).
+
+        The answers are None for a language model.
+        """
 
 
 def embedding_parameters(model: nn.Module) -> int | None:
@@ -212,7 +216,8 @@ def embedding_parameters(model: nn.Module) -> int | None:
 RecipeFunction = Callable[[TokenizedData, Config, Store], FittedModel]
 
 
-# This chooses model settings for the data. Its last argument lists a parent's members, or is None.
+# Such a function chooses model settings for the data. Its last argument lists a parent's members,
+# or is None.
 Design = Callable[[ModelConfig, TokenizedData, list[str] | None], dict[str, Any]]
 
 

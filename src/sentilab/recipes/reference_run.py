@@ -82,7 +82,10 @@ def extensions_needed(config: Config, data: TrainingData) -> list[str]:
 
 @dataclass
 class StoredRunFiles(RunFiles):
-    """These RunFiles lie in a run folder, and write checkpoints that can be used to predict."""
+    """This class directs a recipe's files into a run folder.
+
+    Its checkpoints also hold the tokenizer and the labels, so they can be used to predict.
+    """
 
     data: TrainingData
     config: Config

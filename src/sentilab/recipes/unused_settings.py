@@ -1,8 +1,8 @@
 """This module finds the settings that have no effect on a run, and warns the user who typed one.
 
-A setting is unused if the recipe does not read it, if its `needs` in the schema are not met, or if
-the data leaves it nothing to do. The last may show only in training, when a stage records the
-setting as None.
+A setting is unused in three cases. The recipe may not read it. The conditions that the config
+schema lists as its `needs` may not hold. Or it may have no effect on this data. That last case may
+show only in training, when a stage records the setting as None.
 """
 
 import logging
@@ -101,7 +101,10 @@ def _unused(config: Config, has_unlabeled: bool) -> dict[str, str]:
 
 
 def _unused_by_source(data: DataConfig) -> dict[str, str]:
-    """Return the keys that the source of the rows leaves unused, mapped to the reason."""
+    """Return the keys that have no effect on this source of data, each mapped to the reason.
+
+    For example, the options for reading a file have no effect on a built-in data set.
+    """
     reads_imdb = is_imdb_data(data)
     unused = {"tokenizer.auto": "IMDB is English"} if reads_imdb else {}
     is_built_in = reads_imdb or (data.path is None and data.source == "demo")

@@ -76,7 +76,8 @@ class EarlyStopping(Callback):
         if "val_loss" not in scores:
             return
         state, metric = trainer.state, trainer.config.metric
-        ranks = [  # The lower loss settles a tie in the metric.
+        # The lower loss settles a tie in the metric.
+        ranks = [
             (merit(metric, epoch.get(f"val_{metric}", 0)), -epoch["val_loss"])
             for epoch in state.history
         ]

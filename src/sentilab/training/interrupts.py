@@ -25,7 +25,10 @@ _stop_signals: ContextVar[tuple[int, ...]] = ContextVar(
 
 @contextmanager
 def stop_on(*numbers: int) -> Iterator[None]:
-    """Make these the stop signals within the block, instead of SIGINT, SIGTERM and SIGHUP."""
+    """Make the signals in `numbers` the only ones that stop training within the `with` block.
+
+    They replace the usual stop signals, SIGINT, SIGTERM and SIGHUP.
+    """
     before = _stop_signals.set(numbers)
     try:
         yield
@@ -36,7 +39,8 @@ def stop_on(*numbers: int) -> Iterator[None]:
 def _training_signals() -> tuple[int, ...]:
     """Return the signals that stop training in this process.
 
-    A worker has none, since the leader decides when to stop, and needs it to finish the step.
+    Only the leader, process 0, has any. The leader decides when to stop, and needs the other
+    processes to finish the step.
     """
     from sentilab.training import collectives  # This imports torch, which not every command has.
 

@@ -63,7 +63,8 @@ def build_optimizers(
     assert config.weight_decay is not None  # A recipe replaces null before training starts.
     matrices = _hidden_matrices(model) if config.optimizer == "muon" else set()
     others = [weight for weight in weights if weight not in matrices]
-    groups = [  # Biases and norms do not decay.
+    # Biases and norms do not decay.
+    groups = [
         {"params": [p for p in others if p.ndim > 1], "weight_decay": config.weight_decay},
         {"params": [p for p in others if p.ndim <= 1], "weight_decay": 0.0},
     ]
@@ -140,14 +141,22 @@ class Optimizers:
         return self.parts[0].param_groups[0]["lr"]
 
     def collect_sparse_gradients(self) -> None:
-        """Move the sparse gradients aside, or the next backward pass would merge their rows."""
+        """Move each embedding table's sparse gradient from its `grad` into `self.uses`.
+
+        Otherwise the next backward pass would merge the repeated lookups of a row, which RowAdagrad
+        applies separately.
+        """
         for table, uses in self.uses.items():
             if table.grad is not None:
                 uses.append(table.grad)
                 table.grad = None
 
     def _gather_gradients(self) -> Lookups:
-        """Combine the gradients of every backward pass and process, and return the tables'."""
+        """Combine the gradients from every backward pass and every process.
+
+        The dense weights' gradients are summed in place. The result maps each embedding table to
+        the rows that were looked up and their gradients.
+        """
         sum_gradients(self.dense)
         self.collect_sparse_gradients()
         lookups = {}

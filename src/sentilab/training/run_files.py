@@ -19,7 +19,10 @@ class RunFiles:
     tensorboard: Path
 
     def checkpoint_format(self, tokenizer: TextTokenizer) -> CheckpointFormat:
-        """Return the object that saves and loads the checkpoint, perhaps with the tokenizer."""
+        """Return the object that saves and loads checkpoints.
+
+        This version ignores `tokenizer`. A subclass can store the tokenizer in each checkpoint.
+        """
         return CheckpointFormat()
 
     def extra_callbacks(self, tokenizer: TextTokenizer) -> list[Callback]:

@@ -75,10 +75,11 @@ def incidence_matrix(rows: TokenRows, keys_of: KeysOf, table: np.ndarray) -> spa
 def _keys_by_text(
     rows: TokenRows, keys_of: KeysOf, index: HashIndex | None = None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return all texts' distinct keys in one array, each text's count, and the texts' order.
+    """Return the texts' distinct keys end to end, each text's number of keys, and their order.
 
-    The texts are processed by length, and the third result holds their indices in that order. With
-    an `index`, each known key is replaced by its row number, and unknown keys are dropped.
+    The texts are processed in order of length, and the third result holds their indices in that
+    order. With an `index`, each known key is replaced by its row number, and unknown keys are
+    dropped.
     """
 
     def batch_keys(indices: list[int]) -> tuple[np.ndarray, np.ndarray]:

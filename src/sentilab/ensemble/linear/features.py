@@ -81,9 +81,10 @@ class Features:
         self.character_share = ratio / (1 + ratio)
 
     def sum_by_character(self, values: Tensor) -> Tensor:
-        """Sum values [features, K] over the tokens that contain each character n-gram.
+        """Return, for each character n-gram, the sum of `values` over the tokens that contain it.
 
-        The result has the shape [character n-grams, K].
+        `values` is [features, K], and only its rows for single tokens are read. The result has the
+        shape [character n-grams, K].
         """
         return multiply(self.by_character, values[: self.vocab_size])
 

@@ -38,7 +38,7 @@ MIN_RATIO = 0.1  # With this floor, an n-gram that favours neither class still c
 
 @dataclass
 class LsaSpace:
-    """An LsaSpace holds the result of one LSA.
+    """An LsaSpace holds the vectors that one LSA gives to the texts and to the n-grams.
 
     The n-grams' vectors are gains * (matrix @ axes). That product is too large to keep, so its
     factors are kept instead.
@@ -55,9 +55,10 @@ class LsaSpace:
 
 @dataclass
 class LsaKernel:
-    """This class adds LSA spaces to the SVMs' kernel.
+    """This class lets the SVMs use the texts' LSA vectors as further features.
 
-    In every array over texts, the labelled texts come before the unlabeled texts.
+    The dot products of those vectors are added to the SVMs' kernel. K is the number of SVMs. In
+    every array over texts, the labelled texts come before the unlabeled texts.
     """
 
     spaces: list[LsaSpace]
@@ -77,8 +78,9 @@ class LsaKernel:
     def weights(self, alpha: Tensor, training: Tensor) -> Tensor:
         """Turn dual coefficients `alpha` [labelled texts, K] into weights [features, K].
 
-        An n-gram gets a weight even if no labelled text contains it. `training` is 0 for a held-out
-        text, which then does not contribute to the vectors of its n-grams.
+        An n-gram gets a weight even if no labelled text contains it. The mask `training` has the
+        shape of `alpha`, and is 0 where an SVM holds a text out. For that SVM, the text does not
+        contribute to the vectors of its n-grams.
         """
         weights = torch.zeros(self.features, alpha.shape[1])
         for space in self.spaces:

@@ -1,8 +1,8 @@
 """This module fits an NgramClassifier's weights, with a one-vs-rest SVM for each label.
 
-The same call fits the final model and the out-of-fold models, which each leave one fold out. Scores
-get a ridge regression in place of an SVM. For the Naive Bayes ratios, the scores above the mean
-then count as the positive class.
+The same call fits the final model and the out-of-fold models, which each leave one fold out.
+Numeric targets, such as ratings, get a ridge regression in place of an SVM. For the Naive Bayes
+ratios, the targets above the mean then count as the positive class.
 """
 
 import numpy as np
@@ -18,8 +18,8 @@ from sentilab.utils.progress import progress_bar
 
 IDF_POWER = 1.5  # A feature's prior variance is its idf to this power. Plain TF-IDF would be 2.
 COST = 0.7  # This is the SVM's C, for texts whose mean squared norm is 2.
-# This is C for scores. It is lower because the squared error penalises every row, whereas the hinge
-# loss ignores the rows beyond the margin.
+# This is C for numeric targets. It is lower because the squared error penalises every row, whereas
+# the hinge loss ignores the rows beyond the margin.
 RIDGE_COST = 0.2
 KNOWN_CLASS_COST = 0.25  # C is multiplied by this for a class that the parent model already knows.
 # A soft goal reaches 1 at this multiple of the median log-odds of the texts' closest decisions.
@@ -121,10 +121,10 @@ def fit_one_vs_rest(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Fit an SVM for each label and fold, and return weights, biases and out-of-fold margins.
 
-    `folds` [rows] holds the fold that leaves each row out, or -1 for a row that always trains.
-    `kept` lists the folds whose models are returned. A fold number without rows gives a model of
-    all the rows. `start` holds a parent model's margins, as in `solve_svms`. `soft_targets`
-    holds probabilities [rows, labels] to fit in place of the targets.
+    `folds` [rows] holds each row's fold number, or -1 for a row that is never held out. Model k
+    trains on every row outside fold k. `kept` lists the numbers of the models to return. If no row
+    is in fold k, model k trains on all the rows. `start` holds a parent model's margins, as in
+    `solve_svms`. `soft_targets` holds probabilities [rows, labels] to fit in place of the targets.
 
     The results have the shapes [kept, features, classes], [kept, classes] and [rows, classes].
     """
@@ -167,10 +167,11 @@ def fit_one_vs_rest(
 
 
 def _soft_goals(probabilities: np.ndarray, form: Form) -> Tensor:
-    """Turn probabilities [rows, labels] into the margins, from -1 to 1, that the SVMs should give.
+    """Turn probabilities [rows, labels] into goals: the margins that the SVMs should give.
 
-    A goal is proportional to the label's log-odds against its best rival, until it reaches -1 or 1.
-    It thus also tells an SVM which wrong labels came close. A true label has infinite log-odds.
+    A goal is proportional to the label's log-odds against the likeliest other label, and is clipped
+    to lie between -1 and 1. The goals thus also say which wrong labels came close. A probability of
+    exactly 1 or 0, as in a row labelled by hand, gives a goal of 1 or -1.
     """
     logs = torch.from_numpy(probabilities).log()
     rivals = torch.from_numpy(1 - probabilities).clamp(min=0).log()

@@ -25,7 +25,7 @@ RIDGE_C = 0.05  # A ridge regression's C is this share of the logistic regressio
 class WeightedTargets:
     """This class holds the targets and the row weights that a regression is fitted to."""
 
-    targets: np.ndarray  # Every class must occur, and scores must be standardised.
+    targets: np.ndarray  # Every class must occur, and numeric targets must be standardised.
     weights: np.ndarray  # Each row has one weight.
     count: int  # This is the number of labels.
 
@@ -35,13 +35,16 @@ class WeightedTargets:
         return isinstance(form_of(self.targets), Classes)
 
     def goals(self, label: int) -> np.ndarray:
-        """Return each row's one-vs-rest target for this label: 1 or -1, or the row's score."""
+        """Return 1 for each row that has this label, and -1 for the others.
+
+        Numeric targets, such as ratings, are returned as they are.
+        """
         return form_of(self.targets).target_matrix(self.targets, np.array([label]))[:, 0]
 
     def fit(self, solver: Any, features: Any, goals: np.ndarray) -> tuple[np.ndarray, Any]:
         """Fit a regression of `goals` on `features`, and return its coefficients and intercepts.
 
-        `solver` is a logistic regression. For scores, a ridge regression takes its place.
+        `solver` is a logistic regression. For numeric targets, a ridge regression takes its place.
         """
         if isinstance(form_of(self.targets), Scores):
             solver = Ridge(alpha=1 / (RIDGE_C * solver.C))

@@ -16,8 +16,9 @@ def fit_weights(
 ) -> Tensor:
     """Return one non-negative weight for each model's scores, fitted by Newton's method.
 
-    The weights w minimise losses(sum_k w_k scores_k) + precision (w - mean)^2 / 2. With a single
-    model, this is temperature scaling.
+    `priors` holds the mean and precision of a Gaussian prior on each weight. The weights w minimise
+    losses(sum_k w_k scores_k) + precision (w - mean)^2 / 2. With a single model, this is
+    temperature scaling.
     """
     stacked, (mean, precision) = torch.stack(scores, dim=-1), torch.tensor(priors).T
     weights = mean

@@ -19,17 +19,20 @@ def solve_svms(
     start: Tensor | None = None,
     ridge: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Fit one SVM for each of K columns, and return their coefficients, biases and scores.
+    """Fit an SVM for each column of `signs`, and return their coefficients, biases and scores.
 
-    Each SVM minimises the squared hinge loss
+    A sign is 1 for a positive row and -1 for a negative row. Each SVM minimises the squared hinge
+    loss
 
         |w|^2 / 2 + sum_i costs_i max(0, 1 - signs_i (w.x_i + b))^2
 
     Since w = X^T alpha, the features enter only through kernel(v) = X X^T v (Chapelle 2007). A row
     whose cost is 0 is held out, but still gets a score. If `start` holds an earlier model's scores,
-    w is the smallest change to that model, and b stays 0. With `ridge`, `signs` may hold any
-    numbers, and the loss is the squared error. Without it, only a value strictly between -1 and 1
-    gets the squared error.
+    w is a correction to that model, and b stays 0.
+
+    A value of `signs` strictly between -1 and 1 is a soft target, and gets the squared error in
+    place of the hinge loss. With `ridge`, every row gets the squared error, and `signs` may hold
+    any numbers.
 
     `signs`, `costs` and `start` are [rows, K]. The results are alpha [rows, K], b [K] and the
     scores [rows, K].

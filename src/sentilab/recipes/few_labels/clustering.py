@@ -14,8 +14,8 @@ from torch.nn.functional import normalize, one_hot
 
 SHARPNESS = 25.0  # This factor turns cosine similarities into logits.
 ROUNDS, PLAIN_ROUNDS = 10, 2  # The first rounds are soft k-means, without discriminant analysis.
-# An anchor pulls as hard as PULL_PER_ROW texts for each of its first ANCHOR_ROWS rows, and never
-# has less than the share LEAST_PULL.
+# An anchor pulls as hard as PULL_PER_ROW texts for each of its first ANCHOR_ROWS rows. Its share
+# in a class's weights is never less than LEAST_PULL.
 PULL_PER_ROW, ANCHOR_ROWS, LEAST_PULL = 3, 10, 0.15
 # This pushes the classes' sizes part of the way towards equality, so that none swallows another.
 BALANCE, BALANCING_ROUNDS = 0.5, 3
@@ -23,14 +23,17 @@ BALANCE, BALANCING_ROUNDS = 0.5, 3
 
 @dataclass(frozen=True)
 class Space:
-    """A Space removes the direction that all text vectors share, which says nothing of a class."""
+    """A Space removes from text vectors the direction that they all share.
+
+    That common direction says nothing about a text's class.
+    """
 
     common: Tensor  # This is that direction, as a unit vector [D].
     length: Tensor  # This is the mean length of what remains of a text's vector.
 
     @classmethod
     def fit(cls, vectors: Tensor) -> "Space":
-        """Return the space of these text vectors [texts, D]."""
+        """Return a Space that is fitted to the common direction of the text vectors [texts, D]."""
         common = normalize(normalize(vectors).mean(dim=0), dim=0)
         remains = cls(common, torch.ones(())).project(vectors)
         return cls(common, remains.norm(dim=1).mean().clamp(min=1e-6))
@@ -40,11 +43,14 @@ class Space:
         return (vectors - (vectors @ self.common).outer(self.common)) / self.length
 
     def of_texts(self, vectors: Tensor) -> Tensor:
-        """Return the unit vectors [texts, D] of these texts in the space."""
+        """Return text vectors [texts, D] without the common direction, scaled to a length of 1."""
         return normalize(self.project(vectors))
 
     def of_names(self, vectors: Tensor) -> Tensor:
-        """Return the names' unit vectors [classes, D], without what all the names share."""
+        """Return the class names' vectors [classes, D], centred and then treated as texts.
+
+        Subtracting the names' mean leaves only what tells the names apart.
+        """
         units = normalize(vectors)
         return self.of_texts(units - units.mean(dim=0))
 
@@ -55,7 +61,8 @@ def fit_head(
     """Return the weights [classes, D] of a linear head that needs no bias.
 
     The first rows of `vectors` [texts, D] have the classes in `targets`, and the others have no
-    label. `names` [classes, D] holds the names' vectors, and each counts as `name_weights` texts.
+    label. `names` [classes, D] holds the vectors of the classes' names. `name_weights` [classes]
+    says how many labelled texts each name counts as.
     """
     # With very few texts, the names help to show the common direction.
     space = Space.fit(vectors if len(vectors) > 1 else torch.cat([vectors, names]))
@@ -76,7 +83,11 @@ def fit_head(
 
 
 def _balanced_softmax(logits: Tensor) -> Tensor:
-    """Return each text's probabilities [texts, classes], with the classes' sizes evened out."""
+    """Return each text's probabilities [texts, classes], with a bias against large classes.
+
+    A class's size is its mean probability over the texts. The biases move the sizes part of the way
+    towards being equal.
+    """
     biases, classes = torch.zeros(logits.shape[1]), logits.shape[1]
     for _ in range(BALANCING_ROUNDS):
         relative_sizes = classes * (logits + biases).softmax(dim=1).mean(dim=0)
@@ -87,8 +98,9 @@ def _balanced_softmax(logits: Tensor) -> Tensor:
 def _discriminants(texts: Tensor, memberships: Tensor, means: Tensor) -> Tensor:
     """Return each class's direction [classes, D] by linear discriminant analysis.
 
-    A direction's dot product with a text is about their cosine similarity, once the space has been
-    whitened by the covariance within the classes. That covariance is shrunk towards a sphere.
+    The analysis whitens the space: it shrinks the directions in which texts vary within a class. A
+    direction's dot product with a text is about their cosine similarity in the whitened space. A
+    multiple of the identity is added to the covariance, which keeps its inverse stable.
     """
     count, width = texts.shape
     residuals = texts - memberships @ means

@@ -1,7 +1,8 @@
 """This module trains the members of `recipe=pretrained` from names, few labels and unlabeled text.
 
-1. The encoder's head starts at the classes' names and labelled texts.
-2. The encoder is fine-tuned on the names and the labels, and then moved part of the way back.
+1. The encoder's head is initialised from the vectors of the classes' names and labelled texts.
+2. The encoder is fine-tuned on the names and the labels. Its weights are then averaged with the
+   published weights.
 3. Clustering the unlabeled texts gives the final head.
 4. Out-of-fold scores on the labelled rows weigh the encoder against the linear model.
 
@@ -34,8 +35,8 @@ from sentilab.recipes.store import Store, Tensors
 
 log = logging.getLogger(__name__)
 
-# Labels are few if a class has under ROWS_PER_CLASS on average, or if there are under FEW_ROWS and
-# none could be spared for validation.
+# Labels are few if a class has under ROWS_PER_CLASS rows on average. They are also few if there are
+# under FEW_ROWS rows in all, and none could be spared for validation.
 FEW_ROWS, ROWS_PER_CLASS = 400, 16
 # The encoder reads at most this many of the unlabeled texts, and this many of their tokens.
 MOST_TEXTS, MOST_TOKENS = 10_000, 150_000
@@ -61,7 +62,10 @@ def has_few_labels(data: TokenizedData, config: Config) -> bool:
 
 
 def with_rows_for_empty_classes(data: TokenizedData, config: Config) -> TokenizedData:
-    """Return the data with a class's name as a training row, if a listed class has no other."""
+    """Return the data with a training row added for each class in `data.classes` that has none.
+
+    The new row's text is the class's name.
+    """
     if not config.data.classes or config.teacher or data.inherits_head:
         return data
     names.require_clues(texts := names.class_texts(data.labels, config), data)
@@ -70,7 +74,7 @@ def with_rows_for_empty_classes(data: TokenizedData, config: Config) -> Tokenize
 
 @dataclass(frozen=True)
 class Clues:
-    """Clues holds the encoder's vectors for all that is known about the classes."""
+    """Clues holds the encoder's vectors for the class names, labelled rows and unlabeled texts."""
 
     names: Tensor  # [classes, D]
     labelled: Tensor  # The training rows come first, and then the validation rows.
@@ -146,7 +150,7 @@ def _read_clues(
     config: Config,
     store: Store,
 ) -> Clues:
-    """Return the model's vectors for the class `texts`, the labelled rows and `unlabeled`."""
+    """Encode the class names in `texts`, the labelled rows and `unlabeled`, and return Clues."""
     parts = data.tokenizer.encode(texts), data.train.tokens + data.val.tokens, unlabeled
 
     def encode() -> Tensors:
@@ -189,10 +193,12 @@ def _fine_tune(
 def _weigh_members(
     linear: LinearMember, frozen: Clues, data: TokenizedData
 ) -> tuple[LinearMember, float, Tensor]:
-    """Return the linear member with its weight, the encoder's weight, and biases for its head.
+    """Fit the weights of the two members, and a bias for each class.
 
-    No rows can be spared to fit these, so they come from cross-validation. Each fold gets a head on
-    the unchanged encoder's vectors, since fine-tuning for each fold would take too long.
+    Return the linear member with its weight set, the encoder's weight, and the biases [classes] for
+    the encoder's head. No rows can be spared to fit these, so they come from cross-validation. Each
+    fold gets a head on the unchanged encoder's vectors, since fine-tuning for each fold would take
+    too long.
     """
     folds = torch.from_numpy(np.append(linear.folds[: len(data.train)], np.zeros(len(data.val))))
     encoder_logits = torch.zeros(len(folds), len(data.labels))

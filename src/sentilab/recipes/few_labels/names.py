@@ -54,7 +54,10 @@ def require_clues(texts: list[str], data: TokenizedData) -> None:
 
 
 def name_weights(texts: list[str]) -> Tensor:
-    """Return how many labelled texts each class's text counts as. A mere code counts as none."""
+    """Return how many labelled texts each class's name in `texts` counts as.
+
+    A name without a meaning, such as "LABEL_3", gets a weight of 0.
+    """
     return NAME_WEIGHT * ~torch.tensor(are_codes(texts))
 
 

@@ -36,7 +36,8 @@ def choose_gate(
 def apply_gate_budget(config: TrainerConfig, rows: TokenRows) -> TrainerConfig:
     """Return the trainer settings with the epochs and the batch size chosen for a gate.
 
-    A gate may need only some of the rows, but it needs many steps, so its batches are small.
+    By default a gate trains for one epoch, or for part of an epoch on a large corpus. Its batches
+    are small, so that it still takes many steps.
     """
     tokens = sum(map(len, rows))
     # In a second epoch the gate would memorise the labels, and fall behind the linear model.

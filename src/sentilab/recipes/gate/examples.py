@@ -152,5 +152,9 @@ def _token_log_odds(evidence: np.ndarray) -> np.ndarray:
 def _residual_target(
     wanted: np.ndarray, other: np.ndarray, share: np.ndarray | float
 ) -> np.ndarray:
-    """Return the x for which (1 - share) * x + share * other equals `wanted`."""
+    """Return the log-odds that the gate must give, for a blend with `other` to equal `wanted`.
+
+    `other` holds another model's log-odds. The result is the x for which (1 - share) * x + share *
+    other equals `wanted`.
+    """
     return (wanted - share * other) / (1 - share)

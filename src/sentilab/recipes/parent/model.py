@@ -99,7 +99,7 @@ class Parent:
         return shares / shares.sum()
 
     def part_weights(self, *parts: str) -> dict[str, Tensor]:
-        """Return the weights of the first of `parts` that the parent has, or {} if it has none.
+        """Return the parent's weights under the first prefix in `parts` that has any, or else {}.
 
         Names lose their prefix: under "members.linear", "members.linear.bias" becomes "bias".
         """

@@ -79,9 +79,9 @@ def _ancestor_rows(parent: str | None, labels: list[str], task: str) -> Iterator
 def importance_weights(targets: np.ndarray, shares: np.ndarray, known: int) -> np.ndarray:
     """Return a weight for each row of an update, so that no class crowds out the others.
 
-    The weights restore `shares`, the classes' usual shares of the rows. The further the update's
-    rows are from those shares, the smaller all the weights are. Classes after the first `known` are
-    new, and their rows have a weight of 1.
+    `shares` holds each class's usual share of the rows. A class with more than its usual share gets
+    a lower weight. The further the update's rows are from those shares, the smaller all the weights
+    are. The parent knows the first `known` classes. Rows of any later class have a weight of 1.
     """
     usual = shares[:known] / shares[:known].sum()
     sizes = np.bincount(targets, minlength=len(shares))[:known] + 1

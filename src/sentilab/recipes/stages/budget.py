@@ -69,8 +69,9 @@ def affordable_rows(token_budget: int, rows: TokenRows, seed: int) -> np.ndarray
 def size_model(
     config: ModelConfig, train: TokenRows, unlabeled: TokenRows, classes: int, read: set[str]
 ) -> ModelConfig:
-    """Return the model config with its windows and n-gram sizes chosen to suit the texts.
+    """Return the model config with the sizes that depend on the texts filled in.
 
+    These are the attention window, the window for token pairs, and the sizes of the n-gram tables.
     `read` holds the config keys that the recipe reads. `ngram_buckets` is an upper limit, which
     shrinks for a small corpus.
     """

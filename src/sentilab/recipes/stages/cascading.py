@@ -39,7 +39,8 @@ def adds_nothing(
 ) -> bool:
     """Return whether the validation rows show that the members do no better than `linear` alone.
 
-    The mean gain in the loss must be negligible even after two standard errors are added.
+    A row's gain is how much lower its loss is with all the members. The mean gain plus two standard
+    errors must be below NEGLIGIBLE_LOSS.
     """
     val, losses = data.val, data.row_loss_function(data.val.targets)
     if len(val) < 2:

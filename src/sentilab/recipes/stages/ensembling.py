@@ -139,8 +139,9 @@ def stack_members(
 ) -> list[FittedMember]:
     """Return the members with weights that are fitted on the validation rows (stacking).
 
-    The fit also calibrates the members' weighted sum. Without validation rows, each member's
-    weights are multiplied by the mean of its prior.
+    Each member's weights are multiplied by one fitted factor, which also calibrates the members'
+    sum. `priors` maps each member's name to the mean and precision of a Gaussian prior on that
+    factor. Without validation rows, the factor is the prior's mean.
     """
     in_order = [priors[member.name] for member in members]
     factors = torch.tensor([mean for mean, _ in in_order])

@@ -74,10 +74,10 @@ class FittedEnsemble(FittedModel):
         return replace(scaled, val_figures=answers.scores("val"), val_answers=answers)
 
     def with_part_accuracies(self, linear: Tensor, transformer: Tensor | None) -> "FittedEnsemble":
-        """Return the model with each part's own accuracy added to its validation metrics.
+        """Return the model with the validation accuracies of its linear model and its Transformer.
 
-        The arguments are the parts' logits on the validation rows. McNemar's test compares the
-        whole ensemble with the linear part.
+        The arguments are those two parts' logits on the validation rows. The metrics also get the
+        p-value of McNemar's test, which compares the whole ensemble with the linear model.
         """
         whole = cast(Answers, self.val_answers)
         alone, figures = self.answers(linear.numpy(), whole.targets), dict(self.val_figures)
@@ -117,10 +117,10 @@ class FittedEnsemble(FittedModel):
         return figures, answers
 
     def _sample_for_all_members(self, examples: Examples) -> np.ndarray:
-        """Return a boolean mask of the test rows that every member scores.
+        """Return a mask of a random sample of the test rows, on which every member is to be run.
 
-        A cascade saves time by not asking the Transformer about most rows. Scoring only a sample
-        with every member keeps that saving.
+        The Transformer's own accuracy is measured on this sample. Running it on all the rows
+        would lose the time that a cascade saves.
         """
         if len(self.spec.members) < 2 or self.linear_scale is None:
             return np.zeros(len(examples), dtype=bool)

@@ -46,7 +46,7 @@ FOLDS = 5
 # With imbalanced classes, about this many rows of the rare classes are scored out of fold, so that
 # a decision rule can be chosen on them.
 RARE_ROWS = 300
-RATING_ROWS = 5000  # Ordered classes gain from matrix scaling, which wants this many such rows.
+RATING_ROWS = 5000  # With ordered classes, this many rows are held out to fit matrix scaling.
 # The scale's prior has this mean and precision. At the mean, margins of 1 and -1 give odds of e^4.
 SCALE_PRIOR = 2.0, 0.5
 MIN_SCALE = 0.01  # Without this floor, random labels would give an infinite temperature.
@@ -138,7 +138,8 @@ def _solve(
 ) -> Tensors:
     """Fit the final SVMs and the SVMs that leave out each fold, and return the tensors to store.
 
-    An update fits a correction to its parent's linear model, and the two are added up.
+    A run that continues from a parent fits only a correction to the parent's linear model. The
+    stored weights are the sum of the parent's weights and that correction.
     """
     rows = data.train.tokens + data.val.tokens
     targets = np.concatenate([data.train.targets, data.val.targets])
@@ -241,9 +242,10 @@ def _folds(data: TokenizedData, seed: int, held_out: int) -> np.ndarray:
 def _add_parent_weights(
     keys: Tensor, weights: Tensor, parent: NgramClassifier
 ) -> tuple[Tensor, Tensor]:
-    """Add the parent's n-gram weights to each table in `weights` [tables, keys, classes].
+    """Add the parent's n-gram weights to each model's table in `weights` [models, keys, classes].
 
-    Return the union of both models' keys, and the summed tables over that union.
+    The models are the final model and any out-of-fold models. Return the union of `keys` and the
+    parent's keys, and the summed tables over that union.
     """
     both = torch.cat([keys, parent.table.keys]).unique()
     total = torch.zeros(len(weights), len(both), weights.shape[2])

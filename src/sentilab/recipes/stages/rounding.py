@@ -47,10 +47,11 @@ def round_embeddings(model: AnyMember, data: TokenizedData) -> None:
 
 @torch.no_grad()
 def _round(table: Tensor, model: nn.Module, data: TokenizedData, scale: float) -> None:
-    """Round `table` in place to multiples of the largest power of two that is within TOLERANCE.
+    """Round `table` in place, as coarsely as keeps the error in the logits within TOLERANCE.
 
-    The error is measured in the logits of `model` on validation rows, or on training rows if there
-    are none. The table stays exact if it is small or if even the finest rounding fails.
+    The weights become multiples of a power of two. The error is measured by running `model` on
+    validation rows, or on training rows if there are none. The table stays exact if it is small, or
+    if even the finest rounding has too large an error.
     """
     if table.numel() < LARGE_TABLE or not table.any():
         return

@@ -108,7 +108,7 @@ def adversarial_logits(
     x = model.encoder.embedding(ids, layout)
 
     def norm(vectors: Tensor) -> Tensor:
-        """Return, at each token, the norm of all the vectors of that token's text."""
+        """Return each text's norm over all its tokens' vectors, repeated at each of its tokens."""
         squares = (vectors.square().sum(dim=-1) * layout.real).unsqueeze(-1)
         return layout.arrange(layout.sum_by_text(squares).sqrt().expand_as(ids)).unsqueeze(-1)
 

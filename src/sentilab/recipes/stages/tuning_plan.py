@@ -34,7 +34,8 @@ from sentilab.utils.devices import choose_device, to_device, uses_bf16
 
 log = logging.getLogger(__name__)
 
-# A cascade asks the encoder from about this uncertainty up. Only the time estimate uses it.
+# A cascade asks the encoder about a row whose uncertainty is roughly this or more. Only the time
+# estimate uses this value.
 CASCADE_UNCERTAINTY = 0.06
 LEAST_UNCERTAINTY = 1e-4  # This is added to each uncertainty, so that any row may be drawn.
 # The setting trainer.minutes chooses among these token budgets.
@@ -136,11 +137,11 @@ def _most_uncertain_first(uncertainty: np.ndarray, targets: np.ndarray, seed: in
 def _plan_within_budget(
     training: TrainerConfig, data: TokenizedData, order: np.ndarray
 ) -> TuningPlan:
-    """Return a plan for the token budget, which takes rows from the start of `order` if it must.
+    """Return a plan that trains on all the rows, or on a subset if they exceed the token budget.
 
-    If `trainer.epochs` is null and one epoch exceeds the budget, the plan has a single epoch on a
-    subset of the rows. The subset's size in tokens is the geometric mean of the budget and a full
-    epoch's tokens.
+    A subset is used only if `trainer.epochs` is null. The plan then has a single epoch, on the rows
+    that come first in `order`. The subset's size in tokens is the geometric mean of the budget and
+    a full epoch's tokens.
     """
     tokens = tokens_per_epoch(training, data.train.tokens)
     if training.epochs is None and tokens > training.token_budget:

@@ -64,7 +64,11 @@ class MaskedTokenModel(nn.Module):
         self.transform = nn.Linear(encoder.config.d_model, encoder.config.d_model)
 
     def forward(self, ids: Tensor, lengths: Tensor, places: Tensor, answers: Tensor) -> Tensor:
-        """Return logits [M, M] that score each of the M `answers` at each of the M `places`."""
+        """Return logits [M, M] that score each of the M `answers` at each of the M `places`.
+
+        A row of `places` is the (text, position) of a masked token, and `answers` holds the ids of
+        the tokens that were masked. The right choices thus lie on the diagonal.
+        """
         states = self.encoder.vectors_at(ids, lengths, places)
         choices = self.encoder.embedding.tokens(answers)
         count = len(answers)
