@@ -1,4 +1,4 @@
-"""This module reads a new file by the same columns that the model's training data was read by."""
+"""This module makes a new file's column options default to the ones that training used."""
 
 import logging
 from contextlib import suppress
@@ -94,7 +94,10 @@ def lacks_labels(options: FileOptions, file: Path, model: Path, labels: list[str
 
 
 def training_selection(config: DataConfig) -> Selection | None:
-    """Return the columns that were selected for training, or None if no labels can be read."""
+    """Read the training data again, and return which columns gave its texts and its labels.
+
+    The result is None if the data is not in readable files, or if it has no labels.
+    """
     if config.path is not None and all(Path(name).exists() for name in expand_paths(config.path)):
         with suppress(UserError):  # The data may have changed since training.
             classes, first = list(read_classes(config)), Path(expand_paths(config.path)[0])

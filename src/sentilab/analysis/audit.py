@@ -71,7 +71,10 @@ def audit(config: Config) -> Audit:
         return {"rows": len(held), "copies": copies, "near_duplicates": matches - copies}
 
     def table(chosen: Iterable[int], **columns: Any) -> Listing:
-        """List the chosen rows. Each of the extra `columns` is indexed by row of the data."""
+        """Return the column names and the cells of a table that lists the `chosen` rows.
+
+        Each keyword argument adds a column. Its value is indexed by the row's position in the data.
+        """
         chosen = list(chosen)
         others = list(dict.fromkeys(name for row in chosen for name in sources[row].others))
         return ["row", "text", "label", *columns, *others], [

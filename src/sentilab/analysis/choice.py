@@ -11,7 +11,8 @@ from sentilab.metrics import METRICS, formatted, merit
 
 UNDECIDED = "tie", "needs more seeds"
 NAMED_RIVALS = 3  # A sentence names at most this many settings, and counts the rest.
-# Each verdict is a rival's against the choice, and each phrase describes the choice.
+# Each key is the verdict on another setting, compared with the chosen setting. Its phrase states
+# the same fact from the side of the chosen setting.
 PHRASES = {
     "better": "It is worse than",
     "better model": "Its one model is worse than that of",
@@ -40,7 +41,11 @@ class Choice:
     on_test: list[Difference]
 
     def findings(self) -> dict[str, str]:
-        """Return what the validation and the test rows say and how to settle a tie, by heading."""
+        """Return the comparison's conclusions, as a dictionary from headings to paragraphs.
+
+        One paragraph names the setting that the validation rows choose. Another says whether the
+        test rows agree. If the choice is undecided, a third says how to settle it.
+        """
         name, score = METRICS[self.metric].name, formatted(self.metric, self.val_score)
         chosen = f"{self.setting}, with a validation {name} of {score}."
         findings = {

@@ -56,7 +56,7 @@ class Spread:
         return cls(statistics.fmean(values), statistics.stdev(values) if values[1:] else None)
 
     def as_text(self, metric: str) -> str:
-        """Return the text "mean ± SD". The SD has the mean's unit, but no sign for it."""
+        """Return the text "mean ± SD". For a percentage, only the mean gets the % sign."""
         sd = f" ± {formatted(metric, self.sd).removesuffix('%')}" if self.sd else ""
         return formatted(metric, self.mean) + sd
 
@@ -162,7 +162,11 @@ class Comparison:
         return [["Settings worked out from the data", *keys], *rows] if keys else []
 
     def sentence_table(self) -> list[list[str]]:
-        """Return a table of each group's mean answer to the tutorial's sentences, if it has any."""
+        """Return a table of each group's mean probability of "positive" for some example sentences.
+
+        The sentences are TUTORIAL_SENTENCES in data/imdb.py, which runs on IMDB predict. If no
+        group has predicted them, the result is [].
+        """
         groups = [group for group in self.groups if group.sentences]
         texts = list(groups[0].sentences) if groups else []
         header = ["Probability of positive", *(f"Sentence {n}" for n in range(1, len(texts) + 1))]
@@ -178,7 +182,11 @@ class Comparison:
 
     @property
     def two_run_remark(self) -> str | None:
-        """Return a remark on McNemar's test if just two unranked runs are compared, or None."""
+        """Return a remark on the gap between exactly two runs, or None for any other comparison.
+
+        The remark gives McNemar's test, unless the runs differ only in their seeds. A ranking gets
+        no remark.
+        """
         if self.paired_test is None or self.split == "val":
             return None
         if len(self.groups) == 1:
@@ -278,10 +286,14 @@ def _repeats_a_linear_model(results: Results) -> bool:
 def stored_scores(
     results: Results, split: str, metric: str
 ) -> tuple[RowScores, dict[str, np.ndarray]]:
-    """Return the runs' scores on each row of a split, and each row's group, for each set of rows.
+    """Read the runs' score on every row of a split, and the group that each row belongs to.
 
-    Both are empty if any run lacks the scores. Two runs with the same rows and the same seeds count
-    once. The groups are those of dependent rows, such as copies of one text.
+    Runs with different `data.seed` values can have different rows. Both returned dictionaries are
+    therefore keyed by the fingerprint of the rows. The first holds scores [runs, rows]. The second
+    holds each row's group, which joins dependent rows such as copies of one text.
+
+    Both dictionaries are empty if any run lacks the scores. Two runs with the same rows and the
+    same seeds count once.
     """
     found: dict[str, dict[object, np.ndarray]] = defaultdict(dict)
     row_groups = {}
@@ -395,7 +407,7 @@ def _build_group(members: Results, shown: list[str], resolved_keys: list[str]) -
 
 
 def _sentence_probabilities(results: list[Result]) -> dict[str, list[float]]:
-    """Return each run's probability that each of the tutorial's sentences is positive."""
+    """Map each of TUTORIAL_SENTENCES in data/imdb.py to the runs' probabilities of "positive"."""
     found = defaultdict(list)
     for result in results:
         for answer in result.sentences:

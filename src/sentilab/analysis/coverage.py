@@ -59,10 +59,11 @@ def threshold_for(accuracy: float, held_out: Answers) -> float:
 def evaluate_accuracy_target(
     accuracy: float, test: Answers, model: Path, on_test: bool
 ) -> dict[str, Any]:
-    """Return a threshold for `accuracy`, with its coverage and accuracy on each set of rows.
+    """Return a confidence threshold that reaches `accuracy`, and how the threshold performs.
 
-    The validation rows choose the threshold. If `on_test` is true, the `test` answers choose it
-    instead, which is meant for a file that the user has named.
+    Coverage and accuracy are measured on the `test` answers and on the model's validation rows. The
+    threshold is normally chosen on the validation rows. If `on_test` is true, it is chosen on
+    `test` instead. That is meant for answers on a file that the user has named.
     """
     splits = {"test": test}
     with suppress(UserError) if on_test else nullcontext():

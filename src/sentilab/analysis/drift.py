@@ -168,8 +168,8 @@ def _reference_data(run: RunFolder) -> tuple[Answers, Rows | None, set[str]]:
 def _new_rows(rows: Rows, record: SeenTexts, least: int) -> np.ndarray:
     """Return the indices of a random sample that has at most one row of each group.
 
-    Rows that the model has trained on are left out, unless the remaining rows would be fewer than
-    `least` and also under half of the sample.
+    Rows that the model has trained or validated on are normally left out. They are kept if too few
+    rows would remain, which means fewer than `least` and also under half of the sample.
     """
     order = np.random.default_rng(0).permutation(len(rows))[: CANDIDATES_PER_ROW * MOST_ROWS]
     candidates = assign_groups(rows.take(order), DataConfig())

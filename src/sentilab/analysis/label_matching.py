@@ -13,11 +13,14 @@ POLARITY = {"0": 0, "-1": 0, "neg": 0, "negative": 0, "1": 1, "pos": 1, "positiv
 def match_labels(
     found: Iterable[str], known: list[str], given: Mapping[str, str] | None = None
 ) -> dict[str, str]:
-    """Map the key of each label `found` in a file to its name among the model's `known` labels.
+    """Return a dictionary that translates the labels `found` in a file to a model's `known` labels.
 
-    A label that the model lacks keeps its own name. `given` holds the user's --map pairs. Without
-    any, sentiment labels are matched by polarity, so that "1" or "pos" matches "positive". Raise
-    UserError if no label matches, or if the labels look like another code for the same classes.
+    The dictionary's keys come from `label_key`, so the case of a label does not matter. A label
+    that the model lacks keeps its own name. `given` holds the user's --map pairs. Without such
+    pairs, sentiment labels are matched by polarity, so that "1" or "pos" matches "positive".
+
+    This raises UserError if no label matches. It also does so if the file seems to name the same
+    classes differently, as with 0 and 4 against 0 and 1.
     """
     names = class_names(found)
     ours = {label_key(label): label for label in known}

@@ -77,7 +77,11 @@ def _is_shown(run: RunFolder, root: Path) -> bool:
 
 
 def _describe(run: RunFolder, result: Result) -> ListedRun:
-    """Return a run's row. The score is on the task's main metric, as the constant answer's is."""
+    """Return the row that lists a run.
+
+    The row shows the task's main metric, whichever metric the run was ranked by. The score can then
+    be compared with the score of always giving the same answer.
+    """
     written = datetime.fromtimestamp(run.result.stat().st_mtime, UTC).isoformat()
     metric = labelled_task(result.task).metrics[0] if result.labels else "loss"
     # A run that trains further starts with a copy of the earlier run's scores.

@@ -52,7 +52,10 @@ class SourceRows:
 
 
 def _other_columns(chosen: Selection) -> dict[str, int]:
-    """Return the index of each column by name, except columns that are just the text or label."""
+    """Map the name of each column to its index, leaving out the text column and the label column.
+
+    A column stays if the text or the label is only a part of it, or is built from several columns.
+    """
     alone = [fields[0] for fields in (chosen.texts, chosen.labels) if len(fields) == 1]
     shown = {field.column for field in alone if not field.keys}
     names = distinct_names(chosen.table.columns)

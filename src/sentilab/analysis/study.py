@@ -1,4 +1,8 @@
-"""A study reports each setting's mean over its seeds, with a 95% interval for that mean."""
+"""This module reports each setting's mean over its seeds, with a 95% interval for that mean.
+
+Runs on IMDB also predict three example sentences. The *third sentence* is the mixed review "It was
+okay, but the ending was a bit disappointing." Its right label is negative.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -35,7 +39,7 @@ class Setting:
         return [result.score(split, metric) for result in self.results]
 
     def third_sentence(self) -> list[float]:
-        """Return each run's probability that the tutorial's third sentence is negative."""
+        """Return each run's probability that THIRD_SENTENCE, a mixed review, is negative."""
         answers = (answer for result in self.results for answer in result.sentences)
         return [a["probabilities"]["negative"] for a in answers if a["text"] == THIRD_SENTENCE]
 
@@ -58,12 +62,15 @@ def _value_at(key: str, setting: Setting) -> Any:
 
 
 def have_third_sentence(settings: list[Setting]) -> bool:
-    """Return whether every run has answered the tutorial's third sentence, as runs on IMDB do."""
+    """Return whether every run has stored a prediction for THIRD_SENTENCE, as runs on IMDB do."""
     return all(len(setting.third_sentence()) == len(setting.results) for setting in settings)
 
 
 def study_table(settings: list[Setting], split: str, metric: str) -> list[list[str]]:
-    """Return a header, and a row for each setting with its score and its answer to sentence 3."""
+    """Return a header, and a row for each setting with its mean score and that mean's interval.
+
+    If every run has predicted THIRD_SENTENCE, further columns show those predictions.
+    """
     with_sentence = have_third_sentence(settings)
     header = [*map(axis_title, settings[0].values), "Seeds", measured_on(split, metric)]
     rows = [[*header, "95% interval"]]

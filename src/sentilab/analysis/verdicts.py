@@ -45,18 +45,20 @@ def difference(
     seeds_matter: bool = True,
     groups: Mapping[str, np.ndarray] | None = None,
 ) -> Difference | None:
-    """Compare the scores of two settings, or return None if they were measured on different rows.
+    """Return the first setting's score minus the second's, with an interval and a verdict.
 
-    The result has a t interval, whose variance is the variance over rows plus the variance over
+    The result is None if the settings were measured on different rows, or on fewer than two rows.
+
+    The interval is a t interval. Its variance is the variance over rows plus the variance over
     seeds. Both variances include the noise of one run on one row, so the sum errs towards a tie.
 
-    `settings` is the number of settings in the whole comparison. The interval holds for all their
-    pairs at once (Bonferroni), and so also for a pair that was picked for its scores. `groups`
-    gives each row's group, for each set of rows. Fewer than two rows give None too.
+    `settings` is the number of settings in the whole comparison. The interval is widened to hold
+    for all their pairs at once (Bonferroni). It therefore holds even for a pair that was picked for
+    its scores. `groups` has the same keys as `first`, and says which rows depend on each other.
 
     A single run cannot show the spread over seeds, so its verdict is on that model and not on its
-    setting. That verdict needs the whole interval to lie beyond the usual gap between seeds, unless
-    `seeds_matter` is false.
+    setting. Such a model is called better or worse only if the whole interval lies beyond the usual
+    gap between seeds. If `seeds_matter` is false, the interval need only exclude 0.
     """
     from scipy.special import stdtrit
 

@@ -23,7 +23,8 @@ from sentilab.training.callbacks import Callback
 from sentilab.training.trainer import Trainer
 
 DEMO = ["experiment=demo", "data.train_size=2000"]
-RECIPES = {  # Each recipe has overrides that keep its run short.
+# Each recipe has overrides that keep its run short.
+RECIPES = {
     "fast": [],
     "reference": ["trainer.epochs=4", "trainer.lr=1e-3", "data.max_length=32"],
     "best": ["steps.pretrain.token_budget=100000"],
@@ -103,7 +104,10 @@ def _stop_and_resume(like: Result, run: RunFolder) -> Run:
 def _compare_with_cpu(
     recipe: str, name: str, tried: Result, cpu: Result, timed: bool = True
 ) -> Check:
-    """Check that the test accuracy of `tried` is near the CPU's, or the loss without labels."""
+    """Check that the run `tried` has nearly the same test score as the run on the CPU.
+
+    The score is the accuracy, or the loss for a model without labels.
+    """
     metric = "accuracy" if tried.labels else "loss"
     score, expected = (result.score("test", metric) for result in (tried, cpu))
     found = f"{metric} {score:.3f} (CPU {expected:.3f})"
@@ -117,5 +121,6 @@ def _probabilities(run: Path, device: str) -> Tensor:
     """Return the probabilities that a run's model gives 64 demo texts on this device."""
     spec, model = load_any_model(run)
     ids, lengths = pad(spec.tokenizer.encode(load_demo(0).train.texts[:64]))
-    forward = getattr(model.to(device), "fast_logits", model)  # A language model has only one path.
+    # A language model has no `fast_logits`, so it is called directly.
+    forward = getattr(model.to(device), "fast_logits", model)
     return forward(ids.to(device), lengths).cpu().softmax(dim=-1)

@@ -121,7 +121,7 @@ class TextEstimator(BaseEstimator):
         return job
 
     def _outputs(self, X: Iterable[str]) -> np.ndarray:
-        """Return the task's outputs for the texts: probabilities, or scores with intervals."""
+        """Return the texts' class probabilities, or a regressor's scores and intervals."""
         check_is_fitted(self)
         return self.predictor_.probabilities(self.predictor_.spec.tokenizer.encode(_as_texts(X)))
 

@@ -119,9 +119,10 @@ def _rank_rows(weight: Tensor, counts: Tensor, task: LabelledTask) -> Tensor:
 
 
 def _row_bytes(width: int) -> int:
-    """Return the bytes that one quantised row takes, with its entry in the index.
+    """Return the bytes that one quantised row of a table takes, with its entry in the KeyIndex.
 
-    Two classes need only one column, and a wide row has its own float32 scale.
+    Each weight takes one byte. A row for two classes is stored as a single weight. A wide row takes
+    four more bytes for its own float32 scale.
     """
     if width == 2:
         return INDEX_BYTES + 1

@@ -56,7 +56,11 @@ def _scan_in_one_chunk(x: Tensor, log_a: Tensor, b: Tensor, c: Tensor, h: Tensor
 
 
 def _padded_layout(ids: Tensor, lengths: Tensor, config: ModelConfig) -> Layout:
-    """Return a padded layout for a batch, since a graph cannot pack texts by their lengths."""
+    """Return a layout that pads all of a batch's texts to the same length.
+
+    This replaces `Transformer.choose_layout`, which may pack the texts according to their lengths.
+    A traced graph cannot do that.
+    """
     in_whole_windows = config.window and (config.context or 0) % config.window == 0
     return (PaddedWindows if in_whole_windows else Padded)(padding_mask(ids, lengths))
 

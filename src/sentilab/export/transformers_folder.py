@@ -138,16 +138,18 @@ def loading_code(folder: Path, name: str) -> tuple[str, str]:
 def _has_own_head(spec: ModelSpec, family: Family) -> bool:
     """Return whether the family's classifier in transformers has the model's pooling and head."""
     config, own = spec.config, {"head": "linear"} | family.classifier
-    poolings = [own["pooling"]] if "pooling" in own else ["first", "mean"]  # ModernBERT has both.
+    # A family that names no pooling, such as ModernBERT, offers both "first" and "mean".
+    poolings = [own["pooling"]] if "pooling" in own else ["first", "mean"]
     # A linear head's bias moves into the last norm, which needs a dimension for each class.
     bias_fits = config.head != "linear" or len(spec.labels) <= config.d_model
     return config.pooling in poolings and config.head == own["head"] and bias_fits
 
 
 def _move_head_bias_to_last_norm(weights: Weights) -> Weights:
-    """Return weights that give the same probabilities without a bias in the head, as GPT-2 needs.
+    """Return weights that give the same probabilities, but have no bias in the head.
 
-    The last norm's bias is shifted by a vector that the head maps to the head's old bias.
+    GPT-2's classifier in transformers has no such bias. A vector `shift` is added to the bias of
+    the last norm instead. It is chosen so that `head.weight @ shift` acts as the old bias did.
     """
     matrix, bias = weights["head.weight"].double(), weights["head.bias"].double()
     # Softmax ignores the mean of the logits, and matching that mean could take a huge shift.
@@ -177,7 +179,8 @@ def _command_for_an_encoder(result: Result | None) -> str:
     data_overrides = [
         word for word in result.overrides if word.startswith(("data.", "experiment="))
     ]
-    if "init_from" in result.resolved:  # Only a published parent is recorded there.
+    # `resolved` has the key "init_from" only if the parent is a published model.
+    if "init_from" in result.resolved:
         return train_command([*data_overrides, f"init_from={result.config.init_from}"])
     return train_command([*data_overrides, "recipe=encoder"])
 

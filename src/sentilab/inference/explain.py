@@ -103,9 +103,10 @@ def unread_span(text: str, tokenizer: TextTokenizer) -> Span | None:
 
 
 def explanation_fields(unread: Span | None, label: str | None) -> dict[str, object]:
-    """Return the JSON fields that accompany an explanation's words.
+    """Return the JSON fields "unread" and "explained_label" of an explanation.
 
-    `label` is the label that a multi-label model has explained.
+    `unread` is the span of the text that truncation cut off. `label` is the label that a
+    multi-label model has explained. If `label` is None, its field is left out.
     """
     return {"unread": unread} | ({} if label is None else {"explained_label": label})
 

@@ -146,7 +146,10 @@ class Predictor:
             raise UserError(f"The label to explain must be one of {format_list(self.labels)}.")
 
     def _evidence(self, rows: TokenRows) -> np.ndarray:
-        """Return how strongly each row of tokens supports the first row's answer."""
+        """Return how strongly each row of tokens supports the answer that the first row gets.
+
+        In an explanation, the first row is the whole text. Each other row has one word hidden.
+        """
         return self.task.logit_evidence(self.logits(rows))
 
     def predict(

@@ -32,9 +32,9 @@ def check_launcher(launcher: str) -> None:
 
 
 def reveal_gpus(launcher: str, visible: str | None) -> None:
-    """Let a job of cluster=local see the GPUs that `train` sees, which submitit has hidden.
+    """Restore CUDA_VISIBLE_DEVICES in a job of cluster=local, since submitit hides the GPUs there.
 
-    `visible` is the value of CUDA_VISIBLE_DEVICES in `train`. If the user has set
+    `visible` is the value that the variable has in the `train` command. If the user has set
     hydra.launcher.gpus_per_node, the job gets only that many of those GPUs.
     """
     if not launcher.endswith("LocalLauncher"):

@@ -163,7 +163,11 @@ def _section(composed: DictConfig, name: str) -> Any:
 
 
 def _read_stored_config(file: Path, words: Sequence[str]) -> StoredConfig:
-    """Read a stored config, after refusing overrides that choose a config group or a search."""
+    """Read the config file that --config-path names.
+
+    The file has every setting of one run. If the overrides in `words` ask for a search, or choose a
+    config group such as the recipe, this raises UserError.
+    """
     groups = set(GROUPS) - {"cluster", "logger"}
     if refused := sorted(k for k in typed_keys(words) if k in groups or k.startswith("search.")):
         raise UserError(
@@ -241,7 +245,10 @@ def search_path_override(config_dir: Path, words: Sequence[str] = ()) -> str:
 
 
 def _require_global_package(file: Path) -> None:
-    """Refuse a file whose settings Hydra would place under the name of its group."""
+    """Raise UserError if a user's config file has no "# @package" line.
+
+    Without that line, Hydra would nest the file's settings under the name of its config group.
+    """
     if not re.search(rb"#\s*@package\s", file.read_bytes()):
         raise UserError(f"{file} must begin with this line:\n# @package _global_")
 

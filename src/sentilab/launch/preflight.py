@@ -35,11 +35,13 @@ log = logging.getLogger(__name__)
 def claim_folder(
     jobs: list[Job], sweeping: bool, every: Sequence[Job] = (), resuming: bool = False
 ) -> tuple[Path, Splits | None]:
-    """Check the jobs, and return their output folder together with a single run's data.
+    """Check that the jobs can run, and return their output folder and their splits.
 
-    The data is returned so that the run need not read it again. For a sweep it is None. `every`
-    lists all jobs of the sweep, including any that an earlier command added. A sweep over a key
-    that has no effect raises UserError.
+    A new folder is created if the jobs name none. A single run's splits are returned so that the
+    run need not read its data again. For a sweep, the splits are None.
+
+    `every` lists all jobs of the sweep, including any that an earlier command added. A sweep over a
+    key that has no effect raises UserError.
     """
     check_launcher(jobs[0].launcher)
     folder, loaded, unused = jobs[0].folder, None, []

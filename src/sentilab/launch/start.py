@@ -78,7 +78,7 @@ def launch(
 
 
 def _claim_single_run(planned: LaunchPlan) -> tuple[Job, Any]:
-    """Check the plan's only job, and return that job with its folder, and its splits."""
+    """Check the plan's only job, and return the job and its splits. The job's folder is now set."""
     # This imports torch, which is slow, so it comes after the overrides have been checked.
     from sentilab.launch.preflight import claim_folder
 

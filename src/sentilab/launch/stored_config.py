@@ -64,7 +64,10 @@ class StoredConfig:
         return cls(config, stated, result.choices if result else {})
 
     def with_typed(self, composed: Config, typed: set[str]) -> Config:
-        """Return the stored config, with each typed key at its value in the `composed` config."""
+        """Return the stored config with the user's overrides applied.
+
+        `typed` holds the keys that the user set, and `composed` supplies their values.
+        """
         values = {key: value_of(composed, key) for key in typed & flatten(composed).keys()}
         values = {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
         values[OPTIONS] = self.config.model.options | composed.model.options

@@ -27,7 +27,10 @@ FINISHED = "finished"  # Under this key, a run's last checkpoint also holds its 
 
 @dataclass
 class RunCheckpoints(CheckpointFormat):
-    """This format adds a model's spec to a checkpoint, so the file can predict or start a run."""
+    """This class reads and writes checkpoints that hold the model's spec beside its weights.
+
+    The spec lets a checkpoint be used without its run, to predict or to start another run.
+    """
 
     spec: ModelSpec | None = None  # A checkpoint that holds no model has no spec.
 
@@ -79,10 +82,11 @@ def load_checkpoint_model(path: Path) -> tuple[ModelSpec, nn.Module]:
 
 
 def add_finished_model(path: Path, spec: ModelSpec, weights: dict[str, Tensor]) -> None:
-    """Add a run's finished model to a checkpoint, so that the file answers as the run does.
+    """Store a run's finished model in a checkpoint, so that both give the same predictions.
 
-    The finished model may have a calibration, further members or an earlier epoch's weights. Its
-    `weights` may be packed, as in a model folder.
+    The finished model can differ from the model that the checkpoint already holds. It may have a
+    calibration, further ensemble members or an earlier epoch's weights. `weights` may be compressed
+    by packed_tensors.py, as in a model folder.
     """
     state, shared = read_state(path), {}
     for name, tensor in weights.items():

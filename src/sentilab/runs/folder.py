@@ -193,7 +193,11 @@ class RunFolder:
 
 
 def with_rules_of(stored: Config, config: Config) -> Config:
-    """Return the config with a stored run's `data.rules_version`, if that is an earlier one."""
+    """Return `config` with the lower of the two configs' values of `data.rules_version`.
+
+    That key is the version of the rules that read and split the data. A run that began under older
+    rules keeps them, so that it gets the same rows again.
+    """
     version = min(stored.data.rules_version, config.data.rules_version)
     return with_values(config, {"data.rules_version": version})
 

@@ -1,4 +1,4 @@
-"""This module works out which texts a model has seen, and which rows a run therefore gets.
+"""This module works out which texts a model has seen, and splits a run's data accordingly.
 
 A run's *parent* is the model that its `init_from` names. Its *ancestors* are the parent, the
 parent's parent, and so on. An *update* is a run that trains its parent's model further. The splits
@@ -109,7 +109,8 @@ def has_published_weights(path: Path, model: ModelConfig) -> bool:
             result = run.read_result()
             if not (result.config.init_from and result.config.init_weights):
                 return False
-            if "init_from" in result.resolved:  # Only a published parent is recorded there.
+            # `resolved` has the key "init_from" only if the parent is a published model.
+            if "init_from" in result.resolved:
                 return True
             path = Path(result.config.init_from)
     # No run's record is left to read, so judge by the model's architecture.
@@ -136,9 +137,9 @@ def load_rows(job: Job) -> Splits:
 
 
 def parents_labels(config: Config, run: RunFolder | None = None) -> list[str]:
-    """Return the labels that an update takes over from its parent.
+    """Return the class names that a run inherits from its parent, or [] if it inherits none.
 
-    A run that has begun reads them from its own result.
+    If `run` already has a result, the names are read from that result instead of from the parent.
     """
     if not (config.init_from and config.init_weights and config.init_labels):
         return []

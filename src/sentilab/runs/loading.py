@@ -99,10 +99,10 @@ def _load(path: Path) -> tuple[ModelSpec, nn.Module]:
 
 
 def config_of_model(path: Path, child: Config) -> Config:
-    """Return as much of a run's config as its model folder or checkpoint reveals.
+    """Build a stand-in Config for a parent model that has no run to supply the real one.
 
-    The model gives the task, the model settings and `data.max_length`. The tokenizer and the other
-    data settings come from `child`, the config of the run that starts from this model.
+    The model at `path` gives the task, the model settings and `data.max_length`. The tokenizer and
+    the other data settings come from `child`, the config of the run that starts from this model.
     """
     spec, _ = load_any_model(path)
     data = replace(child.data, max_length=spec.tokenizer.max_length)

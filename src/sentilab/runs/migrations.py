@@ -69,7 +69,11 @@ def migrate(kind: str, stored: Stored, path: Path) -> Stored:
 
 
 def _result_to_v5(result: Stored, version: int) -> None:
-    """Record what an old run really did, and move its removed keys to `retired_settings`."""
+    """Migrate a result to version 5, and move its removed settings to `retired_settings`.
+
+    The oldest releases ignored some config values. Those values are replaced by the ones that the
+    run really trained with.
+    """
     config = result["config"]
     if version < 3:  # Those releases trained with these values, whatever their configs say.
         config["steps"]["pretrain"]["token_masking"] = 0.15
@@ -220,7 +224,8 @@ def _checkpoint_to_v4(state: Stored, version: int) -> None:
         description["model"]["ngram_buckets"] = 0
     elif state["step"] == "student" or (
         state["step"] != "parent" and "linear" in description["members"]
-    ):  # The checkpoint holds a Transformer that was trained alone.
+    ):
+        # The checkpoint holds a Transformer that was trained alone.
         description |= {"members": {"transformer": [1.0, 1.0]}, "ood_penalty": False}
     state["model"] = _rename_weights(state["model"], description)
     if best := state.get("progress", {}).get("best_weights"):
@@ -271,11 +276,13 @@ def _sweep_to_v2(sweep: Stored, version: int) -> None:
 
 
 def _update_attention(model: Stored, max_length: int) -> None:
-    """Set `model.attention` in a model config from before that key existed.
+    """Set `model.attention` to "fused" or "written" in a model config from before that key existed.
 
-    The model gets the kernel that its recipe would name. A model of very long texts also gets the
-    fused kernel, since it never stored their whole matrix of attention scores. A user's custom
-    mixer was not told its depth in those releases, so `depth_aware` is turned off.
+    Only a model without attention dropout or windows can get "fused". It does so if it is a GPT or
+    has a published architecture, as it would from today's recipes. It also does so if it reads more
+    than 1,024 tokens, since such a model never stored its whole matrix of attention scores.
+
+    A user's custom mixer was not told its depth in those releases, so `depth_aware` is turned off.
     """
     if "." in model.get("mixer", "") and model["num_layers"] > 1:
         model["depth_aware"] = False
@@ -293,10 +300,10 @@ def _update_stored_config(stored: Stored, version: int) -> None:
 
 
 def _result_to_v6(result: Stored, version: int) -> None:
-    """Migrate a result's config, and replace its `example` with `suits_film_reviews`.
+    """Migrate a result's config, and replace its `example` field with `suits_film_reviews`.
 
-    Earlier results quoted a training text as the example, unless an English film review suited the
-    model.
+    The `example` field held a training text to try the model on. It was None if an English film
+    review could serve as that text instead.
     """
     _update_stored_config(result, version)
     is_english = result.pop("example", None) is None
@@ -304,7 +311,7 @@ def _result_to_v6(result: Stored, version: int) -> None:
 
 
 def _update_description(description: Stored, version: int) -> None:
-    """Add `model.attention` to an old description, and keep an old regressor's behaviour."""
+    """Add `model.attention` to an old description, and preserve an old regressor's intervals."""
     _update_attention(description["model"], description["text"]["max_length"])
     # An old regressor's interval shrank for a prediction beyond the ends of its scale.
     if description.get("task") == "regression":
@@ -322,7 +329,11 @@ def _sweep_to_v3(sweep: Stored, version: int) -> None:
 
 
 def _result_to_v7(result: Stored, version: int) -> None:
-    """Retire `trainer.crop` for a model that depends on [CLS] or on absolute positions."""
+    """Mark `trainer.crop` as retired in an unfinished run whose model may no longer be cropped.
+
+    Such a model depends on the [CLS] token or on absolute positions. A retired setting keeps the
+    run from being resumed.
+    """
     model, crop = result["config"]["model"], result["config"]["trainer"].get("crop")
     has_relative_positions = model["positions"] in ("relative", "rotary")
     is_safe = has_relative_positions and model["pooling"] in ("mean", "mean_max", "attention")

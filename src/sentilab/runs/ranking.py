@@ -66,7 +66,10 @@ def _split_by_code(results: Results) -> list[Results]:
 
 
 def deciding_metric(results: Iterable[Result]) -> str:
-    """Return the deciding metric of the first run that has labels, or else "loss"."""
+    """Return the name of the metric by which these runs are ranked.
+
+    The first run that has labels supplies the metric. If no run has labels, the metric is "loss".
+    """
     return next((result.metric for result in results if result.labels), "loss")
 
 
@@ -140,9 +143,10 @@ def ranking_key(results: Iterable[Result], metric: str) -> tuple[float, float]:
 
 
 def best_run(results: Results, metric: str) -> RunFolder:
-    """Return the best run of the best setting.
+    """Find the setting with the best mean validation score, and return its best run.
 
-    Only runs that have the same validation rows as that setting's first run are compared.
+    A setting's runs can have different validation rows. Only the runs that have the same validation
+    rows as the setting's first run compete.
     """
     best = max(group_by_setting(results), key=lambda group: ranking_key(group.values(), metric))
     rows = rows_fingerprint(next(iter(best.values())), "val")

@@ -61,7 +61,7 @@ def set_damaged_stages_aside(run: RunFolder) -> None:
 def require_same_training(run: RunFolder, result: Result) -> None:
     """Raise UserError if a run began with a setting that this release has removed.
 
-    Such a run cannot be resumed in the way that it began.
+    Without that setting, the rest of the run would train differently from its beginning.
     """
     retired = result.retired_settings
     if retired and _has_gate(run, result):

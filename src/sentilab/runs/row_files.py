@@ -52,7 +52,11 @@ class KeptMistakes:
 
     @classmethod
     def from_answers(cls, answers: Answers, texts: list[str]) -> "KeptMistakes":
-        """Keep the worst mistakes, examples of each confused pair of classes, and a short text."""
+        """Choose the test texts to keep for the report, and count the words of every test text.
+
+        The kept texts are the worst mistakes, examples of each confused pair of classes, and one
+        short text for the attention maps.
+        """
         examples = [row for rows in answers.confused_pairs() for row in rows[:EXAMPLES]]
         short = min(range(len(texts)), key=lambda row: abs(len(texts[row]) - SHORT_TEXT_LENGTH))
         rows = [*answers.wrong_rows()[:WORST], *examples, short]

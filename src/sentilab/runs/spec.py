@@ -58,7 +58,7 @@ class ModelSpec:
     is_midway: bool = False  # The model comes from a checkpoint in the middle of training.
 
     def labelled_task(self, source: Path = Path()) -> LabelledTask:
-        """Return the model's task, with the fields that were fitted for this model.
+        """Return the model's task, with the values that training fitted for it, such as thresholds.
 
         A model without labels raises UserError. The message names `source`, the model's path.
         """
@@ -136,5 +136,5 @@ class ModelSpec:
 
 
 def _default_decision(task: str) -> dict[str, Any]:
-    """Return the default values of the named task's fitted fields."""
+    """Return the defaults of the task's fields that training fits, such as its thresholds."""
     return vars(TASKS[task]) if task in TASKS else {}

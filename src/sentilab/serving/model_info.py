@@ -66,7 +66,8 @@ def _weights_hash(predictor: Predictor) -> str:
     """
     path = predictor.path
     if isinstance(predictor, ExportedPredictor):
-        files = [path / f"{GRAPH}.data", path / GRAPH]  # Only a graph above 2 GB has the first.
+        # Only a graph above 2 GB keeps its weights in a separate .data file.
+        files = [path / f"{GRAPH}.data", path / GRAPH]
     else:
         from sentilab.runs.folder import RunFolder
         from sentilab.runs.saved_model import WEIGHTS

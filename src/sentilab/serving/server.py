@@ -36,9 +36,11 @@ class Connection(H11Protocol):
         super().connection_lost(exc)
 
     def _close_if_idle(self, answered: object) -> None:
-        """Close the connection if no request has come since `answered`, or else check again later.
+        """Close the connection if the client has stalled, or else schedule another check.
 
-        `answered` is a request whose response was ready at the previous check, or None.
+        `answered` is the request whose response was ready at the previous check, or None. The
+        client has stalled if that request is still its latest one, or if it has never sent a
+        request.
         """
         if self.cycle is answered:
             self.transport.abort()

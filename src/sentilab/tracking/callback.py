@@ -22,9 +22,10 @@ log = logging.getLogger(__name__)
 
 
 class Tracking(Callback):
-    """This callback sends the curves that TensorBoard gets.
+    """This callback sends a tracker the same curves that TensorBoard gets.
 
-    A tracker that has gaps also gets the epochs that the run has stored.
+    `has_gaps` says that the tracker may have missed earlier points, as when the run was killed. The
+    epochs in the run's stored history are then sent too.
     """
 
     def __init__(self, connection: Connection, has_gaps: bool) -> None:
@@ -41,7 +42,11 @@ class Tracking(Callback):
         self._send_step(trainer.name, trainer.state.global_step, scores)
 
     def send_result(self, result: Result, status: str) -> None:
-        """Send the run's status and scores, after any curves that no Trainer has reported."""
+        """Send the run's status and final scores.
+
+        The folds' scores are sent first. If the tracker has gaps, so are the stored epochs of each
+        stage that this callback did not see in training.
+        """
         self.has_gaps |= bool(result.folds)  # With folds, the Trainer is given no callbacks.
         for number, fold in enumerate(result.folds, 1):
             self._send_point("fold", number, {f"fold/{name}": x for name, x in fold.items()})
@@ -58,7 +63,10 @@ class Tracking(Callback):
             self._send_step(stage, int(epoch["position"]), scores)
 
     def _send_step(self, stage: str, step: int, scores: Metrics) -> None:
-        """Send one step's scores under TensorBoard's names. An earlier stage adds its own name."""
+        """Send one step's scores under TensorBoard's names, such as "val/loss".
+
+        Any stage but "train" puts its own name in front, as in "pretrain/val/loss".
+        """
         prefix = "" if stage == "train" else f"{stage}/"
         named = {prefix + name.replace("_", "/", 1): x for name, x in scores.items()}
         self._send_point(f"{prefix}step", step, named)
@@ -102,7 +110,11 @@ def tracking(job: Job) -> Iterator[list[Callback]]:
 
 
 def _can_send(record: TrackingRecord) -> bool:
-    """Return whether the record names a tracker, and warn if that tracker's place is unknown."""
+    """Return whether the record names a tracker that the run can be sent to.
+
+    An MLflow server's address comes from the environment. If the address is needed but is not set,
+    this logs a warning and returns False.
+    """
     if (logger := record.logger).tracker == "mlflow" and not (
         logger.database or os.environ.get(MLFLOW_SERVER)
     ):

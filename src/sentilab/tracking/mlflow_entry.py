@@ -41,7 +41,8 @@ class MlflowEntry:
 
     def add_points(self, points: list[dict[str, Any]]) -> None:
         """Add the points that MLflow lacks. A resumed run may repeat some steps."""
-        steps, self.steps, new = self.steps, {}, []  # After a failure, MLflow is asked again.
+        # `self.steps` stays empty if this call fails, so the next call asks MLflow for them again.
+        steps, self.steps, new = self.steps, {}, []
         for point in points:
             for name, value in point["scores"].items():
                 if name not in steps:

@@ -87,15 +87,19 @@ def set_logger(folder: RunFolder, asked: LoggerConfig, kind: str) -> None:
 
 
 def set_logger_like(earlier: RunFolder, folder: RunFolder) -> None:
-    """Give a new run, which trains an earlier run further, an entry in that run's tracker."""
+    """Track the run in `folder` with the same logger settings as the `earlier` run that it extends.
+
+    The new run gets an entry of its own. If the earlier run was not tracked, nothing happens.
+    """
     if record := read_record(earlier):
         TrackingRecord(record.logger, f"{record.name}-longer").write(folder)
 
 
 def add_to_group(group: RunFolder, job: Job, name: str) -> None:
-    """Have a job tracked within its sweep or search, if the folder `group` is tracked.
+    """Write a job's tracking.json, if its sweep or search in the folder `group` is tracked.
 
-    The entry gets `name` unless the job has settings that set it apart and may be sent.
+    A new entry is named after the settings that set the job apart, such as "seed=1". If there are
+    none, or all of them are private, the entry is called `name`.
     """
     if shared := read_record(group):
         record = read_record(job.run) or TrackingRecord(shared.logger, name_in_group(job) or name)
@@ -104,6 +108,9 @@ def add_to_group(group: RunFolder, job: Job, name: str) -> None:
 
 
 def _with_logger(record: TrackingRecord, logger: LoggerConfig) -> TrackingRecord:
-    """Return the record with other settings. A new destination has received nothing yet."""
+    """Return the record with new logger settings.
+
+    If any setting but the timeout has changed, `sent` is reset, so that the run is sent again.
+    """
     is_same = replace(record.logger, timeout=logger.timeout) == logger
     return replace(record, logger=logger, sent=record.sent if is_same else None)

@@ -49,7 +49,11 @@ class WandbEntry:
         self.place = f"To upload it: wandb sync {folder}" if self.run.offline else str(self.run.url)
 
     def add_points(self, points: list[dict[str, Any]]) -> None:
-        """Add points to the curves. Each stage has its own axis, since W&B's step only rises."""
+        """Add points to the curves, each with its stage's own step counter as the x axis.
+
+        W&B's built-in step cannot be used. It may only rise, whereas each stage counts from the
+        start.
+        """
         for point in points:
             for name in point["scores"].keys() - self.curves:
                 self.run.define_metric(name, step_metric=point["axis"])

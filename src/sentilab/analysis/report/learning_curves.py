@@ -50,9 +50,10 @@ def learning_curves(run: RunFolder, result: Result, measure: str) -> Curves:
 
 
 def count_passes(result: Result) -> float:
-    """Return how many times a run's Transformer read the training rows, or 0 if there is none.
+    """Return how many passes a run's Transformer made over the training rows, or 0 without one.
 
-    A run that trains on a share of the rows records one whole epoch over that share.
+    The count can be a fraction. A run of half an epoch records one whole epoch in its history, so
+    the count is capped at the run's `trainer.epochs`.
     """
     recorded = max((epoch["epoch"] for epoch in result.history.get("train", [])), default=0)
     return min(recorded, result.resolved.get("trainer.epochs") or recorded)
@@ -64,9 +65,11 @@ def trains_on_extra_rows(result: Result) -> bool:
 
 
 def with_one_validation_line(lines: Curves) -> Curves:
-    """Return the curves with the line on all validation rows, or else with the one on a sample.
+    """Return the curves without one of their two validation lines.
 
-    The sample's line is kept only if the other line would be a single point.
+    One line is scored on all validation rows after each epoch, and is normally the one that stays.
+    The other is scored on a sample of those rows during an epoch. The sample's line stays instead
+    if the first line has fewer than two points.
     """
     needs_sample = SAMPLE in lines and len(lines.get("validation", [])) < 2
     dropped = "validation" if needs_sample else SAMPLE

@@ -126,13 +126,16 @@ def judge_overfitting(metric: str, answers: dict[str, Answers]) -> tuple[str, st
 
 
 def _curves(run: RunFolder, result: Result, predictor: Predictor) -> dict[str, Any]:
-    """Return the Transformer's learning curves, and why they cannot show overfitting, if so."""
+    """Return the page's values for the Transformer's learning curves.
+
+    If the curves say nothing about overfitting, the value "why_aside" gives the reason.
+    """
     members, metric = predictor.spec.members, predictor.task.metrics[0]
     lines = {
         measure: with_one_validation_line(learning_curves(run, result, measure))
         for measure in ("loss", metric)
     }
-    # Without a training line, the metric's curve would only be a rival to the table's figure.
+    # Without a training line, the metric's curve would add nothing to the score in the table.
     if "training" not in lines[metric]:
         del lines[metric]
     aside = ""

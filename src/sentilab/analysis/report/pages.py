@@ -19,7 +19,10 @@ from sentilab.runs.portable_paths import without_private_folders
 
 
 def _hide_private_folders(value: Any) -> Any:
-    """Return a value of the page without the folders that could give a user's name away."""
+    """Shorten the paths in a string that a template prints, so that they hide the user's name.
+
+    Jinja calls this on every value that it prints. Anything but a plain string is left unchanged.
+    """
     return without_private_folders(value) if type(value) is str else value
 
 

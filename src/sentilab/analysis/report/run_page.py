@@ -177,7 +177,8 @@ def _thresholds(run: RunFolder, scored: ScoredRows) -> dict[str, Any]:
         for accuracy in TARGETS:
             point = threshold_metrics(scored.answers, threshold_for(accuracy, held_out))
             if not point["rows"] or point["accuracy_interval"][1] < accuracy:
-                break  # The test rows refute it, so the page does not offer it.
+                # The threshold misses this accuracy on the test rows, so it is not offered.
+                break
             chosen[accuracy] = f"{point['min_confidence']:g}"
             rows.append([f"{accuracy:.0%}", chosen[accuracy], *threshold_cells(point)[:2]])
     example = chosen[min(chosen, key=lambda accuracy: abs(accuracy - 0.95))] if chosen else ""
@@ -200,9 +201,10 @@ def _accuracy_by_length(scored: ScoredRows) -> str:
 def _worst_mistakes(
     predictor: Predictor, scored: ScoredRows, strong: float
 ) -> list[dict[str, Any]]:
-    """Return the worst mistakes, with each text cut into pieces that are shaded by influence.
+    """Return the worst mistakes, with each word shaded by its effect on the prediction.
 
-    Only a word whose score reaches `strong` can get the full colour.
+    A text's most influential word gets the full colour if the size of its score reaches `strong`.
+    Otherwise all the shading of that text is paler in proportion.
     """
     mistakes = []
     for _, right, wrong, confidence, text in islice(scored.mistakes(), MISTAKES):

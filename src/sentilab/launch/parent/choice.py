@@ -80,7 +80,10 @@ def with_parent(config: Config, typed: set[str]) -> Config:
 
 
 def _with_sentence_settings(config: Config, source: PublishedModel, typed: set[str]) -> Config:
-    """Return the config with a sentence-transformers model's length and pooling, unless typed."""
+    """Return the config with the length limit and the pooling of a sentence-transformers parent.
+
+    `typed` holds the keys that the user set. Those keys keep their values.
+    """
     values: dict[str, Any] = {}
     if not {"data.max_length", key := length_key(config)} & typed:
         values[key] = min(flatten(config)[key], source.sentence.max_length)
@@ -142,9 +145,10 @@ def _config_of(parent: Path, child: Config) -> Config:
 
 
 def overrides_implied_by_parent(settings: dict[str, str]) -> list[str]:
-    """Return the overrides that choose a recipe or trainer to suit the parent, unless typed.
+    """Return extra overrides that choose a recipe or a trainer to suit the parent.
 
-    `settings` maps each typed key to its value. For example, a linear parent implies recipe=linear.
+    For example, a linear parent implies recipe=linear. `settings` maps each key that the user set
+    to its value. A recipe or a trainer that the user chose is never replaced.
     """
     recipe, parent = settings.get("recipe"), settings.get("init_from", "null")
     if (

@@ -357,7 +357,8 @@ def _promote_winner(search: RunFolder, record: SearchRecord) -> None:
     record.write(search.search_record)
     if not winner.path.exists():
         draft = RunFolder(search.path / ".winner")
-        own_entry = shutil.ignore_patterns(tracking.RECORD)  # The winner gets another entry.
+        # The trial's tracking.json is not copied, so the winner gets its own entry in a tracker.
+        own_entry = shutil.ignore_patterns(tracking.RECORD)
         shutil.copytree(search.trial(best).path, draft.path, ignore=own_entry, dirs_exist_ok=True)
         result = replace(draft.read_result(), status="interrupted", finished_at=None)
         replace(result, is_trial=False).write(draft.result)
