@@ -46,6 +46,7 @@ def with_naive_bayes(data, config, store):
     return fit_ensemble(members, data, config)
 
 
+@pytest.mark.slow
 def test_a_new_member_in_a_new_recipe_is_trained_explained_reported_and_exported(cli, monkeypatch):
     monkeypatch.setitem(MEMBERS, "bayes", NaiveBayes)
     monkeypatch.setitem(RECIPES, "with_bayes", with_naive_bayes)

@@ -97,6 +97,18 @@ def test_drift_is_seldom_reported_for_similar_texts_but_is_for_a_fifth_of_foreig
     assert slanted["signals"]["mix_of_classes"]["changed"]
 
 
+def test_a_scheduled_job_fails_only_if_the_texts_have_drifted(cli, runs):
+    for rows, code in ((tickets(300, 10), 0), (tickets(300, 1, [4]), 3)):
+        drift_of(cli, runs / "good", rows)
+        assert (
+            cli("sentilab", "evaluate", runs / "good", "new.csv", "--fail-if-drifted").code == code
+        )
+    write_csv("rows.csv", "text,topic", tickets(60, 3))
+    cli("sentilab", "evaluate", runs / "good", "rows.csv", "--fail-if-drifted").refused(
+        "--unlabeled"
+    )
+
+
 def test_drift_is_still_measured_when_the_runs_data_is_gone(cli):
     write_csv("rows.csv", "text,topic", tickets(600, 0))
     cli("train", "data.path=rows.csv", *LINEAR, "hydra.run.dir=run").ok()

@@ -14,6 +14,7 @@ from sentilab.analysis.report.sweep_plots import differing_parts
 from sentilab.launch.compose import plan
 
 
+@pytest.mark.slow
 def test_the_tutorials_study_is_one_sweep_and_one_report(cli, small_imdb, monkeypatch):
     monkeypatch.setenv("IMDB_PATH", str(small_imdb))
     small = "data.train_size=80,20", "data.test_size=40", "tokenizer=trained", *TINY[3:]

@@ -27,6 +27,7 @@ from sentilab.readers import named_splits
 QUICK = ["model.d_model=8", "model.num_heads=1", "trainer.epochs=1", "trainer.threads=1"]
 
 
+@pytest.mark.slow
 def test_imdb_and_the_tokenizer_download_once_and_then_work_offline(hub, tiny_run):
     shutil.copy(tiny_run / "model" / "tokenizer.json", hub.folder)
     (hub.folder / "tokenizer_config.json").write_text(

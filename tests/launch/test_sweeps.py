@@ -40,7 +40,8 @@ def test_each_job_gets_a_folder_and_the_best_on_validation_leads(cli):
         for lr in (1e-6, 1e-2)
     }
     assert means[1e-2] > means[1e-6]
-    header, first, _ = leaderboard(outcome)
+    header, first, _, choice, *_ = leaderboard(outcome)
+    assert choice.startswith("The validation rows")
     assert header.split()[:3] == ["Rank", "trainer.lr", "Seeds"]
     assert first.split()[:4] == ["1", "0.01", "2", f"{means[1e-2]:.2%}"]
 
@@ -158,6 +159,7 @@ def test_a_preset_needs_no_flag_and_yields_to_the_command_line(cli):
     assert [(r["n_train"] + r["n_val"], r["config"]["seed"]) for r in results] == [(50, 3), (60, 3)]
 
 
+@pytest.mark.slow
 def test_data_scale_takes_shares_of_any_file_and_draws_other_rows_for_each_seed(cli):
     rows = [f"word{n % 3} number {n},class{n % 3}" for n in range(250)]
     Path("rows.csv").write_text("\n".join(["text,label", *rows]))

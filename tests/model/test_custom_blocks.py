@@ -55,10 +55,12 @@ def write_the_guides_blocks():
     Path("my_blocks.py").write_text("\n".join(guide("python")[:2]))
 
 
+@pytest.mark.slow
 def test_the_guide_runs_as_written(cli):
     write_the_guides_blocks()
+    with_own_blocks = [commands for commands in guide("sh") if "my_blocks" in commands]
     pooling, attention = (
-        [shlex.split(line) for line in commands.splitlines()] for commands in guide("sh")[:2]
+        [shlex.split(line) for line in commands.splitlines()] for commands in with_own_blocks[:2]
     )
     cli(*pooling[0], *TINY).ok()
     compared, predicted = (cli(*words).ok().out for words in pooling[1:])
@@ -123,6 +125,7 @@ def test_a_block_name_that_cannot_be_imported_is_refused(cli):
     assert str(Path.cwd()) not in sys.path
 
 
+@pytest.mark.slow
 def test_loading_imports_nothing_unless_allowed(cli, monkeypatch):
     write(SUM)
     assert "predict --allow-code" in cli("train", *OWN, "hydra.run.dir=run").ok().out

@@ -77,7 +77,7 @@ def test_greedy_text_is_that_of_transformers(cli, prompt, family):
     assert found["text"] == tokenizer.decode(expected[0].tolist()).lstrip()
 
 
-def test_a_published_classifier_can_be_evaluated_probed_and_compared_with_a_run(cli, tiny_run):
+def test_a_published_classifier_can_be_evaluated_probed_and_compared_with_a_run(cli, demo_run):
     publish("theirs", "distilbert", "ForSequenceClassification", **SENTIMENTS)
     Path("rows.csv").write_text("text,label\nGood.,positive\nBad.,negative\nFine.,positive")
     answers = Predictor.load("theirs").predict(["Good.", "Bad.", "Fine."])
@@ -87,12 +87,12 @@ def test_a_published_classifier_can_be_evaluated_probed_and_compared_with_a_run(
     cli("sentilab", "evaluate", "theirs").refused("Name labelled data")
     assert "negation" in cli("sentilab", "probe", "theirs").ok().out
 
-    [compared] = cli("sentilab", "compare", tiny_run, "theirs", "--json").json_lines()
+    [compared] = cli("sentilab", "compare", demo_run, "theirs", "--json").json_lines()
     ours, theirs = (group["test_accuracy"]["mean"] for group in compared["groups"])
     only_ours, only_theirs = compared["paired_test"]["only_right"]
-    assert ours - theirs == pytest.approx((only_ours - only_theirs) / 40)
+    assert ours - theirs == pytest.approx((only_ours - only_theirs) / result_of(demo_run)["n_test"])
     assert ours > theirs
-    assert "theirs" in cli("sentilab", "compare", tiny_run, "theirs", "--rank").ok().out
+    assert "theirs" in cli("sentilab", "compare", demo_run, "theirs", "--rank").ok().out
     cli("sentilab", "compare", "theirs").refused("Name a run too")
 
 

@@ -11,7 +11,6 @@ from sentilab.analysis.comparison import Spread, stored_scores
 from sentilab.analysis.verdicts import Difference, difference
 from sentilab.config import flatten
 from sentilab.metrics import measured_on, merit
-from sentilab.recipes.unused_settings import unused_in_result
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import BASELINE, read_jobs
 from sentilab.runs.ranking import SEEDS, Results, deciding_metric, group_by_setting
@@ -87,6 +86,9 @@ class Ladder:
                 "Its settings are those of the rung below. "
                 "An override on the command line holds on every rung, and may have replaced it."
             )
+        # This import needs torch, which `train --help` does without.
+        from sentilab.recipes.unused_settings import unused_in_result
+
         unused = unused_in_result(rung.first_result)
         if all(key in unused for key in changed):
             return " ".join(f"{key} was not applied: {unused[key]}." for key in changed)

@@ -21,8 +21,7 @@ from sentilab.runs.folder import MOVABLE_KEYS, RunFolder
 from sentilab.runs.formats import as_json
 from sentilab.runs.job import Job, read_jobs
 from sentilab.runs.portable_paths import with_relative_paths
-from sentilab.utils.files import write_atomically
-from sentilab.utils.stored_files import explain_read_errors
+from sentilab.utils.files import explain_read_errors, write_atomically
 
 MAX_NAME_BYTES = 120
 

@@ -20,7 +20,7 @@ from sentilab.runs.packed_tensors import unpack_tensors
 from sentilab.runs.spec import ModelSpec
 from sentilab.training.checkpoint_format import CheckpointFormat, State
 from sentilab.utils.devices import preserve_random_state
-from sentilab.utils.stored_files import explain_read_errors
+from sentilab.utils.files import explain_read_errors
 
 FINISHED = "finished"  # Under this key, a run's last checkpoint also holds its finished model.
 

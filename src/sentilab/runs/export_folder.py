@@ -10,7 +10,7 @@ from sentilab.runs.formats import as_json, checksum, open_stored_json, read_with
 from sentilab.runs.migrations import migrate
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils import extras
-from sentilab.utils.stored_files import explain_read_errors
+from sentilab.utils.files import explain_read_errors
 
 GRAPH, TOKENIZER, CARD = "model.onnx", "tokenizer.json", "README.md"
 DESCRIPTION = "export.json"

@@ -15,7 +15,7 @@ import numpy as np
 
 from sentilab.errors import DamagedFile
 from sentilab.runs.migrations import VERSIONS, Stored, migrate
-from sentilab.utils.stored_files import check_archive, explain_read_errors
+from sentilab.utils.files import check_archive, explain_read_errors
 
 
 def add_version(kind: str, content: Stored) -> Stored:

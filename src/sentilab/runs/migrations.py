@@ -17,7 +17,7 @@ import numpy as np
 from sentilab.data.labels import are_sentiments
 from sentilab.data.seen import NOTHING_SEEN
 from sentilab.metrics import likeliest
-from sentilab.utils.stored_files import CHECKPOINT_VERSION, readable_version
+from sentilab.utils.files import CHECKPOINT_VERSION, readable_version
 
 Stored = dict[str, Any]
 VERSIONS = {

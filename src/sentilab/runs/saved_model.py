@@ -16,8 +16,7 @@ from sentilab.runs.packed_tensors import pack_tensors, unpack_tensors
 from sentilab.runs.row_files import SEEN, read_seen, seen_as_bytes
 from sentilab.runs.spec import ModelSpec
 from sentilab.utils.devices import preserve_random_state
-from sentilab.utils.files import write_atomically
-from sentilab.utils.stored_files import explain_read_errors, readable_version
+from sentilab.utils.files import explain_read_errors, readable_version, write_atomically
 
 WEIGHTS, CONFIG, TOKENIZER = "model.safetensors", "config.json", "tokenizer.json"
 

@@ -19,8 +19,7 @@ from sentilab.runs.job import Job
 from sentilab.runs.portable_paths import stored_path
 from sentilab.tracking.contents import name_in_group
 from sentilab.tracking.settings import MLFLOW_SERVER, TRACKERS, LoggerConfig, database_of
-from sentilab.utils.files import write_atomically
-from sentilab.utils.stored_files import explain_read_errors, readable_version
+from sentilab.utils.files import explain_read_errors, readable_version, write_atomically
 
 log = logging.getLogger(__name__)
 RECORD, VERSION = "tracking.json", 1

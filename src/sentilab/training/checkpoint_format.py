@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
-from sentilab.utils.files import write_atomically
-from sentilab.utils.stored_files import (
+from sentilab.utils.files import (
     CHECKPOINT_VERSION,
     check_archive,
     explain_read_errors,
     readable_version,
+    write_atomically,
 )
 
 State = dict[str, Any]

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 HELP = "measure a model on its test rows or on labelled data, or look for drift in new texts"
+DRIFTED = 3  # This is the exit code for --fail-if-drifted, since 1 and 2 mean errors.
 # This pair holds the same results as a dict for JSON, and as tables.
 Output = tuple[dict[str, Any], list[Any]]
 
@@ -54,7 +55,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_shared(parser, "--json", "--overwrite", "--subset", "--map", "--device")
     add_file_flags(parser)
     parser.add_argument(
-        "--fail-if-drifted", action="store_true", help="exit with 1 if the texts have drifted"
+        "--fail-if-drifted",
+        action="store_true",
+        help=f"exit with {DRIFTED} if the texts have drifted",
     )
 
 
@@ -86,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
             figures["to_label"] = _write_to_label(args, predictor, source, unlabeled)
     if args.json or tables:
         show(json.dumps(figures) if args.json else as_tables(tables))
-    return int(args.fail_if_drifted and figures["drifted"])
+    return DRIFTED if args.fail_if_drifted and figures["drifted"] else 0
 
 
 def _check_arguments(args: argparse.Namespace) -> None:

@@ -70,7 +70,7 @@ def fit_head(
     sums = name_weights[:, None] * space.of_names(names) + known.T @ texts[: len(known)]
     weights = anchors = normalize(sums)
     strength = PULL_PER_ROW * (name_weights + known.sum(dim=0)).clamp(1, ANCHOR_ROWS)
-    for number in range(rounds):
+    for number in range(rounds if len(texts) else 0):
         memberships = _balanced_softmax(SHARPNESS * texts @ weights.T)
         memberships[: len(known)] = known
         sizes = memberships.sum(dim=0)
