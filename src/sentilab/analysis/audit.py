@@ -32,6 +32,7 @@ from sentilab.utils.files import read_only_cache
 log = logging.getLogger(__name__)
 FOLDS, MORE_FOLDS, FEW_ROWS = 5, 10, 5000
 SET_ASIDE = 0.05  # At most this share of the rows is left out of the second fit as suspect.
+MANY_ROWS = 20_000
 Listing = tuple[list[str], list[list[Any]]]  # This holds the column names and the rows.
 
 
@@ -109,6 +110,8 @@ def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -
     """
     folds = min(MORE_FOLDS if len(rows) <= FEW_ROWS else FOLDS, len(set(rows.originals())))
     config = with_values(config, {"data.folds": config.data.folds or folds})
+    if len(rows) > MANY_ROWS:  # The answers are calibrated below, so no model needs its own folds.
+        config = with_values(config, {"steps.calibration_rows": 0, "steps.logit_adjustment": 0.0})
     data = TrainingData(name, labels, rows, rows.empty_copy(), [])
 
     def cross_validate(suspect: np.ndarray | None) -> Answers:

@@ -14,7 +14,12 @@ from sentilab.errors import UserError
 from sentilab.tasks import class_measures
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.cautions import FEW_ROWS, class_cautions
-from sentilab.tasks.imbalance import are_imbalanced, choose_strength, decision_weights
+from sentilab.tasks.imbalance import (
+    RATING_STRENGTH,
+    are_imbalanced,
+    choose_strength,
+    decision_weights,
+)
 from sentilab.tasks.prediction import Prediction
 from sentilab.tasks.task import LabelledTask, MetricFields, TableCells
 from sentilab.utils.text import format_list
@@ -91,7 +96,7 @@ class Classification(LabelledTask):
         counts, strength = np.array([*sizes.values()]), config.steps.logit_adjustment
         is_rating = ordered_values([*sizes], self.class_order)
         if strength is None and is_rating and config.steps.matrix_scaling:
-            strength = 0.0  # Matrix scaling has already adjusted for the rare ratings.
+            strength = RATING_STRENGTH if are_imbalanced(counts) else 0.0
         elif strength is None:
             # A class with very few rows may be a typing mistake, so the rule does not favour it.
             counts = np.where(counts < FEW_ROWS, 0, counts)

@@ -19,6 +19,8 @@ from sentilab import metrics
 IMBALANCE_RATIO = 3
 STRENGTHS = np.arange(25) / 20
 ENOUGH_RECALL = 0.5
+# After matrix scaling, ratings need only this much. It raises kappa, and costs almost no accuracy.
+RATING_STRENGTH = 0.2
 
 
 def are_imbalanced(sizes: Sequence[int] | np.ndarray) -> bool:
