@@ -103,6 +103,12 @@ def test_classes_come_as_a_list_or_a_file(published_bert, listed):
     assert (len(splits.train), len(splits.test), len(splits.unlabeled)) == (0, 0, 60)
 
 
+def test_a_list_of_classes_may_be_longer_than_any_file_name(published_bert):
+    listed = [f"topic {letter * 9}?" for letter in "abcdefghijklmnopqrstuvwxyz"]
+    words = f"data.path={tickets()}", f"data.classes=[{','.join(listed)}]"
+    assert config_for(*words, f"init_from={published_bert}").data.classes == listed
+
+
 def test_a_run_without_labels_claims_no_accuracy_and_serves_every_command(cli, train):
     outcome = train(f"data.path={tickets()}", CLASSES, "hydra.run.dir=run").ok()
     result = result_of("run")

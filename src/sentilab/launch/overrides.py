@@ -1,5 +1,6 @@
 """This module quotes the overrides that a user types, so that Hydra's grammar accepts them."""
 
+import os
 import re
 from pathlib import Path
 
@@ -60,14 +61,19 @@ def quote_override(override: str, sweeping: bool) -> str:
         return override
     if name in FOLDER_KEYS:  # Hydra's folder keys often contain ${now:...}.
         return f"{key}={literal(str(Path(value).expanduser()), interpolate=True)}"
-    if not value.strip(",") or Path(value).expanduser().exists():
+    if not value.strip(",") or _exists(value):
         return f"{key}={literal(value)}"
     if name in LIST_KEYS and re.fullmatch(r"\[[^]]*\](,\[[^]]*\])*", value):
         return f"{key}={','.join(_as_list(part) for part in value[1:-1].split('],['))}"
     if sweeping:
         return f"{key}={','.join(map(literal, value.split(',')))}"
-    is_list = name in DATA_KEYS and all(Path(p).expanduser().exists() for p in value.split(","))
+    is_list = name in DATA_KEYS and all(map(_exists, value.split(",")))
     return f"{key}={_as_list(value) if is_list else literal(value)}"
+
+
+def _exists(name: str) -> bool:
+    """Return whether a file exists. Unlike Path.exists, this accepts a name that is too long."""
+    return os.path.exists(os.path.expanduser(name))
 
 
 def _as_list(names: str) -> str:
