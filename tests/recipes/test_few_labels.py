@@ -76,6 +76,7 @@ def test_names_without_weight_change_nothing():
     [
         (["0", "1", "-1"], [True] * 3),
         (["LABEL_0", "LABEL_3", "other"], [True, True, False]),
+        (["w2", "tax"], [False, False]),
         (["A", "B", "好", "top_up_2fa"], [True, True, False, False]),
     ],
 )

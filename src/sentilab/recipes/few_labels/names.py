@@ -33,13 +33,14 @@ def class_texts(labels: list[str], config: Config) -> list[str]:
 def are_codes(names: list[str]) -> list[bool]:
     """Return which names have no meaning of their own, such as "0", "B" or "LABEL_3".
 
-    A code is a single Latin letter, or differs from another name only in its digits and marks.
+    Codes come in series: they differ only in their digits, or are all single Latin letters. A lone
+    name such as "w2" is therefore no code.
     """
     letters = [re.sub(r"[\W\d_]+", "", name).casefold() for name in names]
-    has_digits = [bool(re.search(r"\d", name)) for name in names]
+    stems = ["" if len(word) == 1 and word.isascii() else word for word in letters]
     return [
-        (len(word) <= 1 and word.isascii()) or (numbered and letters.count(word) > 1)
-        for word, numbered in zip(letters, has_digits, strict=True)
+        stems.count(stem) > 1 and (not stem or bool(re.search(r"\d", name)))
+        for name, stem in zip(names, stems, strict=True)
     ]
 
 
