@@ -43,6 +43,7 @@ MOST_TEXTS, MOST_TOKENS = 10_000, 150_000
 TUNING_SHARPNESS = 0.4  # A softer head leaves the encoder something to learn from its few rows.
 # The encoder keeps this share of what fine-tuning changed, as in WiSE-FT (Wortsman et al. 2022).
 KEPT_CHANGE = 0.5
+ROWS_TO_TRUST = 16  # With fewer labelled rows, that share shrinks in proportion.
 # The weights of the linear model, the encoder and the classes' log shares have Gaussian priors with
 # these means and precisions.
 PRIORS = [(0.1, 10.0), (0.7, 10.0), (0.0, 5.0)]
@@ -185,8 +186,9 @@ def _fine_tune(
     rows = plan.data.resample_rows(np.arange(len(plan.data.train)), config.seed)
     examples = plan.data.training_examples(rows)
     member = train_member("transformer", model, examples, plan.training, plan.data, config, store)
+    kept = KEPT_CHANGE * min(1, len(data.originals) / ROWS_TO_TRUST)
     for name, part in model.encoder.named_parameters():
-        part.data.lerp_(before[name].to(part.device), 1 - KEPT_CHANGE)
+        part.data.lerp_(before[name].to(part.device), 1 - kept)
     return member.record | plan.record
 
 
