@@ -19,7 +19,7 @@ PAGES += sorted(ROOT.glob("docs/*.md"))
 BLOCK = re.compile(r'^```(\w*)(?: title="(.+)")?\n((?s:.*?))^```', re.MULTILINE)
 # These commands need a cluster or a GPU, never end, or are not sentilab's.
 NOT_RUN = re.compile(
-    r"(make|pip|curl|tail|torchrun|\.ci/run)\b|.*(cluster=slurm|check-device cuda)"
+    r"(make|source|pip|curl|tail|torchrun|\.ci/run)\b|.*(cluster=slurm|check-device cuda)"
 )
 # A local folder with one of these names is read in place of the hub's model.
 MODELS = {
@@ -111,8 +111,10 @@ def with_less_work(words):
         return words
     sizes = ["data.train_size=80", "data.test_size=20", "trainer.epochs=1"]
     words = [re.sub(r"(trials=)\d+", r"\g<1>2", word).replace("=0,1,2", "=0,1") for word in words]
-    if "data.path=inbox.csv" in words:  # This file has no labelled rows to sample.
+    if any(word.endswith("=inbox.csv") for word in words):  # There are few labels to sample.
         sizes = ["trainer.epochs=1"] if "teacher=v1" in words else []
+    if "recipe=linear" in words:  # It has no epochs.
+        sizes.remove("trainer.epochs=1")
     if "sweep=data_scale" in words:  # This sweep varies the training size itself.
         sizes.remove("data.train_size=80")
     if any(word.startswith("trainer.minutes=") for word in words):  # Epochs would overrule it.
@@ -175,8 +177,10 @@ def test_a_page_works_as_written(page, stand_ins, small_imdb, cli, monkeypatch):
                 if not NOT_RUN.match(line):
                     run_and_check(cli, with_less_work(shlex.split(line, comments=True)))
                 if "--to-label todo.csv" in line:
-                    label = "billing" if "inbox.csv" in line else "positive"
-                    pd.read_csv("todo.csv").assign(label=label).to_csv("todo.csv", index=False)
+                    todo = pd.read_csv("todo.csv").assign(label="positive")
+                    if "inbox.csv" in line:
+                        todo["label"] = ["billing", "delivery"] * (len(todo) // 2)
+                    todo.to_csv("todo.csv", index=False)
 
 
 def anchors_in(page):

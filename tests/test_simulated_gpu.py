@@ -46,9 +46,10 @@ VARIANTS = {
     "best epoch": "reference trainer.keep=best trainer.keep_epochs=true data.val_size=20",
     "bf16": "transformer trainer.precision=bf16",
     "from a language model": "finetune init_from={mlm_run}",
-    "teacher": "fast teacher={tiny_run} data.path={texts_file}",
+    "teacher": "fast teacher={tiny_run} data.unlabeled_path={texts_file}",
     "few labels": "pretrained data.train_size=20 data.unlabeled_path={texts_file}",
-    "no labels": "pretrained data.path={texts_file} data.classes=[bad,good]",
+    "no labels": "pretrained data.path={texts_file} data.classes=[bad,good] "
+    "data.train_size=null data.test_size=null",
 }
 MAY_WAIT = {"experts"}  # The CPU must know how many tokens go to each expert.
 QUICK = {("fast", "cuda"), ("reference", "mps")}

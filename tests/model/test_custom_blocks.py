@@ -52,7 +52,7 @@ def guide(language):
 
 
 def write_the_guides_blocks():
-    Path("my_blocks.py").write_text("\n".join(guide("python")[:2]))
+    Path("my_blocks.py").write_text("\n".join(guide('python title="my_blocks.py"')))
 
 
 @pytest.mark.slow
@@ -70,7 +70,7 @@ def test_the_guide_runs_as_written(cli):
     cli(*attention[0], *TINY).ok()
     cli(*attention[1]).ok()
     assert "Attention maps, by layer" in Path("outputs/cosine/report.html").read_text("utf-8")
-    exec(guide("python")[2], {})
+    exec(guide("python")[-1], {})
 
 
 def test_the_maps_of_a_custom_kernel_are_its_own_weights(cli):

@@ -44,7 +44,7 @@ SMALL += [
 NARROW = ["model.d_model=8", "model.num_heads=2", "model.num_layers=1", "tokenizer.vocab_size=300"]
 OWN = {"best": ["steps.pretrain.token_budget=1500", "steps.student.token_budget=1500"]}
 OWN["best"] += ["model.gate=true", "trainer.token_budget=2400"]
-OWN["fast"], OWN["update"] = ["trainer.token_budget=2400"], ["trainer.token_budget=6000"]
+OWN["fast"], OWN["update"] = ["trainer.token_budget=4800"], ["trainer.token_budget=12000"]
 OWN["gpt"] = OWN["mlm"] = OWN["denoise"] = ["trainer.token_budget=1000", "model.d_ff=8"]
 OWN["reference"] = OWN["finetune"] = ["trainer.epochs=2"]
 OWN["transformer"] = ["trainer.token_budget=2400", "model.lsa_width=4"]
@@ -64,6 +64,8 @@ ELSEWHERE = {
 }
 ELSEWHERE |= {
     "tokenizer.name",
+    "data.classes",
+    "teacher",
     "init_from",
     "init_labels",
     "init_rows",
@@ -90,6 +92,7 @@ CHANGES = {
     "model.options": {"k": 1}, "trainer.frozen": 0,
     "model.context": 6, "model.reach": 2, "trainer.minutes": 1e-5,
     "model.kv_heads": 1, "trainer.max_steps": 1, "trainer.betas": [0.5, 0.6],
+    "data.class_order": ["positive", "negative"],
 }  # fmt: skip
 
 # A recipe must refuse the changes that these patterns match, and no others.
@@ -194,9 +197,8 @@ def observe(monkeypatch):
         stored = [
             (folder.model / name).read_bytes() for name in ("model.safetensors", "tokenizer.json")
         ]
-        stored.append(
-            json.loads((folder.model / "config.json").read_text()).get("decision_weights")
-        )
+        description = json.loads((folder.model / "config.json").read_text())
+        stored += [description.get("decision_weights"), description.get("class_order")]
         stored.append(sorted(file.name for file in folder.checkpoints.glob("epoch-*")))
         idle.clear()
         idle.update(key for key, value in result.resolved.items() if value is None)
@@ -226,7 +228,7 @@ def test_every_key_has_an_effect_or_is_refused_or_named_as_unused(cli, observe, 
         publish("bert", max_position_embeddings=104, num_hidden_layers=1)
         words = [*SMALL[1:], f"recipe={recipe}", "init_from=bert"]
         words += ["trainer.embedding_lr=0.01"]
-        words += OWN["fast"]
+        words += ["trainer.token_budget=2400"]
     config = plan(words).jobs[0].config
     if recipe in ("pretrained", "encoder"):
         parent = replace(config, task="encoder")

@@ -51,6 +51,11 @@ def _ask_teacher(config: Config, splits: Splits) -> PseudoLabels:
     outputs = teacher.probabilities(teacher.spec.tokenizer.encode(texts), "teacher")
     decisions, soft = teacher.task.decide(outputs), teacher.task.soft_targets(outputs)
 
+    if teacher.task.is_single_label and not splits.train and len(set(decisions[:count])) == 1:
+        raise UserError(
+            f"The teacher calls every text {teacher.labels[decisions[0]]!r}, so a student has "
+            "nothing to learn. Give it texts of the other classes too."
+        )
     keys, form = [label_key(label) for label in splits.labels], splits.train.form
     if sorted(keys) != sorted(map(label_key, teacher.labels)):
         raise UserError(f"The teacher's classes have changed: {', '.join(teacher.labels[:10])}.")

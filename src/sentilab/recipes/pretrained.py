@@ -14,7 +14,7 @@ from sentilab.recipes.few_labels.fitting import (
     has_few_labels,
     with_rows_for_empty_classes,
 )
-from sentilab.recipes.recipe import FittedModel, TokenizedData, reads
+from sentilab.recipes.recipe import FittedModel, Record, TokenizedData, reads
 from sentilab.recipes.stages.cascading import adds_nothing, fit_cascade
 from sentilab.recipes.stages.ensembling import fit_ensemble, stack_members
 from sentilab.recipes.stages.linear_member import LINEAR_SETTINGS, fit_linear
@@ -49,7 +49,9 @@ def pretrained(data: TokenizedData, config: Config, store: Store) -> FittedModel
         linear, data, config, store, seconds_spent=time.monotonic() - started
     )
     encoder = fit_transformer(plan.data, config, plan.training, store)
-    encoder = replace(encoder, record=encoder.record | plan.record)
+    encoder = replace(
+        encoder, record=encoder.record | plan.record | Record(resolved={"steps.few_labels": None})
+    )
 
     members = stack_members([linear, encoder], PRIORS, data)
     if adds_nothing(members, linear, data):

@@ -19,7 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sentilab.config import Config
+from sentilab.config import Config, keys_like
 from sentilab.data.tokens import TokenRows
 from sentilab.ensemble.linear.stacking import fit_weights
 from sentilab.model.heads import SequenceClassifier
@@ -47,6 +47,7 @@ ROWS_TO_TRUST = 16  # With fewer labelled rows, that share shrinks in proportion
 # The weights of the linear model, the encoder and the classes' log shares have Gaussian priors with
 # these means and precisions.
 PRIORS = [(0.1, 10.0), (0.7, 10.0), (0.0, 5.0)]
+UNUSED_SETTINGS = keys_like("steps.linear_probe", "steps.subwords", "steps.pretrain.*")
 UNCALIBRATED = (
     "The probabilities are not calibrated, since there are no labels to check them against. "
     "A confidence of 90% does not mean that 90% of such answers are right."
@@ -100,7 +101,7 @@ def fit_with_few_labels(data: TokenizedData, config: Config, store: Store) -> Fi
     model, sample = new_member("transformer", short, config), _sample(short.unlabeled, config.seed)
     read = partial(_read_clues, model, short, texts, config=config, store=store)
     is_training = torch.arange(len(data.train) + len(data.val)) < len(data.train)
-    record = Record({"clustering": [{}]}, dict.fromkeys(["steps.linear_probe"]))
+    record = Record({"clustering": [{}]}, dict.fromkeys(sorted(UNUSED_SETTINGS)))
 
     if not data.train:
         clues = read("vectors", sample)

@@ -112,6 +112,8 @@ def fit_linear(
         model.load_state_dict(table | {"edges": solution["edges"], "bias": bias}, assign=True)
         return model
 
+    if len(data.labels) < 3:  # The scores of two classes have nothing to mix.
+        unused.append("steps.matrix_scaling")
     scale, margins = float(solution["scale"]), solution["val_margins"]
     targets = np.concatenate([data.train.targets, data.val.targets])[folds >= 0]
     scores = {"train_loss": float(solution["loss"])} if (folds >= 0).any() else {}
