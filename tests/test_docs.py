@@ -179,7 +179,7 @@ def test_a_page_works_as_written(page, stand_ins, small_imdb, cli, monkeypatch):
                 if "--to-label todo.csv" in line:
                     todo = pd.read_csv("todo.csv").assign(label="positive")
                     if "inbox.csv" in line:
-                        todo["label"] = ["billing", "delivery"] * (len(todo) // 2)
+                        todo["label"] = [("billing", "delivery")[row % 2] for row in todo.index]
                     todo.to_csv("todo.csv", index=False)
 
 
