@@ -110,6 +110,12 @@ def test_a_list_of_classes_may_be_longer_than_any_file_name(published_bert):
     assert config_for(*words, f"init_from={published_bert}").data.classes == listed
 
 
+def test_inspect_counts_the_texts_of_a_file_without_labels(cli, published_bert):
+    words = tickets(), CLASSES, f"init_from={published_bert}", "--json"
+    [found] = cli("sentilab", "inspect", *words).json_lines()
+    assert (found["rows"], found["n_train"], found["n_unlabeled"]) == (60, 0, 60)
+
+
 def test_a_run_without_labels_claims_no_accuracy_and_serves_every_command(cli, train):
     outcome = train(f"data.path={tickets()}", CLASSES, "hydra.run.dir=run").ok()
     result = result_of("run")

@@ -43,7 +43,8 @@ def inspect_data(config: Config) -> Inspection:
     classifying = task.has_labels
     corpus = (load_corpus if classifying else load_text_corpus)(config.data)
     splits = (make_splits if classifying else make_text_splits)(corpus, config.data)
-    texts, sizes = corpus.train.texts, corpus.train.label_counts(len(corpus.labels)).tolist()
+    texts = corpus.train.texts or corpus.unlabeled
+    sizes = corpus.train.label_counts(len(corpus.labels)).tolist()
     if config.tokenizer.auto:
         config = replace(config, tokenizer=choose_tokenizer(config.tokenizer, splits.train))
     tokenizer = task.extend_tokenizer(
