@@ -19,6 +19,7 @@ from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.holdout import folds_of
 from sentilab.data.seen import Role, warn_of_seen_rows
 from sentilab.metrics import METRICS
+from sentilab.parallel.sharing import distributed_logits
 from sentilab.recipes.recipe import FittedModel
 from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
 from sentilab.recipes.store import Store
@@ -29,7 +30,6 @@ from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import ABSENT_LOGIT
 from sentilab.tasks.task import LabelledTask
 from sentilab.training.callbacks import Callback
-from sentilab.training.data_parallel import distributed_logits
 from sentilab.utils.progress import mute_notices
 
 log = logging.getLogger(__name__)

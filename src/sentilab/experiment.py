@@ -5,6 +5,7 @@ Single runs, sweeps, searches and the Python API all go through `run`.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sentilab import outcome
 from sentilab.config import Config
@@ -24,13 +25,37 @@ from sentilab.runs.job import Job
 from sentilab.runs.lineage import load_rows
 from sentilab.runs.result import Result
 from sentilab.tasks import get_task
-from sentilab.training import collectives
+from sentilab.tasks.answers import Answers
 from sentilab.training.callbacks import Callback
+
+
+class TestedModel(NamedTuple):
+    """A TestedModel holds a fitted model, the rows of its run, and its test results."""
+
+    fitted: FittedModel
+    splits: Splits
+    test_rows: Rows  # These are empty if the job skips the test.
+    answers: Answers | None
+    result: Result
 
 
 def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = ()) -> Result:
     """Carry out a job, and return its result. Pass `splits` if the data has been read already."""
-    splits = splits or load_rows(job)
+    config = job.config
+    fitted, splits, test_rows, answers, result = fit_and_test(
+        job, splits or load_rows(job), callbacks
+    )
+    result = result.with_figures(parents_score(config, job.run, result.labels, test_rows))
+    result = result.with_figures(compare_with_teacher(config, job.run, splits, fitted, answers))
+    sentences = outcome.predict_examples(fitted, splits.example_texts) if answers else []
+    result = replace(result, sentences=sentences)
+    result = outcome.check_test_rows(result, fitted, test_rows, answers)
+    outcome.save(job.run, result, fitted, splits, answers)
+    return result
+
+
+def fit_and_test(job: Job, splits: Splits, callbacks: Sequence[Callback] = ()) -> TestedModel:
+    """Fit a job's model and score it on the test rows, without saving either."""
     splits = add_teachers_labels(job.config, job.run, splits)
     splits = add_parents_classes(job.config, job.run, splits)
     outcome.announce(job, splits)
@@ -50,17 +75,7 @@ def run(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback] = 
             figures |= task.test_metrics(answers, splits.labels + splits.unseen_labels)
             figures |= task.against_constant(answers)
         result = result.with_figures(figures)
-
-    if collectives.is_leader():
-        result = result.with_figures(parents_score(job.config, job.run, result.labels, test_rows))
-        result = result.with_figures(
-            compare_with_teacher(job.config, job.run, splits, fitted, answers)
-        )
-        sentences = outcome.predict_examples(fitted, splits.example_texts) if answers else []
-        result = replace(result, sentences=sentences)
-        result = outcome.check_test_rows(result, fitted, test_rows, answers)
-        outcome.save(job.run, result, fitted, splits, answers)
-    return result
+    return TestedModel(fitted, splits, test_rows, answers, result)
 
 
 def fit(

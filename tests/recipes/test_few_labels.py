@@ -86,9 +86,11 @@ def test_codes_are_told_from_names(labels, codes):
 
 def test_a_class_is_read_as_its_words_and_its_description():
     rows = [("card_notWorking", ""), ("Billing", "an invoice, or a refund"), ("7", "late parcels")]
+    rows.append(("8", ""))
     config = Config(data=DataConfig(classes=write_csv("classes.csv", "Name,Description", rows)))
-    assert names.class_texts(["7", "billing", "card_notWorking"], config) == [
+    assert names.class_texts(["7", "8", "billing", "card_notWorking"], config) == [
         "late parcels",
+        "8",
         "billing: an invoice, or a refund",
         "card not Working",
     ]

@@ -26,7 +26,7 @@ from support import (
 )
 
 from sentilab.launch import workers
-from sentilab.training import collectives
+from sentilab.parallel import collectives
 from sentilab.training.trainer import Trainer
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="POSIX signals and loopback names")

@@ -25,7 +25,8 @@ from sentilab.config import typed_keys
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.compose import LaunchPlan, first_combination, group_options, plan, use_hydra
 from sentilab.launch.overrides import GROUPS
-from sentilab.launch.start import is_distributed, launch
+from sentilab.launch.start import launch
+from sentilab.parallel.torchrun import is_distributed
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.utils.progress import NoticeHandler

@@ -17,7 +17,13 @@ from sentilab.custom.permission import allow_custom_code, warn_if_changed
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
 from sentilab.launch.stored_config import write_stored_config
-from sentilab.launch.workers import check_parallel, process_count, run_workers, threads_per_process
+from sentilab.launch.workers import (
+    check_callbacks,
+    check_parallel,
+    process_count,
+    run_workers,
+    threads_per_process,
+)
 from sentilab.runs.code_version import CodeVersion, changed_files, current_code, source_file_hashes
 from sentilab.runs.folder import RunFolder, with_rules_of
 from sentilab.runs.job import Job
@@ -51,7 +57,7 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
     are damaged, in which case they are rebuilt. `splits` is the job's data, if the caller has
     already loaded it.
     """
-    _check_callbacks(callbacks, job.config)
+    check_callbacks(callbacks, job.config)
     # The caller has already checked that the user permits these custom classes.
     run, code_permission = job.run, allow_custom_code(job.config.custom_classes)
     with run.hold_lock(), raise_interrupts(), code_permission, tracking.track(job) as trackers:
@@ -91,16 +97,6 @@ def run_job(job: Job, splits: Splits | None = None, callbacks: Sequence[Callback
         )
         result.write(run.result)
         return result
-
-
-def _check_callbacks(callbacks: Sequence[Callback], config: Config) -> None:
-    """Raise UserError if a callback could stop the leader alone, which would strand the workers."""
-    for kind in (type(callback) for callback in callbacks):
-        if process_count(config) > 1 and kind.should_stop is not Callback.should_stop:
-            raise UserError(
-                f"{kind.__name__} has should_stop, but only the first process calls a callback. "
-                "Set trainer.devices=1, or stop with trainer.patience or trainer.max_steps."
-            )
 
 
 def _begin(job: Job, splits: Splits, earlier: Result | None) -> Result:

@@ -21,6 +21,7 @@ from sentilab.launch.compose import LaunchPlan, compose_logger, plan
 from sentilab.launch.overrides import FOLDER_KEYS, is_logger_override
 from sentilab.launch.stored_config import write_stored_config
 from sentilab.launch.sweep_record import launch_jobs, merge_jobs, read_sweep, write_jobs
+from sentilab.parallel.torchrun import refuse_torchrun
 from sentilab.readers.read_cache import reuse_reads
 from sentilab.runs.folder import MOVABLE_KEYS, RunFolder
 from sentilab.runs.job import Job
@@ -71,7 +72,7 @@ def launch(
         single = None if is_search or planned.is_sweep else _claim_single_run(planned)
     if single:
         return _launch_run(*single, planned.logger, runner)
-    _refuse_torchrun()
+    refuse_torchrun()
     if is_search:
         return _test_winner(*search.start(planned, trial_callbacks), runner)
     return _launch_sweep(planned, runner)
@@ -104,19 +105,6 @@ def _test_winner(folder: RunFolder, winner: Job, splits: Any, runner: Runner) ->
     return LaunchResult(folder.path, [winner.run], False, outcome, summary)
 
 
-def is_distributed() -> bool:
-    """Return whether this process is one of several that train together, as under torchrun."""
-    return "RANK" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
-
-
-def _refuse_torchrun() -> None:
-    """Raise UserError under torchrun, for a command that makes more than one run."""
-    if is_distributed():
-        raise UserError(
-            "torchrun starts a single run. For a sweep or a search, set trainer.devices instead."
-        )
-
-
 def _resume(
     folder: RunFolder,
     settings: dict[str, str],
@@ -133,7 +121,7 @@ def _resume(
         winner = search.resume(folder, adjust, logger, trial_callbacks)
         return _test_winner(folder, winner, None, runner)
     if folder.sweep_record.exists():
-        _refuse_torchrun()
+        refuse_torchrun()
         planned = read_sweep(folder)
         jobs = [
             replace(job, config=_with_typed_devices(job.config, settings, folder))

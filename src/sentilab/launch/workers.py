@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import timedelta
 from pathlib import Path
@@ -26,9 +26,11 @@ from sentilab.config import Config
 from sentilab.data.splits import Splits
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.orphans import POLL_SECONDS, exit_with_launcher
+from sentilab.parallel import collectives
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import load_rows
-from sentilab.training import collectives
+from sentilab.training.callbacks import Callback
+from sentilab.training.interrupts import stop_on
 from sentilab.utils.devices import choose_device
 from sentilab.utils.threads import use_threads
 
@@ -95,6 +97,16 @@ def _check_config(config: Config, count: int) -> None:
             f"trainer.batch_size={trainer.batch_size} is too small for {count} processes to share. "
             f"Set it to {count} or more."
         )
+
+
+def check_callbacks(callbacks: Sequence[Callback], config: Config) -> None:
+    """Raise UserError if a callback could stop the leader alone, which would strand the workers."""
+    for kind in (type(callback) for callback in callbacks):
+        if process_count(config) > 1 and kind.should_stop is not Callback.should_stop:
+            raise UserError(
+                f"{kind.__name__} has should_stop, but only the first process calls a callback. "
+                "Set trainer.devices=1, or stop with trainer.patience or trainer.max_steps."
+            )
 
 
 def _require_same_rows(splits: Splits) -> None:
@@ -303,8 +315,8 @@ def _run_worker() -> int:
         while work := next_job():
             job, threads = work
             _require_same_rows(splits := load_rows(job))
-            with use_threads(threads):
-                experiment.run(job, splits)
+            with use_threads(threads), stop_on():
+                experiment.fit_and_test(job, splits)
     except LostProcess:
         return 1  # The leader or torchrun reports what happened.
     return 0

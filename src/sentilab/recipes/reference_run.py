@@ -12,6 +12,7 @@ from sentilab.config.keys import format_override_value
 from sentilab.data.corpus import TrainingData
 from sentilab.data.tokens import TextTokenizer
 from sentilab.model.custom_blocks import source_hashes
+from sentilab.parallel import collectives
 from sentilab.recipes.preparation import class_shares, tokenize_data
 from sentilab.recipes.recipe import FittedModel
 from sentilab.recipes.stages.ensembling import FULL_WEIGHTS, FittedMember, fit_ensemble, val_logits
@@ -20,7 +21,6 @@ from sentilab.recipes.stages.validation_curve import ValidationCurve
 from sentilab.recipes.store import Store
 from sentilab.runs.checkpoints import RunCheckpoints
 from sentilab.runs.spec import ModelSpec
-from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.checkpoint_format import CheckpointFormat
 from sentilab.training.run_files import RunFiles, TrainedClassifier

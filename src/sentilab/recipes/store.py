@@ -14,11 +14,12 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from sentilab.runs.checkpoints import read_state, write_state
+from sentilab.parallel import collectives
+from sentilab.parallel.training import DataParallel, LeaderCheckpoints
+from sentilab.runs.checkpoints import RunCheckpoints, read_state, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.spec import ModelSpec
-from sentilab.training import collectives
-from sentilab.training.callbacks import Callback
+from sentilab.training.callbacks import Callback, Checkpointing, Monitoring
 from sentilab.training.state import derive_seed
 
 log = logging.getLogger(__name__)
@@ -49,10 +50,21 @@ class Store:
 
     def callbacks_for(self, spec: ModelSpec) -> list[Callback]:
         """Return the run's callbacks, ready to watch the model that `spec` describes."""
-        return [
+        sharing = [DataParallel()] if collectives.world_size() > 1 else []
+        own = [
             callback.for_model(spec) if isinstance(callback, ModelWatcher) else callback
             for callback in self.callbacks
         ]
+        return [*sharing, *own]
+
+    def checkpointing(self, stage: str, spec: ModelSpec) -> Checkpointing:
+        """Return the callback that saves and resumes a stage that trains the model of `spec`."""
+        return Checkpointing(self.file(stage), LeaderCheckpoints(RunCheckpoints(spec)))
+
+    def monitoring(self, stage: str) -> Monitoring:
+        """Return the callback that shows a stage's progress, and writes its TensorBoard curves."""
+        board = self.folder.tensorboard if stage == "train" else self.folder.tensorboard / stage
+        return Monitoring(board if collectives.is_leader() else None)
 
     def from_leader(self, use_folder: Callable[[], T]) -> T:
         """Call a function that uses the run folder, and return its result.

@@ -8,16 +8,14 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from sentilab.data.batches import Batch
 from sentilab.errors import LostProcess
 from sentilab.metrics import merit
-from sentilab.training import collectives
 from sentilab.training.checkpoint_format import CheckpointFormat, epoch_file
-from sentilab.training.data_parallel import copy_weights_to_cpu
 from sentilab.training.interrupts import defer_interrupts
 from sentilab.training.objectives import count_rows, training_metrics
 from sentilab.training.state import Metrics, TrainState
@@ -41,6 +39,9 @@ class Callback:
         """Return whether training should end before the next step."""
         return False
 
+    def on_backward_end(self, trainer: "Trainer", totals: Tensor) -> None:
+        """Read or change the gradients, just before the optimiser uses them."""
+
     def on_step_end(self, trainer: "Trainer", batch: Any, totals: Tensor) -> None:
         """React to an optimiser step. `totals` holds its summed loss, correct guesses and rows."""
 
@@ -56,6 +57,11 @@ class Callback:
 
     def on_fold_end(self, number: int, folds: int, scores: Metrics) -> None:
         """Receive the scores of one cross-validation fold. `number` counts from 1 to `folds`."""
+
+
+def copy_weights_to_cpu(model: nn.Module) -> dict[str, Tensor]:
+    """Return a copy of the model's state dict on the CPU."""
+    return {name: part.to("cpu", copy=True) for name, part in model.state_dict().items()}
 
 
 class EarlyStopping(Callback):
@@ -105,7 +111,7 @@ class Checkpointing(Callback):
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
-        if collectives.broadcast(self.path.exists):  # Only the leader process reads files.
+        if self.file_format.exists(self.path):
             self.restore(trainer)
         self.saved_at = time.monotonic()
         try:
@@ -119,15 +125,13 @@ class Checkpointing(Callback):
             self.save(trainer)
 
     def on_epoch_end(self, trainer: "Trainer", scores: Metrics) -> None:
-        if trainer.config.keep_epochs and collectives.is_leader():
+        if trainer.config.keep_epochs:
             file = epoch_file(self.path.parent, len(trainer.state.history))
             self.file_format.write(file, {"model": trainer.model.state_dict()})
         self.save(trainer)
 
     def save(self, trainer: "Trainer") -> None:
         """Write the weights, the optimiser's state and the progress of training to the file."""
-        if not collectives.is_leader():
-            return
         with defer_interrupts():
             trainer.check_finite(trainer.state.totals, *trainer.model.parameters())
             progress = dict(vars(trainer.state))
@@ -141,7 +145,7 @@ class Checkpointing(Callback):
 
     def restore(self, trainer: "Trainer") -> None:
         """Load the file into the Trainer, which then goes on from the saved step."""
-        state = collectives.broadcast(lambda: self.file_format.read(self.path))
+        state = self.file_format.read(self.path)
         trainer.model.load_state_dict(state["model"])
         trainer.optimizers.load_state_dict(state["optimizers"])
         progress = state["progress"]
@@ -167,8 +171,7 @@ class Monitoring(Callback):
 
     @contextmanager
     def during_fit(self, trainer: "Trainer") -> Iterator[None]:
-        start, total = trainer.batches.start, trainer.batches.total
-        folder = self.tensorboard if collectives.is_leader() else None
+        start, total, folder = trainer.batches.start, trainer.batches.total, self.tensorboard
         # The purge drops any points that a killed run logged after its last checkpoint.
         # TensorBoard ignores the first purge in a folder, so a new run asks for one too.
         self.board = SummaryWriter(str(folder), purge_step=start + 1) if folder else None
@@ -209,7 +212,7 @@ class Monitoring(Callback):
 
     def _report(self, trainer: "Trainer") -> None:
         """Log the mean loss, the accuracy and the speed of the steps since the last report."""
-        if self.totals is None or not collectives.is_leader():
+        if self.totals is None:
             return
         scores = training_metrics(self.totals) | {
             "train_learning_rate": trainer.optimizers.learning_rate,

@@ -25,6 +25,10 @@ def epoch_file(folder: Path, epoch: int) -> Path:
 class CheckpointFormat:
     """This class writes and reads checkpoints. A subclass can store more in the same file."""
 
+    def exists(self, path: Path) -> bool:
+        """Return whether a checkpoint has been saved at `path`."""
+        return path.exists()
+
     def write(self, path: Path, state: State) -> None:
         """Save the state with a format version. A crash never leaves half a file behind."""
         buffer = io.BytesIO()  # Given a file, torch.save would report a full disk obscurely.

@@ -36,17 +36,6 @@ def stop_on(*numbers: int) -> Iterator[None]:
         _stop_signals.reset(before)
 
 
-def _training_signals() -> tuple[int, ...]:
-    """Return the signals that stop training in this process.
-
-    Only the leader, process 0, has any. The leader decides when to stop, and needs the other
-    processes to finish the step.
-    """
-    from sentilab.training import collectives  # This imports torch, which not every command has.
-
-    return _stop_signals.get() if collectives.is_leader() else ()
-
-
 @contextmanager
 def _handle_signals(numbers: Iterable[int], action: Callable[[int], None]) -> Iterator[None]:
     """Call `action` with the signal's number whenever one of `numbers` arrives within the block."""
@@ -81,7 +70,7 @@ def interrupt_on_termination() -> Iterator[None]:
 @contextmanager
 def raise_interrupts() -> Iterator[None]:
     """Raise Interrupted as soon as a stop signal arrives within the block."""
-    with _handle_signals(_training_signals(), _raise_interrupted):
+    with _handle_signals(_stop_signals.get(), _raise_interrupted):
         yield
 
 
@@ -89,7 +78,7 @@ def raise_interrupts() -> Iterator[None]:
 def defer_interrupts() -> Iterator[None]:
     """Delay any stop signal until the block has finished, and then raise Interrupted."""
     received: list[int] = []
-    with _handle_signals(_training_signals(), received.append):
+    with _handle_signals(_stop_signals.get(), received.append):
         yield
     if received:
         _raise_interrupted(received[0])

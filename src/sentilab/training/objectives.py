@@ -24,8 +24,7 @@ class Objective(Protocol):
     def __call__(self, model: Any, batch: Any, device: torch.device) -> ObjectiveOutput:
         """Return the batch's mean loss, alone or in a pair with its accuracy.
 
-        The batch arrives on the CPU, and the objective moves it to the device. When several
-        GPUs share a batch, each sums over its own rows and divides by the whole batch's size.
+        The batch arrives on the CPU, and the objective moves it to the device.
         """
 
 

@@ -12,8 +12,9 @@ from sentilab.config import TrainerConfig
 from sentilab.errors import UserError
 from sentilab.model.block import TransformerBlock
 from sentilab.model.custom_blocks import user_class
-from sentilab.training import collectives
-from sentilab.training.data_parallel import sum_gradients
+
+# These are the rows of an embedding table that a batch looked up [N], and their gradients [N, D].
+Lookups = tuple[torch.Tensor, torch.Tensor]
 
 
 def schedule_factor(config: TrainerConfig, global_step: int, total: int) -> float:
@@ -40,7 +41,7 @@ class RowAdagrad(torch.optim.Optimizer):
         super().__init__(tables, {"lr": lr, "eps": eps})
 
     @torch.no_grad()
-    def step(self, lookups: "Lookups") -> None:  # type: ignore[override]
+    def step(self, lookups: dict[torch.Tensor, Lookups]) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for table in group["params"]:
                 rows, gradients = lookups[table]
@@ -52,8 +53,11 @@ class RowAdagrad(torch.optim.Optimizer):
                 table.index_add_(0, rows, gradients * rates.unsqueeze(1))
 
 
-# This maps an embedding table to the rows that a step looked up [N], and their gradients [N, D].
-Lookups = dict[torch.Tensor, list[torch.Tensor]]
+def join_lookups(table: torch.Tensor, lookups: list[Lookups]) -> Lookups:
+    """Return a table's lookups from any number of backward passes as one pair of tensors."""
+    no_lookups = table.new_zeros(0).long(), table.detach()[:0]
+    rows, gradients = zip(no_lookups, *lookups, strict=True)
+    return torch.cat(rows), torch.cat(gradients)
 
 
 def build_optimizers(
@@ -127,7 +131,7 @@ class Optimizers:
             if isinstance(module, nn.Embedding):
                 module.sparse = config.embedding_lr is not None
                 tables += [module.weight] if module.sparse else []
-        self.uses: dict[torch.Tensor, list[torch.Tensor]] = {table: [] for table in tables}
+        self.lookups: dict[torch.Tensor, list[Lookups]] = {table: [] for table in tables}
         trainable = (p for p in model.parameters() if p.requires_grad)
         self.dense = [p for p in trainable if not any(p is table for table in tables)]
         self.parts = build_optimizers(model, self.dense, config)
@@ -141,39 +145,24 @@ class Optimizers:
         return self.parts[0].param_groups[0]["lr"]
 
     def collect_sparse_gradients(self) -> None:
-        """Move each embedding table's sparse gradient from its `grad` into `self.uses`.
+        """Move each embedding table's sparse gradient from its `grad` into `self.lookups`.
 
         Otherwise the next backward pass would merge the repeated lookups of a row, which RowAdagrad
         applies separately.
         """
-        for table, uses in self.uses.items():
+        for table, lookups in self.lookups.items():
             if table.grad is not None:
-                uses.append(table.grad)
+                lookups.append((table.grad._indices()[0], table.grad._values()))
                 table.grad = None
-
-    def _gather_gradients(self) -> Lookups:
-        """Combine the gradients from every backward pass and every process.
-
-        The dense weights' gradients are summed in place. The result maps each embedding table to
-        the rows that were looked up and their gradients.
-        """
-        sum_gradients(self.dense)
-        self.collect_sparse_gradients()
-        lookups = {}
-        for table, uses in self.uses.items():
-            lookups[table] = collectives.all_gather_rows(
-                torch.cat([table.new_zeros(0).long(), *(use._indices()[0] for use in uses)]),
-                torch.cat([table.detach()[:0], *(use._values() for use in uses)]),
-            )
-            uses.clear()
-        return lookups
 
     def step(self, factor: float, measure: bool = False) -> None:
         """Update the weights at `factor` times the learning rate, and clear their gradients.
 
         With `measure`, the norm of all gradients before clipping is kept in `gradient_norm`.
         """
-        lookups = self._gather_gradients()
+        self.collect_sparse_gradients()
+        lookups = {table: join_lookups(table, parts) for table, parts in self.lookups.items()}
+        self.lookups = {table: [] for table in lookups}
         if measure:
             # Repeated lookups of a row count separately in the norm, as they do in RowAdagrad.
             gradients = [p.grad for p in self.dense if p.grad is not None]

@@ -11,9 +11,7 @@ from torch.utils.data import DataLoader
 
 from sentilab.config import TrainerConfig
 from sentilab.errors import UserError
-from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
-from sentilab.training.data_parallel import broadcast_weights
 from sentilab.training.interrupts import defer_interrupts
 from sentilab.training.objectives import (
     Objective,
@@ -65,7 +63,6 @@ class Trainer:
         self.optimizers = Optimizers(model, self.config)
         self.state = TrainState(totals=torch.zeros(3, device=self.device))
         self.batches = Epochs(loader, self.config.epochs, self.seed, self.config.max_steps)
-        broadcast_weights(model)  # If several processes train together, they must start alike.
         with preserve_random_state(), ExitStack() as stack:
             for callback in self.callbacks:  # A checkpoint callback may restore the state here.
                 stack.enter_context(callback.during_fit(self))
@@ -98,11 +95,12 @@ class Trainer:
             torch.manual_seed(seed + number)  # A resumed run then draws the same dropout masks.
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16):
                 loss, accuracy = loss_and_accuracy(self.objective(self.model, part, self.device))
-            if loss.requires_grad:  # Among several processes, one may get no row of a small batch.
+            if loss.requires_grad:  # An objective may find nothing to learn from in a batch.
                 (loss * (weight / sum(weights))).backward()
                 self.optimizers.collect_sparse_gradients()
             totals += torch.stack([loss.detach(), accuracy, torch.ones_like(accuracy)]) * weight
-        collectives.all_reduce(totals[:2])  # The processes add up their loss and correct guesses.
+        for callback in self.callbacks:
+            callback.on_backward_end(self, totals)
         is_logged = (step + 1) % self.config.log_every == 0 or self.batches.ends_epoch(step + 1)
         self.optimizers.step(schedule_factor(self.config, step, self.batches.total), is_logged)
         self.state.totals += totals
@@ -134,9 +132,7 @@ class Trainer:
 
     def check_finite(self, *tensors: Tensor) -> None:
         """Stop training with advice if any of the tensors holds NaN or infinity."""
-        is_finite = all(tensor.sum().isfinite() for tensor in tensors)
-        collectives.check_not_cut_short()  # Reading the tensors has waited for the last exchange.
-        if not is_finite:
+        if not all(tensor.sum().isfinite() for tensor in tensors):
             raise UserError(
                 f"The loss or the weights are no longer finite at step {self.state.global_step}. "
                 "Any earlier checkpoint is kept. "

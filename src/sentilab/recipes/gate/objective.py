@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from sentilab.data.batches import Batch, pad
 from sentilab.ensemble.ensemble import Ensemble
-from sentilab.training import collectives
+from sentilab.parallel import collectives
+from sentilab.parallel.sharing import share_size
 from sentilab.utils.devices import to_device
 
 
@@ -64,7 +65,7 @@ class GateObjective:
             log_odds, targets, weights / texts, reduction="sum"
         )
         # This process's whole texts come before its auxiliary examples.
-        own_texts = len(range(texts)[collectives.shard()])
+        own_texts = share_size(texts)
         return loss, ((log_odds > 0) == targets)[:own_texts].float().sum() / texts
 
     def _draw(self, indices: list[int]) -> list[tuple[GateExample, float]]:

@@ -19,9 +19,9 @@ from sentilab.ensemble.cascade import Cascade
 from sentilab.ensemble.ensemble import Ensemble, OutOfDistributionPenalty
 from sentilab.ensemble.linear.stacking import Prior, fit_weights
 from sentilab.ensemble.member import AnyMember
+from sentilab.parallel.sharing import distributed_logits
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
-from sentilab.training.data_parallel import distributed_logits
 from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device
 

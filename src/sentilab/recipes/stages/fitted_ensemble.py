@@ -17,10 +17,10 @@ from sentilab.config import Config
 from sentilab.data.tokens import Examples
 from sentilab.ensemble.ensemble import Ensemble
 from sentilab.errors import UserError
+from sentilab.parallel.sharing import distributed_logits
 from sentilab.recipes.recipe import BROKEN_MODEL_MESSAGE, FittedModel, Record
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.task import MetricFields
-from sentilab.training.data_parallel import distributed_logits
 
 log = logging.getLogger(__name__)
 # Every member scores a sample of the test rows that has about this many tokens.

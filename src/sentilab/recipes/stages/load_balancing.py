@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.model.experts import MixtureOfExperts, Routing, load_balancing_loss
-from sentilab.training import collectives
+from sentilab.parallel import collectives
 from sentilab.training.callbacks import Callback
 from sentilab.training.objectives import Objective, loss_and_accuracy, loss_weight
 from sentilab.training.trainer import Trainer

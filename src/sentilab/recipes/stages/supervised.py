@@ -14,11 +14,10 @@ from sentilab.data.batches import Batch
 from sentilab.data.tokens import TextTokenizer
 from sentilab.ensemble.member import AnyMember
 from sentilab.model.heads import SequenceClassifier
+from sentilab.parallel.sharing import shard_batch, share_size
 from sentilab.tasks.task import LabelledTask
 from sentilab.tasks.token_targets import word_mask
-from sentilab.training import collectives
 from sentilab.training.callbacks import Callback
-from sentilab.training.data_parallel import shard_batch
 from sentilab.training.objectives import ObjectiveOutput
 from sentilab.training.trainer import Trainer
 from sentilab.utils.devices import to_device
@@ -57,7 +56,7 @@ class SupervisedObjective(Callback):
         rows = len(batch.lengths)
         batch = shard_batch(self._augment(batch))
         # This process's whole texts come before its crops.
-        own_texts = len(range(rows)[collectives.shard()])
+        own_texts = share_size(rows)
         if len(batch.lengths) == 0:
             return torch.zeros((), device=device), torch.zeros((), device=device)
         ids, targets = to_device(batch.ids, device), to_device(batch.targets, device)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from sentilab.data.batches import Batch, pad
 from sentilab.data.tokens import TokenRows, batches_by_length
 from sentilab.model.heads import TransformerLM
+from sentilab.parallel import collectives
+from sentilab.parallel.sharing import shard_batch
 from sentilab.tasks.token_targets import IGNORE_INDEX, TokenTargets
-from sentilab.training import collectives
-from sentilab.training.data_parallel import shard_batch
 from sentilab.utils.devices import to_device
 
 

@@ -14,21 +14,18 @@ from sentilab.ensemble.ensemble import Ensemble
 from sentilab.ensemble.linear.lsa import ngram_vectors
 from sentilab.model.ngrams import LsaEmbedding
 from sentilab.model.transformer import Transformer
+from sentilab.parallel.sharing import distributed_logits
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.stages.budget import apply_budget
 from sentilab.recipes.stages.load_balancing import LoadBalancing
 from sentilab.recipes.stages.validation_curve import ValidationCurve
 from sentilab.recipes.store import Store
-from sentilab.runs.checkpoints import RunCheckpoints
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.task import LabelledTask
 from sentilab.training.callbacks import (
     Callback,
-    Checkpointing,
     EarlyStopping,
-    Monitoring,
 )
-from sentilab.training.data_parallel import distributed_logits
 from sentilab.training.objectives import Objective
 from sentilab.training.scoring import Validation
 from sentilab.training.state import Metrics, derive_seed
@@ -123,11 +120,10 @@ def train_model(
     sampler = batch_sampler(stage, examples, training, store)
     loader = DataLoader(TextDataset(examples), batch_sampler=sampler, collate_fn=collate)
 
-    board = store.folder.tensorboard if stage == "train" else store.folder.tensorboard / stage
     callbacks = [
         EarlyStopping(),
-        Checkpointing(store.file(stage), RunCheckpoints(spec)),
-        Monitoring(board),
+        store.checkpointing(stage, spec),
+        store.monitoring(stage),
         ValidationCurve(spec.config),
     ]
     if isinstance(objective, Callback):

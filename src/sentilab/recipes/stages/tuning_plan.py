@@ -18,6 +18,7 @@ from sentilab.config import Config, TrainerConfig
 from sentilab.data.batches import pad
 from sentilab.ensemble.ensemble import MEMBERS
 from sentilab.model.heads import SequenceClassifier
+from sentilab.parallel import collectives
 from sentilab.recipes.recipe import Record, TokenizedData
 from sentilab.recipes.stages import linear_probe
 from sentilab.recipes.stages.budget import (
@@ -28,7 +29,6 @@ from sentilab.recipes.stages.budget import (
 )
 from sentilab.recipes.stages.linear_member import LinearMember
 from sentilab.recipes.store import Store
-from sentilab.training import collectives
 from sentilab.training.scoring import compute_logits
 from sentilab.utils.devices import choose_device, to_device, uses_bf16
 
