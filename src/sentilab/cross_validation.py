@@ -24,7 +24,7 @@ from sentilab.recipes.recipe import FittedModel
 from sentilab.recipes.stages.fitted_ensemble import FittedEnsemble
 from sentilab.recipes.store import Store
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.lineage import texts_seen_by_ancestors
+from sentilab.runs.lineage import texts_seen_at_start
 from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
 from sentilab.tasks.classification import ABSENT_LOGIT
@@ -34,6 +34,11 @@ from sentilab.utils.progress import mute_notices
 
 log = logging.getLogger(__name__)
 FitFunction = Callable[[Config, TrainingData, RunFolder], FittedModel]
+
+
+def out_of_fold_task(config: Config, rows: Rows) -> LabelledTask:
+    """Return the task whose units the out-of-fold logits of these rows are in."""
+    return labelled_task(config.task).fit_target_scale(rows.targets, None, config.data)
 
 
 def out_of_fold_logits(
@@ -50,8 +55,7 @@ def out_of_fold_logits(
     trained on, unless leaving them out would leave only one class.
     """
     assert config.data.folds
-    rows, count, task = data.train, config.data.folds, labelled_task(config.task)
-    task = task.fit_target_scale(rows.targets, None, config.data)
+    rows, count, task = data.train, config.data.folds, out_of_fold_task(config, data.train)
     folds, logits = folds_of(rows, count, config.data.seed), np.zeros((len(rows), len(data.labels)))
     strata = rows.strata()
     for fold in range(count):
@@ -108,8 +112,7 @@ def _fit_and_score(
     tokens = fitted.spec.tokenizer.encode(held_out.texts)
     logits = np.full((len(held_out), len(data.labels)), ABSENT_LOGIT)
     logits[:, known] = distributed_logits(fitted.model, tokens)
-    # Every fold of an update has its parent's units, as the final model will.
-    return logits if config.init_from else task.convert_logits(logits, fitted.spec.labelled_task())
+    return task.convert_logits(logits, fitted.spec.labelled_task())
 
 
 def cross_validate(
@@ -125,15 +128,14 @@ def cross_validate(
     and a confidence interval.
     """
     targets, metric = data.train.targets, config.trainer.metric
-    inherited = Store(folder, config.seed).from_leader(
-        lambda: texts_seen_by_ancestors(config, folder)
-    )
-    if config.init_weights:
-        warn_of_seen_rows(inherited.roles_of(data.train) == Role.TRAINED, "cross-validated texts")
+    inherited = Store(folder, config.seed).from_leader(lambda: texts_seen_at_start(config, folder))
+    warn_of_seen_rows(inherited.roles_of(data.train) == Role.TRAINED, "cross-validated texts")
     logits, folds = out_of_fold_logits(fit, config, data, folder, callbacks)
     fitted = cast(FittedEnsemble, fit(with_values(config, {"data.folds": None}), data, folder))
 
-    temperature = fitted.spec.labelled_task().temperature(logits, targets)
+    task = fitted.spec.labelled_task()
+    logits = task.convert_logits(logits, out_of_fold_task(config, data.train))
+    temperature = task.temperature(logits, targets)
     sizes = data.train.label_counts(len(data.labels))
     fitted = fitted.with_decision_rule(config, sizes, logits / temperature, targets)
     fitted = fitted.with_calibration(temperature, logits, targets)

@@ -8,13 +8,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from sentilab import outcome
-from sentilab.config import Config
+from sentilab.config import Config, with_values
 from sentilab.cross_validation import cross_validate
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.splits import Splits
 from sentilab.distillation.teaching import add_teachers_labels, compare_with_teacher
 from sentilab.recipes.parent.comparison import add_parents_classes, parents_score
-from sentilab.recipes.preparation import prepare, resolve_tokenizer, warn_about_labels
+from sentilab.recipes.parent.model import starting_point
+from sentilab.recipes.preparation import prepare, warn_about_labels
 from sentilab.recipes.recipe import FittedModel, Record
 from sentilab.recipes.reference import reference
 from sentilab.recipes.reference_run import StoredRunFiles, extensions_needed, wrap_as_ensemble
@@ -59,7 +60,7 @@ def fit_and_test(job: Job, splits: Splits, callbacks: Sequence[Callback] = ()) -
     splits = add_teachers_labels(job.config, job.run, splits)
     splits = add_parents_classes(job.config, job.run, splits)
     outcome.announce(job, splits)
-    test_rows = Rows.without_labels([]) if job.is_trial else splits.test
+    test_rows = Rows.without_labels([]) if job.skips_test else splits.test
     if job.config.trainer.test_every_epoch and test_rows:
         callbacks = [outcome.TestCurve(test_rows), *callbacks]
 
@@ -87,16 +88,18 @@ def fit(
     recipe, store = recipe_for(config), Store(folder, config.seed, callbacks)
     refits = config.steps.refit and "steps.refit" in recipe.reads(config)
     seen = outcome.texts_to_be_seen(config, data, store, refits)
-    config, record = resolve_tokenizer(data, config, store)
+    start = starting_point(config, store)
+    record = Record(resolved=start.choose_settings(data, config, store))
+    config = with_values(config, record.resolved)
 
     if extensions_needed(config, data):
-        tokenized, sized, choices = prepare(recipe, data, config, store)
+        tokenized, sized, choices = prepare(recipe, data, config, store, start)
         fitted = recipe.fit(tokenized, sized, store)
         # A choice made for this data, such as using a gate, leaves some keys without effect.
         unused = dict.fromkeys(sorted(recipe.reads(config) - recipe.reads(sized)))
         record |= choices | fitted.record | Record(resolved=unused)
     else:
-        warn_about_labels(data, config)
+        warn_about_labels(data, config, start)
         trained = reference(data, config, StoredRunFiles.create(data, config, store))
         fitted = wrap_as_ensemble(trained, data, config, store)
         record |= fitted.record

@@ -14,7 +14,7 @@ import numpy as np
 from sentilab.config import Config
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.labels import are_sentiments
-from sentilab.data.seen import NOTHING_SEEN, Role, SeenTexts, warn_of_seen_rows
+from sentilab.data.seen import Role, SeenTexts, warn_of_seen_rows
 from sentilab.data.splits import Splits
 from sentilab.data.targets import Classes
 from sentilab.inference.predictor import Predictor
@@ -32,7 +32,7 @@ from sentilab.runs.checkpoints import add_finished_model, read_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.hparams import log_hparams
 from sentilab.runs.job import Job
-from sentilab.runs.lineage import INCOMPLETE_RECORD, texts_seen_after_fit, texts_seen_by_ancestors
+from sentilab.runs.lineage import INCOMPLETE_RECORD, texts_seen_after_fit, texts_seen_at_start
 from sentilab.runs.result import Result
 from sentilab.runs.row_files import KeptMistakes, read_answers, write_answers
 from sentilab.runs.saved_model import save_model
@@ -77,7 +77,7 @@ def describe(job: Job, splits: Splits) -> Result:
         choices=job.choices,
         flags=job.flags,
         name=job.name,
-        is_trial=job.is_trial,
+        skips_test=job.skips_test,
         avoids_seen_rows=job.avoids_seen_rows,
         source_hashes=source_hashes(config),
         data=splits.name,
@@ -89,7 +89,7 @@ def describe(job: Job, splits: Splits) -> Result:
         class_sizes=splits.train.label_counts(0).tolist() if labelled else [],
         split=splits.method,
         n_val=len(splits.val),
-        n_test=0 if job.is_trial else len(splits.test),
+        n_test=0 if job.skips_test else len(splits.test),
         n_unlabeled=len(splits.unlabeled),
         n_shared_texts=splits.shared_texts,
         device=choose_device(config.trainer.device).type,
@@ -119,11 +119,10 @@ def texts_to_be_seen(config: Config, data: TrainingData, store: Store, refits: b
     `refits` says whether the model's final fit includes the validation rows. This function also
     warns of validation texts that the model or an ancestor trains on.
     """
-    inherited = store.from_leader(lambda: texts_seen_by_ancestors(config, store.folder))
-    seen = texts_seen_after_fit(config, data, inherited, refits)
+    trained = store.from_leader(lambda: texts_seen_at_start(config, store.folder))
+    seen = texts_seen_after_fit(data, trained, refits)
     if not seen.complete:
         log.warning("%s", INCOMPLETE_RECORD)
-    trained = inherited if config.init_weights else NOTHING_SEEN
     # Only a user's validation file can overlap the training rows. Our own split never does.
     if config.data.val_path:
         trained = trained.with_rows(data.train, Role.TRAINED)
@@ -148,9 +147,8 @@ class TestCurve(ModelWatcher):
     def epoch_metrics(self, trainer: Trainer) -> Metrics:
         if not ((spec := self.spec) and spec.labels):  # Pretraining has no labels to test.
             return {}
-        task, rows = spec.labelled_task(), self.rows
-        if task.is_single_label:
-            rows = rows.take(np.flatnonzero(rows.targets < len(spec.labels)))
+        task = spec.labelled_task()
+        rows = task.rows_with_a_loss(self.rows, len(spec.labels))
         return ClassifierScores(task, "test")(trainer.model, task.examples(spec.tokenizer, rows))
 
 
@@ -209,7 +207,7 @@ def save(
 
 def _last_checkpoints(run: RunFolder, result: Result) -> list[Path]:
     """Return the checkpoints that get the finished model: train.pt and the kept epoch's file."""
-    if result.is_trial or not (last := run.checkpoints / "train.pt").exists():
+    if result.skips_test or not (last := run.checkpoints / "train.pt").exists():
         return []
     kept = len(result.history["train"])
     if (trainer := result.config.trainer).keep_epochs and trainer.keep == "best":

@@ -7,7 +7,7 @@ from support import result_of
 
 from sentilab.config import Config, flatten
 from sentilab.launch.compose import CONF, config_for, group_options
-from sentilab.launch.overrides import GROUPS
+from sentilab.launch.request import GROUPS
 
 
 def keys_set_by(group):

@@ -16,7 +16,7 @@ import numpy as np
 from sentilab import experiment
 from sentilab.analysis.source_rows import SourceRow, SourceRows
 from sentilab.config import Config, DataConfig, with_values
-from sentilab.cross_validation import out_of_fold_logits
+from sentilab.cross_validation import out_of_fold_logits, out_of_fold_task
 from sentilab.data.corpus import Corpus, Rows, TrainingData
 from sentilab.data.holdout import assign_groups
 from sentilab.data.near_duplicates import groups_of, sketches_of
@@ -25,7 +25,6 @@ from sentilab.readers.imdb_copies import is_imdb
 from sentilab.readers.loading import load_corpus, read_splits, training_rows
 from sentilab.readers.paths import expand_paths
 from sentilab.runs.folder import RunFolder
-from sentilab.tasks import labelled_task
 from sentilab.tasks.answers import Answers
 from sentilab.utils.files import read_only_cache
 
@@ -119,7 +118,7 @@ def held_out_answers(config: Config, name: str, labels: list[str], rows: Rows) -
         with tempfile.TemporaryDirectory() as scratch, read_only_cache():
             folder = RunFolder(Path(scratch))
             logits, _ = out_of_fold_logits(experiment.fit, config, data, folder, suspect=suspect)
-        task = labelled_task(config.task).fit_target_scale(rows.targets, None, config.data)
+        task = out_of_fold_task(config, rows)
         logits /= task.temperature(logits, rows.targets)
         task = task.fit_rule(logits, rows.targets)
         return task.answers(task.outputs(logits), rows.targets)

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS, formatted
-from sentilab.runs.folder import RunFolder, runs_under
+from sentilab.runs.choosing import runs_to_list
+from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result, train_command
 from sentilab.tasks import labelled_task
 
@@ -54,12 +55,11 @@ def list_runs(root: Path) -> list[ListedRun]:
     if not root.is_dir():
         raise UserError(f"{root} is not a folder. Name the folder that holds your runs.")
     listed = []
-    for run in runs_under(root):
-        if _is_shown(run, root):
-            try:
-                listed.append(_describe(run, run.read_result()))
-            except (UserError, OSError) as error:
-                log.warning("Passing over a run: %s", error)
+    for run in runs_to_list(root):
+        try:
+            listed.append(_describe(run, run.read_result()))
+        except (UserError, OSError) as error:
+            log.warning("Passing over a run: %s", error)
     return sorted(listed, key=lambda run: datetime.fromisoformat(run.date), reverse=True)
 
 
@@ -67,13 +67,6 @@ def as_table(runs: list[ListedRun]) -> list[list[str]]:
     """Return the runs as rows of cells, after a header."""
     header = ["Run", "Date", "Status", "Data", "Recipe", "Score", "Constant answer", "Overrides"]
     return [header, *(run.cells() for run in runs)]
-
-
-def _is_shown(run: RunFolder, root: Path) -> bool:
-    """Return whether to list a run. A search below `root` that has a winner hides its trials."""
-    parts, search = run.path.relative_to(root).parts, RunFolder(run.path.parent.parent)
-    has_winner = search.search_record.exists() and search.winner.result.exists()
-    return not (any(part.startswith(".") for part in parts) or (has_winner and len(parts) > 2))
 
 
 def _describe(run: RunFolder, result: Result) -> ListedRun:

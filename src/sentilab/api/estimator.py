@@ -29,6 +29,7 @@ from sentilab.launch.compose import plan
 from sentilab.launch.jobs import run_job
 from sentilab.launch.memory import check_memory
 from sentilab.launch.parent.choice import AUTO, choose_encoder
+from sentilab.launch.request import starts_several_runs
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
 from sentilab.runs.lineage import texts_seen_by_ancestors
@@ -39,7 +40,7 @@ from sentilab.utils.files import read_only_cache
 
 DATA_NAME = "rows given in Python"  # result.json records this as the name of the data.
 # An estimator refuses these settings, since it trains once, in one process, on the given rows.
-REFUSED_SETTINGS = {"experiment", "sweep", "cluster", "data", "data.source", "trainer.devices"}
+REFUSED_SETTINGS = {"experiment", "cluster", "data", "data.source", "trainer.devices"}
 REFUSED_SETTINGS |= {"data.path", "data.test_path", "data.test_size", "data.unlabeled_path"}
 REFUSED_SETTINGS |= {"data.group_column", "data.time_column", "data.split_column"}
 REFUSED_SETTINGS |= {"data.classes", "teacher"}
@@ -103,7 +104,7 @@ class TextEstimator(BaseEstimator):
         if task != CLASSIFICATION:
             settings.setdefault("task", task)
         if refused := sorted(
-            k for k in settings if k in REFUSED_SETTINGS or k.startswith("search")
+            k for k in settings if k in REFUSED_SETTINGS or starts_several_runs(k)
         ):
             raise UserError(
                 f"An estimator trains on the given rows in one process, so it cannot take "

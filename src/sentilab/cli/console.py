@@ -10,6 +10,7 @@ import logging
 import os
 import platform
 import sys
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 
 from sentilab.custom.permission import allow_custom_code
@@ -54,17 +55,24 @@ def describe_error(error: Exception, flags: bool = False) -> str:
     return str(error)
 
 
+def add_trust_flags(parser: ArgumentParser) -> None:
+    """Add the flags with which a user says how far a stored model may be trusted."""
+    parser.add_argument(
+        "--allow-code", action="store_true", help="let a model import the blocks that it names"
+    )
+
+
 def run_command(
-    command: Callable[[], int | None], flags: bool = False, allow_code: bool = False
+    command: Callable[[], int | None], args: Namespace | None = None, flags: bool = False
 ) -> int:
     """Run a command and return its exit code. A user's mistake is printed without a traceback.
 
-    `flags` says that the command takes file options as flags, not as config keys. `allow_code` lets
-    a stored model import the custom classes that it names.
+    `args` holds the parsed arguments, of which those from `add_trust_flags` take effect here.
+    `flags` says that the command takes file options as flags, not as config keys.
     """
     set_up_console()
     try:
-        with allow_custom_code(allow_code), interrupt_on_termination():
+        with allow_custom_code(getattr(args, "allow_code", False)), interrupt_on_termination():
             code = command() or 0
         sys.stdout.flush()
         return code

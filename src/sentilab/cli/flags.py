@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 SHARED: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print JSON, for a program"},
     "--overwrite": {"action": "store_true", "help": "replace an output that exists"},
-    "--allow-code": {"action": "store_true", "help": "let a model import the blocks that it names"},
     "--device": {"choices": DEVICES, "default": "cpu", "help": "default: cpu"},
     "--top-k": {"metavar": "N", "type": int, "help": "give the N likeliest classes"},
     "--min-confidence": {

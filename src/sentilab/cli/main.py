@@ -17,8 +17,7 @@ from sentilab.cli.commands import (
     runs,
     serve,
 )
-from sentilab.cli.console import run_command
-from sentilab.cli.flags import add_shared
+from sentilab.cli.console import add_trust_flags, run_command
 
 COMMANDS = {
     "inspect": inspect,
@@ -47,15 +46,14 @@ def main(arguments: list[str] | None = None) -> int:
     for name, module in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=module.HELP, description=module.HELP)
         module.add_arguments(subparser)
-        subparser.set_defaults(allow_code=False)
         if module not in (check_device, runs):
-            add_shared(subparser, "--allow-code")
+            add_trust_flags(subparser)
     if not words or words[0] not in COMMANDS:
         parser.parse_args(words)  # This prints the help, the version or an error, and exits.
     subparser = subparsers.choices[words[0]]
     args = (subparser.parse_args if "--" in words else subparser.parse_intermixed_args)(words[1:])
     # `inspect` previews training, so its advice names the config keys that `train` takes.
-    return run_command(lambda: COMMANDS[words[0]].run(args), words[0] != "inspect", args.allow_code)
+    return run_command(lambda: COMMANDS[words[0]].run(args), args, flags=words[0] != "inspect")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import sys
 import unicodedata
 from typing import TYPE_CHECKING
 
-from sentilab.cli.console import run_command
+from sentilab.cli.console import add_trust_flags, run_command
 from sentilab.cli.flags import add_file_flags, add_shared, file_options, user_path
 from sentilab.cli.stdin import stdin_lines
 from sentilab.errors import UserError
@@ -46,7 +46,8 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--json", action="store_true", help="print a JSON line for each text")
     parser.add_argument("--explain", action="store_true", help="show which words drove the label")
-    add_shared(parser, "--top-k", "--min-confidence", "--threshold", "--device", "--allow-code")
+    add_shared(parser, "--top-k", "--min-confidence", "--threshold", "--device")
+    add_trust_flags(parser)
     files = parser.add_argument_group("a whole file")
     files.add_argument("--input", type=user_path, metavar="FILE", help="a file of texts to label")
     files.add_argument(
@@ -187,7 +188,7 @@ def _colour_text(text: str, strength: float | None) -> str:
 def main(arguments: list[str] | None = None) -> int:
     """Run `predict` with these arguments, and return its exit code."""
     args = parse(arguments)
-    return run_command(lambda: predict(args), flags=True, allow_code=args.allow_code)
+    return run_command(lambda: predict(args), args, flags=True)
 
 
 if __name__ == "__main__":

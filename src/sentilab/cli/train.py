@@ -19,12 +19,11 @@ from omegaconf import OmegaConf
 
 from sentilab.analysis.summary import leaderboard, summary
 from sentilab.cli import console
-from sentilab.cli.console import describe_error, run_command, set_up_console
-from sentilab.cli.flags import add_shared
+from sentilab.cli.console import add_trust_flags, describe_error, run_command, set_up_console
 from sentilab.config import typed_keys
 from sentilab.errors import LostProcess, UserError
 from sentilab.launch.compose import LaunchPlan, first_combination, group_options, plan, use_hydra
-from sentilab.launch.overrides import GROUPS
+from sentilab.launch.request import GROUPS
 from sentilab.launch.start import launch
 from sentilab.parallel.torchrun import is_distributed
 from sentilab.runs.folder import RunFolder
@@ -102,7 +101,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         choices=INFO,
         help="print how Hydra finds the config",
     )
-    add_shared(parser, "--allow-code")
+    add_trust_flags(parser)
     return parser.parse_intermixed_args(arguments)
 
 
@@ -237,11 +236,11 @@ def main(arguments: list[str] | None = None) -> int:
     """Run `train` with these arguments, and return its exit code."""
     args = parse(arguments)
     if not is_distributed():
-        return run_command(partial(train, args), allow_code=args.allow_code)
+        return run_command(partial(train, args), args)
 
     from sentilab.launch.workers import run_as_rank
 
-    return run_command(lambda: run_as_rank(lambda: train(args)), allow_code=args.allow_code)
+    return run_command(lambda: run_as_rank(lambda: train(args)), args)
 
 
 if __name__ == "__main__":

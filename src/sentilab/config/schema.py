@@ -31,14 +31,27 @@ LANGUAGE_TASKS = "masked_lm", "causal_lm", DENOISING
 ENCODER = "encoder"
 OPTIONS = "model.options"
 DATA_KEYS = {"data.path", "data.val_path", "data.test_path", "data.unlabeled_path", "data.classes"}
-# The values of these keys are taken as typed, and are not parsed by Hydra's override grammar.
-VERBATIM_KEYS = DATA_KEYS | {"tokenizer.name", "init_from", "data.text_column", "data.label_column"}
-VERBATIM_KEYS |= {"teacher", "data.class_order"}
+MODEL_KEYS = {"tokenizer.name", "init_from", "teacher"}  # Each takes a path, or an id on the hub.
 LIST_KEYS = DATA_KEYS | {"data.class_order"}  # These also take a list, as in [a,b].
+# The values of these keys are taken as typed, and are not parsed by Hydra's override grammar.
+VERBATIM_KEYS = LIST_KEYS | MODEL_KEYS | {"data.text_column", "data.label_column"}
 VERBATIM_KEYS |= {"data.separator", "data.sheet", "data.label_separator"}
 VERBATIM_KEYS |= {"data.group_column", "data.time_column", "data.split_column", "data.time_format"}
 # A value is a name, a glob, a list of names and globs, or None. OmegaConf has no type for that.
 Paths = Any
+# These settings turn off the features that work only when each text has exactly one class.
+SINGLE_LABEL_OFF = {
+    "model.gate": False,
+    "model.student": False,
+    "model.doubt": False,
+    "trainer.class_weights": False,
+    "steps.logit_adjustment": 0.0,
+    "steps.topics.rounds": 0,
+    "steps.matrix_scaling": False,
+    "steps.few_labels": False,
+}
+# These keys add or adjust the other parts of an ensemble, so a lone Transformer does not read them.
+ENSEMBLE_KEYS = {"model.pair_window", "model.gate", "model.student", "model.doubt"}
 
 BERT = "google-bert/bert-base-uncased"
 # Several settings share the three conditions below as their `needs`.

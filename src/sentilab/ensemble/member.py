@@ -1,5 +1,7 @@
 """This module defines the interface of a member, which is one of the models in an ensemble."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -29,6 +31,12 @@ class Member(nn.Module):
 
 
 AnyMember = Member | SequenceClassifier
+
+
+def first_with_transformer(model: nn.Module) -> Any:
+    """Return the first part of a model whose `encoder` is a Transformer, or None."""
+    parts = model.modules()
+    return next((p for p in parts if isinstance(getattr(p, "encoder", None), Transformer)), None)
 
 
 def describe_transformer(stack: Transformer) -> str:

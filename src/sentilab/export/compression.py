@@ -34,9 +34,7 @@ def size_of(model: nn.Module) -> int:
 
 def smallest_model(model: nn.Module, task: LabelledTask) -> nn.Module:
     """Return the smallest possible copy of a model, which keeps one row of each table."""
-    return portable_copy(
-        model, task.is_single_label, {name: torch.arange(1) for name in _tables(model)}
-    )
+    return portable_copy(model, task, {name: torch.arange(1) for name in _tables(model)})
 
 
 def compress_model(
@@ -62,9 +60,7 @@ def compress_model(
         """Return a copy that fits the size, with about `share` of the bytes spent on tokens."""
         spare = room
         while spare > 0:
-            pruned = portable_copy(
-                model, task.is_single_label, _choose_rows(spare, share, tables, ranked)
-            )
+            pruned = portable_copy(model, task, _choose_rows(spare, share, tables, ranked))
             if size_of(pruned) <= size:
                 return pruned
             # The size was underestimated, as when an index needs wider integers.

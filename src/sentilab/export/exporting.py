@@ -152,7 +152,7 @@ def _write_size_limited(draft: Draft, max_mb: float, run: RunFolder | None) -> s
             f"its tables, the smallest possible is --max-mb {math.ceil(floor / 10_000) / 100:g}."
         )
     weight_bytes = int(max_mb * MEGABYTE) - floor + size_of(minimal)
-    if size_of(portable_copy(model, task.is_single_label)) <= weight_bytes:
+    if size_of(portable_copy(model, task)) <= weight_bytes:
         return f"The whole model fits in {draft.write(draft.whole) / MEGABYTE:.2f} MB, unpruned."
     if run is None or draft.result is None:
         raise UserError("Pruning needs the model's training rows. Pass the model's run folder.")

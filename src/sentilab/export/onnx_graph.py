@@ -103,9 +103,7 @@ class StandaloneClassifier(nn.Module):
     def __init__(self, spec: ModelSpec, classifier: nn.Module) -> None:
         super().__init__()
         self.spec, self.task = spec, spec.labelled_task()
-        self.classifier: Any = _remove_branches(
-            portable_copy(classifier, self.task.is_single_label)
-        )
+        self.classifier: Any = _remove_branches(portable_copy(classifier, self.task))
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """Return the task's outputs for token ids [B, L] and their attention mask [B, L].

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from sentilab.ensemble.member import NgramModel
 from sentilab.model.ngrams import NgramTable
 from sentilab.runs.packed_tensors import as_multiples
+from sentilab.tasks.task import LabelledTask
 
 LEVELS = 127  # A quantised weight is an integer from -127 to 127.
 WIDE_ROW = 16  # A row at least this wide gets its own scale, which then adds little to its size.
@@ -123,17 +124,17 @@ class KeyIndex(nn.Module):
 class HashedNgrams(nn.Module):
     """This table replaces an NgramTable, and finds the n-grams with a KeyIndex.
 
-    If `kept` is given, only those rows are stored, and they are quantised. `exclusive` says that
+    If `kept` is given, only those rows are stored, and they are quantised. `for_softmax` says that
     the columns are logits for a softmax. Softmax depends only on differences, so two such columns
     are stored as one.
     """
 
-    def __init__(self, table: NgramTable, kept: Tensor | None, exclusive: bool) -> None:
+    def __init__(self, table: NgramTable, kept: Tensor | None, for_softmax: bool) -> None:
         super().__init__()
         keys, weight = table.keys, table.weight.detach()
         if kept is not None:
             keys, weight = keys[kept], weight[kept]
-        self.is_difference = exclusive and weight.shape[1] == 2
+        self.is_difference = for_softmax and weight.shape[1] == 2
         if self.is_difference:
             weight = weight.diff()
         self.index = KeyIndex(keys)
@@ -187,19 +188,20 @@ class QuantisedLinear(nn.Module):
 
 
 def portable_copy(
-    model: nn.Module, exclusive: bool, kept: Mapping[str, Tensor] | None = None
+    model: nn.Module, task: LabelledTask, kept: Mapping[str, Tensor] | None = None
 ) -> nn.Module:
     """Return a copy of the model whose tables ONNX can express.
 
     Without `kept`, the copy gives the same answers. `kept` names the rows to keep of each table, by
     the table's module name. The other rows are then dropped, and the tables and large linear layers
-    are quantised. `exclusive` says that the task has exactly one right label for each text.
+    are quantised.
     """
     copied = copy.deepcopy(model)
     for name, part in model.named_modules():
         if isinstance(part, NgramTable):
             are_logits = isinstance(model.get_submodule(name.rpartition(".")[0]), NgramModel)
-            table = HashedNgrams(part, kept[name] if kept else None, exclusive and are_logits)
+            for_softmax = are_logits and task.is_single_label
+            table = HashedNgrams(part, kept[name] if kept else None, for_softmax)
             copied.set_submodule(name, table)
         elif kept and isinstance(part, nn.Embedding) and name in kept:
             copied.set_submodule(name, PrunedEmbedding(part, kept[name]))

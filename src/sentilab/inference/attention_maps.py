@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from sentilab.data.batches import pad
+from sentilab.ensemble.member import first_with_transformer
 from sentilab.errors import UserError
 from sentilab.model.attention import MultiHeadAttention
 from sentilab.model.transformer import Transformer
@@ -22,10 +23,7 @@ def attention_maps(model: nn.Module, row: np.ndarray) -> dict[int, np.ndarray]:
     The keys are the layers' depths, from 0. The weights are recorded during a forward pass of the
     model's first Transformer.
     """
-    owners = (
-        part for part in model.modules() if isinstance(getattr(part, "encoder", 0), Transformer)
-    )
-    if (owner := next(owners, None)) is None:
+    if (owner := first_with_transformer(model)) is None:
         raise UserError("This model has no Transformer, and so no attention maps.")
     if not cast(Transformer, owner.encoder).blocks:
         raise UserError("With model.num_layers=0 there is no attention, and so no attention maps.")

@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 
 log = logging.getLogger(__name__)
-TINY = 1e-45  # This is the smallest positive float32.
 
 
 @dataclass
@@ -256,9 +255,7 @@ class ExportedPredictor(Predictor):
         return self.task.evidence(self.probabilities(rows))
 
     def _outputs(self, rows: TokenRows, description: str | None) -> np.ndarray:
-        outputs = self.graph.probabilities(rows, description)
-        # A probability of 0 would have no finite logarithm.
-        return outputs.clip(min=TINY) if self.task.is_single_label else outputs
+        return self.graph.probabilities(rows, description).clip(min=self.task.lowest_output)
 
 
 def check_texts(texts: Sequence[str]) -> Sequence[str]:

@@ -9,7 +9,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from itertools import islice
 from pathlib import Path
@@ -29,17 +29,19 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import ConfigKeyError, OmegaConfBaseException
 
 from sentilab.config import Config, flatten, typed_keys
-from sentilab.config.schema import OPTIONS, LadderConfig, SearchConfig
+from sentilab.config.schema import OPTIONS, LadderConfig
 from sentilab.errors import UserError
 from sentilab.launch.finalise import finalise_config
-from sentilab.launch.overrides import (
-    GROUPS,
-    SPACE_PREFIX,
-    is_logger_override,
-    literal,
-    quote_override,
-)
+from sentilab.launch.overrides import is_logger_override, literal, quote_override
 from sentilab.launch.parent.choice import overrides_implied_by_parent
+from sentilab.launch.request import (
+    COMMAND_SECTIONS,
+    GROUPS,
+    RANGE_PREFIX,
+    CommandSettings,
+    Request,
+    starts_several_runs,
+)
 from sentilab.launch.stored_config import StoredConfig
 from sentilab.readers.read_cache import reuse_reads
 from sentilab.runs.job import BASELINE, Job
@@ -64,27 +66,16 @@ SYNONYMS = {
 MODEL_PREFIXES = "recipe", "model", "trainer", "steps", "task", "init_", "seed"
 
 
-@dataclass
-class Request(Config):
-    """A Request holds all settings of `train`: a Config, a search, a ladder and a logger."""
-
-    search: SearchConfig = field(default_factory=SearchConfig)
-    ladder: LadderConfig = field(default_factory=LadderConfig)
-    logger: LoggerConfig = field(default_factory=LoggerConfig)
-
-
 ConfigStore.instance().store(name="schema", node=Request)
 
 
 @dataclass
-class LaunchPlan:
-    """This class holds the jobs that one `train` command asks for."""
+class LaunchPlan(CommandSettings):
+    """This class holds the jobs that one `train` command asks for, and the command's settings."""
 
     jobs: list[Job]
     overrides: list[str]  # These are quoted for Hydra, and include the hydra.* keys.
     is_sweep: bool
-    search: SearchConfig = field(default_factory=SearchConfig)
-    logger: LoggerConfig = field(default_factory=LoggerConfig)
 
 
 @reuse_reads()
@@ -116,12 +107,12 @@ def plan(
         first = first_combination(as_sweep)
         _refuse_swept_logger(as_sweep, first)
         composed = _compose(first)
-        logger: LoggerConfig = _section(composed, "logger")
-        ladder: LadderConfig = _section(composed, "ladder")
+        sections = {name: _section(composed, name) for name in COMMAND_SECTIONS}
+        ladder: LadderConfig = sections["ladder"]
         if not (multirun or composed.hydra.mode == RunMode.MULTIRUN or ladder.rungs):
             composed = composed if first == as_run else _compose(as_run)
             job = replace(_job(composed, None, stored), flags=flags)
-            return LaunchPlan([job], as_run, False, _section(composed, "search"), logger)
+            return LaunchPlan([job], as_run, False, **sections)
 
         # As in Hydra's sweeper, a preset's keys come first, so the command line overrides them.
         preset = [f"{key}={value}" for key, value in (composed.hydra.sweeper.params or {}).items()]
@@ -137,7 +128,7 @@ def plan(
             for overrides in combinations:
                 job = _job(_compose(overrides), len(jobs), stored)
                 jobs.append(replace(job, rung=grid.rung, flags=flags))
-        return LaunchPlan(jobs, as_sweep, True, _section(composed, "search"), logger)
+        return LaunchPlan(jobs, as_sweep, True, **sections)
 
 
 def compose_logger(words: Sequence[str]) -> LoggerConfig:
@@ -165,11 +156,11 @@ def _section(composed: DictConfig, name: str) -> Any:
 def _read_stored_config(file: Path, words: Sequence[str]) -> StoredConfig:
     """Read the config file that --config-path names.
 
-    The file has every setting of one run. If the overrides in `words` ask for a search, or choose a
-    config group such as the recipe, this raises UserError.
+    The file has every setting of one run. If the overrides in `words` ask for several runs, or
+    choose a config group such as the recipe, this raises UserError.
     """
     groups = set(GROUPS) - {"cluster", "logger"}
-    if refused := sorted(k for k in typed_keys(words) if k in groups or k.startswith("search.")):
+    if refused := sorted(k for k in typed_keys(words) if k in groups or starts_several_runs(k)):
         raise UserError(
             f"{refused[0]} does not go with --config-path, whose file has every setting. "
             "Change single keys instead, as in trainer.lr=1e-3."
@@ -211,10 +202,11 @@ def _job(composed: DictConfig, number: int | None, stored: StoredConfig | None) 
         composed.ladder = LadderConfig()  # The ladder has already been expanded into jobs.
     # Hydra accepts any key that is written as +key=value, so unknown keys are caught here.
     for key in sorted(_dotted_keys(composed) - flatten(Request()).keys()):
-        if not key.startswith((SPACE_PREFIX, f"{OPTIONS}.")):
+        if not key.startswith((RANGE_PREFIX, f"{OPTIONS}.")):
             raise UserError(unknown_setting_message(key))
     request, typed = vars(OmegaConf.to_object(composed)), typed_keys(overrides)
-    del request["ladder"], request["search"], request["logger"]
+    for name in COMMAND_SECTIONS:
+        del request[name]
     if stored:
         config = finalise_config(stored.with_typed(Config(**request), typed), typed, stored.keys)
         choices = stored.choices

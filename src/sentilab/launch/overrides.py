@@ -8,13 +8,9 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from sentilab.config.schema import DATA_KEYS, LIST_KEYS, OPTIONS, VERBATIM_KEYS
 from sentilab.errors import UserError
+from sentilab.launch.request import GROUPS, RANGE_PREFIX
 
-GROUPS = (
-    "experiment", "recipe", "data", "tokenizer", "model", "trainer", "search", "sweep", "cluster",
-    "logger",
-)  # fmt: skip
 FOLDER_KEYS = {"hydra.run.dir", "hydra.sweep.dir"}
-SPACE_PREFIX = "search.space."
 LOGGER_TEXT_KEYS = {"logger.project", "logger.name", "logger.database", "logger.entity"}
 
 
@@ -50,8 +46,8 @@ def quote_override(override: str, sweeping: bool) -> str:
     if name in GROUPS:  # Each group has a default already, so +experiment=NAME would be refused.
         return f"{name}={value}"
     quoted_already = len(value) > 1 and value[0] in "'\"" and value[-1] == value[0]
-    # Quoting keeps Hydra from reading a search's range as a sweep.
-    if name.startswith(SPACE_PREFIX):
+    # Quoting keeps Hydra from reading a range as a sweep.
+    if name.startswith(RANGE_PREFIX):
         return f"++{name}={value if quoted_already or value == 'null' else literal(value)}"
     if name.startswith(f"{OPTIONS}."):
         return f"++{name}={value}"

@@ -14,6 +14,7 @@ from sentilab.config.schema import OPTIONS
 from sentilab.custom.permission import require_permission_to_resume
 from sentilab.errors import UserError
 from sentilab.launch.overrides import escape_interpolation
+from sentilab.launch.request import COMMAND_SECTIONS
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.portable_paths import PATH_KEYS
 from sentilab.utils.files import write_atomically
@@ -50,8 +51,8 @@ class StoredConfig:
         values = _load_settings(file)
         run = RunFolder(file.parent.parent)
         result = run.read_result() if file == run.stored_config and run.result.exists() else None
-        # Only Hydra's own file has a search section, and its paths were not yet made absolute.
-        if result and "search" in values:
+        # Only Hydra's own file has these sections, and its paths were not yet made absolute.
+        if result and any(name in values for name in COMMAND_SECTIONS):
             values = OmegaConf.create(_escape_strings(asdict(result.config)))
         start = OmegaConf.create(_escape_strings(asdict(result.config))) if result else {}
         merged = OmegaConf.merge(OmegaConf.structured(Config), start, values)

@@ -53,7 +53,7 @@ def language_model(data: TokenizedData, config: Config, store: Store) -> FittedM
     """Train a Transformer to predict the next, masked or corrupted tokens, as the task says."""
     task, spec = cast(LanguageTask, get_task(config.task)), data.spec(config, members={})
     model = cast(TransformerLM, new_model(spec, data, config))
-    if not data.parent and config.model.bias and config.model.norm_type == "layer":
+    if not data.start.has_weights and config.model.bias and config.model.norm_type == "layer":
         start_from_frequencies(model, data.train.tokens)
 
     objective = TokenPrediction(task.targets(data.tokenizer, data.train, config))

@@ -8,15 +8,12 @@ import numpy as np
 from sentilab.config import Config, with_values
 from sentilab.config.keys import unmet_needs
 from sentilab.data.corpus import Rows, TrainingData
-from sentilab.data.tokenizer_choice import choose_tokenizer
 from sentilab.data.tokenizing import warn_if_cut, warn_if_unknown
 from sentilab.data.tokens import TextTokenizer
-from sentilab.data.vocabulary import build_tokenizer
 from sentilab.errors import UserError
-from sentilab.recipes.parent.model import Parent
-from sentilab.recipes.parent.replay import importance_weights, parents_rows
 from sentilab.recipes.recipe import Recipe, Record, TokenizedData
 from sentilab.recipes.stages.budget import size_model
+from sentilab.recipes.starting_point import StartingPoint
 from sentilab.recipes.store import Store
 from sentilab.tasks import get_task
 from sentilab.tasks.task import LabelledTask
@@ -24,44 +21,29 @@ from sentilab.tasks.task import LabelledTask
 log = logging.getLogger(__name__)
 
 
-def resolve_tokenizer(data: TrainingData, config: Config, store: Store) -> tuple[Config, Record]:
-    """Return the config with `tokenizer.auto` replaced by a choice, and a record of that choice."""
-    if config.init_from or not config.tokenizer.auto:
-        return config, Record()
-    # The choice is stored, since it depends on whether the hub can be reached. A resumed run must
-    # keep its first tokenizer.
-    choice = store.compute_once(
-        "tokenizer", lambda: vars(choose_tokenizer(config.tokenizer, data.train))
-    )
-    chosen = {f"tokenizer.{key}": value for key, value in choice.items() if key != "auto"}
-    return with_values(config, chosen), Record(resolved=chosen)
-
-
 def prepare(
-    recipe: Recipe, data: TrainingData, config: Config, store: Store
+    recipe: Recipe, data: TrainingData, config: Config, store: Store, start: StartingPoint
 ) -> tuple[TokenizedData, Config, Record]:
     """Return the tokenized data, the config with model sizes that suit it, and a record of them."""
-    parent = Parent.load(config, store) if config.init_from else None
-    tokenizer, record = _tokenizer(data, config, parent)
+    record, tokenizer = Record(resolved=start.announce()), start.tokenizer(data, config)
     warn_if_unknown(tokenizer, data.train.texts)
-    warn_about_labels(data, config, parent)
-    tokenized = tokenize_data(data, config, tokenizer, store, parent)
+    warn_about_labels(data, config, start)
+    tokenized = tokenize_data(data, config, tokenizer, store, start)
     warn_if_cut(tokenizer, tokenized.train, tokenized.val)
 
     rows, read = tokenized.train.tokens, recipe.reads(config)
-    members = list(parent.spec.members) if parent else None
-    designed = recipe.design(config.model, tokenized, members) if recipe.design else {}
+    designed = recipe.design(config.model, tokenized) if recipe.design else {}
     model = replace(config.model, **designed)
     model = size_model(model, rows, tokenized.unlabeled, len(data.labels), read)
-    sized = replace(config, model=parent.architecture(model) if parent else model)
+    sized = replace(config, model=start.architecture(model))
     if "trainer.crop" in unmet_needs(sized):
         sized = with_values(sized, {"trainer.crop": None})
     return tokenized, sized, record | _record_model_sizes(config, sized, read, list(designed))
 
 
-def warn_about_labels(data: TrainingData, config: Config, parent: Parent | None = None) -> None:
+def warn_about_labels(data: TrainingData, config: Config, start: StartingPoint) -> None:
     """Warn of problems in the labels that will hurt the model, such as a class of two rows."""
-    known = data.labels if config.data.classes else _known_classes(data, config, parent)
+    known = data.labels if config.data.classes else start.known_classes(data.labels)
     for caution in get_task(config.task).cautions(data.labels, data.train + data.val, known):
         log.warning("%s", caution)
 
@@ -71,15 +53,11 @@ def tokenize_data(
     config: Config,
     tokenizer: TextTokenizer,
     store: Store,
-    parent: Parent | None = None,
+    start: StartingPoint,
 ) -> TokenizedData:
-    """Tokenize the training, validation and unlabeled rows, and give the labelled rows weights.
-
-    An update, which continues from a parent run's classifier, also gets some of the parent's rows.
-    """
-    task, known = get_task(config.task), _known_classes(data, config, parent)
-    replayed = parents_rows(config, data, store) if known else Rows.without_labels([])
-    train, unlabeled = data.train + replayed, Rows.without_labels(data.unlabeled)
+    """Tokenize the training, validation and unlabeled rows, and give the labelled rows weights."""
+    task, extra = get_task(config.task), start.extra_rows(data, config, store)
+    train, unlabeled = data.train + extra, Rows.without_labels(data.unlabeled)
     if (
         task.is_single_label
         and len(np.unique(train.targets)) < 2
@@ -91,17 +69,16 @@ def tokenize_data(
         )
     if not task.has_labels:  # A language model treats labelled and unlabeled text alike.
         train, unlabeled = train + unlabeled, Rows.without_labels([])
-    parts, soft_targets = (data.train, replayed, data.val), None
+    parts, soft_targets = (data.train, extra, data.val), None
     weights = np.concatenate([rows.weights_or_ones() for rows in parts])
     if data.train.soft_targets is not None:
         soft_targets = np.vstack([rows.probabilities(len(data.labels)) for rows in parts])
-    shares = class_shares(data)
+    targets = (train + data.val).targets
     if isinstance(task, LabelledTask):
-        parent_task = parent.spec.labelled_task() if parent and known else None
-        task = task.fit_target_scale((train + data.val).targets, parent_task, config.data)
-    if parent and known and config.init_rows and task.is_single_label:
-        shares = parent.class_shares(data.labels)
-        weights *= importance_weights((train + data.val).targets, shares, len(known))
+        task = task.fit_target_scale(targets, start.task(data.labels), config.data)
+    shares, factors = start.rebalance(targets, data.labels, class_shares(data), config)
+    if task.has_labels:
+        weights *= factors
     return TokenizedData(
         task,
         data.name,
@@ -110,7 +87,7 @@ def tokenize_data(
         task.examples(tokenizer, train),
         task.examples(tokenizer, data.val),
         task.examples(tokenizer, unlabeled).tokens,
-        parent if config.init_weights else None,
+        start,
         data.train.originals(),
         weights,
         shares,
@@ -128,25 +105,6 @@ def class_shares(data: TrainingData) -> np.ndarray:
     """Return each class's share of the training rows. A class without rows counts as one row."""
     sizes = data.train.label_counts(len(data.labels)).clip(min=1)
     return sizes / sizes.sum()
-
-
-def _known_classes(data: TrainingData, config: Config, parent: Parent | None) -> list[str]:
-    """Return the parent's classes if this run keeps them, or else an empty list."""
-    return parent.known_classes(data.labels) if parent and config.init_weights else []
-
-
-def _tokenizer(
-    data: TrainingData, config: Config, parent: Parent | None
-) -> tuple[TextTokenizer, Record]:
-    """Return the parent's tokenizer or a new one, with a record of a published parent's origin."""
-    if parent and parent.origin:
-        megabytes = sum(tensor.nbytes for tensor in parent.weights.values()) / 1e6
-        log.info("Starting from %s: %.0f MB, pretrained on outside text.", parent.origin, megabytes)
-        return parent.tokenizer(config), Record(resolved={"init_from": parent.origin})
-    if parent:
-        return parent.tokenizer(config), Record()
-    tokenizer = build_tokenizer(config, data.train.texts + data.unlabeled)
-    return get_task(config.task).extend_tokenizer(tokenizer), Record()
 
 
 def _record_model_sizes(

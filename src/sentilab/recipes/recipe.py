@@ -12,10 +12,9 @@ from torch import Tensor, nn
 from sentilab.config import Config, ModelConfig
 from sentilab.data.targets import form_of
 from sentilab.data.tokens import Examples, TextTokenizer, TokenRows
-from sentilab.model.custom_blocks import source_hashes
 from sentilab.model.embedding import Embedding
 from sentilab.model.ngrams import NgramTable
-from sentilab.recipes.parent.model import Parent
+from sentilab.recipes.starting_point import StartingPoint
 from sentilab.recipes.store import Store
 from sentilab.runs.spec import ModelSpec
 from sentilab.tasks.answers import Answers
@@ -38,23 +37,22 @@ class TokenizedData:
     train: Examples
     val: Examples
     unlabeled: TokenRows
-    parent: Parent | None  # Training starts from this model's weights.
+    start: StartingPoint
     # This holds, for each training row, the index of the first row in its group of near-duplicates.
-    # A group stays in one fold. Training rows beyond the end of this array are replayed from the
-    # parent's data, and are never held out.
+    # A group stays in one fold. Training rows beyond the end of this array come from the
+    # starting point, and are never held out.
     originals: np.ndarray
     weights: np.ndarray  # The training rows' weights come first, then the validation rows'.
-    # This is each class's share of the training rows. An update uses its parent's shares.
-    class_shares: np.ndarray
+    class_shares: np.ndarray  # The model should learn that the classes have these shares.
     n_test: int = 0  # The number of test rows serves only to estimate the run's duration.
     # If this is set, the members train on these probabilities [rows, labels] in place of the
     # targets. The rows are in the same order as in `weights`.
     soft_targets: np.ndarray | None = None
 
     @property
-    def inherits_head(self) -> bool:
-        """Return whether the model keeps its parent's classes, and so the parent's head."""
-        return bool(self.parent and self.parent.known_classes(self.labels))
+    def has_trained_head(self) -> bool:
+        """Return whether the model starts with a head that has learned its classes."""
+        return bool(self.start.known_classes(self.labels))
 
     def cut_to(self, length: int | None) -> "TokenizedData":
         """Return the data with every text truncated to `length` tokens. None changes nothing."""
@@ -134,18 +132,16 @@ class TokenizedData:
         `members` maps the name of each ensemble member to its weights in the ensemble. It is empty
         for a model without labels, such as a language model.
         """
-        return ModelSpec(
-            config.model,
+        return ModelSpec.untrained(
+            config,
             self.tokenizer,
             self.labels if members else [],
             self.name,
-            config.task,
-            members,
+            members=members,
             decision=vars(self.task) if members else {},
             class_shares=self.class_shares.tolist() if members else [],
             calibration_rows=0,
-            source_hashes=source_hashes(config.model),
-            family=self.parent.spec.family if self.parent else "",
+            family=self.start.family,
         )
 
 
@@ -216,9 +212,8 @@ def embedding_parameters(model: nn.Module) -> int | None:
 RecipeFunction = Callable[[TokenizedData, Config, Store], FittedModel]
 
 
-# Such a function chooses model settings for the data. Its last argument lists a parent's members,
-# or is None.
-Design = Callable[[ModelConfig, TokenizedData, list[str] | None], dict[str, Any]]
+# Such a function chooses model settings for the data.
+Design = Callable[[ModelConfig, TokenizedData], dict[str, Any]]
 
 
 @dataclass(frozen=True)

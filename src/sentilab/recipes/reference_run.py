@@ -11,13 +11,13 @@ from sentilab.config import Config, flatten, keys_like
 from sentilab.config.keys import format_override_value
 from sentilab.data.corpus import TrainingData
 from sentilab.data.tokens import TextTokenizer
-from sentilab.model.custom_blocks import source_hashes
 from sentilab.parallel import collectives
 from sentilab.recipes.preparation import class_shares, tokenize_data
 from sentilab.recipes.recipe import FittedModel
 from sentilab.recipes.stages.ensembling import FULL_WEIGHTS, FittedMember, fit_ensemble, val_logits
 from sentilab.recipes.stages.training import stage_record
 from sentilab.recipes.stages.validation_curve import ValidationCurve
+from sentilab.recipes.starting_point import StartingPoint
 from sentilab.recipes.store import Store
 from sentilab.runs.checkpoints import RunCheckpoints
 from sentilab.runs.spec import ModelSpec
@@ -105,15 +105,13 @@ class StoredRunFiles(RunFiles):
 
     def _spec(self, tokenizer: TextTokenizer) -> ModelSpec:
         data, config = self.data, self.config
-        return ModelSpec(
-            config.model,
+        return ModelSpec.untrained(
+            config,
             tokenizer,
             data.labels,
             data.name,
-            config.task,
-            {"transformer": FULL_WEIGHTS},
+            members={"transformer": FULL_WEIGHTS},
             class_shares=class_shares(data).tolist(),
-            source_hashes=source_hashes(config.model),
         )
 
 
@@ -121,7 +119,7 @@ def wrap_as_ensemble(
     trained: TrainedClassifier, data: TrainingData, config: Config, store: Store
 ) -> FittedModel:
     """Wrap a lone classifier as an ensemble of one, and calibrate it on any validation rows."""
-    tokenized = tokenize_data(data, config, trained.tokenizer, store)
+    tokenized = tokenize_data(data, config, trained.tokenizer, store, StartingPoint())
     record = stage_record("train", trained.history, config.trainer)
     member = FittedMember(
         "transformer", trained.model, val_logits(trained.model, tokenized), record

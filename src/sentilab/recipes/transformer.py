@@ -4,21 +4,18 @@ It adds settings that depend on the data, noise on the inputs, n-gram vectors fr
 analysis (LSA), other tasks, and starting from an earlier model's weights.
 """
 
-from pathlib import Path
-
 from sentilab.config import Config
 from sentilab.recipes.recipe import FittedModel, TokenizedData, reads
 from sentilab.recipes.stages.ensembling import fit_ensemble
 from sentilab.recipes.stages.transformer_member import fit_transformer, transformer_settings
 from sentilab.recipes.stages.tuning_plan import plan_lone_encoder
 from sentilab.recipes.store import Store
-from sentilab.runs.lineage import has_published_weights
 
 
 @reads(transformer_settings)
 def transformer(data: TokenizedData, config: Config, store: Store) -> FittedModel:
     """Train or fine-tune one Transformer, and return it as a calibrated ensemble of one member."""
     training = config.trainer
-    if config.init_from and has_published_weights(Path(config.init_from), config.model):
+    if data.start.is_published(config):
         training = plan_lone_encoder(data, config, store).training
     return fit_ensemble([fit_transformer(data, config, training, store)], data, config)

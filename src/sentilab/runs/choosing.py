@@ -1,12 +1,13 @@
-"""This module chooses the run to use when a command is given a sweep, a search or no path."""
+"""This module chooses the runs to use when a command is given a sweep, a search or no path."""
 
 import logging
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS
-from sentilab.runs.folder import RunFolder, finished_runs, runs_under
+from sentilab.runs.folder import RESULT, RunFolder, runs_under
 from sentilab.runs.job import read_jobs
 from sentilab.runs.ranking import Results, best_run, deciding_metric, why_unranked
 from sentilab.utils.files import OUTPUTS
@@ -29,13 +30,57 @@ def winner_of(path: Path) -> Path:
     return _best_of_sweep(folder, results).path
 
 
+def finished_runs(paths: Iterable[Path]) -> list[RunFolder]:
+    """Return the finished runs that the paths name, or raise UserError if there are none.
+
+    A sweep gives all of its runs, and a search gives its winner. An unfinished run is left out with
+    a warning.
+    """
+    found: dict[Path, RunFolder] = {}
+    for path in paths:
+        runs = [RunFolder(path)] if RunFolder(path).result.exists() else runs_under(path)
+        # Leave out a search's trials, unless the path asks for them, as SEARCH/trials does.
+        if not RunFolder(path.absolute().parent).search_record.exists():
+            runs = [run for run in runs if run.path == path or not _search_of(run)] or runs
+        if not runs:
+            raise UserError(f"{path} is neither a run nor a sweep: it holds no {RESULT}.")
+        for run in runs:
+            if (status := run.read_result().status) == "finished":
+                found[run.path.resolve()] = run
+            elif status != "pruned":
+                log.warning("Leaving out %s, which is %s.", run, status)
+    if not found:
+        raise UserError("None of these runs has finished. Go on with `train resume=RUN`.")
+    return list(found.values())
+
+
+def runs_to_list(root: Path) -> list[RunFolder]:
+    """Return the runs below a folder, without hidden ones.
+
+    A search that lies below `root` and has a winner hides its trials.
+    """
+    shown = []
+    for run in runs_under(root):
+        parts, search = run.path.relative_to(root).parts, _search_of(run)
+        has_lost = search and search.winner.result.exists() and len(parts) > 2
+        if not (has_lost or any(part.startswith(".") for part in parts)):
+            shown.append(run)
+    return shown
+
+
+def _search_of(run: RunFolder) -> RunFolder | None:
+    """Return the folder of the search in which a run is a trial, or None."""
+    search = RunFolder(run.path.parent.parent)
+    return search if search.search_record.exists() else None
+
+
 def default_run(root: Path = OUTPUTS) -> RunFolder:
     """Return the newest finished classifier or, if that belongs to a sweep, the sweep's winner."""
     results = _readable_results(root)
     finished = {
         run: result
         for run, result in results.items()
-        if result.status == "finished" and result.labels and not result.is_trial
+        if result.status == "finished" and result.labels and not result.skips_test
     }
     if not finished:
         raise UserError(

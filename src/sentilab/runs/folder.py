@@ -7,7 +7,7 @@ A *run* is one training of one config. A *sweep* is a folder of runs with differ
 import itertools
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,7 +28,6 @@ from sentilab.utils.text import shell_word
 RESULT = "result.json"
 # These keys may change when a run is resumed, as when it moves from a GPU machine to a laptop.
 MOVABLE_KEYS = ("trainer.device", "trainer.devices")
-log = logging.getLogger(__name__)
 
 
 class _SharedLogFormatter(logging.Formatter):
@@ -75,6 +74,21 @@ class RunFolder:
     def trial(self, number: int) -> "RunFolder":
         """Return the folder of one of this search's trials. The first trial is 0."""
         return RunFolder(self.path / "trials" / str(number))
+
+    @property
+    def records(self) -> tuple[Path, ...]:
+        """Return the files of which one marks this folder as a run, a sweep or a search."""
+        return self.result, self.sweep_record, self.search_record
+
+    def owns(self, file: Path) -> bool:
+        """Return whether a file is one of this folder's JSON records.
+
+        The name alone does not decide, since a user may have an unrelated result.json. The
+        neighbouring files must also look like those of a run, a sweep or a search.
+        """
+        stored = self.result, self.mistakes, self.sweep_jobs, self.search_record
+        signs = self.model, self.checkpoints, self.log, self.sweep_record, self.trial(0).path
+        return file in stored and any(sign.exists() for sign in signs)
 
     @property
     def resume_command(self) -> str:
@@ -232,31 +246,3 @@ def runs_under(root: Path) -> list[RunFolder]:
     """Return all runs below a folder in natural order, so that run 2 comes before run 10."""
     folders = (result.parent for result in root.rglob(RESULT))
     return [RunFolder(p) for p in sorted(folders, key=lambda p: (p.parent, len(p.name), p.name))]
-
-
-def finished_runs(paths: Iterable[Path]) -> list[RunFolder]:
-    """Return the finished runs that the paths name, or raise UserError if there are none.
-
-    A sweep gives all of its runs, and a search gives its winner. An unfinished run is left out with
-    a warning.
-    """
-    found: dict[Path, RunFolder] = {}
-    for path in paths:
-        runs = [RunFolder(path)] if RunFolder(path).result.exists() else runs_under(path)
-        # Leave out a search's trials, unless the path asks for them, as SEARCH/trials does.
-        if not RunFolder(path.absolute().parent).search_record.exists():
-            runs = [run for run in runs if run.path == path or not _is_trial(run)] or runs
-        if not runs:
-            raise UserError(f"{path} is neither a run nor a sweep: it holds no {RESULT}.")
-        for run in runs:
-            if (status := run.read_result().status) == "finished":
-                found[run.path.resolve()] = run
-            elif status != "pruned":
-                log.warning("Leaving out %s, which is %s.", run, status)
-    if not found:
-        raise UserError("None of these runs has finished. Go on with `train resume=RUN`.")
-    return list(found.values())
-
-
-def _is_trial(run: RunFolder) -> bool:
-    return RunFolder(run.path.parent.parent).search_record.exists()

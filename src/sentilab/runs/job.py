@@ -22,7 +22,7 @@ class Job:
     folder: Path | None = None  # This is None until a new folder has been created for the job.
     subfolder: str = ""  # This is the run's path within a sweep's folder.
     launcher: str = ""  # This names the class of a sweep's Hydra launcher.
-    is_trial: bool = False  # A trial of a search is not scored on the test rows.
+    skips_test: bool = False  # The run is a trial, which is scored on validation rows alone.
     avoids_seen_rows: bool = True  # The splits take account of the rows that ancestors have seen.
     # A ladder is a sweep that adds one change at each rung. This names the job's rung.
     rung: str = ""
@@ -39,7 +39,7 @@ class Job:
             run.path,
             flags=result.flags,
             name=result.name,
-            is_trial=result.is_trial,
+            skips_test=result.skips_test,
             avoids_seen_rows=result.avoids_seen_rows,
         )
 

@@ -35,15 +35,12 @@ class DataChanged(UserError):
     """This error says that a run's data differs from the data that the run began with."""
 
 
-def texts_seen_after_fit(
-    config: Config, data: TrainingData, inherited: SeenTexts, refitted: bool
-) -> SeenTexts:
+def texts_seen_after_fit(data: TrainingData, seen: SeenTexts, refitted: bool) -> SeenTexts:
     """Return all the texts that a model will have seen once it is trained on `data`.
 
-    `inherited` holds the texts that the ancestors have seen, which count only if the model takes
-    its parent's weights. `refitted` says that the final fit also trains on the validation rows.
+    `seen` holds the texts that the model has seen before it trains. `refitted` says that the final
+    fit also trains on the validation rows.
     """
-    seen = inherited if config.init_weights else NOTHING_SEEN
     unlabeled = Rows.without_labels(data.unlabeled)
     for rows in (data.train, replace(unlabeled, is_pseudo=np.ones(len(unlabeled), bool))):
         seen = seen.with_rows(rows, Role.TRAINED)
@@ -71,10 +68,8 @@ def texts_seen_by(path: Path) -> SeenTexts:
         if seen is NO_RECORD or lacks_groups:
             # The record stays incomplete if the data cannot be read.
             seen = replace(seen, complete=False)
-            splits, inherited = splits_of(result, run), texts_seen_by_ancestors(config, run)
-            seen = texts_seen_after_fit(
-                config, splits.without_test(), inherited, config.steps.refit
-            )
+            splits, inherited = splits_of(result, run), texts_seen_at_start(config, run)
+            seen = texts_seen_after_fit(splits.without_test(), inherited, config.steps.refit)
             seen = seen.with_rows(splits.held_out, Role.TESTED)
     return seen
 
@@ -92,6 +87,11 @@ def texts_seen_by_ancestors(config: Config, run: RunFolder | None = None) -> See
     seen = texts_seen_by(parent) if parent else NOTHING_SEEN
     # A teacher's answers can give away the labels that it has seen, but no others.
     return seen | texts_seen_by(Path(config.teacher)).labelled_part() if config.teacher else seen
+
+
+def texts_seen_at_start(config: Config, run: RunFolder) -> SeenTexts:
+    """Return the texts that a run's model has seen before it trains, through its ancestors."""
+    return texts_seen_by_ancestors(config, run) if config.init_weights else NOTHING_SEEN
 
 
 def store_inherited_texts(config: Config, run: RunFolder) -> None:

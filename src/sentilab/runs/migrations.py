@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from sentilab.config import ModelConfig
 from sentilab.data.labels import are_sentiments
 from sentilab.data.seen import NOTHING_SEEN
 from sentilab.metrics import likeliest
@@ -135,6 +136,16 @@ def _retired_settings(config: Stored, rows: int) -> Stored:
     if has_transformer and config["trainer"].get("adversarial", 0) != 0:
         retired["trainer.adversarial"] = value("trainer.adversarial")
     return retired
+
+
+def retired_in_use(retired: Stored, model: ModelConfig, linear: Stored | None) -> Stored:
+    """Return the retired settings that an unfinished run really trained with.
+
+    A gate ignored some of them. The data may have decided whether there is a gate, so `linear`, the
+    tensors of the linear stage's checkpoint, are trusted over the config.
+    """
+    has_gate = model.gate if linear is None else len(linear.get("fold_weights", [])) > 0
+    return {key: retired[key] for key in retired if not (has_gate and key in UNUSED_BY_A_GATE)}
 
 
 def _remove_keys(config: Stored) -> None:
@@ -329,11 +340,12 @@ def _sweep_to_v3(sweep: Stored, version: int) -> None:
 
 
 def _result_to_v7(result: Stored, version: int) -> None:
-    """Mark `trainer.crop` as retired in an unfinished run whose model may no longer be cropped.
+    """Rename `is_trial`, and retire `trainer.crop` in an unfinished run that it no longer suits.
 
-    Such a model depends on the [CLS] token or on absolute positions. A retired setting keeps the
-    run from being resumed.
+    A model that depends on the [CLS] token or on absolute positions may no longer be cropped. A
+    retired setting keeps the run from being resumed.
     """
+    result["skips_test"] = result.pop("is_trial", False)
     model, crop = result["config"]["model"], result["config"]["trainer"].get("crop")
     has_relative_positions = model["positions"] in ("relative", "rotary")
     is_safe = has_relative_positions and model["pooling"] in ("mean", "mean_max", "attention")
@@ -354,6 +366,7 @@ def _checkpoint_to_v6(state: Stored, version: int) -> None:
 def _sweep_to_v4(sweep: Stored, version: int) -> None:
     for job in sweep["jobs"]:
         job.pop("search", None)
+        job["skips_test"] = job.pop("is_trial", False)
 
 
 # Each function brings any earlier version of its kind of file up to the version that is its key.

@@ -61,17 +61,10 @@ def training_data_configs(model: Path) -> list[DataConfig]:
 
 
 def _belongs_to_run_or_model(file: Path) -> bool:
-    """Return whether a file is part of a run or a saved model.
-
-    The name alone does not decide, since a user may have an unrelated result.json. The neighbouring
-    files must also look like those of a run or a model.
-    """
+    """Return whether a file is part of a run or a saved model, judging by its neighbours too."""
     if file.name in MODEL_FILES:
         return any(file.with_name(name).exists() for name in WEIGHT_FILES)
-    run = RunFolder(file.parent)
-    records = run.result, run.mistakes, run.sweep_jobs, run.search_record
-    signs = run.model, run.checkpoints, run.log, run.sweep_record, run.trial(0).path
-    return file in records and any(sign.exists() for sign in signs)
+    return RunFolder(file.parent).owns(file)
 
 
 def _files_of(paths: Paths) -> Iterator[Path]:

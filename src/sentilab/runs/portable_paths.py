@@ -11,11 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from sentilab.config.schema import DATA_KEYS, Paths
+from sentilab.config.schema import DATA_KEYS, MODEL_KEYS, Paths
 from sentilab.utils.files import write_atomically
 
 Stored = dict[str, Any]
-PATH_KEYS = sorted({*DATA_KEYS, "init_from", "teacher", "tokenizer.name"})
+PATH_KEYS = sorted(DATA_KEYS | MODEL_KEYS)
 # This file records where a run's folder was, so that a run that is moved alone still finds its
 # data.
 ORIGIN = Path(".hydra", "origin.txt")

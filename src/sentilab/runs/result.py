@@ -59,7 +59,7 @@ class Result:
     choices: dict[str, str] = field(default_factory=dict)  # These name the experiment and recipe.
     flags: list[str] = field(default_factory=list)  # These name the user's own config files.
     name: str = ""  # In a sweep, this says what sets the run apart from the others.
-    is_trial: bool = False  # A trial of a search is not scored on the test rows.
+    skips_test: bool = False  # The run is a trial, which is scored on validation rows alone.
     avoids_seen_rows: bool = True  # The splits take account of the rows that ancestors have seen.
     # The run trained with these settings, which a later release has removed.
     retired_settings: dict[str, Any] = field(default_factory=dict)

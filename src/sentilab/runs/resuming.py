@@ -12,7 +12,7 @@ from sentilab.config.schema import DATA_KEYS
 from sentilab.errors import DamagedFile, UserError
 from sentilab.runs.checkpoints import read_state
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.migrations import UNUSED_BY_A_GATE
+from sentilab.runs.migrations import retired_in_use
 from sentilab.runs.result import Result, train_command
 from sentilab.runs.row_files import KeptMistakes, read_answers, read_seen
 from sentilab.runs.saved_model import load_model
@@ -63,25 +63,16 @@ def require_same_training(run: RunFolder, result: Result) -> None:
 
     Without that setting, the rest of the run would train differently from its beginning.
     """
-    retired = result.retired_settings
-    if retired and _has_gate(run, result):
-        retired = {key: value for key, value in retired.items() if key not in UNUSED_BY_A_GATE}
-    if retired:
+    if not result.retired_settings:
+        return
+    linear = run.checkpoints / "linear.pt"
+    tensors = read_state(linear)["tensors"] if linear.exists() else None
+    if retired := retired_in_use(result.retired_settings, result.config.model, tensors):
         used = ", ".join(f"{key}={format_override_value(value)}" for key, value in retired.items())
         raise UserError(
             f"The run began with {used}, which this release no longer has in that form, so the "
             f"run cannot be resumed. {_restart_advice(run, result)}"
         )
-
-
-def _has_gate(run: RunFolder, result: Result) -> bool:
-    """Return whether a run's model has a gate (see ensemble/gate.py).
-
-    The data may decide this, so the linear stage's checkpoint is trusted over the config.
-    """
-    if not (linear := run.checkpoints / "linear.pt").exists():
-        return bool(result.config.model.gate)
-    return len(read_state(linear)["tensors"].get("fold_weights", [])) > 0
 
 
 def _restart_advice(run: RunFolder, result: Result) -> str:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tokenizers import Tokenizer
 
-from sentilab.config import DataConfig, ModelConfig, from_dict
+from sentilab.config import Config, DataConfig, ModelConfig, from_dict
 from sentilab.config.checks import check_model
 from sentilab.config.schema import CLASSIFICATION, DENOISING
 from sentilab.custom.permission import require_permission, warn_if_changed
@@ -56,6 +56,18 @@ class ModelSpec:
     source_hashes: dict[str, str] = field(default_factory=dict)
     family: str = ""  # This is the model_type of the published model that this model descends from.
     is_midway: bool = False  # The model comes from a checkpoint in the middle of training.
+
+    @classmethod
+    def untrained(
+        cls, config: Config, tokenizer: TextTokenizer, labels: list[str], data: str, **fields: Any
+    ) -> "ModelSpec":
+        """Return the spec of a model that `config` is about to train on the data named `data`."""
+        from sentilab.model.custom_blocks import source_hashes  # This imports torch.
+
+        hashes = source_hashes(config.model)
+        return cls(
+            config.model, tokenizer, labels, data, config.task, source_hashes=hashes, **fields
+        )
 
     def labelled_task(self, source: Path = Path()) -> LabelledTask:
         """Return the model's task, with the values that training fitted for it, such as thresholds.

@@ -40,6 +40,7 @@ class Classification(LabelledTask):
     class_order: Sequence[str] = ()  # This is `data.class_order`, for ratings that are words.
 
     is_single_label = True
+    lowest_output = 1e-45  # This is the smallest positive float32. A 0 has no finite logarithm.
     metrics = ("accuracy", "macro_f1", "loss")
     output_description = "Every text gets one of the labels, even an empty or an unrelated one."
     usage = """\
@@ -140,6 +141,9 @@ class Classification(LabelledTask):
         """
         label, clipped = self.decide(outputs[0]), outputs.clip(min=1e-300)
         return np.log(clipped[:, label]) - np.log(np.delete(clipped, label, axis=1).sum(axis=1))
+
+    def rows_with_a_loss(self, rows: Rows, label_count: int) -> Rows:
+        return rows.take(np.flatnonzero(rows.targets < label_count))
 
     def measures(self, answers: Answers, labels: list[str], texts: list[str]) -> MetricFields:
         return class_measures.measures(answers, labels, texts, self.class_order)

@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from sentilab.config import Config, DataConfig
+from sentilab.config.schema import SINGLE_LABEL_OFF
 from sentilab.data.corpus import Rows
 from sentilab.data.tokenizing import tokenize_rows
 from sentilab.data.tokens import Examples, TextTokenizer
@@ -31,17 +32,6 @@ if TYPE_CHECKING:
 
 MetricFields = dict[str, Any]  # This holds metrics and other values, keyed as in result.json.
 TableCells = list[list[Any]]
-# These settings turn off the features that work only when each text has exactly one class.
-SINGLE_LABEL_OFF = {
-    "model.gate": False,
-    "model.student": False,
-    "model.doubt": False,
-    "trainer.class_weights": False,
-    "steps.logit_adjustment": 0.0,
-    "steps.topics.rounds": 0,
-    "steps.matrix_scaling": False,
-    "steps.few_labels": False,
-}
 
 
 def to_same_type(values: Any, numbers: Sequence[float]) -> Any:
@@ -108,6 +98,7 @@ class LabelledTask(Task):
     has_labels = True
     # If true, outputs are clipped to the range of the scores.
     clips_outputs: ClassVar[bool] = False
+    lowest_output: ClassVar[float] = -np.inf  # An exported graph's outputs are raised to this.
     # These metrics can select a model. The first is the default.
     metrics: ClassVar[tuple[str, ...]]
     answers_type: ClassVar[type[Answers]] = Answers
@@ -257,6 +248,10 @@ class LabelledTask(Task):
 
     # Evaluating. Below, `labels` lists the model's labels, and then any labels that occur only in
     # the evaluated rows.
+
+    def rows_with_a_loss(self, rows: Rows, label_count: int) -> Rows:
+        """Return the rows on which a model with `label_count` labels has a finite loss."""
+        return rows
 
     def answers(self, outputs: np.ndarray, targets: np.ndarray) -> Answers:
         """Decide each row's answer, and return the answers with the outputs and targets."""

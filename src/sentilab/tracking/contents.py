@@ -11,7 +11,7 @@ from typing import Any
 
 from sentilab.config import Config
 from sentilab.config.keys import settings
-from sentilab.config.schema import OPTIONS
+from sentilab.config.schema import MODEL_KEYS, OPTIONS
 from sentilab.runs.job import Job
 from sentilab.runs.result import Result
 
@@ -19,8 +19,6 @@ PRIVATE = "(private)"
 # The values of these keys are names from sentilab's registries.
 NAMES = {"task", "model.kind", "trainer.metric"}
 NAMES |= {key for key, _, rules in settings(Config()) if "choices" in rules}
-# The value of these keys is sent if it is a model's id on the hub, and not a local path.
-HUB_KEYS = "init_from", "tokenizer.name"
 HUB_ID = re.compile(r"\w[\w.-]*(/[\w.-]+)?")
 
 
@@ -67,7 +65,7 @@ def _public(key: str, value: Any) -> Any:
         return value
     if key == "trainer.betas":
         return list(value)
-    is_hub_id = key in HUB_KEYS and HUB_ID.fullmatch(value) and not Path(value).exists()
+    is_hub_id = key in MODEL_KEYS and HUB_ID.fullmatch(value) and not Path(value).exists()
     return value if is_hub_id else PRIVATE
 
 

@@ -19,7 +19,8 @@ from sentilab.analysis.report.learning_curves import (
 from sentilab.analysis.study import group_into_settings, have_third_sentence, study_table
 from sentilab.data.imdb import TUTORIAL_SENTENCES
 from sentilab.metrics import METRICS, measured_on
-from sentilab.runs.folder import RunFolder, finished_runs, runs_under
+from sentilab.runs.choosing import finished_runs
+from sentilab.runs.folder import RunFolder, runs_under
 from sentilab.runs.job import read_jobs
 from sentilab.runs.ranking import Results, best_run
 from sentilab.runs.result import Result
@@ -77,7 +78,7 @@ def unfinished_warnings(*paths: Path) -> list[str]:
         planned = {job.run: job for job in read_jobs(folder)} if folder.sweep_jobs.exists() else {}
         for run in {*planned, *runs_under(folder.path)}:
             result = run.read_result() if run.result.exists() else Result(status="missing")
-            if result.status != "finished" and not result.is_trial:
+            if result.status != "finished" and not result.skips_test:
                 words = " ".join(planned[run].overrides if run in planned else result.overrides)
                 lines.append(
                     f"Run {run.path.name} ({words}) is left out, with the status {result.status}. "

@@ -15,7 +15,7 @@ from sentilab.cli.tables import FORMATS, as_csv, as_tables
 from sentilab.errors import UserError
 from sentilab.metrics import METRICS
 from sentilab.published.source import is_published
-from sentilab.runs.folder import finished_runs
+from sentilab.runs.choosing import finished_runs
 from sentilab.utils.text import escape_markdown, format_full_table, make_printable
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 from sentilab.cli.console import show
 from sentilab.cli.flags import add_file_flags, add_shared, file_options, label_renames, user_path
 from sentilab.errors import UserError
-from sentilab.runs.folder import finished_runs, runs_under
+from sentilab.runs.choosing import finished_runs
+from sentilab.runs.folder import runs_under
 from sentilab.utils.text import format_full_table, format_table, make_printable
 
 if TYPE_CHECKING:

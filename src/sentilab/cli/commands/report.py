@@ -70,5 +70,5 @@ def _is_own_report(target: Path, folder: Path) -> bool:
     may be the user's own file.
     """
     run = RunFolder(folder.resolve())
-    is_ours = any(record.exists() for record in (run.result, run.sweep_record, run.search_record))
+    is_ours = any(record.exists() for record in run.records)
     return is_ours and target.resolve() == run.path / "report.html"

@@ -21,7 +21,7 @@ COST = 0.7  # This is the SVM's C, for texts whose mean squared norm is 2.
 # This is C for numeric targets. It is lower because the squared error penalises every row, whereas
 # the hinge loss ignores the rows beyond the margin.
 RIDGE_COST = 0.2
-KNOWN_CLASS_COST = 0.25  # C is multiplied by this for a class that the parent model already knows.
+KNOWN_CLASS_COST = 0.25  # C is multiplied by this for a class that the initial model already knows.
 # A soft goal reaches 1 at this multiple of the median log-odds of the texts' closest decisions.
 SOFT_RANGE = 2.0
 # These limit how many SVMs are solved together. The number of cells is features x SVMs.
@@ -123,7 +123,7 @@ def fit_one_vs_rest(
 
     `folds` [rows] holds each row's fold number, or -1 for a row that is never held out. Model k
     trains on every row outside fold k. `kept` lists the numbers of the models to return. If no row
-    is in fold k, model k trains on all the rows. `start` holds a parent model's margins, as in
+    is in fold k, model k trains on all the rows. `start` holds an initial model's margins, as in
     `solve_svms`. `soft_targets` holds probabilities [rows, labels] to fit in place of the targets.
 
     The results have the shapes [kept, features, classes], [kept, classes] and [rows, classes].
@@ -148,12 +148,12 @@ def fit_one_vs_rest(
         training, is_positive = (fold_of != fold).float(), (goals > 0).float()
         positives, negatives = training * is_positive, training * (1 - is_positive)
         kernel = Kernel(features, positives, negatives, naive_bayes, latent)
-        parent_scores = None if start is None else start[:, label]
-        if parent_scores is not None:
-            # The parent gives a class that it does not know the same score on every row.
-            known = parent_scores.amax(0) > parent_scores.amin(0)
+        initial_scores = None if start is None else start[:, label]
+        if initial_scores is not None:
+            # The initial model gives an unknown class the same score on every row.
+            known = initial_scores.amax(0) > initial_scores.amin(0)
             training = training * torch.where(known, KNOWN_CLASS_COST, 1)
-        alpha, offsets, scores = solve_svms(kernel, goals, training * costs, parent_scores, ridge)
+        alpha, offsets, scores = solve_svms(kernel, goals, training * costs, initial_scores, ridge)
         margins.index_add_(1, label, scores * (fold_of == fold))
         if torch.isin(fold, torch.tensor(kept)).any():
             weights = kernel.weights(alpha)

@@ -14,7 +14,7 @@ from sentilab.config import Config, typed_keys
 from sentilab.config.checks import check_values
 from sentilab.errors import UserError
 from sentilab.launch.compose import LaunchPlan
-from sentilab.launch.overrides import SPACE_PREFIX
+from sentilab.launch.request import RANGE_PREFIX
 from sentilab.launch.search.record import SearchRecord
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.job import Job
@@ -29,7 +29,7 @@ def is_requested(planned: LaunchPlan) -> bool:
     """Return whether a command asks for a search, and raise UserError if it does so wrongly."""
     check_values(planned.search, "search.")
     is_on = planned.search.trials is not None or planned.search.minutes is not None
-    if not is_on and any(key.startswith(SPACE_PREFIX) for key in typed_keys(planned.overrides)):
+    if not is_on and any(key.startswith(RANGE_PREFIX) for key in typed_keys(planned.overrides)):
         raise UserError("search.space needs a search. Add search.trials=20 or search.minutes=10.")
     return is_on
 

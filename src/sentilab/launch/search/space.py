@@ -23,8 +23,8 @@ from sentilab.config.keys import format_override_value
 from sentilab.errors import UserError
 from sentilab.launch.compose import LaunchPlan, explain_errors, unknown_setting_message
 from sentilab.launch.finalise import with_typed_blocks
-from sentilab.launch.overrides import SPACE_PREFIX
 from sentilab.launch.parent.choice import with_parent
+from sentilab.launch.request import RANGE_PREFIX
 from sentilab.tasks import get_task
 
 # A search may vary only keys that leave every trial with the same rows and comparable metrics.
@@ -45,7 +45,7 @@ def build_search_space(planned: LaunchPlan, unused: Mapping[str, str]) -> dict[s
     [job] = planned.jobs
     typed, space = typed_keys(job.overrides), {}
     for key, written in dict(_flat_items(planned.search.space)).items():
-        asked = SPACE_PREFIX + key in typed
+        asked = RANGE_PREFIX + key in typed
         if written is None or (not asked and (key in typed or key in unused)):
             continue
         if key not in flatten(job.config):
@@ -98,8 +98,8 @@ def distribution(key: str, written: str) -> BaseDistribution:
                 [v.text if isinstance(v, QuotedString) else v for v in values]
             )
     except (ValueError, IndexError) as error:
-        raise UserError(f"{SPACE_PREFIX}{key}={written} is no range: {error}") from error
-    raise UserError(f"{SPACE_PREFIX}{key}={written} is no range. Write it as {RANGE_EXAMPLES}.")
+        raise UserError(f"{RANGE_PREFIX}{key}={written} is no range: {error}") from error
+    raise UserError(f"{RANGE_PREFIX}{key}={written} is no range. Write it as {RANGE_EXAMPLES}.")
 
 
 def _extreme_values(domain: Any) -> Sequence[Any]:

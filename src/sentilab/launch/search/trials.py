@@ -193,7 +193,12 @@ def _trial_job(search: RunFolder, record: SearchRecord, number: int) -> Job:
     words += [f"{key}={format_override_value(value)}" for key, value in values.items()]
     config = with_trial_values(record.config, values) if values else record.config
     return Job(
-        config, words, record.choices, search.trial(number).path, is_trial=True, flags=record.flags
+        config,
+        words,
+        record.choices,
+        search.trial(number).path,
+        skips_test=True,
+        flags=record.flags,
     )
 
 
@@ -361,7 +366,7 @@ def _promote_winner(search: RunFolder, record: SearchRecord) -> None:
         own_entry = shutil.ignore_patterns(tracking.RECORD)
         shutil.copytree(search.trial(best).path, draft.path, ignore=own_entry, dirs_exist_ok=True)
         result = replace(draft.read_result(), status="interrupted", finished_at=None)
-        replace(result, is_trial=False).write(draft.result)
+        replace(result, skips_test=False).write(draft.result)
         draft.path.rename(winner.path)
     _discard_weights(search.trial(best))
 

@@ -56,7 +56,7 @@ UNCALIBRATED = (
 
 def has_few_labels(data: TokenizedData, config: Config) -> bool:
     """Return whether this is a new classifier on pretrained weights, with few labels or none."""
-    is_new = data.task.is_single_label and data.parent and not data.inherits_head
+    is_new = data.task.is_single_label and data.start.has_weights and not data.has_trained_head
     rows = len(data.train) + len(data.val)
     is_few = rows < ROWS_PER_CLASS * len(data.labels) or (rows < FEW_ROWS and not data.val)
     is_wanted = config.steps.few_labels and data.soft_targets is None
@@ -68,7 +68,7 @@ def with_rows_for_empty_classes(data: TokenizedData, config: Config) -> Tokenize
 
     The new row's text is the class's name.
     """
-    if not config.data.classes or config.teacher or data.inherits_head:
+    if not config.data.classes or config.teacher or data.has_trained_head:
         return data
     names.require_clues(texts := names.class_texts(data.labels, config), data)
     return names.with_name_rows(data, data.tokenizer.encode(texts), data.class_sizes() == 0)

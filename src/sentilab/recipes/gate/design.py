@@ -14,18 +14,16 @@ MIN_BATCH, BATCH_TOKENS, MIN_STEPS = 4, 2400, 600
 BUDGET_FACTOR = 1.5  # A gate reads this many times `trainer.token_budget`.
 
 
-def choose_gate(
-    config: ModelConfig, data: TokenizedData, parent_members: list[str] | None
-) -> dict[str, Any]:
+def choose_gate(config: ModelConfig, data: TokenizedData) -> dict[str, Any]:
     """Return the model settings that turn the gate on or off for this data.
 
-    A gate needs two classes. With `model.gate=null`, it also needs many long texts. A run with a
-    parent, whose members are given, has a gate only if the parent has one.
+    A gate needs two classes. With `model.gate=null`, it also needs many long texts. A starting
+    point that has members of its own decides instead.
     """
     rows, student = data.train.tokens + data.unlabeled, config.student
     wanted = are_long(rows) and len(rows) >= MIN_TEXTS if config.gate is None else config.gate
-    if parent_members is not None:
-        wanted, student = "gate" in parent_members, "student" in parent_members
+    if (members := data.start.members()) is not None:
+        wanted, student = "gate" in members, "student" in members
     if not (wanted and len(data.labels) == 2 and data.task.is_single_label):
         return {"gate": False, "student": False}
     window = WINDOW if config.window is None else config.window

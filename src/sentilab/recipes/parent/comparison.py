@@ -6,7 +6,7 @@ from sentilab.config import Config
 from sentilab.data.corpus import Rows
 from sentilab.data.splits import Splits
 from sentilab.inference.predictor import Predictor
-from sentilab.recipes.parent.model import PARENT_FILE, Parent
+from sentilab.recipes.parent.model import PARENT_FILE, Parent, starting_point
 from sentilab.recipes.store import Store
 from sentilab.runs.checkpoints import (
     load_checkpoint_model,
@@ -37,10 +37,8 @@ def parents_score(config: Config, run: RunFolder, labels: list[str], test: Rows)
 
 def add_parents_classes(config: Config, run: RunFolder, splits: Splits) -> Splits:
     """Add the parent's classes to the new data's, and log how many are kept or new."""
-    if not (config.init_from and config.init_weights):
-        return splits
-    parent = Parent.load(config, Store(run, config.seed))
-    if not parent.spec.labels:
+    parent = starting_point(config, Store(run, config.seed))
+    if not (isinstance(parent, Parent) and parent.spec.labels):
         return splits
     if not (known := parent.known_classes(splits.labels)):
         if config.init_labels:

@@ -63,10 +63,7 @@ def val_logits(model: nn.Module, data: TokenizedData) -> Tensor:
 
 def fit_penalty(data: TokenizedData) -> OutOfDistributionPenalty:
     """Return a penalty that lowers the confidence on texts whose tokens training never saw."""
-    penalty = OutOfDistributionPenalty(data.tokenizer.vocab_size)
-    # The tokens that the parent knew stay familiar.
-    if data.parent and data.parent.spec.ood_penalty:
-        penalty.load_state_dict(data.parent.part_weights("penalty"))
+    penalty = data.start.penalty(data.tokenizer.vocab_size)
     penalty.learn(torch.from_numpy(token_counts(data.train.tokens, data.tokenizer.vocab_size)))
     return penalty
 
@@ -81,33 +78,28 @@ def fit_ensemble(
     """Return a calibrated ensemble of the members, with a rule for turning logits into answers.
 
     Unless the members' weights are already calibrated, a temperature is fitted on the validation
-    rows (temperature scaling). An update with few held-out rows keeps its parent's weights,
-    temperature and rule.
+    rows (temperature scaling). With few held-out rows, the starting point may have better weights,
+    and a better temperature and rule, which are then kept.
     """
     linear = next((member.linear for member in members if member.linear), None)
     uses_folds = len(members) == 1 or not data.val
     rows = len(linear.held_out_targets) if linear and uses_folds else len(data.val)
-    models, parent = {member.name: member.model for member in members}, data.parent
-    is_kept = parent and parent.is_better_calibrated(models.keys(), data.labels, rows)
-    kept = parent.spec if parent and is_kept else None
+    models = {member.name: member.model for member in members}
+    kept = data.start.calibration(models.keys(), data.labels, rows)
     weights = kept.members if kept else {member.name: member.weights for member in members}
     ensemble = Ensemble(models, weights, 1.0, penalty, cascade)
     ensemble.to(choose_device(config.trainer.device))
     spec = replace(data.spec(config, weights), ood_penalty=penalty is not None)
     spec.cascade = asdict(cascade) if cascade else {}
     spec.calibration_rows = kept.calibration_rows if kept else rows
-    # An update's rows often have skewed class shares. So the logit adjustment for rare classes is
-    # the parent's, however many rows are held out, unless the config gives a value.
-    inherits_rule = (
-        config.steps.logit_adjustment is None if data.task.is_single_label else bool(kept)
-    )
-    inherits_rule &= data.inherits_head
-    if data.parent and inherits_rule:
-        parent_task = data.parent.spec.labelled_task()
-        spec.decision = vars(data.task.inherit_rule(parent_task, len(data.labels)))
+    # Rows that are added to a trained model often have skewed class shares. So its adjustment for
+    # rare classes stays, however many rows are held out, unless the config gives a value.
+    may_keep_rule = config.steps.logit_adjustment is None if data.task.is_single_label else kept
+    if earlier := data.start.task(data.labels) if may_keep_rule else None:
+        spec.decision = vars(data.task.inherit_rule(earlier, len(data.labels)))
     record = reduce(operator.or_, (member.record for member in members))
     scale = linear.scale if linear and data.task.is_single_label else None
-    fitted = FittedEnsemble(spec, ensemble, record, {}, None, scale, inherits_rule)
+    fitted = FittedEnsemble(spec, ensemble, record, {}, None, scale, earlier is not None)
 
     member_logits = {member.name: member.val_logits for member in members}
     targets = data.val.targets

@@ -140,8 +140,8 @@ def _solve(
 ) -> Tensors:
     """Fit the final SVMs and the SVMs that leave out each fold, and return the tensors to store.
 
-    A run that continues from a parent fits only a correction to the parent's linear model. The
-    stored weights are the sum of the parent's weights and that correction.
+    If the starting point has a linear model, the SVMs fit only a correction to that initial model.
+    The stored weights are then the sum of the initial weights and the correction.
     """
     rows = data.train.tokens + data.val.tokens
     targets = np.concatenate([data.train.targets, data.val.targets])
@@ -155,11 +155,11 @@ def _solve(
         fit_lsa_kernel(features, topics, data.train.targets, class_weights) if with_lsa else None
     )
 
-    parent_model = data.parent.linear_model(data.labels, window) if data.parent else None
+    initial = data.start.linear_model(data.labels, window)
     start, matrix = None, None
-    if parent_model is not None:  # The SVMs go on from the parent's margins before any scaling.
-        matrix, parent_model.class_matrix = parent_model.class_matrix, None
-        start = torch.from_numpy(compute_logits(parent_model, rows))
+    if initial is not None:  # The SVMs go on from its margins before any scaling.
+        matrix, initial.class_matrix = initial.class_matrix, None
+        start = torch.from_numpy(compute_logits(initial, rows))
     # No row is in the fold with this number, so leaving it out fits on every row.
     count = int(folds.max()) + 1
     kept = [count if config.steps.refit or not data.val else 0]
@@ -179,9 +179,9 @@ def _solve(
     )
     keys, edges = features.keys, features.edges
     del features, latent
-    if parent_model is not None:
-        keys, weights = _add_parent_weights(keys, weights, parent_model)
-        biases, edges = biases + parent_model.bias, max(edges, parent_model.edges, key=len)
+    if initial is not None:
+        keys, weights = _add_initial_weights(keys, weights, initial)
+        biases, edges = biases + initial.bias, max(edges, initial.edges, key=len)
 
     useful = weights.any(dim=2).any(dim=0)
     useful[:2] = True  # The table must never be empty.
@@ -189,8 +189,8 @@ def _solve(
     losses = data.row_loss_function(targets[folds >= 0])
     margins = margins if matrix is None else apply_matrix(margins, matrix)
     scale = fit_weights([margins[is_held_out]], losses, [SCALE_PRIOR]).clamp(min=MIN_SCALE)
-    # Matrix scaling would undo class weights, and would learn an update's skewed class shares.
-    may_scale = config.steps.matrix_scaling and not (config.trainer.class_weights or parent_model)
+    # Matrix scaling would undo class weights, and would learn the skewed shares of added rows.
+    may_scale = config.steps.matrix_scaling and not (config.trainer.class_weights or initial)
     if may_scale and (chosen := choose_matrix(scale * margins[is_held_out], targets[folds >= 0])):
         matrix, margins[is_held_out] = chosen[0], chosen[1] / scale
         matrix[-1] /= scale  # The model applies the matrix to its margins, and not to logits.
@@ -241,16 +241,16 @@ def _folds(data: TokenizedData, seed: int, held_out: int) -> np.ndarray:
     return np.concatenate([train_folds, replayed, np.zeros(len(data.val), dtype=int)])
 
 
-def _add_parent_weights(
-    keys: Tensor, weights: Tensor, parent: NgramClassifier
+def _add_initial_weights(
+    keys: Tensor, weights: Tensor, initial: NgramClassifier
 ) -> tuple[Tensor, Tensor]:
-    """Add the parent's n-gram weights to each model's table in `weights` [models, keys, classes].
+    """Add the initial n-gram weights to each model's table in `weights` [models, keys, classes].
 
     The models are the final model and any out-of-fold models. Return the union of `keys` and the
-    parent's keys, and the summed tables over that union.
+    initial model's keys, and the summed tables over that union.
     """
-    both = torch.cat([keys, parent.table.keys]).unique()
+    both = torch.cat([keys, initial.table.keys]).unique()
     total = torch.zeros(len(weights), len(both), weights.shape[2])
     total[:, torch.searchsorted(both, keys)] = weights
-    total[:, torch.searchsorted(both, parent.table.keys)] += parent.table.weight
+    total[:, torch.searchsorted(both, initial.table.keys)] += initial.table.weight
     return both, total

@@ -8,9 +8,9 @@ from torch import nn
 from torch.utils.data import DataLoader
 
 from sentilab.config import Config, LsaConfig, TrainerConfig, keys_like
+from sentilab.config.schema import ENSEMBLE_KEYS
 from sentilab.data.batches import ShuffledBatchSampler, TextDataset, collate
 from sentilab.data.tokens import Examples
-from sentilab.ensemble.ensemble import Ensemble
 from sentilab.ensemble.linear.lsa import ngram_vectors
 from sentilab.model.ngrams import LsaEmbedding
 from sentilab.model.transformer import Transformer
@@ -44,8 +44,7 @@ LABEL_SETTINGS = keys_like(
 )
 # These keys are read whenever a Transformer trains.
 STACK_SETTINGS = keys_like("model.*", "trainer.*") - HEAD_SETTINGS - LABEL_SETTINGS
-STACK_SETTINGS -= {"model.pair_window", "model.gate", "model.student", "model.doubt"}
-STACK_SETTINGS -= {"model.context", "trainer.minutes"}
+STACK_SETTINGS -= ENSEMBLE_KEYS | {"model.context", "trainer.minutes"}
 
 DATA_DEPENDENT_SETTINGS = "epochs", "batch_size", "weight_decay", "adversarial", "frozen"
 LSA_NGRAMS, LSA_ITERATIONS = 250_000, 6
@@ -77,16 +76,13 @@ class ClassifierScores:
 def new_model(spec: ModelSpec, data: TokenizedData, config: Config) -> nn.Module:
     """Build the model that `spec` describes, and initialise its weights.
 
-    A weight that the parent also has is copied, and the others are random. A model without a parent
+    A weight that the starting point has is copied, and the others are random. A wholly new model
     gets its fixed n-gram vectors, if it has any, from latent semantic analysis (LSA) of the texts.
     """
     torch.manual_seed(derive_seed(config.seed, "weights"))
     model = spec.build()
-    if data.parent:
-        members = model.members if isinstance(model, Ensemble) else {"transformer": model}
-        for name, member in members.items():
-            data.parent.load_into(member, name, spec.labels)
-    elif width := spec.config.lsa_width:
+    data.start.load_into(model, spec.labels)
+    if (width := spec.config.lsa_width) and not data.start.has_weights:
         texts = data.train.tokens + data.unlabeled
         log.info("Finding n-gram vectors in %d texts.", len(texts))
         keys, vectors = ngram_vectors(texts, LsaConfig(width, LSA_NGRAMS, LSA_ITERATIONS))

@@ -39,11 +39,11 @@ def fit_transformer(
     data = data.cut_to(config.model.context)
     model = new_member("transformer", data, config)
     biases = data.task.initial_biases(data.train.targets)
-    if biases is not None and not data.inherits_head:
+    if biases is not None and not data.has_trained_head:
         model.head.bias.data.copy_(torch.from_numpy(biases))
     record = pretrain(model.encoder, data, config, store)
 
-    probing = config.steps.linear_probe and not data.inherits_head and data.class_sizes().all()
+    probing = config.steps.linear_probe and not data.has_trained_head and data.class_sizes().all()
     if probing:
         linear_probe.start_head(model, data, config, store)
     elif config.steps.linear_probe:
