@@ -37,7 +37,11 @@ FitFunction = Callable[[Config, TrainingData, RunFolder], FittedModel]
 
 
 def out_of_fold_task(config: Config, rows: Rows) -> LabelledTask:
-    """Return the task whose units the out-of-fold logits of these rows are in."""
+    """Return the config's task, with its target scale fitted on all of these rows.
+
+    In regression, each fold standardises its targets differently. The logits of every fold are
+    converted to this task's scale, so that they can be put together.
+    """
     return labelled_task(config.task).fit_target_scale(rows.targets, None, config.data)
 
 

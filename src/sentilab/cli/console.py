@@ -47,7 +47,11 @@ def show(text: str) -> None:
 
 
 def describe_error(error: Exception, flags: bool = False) -> str:
-    """Return the message for an error. If `flags` is true, advice names flags, not config keys."""
+    """Return the message that the user sees for an error.
+
+    Some messages advise the user to change a setting. With `flags`, such a message names a flag,
+    such as --text-column, in place of the config key.
+    """
     if isinstance(error, NeedsSetting) and flags:
         return error.message_with_flag()
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -67,8 +71,8 @@ def run_command(
 ) -> int:
     """Run a command and return its exit code. A user's mistake is printed without a traceback.
 
-    `args` holds the parsed arguments, of which those from `add_trust_flags` take effect here.
-    `flags` says that the command takes file options as flags, not as config keys.
+    `args` holds the parsed arguments. Only --allow-code, which `add_trust_flags` adds, is read from
+    them. With `flags`, error messages advise flags, such as --text-column, in place of config keys.
     """
     set_up_console()
     try:

@@ -16,7 +16,7 @@ RANGE_PREFIX = "search.space."
 
 @dataclass(kw_only=True)
 class CommandSettings:
-    """These sections of the settings belong to a whole command, and to none of its runs."""
+    """This class holds the settings that apply to a whole `train` command, and not to one run."""
 
     search: SearchConfig = field(default_factory=SearchConfig)
     ladder: LadderConfig = field(default_factory=LadderConfig)
@@ -32,5 +32,5 @@ class Request(CommandSettings, Config):
 
 
 def starts_several_runs(key: str) -> bool:
-    """Return whether a typed key belongs to a sweep's preset or to a search."""
+    """Return whether a key that the user gave is `sweep` or `search`, or lies under either."""
     return key.partition(".")[0] in ("sweep", "search")

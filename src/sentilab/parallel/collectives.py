@@ -69,7 +69,10 @@ def abort() -> None:
 
 
 def check_not_cut_short() -> None:
-    """Raise LostProcess if an exchange between GPUs was aborted, so that no weights are saved."""
+    """Raise LostProcess if an exchange between GPUs was aborted because a process died.
+
+    An aborted exchange leaves wrong gradients, so call this before saving any weights.
+    """
     if cut_short.is_set():
         raise LostProcess(LOST)
 

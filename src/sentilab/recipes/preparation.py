@@ -110,10 +110,12 @@ def class_shares(data: TrainingData) -> np.ndarray:
 def _record_model_sizes(
     requested: Config, sized: Config, read: set[str], designed: list[str]
 ) -> Record:
-    """Return a record of the model settings that depend on the data, and log each changed value.
+    """Return a record of the model settings that depend on the data, for result.json.
 
-    `read` holds the keys that the recipe reads. No other key is recorded. `designed` names
-    the settings that the recipe has chosen itself.
+    `requested` is the config before those settings were chosen, and `sized` is the config after. A
+    requested value that was replaced is logged, unless it was null. `designed` names the settings
+    that the recipe has chosen itself. Only the keys in `read`, which the recipe reads, are
+    recorded.
     """
     names = ["pair_window", *designed]
     names += [name for name in ("window", "lsa_width") if getattr(requested.model, name) is None]

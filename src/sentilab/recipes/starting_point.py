@@ -66,7 +66,7 @@ class StartingPoint:
     # --- The rows
 
     def known_classes(self, labels: list[str]) -> list[str]:
-        """Return the classes that a model with these labels has learned before it trains."""
+        """Return the classes that the new model inherits, given the `labels` of its data."""
         return []
 
     def extra_rows(self, data: TrainingData, config: Config, store: Store) -> Rows:
@@ -76,9 +76,10 @@ class StartingPoint:
     def rebalance(
         self, targets: np.ndarray, labels: list[str], shares: np.ndarray, config: Config
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the class shares that the model should learn, and row weights that teach them.
+        """Return the share that each class should have in training, and a weight for each row.
 
-        `shares` holds each class's share of the training rows.
+        `shares` holds each class's actual share of the training rows. By default these shares are
+        returned unchanged, and every row has a weight of 1.
         """
         return shares, np.ones(len(targets))
 
@@ -92,13 +93,24 @@ class StartingPoint:
         return None
 
     def penalty(self, vocab_size: int) -> OutOfDistributionPenalty:
-        """Return the out-of-distribution penalty, before it has seen the training rows."""
+        """Return the out-of-distribution penalty that the recipe then fits to the training rows.
+
+        By default the penalty is new, and knows no token.
+        """
         return OutOfDistributionPenalty(vocab_size)
 
     def task(self, labels: list[str]) -> LabelledTask | None:
-        """Return the task with its scale and decision rule if they are fitted already, or None."""
+        """Return the earlier model's task if the new model keeps that model's classes, or None.
+
+        A task holds fitted values, such as a regression's target scale and the decision rule that
+        turns logits into answers.
+        """
         return None
 
     def calibration(self, members: Set[str], labels: list[str], rows: int) -> ModelSpec | None:
-        """Return a spec whose calibration is better than `rows` held-out rows can give, or None."""
+        """Return the spec of an earlier model whose calibration should be kept, or else None.
+
+        `members` names the new ensemble's members. `rows` is the number of held-out rows on which
+        the ensemble would otherwise be calibrated.
+        """
         return None

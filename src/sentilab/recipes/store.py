@@ -29,7 +29,10 @@ Tensors = dict[str, Tensor]
 
 
 class ModelWatcher(Callback):
-    """A ModelWatcher is a callback that needs the tokenizer and labels of the model in training."""
+    """A ModelWatcher is a callback that needs the tokenizer and labels of the model in training.
+
+    The Store calls `for_model` for each stage, and the Trainer uses the callback that it returns.
+    """
 
     def for_model(self, spec: ModelSpec) -> Callback:
         """Return the callback for a stage that trains the model that `spec` describes."""

@@ -55,9 +55,10 @@ def finished_runs(paths: Iterable[Path]) -> list[RunFolder]:
 
 
 def runs_to_list(root: Path) -> list[RunFolder]:
-    """Return the runs below a folder, without hidden ones.
+    """Return the runs below `root`, except those in a subfolder whose name starts with a dot.
 
-    A search that lies below `root` and has a winner hides its trials.
+    The trials of a search that has a winner are also left out, unless `root` is that search's
+    folder or lies within it.
     """
     shown = []
     for run in runs_under(root):

@@ -77,7 +77,7 @@ class RunFolder:
 
     @property
     def records(self) -> tuple[Path, ...]:
-        """Return the files of which one marks this folder as a run, a sweep or a search."""
+        """Return the paths of the files that mark a folder as a run, as a sweep and as a search."""
         return self.result, self.sweep_record, self.search_record
 
     def owns(self, file: Path) -> bool:
@@ -122,7 +122,7 @@ class RunFolder:
 
     @contextmanager
     def offer_repair(self) -> Iterator[None]:
-        """Add advice on repairing this run to any Damaged error from the `with` block."""
+        """Add advice on repairing this run to any DamagedFile error from the `with` block."""
         try:
             yield
         except DamagedFile as error:

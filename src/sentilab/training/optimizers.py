@@ -54,7 +54,10 @@ class RowAdagrad(torch.optim.Optimizer):
 
 
 def join_lookups(table: torch.Tensor, lookups: list[Lookups]) -> Lookups:
-    """Return a table's lookups from any number of backward passes as one pair of tensors."""
+    """Concatenate the lookups that any number of backward passes made in an embedding table.
+
+    The result is the numbers of the rows that were looked up [N], and their gradients [N, D].
+    """
     no_lookups = table.new_zeros(0).long(), table.detach()[:0]
     rows, gradients = zip(no_lookups, *lookups, strict=True)
     return torch.cat(rows), torch.cat(gradients)
@@ -89,7 +92,10 @@ def build_optimizers(
 
 
 def _hidden_matrices(model: nn.Module) -> set[torch.Tensor]:
-    """Return the weights of the linear layers in a model's blocks, or all if it has no block."""
+    """Return the weight matrices of the linear layers in the model's Transformer blocks.
+
+    Muon trains these matrices. If the model has no such block, all of its linear layers count.
+    """
     blocks: list[nn.Module] = [
         part for part in model.modules() if isinstance(part, TransformerBlock)
     ]

@@ -1,4 +1,7 @@
-"""This module defines what the tutorial's recipe receives from its caller, and what it returns."""
+"""This module defines what the tutorial's recipe receives from its caller, and what it returns.
+
+That recipe is the function `reference` in recipes/reference.py.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -20,7 +20,7 @@ Metrics = dict[str, float]
 class TrainState:
     """A checkpoint holds this state, beside the weights and the optimiser's own state."""
 
-    global_step: int = 0  # This many optimiser steps have been taken.
+    global_step: int = 0  # This is the number of optimiser steps taken so far.
     # These are the current epoch's summed loss, correct guesses and number of rows.
     totals: Tensor = field(default_factory=lambda: torch.zeros(3))
     history: list[Metrics] = field(default_factory=list)  # Each finished epoch has one entry.

@@ -1,4 +1,7 @@
-"""This module decides whether the data suits a gate, and how long a gate trains."""
+"""This module decides whether the data suits a gate, and how long a gate trains.
+
+A gate is a Transformer that reweighs a linear model's evidence, token by token.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -17,8 +20,9 @@ BUDGET_FACTOR = 1.5  # A gate reads this many times `trainer.token_budget`.
 def choose_gate(config: ModelConfig, data: TokenizedData) -> dict[str, Any]:
     """Return the model settings that turn the gate on or off for this data.
 
-    A gate needs two classes. With `model.gate=null`, it also needs many long texts. A starting
-    point that has members of its own decides instead.
+    A gate needs a single-label task with two classes. With `model.gate=null`, it also needs many
+    long texts. A run with a parent ignores `model.gate`, and uses a gate only if the parent has
+    one.
     """
     rows, student = data.train.tokens + data.unlabeled, config.student
     wanted = are_long(rows) and len(rows) >= MIN_TEXTS if config.gate is None else config.gate

@@ -188,7 +188,10 @@ class Parent(ParentDesign):
         return model
 
     def penalty(self, vocab_size: int) -> OutOfDistributionPenalty:
-        """Return a penalty to which the tokens that the parent knew are already familiar."""
+        """Return an out-of-distribution penalty that knows the tokens of the parent's training.
+
+        If the parent has no such penalty, the new penalty knows no token.
+        """
         penalty = super().penalty(vocab_size)
         if self.spec.ood_penalty:
             penalty.load_state_dict(self._part_weights("penalty"))
@@ -198,10 +201,11 @@ class Parent(ParentDesign):
         return self.spec.labelled_task() if self.known_classes(labels) else None
 
     def calibration(self, members: Set[str], labels: list[str], rows: int) -> ModelSpec | None:
-        """Return the parent's spec if an update with these members should keep its calibration.
+        """Return the parent's spec if an update should keep the parent's calibration, or None.
 
-        It should if the members are the same and `rows`, its number of held-out rows, is below both
-        ENOUGH_ROWS and the number of rows that calibrated the parent.
+        An update keeps the calibration if it has the parent's members and few held-out rows. `rows`
+        is the number of held-out rows. That number must be below ENOUGH_ROWS, and below the number
+        of rows that calibrated the parent. A published model's calibration is never kept.
         """
         if self.origin or not self.known_classes(labels) or self.spec.members.keys() != members:
             return None

@@ -79,9 +79,11 @@ def _ancestor_rows(parent: str | None, labels: list[str], task: str) -> Iterator
 def importance_weights(targets: np.ndarray, shares: np.ndarray, known: int) -> np.ndarray:
     """Return a weight for each row of an update, so that no class crowds out the others.
 
-    `shares` holds each class's usual share of the rows. A class with more than its usual share gets
-    a lower weight. The further the update's rows are from those shares, the smaller all the weights
-    are. The parent knows the first `known` classes. Rows of any later class have a weight of 1.
+    `shares` holds each class's usual share, which is its share of the parent's rows. A class with
+    more than its usual share gets a lower weight. All of the parent's classes also get lower
+    weights as the update's shares move away from the usual shares. No weight is above 1.
+
+    The parent's classes are the first `known` classes. A row of a new class has a weight of 1.
     """
     usual = shares[:known] / shares[:known].sum()
     sizes = np.bincount(targets, minlength=len(shares))[:known] + 1

@@ -1,7 +1,8 @@
 """This module joins fitted members into one calibrated ensemble.
 
-A member is a model that turns texts into logits. The members' weights and the ensemble's
-temperature are fitted on rows that no member trained on.
+A member is a model that turns texts into logits. A member's *weights* are the two factors by which
+the ensemble multiplies its logits, for the shortest and for the longest texts. These weights and
+the ensemble's temperature are fitted on rows that no member trained on.
 """
 
 import operator
@@ -78,8 +79,9 @@ def fit_ensemble(
     """Return a calibrated ensemble of the members, with a rule for turning logits into answers.
 
     Unless the members' weights are already calibrated, a temperature is fitted on the validation
-    rows (temperature scaling). With few held-out rows, the starting point may have better weights,
-    and a better temperature and rule, which are then kept.
+    rows (temperature scaling). An update may have too few held-out rows to calibrate on. The update
+    then keeps its parent's member weights and temperature. The parent's decision rule may be kept
+    as well.
     """
     linear = next((member.linear for member in members if member.linear), None)
     uses_folds = len(members) == 1 or not data.val
@@ -92,8 +94,8 @@ def fit_ensemble(
     spec = replace(data.spec(config, weights), ood_penalty=penalty is not None)
     spec.cascade = asdict(cascade) if cascade else {}
     spec.calibration_rows = kept.calibration_rows if kept else rows
-    # Rows that are added to a trained model often have skewed class shares. So its adjustment for
-    # rare classes stays, however many rows are held out, unless the config gives a value.
+    # An update's rows often have skewed class shares. The parent's adjustment for rare classes is
+    # therefore kept, however many rows are held out, unless `steps.logit_adjustment` is set.
     may_keep_rule = config.steps.logit_adjustment is None if data.task.is_single_label else kept
     if earlier := data.start.task(data.labels) if may_keep_rule else None:
         spec.decision = vars(data.task.inherit_rule(earlier, len(data.labels)))
@@ -129,11 +131,12 @@ def fit_ensemble(
 def stack_members(
     members: list[FittedMember], priors: Mapping[str, Prior], data: TokenizedData
 ) -> list[FittedMember]:
-    """Return the members with weights that are fitted on the validation rows (stacking).
+    """Return the members, after fitting how much each one counts in the ensemble (stacking).
 
-    Each member's weights are multiplied by one fitted factor, which also calibrates the members'
-    sum. `priors` maps each member's name to the mean and precision of a Gaussian prior on that
-    factor. Without validation rows, the factor is the prior's mean.
+    One factor for each member is fitted on the validation rows, and multiplies that member's
+    `weights`. The factors also calibrate the sum of the members' logits. `priors` maps each
+    member's name to the mean and precision of a Gaussian prior on its factor. Without validation
+    rows, each factor is its prior's mean.
     """
     in_order = [priors[member.name] for member in members]
     factors = torch.tensor([mean for mean, _ in in_order])

@@ -54,7 +54,10 @@ MIN_SCALE = 0.01  # Without this floor, random labels would give an infinite tem
 
 @dataclass(frozen=True)
 class LinearMember(FittedMember):
-    """A LinearMember's model outputs margins, and the member's weight turns them into logits."""
+    """A LinearMember holds the fitted SVMs, and the folds that were held out to calibrate them.
+
+    Its model outputs margins. Both entries of `weights` are the scale that turns them into logits.
+    """
 
     # This holds the number of the fold that holds out each training row, or -1 for no fold.
     folds: np.ndarray = field(kw_only=True)
@@ -62,9 +65,11 @@ class LinearMember(FittedMember):
     fold_models: list[NgramClassifier] = field(kw_only=True)
 
     def uncertainty(self) -> np.ndarray:
-        """Return, for each training row, 1 minus the out-of-fold probability of its top class.
+        """Return how unsure the linear model is about each training row, from 0 to 1.
 
-        A row that is in no fold gets the mean of the other rows' values.
+        The value is 1 minus the out-of-fold probability of the row's likeliest class. A row that is
+        in no fold gets the mean of the other rows' values. If no row is in a fold, every row gets
+        1.
         """
         if not (held_out := self.folds >= 0).any():
             return np.ones(len(held_out))
@@ -86,7 +91,8 @@ def fit_linear(
 
     `held_out` is the number of rows that should be scored out of fold, and defaults to
     `steps.calibration_rows`. The validation rows count first, and folds of the training rows make
-    up the remainder. A stage that trains on out-of-fold scores sets `keep_fold_models`.
+    up the remainder. With `keep_fold_models`, the result also holds the models that each left out
+    one fold. The gate needs those models, since it trains on out-of-fold scores.
     """
     held_out = config.steps.calibration_rows if held_out is None else held_out
     if config.steps.matrix_scaling and ordered_values(data.labels, data.task.class_order):
@@ -219,8 +225,9 @@ def _suits_lsa(data: TokenizedData, config: Config) -> bool:
 def _suits_self_training(data: TokenizedData) -> bool:
     """Return whether the data has two classes and enough unlabeled texts for self-training.
 
-    N-gram counts from pseudo-labelled texts replace the counts from the labelled rows, so they must
-    come from at least as many texts.
+    Self-training labels the unlabeled texts with the model's own guesses. The n-gram counts of
+    these texts then replace the counts of the labelled rows. There must therefore be at least as
+    many unlabeled texts as training rows.
     """
     return len(data.labels) == 2 and len(data.unlabeled) >= len(data.train)
 
@@ -244,10 +251,11 @@ def _folds(data: TokenizedData, seed: int, held_out: int) -> np.ndarray:
 def _add_initial_weights(
     keys: Tensor, weights: Tensor, initial: NgramClassifier
 ) -> tuple[Tensor, Tensor]:
-    """Add the initial n-gram weights to each model's table in `weights` [models, keys, classes].
+    """Add the initial model's n-gram weights to the corrections that were fitted on top of them.
 
-    The models are the final model and any out-of-fold models. Return the union of `keys` and the
-    initial model's keys, and the summed tables over that union.
+    `keys` identifies the corrections' n-grams. `weights` [models, keys, classes] holds a table of
+    corrections for the final model and for each out-of-fold model. The result is the union of
+    `keys` and the initial model's keys, and the summed tables over that union.
     """
     both = torch.cat([keys, initial.table.keys]).unique()
     total = torch.zeros(len(weights), len(both), weights.shape[2])
