@@ -9,8 +9,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, cast
 
-import numpy as np
-
 from sentilab.config import Config
 from sentilab.data.corpus import Rows, TrainingData
 from sentilab.data.labels import are_sentiments
@@ -126,12 +124,9 @@ def texts_to_be_seen(config: Config, data: TrainingData, store: Store, refits: b
     # Only a user's validation file can overlap the training rows. Our own split never does.
     if config.data.val_path:
         trained = trained.with_rows(data.train, Role.TRAINED)
-    true_val = (
-        data.val
-        if data.val.is_pseudo is None
-        else data.val.take(np.flatnonzero(~data.val.is_pseudo))
+    warn_of_seen_rows(
+        trained.roles_of(data.val.with_true_labels()) == Role.TRAINED, "validation texts"
     )
-    warn_of_seen_rows(trained.roles_of(true_val) == Role.TRAINED, "validation texts")
     return seen
 
 
@@ -185,7 +180,7 @@ def save(
     `answers` holds the model's answers on the test rows, if there are any.
     """
     if fitted.val_answers:
-        validated = splits.train if result.config.data.folds else splits.val
+        validated = splits.validating_rows(result.config.data)
         write_answers(
             run.val_predictions, replace(fitted.val_answers, groups=validated.originals())
         )

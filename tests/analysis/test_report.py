@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from labelled_rows import write_csv
 from matplotlib.collections import PathCollection
 from support import TINY, answers_of, in_browser, same_weights
 
@@ -154,7 +155,7 @@ def test_a_run_without_any_labelled_rows_gets_a_page(cli, tiny_run):
         file.unlink()
     assert "cannot be read" not in cli("sentilab", "report", "run").ok().err
     page = Path("run/report.html").read_text(encoding="utf-8")
-    assert "no validation or test rows" in page and "<table" not in page
+    assert "no held-out rows with true labels" in page and "<table" not in page
 
 
 def test_a_set_of_rows_keeps_its_colour_when_another_has_no_curve():
@@ -172,3 +173,19 @@ def test_weak_evidence_is_shaded_faintly(plain_run, monkeypatch, score, strength
     monkeypatch.setattr("sentilab.analysis.report.plots.to_image", lambda _: "")
     mistake, *_ = run_page(RunFolder(plain_run), "Fine.")["mistakes"]
     assert max(own or 0 for _, own in mistake["pieces"]) == pytest.approx(strength)
+
+
+def test_test_rows_that_were_trained_on_do_not_hide_overfitting(cli):
+    generator = np.random.default_rng(0)
+    words = [f"w{number}" for number in range(300)]
+    rows = [
+        (" ".join(generator.choice(words, 12)), generator.choice(["a", "b"])) for _ in range(450)
+    ]
+    files = (
+        write_csv("train.csv", "text,label", rows[:400]),
+        write_csv("test.csv", "text,label", rows),
+    )
+    data = f"data.path={files[0]}", f"data.test_path={files[1]}"
+    cli("train", *data, "recipe=linear", "tokenizer=trained", "hydra.run.dir=run").ok()
+    cli("sentilab", "report", "run").ok()
+    assert "Yes, badly." in Path("run/report.html").read_text("utf-8")

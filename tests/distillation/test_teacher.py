@@ -10,11 +10,14 @@ from published_models import publish
 from support import result_of
 
 from sentilab import Predictor
+from sentilab.analysis.coverage import validation_answers
 from sentilab.data.demo import load_demo
 from sentilab.data.targets import Classes
 from sentilab.ensemble.linear.one_vs_rest import _soft_goals
+from sentilab.errors import UserError
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.lineage import splits_of
+from sentilab.runs.ranking import OTHER_ROWS, why_rows_cannot_rank
 
 DEMO = load_demo(5).train
 ROWS = [
@@ -149,3 +152,40 @@ def test_soft_goals_tell_near_misses_and_leave_true_labels_alone():
     unsure, sure, true = _soft_goals(probabilities, Classes()).tolist()
     assert true == [-1, 1, -1]
     assert unsure[2] < unsure[1] < 0 < unsure[0] < sure[0]
+
+
+def test_students_are_ranked_only_on_the_same_guessed_labels(cli, teacher):
+    words = f"data.path={texts_only(ROWS[400:1400])}", teacher, *LINEAR, "data.min_val_size=0"
+    cli("train", *words, "hydra.run.dir=all").ok()
+    cli("train", *words, "steps.linear_cost=2", "hydra.run.dir=costly").ok()
+    cli("train", *words, "data.unlabeled_size=600", "hydra.run.dir=some").ok()
+    results = {name: RunFolder(Path(name)).read_result() for name in ("all", "costly", "some")}
+    assert why_rows_cannot_rank([results["all"], results["costly"]]) is None
+    assert why_rows_cannot_rank([results["all"], results["some"]]) == OTHER_ROWS
+    cli("sentilab", "compare", "all", "some").ok()
+
+
+def test_agreement_with_the_teacher_is_never_given_as_accuracy(cli, teacher):
+    words = f"data.path={texts_only(ROWS[400:1400])}", teacher, *LINEAR, "data.min_val_size=0"
+    cli("train", *words, "hydra.run.dir=run").ok()
+    cli("sentilab", "report", "run").ok()
+    assert "no held-out rows with true labels" in Path("run/report.html").read_text("utf-8")
+    with pytest.raises(UserError, match="teacher's labels alone"):
+        validation_answers(Path("run"))
+    write_csv("new.csv", "text", [(text,) for text, _ in ROWS[1400:1700]])
+    [drift] = cli("sentilab", "evaluate", "run", "new.csv", "--unlabeled", "--json").json_lines()
+    assert drift["estimated_accuracy"] is None
+
+
+def test_a_parent_with_another_order_of_classes_leaves_the_teachers_score_alone(cli, teacher):
+    awful = [(text, "awful") for text, _ in ROWS[2400:2420]]
+    path = write_csv("three.csv", "text,label", awful + ROWS[:400])
+    cli("train", f"data.path={path}", *LINEAR, "hydra.run.dir=parent").ok()
+    test = write_csv("test.csv", "text,label", ROWS[2000:2200])
+    words = f"data.path={texts_only(ROWS[400:700])}", f"data.test_path={test}", teacher
+    cli("train", *words, *LINEAR, "hydra.run.dir=plain").ok()
+    cli("train", *words, "init_from=parent", "hydra.run.dir=child").ok()
+    plain, child = result_of("plain"), result_of("child")
+    assert child["labels"] == ["awful", *plain["labels"]]
+    scores = [one["other_figures"]["teacher_test_accuracy"] for one in (plain, child)]
+    assert scores[0] == scores[1] > 0.6

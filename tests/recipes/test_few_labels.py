@@ -134,6 +134,11 @@ def test_a_run_without_labels_claims_no_accuracy_and_serves_every_command(cli, t
     assert "Class shares" in Path("run/report.html").read_text()
 
 
+def test_names_alone_train_without_any_unlabeled_text(train):
+    outcome = train(f"data.path={tickets()}", CLASSES, "data.unlabeled=false").ok()
+    assert "not calibrated" in outcome.out and "nan" not in outcome.out
+
+
 def test_one_label_for_a_class_and_none_for_another_is_enough(cli, train):
     first = [int(np.argmax(DEMO.targets == target)) for target in (0, 1)]
     words = f"data.path={labelled(first)}", f"data.unlabeled_path={tickets()}", CLASSES

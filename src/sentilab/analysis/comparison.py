@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from sentilab.analysis.choice import Choice
+from sentilab.analysis.example_sentences import sentence_probabilities
 from sentilab.analysis.verdicts import Difference, PairedTest, RowScores, difference, mcnemar
 from sentilab.config import typed_keys
 from sentilab.metrics import METRICS, SIGNIFICANCE, figure_names, formatted, measured_on
@@ -390,7 +391,7 @@ def _build_group(members: Results, shown: list[str], resolved_keys: list[str]) -
     return Group(
         settings={key: setting_value(first, key) for key in shown},
         resolved={key: _format_resolved(members, key) for key in resolved_keys},
-        sentences=_sentence_probabilities(results),
+        sentences=sentence_probabilities(results, "positive"),
         figures={
             name: Spread.from_values([of_run.get(name) for of_run in figures])
             for name in figure_names()
@@ -404,15 +405,6 @@ def _build_group(members: Results, shown: list[str], resolved_keys: list[str]) -
         n_unlabeled=first.n_unlabeled,
         folds=len(first.folds),
     )
-
-
-def _sentence_probabilities(results: list[Result]) -> dict[str, list[float]]:
-    """Map each of TUTORIAL_SENTENCES in data/imdb.py to the runs' probabilities of "positive"."""
-    found = defaultdict(list)
-    for result in results:
-        for answer in result.sentences:
-            found[answer["text"]].append(answer["probabilities"]["positive"])
-    return dict(found)
 
 
 def _paired_test(results: Results) -> PairedTest | None:

@@ -85,7 +85,12 @@ def validation_answers(model: Path) -> Answers:
         )
     result = run.read_finished()
     if run.val_predictions.exists():
-        return run.read_predictions("val")
+        if not (answers := run.read_true_validation()):
+            raise UserError(
+                f"{run} was validated on its teacher's labels alone, which say nothing of its "
+                "accuracy. Name a file of labelled rows."
+            )
+        return answers
     if not result.n_val or result.config.steps.refit:
         raise UserError(
             f"{run} holds no answers on validation rows. Use `train`, with data.val_size above 0."

@@ -112,7 +112,8 @@ def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> D
             f"The model has trained on every text or group in {data}. Give it new ones."
         )
     texts = rows.take(kept).texts
-    if (column := run.read_result().config.data.group_column) and rows.named_groups is None:
+    result = run.read_result()
+    if (column := result.config.data.group_column) and rows.named_groups is None:
         log.warning("%s has no column %r, so a few large groups may look like drift.", data, column)
     if min(len(texts), len(held_out)) < FEW_ROWS:
         log.warning("One of the sets has under %d rows, so only a large change can show.", FEW_ROWS)
@@ -134,9 +135,9 @@ def measure_drift(predictor: Predictor, model: Path, data: str, rows: Rows) -> D
         name: _permutation_test(values, len(held_out), level) for name, values in signals.items()
     }
     drifted = any(signal["changed"] for signal in tested.values())
-    known, estimate = (
-        _accuracies(held_out, fresh) if predictor.task.is_single_label else (None, None)
-    )
+    # Agreement with a teacher's labels is no accuracy.
+    has_accuracy = predictor.task.is_single_label and (result.n_test or not result.n_pseudo_val)
+    known, estimate = _accuracies(held_out, fresh) if has_accuracy else (None, None)
     sizes = len(texts), len(held_out)
     return Drift(data, *sizes, drifted, tested, known, estimate, classes, new_words[:SHOWN_WORDS])
 

@@ -10,7 +10,6 @@ from sentilab.metrics import METRICS, formatted
 from sentilab.runs.choosing import runs_to_list
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.result import Result, train_command
-from sentilab.tasks import labelled_task
 
 log = logging.getLogger(__name__)
 SPLITS = {"test": "test", "val": "validation"}
@@ -76,7 +75,7 @@ def _describe(run: RunFolder, result: Result) -> ListedRun:
     be compared with the score of always giving the same answer.
     """
     written = datetime.fromtimestamp(run.result.stat().st_mtime, UTC).isoformat()
-    metric = labelled_task(result.task).metrics[0] if result.labels else "loss"
+    metric = result.main_metric
     # A run that trains further starts with a copy of the earlier run's scores.
     is_finished = result.status == "finished"
     splits = (split for split in SPLITS if is_finished and result.score(split, metric) is not None)

@@ -1,8 +1,4 @@
-"""This module reports each setting's mean over its seeds, with a 95% interval for that mean.
-
-Runs on IMDB also predict three example sentences. The *third sentence* is the mixed review "It was
-okay, but the ending was a bit disappointing." Its right label is negative.
-"""
+"""This module reports each setting's mean over its seeds, with a 95% interval for that mean."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +6,11 @@ from functools import partial
 from typing import Any
 
 from sentilab.analysis.comparison import Spread, differing_settings, format_value, setting_value
-from sentilab.data.imdb import TUTORIAL_SENTENCES
+from sentilab.analysis.example_sentences import THIRD_SENTENCE, sentence_probabilities
 from sentilab.metrics import formatted, measured_on
 from sentilab.runs.ranking import Results, group_by_setting
 from sentilab.runs.result import Result
 
-THIRD_SENTENCE = TUTORIAL_SENTENCES[2]
 SHARE = "accuracy"  # A probability has the same range as this metric.
 TITLES = {"data.train_size": "Training rows", "trainer.lr": "Learning rate"}
 
@@ -40,8 +35,7 @@ class Setting:
 
     def third_sentence(self) -> list[float]:
         """Return each run's probability that THIRD_SENTENCE, a mixed review, is negative."""
-        answers = (answer for result in self.results for answer in result.sentences)
-        return [a["probabilities"]["negative"] for a in answers if a["text"] == THIRD_SENTENCE]
+        return sentence_probabilities(self.results, "negative").get(THIRD_SENTENCE, [])
 
 
 def group_into_settings(results: Results) -> list[Setting]:

@@ -83,6 +83,10 @@ class Rows:
         arrays = {name: a[indices] for name, a in vars(self).items() if isinstance(a, np.ndarray)}
         return Rows([self.texts[index] for index in indices], **arrays)
 
+    def with_true_labels(self) -> "Rows":
+        """Return the rows whose labels are not pseudo-labels."""
+        return self if self.is_pseudo is None else self.take(np.flatnonzero(~self.is_pseudo))
+
     def places_of(self, indices: Iterable[int]) -> list[str]:
         """Return where the rows at these indices are in their file, as in ["line 7"].
 

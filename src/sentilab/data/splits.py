@@ -55,6 +55,10 @@ class Splits:
         """Return the rows that a recipe may learn from, which are all but the test rows."""
         return TrainingData(self.name, self.labels, self.train, self.val, self.unlabeled)
 
+    def validating_rows(self, config: DataConfig) -> Rows:
+        """Return the validation rows or, with cross-validation, the training rows."""
+        return self.train if config.folds else self.val
+
     def with_classes(self, known: list[str]) -> "Splits":
         """Return the splits renumbered so that the `known` classes come first.
 

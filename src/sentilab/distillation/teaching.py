@@ -1,10 +1,12 @@
 """This module has a teacher label a run's unlabeled texts, and compares the student with it."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
 from sentilab.config import Config
+from sentilab.data.corpus import digest
 from sentilab.data.labels import label_key
 from sentilab.data.splits import Splits
 from sentilab.errors import UserError
@@ -62,9 +64,9 @@ def _ask_teacher(config: Config, splits: Splits) -> PseudoLabels:
     numbers = np.array([keys.index(label_key(label)) for label in teacher.labels])
     decisions = form.renumber(decisions, numbers, len(keys))
     if soft.size:
-        outputs, soft = (array[:, np.argsort(numbers)] for array in (outputs, soft))
+        soft = soft[:, np.argsort(numbers)]
     soft = soft[:count].astype(np.float32)
-    return PseudoLabels(decisions[:count], soft, outputs[count:], decisions[count:])
+    return PseudoLabels(decisions[:count], soft, decisions[count:])
 
 
 def compare_with_teacher(
@@ -77,9 +79,12 @@ def compare_with_teacher(
     if not config.teacher:
         return {}
     task, figures, sentences = student.spec.labelled_task(), dict[str, object](), []
-    held_out = splits.train if config.data.folds else splits.val
+    held_out = splits.validating_rows(config.data)
     if student.val_answers and held_out.is_pseudo is not None and held_out.is_pseudo.any():
         val = student.val_answers.take(held_out.is_pseudo)
+        labels = held_out.form.decode(held_out.targets, splits.labels)
+        figures["pseudo_val_fingerprint"] = digest([*held_out.texts, *labels])
+        figures["n_pseudo_val"] = len(val)
         figures["teacher_val_agreement"] = share = float(
             task.agree(val.predicted, val.targets).mean()
         )
@@ -87,8 +92,7 @@ def compare_with_teacher(
             f"The student agrees with it on {share:.1%} of {len(val):,} held-out texts."
         )
     if answers:
-        stored, metric = PseudoLabels.read(run), task.metrics[0]
-        teachers = task.answers_type(stored.test_outputs, stored.test_predicted, answers.targets)
+        teachers, metric = replace(answers, predicted=_test_answers(run, splits)), task.metrics[0]
         figures[f"teacher_test_{metric}"] = score = float(teachers.row_scores(metric).mean())
         share = float(task.agree(answers.predicted, teachers.predicted).mean())
         figures["teacher_test_agreement"] = share
@@ -97,3 +101,14 @@ def compare_with_teacher(
             f"and the two agree on {share:.1%} of the test rows."
         )
     return figures | {"remarks": {"Teacher": " ".join(sentences)} if sentences else {}}
+
+
+def _test_answers(run: RunFolder, splits: Splits) -> np.ndarray:
+    """Return the teacher's answers on the test rows, with the labels numbered as in `splits`.
+
+    The labels may have been renumbered since the teacher was asked.
+    """
+    keys = [label_key(label) for label in splits.labels]
+    numbers = [keys.index(label_key(label)) for label in (splits.as_read or splits).labels]
+    stored = PseudoLabels.read(run).test_predicted
+    return splits.test.form.renumber(stored, np.array(numbers), len(keys))

@@ -123,7 +123,7 @@ def check_ready(config: Config, here: bool = True, splits: Splits | None = None)
         vocab_size = parent.tokenizer.vocab_size
     elif config.tokenizer.name != TRAINED and not config.tokenizer.auto:
         vocab_size = load_pretrained(config.tokenizer.name).get_vocab_size()
-    if here:
+    if here and (splits.train or splits.unlabeled):
         # Without labelled rows, the unlabeled texts are the ones that the model will read.
         read = replace(splits, train=Rows.without_labels(splits.unlabeled), unlabeled=[])
         check_memory(config, splits if splits.train else read, vocab_size)

@@ -32,6 +32,7 @@ from sentilab.runs.lineage import load_rows
 from sentilab.training.callbacks import Callback
 from sentilab.training.interrupts import stop_on
 from sentilab.utils.devices import choose_device
+from sentilab.utils.progress import QUIET
 from sentilab.utils.threads import use_threads
 
 log = logging.getLogger(__name__)
@@ -307,6 +308,7 @@ def run_as_rank(command: Callable[[], int]) -> int:
 def _run_worker() -> int:
     """Run the leader's jobs in a worker until it is dismissed, and return the exit code."""
     logging.getLogger("sentilab").setLevel(logging.ERROR)
+    QUIET.set(True)
     # Workers ignore signals, because the leader needs them to finish a step. They end when the
     # leader does.
     for name in {"SIGINT", "SIGTERM", "SIGHUP", "SIGUSR2"} & set(signal.Signals.__members__):

@@ -12,8 +12,9 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from sentilab.errors import LostProcess
 from sentilab.parallel import collectives
-from sentilab.training.callbacks import Callback, copy_weights_to_cpu
+from sentilab.training.callbacks import Callback, Checkpointing, copy_weights_to_cpu
 from sentilab.training.checkpoint_format import CheckpointFormat, State
 from sentilab.training.optimizers import join_lookups
 from sentilab.training.trainer import Trainer
@@ -61,3 +62,12 @@ class LeaderCheckpoints(CheckpointFormat):
 
     def read(self, path: Path) -> State:
         return collectives.broadcast(lambda: self.files.read(path))
+
+
+class SharedCheckpointing(Checkpointing):
+    """This callback saves through the leader, and also does so when another process is lost."""
+
+    save_on = KeyboardInterrupt, LostProcess
+
+    def __init__(self, path: Path, file_format: CheckpointFormat) -> None:
+        super().__init__(path, LeaderCheckpoints(file_format))

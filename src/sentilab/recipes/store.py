@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from sentilab.parallel import collectives
-from sentilab.parallel.training import DataParallel, LeaderCheckpoints
+from sentilab.parallel.training import DataParallel, SharedCheckpointing
 from sentilab.runs.checkpoints import RunCheckpoints, read_state, write_state
 from sentilab.runs.folder import RunFolder
 from sentilab.runs.spec import ModelSpec
@@ -62,7 +62,7 @@ class Store:
 
     def checkpointing(self, stage: str, spec: ModelSpec) -> Checkpointing:
         """Return the callback that saves and resumes a stage that trains the model of `spec`."""
-        return Checkpointing(self.file(stage), LeaderCheckpoints(RunCheckpoints(spec)))
+        return SharedCheckpointing(self.file(stage), RunCheckpoints(spec))
 
     def monitoring(self, stage: str) -> Monitoring:
         """Return the callback that shows a stage's progress, and writes its TensorBoard curves."""

@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 from filelock import Timeout
 
 from sentilab.config import Config, flatten, with_values
@@ -119,6 +120,11 @@ class RunFolder:
         labelled_task(task := self.read_result().task, self.path)
         with self.offer_repair():
             return read_answers(self.predictions_on(split), task)
+
+    def read_true_validation(self) -> Answers:
+        """Return the run's stored answers on the validation rows that have true labels."""
+        answers = self.read_predictions("val")
+        return answers.take(np.arange(len(answers) - self.read_result().n_pseudo_val))
 
     @contextmanager
     def offer_repair(self) -> Iterator[None]:

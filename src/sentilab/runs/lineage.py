@@ -160,8 +160,9 @@ def require_same_data(
 
     If `only` names a split, the other splits are not compared.
     """
-    recorded = result.fingerprints
-    current = splits.fingerprints() if recorded else {}
+    if not (recorded := result.fingerprints):
+        return
+    current = splits.fingerprints()
     if any(recorded[split] != current[split] for split in ([only] if only else recorded)):
         is_older = result.config.data.has_first_rules
         hint = " If the data is unchanged, an earlier release misread it." if is_older else ""

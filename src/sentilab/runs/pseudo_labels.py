@@ -26,8 +26,7 @@ class PseudoLabels:
     targets: np.ndarray
     # These are the probabilities [texts, labels] behind `targets`. Scores have no columns here.
     soft_targets: np.ndarray
-    test_outputs: np.ndarray  # The test answers serve only to compare the two models.
-    test_predicted: np.ndarray
+    test_predicted: np.ndarray  # The test answers serve only to compare the two models.
 
     def write(self, run: RunFolder) -> None:
         write_atomically(pseudo_label_file(run), as_npz("pseudo_labels", vars(self)))

@@ -116,6 +116,8 @@ def rows_fingerprint(result: Result, split: str) -> str:
 
     With cross-validation, the fingerprint of "val" is that of the training rows.
     """
+    if split == "val" and result.pseudo_val_fingerprint:
+        return result.pseudo_val_fingerprint
     return result.fingerprints["train" if split == "val" and result.config.data.folds else split]
 
 

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from sentilab.metrics import METRICS, SIGNIFICANCE, formatted
 from sentilab.runs.result import Result
-from sentilab.tasks import labelled_task
 
 NO_BETTER_THAN_BASELINE = (
     "On the test rows, the model is not clearly better than giving every text the same answer. "
@@ -18,7 +17,7 @@ NO_BETTER_THAN_BASELINE = (
 def remarks_on(result: Result) -> dict[str, str]:
     """Return the remarks that apply to a run, by topic, such as "Baseline"."""
     remarks, data = {}, result.config.data
-    metric = labelled_task(result.task).metrics[0] if result.labels else "loss"
+    metric = result.main_metric
     if result.constant_score is not None:
         remarks["Baseline"] = (
             f"The same answer for every text gets a test {METRICS[metric].name} of "

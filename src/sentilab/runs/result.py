@@ -18,6 +18,7 @@ from sentilab.runs.portable_paths import (
     with_relative_paths,
     without_private_folders,
 )
+from sentilab.tasks import labelled_task
 from sentilab.utils.files import write_atomically
 from sentilab.utils.text import shell_word
 
@@ -80,6 +81,10 @@ class Result:
     test_class_sizes: list[int] = field(default_factory=list)
     n_train: int = 0
     n_val: int = 0
+    # The last rows of those that validate the run, this many, have a model's guesses as labels.
+    n_pseudo_val: int = 0
+    # With such rows, this hash covers all the validating rows and their labels, true or guessed.
+    pseudo_val_fingerprint: str | None = None
     n_test: int = 0
     n_unlabeled: int = 0
     n_shared_texts: int = 0  # These texts are in both the training and the test rows.
@@ -185,6 +190,11 @@ class Result:
     def metric(self) -> str:
         """Return the name of the deciding metric, by which this run is ranked among others."""
         return self.config.trainer.metric if self.labels else "loss"
+
+    @property
+    def main_metric(self) -> str:
+        """Return the name of the task's usual metric, whichever metric ranks this run."""
+        return labelled_task(self.task).metrics[0] if self.labels else "loss"
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from sentilab.data.batches import Batch
-from sentilab.errors import LostProcess
 from sentilab.metrics import merit
 from sentilab.training.checkpoint_format import CheckpointFormat, epoch_file
 from sentilab.training.interrupts import defer_interrupts
@@ -106,6 +105,8 @@ class Checkpointing(Callback):
     weights also get a file of their own in the same folder.
     """
 
+    save_on: tuple[type[BaseException], ...] = (KeyboardInterrupt,)  # These errors cause a save.
+
     def __init__(self, path: str | Path, file_format: CheckpointFormat | None = None) -> None:
         self.path, self.file_format = Path(path), file_format or CheckpointFormat()
 
@@ -116,7 +117,7 @@ class Checkpointing(Callback):
         self.saved_at = time.monotonic()
         try:
             yield
-        except (KeyboardInterrupt, LostProcess):
+        except self.save_on:
             self.save(trainer)
             raise
 

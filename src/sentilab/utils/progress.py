@@ -4,7 +4,6 @@ If stderr is a pipe or a file, a progress bar becomes an occasional line in the 
 """
 
 import logging
-import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -89,8 +88,7 @@ class _LogLines:
 def progress_bar(description: str, total: int | None, unit: str, **options: Any) -> Any:
     """Return a tqdm progress bar that suits a terminal, a notebook or a log file.
 
-    The bar is hidden while QUIET is set, and in every training process but the first. `options` are
-    passed to tqdm.
+    The bar is hidden while QUIET is set. `options` are passed to tqdm.
     """
     from tqdm import tqdm
 
@@ -103,5 +101,6 @@ def progress_bar(description: str, total: int | None, unit: str, **options: Any)
         # With miniters above 1, tqdm's monitor thread would print the same line again.
         options |= {"delay": SECONDS_PER_LINE, "mininterval": SECONDS_PER_LINE, "miniters": 1}
         options |= {"file": _LogLines(), "bar_format": LINE if total else COUNT, "position": 0}
-    hidden = QUIET.get() or os.environ.get("RANK", "0") != "0"
-    return tqdm(desc=description, total=total, unit=unit, disable=hidden, leave=False, **options)
+    return tqdm(
+        desc=description, total=total, unit=unit, disable=QUIET.get(), leave=False, **options
+    )

@@ -12,12 +12,14 @@ from sentilab.analysis.report.learning_curves import (
     learning_curves,
     with_one_validation_line,
 )
+from sentilab.data.corpus import Rows
+from sentilab.data.splits import Splits
 from sentilab.ensemble.ensemble import TRANSFORMER_MEMBERS
 from sentilab.errors import UserError
 from sentilab.inference.predictor import Predictor
 from sentilab.metrics import METRICS
 from sentilab.runs.folder import RunFolder
-from sentilab.runs.lineage import splits_of
+from sentilab.runs.lineage import splits_of, texts_seen_by
 from sentilab.runs.ranking import ENOUGH_ROWS
 from sentilab.runs.result import Result
 from sentilab.tasks.answers import Answers
@@ -37,13 +39,22 @@ LEARNED_LITTLE = (
 def overfitting_section(run: RunFolder, result: Result, predictor: Predictor) -> dict[str, Any]:
     """Return the answer, the table of scores and the curves for the section on overfitting."""
     metric = predictor.task.metrics[0]
+    splits = _read_splits(run, result) if result.n_train else None
+    training = _training_answers(splits.train.with_true_labels(), predictor) if splits else None
     answers = {
-        "Training": _training_answers(run, result, predictor) if result.n_train else None,
-        "Validation": run.read_predictions("val") if run.val_predictions.exists() else None,
+        "Training": training,
+        "Validation": run.read_true_validation() if run.val_predictions.exists() else None,
         "Test": run.read_predictions() if result.n_test else None,
     }
     found = {name: one for name, one in answers.items() if one}
-    answer, reasons = judge_overfitting(metric, found)
+    evidence = dict(found)
+    # Test rows that the model has seen would hide overfitting, so the verdict leaves them out.
+    if result.n_seen_test:
+        seen = texts_seen_by(run.path).unfit_for_test(splits.test) if splits else None
+        test = evidence.pop("Test")
+        if seen is not None and len(seen) == len(test) and not seen.all():
+            evidence["Test"] = test.take(~seen)
+    answer, reasons = judge_overfitting(metric, evidence)
     return {
         "answer": answer,
         "reasons": reasons,
@@ -72,12 +83,18 @@ def _score_table(result: Result, metric: str, found: dict[str, Answers]) -> list
     return [*table, ["Rows", *(f"{len(one):,}" for one in found.values())]]
 
 
-def _training_answers(run: RunFolder, result: Result, predictor: Predictor) -> Answers | None:
-    """Return the model's answers on a sample of its training rows, or None if they are gone."""
+def _read_splits(run: RunFolder, result: Result) -> Splits | None:
+    """Return the run's rows, or None if its training rows are gone or have changed."""
     try:
-        train = splits_of(result, run, only="train").with_classes(result.labels).train
+        return splits_of(result, run, only="train").with_classes(result.labels)
     except UserError as error:
         log.warning("The page does without the training rows, which cannot be read. %s", error)
+        return None
+
+
+def _training_answers(train: Rows, predictor: Predictor) -> Answers | None:
+    """Return the model's answers on a sample of its training rows, or None if there are none."""
+    if not train:
         return None
     order = np.random.default_rng(0).permutation(len(train))[:MOST_ROWS]
     affordable = np.cumsum([len(train.texts[row]) for row in order]).searchsorted(MOST_CHARACTERS)
@@ -93,14 +110,14 @@ def judge_overfitting(metric: str, answers: dict[str, Answers]) -> tuple[str, st
     split = next((name for name in ("Test", "Validation") if name in answers), None)
     if split is None:
         return UNKNOWN, (
-            "This run has no validation or test rows. To measure the model, give a file of "
+            "This run has no held-out rows with true labels. To measure the model, give a file of "
             "labelled rows to sentilab evaluate."
         )
     held, baseline = answers[split], answers[split].constant_baseline()
     is_useful = held.clearly_beats(baseline, metric)
     outlook = "On new rows it beats the baseline." if is_useful else LEARNED_LITTLE
     if "Training" not in answers:
-        return UNKNOWN, f"There are no training rows to compare with. {outlook}"
+        return UNKNOWN, f"There are no labelled training rows to compare with. {outlook}"
 
     pair = answers["Training"], held
     on_training, on_held, on_baseline = (one.row_scores(metric).mean() for one in (*pair, baseline))

@@ -70,7 +70,7 @@ def scores_by_setting(
     """Plot each setting's mean score against one key, with its interval and a dot for each seed.
 
     The `chosen` setting gets a ring. `with_sentence` adds a panel with the probability that one
-    mixed review is negative. That review is THIRD_SENTENCE in analysis/study.py.
+    mixed review is negative. That review is THIRD_SENTENCE in analysis/example_sentences.py.
     """
     # The settings on one line agree in all the other keys.
     lines: dict[str, list[Setting]] = defaultdict(list)

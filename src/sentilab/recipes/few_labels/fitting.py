@@ -107,9 +107,7 @@ def fit_with_few_labels(data: TokenizedData, config: Config, store: Store) -> Fi
         clues = read("vectors", sample)
         weights = clues.fit_head(is_training)
         _set_head(model, weights)
-        record |= _describe_shares(
-            clues.unlabeled @ weights.T, data.labels, is_calibrated=bool(data.val)
-        )
+        record |= _describe_shares(clues.unlabeled @ weights.T, data.labels, bool(data.val))
         encoder = FittedMember("transformer", model, clues.labelled @ weights.T, record)
         return fit_ensemble([encoder], data, config)
 
@@ -131,8 +129,7 @@ def fit_with_few_labels(data: TokenizedData, config: Config, store: Store) -> Fi
     if data.val and config.steps.refit:
         weights = clues.fit_head(torch.ones_like(is_training))
     _set_head(model, weights, biases)
-    if sample:
-        record |= _describe_shares(clues.unlabeled @ weights.T + biases, data.labels, True)
+    record |= _describe_shares(clues.unlabeled @ weights.T + biases, data.labels, True)
     encoder = FittedMember("transformer", model, val_logits, record, [weight] * 2, True)
     return fit_ensemble([linear, encoder], data, config)
 
@@ -227,9 +224,11 @@ def _weigh_members(
 
 def _describe_shares(logits: Tensor, labels: list[str], is_calibrated: bool) -> Record:
     """Return a record of each class's share of the unlabeled texts, which can reveal a bad name."""
+    remarks = {} if is_calibrated else {"Probabilities": UNCALIBRATED}
+    if not len(logits):
+        return Record(figures={"remarks": remarks})
     counts = logits.argmax(dim=1).bincount(minlength=len(labels)) / len(logits)
     shares = dict(sorted(zip(labels, counts.tolist(), strict=True), key=lambda pair: -pair[1]))
     listing = ", ".join(f"{label} {share:.1%}" for label, share in shares.items())
-    remarks = {"Class shares": f"Of {len(logits):,} unlabeled texts: {listing}."}
-    remarks |= {} if is_calibrated else {"Probabilities": UNCALIBRATED}
+    remarks = {"Class shares": f"Of {len(logits):,} unlabeled texts: {listing}."} | remarks
     return Record(figures={"unlabeled_class_shares": shares, "remarks": remarks})
