@@ -47,6 +47,7 @@ from sentilab.config import Config
 from sentilab.utils.devices import uses_bf16
 
 FEW_LABELS = "data.train_size=2000"
+LIMITED_PRETRAINED = ["recipe=pretrained", "trainer.minutes=25"]
 RECIPES = {  # Each recipe has a title and its overrides.
     "fast": ("`fast`", []),
     "fast-2000": ("`fast`, 2,000 labels", [FEW_LABELS]),
@@ -56,7 +57,7 @@ RECIPES = {  # Each recipe has a title and its overrides.
     "fast-alone": ("`fast`, labels alone", ["data.unlabeled=false"]),
     "nbsvm": ("`nbsvm`", ["recipe=nbsvm"]),
     "nbsvm-2000": ("`nbsvm`, 2,000 labels", ["recipe=nbsvm", FEW_LABELS]),
-    "pretrained": ("`pretrained`", ["recipe=pretrained"]),
+    "pretrained": ("`pretrained`, limited to 25 min", LIMITED_PRETRAINED),
     "pretrained-2000": ("`pretrained`, 2,000 labels", ["recipe=pretrained", FEW_LABELS]),
 }
 REPEATED = "fast", "fast-2000"  # The other recipes get one seed.
@@ -212,7 +213,7 @@ def cascade(rows: int = 2500, overrides: Words = ()) -> None:
 
     It scores evenly spaced test reviews.
     """
-    words = "recipe=pretrained", "seed=0", "trainer.device=cpu", *overrides
+    words = *LIMITED_PRETRAINED, "seed=0", "trainer.device=cpu", *overrides
     run, test = train_uncached("imdb-pretrained", *words), imdb_set(*overrides).test
     every, table = max(1, run.result.n_test // rows), []
     for title, cascading in (("With the cascade", True), ("The encoder reads all", False)):
