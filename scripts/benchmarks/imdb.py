@@ -47,6 +47,7 @@ from sentilab.config import Config
 from sentilab.utils.devices import uses_bf16
 
 FEW_LABELS = "data.train_size=2000"
+# Without the limit, this run could take over half an hour on a CPU without bf16.
 LIMITED_PRETRAINED = ["recipe=pretrained", "trainer.minutes=25"]
 RECIPES = {  # Each recipe has a title and its overrides.
     "fast": ("`fast`", []),
@@ -57,7 +58,7 @@ RECIPES = {  # Each recipe has a title and its overrides.
     "fast-alone": ("`fast`, labels alone", ["data.unlabeled=false"]),
     "nbsvm": ("`nbsvm`", ["recipe=nbsvm"]),
     "nbsvm-2000": ("`nbsvm`, 2,000 labels", ["recipe=nbsvm", FEW_LABELS]),
-    "pretrained": ("`pretrained`, limited to 25 min", LIMITED_PRETRAINED),
+    "pretrained": ("`pretrained`", LIMITED_PRETRAINED),
     "pretrained-2000": ("`pretrained`, 2,000 labels", ["recipe=pretrained", FEW_LABELS]),
 }
 REPEATED = "fast", "fast-2000"  # The other recipes get one seed.
