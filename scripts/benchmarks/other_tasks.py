@@ -57,7 +57,7 @@ def tfidf(folder: Path, name: str) -> Measurements:
     fitted = task.fit_rule(logits(rest, features[held]), targets[held])
     on_test = logits(order, words.transform(test_texts))
     measured = {
-        title: one.answers(one.probabilities(on_test), truth).scores("test")
+        title: one.answers(one.outputs(on_test), truth).scores("test")
         for title, one in (("TF-IDF", task), ("TF-IDF, decided as ours", fitted))
     }
     return {"metrics": measured, "seconds": time.perf_counter() - started}

@@ -11,6 +11,7 @@ from importlib import resources
 from pathlib import Path
 from urllib.request import urlopen
 
+import pandas as pd
 import pytest
 
 from sentilab.launch.compose import config_for
@@ -47,6 +48,19 @@ def test_synthetic_rows_join_halves_of_texts_with_the_same_first_label(script):
     rows = commands.synthetic_rows(commands.read_source(Path()), 100, seed=0)
     assert len(rows) == 100
     assert set(rows) == {("a b", "x"), ("a d", "x"), ("c b", "x"), ("c d", "x"), ("e f", "y")}
+
+
+@pytest.mark.parametrize(
+    ("task", "labels"), [("multilabel", ["a|b", "b|c"]), ("regression", [1, 5])]
+)
+def test_the_peer_of_each_task_learns_an_easy_set(script, task, labels):
+    texts = ["dull slow", "fine quick"]
+    for split in ("train", "test"):
+        pd.DataFrame({"text": texts * 100, "label": labels * 100}).to_csv(
+            f"{split}.csv.gz", index=False
+        )
+    for scores in script("other_tasks").tfidf(Path(), task)["metrics"].values():
+        assert scores["test_micro_f1" if task == "multilabel" else "test_spearman"] > 0.99
 
 
 @pytest.mark.slow
