@@ -58,11 +58,10 @@ def _ask_teacher(config: Config, splits: Splits) -> PseudoLabels:
             f"The teacher calls every text {teacher.labels[decisions[0]]!r}, so a student has "
             "nothing to learn. Give it texts of the other classes too."
         )
-    keys, form = [label_key(label) for label in splits.labels], splits.train.form
-    if sorted(keys) != sorted(map(label_key, teacher.labels)):
+    if sorted(map(label_key, splits.labels)) != sorted(map(label_key, teacher.labels)):
         raise UserError(f"The teacher's classes have changed: {', '.join(teacher.labels[:10])}.")
-    numbers = np.array([keys.index(label_key(label)) for label in teacher.labels])
-    decisions = form.renumber(decisions, numbers, len(keys))
+    numbers = _class_numbers(teacher.labels, splits)
+    decisions = splits.train.form.renumber(decisions, numbers, len(splits.labels))
     if soft.size:
         soft = soft[:, np.argsort(numbers)]
     soft = soft[:count].astype(np.float32)
@@ -108,7 +107,12 @@ def _test_answers(run: RunFolder, splits: Splits) -> np.ndarray:
 
     The labels may have been renumbered since the teacher was asked.
     """
-    keys = [label_key(label) for label in splits.labels]
-    numbers = [keys.index(label_key(label)) for label in (splits.as_read or splits).labels]
+    numbers = _class_numbers((splits.as_read or splits).labels, splits)
     stored = PseudoLabels.read(run).test_predicted
-    return splits.test.form.renumber(stored, np.array(numbers), len(keys))
+    return splits.test.form.renumber(stored, numbers, len(splits.labels))
+
+
+def _class_numbers(labels: list[str], splits: Splits) -> np.ndarray:
+    """Return the number that each of these labels has in `splits`, however it is spelled."""
+    keys = [label_key(label) for label in splits.labels]
+    return np.array([keys.index(label_key(label)) for label in labels])

@@ -47,13 +47,7 @@ def overfitting_section(run: RunFolder, result: Result, predictor: Predictor) ->
         "Test": run.read_predictions() if result.n_test else None,
     }
     found = {name: one for name, one in answers.items() if one}
-    evidence = dict(found)
-    # Test rows that the model has seen would hide overfitting, so the verdict leaves them out.
-    if result.n_seen_test:
-        seen = texts_seen_by(run.path).unfit_for_test(splits.test) if splits else None
-        test = evidence.pop("Test")
-        if seen is not None and len(seen) == len(test) and not seen.all():
-            evidence["Test"] = test.take(~seen)
+    evidence = _without_seen_test_rows(found, run, splits) if result.n_seen_test else found
     answer, reasons = judge_overfitting(metric, evidence)
     return {
         "answer": answer,
@@ -81,6 +75,21 @@ def _score_table(result: Result, metric: str, found: dict[str, Answers]) -> list
         cells = ("" if x is None else metrics.formatted(metric, x) for x in map(scores.get, found))
         table.append([title, *cells])
     return [*table, ["Rows", *(f"{len(one):,}" for one in found.values())]]
+
+
+def _without_seen_test_rows(
+    answers: dict[str, Answers], run: RunFolder, splits: Splits | None
+) -> dict[str, Answers]:
+    """Return the answers without the test rows that the model has seen, which hide overfitting.
+
+    If those rows can no longer be identified, all the test rows are left out.
+    """
+    others = dict(answers)
+    test = others.pop("Test")
+    if not splits or len(splits.test) != len(test):
+        return others
+    seen = texts_seen_by(run.path).unfit_for_test(splits.test)
+    return others if seen.all() else others | {"Test": test.take(~seen)}
 
 
 def _read_splits(run: RunFolder, result: Result) -> Splits | None:

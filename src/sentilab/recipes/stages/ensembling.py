@@ -97,7 +97,8 @@ def fit_ensemble(
     # An update's rows often have skewed class shares. The parent's adjustment for rare classes is
     # therefore kept, however many rows are held out, unless `steps.logit_adjustment` is set.
     may_keep_rule = config.steps.logit_adjustment is None if data.task.is_single_label else kept
-    if earlier := data.start.task(data.labels) if may_keep_rule else None:
+    earlier = data.start.task(data.labels) if may_keep_rule else None
+    if earlier:
         spec.decision = vars(data.task.inherit_rule(earlier, len(data.labels)))
     record = reduce(operator.or_, (member.record for member in members))
     scale = linear.scale if linear and data.task.is_single_label else None
